@@ -1,0 +1,84 @@
+// The only source file that sees CLI11.
+#include "cli/arguments.hpp"
+
+#include <CLI/CLI.hpp>
+#include <algorithm>
+
+namespace verbatim::cli {
+namespace {
+
+void add_scenario_options(CLI::App& app, Arguments& arguments) {
+  app.add_option("--set", arguments.settings,
+                 "Change a key of the scenario, or apply a variant with variant=NAME")
+      ->type_name("KEY=VALUE")
+      ->allow_extra_args(false);
+  app.add_option("--seed", arguments.seed, "Use this seed in place of the scenario's")->type_name("N");
+}
+
+void add_run_options(CLI::App& app, Arguments& arguments) {
+  add_scenario_options(app, arguments);
+  app.add_option("--json", arguments.json, "Write the result here; the path may hold {seed}")
+      ->type_name("FILE");
+  app.add_option("--junit", arguments.junit, "Write a JUnit report here; the path may hold {seed}")
+      ->type_name("FILE");
+  app.add_option("--timeout", arguments.timeout, "Fail after this much wall time, such as 30s")
+      ->type_name("DURATION");
+  app.add_option("--ptx", arguments.ptx, "Look for the programs' PTX files here")
+      ->type_name("DIR")
+      ->allow_extra_args(false);
+}
+
+}  // namespace
+
+std::variant<Arguments, int> parse_arguments(int argc, char** argv) {
+  Arguments arguments;
+  CLI::App app("Runs RDMA programs, GPU-initiated ones above all, on emulated NICs, GPUs and fabrics.",
+               "verbatim");
+  app.set_version_flag("--version", "verbatim " VERBATIM_VERSION);
+  app.require_subcommand(0, 1);
+  app.option_defaults()->multi_option_policy(CLI::MultiOptionPolicy::TakeLast);
+  app.footer("Exit status: 0 pass, 1 fail, 2 bad input, 3 the machine lacks something or Verbatim failed.");
+
+  CLI::App& run = *app.add_subcommand("run", "Run a scenario, and print a summary and a verdict");
+  run.add_option("FILE", arguments.scenario, "A scenario, or a result to repeat")->required();
+  add_run_options(run, arguments);
+
+  CLI::App& check =
+      *app.add_subcommand("check", "Validate a scenario, and print it with every default filled in");
+  check.add_option("FILE", arguments.scenario, "A scenario")->required();
+  add_scenario_options(check, arguments);
+
+  CLI::App& exec = *app.add_subcommand(
+      "exec", "Run any command with emulated NICs and GPUs: verbatim exec [OPTIONS] -- COMMAND...");
+  CLI::Option* hosts =
+      exec.add_option("--hosts", arguments.hosts, "So many hosts on one RoCE switch; 2 by default")
+          ->type_name("N");
+  exec.add_option("--scenario", arguments.scenario, "Take the fabric, faults and expectations from here")
+      ->type_name("FILE")
+      ->excludes(hosts);
+  exec.add_flag("--allow-idle", arguments.allow_idle, "Pass even if no process used a NIC or a GPU");
+  add_run_options(exec, arguments);
+  exec.footer(
+      "VERBATIM_HOST picks a process's host. The status is the command's, or 1 for a failed check, or 125 "
+      "for an error of Verbatim's.");
+  for (CLI::App* command : {&run, &check, &exec}) command->get_option("--set")->take_all();
+  for (CLI::App* command : {&run, &exec}) command->get_option("--ptx")->take_all();
+
+  // All that follows the dashes is the command's own.
+  const bool is_exec = argc > 1 && std::string_view(argv[1]) == "exec";
+  char** const dashes = is_exec ? std::find(argv, argv + argc, std::string_view("--")) : argv + argc;
+  if (dashes != argv + argc) arguments.program.assign(dashes + 1, argv + argc);
+  try {
+    app.parse(static_cast<int>(dashes - argv), argv);
+    if (app.get_subcommands().empty()) throw CLI::RequiredError("A command (run, check or exec)");
+    if (exec && arguments.program.empty()) throw CLI::RequiredError("A command after --");
+  } catch (const CLI::ParseError& error) {
+    if (app.exit(error) == 0) return 0;
+    if (is_exec) std::cerr << "Usage: verbatim exec [OPTIONS] -- COMMAND...\n";
+    return is_exec ? 125 : 2;
+  }
+  if (!run) arguments.command = exec ? Arguments::Command::kExec : Arguments::Command::kCheck;
+  return arguments;
+}
+
+}  // namespace verbatim::cli

@@ -1,0 +1,176 @@
+#include <fmt/core.h>
+
+#include <csignal>
+#include <cstdio>
+#include <system_error>
+
+#include "cli/arguments.hpp"
+#include "study/input/limits.hpp"
+#include "study/input/quantity.hpp"
+#include "study/report/report.hpp"
+#include "study/run/run.hpp"
+
+namespace verbatim::cli {
+namespace {
+
+namespace fs = std::filesystem;
+using Command = Arguments::Command;
+using study::InputError;
+
+// As env and timeout do, `exec` keeps low statuses for its command.
+constexpr int kExecError = 125;
+
+template <class Parse>
+auto parse_flag(const std::string& flag, const std::string& text, Parse parse) {
+  try {
+    return parse(text);
+  } catch (const study::ValueError& error) {
+    throw InputError(flag, error.what());
+  }
+}
+
+study::Scenario load(const Arguments& arguments) {
+  study::Overrides overrides{arguments.settings, {}, arguments.command == Command::kRun};
+  if (arguments.seed)
+    overrides.seed =
+        parse_flag("--seed", *arguments.seed, [](auto& text) { return study::parse_integer(text); });
+  if (arguments.command != Command::kExec || !arguments.scenario.empty())
+    return load_scenario(arguments.scenario, overrides);
+  const auto hosts = parse_flag("--hosts", arguments.hosts,
+                                [](auto& text) { return study::parse_integer(text, 1, study::kMostHosts); });
+  // A buffer that grows with the switch, so that any number of ports has its headroom.
+  return parse_scenario(
+      fmt::format("fabric: {{topology: {{kind: star, hosts: {}}}, switch: {{buffer: {}MiB}}}}", hosts,
+                  std::max<std::uint64_t>(32, hosts / 4)),
+      "--hosts", overrides);
+}
+
+study::RunOptions options_of(const Arguments& arguments) {
+  study::RunOptions options{.allow_idle = arguments.allow_idle};
+  if (arguments.timeout)
+    options.timeout = std::chrono::ceil<std::chrono::nanoseconds>(
+        parse_flag("--timeout", *arguments.timeout, study::parse_time));
+  for (const std::string& folder : arguments.ptx) {
+    if (std::error_code error; !fs::exists(folder, error))
+      throw InputError("--ptx", folder + " does not exist. Check the path, or build first");
+    options.ptx.push_back(fs::absolute(folder));
+  }
+  return options;
+}
+
+std::string quote(const std::string& word) {
+  constexpr std::string_view kPlain =
+      "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-+=./:,@";
+  if (!word.empty() && word.find_first_not_of(kPlain) == std::string::npos) return word;
+  std::string quoted = "'";
+  for (const char letter : word) quoted += letter == '\'' ? std::string("'\\''") : std::string(1, letter);
+  return quoted + "'";
+}
+
+std::string replay_command(const std::string& self, const Arguments& arguments, std::uint64_t seed) {
+  std::string text = quote(self);
+  if (arguments.command == Command::kRun) {
+    text += " run " + quote(arguments.scenario);
+  } else {
+    text += arguments.scenario.empty() ? " exec --hosts " + quote(arguments.hosts)
+                                       : " exec --scenario " + quote(arguments.scenario);
+  }
+  for (const std::string& setting : arguments.settings) text += " --set " + quote(setting);
+  for (const std::string& folder : arguments.ptx) text += " --ptx " + quote(folder);
+  text += fmt::format(" --seed {}", seed);
+  if (arguments.timeout) text += " --timeout " + quote(*arguments.timeout);
+  if (arguments.allow_idle) text += " --allow-idle";
+  if (!arguments.program.empty()) text += " --";
+  for (const std::string& word : arguments.program) text += " " + quote(word);
+  return text;
+}
+
+fs::path output_path(std::string path, const std::string& flag, const Arguments& arguments,
+                     std::uint64_t seed) {
+  constexpr std::string_view kSeed = "{seed}";
+  if (path.empty()) return {};
+  for (std::size_t at = 0; (at = path.find(kSeed)) != std::string::npos;)
+    path.replace(at, kSeed.size(), std::to_string(seed));
+  if (std::error_code error; fs::equivalent(path, arguments.scenario, error)) {
+    throw InputError(flag, path + " is the scenario itself. Choose another name");
+  }
+  study::check_writable(path, flag);
+  return path;
+}
+
+int check(const study::Scenario& scenario) {
+  fmt::print("{}# nodes: {}\n", to_yaml(scenario.resolved), scenario.cluster.topology.names());
+  for (const std::string& note : scenario.notes) fmt::print("# note: {}\n", note);
+  if (scenario.workloads.empty())
+    fmt::print("# note: with no workloads, this serves `verbatim exec --scenario` only\n");
+  return study::kPass;
+}
+
+// Standard output belongs to the command, and a pass adds nothing to standard error but warnings.
+int conclude_exec(const study::Report& report) {
+  const study::Result& result = report.result;
+  for (const std::string& note : result.notes) fmt::print(stderr, "verbatim: note: {}\n", note);
+  for (const check::Finding& finding : result.findings)
+    fmt::print(stderr, "verbatim: {}", study::describe(finding));
+  for (const study::ExpectationResult& expectation : result.expectations) {
+    if (!expectation.holds)
+      fmt::print(stderr, "verbatim: expected {}, actual: {}\n", expectation.text,
+                 show(expectation.actual, expectation.unit));
+  }
+  if (result.status != study::kPass) fmt::print(stderr, "verbatim: {}", describe_verdict(result));
+  if (result.command_status != 0) return result.command_status;
+  return result.status > study::kFail ? kExecError : int{result.status};
+}
+
+int dispatch(const std::string& self, const Arguments& arguments) {
+  const study::Scenario scenario = load(arguments);
+  if (arguments.command == Command::kCheck) return check(scenario);
+  const study::RunOptions options = options_of(arguments);
+  const fs::path json = output_path(arguments.json, "--json", arguments, scenario.seed);
+  const fs::path junit = output_path(arguments.junit, "--junit", arguments, scenario.seed);
+  if (!json.empty() && json == junit)
+    throw InputError("--junit", "it names the same file as --json. Choose another name");
+
+  const bool is_exec = arguments.command == Command::kExec;
+  const study::Result result = is_exec ? exec(scenario, arguments.program, options) : run(scenario, options);
+  const study::Report report{scenario, result, is_exec ? arguments.program[0] : arguments.scenario,
+                             replay_command(self, arguments, scenario.seed)};
+  if (!is_exec) std::fputs(to_summary(report).c_str(), stdout);
+  if (!json.empty()) study::write_atomically(json, to_json(report));
+  if (!junit.empty()) study::write_atomically(junit, to_junit(report));
+  return is_exec ? conclude_exec(report) : int{result.status};
+}
+
+int run_guarded(const std::string& self, const Arguments& arguments) {
+  const auto fail = [&](int status, std::string_view message) {
+    fmt::print(stderr, "verbatim: {}\n", message);
+    return arguments.command == Command::kExec && status <= study::kCannotRun ? kExecError : status;
+  };
+  try {
+    return dispatch(self, arguments);
+  } catch (const study::Interrupted& interrupted) {
+    // Dying of the signal tells a calling shell to stop too.
+    std::signal(interrupted.signal, SIG_DFL);
+    std::raise(interrupted.signal);
+    return 128 + interrupted.signal;
+  } catch (const InputError& error) {
+    return fail(study::kBadInput, error.what());
+  } catch (const study::CannotExecute& error) {
+    return fail(error.status, error.what());
+  } catch (const std::runtime_error& error) {
+    return fail(study::kCannotRun, error.what());
+  } catch (const std::bad_alloc&) {
+    return fail(study::kCannotRun, "out of memory. Make the scenario smaller");
+  } catch (const std::exception& error) {
+    return fail(study::kCannotRun, fmt::format("internal error, please report it: {}", error.what()));
+  }
+}
+
+}  // namespace
+}  // namespace verbatim::cli
+
+int main(int argc, char** argv) {
+  const auto parsed = verbatim::cli::parse_arguments(argc, argv);
+  const auto* arguments = std::get_if<verbatim::cli::Arguments>(&parsed);
+  return arguments != nullptr ? verbatim::cli::run_guarded(argv[0], *arguments) : *std::get_if<int>(&parsed);
+}

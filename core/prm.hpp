@@ -1,0 +1,94 @@
+// The firmware commands that build a queue. rdma-core installs no header for them, so the fields in use are
+// listed here by bit offset and width, under their names in the mlx5 programmer's reference. Not public.
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+
+namespace gdaki::prm {
+
+struct Field {
+  std::size_t offset;
+  std::size_t width;
+};
+
+inline constexpr std::uint64_t kCreateCq = 0x400;
+inline constexpr std::uint64_t kCreateQp = 0x500;
+inline constexpr std::uint64_t kRst2InitQp = 0x502;
+inline constexpr std::uint64_t kInit2RtrQp = 0x503;
+inline constexpr std::uint64_t kRtr2RtsQp = 0x504;
+
+inline constexpr Field kOpcode{0, 16};
+inline constexpr Field kObjectNumber{0x48, 24};  // in a command, and in the reply to a create
+inline constexpr Field kOptParamMask{0x80, 32};
+
+namespace cq {
+constexpr Field context(std::size_t offset, std::size_t width) { return {0x80 + offset, width}; }
+inline constexpr Field kDbrUmemValid = context(0x06, 1);
+inline constexpr Field kOverrunIgnore = context(0x0e, 1);
+inline constexpr Field kDbrUmemId = context(0x20, 32);
+inline constexpr Field kLogSize = context(0x63, 5);
+inline constexpr Field kUarPage = context(0x68, 24);
+inline constexpr Field kEqn = context(0xb8, 8);
+inline constexpr Field kDbrAddr = context(0x1c0, 64);
+inline constexpr Field kUmemOffset{0x280, 64};
+inline constexpr Field kUmemId{0x2c0, 32};
+inline constexpr Field kUmemValid{0x2e0, 1};
+}  // namespace cq
+
+namespace qp {
+constexpr Field context(std::size_t offset, std::size_t width) { return {0xc0 + offset, width}; }
+constexpr Field path(std::size_t offset, std::size_t width) { return context(0xc0 + offset, width); }
+inline constexpr Field kPmState = context(0x13, 2);
+inline constexpr Field kPd = context(0x28, 24);
+inline constexpr Field kMtu = context(0x40, 3);
+inline constexpr Field kLogMsgMax = context(0x43, 5);
+inline constexpr Field kLogSqSize = context(0x51, 4);
+inline constexpr Field kUarPage = context(0x68, 24);
+inline constexpr Field kRemoteQpn = context(0xa8, 24);
+inline constexpr Field kAckTimeout = path(0x40, 5);
+inline constexpr Field kSrcAddrIndex = path(0x48, 8);
+inline constexpr Field kHopLimit = path(0x58, 8);
+inline constexpr Field kRemoteGid = path(0x80, 128);
+inline constexpr Field kDscp = path(0x10a, 6);
+inline constexpr Field kUdpSport = path(0x110, 16);
+inline constexpr Field kVhcaPortNum = path(0x128, 8);
+inline constexpr Field kRemoteMac = path(0x130, 48);
+inline constexpr Field kLogSraMax = context(0x388, 3);
+inline constexpr Field kRetryCount = context(0x38d, 3);
+inline constexpr Field kRnrRetry = context(0x390, 3);
+inline constexpr Field kCqnSnd = context(0x3e8, 24);
+inline constexpr Field kLogRraMax = context(0x488, 3);
+inline constexpr Field kAtomicMode = context(0x48c, 4);
+inline constexpr Field kRemoteRights = context(0x490, 3);  // rre, rwe, rae
+inline constexpr Field kMinRnrNak = context(0x4a3, 5);
+inline constexpr Field kCqnRcv = context(0x4e8, 24);
+inline constexpr Field kDbrAddr = context(0x500, 64);
+inline constexpr Field kRqType = context(0x565, 3);
+inline constexpr Field kDbrUmemValid = context(0x683, 1);
+inline constexpr Field kDbrUmemId = context(0x720, 32);
+inline constexpr Field kUmemId{0x840, 32};
+inline constexpr Field kUmemValid{0x860, 1};
+}  // namespace qp
+
+// A command or a reply: a string of bits, the most significant first. All in use here fit in this size.
+struct Mailbox {
+  std::array<std::uint8_t, 0x110> bytes{};
+
+  Mailbox& set(Field field, std::uint64_t value) {
+    for (std::size_t bit = field.offset + field.width; bit-- > field.offset; value >>= 1) {
+      bytes.at(bit / 8) |= static_cast<std::uint8_t>((value & 1) << (7 - bit % 8));
+    }
+    return *this;
+  }
+  Mailbox& set_bytes(Field field, const std::uint8_t* value) {
+    for (std::size_t at = 0; at < field.width / 8; ++at) bytes.at(field.offset / 8 + at) = value[at];
+    return *this;
+  }
+  std::uint32_t object_number() const {
+    return static_cast<std::uint32_t>(bytes[9] << 16 | bytes[10] << 8 | bytes[11]);
+  }
+};
+
+}  // namespace gdaki::prm

@@ -1,0 +1,55 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "emu/sim/units.hpp"
+
+namespace verbatim::check {
+
+enum class Severity : std::uint8_t { kOff, kWarning, kError };
+
+struct Rule {
+  std::string_view name;
+  Severity severity;
+};
+
+namespace rule {
+inline constexpr Rule kHang{"hang", Severity::kError};
+inline constexpr Rule kTimeout{"timeout", Severity::kError};
+inline constexpr Rule kRankFailed{"rank-failed", Severity::kError};
+inline constexpr Rule kWrongData{"wrong-data", Severity::kError};
+inline constexpr Rule kGpuFault{"gpu-fault", Severity::kError};
+inline constexpr Rule kCqOverrun{"cq-overrun", Severity::kError};
+// A program may provoke one on purpose. A built-in flow that gets one has failed anyway.
+inline constexpr Rule kErrorCompletion{"error-completion", Severity::kWarning};
+inline constexpr Rule kFaultNotFired{"fault-not-fired", Severity::kError};
+inline constexpr Rule kIdle{"idle", Severity::kError};
+inline constexpr Rule kBadSetup{"bad-setup", Severity::kError};
+inline constexpr Rule kUnsupported{"unsupported", Severity::kError};
+inline constexpr Rule kNotice{"notice", Severity::kWarning};
+}  // namespace rule
+
+inline constexpr std::array kRules{
+    rule::kHang,     rule::kTimeout,   rule::kRankFailed,      rule::kWrongData,
+    rule::kGpuFault, rule::kCqOverrun, rule::kErrorCompletion, rule::kFaultNotFired,
+    rule::kIdle,     rule::kBadSetup,  rule::kUnsupported,     rule::kNotice};
+
+struct Finding {
+  Rule rule;
+  std::string message;
+  Time time{};
+  std::optional<std::uint32_t> rank{};
+  std::optional<std::uint64_t> block{};
+  std::optional<std::uint32_t> thread{};
+  std::string file{};
+  std::uint32_t line = 0;
+  std::vector<std::string> related{};
+  std::uint64_t count = 1;  // repeats fold into the first
+};
+
+}  // namespace verbatim::check

@@ -1,0 +1,186 @@
+// RoCE packets as fields, with the sizes that they would have on the wire.
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <vector>
+
+#include "emu/fabric/psn.hpp"
+
+namespace verbatim::fabric {
+
+using HostId = std::uint32_t;
+inline constexpr HostId kNoHost = UINT32_MAX;
+inline constexpr unsigned kPriorities = 8;
+inline constexpr std::uint32_t kLargestMtu = 4096;
+// Preamble and inter-frame gap take time on the wire, but no room in a buffer.
+inline constexpr std::uint32_t kPreambleAndGap = 20;
+inline constexpr std::uint32_t kSmallestWireSize = 64 + kPreambleAndGap;
+
+enum class Framing : std::uint8_t { kRoceV1, kRoceV2Ipv4, kRoceV2Ipv6 };
+enum class Ecn : std::uint8_t { kNotCapable, kCapable, kCongestionExperienced };
+
+// Base transport header opcodes of the RC service, and the RoCEv2 congestion notification.
+enum class Opcode : std::uint8_t {
+  kSendFirst = 0x00,
+  kSendMiddle,
+  kSendLast,
+  kSendLastWithImmediate,
+  kSendOnly,
+  kSendOnlyWithImmediate,
+  kWriteFirst,
+  kWriteMiddle,
+  kWriteLast,
+  kWriteLastWithImmediate,
+  kWriteOnly,
+  kWriteOnlyWithImmediate,
+  kReadRequest,
+  kReadResponseFirst,
+  kReadResponseMiddle,
+  kReadResponseLast,
+  kReadResponseOnly,
+  kAcknowledge,
+  kAtomicAcknowledge,
+  kCompareSwap,
+  kFetchAdd,
+  kCnp = 0x81,
+};
+
+enum class Operation : std::uint8_t { kSend, kWrite, kRead, kAtomic, kReadResponse, kAcknowledge, kCnp };
+
+struct OpcodeTraits {
+  Operation operation;
+  std::uint8_t extension_bytes;  // RETH 16, AtomicETH 28, AETH 4, AtomicAckETH 8, ImmDt 4
+  bool first;
+  bool last;
+  bool immediate;
+
+  constexpr bool carries_data() const {
+    return operation == Operation::kSend || operation == Operation::kWrite ||
+           operation == Operation::kReadResponse;
+  }
+  constexpr bool is_response() const {
+    return operation == Operation::kReadResponse || operation == Operation::kAcknowledge;
+  }
+};
+
+inline constexpr std::array<OpcodeTraits, 22> kOpcodeTraits{{
+    {Operation::kSend, 0, true, false, false},          {Operation::kSend, 0, false, false, false},
+    {Operation::kSend, 0, false, true, false},          {Operation::kSend, 4, false, true, true},
+    {Operation::kSend, 0, true, true, false},           {Operation::kSend, 4, true, true, true},
+    {Operation::kWrite, 16, true, false, false},        {Operation::kWrite, 0, false, false, false},
+    {Operation::kWrite, 0, false, true, false},         {Operation::kWrite, 4, false, true, true},
+    {Operation::kWrite, 16, true, true, false},         {Operation::kWrite, 20, true, true, true},
+    {Operation::kRead, 16, true, true, false},          {Operation::kReadResponse, 4, true, false, false},
+    {Operation::kReadResponse, 0, false, false, false}, {Operation::kReadResponse, 4, false, true, false},
+    {Operation::kReadResponse, 4, true, true, false},   {Operation::kAcknowledge, 4, true, true, false},
+    {Operation::kAcknowledge, 12, true, true, false},   {Operation::kAtomic, 28, true, true, false},
+    {Operation::kAtomic, 28, true, true, false},        {Operation::kCnp, 16, true, true, false},
+}};
+
+constexpr const OpcodeTraits& traits(Opcode opcode) {
+  return opcode == Opcode::kCnp ? kOpcodeTraits.back() : kOpcodeTraits[static_cast<std::size_t>(opcode)];
+}
+
+constexpr std::uint32_t wire_size(Framing framing, Opcode opcode, std::uint32_t payload_bytes) {
+  constexpr std::uint32_t kCommon = kPreambleAndGap + 14 + 12 + 4 + 4;  // Ethernet, BTH, ICRC, FCS
+  constexpr std::array<std::uint32_t, 3> kNetwork{40, 20 + 8, 40 + 8};  // GRH, or IP and UDP
+  const std::uint32_t size = kCommon + kNetwork[static_cast<std::size_t>(framing)] +
+                             traits(opcode).extension_bytes + ((payload_bytes + 3) & ~3U);
+  return size < kSmallestWireSize ? kSmallestWireSize : size;
+}
+
+// The header fields by which a switch forwards. They are the same for all packets of a QP.
+struct Route {
+  HostId source = kNoHost;
+  HostId destination = kNoHost;
+  std::uint16_t udp_source_port = 0;
+  Framing framing = Framing::kRoceV2Ipv4;
+  std::uint8_t priority = 0;
+};
+
+// Which work a packet belongs to. It is for observers only, and takes no room on the wire.
+struct WorkId {
+  std::uint32_t qp = 0;  // at the source
+  std::uint16_t wqe = 0;
+};
+
+using Payload = std::array<std::byte, kLargestMtu>;
+
+struct Packet {
+  Packet* next = nullptr;
+  Route route;
+  std::uint16_t wire_bytes = 0;
+  std::uint16_t payload_bytes = 0;
+  std::uint32_t ingress_port = 0;  // while a switch holds it
+  Ecn ecn = Ecn::kNotCapable;
+
+  Opcode opcode = Opcode::kAcknowledge;
+  bool ack_request = false;
+  bool solicited = false;
+  std::uint32_t destination_qp = 0;
+  Psn psn;
+  std::uint8_t syndrome = 0;  // AETH
+
+  Payload* payload = nullptr;  // null when the source is sizes-only
+  WorkId work;
+  std::uint64_t virtual_address = 0;
+  std::uint32_t rkey = 0;
+  std::uint32_t dma_length = 0;
+  std::uint64_t swap_or_add = 0;  // the original value, in an atomic acknowledgement
+  std::uint64_t compare = 0;
+  std::uint32_t immediate = 0;  // in network order, as posted
+
+  std::uint32_t frame_bytes() const { return wire_bytes - kPreambleAndGap; }
+};
+
+class PacketQueue {
+ public:
+  bool empty() const { return head_ == nullptr; }
+  void push(Packet* packet) {
+    packet->next = nullptr;
+    (empty() ? head_ : tail_->next) = packet;
+    tail_ = packet;
+  }
+  Packet* pop() {
+    Packet* packet = head_;
+    head_ = packet->next;
+    return packet;
+  }
+
+ private:
+  Packet* head_ = nullptr;
+  Packet* tail_ = nullptr;
+};
+
+// Owns all packets and payloads, and reuses them.
+class PacketPool {
+ public:
+  Packet* acquire() {
+    if (free_ == nullptr) grow();
+    Packet* packet = free_;
+    free_ = packet->next;
+    *packet = Packet{};
+    return packet;
+  }
+  void release(Packet* packet) {
+    if (packet->payload != nullptr) free_payloads_.push_back(packet->payload);
+    packet->next = free_;
+    free_ = packet;
+  }
+  // Gives the packet a payload buffer unless it has one.
+  Payload& payload_of(Packet& packet);
+
+ private:
+  using Slab = std::array<Packet, 256>;
+  void grow();
+
+  Packet* free_ = nullptr;
+  std::vector<Payload*> free_payloads_;
+  std::vector<std::unique_ptr<Slab>> slabs_;
+  std::vector<std::unique_ptr<Payload>> payloads_;
+};
+
+}  // namespace verbatim::fabric

@@ -1,0 +1,117 @@
+#include "emu/fabric/port.hpp"
+
+#include <algorithm>
+#include <bit>
+
+namespace verbatim::fabric {
+namespace {
+
+// Congestion notifications travel on priority 6, which NVIDIA's RoCE preset serves strictly.
+constexpr unsigned kStrictPriorities = 0b1100'0000;
+
+}  // namespace
+
+void Node::drop(const Port& port, Packet* packet, DropReason reason) {
+  ++counters_.drops;
+  if (medium_.observer != nullptr) medium_.observer->dropped(port, *packet, reason);
+  medium_.packets.release(packet);
+}
+
+void Port::connect(Port& a, Port& b, const LinkSpec& link) {
+  a.peer_ = &b;
+  b.peer_ = &a;
+  a.link_ = b.link_ = link;
+  a.flight_ = link.delay + b.node_.latency_;
+  b.flight_ = link.delay + a.node_.latency_;
+}
+
+void Port::kick() {
+  if (pump_scheduled_ || ((offered_ & ~paused_) == 0 && pausing_ == announced_)) return;
+  pump_scheduled_ = true;
+  if (free_at_ <= node_.now()) {
+    pump(0);
+  } else {
+    node_.schedule(free_at_, pump_);
+  }
+}
+
+void Port::offer_later(unsigned priority) {
+  offered_ |= 1U << priority;
+  if (pump_scheduled_) return;
+  pump_scheduled_ = true;
+  node_.schedule(std::max(free_at_, node_.now()), pump_);
+}
+
+// `pump_scheduled_` stays set throughout, because `dequeue` may offer more.
+void Port::pump(std::uint64_t /*unused*/) {
+  if (pausing_ != announced_) {
+    announced_ = pausing_;
+    free_at_ = node_.now() + link_.rate.time_for(kSmallestWireSize);
+    if (up()) node_.schedule(free_at_ + link_.delay, peer_->arrive_pause_, announced_);
+  } else {
+    while (const unsigned ready = offered_ & ~paused_) {
+      const unsigned priority = arbitrate(ready);
+      if (Packet* packet = node_.dequeue(*this, priority)) {
+        transmit(packet);
+        break;
+      }
+      withdraw(priority);
+    }
+  }
+  pump_scheduled_ = (offered_ & ~paused_) != 0 || pausing_ != announced_;
+  if (pump_scheduled_) node_.schedule(free_at_, pump_);
+}
+
+unsigned Port::arbitrate(unsigned ready) {
+  if ((ready & kStrictPriorities) != 0) return std::bit_width(ready) - 1;
+  const unsigned later = ready & (~1U << last_served_);
+  last_served_ = static_cast<std::uint8_t>(std::countr_zero(later != 0 ? later : ready));
+  return last_served_;
+}
+
+void Port::transmit(Packet* packet) {
+  free_at_ = node_.now() + link_.rate.time_for(packet->wire_bytes);
+  if (!up()) return node_.drop(*this, packet, DropReason::kLinkDown);
+  if (peer_ != this) {
+    node_.counters_.data_packet_hops += static_cast<std::uint64_t>(traits(packet->opcode).carries_data());
+    if (node_.medium_.observer != nullptr) node_.medium_.observer->sent(*this, *packet);
+  }
+  if (link_.loss > 0 && node_.random().chance(link_.loss)) {
+    return node_.drop(*this, packet, DropReason::kLinkLoss);
+  }
+  node_.schedule(free_at_ + flight_, peer_->arrive_, std::bit_cast<std::uint64_t>(packet));
+}
+
+void Port::arrive(std::uint64_t packet) {
+  if (!up()) return node_.drop(*this, std::bit_cast<Packet*>(packet), DropReason::kLinkDown);
+  node_.receive(*this, std::bit_cast<Packet*>(packet));
+}
+
+void Port::arrive_pause(std::uint64_t priorities) {
+  if (!up()) return;
+  paused_ = static_cast<std::uint8_t>(priorities);
+  kick();
+}
+
+void Port::set_pausing(unsigned priority, bool pause) {
+  if (pausing(priority) == pause) return;
+  pausing_ ^= 1U << priority;
+  node_.counters_.pfc_pauses += static_cast<std::uint64_t>(pause);
+  if (node_.medium_.observer != nullptr) node_.medium_.observer->paused(*this, priority, pause);
+  kick();
+}
+
+void Port::begin_outage() {
+  ++outages_;
+  paused_ = 0;
+  kick();
+}
+
+void Port::end_outage() {
+  if (--outages_ > 0) return;
+  // Frames sent during the outage were lost. A set that differs from `pausing_` forces a new one.
+  announced_ = static_cast<std::uint8_t>(~pausing_);
+  kick();
+}
+
+}  // namespace verbatim::fabric

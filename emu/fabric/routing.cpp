@@ -1,0 +1,57 @@
+#include "emu/fabric/routing.hpp"
+
+namespace verbatim::fabric {
+
+Routing::Routing(const Topology& topology)
+    : hosts_(topology.hosts),
+      attachments_(hosts_),
+      edges_(topology.nodes() - hosts_),
+      link_up_(topology.links.size(), true),
+      tables_(edges_.size()) {
+  std::vector<std::uint32_t> ports(topology.nodes());
+  for (std::size_t link = 0; link < topology.links.size(); ++link) {
+    const auto add = [&](NodeId from, NodeId to) {
+      const std::uint32_t port = ports[from]++;
+      if (to < hosts_) {
+        attachments_[to] = {from, port};
+      } else if (from >= hosts_) {
+        edges_[from - hosts_].push_back({to - hosts_, port, link});
+      }
+    };
+    add(topology.links[link].a, topology.links[link].b);
+    add(topology.links[link].b, topology.links[link].a);
+  }
+}
+
+void Routing::set_link_up(std::size_t link, bool up) {
+  link_up_[link] = up;
+  for (auto& table : tables_) table.clear();
+}
+
+void Routing::build(std::uint32_t target) {
+  constexpr std::uint32_t kUnreached = UINT32_MAX - 1;
+  std::vector<std::uint32_t> distance(edges_.size(), kUnreached);
+  std::vector<std::uint32_t> frontier{target};
+  distance[target] = 0;
+  for (std::size_t next = 0; next < frontier.size(); ++next) {
+    const std::uint32_t at = frontier[next];
+    for (const Edge& edge : edges_[at]) {
+      if (!link_up_[edge.link] || distance[edge.neighbour] != kUnreached) continue;
+      distance[edge.neighbour] = distance[at] + 1;
+      frontier.push_back(edge.neighbour);
+    }
+  }
+
+  std::vector<std::uint32_t> group;
+  for (std::size_t at = 0; at < edges_.size(); ++at) {
+    group.clear();
+    for (const Edge& edge : edges_[at]) {
+      if (link_up_[edge.link] && distance[edge.neighbour] + 1 == distance[at]) group.push_back(edge.port);
+    }
+    const auto [entry, added] = group_index_.try_emplace(group, static_cast<std::uint32_t>(groups_.size()));
+    if (added) groups_.push_back(group);
+    tables_[target].push_back(entry->second);
+  }
+}
+
+}  // namespace verbatim::fabric

@@ -1,0 +1,54 @@
+// Shortest paths over the links that are up. Tables are kept per destination switch, not per host, and each
+// is built when the first packet needs it.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <span>
+#include <vector>
+
+#include "emu/fabric/topology.hpp"
+
+namespace verbatim::fabric {
+
+class Routing {
+ public:
+  // A node's ports are numbered in the order of its links in the topology.
+  explicit Routing(const Topology& topology);
+
+  // The equal-cost egress ports of a switch towards a host; empty if there is no path.
+  std::span<const std::uint32_t> ports(NodeId at, HostId destination) {
+    if (destination >= attachments_.size()) return {};
+    const Attachment& attachment = attachments_[destination];
+    if (attachment.node == at) return {&attachment.port, 1};
+    if (attachment.node < hosts_) return {};
+    std::vector<std::uint32_t>& table = tables_[attachment.node - hosts_];
+    if (table.empty()) build(attachment.node - hosts_);
+    return groups_[table[at - hosts_]];
+  }
+
+  void set_link_up(std::size_t link, bool up);
+
+ private:
+  struct Attachment {
+    NodeId node;
+    std::uint32_t port;
+  };
+  struct Edge {
+    std::uint32_t neighbour;  // counted among the switches
+    std::uint32_t port;
+    std::size_t link;
+  };
+
+  void build(std::uint32_t target);
+
+  std::uint32_t hosts_;
+  std::vector<Attachment> attachments_;
+  std::vector<std::vector<Edge>> edges_;
+  std::vector<bool> link_up_;
+  std::vector<std::vector<std::uint32_t>> tables_;  // [destination switch][switch], an index into groups_
+  std::vector<std::vector<std::uint32_t>> groups_;
+  std::map<std::vector<std::uint32_t>, std::uint32_t> group_index_;
+};
+
+}  // namespace verbatim::fabric

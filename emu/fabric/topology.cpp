@@ -1,0 +1,104 @@
+#include "emu/fabric/topology.hpp"
+
+#include <charconv>
+
+namespace verbatim::fabric {
+namespace {
+
+std::optional<std::uint32_t> numbered(std::string_view name, std::string_view prefix, std::uint32_t count) {
+  if (!name.starts_with(prefix)) return std::nullopt;
+  std::uint32_t number = 0;
+  const char* const end = name.data() + name.size();
+  const auto parsed = std::from_chars(name.data() + prefix.size(), end, number);
+  if (parsed.ec != std::errc{} || parsed.ptr != end || number >= count) return std::nullopt;
+  return number;
+}
+
+void attach_hosts(Topology& topology, std::uint32_t hosts_per_switch, const LinkSpec& link) {
+  for (NodeId host = 0; host < topology.hosts; ++host) {
+    topology.links.push_back({host, topology.hosts + host / hosts_per_switch, link});
+  }
+}
+
+}  // namespace
+
+std::uint32_t Topology::nodes() const {
+  std::uint32_t count = hosts;
+  for (const Tier& tier : tiers) count += tier.count;
+  return count;
+}
+
+std::string Topology::name(NodeId node) const {
+  if (node < hosts) return "host" + std::to_string(node);
+  node -= hosts;
+  auto tier = tiers.begin();
+  for (; node >= tier->count; ++tier) node -= tier->count;
+  return tier->name + std::to_string(node);
+}
+
+std::string Topology::names() const {
+  const auto range = [](const std::string& prefix, std::uint32_t count) {
+    return prefix + "0" + (count > 1 ? " to " + prefix + std::to_string(count - 1) : "");
+  };
+  std::string text = range("host", hosts);
+  for (const Tier& tier : tiers) text += ", " + range(tier.name, tier.count);
+  return text;
+}
+
+std::optional<NodeId> Topology::find(std::string_view name) const {
+  if (const auto host = numbered(name, "host", hosts)) return host;
+  NodeId first = hosts;
+  for (const Tier& tier : tiers) {
+    if (const auto number = numbered(name, tier.name, tier.count)) return first + *number;
+    first += tier.count;
+  }
+  return std::nullopt;
+}
+
+std::vector<std::size_t> Topology::links_between(NodeId a, NodeId b) const {
+  std::vector<std::size_t> found;
+  for (std::size_t index = 0; index < links.size(); ++index) {
+    const Link& link = links[index];
+    if ((link.a == a && link.b == b) || (link.a == b && link.b == a)) found.push_back(index);
+  }
+  return found;
+}
+
+Topology back_to_back(const LinkSpec& link) { return {2, {}, {{0, 1, link}}}; }
+
+Topology star(std::uint32_t hosts, const LinkSpec& link) {
+  Topology topology{hosts, {{"switch", 1}}, {}};
+  attach_hosts(topology, hosts, link);
+  return topology;
+}
+
+Topology leaf_spine(std::uint32_t leaves, std::uint32_t spines, std::uint32_t hosts_per_leaf,
+                    const LinkSpec& link) {
+  Topology topology{leaves * hosts_per_leaf, {{"leaf", leaves}, {"spine", spines}}, {}};
+  attach_hosts(topology, hosts_per_leaf, link);
+  for (NodeId leaf = 0; leaf < leaves; ++leaf) {
+    for (NodeId spine = 0; spine < spines; ++spine) {
+      topology.links.push_back({topology.hosts + leaf, topology.hosts + leaves + spine, link});
+    }
+  }
+  return topology;
+}
+
+Topology fat_tree(std::uint32_t k, const LinkSpec& link) {
+  const std::uint32_t half = k / 2;
+  const std::uint32_t per_tier = k * half;
+  Topology topology{per_tier * half, {{"leaf", per_tier}, {"spine", per_tier}, {"core", half * half}}, {}};
+  attach_hosts(topology, half, link);
+  const NodeId leaves = topology.hosts;
+  const NodeId spines = leaves + per_tier;
+  const NodeId cores = spines + per_tier;
+  for (NodeId index = 0; index < per_tier; ++index) {
+    for (NodeId up = 0; up < half; ++up) {
+      topology.links.push_back({leaves + index, spines + index / half * half + up, link});
+      topology.links.push_back({spines + index, cores + index % half * half + up, link});
+    }
+  }
+  return topology;
+}
+
+}  // namespace verbatim::fabric

@@ -1,0 +1,46 @@
+// The graph of a fabric. Hosts are nodes 0 to hosts-1, and each has exactly one link; switches follow.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "emu/fabric/port.hpp"
+
+namespace verbatim::fabric {
+
+struct Topology {
+  struct Link {
+    NodeId a;
+    NodeId b;
+    LinkSpec spec;
+  };
+  // A run of switches that share a name, such as leaf0 to leaf3.
+  struct Tier {
+    std::string name;
+    std::uint32_t count;
+  };
+
+  std::uint32_t hosts = 0;
+  std::vector<Tier> tiers;
+  std::vector<Link> links;
+
+  std::uint32_t nodes() const;
+  std::string name(NodeId node) const;
+  // All of them, as in "host0 to host8, switch0".
+  std::string names() const;
+  std::optional<NodeId> find(std::string_view name) const;
+  // Indexes into `links` of all cables between two nodes.
+  std::vector<std::size_t> links_between(NodeId a, NodeId b) const;
+};
+
+Topology back_to_back(const LinkSpec& link);
+Topology star(std::uint32_t hosts, const LinkSpec& link);
+Topology leaf_spine(std::uint32_t leaves, std::uint32_t spines, std::uint32_t hosts_per_leaf,
+                    const LinkSpec& link);
+// The k-ary fat tree of Al-Fares et al. (SIGCOMM 2008): k pods, k^3/4 hosts. `k` is even.
+Topology fat_tree(std::uint32_t k, const LinkSpec& link);
+
+}  // namespace verbatim::fabric

@@ -1,0 +1,51 @@
+// The virtual GPU: multiprocessors on which the blocks of running kernels are resident. It is a test tool for
+// programs that ship on NVIDIA GPUs, and interprets the PTX text that their compiler writes on request.
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "emu/gpu/alarm.hpp"
+#include "emu/gpu/launch.hpp"
+#include "emu/gpu/observer.hpp"
+#include "emu/gpu/profile.hpp"
+
+namespace verbatim::gpu {
+
+class Gpu final : public AlarmClock, Alarm {
+ public:
+  Gpu(sim::Scheduler& scheduler, std::uint32_t id, const Profile& profile);
+
+  std::uint32_t id() const { return id_; }
+  AlarmClock& clock() { return *this; }
+  const Profile& profile() const { return profile_; }
+  Observer* observer() const { return observer_; }
+  void set_observer(Observer* observer) { observer_ = observer; }
+  // Instructions executed, counted once for each thread.
+  std::uint64_t& instruction_counter() { return instructions_; }
+  std::vector<StuckThreads> stuck() const;
+
+  // Kernels get room in order of arrival, and a block keeps its multiprocessor until it ends.
+  void add(Launch& launch);
+  void remove(const Launch& launch);
+  void vacate(const Launch& launch, std::uint32_t multiprocessor);
+
+ private:
+  struct Load {
+    std::uint32_t threads = 0;
+    std::uint32_t shared = 0;
+    std::uint32_t blocks = 0;
+  };
+
+  static Load load_of(const Launch& launch);
+  void ring() override;
+
+  std::uint32_t id_;
+  Profile profile_;
+  Observer* observer_ = nullptr;
+  std::uint64_t instructions_ = 0;
+  std::vector<Load> multiprocessors_;
+  std::vector<Launch*> launches_;
+};
+
+}  // namespace verbatim::gpu

@@ -1,0 +1,48 @@
+#include "emu/gpu/launch.hpp"
+
+#include <algorithm>
+#include <iterator>
+#include <utility>
+
+#include "emu/gpu/block.hpp"
+#include "emu/gpu/context.hpp"
+
+namespace verbatim::gpu {
+
+Launch::Launch(Context& context, const Program& program, const Shape& shape,
+               std::vector<std::byte> parameters)
+    : Alarm(context.gpu().clock()),
+      context_(context),
+      program_(program),
+      shape_(shape),
+      parameters_(std::move(parameters)) {}
+
+Launch::~Launch() {
+  for (const auto& block : blocks_) context_.gpu().vacate(*this, block->multiprocessor());
+  context_.gpu().remove(*this);
+}
+
+void Launch::start() { ring_by(clock_time() + context_.gpu().profile().launch); }
+
+void Launch::start_block(std::uint32_t multiprocessor) {
+  blocks_.push_back(std::make_unique<Block>(*this, next_block_++, multiprocessor));
+}
+
+void Launch::ring() {
+  if (!std::exchange(admitted_, true)) return context_.gpu().add(*this);
+  std::erase_if(blocks_, [&](const auto& block) {
+    if (block->finished()) context_.gpu().vacate(*this, block->multiprocessor());
+    return block->finished();
+  });
+  if (blocks_.empty() && !has_waiting_blocks()) finish();
+}
+
+std::vector<StuckThreads> Launch::stuck() const {
+  std::vector<StuckThreads> groups;
+  for (const auto& block : blocks_) {
+    for (const auto& warp : block->warps()) std::ranges::move(warp->stuck(), std::back_inserter(groups));
+  }
+  return groups;
+}
+
+}  // namespace verbatim::gpu

@@ -1,0 +1,122 @@
+#include "emu/gpu/memory_port.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cstring>
+
+#include "emu/gpu/block.hpp"
+#include "emu/gpu/context.hpp"
+#include "emu/gpu/warp.hpp"
+
+namespace verbatim::gpu {
+namespace {
+
+[[noreturn]] void illegal(unsigned lane, Address address, std::size_t size, std::string_view where) {
+  throw Fault{Fault::Kind::kIllegalAddress,
+              fmt::format("an access of {} bytes at {:#x} is {}", size, address, where), lane};
+}
+
+void check_alignment(unsigned lane, Address address, std::size_t size) {
+  if ((address & (size - 1)) == 0) return;
+  throw Fault{Fault::Kind::kMisalignedAddress,
+              fmt::format("an access of {} bytes at {:#x} is misaligned", size, address), lane};
+}
+
+template <class Byte>
+Byte* within(std::span<Byte> memory, unsigned lane, Address address, std::size_t size,
+             std::string_view outside) {
+  const Address offset = address & UINT32_MAX;
+  if (offset + size > memory.size()) illegal(lane, offset, size, outside);
+  return memory.data() + offset;
+}
+
+constexpr std::string_view kOutsideLocal = "outside the thread's local memory";
+constexpr std::string_view kOutsideShared = "outside the block's shared memory";
+
+}  // namespace
+
+MemoryPort::MemoryPort(Warp& warp, const Instruction& instruction)
+    : warp_(warp), instruction_(instruction), space_(warp.context().space()) {}
+
+MemoryPort::~MemoryPort() { warp_.spend(latency_); }
+
+const memory::Region& MemoryPort::region(unsigned lane, Address address, std::size_t size) {
+  if (region_ == nullptr || !region_->holds(address, size)) region_ = space_.find(address, size);
+  if (region_ == nullptr) illegal(lane, address, size, "outside all GPU memory and registered host memory");
+  return *region_;
+}
+
+memory::Actor MemoryPort::actor(unsigned lane) const {
+  return {.kind = memory::Actor::Kind::kGpuThread,
+          .block = warp_.block().index(),
+          .thread = warp_.thread(lane),
+          .ptx_file = instruction_.module->path,
+          .ptx_line = instruction_.syntax->line};
+}
+
+void MemoryPort::note_read(unsigned lane, Address address, std::span<const std::byte> data) {
+  if (instruction_.visible) warp_.note_poll();
+  for (std::size_t at = 0; warp_.spin().probing() && at < data.size(); at += 8) {
+    Reading reading{address + at, 0, static_cast<std::uint32_t>(std::min<std::size_t>(data.size(), 8)),
+                    1U << lane, &instruction_};
+    std::memcpy(&reading.value, &data[at], reading.size);
+    warp_.spin().read(reading);
+  }
+}
+
+void MemoryPort::load(unsigned lane, Address address, std::span<std::byte> data) {
+  const std::size_t size = data.size();
+  const Profile& profile = warp_.context().gpu().profile();
+  check_alignment(lane, address, size);
+  switch (window_of(address)) {
+    case Window::kLocal:
+      std::memcpy(data.data(), within(warp_.local(lane), lane, address, size, kOutsideLocal), size);
+      return;
+    case Window::kParameters:
+      std::memcpy(
+          data.data(),
+          within(warp_.block().launch().parameters(), lane, address, size, "outside the kernel's parameters"),
+          size);
+      return;
+    case Window::kShared:
+      std::memcpy(data.data(), within(warp_.block().shared(), lane, address, size, kOutsideShared), size);
+      latency_ = std::max(latency_, profile.shared_load);
+      break;
+    default: {
+      const memory::Region& source = region(lane, address, size);
+      latency_ = std::max(latency_, source.on_gpu ? profile.global_load : profile.host_load);
+      if (source.on_gpu && !space_.observed()) {
+        std::memcpy(data.data(), source.bytes + (address - source.base), size);
+      } else if (!space_.read(address, data, actor(lane))) {
+        illegal(lane, address, size, "in host memory that cannot be read");
+      }
+    }
+  }
+  note_read(lane, address, data);
+}
+
+void MemoryPort::store(unsigned lane, Address address, std::span<const std::byte> data) {
+  const std::size_t size = data.size();
+  check_alignment(lane, address, size);
+  switch (window_of(address)) {
+    case Window::kLocal:
+      std::memcpy(within(warp_.local_for_write(lane), lane, address, size, kOutsideLocal), data.data(), size);
+      return;
+    case Window::kShared:
+      std::memcpy(within(warp_.block().shared(), lane, address, size, kOutsideShared), data.data(), size);
+      warp_.block().shared_changed();
+      break;
+    default: {
+      const memory::Region& target = region(lane, address, size);
+      if (target.on_gpu && space_.unwatched()) {
+        std::memcpy(target.bytes + (address - target.base), data.data(), size);
+      } else if (!space_.write(address, data, actor(lane))) {
+        illegal(lane, address, size, "in host memory that cannot be written");
+      }
+    }
+  }
+  warp_.spin().disturb(1U << lane);
+}
+
+}  // namespace verbatim::gpu

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <cstddef>
+#include <span>
+
+#include "emu/gpu/program.hpp"
+#include "emu/memory/address_space.hpp"
+
+namespace verbatim::gpu {
+
+// The accesses of one instruction to generic addresses. They are checked for bounds and alignment, and throw
+// a Fault. The warp pays for the slowest load.
+class MemoryPort {
+ public:
+  MemoryPort(Warp& warp, const Instruction& instruction);
+  MemoryPort(const MemoryPort&) = delete;
+  MemoryPort& operator=(const MemoryPort&) = delete;
+  ~MemoryPort();
+
+  void load(unsigned lane, Address address, std::span<std::byte> data);
+  void store(unsigned lane, Address address, std::span<const std::byte> data);
+
+ private:
+  const memory::Region& region(unsigned lane, Address address, std::size_t size);
+  memory::Actor actor(unsigned lane) const;
+  void note_read(unsigned lane, Address address, std::span<const std::byte> data);
+
+  Warp& warp_;
+  const Instruction& instruction_;
+  memory::AddressSpace& space_;
+  const memory::Region* region_ = nullptr;
+  Time latency_{};
+};
+
+}  // namespace verbatim::gpu

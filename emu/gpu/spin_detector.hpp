@@ -1,0 +1,56 @@
+// Proves that lanes spin on unchanged memory, so that they can be parked until it changes.
+//
+// A probe starts at a backward branch. If lanes take that branch again with the same registers and local
+// memory, having changed nothing and read no clock, then their next turn is the same for as long as what they
+// read holds. The probe's window of branches doubles, as in Brent's cycle search, which finds nested loops
+// too.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <vector>
+
+#include "emu/gpu/observer.hpp"
+#include "emu/gpu/program.hpp"
+
+namespace verbatim::gpu {
+
+class SpinDetector {
+ public:
+  SpinDetector(const std::vector<Row>& registers, const std::vector<std::byte>& local)
+      : registers_(registers), local_(local) {}
+
+  bool probing() const { return lanes_ != 0; }
+
+  // The warp calls these before it overwrites a register or local memory.
+  void save(Slot slot);
+  void save_local();
+  void read(const Reading& reading);
+  // The lanes did something that may differ next time, or that others can see.
+  void disturb(Lanes lanes) { lanes_ &= ~lanes; }
+  // The lanes took part in one warp-wide operation, so they can only be parked together.
+  void join(Lanes lanes) { joined_ |= (lanes & lanes_) != 0 ? lanes : 0; }
+
+  // Call at each backward branch; `polled` if a strong load came since the last. Returns the lanes that spin.
+  Lanes turn(std::uint32_t branch, Lanes taken, bool polled);
+  // What the probe read. Valid after `turn` has returned lanes.
+  const std::vector<Reading>& readings() const { return readings_; }
+
+ private:
+  Lanes unchanged(Lanes lanes) const;
+
+  const std::vector<Row>& registers_;
+  const std::vector<std::byte>& local_;
+  Lanes lanes_ = 0;
+  Lanes joined_ = 0;
+  std::uint32_t anchor_ = 0;
+  std::uint32_t turns_ = 0;
+  std::uint32_t window_ = 1;
+  bool polled_ = false;
+  std::vector<Slot> saved_slots_;
+  std::vector<Row> saved_rows_;
+  std::vector<std::byte> saved_local_;
+  std::vector<Reading> readings_;
+};
+
+}  // namespace verbatim::gpu

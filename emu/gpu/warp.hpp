@@ -1,0 +1,108 @@
+// Thirty-two threads, each with its own program counter. Those at the same one execute together; the lowest
+// goes first, which brings divergent lanes back together, and lanes that poll give way to the others.
+//
+// One event runs the warp to its next strong operation, or to a budget. Weak accesses may therefore take
+// effect a little before their time, which no correct program can tell.
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "emu/gpu/alarm.hpp"
+#include "emu/gpu/observer.hpp"
+#include "emu/gpu/program.hpp"
+#include "emu/gpu/spin_detector.hpp"
+#include "emu/memory/address_space.hpp"
+
+namespace verbatim::gpu {
+
+class Block;
+class Context;
+
+class Warp final : Alarm {
+ public:
+  Warp(Block& block, std::uint32_t index, Lanes lanes);
+
+  Block& block() const { return block_; }
+  Context& context() const { return context_; }
+  const Program& program() const { return program_; }
+  std::uint32_t index() const { return index_; }
+  std::uint32_t thread(unsigned lane) const { return index_ * kWarpSize + lane; }
+  Lanes alive() const { return alive_; }
+  std::vector<StuckThreads> stuck() const;
+
+  // For instructions.
+  Row& row(Slot slot) { return registers_[slot]; }
+  std::span<const std::byte> local(unsigned lane) const;
+  std::span<std::byte> local_for_write(unsigned lane);
+  SpinDetector& spin() { return spin_; }
+  Time now() const { return time_; }
+  void spend(Time time) { time_ += time; }
+  void note_poll() { polled_ = true; }
+  void jump(unsigned lane, std::uint32_t target) { counters_[lane] = target; }
+  void branch(Lanes lanes, std::uint32_t target);
+  void sleep(unsigned lane, Time time);
+  void converge(Lanes lanes);
+  void exit(Lanes lanes);
+
+  // For the block.
+  void hold(Lanes lanes) { held_ |= lanes; }
+  void release(Lanes lanes, std::uint32_t ayes, std::uint32_t arrived);
+  void recheck_shared();
+
+ private:
+  // Lanes that spin on unchanged memory.
+  struct Parking final : memory::Watcher {
+    explicit Parking(Warp& owner) : warp(owner) {}
+    void changed() override { warp.unpark(*this); }
+
+    Warp& warp;
+    Lanes lanes = 0;
+    bool reads_shared = false;
+    std::vector<Reading> readings;
+  };
+
+  Lanes runnable() const { return alive_ & ~(sleeping_ | parked_ | converging_ | held_); }
+  const Instruction& last_instruction(unsigned lane) const { return program_.code[counters_[lane] - 1]; }
+  ThreadPlace place(unsigned lane, const Instruction& instruction) const;
+  void initialize();
+  void ring() override;
+  bool run_group(Lanes group, std::uint32_t until);
+  Lanes select(std::uint32_t& until);
+  Lanes enabled(const Instruction& instruction, Lanes group) const;
+  void resume();
+  void resolve_collectives();
+  bool holds(const Reading& reading) const;
+  void park(Lanes lanes);
+  void unpark(Parking& parking);
+
+  Block& block_;
+  Context& context_;
+  const Program& program_;
+  std::uint32_t index_;
+  std::vector<Row> registers_;
+  std::vector<std::byte> local_;
+  SpinDetector spin_{registers_, local_};
+  std::array<std::uint32_t, kWarpSize> counters_{};
+  std::array<Time, kWarpSize> wake_at_{};
+  std::vector<std::unique_ptr<Parking>> parkings_;
+
+  Lanes alive_;
+  Lanes sleeping_ = 0;
+  Lanes parked_ = 0;
+  Lanes converging_ = 0;  // at a warp-wide operation
+  Lanes held_ = 0;        // at a barrier
+  Lanes yielded_ = 0;     // runnable, but behind the others
+  std::uint32_t pc_ = 0;  // of the instruction being executed
+  std::uint32_t budget_ = 0;
+  std::uint32_t turns_ = 0;
+  bool polled_ = false;
+  bool running_ = false;
+  Time time_{};  // up to which the warp has run
+};
+
+}  // namespace verbatim::gpu

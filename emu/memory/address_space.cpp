@@ -1,0 +1,127 @@
+#include "emu/memory/address_space.hpp"
+
+#include <sys/uio.h>
+
+#include <algorithm>
+#include <bit>
+#include <cstring>
+
+namespace verbatim::memory {
+namespace {
+
+constexpr std::uint64_t kLargestWatch = 8;
+
+// One call moves at most 2 GiB, so a short transfer is not yet a failure.
+template <auto Call>
+bool transfer(pid_t pid, Address address, const std::byte* data, std::size_t size) {
+  for (std::size_t done = 0; done < size;) {
+    const iovec local{const_cast<std::byte*>(data) + done, size - done};
+    const iovec remote{std::bit_cast<void*>(address + done), size - done};
+    const ssize_t moved = pid == 0 ? -1 : Call(pid, &local, 1, &remote, 1, 0);
+    if (moved <= 0) return false;
+    done += static_cast<std::size_t>(moved);
+  }
+  return true;
+}
+
+}  // namespace
+
+void Watcher::watch(AddressSpace& space, Address address, std::uint32_t size, std::uint64_t value) {
+  space_ = &space;
+  watches_.push_back(space.watches_.emplace(address, Watch{this, value, space.next_serial_++, size}));
+}
+
+void Watcher::cancel() {
+  for (const auto watch : watches_) space_->watches_.erase(watch);
+  watches_.clear();
+}
+
+AddressSpace::~AddressSpace() {
+  while (!watches_.empty()) watches_.begin()->second.watcher->cancel();
+}
+
+bool AddressSpace::map(const Region& region) {
+  if (region.size == 0 || region.base + region.size < region.base) return false;
+  const auto next = std::ranges::upper_bound(regions_, region.base, {}, &Region::base);
+  if (next != regions_.end() && next->base < region.base + region.size) return false;
+  if (next != regions_.begin() && std::prev(next)->holds(region.base, 1)) return false;
+  regions_.insert(next, region);
+  return true;
+}
+
+void AddressSpace::unmap(Address base) {
+  std::erase_if(regions_, [&](const Region& region) { return region.base == base; });
+  reread_watches();
+}
+
+const Region* AddressSpace::find(Address address, std::uint64_t size) const {
+  const auto next = std::ranges::upper_bound(regions_, address, {}, &Region::base);
+  if (next == regions_.begin() || !std::prev(next)->holds(address, size)) return nullptr;
+  return &*std::prev(next);
+}
+
+bool AddressSpace::reachable(Address address, std::uint64_t size) const {
+  if (size == 0 || find(address, size) != nullptr) return true;
+  std::byte probe{};
+  return address + size > address && transfer<process_vm_readv>(pid_, address, &probe, 1) &&
+         transfer<process_vm_readv>(pid_, address + size - 1, &probe, 1);
+}
+
+bool AddressSpace::fetch(Address address, std::span<std::byte> data) const {
+  const Region* region = find(address, data.size());
+  switch (region != nullptr ? region->kind : Region::Kind::kRemote) {
+    case Region::Kind::kOwned:
+      std::memmove(data.data(), region->bytes + (address - region->base), data.size());
+      return true;
+    case Region::Kind::kRemote: return transfer<process_vm_readv>(pid_, address, data.data(), data.size());
+    case Region::Kind::kMmio: return false;
+    case Region::Kind::kSizesOnly: return true;
+  }
+  return false;
+}
+
+bool AddressSpace::read(Address address, std::span<std::byte> data, const Actor& actor) const {
+  if (data.empty()) return true;
+  if (observer_ != nullptr) observer_->accessed(actor, address, data.size(), false);
+  return fetch(address, data);
+}
+
+bool AddressSpace::write(Address address, std::span<const std::byte> data, const Actor& actor,
+                         Extent extent) {
+  if (data.empty()) return true;
+  if (observer_ != nullptr) observer_->accessed(actor, address, data.size(), true);
+  const Region* region = find(address, data.size());
+  switch (region != nullptr ? region->kind : Region::Kind::kRemote) {
+    case Region::Kind::kOwned:
+      std::memmove(region->bytes + (address - region->base), data.data(), data.size());
+      break;
+    case Region::Kind::kRemote:
+      if (!transfer<process_vm_writev>(pid_, address, data.data(), data.size())) return false;
+      break;
+    case Region::Kind::kMmio: region->device->store(address - region->base, data); return true;
+    case Region::Kind::kSizesOnly: return true;
+  }
+  if (listener_ != nullptr && extent == Extent::kWhole && (region == nullptr || !region->on_gpu)) {
+    listener_->written();
+  }
+  if (!watches_.empty()) wake(address - std::min(address, kLargestWatch - 1), address + data.size() - 1);
+  return true;
+}
+
+void AddressSpace::wake(Address first, Address last) {
+  std::vector<Watcher::Watch> due;
+  for (auto entry = watches_.lower_bound(first); entry != watches_.end() && entry->first <= last; ++entry) {
+    std::uint64_t value = 0;
+    const auto bytes = std::as_writable_bytes(std::span(&value, 1)).first(entry->second.size);
+    if (!fetch(entry->first, bytes) || value != entry->second.value) due.push_back(entry->second);
+  }
+  // In order of creation: the order of addresses differs from run to run.
+  std::ranges::sort(due, {}, &Watcher::Watch::serial);
+  for (const Watcher::Watch& watch : due) {
+    if (watch.watcher->watches_.empty()) continue;
+    watch.watcher->cancel();
+    watch.watcher->changed();
+  }
+}
+
+}  // namespace verbatim::memory

@@ -1,0 +1,135 @@
+// One process's memory as the simulated hardware sees it.
+#pragma once
+
+#include <sys/types.h>
+
+#include <cstddef>
+#include <cstdint>
+#include <map>
+#include <span>
+#include <vector>
+
+#include "emu/memory/observer.hpp"
+
+namespace verbatim::memory {
+
+class AddressSpace;
+
+// The target of stores to an MMIO region.
+class Device {
+ public:
+  virtual ~Device() = default;
+  virtual void store(std::uint64_t offset, std::span<const std::byte> data) = 0;
+};
+
+struct Region {
+  enum class Kind : std::uint8_t {
+    kOwned,      // bytes inside the simulator
+    kRemote,     // the process's own memory
+    kMmio,       // stores reach `device`, loads fail
+    kSizesOnly,  // no bytes: accesses succeed and move nothing
+  };
+  Address base = 0;
+  std::uint64_t size = 0;
+  Kind kind = Kind::kOwned;
+  bool on_gpu = false;
+  std::byte* bytes = nullptr;
+  Device* device = nullptr;
+
+  bool holds(Address address, std::uint64_t length) const {
+    return address - base < size && length <= size - (address - base);
+  }
+};
+
+// Sleeps on some words of memory. The first change to any of them ends all its watches.
+class Watcher {
+ public:
+  Watcher() = default;
+  Watcher(const Watcher&) = delete;
+  Watcher& operator=(const Watcher&) = delete;
+  virtual ~Watcher() { cancel(); }
+
+  // `size` is at most 8, and `value` is what the word holds now.
+  void watch(AddressSpace& space, Address address, std::uint32_t size, std::uint64_t value);
+  void cancel();
+
+ private:
+  friend class AddressSpace;
+  struct Watch {
+    Watcher* watcher;
+    std::uint64_t value;
+    std::uint64_t serial;
+    std::uint32_t size;
+  };
+  using Watches = std::multimap<Address, Watch>;
+
+  virtual void changed() = 0;
+
+  AddressSpace* space_ = nullptr;
+  std::vector<Watches::iterator> watches_;
+};
+
+// Whether a write ends something that a poller may be waiting for. Waking a host thread is costly, so the
+// packets before a message's last are kPartial.
+enum class Extent : std::uint8_t { kWhole, kPartial };
+
+// Hears of whole simulated writes to the memory that a space's host code can see.
+class Listener {
+ public:
+  virtual ~Listener() = default;
+  virtual void written() = 0;
+};
+
+class AddressSpace {
+ public:
+  // With a `pid`, addresses outside all regions are that process's own. `owner` is the caller's label.
+  explicit AddressSpace(std::uint32_t owner = 0, pid_t pid = 0) : owner_(owner), pid_(pid) {}
+  AddressSpace(const AddressSpace&) = delete;
+  AddressSpace& operator=(const AddressSpace&) = delete;
+  ~AddressSpace();
+
+  std::uint32_t owner() const { return owner_; }
+  void set_listener(Listener* listener) { listener_ = listener; }
+  void set_observer(Observer* observer) { observer_ = observer; }
+
+  // False if the region is empty or overlaps another. The caller keeps its bytes or device alive.
+  [[nodiscard]] bool map(const Region& region);
+  void unmap(Address base);
+  // The region that holds the whole range, until the next map or unmap.
+  const Region* find(Address address, std::uint64_t size) const;
+  // Whether both ends of the range can be read, as pinning it would require.
+  bool reachable(Address address, std::uint64_t size) const;
+
+  [[nodiscard]] bool read(Address address, std::span<std::byte> data, const Actor& actor = {}) const;
+  [[nodiscard]] bool write(Address address, std::span<const std::byte> data, const Actor& actor = {},
+                           Extent extent = Extent::kWhole);
+  template <class T>
+  [[nodiscard]] bool load(Address address, T& value, const Actor& actor = {}) const {
+    return read(address, std::as_writable_bytes(std::span(&value, 1)), actor);
+  }
+  template <class T>
+  [[nodiscard]] bool store(Address address, const T& value, const Actor& actor = {}) {
+    return write(address, std::as_bytes(std::span(&value, 1)), actor);
+  }
+
+  // True while nobody watches or observes, so that an owned region's bytes may be used directly.
+  bool unwatched() const { return watches_.empty() && observer_ == nullptr; }
+  bool observed() const { return observer_ != nullptr; }
+  // Native stores raise no event: call this whenever the process has run.
+  void reread_watches() { wake(0, UINT64_MAX); }
+
+ private:
+  friend class Watcher;
+  bool fetch(Address address, std::span<std::byte> data) const;
+  void wake(Address first, Address last);
+
+  std::vector<Region> regions_;  // sorted by base
+  Watcher::Watches watches_;
+  std::uint64_t next_serial_ = 0;
+  Listener* listener_ = nullptr;
+  Observer* observer_ = nullptr;
+  std::uint32_t owner_;
+  pid_t pid_;
+};
+
+}  // namespace verbatim::memory

@@ -1,0 +1,110 @@
+// The arguments of the NIC's commands, whether they come through verbs, through DEVX or from a `model` rank.
+#pragma once
+
+#include <cstdint>
+#include <stdexcept>
+
+#include "emu/memory/address_space.hpp"
+#include "emu/nic/address.hpp"
+
+namespace verbatim::nic {
+
+using memory::Address;
+
+// Limits as a ConnectX-7 reports them.
+inline constexpr std::uint32_t kMostQueueEntries = 32768;
+inline constexpr std::uint32_t kMostCqes = 1U << 22;
+inline constexpr std::uint32_t kLargestSendWqe = 1024;
+inline constexpr std::uint32_t kLargestReceiveWqe = 512;
+inline constexpr std::uint32_t kMostReads = 16;
+inline constexpr std::uint32_t kLargestMessage = 1U << 30;
+inline constexpr std::uint32_t kBasicBlock = 64;
+
+// A refused command, with the errno that the driver would return.
+class CommandError : public std::runtime_error {
+ public:
+  CommandError(int code, const char* reason) : std::runtime_error(reason), code_(code) {}
+  int code() const { return code_; }
+
+ private:
+  int code_;
+};
+
+inline void require(bool holds, int code, const char* reason) {
+  if (!holds) throw CommandError(code, reason);
+}
+
+// The values of ibv_access_flags.
+enum Access : std::uint8_t {
+  kLocalRead = 0,
+  kLocalWrite = 1,
+  kRemoteWrite = 2,
+  kRemoteRead = 4,
+  kRemoteAtomic = 8,
+  kAllAccess = 15,
+};
+
+struct MemorySpec {
+  memory::AddressSpace* space = nullptr;
+  std::uint32_t pd = 0;
+  Address address = 0;
+  std::uint64_t length = 0;
+  Address iova = 0;  // what work requests call `address`
+  std::uint8_t access = 0;
+};
+
+struct CqSpec {
+  memory::AddressSpace* space = nullptr;
+  Address ring = 0;
+  Address doorbell_record = 0;
+  std::uint32_t entries = 0;
+  std::uint32_t cqe_size = 64;
+  bool collapsed = false;
+  bool ignore_overrun = false;
+};
+
+struct QpSpec {
+  memory::AddressSpace* space = nullptr;
+  std::uint32_t pd = 0;
+  std::uint32_t uar = 0;
+  std::uint32_t send_cq = 0;
+  std::uint32_t receive_cq = 0;
+  std::uint32_t user_index = 0;
+  Address ring = 0;  // the receive queue, then the send queue
+  Address doorbell_record = 0;
+  std::uint32_t send_blocks = 0;
+  std::uint32_t receive_entries = 0;
+  std::uint32_t receive_stride = 16;
+
+  Address send_ring() const { return ring + std::uint64_t{receive_entries} * receive_stride; }
+  std::uint64_t ring_bytes() const { return send_ring() - ring + std::uint64_t{send_blocks} * kBasicBlock; }
+};
+
+enum class QpState : std::uint8_t { kReset, kInit, kReadyToReceive, kReadyToSend, kError };
+
+struct Path {
+  Gid remote_gid{};
+  std::uint32_t flow_label = 0;
+  std::uint16_t udp_source_port = 0;
+  std::uint8_t gid_index = 0;
+  std::uint8_t traffic_class = 0;  // DSCP in the upper six bits
+  std::uint8_t service_level = 0;
+  std::uint8_t hop_limit = 0;
+};
+
+struct QpAttributes {
+  Path path;
+  std::uint32_t remote_qp = 0;
+  std::uint32_t mtu = 0;
+  fabric::Psn send_psn;
+  fabric::Psn receive_psn;
+  std::uint8_t access = 0;
+  std::uint8_t timeout = 0;  // 4.096 us * 2^timeout; 0 waits for ever
+  std::uint8_t retry_count = 0;
+  std::uint8_t rnr_retry = 0;  // 7 never runs out
+  std::uint8_t min_rnr_timer = 0;
+  std::uint8_t max_reads = 1;  // reads and atomics in flight as requester
+  std::uint8_t max_responses = 1;
+};
+
+}  // namespace verbatim::nic

@@ -1,0 +1,86 @@
+#pragma once
+
+#include <cstdint>
+#include <string_view>
+
+namespace verbatim::nic {
+
+// The position of a basic block or receive entry: 16 bits that wrap.
+class WqeIndex {
+ public:
+  constexpr WqeIndex() = default;
+  constexpr explicit WqeIndex(std::uint32_t count) : value_(static_cast<std::uint16_t>(count)) {}
+  constexpr std::uint16_t value() const { return value_; }
+  constexpr WqeIndex operator+(std::uint32_t count) const { return WqeIndex(value_ + count); }
+  constexpr std::int16_t operator-(WqeIndex other) const {
+    return static_cast<std::int16_t>(value_ - other.value_);
+  }
+  constexpr bool operator==(const WqeIndex&) const = default;
+
+ private:
+  std::uint16_t value_ = 0;
+};
+
+// These three take their values from rdma-core's mlx5dv.h.
+enum class WqeOpcode : std::uint8_t {
+  kNop = 0x00,
+  kWrite = 0x08,
+  kWriteImmediate = 0x09,
+  kSend = 0x0a,
+  kSendImmediate = 0x0b,
+  kRead = 0x10,
+  kCompareSwap = 0x11,
+  kFetchAdd = 0x12,
+};
+
+enum class CqeOpcode : std::uint8_t {
+  kRequester = 0,
+  kWriteImmediate = 1,
+  kSend = 2,
+  kSendImmediate = 3,
+  kRequesterError = 13,
+  kResponderError = 14,
+};
+
+enum class Syndrome : std::uint8_t {
+  kNone = 0,
+  kLocalLength = 0x01,
+  kLocalQpOperation = 0x02,
+  kLocalProtection = 0x04,
+  kFlushed = 0x05,
+  kBadResponse = 0x10,
+  kLocalAccess = 0x11,
+  kRemoteInvalidRequest = 0x12,
+  kRemoteAccess = 0x13,
+  kRemoteOperation = 0x14,
+  kRetriesExceeded = 0x15,
+  kRnrRetriesExceeded = 0x16,
+};
+
+// The name of the matching ibv_wc_status, in lower case and without its prefix.
+std::string_view name(Syndrome syndrome);
+
+constexpr bool is_atomic(WqeOpcode opcode) {
+  return opcode == WqeOpcode::kCompareSwap || opcode == WqeOpcode::kFetchAdd;
+}
+// Whether the responder answers with data rather than with an ACK.
+constexpr bool awaits_response(WqeOpcode opcode) { return opcode == WqeOpcode::kRead || is_atomic(opcode); }
+
+struct Completion {
+  CqeOpcode opcode = CqeOpcode::kRequester;
+  WqeOpcode wqe_opcode = WqeOpcode::kNop;
+  Syndrome syndrome = Syndrome::kNone;
+  bool solicited = false;
+  WqeIndex index{};
+  std::uint32_t bytes = 0;
+  std::uint32_t immediate = 0;  // in network order
+  std::uint32_t qp = 0;
+  std::uint32_t remote_qp = 0;
+  std::uint32_t user_index = 0;
+
+  bool of_requester() const {
+    return opcode == CqeOpcode::kRequester || opcode == CqeOpcode::kRequesterError;
+  }
+};
+
+}  // namespace verbatim::nic

@@ -1,0 +1,101 @@
+#include "emu/nic/completion_queue.hpp"
+
+#include <endian.h>
+#include <infiniband/mlx5dv.h>
+
+#include <array>
+#include <bit>
+#include <cerrno>
+#include <cstring>
+
+namespace verbatim::nic {
+namespace {
+
+struct SyndromeInfo {
+  Syndrome syndrome;
+  std::string_view name;
+  std::uint8_t vendor;  // as reported from ConnectX-6 cards; 0 where no value is published
+};
+
+constexpr std::array<SyndromeInfo, 12> kSyndromes{{
+    {Syndrome::kNone, "success", 0},
+    {Syndrome::kLocalLength, "loc_len_err", 0},
+    {Syndrome::kLocalQpOperation, "loc_qp_op_err", 0},
+    {Syndrome::kLocalProtection, "loc_prot_err", 0x52},
+    {Syndrome::kFlushed, "wr_flush_err", 0xf9},
+    {Syndrome::kBadResponse, "bad_resp_err", 0},
+    {Syndrome::kLocalAccess, "loc_access_err", 0},
+    {Syndrome::kRemoteInvalidRequest, "rem_inv_req_err", 0x8a},
+    {Syndrome::kRemoteAccess, "rem_access_err", 0x88},
+    {Syndrome::kRemoteOperation, "rem_op_err", 0x89},
+    {Syndrome::kRetriesExceeded, "retry_exc_err", 0x81},
+    {Syndrome::kRnrRetriesExceeded, "rnr_retry_exc_err", 0x87},
+}};
+
+const SyndromeInfo& info(Syndrome syndrome) {
+  for (const SyndromeInfo& entry : kSyndromes) {
+    if (entry.syndrome == syndrome) return entry;
+  }
+  return kSyndromes.front();
+}
+
+using CqeBytes = std::array<std::byte, sizeof(mlx5_cqe64)>;
+
+CqeBytes encode(const Completion& completion, bool owner, Time now) {
+  mlx5_cqe64 cqe{};
+  cqe.srqn_uidx = htobe32(completion.user_index);
+  cqe.sop_drop_qpn = htobe32(static_cast<std::uint32_t>(completion.wqe_opcode) << 24 | completion.qp);
+  cqe.wqe_counter = htobe16(completion.index.value());
+  cqe.op_own = static_cast<std::uint8_t>(static_cast<unsigned>(completion.opcode) << 4 |
+                                         (completion.solicited ? 2U : 0U) | (owner ? 1U : 0U));
+  if (completion.syndrome == Syndrome::kNone) {
+    cqe.flags_rqpn = htobe32(completion.remote_qp);
+    cqe.imm_inval_pkey = completion.immediate;
+    cqe.byte_cnt = htobe32(completion.bytes);
+    cqe.timestamp = htobe64(static_cast<std::uint64_t>(now / 1ns));
+    return std::bit_cast<CqeBytes>(cqe);
+  }
+  auto error = std::bit_cast<mlx5_err_cqe>(cqe);
+  error.syndrome = static_cast<std::uint8_t>(completion.syndrome);
+  error.vendor_err_synd = info(completion.syndrome).vendor;
+  return std::bit_cast<CqeBytes>(error);
+}
+
+}  // namespace
+
+std::string_view name(Syndrome syndrome) { return info(syndrome).name; }
+
+CompletionQueue::CompletionQueue(const CqSpec& spec) : spec_(spec) {
+  require(std::has_single_bit(spec.entries) && spec.entries <= kMostCqes, EINVAL, "bad CQ size");
+  require(spec.cqe_size == 64 || spec.cqe_size == 128, EINVAL, "bad CQE size");
+  require(
+      spec.space->reachable(spec.ring, std::uint64_t{spec.collapsed ? 1 : spec.entries} * spec.cqe_size) &&
+          spec.space->reachable(spec.doorbell_record, 8),
+      EFAULT, "the CQ's memory is not mapped");
+}
+
+bool CompletionQueue::has_room() {
+  const auto room = [&] { return ((produced_ - consumed_) & 0xffffff) < spec_.entries; };
+  if (spec_.ignore_overrun || room()) return true;
+  std::uint32_t record = 0;
+  if (!spec_.space->load(spec_.doorbell_record, record, {memory::Actor::Kind::kNic})) return false;
+  consumed_ = be32toh(record);
+  return room();
+}
+
+bool CompletionQueue::write(const Completion& completion, Time now) {
+  failed_ = failed_ || !has_room();
+  if (failed_) return false;
+  const CqeBytes cqe = encode(completion, (produced_ & spec_.entries) != 0, now);
+  const std::uint64_t slot = spec_.collapsed ? 0 : produced_ & (spec_.entries - 1);
+  const Address address = spec_.ring + (slot + 1) * spec_.cqe_size - cqe.size();
+  ++produced_;
+  // The word with the counter and the owner bit goes last and in one piece: pollers read it as one.
+  constexpr std::size_t kBody = offsetof(mlx5_cqe64, wqe_counter);
+  const memory::Actor actor{memory::Actor::Kind::kNic, completion.qp};
+  failed_ = !spec_.space->write(address, std::span(cqe).first(kBody), actor, memory::Extent::kPartial) ||
+            !spec_.space->write(address + kBody, std::span(cqe).subspan(kBody), actor);
+  return !failed_;
+}
+
+}  // namespace verbatim::nic

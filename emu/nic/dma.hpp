@@ -1,0 +1,51 @@
+// Moves payload between packets and registered memory. Keys are checked on every access, so a region that is
+// deregistered in mid-message fails the rest of it.
+#pragma once
+
+#include <cstdint>
+
+#include "emu/fabric/packet.hpp"
+#include "emu/nic/memory_keys.hpp"
+#include "emu/nic/wqe.hpp"
+
+namespace verbatim::nic {
+
+class Dma {
+ public:
+  Dma(const MemoryKeys& keys, fabric::PacketPool& packets, std::uint32_t pd, std::uint32_t qp)
+      : keys_(keys), packets_(packets), pd_(pd), qp_(qp) {}
+
+  std::optional<Mapping> resolve(const Segment& segment, std::uint8_t access) const {
+    return keys_.resolve(segment.key, pd_, segment.address, segment.length, access);
+  }
+
+  // Each moves the packet's `payload_bytes`, from or to `offset` within the list or segment.
+  [[nodiscard]] bool gather(const ScatterList& list, std::uint64_t offset, fabric::Packet& packet) const;
+  [[nodiscard]] bool scatter(const ScatterList& list, std::uint64_t offset,
+                             const fabric::Packet& packet) const;
+  [[nodiscard]] bool read_remote(const Segment& segment, std::uint64_t offset, fabric::Packet& packet) const;
+  [[nodiscard]] bool write_remote(const Segment& segment, std::uint64_t offset,
+                                  const fabric::Packet& packet) const;
+  // Places the result of an atomic, in host byte order.
+  [[nodiscard]] bool scatter_word(const ScatterList& list, std::uint64_t word) const;
+
+ private:
+  // Part of one segment, and where it lies in the packet.
+  struct Piece {
+    std::uint64_t in_segment;
+    std::uint32_t in_packet;
+    std::uint32_t length;
+  };
+
+  template <class Move>
+  static bool for_each_piece(const ScatterList& list, std::uint64_t offset, std::uint32_t length, Move move);
+  bool read(const Segment& segment, std::uint8_t access, Piece piece, fabric::Packet& packet) const;
+  bool write(const Segment& segment, std::uint8_t access, Piece piece, const fabric::Packet& packet) const;
+
+  const MemoryKeys& keys_;
+  fabric::PacketPool& packets_;
+  std::uint32_t pd_;
+  std::uint32_t qp_;
+};
+
+}  // namespace verbatim::nic

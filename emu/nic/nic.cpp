@@ -1,0 +1,168 @@
+#include "emu/nic/nic.hpp"
+
+#include <endian.h>
+
+#include <bit>
+#include <cerrno>
+#include <utility>
+
+namespace verbatim::nic {
+namespace {
+
+struct QpEvent {
+  std::uint32_t qp;
+  std::uint16_t value;
+  std::uint8_t generation;
+  QueuePair::Event event;
+};
+
+bool valid_queue_size(std::uint32_t entries) {
+  return entries == 0 || (std::has_single_bit(entries) && entries <= kMostQueueEntries);
+}
+
+}  // namespace
+
+// Firmware hands out QP numbers from wherever it last stopped, and they feed the UDP source port.
+Nic::Nic(fabric::Medium& medium, fabric::HostId host, NicSpec spec)
+    : Node(medium, host, spec.profile.pipeline),
+      spec_(std::move(spec)),
+      first_qp_(0x100 + static_cast<std::uint32_t>(random().below(0x10000))) {}
+
+CompletionQueue& Nic::cq(std::uint32_t number) {
+  require(number - kFirstCq < cqs_.size() && cqs_[number - kFirstCq], EINVAL, "no such CQ");
+  return *cqs_[number - kFirstCq];
+}
+
+std::uint32_t Nic::create_cq(const CqSpec& spec) {
+  require(kFirstCq + cqs_.size() < 1U << 24, ENOMEM, "no CQ number is left");
+  cqs_.push_back(std::make_unique<CompletionQueue>(spec));
+  return kFirstCq + static_cast<std::uint32_t>(cqs_.size()) - 1;
+}
+
+void Nic::destroy_cq(std::uint32_t number) {
+  require(cq(number).users == 0, EBUSY, "a QP still uses the CQ");
+  cqs_[number - kFirstCq].reset();
+}
+
+std::uint32_t Nic::create_qp(const QpSpec& spec) {
+  const auto number = first_qp_ + static_cast<std::uint32_t>(qps_.size());
+  require(number < 1U << 24, ENOMEM, "no QP number is left");
+  require(valid_queue_size(spec.send_blocks) && valid_queue_size(spec.receive_entries), EINVAL,
+          "bad queue size");
+  require(
+      spec.receive_entries == 0 || (std::has_single_bit(spec.receive_stride) && spec.receive_stride >= 16 &&
+                                    spec.receive_stride <= kLargestReceiveWqe),
+      EINVAL, "bad receive WQE size");
+  require(
+      spec.space->reachable(spec.ring, spec.ring_bytes()) && spec.space->reachable(spec.doorbell_record, 8),
+      EFAULT, "the QP's memory is not mapped");
+  CompletionQueue* send = spec.send_blocks > 0 ? &cq(spec.send_cq) : nullptr;
+  if (spec.receive_entries > 0) ++cq(spec.receive_cq).users;
+  if (send != nullptr) ++send->users;
+  qps_.push_back(std::make_unique<QueuePair>(*this, number, spec, 0));
+  return number;
+}
+
+void Nic::remove_from_transmitter(const QueuePair& qp) {
+  wire_.forget(qp);
+  if (loopback_) loopback_->forget(qp);
+}
+
+void Nic::modify_qp(std::uint32_t number, QpState next, const QpAttributes& attributes) {
+  QueuePair* pair = qp(number);
+  require(pair != nullptr, EINVAL, "no such QP");
+  if (next != QpState::kReset) return pair->modify(next, attributes);
+  remove_from_transmitter(*pair);
+  qps_[number - first_qp_] = std::make_unique<QueuePair>(*this, number, pair->spec(), pair->generation() + 1);
+}
+
+void Nic::destroy_qp(std::uint32_t number) {
+  const QueuePair* pair = qp(number);
+  require(pair != nullptr, EINVAL, "no such QP");
+  if (pair->spec().send_blocks > 0) --cq(pair->spec().send_cq).users;
+  if (pair->spec().receive_entries > 0) --cq(pair->spec().receive_cq).users;
+  remove_from_transmitter(*pair);
+  qps_[number - first_qp_].reset();
+}
+
+std::vector<const QueuePair*> Nic::qps() const {
+  std::vector<const QueuePair*> live;
+  for (const auto& pair : qps_) {
+    if (pair) live.push_back(pair.get());
+  }
+  return live;
+}
+
+void Nic::doorbell(std::uint32_t uar, std::uint64_t control) {
+  QueuePair* pair = qp(be32toh(static_cast<std::uint32_t>(control >> 32)) >> 8);
+  // Hardware ignores a doorbell on another QP's page: that is what protects processes from each other.
+  if (pair != nullptr && pair->spec().uar == uar) pair->ring();
+}
+
+void Nic::doorbell(std::uint32_t uar) {
+  for (const auto& pair : qps_) {
+    if (pair && pair->spec().uar == uar && pair->unannounced_blocks() > 0) pair->ring();
+  }
+}
+
+Transmitter& Nic::loopback() {
+  if (!loopback_) {
+    loopback_ = std::make_unique<Transmitter>(*this, 1);
+    fabric::Port::connect(loopback_->port(), loopback_->port(), {port().link().rate, 0ns});
+  }
+  return *loopback_;
+}
+
+fabric::Packet* Nic::dequeue(fabric::Port& port, unsigned priority) {
+  Transmitter& transmitter = port.index() == 0 ? wire_ : *loopback_;
+  fabric::Packet* packet = transmitter.dequeue(priority);
+  while (packet != nullptr && packet->payload_bytes > spec_.mtu) {
+    drop(port, packet, fabric::DropReason::kOverMtu);
+    packet = transmitter.dequeue(priority);
+  }
+  return packet;
+}
+
+void Nic::receive(fabric::Port& port, fabric::Packet* packet) {
+  if (packet->route.destination != id()) return drop(port, packet, fabric::DropReason::kNoRoute);
+  if (packet->payload_bytes > spec_.mtu) return drop(port, packet, fabric::DropReason::kOverMtu);
+  digest_.add(static_cast<std::uint64_t>(now().count()));
+  digest_.add(std::uint64_t{packet->destination_qp} << 40 | std::uint64_t{packet->psn.value()} << 16 |
+              packet->wire_bytes);
+  if (QueuePair* pair = qp(packet->destination_qp)) pair->receive(*packet);
+  packets().release(packet);
+}
+
+void Nic::schedule_for(const QueuePair& qp, Time time, QueuePair::Event event, std::uint16_t value) {
+  schedule(time, qp_event_,
+           std::bit_cast<std::uint64_t>(QpEvent{qp.number(), value, qp.generation(), event}));
+}
+
+void Nic::qp_event(std::uint64_t argument) {
+  const auto event = std::bit_cast<QpEvent>(argument);
+  QueuePair* pair = qp(event.qp);
+  if (pair != nullptr && pair->generation() == event.generation) pair->fire(event.event, event.value);
+}
+
+void Nic::complete(const QueuePair& qp, const Completion& completion) {
+  pending_cqes_.push_back({completion, qp.generation()});
+  schedule(now() + spec_.profile.cqe_write, write_cqe_);
+}
+
+void Nic::write_cqe(std::uint64_t /*unused*/) {
+  const auto [completion, generation] = pending_cqes_.pop_front();
+  QueuePair* pair = qp(completion.qp);
+  if (pair == nullptr || pair->generation() != generation) return;
+  const std::uint32_t number = completion.of_requester() ? pair->spec().send_cq : pair->spec().receive_cq;
+  if (!cq(number).write(completion, now())) {
+    if (observer_ != nullptr) observer_->cq_overrun(*pair, number);
+    return pair->fail();
+  }
+  digest_.add(static_cast<std::uint64_t>(now().count()));
+  digest_.add(std::uint64_t{completion.qp} << 32 | std::uint64_t{completion.index.value()} << 16 |
+              static_cast<std::uint64_t>(completion.syndrome) << 8 |
+              static_cast<std::uint64_t>(completion.opcode));
+  if (observer_ != nullptr) observer_->completed(*pair, completion);
+}
+
+}  // namespace verbatim::nic

@@ -1,0 +1,92 @@
+// An mlx5 NIC behind typed commands. It learns of work only from a doorbell. Commands throw CommandError.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <vector>
+
+#include "emu/fabric/port.hpp"
+#include "emu/nic/commands.hpp"
+#include "emu/nic/completion_queue.hpp"
+#include "emu/nic/memory_keys.hpp"
+#include "emu/nic/observer.hpp"
+#include "emu/nic/queue_pair.hpp"
+#include "emu/nic/spec.hpp"
+#include "emu/nic/transmitter.hpp"
+
+namespace verbatim::nic {
+
+class Nic final : public fabric::Node {
+ public:
+  Nic(fabric::Medium& medium, fabric::HostId host, NicSpec spec);
+
+  const NicSpec& spec() const { return spec_; }
+  fabric::Port& port() { return wire_.port(); }
+  Observer* observer() const { return observer_; }
+  void set_observer(Observer* observer) { observer_ = observer; }
+  std::uint64_t digest() const { return digest_.value(); }
+
+  // Numbers are never used twice. Whoever calls checks that a process names only its own objects.
+  std::uint32_t allocate_pd() { return next_pd_++; }
+  std::uint32_t allocate_uar() { return next_uar_++; }
+  std::uint32_t allocate_umem() { return next_umem_++; }
+  std::uint32_t register_memory(const MemorySpec& spec) { return keys_.add(spec); }
+  void deregister_memory(std::uint32_t key) { keys_.remove(key); }
+  std::uint32_t create_cq(const CqSpec& spec);
+  void destroy_cq(std::uint32_t number);
+  std::uint32_t create_qp(const QpSpec& spec);
+  void modify_qp(std::uint32_t number, QpState next, const QpAttributes& attributes);
+  void destroy_qp(std::uint32_t number);
+  const QueuePair* find_qp(std::uint32_t number) const { return qp(number); }
+  std::vector<const QueuePair*> qps() const;
+
+  // The first eight bytes of a WQE's control segment, as stored to a send register of that UAR page.
+  void doorbell(std::uint32_t uar, std::uint64_t control);
+  // A doorbell whose content was lost: native stores to one register overwrite each other between two looks.
+  // It counts for every QP on the page whose record has moved.
+  void doorbell(std::uint32_t uar);
+
+  void receive(fabric::Port& port, fabric::Packet* packet) override;
+  fabric::Packet* dequeue(fabric::Port& port, unsigned priority) override;
+
+ private:
+  friend class QueuePair;
+  struct PendingCqe {
+    Completion completion;
+    std::uint8_t generation;
+  };
+
+  QueuePair* qp(std::uint32_t number) const {
+    return number - first_qp_ < qps_.size() ? qps_[number - first_qp_].get() : nullptr;
+  }
+  CompletionQueue& cq(std::uint32_t number);
+  Transmitter& transmitter_for(const fabric::Route& route) {
+    return route.destination == id() ? loopback() : wire_;
+  }
+  Transmitter& loopback();
+  void remove_from_transmitter(const QueuePair& qp);
+  void schedule_for(const QueuePair& qp, Time time, QueuePair::Event event, std::uint16_t value);
+  void qp_event(std::uint64_t argument);
+  void complete(const QueuePair& qp, const Completion& completion);
+  void write_cqe(std::uint64_t unused);
+
+  static constexpr std::uint32_t kFirstCq = 0x400;
+
+  NicSpec spec_;
+  Observer* observer_ = nullptr;
+  sim::Digest digest_;
+  std::uint32_t first_qp_;
+  std::uint32_t next_pd_ = 0x11;
+  std::uint32_t next_uar_ = 0x80;
+  std::uint32_t next_umem_ = 1;
+  MemoryKeys keys_;
+  std::vector<std::unique_ptr<QueuePair>> qps_;
+  std::vector<std::unique_ptr<CompletionQueue>> cqs_;
+  sim::Fifo<PendingCqe> pending_cqes_;
+  Transmitter wire_{*this, 0};
+  std::unique_ptr<Transmitter> loopback_;
+  sim::Callback<Nic, &Nic::qp_event> qp_event_{*this};
+  sim::Callback<Nic, &Nic::write_cqe> write_cqe_{*this};
+};
+
+}  // namespace verbatim::nic

@@ -1,0 +1,184 @@
+#include "emu/nic/queue_pair.hpp"
+
+#include <algorithm>
+#include <bit>
+#include <cerrno>
+#include <utility>
+
+#include "emu/nic/nic.hpp"
+
+namespace verbatim::nic {
+namespace {
+
+using fabric::Opcode;
+using fabric::Packet;
+
+constexpr std::uint8_t kCnpPriority = 6;  // mlx5's cnp_802p_prio, and its cnp_dscp of 48
+
+bool may_move(QpState from, QpState to) {
+  switch (to) {
+    case QpState::kInit: return from == QpState::kReset || from == QpState::kInit;
+    case QpState::kReadyToReceive: return from == QpState::kInit;
+    case QpState::kReadyToSend: return from == QpState::kReadyToReceive || from == QpState::kReadyToSend;
+    default: return true;
+  }
+}
+
+}  // namespace
+
+QueuePair::QueuePair(Nic& nic, std::uint32_t number, const QpSpec& spec, std::uint8_t generation)
+    : nic_(nic),
+      number_(number),
+      generation_(generation),
+      dma_(nic.keys_, nic.packets(), spec.pd, number),
+      spec_(spec) {}
+
+void QueuePair::modify(QpState next, const QpAttributes& attributes) {
+  require(may_move(state_, next), EINVAL, "no such state transition");
+  if (next == QpState::kError) return fail();
+  require(attributes.max_reads <= kMostReads && attributes.max_responses <= kMostReads, EINVAL,
+          "too many outstanding reads");
+  require(attributes.timeout < 32 && attributes.min_rnr_timer < 32 && attributes.retry_count < 8 &&
+              attributes.rnr_retry < 8,
+          EINVAL, "a timer or retry count is out of range");
+  if (next != QpState::kInit) {
+    require(
+        std::has_single_bit(attributes.mtu) && attributes.mtu >= 256 && attributes.mtu <= fabric::kLargestMtu,
+        EINVAL, "bad path MTU");
+    require(attributes.path.gid_index < kGids, EINVAL, "no such source GID");
+  }
+  const QpState previous = std::exchange(state_, next);
+  attributes_ = attributes;
+  attributes_.max_reads = std::max<std::uint8_t>(attributes.max_reads, 1);
+  attributes_.max_responses = std::max<std::uint8_t>(attributes.max_responses, 1);
+  if (next == QpState::kReadyToReceive) {
+    connect();
+    responder_.start();
+  } else if (previous == QpState::kReadyToReceive) {
+    requester_.start();
+    wake();
+  }
+}
+
+// Switches trust DSCP in RoCEv2. RoCEv1 has no IP header, and takes its priority from the service level.
+void QueuePair::connect() {
+  const Path& path = attributes_.path;
+  const fabric::Framing framing = framing_of(path.gid_index);
+  const bool v1 = framing == fabric::Framing::kRoceV1;
+  route_ = {.source = nic_.id(),
+            .destination = host_of(path.remote_gid, path.gid_index),
+            .udp_source_port = v1 ? std::uint16_t{0} : path.udp_source_port,
+            .framing = framing,
+            .priority = static_cast<std::uint8_t>(v1 ? path.service_level & 7 : path.traffic_class >> 5)};
+}
+
+void QueuePair::fail() {
+  if (std::exchange(state_, QpState::kError) == QpState::kError) return;
+  requester_.flush();
+  responder_.flush();
+}
+
+std::uint32_t QueuePair::unannounced_blocks() const {
+  if (spec_.send_blocks == 0) return 0;
+  const WqeIndex recorded = read_record(spec_, number_, Record::kSend).value_or(announced_);
+  return WqeIndex(recorded.value() - announced_.value()).value();
+}
+
+void QueuePair::ring() {
+  if (spec_.send_blocks == 0 || state_ == QpState::kReset) return;
+  if (nic_.observer() != nullptr) nic_.observer()->doorbell(*this);
+  schedule(nic_.now() + nic_.spec().profile.doorbell, Event::kDoorbell);
+}
+
+void QueuePair::schedule(Time time, Event event, std::uint16_t value) {
+  nic_.schedule_for(*this, time, event, value);
+}
+
+void QueuePair::fire(Event event, std::uint16_t value) {
+  switch (event) {
+    case Event::kDoorbell:
+      // The index in the doorbell means different things to different senders; the record is the authority.
+      announced_ = read_record(spec_, number_, Record::kSend).value_or(announced_);
+      return schedule(nic_.now() + nic_.spec().profile.wqe_fetch, Event::kFetch, announced_.value());
+    case Event::kFetch: return requester_.post(WqeIndex(value));
+    case Event::kWake:
+      if (wake_at_ == nic_.now()) wake_at_ = kNever;
+      return wake();
+    case Event::kAckTimer: return requester_.timer_fired();
+  }
+}
+
+void QueuePair::receive(const Packet& packet) {
+  // A QP in error stays silent, so its peer runs out of retries.
+  if ((state_ != QpState::kReadyToReceive && state_ != QpState::kReadyToSend) ||
+      packet.route.source != route_.destination || packet.route.framing != route_.framing) {
+    return;
+  }
+  const CongestionControl* control = nic_.spec().congestion_control.get();
+  if (packet.opcode == Opcode::kCnp) {
+    if (nic_.observer() != nullptr) nic_.observer()->cnp_received(*this);
+    if (control == nullptr) return;
+    if (!limiter_) limiter_ = control->make_limiter(nic_.port().link().rate);
+    return limiter_->notified(nic_.now());
+  }
+  if (packet.ecn == fabric::Ecn::kCongestionExperienced && control != nullptr && nic_.now() >= next_cnp_at_) {
+    next_cnp_at_ = nic_.now() + control->cnp_interval();
+    notify_congestion();
+  }
+  if (!traits(packet.opcode).is_response()) return responder_.receive(packet);
+  if (state_ == QpState::kReadyToSend) requester_.receive(packet);
+}
+
+void QueuePair::notify_congestion() {
+  Packet* cnp = make_packet(Opcode::kCnp, {}, 0);
+  cnp->route.priority = kCnpPriority;
+  send_now(cnp);
+}
+
+Packet* QueuePair::next_packet() {
+  // The two roles take turns, so that a long read response cannot starve requests.
+  requester_first_ = !requester_first_;
+  Packet* packet = requester_first_ ? requester_.next_packet() : responder_.next_packet();
+  if (packet == nullptr) packet = requester_first_ ? responder_.next_packet() : requester_.next_packet();
+  if (packet == nullptr) return nullptr;
+  if (route_.framing != fabric::Framing::kRoceV1) packet->ecn = fabric::Ecn::kCapable;
+  if (limiter_) limiter_->sent(nic_.now(), packet->wire_bytes);
+  return packet;
+}
+
+bool QueuePair::may_send(Time not_before) {
+  const Time now = nic_.now();
+  const Time ready = limiter_ ? std::max(not_before, limiter_->ready_at(now)) : not_before;
+  if (ready <= now) return true;
+  if (ready < wake_at_) schedule(wake_at_ = ready, Event::kWake);
+  return false;
+}
+
+Time QueuePair::read_latency(const Mapping& mapping) const {
+  return mapping.on_gpu ? nic_.spec().profile.gpu_read : nic_.spec().profile.host_read;
+}
+
+Packet* QueuePair::make_packet(Opcode opcode, fabric::Psn psn, std::uint32_t payload_bytes) {
+  Packet* packet = nic_.packets().acquire();
+  packet->route = route_;
+  packet->wire_bytes = static_cast<std::uint16_t>(wire_size(route_.framing, opcode, payload_bytes));
+  packet->payload_bytes = static_cast<std::uint16_t>(payload_bytes);
+  packet->opcode = opcode;
+  packet->destination_qp = attributes_.remote_qp;
+  packet->psn = psn;
+  packet->work.qp = number_;
+  return packet;
+}
+
+void QueuePair::join_transmitter() { nic_.transmitter_for(route_).wake(*this); }
+
+void QueuePair::send_now(Packet* packet) { nic_.transmitter_for(route_).send(packet); }
+
+void QueuePair::complete(Completion completion) {
+  completion.qp = number_;
+  completion.remote_qp = attributes_.remote_qp;
+  completion.user_index = spec_.user_index;
+  nic_.complete(*this, completion);
+}
+
+}  // namespace verbatim::nic

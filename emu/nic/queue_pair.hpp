@@ -1,0 +1,85 @@
+// An RC queue pair: its state, its path, and what its requester and responder share.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+
+#include "emu/nic/commands.hpp"
+#include "emu/nic/congestion_control.hpp"
+#include "emu/nic/dma.hpp"
+#include "emu/nic/requester.hpp"
+#include "emu/nic/responder.hpp"
+
+namespace verbatim::nic {
+
+class Nic;
+
+class QueuePair {
+ public:
+  enum class Event : std::uint8_t { kDoorbell, kFetch, kWake, kAckTimer };
+
+  // `generation` counts resets: events and CQEs of an earlier one are void.
+  QueuePair(Nic& nic, std::uint32_t number, const QpSpec& spec, std::uint8_t generation);
+
+  Nic& nic() const { return nic_; }
+  std::uint32_t number() const { return number_; }
+  std::uint8_t generation() const { return generation_; }
+  QpState state() const { return state_; }
+  const QpSpec& spec() const { return spec_; }
+  const QpAttributes& attributes() const { return attributes_; }
+  const fabric::Route& route() const { return route_; }
+  // Basic blocks that the doorbell record counts, but that no doorbell has announced.
+  std::uint32_t unannounced_blocks() const;
+
+  void modify(QpState next, const QpAttributes& attributes);
+  void ring();
+  void fire(Event event, std::uint16_t value);
+  void receive(const fabric::Packet& packet);
+  fabric::Packet* next_packet();
+  // Moves to the error state, and flushes both queues.
+  void fail();
+
+ private:
+  friend class Requester;
+  friend class Responder;
+  friend class Transmitter;
+
+  const Dma& dma() const { return dma_; }
+  std::uint32_t packets_for(std::uint32_t bytes) const {
+    return bytes == 0 ? 1 : (bytes - 1) / attributes_.mtu + 1;
+  }
+  Time read_latency(const Mapping& mapping) const;
+  fabric::Packet* make_packet(fabric::Opcode opcode, fabric::Psn psn, std::uint32_t payload_bytes);
+  // Whether the rate limit and `not_before` let a packet leave now. If not, the QP wakes when they may.
+  bool may_send(Time not_before);
+  void wake() {
+    if (!queued_) join_transmitter();
+  }
+  void join_transmitter();
+  void send_now(fabric::Packet* packet);
+  void complete(Completion completion);
+  void schedule(Time time, Event event, std::uint16_t value = 0);
+
+  void connect();
+  void notify_congestion();
+
+  Nic& nic_;
+  std::uint32_t number_;
+  std::uint8_t generation_;
+  QpState state_ = QpState::kReset;
+  bool queued_ = false;  // at the transmitter
+  bool requester_first_ = false;
+  fabric::Route route_;
+  WqeIndex announced_;
+  std::unique_ptr<RateLimiter> limiter_;
+  Time wake_at_ = kNever;
+  Time next_cnp_at_{};
+  QpAttributes attributes_;
+  Dma dma_;
+  Requester requester_{*this};
+  Responder responder_{*this};
+  QpSpec spec_;
+};
+
+}  // namespace verbatim::nic

@@ -1,0 +1,313 @@
+#include "emu/nic/requester.hpp"
+
+#include <algorithm>
+
+#include "emu/nic/acknowledge.hpp"
+#include "emu/nic/nic.hpp"
+#include "emu/nic/queue_pair.hpp"
+
+namespace verbatim::nic {
+namespace {
+
+using fabric::Opcode;
+using fabric::Packet;
+
+constexpr std::uint8_t kEndlessRnrRetries = 7;
+
+// The InfiniBand table runs 0.01, 0.02, 0.03, 0.04, 0.06, 0.08, 0.12 ... 491.52 ms; code 0 is 655.36 ms.
+Time rnr_delay(unsigned code) {
+  if (code == 1) return 10us;
+  if (code == 0) code = 32;
+  return (code % 2 == 0 ? 10us : 15us) * (1 << code / 2);
+}
+
+Opcode packet_opcode(WqeOpcode opcode, bool first, bool last) {
+  if (opcode == WqeOpcode::kRead) return Opcode::kReadRequest;
+  if (is_atomic(opcode)) return opcode == WqeOpcode::kFetchAdd ? Opcode::kFetchAdd : Opcode::kCompareSwap;
+  // Sends and writes each have six opcodes in the same order: first, middle, last (2), only (2).
+  const bool send = opcode == WqeOpcode::kSend || opcode == WqeOpcode::kSendImmediate;
+  const bool immediate = opcode == WqeOpcode::kSendImmediate || opcode == WqeOpcode::kWriteImmediate;
+  int position = first ? 0 : 1;
+  if (last) position = (first ? 4 : 2) + (immediate ? 1 : 0);
+  return static_cast<Opcode>(static_cast<int>(send ? Opcode::kSendFirst : Opcode::kWriteFirst) + position);
+}
+
+}  // namespace
+
+void Requester::start() {
+  retries_ = qp_.attributes().retry_count;
+  rnr_retries_ = qp_.attributes().rnr_retry;
+}
+
+void Requester::post(WqeIndex producer) {
+  // Counted from the last value, because a full ring of 32768 blocks is half of the index space. A record
+  // that steps back is tolerated, as UCX expects.
+  if (WqeIndex(producer.value() - producer_.value()).value() > kMostQueueEntries) return;
+  producer_ = producer;
+  if (qp_.state() == QpState::kError) return flush();
+  qp_.wake();
+}
+
+// Checks the keys of the WQE just fetched, and returns how long its first payload takes to read.
+Time Requester::check_sources() {
+  Time latency{};
+  if (awaits_response(wqe_.opcode)) return latency;
+  for (const Segment& segment : wqe_.data.segments) {
+    if (segment.is_inline) continue;
+    if (const auto mapping = qp_.dma().resolve(segment, kLocalRead)) {
+      latency = std::max(latency, qp_.read_latency(*mapping));
+    } else {
+      wqe_.error = Syndrome::kLocalProtection;
+    }
+  }
+  return latency;
+}
+
+bool Requester::fetch_next() {
+  if (unfetched_ == producer_) {
+    starved_ = true;
+    return false;
+  }
+  fetch_send(qp_.spec(), qp_.number(), unfetched_, wqe_);
+  wqe_valid_ = true;
+  const std::uint32_t posted = WqeIndex(producer_.value() - unfetched_.value()).value();
+  if (wqe_.blocks > posted) wqe_.error = Syndrome::kLocalQpOperation;
+  unfetched_ = unfetched_ + std::min<std::uint32_t>(wqe_.blocks, posted);
+  const Time latency = wqe_.error == Syndrome::kNone ? check_sources() : Time{};
+  if (Observer* observer = qp_.nic().observer()) observer->fetched(qp_, wqe_);
+
+  const Time now = qp_.nic().now();
+  not_before_ = std::max({not_before_, next_message_at_, starved_ ? now + latency : now});
+  next_message_at_ = not_before_ + qp_.nic().spec().profile.message_gap;
+  starved_ = false;
+
+  const auto length = static_cast<std::uint32_t>(is_atomic(wqe_.opcode) ? 8 : wqe_.data.length);
+  const bool silent = wqe_.error != Syndrome::kNone || wqe_.opcode == WqeOpcode::kNop;
+  const std::uint32_t packets = silent ? 0 : qp_.packets_for(length);
+  messages_.push_back(
+      {unassigned_, packets, length, wqe_.index, wqe_.opcode, wqe_.error, wqe_.signaled, wqe_.fenced});
+  unassigned_ += packets;
+  reads_ += static_cast<std::uint32_t>(awaits_response(wqe_.opcode));
+  return true;
+}
+
+// False if software has overwritten the WQE before its completion.
+bool Requester::load(const Message& message) {
+  if (!wqe_valid_ || wqe_.index != message.index) fetch_send(qp_.spec(), qp_.number(), message.index, wqe_);
+  wqe_valid_ = wqe_.error == Syndrome::kNone && wqe_.opcode == message.opcode &&
+               (is_atomic(message.opcode) || wqe_.data.length == message.length);
+  return wqe_valid_;
+}
+
+bool Requester::held_back(const Message& message) const {
+  if (next_ + message.packets - unacknowledged_ >= fabric::Psn::kWindow) return true;
+  // Only the newest message can wait for reads: the others have been let through before.
+  if (message.first < highest_) return false;
+  const std::uint32_t own = awaits_response(message.opcode) ? 1 : 0;
+  return (message.fenced && reads_ > own) || (own == 1 && reads_ > qp_.attributes().max_reads);
+}
+
+Packet* Requester::next_packet() {
+  while (qp_.state() == QpState::kReadyToSend && (cursor_ < messages_.size() || fetch_next())) {
+    Message& message = messages_[cursor_];
+    if (message.error != Syndrome::kNone) {
+      if (cursor_ == 0) fail(message.error);
+      return nullptr;
+    }
+    if (next_ >= message.end()) {
+      ++cursor_;
+      if (message.packets == 0) retire();
+      continue;
+    }
+    if (held_back(message) || !qp_.may_send(not_before_)) return nullptr;
+    if (Packet* packet = build(message)) return packet;
+  }
+  return nullptr;
+}
+
+Packet* Requester::build(Message& message) {
+  if (!load(message)) {
+    message.error = Syndrome::kLocalQpOperation;
+    return nullptr;
+  }
+  const std::uint32_t mtu = qp_.attributes().mtu;
+  const auto offset = static_cast<std::uint32_t>(next_ - message.first) * mtu;
+  const bool one_request = awaits_response(message.opcode);
+  const bool last = one_request || next_ + 1 == message.end();
+  Packet* packet = qp_.make_packet(packet_opcode(message.opcode, offset == 0, last),
+                                   qp_.attributes().send_psn + static_cast<std::int64_t>(next_),
+                                   one_request ? 0 : std::min(mtu, message.length - offset));
+  packet->work.wqe = message.index.value();
+  packet->virtual_address = wqe_.remote_address + offset;
+  packet->rkey = wqe_.rkey;
+  packet->dma_length = message.length - offset;
+  if (last) {
+    packet->ack_request = true;
+    packet->solicited = wqe_.solicited;
+    packet->immediate = wqe_.immediate;
+    packet->swap_or_add = wqe_.swap_or_add;
+    packet->compare = wqe_.compare;
+  }
+  if (!qp_.dma().gather(wqe_.data, offset, *packet)) {
+    qp_.nic().packets().release(packet);
+    message.error = Syndrome::kLocalProtection;
+    return nullptr;
+  }
+  note_sent(*packet, one_request ? static_cast<std::uint32_t>(message.end() - next_) : 1);
+  return packet;
+}
+
+void Requester::note_sent(Packet& packet, std::uint32_t psns) {
+  if (next_ < highest_ && qp_.nic().observer() != nullptr) qp_.nic().observer()->retransmitted(qp_);
+  next_ += psns;
+  highest_ = std::max(highest_, next_);
+  packet.ack_request = packet.ack_request || ++since_ack_request_ >= qp_.nic().spec().profile.ack_every;
+  if (!packet.ack_request) return;
+  since_ack_request_ = 0;
+  awaited_ = next_;
+  if (deadline_ == kNever) restart_timer();
+}
+
+// The timer runs while a packet that asked for a response has none. One event at a time chases the deadline.
+void Requester::restart_timer() {
+  const unsigned exponent = qp_.attributes().timeout;
+  if (awaited_ <= unacknowledged_ || exponent == 0) {
+    deadline_ = kNever;
+    return;
+  }
+  deadline_ = qp_.nic().now() + 4096ns * (std::int64_t{1} << exponent);
+  if (deadline_ < timer_at_) qp_.schedule(timer_at_ = deadline_, QueuePair::Event::kAckTimer);
+}
+
+void Requester::timer_fired() {
+  const Time now = qp_.nic().now();
+  if (now != timer_at_) return;
+  timer_at_ = kNever;
+  if (deadline_ == kNever || qp_.state() != QpState::kReadyToSend) return;
+  if (deadline_ > now) return qp_.schedule(timer_at_ = deadline_, QueuePair::Event::kAckTimer);
+  retry();
+}
+
+void Requester::receive(const Packet& response) {
+  const std::int32_t ahead =
+      response.psn - (qp_.attributes().send_psn + static_cast<std::int64_t>(unacknowledged_));
+  const Sequence sequence = unacknowledged_ + static_cast<Sequence>(ahead);
+  if (ahead < 0 || sequence >= highest_) return;
+  const bool plain = response.opcode == Opcode::kAcknowledge;
+  const bool positive = plain && response.syndrome == aeth::kAck;
+  // Every response acknowledges all that came before it.
+  const bool in_order = acknowledge(positive ? sequence + 1 : sequence);
+  if (qp_.state() != QpState::kReadyToSend) return;
+  if (!in_order) return response_missed();
+  if (!plain) return receive_data(sequence, response);
+  if (!positive) receive_nak(response.syndrome);
+}
+
+// False if a read or atomic before `next` still lacks its response, which no ACK can replace.
+bool Requester::acknowledge(Sequence next) {
+  Sequence reached = next;
+  for (std::size_t at = 0; reads_ > 0 && at < messages_.size() && messages_[at].first < next; ++at) {
+    if (!awaits_response(messages_[at].opcode)) continue;
+    reached = std::max(messages_[at].first, unacknowledged_);
+    break;
+  }
+  if (reached > unacknowledged_) {
+    unacknowledged_ = reached;
+    retire();
+  }
+  return reached == next;
+}
+
+// Follows any progress: completes what has been acknowledged.
+void Requester::retire() {
+  bool retired = false;
+  while (!messages_.empty() && messages_.front().end() <= unacknowledged_ &&
+         messages_.front().error == Syndrome::kNone) {
+    const Message message = messages_.pop_front();
+    reads_ -= static_cast<std::uint32_t>(awaits_response(message.opcode));
+    cursor_ -= static_cast<std::size_t>(cursor_ > 0);
+    if (message.signaled) complete(message, Syndrome::kNone);
+    retired = true;
+  }
+  next_ = std::max(next_, unacknowledged_);
+  rewound_ = false;
+  start();
+  restart_timer();
+  if (retired || cursor_ < messages_.size()) qp_.wake();
+}
+
+void Requester::receive_data(Sequence sequence, const Packet& response) {
+  const Message& message = messages_.front();
+  const std::uint32_t mtu = qp_.attributes().mtu;
+  const auto offset = static_cast<std::uint32_t>(sequence - message.first) * mtu;
+  const bool atomic = response.opcode == Opcode::kAtomicAcknowledge;
+  if (atomic ? !is_atomic(message.opcode) : message.opcode != WqeOpcode::kRead) {
+    return fail(Syndrome::kBadResponse);
+  }
+  if (!atomic && response.payload_bytes != std::min(mtu, message.length - offset)) {
+    return fail(Syndrome::kLocalLength);
+  }
+  if (!load(message)) return fail(Syndrome::kLocalQpOperation);
+  const bool placed = atomic ? qp_.dma().scatter_word(wqe_.data, response.swap_or_add)
+                             : qp_.dma().scatter(wqe_.data, offset, response);
+  if (!placed) return fail(Syndrome::kLocalProtection);
+  ++unacknowledged_;
+  retire();
+}
+
+void Requester::receive_nak(std::uint8_t syndrome) {
+  switch (syndrome) {
+    case aeth::kNakSequence: return retry();
+    case aeth::kNakInvalidRequest: return fail(Syndrome::kRemoteInvalidRequest);
+    case aeth::kNakRemoteAccess: return fail(Syndrome::kRemoteAccess);
+    case aeth::kNakRemoteOperation: return fail(Syndrome::kRemoteOperation);
+    default: break;
+  }
+  if (rnr_retries_ == 0) return fail(Syndrome::kRnrRetriesExceeded);
+  if (rnr_retries_ != kEndlessRnrRetries) --rnr_retries_;
+  not_before_ = qp_.nic().now() + rnr_delay(syndrome - aeth::kRnrNak);
+  rewind();
+}
+
+// An implied NAK. All responses behind the lost one imply it again, so only the first counts.
+void Requester::response_missed() {
+  if (!rewound_) retry();
+}
+
+void Requester::retry() {
+  if (retries_ == 0) return fail(Syndrome::kRetriesExceeded);
+  --retries_;
+  rewind();
+}
+
+void Requester::rewind() {
+  next_ = awaited_ = unacknowledged_;
+  cursor_ = 0;
+  wqe_valid_ = false;
+  rewound_ = true;
+  deadline_ = kNever;
+  // If the first packet alone gets through, its ACK still counts as progress.
+  since_ack_request_ = qp_.nic().spec().profile.ack_every;
+  qp_.wake();
+}
+
+void Requester::complete(const Message& message, Syndrome syndrome) {
+  qp_.complete({.opcode = syndrome == Syndrome::kNone ? CqeOpcode::kRequester : CqeOpcode::kRequesterError,
+                .wqe_opcode = message.opcode,
+                .syndrome = syndrome,
+                .index = message.index,
+                .bytes = message.length});
+}
+
+void Requester::fail(Syndrome syndrome) {
+  complete(messages_.pop_front(), syndrome);
+  qp_.fail();
+}
+
+// Every WQE gets an error CQE, signaled or not.
+void Requester::flush() {
+  while (!messages_.empty() || fetch_next()) complete(messages_.pop_front(), Syndrome::kFlushed);
+  cursor_ = 0;
+}
+
+}  // namespace verbatim::nic

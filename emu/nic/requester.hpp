@@ -1,0 +1,93 @@
+// The requester of an RC queue pair: turns WQEs into packets, and responses into completions. It recovers
+// from loss by go-back-N, reading the WQE and its payload again as hardware does.
+#pragma once
+
+#include <cstdint>
+
+#include "emu/fabric/packet.hpp"
+#include "emu/nic/wqe.hpp"
+#include "emu/sim/fifo.hpp"
+#include "emu/sim/units.hpp"
+
+namespace verbatim::nic {
+
+class QueuePair;
+
+class Requester {
+ public:
+  explicit Requester(QueuePair& qp) : qp_(qp) {}
+
+  void start();
+  // The doorbell record says that WQEs up to `producer` are ready.
+  void post(WqeIndex producer);
+  WqeIndex producer() const { return producer_; }
+  // Null when nothing can be sent now; the requester then wakes its QP when that changes.
+  fabric::Packet* next_packet();
+  void receive(const fabric::Packet& response);
+  void timer_fired();
+  void flush();
+
+ private:
+  // A count of request PSNs since the QP started, which does not wrap.
+  using Sequence = std::uint64_t;
+
+  // A WQE that has been fetched and not yet completed.
+  struct Message {
+    Sequence first;
+    std::uint32_t packets;
+    std::uint32_t length;
+    WqeIndex index;
+    WqeOpcode opcode;
+    Syndrome error;  // a local one, reported once all earlier messages have completed
+    bool signaled;
+    bool fenced;
+
+    Sequence end() const { return first + packets; }
+  };
+
+  bool fetch_next();
+  bool load(const Message& message);
+  Time check_sources();
+  bool held_back(const Message& message) const;
+  fabric::Packet* build(Message& message);
+  void note_sent(fabric::Packet& packet, std::uint32_t psns);
+
+  bool acknowledge(Sequence next);
+  void retire();
+  void receive_nak(std::uint8_t syndrome);
+  void receive_data(Sequence sequence, const fabric::Packet& response);
+  void response_missed();
+  void retry();
+  void rewind();
+  void restart_timer();
+  void complete(const Message& message, Syndrome syndrome);
+  void fail(Syndrome syndrome);
+
+  QueuePair& qp_;
+  sim::Fifo<Message> messages_;
+  std::size_t cursor_ = 0;  // the message that `next_` lies in
+  SendWqe wqe_;
+  bool wqe_valid_ = false;
+  bool starved_ = true;   // the send queue ran dry, so the next WQE's payload was not read ahead
+  bool rewound_ = false;  // since the last progress
+  WqeIndex producer_;
+  WqeIndex unfetched_;
+
+  // unacknowledged_ <= next_ <= highest_ <= unassigned_
+  Sequence unacknowledged_ = 0;
+  Sequence next_ = 0;
+  Sequence highest_ = 0;
+  Sequence unassigned_ = 0;
+  Sequence awaited_ = 0;  // the end of the last packet that asked for a response
+  std::uint32_t since_ack_request_ = 0;
+  std::uint32_t reads_ = 0;  // reads and atomics among `messages_`
+  std::uint8_t retries_ = 0;
+  std::uint8_t rnr_retries_ = 0;
+
+  Time not_before_{};
+  Time next_message_at_{};
+  Time deadline_ = kNever;
+  Time timer_at_ = kNever;
+};
+
+}  // namespace verbatim::nic

@@ -1,0 +1,254 @@
+#include "emu/nic/responder.hpp"
+
+#include <algorithm>
+
+#include "emu/nic/acknowledge.hpp"
+#include "emu/nic/nic.hpp"
+#include "emu/nic/queue_pair.hpp"
+
+namespace verbatim::nic {
+namespace {
+
+using fabric::Opcode;
+using fabric::Operation;
+using fabric::Packet;
+using fabric::Psn;
+
+Segment remote_range(const Packet& request) {
+  return {request.virtual_address, request.dma_length, request.rkey, false};
+}
+
+Opcode read_response_opcode(bool first, bool last) {
+  if (first) return last ? Opcode::kReadResponseOnly : Opcode::kReadResponseFirst;
+  return last ? Opcode::kReadResponseLast : Opcode::kReadResponseMiddle;
+}
+
+}  // namespace
+
+void Responder::start() { expected_ = qp_.attributes().receive_psn; }
+
+void Responder::receive(const Packet& request) {
+  const std::int32_t ahead = request.psn - expected_;
+  if (ahead < 0) return repeat(request);
+  if (ahead > 0) {
+    if (!nak_sent_) acknowledge(expected_, aeth::kNakSequence);
+    nak_sent_ = true;
+    return;
+  }
+  const Outcome outcome = execute(request);
+  nak_sent_ = outcome != aeth::kAck;
+  if (outcome >= aeth::kNakInvalidRequest) return refuse(request.psn, outcome);
+  if (nak_sent_) return acknowledge(request.psn, outcome);
+
+  const fabric::OpcodeTraits& kind = traits(request.opcode);
+  expected_ = expected_ + (kind.operation == Operation::kRead ? qp_.packets_for(request.dma_length) : 1);
+  in_message_ = !kind.last;
+  operation_ = kind.operation;
+  if (request.ack_request && kind.carries_data()) acknowledge(request.psn, aeth::kAck);
+}
+
+Responder::Outcome Responder::execute(const Packet& request) {
+  const fabric::OpcodeTraits& kind = traits(request.opcode);
+  const bool in_sequence = in_message_ ? !kind.first && kind.operation == operation_ : kind.first;
+  // Ends that disagree on the path MTU fail here.
+  const std::uint32_t mtu = qp_.attributes().mtu;
+  const bool sized = kind.last ? request.payload_bytes <= mtu : request.payload_bytes == mtu;
+  if (!in_sequence || !sized) return aeth::kNakInvalidRequest;
+  if (kind.first) received_ = 0;
+  switch (kind.operation) {
+    case Operation::kSend: return execute_send(request);
+    case Operation::kWrite: return execute_write(request);
+    case Operation::kRead: return execute_read(request);
+    default: return execute_atomic(request);
+  }
+}
+
+Responder::Outcome Responder::execute_send(const Packet& request) {
+  const fabric::OpcodeTraits& kind = traits(request.opcode);
+  if (kind.first && !receive_posted()) return not_ready();
+  const bool fetched = !kind.first || fetch_receive(qp_.spec(), qp_.number(), consumed_, buffer_);
+  if (fetched && received_ + request.payload_bytes > buffer_.length) {
+    fail_receive(Syndrome::kLocalLength);
+    return aeth::kNakInvalidRequest;
+  }
+  if (!fetched || !qp_.dma().scatter(buffer_, received_, request)) {
+    fail_receive(Syndrome::kLocalProtection);
+    return aeth::kNakRemoteOperation;
+  }
+  received_ += request.payload_bytes;
+  if (kind.last) complete_receive(kind.immediate ? CqeOpcode::kSendImmediate : CqeOpcode::kSend, request);
+  return aeth::kAck;
+}
+
+// A right that the QP withholds makes an invalid request; one that the region withholds, an access error.
+Responder::Outcome Responder::execute_write(const Packet& request) {
+  const fabric::OpcodeTraits& kind = traits(request.opcode);
+  if ((qp_.attributes().access & kRemoteWrite) == 0) return aeth::kNakInvalidRequest;
+  if (kind.immediate && !receive_posted()) return not_ready();
+  if (kind.first) target_ = remote_range(request);
+  const std::uint64_t total = received_ + request.payload_bytes;
+  if (kind.last ? total != target_.length : total >= target_.length) return aeth::kNakInvalidRequest;
+  // The whole range is checked before its first byte is written.
+  if ((kind.first && target_.length > 0 && !qp_.dma().resolve(target_, kRemoteWrite)) ||
+      !qp_.dma().write_remote(target_, received_, request)) {
+    if (kind.immediate) fail_receive(Syndrome::kLocalAccess);
+    return aeth::kNakRemoteAccess;
+  }
+  received_ = total;
+  if (kind.immediate) complete_receive(CqeOpcode::kWriteImmediate, request);
+  return aeth::kAck;
+}
+
+Responder::Outcome Responder::execute_read(const Packet& request) {
+  if ((qp_.attributes().access & kRemoteRead) == 0 || unanswered_ >= qp_.attributes().max_responses) {
+    return aeth::kNakInvalidRequest;
+  }
+  const Segment source = remote_range(request);
+  Time ready = qp_.nic().now();
+  if (source.length > 0) {
+    const auto mapping = qp_.dma().resolve(source, kRemoteRead);
+    if (!mapping) return aeth::kNakRemoteAccess;
+    ready += qp_.read_latency(*mapping);
+  }
+  respond({Opcode::kReadRequest, aeth::kAck, request.psn, 0, source, 0, ready});
+  return aeth::kAck;
+}
+
+Responder::Outcome Responder::execute_atomic(const Packet& request) {
+  if ((qp_.attributes().access & kRemoteAtomic) == 0 || request.virtual_address % 8 != 0 ||
+      unanswered_ >= qp_.attributes().max_responses) {
+    return aeth::kNakInvalidRequest;
+  }
+  const auto mapping = qp_.dma().resolve({request.virtual_address, 8, request.rkey, false}, kRemoteAtomic);
+  const memory::Actor actor{memory::Actor::Kind::kNic, qp_.number()};
+  std::uint64_t original = 0;
+  if (!mapping || !mapping->space->load(mapping->address, original, actor)) return aeth::kNakRemoteAccess;
+  const bool adds = request.opcode == Opcode::kFetchAdd;
+  if ((adds || original == request.compare) &&
+      !mapping->space->store(mapping->address, request.swap_or_add + (adds ? original : 0), actor)) {
+    return aeth::kNakRemoteAccess;
+  }
+  if (atomic_results_.size() == kMostReads) atomic_results_.pop_front();
+  atomic_results_.push_back({request.psn, original});
+  respond_to_atomic(atomic_results_.back());
+  return aeth::kAck;
+}
+
+void Responder::repeat(const Packet& duplicate) {
+  const fabric::OpcodeTraits& kind = traits(duplicate.opcode);
+  if (kind.carries_data()) {
+    if (duplicate.ack_request) acknowledge(expected_ + -1, aeth::kAck);
+    return;
+  }
+  // The requester has gone back, and will ask again for everything from here on.
+  while (!responses_.empty()) {
+    const Response& newest = responses_.back();
+    const std::uint32_t psns =
+        newest.opcode == Opcode::kReadRequest ? qp_.packets_for(newest.source.length) : 1;
+    if (newest.psn + psns - duplicate.psn <= 0) break;
+    unanswered_ -= static_cast<std::uint32_t>(newest.opcode != Opcode::kAcknowledge);
+    responses_.pop_back();
+  }
+  nak_sent_ = false;
+  if (kind.operation == Operation::kRead) {
+    if (const Outcome outcome = execute_read(duplicate); outcome != aeth::kAck)
+      refuse(duplicate.psn, outcome);
+    return;
+  }
+  for (std::size_t at = 0; at < atomic_results_.size(); ++at) {
+    if (atomic_results_[at].psn == duplicate.psn) return respond_to_atomic(atomic_results_[at]);
+  }
+}
+
+// Responses already queued still go out, and the NAK behind them.
+void Responder::refuse(Psn psn, Outcome outcome) {
+  acknowledge(psn, outcome);
+  qp_.fail();
+}
+
+bool Responder::receive_posted() {
+  if (posted_ == consumed_ && qp_.spec().receive_entries > 0) {
+    posted_ = read_record(qp_.spec(), qp_.number(), Record::kReceive).value_or(posted_);
+  }
+  return posted_ != consumed_;
+}
+
+Responder::Outcome Responder::not_ready() const { return aeth::kRnrNak + qp_.attributes().min_rnr_timer; }
+
+void Responder::complete_receive(CqeOpcode opcode, const Packet& last) {
+  qp_.complete({.opcode = opcode,
+                .solicited = last.solicited,
+                .index = consumed_,
+                .bytes = static_cast<std::uint32_t>(received_),
+                .immediate = traits(last.opcode).immediate ? last.immediate : 0});
+  consumed_ = consumed_ + 1;
+}
+
+void Responder::fail_receive(Syndrome syndrome) {
+  qp_.complete({.opcode = CqeOpcode::kResponderError, .syndrome = syndrome, .index = consumed_});
+  consumed_ = consumed_ + 1;
+}
+
+void Responder::flush() {
+  while (receive_posted()) fail_receive(Syndrome::kFlushed);
+  // Receives have no doorbell, yet those posted from now on must be flushed too.
+  const QpSpec& spec = qp_.spec();
+  std::uint32_t record = 0;
+  cancel();
+  if (spec.receive_entries > 0 && spec.space->load(spec.doorbell_record, record)) {
+    watch(*spec.space, spec.doorbell_record, sizeof record, record);
+  }
+}
+
+void Responder::acknowledge(Psn psn, Outcome outcome) {
+  if (!responses_.empty()) return respond({Opcode::kAcknowledge, outcome, psn, 0, {}, 0, {}});
+  Packet* packet = qp_.make_packet(Opcode::kAcknowledge, psn, 0);
+  packet->syndrome = outcome;
+  qp_.send_now(packet);
+}
+
+void Responder::respond(const Response& response) {
+  unanswered_ += static_cast<std::uint32_t>(response.opcode != Opcode::kAcknowledge);
+  responses_.push_back(response);
+  qp_.wake();
+}
+
+void Responder::respond_to_atomic(const AtomicResult& result) {
+  const Time ready = qp_.nic().now() + qp_.nic().spec().profile.host_read;
+  respond({Opcode::kAtomicAcknowledge, aeth::kAck, result.psn, 0, {}, result.original, ready});
+}
+
+Packet* Responder::next_response() {
+  if (!qp_.may_send(responses_.front().not_before)) return nullptr;
+  if (responses_.front().opcode == Opcode::kReadRequest) return next_read_response(responses_.front());
+  const Response response = responses_.pop_front();
+  unanswered_ -= static_cast<std::uint32_t>(response.opcode != Opcode::kAcknowledge);
+  Packet* packet = qp_.make_packet(response.opcode, response.psn, 0);
+  packet->syndrome = response.outcome;
+  packet->swap_or_add = response.original;
+  return packet;
+}
+
+Packet* Responder::next_read_response(Response& response) {
+  const std::uint32_t mtu = qp_.attributes().mtu;
+  const std::uint32_t bytes = std::min(mtu, response.source.length - response.sent);
+  const bool last = response.sent + bytes == response.source.length;
+  const Psn psn = response.psn + response.sent / mtu;
+  Packet* packet = qp_.make_packet(read_response_opcode(response.sent == 0, last), psn, bytes);
+  packet->syndrome = aeth::kAck;
+  if (!qp_.dma().read_remote(response.source, response.sent, *packet)) {
+    qp_.nic().packets().release(packet);
+    responses_.clear();
+    unanswered_ = 0;
+    refuse(psn, aeth::kNakRemoteAccess);
+    return nullptr;
+  }
+  response.sent += bytes;
+  if (last) {
+    responses_.pop_front();
+    --unanswered_;
+  }
+  return packet;
+}
+
+}  // namespace verbatim::nic

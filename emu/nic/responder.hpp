@@ -1,0 +1,82 @@
+// The responder of an RC queue pair: checks each request, executes it, and answers in order.
+#pragma once
+
+#include <cstdint>
+
+#include "emu/fabric/packet.hpp"
+#include "emu/memory/address_space.hpp"
+#include "emu/nic/wqe.hpp"
+#include "emu/sim/fifo.hpp"
+#include "emu/sim/units.hpp"
+
+namespace verbatim::nic {
+
+class QueuePair;
+
+class Responder final : memory::Watcher {
+ public:
+  explicit Responder(QueuePair& qp) : qp_(qp) {}
+
+  void start();
+  void receive(const fabric::Packet& request);
+  // The next read or atomic response, or an ACK that waited behind one.
+  fabric::Packet* next_packet() { return responses_.empty() ? nullptr : next_response(); }
+  void flush();
+
+ private:
+  // An AETH syndrome: how a request ended.
+  using Outcome = std::uint8_t;
+
+  struct Response {
+    fabric::Opcode opcode;  // kReadRequest stands for all the responses to one
+    Outcome outcome;
+    fabric::Psn psn;
+    std::uint32_t sent;  // bytes of a read
+    Segment source;
+    std::uint64_t original;
+    Time not_before;
+  };
+  struct AtomicResult {
+    fabric::Psn psn;
+    std::uint64_t original;
+  };
+
+  Outcome execute(const fabric::Packet& request);
+  Outcome execute_send(const fabric::Packet& request);
+  Outcome execute_write(const fabric::Packet& request);
+  Outcome execute_read(const fabric::Packet& request);
+  Outcome execute_atomic(const fabric::Packet& request);
+  void repeat(const fabric::Packet& duplicate);
+  void refuse(fabric::Psn psn, Outcome outcome);
+
+  bool receive_posted();
+  Outcome not_ready() const;
+  void complete_receive(CqeOpcode opcode, const fabric::Packet& last);
+  void fail_receive(Syndrome syndrome);
+
+  void acknowledge(fabric::Psn psn, Outcome outcome);
+  void respond(const Response& response);
+  void respond_to_atomic(const AtomicResult& result);
+  fabric::Packet* next_response();
+  fabric::Packet* next_read_response(Response& response);
+  void changed() override { flush(); }
+
+  QueuePair& qp_;
+  fabric::Psn expected_;
+  bool nak_sent_ = false;  // since the last request in sequence
+
+  // The send or write in progress.
+  bool in_message_ = false;
+  fabric::Operation operation_ = fabric::Operation::kSend;
+  std::uint64_t received_ = 0;
+  Segment target_{};
+  ScatterList buffer_;
+
+  WqeIndex posted_;  // as last read from the doorbell record
+  WqeIndex consumed_;
+  std::uint32_t unanswered_ = 0;  // reads and atomics among `responses_`
+  sim::Fifo<Response> responses_;
+  sim::Fifo<AtomicResult> atomic_results_;  // so that a duplicate is answered, not executed again
+};
+
+}  // namespace verbatim::nic

@@ -1,0 +1,43 @@
+#include "emu/nic/transmitter.hpp"
+
+#include "emu/nic/queue_pair.hpp"
+
+namespace verbatim::nic {
+
+void Transmitter::send(fabric::Packet* packet) {
+  const unsigned priority = packet->route.priority;
+  if (port_.idle_for(priority)) return port_.transmit(packet);
+  lanes_[priority].urgent.push(packet);
+  port_.offer(priority);
+}
+
+void Transmitter::wake(QueuePair& qp) {
+  qp.queued_ = true;
+  lanes_[qp.route().priority].ready.push_back(&qp);
+  // The caller is in the middle of changing the QP, so the port must not pull from it yet.
+  port_.offer_later(qp.route().priority);
+}
+
+void Transmitter::forget(const QueuePair& qp) {
+  if (!qp.queued_) return;
+  for (Lane& lane : lanes_) {
+    for (std::size_t left = lane.ready.size(); left > 0; --left) {
+      if (QueuePair* other = lane.ready.pop_front(); other != &qp) lane.ready.push_back(other);
+    }
+  }
+}
+
+fabric::Packet* Transmitter::dequeue(unsigned priority) {
+  Lane& lane = lanes_[priority];
+  while (lane.urgent.empty() && !lane.ready.empty()) {
+    QueuePair* qp = lane.ready.pop_front();
+    if (fabric::Packet* packet = qp->next_packet()) {
+      lane.ready.push_back(qp);
+      return packet;
+    }
+    qp->queued_ = false;
+  }
+  return lane.urgent.empty() ? nullptr : lane.urgent.pop();
+}
+
+}  // namespace verbatim::nic

@@ -1,0 +1,36 @@
+// Decides what a NIC sends next on one port: within a priority, ACKs and CNPs first, then one packet from
+// each ready QP in turn. A packet is built, and its payload read, only when the wire is free for it.
+#pragma once
+
+#include <array>
+#include <cstdint>
+
+#include "emu/fabric/port.hpp"
+#include "emu/sim/fifo.hpp"
+
+namespace verbatim::nic {
+
+class QueuePair;
+
+class Transmitter {
+ public:
+  Transmitter(fabric::Node& nic, std::uint32_t port_index) : port_(nic, port_index) {}
+
+  fabric::Port& port() { return port_; }
+
+  void send(fabric::Packet* packet);
+  void wake(QueuePair& qp);
+  void forget(const QueuePair& qp);
+  fabric::Packet* dequeue(unsigned priority);
+
+ private:
+  struct Lane {
+    fabric::PacketQueue urgent;
+    sim::Fifo<QueuePair*> ready;
+  };
+
+  fabric::Port port_;
+  std::array<Lane, fabric::kPriorities> lanes_;
+};
+
+}  // namespace verbatim::nic

@@ -1,0 +1,161 @@
+#include "emu/nic/wqe.hpp"
+
+#include <endian.h>
+#include <infiniband/mlx5dv.h>
+
+#include <algorithm>
+#include <array>
+#include <cstring>
+
+namespace verbatim::nic {
+namespace {
+
+constexpr std::size_t kUnit = 16;  // `ds` counts these
+using Bytes = std::span<const std::byte>;
+
+template <class T>
+T peek(Bytes bytes) {
+  T value;
+  std::memcpy(&value, bytes.data(), sizeof value);
+  return value;
+}
+
+template <class T>
+bool take(Bytes& bytes, T& segment) {
+  if (bytes.size() < sizeof segment) return false;
+  segment = peek<T>(bytes);
+  bytes = bytes.subspan(sizeof segment);
+  return true;
+}
+
+void add_pointer(const mlx5_wqe_data_seg& segment, ScatterList& list) {
+  // A byte count of 0 means 2 GiB, which is why providers leave empty entries out.
+  const std::uint32_t count = be32toh(segment.byte_count);
+  const std::uint32_t length = count == 0 ? 1U << 31 : count;
+  list.segments.push_back({be64toh(segment.addr), length, be32toh(segment.lkey), false});
+  list.length += length;
+}
+
+bool decode_data(Bytes rest, bool may_be_inline, ScatterList& list) {
+  while (!rest.empty()) {
+    const auto segment = peek<mlx5_wqe_data_seg>(rest);
+    const std::uint32_t count = be32toh(segment.byte_count);
+    if ((count & MLX5_INLINE_SEG) == 0) {
+      add_pointer(segment, list);
+      rest = rest.subspan(kUnit);
+      continue;
+    }
+    const std::uint32_t length = count & ~std::uint32_t{MLX5_INLINE_SEG};
+    if (!may_be_inline || length > rest.size() - sizeof count) return false;
+    const Bytes data = rest.subspan(sizeof count, length);
+    list.segments.push_back({list.inline_data.size(), length, 0, true});
+    list.inline_data.insert(list.inline_data.end(), data.begin(), data.end());
+    list.length += length;
+    rest = rest.subspan((sizeof count + length + kUnit - 1) / kUnit * kUnit);
+  }
+  return true;
+}
+
+Syndrome decode_body(Bytes rest, SendWqe& wqe) {
+  switch (wqe.opcode) {
+    case WqeOpcode::kNop: return Syndrome::kNone;
+    case WqeOpcode::kSend:
+    case WqeOpcode::kSendImmediate: break;
+    case WqeOpcode::kWrite:
+    case WqeOpcode::kWriteImmediate:
+    case WqeOpcode::kRead:
+    case WqeOpcode::kCompareSwap:
+    case WqeOpcode::kFetchAdd: {
+      mlx5_wqe_raddr_seg remote{};
+      if (!take(rest, remote)) return Syndrome::kLocalQpOperation;
+      wqe.remote_address = be64toh(remote.raddr);
+      wqe.rkey = be32toh(remote.rkey);
+      break;
+    }
+    default: return Syndrome::kLocalQpOperation;
+  }
+  if (is_atomic(wqe.opcode)) {
+    mlx5_wqe_atomic_seg operands{};
+    if (!take(rest, operands)) return Syndrome::kLocalQpOperation;
+    wqe.swap_or_add = be64toh(operands.swap_add);
+    wqe.compare = be64toh(operands.compare);
+  }
+  if (!decode_data(rest, !awaits_response(wqe.opcode), wqe.data)) return Syndrome::kLocalQpOperation;
+  if (wqe.data.length > kLargestMessage || (is_atomic(wqe.opcode) && wqe.data.length < 8)) {
+    return Syndrome::kLocalLength;
+  }
+  return Syndrome::kNone;
+}
+
+Syndrome decode(const QpSpec& qp, std::uint32_t qp_number, SendWqe& wqe) {
+  std::array<std::byte, kLargestSendWqe> bytes;
+  const auto read_block = [&](std::uint32_t block) {
+    const std::uint64_t slot = (wqe.index + block).value() & (qp.send_blocks - 1);
+    return qp.space->read(qp.send_ring() + slot * kBasicBlock,
+                          std::span(bytes).subspan(std::size_t{block} * kBasicBlock, kBasicBlock),
+                          {memory::Actor::Kind::kNic, qp_number});
+  };
+  if (!read_block(0)) return Syndrome::kLocalProtection;
+
+  const auto control = peek<mlx5_wqe_ctrl_seg>(bytes);
+  const std::uint32_t index_and_opcode = be32toh(control.opmod_idx_opcode);
+  const std::uint32_t qp_and_size = be32toh(control.qpn_ds);
+  const std::size_t size = (qp_and_size & 0x3f) * kUnit;
+  wqe.opcode = static_cast<WqeOpcode>(index_and_opcode & 0xff);
+  wqe.signaled = (control.fm_ce_se & MLX5_WQE_CTRL_CQ_UPDATE) != 0;
+  wqe.solicited = (control.fm_ce_se & MLX5_WQE_CTRL_SOLICITED) != 0;
+  wqe.fenced = (control.fm_ce_se & MLX5_WQE_CTRL_FENCE) != 0;
+  wqe.immediate = control.imm;
+  // A slot that was never written, or still holds the last lap's WQE, fails here.
+  if (size == 0 || qp_and_size >> 8 != qp_number || WqeIndex(index_and_opcode >> 8) != wqe.index) {
+    return Syndrome::kLocalQpOperation;
+  }
+  wqe.blocks = static_cast<std::uint8_t>((size + kBasicBlock - 1) / kBasicBlock);
+  if (index_and_opcode >> 24 != 0 || wqe.blocks > qp.send_blocks) return Syndrome::kLocalQpOperation;
+  for (std::uint32_t block = 1; block < wqe.blocks; ++block) {
+    if (!read_block(block)) return Syndrome::kLocalProtection;
+  }
+  return decode_body(Bytes(bytes).subspan(kUnit, size - kUnit), wqe);
+}
+
+}  // namespace
+
+void ScatterList::clear() {
+  segments.clear();
+  inline_data.clear();
+  length = 0;
+}
+
+void fetch_send(const QpSpec& qp, std::uint32_t qp_number, WqeIndex index, SendWqe& wqe) {
+  wqe.index = index;
+  wqe.opcode = WqeOpcode::kNop;
+  wqe.blocks = 1;
+  wqe.data.clear();
+  wqe.error = decode(qp, qp_number, wqe);
+}
+
+bool fetch_receive(const QpSpec& qp, std::uint32_t qp_number, WqeIndex index, ScatterList& list) {
+  std::array<std::byte, kLargestReceiveWqe> bytes;
+  const auto entry = std::span(bytes).first(qp.receive_stride);
+  const std::uint64_t slot = index.value() & (qp.receive_entries - 1);
+  list.clear();
+  if (!qp.space->read(qp.ring + slot * qp.receive_stride, entry, {memory::Actor::Kind::kNic, qp_number})) {
+    return false;
+  }
+  Bytes rest = entry;
+  for (mlx5_wqe_data_seg segment{}; take(rest, segment) && be32toh(segment.lkey) != MLX5_INVALID_LKEY;) {
+    add_pointer(segment, list);
+  }
+  return true;
+}
+
+std::optional<WqeIndex> read_record(const QpSpec& qp, std::uint32_t qp_number, Record word) {
+  std::uint32_t value = 0;
+  if (!qp.space->load(qp.doorbell_record + static_cast<Address>(word), value,
+                      {memory::Actor::Kind::kNic, qp_number})) {
+    return std::nullopt;
+  }
+  return WqeIndex(be32toh(value));
+}
+
+}  // namespace verbatim::nic

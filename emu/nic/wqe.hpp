@@ -1,0 +1,54 @@
+// Reads mlx5 work queue entries out of a ring. Nothing in them is trusted.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <vector>
+
+#include "emu/nic/commands.hpp"
+#include "emu/nic/completion.hpp"
+
+namespace verbatim::nic {
+
+struct Segment {
+  Address address;
+  std::uint32_t length;
+  std::uint32_t key;
+  bool is_inline;  // then `address` is an offset into the WQE's inline data
+};
+
+struct ScatterList {
+  std::vector<Segment> segments;
+  std::vector<std::byte> inline_data;
+  std::uint64_t length = 0;
+
+  void clear();
+};
+
+struct SendWqe {
+  WqeIndex index;
+  WqeOpcode opcode = WqeOpcode::kNop;
+  Syndrome error = Syndrome::kNone;  // if it is malformed
+  std::uint8_t blocks = 1;
+  bool signaled = false;
+  bool fenced = false;
+  bool solicited = false;
+  std::uint32_t immediate = 0;  // in network order
+  std::uint32_t rkey = 0;
+  Address remote_address = 0;
+  std::uint64_t swap_or_add = 0;
+  std::uint64_t compare = 0;
+  ScatterList data;
+};
+
+// Both reuse the storage of their last argument.
+void fetch_send(const QpSpec& qp, std::uint32_t qp_number, WqeIndex index, SendWqe& wqe);
+[[nodiscard]] bool fetch_receive(const QpSpec& qp, std::uint32_t qp_number, WqeIndex index,
+                                 ScatterList& list);
+
+// The two words of a QP's doorbell record.
+enum class Record : std::uint8_t { kReceive = 0, kSend = 4 };
+std::optional<WqeIndex> read_record(const QpSpec& qp, std::uint32_t qp_number, Record word);
+
+}  // namespace verbatim::nic

@@ -1,0 +1,180 @@
+#include "emu/preload/channel.hpp"
+
+#include <fcntl.h>
+#include <pthread.h>
+#include <sys/mman.h>
+#include <sys/socket.h>
+#include <sys/un.h>
+#include <unistd.h>
+
+#include <atomic>
+#include <cerrno>
+#include <cstdio>
+#include <cstdlib>
+#include <cstring>
+#include <initializer_list>
+#include <utility>
+
+namespace verbatim::preload {
+namespace {
+
+// Programs that clear their environment must still find the simulator, so it is read once, at load time.
+struct Settings {
+  std::array<char, sizeof(sockaddr_un::sun_path)> directory{};
+  std::uint64_t job = 0;
+};
+
+pthread_once_t started = PTHREAD_ONCE_INIT;
+Settings settings;
+pthread_key_t thread_end;
+pthread_mutex_t lifeline_mutex = PTHREAD_MUTEX_INITIALIZER;
+pthread_mutex_t gpu_mutex = PTHREAD_MUTEX_INITIALIZER;
+int lifeline = -1;
+bool gpu_attached = false;
+std::atomic<bool> uses_hardware = false;
+thread_local int connection = -1;
+thread_local bool in_call = false;
+
+[[noreturn]] void die(const char* what) {
+  std::fprintf(stderr, "verbatim: process %d %s: %s\n", getpid(), what, std::strerror(errno));
+  _exit(125);
+}
+
+void close_connection(void* /*unused*/) {
+  if (connection >= 0) close(connection);
+  connection = -1;
+}
+
+// A child is a new process to the simulator, and must not keep its parent's connections alive.
+void after_fork() {
+  close_connection(nullptr);
+  if (lifeline >= 0) close(lifeline);
+  lifeline = -1;
+  gpu_attached = uses_hardware = false;
+  lifeline_mutex = gpu_mutex = PTHREAD_MUTEX_INITIALIZER;
+}
+
+void start() {
+  const char* path = std::getenv(protocol::kDirectoryVariable);
+  const char* job = std::getenv(protocol::kJobVariable);
+  std::snprintf(settings.directory.data(), settings.directory.size(), "%s", path != nullptr ? path : "");
+  settings.job = job != nullptr ? std::strtoull(job, nullptr, 10) : 0;
+  pthread_key_create(&thread_end, &close_connection);
+  pthread_atfork(nullptr, nullptr, &after_fork);
+}
+
+__attribute__((constructor)) void on_load() { pthread_once(&started, &start); }
+
+std::uint64_t host() {
+  for (const char* name :
+       {protocol::kHostVariable, "OMPI_COMM_WORLD_RANK", "PMI_RANK", "PMIX_RANK", "SLURM_PROCID"}) {
+    const char* text = std::getenv(name);
+    if (text == nullptr) continue;
+    char* end = nullptr;
+    const std::uint64_t number = std::strtoull(text, &end, 10);
+    return end == text || *end != '\0' ? protocol::kUnreadableHost : number;
+  }
+  return 0;
+}
+
+void send_request(int socket, const protocol::Request& message) {
+  while (send(socket, &message, sizeof message, MSG_NOSIGNAL) < 0) {
+    if (errno != EINTR) die("has lost the simulator");
+  }
+}
+
+int open_connection(pid_t thread) {
+  errno = ENOENT;
+  if (directory() == nullptr) die("has Verbatim's libraries but no simulator; start it with `verbatim exec`");
+  sockaddr_un address{.sun_family = AF_UNIX, .sun_path = {}};
+  const int length =
+      std::snprintf(address.sun_path, sizeof address.sun_path, "%s/%s", directory(), protocol::kSocketName);
+  const int socket = ::socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0);
+  while (length < 0 || connect(socket, reinterpret_cast<const sockaddr*>(&address), sizeof address) != 0) {
+    if (errno != EINTR) die("cannot reach the simulator");
+  }
+  send_request(socket, request(Call::kHello, protocol::kVersion, thread, host(), settings.job));
+  return socket;
+}
+
+void connect_thread() {
+  pthread_mutex_lock(&lifeline_mutex);
+  if (lifeline < 0) lifeline = open_connection(0);
+  pthread_mutex_unlock(&lifeline_mutex);
+  connection = open_connection(gettid());
+  pthread_setspecific(thread_end, &connection);
+}
+
+void receive_reply(Reply& reply, int* descriptor) {
+  iovec data{&reply, sizeof reply};
+  alignas(cmsghdr) std::array<char, CMSG_SPACE(sizeof(int))> control{};
+  msghdr message{nullptr, 0, &data, 1, control.data(), control.size(), 0};
+  ssize_t received = 0;
+  while ((received = recvmsg(connection, &message, MSG_CMSG_CLOEXEC)) < 0 && errno == EINTR) {
+  }
+  if (received == 0) errno = ECONNRESET;
+  if (received != sizeof reply) die("has lost the simulator");
+  if ((message.msg_flags & MSG_CTRUNC) != 0) reply.status = EMFILE;
+  const cmsghdr* rights = CMSG_FIRSTHDR(&message);
+  if (rights != nullptr && descriptor != nullptr) std::memcpy(descriptor, CMSG_DATA(rights), sizeof(int));
+}
+
+// GPU memory needs addresses that nothing else in the process has, and at which a native access faults.
+void attach_gpu() {
+  pthread_mutex_lock(&gpu_mutex);
+  for (std::size_t range = std::size_t{128} << 30; !gpu_attached && range > 0; range /= 2) {
+    void* base = mmap(nullptr, range, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    if (base == MAP_FAILED) continue;
+    madvise(base, range, MADV_DONTDUMP);
+    call(request(Call::kAttachGpu, base, range));
+    gpu_attached = uses_hardware = true;
+  }
+  pthread_mutex_unlock(&gpu_mutex);
+}
+
+}  // namespace
+
+const char* directory() {
+  pthread_once(&started, &start);
+  return settings.directory[0] != '\0' ? settings.directory.data() : nullptr;
+}
+
+bool may_park() { return uses_hardware && !in_call; }
+void note_hardware_use() { uses_hardware = true; }
+
+}  // namespace verbatim::preload
+
+using namespace verbatim::preload;
+
+void verbatim_call(const verbatim::protocol::Request* request, Reply* reply, int* descriptor) {
+  const int saved_errno = errno;
+  // A thread that was cancelled here would leave its reply to the next call.
+  int cancellation = 0;
+  pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancellation);
+  // A signal handler that calls in the middle of a call gets a connection of its own.
+  const bool nested = std::exchange(in_call, true);
+  const int interrupted = nested ? std::exchange(connection, -1) : -1;
+  if (connection < 0) connect_thread();
+  send_request(connection, *request);
+  receive_reply(*reply, descriptor);
+  if (nested) close(std::exchange(connection, interrupted));
+  in_call = nested;
+  pthread_setcancelstate(cancellation, nullptr);
+  errno = saved_errno;
+}
+
+void verbatim_cuda_call(const verbatim::protocol::Request* request, Reply* reply) {
+  attach_gpu();
+  *reply = call(*request);
+  for (bool more = reply->has_output; more;) {
+    std::array<char, 4096> text;
+    const Reply chunk = call(verbatim::preload::request(Call::kTakeOutput, text.data(), text.size()));
+    std::fwrite(text.data(), 1, chunk.values[0], stdout);
+    more = chunk.has_output;
+    if (!more) std::fflush(stdout);
+  }
+}
+
+int verbatim_unsupported(const char* name) {
+  return call(request(Call::kUnsupported, name, std::strlen(name))).status;
+}

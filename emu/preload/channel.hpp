@@ -1,0 +1,59 @@
+// The connection to the simulator. It lives in the base library, and the CUDA stand-ins share it.
+#pragma once
+
+#include <bit>
+#include <cstdint>
+#include <type_traits>
+
+#include "emu/protocol/protocol.hpp"
+
+#define VERBATIM_EXPORT extern "C" __attribute__((visibility("default")))
+
+// Sends a request and waits. A descriptor that comes with the reply is stored in `descriptor`. If the
+// simulator cannot be reached, the process ends with a message.
+VERBATIM_EXPORT void verbatim_call(const verbatim::protocol::Request* request,
+                                   verbatim::protocol::Reply* reply, int* descriptor);
+// The same for CUDA: attaches the GPU first, and prints what kernels have printed.
+VERBATIM_EXPORT void verbatim_cuda_call(const verbatim::protocol::Request* request,
+                                        verbatim::protocol::Reply* reply);
+// Reports a function that has no stand-in, and returns CUDA's status for that.
+VERBATIM_EXPORT int verbatim_unsupported(const char* name);
+
+namespace verbatim::preload {
+
+using protocol::Call;
+using protocol::Reply;
+
+// Null when the process does not run under the simulator.
+const char* directory();
+// Whether this thread may be parked in a call: the process uses the hardware, and no call is under way.
+bool may_park();
+void note_hardware_use();
+
+template <class... Arguments>
+protocol::Request request(Call call, Arguments... arguments) {
+  [[maybe_unused]] const auto word = []<class T>(T value) {
+    if constexpr (std::is_pointer_v<T>) {
+      return std::bit_cast<std::uint64_t>(value);
+    } else {
+      return static_cast<std::uint64_t>(value);
+    }
+  };
+  return {call, {word(arguments)...}};
+}
+
+inline Reply call(const protocol::Request& request, int* descriptor = nullptr) {
+  Reply reply;
+  verbatim_call(&request, &reply, descriptor);
+  return reply;
+}
+
+template <class... Arguments>
+Reply cuda_call(Call kind, Arguments... arguments) {
+  const protocol::Request message = request(kind, arguments...);
+  Reply reply;
+  verbatim_cuda_call(&message, &reply);
+  return reply;
+}
+
+}  // namespace verbatim::preload

@@ -1,0 +1,157 @@
+// The CUDA driver API. There is one context, the primary one, and it is always current.
+#include <dlfcn.h>
+
+#include <cstdio>
+#include <string>
+
+#include "emu/preload/cuda/common.hpp"
+
+using namespace verbatim::preload;
+using verbatim::protocol::MemoryType;
+
+namespace {
+
+CUresult finish(int status) { return static_cast<CUresult>(status); }
+
+template <class... Arguments>
+CUresult forward(Call kind, Arguments... arguments) {
+  return finish(cuda_call(kind, arguments...).status);
+}
+
+template <class T>
+CUresult give(T* result, std::type_identity_t<T> value, CUdevice device = 0) {
+  if (result == nullptr) return CUDA_ERROR_INVALID_VALUE;
+  if (device != 0) return CUDA_ERROR_INVALID_DEVICE;
+  *result = value;
+  return CUDA_SUCCESS;
+}
+
+// The newest version of a function, which is the one that this toolkit's header declares.
+void* find_function(const std::string& name) {
+  void* const self = dlopen("libcuda.so.1", RTLD_LAZY | RTLD_NOLOAD);
+  void* found = nullptr;
+  for (const char* version : {"", "_v2", "_v3", "_v4"}) {
+    if (void* function = dlsym(self, (name + version).c_str())) found = function;
+  }
+  dlclose(self);
+  return found;
+}
+
+CUcontext primary_context() { return std::bit_cast<CUcontext>(std::uintptr_t{1}); }
+
+}  // namespace
+
+// For the generated stand-ins of all other functions.
+extern "C" int verbatim_refuse(const char* name) { return verbatim_unsupported(name); }
+
+// Only NVIDIA's own libraries call this. Its tables are private, and are not imitated.
+CUresult cuGetExportTable(const void** /*table*/, const CUuuid* /*id*/) {
+  return finish(call(request(Call::kStaticRuntime)).status);
+}
+
+CUresult cuInit(unsigned /*flags*/) { return CUDA_SUCCESS; }
+CUresult cuDriverGetVersion(int* version) { return give(version, CUDA_VERSION); }
+CUresult cuGetErrorName(CUresult error, const char** name) { return give(name, text_of(error).driver_name); }
+CUresult cuGetErrorString(CUresult error, const char** text) {
+  return give(text, text_of(error).description);
+}
+
+// Every documented function is found, if only to refuse when it is called.
+CUresult cuGetProcAddress(const char* name, void** function, int /*version*/, cuuint64_t /*flags*/,
+                          CUdriverProcAddressQueryResult* result) {
+  if (name == nullptr || function == nullptr) return CUDA_ERROR_INVALID_VALUE;
+  *function = find_function(name);
+  if (result != nullptr)
+    *result = *function != nullptr ? CU_GET_PROC_ADDRESS_SUCCESS : CU_GET_PROC_ADDRESS_SYMBOL_NOT_FOUND;
+  return *function != nullptr ? CUDA_SUCCESS : CUDA_ERROR_NOT_FOUND;
+}
+
+CUresult cuDeviceGetCount(int* count) { return give(count, 1); }
+CUresult cuDeviceGet(CUdevice* device, int ordinal) { return give(device, 0, ordinal); }
+CUresult cuDeviceGetByPCIBusId(CUdevice* device, const char* id) {
+  return give(device, 0, is_our_pci_bus_id(id) ? 0 : -1);
+}
+CUresult cuDeviceTotalMem(std::size_t* bytes, CUdevice device) {
+  return give(bytes, properties().memory, device);
+}
+
+CUresult cuDeviceGetAttribute(int* value, CUdevice_attribute attribute, CUdevice device) {
+  return device == 0 ? finish(device_attribute(value, attribute)) : CUDA_ERROR_INVALID_DEVICE;
+}
+
+CUresult cuDeviceGetPCIBusId(char* text, int size, CUdevice device) {
+  return device == 0 ? finish(write_pci_bus_id(text, size)) : CUDA_ERROR_INVALID_DEVICE;
+}
+
+CUresult cuDeviceGetName(char* name, int size, CUdevice device) {
+  if (name == nullptr || size <= 0 || device != 0)
+    return device != 0 ? CUDA_ERROR_INVALID_DEVICE : CUDA_ERROR_INVALID_VALUE;
+  std::snprintf(name, static_cast<std::size_t>(size), "%s", properties().name.data());
+  return CUDA_SUCCESS;
+}
+
+CUresult cuDevicePrimaryCtxRetain(CUcontext* context, CUdevice device) {
+  return give(context, primary_context(), device);
+}
+CUresult cuDevicePrimaryCtxRelease(CUdevice device) {
+  return device == 0 ? CUDA_SUCCESS : CUDA_ERROR_INVALID_DEVICE;
+}
+CUresult cuCtxGetCurrent(CUcontext* context) { return give(context, primary_context()); }
+CUresult cuCtxGetDevice(CUdevice* device) { return give(device, 0); }
+CUresult cuCtxSynchronize() { return forward(Call::kAwaitDevice); }
+CUresult cuCtxSetCurrent(CUcontext context) {
+  return context == nullptr || context == primary_context() ? CUDA_SUCCESS : CUDA_ERROR_INVALID_CONTEXT;
+}
+
+CUresult cuMemAlloc(CUdeviceptr* pointer, std::size_t size) {
+  return size == 0 ? CUDA_ERROR_INVALID_VALUE : finish(create(pointer, Call::kAllocate, size));
+}
+CUresult cuMemFree(CUdeviceptr pointer) { return forward(Call::kFree, pointer); }
+CUresult cuMemcpy(CUdeviceptr to, CUdeviceptr from, std::size_t size) {
+  return forward(Call::kCopy, 0, to, from, size, true);
+}
+CUresult cuMemcpyHtoD(CUdeviceptr to, const void* from, std::size_t size) {
+  return forward(Call::kCopy, 0, to, from, size, true);
+}
+CUresult cuMemcpyDtoH(void* to, CUdeviceptr from, std::size_t size) {
+  return forward(Call::kCopy, 0, to, from, size, true);
+}
+CUresult cuMemsetD8(CUdeviceptr to, unsigned char value, std::size_t size) {
+  return forward(Call::kFill, 0, to, value, size);
+}
+
+// The one attribute that can be set asks for what always holds here: a copy has landed when it has completed.
+CUresult cuPointerSetAttribute(const void* value, CUpointer_attribute attribute, CUdeviceptr pointer) {
+  const bool on_gpu =
+      static_cast<MemoryType>(cuda_call(Call::kClassify, pointer).values[0]) == MemoryType::kDevice;
+  return value != nullptr && attribute == CU_POINTER_ATTRIBUTE_SYNC_MEMOPS && on_gpu
+             ? CUDA_SUCCESS
+             : CUDA_ERROR_INVALID_VALUE;
+}
+
+// The device reports no dma-buf support, and callers fall back to registering by address.
+CUresult cuMemGetHandleForAddressRange(void* /*handle*/, CUdeviceptr /*pointer*/, std::size_t /*size*/,
+                                       CUmemRangeHandleType /*type*/, unsigned long long /*flags*/) {
+  return CUDA_ERROR_NOT_SUPPORTED;
+}
+
+CUresult cuStreamCreate(CUstream* stream, unsigned flags) {
+  return finish(create(stream, Call::kCreateStream, (flags & CU_STREAM_NON_BLOCKING) == 0));
+}
+CUresult cuStreamDestroy(CUstream stream) { return forward(Call::kDestroyStream, stream); }
+CUresult cuStreamSynchronize(CUstream stream) { return forward(Call::kAwaitStream, stream, false); }
+CUresult cuStreamQuery(CUstream stream) { return forward(Call::kAwaitStream, stream, true); }
+CUresult cuStreamWaitEvent(CUstream stream, CUevent event, unsigned /*flags*/) {
+  return forward(Call::kStreamWaitEvent, stream, event);
+}
+
+CUresult cuEventCreate(CUevent* event, unsigned flags) {
+  return finish(create(event, Call::kCreateEvent, (flags & CU_EVENT_DISABLE_TIMING) == 0));
+}
+CUresult cuEventDestroy(CUevent event) { return forward(Call::kDestroyEvent, event); }
+CUresult cuEventRecord(CUevent event, CUstream stream) { return forward(Call::kRecordEvent, stream, event); }
+CUresult cuEventSynchronize(CUevent event) { return forward(Call::kAwaitEvent, event, false); }
+CUresult cuEventQuery(CUevent event) { return forward(Call::kAwaitEvent, event, true); }
+CUresult cuEventElapsedTime(float* milliseconds, CUevent start, CUevent end) {
+  return finish(elapsed_time(milliseconds, start, end));
+}

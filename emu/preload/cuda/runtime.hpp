@@ -1,0 +1,17 @@
+#pragma once
+
+#include <cuda_runtime_api.h>
+
+#include "emu/preload/cuda/common.hpp"
+
+namespace verbatim::preload {
+
+// Every runtime function returns through this, which keeps the thread's last error.
+cudaError_t finish(int status);
+
+template <class... Arguments>
+cudaError_t forward(Call kind, Arguments... arguments) {
+  return finish(cuda_call(kind, arguments...).status);
+}
+
+}  // namespace verbatim::preload

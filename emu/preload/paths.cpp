@@ -1,0 +1,155 @@
+// Sends the paths of RDMA devices to the tree that the simulator keeps for this process's host. Which of
+// these functions a program calls depends on the C library that it was built against, so all are covered.
+#undef _FORTIFY_SOURCE  // NOLINT(bugprone-reserved-identifier): it would define some of these inline
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <sys/sysmacros.h>
+#include <unistd.h>
+
+#include <climits>
+#include <cstdarg>
+#include <cstdio>
+#include <cstdlib>
+#include <string_view>
+
+#include "emu/preload/channel.hpp"
+#include "emu/preload/real.hpp"
+#include "emu/preload/uverbs.hpp"
+
+namespace verbatim::preload {
+namespace {
+
+constexpr std::string_view kDevice = "/dev/infiniband/uverbs0";
+
+// Takes the place of a path argument.
+class Redirected {
+ public:
+  explicit Redirected(const char* path) : path_(path) {
+    // The C library's headers promise the compiler that no path is null, but callers have made no such
+    // promise.
+    const char* const volatile checked = path;
+    if (checked == nullptr || directory() == nullptr) return;
+    const std::string_view name = path;
+    if (!name.starts_with("/sys/class/infiniband") && !name.starts_with("/dev/infiniband")) return;
+    const auto host = static_cast<unsigned long>(call(request(Call::kDescribe)).values[0]);
+    std::snprintf(buffer_.data(), buffer_.size(), "%s/host%lu%s", directory(), host, path);
+    path_ = buffer_.data();
+    is_device_ = name == kDevice;
+  }
+
+  const char* get() const { return path_; }
+  bool is_device() const { return is_device_; }
+
+ private:
+  const char* path_;
+  bool is_device_ = false;
+  std::array<char, PATH_MAX> buffer_;
+};
+
+template <class Open>
+int open_path(const char* path, Open open) {
+  const Redirected redirected(path);
+  return redirected.is_device() ? open_uverbs() : open(redirected.get());
+}
+
+// libibverbs insists on a character device with the number that sysfs gives.
+template <class Status>
+int as_device(int result, bool is_device, Status* status) {
+  if (result != 0 || !is_device) return result;
+  status->st_mode = S_IFCHR | 0666;
+  status->st_rdev = makedev(protocol::kUverbsMajor, protocol::kUverbsMinor);
+  return 0;
+}
+
+template <class Status, class Stat>
+int stat_path(const char* path, Status* status, Stat stat) {
+  const Redirected redirected(path);
+  return as_device(stat(redirected.get()), redirected.is_device(), status);
+}
+
+bool takes_mode(int flags) { return (flags & O_CREAT) != 0 || (flags & O_TMPFILE) == O_TMPFILE; }
+
+}  // namespace
+}  // namespace verbatim::preload
+
+using namespace verbatim::preload;
+
+// NOLINTBEGIN(bugprone-reserved-identifier, bugprone-macro-parentheses, readability-identifier-naming):
+// libc's names
+#define VERBATIM_READ_MODE(mode, flags)                             \
+  va_list rest;                                                     \
+  va_start(rest, flags);                                            \
+  const mode_t mode = takes_mode(flags) ? va_arg(rest, mode_t) : 0; \
+  va_end(rest)
+
+// Each function twice: plain, and with the suffix 64.
+#define VERBATIM_FILE_FUNCTIONS(bits)                                                                      \
+  VERBATIM_EXPORT int open##bits(const char* path, int flags, ...) {                                       \
+    VERBATIM_READ_MODE(mode, flags);                                                                       \
+    return open_path(path, [&](const char* to) { return VERBATIM_REAL(open##bits)(to, flags, mode); });    \
+  }                                                                                                        \
+  VERBATIM_EXPORT int openat##bits(int at, const char* path, int flags, ...) {                             \
+    VERBATIM_READ_MODE(mode, flags);                                                                       \
+    return open_path(path,                                                                                 \
+                     [&](const char* to) { return VERBATIM_REAL(openat##bits)(at, to, flags, mode); });    \
+  }                                                                                                        \
+  VERBATIM_EXPORT int __open##bits##_2(const char* path, int flags) { return open##bits(path, flags, 0); } \
+  VERBATIM_EXPORT FILE* fopen##bits(const char* path, const char* mode) {                                  \
+    return VERBATIM_REAL(fopen##bits)(Redirected(path).get(), mode);                                       \
+  }                                                                                                        \
+  VERBATIM_EXPORT int fstatat##bits(int at, const char* path, struct stat##bits* status, int flags) {      \
+    return stat_path(path, status,                                                                         \
+                     [&](const char* to) { return VERBATIM_REAL(fstatat##bits)(at, to, status, flags); }); \
+  }                                                                                                        \
+  VERBATIM_EXPORT int stat##bits(const char* path, struct stat##bits* status) {                            \
+    return fstatat##bits(AT_FDCWD, path, status, 0);                                                       \
+  }                                                                                                        \
+  VERBATIM_EXPORT int lstat##bits(const char* path, struct stat##bits* status) {                           \
+    return fstatat##bits(AT_FDCWD, path, status, AT_SYMLINK_NOFOLLOW);                                     \
+  }                                                                                                        \
+  VERBATIM_EXPORT int fstat##bits(int descriptor, struct stat##bits* status) {                             \
+    return as_device(VERBATIM_REAL(fstat##bits)(descriptor, status), is_uverbs(descriptor), status);       \
+  }                                                                                                        \
+  VERBATIM_EXPORT int __xstat##bits(int, const char* path, struct stat##bits* status) {                    \
+    return stat##bits(path, status);                                                                       \
+  }                                                                                                        \
+  VERBATIM_EXPORT int __fxstat##bits(int, int descriptor, struct stat##bits* status) {                     \
+    return fstat##bits(descriptor, status);                                                                \
+  }                                                                                                        \
+  VERBATIM_EXPORT int scandir##bits(const char* path, dirent##bits*** names,                               \
+                                    int (*filter)(const dirent##bits*),                                    \
+                                    int (*compare)(const dirent##bits**, const dirent##bits**)) {          \
+    return VERBATIM_REAL(scandir##bits)(Redirected(path).get(), names, filter, compare);                   \
+  }
+
+VERBATIM_FILE_FUNCTIONS()
+VERBATIM_FILE_FUNCTIONS(64)
+
+VERBATIM_EXPORT char* __realpath_chk(const char* path, char* resolved, std::size_t /*size*/) {
+  return realpath(path, resolved);
+}
+// NOLINTEND(bugprone-reserved-identifier, bugprone-macro-parentheses, readability-identifier-naming)
+
+VERBATIM_EXPORT char* realpath(const char* path, char* resolved) {
+  return VERBATIM_REAL(realpath)(Redirected(path).get(), resolved);
+}
+
+VERBATIM_EXPORT DIR* opendir(const char* path) { return VERBATIM_REAL(opendir)(Redirected(path).get()); }
+
+VERBATIM_EXPORT int access(const char* path, int mode) {
+  return VERBATIM_REAL(access)(Redirected(path).get(), mode);
+}
+
+VERBATIM_EXPORT int faccessat(int at, const char* path, int mode, int flags) {
+  return VERBATIM_REAL(faccessat)(at, Redirected(path).get(), mode, flags);
+}
+
+VERBATIM_EXPORT ssize_t readlink(const char* path, char* target, std::size_t size) {
+  return VERBATIM_REAL(readlink)(Redirected(path).get(), target, size);
+}
+
+VERBATIM_EXPORT int statx(int at, const char* path, int flags, unsigned mask, struct statx* status) {
+  return VERBATIM_REAL(statx)(at, Redirected(path).get(), flags, mask, status);
+}

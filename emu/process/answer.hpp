@@ -1,0 +1,23 @@
+#pragma once
+
+#include <functional>
+#include <utility>
+#include <vector>
+
+#include "emu/gpu/streams.hpp"
+#include "emu/process/descriptor.hpp"
+#include "emu/protocol/protocol.hpp"
+
+namespace verbatim::process {
+
+// The reply to a request, and what the calling thread waits for before it gets it.
+struct Answer {
+  protocol::Reply reply{};
+  Descriptor descriptor{};
+  std::vector<gpu::Marker> markers{};
+  Time not_before{};
+  // Replaces `reply` once the wait is over.
+  std::function<protocol::Reply()> finish{};
+};
+
+}  // namespace verbatim::process

@@ -1,0 +1,38 @@
+#pragma once
+
+#include <filesystem>
+#include <vector>
+
+namespace verbatim::process {
+
+// Verbatim's own files, which lie in lib/verbatim beside the bin folder of the running program.
+class Installation {
+ public:
+  Installation();
+
+  std::filesystem::path rank_program() const;
+  bool has_cuda() const;
+  // The libraries that every process gets.
+  std::vector<std::filesystem::path> preloads() const;
+
+ private:
+  std::filesystem::path existing(const char* name) const;
+
+  std::filesystem::path folder_;
+};
+
+// A folder that only this user can enter, and that goes away with this object.
+class PrivateDirectory {
+ public:
+  PrivateDirectory();
+  PrivateDirectory(const PrivateDirectory&) = delete;
+  PrivateDirectory& operator=(const PrivateDirectory&) = delete;
+  ~PrivateDirectory();
+
+  const std::filesystem::path& path() const { return path_; }
+
+ private:
+  std::filesystem::path path_;
+};
+
+}  // namespace verbatim::process

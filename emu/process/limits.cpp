@@ -1,0 +1,28 @@
+#include "emu/process/limits.hpp"
+
+#include <sys/signalfd.h>
+
+namespace verbatim::process {
+
+Limits::Limits(std::optional<Clock::duration> timeout)
+    : deadline_(timeout ? Clock::now() + *timeout : Clock::time_point::max()) {
+  sigset_t set;
+  sigemptyset(&set);
+  for (const int number : {SIGINT, SIGTERM, SIGQUIT, SIGPIPE, SIGCHLD}) sigaddset(&set, number);
+  struct sigaction hangup {};
+  sigaction(SIGHUP, nullptr, &hangup);
+  if (hangup.sa_handler != SIG_IGN) sigaddset(&set, SIGHUP);  // unless under nohup
+  std::signal(SIGCHLD, SIG_DFL);  // if a parent left it ignored, children's statuses would be lost
+  sigprocmask(SIG_BLOCK, &set, &original_mask_);
+  signals_ = Descriptor(checked(signalfd(-1, &set, SFD_NONBLOCK | SFD_CLOEXEC), "watch for signals"));
+}
+
+Limits::~Limits() { sigprocmask(SIG_SETMASK, &original_mask_, nullptr); }
+
+void Limits::read_signals() {
+  for (signalfd_siginfo signal{}; read(signals_.get(), &signal, sizeof signal) > 0;) {
+    if (signal.ssi_signo != SIGCHLD) interrupt_ = static_cast<int>(signal.ssi_signo);
+  }
+}
+
+}  // namespace verbatim::process

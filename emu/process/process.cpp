@@ -1,0 +1,161 @@
+#include "emu/process/process.hpp"
+
+#include <fcntl.h>
+#include <fmt/core.h>
+#include <sys/uio.h>
+
+#include <algorithm>
+#include <cinttypes>
+#include <cstdio>
+#include <fstream>
+
+#include "emu/process/cuda_session.hpp"
+#include "emu/process/sysfs.hpp"
+#include "emu/process/uverbs/context.hpp"
+
+namespace verbatim::process {
+
+using protocol::Call;
+
+Process::Process(Environment& environment, Identity identity)
+    : environment_(environment), identity_(std::move(identity)), space_(identity_.job, identity_.pid) {
+  space_.set_listener(this);
+}
+
+Process::~Process() = default;
+
+void Process::written() {
+  ++news_;
+  call_attention();
+}
+
+void Process::report(Problem kind, const std::string& message) {
+  environment_.observer.problem(kind, identity_.job, static_cast<std::uint32_t>(identity_.host), message);
+}
+
+bool Process::has_output() const { return cuda_ && cuda_->has_output(); }
+
+bool Process::take_stores() {
+  bool rung = false;
+  for (const auto& device : devices_) rung = device->take_doorbells() || rung;
+  space_.reread_watches();
+  // The thread that rang has also let the others of its QP go on.
+  if (rung) written();
+  return rung;
+}
+
+// The process mapped the page without the simulator's help, so only the kernel knows what it is.
+std::optional<std::uint32_t> Process::uar_at(memory::Address address) const {
+  std::ifstream maps(fmt::format("/proc/{}/maps", identity_.pid));
+  for (std::string line; std::getline(maps, line);) {
+    std::uint64_t start = 0;
+    std::uint64_t end = 0;
+    std::uint64_t offset = 0;
+    std::uint64_t inode = 0;
+    if (std::sscanf(line.c_str(), "%" SCNx64 "-%" SCNx64 " %*s %" SCNx64 " %*s %" SCNu64, &start, &end,
+                    &offset, &inode) != 4 ||
+        address < start || address >= end) {
+      continue;
+    }
+    for (const auto& device : devices_) {
+      if (device->inode() == inode)
+        return device->uar_at((offset + address - start) & ~(machine::DoorbellWindow::kPageSize - 1));
+    }
+  }
+  return std::nullopt;
+}
+
+bool Process::usable() {
+  if (usable_) return *usable_;
+  std::byte probe{};
+  const iovec local{&probe, 1};
+  const iovec remote{nullptr, 1};
+  usable_ = false;
+  if (identity_.host >= environment_.cluster.size()) {
+    const std::string claimed =
+        identity_.host == protocol::kUnreadableHost ? "not a number" : std::to_string(identity_.host);
+    report(Problem::kBadInput,
+           fmt::format("a process's host ({}, or its MPI or Slurm rank) is {}, but the hosts are 0 to {}. "
+                       "Correct it, or ask for more hosts.",
+                       protocol::kHostVariable, claimed, environment_.cluster.size() - 1));
+  } else if (process_vm_readv(identity_.pid, &local, 1, &remote, 1, 0) < 0 &&
+             (errno == EPERM || errno == ENOSYS)) {
+    report(Problem::kUnsupported,
+           "this machine does not let the simulator read a process's memory. Set kernel.yama.ptrace_scope to "
+           "0 or 1; in a "
+           "container, allow process_vm_readv and process_vm_writev; and do not run set-user-ID programs.");
+  } else {
+    usable_ = true;
+  }
+  return *usable_;
+}
+
+std::string Process::read_text(memory::Address address, std::uint64_t size) const {
+  std::string text(std::min<std::uint64_t>(size, 256), '?');
+  return space_.read(address, std::as_writable_bytes(std::span(text))) ? text : "?";
+}
+
+Answer Process::serve(const protocol::Request& request, pid_t thread) {
+  const auto& in = request.arguments;
+  const Time now = environment_.cluster.scheduler().now();
+  if (request.call == Call::kClock) return {{.values = {static_cast<std::uint64_t>(now / 1ns)}}};
+  if (request.call == Call::kSleep) {
+    constexpr std::uint64_t kLongestSleepNs = 3'600'000'000'000;
+    return {.not_before = now + static_cast<std::int64_t>(std::min(in[0], kLongestSleepNs)) * 1ns};
+  }
+  const bool for_cuda = request.call >= Call::kUnsupported;
+  if (!usable()) return {{.status = for_cuda ? protocol::kNoDevice : ENODEV, .values = {identity_.host}}};
+  environment_.hardware_used = true;
+  if (!for_cuda) return serve_device(request);
+
+  if (request.call == Call::kUnsupported) {
+    report(
+        Problem::kUnsupported,
+        fmt::format(
+            "{} is not implemented. Keep it off the path under test; docs/gpu.md lists the calls that are.",
+            read_text(in[0], in[1])));
+    return {{protocol::kNotSupported}};
+  }
+  if (request.call == Call::kStaticRuntime) {
+    report(Problem::kBadInput,
+           "the program, or one of its libraries, links the CUDA runtime statically. Link it with `-cudart "
+           "shared`; in "
+           "CMake, verbatim_add_ptx(target) does so.");
+    return {{protocol::kNotSupported}};
+  }
+  if (request.call == Call::kAttachGpu && !cuda_ && in[0] + in[1] > in[0]) {
+    cuda_ = std::make_unique<CudaSession>(*this, in[0], in[1]);
+    return {};
+  }
+  return cuda_ ? cuda_->serve(request, thread) : Answer{{protocol::kNotInitialized}};
+}
+
+Answer Process::serve_device(const protocol::Request& request) try {
+  if (request.call == Call::kDescribe) {
+    const std::filesystem::path root = environment_.directory / fmt::format("host{}", identity_.host);
+    if (!exists(root)) write_sysfs(root, host().nic);
+    return {{.values = {identity_.host}}};
+  }
+  if (request.call == Call::kOpenDevice) {
+    const auto refused = [this](const std::string& feature) {
+      report(Problem::kWarning,
+             fmt::format("the emulated NIC does not implement {}, so the call failed.", feature));
+    };
+    devices_.push_back(
+        std::make_unique<uverbs::Context>(environment_.cluster, host().nic.id(), space_, refused));
+    return {.descriptor = Descriptor(fcntl(devices_.back()->file().get(), F_DUPFD_CLOEXEC, 0))};
+  }
+  const auto device = std::ranges::find(devices_, request.arguments[0], &uverbs::Context::inode);
+  if (device == devices_.end()) return {{ENOTTY}};
+  if (request.call == Call::kCloseDevice) {
+    devices_.erase(device);
+    return {};
+  }
+  uverbs::Ioctl ioctl(space_, request.arguments[1]);
+  (*device)->execute(ioctl);
+  return {.reply = {.values = {ioctl.descriptor_place()}}, .descriptor = ioctl.take_descriptor()};
+} catch (const nic::CommandError& error) {
+  return {{error.code()}};
+}
+
+}  // namespace verbatim::process

@@ -1,0 +1,81 @@
+// A real process, from its first request until it exits or execs: its address space, open devices and GPU
+// context.
+#pragma once
+
+#include <sys/types.h>
+
+#include <cstdint>
+#include <filesystem>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "emu/gpu/ptx/library.hpp"
+#include "emu/machine/cluster.hpp"
+#include "emu/process/answer.hpp"
+#include "emu/process/observer.hpp"
+
+namespace verbatim::process {
+
+class CudaSession;
+namespace uverbs {
+class Context;
+}
+
+// What all processes of a run share.
+struct Environment {
+  machine::Cluster& cluster;
+  Observer& observer;
+  std::filesystem::path directory;
+  gpu::ptx::Cache ptx_cache{};
+  bool hardware_used = false;
+  bool attention = false;  // a waiting thread may be able to go on
+};
+
+struct Identity {
+  pid_t pid;
+  std::uint64_t host;  // as the process claims it
+  std::uint32_t job;
+  bool built_in;
+  std::vector<std::filesystem::path> ptx_folders;
+};
+
+class Process final : memory::Listener {
+ public:
+  Process(Environment& environment, Identity identity);
+  ~Process() override;
+
+  const Identity& identity() const { return identity_; }
+  Answer serve(const protocol::Request& request, pid_t thread);
+  bool has_output() const;
+  // Catches up with the process's native stores. Returns whether it had rung a doorbell.
+  bool take_stores();
+  // Grows whenever something happens that a polling thread of this process may be waiting for.
+  std::uint64_t news() const { return news_; }
+
+  // For the CUDA session.
+  machine::Host& host() { return environment_.cluster.host(static_cast<fabric::HostId>(identity_.host)); }
+  memory::AddressSpace& space() { return space_; }
+  gpu::ptx::Cache& ptx_cache() { return environment_.ptx_cache; }
+  const std::vector<std::filesystem::path>& ptx_folders() const { return identity_.ptx_folders; }
+  std::optional<std::uint32_t> uar_at(memory::Address address) const;
+  void call_attention() { environment_.attention = true; }
+  void report(Problem kind, const std::string& message);
+
+ private:
+  void written() override;
+  bool usable();
+  Answer serve_device(const protocol::Request& request);
+  std::string read_text(memory::Address address, std::uint64_t size) const;
+
+  Environment& environment_;
+  Identity identity_;
+  std::uint64_t news_ = 0;
+  std::optional<bool> usable_;
+  memory::AddressSpace space_;
+  std::unique_ptr<CudaSession> cuda_;
+  std::vector<std::unique_ptr<uverbs::Context>> devices_;
+};
+
+}  // namespace verbatim::process

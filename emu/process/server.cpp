@@ -1,0 +1,228 @@
+#include "emu/process/server.hpp"
+
+#include <poll.h>
+#include <sys/socket.h>
+#include <sys/un.h>
+
+#include <algorithm>
+#include <cstring>
+#include <tuple>
+
+namespace verbatim::process {
+namespace {
+
+using protocol::Call;
+
+// A thread that yields may be waiting for another host thread, whose stores are invisible. So it looks again
+// after a microsecond, then two, and so on up to about a millisecond.
+constexpr unsigned kLongestBackoff = 10;
+// Calls take no time, except in a long row: a loop that polls a QP's state must let the clock move.
+constexpr unsigned kFreeCalls = 1000;
+constexpr Time kCallTime = 20us;
+
+}  // namespace
+
+Server::Server(Environment& environment, const Children& children)
+    : environment_(environment),
+      children_(children),
+      listener_(checked(socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0), "make a socket")) {
+  sockaddr_un address{.sun_family = AF_UNIX, .sun_path = {}};
+  const std::string path = environment.directory / protocol::kSocketName;
+  path.copy(address.sun_path, sizeof address.sun_path - 1);
+  checked(bind(listener_.get(), reinterpret_cast<const sockaddr*>(&address), sizeof address), "bind " + path);
+  checked(listen(listener_.get(), SOMAXCONN), "listen at " + path);
+}
+
+void Server::accept_connections() {
+  while (true) {
+    Descriptor socket(accept4(listener_.get(), nullptr, nullptr, SOCK_CLOEXEC | SOCK_NONBLOCK));
+    if (socket.get() < 0 && errno != EMFILE && errno != ENFILE) return;
+    checked(socket.get(), "accept another thread; raise `ulimit -n`");
+    ucred peer{};
+    socklen_t size = sizeof peer;
+    getsockopt(socket.get(), SOL_SOCKET, SO_PEERCRED, &peer, &size);
+    connections_.push_back({std::move(socket), peer.pid});
+  }
+}
+
+bool Server::greet(Connection& connection, const protocol::Request& hello) {
+  const auto [version, thread, host, claimed_job, unused] = hello.arguments;
+  if (hello.call != Call::kHello || version != protocol::kVersion || children_.all().empty()) return false;
+  connection.thread = static_cast<pid_t>(thread);
+  const auto sibling = std::ranges::find_if(
+      connections_, [&](const Connection& other) { return other.pid == connection.pid && other.process; });
+  if (sibling != connections_.end()) {
+    connection.process = sibling->process;
+    return true;
+  }
+  const auto job = static_cast<std::uint32_t>(claimed_job < children_.all().size() ? claimed_job : 0);
+  const Command& command = children_.all()[job].command;
+  connection.process = std::make_shared<Process>(
+      environment_, Identity{connection.pid, host, job, command.built_in, command.ptx});
+  return true;
+}
+
+// False if the connection has ended, or has broken the protocol.
+bool Server::read_message(Connection& connection) {
+  protocol::Request request{};
+  const ssize_t size = recv(connection.socket.get(), &request, sizeof request, 0);
+  if (size != sizeof request || connection.request || connection.answer) return false;
+  if (!connection.process) return greet(connection, request);
+  connection.request = request;
+  return true;
+}
+
+bool Server::collect(std::chrono::nanoseconds patience, int also) {
+  std::vector<pollfd> watched{{also, POLLIN, 0}, {listener_.get(), POLLIN, 0}};
+  for (const Connection& connection : connections_) watched.push_back({connection.socket.get(), POLLIN, 0});
+  const timespec timeout{patience / 1s, (patience % 1s).count()};
+  if (ppoll(watched.data(), watched.size(), &timeout, nullptr) <= 0) return false;
+
+  // Ends first: after an exec, the old process must be gone before the new one, with the same pid, says
+  // hello.
+  bool greeted = false;
+  for (const bool ending : {true, false}) {
+    auto connection = connections_.begin();
+    for (pollfd& entry : std::span(watched).subspan(2)) {
+      if (entry.fd < 0) continue;
+      const auto current = connection++;
+      if (ending ? (entry.revents & (POLLHUP | POLLERR)) == 0 : entry.revents == 0) continue;
+      expected_ -= static_cast<std::size_t>(std::exchange(current->expected, false));
+      greeted = greeted || !current->process;
+      if (!ending && read_message(*current)) continue;
+      connections_.erase(current);
+      entry.fd = -1;
+    }
+  }
+  if (greeted) {
+    // Process and thread ids count up from the simulator's own, so they give the order of creation.
+    const auto order = [self = getpid()](const Connection& connection) {
+      return std::tuple(connection.process ? connection.process->identity().host : UINT64_MAX,
+                        static_cast<unsigned>(connection.pid - self),
+                        static_cast<unsigned>(connection.thread - self));
+    };
+    connections_.sort([&](const Connection& a, const Connection& b) { return order(a) < order(b); });
+  }
+  if (watched[1].revents != 0) accept_connections();
+  return true;
+}
+
+std::set<pid_t> Server::waiting() const {
+  std::set<pid_t> threads;
+  for (const Connection& connection : connections_) {
+    if (connection.request || connection.answer) threads.insert(connection.thread);
+  }
+  return threads;
+}
+
+void Server::stop_expecting() {
+  for (Connection& connection : connections_) connection.expected = false;
+  expected_ = 0;
+}
+
+bool Server::has_requests() const {
+  return std::ranges::any_of(connections_,
+                             [](const Connection& connection) { return connection.request.has_value(); });
+}
+
+Answer Server::yield(Connection& connection) const {
+  if (connection.process->identity().built_in) return {.not_before = kNever};
+  const unsigned backoff = std::min(connection.fruitless_yields++, kLongestBackoff);
+  return {.not_before = environment_.cluster.scheduler().now() + 1us * (1 << backoff)};
+}
+
+bool Server::serve() {
+  bool acted = false;
+  for (Connection& connection : connections_) {
+    if (!connection.request) continue;
+    const protocol::Request request = *connection.request;
+    connection.request.reset();
+    connection.yields = request.call == Call::kYield;
+    connection.answer =
+        connection.yields ? yield(connection) : connection.process->serve(request, connection.thread);
+    acted = acted || !connection.yields;
+    Answer& answer = *connection.answer;
+    const Time now = environment_.cluster.scheduler().now();
+    const bool waits = answer.not_before > now || !std::ranges::all_of(answer.markers, gpu::reached);
+    connection.calls_without_waiting = waits ? 0 : connection.calls_without_waiting + 1;
+    if (connection.calls_without_waiting > kFreeCalls) answer.not_before = now + kCallTime;
+  }
+  return acted;
+}
+
+bool Server::may_go_on(const Connection& connection, bool all_yielders) const {
+  if (!connection.answer) return false;
+  const bool due = connection.answer->not_before <= environment_.cluster.scheduler().now();
+  if (connection.yields) return due || all_yielders || connection.process->news() != connection.news_seen;
+  return due && std::ranges::all_of(connection.answer->markers, gpu::reached);
+}
+
+bool Server::release(bool all_yielders) {
+  environment_.attention = false;
+  // All is decided before the first reply, because that thread starts to run at once.
+  std::vector<std::pair<Connection*, Answer>> released;
+  for (Connection& connection : connections_) {
+    if (!connection.answer || !may_go_on(connection, all_yielders)) continue;
+    Answer& answer = released.emplace_back(&connection, std::move(*connection.answer)).second;
+    connection.answer.reset();
+    if (answer.finish) answer.reply = answer.finish();
+  }
+  for (auto& [connection, answer] : released) reply(*connection, answer);
+  return !released.empty();
+}
+
+void Server::reply(Connection& connection, Answer& answer) {
+  if (connection.yields &&
+      std::exchange(connection.news_seen, connection.process->news()) != connection.process->news()) {
+    connection.fruitless_yields = 0;
+  }
+  answer.reply.has_output = connection.process->has_output();
+  iovec data{&answer.reply, sizeof answer.reply};
+  msghdr message{nullptr, 0, &data, 1, nullptr, 0, 0};
+  alignas(cmsghdr) std::array<char, CMSG_SPACE(sizeof(int))> control{};
+  if (const int descriptor = answer.descriptor.get(); descriptor >= 0) {
+    message.msg_control = control.data();
+    message.msg_controllen = control.size();
+    cmsghdr* const rights = CMSG_FIRSTHDR(&message);
+    *rights = {CMSG_LEN(sizeof descriptor), SOL_SOCKET, SCM_RIGHTS};
+    std::memcpy(CMSG_DATA(rights), &descriptor, sizeof descriptor);
+  }
+  // If the thread has died, its connection says so next.
+  sendmsg(connection.socket.get(), &message, MSG_NOSIGNAL);
+  expected_ += static_cast<std::size_t>(!std::exchange(connection.expected, true));
+}
+
+bool Server::take_stores() {
+  bool rung = false;
+  const Process* previous = nullptr;
+  for (const Connection& connection : connections_) {
+    if (!connection.process || connection.process.get() == previous) continue;
+    previous = connection.process.get();
+    rung = connection.process->take_stores() || rung;
+  }
+  return rung;
+}
+
+Time Server::earliest(bool yields) const {
+  Time time = kNever;
+  const Time now = environment_.cluster.scheduler().now();
+  for (const Connection& connection : connections_) {
+    if (connection.answer && connection.yields == yields && connection.answer->not_before > now) {
+      time = std::min(time, connection.answer->not_before);
+    }
+  }
+  return time;
+}
+
+std::vector<Server::Waiter> Server::waiters() const {
+  std::vector<Waiter> result;
+  for (const Connection& connection : connections_) {
+    if (!connection.answer) continue;
+    const Identity& identity = connection.process->identity();
+    result.push_back(
+        {identity.job, static_cast<std::uint32_t>(identity.host), identity.built_in, connection.yields});
+  }
+  return result;
+}
+
+}  // namespace verbatim::process

@@ -1,0 +1,82 @@
+// The simulator's end of the socket: one connection for each thread that has called, and what each waits for.
+#pragma once
+
+#include <sys/types.h>
+
+#include <chrono>
+#include <cstdint>
+#include <list>
+#include <memory>
+#include <optional>
+#include <set>
+#include <vector>
+
+#include "emu/process/children.hpp"
+#include "emu/process/process.hpp"
+
+namespace verbatim::process {
+
+class Server {
+ public:
+  Server(Environment& environment, const Children& children);
+
+  // Waits up to `patience` for a message, or for `also` to be readable. Returns whether anything came.
+  bool collect(std::chrono::nanoseconds patience, int also);
+  // Threads that are inside a call, and so cannot run.
+  std::set<pid_t> waiting() const;
+  // Whether a thread that has had its reply has not yet called again.
+  bool expects_calls() const { return expected_ > 0; }
+  void stop_expecting();
+
+  bool has_requests() const;
+  // In order of host, process and thread, never of arrival. Returns whether any was more than a yield.
+  bool serve();
+  // Replies to the threads whose wait is over. Returns whether there were any.
+  bool release(bool all_yielders = false);
+  // Passes on native stores. Returns whether a doorbell had rung.
+  bool take_stores();
+
+  // When the first sleeper must wake.
+  Time next_deadline() const { return earliest(false); }
+  // When the first yielder should have another look, if the clock gets that far.
+  Time next_look() const { return earliest(true); }
+
+  struct Waiter {
+    std::uint32_t job;
+    std::uint32_t host;
+    bool built_in;
+    bool yields;  // otherwise it waits for its GPU
+  };
+  std::vector<Waiter> waiters() const;
+
+ private:
+  struct Connection {
+    Descriptor socket;
+    pid_t pid = 0;
+    pid_t thread = 0;
+    std::shared_ptr<Process> process{};
+    std::optional<protocol::Request> request{};
+    std::optional<Answer> answer{};
+    bool expected = false;
+    bool yields = false;
+    std::uint64_t news_seen = 0;
+    unsigned fruitless_yields = 0;
+    unsigned calls_without_waiting = 0;
+  };
+
+  void accept_connections();
+  bool read_message(Connection& connection);
+  bool greet(Connection& connection, const protocol::Request& hello);
+  Answer yield(Connection& connection) const;
+  bool may_go_on(const Connection& connection, bool all_yielders) const;
+  void reply(Connection& connection, Answer& answer);
+  Time earliest(bool yields) const;
+
+  Environment& environment_;
+  const Children& children_;
+  Descriptor listener_;
+  std::list<Connection> connections_;  // in the order of service
+  std::size_t expected_ = 0;
+};
+
+}  // namespace verbatim::process

@@ -1,0 +1,248 @@
+#include "emu/process/supervisor.hpp"
+
+#include <sys/prctl.h>
+#include <sys/resource.h>
+
+#include <algorithm>
+#include <cstdlib>
+#include <thread>
+
+namespace verbatim::process {
+namespace {
+
+// How long the clock waits for a thread that does not wait: in that thread's CPU time, so that a busy machine
+// changes nothing; in wall time for a sleep; and in wall time for a stream of short-lived threads.
+constexpr auto kCpuAllowance = 300ms;
+constexpr auto kSleepAllowance = 300ms;
+constexpr auto kStallAllowance = 10s;
+
+// A thread that has had its reply nearly always calls again sooner than a census could be taken.
+constexpr auto kReturnTime = 300us;
+constexpr auto kShortestPause = 20us;
+constexpr auto kLongestPause = 1ms;  // while doorbells are being polled
+constexpr auto kLongestIdlePause = 20ms;
+constexpr auto kIdleCensusPeriod = 10ms;
+constexpr auto kFailureGrace = 50ms;
+constexpr int kEventsPerLook = 4096;
+
+// How long nothing must happen before it is a hang. A yielding thread may be counting wall time.
+constexpr auto kHangGrace = 500ms;
+constexpr auto kYieldingHangGrace = 3s;
+
+}  // namespace
+
+Supervisor::Supervisor(machine::Cluster& cluster, Limits& limits, Observer& observer)
+    : scheduler_(cluster.scheduler()),
+      limits_(limits),
+      environment_{cluster, observer, directory_.path()},
+      server_(environment_, children_),
+      children_(limits.original_mask()) {
+  // Through links, because LD_PRELOAD cannot hold a path with a space.
+  for (const std::filesystem::path& library : Installation().preloads()) {
+    create_symlink(library, directory() / library.filename());
+    preloads_ += (preloads_.empty() ? "" : ":") + (directory() / library.filename()).string();
+  }
+  rlimit descriptors{};
+  getrlimit(RLIMIT_NOFILE, &descriptors);
+  descriptors.rlim_cur = std::max(descriptors.rlim_cur, std::min<rlim_t>(descriptors.rlim_max, 16384));
+  setrlimit(RLIMIT_NOFILE, &descriptors);
+  prctl(PR_SET_TIMERSLACK, 1000);
+}
+
+std::uint32_t Supervisor::launch(Command command) {
+  const auto job = static_cast<std::uint32_t>(children_.all().size());
+  // The user's own come first: a sanitizer's runtime insists on that.
+  const char* inherited = std::getenv("LD_PRELOAD");
+  std::string& preload =
+      command.environment.try_emplace("LD_PRELOAD", inherited != nullptr ? inherited : "").first->second;
+  preload += (preload.empty() ? "" : ":") + preloads_;
+  command.environment[protocol::kDirectoryVariable] = directory();
+  command.environment[protocol::kJobVariable] = std::to_string(job);
+  if (command.built_in) command.environment[protocol::kClockVariable] = "1";
+  (command.built_in ? has_built_in_ : has_foreign_) = true;
+  children_.launch(std::move(command));
+  return job;
+}
+
+bool Supervisor::is_built_in(pid_t process) const {
+  const auto child = std::ranges::find(children_.all(), process, &Children::Child::pid);
+  return child != children_.all().end() && child->command.built_in;
+}
+
+void Supervisor::collect() {
+  if (!server_.collect(std::exchange(patience_, {}), limits_.descriptor())) return;
+  stirred_ = true;
+  limits_.read_signals();
+  if (children_.reap()) note_progress();
+}
+
+// The next `collect` sleeps, a little longer each time.
+void Supervisor::pause() {
+  patience_ = backoff_ =
+      std::clamp<Wall>(backoff_ + backoff_ / 2, kShortestPause, loose() ? kLongestPause : kLongestIdlePause);
+}
+
+void Supervisor::note_progress() {
+  progress_at_ = paced_at_ = Clock::now();
+  backoff_ = {};
+}
+
+void Supervisor::take_census() {
+  outlook_ = {};
+  server_.stop_expecting();
+  std::map<pid_t, Wall> baseline;
+  for (const ThreadActivity& thread : census_.take(server_.waiting())) {
+    const bool running = thread.activity == Activity::kRunning;
+    const bool timed = thread.activity == Activity::kTimed;
+    outlook_.running |= running;
+    outlook_.timed |= timed;
+    if (is_built_in(thread.process)) {
+      outlook_.built_in_running |= running;
+      outlook_.built_in_timed |= timed;
+      continue;
+    }
+    outlook_.input |= thread.activity == Activity::kInput;
+    if (!loose() && thread.thread == thread.process && !outlook_.any())
+      outlook_.timed = has_unsent_bytes(thread.process);
+    // Counted from when the thread was first seen to hold things up.
+    const Wall since = baseline[thread.thread] =
+        cpu_baseline_.try_emplace(thread.thread, thread.cpu_time).first->second;
+    outlook_.over_allowance |= running && thread.cpu_time - since > kCpuAllowance;
+  }
+  cpu_baseline_ = outlook_.running ? std::move(baseline) : decltype(baseline){};
+  census_at_ = Clock::now();
+  // A thread that called during the census looked asleep to it.
+  stirred_ = false;
+  collect();
+  stirred_ = stirred_ || outlook_.any();
+}
+
+bool Supervisor::has_work() {
+  return server_.has_requests() || !scheduler_.empty() || server_.next_deadline() != kNever;
+}
+
+bool Supervisor::may_serve() {
+  if (!stirred_ || (loose() && !has_built_in_)) return true;
+  if (server_.expects_calls() && Clock::now() < replied_at_ + kReturnTime) {
+    patience_ = kReturnTime;
+    return false;
+  }
+  take_census();
+  if (!outlook_.any()) return !stirred_ || (loose() && !server_.expects_calls());
+  if (loose()) return !outlook_.built_in_running;
+  if (!outlook_.running) return true;
+  pause();
+  if (!outlook_.over_allowance && Clock::now() < stalled_at_ + kStallAllowance) return false;
+  // A doorbell is work too. Taking it early changes nothing, since the clock has not moved.
+  if (server_.take_stores()) note_progress();
+  if (!has_work()) stalled_at_ = Clock::now();
+  if (outlook_.built_in_running || !has_work()) return false;
+  looseness_ = "a host thread ran without waiting, as a polling loop does, while the hardware had work to do";
+  return true;
+}
+
+bool Supervisor::may_advance() {
+  if (outlook_.built_in_timed) return false;
+  if (loose() || !outlook_.timed) return true;
+  if (!has_work() || Clock::now() < std::max(stalled_at_, progress_at_) + kSleepAllowance) return false;
+  looseness_ = "a host thread slept on the wall clock while the hardware had work to do";
+  return true;
+}
+
+// In a loose run, whether wall time has caught up with `target`. If not, the clock goes as far as it may.
+bool Supervisor::pace(Time target) {
+  const Time gap = target - scheduler_.now();
+  Clock::time_point wall = Clock::now();
+  // A sleep this short would overshoot many times over.
+  while (gap < kShortestPause && wall - paced_at_ < gap) wall = Clock::now();
+  const Wall passed = wall - std::exchange(paced_at_, wall);
+  if (passed >= std::chrono::ceil<Wall>(gap)) return true;
+  if (gap > kIdleCensusPeriod && wall > census_at_ + kIdleCensusPeriod) {
+    take_census();
+    if (!stirred_) return !server_.take_stores();  // nobody can act before the timer does
+  }
+  scheduler_.advance_to(std::min<Time>(scheduler_.now() + passed, scheduler_.next_time()));
+  pause();
+  patience_ = std::min(patience_, std::chrono::ceil<Wall>(gap));
+  return false;
+}
+
+// Runs events until a thread can go on. False if there is nothing left to run.
+bool Supervisor::advance() {
+  Time deadline = server_.next_deadline();
+  if (scheduler_.empty() && deadline == kNever) return false;
+  deadline = std::min(deadline, server_.next_look());
+  for (int events = 0; events < kEventsPerLook; ++events) {
+    const Time next = std::min(scheduler_.next_time(), deadline);
+    // Threads wake only between instants.
+    if (next > scheduler_.now() && (environment_.attention || (scheduler_.empty() && events > 0))) break;
+    if (next > scheduler_.now() && loose() && !pace(next)) break;
+    if (events == 0 || loose()) note_progress();
+    if (scheduler_.next_time() <= deadline) {
+      scheduler_.step();
+    } else {
+      scheduler_.advance_to(deadline);
+      break;
+    }
+  }
+  return true;
+}
+
+// The hardware has nothing to do. It is a hang if somebody waits for it and nobody else can act.
+bool Supervisor::hung() {
+  if (loose() && Clock::now() > census_at_ + kIdleCensusPeriod) take_census();
+  if (outlook_.any() || outlook_.input) progress_at_ = Clock::now();
+  const std::vector<Server::Waiter> waiters = server_.waiters();
+  const bool yielding = std::ranges::any_of(
+      waiters, [](const Server::Waiter& waiter) { return waiter.yields && !waiter.built_in; });
+  const Wall grace = yielding ? Wall(kYieldingHangGrace) : Wall(has_foreign_ ? kHangGrace : 0ms);
+  if (Clock::now() < progress_at_ + grace) return false;
+  for (fabric::HostId host = 0; waiters.empty() && host < environment_.cluster.size(); ++host) {
+    if (!environment_.cluster.host(host).gpu.stuck().empty()) return true;
+  }
+  return !waiters.empty();
+}
+
+Stop Supervisor::run(bool until_idle) {
+  stirred_ = true;
+  stalled_at_ = Clock::now();
+  note_progress();
+  for (bool idle = false;;) {
+    collect();
+    if (limits_.interrupt() != 0) return Stop::kInterrupt;
+    if (children_.first_failure()) {
+      // A dying process closes its sockets before it can be reaped, so a peer that it took along may come
+      // first.
+      if (!children_.all_exited()) std::this_thread::sleep_for(kFailureGrace);
+      children_.reap();
+      return Stop::kChildFailed;
+    }
+    if (children_.all_exited()) return Stop::kAllExited;
+    if (limits_.timed_out()) return Stop::kTimeout;
+    if (!may_serve()) continue;
+
+    const bool rung = server_.take_stores();
+    const bool acted = server_.serve();
+    if (rung || acted) note_progress();
+    if (!outlook_.timed || acted) stalled_at_ = Clock::now();
+    const bool look_again = std::exchange(idle, false) && !rung && !acted && scheduler_.empty();
+    if (scheduler_.next_time() > scheduler_.now() && server_.release(look_again)) {
+      replied_at_ = Clock::now();
+      stirred_ = true;
+      if (look_again) patience_ = kReturnTime;
+      if (look_again || !loose()) continue;
+    }
+    if (!may_advance()) {
+      pause();
+    } else if (!advance()) {
+      if (children_.reap()) continue;
+      if (until_idle) return Stop::kIdle;
+      if (hung()) return Stop::kHang;
+      idle = true;
+      pause();
+      stirred_ = stirred_ || Clock::now() > census_at_ + kIdleCensusPeriod;
+    }
+  }
+}
+
+}  // namespace verbatim::process

@@ -1,0 +1,93 @@
+// Runs real processes against the simulated hardware, and decides when the clock may move.
+//
+// Host code takes no simulated time, so the clock waits until every thread waits. A run that keeps to this is
+// reproducible. If a thread spins, or sleeps on the wall clock, for longer than a short allowance while there
+// is work to do, the run comes loose: from then on the clock moves regardless, but never faster than wall
+// time, so that no retry or RNR timer expires because the machine is slow.
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <map>
+#include <string>
+#include <vector>
+
+#include "emu/process/census.hpp"
+#include "emu/process/children.hpp"
+#include "emu/process/installation.hpp"
+#include "emu/process/limits.hpp"
+#include "emu/process/server.hpp"
+
+namespace verbatim::process {
+
+enum class Stop : std::uint8_t { kIdle, kAllExited, kChildFailed, kHang, kTimeout, kInterrupt };
+
+class Supervisor {
+ public:
+  Supervisor(machine::Cluster& cluster, Limits& limits, Observer& observer);
+
+  const std::filesystem::path& directory() const { return directory_.path(); }
+  // Returns its job number. Throws LaunchError.
+  std::uint32_t launch(Command command);
+  // With `until_idle`, it also stops as soon as nothing more can happen.
+  Stop run(bool until_idle = false);
+
+  const Children& children() const { return children_; }
+  std::vector<Server::Waiter> waiters() const { return server_.waiters(); }
+  bool hardware_used() const { return environment_.hardware_used; }
+  // Why the run cannot be repeated exactly; empty if it can.
+  const std::string& looseness() const { return looseness_; }
+
+ private:
+  using Clock = Limits::Clock;
+  using Wall = std::chrono::nanoseconds;
+
+  // What the threads outside calls were doing at the last census.
+  struct Outlook {
+    bool running = false;
+    bool timed = false;
+    bool input = false;
+    bool built_in_running = false;
+    bool built_in_timed = false;
+    bool over_allowance = false;
+    bool any() const { return running || timed; }
+  };
+
+  bool loose() const { return !looseness_.empty(); }
+  bool is_built_in(pid_t process) const;
+  void collect();
+  void pause();
+  void note_progress();
+  void take_census();
+  bool has_work();
+  bool may_serve();
+  bool may_advance();
+  bool advance();
+  bool pace(Time target);
+  bool hung();
+
+  sim::Scheduler& scheduler_;
+  Limits& limits_;
+  PrivateDirectory directory_;
+  std::string preloads_;
+  Environment environment_;
+  Server server_;
+  Children children_;  // after the server, so that processes die before their connections
+  Census census_;
+
+  Outlook outlook_;
+  bool stirred_ = true;  // a thread may have run since the census
+  bool has_built_in_ = false;
+  bool has_foreign_ = false;
+  std::string looseness_;
+  std::map<pid_t, Wall> cpu_baseline_;
+  Wall patience_{};
+  Wall backoff_{};
+  Clock::time_point replied_at_;
+  Clock::time_point census_at_;
+  Clock::time_point progress_at_;
+  Clock::time_point stalled_at_;
+  Clock::time_point paced_at_;
+};
+
+}  // namespace verbatim::process

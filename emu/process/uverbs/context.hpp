@@ -1,0 +1,86 @@
+// One open uverbs device: what the kernel's mlx5 driver does for libibverbs.
+#pragma once
+
+#include <sys/types.h>
+
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "emu/machine/cluster.hpp"
+#include "emu/process/descriptor.hpp"
+#include "emu/process/uverbs/ioctl.hpp"
+#include "emu/process/uverbs/objects.hpp"
+
+namespace verbatim::process::uverbs {
+
+class Context {
+ public:
+  // `refused` hears of features that a ConnectX has and this device lacks.
+  Context(machine::Cluster& cluster, fabric::HostId host, memory::AddressSpace& space,
+          std::function<void(const std::string&)> refused);
+
+  // The file that the process maps its doorbell pages from.
+  const Descriptor& file() const { return file_; }
+  ino_t inode() const { return inode_; }
+  std::optional<std::uint32_t> uar_at(std::uint64_t offset) const;
+  // Passes on the doorbells that native stores have rung. Returns whether there were any.
+  bool take_doorbells();
+
+  void execute(Ioctl& ioctl);
+
+  // For the files beside this one.
+  machine::Cluster& cluster() { return cluster_; }
+  nic::Nic& nic() { return nic_; }
+  memory::AddressSpace& space() { return space_; }
+  Objects& objects() { return objects_; }
+  [[noreturn]] void refuse(const std::string& feature);
+
+ private:
+  struct Page {
+    std::uint32_t uar;
+    std::shared_ptr<std::uint64_t> words;
+  };
+
+  void execute_write(Ioctl& ioctl);
+  void allocate_uar(Ioctl& ioctl);
+  void destroy_uar(Ioctl& ioctl);
+  void allocate_event_file(Ioctl& ioctl);
+
+  machine::Cluster& cluster_;
+  nic::Nic& nic_;
+  memory::AddressSpace& space_;
+  std::function<void(const std::string&)> refused_;
+  Descriptor file_;
+  ino_t inode_ = 0;
+  Descriptor events_;
+  std::map<std::uint64_t, Page> pages_;  // by offset in the file
+  Objects objects_;
+};
+
+// device.cpp
+void get_context(Context& context, Ioctl& ioctl);
+void query_device(Context& context, Ioctl& ioctl);
+void query_port(Context& context, Ioctl& ioctl);
+void query_gid_entry(Context& context, Ioctl& ioctl);
+void query_gid_table(Context& context, Ioctl& ioctl);
+
+// verbs.cpp
+void allocate_pd(Context& context, Ioctl& ioctl);
+void register_memory(Context& context, Ioctl& ioctl);
+void create_address_handle(Context& context, Ioctl& ioctl);
+void create_cq(Context& context, Ioctl& ioctl);
+void create_qp(Context& context, Ioctl& ioctl);
+void modify_qp(Context& context, Ioctl& ioctl);
+void query_qp(Context& context, Ioctl& ioctl);
+
+// devx.cpp
+void devx_register_umem(Context& context, Ioctl& ioctl);
+void devx_general(Context& context, Ioctl& ioctl);
+void devx_create(Context& context, Ioctl& ioctl);
+void devx_modify_or_query(Context& context, Ioctl& ioctl);
+
+}  // namespace verbatim::process::uverbs

@@ -1,0 +1,139 @@
+// What the device, its port and its GID table report. Nothing is advertised that the NIC model lacks.
+#include <infiniband/verbs.h>
+#include <rdma/ib_user_ioctl_cmds.h>
+#include <rdma/ib_user_verbs.h>
+#include <rdma/mlx5-abi.h>
+
+#include <bit>
+
+#include "emu/process/uverbs/context.hpp"
+#include "emu/process/uverbs/identity.hpp"
+
+namespace verbatim::process::uverbs {
+namespace {
+
+struct PortSpeed {
+  double gbps;
+  std::uint8_t width;  // the codes of the InfiniBand port attributes: 1 is 1X, 16 is 2X, 2 is 4X, 4 is 8X
+  std::uint8_t speed;  // 4 is 10 Gb/s a lane, 32 is 25, 64 is 50, 128 is 100
+};
+
+constexpr std::array<PortSpeed, 8> kPortSpeeds{{{10, 1, 4},
+                                                {25, 1, 32},
+                                                {40, 2, 4},
+                                                {50, 16, 32},
+                                                {100, 2, 32},
+                                                {200, 2, 64},
+                                                {400, 2, 128},
+                                                {800, 4, 128}}};
+
+ib_uverbs_gid_entry gid_entry(const nic::Nic& nic, std::uint32_t index) {
+  ib_uverbs_gid_entry entry{};
+  std::ranges::copy(nic::gid_of(nic.id(), index), reinterpret_cast<std::uint8_t*>(entry.gid));
+  entry.gid_index = index;
+  entry.port_num = 1;
+  entry.gid_type = nic::framing_of(index) == fabric::Framing::kRoceV1 ? IB_UVERBS_GID_TYPE_ROCE_V1
+                                                                      : IB_UVERBS_GID_TYPE_ROCE_V2;
+  return entry;
+}
+
+}  // namespace
+
+void get_context(Context& /*context*/, Ioctl& ioctl) {
+  mlx5_ib_alloc_ucontext_resp reply{};
+  reply.qp_tab_size = 1U << kLogMostQps;
+  reply.bf_reg_size = 2 * machine::DoorbellWindow::kRegisterStride;
+  reply.tot_bfregs = 0;  // so that the provider allocates doorbell pages one by one
+  reply.cache_line_size = 64;
+  reply.max_sq_desc_sz = nic::kLargestSendWqe;
+  reply.max_rq_desc_sz = nic::kLargestReceiveWqe;
+  reply.max_send_wqebb = reply.max_recv_wr = nic::kMostQueueEntries;
+  reply.num_ports = 1;
+  reply.response_length =
+      static_cast<std::uint32_t>(std::min(sizeof reply, ioctl.capacity(UVERBS_ATTR_UHW_OUT)));
+  reply.cqe_version = 1;
+  reply.cmds_supp_uhw = MLX5_USER_CMDS_SUPP_UHW_QUERY_DEVICE | MLX5_USER_CMDS_SUPP_UHW_CREATE_AH;
+  reply.log_uar_size = 12;
+  reply.num_uars_per_page = 1;
+  ioctl.output(UVERBS_ATTR_UHW_OUT, reply);
+  ioctl.output(UVERBS_ATTR_GET_CONTEXT_NUM_COMP_VECTORS, 1U);
+  ioctl.output(UVERBS_ATTR_GET_CONTEXT_CORE_SUPPORT,
+               std::uint64_t{IB_UVERBS_CORE_SUPPORT_OPTIONAL_MR_ACCESS});
+}
+
+void query_device(Context& context, Ioctl& ioctl) {
+  // libibverbs probes for the ioctl interface with this command, and no buffers.
+  require(ioctl.has(UVERBS_ATTR_CORE_OUT), ENOSPC, "no room for the reply");
+  ib_uverbs_ex_query_device_resp reply{};
+  ib_uverbs_query_device_resp& device = reply.base;
+  device.fw_ver = kFirmware[0] << 32 | kFirmware[1] << 16 | kFirmware[2];
+  device.node_guid = device.sys_image_guid = std::bit_cast<std::uint64_t>(nic::guid_of(context.nic().id()));
+  device.max_mr_size = UINT64_MAX;
+  device.page_size_cap = ~std::uint64_t{0xfff};
+  device.vendor_id = kIeeeVendor;
+  device.vendor_part_id = context.nic().spec().profile.pci_device;
+  device.device_cap_flags = IBV_DEVICE_SYS_IMAGE_GUID | IBV_DEVICE_RC_RNR_NAK_GEN;
+  device.max_qp = 1U << kLogMostQps;
+  device.max_qp_wr = nic::kMostQueueEntries;
+  device.max_sge = device.max_sge_rd = 30;
+  device.max_cq = device.max_mr = 1U << 24;
+  device.max_cqe = nic::kMostCqes - 1;
+  device.max_pd = 1U << 23;
+  device.max_ah = INT32_MAX;
+  device.max_qp_rd_atom = device.max_qp_init_rd_atom = nic::kMostReads;
+  device.max_res_rd_atom = nic::kMostReads * device.max_qp;
+  device.atomic_cap = IBV_ATOMIC_HCA;
+  device.max_pkeys = 1;
+  device.local_ca_ack_delay = 16;
+  device.phys_port_cnt = 1;
+  reply.device_cap_flags_ex = device.device_cap_flags;
+  reply.response_length =
+      static_cast<std::uint32_t>(std::min(sizeof reply, ioctl.capacity(UVERBS_ATTR_CORE_OUT)));
+  ioctl.output(UVERBS_ATTR_CORE_OUT, reply);
+  ioctl.output_bytes(UVERBS_ATTR_UHW_OUT, {});
+}
+
+void query_port(Context& context, Ioctl& ioctl) {
+  require(ioctl.value(UVERBS_ATTR_QUERY_PORT_PORT_NUM) == 1, EINVAL, "no such port");
+  const fabric::Port& link = context.nic().port();
+  ib_uverbs_query_port_resp_ex reply{};
+  ib_uverbs_query_port_resp& port = reply.legacy_resp;
+  port.port_cap_flags = IBV_PORT_IP_BASED_GIDS;
+  port.max_msg_sz = nic::kLargestMessage;
+  port.gid_tbl_len = nic::kGidTableSize;
+  port.pkey_tbl_len = 1;
+  port.state = link.up() ? IBV_PORT_ACTIVE : IBV_PORT_DOWN;
+  port.phys_state = link.up() ? 5 : 3;  // LinkUp, or Disabled
+  port.max_mtu = IBV_MTU_4096;
+  port.active_mtu = static_cast<std::uint8_t>(std::countr_zero(context.nic().spec().mtu / 128));
+  const PortSpeed nearest = std::ranges::min(kPortSpeeds, {}, [&](const PortSpeed& speed) {
+    return std::abs(speed.gbps * 1e9 - link.link().rate.bits_per_second());
+  });
+  port.active_width = nearest.width;
+  port.active_speed = nearest.speed;
+  port.link_layer = IBV_LINK_LAYER_ETHERNET;
+  port.flags = IBV_QPF_GRH_REQUIRED;
+  ioctl.output(UVERBS_ATTR_QUERY_PORT_RESP, reply);
+}
+
+void query_gid_entry(Context& context, Ioctl& ioctl) {
+  const std::uint64_t index = ioctl.value(UVERBS_ATTR_QUERY_GID_ENTRY_GID_INDEX);
+  require(ioctl.value(UVERBS_ATTR_QUERY_GID_ENTRY_PORT) == 1 && index < nic::kGidTableSize, EINVAL,
+          "no such port or index");
+  require(index < nic::kGids, ENODATA, "the entry is empty");
+  ioctl.output(UVERBS_ATTR_QUERY_GID_ENTRY_RESP_ENTRY,
+               gid_entry(context.nic(), static_cast<std::uint32_t>(index)));
+}
+
+void query_gid_table(Context& context, Ioctl& ioctl) {
+  std::array<ib_uverbs_gid_entry, nic::kGids> table{};
+  require(ioctl.value(UVERBS_ATTR_QUERY_GID_TABLE_ENTRY_SIZE) == sizeof table[0] &&
+              ioctl.capacity(UVERBS_ATTR_QUERY_GID_TABLE_RESP_ENTRIES) >= sizeof table,
+          EINVAL, "no room for the table");
+  for (std::uint32_t index = 0; index < table.size(); ++index)
+    table.at(index) = gid_entry(context.nic(), index);
+  ioctl.output(UVERBS_ATTR_QUERY_GID_TABLE_RESP_ENTRIES, table);
+  ioctl.output(UVERBS_ATTR_QUERY_GID_TABLE_RESP_NUM_ENTRIES, std::uint64_t{table.size()});
+}
+
+}  // namespace verbatim::process::uverbs

@@ -1,0 +1,104 @@
+// Firmware commands as DEVX passes them: strings of bits, the most significant first. Fields have their names
+// from mlx5_ifc.h. gdaki keeps a table of its own on purpose: if the two shared one, a wrong offset would go
+// unseen.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <vector>
+
+namespace verbatim::process::uverbs {
+
+struct Field {
+  std::size_t offset;
+  std::size_t width;
+};
+
+// A structure at some offset within a mailbox. Bits past the end read as 0, and writes to them are dropped.
+class Bits {
+ public:
+  explicit Bits(std::vector<std::uint8_t>& bytes, std::size_t offset = 0) : bytes_(bytes), offset_(offset) {}
+  Bits at(std::size_t offset) const { return Bits(bytes_, offset_ + offset); }
+
+  template <class T = std::uint32_t>
+  T get(Field field) const {
+    std::uint64_t value = 0;
+    for (std::size_t bit = offset_ + field.offset, end = bit + field.width; bit < end; ++bit) {
+      value = value << 1 | (bit / 8 < bytes_.size() ? bytes_[bit / 8] >> (7 - bit % 8) & 1U : 0U);
+    }
+    return static_cast<T>(value);
+  }
+  // The field must still be 0.
+  const Bits& set(Field field, std::uint64_t value) const {
+    for (std::size_t first = offset_ + field.offset, bit = first + field.width; bit-- > first; value >>= 1) {
+      if (bit / 8 < bytes_.size()) bytes_[bit / 8] |= static_cast<std::uint8_t>((value & 1) << (7 - bit % 8));
+    }
+    return *this;
+  }
+  void get_bytes(std::size_t offset, std::span<std::uint8_t> bytes) const {
+    for (std::size_t at = 0; at < bytes.size(); ++at) bytes[at] = get<std::uint8_t>({offset + 8 * at, 8});
+  }
+  void set_bytes(std::size_t offset, std::span<const std::uint8_t> bytes) const {
+    for (std::size_t at = 0; at < bytes.size(); ++at) set({offset + 8 * at, 8}, bytes[at]);
+  }
+
+ private:
+  std::vector<std::uint8_t>& bytes_;
+  std::size_t offset_;
+};
+
+namespace command {
+inline constexpr Field kOpcode{0, 16}, kOpMod{0x30, 16}, kNumber{0x48, 24}, kOptParamMask{0x80, 32};
+inline constexpr Field kStatus{0, 8}, kSyndrome{0x20, 32};
+inline constexpr Field kCqUmemOffset{0x280, 64}, kCqUmemId{0x2c0, 32};
+inline constexpr Field kWqUmemOffset{0x800, 64}, kWqUmemId{0x840, 32};
+inline constexpr Field kRoceAddressIndex{0x40, 16};
+inline constexpr std::size_t kCqc = 0x80, kQpc = 0xc0, kCapability = 0x80, kRoceAddress = 0x80;
+}  // namespace command
+
+namespace cqc {
+inline constexpr Field kCqeSz{0x08, 3}, kCc{0x0b, 1}, kOi{0x0e, 1}, kCqeCompEn{0x11, 1}, kDbrUmemId{0x20, 32},
+    kLogCqSize{0x63, 5}, kDbrAddr{0x1c0, 64};
+}  // namespace cqc
+
+namespace qpc {
+inline constexpr Field kState{0, 4}, kSt{0x08, 8}, kPd{0x28, 24}, kMtu{0x40, 3}, kLogRqSize{0x49, 4},
+    kLogRqStride{0x4d, 3}, kNoSq{0x50, 1}, kLogSqSize{0x51, 4}, kUarPage{0x68, 24}, kSendDbrMode{0x80, 2},
+    kUserIndex{0x88, 24}, kRemoteQpn{0xa8, 24}, kLogSraMax{0x388, 3}, kRetryCount{0x38d, 3},
+    kRnrRetry{0x390, 3}, kNextSendPsn{0x3c8, 24}, kCqnSnd{0x3e8, 24}, kLogRraMax{0x488, 3}, kRre{0x490, 1},
+    kRwe{0x491, 1}, kRae{0x492, 1}, kMinRnrNak{0x4a3, 5}, kNextRcvPsn{0x4a8, 24}, kCqnRcv{0x4e8, 24},
+    kDbrAddr{0x500, 64}, kRqType{0x565, 3}, kDbrUmemId{0x720, 32};
+inline constexpr std::size_t kPrimaryAddressPath = 0xc0;
+}  // namespace qpc
+
+namespace ads {
+inline constexpr Field kAckTimeout{0x40, 5}, kSrcAddrIndex{0x48, 8}, kHopLimit{0x58, 8}, kFlowLabel{0x6c, 20},
+    kDscp{0x10a, 6}, kUdpSport{0x110, 16}, kEthPrio{0x121, 3}, kVhcaPortNum{0x128, 8};
+inline constexpr std::size_t kRgidRip = 0x80, kRmac = 0x130;
+}  // namespace ads
+
+namespace hca_cap {
+inline constexpr Field kLogMaxQpSz{0x88, 8}, kLogMaxQp{0x9b, 5}, kLogMaxCqSz{0xc8, 8}, kLogMaxCq{0xdb, 5},
+    kLogMaxMkey{0xea, 6}, kLogMaxRaReqQp{0x14a, 6}, kLogMaxRaResQp{0x15a, 6}, kGidTableSize{0x170, 16},
+    kPortType{0x1b6, 2}, kNumPorts{0x1b8, 8}, kLogMaxMsg{0x1c3, 5}, kCqeVersion{0x1fc, 4}, kRoce{0x21d, 1},
+    kAtomic{0x21e, 1}, kCqOi{0x220, 1}, kRc{0x23f, 1}, kLogPgSz{0x258, 8}, kBf{0x260, 1},
+    kLogBfRegSize{0x26b, 5}, kMaxWqeSzSq{0x290, 16}, kMaxWqeSzRq{0x2b0, 16}, kLogMaxPd{0x32b, 5};
+}  // namespace hca_cap
+
+namespace atomic_caps {
+inline constexpr Field kReq8BEndiannessMode{0x40, 2}, kSupportedEndiannessMode1{0x46, 1},
+    kOperations{0x90, 16}, kSizeQp{0xb0, 16};
+}  // namespace atomic_caps
+
+namespace roce_cap {
+inline constexpr Field kSwRRoceSrcUdpPort{0x04, 1}, kRoceVersion{0x98, 8}, kRRoceDestUdpPort{0xb0, 16},
+    kRRoceMaxSrcUdpPort{0xc0, 16}, kRRoceMinSrcUdpPort{0xd0, 16}, kRoceAddressTableSize{0xf0, 16};
+}  // namespace roce_cap
+
+namespace roce_addr {
+inline constexpr Field kRoceL3Type{0xd4, 4}, kRoceVersion{0xd8, 8};
+inline constexpr std::size_t kSourceL3Address = 0, kSourceMac = 0x90;
+}  // namespace roce_addr
+
+}  // namespace verbatim::process::uverbs

@@ -1,0 +1,49 @@
+#include "emu/process/uverbs/objects.hpp"
+
+#include <cerrno>
+
+namespace verbatim::process::uverbs {
+
+using nic::require;
+
+// An object is newer than all that it uses, so none of these calls can be refused.
+Objects::~Objects() {
+  while (!objects_.empty()) destroy(objects_.rbegin()->first, objects_.rbegin()->second.kind);
+}
+
+Handle Objects::add(Object object) {
+  for (const Handle used : object.uses) ++objects_.at(used).users;
+  by_number_[{object.kind, object.number}] = next_;
+  objects_.emplace(next_, std::move(object));
+  return next_++;
+}
+
+const Object& Objects::get(Handle handle) const {
+  const auto found = objects_.find(handle);
+  require(found != objects_.end(), ENOENT, "no such handle");
+  return found->second;
+}
+
+const Object& Objects::get(Handle handle, Object::Kind kind) const {
+  require(get(handle).kind == kind, EINVAL, "the handle is of another kind");
+  return get(handle);
+}
+
+Handle Objects::find(Object::Kind kind, std::uint64_t number) const {
+  const auto found = by_number_.find({kind, number});
+  require(found != by_number_.end(), EINVAL, "this context has no object of that number");
+  return found->second;
+}
+
+void Objects::destroy(Handle handle, Object::Kind kind) {
+  const Object& object = get(handle, kind);
+  require(object.users == 0, EBUSY, "the object is in use");
+  if (kind == Object::Kind::kMemoryRegion) nic_.deregister_memory(object.number);
+  if (kind == Object::Kind::kCq) nic_.destroy_cq(object.number);
+  if (kind == Object::Kind::kQp) nic_.destroy_qp(object.number);
+  for (const Handle used : object.uses) --objects_.at(used).users;
+  by_number_.erase({kind, object.number});
+  objects_.erase(handle);
+}
+
+}  // namespace verbatim::process::uverbs

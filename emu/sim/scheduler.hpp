@@ -1,0 +1,94 @@
+// The clock and the event queue. Events sort by (time, source component, that component's counter), so the
+// order of a run never depends on the order in which different components happened to schedule.
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "emu/sim/random.hpp"
+#include "emu/sim/units.hpp"
+
+namespace verbatim::sim {
+
+// Events cannot be cancelled: a handler outlives its events, and ignores those that have gone stale.
+class Handler {
+ public:
+  Handler() = default;
+  Handler(const Handler&) = delete;
+  Handler& operator=(const Handler&) = delete;
+  virtual void fire(std::uint64_t argument) = 0;
+
+ protected:
+  ~Handler() = default;
+};
+
+// A handler that calls one member function.
+template <class Owner, void (Owner::*Method)(std::uint64_t)>
+class Callback final : public Handler {
+ public:
+  explicit Callback(Owner& owner) : owner_(owner) {}
+  void fire(std::uint64_t argument) override { (owner_.*Method)(argument); }
+
+ private:
+  Owner& owner_;
+};
+
+class Scheduler {
+ public:
+  explicit Scheduler(std::uint64_t seed) : seed_(seed) {}
+
+  Time now() const { return now_; }
+  bool empty() const { return heap_.empty(); }
+  Time next_time() const { return empty() ? kNever : heap_.front().time; }
+
+  // Runs the earliest event.
+  void step();
+  // Runs at most `limit` events; false once none is left.
+  bool run(std::uint64_t limit = UINT64_MAX);
+  // Moves the clock without passing an event.
+  void advance_to(Time time);
+
+ private:
+  friend class Component;
+  struct Event {
+    std::uint64_t order;
+    Time time;
+    Handler* handler;
+    std::uint64_t argument;
+
+    __uint128_t key() const { return static_cast<__uint128_t>(time.count()) << 64 | order; }
+  };
+
+  void push(const Event& event);
+  void lift(std::size_t hole, const Event& event);
+
+  std::vector<Event> heap_;
+  Time now_{};
+  std::uint64_t seed_;
+  std::uint64_t components_ = 0;
+};
+
+// A source of events with a random stream of its own. Components are numbered in order of construction.
+class Component {
+ public:
+  explicit Component(Scheduler& scheduler)
+      : scheduler_(scheduler),
+        order_(scheduler.components_++ << kCounterBits),
+        random_(scheduler.seed_, order_) {}
+  Component(const Component&) = delete;
+  Component& operator=(const Component&) = delete;
+
+  Time now() const { return scheduler_.now(); }
+  Random& random() { return random_; }
+  void schedule(Time time, Handler& handler, std::uint64_t argument = 0) {
+    scheduler_.push({order_++, time, &handler, argument});
+  }
+
+ private:
+  static constexpr unsigned kCounterBits = 42;
+  Scheduler& scheduler_;
+  std::uint64_t order_;
+  Random random_;
+};
+
+}  // namespace verbatim::sim

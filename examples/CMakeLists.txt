@@ -1,0 +1,5 @@
+if(VERBATIM_HAS_CUDA)
+  add_executable(put put.cu)
+  target_link_libraries(put PRIVATE gdaki::gdaki)
+  verbatim_add_ptx(put)
+endif()

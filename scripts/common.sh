@@ -1,0 +1,77 @@
+# shellcheck shell=bash
+# Set-up for the other scripts: packages, CUDA and the build. All of it talks on standard error.
+
+root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
+
+say() { echo "set-up: $*" >&2; }
+
+# Installs those of the named Debian packages that are missing.
+need_packages() {
+  if ! command -v dpkg-query >/dev/null; then
+    say "this is not Debian, so these must be installed already: $*"
+    return
+  fi
+  local package missing=() as_root=()
+  for package in "$@"; do
+    [[ $(dpkg-query -W -f='${db:Status-Status}' "$package" 2>/dev/null) == installed ]] || missing+=("$package")
+  done
+  ((${#missing[@]} > 0)) || return 0
+  say "installing ${missing[*]}"
+  ((EUID == 0)) || as_root=(sudo)
+  "${as_root[@]}" apt-get update -qq >&2 || say "the package lists could not be updated; trying with the old ones"
+  if ! "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${missing[@]}" >&2; then
+    say "that failed. As root, run: apt-get install ${missing[*]}"
+    exit 3
+  fi
+}
+
+# Whether $1 is an nvcc of release 12.2 or later.
+usable_nvcc() {
+  [[ $("$1" --version 2>/dev/null) =~ release\ ([0-9]+)\.([0-9]+) ]] &&
+    ((BASH_REMATCH[1] * 100 + BASH_REMATCH[2] >= 1202))
+}
+
+# Prints the path of nvcc, after installing it into .cuda/ if need be. Prints nothing if there is none to be had.
+find_nvcc() {
+  local nvcc conda
+  for nvcc in "${CUDACXX:-}" "$(command -v nvcc)" "$root/.cuda/bin/nvcc"; do
+    if usable_nvcc "$nvcc"; then
+      echo "$nvcc"
+      return
+    fi
+  done
+  conda=$(command -v micromamba || command -v conda) || return 0
+  say "installing CUDA from conda-forge into .cuda/ (about 110 MB to download; NVIDIA's licence applies)"
+  rm -rf "$root/.cuda"
+  if "$conda" create --yes --quiet --prefix "$root/.cuda" --override-channels --channel conda-forge cuda-version=13 \
+    cuda-nvcc-tools cuda-nvcc-dev_linux-64 cuda-nvvm-impl cuda-cudart-dev cuda-driver-dev_linux-64 >&2; then
+    echo "$root/.cuda/bin/nvcc"
+  else
+    rm -rf "$root/.cuda"
+    say "that failed; going on without CUDA"
+  fi
+}
+
+# configure [CMAKE_OPTION...] prepares build/. Without options it does nothing when nothing has changed.
+configure() {
+  need_packages g++ cmake ninja-build ccache pkgconf libibverbs-dev ibverbs-providers libboost1.81-dev libcli11-dev \
+    libfmt-dev libyaml-cpp-dev nlohmann-json3-dev
+  local nvcc stamp="$root/build/configured-with" options=("$@")
+  nvcc=$(find_nvcc)
+  [[ -n $nvcc ]] || say "no nvcc 12.2 or later, micromamba or conda is on PATH: building without CUDA"
+  if [[ ! -f $stamp || $(<"$stamp") != "$root $nvcc" ]]; then
+    options=(--fresh -DVERBATIM_TESTS=OFF "$@")
+    if [[ -n $nvcc ]]; then options+=("-DCMAKE_CUDA_COMPILER=$nvcc"); else options+=(-DVERBATIM_CUDA=OFF); fi
+  fi
+  ((${#options[@]} > 0)) || return 0
+  (cd "$root" && cmake --preset default --log-level=WARNING "${options[@]}" >&2) || exit 3
+  echo "$root $nvcc" >"$stamp"
+}
+
+# build [TARGET...]
+build() { ninja -C "$root/build" "$@" >&2 || exit 3; }
+
+configure_with_tests() {
+  need_packages libgtest-dev libgmock-dev libbenchmark-dev ibverbs-utils valgrind
+  configure -DVERBATIM_TESTS=ON "$@"
+}

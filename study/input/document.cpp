@@ -1,0 +1,74 @@
+#include "study/input/document.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <array>
+#include <cctype>
+#include <cstring>
+#include <fstream>
+#include <numeric>
+#include <utility>
+#include <vector>
+
+namespace verbatim::study {
+namespace {
+
+constexpr std::size_t kLargestFile = 256 << 20;
+
+std::size_t edit_distance(std::string_view a, std::string_view b) {
+  std::vector<std::size_t> row(b.size() + 1);
+  std::iota(row.begin(), row.end(), 0);
+  for (const char letter : a) {
+    std::size_t diagonal = row[0]++;
+    for (std::size_t at = 0; at < b.size(); ++at) {
+      const bool same =
+          std::tolower(static_cast<unsigned char>(letter)) == std::tolower(static_cast<unsigned char>(b[at]));
+      diagonal =
+          std::exchange(row[at + 1], std::min({row[at] + 1, row[at + 1] + 1, diagonal + (same ? 0 : 1)}));
+    }
+  }
+  return row.back();
+}
+
+}  // namespace
+
+const Node* Node::find(std::string_view name) const {
+  const auto child = std::ranges::find(children, name, &Node::key);
+  return kind == Kind::kMap && child != children.end() ? &*child : nullptr;
+}
+
+Node* Node::find(std::string_view name) { return const_cast<Node*>(std::as_const(*this).find(name)); }
+
+Node& Node::add(std::string_view name) {
+  return children.emplace_back(Node{.place = place, .key = std::string(name)});
+}
+
+std::string read_file(const std::filesystem::path& file, const std::string& named_at) {
+  std::ifstream stream(file, std::ios::binary);
+  std::string text;
+  for (std::array<char, 1 << 16> chunk; stream && text.size() <= kLargestFile;) {
+    text.append(chunk.data(), static_cast<std::size_t>(stream.read(chunk.data(), chunk.size()).gcount()));
+  }
+  if (!stream.eof()) {
+    throw InputError(named_at,
+                     fmt::format("cannot read {}: {}. Check the path", file.string(),
+                                 text.size() > kLargestFile ? "it is over 256 MiB" : std::strerror(errno)));
+  }
+  return text;
+}
+
+std::string suggest(std::string_view word, std::span<const std::string_view> choices) {
+  if (choices.empty()) return "There is none to choose from";
+  const auto distance = [&](std::string_view choice) { return edit_distance(word.substr(0, 64), choice); };
+  const std::string_view nearest = std::ranges::min(choices, {}, distance);
+  std::string text =
+      distance(nearest) <= std::max<std::size_t>(2, word.size() / 3) && distance(nearest) < word.size()
+          ? fmt::format("Did you mean '{}'? The choices are", nearest)
+          : "Use one of";
+  for (std::size_t at = 0; at < choices.size(); ++at)
+    text += fmt::format("{} {}", at > 0 ? "," : ":", choices[at]);
+  return text;
+}
+
+}  // namespace verbatim::study

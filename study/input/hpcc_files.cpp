@@ -1,0 +1,167 @@
+#include "study/input/hpcc_files.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cctype>
+
+#include "study/input/document.hpp"
+#include "study/input/limits.hpp"
+#include "study/input/quantity.hpp"
+
+namespace verbatim::study {
+namespace {
+
+// Lines of fields. Blank lines and # comments are skipped.
+class Lines {
+ public:
+  Lines(std::string_view text, const std::string& file) : rest_(text), file_(file) {
+    if (rest_.starts_with("\xff\xfe") || rest_.starts_with("\xfe\xff"))
+      throw InputError(file + ":1", "the file is UTF-16. Save it as UTF-8");
+    if (rest_.starts_with("\xef\xbb\xbf")) rest_.remove_prefix(3);
+  }
+
+  [[noreturn]] void fail(const std::string& message) const {
+    throw InputError(fmt::format("{}:{}", file_, std::max(line_, 1U)), message);
+  }
+
+  // Empty at the end of the file.
+  const std::vector<std::string_view>& next() {
+    for (fields_.clear(); fields_.empty() && !rest_.empty(); ++line_) {
+      const std::size_t end = std::min(rest_.find_first_of("\r\n"), rest_.size());
+      std::string_view line = rest_.substr(0, std::min(end, rest_.substr(0, end).find('#')));
+      rest_.remove_prefix(std::min(end + (rest_.substr(end).starts_with("\r\n") ? 2 : 1), rest_.size()));
+      for (line = trim(line); !line.empty(); line = trim(line.substr(fields_.back().size()))) {
+        fields_.push_back(line.substr(0, line.find_first_of(" \t")));
+      }
+    }
+    return fields_;
+  }
+
+  const std::vector<std::string_view>& next(std::size_t count, std::string_view form) {
+    if (next().empty())
+      fail(fmt::format("the file ends, but its first line counts more. Add lines of `{}`, or lower the count",
+                       form));
+    if (fields_.size() != count)
+      fail(fmt::format("expected `{}`, separated by spaces, but found {} field(s)", form, fields_.size()));
+    return fields_;
+  }
+
+  void note_rest(std::string_view what, std::vector<std::string>& notes) {
+    if (next().size() > 1 && std::isdigit(static_cast<unsigned char>(fields_[0][0])) != 0) {
+      notes.push_back(fmt::format("{}:{}: ignored from here on, since the first line counts no more {}",
+                                  file_, line_, what));
+    }
+  }
+
+ private:
+  std::string_view rest_;
+  const std::string& file_;
+  std::uint32_t line_ = 0;
+  std::vector<std::string_view> fields_;
+};
+
+// Returns each file node's number in the topology.
+std::vector<fabric::NodeId> read_nodes(Lines& lines, std::uint64_t nodes, std::uint64_t switches,
+                                       TopologyFile& result) {
+  std::vector<bool> is_switch(nodes);
+  for (std::uint64_t seen = 0; seen < switches;) {
+    const auto& fields = lines.next();
+    seen += fields.size();
+    if (fields.empty() || seen > switches)
+      lines.fail(fmt::format("expected the numbers of {} switches, as the first line counts", switches));
+    for (const std::string_view field : fields) {
+      const std::uint64_t node = parse_integer(field, 0, nodes - 1);
+      if (is_switch[node]) lines.fail(fmt::format("switch {} is listed twice. Remove one", node));
+      is_switch[node] = true;
+    }
+  }
+  result.topology.hosts = static_cast<std::uint32_t>(nodes - switches);
+  if (switches > 0) result.topology.tiers = {{"switch", static_cast<std::uint32_t>(switches)}};
+  std::vector<fabric::NodeId> numbers;
+  fabric::NodeId next_host = 0;
+  fabric::NodeId next_switch = result.topology.hosts;
+  for (const bool node_is_switch : is_switch) {
+    numbers.push_back(node_is_switch ? next_switch++ : next_host++);
+    result.hosts.push_back(node_is_switch ? std::nullopt : std::optional(numbers.back()));
+  }
+  return numbers;
+}
+
+}  // namespace
+
+TopologyFile parse_hpcc_topology(const std::string& text, const std::string& file,
+                                 std::vector<std::string>& notes) {
+  Lines lines(text, file);
+  TopologyFile result;
+  try {
+    const auto header = lines.next(3, "nodes switches links");
+    const std::uint64_t nodes = parse_integer(header[0], 2, kMostHosts);
+    const std::uint64_t links = parse_integer(header[2], 1, kMostLinks);
+    const std::vector<fabric::NodeId> numbers =
+        read_nodes(lines, nodes, parse_integer(header[1], 0, nodes - 2), result);
+    std::vector<bool> attached(nodes);
+    while (result.topology.links.size() < links) {
+      const auto& fields = lines.next(5, "node node rate delay error_rate");
+      const std::uint64_t a = parse_integer(fields[0], 0, nodes - 1);
+      const std::uint64_t b = parse_integer(fields[1], 0, nodes - 1);
+      if (a == b) lines.fail(fmt::format("the link joins node {} to itself. Correct one end", a));
+      for (const std::uint64_t node : {a, b}) {
+        if (result.hosts[node] && attached[node]) {
+          lines.fail(fmt::format(
+              "node {} is a host, and already has a link. List it as a switch, or remove a link", node));
+        }
+        attached[node] = true;
+      }
+      result.topology.links.push_back(
+          {numbers[a],
+           numbers[b],
+           {parse_rate(fields[2]), parse_time(fields[3]), parse_probability(fields[4])}});
+    }
+    for (std::size_t node = 0; node < nodes; ++node) {
+      if (result.hosts[node] && !attached[node]) {
+        lines.fail(fmt::format(
+            "the {} counted links end here, and node {} has none. Add one, or correct the first line", links,
+            node));
+      }
+    }
+  } catch (const ValueError& error) {
+    lines.fail(error.what());
+  }
+  lines.note_rest("links", notes);
+  return result;
+}
+
+std::vector<workloads::Flow> parse_hpcc_flows(const std::string& text, const std::string& file,
+                                              const HostNumbers& hosts, std::vector<std::string>& notes) {
+  Lines lines(text, file);
+  const auto host = [&](std::string_view field) {
+    const std::uint64_t node = parse_integer(field);
+    const auto number = node < hosts.size() ? hosts[node] : std::nullopt;
+    if (!number)
+      lines.fail(
+          fmt::format("node {} is not a host. Use a host among nodes 0 to {}", node, hosts.size() - 1));
+    return *number;
+  };
+  std::vector<workloads::Flow> flows;
+  try {
+    for (const std::uint64_t count = parse_integer(lines.next(1, "number_of_flows")[0], 1, kMostFlows);
+         flows.size() < count;) {
+      // RoCEv2 has one destination port, so the file's is not used.
+      const auto& fields = lines.next(6, "source destination priority port bytes start_seconds");
+      const Time start = parse_time(fmt::format("{}s", parse_number(fields[5], 0, 86400)));
+      flows.push_back(
+          {host(fields[0]), host(fields[1]), parse_integer(fields[4], 0, kLargestFlow),
+           static_cast<std::uint64_t>(std::chrono::round<std::chrono::nanoseconds>(start).count()),
+           static_cast<std::uint8_t>(parse_integer(fields[2], 0, 7))});
+      if (flows.back().source == flows.back().destination)
+        lines.fail("the flow's two ends are one host. Correct one of them");
+    }
+  } catch (const ValueError& error) {
+    lines.fail(error.what());
+  }
+  lines.note_rest("flows", notes);
+  return flows;
+}
+
+}  // namespace verbatim::study

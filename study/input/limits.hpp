@@ -1,0 +1,14 @@
+#pragma once
+
+#include <cstdint>
+
+#include "emu/nic/address.hpp"
+
+namespace verbatim::study {
+
+inline constexpr std::uint64_t kMostHosts = nic::kMostHosts;
+inline constexpr std::uint64_t kMostLinks = 1 << 20;
+inline constexpr std::uint64_t kMostFlows = 1 << 22;
+inline constexpr std::uint64_t kLargestFlow = std::uint64_t{1} << 40;
+
+}  // namespace verbatim::study

@@ -1,0 +1,53 @@
+#include <fmt/core.h>
+
+#include "study/input/reader.hpp"
+
+namespace verbatim::study {
+namespace {
+
+std::vector<std::size_t> read_link(const fabric::Topology& topology, const Field& field) {
+  const std::vector<Field> ends = field.items();
+  if (ends.size() != 2) field.fail("a link has two ends. Write it as in [host0, leaf0]");
+  const auto node = [&](const Field& end) {
+    const auto found = topology.find(lower_case(end.text()));
+    if (!found) end.fail(fmt::format("there is no node '{}'. Use one of: {}", end.text(), topology.names()));
+    return *found;
+  };
+  const fabric::NodeId a = node(ends[0]);
+  std::vector<std::size_t> links = topology.links_between(a, node(ends[1]));
+  if (!links.empty()) return links;
+  constexpr int kMostNamed = 8;
+  std::string neighbours;
+  int count = 0;
+  for (const fabric::Topology::Link& link : topology.links) {
+    if ((link.a == a || link.b == a) && count++ < kMostNamed)
+      neighbours += " " + topology.name(link.a == a ? link.b : link.a);
+  }
+  field.fail(fmt::format("no link joins {0} and {1}. Use a neighbour of {0}:{2}{3}", ends[0].text(),
+                         ends[1].text(), neighbours, count > kMostNamed ? " ..." : ""));
+}
+
+}  // namespace
+
+void Reader::read_fault(const Field& field) {
+  field.with_keys({"at", "after", "for", "link_down", "link", "loss"});
+  Fault fault;
+  fault.place = field.place();
+  const bool lossy = field.has("link") || field.has("loss");
+  if (lossy == field.has("link_down"))
+    field.fail("a fault is either `link_down: [a, b]` or `link: [a, b], loss: 0.001`. Write one of them");
+  fault.links =
+      read_link(scenario.cluster.topology, field.required(lossy ? "link" : "link_down", "[host0, leaf0]"));
+  if (lossy) fault.loss = field.required("loss", "0.001").as(parse_probability);
+  if (field.has("after")) {
+    if (field.has("at")) field.fail("it has both 'at' and 'after'. Remove one");
+    const Field after = field.section("after", {"host", "sent"});
+    fault.after = {rank(after.required("host", "0")), after.required("sent", "1MB").size()};
+  } else {
+    fault.at = field.get("at", "0ns").time();
+  }
+  if (field.has("for")) fault.duration = field.get("for", {}).time();
+  scenario.faults.push_back(std::move(fault));
+}
+
+}  // namespace verbatim::study

@@ -1,0 +1,110 @@
+#include "study/input/reader.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "study/input/settings.hpp"
+
+namespace verbatim::study {
+namespace {
+
+constexpr std::uint64_t kVersion = 1;
+// Scenarios may name it, but nothing checks it yet, so its count is not measured.
+constexpr std::string_view kUncheckedRule = "unfenced-wqe";
+
+Words rule_names() {
+  Words names{kUncheckedRule};
+  for (const check::Rule& rule : check::kRules) names.push_back(rule.name);
+  return names;
+}
+
+void read_rules(Reader& reader, const Field& root) {
+  const Field rules = root.section("rules", rule_names());
+  reader.note_unused(rules, {kUncheckedRule}, "this version does not check that rule");
+  for (const Field& rule : rules.entries()) {
+    const Words levels{"off", "warn", "error"};
+    reader.scenario.rules[rule.node().key] =
+        static_cast<check::Severity>(std::ranges::find(levels, rule.choice(levels)) - levels.begin());
+  }
+}
+
+void read_expectations(Scenario& scenario, const Field& root) {
+  Words workloads;
+  for (const Workload& workload : scenario.workloads) workloads.emplace_back(workload.name);
+  for (const Field& item : root.list("expect")) {
+    scenario.expectations.push_back(
+        item.as([&](const std::string& text) { return parse_expectation(text, workloads, rule_names()); }));
+  }
+}
+
+// The keys at the top go into their usual order, whichever were defaults.
+void sort_keys(Node& root, const Words& order) {
+  root.children.sort([&](const Node& a, const Node& b) {
+    return std::ranges::find(order, a.key) < std::ranges::find(order, b.key);
+  });
+}
+
+}  // namespace
+
+std::uint32_t Reader::rank(const Field& field) const {
+  const std::uint32_t hosts = scenario.cluster.topology.hosts;
+  try {
+    return static_cast<std::uint32_t>(parse_integer(field.text(), 0, hosts - 1));
+  } catch (const ValueError&) {
+    field.fail(fmt::format(
+        "'{}' is out of range: the topology has {} hosts. Use a number from 0 to {}, or a larger topology",
+        field.text(), hosts, hosts - 1));
+  }
+}
+
+void Reader::note_unused(const Field& parent, const Words& keys, const std::string& reason) {
+  for (const std::string_view key : keys) {
+    if (parent.has(key))
+      scenario.notes.push_back(fmt::format("{}: unused, since {}", parent.get(key, {}).place(), reason));
+  }
+}
+
+Scenario parse_scenario(const std::string& text, const std::filesystem::path& file,
+                        const Overrides& overrides) {
+  Scenario scenario;
+  Node& tree = scenario.resolved = parse_yaml(text, file);
+  if (const Node* inner = tree.find("scenario"); inner != nullptr && tree.find("verdict") != nullptr)
+    tree = Node(*inner);
+  const Field root(tree, "");
+  root.entries();
+  for (const std::string& setting : overrides.settings) apply_setting(tree, setting);
+  if (overrides.seed) apply_setting(tree, fmt::format("seed={}", *overrides.seed));
+
+  // First, because a later version may have keys that this one does not know.
+  if (const Field version = root.get("version", "1"); version.integer(1, UINT32_MAX) != kVersion) {
+    version.fail(fmt::format("this Verbatim reads scenarios of version {}. Use a newer one", kVersion));
+  }
+  const Words keys{"version", "seed",      "schedule", "fabric", "host",     "overrides",
+                   "nic",     "workloads", "faults",   "rules",  "variants", "expect"};
+  root.with_keys(keys);
+  scenario.seed = root.get("seed", "1").integer<std::uint64_t>(0, UINT64_MAX);
+  root.get("schedule", "nominal").choice({"nominal"}, {"hostile"});
+
+  Reader reader{scenario, absolute(file).parent_path()};
+  reader.read_fabric(root.required("fabric", "{topology: {kind: star, hosts: 4}}"));
+  reader.read_hosts(root);
+  reader.read_nic(root);
+  if (overrides.workloads_required) root.required("workloads", "[{pattern: incast, size: 2MB}]");
+  for (const Field& workload : root.list("workloads")) reader.read_workload(workload);
+  if (overrides.workloads_required && scenario.workloads.empty()) {
+    root.get("workloads", {}).fail("the list is empty. Add a workload, such as {pattern: incast, size: 2MB}");
+  }
+  for (const Field& fault : root.list("faults")) reader.read_fault(fault);
+  read_rules(reader, root);
+  for (const Field& variant : root.get("variants", {}).entries()) variant.entries();
+  read_expectations(scenario, root);
+  sort_keys(tree, keys);
+  return scenario;
+}
+
+Scenario load_scenario(const std::filesystem::path& file, const Overrides& overrides) {
+  return parse_scenario(read_file(file, "the scenario"), file, overrides);
+}
+
+}  // namespace verbatim::study

@@ -1,0 +1,123 @@
+// The only file that sees yaml-cpp.
+#include <fmt/core.h>
+#include <yaml-cpp/yaml.h>
+
+#include <algorithm>
+#include <set>
+
+#include "study/input/document.hpp"
+
+namespace verbatim::study {
+namespace {
+
+constexpr int kDeepest = 32;
+
+class Converter {
+ public:
+  // Aliases may repeat a part of the text, but not blow it up.
+  Converter(std::string origin, bool numbered, std::size_t text_size)
+      : origin_(std::move(origin)), numbered_(numbered), budget_(text_size + 100'000) {}
+
+  std::string place(const YAML::Mark& mark) const {
+    return numbered_ ? fmt::format("{}:{}", origin_, std::max(mark.line, 0) + 1) : origin_;
+  }
+
+  Node convert(const YAML::Node& from, const std::string& at, int depth) {
+    if (depth > kDeepest || budget_-- == 0) {
+      throw InputError(at, "this nests too deeply, or its aliases expand too far. Write it out more simply");
+    }
+    Node node{.place = at};
+    if (from.IsScalar()) {
+      node.kind = Node::Kind::kScalar;
+      node.text = from.Scalar();
+      node.quoted = from.Tag() == "!";
+    } else if (from.IsSequence()) {
+      node.kind = Node::Kind::kList;
+      for (const YAML::Node& item : from)
+        node.children.push_back(convert(item, item.IsNull() ? at : place(item.Mark()), depth + 1));
+    } else if (from.IsMap()) {
+      node.kind = Node::Kind::kMap;
+      std::set<std::string> seen;
+      for (const auto& entry : from) {
+        const std::string here = place(entry.first.Mark());
+        if (!entry.first.IsScalar())
+          throw InputError(here, "a key must be a plain word. Put text with braces or brackets in quotes");
+        const std::string& key = entry.first.Scalar();
+        if (!seen.insert(key).second)
+          throw InputError(here, fmt::format("'{}' is given twice. Remove one", key));
+        node.children.emplace_back(convert(entry.second, here, depth + 1)).key = key;
+      }
+    }
+    return node;
+  }
+
+ private:
+  std::string origin_;
+  bool numbered_;
+  std::size_t budget_;
+};
+
+bool is_flat(const Node& node) {
+  return node.children.size() <= 8 &&
+         std::ranges::all_of(node.children, [](const Node& child) { return child.children.empty(); });
+}
+
+void emit(YAML::Emitter& out, const Node& node, bool top) {
+  if (node.kind == Node::Kind::kNull) return void(out << YAML::Null);
+  if (node.kind == Node::Kind::kScalar)
+    return void(node.quoted ? out << YAML::DoubleQuoted << node.text : out << node.text);
+  const bool is_map = node.kind == Node::Kind::kMap;
+  out << (is_flat(node) && !top && (node.key != "expect" || node.children.empty()) ? YAML::Flow
+                                                                                   : YAML::Block);
+  out << (is_map ? YAML::BeginMap : YAML::BeginSeq);
+  for (const Node& child : node.children) {
+    if (is_map) out << YAML::Key << child.key << YAML::Value;
+    emit(out, child, false);
+  }
+  out << (is_map ? YAML::EndMap : YAML::EndSeq);
+}
+
+// yaml-cpp finds an unclosed bracket where the text can no longer go on, which may be many lines later.
+std::string unclosed_bracket(const std::string& text, const YAML::Mark& mark) {
+  std::vector<int> open;
+  int line = 1;
+  for (std::size_t at = 0; at < text.size() && line <= mark.line + 1; ++at) {
+    if (text[at] == '#' && (at == 0 || text[at - 1] == ' ' || text[at - 1] == '\n'))
+      at = std::min(text.find('\n', at), text.size() - 1);
+    if (text[at] == '\n') ++line;
+    if (text[at] == '{' || text[at] == '[') open.push_back(line);
+    if ((text[at] == '}' || text[at] == ']') && !open.empty()) open.pop_back();
+  }
+  return open.empty() ? "" : fmt::format("A bracket opened on line {} is not closed. ", open.back());
+}
+
+}  // namespace
+
+Node parse_yaml(const std::string& text, const std::string& origin, bool numbered) {
+  Converter converter(origin, numbered, text.size());
+  try {
+    std::vector<YAML::Node> documents = YAML::LoadAll(text);
+    while (!documents.empty() && documents.back().IsNull()) documents.pop_back();
+    if (documents.size() > 1) {
+      throw InputError(converter.place(documents[1].Mark()),
+                       "a second YAML document begins here. Keep one scenario to a file");
+    }
+    const YAML::Node root = documents.empty() ? YAML::Node() : documents[0];
+    return converter.convert(root, converter.place(root.Mark()), 0);
+  } catch (const YAML::Exception& error) {
+    throw InputError(
+        converter.place(error.mark),
+        fmt::format(
+            "this is not valid YAML: {}. {}Check that brackets and quotes close, that a space follows "
+            "each colon, and that indentation uses spaces",
+            error.msg, numbered ? unclosed_bracket(text, error.mark) : ""));
+  }
+}
+
+std::string to_yaml(const Node& root) {
+  YAML::Emitter out;
+  emit(out, root, true);
+  return std::string(out.c_str()) + "\n";
+}
+
+}  // namespace verbatim::study

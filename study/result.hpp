@@ -1,0 +1,59 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "emu/check/finding.hpp"
+#include "study/metrics.hpp"
+
+namespace verbatim::study {
+
+enum ExitStatus : std::uint8_t { kPass = 0, kFail = 1, kBadInput = 2, kCannotRun = 3 };
+
+// A built-in flow, or all that one QP of a command sent.
+struct FlowResult {
+  std::size_t workload = 0;
+  std::uint32_t source = 0;
+  std::optional<std::uint32_t> destination;
+  std::uint64_t bytes = 0;
+  std::optional<Time> start;
+  std::optional<Time> completion_time;
+  std::string_view status = "unfinished";  // or "ok", "wrong_data", or the name of its error
+  std::uint32_t qp = 0;
+  std::uint16_t source_port = 0;
+  std::uint8_t priority = 0;
+  std::vector<std::uint32_t> path;  // nodes
+};
+
+struct WorkloadResult {
+  std::string name;
+  std::string run_on;  // or "command"
+  Metrics metrics;
+};
+
+struct ExpectationResult {
+  std::string text;
+  Unit unit;
+  std::optional<double> actual;
+  bool holds;
+};
+
+struct Result {
+  ExitStatus status = kPass;
+  std::vector<std::string> reasons;  // why it did not pass
+  std::uint64_t digest = 0;
+  std::string irreproducible_because;
+  Metrics metrics;
+  std::vector<WorkloadResult> workloads;
+  std::vector<FlowResult> flows;
+  std::vector<ExpectationResult> expectations;
+  std::vector<check::Finding> findings;
+  std::vector<std::string> notes;
+  int command_status = 0;  // under `exec`, as a shell would report it
+  double wall_seconds = 0;
+  std::uint64_t peak_memory_bytes = 0;
+};
+
+}  // namespace verbatim::study

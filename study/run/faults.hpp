@@ -1,0 +1,45 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <span>
+#include <vector>
+
+#include "emu/machine/cluster.hpp"
+#include "study/scenario.hpp"
+
+namespace verbatim::study {
+
+// Begins and ends a scenario's faults, each in an event of its own.
+class Faults final : sim::Component {
+ public:
+  Faults(machine::Cluster& cluster, std::span<const Fault> faults);
+
+  // Call at every doorbell: `at` counts from the first.
+  void start();
+  // Whether a fault still waits for a host to send.
+  bool count_bytes() const { return counting_ > 0; }
+  void sent(fabric::HostId host, std::uint32_t bytes);
+
+  std::vector<const Fault*> not_fired_by(Time end) const;
+
+ private:
+  struct State {
+    Time began = kNever;
+    bool due = false;
+    bool active = false;
+    std::uint64_t sent = 0;
+  };
+
+  void toggle(std::uint64_t index);
+
+  fabric::Fabric& fabric_;
+  std::span<const Fault> faults_;
+  std::vector<State> states_;
+  std::map<std::size_t, double> own_loss_;  // of links, apart from faults
+  std::size_t counting_ = 0;
+  bool started_ = false;
+  sim::Callback<Faults, &Faults::toggle> toggle_{*this};
+};
+
+}  // namespace verbatim::study

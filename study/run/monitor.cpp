@@ -1,0 +1,142 @@
+#include "study/run/monitor.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "emu/check/explain.hpp"
+
+namespace verbatim::study {
+namespace {
+
+constexpr std::size_t kMostFindingsPerRule = 16;
+
+}  // namespace
+
+Monitor::Monitor(machine::Cluster& cluster, Faults& faults) : cluster_(cluster), faults_(faults) {
+  cluster.observe(this, this, this);
+}
+
+std::string Monitor::who(std::uint32_t job_number, std::uint32_t rank) const {
+  const JobLabel* label = job(job_number);
+  return label != nullptr ? fmt::format("rank {} ({})", rank, label->workload) : fmt::format("rank {}", rank);
+}
+
+void Monitor::report(check::Finding finding) {
+  std::vector<std::size_t>& earlier = findings_by_rule_[finding.rule.name];
+  const auto same =
+      std::ranges::find(earlier, finding.message, [&](std::size_t at) { return findings_[at].message; });
+  if (same != earlier.end() || earlier.size() == kMostFindingsPerRule) {
+    ++findings_[same != earlier.end() ? *same : earlier.back()].count;
+    return;
+  }
+  earlier.push_back(findings_.size());
+  finding.time = cluster_.scheduler().now();
+  findings_.push_back(std::move(finding));
+}
+
+const QpRecord* Monitor::find(fabric::HostId host, std::uint32_t qp) const {
+  const auto found = records_.find(key(host, qp));
+  return found != records_.end() ? &found->second : nullptr;
+}
+
+std::vector<const QpRecord*> Monitor::records() const {
+  std::vector<const QpRecord*> all;
+  all.reserve(records_.size());
+  for (const auto& [unused, entry] : records_) all.push_back(&entry);
+  std::ranges::sort(all, {}, [](const QpRecord* entry) { return key(entry->route.source, entry->qp); });
+  return all;
+}
+
+// What happens to a responder's packets is charged to the QP that asked for them.
+QpRecord* Monitor::sender_of(fabric::HostId host, std::uint32_t qp, fabric::HostId peer,
+                             std::uint32_t peer_qp) {
+  auto found = records_.find(key(host, qp));
+  if (found == records_.end()) found = records_.find(key(peer, peer_qp));
+  return found != records_.end() ? &found->second : nullptr;
+}
+
+void Monitor::sent(const fabric::Port& port, const fabric::Packet& packet) {
+  last_activity_ = port.node().now();
+  if (faults_.count_bytes() && port.node().id() == packet.route.source)
+    faults_.sent(packet.route.source, packet.payload_bytes);
+}
+
+void Monitor::dropped(const fabric::Port& port, const fabric::Packet& packet, fabric::DropReason /*reason*/) {
+  last_activity_ = port.node().now();
+  if (QpRecord* entry =
+          sender_of(packet.route.source, packet.work.qp, packet.route.destination, packet.destination_qp))
+    ++entry->drops;
+}
+
+void Monitor::marked(const fabric::Port& /*port*/, const fabric::Packet& packet) {
+  if (QpRecord* entry =
+          sender_of(packet.route.source, packet.work.qp, packet.route.destination, packet.destination_qp))
+    ++entry->marks;
+}
+
+void Monitor::cnp_received(const nic::QueuePair& qp) {
+  if (QpRecord* entry =
+          sender_of(qp.nic().id(), qp.number(), qp.route().destination, qp.attributes().remote_qp))
+    ++entry->cnps;
+}
+
+void Monitor::doorbell(const nic::QueuePair& qp) {
+  faults_.start();
+  QpRecord& entry = record(qp);
+  if (entry.qp != 0) return;
+  entry.owner = qp.spec().space->owner();
+  entry.qp = qp.number();
+  entry.route = qp.route();
+  entry.route.source = qp.nic().id();  // even before it is connected
+  entry.first_doorbell = qp.nic().now();
+  entry.path = cluster_.fabric().path(entry.route);
+  entry.path_as_of = cluster_.fabric().route_changes();
+}
+
+void Monitor::fetched(const nic::QueuePair& qp, const nic::SendWqe& wqe) {
+  QpRecord& entry = record(qp);
+  ++entry.wqes;
+  if (wqe.error == nic::Syndrome::kNone && !is_atomic(wqe.opcode)) entry.bytes += wqe.data.length;
+}
+
+void Monitor::completed(const nic::QueuePair& qp, const nic::Completion& completion) {
+  last_activity_ = qp.nic().now();
+  const bool failed = completion.syndrome != nic::Syndrome::kNone;
+  if (failed && completion.syndrome != nic::Syndrome::kFlushed) report(check::explain_error(qp, completion));
+  if (!completion.of_requester()) return;
+  QpRecord& entry = record(qp);
+  if (entry.error == nic::Syndrome::kNone) entry.error = completion.syndrome;
+  if (failed) return;
+  entry.last_completion = last_activity_;
+  if (completion.wqe_opcode == nic::WqeOpcode::kWrite) entry.last_write_completion = last_activity_;
+  if (std::exchange(entry.path_as_of, cluster_.fabric().route_changes()) !=
+      cluster_.fabric().route_changes()) {
+    entry.path = cluster_.fabric().path(entry.route);
+  }
+}
+
+void Monitor::cq_overrun(const nic::QueuePair& qp, std::uint32_t cq) {
+  report({.rule = check::rule::kCqOverrun,
+          .message = fmt::format(
+              "{}: CQ {:#x} is full or unmapped, so its QPs fail. Poll it sooner, or make it larger",
+              who(qp.spec().space->owner(), qp.nic().id()), cq),
+          .rank = qp.nic().id()});
+}
+
+void Monitor::faulted(const gpu::ThreadPlace& place, const gpu::Fault& fault) {
+  report(check::explain_fault(place.gpu, who(place.owner, place.gpu), place, fault));
+}
+
+void Monitor::problem(process::Problem kind, std::uint32_t job_number, std::uint32_t host,
+                      const std::string& message) {
+  check::Rule rule = check::rule::kNotice;
+  if (kind != process::Problem::kWarning)
+    rule = kind == process::Problem::kBadInput ? check::rule::kBadSetup : check::rule::kUnsupported;
+  const JobLabel* label = job(job_number);
+  check::Finding finding{rule, label != nullptr ? label->workload + ": " + message : message};
+  if (host < cluster_.size()) finding.rank = host;
+  report(std::move(finding));
+}
+
+}  // namespace verbatim::study

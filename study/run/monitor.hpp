@@ -1,0 +1,90 @@
+// Observes a run: keeps a record of each QP that sends, and turns what goes wrong into findings.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+#include <unordered_map>
+#include <vector>
+
+#include "emu/check/finding.hpp"
+#include "emu/machine/cluster.hpp"
+#include "emu/process/observer.hpp"
+#include "study/run/faults.hpp"
+
+namespace verbatim::study {
+
+// Who a job is: a launched process and its descendants.
+struct JobLabel {
+  std::string workload;                // or the names of several
+  std::optional<std::size_t> command;  // the workload's index, unless the job is a built-in rank
+};
+
+struct QpRecord {
+  std::uint32_t owner = 0;
+  std::uint32_t qp = 0;
+  fabric::Route route;
+  Time first_doorbell{};
+  std::optional<Time> last_completion;
+  std::optional<Time> last_write_completion;
+  nic::Syndrome error = nic::Syndrome::kNone;  // the first
+  std::uint64_t bytes = 0;
+  std::uint64_t wqes = 0;
+  std::uint64_t retransmits = 0;
+  std::uint64_t cnps = 0;
+  std::uint64_t drops = 0;
+  std::uint64_t marks = 0;
+  std::vector<fabric::NodeId> path;  // the last on which it completed something
+  std::uint32_t path_as_of = 0;
+};
+
+class Monitor final : public fabric::Observer,
+                      public nic::Observer,
+                      public gpu::Observer,
+                      public process::Observer {
+ public:
+  Monitor(machine::Cluster& cluster, Faults& faults);
+
+  // In order of job number.
+  void add_job(JobLabel label) { jobs_.push_back(std::move(label)); }
+  const JobLabel* job(std::uint32_t number) const { return number < jobs_.size() ? &jobs_[number] : nullptr; }
+  std::string who(std::uint32_t job, std::uint32_t rank) const;
+
+  // Stamps it with the time. Beyond the first few of a rule, findings are only counted.
+  void report(check::Finding finding);
+  const std::vector<check::Finding>& findings() const { return findings_; }
+
+  const QpRecord* find(fabric::HostId host, std::uint32_t qp) const;
+  std::vector<const QpRecord*> records() const;
+  // The last packet or completion.
+  Time last_activity() const { return last_activity_; }
+
+  void sent(const fabric::Port& port, const fabric::Packet& packet) override;
+  void dropped(const fabric::Port& port, const fabric::Packet& packet, fabric::DropReason reason) override;
+  void marked(const fabric::Port& port, const fabric::Packet& packet) override;
+  void doorbell(const nic::QueuePair& qp) override;
+  void fetched(const nic::QueuePair& qp, const nic::SendWqe& wqe) override;
+  void retransmitted(const nic::QueuePair& qp) override { ++record(qp).retransmits; }
+  void cnp_received(const nic::QueuePair& qp) override;
+  void completed(const nic::QueuePair& qp, const nic::Completion& completion) override;
+  void cq_overrun(const nic::QueuePair& qp, std::uint32_t cq) override;
+  void faulted(const gpu::ThreadPlace& place, const gpu::Fault& fault) override;
+  void problem(process::Problem kind, std::uint32_t job, std::uint32_t host,
+               const std::string& message) override;
+
+ private:
+  static std::uint64_t key(fabric::HostId host, std::uint32_t qp) { return std::uint64_t{host} << 32 | qp; }
+  QpRecord& record(const nic::QueuePair& qp) { return records_[key(qp.nic().id(), qp.number())]; }
+  QpRecord* sender_of(fabric::HostId host, std::uint32_t qp, fabric::HostId peer, std::uint32_t peer_qp);
+
+  machine::Cluster& cluster_;
+  Faults& faults_;
+  std::vector<JobLabel> jobs_;
+  std::unordered_map<std::uint64_t, QpRecord> records_;
+  std::vector<check::Finding> findings_;
+  std::map<std::string_view, std::vector<std::size_t>> findings_by_rule_;
+  Time last_activity_{};
+};
+
+}  // namespace verbatim::study

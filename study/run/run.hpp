@@ -1,0 +1,43 @@
+#pragma once
+
+#include <chrono>
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "study/result.hpp"
+#include "study/scenario.hpp"
+
+namespace verbatim::study {
+
+struct RunOptions {
+  std::optional<std::chrono::nanoseconds> timeout{};  // in wall time
+  std::vector<std::filesystem::path> ptx{};
+  bool allow_idle = false;
+};
+
+// A signal stopped the run. Its processes and files are gone by the time this is caught.
+struct Interrupted {
+  int signal;
+};
+
+// The machine lacks something.
+class CannotRun : public std::runtime_error {
+ public:
+  using std::runtime_error::runtime_error;
+};
+
+// The command given to `exec` cannot be started.
+class CannotExecute : public std::runtime_error {
+ public:
+  CannotExecute(int shell_status, const std::string& message)
+      : std::runtime_error(message), status(shell_status) {}
+  int status;  // 126 or 127
+};
+
+Result run(const Scenario& scenario, const RunOptions& options = {});
+// Runs a command in place of the scenario's workloads.
+Result exec(const Scenario& scenario, const std::vector<std::string>& command, const RunOptions& options);
+
+}  // namespace verbatim::study

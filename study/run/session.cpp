@@ -1,0 +1,156 @@
+#include "study/run/session.hpp"
+
+#include <fmt/core.h>
+#include <sys/resource.h>
+#include <sys/wait.h>
+
+#include <algorithm>
+#include <cstring>
+#include <map>
+
+#include "emu/check/explain.hpp"
+#include "study/input/quantity.hpp"
+
+namespace verbatim::study {
+namespace {
+
+using process::Stop;
+
+constexpr std::uint64_t kEventsPerLook = 1 << 16;
+
+// Its receiver then waits for a signal that cannot come, which is no finding of its own.
+bool any_flow_failed(const Monitor& monitor, const std::vector<FlowGroup>& groups) {
+  for (const FlowGroup& group : groups) {
+    for (std::size_t index = 0; index < group.outcomes.size(); ++index) {
+      const QpRecord* record = monitor.find(group.flows[index].source, group.outcomes[index].qp);
+      if (record != nullptr && record->error != nic::Syndrome::kNone) return true;
+    }
+  }
+  return false;
+}
+
+}  // namespace
+
+Session::Session(const Scenario& scenario, const RunOptions& options)
+    : scenario_(scenario),
+      limits_(options.timeout),
+      cluster_(scenario.cluster, scenario.seed),
+      faults_(cluster_, scenario.faults),
+      monitor_(cluster_, faults_) {}
+
+process::Supervisor& Session::supervisor() {
+  return supervisor_ ? *supervisor_ : supervisor_.emplace(cluster_, limits_, monitor_);
+}
+
+void Session::launch(process::Command command, JobLabel label, std::uint32_t rank) {
+  supervisor().launch(std::move(command));
+  monitor_.add_job(std::move(label));
+  ranks_.push_back(rank);
+}
+
+bool Session::settle() {
+  const Stop stop = supervisor_ ? supervisor_->run(true) : Stop::kIdle;
+  epoch_ = cluster_.scheduler().now();
+  conclude(stop, {});
+  return stop == Stop::kIdle;
+}
+
+Stop Session::drain() {
+  while (cluster_.scheduler().run(kEventsPerLook)) {
+    limits_.read_signals();
+    if (limits_.interrupt() != 0) return Stop::kInterrupt;
+    if (limits_.timed_out()) return Stop::kTimeout;
+  }
+  return Stop::kIdle;
+}
+
+void Session::run(const std::vector<FlowGroup>& groups) {
+  Stop stop = supervisor_ ? supervisor_->run() : Stop::kAllExited;
+  for (std::uint32_t job = 0; job < ranks_.size(); ++job) {
+    if (monitor_.job(job)->command && stop != Stop::kHang) commands_ended_ = cluster_.scheduler().now();
+  }
+  if (stop == Stop::kAllExited && std::ranges::count(groups, RunOn::kModel, &FlowGroup::run_on) > 0)
+    stop = drain();
+  conclude(stop, groups);
+}
+
+void Session::conclude(Stop stop, const std::vector<FlowGroup>& groups) {
+  if (stop == Stop::kInterrupt) throw Interrupted{limits_.interrupt()};
+  if (stop == Stop::kChildFailed) report_failure();
+  if (stop == Stop::kHang) {
+    if (check::Finding hang = explain_waits(any_flow_failed(monitor_, groups)); hang.rank)
+      monitor_.report(std::move(hang));
+  }
+  if (stop == Stop::kTimeout) {
+    check::Finding finding = supervisor_ ? explain_waits(false) : check::Finding{check::rule::kTimeout, {}};
+    finding.rule = check::rule::kTimeout;
+    finding.message = fmt::format("the run was stopped by --timeout, after {} of simulated time",
+                                  show_time(cluster_.scheduler().now() - epoch_));
+    monitor_.report(std::move(finding));
+  }
+}
+
+void Session::report_failure() {
+  const process::Children& children = supervisor().children();
+  const std::uint32_t job = children.first_failure().value_or(0);
+  const int status = children.all()[job].status.value_or(0);
+  const char* signal = WIFSIGNALED(status) ? sigabbrev_np(WTERMSIG(status)) : nullptr;
+  const std::string how = WIFSIGNALED(status)
+                              ? fmt::format("was killed by signal {} (SIG{})", WTERMSIG(status),
+                                            signal != nullptr ? signal : "RT")
+                              : fmt::format("exited with status {}", WEXITSTATUS(status));
+  const bool is_rank = !children.all()[job].command.foreground;
+  check::Finding finding{check::rule::kRankFailed,
+                         fmt::format("{} {}", is_rank ? monitor_.who(job, ranks_[job]) : "the command", how)};
+  if (is_rank) finding.rank = ranks_[job];
+  monitor_.report(std::move(finding));
+}
+
+check::Finding Session::explain_waits(bool skip_built_in) {
+  std::map<std::pair<std::uint32_t, std::uint32_t>, check::Waiting> by_rank;
+  const auto entry = [&](std::uint32_t rank, std::uint32_t job) -> check::Waiting& {
+    return by_rank.try_emplace({rank, job}, check::Waiting{rank, monitor_.who(job, rank), {}, false, false})
+        .first->second;
+  };
+  for (const process::Server::Waiter& waiter : supervisor().waiters()) {
+    check::Waiting& waiting = entry(waiter.host, waiter.job);
+    (waiter.yields ? waiting.host_polls : waiting.host_awaits_gpu) = true;
+  }
+  std::vector<const nic::Nic*> nics;
+  for (fabric::HostId host = 0; host < cluster_.size(); ++host) {
+    nics.push_back(&cluster_.host(host).nic);
+    for (const gpu::StuckThreads& threads : cluster_.host(host).gpu.stuck())
+      entry(host, threads.first.owner).gpu_threads.push_back(threads);
+  }
+  std::vector<check::Waiting> waiting;
+  for (auto& [key, rank] : by_rank) {
+    if (!skip_built_in || monitor_.job(key.second)->command) waiting.push_back(std::move(rank));
+  }
+  return check::explain_hang(waiting, nics);
+}
+
+Result Session::finish(Result result, const std::vector<FlowGroup>& groups) {
+  // Stale timers run the clock on after the traffic has ended, and checking the data is no part of a study.
+  const Time end = std::max({epoch_, monitor_.last_activity(), commands_ended_.value_or(epoch_)});
+  for (const Fault* fault : faults_.not_fired_by(end)) {
+    monitor_.report(
+        {check::rule::kFaultNotFired, fault->place + ": the traffic ended before this fault began, so it "
+                                                     "tested nothing. Make it earlier, or send more"});
+  }
+  const Time origin = measure(result, groups, monitor_, cluster_, epoch_, end);
+  result.findings = monitor_.findings();
+  for (check::Finding& finding : result.findings)
+    finding.time = std::clamp(finding.time, origin, std::max(origin, end)) - origin;
+  result.digest = cluster_.digest();
+  if (supervisor_) result.irreproducible_because = supervisor_->looseness();
+  result.notes.insert(result.notes.begin(), scenario_.notes.begin(), scenario_.notes.end());
+  judge(result, scenario_);
+
+  rusage usage{};
+  getrusage(RUSAGE_SELF, &usage);
+  result.peak_memory_bytes = static_cast<std::uint64_t>(usage.ru_maxrss) * 1024;
+  result.wall_seconds = std::chrono::duration<double>(process::Limits::Clock::now() - began_).count();
+  return result;
+}
+
+}  // namespace verbatim::study

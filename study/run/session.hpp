@@ -1,0 +1,66 @@
+// One run: its hardware, its processes, and what has been seen of them.
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "emu/process/supervisor.hpp"
+#include "study/run/monitor.hpp"
+#include "study/run/run.hpp"
+
+namespace verbatim::study {
+
+// The built-in flows of all workloads that run in one way.
+struct FlowGroup {
+  RunOn run_on;
+  std::vector<workloads::Flow> flows{};
+  std::vector<std::size_t> workloads{};  // of each flow
+  std::span<const workloads::Outcome> outcomes{};
+};
+
+class Session {
+ public:
+  Session(const Scenario& scenario, const RunOptions& options);
+
+  const Scenario& scenario() const { return scenario_; }
+  machine::Cluster& cluster() { return cluster_; }
+  Monitor& monitor() { return monitor_; }
+  // Made on first use: a run of `model` ranks alone needs no socket and no folder.
+  process::Supervisor& supervisor();
+  void launch(process::Command command, JobLabel label, std::uint32_t rank);
+
+  // Lets the processes set themselves up. Time then starts to count. False if one has failed.
+  bool settle();
+  // Runs to the end, or to the first failure.
+  void run(const std::vector<FlowGroup>& groups);
+  // `result` comes with its workloads' names.
+  Result finish(Result result, const std::vector<FlowGroup>& groups);
+
+ private:
+  process::Stop drain();
+  void conclude(process::Stop stop, const std::vector<FlowGroup>& groups);
+  void report_failure();
+  check::Finding explain_waits(bool skip_built_in);
+
+  const Scenario& scenario_;
+  process::Limits::Clock::time_point began_ = process::Limits::Clock::now();
+  process::Limits limits_;
+  machine::Cluster cluster_;
+  Faults faults_;
+  Monitor monitor_;
+  std::optional<process::Supervisor> supervisor_;
+  std::vector<std::uint32_t> ranks_;  // by job
+  Time epoch_{};
+  std::optional<Time> commands_ended_;
+};
+
+// Fills in the flows and metrics of a result whose workloads are named. Returns the time that others count
+// from.
+Time measure(Result& result, const std::vector<FlowGroup>& groups, Monitor& monitor,
+             machine::Cluster& cluster, Time epoch, Time end);
+// Applies the rules and expectations, and gives the verdict.
+void judge(Result& result, const Scenario& scenario);
+
+}  // namespace verbatim::study

@@ -1,0 +1,73 @@
+// A scenario, read and checked.
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "emu/check/finding.hpp"
+#include "emu/machine/spec.hpp"
+#include "study/input/document.hpp"
+#include "study/input/expectation.hpp"
+#include "workloads/flow.hpp"
+
+namespace verbatim::study {
+
+enum class RunOn : std::uint8_t { kGpu, kCpu, kModel, kAuto };
+
+struct Program {
+  std::vector<std::string> command;
+  std::vector<std::uint32_t> ranks;
+  std::map<std::string, std::string> environment;
+  std::filesystem::path directory;
+  std::vector<std::filesystem::path> ptx;
+};
+
+struct Workload {
+  std::string name;
+  std::string place;
+  RunOn run_on = RunOn::kGpu;
+  std::vector<workloads::Flow> flows;
+  std::optional<Program> program;  // in place of flows
+};
+
+struct Fault {
+  struct Sent {
+    fabric::HostId host;
+    std::uint64_t bytes;
+  };
+  std::string place;
+  std::vector<std::size_t> links;
+  std::optional<double> loss;  // without it, the links go down
+  Time at{};                   // counted from the first doorbell
+  std::optional<Sent> after;
+  std::optional<Time> duration;
+};
+
+struct Scenario {
+  std::uint64_t seed = 1;
+  machine::ClusterSpec cluster;
+  workloads::Transport transport;
+  std::vector<Workload> workloads;
+  std::vector<Fault> faults;
+  std::map<std::string, check::Severity, std::less<>> rules;
+  std::vector<Expectation> expectations;
+  std::vector<std::string> notes;
+  Node resolved;  // with every default filled in
+};
+
+struct Overrides {
+  std::vector<std::string> settings{};  // KEY=VALUE
+  std::optional<std::uint64_t> seed{};
+  bool workloads_required = true;
+};
+
+// Both throw InputError. A result file is read as the scenario that it holds. Paths are relative to `file`.
+Scenario load_scenario(const std::filesystem::path& file, const Overrides& overrides = {});
+Scenario parse_scenario(const std::string& text, const std::filesystem::path& file,
+                        const Overrides& overrides = {});
+
+}  // namespace verbatim::study

@@ -1,0 +1,1 @@
+verbatim_folder(verbatim_workloads . PUBLIC gdaki_device)
