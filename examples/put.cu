@@ -1,4 +1,5 @@
-// Rank 0's kernel puts a message into rank 1's GPU memory; rank 1's kernel waits for its signal and prints it.
+// Rank 0's kernel puts a message into rank 1's GPU memory; rank 1's kernel waits for its signal and prints
+// it.
 #include <cstdio>
 
 #include "core/gdaki.hpp"

@@ -48,6 +48,7 @@ class Linker {
   Symbol find(std::string_view name);
   Slot constant(std::uint64_t value);
   Slot temporary(std::uint32_t count = 1);
+  Slot carry_flag() { return carry_ != 0 ? carry_ : carry_ = temporary(); }
   // The last instruction's `target` is a label's index, to be replaced by its place.
   void note_label_use() { label_uses_.push_back(program_.code.size() - 1); }
   // Null in the kernel itself.
@@ -78,6 +79,7 @@ class Linker {
   std::map<std::uint64_t, Slot> constants_;
   std::vector<std::uint32_t> label_places_;
   std::vector<std::size_t> label_uses_;
+  Slot carry_ = 0;
   Slot dynamic_shared_ = 0;
   std::uint32_t dynamic_alignment_ = 16;
   bool indirect_calls_ = false;

@@ -73,7 +73,7 @@ Lanes SpinDetector::turn(std::uint32_t branch, Lanes taken, bool polled) {
   lanes_ = taken;
   anchor_ = branch;
   joined_ = turns_ = 0;
-  polled_ = false;
+  polled_ = polled;
   saved_slots_.clear();
   saved_rows_.clear();
   saved_local_.clear();

@@ -101,7 +101,8 @@ bool AddressSpace::write(Address address, std::span<const std::byte> data, const
     case Region::Kind::kMmio: region->device->store(address - region->base, data); return true;
     case Region::Kind::kSizesOnly: return true;
   }
-  if (listener_ != nullptr && extent == Extent::kWhole && (region == nullptr || !region->on_gpu)) {
+  if (listener_ != nullptr && extent == Extent::kWhole && actor.kind != Actor::Kind::kDriver &&
+      (region == nullptr || !region->on_gpu)) {
     listener_->written();
   }
   if (!watches_.empty()) wake(address - std::min(address, kLargestWatch - 1), address + data.size() - 1);

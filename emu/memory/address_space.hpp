@@ -73,7 +73,7 @@ class Watcher {
 // packets before a message's last are kPartial.
 enum class Extent : std::uint8_t { kWhole, kPartial };
 
-// Hears of whole simulated writes to the memory that a space's host code can see.
+// Hears of the hardware's whole writes to the memory that a space's host code can see.
 class Listener {
  public:
   virtual ~Listener() = default;

@@ -137,6 +137,7 @@ bool Server::serve() {
     if (!connection.request) continue;
     const protocol::Request request = *connection.request;
     connection.request.reset();
+    environment_.attention = true;  // the reply may be due within this instant
     connection.yields = request.call == Call::kYield;
     connection.answer =
         connection.yields ? yield(connection) : connection.process->serve(request, connection.thread);

@@ -3,8 +3,9 @@
 #pragma once
 
 #include <cstdint>
-#include <vector>
 
+#include "emu/sim/ensure.hpp"
+#include "emu/sim/event_queue.hpp"
 #include "emu/sim/random.hpp"
 #include "emu/sim/units.hpp"
 
@@ -38,8 +39,8 @@ class Scheduler {
   explicit Scheduler(std::uint64_t seed) : seed_(seed) {}
 
   Time now() const { return now_; }
-  bool empty() const { return heap_.empty(); }
-  Time next_time() const { return empty() ? kNever : heap_.front().time; }
+  bool empty() const { return queue_.empty(); }
+  Time next_time() { return empty() ? kNever : queue_.top().time; }
 
   // Runs the earliest event.
   void step();
@@ -50,19 +51,12 @@ class Scheduler {
 
  private:
   friend class Component;
-  struct Event {
-    std::uint64_t order;
-    Time time;
-    Handler* handler;
-    std::uint64_t argument;
+  void push(const Event& event) {
+    ensure(event.time >= now_, "no event is scheduled in the past");
+    queue_.push(event, now_);
+  }
 
-    __uint128_t key() const { return static_cast<__uint128_t>(time.count()) << 64 | order; }
-  };
-
-  void push(const Event& event);
-  void lift(std::size_t hole, const Event& event);
-
-  std::vector<Event> heap_;
+  EventQueue queue_;
   Time now_{};
   std::uint64_t seed_;
   std::uint64_t components_ = 0;

@@ -15,7 +15,7 @@ void check_writable(const fs::path& file, const std::string& flag) {
   const fs::path folder = absolute(file).parent_path();
   if (is_directory(file, ignored)) throw InputError(flag, file.string() + " is a folder. Name a file in it");
   create_directories(folder, ignored);
-  if (access(exists(file, ignored) ? file.c_str() : folder.c_str(), W_OK) != 0) {
+  if (access(exists(file, ignored) ? file.c_str() : (folder / ".").c_str(), W_OK) != 0) {
     throw InputError(
         flag, fmt::format("cannot write {}: {}. Choose another place", file.string(), std::strerror(errno)));
   }

@@ -83,7 +83,7 @@ void check_size(const FlowGroup& group, std::size_t ranks) {
                   name_of(group.run_on), ranks, show_size(bytes), kMostProcesses, show_size(memory)));
 }
 
-workloads::Job launch_ranks(Session& session, const FlowGroup& group, int gate) {
+workloads::Job launch_ranks(Session& session, const FlowGroup& group, int gate, const RunOptions& options) {
   std::map<std::uint32_t, std::set<std::size_t>> ranks;
   for (std::size_t index = 0; index < group.flows.size(); ++index) {
     for (const std::uint32_t rank : {group.flows[index].source, group.flows[index].destination})
@@ -100,6 +100,7 @@ workloads::Job launch_ranks(Session& session, const FlowGroup& group, int gate) 
     session.launch({.arguments = {process::Installation().rank_program(), name_of(group.run_on),
                                   std::to_string(rank), std::to_string(file.get())},
                     .environment = rank_variables(index++, ranks.size(), rank, meeting, 0),
+                    .ptx = options.ptx,
                     .input = gate,
                     .inherited = file.get(),
                     .built_in = true},
@@ -181,7 +182,7 @@ Result run(const Scenario& scenario, const RunOptions& options) {
     group.outcomes =
         group.run_on == RunOn::kModel
             ? models.emplace(session.cluster(), group.flows, scenario.transport, kModelOwner).outcomes()
-            : jobs.emplace_back(launch_ranks(session, group, gate.get())).outcomes();
+            : jobs.emplace_back(launch_ranks(session, group, gate.get(), options)).outcomes();
   }
   if (session.settle()) {
     for (std::size_t index = 0; index < scenario.workloads.size(); ++index) {

@@ -133,9 +133,9 @@ Result Session::finish(Result result, const std::vector<FlowGroup>& groups) {
   // Stale timers run the clock on after the traffic has ended, and checking the data is no part of a study.
   const Time end = std::max({epoch_, monitor_.last_activity(), commands_ended_.value_or(epoch_)});
   for (const Fault* fault : faults_.not_fired_by(end)) {
-    monitor_.report(
-        {check::rule::kFaultNotFired, fault->place + ": the traffic ended before this fault began, so it "
-                                                     "tested nothing. Make it earlier, or send more"});
+    monitor_.report({check::rule::kFaultNotFired, fault->place +
+                                                      ": the traffic ended before this fault began, so it "
+                                                      "tested nothing. Make it earlier, or send more"});
   }
   const Time origin = measure(result, groups, monitor_, cluster_, epoch_, end);
   result.findings = monitor_.findings();

@@ -68,12 +68,16 @@ class Decoder {
 };
 
 // Each family returns false for an opcode that is not its own.
+bool decode_carry(Decoder& decoder);
 bool decode_integer(Decoder& decoder);
 bool decode_bits(Decoder& decoder);
 bool decode_data_movement(Decoder& decoder);
 bool decode_memory(Decoder& decoder);
 bool decode_control(Decoder& decoder);
 bool decode_synchronization(Decoder& decoder);
+
+// The half of an integer product that the modifiers ask for, plus a third input.
+Instruction::Execute take_multiply(Decoder& decoder, const Type& type);
 
 void decode(Linker& linker, const ptx::Module& module, const ptx::Instruction& syntax);
 

@@ -53,24 +53,25 @@ u64 absolute(T a) {
   return std::cmp_less(a, 0) ? -static_cast<u64>(a) : static_cast<u64>(a);
 }
 
-void decode_multiply(Decoder& decoder) {
+}  // namespace
+
+Instruction::Execute take_multiply(Decoder& decoder, const Type& type) {
   const std::string_view half = decoder.take_any({"lo", "hi", "wide"});
-  const Type type = decoder.take_type();
-  const auto execute = with_integer(type, [&]<class T>(T) {
+  return with_integer(type, [&]<class T>(T) {
     if (half.empty()) Decoder::refuse();
     if (half == "lo") return &lanewise<multiply_low>;
     return half == "hi" ? &lanewise<multiply_high<T>> : &lanewise<multiply_wide<T>>;
   });
-  if (decoder.name() == "mad") return decoder.emit_simple(execute, type, 3);
-  decoder.emit_simple(execute, type, 2, {decoder.constant(0)});
 }
-
-}  // namespace
 
 bool decode_integer(Decoder& decoder) {
   const std::string_view name = decoder.name();
-  if (name == "mul" || name == "mad") {
-    decode_multiply(decoder);
+  if (name == "mul") {
+    const Type type = decoder.take_type();
+    decoder.emit_simple(take_multiply(decoder, type), type, 2, {decoder.constant(0)});
+  } else if (name == "mad") {
+    const Type type = decoder.take_type();
+    decoder.emit_simple(take_multiply(decoder, type), type, 3);
   } else if (name == "setp") {
     const Type type = decoder.take_type();
     decode_setp(decoder, type, with_integer(type, []<class T>(T) { return &lanewise<compare<T>>; }));

@@ -1,0 +1,58 @@
+// What nvcc declares unasked, as far as this project's kernels use it, so that clang-tidy can read them.
+#pragma once
+#pragma clang system_header
+
+#include <__clang_cuda_builtin_vars.h>
+
+#define __CUDACC__
+#include <cuda_runtime_api.h>
+
+#include <cstddef>
+
+extern "C" {
+unsigned __cudaPushCallConfiguration(dim3 grid, dim3 block, std::size_t shared = 0, void* stream = nullptr);
+cudaError_t cudaConfigureCall(dim3 grid, dim3 block, std::size_t shared = 0, cudaStream_t stream = nullptr);
+__device__ int printf(const char* format, ...);
+__device__ void __assert_fail(const char* text, const char* file, unsigned line,
+                              const char* function) noexcept;
+__device__ void* malloc(std::size_t size);
+__device__ void free(void* memory);
+}
+
+template <class T>
+cudaError_t cudaMemcpyToSymbol(const T& symbol, const void* from, std::size_t size);
+template <class T>
+cudaError_t cudaMemcpyFromSymbol(void* to, const T& symbol, std::size_t size);
+
+#define VERBATIM_INTRINSIC(result, name) \
+  template <class... Arguments>          \
+  __device__ result name(Arguments...)
+
+VERBATIM_INTRINSIC(int, __all_sync);
+VERBATIM_INTRINSIC(int, __any_sync);
+VERBATIM_INTRINSIC(int, __clz);
+VERBATIM_INTRINSIC(int, __ffs);
+VERBATIM_INTRINSIC(int, __popcll);
+VERBATIM_INTRINSIC(int, __reduce_min_sync);
+VERBATIM_INTRINSIC(int, __syncthreads_count);
+VERBATIM_INTRINSIC(int, atomicAdd);
+VERBATIM_INTRINSIC(int, atomicCAS);
+VERBATIM_INTRINSIC(int, atomicExch);
+VERBATIM_INTRINSIC(unsigned, __activemask);
+VERBATIM_INTRINSIC(unsigned, __ballot_sync);
+VERBATIM_INTRINSIC(unsigned, __brev);
+VERBATIM_INTRINSIC(unsigned, __byte_perm);
+VERBATIM_INTRINSIC(unsigned, __funnelshift_l);
+VERBATIM_INTRINSIC(unsigned, __funnelshift_rc);
+VERBATIM_INTRINSIC(unsigned, __match_any_sync);
+VERBATIM_INTRINSIC(unsigned, __reduce_add_sync);
+VERBATIM_INTRINSIC(unsigned, __reduce_max_sync);
+VERBATIM_INTRINSIC(unsigned, __reduce_xor_sync);
+VERBATIM_INTRINSIC(unsigned, __shfl_down_sync);
+VERBATIM_INTRINSIC(unsigned, __shfl_sync);
+VERBATIM_INTRINSIC(unsigned, __shfl_up_sync);
+VERBATIM_INTRINSIC(unsigned, __shfl_xor_sync);
+VERBATIM_INTRINSIC(unsigned, __umulhi);
+VERBATIM_INTRINSIC(void, __nanosleep);
+VERBATIM_INTRINSIC(void, __threadfence);
+VERBATIM_INTRINSIC(void, __trap);

@@ -1,0 +1,66 @@
+#include "tests/support/command.hpp"
+
+namespace verbatim::test {
+namespace {
+
+using Datapath = CommandTest;
+
+TEST_F(Datapath, HostThreadsShareAQueue) {
+  const Outcome alone = run_pair("host_cases", "one_thread");
+  EXPECT_EQ(alone.status, 0) << alone;
+  EXPECT_EQ(alone.result["reproducible"], true);
+  const Outcome shared = run_pair("host_cases", "shared_queue");
+  EXPECT_EQ(shared.status, 0) << shared;
+  EXPECT_EQ(shared.metric("wqes"), 4000);
+}
+
+TEST_F(Datapath, FiveHundredGpuThreadsShareAQueue) {
+  REQUIRE_CUDA();
+  const Outcome outcome = run_pair("kernel_cases", "shared_queue");
+  ASSERT_EQ(outcome.status, 0) << outcome;
+  EXPECT_EQ(outcome.metric("wqes"), 4096);
+  EXPECT_EQ(outcome.result["flows"][0]["src"], 2);
+  EXPECT_EQ(outcome.result["flows"][0]["bytes"], 2048 * 8);
+  EXPECT_EQ(run_pair("kernel_cases", "shared_queue").result["digest"], outcome.result["digest"]);
+}
+
+TEST_F(Datapath, KernelsSurviveTheIndexWrapAFullRingAndLoss) {
+  REQUIRE_CUDA();
+  for (const char* name : {"index_wrap", "smallest_ring"}) {
+    const Outcome outcome =
+        run_pair("kernel_cases", name, "--set 'faults=[{link: [host2, switch0], loss: 0.02}]'");
+    EXPECT_EQ(outcome.status, 0) << outcome;
+    EXPECT_GT(outcome.metric("retransmits"), 0);
+  }
+}
+
+TEST_F(Datapath, EveryThreadLearnsTheFirstError) {
+  REQUIRE_CUDA();
+  const Outcome outcome = run_pair("kernel_cases", "wrong_key");
+  EXPECT_EQ(outcome.status, 0) << outcome;
+  EXPECT_EQ(outcome.result["flows"][0]["status"], "rem_access_err");
+}
+
+TEST_F(Datapath, AFlushReportsAPeerThatHasGone) {
+  const Outcome outcome = run_pair("host_cases", "peer_gone");
+  EXPECT_EQ(outcome.status, 0) << outcome;
+  EXPECT_NEAR(outcome.finding("error-completion")["time_ns"].get<double>(), 8 * 4096.0 * 16384, 1e4);
+}
+
+TEST_F(Datapath, MisuseOfTheControlPathThrows) {
+  const Outcome outcome = exec(program("host_cases") + " misuse");
+  EXPECT_EQ(outcome.status, 0) << outcome;
+  const Outcome bare = shell(program("host_cases") + " one_thread");
+  EXPECT_THAT(bare.err, HasSubstr("is not set"));
+}
+
+TEST_F(Datapath, TheExampleRuns) {
+  REQUIRE_CUDA();
+  const Outcome outcome = run_file(source_path("examples/put.yaml"),
+                                   "--set 'workloads.put.command.0=" + build_path("examples/put") + "'");
+  EXPECT_EQ(outcome.status, 0) << outcome;
+  EXPECT_THAT(outcome.out, HasSubstr("rank 1 received 42"));
+}
+
+}  // namespace
+}  // namespace verbatim::test

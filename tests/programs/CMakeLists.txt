@@ -1,0 +1,18 @@
+# Programs that the tests run under the emulator. Each takes the name of one case.
+add_executable(verbs_cases verbs_cases.cpp)
+target_link_libraries(verbs_cases PRIVATE PkgConfig::rdma)
+target_include_directories(verbs_cases PRIVATE "${PROJECT_SOURCE_DIR}")
+
+add_executable(host_cases host_cases.cpp)
+target_link_libraries(host_cases PRIVATE gdaki::gdaki Threads::Threads)
+
+if(VERBATIM_HAS_CUDA)
+  foreach(name kernel_cases cuda_cases instruction_cases)
+    add_executable(${name} ${name}.cu)
+    target_link_libraries(${name} PRIVATE gdaki::gdaki CUDA::cuda_driver)
+    verbatim_add_ptx(${name})
+  endforeach()
+
+  add_executable(static_runtime static_runtime.cu)
+  set_target_properties(static_runtime PROPERTIES CUDA_RUNTIME_LIBRARY Static)
+endif()

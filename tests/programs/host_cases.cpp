@@ -1,0 +1,103 @@
+// gdaki from host threads, as two ranks.
+#include <csignal>
+#include <thread>
+
+#include "tests/programs/pair.hpp"
+
+namespace verbatim::test {
+namespace {
+
+using gdaki::Location;
+using gdaki::Status;
+
+void share(unsigned workers, std::uint64_t count, std::uint32_t depth) {
+  Pair pair(Location::kHost, count, depth);
+  if (pair.sends()) {
+    std::vector<std::jthread> threads;
+    threads.reserve(workers);
+    for (unsigned worker = 0; worker < workers; ++worker) {
+      threads.emplace_back([&, worker] {
+        CHECK(send_words(*pair.queue.handle(), pair.words(), pair.buffer.local(), pair.remote, count, worker,
+                         workers) == Status::kOk);
+      });
+    }
+  } else {
+    gdaki::wait(pair.words(), count);
+    pair.check_received();
+  }
+  pair.world.barrier();
+}
+
+void never_signalled() {
+  Pair pair(Location::kHost, 1, 4);
+  if (!pair.sends()) gdaki::wait(pair.words(), 1);
+  pair.world.barrier();
+}
+
+void killed() {
+  Pair pair(Location::kHost, 1, 4);
+  if (!pair.sends()) std::raise(SIGKILL);
+  pair.world.barrier();
+}
+
+void peer_gone() {
+  Pair pair(Location::kHost, 1, 4);
+  if (!pair.sends()) pair.queue = gdaki::Queue(pair.device, Location::kHost);
+  pair.world.barrier();
+  if (pair.sends()) {
+    CHECK(send_words(*pair.queue.handle(), pair.words(), pair.buffer.local(), pair.remote, 1, 0, 1) ==
+          Status::kRetriesExceeded);
+  }
+  pair.world.barrier();
+}
+
+// The receiver spins where the simulator cannot see it.
+void unseen_spin() {
+  Pair pair(Location::kHost, 1, 4);
+  if (pair.sends()) {
+    CHECK(send_words(*pair.queue.handle(), pair.words(), pair.buffer.local(), pair.remote, 1, 0, 1) ==
+          Status::kOk);
+  } else {
+    while (__atomic_load_n(pair.words(), __ATOMIC_ACQUIRE) == 0) {
+    }
+    pair.check_received();
+  }
+  pair.world.barrier();
+}
+
+void misuse() {
+  const gdaki::Device device;
+  const auto refused = [](auto action) {
+    try {
+      action();
+    } catch (const gdaki::Error& error) {
+      std::puts(error.what());
+      return true;
+    }
+    return false;
+  };
+  std::uint64_t word = 0;
+  CHECK(refused([] { gdaki::Device("mlx5_7"); }));
+  CHECK(refused([&] { gdaki::Queue(device, Location::kHost, 100); }));
+  CHECK(refused([&] { gdaki::Registration(device, nullptr, 4096); }));
+  CHECK(refused([&] { gdaki::Buffer(device, Location::kHost, 8).read(1, &word, 8); }));
+  gdaki::Queue queue(device, Location::kHost);
+  CHECK(refused([&] { queue.connect({{}, 1, 4096}); }));
+  queue.connect(queue.endpoint());
+  CHECK(refused([&] { queue.connect(queue.endpoint()); }));
+}
+
+}  // namespace
+}  // namespace verbatim::test
+
+int main(int argc, char** argv) {
+  using namespace verbatim::test;
+  return run_case(argc, argv,
+                  {{"one_thread", [] { share(1, 100, 8); }},
+                   {"shared_queue", [] { share(4, 2000, 16); }},
+                   {"never_signalled", never_signalled},
+                   {"killed", killed},
+                   {"peer_gone", peer_gone},
+                   {"unseen_spin", unseen_spin},
+                   {"misuse", misuse}});
+}
