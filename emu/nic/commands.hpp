@@ -95,7 +95,7 @@ struct Path {
 struct QpAttributes {
   Path path;
   std::uint32_t remote_qp = 0;
-  std::uint32_t mtu = 0;
+  std::uint32_t mtu = 256;  // what firmware reports before one is set; GPUNetIO relies on it
   fabric::Psn send_psn;
   fabric::Psn receive_psn;
   std::uint8_t access = 0;

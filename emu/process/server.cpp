@@ -115,9 +115,11 @@ std::set<pid_t> Server::waiting() const {
   return threads;
 }
 
-void Server::stop_expecting() {
-  for (Connection& connection : connections_) connection.expected = false;
-  expected_ = 0;
+void Server::expect_only(const std::set<pid_t>& threads) {
+  for (Connection& connection : connections_) {
+    if (!threads.contains(connection.thread))
+      expected_ -= static_cast<std::size_t>(std::exchange(connection.expected, false));
+  }
 }
 
 bool Server::has_requests() const {

@@ -26,7 +26,7 @@ class Server {
   std::set<pid_t> waiting() const;
   // Whether a thread that has had its reply has not yet called again.
   bool expects_calls() const { return expected_ > 0; }
-  void stop_expecting();
+  void expect_only(const std::set<pid_t>& threads);
 
   bool has_requests() const;
   // In order of host, process and thread, never of arrival. Returns whether any was more than a yield.

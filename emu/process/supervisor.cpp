@@ -15,6 +15,9 @@ namespace {
 constexpr auto kCpuAllowance = 300ms;
 constexpr auto kSleepAllowance = 300ms;
 constexpr auto kStallAllowance = 10s;
+// Even in a loose run, the code between two calls of one thread takes no simulated time unless it is this
+// long.
+constexpr auto kLooseCpuAllowance = 1ms;
 
 // A thread that has had its reply nearly always calls again sooner than a census could be taken.
 constexpr auto kReturnTime = 300us;
@@ -89,7 +92,7 @@ void Supervisor::note_progress() {
 
 void Supervisor::take_census() {
   outlook_ = {};
-  server_.stop_expecting();
+  std::set<pid_t> still_expected;
   std::map<pid_t, Wall> baseline;
   for (const ThreadActivity& thread : census_.take(server_.waiting())) {
     const bool running = thread.activity == Activity::kRunning;
@@ -108,7 +111,12 @@ void Supervisor::take_census() {
     const Wall since = baseline[thread.thread] =
         cpu_baseline_.try_emplace(thread.thread, thread.cpu_time).first->second;
     outlook_.over_allowance |= running && thread.cpu_time - since > kCpuAllowance;
+    if (loose() && running && thread.cpu_time - since < kLooseCpuAllowance &&
+        Clock::now() < replied_at_ + kSleepAllowance) {
+      still_expected.insert(thread.thread);
+    }
   }
+  server_.expect_only(still_expected);
   cpu_baseline_ = outlook_.running ? std::move(baseline) : decltype(baseline){};
   census_at_ = Clock::now();
   // A thread that called during the census looked asleep to it.
@@ -122,14 +130,18 @@ bool Supervisor::has_work() {
 }
 
 bool Supervisor::may_serve() {
-  if (!stirred_ || (loose() && !has_built_in_)) return true;
+  if (!stirred_ || (loose() && !has_built_in_ && !server_.expects_calls())) return true;
   if (server_.expects_calls() && Clock::now() < replied_at_ + kReturnTime) {
     patience_ = kReturnTime;
     return false;
   }
   take_census();
-  if (!outlook_.any()) return !stirred_ || (loose() && !server_.expects_calls());
-  if (loose()) return !outlook_.built_in_running;
+  if (loose()) {
+    const bool held = outlook_.built_in_running || server_.expects_calls();
+    if (held) pause();
+    return !held;
+  }
+  if (!outlook_.any()) return !stirred_;
   if (!outlook_.running) return true;
   pause();
   if (!outlook_.over_allowance && Clock::now() < stalled_at_ + kStallAllowance) return false;
@@ -229,8 +241,8 @@ Stop Supervisor::run(bool until_idle) {
     if (scheduler_.next_time() > scheduler_.now() && server_.release(look_again)) {
       replied_at_ = Clock::now();
       stirred_ = true;
-      if (look_again) patience_ = kReturnTime;
-      if (look_again || !loose()) continue;
+      cpu_baseline_.clear();
+      continue;
     }
     if (!may_advance()) {
       pause();

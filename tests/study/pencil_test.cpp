@@ -40,8 +40,8 @@ TEST(Pencil, GoodputIsWhatTheHeadersLeave) {
   EXPECT_NEAR(metric(simulate(scenario), Metric::kGoodput), 100.0 * 4096 / (4096 + 82), 0.005);
   EXPECT_NEAR(metric(simulate(scenario, {"fabric.mtu=1024"}), Metric::kGoodput), 100.0 * 1024 / (1024 + 82),
               0.005);
-  EXPECT_NEAR(metric(simulate(scenario, {"overrides=[{hosts: [1], mtu: 1024}]"}), Metric::kGoodput), 92.59,
-              0.005);
+  EXPECT_NEAR(metric(simulate(scenario, {"overrides=[{hosts: [1], mtu: 1024}]"}), Metric::kGoodput),
+              100.0 * 1024 / (1024 + 82), 0.005);
 }
 
 }  // namespace
