@@ -87,6 +87,7 @@ std::uint32_t QueuePair::unannounced_blocks() const {
 void QueuePair::ring() {
   if (spec_.send_blocks == 0 || state_ == QpState::kReset) return;
   if (nic_.observer() != nullptr) nic_.observer()->doorbell(*this);
+  ++doorbells_under_way_;
   schedule(nic_.now() + nic_.spec().profile.doorbell, Event::kDoorbell);
 }
 
@@ -100,7 +101,7 @@ void QueuePair::fire(Event event, std::uint16_t value) {
       // The index in the doorbell means different things to different senders; the record is the authority.
       announced_ = read_record(spec_, number_, Record::kSend).value_or(announced_);
       return schedule(nic_.now() + nic_.spec().profile.wqe_fetch, Event::kFetch, announced_.value());
-    case Event::kFetch: return requester_.post(WqeIndex(value));
+    case Event::kFetch: --doorbells_under_way_; return requester_.post(WqeIndex(value));
     case Event::kWake:
       if (wake_at_ == nic_.now()) wake_at_ = kNever;
       return wake();

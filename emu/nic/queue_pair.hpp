@@ -31,6 +31,7 @@ class QueuePair {
   const fabric::Route& route() const { return route_; }
   // Basic blocks that the doorbell record counts, but that no doorbell has announced.
   std::uint32_t unannounced_blocks() const;
+  bool has_work_in_flight() const { return doorbells_under_way_ > 0 || requester_.busy(); }
 
   void modify(QpState next, const QpAttributes& attributes);
   void ring();
@@ -72,6 +73,7 @@ class QueuePair {
   bool requester_first_ = false;
   fabric::Route route_;
   WqeIndex announced_;
+  std::uint32_t doorbells_under_way_ = 0;
   std::unique_ptr<RateLimiter> limiter_;
   Time wake_at_ = kNever;
   Time next_cnp_at_{};

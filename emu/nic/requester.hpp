@@ -20,7 +20,7 @@ class Requester {
   void start();
   // The doorbell record says that WQEs up to `producer` are ready.
   void post(WqeIndex producer);
-  WqeIndex producer() const { return producer_; }
+  bool busy() const { return !messages_.empty() || unfetched_ != producer_; }
   // Null when nothing can be sent now; the requester then wakes its QP when that changes.
   fabric::Packet* next_packet();
   void receive(const fabric::Packet& response);

@@ -65,6 +65,10 @@ void start() {
 
 __attribute__((constructor)) void on_load() { pthread_once(&started, &start); }
 
+__attribute__((destructor)) void on_unload() {
+  if (may_park()) call(request(Call::kExit));
+}
+
 std::uint64_t host() {
   for (const char* name :
        {protocol::kHostVariable, "OMPI_COMM_WORLD_RANK", "PMI_RANK", "PMIX_RANK", "SLURM_PROCID"}) {

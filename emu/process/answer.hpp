@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <optional>
 #include <utility>
 #include <vector>
 
@@ -16,6 +17,8 @@ struct Answer {
   Descriptor descriptor{};
   std::vector<gpu::Marker> markers{};
   Time not_before{};
+  // Instead of a reply: the request is served again once the wait is over.
+  std::optional<protocol::Request> again{};
   // Replaces `reply` once the wait is over.
   std::function<protocol::Reply()> finish{};
 };

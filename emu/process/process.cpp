@@ -17,6 +17,10 @@ namespace verbatim::process {
 
 using protocol::Call;
 
+// Host code takes no time, but the driver and firmware do. Programs that post a last message and then close,
+// such as GPUNetIO's write_lat, count on that. An estimate.
+constexpr Time kTeardownTime = 100us;
+
 Process::Process(Environment& environment, Identity identity)
     : environment_(environment), identity_(std::move(identity)), space_(identity_.job, identity_.pid) {
   space_.set_listener(this);
@@ -90,6 +94,14 @@ bool Process::usable() {
   return *usable_;
 }
 
+bool Process::has_work_in_flight() {
+  // With no event left nothing is in flight, which spares a long set-up the search.
+  return !environment_.cluster.scheduler().empty() &&
+         std::ranges::any_of(host().nic.qps(), [&](const nic::QueuePair* qp) {
+           return qp->spec().space == &space_ && qp->has_work_in_flight();
+         });
+}
+
 std::string Process::read_text(memory::Address address, std::uint64_t size) const {
   std::string text(std::min<std::uint64_t>(size, 256), '?');
   return space_.read(address, std::as_writable_bytes(std::span(text))) ? text : "?";
@@ -106,6 +118,14 @@ Answer Process::serve(const protocol::Request& request, pid_t thread) {
   const bool for_cuda = request.call >= Call::kUnsupported;
   if (!usable()) return {{.status = for_cuda ? protocol::kNoDevice : ENODEV, .values = {identity_.host}}};
   environment_.hardware_used = true;
+  const bool may_tear_down = request.call == Call::kIoctl || request.call == Call::kCloseDevice ||
+                             request.call == Call::kExit || request.call == Call::kFree ||
+                             request.call == Call::kResetDevice;
+  if (may_tear_down && delayed_.erase(thread) == 0 && has_work_in_flight()) {
+    delayed_.insert(thread);
+    return {.not_before = now + kTeardownTime, .again = request};
+  }
+  if (request.call == Call::kExit) return {};
   if (!for_cuda) return serve_device(request);
 
   if (request.call == Call::kUnsupported) {

@@ -8,6 +8,7 @@
 #include <filesystem>
 #include <memory>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -66,6 +67,7 @@ class Process final : memory::Listener {
  private:
   void written() override;
   bool usable();
+  bool has_work_in_flight();
   Answer serve_device(const protocol::Request& request);
   std::string read_text(memory::Address address, std::uint64_t size) const;
 
@@ -73,6 +75,7 @@ class Process final : memory::Listener {
   Identity identity_;
   std::uint64_t news_ = 0;
   std::optional<bool> usable_;
+  std::set<pid_t> delayed_;  // threads whose call has had its delay
   memory::AddressSpace space_;
   std::unique_ptr<CudaSession> cuda_;
   std::vector<std::unique_ptr<uverbs::Context>> devices_;

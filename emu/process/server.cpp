@@ -170,7 +170,10 @@ bool Server::release(bool all_yielders) {
     connection.answer.reset();
     if (answer.finish) answer.reply = answer.finish();
   }
-  for (auto& [connection, answer] : released) reply(*connection, answer);
+  for (auto& [connection, answer] : released) {
+    connection->request = answer.again;
+    if (!answer.again) reply(*connection, answer);
+  }
   return !released.empty();
 }
 

@@ -29,6 +29,7 @@ enum class Call : std::uint32_t {
   kOpenDevice,   // -> a descriptor: the file behind the doorbell pages
   kCloseDevice,  // its inode
   kIoctl,        // its inode, the header -> where the number of the descriptor goes, if one comes along
+  kExit,
   kYield,
   kSleep,  // nanoseconds
   kClock,  // -> nanoseconds

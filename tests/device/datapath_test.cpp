@@ -47,6 +47,12 @@ TEST_F(Datapath, AFlushReportsAPeerThatHasGone) {
   EXPECT_NEAR(outcome.finding("error-completion")["time_ns"].get<double>(), 8 * 4096.0 * 16384, 1e4);
 }
 
+TEST_F(Datapath, ALastPutOutrunsTheTeardownBehindIt) {
+  const Outcome outcome = run_pair("host_cases", "hasty_exit");
+  EXPECT_EQ(outcome.status, 0) << outcome;
+  EXPECT_EQ(outcome.result["reproducible"], true);
+}
+
 TEST_F(Datapath, MisuseOfTheControlPathThrows) {
   const Outcome outcome = exec(program("host_cases") + " misuse");
   EXPECT_EQ(outcome.status, 0) << outcome;

@@ -51,6 +51,16 @@ void peer_gone() {
   pair.world.barrier();
 }
 
+// The sender closes without waiting for its completion, which hardware forgives.
+void hasty_exit() {
+  const Pair pair(Location::kHost, 1, 4);
+  if (pair.sends()) {
+    gdaki::put_signal(*pair.queue.handle(), pair.remote + 8, pair.buffer.local() + 8, 8, pair.remote);
+  } else {
+    gdaki::wait(pair.words(), 1);
+  }
+}
+
 // The receiver spins where the simulator cannot see it.
 void unseen_spin() {
   Pair pair(Location::kHost, 1, 4);
@@ -97,6 +107,7 @@ int main(int argc, char** argv) {
                    {"shared_queue", [] { share(4, 2000, 16); }},
                    {"never_signalled", never_signalled},
                    {"killed", killed},
+                   {"hasty_exit", hasty_exit},
                    {"peer_gone", peer_gone},
                    {"unseen_spin", unseen_spin},
                    {"misuse", misuse}});
