@@ -9,6 +9,23 @@
 
 #include <cstddef>
 
+// Before <cstring>, so that std::memcpy takes this one along.
+extern "C" __device__ void* memcpy(void* to, const void* from, std::size_t size);
+
+#include <cmath>
+#include <cstring>
+
+// Half precision, in the software form that these headers give a host compiler.
+#pragma push_macro("__CUDA_ARCH__")
+#undef __CUDA_ARCH__
+#undef __CUDACC__
+#pragma clang force_cuda_host_device begin
+#include <cuda_bf16.h>
+#include <cuda_fp16.h>
+#pragma clang force_cuda_host_device end
+#pragma pop_macro("__CUDA_ARCH__")
+#define __CUDACC__
+
 extern "C" {
 unsigned __cudaPushCallConfiguration(dim3 grid, dim3 block, std::size_t shared = 0, void* stream = nullptr);
 cudaError_t cudaConfigureCall(dim3 grid, dim3 block, std::size_t shared = 0, cudaStream_t stream = nullptr);
@@ -28,6 +45,20 @@ cudaError_t cudaMemcpyFromSymbol(void* to, const T& symbol, std::size_t size);
   template <class... Arguments>          \
   __device__ result name(Arguments...)
 
+VERBATIM_INTRINSIC(bool, isnan);
+VERBATIM_INTRINSIC(float, ceil);
+VERBATIM_INTRINSIC(float, copysign);
+VERBATIM_INTRINSIC(float, cos);
+VERBATIM_INTRINSIC(float, exp);
+VERBATIM_INTRINSIC(float, fabs);
+VERBATIM_INTRINSIC(float, floor);
+VERBATIM_INTRINSIC(float, fma);
+VERBATIM_INTRINSIC(float, fmax);
+VERBATIM_INTRINSIC(float, fmin);
+VERBATIM_INTRINSIC(float, log);
+VERBATIM_INTRINSIC(float, rint);
+VERBATIM_INTRINSIC(float, sin);
+VERBATIM_INTRINSIC(float, sqrt);
 VERBATIM_INTRINSIC(int, __all_sync);
 VERBATIM_INTRINSIC(int, __any_sync);
 VERBATIM_INTRINSIC(int, __clz);

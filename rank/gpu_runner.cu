@@ -53,11 +53,11 @@ class GpuRunner final : public Runner {
     void* copy = nullptr;
     count_ = static_cast<std::uint32_t>(steps.size());
     check(cudaMalloc(&copy, count_ * sizeof(Step)));
-    steps_ = {copy, cudaFree};
+    steps_.reset(copy, [](void* memory) { cudaFree(memory); });
     check(cudaMemcpy(copy, steps.data(), count_ * sizeof(Step), cudaMemcpyHostToDevice));
 
     check(cudaHostRegister(outcomes.data(), outcomes.size_bytes(), cudaHostRegisterMapped));
-    registration_ = {outcomes.data(), cudaHostUnregister};
+    registration_.reset(outcomes.data(), &cudaHostUnregister);
     check(cudaHostGetDevicePointer(&outcomes_, outcomes.data(), 0));
 
     for (const Step& step : steps) {

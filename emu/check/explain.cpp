@@ -91,7 +91,7 @@ Finding explain_hang(const std::vector<Waiting>& ranks, const std::vector<const 
       if (!finding.rank) set_place(finding, rank.rank, threads.first);
       lines.push_back(fmt::format("{}: {}", rank.who, describe(threads)));
     }
-    if (rank.host_polls) lines.push_back(rank.who + ": a host thread polls memory that nothing will change");
+    if (rank.host_polls) lines.push_back(rank.who + ": a host thread polls for something that will not come");
     if (rank.host_awaits_gpu && rank.gpu_threads.empty()) {
       lines.push_back(rank.who + ": a host thread waits for work that cannot start on its GPU");
     }

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <charconv>
+#include <ranges>
 
 #include "emu/gpu/isa/decoder.hpp"
 
@@ -225,10 +226,10 @@ std::optional<Linker::Symbol> Linker::find_local(std::string_view name) const {
   const std::string_view stem = name.substr(0, name.find_last_not_of("0123456789") + 1);
   std::uint32_t number = UINT32_MAX;
   std::from_chars(name.begin() + stem.size(), name.end(), number);
-  for (auto scope = scopes_.rbegin(); scope != scopes_.rend(); ++scope) {
-    if (const auto exact = scope->find(name); exact != scope->end() && exact->second.range == 0)
+  for (const Scope& scope : std::views::reverse(scopes_)) {
+    if (const auto exact = scope.find(name); exact != scope.end() && exact->second.range == 0)
       return exact->second;
-    if (const auto family = scope->find(stem); family != scope->end() && number < family->second.range) {
+    if (const auto family = scope.find(stem); family != scope.end() && number < family->second.range) {
       Symbol member = family->second;
       member.slot += number * (member.size > 8 ? 2 : 1);
       return member;

@@ -33,6 +33,12 @@ CompletionQueue& Nic::cq(std::uint32_t number) {
   return *cqs_[number - kFirstCq];
 }
 
+QueuePair& Nic::existing_qp(std::uint32_t number) {
+  QueuePair* pair = qp(number);
+  if (pair == nullptr) throw CommandError(EINVAL, "no such QP");
+  return *pair;
+}
+
 std::uint32_t Nic::create_cq(const CqSpec& spec) {
   require(kFirstCq + cqs_.size() < 1U << 24, ENOMEM, "no CQ number is left");
   cqs_.push_back(std::make_unique<CompletionQueue>(spec));
@@ -69,16 +75,14 @@ void Nic::remove_from_transmitter(const QueuePair& qp) {
 }
 
 void Nic::modify_qp(std::uint32_t number, QpState next, const QpAttributes& attributes) {
-  QueuePair* pair = qp(number);
-  require(pair != nullptr, EINVAL, "no such QP");
+  QueuePair* pair = &existing_qp(number);
   if (next != QpState::kReset) return pair->modify(next, attributes);
   remove_from_transmitter(*pair);
   qps_[number - first_qp_] = std::make_unique<QueuePair>(*this, number, pair->spec(), pair->generation() + 1);
 }
 
 void Nic::destroy_qp(std::uint32_t number) {
-  const QueuePair* pair = qp(number);
-  require(pair != nullptr, EINVAL, "no such QP");
+  const QueuePair* pair = &existing_qp(number);
   if (pair->spec().send_blocks > 0) --cq(pair->spec().send_cq).users;
   if (pair->spec().receive_entries > 0) --cq(pair->spec().receive_cq).users;
   remove_from_transmitter(*pair);

@@ -59,6 +59,7 @@ class Nic final : public fabric::Node {
   QueuePair* qp(std::uint32_t number) const {
     return number - first_qp_ < qps_.size() ? qps_[number - first_qp_].get() : nullptr;
   }
+  QueuePair& existing_qp(std::uint32_t number);
   CompletionQueue& cq(std::uint32_t number);
   Transmitter& transmitter_for(const fabric::Route& route) {
     return route.destination == id() ? loopback() : wire_;

@@ -6,6 +6,7 @@
 #include <fcntl.h>
 #include <sys/stat.h>
 #include <sys/sysmacros.h>
+#include <sys/xattr.h>
 #include <unistd.h>
 
 #include <climits>
@@ -148,6 +149,14 @@ VERBATIM_EXPORT int faccessat(int at, const char* path, int mode, int flags) {
 
 VERBATIM_EXPORT ssize_t readlink(const char* path, char* target, std::size_t size) {
   return VERBATIM_REAL(readlink)(Redirected(path).get(), target, size);
+}
+
+VERBATIM_EXPORT ssize_t getxattr(const char* path, const char* name, void* value, std::size_t size) {
+  return VERBATIM_REAL(getxattr)(Redirected(path).get(), name, value, size);
+}
+
+VERBATIM_EXPORT ssize_t lgetxattr(const char* path, const char* name, void* value, std::size_t size) {
+  return VERBATIM_REAL(lgetxattr)(Redirected(path).get(), name, value, size);
 }
 
 VERBATIM_EXPORT int statx(int at, const char* path, int flags, unsigned mask, struct statx* status) {

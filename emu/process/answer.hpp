@@ -17,6 +17,8 @@ struct Answer {
   Descriptor descriptor{};
   std::vector<gpu::Marker> markers{};
   Time not_before{};
+  // The thread only polls. It may go on sooner, and the clock does not move for its sake alone.
+  bool polls = false;
   // Instead of a reply: the request is served again once the wait is over.
   std::optional<protocol::Request> again{};
   // Replaces `reply` once the wait is over.

@@ -74,7 +74,8 @@ protocol::Reply CudaSession::sticky_status() const {
 
 Answer CudaSession::await(std::vector<gpu::Marker> markers, bool only_ask) {
   if (only_ask && !std::ranges::all_of(markers, gpu::reached)) {
-    return {.reply = {protocol::kNotReady}, .not_before = process_.host().gpu.now() + kQueryTime};
+    return {
+        .reply = {protocol::kNotReady}, .not_before = process_.host().gpu.now() + kQueryTime, .polls = true};
   }
   return {.markers = std::move(markers), .finish = [this] { return sticky_status(); }};
 }

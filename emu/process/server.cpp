@@ -123,28 +123,28 @@ void Server::expect_only(const std::set<pid_t>& threads) {
 }
 
 bool Server::has_requests() const {
-  return std::ranges::any_of(connections_,
-                             [](const Connection& connection) { return connection.request.has_value(); });
+  return std::ranges::any_of(connections_, [](const Connection& connection) {
+    return connection.request && connection.request->call != Call::kYield;
+  });
 }
 
-Answer Server::yield(Connection& connection) const {
-  if (connection.process->identity().built_in) return {.not_before = kNever};
-  const unsigned backoff = std::min(connection.fruitless_yields++, kLongestBackoff);
-  return {.not_before = environment_.cluster.scheduler().now() + 1us * (1 << backoff)};
+Answer Server::yield(const Connection& connection) const {
+  if (connection.process->identity().built_in) return {.not_before = kNever, .polls = true};
+  const unsigned backoff = std::min(connection.fruitless_yields, kLongestBackoff);
+  return {.not_before = environment_.cluster.scheduler().now() + 1us * (1 << backoff), .polls = true};
 }
 
-bool Server::serve() {
+bool Server::serve(bool only_yields) {
   bool acted = false;
   for (Connection& connection : connections_) {
-    if (!connection.request) continue;
+    if (!connection.request || (only_yields && connection.request->call != Call::kYield)) continue;
     const protocol::Request request = *connection.request;
     connection.request.reset();
     environment_.attention = true;  // the reply may be due within this instant
-    connection.yields = request.call == Call::kYield;
-    connection.answer =
-        connection.yields ? yield(connection) : connection.process->serve(request, connection.thread);
-    acted = acted || !connection.yields;
-    Answer& answer = *connection.answer;
+    Answer& answer = connection.answer.emplace(request.call == Call::kYield
+                                                   ? yield(connection)
+                                                   : connection.process->serve(request, connection.thread));
+    acted = acted || !answer.polls;
     const Time now = environment_.cluster.scheduler().now();
     const bool waits = answer.not_before > now || !std::ranges::all_of(answer.markers, gpu::reached);
     connection.calls_without_waiting = waits ? 0 : connection.calls_without_waiting + 1;
@@ -156,7 +156,8 @@ bool Server::serve() {
 bool Server::may_go_on(const Connection& connection, bool all_yielders) const {
   if (!connection.answer) return false;
   const bool due = connection.answer->not_before <= environment_.cluster.scheduler().now();
-  if (connection.yields) return due || all_yielders || connection.process->news() != connection.news_seen;
+  if (connection.answer->polls)
+    return due || all_yielders || connection.process->news() != connection.news_seen;
   return due && std::ranges::all_of(connection.answer->markers, gpu::reached);
 }
 
@@ -178,9 +179,12 @@ bool Server::release(bool all_yielders) {
 }
 
 void Server::reply(Connection& connection, Answer& answer) {
-  if (connection.yields &&
-      std::exchange(connection.news_seen, connection.process->news()) != connection.process->news()) {
-    connection.fruitless_yields = 0;
+  if (answer.polls) {
+    const bool news =
+        std::exchange(connection.news_seen, connection.process->news()) != connection.process->news();
+    // An extra look, which wall time may have caused, must not change when the next one comes.
+    const bool due = answer.not_before <= environment_.cluster.scheduler().now();
+    connection.fruitless_yields = news ? 0 : connection.fruitless_yields + (due ? 1 : 0);
   }
   answer.reply.has_output = connection.process->has_output();
   iovec data{&answer.reply, sizeof answer.reply};
@@ -213,7 +217,7 @@ Time Server::earliest(bool yields) const {
   Time time = kNever;
   const Time now = environment_.cluster.scheduler().now();
   for (const Connection& connection : connections_) {
-    if (connection.answer && connection.yields == yields && connection.answer->not_before > now) {
+    if (connection.answer && connection.answer->polls == yields && connection.answer->not_before > now) {
       time = std::min(time, connection.answer->not_before);
     }
   }
@@ -225,8 +229,8 @@ std::vector<Server::Waiter> Server::waiters() const {
   for (const Connection& connection : connections_) {
     if (!connection.answer) continue;
     const Identity& identity = connection.process->identity();
-    result.push_back(
-        {identity.job, static_cast<std::uint32_t>(identity.host), identity.built_in, connection.yields});
+    result.push_back({identity.job, static_cast<std::uint32_t>(identity.host), identity.built_in,
+                      connection.answer->polls});
   }
   return result;
 }

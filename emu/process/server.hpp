@@ -28,9 +28,10 @@ class Server {
   bool expects_calls() const { return expected_ > 0; }
   void expect_only(const std::set<pid_t>& threads);
 
+  // Other than yields.
   bool has_requests() const;
   // In order of host, process and thread, never of arrival. Returns whether any was more than a yield.
-  bool serve();
+  bool serve(bool only_yields = false);
   // Replies to the threads whose wait is over. Returns whether there were any.
   bool release(bool all_yielders = false);
   // Passes on native stores. Returns whether a doorbell had rung.
@@ -58,7 +59,6 @@ class Server {
     std::optional<protocol::Request> request{};
     std::optional<Answer> answer{};
     bool expected = false;
-    bool yields = false;
     std::uint64_t news_seen = 0;
     unsigned fruitless_yields = 0;
     unsigned calls_without_waiting = 0;
@@ -67,7 +67,7 @@ class Server {
   void accept_connections();
   bool read_message(Connection& connection);
   bool greet(Connection& connection, const protocol::Request& hello);
-  Answer yield(Connection& connection) const;
+  Answer yield(const Connection& connection) const;
   bool may_go_on(const Connection& connection, bool all_yielders) const;
   void reply(Connection& connection, Answer& answer);
   Time earliest(bool yields) const;

@@ -24,6 +24,7 @@ constexpr auto kReturnTime = 300us;
 constexpr auto kShortestPause = 20us;
 constexpr auto kLongestPause = 1ms;  // while doorbells are being polled
 constexpr auto kLongestIdlePause = 20ms;
+constexpr auto kLongestPollerPause = 200us;  // while a host thread polls, and may be counting its turns
 constexpr auto kIdleCensusPeriod = 10ms;
 constexpr auto kFailureGrace = 50ms;
 constexpr int kEventsPerLook = 4096;
@@ -83,6 +84,7 @@ void Supervisor::collect() {
 void Supervisor::pause() {
   patience_ = backoff_ =
       std::clamp<Wall>(backoff_ + backoff_ / 2, kShortestPause, loose() ? kLongestPause : kLongestIdlePause);
+  if (server_.next_look() != kNever) patience_ = std::min<Wall>(patience_, kLongestPollerPause);
 }
 
 void Supervisor::note_progress() {
@@ -129,6 +131,15 @@ bool Supervisor::has_work() {
   return server_.has_requests() || !scheduler_.empty() || server_.next_deadline() != kNever;
 }
 
+// While the clock is held for one thread, another may be polling for that thread's stores.
+void Supervisor::nudge_pollers() {
+  if (!has_foreign_ || has_work() || Clock::now() < replied_at_ + kLongestPause) return;
+  server_.serve(true);
+  if (!server_.release(true)) return;
+  replied_at_ = Clock::now();
+  stirred_ = true;
+}
+
 bool Supervisor::may_serve() {
   if (!stirred_ || (loose() && !has_built_in_ && !server_.expects_calls())) return true;
   if (server_.expects_calls() && Clock::now() < replied_at_ + kReturnTime) {
@@ -144,6 +155,7 @@ bool Supervisor::may_serve() {
   if (!outlook_.any()) return !stirred_;
   if (!outlook_.running) return true;
   pause();
+  nudge_pollers();
   if (!outlook_.over_allowance && Clock::now() < stalled_at_ + kStallAllowance) return false;
   // A doorbell is work too. Taking it early changes nothing, since the clock has not moved.
   if (server_.take_stores()) note_progress();
@@ -246,6 +258,7 @@ Stop Supervisor::run(bool until_idle) {
     }
     if (!may_advance()) {
       pause();
+      nudge_pollers();
     } else if (!advance()) {
       if (children_.reap()) continue;
       if (until_idle) return Stop::kIdle;

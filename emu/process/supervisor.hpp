@@ -60,6 +60,7 @@ class Supervisor {
   void note_progress();
   void take_census();
   bool has_work();
+  void nudge_pollers();
   bool may_serve();
   bool may_advance();
   bool advance();

@@ -34,7 +34,7 @@ struct Node {
 
 // These throw InputError. `origin` is a file's name; without `numbered`, places have no line.
 std::string read_file(const std::filesystem::path& file, const std::string& named_at);
-Node parse_yaml(const std::string& text, const std::string& origin, bool numbered = true);
+Node parse_yaml(std::string text, const std::string& origin, bool numbered = true);
 std::string to_yaml(const Node& root);
 
 // "Did you mean 'x'?" for a near miss, and then the choices.

@@ -40,7 +40,7 @@ class Lines {
 
   const std::vector<std::string_view>& next(std::size_t count, std::string_view form) {
     if (next().empty())
-      fail(fmt::format("the file ends, but its first line counts more. Add lines of `{}`, or lower the count",
+      fail(fmt::format("the file ends too soon. Add a line of `{}`, or lower the count on the first line",
                        form));
     if (fields_.size() != count)
       fail(fmt::format("expected `{}`, separated by spaces, but found {} field(s)", form, fields_.size()));

@@ -91,9 +91,20 @@ std::string unclosed_bracket(const std::string& text, const YAML::Mark& mark) {
   return open.empty() ? "" : fmt::format("A bracket opened on line {} is not closed. ", open.back());
 }
 
+// Either may be the cause of an error lines later, and neither can be seen.
+std::string invisible_characters(const std::string& text) {
+  const auto line_at = [&](std::size_t at) { return 1 + std::ranges::count(text.substr(0, at + 1), '\n'); };
+  if (const std::size_t at = text.find("\n\t"); at != std::string::npos)
+    return fmt::format("Line {} is indented with a tab. ", line_at(at));
+  const std::size_t at = text.find("\u00a0");
+  return at != std::string::npos ? fmt::format("Line {} has a no-break space. ", line_at(at)) : "";
+}
+
 }  // namespace
 
-Node parse_yaml(const std::string& text, const std::string& origin, bool numbered) {
+Node parse_yaml(std::string text, const std::string& origin, bool numbered) {
+  // YAML takes a lone carriage return for a line break, and yaml-cpp does not.
+  if (text.find('\n') == std::string::npos) std::ranges::replace(text, '\r', '\n');
   Converter converter(origin, numbered, text.size());
   try {
     std::vector<YAML::Node> documents = YAML::LoadAll(text);
@@ -110,7 +121,7 @@ Node parse_yaml(const std::string& text, const std::string& origin, bool numbere
         fmt::format(
             "this is not valid YAML: {}. {}Check that brackets and quotes close, that a space follows "
             "each colon, and that indentation uses spaces",
-            error.msg, numbered ? unclosed_bracket(text, error.mark) : ""));
+            error.msg, numbered ? unclosed_bracket(text, error.mark) + invisible_characters(text) : ""));
   }
 }
 

@@ -37,6 +37,7 @@ std::string show(const std::optional<Time>& time) { return time ? show_time(*tim
 std::string flows_table(const Result& result) {
   if (result.flows.empty()) return "";
   std::vector<const FlowResult*> flows;
+  flows.reserve(result.flows.size());
   for (const FlowResult& flow : result.flows) flows.push_back(&flow);
   if (flows.size() > kMostFlowRows) {
     std::ranges::stable_sort(flows, std::greater{},

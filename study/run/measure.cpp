@@ -154,6 +154,7 @@ Time measure(Result& result, const std::vector<FlowGroup>& groups, Monitor& moni
   std::ranges::stable_sort(result.flows, {}, &FlowResult::workload);
 
   std::vector<const FlowResult*> all;
+  all.reserve(result.flows.size());
   std::vector<std::vector<const FlowResult*>> by_workload(result.workloads.size());
   for (const FlowResult& flow : result.flows) all.push_back(by_workload[flow.workload].emplace_back(&flow));
   for (std::size_t index = 0; index < by_workload.size(); ++index)

@@ -160,6 +160,13 @@ void host_memory() {
   CHECK(cudaFreeHost(words) == cudaSuccess);
 }
 
+void query_for_ever() {
+  const GpuArray<int> words(2);
+  await_flag<<<1, 1>>>(words.get(), words.get() + 1);
+  while (cudaStreamQuery(nullptr) == cudaErrorNotReady) {
+  }
+}
+
 void bad_calls() {
   const GpuArray<int> words(4);
   int local = 0;
@@ -222,6 +229,7 @@ int main(int argc, char** argv) {
                    {"streams_and_events", streams_and_events},
                    {"host_memory", host_memory},
                    {"bad_calls", bad_calls},
+                   {"query_for_ever", query_for_ever},
                    {"out_of_bounds", [] { fault(0, 16, cudaErrorIllegalAddress); }},
                    {"misaligned", [] { fault(2, 0, cudaErrorMisalignedAddress); }},
                    {"assertion", assertion},

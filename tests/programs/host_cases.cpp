@@ -1,4 +1,5 @@
 // gdaki from host threads, as two ranks.
+#include <atomic>
 #include <csignal>
 #include <thread>
 
@@ -75,6 +76,23 @@ void unseen_spin() {
   pair.world.barrier();
 }
 
+// Threads hand a turn to and fro in plain memory. One yields, while the other first spins and then sleeps.
+void handshake() {
+  const gdaki::Device device;
+  std::atomic<int> turn = 0;
+  const std::jthread yielder([&] {
+    for (const int mine : {1, 3}) {
+      while (turn != mine) sched_yield();
+      ++turn;
+    }
+  });
+  std::this_thread::sleep_for(std::chrono::milliseconds(20));
+  for (turn = 1; turn != 2;) {
+  }
+  std::this_thread::sleep_for(std::chrono::milliseconds(20));
+  for (turn = 3; turn != 4;) std::this_thread::sleep_for(std::chrono::milliseconds(1));
+}
+
 void misuse() {
   const gdaki::Device device;
   const auto refused = [](auto action) {
@@ -107,6 +125,7 @@ int main(int argc, char** argv) {
                    {"shared_queue", [] { share(4, 2000, 16); }},
                    {"never_signalled", never_signalled},
                    {"killed", killed},
+                   {"handshake", handshake},
                    {"hasty_exit", hasty_exit},
                    {"peer_gone", peer_gone},
                    {"unseen_spin", unseen_spin},

@@ -91,6 +91,7 @@ const std::vector<Mistake> kMistakes{
     {"SingleEquals", "drops ==", "drops =", 16, "Use one of: ==, "},
     {"UnclosedBrace", "500ns}", "500ns", 4, "opened on line 3"},
     {"Indentation", "    to:", "      to:", 9, "indentation"},
+    {"Tab", "    to:", "\tto:", 9, "Line 9 is indented with a tab"},
     {"DuplicateKey", "to: 0", "to: 0\n    to: 1", 10, "Remove one"},
     {"NoSpaceAfterColon", "rate: 400", "rate:400", 3, "space after the colon"},
     {"EmptyValue", "size: 2MB", "size:", 10, "Give one"},
@@ -131,6 +132,14 @@ TEST(Settings, ApplyAVariant) {
 TEST(Settings, AKeyOfAnotherKindIsListedAsUnused) {
   EXPECT_THAT(with({"fabric.credits.buffer=64KiB"}).notes, ElementsAre(HasSubstr("fabric.credits: unused")));
   EXPECT_EQ(with({"fabric.topology.kind=fat_tree", "fabric.topology.k=4"}).notes.size(), 3U);
+}
+
+TEST(Scenario, TakesAnyLineEndAndAByteOrderMark) {
+  for (const char* end : {"\r", "\r\n"}) {
+    std::string text = "\xef\xbb\xbf";
+    for (const char letter : kScenario) text += letter == '\n' ? std::string(end) : std::string(1, letter);
+    EXPECT_EQ(to_yaml(parse_scenario(text, "s.yaml").resolved), to_yaml(with({}).resolved));
+  }
 }
 
 TEST(Scenario, ResolvingTwiceChangesNothing) {

@@ -51,7 +51,7 @@ std::uint64_t truth_table(std::string_view operation) {
 
 }  // namespace
 
-void decode_setp(Decoder& decoder, const Type& type, Instruction::Execute comparison) {
+void decode_setp(Decoder& decoder, const Type& type, Instruction::Execute comparison, Slot mode) {
   const auto* const found =
       std::ranges::find_if(kOperators, [&](const Operator& op) { return decoder.take(op.name); });
   if (found == kOperators.end()) Decoder::refuse("its comparison");
@@ -59,11 +59,12 @@ void decode_setp(Decoder& decoder, const Type& type, Instruction::Execute compar
   const std::string_view operation = decoder.take_any({"and", "or", "xor"});
   const auto results = decoder.items(0);
   if (results.empty()) Decoder::refuse("the form of its result");
-  if (operation.empty() && results.size() == 1) return decoder.emit_simple(comparison, type, 2, {relations});
+  if (operation.empty() && results.size() == 1)
+    return decoder.emit_simple(comparison, type, 2, {relations, mode});
 
   const Slot outcome = decoder.linker().temporary();
   decoder.emit(comparison, {outcome},
-               {decoder.source(1, type.name), decoder.source(2, type.name), relations});
+               {decoder.source(1, type.name), decoder.source(2, type.name), relations, mode});
   decoder.emit(
       &combine,
       {decoder.destination(results[0]),

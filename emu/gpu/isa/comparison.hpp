@@ -17,7 +17,7 @@ bool compare(T a, T b, std::uint32_t relations) {
   return (relations & relation) != 0;
 }
 
-// `comparison` runs `compare` for the type.
-void decode_setp(Decoder& decoder, const Type& type, Instruction::Execute comparison);
+// `comparison` runs `compare` for the type. `mode` is its fourth input.
+void decode_setp(Decoder& decoder, const Type& type, Instruction::Execute comparison, Slot mode = 0);
 
 }  // namespace verbatim::gpu::isa

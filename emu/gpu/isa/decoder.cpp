@@ -131,8 +131,8 @@ void decode(Linker& linker, const ptx::Module& module, const ptx::Instruction& s
   Decoder decoder(linker, module, syntax);
   try {
     if (!decode_data_movement(decoder) && !decode_memory(decoder) && !decode_control(decoder) &&
-        !decode_synchronization(decoder) && !decode_carry(decoder) && !decode_integer(decoder) &&
-        !decode_bits(decoder)) {
+        !decode_synchronization(decoder) && !decode_float(decoder) && !decode_carry(decoder) &&
+        !decode_integer(decoder) && !decode_bits(decoder)) {
       Decoder::refuse();
     }
     decoder.finish();

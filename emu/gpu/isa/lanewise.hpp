@@ -58,7 +58,7 @@ void lanewise(Warp& warp, const Instruction& instruction, Lanes lanes) {
 // Calls `choose` with a value of the C++ type that matches an integer type of 16 bits or more.
 template <class Choose>
 auto with_integer(const Type& type, Choose choose) {
-  if (type.is_float()) Decoder::refuse("floating point");
+  if (type.is_float()) Decoder::refuse("its type");
   switch (type.size) {
     case 2: return type.is_signed() ? choose(std::int16_t{}) : choose(std::uint16_t{});
     case 4: return type.is_signed() ? choose(std::int32_t{}) : choose(std::uint32_t{});

@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include "emu/gpu/isa/float_format.hpp"
 #include "emu/gpu/isa/lanewise.hpp"
 #include "emu/gpu/memory_port.hpp"
 
@@ -171,7 +172,10 @@ void decode_atomic(Decoder& decoder, bool has_result) {
   const std::string_view name =
       decoder.take_any({"add", "and", "or", "xor", "exch", "cas", "min", "max", "inc", "dec"});
   const Type type = decoder.take_type();
-  const auto combine = with_integer(type, [&]<class T>(T) { return atomic_operation<T>(name); });
+  decoder.take("noftz");
+  const auto combine = type.is_float() && name == "add"
+                           ? float_addition(type)
+                           : with_integer(type, [&]<class T>(T) { return atomic_operation<T>(name); });
   const std::size_t address = has_result ? 1 : 0;
   const Slot b = decoder.source(address + 1, type.name);
   const Slot c = name == "cas" ? decoder.source(address + 2, type.name) : b;

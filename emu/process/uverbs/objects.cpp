@@ -7,7 +7,7 @@ namespace verbatim::process::uverbs {
 using nic::require;
 
 // An object is newer than all that it uses, so none of these calls can be refused.
-Objects::~Objects() {
+Objects::~Objects() {  // NOLINT(bugprone-exception-escape)
   while (!objects_.empty()) destroy(objects_.rbegin()->first, objects_.rbegin()->second.kind);
 }
 

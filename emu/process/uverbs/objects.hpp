@@ -27,7 +27,7 @@ class Objects {
   explicit Objects(nic::Nic& nic) : nic_(nic) {}
   Objects(const Objects&) = delete;
   Objects& operator=(const Objects&) = delete;
-  ~Objects();
+  ~Objects();  // NOLINT(bugprone-exception-escape): see its definition
 
   Handle add(Object object);
   const Object& get(Handle handle) const;

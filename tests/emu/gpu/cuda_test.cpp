@@ -22,6 +22,7 @@ INSTANTIATE_TEST_SUITE_P(
     , CudaCase,
     ::testing::Values(std::pair{"instruction_cases", "integers"},
                       std::pair{"instruction_cases", "intrinsics"}, std::pair{"instruction_cases", "warps"},
+                      std::pair{"float_cases", "floats"}, std::pair{"float_cases", "reduction"},
                       std::pair{"cuda_cases", "barriers"}, std::pair{"cuda_cases", "independent_threads"},
                       std::pair{"cuda_cases", "streams_and_events"}, std::pair{"cuda_cases", "host_memory"},
                       std::pair{"cuda_cases", "bad_calls"}),

@@ -67,6 +67,17 @@ TEST_F(Supervision, AHostThreadThatPollsInVainIsAHangWhichMayBeExpected) {
   EXPECT_EQ(outcome.finding("hang")["rank"], 3);
 }
 
+TEST_F(Supervision, PollingAStreamThatCannotEndIsAHang) {
+  REQUIRE_CUDA();
+  EXPECT_THAT(exec(program("cuda_cases") + " query_for_ever").err,
+              AllOf(HasSubstr("[hang]"), HasSubstr("await_flag")));
+}
+
+TEST_F(Supervision, AYieldingThreadSeesItsNeighboursStores) {
+  const Outcome outcome = exec(program("host_cases") + " handshake", "--timeout 60s");
+  EXPECT_EQ(outcome.status, 0) << outcome;
+}
+
 TEST_F(Supervision, AnUnseenSpinRunsButIsNotReproducible) {
   const Outcome outcome = run_pair("host_cases", "unseen_spin");
   EXPECT_EQ(outcome.status, 0) << outcome;
