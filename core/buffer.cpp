@@ -7,12 +7,13 @@
 
 namespace gdaki {
 
-Registration::Registration(const Device& device, void* data, std::size_t bytes) : context_(device.context_) {
+Registration::Registration(const Device& device, void* data, std::size_t bytes) {
   constexpr unsigned kAccess =
       IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_ATOMIC;
-  region_ = detail::own(
-      ibv_reg_mr(context_->pd.get(), data, bytes, kAccess), ibv_dereg_mr,
-      "register memory (it must be mapped and within ulimit -l; GPU memory needs nvidia-peermem)");
+  region_ =
+      detail::own(ibv_reg_mr(device.context_->pd.get(), data, bytes, kAccess), ibv_dereg_mr,
+                  "register memory (it must be mapped and within ulimit -l; GPU memory needs nvidia-peermem)",
+                  device.context_);
 }
 
 LocalAddress Registration::local() const {

@@ -20,7 +20,6 @@ class Registration {
   RemoteAddress remote() const;
 
  private:
-  std::shared_ptr<detail::Context> context_;
   std::shared_ptr<ibv_mr> region_;
 };
 

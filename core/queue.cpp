@@ -29,11 +29,11 @@ QueueLayout layout_for(std::uint32_t depth) {
 }
 
 std::shared_ptr<mlx5dv_devx_obj> create(const Context& context, const Mailbox& command, std::uint32_t& number,
-                                        const char* action) {
+                                        const char* action, const std::shared_ptr<void>& needs) {
   Mailbox reply;
   auto object = own(mlx5dv_devx_obj_create(context.verbs.get(), command.bytes.data(), command.bytes.size(),
                                            reply.bytes.data(), kReplySize),
-                    mlx5dv_devx_obj_destroy, action);
+                    mlx5dv_devx_obj_destroy, action, needs);
   number = reply.object_number();
   return object;
 }
@@ -77,7 +77,7 @@ Queue::Queue(const Device& device, Location location, std::uint32_t depth)
       memory_(device, location, layout_.size(kPageSize)) {
   umem_ =
       own(mlx5dv_devx_umem_reg(context_->verbs.get(), memory_.data(), memory_.size(), IBV_ACCESS_LOCAL_WRITE),
-          mlx5dv_devx_umem_dereg, "register a queue's memory");
+          mlx5dv_devx_umem_dereg, "register a queue's memory", memory_);
   create_cq();
   create_qp();
   std::vector<std::byte> image(memory_.size());
@@ -102,7 +102,7 @@ void Queue::create_cq() {
       .set(prm::cq::kDbrUmemValid, 1)
       .set(prm::cq::kDbrUmemId, umem_->umem_id)
       .set(prm::cq::kDbrAddr, layout_.cq_record());
-  cq_ = create(*context_, command, cq_number_, "create a CQ");
+  cq_ = create(*context_, command, cq_number_, "create a CQ", umem_);
 }
 
 void Queue::create_qp() {
@@ -122,7 +122,7 @@ void Queue::create_qp() {
       .set(prm::qp::kDbrUmemValid, 1)
       .set(prm::qp::kDbrUmemId, umem_->umem_id)
       .set(prm::qp::kDbrAddr, layout_.records());
-  qp_ = create(*context_, command, qp_number_, "create a QP");
+  qp_ = create(*context_, command, qp_number_, "create a QP", cq_);
   modify(qp_.get(), transition(prm::kRst2InitQp, qp_number_).set(prm::qp::kPmState, kMigrated),
          "initialize a QP");
 }

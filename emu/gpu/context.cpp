@@ -25,8 +25,9 @@ bool Context::can_launch(const Program& program, const Shape& shape) const {
 }
 
 Marker Context::launch(Streams::Id stream, const Program& program, const Shape& shape,
-                       std::vector<std::byte> parameters) {
-  return streams_.enqueue(stream, std::make_unique<Launch>(*this, program, shape, std::move(parameters)));
+                       std::vector<std::byte> parameters, const Placement& placement) {
+  return streams_.enqueue(stream,
+                          std::make_unique<Launch>(*this, program, shape, placement, std::move(parameters)));
 }
 
 bool Context::on_gpu(Address address, std::uint64_t size) const {

@@ -35,7 +35,7 @@ class Context {
 
   bool can_launch(const Program& program, const Shape& shape) const;
   Marker launch(Streams::Id stream, const Program& program, const Shape& shape,
-                std::vector<std::byte> parameters);
+                std::vector<std::byte> parameters, const Placement& placement = {});
   // Both ranges must be reachable. Host memory that is not registered is read at once, as CUDA stages it.
   Marker copy(Streams::Id stream, Address to, Address from, std::uint64_t size);
   Marker fill(Streams::Id stream, Address to, std::byte value, std::uint64_t size);

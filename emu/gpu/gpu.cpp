@@ -20,11 +20,15 @@ Gpu::Load Gpu::load_of(const Launch& launch) {
 
 void Gpu::add(Launch& launch) {
   multiprocessors_.resize(profile_.multiprocessors);  // most hosts of a large study never run a kernel
-  launches_.push_back(&launch);
+  const auto priority = [](const Launch* other) { return other->placement().priority; };
+  launches_.insert(std::ranges::upper_bound(launches_, priority(&launch), {}, priority), &launch);
   ring();
 }
 
-void Gpu::remove(const Launch& launch) { std::erase(launches_, &launch); }
+void Gpu::remove(const Launch& launch) {
+  std::erase(launches_, &launch);
+  ring_by(now());
+}
 
 void Gpu::vacate(const Launch& launch, std::uint32_t multiprocessor) {
   const Load freed = load_of(launch);
@@ -33,20 +37,33 @@ void Gpu::vacate(const Launch& launch, std::uint32_t multiprocessor) {
   ring_by(now());
 }
 
+std::optional<std::uint32_t> Gpu::emptiest(const Multiprocessors& allowed, const Load& need) const {
+  std::optional<std::uint32_t> best;
+  for (std::uint32_t index = 0; index < multiprocessors_.size(); ++index) {
+    const Load& load = multiprocessors_[index];
+    if (allowed[index] && load.threads + need.threads <= profile_.threads_per_multiprocessor &&
+        load.shared + need.shared <= profile_.shared_per_multiprocessor &&
+        load.blocks < kBlocksPerMultiprocessor && (!best || load.threads < multiprocessors_[*best].threads)) {
+      best = index;
+    }
+  }
+  return best;
+}
+
+// A kernel with blocks left over keeps those behind it off its multiprocessors, even if theirs would fit.
 void Gpu::ring() {
+  Multiprocessors claimed;
   for (Launch* launch : launches_) {
     const Load need = load_of(*launch);
-    const auto fits = [&](const Load& load) {
-      return load.threads + need.threads <= profile_.threads_per_multiprocessor &&
-             load.shared + need.shared <= profile_.shared_per_multiprocessor &&
-             load.blocks < kBlocksPerMultiprocessor;
-    };
     while (launch->has_waiting_blocks()) {
-      const auto emptiest = std::ranges::min_element(
-          multiprocessors_, {}, [&](const Load& load) { return fits(load) ? load.threads : UINT32_MAX; });
-      if (!fits(*emptiest)) return;
-      *emptiest = {emptiest->threads + need.threads, emptiest->shared + need.shared, emptiest->blocks + 1};
-      launch->start_block(static_cast<std::uint32_t>(emptiest - multiprocessors_.begin()));
+      const auto index = emptiest(launch->placement().multiprocessors & ~claimed, need);
+      if (!index) {
+        claimed |= launch->placement().multiprocessors;
+        break;
+      }
+      Load& load = multiprocessors_[*index];
+      load = {load.threads + need.threads, load.shared + need.shared, load.blocks + 1};
+      launch->start_block(*index);
     }
   }
 }

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <vector>
 
 #include "emu/gpu/alarm.hpp"
@@ -25,7 +26,8 @@ class Gpu final : public AlarmClock, Alarm {
   std::uint64_t& instruction_counter() { return instructions_; }
   std::vector<StuckThreads> stuck() const;
 
-  // Kernels get room in order of arrival, and a block keeps its multiprocessor until it ends.
+  // Kernels get room in order of priority and then of arrival. A block keeps its multiprocessor until it
+  // ends.
   void add(Launch& launch);
   void remove(const Launch& launch);
   void vacate(const Launch& launch, std::uint32_t multiprocessor);
@@ -38,6 +40,7 @@ class Gpu final : public AlarmClock, Alarm {
   };
 
   static Load load_of(const Launch& launch);
+  std::optional<std::uint32_t> emptiest(const Multiprocessors& allowed, const Load& need) const;
   void ring() override;
 
   std::uint32_t id_;

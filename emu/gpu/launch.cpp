@@ -9,12 +9,13 @@
 
 namespace verbatim::gpu {
 
-Launch::Launch(Context& context, const Program& program, const Shape& shape,
+Launch::Launch(Context& context, const Program& program, const Shape& shape, const Placement& placement,
                std::vector<std::byte> parameters)
     : Alarm(context.gpu().clock()),
       context_(context),
       program_(program),
       shape_(shape),
+      placement_(placement),
       parameters_(std::move(parameters)) {}
 
 Launch::~Launch() {

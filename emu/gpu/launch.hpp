@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <bitset>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
@@ -27,15 +28,25 @@ struct Shape {
   std::uint64_t threads() const { return std::uint64_t{block[0]} * block[1] * block[2]; }
 };
 
+using Multiprocessors = std::bitset<256>;
+
+// Where and how urgently a stream's kernels run.
+struct Placement {
+  std::int32_t priority = 0;  // lower is more urgent
+  Multiprocessors multiprocessors = Multiprocessors().set();
+};
+
 // One execution of a kernel. The GPU gives its blocks room, one by one.
 class Launch final : public Operation, Alarm {
  public:
-  Launch(Context& context, const Program& program, const Shape& shape, std::vector<std::byte> parameters);
+  Launch(Context& context, const Program& program, const Shape& shape, const Placement& placement,
+         std::vector<std::byte> parameters);
   ~Launch() override;
 
   Context& context() const { return context_; }
   const Program& program() const { return program_; }
   const Shape& shape() const { return shape_; }
+  const Placement& placement() const { return placement_; }
   std::span<const std::byte> parameters() const { return parameters_; }
   std::uint32_t shared_bytes() const { return program_.shared_bytes + shape_.dynamic_shared; }
   std::vector<StuckThreads> stuck() const;
@@ -51,6 +62,7 @@ class Launch final : public Operation, Alarm {
   Context& context_;
   const Program& program_;
   Shape shape_;
+  Placement placement_;
   std::vector<std::byte> parameters_;
   std::uint64_t next_block_ = 0;
   bool admitted_ = false;

@@ -50,4 +50,4 @@ endfunction()
 set(runtime libcudart.so.${CUDAToolkit_VERSION_MAJOR})
 verbatim_cuda_stand_in(verbatim-cudart ${runtime} ${runtime} cuda cuda_runtime_api.h cuda/runtime_device.cpp
                        cuda/runtime_kernels.cpp cuda/runtime_memory.cpp)
-verbatim_cuda_stand_in(verbatim-cuda libcuda.so.1 "" cu cuda.h cuda/driver.cpp)
+verbatim_cuda_stand_in(verbatim-cuda libcuda.so.1 "" cu cuda.h cuda/driver.cpp cuda/driver_green_contexts.cpp)

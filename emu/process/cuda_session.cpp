@@ -63,6 +63,7 @@ void CudaSession::reset() {
   kernels_.clear();
   events_.clear();
   thread_streams_.clear();
+  placements_ = Placements(process_.host().gpu.profile().multiprocessors);
   gpu_ = std::make_unique<gpu::Context>(process_.host().gpu, process_.space(), base_, range_,
                                         [this] { process_.call_attention(); });
 }
@@ -127,11 +128,12 @@ Answer CudaSession::dispatch(const protocol::Request& request, pid_t thread) {
     case Call::kFill: return fill(stream(in[0], thread), in);
     case Call::kLoadKernel:
     case Call::kLoadVariable: return load(in[0], in[1], request.call == Call::kLoadKernel);
-    case Call::kLaunch: return launch(stream(in[0], thread), in);
-    case Call::kCreateStream: return result(streams.create(in[0] != 0));
+    case Call::kLaunch: return launch(stream(in[0], thread), in, thread);
+    case Call::kCreateStream: return create_stream(in, thread);
     case Call::kDestroyStream:
       require(in[0] > kPerThreadStream, protocol::kInvalidHandle);
       streams.destroy(stream(in[0], thread));
+      placements_.remove_stream(in[0]);
       return {};
     case Call::kAwaitStream: return await(streams.pending(stream(in[0], thread)), in[1] != 0);
     case Call::kAwaitDevice: return await(streams.pending());
@@ -147,8 +149,33 @@ Answer CudaSession::dispatch(const protocol::Request& request, pid_t thread) {
       streams.enqueue(stream(in[0], thread), Time{}, {}, event(in[1]).marker);
       return {};
     case Call::kElapsedTime: return elapsed_time(event(in[0]), event(in[1]));
+    default: return serve_context(request, thread);
+  }
+}
+
+Answer CudaSession::serve_context(const protocol::Request& request, pid_t thread) {
+  const Arguments& in = request.arguments;
+  if (request.call == Call::kGetContext) return result(placements_.current(thread));
+  if (request.call == Call::kCreateContext) {
+    const std::uint64_t context = placements_.create({in[0], in[1], in[2]});
+    require(context != 0);
+    return result(context);
+  }
+  require(placements_.exists(in[0]), protocol::kInvalidContext);
+  switch (request.call) {
+    case Call::kDescribeContext: return {{.values = placements_.describe(in[0])}};
+    case Call::kSetContext: placements_.set_current(thread, in[0]); return {};
+    case Call::kDestroyContext: require(placements_.destroy(in[0]), protocol::kInvalidContext); return {};
     default: return {{protocol::kNotSupported}};
   }
+}
+
+Answer CudaSession::create_stream(const Arguments& arguments, pid_t thread) {
+  const std::uint64_t context = arguments[2] != 0 ? arguments[2] : placements_.current(thread);
+  require(placements_.exists(context), protocol::kInvalidContext);
+  const gpu::Streams::Id stream = gpu_->streams().create(arguments[0] != 0);
+  placements_.add_stream(stream, static_cast<std::int32_t>(arguments[1]), context);
+  return result(stream);
 }
 
 Answer CudaSession::describe(Address properties) {
@@ -267,7 +294,7 @@ Answer CudaSession::load(Address list, std::uint64_t size, bool is_kernel) {
 }
 
 // Arguments come as bare pointers: their sizes are known only from the PTX.
-Answer CudaSession::launch(gpu::Streams::Id stream, const Arguments& arguments) {
+Answer CudaSession::launch(gpu::Streams::Id stream, const Arguments& arguments, pid_t thread) {
   const memory::AddressSpace& space = process_.space();
   protocol::LaunchShape wanted{};
   require(arguments[1] < kernels_.size() && space.load(arguments[2], wanted) &&
@@ -282,7 +309,7 @@ Answer CudaSession::launch(gpu::Streams::Id stream, const Arguments& arguments) 
     require(space.load(arguments[3] + index * sizeof value, value) &&
             space.read(value, std::span(parameters).subspan(extent.offset, extent.size)));
   }
-  gpu_->launch(stream, program, shape, std::move(parameters));
+  gpu_->launch(stream, program, shape, std::move(parameters), placements_.of(stream, thread));
   return {};
 }
 

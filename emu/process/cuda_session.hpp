@@ -10,6 +10,7 @@
 #include "emu/gpu/context.hpp"
 #include "emu/machine/host.hpp"
 #include "emu/process/answer.hpp"
+#include "emu/process/placements.hpp"
 
 namespace verbatim::process {
 
@@ -49,13 +50,16 @@ class CudaSession {
   Answer copy(gpu::Streams::Id stream, const Arguments& arguments);
   Answer fill(gpu::Streams::Id stream, const Arguments& arguments);
   Answer load(memory::Address list, std::uint64_t size, bool is_kernel);
-  Answer launch(gpu::Streams::Id stream, const Arguments& arguments);
+  Answer launch(gpu::Streams::Id stream, const Arguments& arguments, pid_t thread);
+  Answer create_stream(const Arguments& arguments, pid_t thread);
+  Answer serve_context(const protocol::Request& request, pid_t thread);
   static Answer elapsed_time(const Event& start, const Event& end);
 
   Process& process_;
   memory::Address base_;
   std::uint64_t range_;
   std::unique_ptr<gpu::Context> gpu_;
+  Placements placements_{0};
   std::map<memory::Address, std::unique_ptr<machine::DoorbellWindow>>
       registrations_;                            // null for plain memory
   std::map<std::string, gpu::Loader*> loaders_;  // by binary

@@ -51,7 +51,7 @@ enum class Call : std::uint32_t {
   kLoadKernel,     // list, size -> kernel, static shared bytes
   kLoadVariable,   // list, size -> address, size
   kLaunch,         // stream, kernel, a LaunchShape, the array of pointers to arguments
-  kCreateStream,   // whether it is blocking -> stream
+  kCreateStream,   // whether it is blocking, priority, context (0 for the current one) -> stream
   kDestroyStream,  // stream
   kAwaitStream,    // stream, whether only to ask
   kAwaitDevice,
@@ -62,6 +62,11 @@ enum class Call : std::uint32_t {
   kAwaitEvent,       // event, whether only to ask
   kStreamWaitEvent,  // stream, event
   kElapsedTime,      // two events -> picoseconds
+  kCreateContext,    // a MultiprocessorSet -> green context
+  kDestroyContext,   // context
+  kDescribeContext,  // context -> its MultiprocessorSet
+  kSetContext,       // context
+  kGetContext,       // -> context
 };
 
 struct Request {
@@ -83,6 +88,7 @@ enum CudaStatus : std::int32_t {
   kNotInitialized = 3,
   kInvalidConfiguration = 9,
   kNoDevice = 100,
+  kInvalidContext = 201,
   kNoKernelImage = 209,
   kInvalidHandle = 400,
   kNotReady = 600,
@@ -97,6 +103,10 @@ enum CudaStatus : std::int32_t {
 };
 
 enum class MemoryType : std::uint8_t { kUnregistered, kHost, kDevice };
+
+using MultiprocessorSet = std::array<std::uint64_t, 3>;
+inline constexpr std::uint64_t kPrimaryContext = 1;
+inline constexpr std::int32_t kGreatestPriority = -5;
 
 struct LaunchShape {
   std::array<std::uint32_t, 3> grid;

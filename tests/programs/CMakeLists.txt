@@ -15,6 +15,11 @@ if(VERBATIM_HAS_CUDA)
 
   target_compile_options(float_cases PRIVATE --fmad=false)  # so that both sides round at the same points
 
+  add_executable(linked linked_a.cu linked_b.cu)
+  target_include_directories(linked PRIVATE "${PROJECT_SOURCE_DIR}")
+  set_target_properties(linked PROPERTIES CUDA_SEPARABLE_COMPILATION ON)
+  verbatim_add_ptx(linked)
+
   add_executable(static_runtime static_runtime.cu)
   set_target_properties(static_runtime PROPERTIES CUDA_RUNTIME_LIBRARY Static)
 endif()

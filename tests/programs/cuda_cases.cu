@@ -1,9 +1,11 @@
 // The CUDA stand-ins, and how the virtual GPU schedules threads.
 #include <cuda.h>
 
+#include <array>
 #include <cassert>
 #include <cmath>
 #include <cstdint>
+#include <numeric>
 
 #include "tests/programs/gpu_array.cuh"
 
@@ -74,7 +76,43 @@ __global__ void use_unimplemented(int* result) {
   if (result != nullptr) asm volatile("pmevent 1;");
 }
 
+__global__ void note_multiprocessor(int* used) {
+  unsigned index = 0;
+  asm("mov.u32 %0, %%smid;" : "=r"(index));
+  used[index] = 1;
+}
+
 namespace {
+
+#if CUDA_VERSION >= 12050
+// Splits come in eights, are disjoint, and confine the kernels of whichever context is current.
+void green_contexts() {
+  CUdevResource all{};
+  std::array<CUdevResource, 3> parts{};
+  unsigned groups = 0;
+  CHECK(cuDeviceGetDevResource(0, &all, CU_DEV_RESOURCE_TYPE_SM) == CUDA_SUCCESS && all.sm.smCount == 132);
+  CHECK(cuDevSmResourceSplitByCount(nullptr, &groups, &all, nullptr, 0, 20) == CUDA_SUCCESS && groups == 5);
+  CHECK(cuDevSmResourceSplitByCount(nullptr, &groups, &all, nullptr, 1, 19) == CUDA_SUCCESS && groups == 6);
+  groups = 2;
+  CHECK(cuDevSmResourceSplitByCount(parts.data(), &groups, &all, &parts[2], 0, 20) == CUDA_SUCCESS);
+  CHECK(cuDevSmResourceSplitByCount(nullptr, &groups, parts.data(), nullptr, 0, 8) != CUDA_SUCCESS);
+  const GpuArray<int> used(132);
+  for (std::size_t part = 0; part < parts.size(); ++part) {
+    CUdevResourceDesc descriptor = nullptr;
+    CUgreenCtx green = nullptr;
+    CUcontext context = nullptr;
+    CHECK(cuDevResourceGenerateDesc(&descriptor, &parts.at(part), 1) == CUDA_SUCCESS);
+    CHECK(cuGreenCtxCreate(&green, descriptor, 0, CU_GREEN_CTX_DEFAULT_STREAM) == CUDA_SUCCESS);
+    CHECK(cuCtxFromGreenCtx(&context, green) == CUDA_SUCCESS && cuCtxSetCurrent(context) == CUDA_SUCCESS);
+    note_multiprocessor<<<500, 32>>>(used.get());
+    const std::vector<int> seen = used.read();
+    CHECK(std::accumulate(seen.begin(), seen.end(), 0) == (std::array{24, 48, 132}.at(part)));
+    CHECK(cuGreenCtxDestroy(green) == CUDA_SUCCESS && cuCtxSetCurrent(context) == CUDA_ERROR_INVALID_CONTEXT);
+  }
+}
+#else
+void green_contexts() { std::puts("skipped: green contexts need CUDA 12.5"); }
+#endif
 
 void variables_and_printf() {
   int value = 3;
@@ -229,6 +267,7 @@ int main(int argc, char** argv) {
                    {"streams_and_events", streams_and_events},
                    {"host_memory", host_memory},
                    {"bad_calls", bad_calls},
+                   {"green_contexts", green_contexts},
                    {"query_for_ever", query_for_ever},
                    {"out_of_bounds", [] { fault(0, 16, cudaErrorIllegalAddress); }},
                    {"misaligned", [] { fault(2, 0, cudaErrorMisalignedAddress); }},

@@ -113,6 +113,9 @@ void misuse() {
   CHECK(refused([&] { queue.connect({{}, 1, 4096}); }));
   queue.connect(queue.endpoint());
   CHECK(refused([&] { queue.connect(queue.endpoint()); }));
+
+  // Each assignment drops the last owner of a device while its objects still exist.
+  for (int turn = 0; turn < 2; ++turn) queue = gdaki::Queue(gdaki::Device(), Location::kHost);
 }
 
 }  // namespace

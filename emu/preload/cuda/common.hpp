@@ -33,6 +33,12 @@ int elapsed_time(float* milliseconds, Event start, Event end) {
   return status;
 }
 
+inline int priority_range(int* least, int* greatest) {
+  if (least != nullptr) *least = 0;
+  if (greatest != nullptr) *greatest = protocol::kGreatestPriority;
+  return protocol::kSuccess;
+}
+
 // The runtime's and the driver's attributes have the same numbers.
 int device_attribute(int* value, int attribute);
 int write_pci_bus_id(char* text, int size);

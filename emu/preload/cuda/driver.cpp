@@ -1,30 +1,16 @@
-// The CUDA driver API. There is one context, the primary one, and it is always current.
+// The CUDA driver API. The primary context is current unless a green one is.
 #include <dlfcn.h>
 
 #include <cstdio>
 #include <string>
 
-#include "emu/preload/cuda/common.hpp"
+#include "emu/preload/cuda/driver.hpp"
 
 using namespace verbatim::preload;
+using namespace verbatim::preload::driver;
 using verbatim::protocol::MemoryType;
 
 namespace {
-
-CUresult finish(int status) { return static_cast<CUresult>(status); }
-
-template <class... Arguments>
-CUresult forward(Call kind, Arguments... arguments) {
-  return finish(cuda_call(kind, arguments...).status);
-}
-
-template <class T>
-CUresult give(T* result, std::type_identity_t<T> value, CUdevice device = 0) {
-  if (result == nullptr) return CUDA_ERROR_INVALID_VALUE;
-  if (device != 0) return CUDA_ERROR_INVALID_DEVICE;
-  *result = value;
-  return CUDA_SUCCESS;
-}
 
 // The newest version of a function, which is the one that this toolkit's header declares.
 void* find_function(const std::string& name) {
@@ -37,7 +23,7 @@ void* find_function(const std::string& name) {
   return found;
 }
 
-CUcontext primary_context() { return std::bit_cast<CUcontext>(std::uintptr_t{1}); }
+CUcontext primary_context() { return std::bit_cast<CUcontext>(verbatim::protocol::kPrimaryContext); }
 
 }  // namespace
 
@@ -96,11 +82,11 @@ CUresult cuDevicePrimaryCtxRetain(CUcontext* context, CUdevice device) {
 CUresult cuDevicePrimaryCtxRelease(CUdevice device) {
   return device == 0 ? CUDA_SUCCESS : CUDA_ERROR_INVALID_DEVICE;
 }
-CUresult cuCtxGetCurrent(CUcontext* context) { return give(context, primary_context()); }
+CUresult cuCtxGetCurrent(CUcontext* context) { return finish(create(context, Call::kGetContext)); }
 CUresult cuCtxGetDevice(CUdevice* device) { return give(device, 0); }
 CUresult cuCtxSynchronize() { return forward(Call::kAwaitDevice); }
 CUresult cuCtxSetCurrent(CUcontext context) {
-  return context == nullptr || context == primary_context() ? CUDA_SUCCESS : CUDA_ERROR_INVALID_CONTEXT;
+  return forward(Call::kSetContext, context != nullptr ? context : primary_context());
 }
 
 CUresult cuMemAlloc(CUdeviceptr* pointer, std::size_t size) {
@@ -135,8 +121,14 @@ CUresult cuMemGetHandleForAddressRange(void* /*handle*/, CUdeviceptr /*pointer*/
   return CUDA_ERROR_NOT_SUPPORTED;
 }
 
+CUresult cuStreamCreateWithPriority(CUstream* stream, unsigned flags, int priority) {
+  return finish(create(stream, Call::kCreateStream, (flags & CU_STREAM_NON_BLOCKING) == 0, priority));
+}
 CUresult cuStreamCreate(CUstream* stream, unsigned flags) {
-  return finish(create(stream, Call::kCreateStream, (flags & CU_STREAM_NON_BLOCKING) == 0));
+  return cuStreamCreateWithPriority(stream, flags, 0);
+}
+CUresult cuCtxGetStreamPriorityRange(int* least, int* greatest) {
+  return finish(priority_range(least, greatest));
 }
 CUresult cuStreamDestroy(CUstream stream) { return forward(Call::kDestroyStream, stream); }
 CUresult cuStreamSynchronize(CUstream stream) { return forward(Call::kAwaitStream, stream, false); }

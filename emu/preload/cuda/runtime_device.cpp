@@ -83,12 +83,18 @@ cudaError_t cudaGetDeviceProperties(cudaDeviceProp* result, int device) {
     result->maxGridSize[axis] = attribute(static_cast<cudaDeviceAttr>(cudaDevAttrMaxGridDimX + axis));
   }
   result->canMapHostMemory = result->concurrentKernels = result->unifiedAddressing = 1;
-  result->hostRegisterSupported = result->gpuDirectRDMASupported = 1;
+  result->streamPrioritiesSupported = result->hostRegisterSupported = result->gpuDirectRDMASupported = 1;
   return cudaSuccess;
 }
 
+cudaError_t cudaDeviceGetStreamPriorityRange(int* least, int* greatest) {
+  return finish(priority_range(least, greatest));
+}
+cudaError_t cudaStreamCreateWithPriority(cudaStream_t* stream, unsigned flags, int priority) {
+  return finish(create(stream, Call::kCreateStream, (flags & cudaStreamNonBlocking) == 0, priority));
+}
 cudaError_t cudaStreamCreateWithFlags(cudaStream_t* stream, unsigned flags) {
-  return finish(create(stream, Call::kCreateStream, (flags & cudaStreamNonBlocking) == 0));
+  return cudaStreamCreateWithPriority(stream, flags, 0);
 }
 cudaError_t cudaStreamCreate(cudaStream_t* stream) {
   return cudaStreamCreateWithFlags(stream, cudaStreamDefault);

@@ -50,7 +50,7 @@ class Bits {
 
 namespace command {
 inline constexpr Field kOpcode{0, 16}, kOpMod{0x30, 16}, kNumber{0x48, 24}, kOptParamMask{0x80, 32};
-inline constexpr Field kStatus{0, 8}, kSyndrome{0x20, 32};
+inline constexpr Field kStatus{0, 8};
 inline constexpr Field kCqUmemOffset{0x280, 64}, kCqUmemId{0x2c0, 32};
 inline constexpr Field kWqUmemOffset{0x800, 64}, kWqUmemId{0x840, 32};
 inline constexpr Field kRoceAddressIndex{0x40, 16};
@@ -80,10 +80,10 @@ inline constexpr std::size_t kRgidRip = 0x80, kRmac = 0x130;
 
 namespace hca_cap {
 inline constexpr Field kLogMaxQpSz{0x88, 8}, kLogMaxQp{0x9b, 5}, kLogMaxCqSz{0xc8, 8}, kLogMaxCq{0xdb, 5},
-    kLogMaxMkey{0xea, 6}, kLogMaxRaReqQp{0x14a, 6}, kLogMaxRaResQp{0x15a, 6}, kGidTableSize{0x170, 16},
-    kPortType{0x1b6, 2}, kNumPorts{0x1b8, 8}, kLogMaxMsg{0x1c3, 5}, kCqeVersion{0x1fc, 4}, kRoce{0x21d, 1},
-    kAtomic{0x21e, 1}, kCqOi{0x220, 1}, kRc{0x23f, 1}, kLogPgSz{0x258, 8}, kBf{0x260, 1},
-    kLogBfRegSize{0x26b, 5}, kMaxWqeSzSq{0x290, 16}, kMaxWqeSzRq{0x2b0, 16}, kLogMaxPd{0x32b, 5};
+    kLogMaxMkey{0xea, 6}, kLogMaxRaReqQp{0x14a, 6}, kLogMaxRaResQp{0x15a, 6}, kPortType{0x1b6, 2},
+    kNumPorts{0x1b8, 8}, kLogMaxMsg{0x1c3, 5}, kCqeVersion{0x1fc, 4}, kRoce{0x21d, 1}, kAtomic{0x21e, 1},
+    kCqOi{0x220, 1}, kRc{0x23f, 1}, kLogPgSz{0x258, 8}, kBf{0x260, 1}, kLogBfRegSize{0x26b, 5},
+    kMaxWqeSzSq{0x290, 16}, kMaxWqeSzRq{0x2b0, 16}, kLogMaxPd{0x32b, 5};
 }  // namespace hca_cap
 
 namespace atomic_caps {

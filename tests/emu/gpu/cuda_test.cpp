@@ -28,6 +28,32 @@ INSTANTIATE_TEST_SUITE_P(
                       std::pair{"cuda_cases", "bad_calls"}),
     [](const auto& test) { return test.param.second; });
 
+TEST_F(Cuda, GreenContextsConfineKernels) {
+  const Outcome outcome = run_case("green_contexts");
+  if (outcome.out.starts_with("skipped")) GTEST_SKIP() << outcome.out;
+  EXPECT_EQ(outcome.status, 0) << outcome;
+}
+
+// The put waits for 20 waves of 200 us, for one, or for none, less the 23 us head start.
+TEST_F(Cuda, PriorityAndReservedMultiprocessorsCutLatency) {
+  const std::string example = build_path("examples/green_contexts");
+  if (!std::filesystem::exists(example)) GTEST_SKIP() << "green contexts need CUDA 12.5";
+  const Outcome outcome =
+      run_file(source_path("scenarios/green-contexts.yaml"), "--set 'workloads.0.command.0=" + example + "'");
+  ASSERT_EQ(outcome.status, 0) << outcome;
+  const auto latency = [&](const std::string& way) {
+    return std::stod(outcome.out.substr(outcome.out.find(way) + way.size()));
+  };
+  EXPECT_NEAR(latency("equal priority"), 20 * 200, 30);
+  EXPECT_NEAR(latency("high priority"), 200, 30);
+  EXPECT_LT(latency("reserved SMs"), 15);
+}
+
+TEST_F(Cuda, SeparatelyCompiledFilesAreLinked) {
+  const Outcome outcome = exec(program("linked"));
+  EXPECT_EQ(outcome.status, 0) << outcome;
+}
+
 TEST_F(Cuda, PrintfReachesTheProgramsOutput) {
   EXPECT_EQ(run_case("variables_and_printf").out,
             "-7|   ab|0x10000000000|x  |%|2.50\nvariables_and_printf passed\n");

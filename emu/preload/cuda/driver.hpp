@@ -1,0 +1,24 @@
+#pragma once
+
+#include <type_traits>
+
+#include "emu/preload/cuda/common.hpp"
+
+namespace verbatim::preload::driver {
+
+inline CUresult finish(int status) { return static_cast<CUresult>(status); }
+
+template <class... Arguments>
+CUresult forward(Call kind, Arguments... arguments) {
+  return finish(cuda_call(kind, arguments...).status);
+}
+
+template <class T>
+CUresult give(T* result, std::type_identity_t<T> value, CUdevice device = 0) {
+  if (result == nullptr) return CUDA_ERROR_INVALID_VALUE;
+  if (device != 0) return CUDA_ERROR_INVALID_DEVICE;
+  *result = value;
+  return CUDA_SUCCESS;
+}
+
+}  // namespace verbatim::preload::driver
