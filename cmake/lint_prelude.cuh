@@ -87,3 +87,15 @@ VERBATIM_INTRINSIC(unsigned, __umulhi);
 VERBATIM_INTRINSIC(void, __nanosleep);
 VERBATIM_INTRINSIC(void, __threadfence);
 VERBATIM_INTRINSIC(void, __trap);
+
+// GPUNetIO's device functions rest on libcu++, which clang 16 cannot read. Its types are the real ones.
+#if __has_include(<nccl_device/gin/gdaki/doca_gpunetio/doca_gpunetio_device.h>)
+#define DOCA_GPUNETIO_DEVICE_H
+#include <nccl_device/gin/gdaki/doca_gpunetio/common/doca_gpunetio_verbs_dev.h>
+
+VERBATIM_INTRINSIC(void, doca_gpu_dev_verbs_put);
+VERBATIM_INTRINSIC(void, doca_gpu_dev_verbs_put_counter);
+VERBATIM_INTRINSIC(void, doca_gpu_dev_verbs_wait);
+template <auto Operation, class... Arguments>
+__device__ void doca_gpu_dev_verbs_put_signal(Arguments...);
+#endif

@@ -21,16 +21,18 @@ class WqeIndex {
   std::uint16_t value_ = 0;
 };
 
-// These three take their values from rdma-core's mlx5dv.h.
+// These three take their values from rdma-core's mlx5dv.h; WAIT and DUMP from GPUNetIO.
 enum class WqeOpcode : std::uint8_t {
   kNop = 0x00,
   kWrite = 0x08,
   kWriteImmediate = 0x09,
   kSend = 0x0a,
   kSendImmediate = 0x0b,
+  kWait = 0x0f,
   kRead = 0x10,
   kCompareSwap = 0x11,
   kFetchAdd = 0x12,
+  kDump = 0x23,
 };
 
 enum class CqeOpcode : std::uint8_t {
@@ -62,6 +64,9 @@ std::string_view name(Syndrome syndrome);
 
 constexpr bool is_atomic(WqeOpcode opcode) {
   return opcode == WqeOpcode::kCompareSwap || opcode == WqeOpcode::kFetchAdd;
+}
+constexpr bool is_local(WqeOpcode opcode) {
+  return opcode == WqeOpcode::kNop || opcode == WqeOpcode::kWait || opcode == WqeOpcode::kDump;
 }
 // Whether the responder answers with data rather than with an ACK.
 constexpr bool awaits_response(WqeOpcode opcode) { return opcode == WqeOpcode::kRead || is_atomic(opcode); }

@@ -33,6 +33,11 @@ CompletionQueue& Nic::cq(std::uint32_t number) {
   return *cqs_[number - kFirstCq];
 }
 
+CompletionQueue* Nic::find_cq(std::uint32_t number, const memory::AddressSpace* owner) {
+  CompletionQueue* found = number - kFirstCq < cqs_.size() ? cqs_[number - kFirstCq].get() : nullptr;
+  return found != nullptr && found->space() == owner ? found : nullptr;
+}
+
 QueuePair& Nic::existing_qp(std::uint32_t number) {
   QueuePair* pair = qp(number);
   if (pair == nullptr) throw CommandError(EINVAL, "no such QP");
@@ -167,6 +172,9 @@ void Nic::write_cqe(std::uint64_t /*unused*/) {
               static_cast<std::uint64_t>(completion.syndrome) << 8 |
               static_cast<std::uint64_t>(completion.opcode));
   if (observer_ != nullptr) observer_->completed(*pair, completion);
+  for (const std::uint32_t waiting : std::exchange(cq(number).waiting_qps, {})) {
+    if (QueuePair* other = qp(waiting)) other->wake();
+  }
 }
 
 }  // namespace verbatim::nic

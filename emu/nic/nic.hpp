@@ -51,6 +51,7 @@ class Nic final : public fabric::Node {
 
  private:
   friend class QueuePair;
+  friend class Requester;
   struct PendingCqe {
     Completion completion;
     std::uint8_t generation;
@@ -61,6 +62,8 @@ class Nic final : public fabric::Node {
   }
   QueuePair& existing_qp(std::uint32_t number);
   CompletionQueue& cq(std::uint32_t number);
+  // Null unless the CQ exists and belongs to that process.
+  CompletionQueue* find_cq(std::uint32_t number, const memory::AddressSpace* owner);
   Transmitter& transmitter_for(const fabric::Route& route) {
     return route.destination == id() ? loopback() : wire_;
   }

@@ -38,6 +38,10 @@ class QueuePair {
   void fire(Event event, std::uint16_t value);
   void receive(const fabric::Packet& packet);
   fabric::Packet* next_packet();
+  // It may have something to send.
+  void wake() {
+    if (!queued_) join_transmitter();
+  }
   // Moves to the error state, and flushes both queues.
   void fail();
 
@@ -54,9 +58,6 @@ class QueuePair {
   fabric::Packet* make_packet(fabric::Opcode opcode, fabric::Psn psn, std::uint32_t payload_bytes);
   // Whether the rate limit and `not_before` let a packet leave now. If not, the QP wakes when they may.
   bool may_send(Time not_before);
-  void wake() {
-    if (!queued_) join_transmitter();
-  }
   void join_transmitter();
   void send_now(fabric::Packet* packet);
   void complete(Completion completion);

@@ -82,10 +82,10 @@ bool Requester::fetch_next() {
   starved_ = false;
 
   const auto length = static_cast<std::uint32_t>(is_atomic(wqe_.opcode) ? 8 : wqe_.data.length);
-  const bool silent = wqe_.error != Syndrome::kNone || wqe_.opcode == WqeOpcode::kNop;
+  const bool silent = wqe_.error != Syndrome::kNone || is_local(wqe_.opcode);
   const std::uint32_t packets = silent ? 0 : qp_.packets_for(length);
-  messages_.push_back(
-      {unassigned_, packets, length, wqe_.index, wqe_.opcode, wqe_.error, wqe_.signaled, wqe_.fenced});
+  messages_.push_back({unassigned_, packets, length, wqe_.index, wqe_.opcode, wqe_.error, wqe_.signaled,
+                       wqe_.fenced, wqe_.opcode == WqeOpcode::kWait});
   unassigned_ += packets;
   reads_ += static_cast<std::uint32_t>(awaits_response(wqe_.opcode));
   return true;
@@ -99,6 +99,15 @@ bool Requester::load(const Message& message) {
   return wqe_valid_;
 }
 
+// False if the queue must stand still. A WAIT that names no CQ of this process passes, with an error.
+bool Requester::pass_wait(Message& message) {
+  CompletionQueue* cq = load(message) ? qp_.nic().find_cq(wqe_.awaited_cq, qp_.spec().space) : nullptr;
+  if (cq == nullptr) message.error = Syndrome::kLocalQpOperation;
+  message.waiting = cq != nullptr && !cq->has_written(wqe_.awaited_index);
+  if (message.waiting) cq->waiting_qps.push_back(qp_.number());
+  return !message.waiting;
+}
+
 bool Requester::held_back(const Message& message) const {
   if (next_ + message.packets - unacknowledged_ >= fabric::Psn::kWindow) return true;
   // Only the newest message can wait for reads: the others have been let through before.
@@ -110,6 +119,7 @@ bool Requester::held_back(const Message& message) const {
 Packet* Requester::next_packet() {
   while (qp_.state() == QpState::kReadyToSend && (cursor_ < messages_.size() || fetch_next())) {
     Message& message = messages_[cursor_];
+    if (message.waiting && message.error == Syndrome::kNone && !pass_wait(message)) return nullptr;
     if (message.error != Syndrome::kNone) {
       if (cursor_ == 0) fail(message.error);
       return nullptr;
@@ -222,7 +232,7 @@ bool Requester::acknowledge(Sequence next) {
 void Requester::retire() {
   bool retired = false;
   while (!messages_.empty() && messages_.front().end() <= unacknowledged_ &&
-         messages_.front().error == Syndrome::kNone) {
+         messages_.front().error == Syndrome::kNone && !messages_.front().waiting) {
     const Message message = messages_.pop_front();
     reads_ -= static_cast<std::uint32_t>(awaits_response(message.opcode));
     cursor_ -= static_cast<std::size_t>(cursor_ > 0);

@@ -41,6 +41,7 @@ class Requester {
     Syndrome error;  // a local one, reported once all earlier messages have completed
     bool signaled;
     bool fenced;
+    bool waiting;  // a WAIT whose CQE has not come
 
     Sequence end() const { return first + packets; }
   };
@@ -48,6 +49,7 @@ class Requester {
   bool fetch_next();
   bool load(const Message& message);
   Time check_sources();
+  bool pass_wait(Message& message);
   bool held_back(const Message& message) const;
   fabric::Packet* build(Message& message);
   void note_sent(fabric::Packet& packet, std::uint32_t psns);

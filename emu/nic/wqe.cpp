@@ -59,6 +59,14 @@ bool decode_data(Bytes rest, bool may_be_inline, ScatterList& list) {
 Syndrome decode_body(Bytes rest, SendWqe& wqe) {
   switch (wqe.opcode) {
     case WqeOpcode::kNop: return Syndrome::kNone;
+    case WqeOpcode::kWait: {
+      std::array<std::uint32_t, 4> words{};
+      if (!take(rest, words)) return Syndrome::kLocalQpOperation;
+      wqe.awaited_index = be32toh(words[2]);
+      wqe.awaited_cq = be32toh(words[3]);
+      return Syndrome::kNone;
+    }
+    case WqeOpcode::kDump:
     case WqeOpcode::kSend:
     case WqeOpcode::kSendImmediate: break;
     case WqeOpcode::kWrite:

@@ -39,6 +39,8 @@ struct SendWqe {
   Address remote_address = 0;
   std::uint64_t swap_or_add = 0;
   std::uint64_t compare = 0;
+  std::uint32_t awaited_cq = 0;  // a WAIT holds its queue until this CQ has written the entry `awaited_index`
+  std::uint32_t awaited_index = 0;
   ScatterList data;
 };
 

@@ -97,7 +97,8 @@ void Monitor::doorbell(const nic::QueuePair& qp) {
 void Monitor::fetched(const nic::QueuePair& qp, const nic::SendWqe& wqe) {
   QpRecord& entry = record(qp);
   ++entry.wqes;
-  if (wqe.error == nic::Syndrome::kNone && !is_atomic(wqe.opcode)) entry.bytes += wqe.data.length;
+  if (wqe.error == nic::Syndrome::kNone && !is_atomic(wqe.opcode) && !is_local(wqe.opcode))
+    entry.bytes += wqe.data.length;
 }
 
 void Monitor::completed(const nic::QueuePair& qp, const nic::Completion& completion) {

@@ -7,12 +7,13 @@ add_executable(host_cases host_cases.cpp)
 target_link_libraries(host_cases PRIVATE gdaki::gdaki Threads::Threads)
 
 if(VERBATIM_HAS_CUDA)
-  foreach(name kernel_cases cuda_cases instruction_cases float_cases)
+  foreach(name kernel_cases cuda_cases instruction_cases float_cases gpunetio_cases)
     add_executable(${name} ${name}.cu)
     target_link_libraries(${name} PRIVATE gdaki::gdaki CUDA::cuda_driver)
     verbatim_add_ptx(${name})
   endforeach()
 
+  target_link_libraries(gpunetio_cases PRIVATE PkgConfig::rdma)
   target_compile_options(float_cases PRIVATE --fmad=false)  # so that both sides round at the same points
 
   add_executable(linked linked_a.cu linked_b.cu)

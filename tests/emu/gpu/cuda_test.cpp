@@ -49,6 +49,14 @@ TEST_F(Cuda, PriorityAndReservedMultiprocessorsCutLatency) {
   EXPECT_LT(latency("reserved SMs"), 15);
 }
 
+// Six rounds of 64 threads: two each of put, of put and signal, and of put, WAIT and counter.
+TEST_F(Cuda, GpunetioMovesVerifiedData) {
+  const Outcome outcome = exec(program("gpunetio_cases") + " operations");
+  if (outcome.out.starts_with("skipped")) GTEST_SKIP() << outcome.out;
+  ASSERT_EQ(outcome.status, 0) << outcome;
+  EXPECT_EQ(outcome.metric("wqes"), 2 * 64 * (1 + 2 + 3));
+}
+
 TEST_F(Cuda, SeparatelyCompiledFilesAreLinked) {
   const Outcome outcome = exec(program("linked"));
   EXPECT_EQ(outcome.status, 0) << outcome;

@@ -13,6 +13,10 @@
 
 namespace verbatim::nic::test {
 
+// mlx5dv.h has neither. A WAIT takes its CQ from `rkey`, and its index from `compare`.
+inline constexpr std::uint8_t kWait = 0x0f;
+inline constexpr std::uint8_t kDump = 0x23;
+
 struct Piece {
   std::uint64_t offset;
   std::uint32_t length;
@@ -53,8 +57,8 @@ class Endpoint {
     cq_.space = &space;
     cq_.ring = kQueues + offsetof(Queues, cqes);
     cq_.doorbell_record = kQueues + offsetof(Queues, cq_record);
-    const std::uint32_t number = nic.create_cq(cq_);
-    qp = nic.create_qp({&space, pd, uar, number, number, 0, kQueues, kQueues + offsetof(Queues, record),
+    cq_number = nic.create_cq(cq_);
+    qp = nic.create_qp({&space, pd, uar, cq_number, cq_number, 0, kQueues, kQueues + offsetof(Queues, record),
                         kDepth, kDepth, 32});
   }
 
@@ -79,8 +83,10 @@ class Endpoint {
     const auto append = [&](const auto& segment) {
       std::memcpy(std::exchange(next, next + 16), &segment, 16);
     };
-    if (work.opcode != MLX5_OPCODE_SEND && work.opcode != MLX5_OPCODE_SEND_IMM &&
-        work.opcode != MLX5_OPCODE_NOP) {
+    if (work.opcode == kWait) {
+      append(std::array{0U, 0U, htobe32(static_cast<std::uint32_t>(work.compare)), htobe32(work.rkey)});
+    } else if (work.opcode != MLX5_OPCODE_SEND && work.opcode != MLX5_OPCODE_SEND_IMM &&
+               work.opcode != MLX5_OPCODE_NOP && work.opcode != kDump) {
       append(mlx5_wqe_raddr_seg{htobe64(kData + work.remote), htobe32(work.rkey != 0 ? work.rkey : peer_key_),
                                 0});
     }
@@ -132,6 +138,7 @@ class Endpoint {
   std::uint32_t uar = nic.allocate_uar();
   std::uint32_t key = 0;
   std::uint32_t qp = 0;
+  std::uint32_t cq_number = 0;
   std::uint32_t posted = 0;
   QpAttributes attributes{.path = {.gid_index = kRoceV2Ipv4Gid},
                           .mtu = 1024,

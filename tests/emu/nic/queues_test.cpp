@@ -67,6 +67,25 @@ TEST(Queues, OnlySignaledWqesComplete) {
   EXPECT_EQ(seen[0].counter, 1);
 }
 
+TEST(Queues, AWaitHoldsItsQueueUntilTheEntryIsWritten) {
+  Wire wire;
+  wire.connect();
+  wire.a.post({kDump, {{0, 1}}});
+  wire.a.post({.opcode = kWait, .rkey = wire.a.cq_number, .compare = 2});
+  wire.a.post({});
+  wire.a.post({.opcode = kWait, .rkey = wire.a.cq_number + 1});
+  // The DUMP's completion is entry 0, and two receives make entries 1 and 2.
+  for (int receive = 0; receive < 2; ++receive) {
+    wire.run();
+    EXPECT_EQ(wire.requests.size(), static_cast<std::size_t>(receive));  // only ACKs
+    EXPECT_THAT(wire.a.syndromes(), ElementsAre(0));
+    wire.a.post_receive({0, 8});
+    wire.b.post({MLX5_OPCODE_SEND});
+  }
+  wire.run();
+  EXPECT_THAT(wire.a.syndromes(), ElementsAre(0, 0, 0, MLX5_CQE_SYNDROME_LOCAL_QP_OP_ERR));
+}
+
 TEST(Queues, StatesFollowOneAnotherInOrder) {
   Wire wire;
   EXPECT_THROW(wire.a.nic.modify_qp(wire.a.qp, QpState::kReadyToSend, wire.a.attributes), CommandError);
