@@ -1,7 +1,7 @@
 verbatim_folder(gdaki . PUBLIC gdaki_device PRIVATE PkgConfig::rdma Boost::headers Threads::Threads)
 add_library(gdaki::gdaki ALIAS gdaki)
 set_target_properties(gdaki PROPERTIES POSITION_INDEPENDENT_CODE ON)
-if(VERBATIM_HAS_CUDA)
+if(GDAKI_WITH_CUDA)
   target_compile_definitions(gdaki PUBLIC GDAKI_WITH_CUDA)
   target_link_libraries(gdaki PUBLIC CUDA::cudart)
 endif()

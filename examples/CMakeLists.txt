@@ -1,4 +1,4 @@
-if(NOT VERBATIM_HAS_CUDA)
+if(NOT GDAKI_WITH_CUDA)
   return()
 endif()
 

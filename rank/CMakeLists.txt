@@ -1,7 +1,7 @@
 add_executable(verbatim-rank main.cpp cpu_runner.cpp)
 target_link_libraries(verbatim-rank PRIVATE verbatim_workloads gdaki)
 set_target_properties(verbatim-rank PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${VERBATIM_LIB_DIR}")
-if(VERBATIM_HAS_CUDA)
+if(GDAKI_WITH_CUDA)
   target_sources(verbatim-rank PRIVATE gpu_runner.cu)
   verbatim_add_ptx(verbatim-rank)
 endif()

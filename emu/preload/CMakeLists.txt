@@ -14,7 +14,7 @@ endfunction()
 
 verbatim_preload_library(verbatim-preload "{ local: _Z*; };" channel.cpp paths.cpp uverbs.cpp waits.cpp)
 add_custom_target(verbatim_preloads DEPENDS verbatim-preload)
-if(NOT VERBATIM_HAS_CUDA)
+if(NOT GDAKI_WITH_CUDA)
   file(REMOVE "${VERBATIM_LIB_DIR}/libverbatim-cudart.so")  # by which `verbatim` knows that it has CUDA
   return()
 endif()

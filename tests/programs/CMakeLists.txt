@@ -6,7 +6,7 @@ target_include_directories(verbs_cases PRIVATE "${PROJECT_SOURCE_DIR}")
 add_executable(host_cases host_cases.cpp)
 target_link_libraries(host_cases PRIVATE gdaki::gdaki Threads::Threads)
 
-if(VERBATIM_HAS_CUDA)
+if(GDAKI_WITH_CUDA)
   foreach(name kernel_cases cuda_cases instruction_cases float_cases gpunetio_cases)
     add_executable(${name} ${name}.cu)
     target_link_libraries(${name} PRIVATE gdaki::gdaki CUDA::cuda_driver)
