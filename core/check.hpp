@@ -19,7 +19,10 @@ inline void check(int error, const std::string& action) {
 template <class T, class Destroy, class Needs = std::nullptr_t>
 std::shared_ptr<T> own(T* object, Destroy destroy, const char* action, Needs needs = {}) {
   if (object == nullptr) check(errno != 0 ? errno : EINVAL, action);
-  return std::shared_ptr<T>(object, [destroy, needs](T* owned) { destroy(owned); });
+  return std::shared_ptr<T>(object, [destroy, needs](T* owned) {
+    destroy(owned);
+    static_cast<void>(needs);
+  });
 }
 
 }  // namespace gdaki::detail
