@@ -37,10 +37,19 @@ __host__ __device__ void wide(T a, T b, T c, u64 whole, Sink& out) {
   out(fabs(a) < T{1e18} ? static_cast<std::int64_t>(a) : 0);
 }
 
+// The PTX manual puts +0 above -0 for `max`, which the host code of CUDA 12.2 does not.
+template <class T>
+__host__ __device__ T larger(T a, T b) {
+#ifndef __CUDA_ARCH__
+  if (static_cast<float>(a) == 0 && static_cast<float>(b) == 0) return value_of<T>(bits_of(a) & bits_of(b));
+#endif
+  return __hmax(a, b);
+}
+
 template <class T>
 __host__ __device__ void narrow(T a, T b, float single, Sink& out) {
   for (const T result :
-       {__hadd(a, b), __hsub(a, b), __hmul(a, b), __hneg(a), __habs(b), __hmax(a, b), T(single)})
+       {__hadd(a, b), __hsub(a, b), __hmul(a, b), __hneg(a), __habs(b), larger(a, b), T(single)})
     out(bits_of(result));
   out(bits_of(static_cast<float>(a)));
   out(__hlt(a, b) + 2 * __hequ(a, b));
