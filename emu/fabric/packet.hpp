@@ -7,6 +7,7 @@
 #include <memory>
 #include <vector>
 
+#include "emu/fabric/atomic.hpp"
 #include "emu/fabric/psn.hpp"
 
 namespace verbatim::fabric {
@@ -128,9 +129,8 @@ struct Packet {
   WorkId work;
   std::uint64_t virtual_address = 0;
   std::uint32_t rkey = 0;
-  std::uint32_t dma_length = 0;
-  std::uint64_t swap_or_add = 0;  // the original value, in an atomic acknowledgement
-  std::uint64_t compare = 0;
+  std::uint32_t dma_length = 0;  // of an atomic, 4 or 8
+  AtomicOperands atomic;
   std::uint32_t immediate = 0;  // in network order, as posted
 
   std::uint32_t frame_bytes() const { return wire_bytes - kPreambleAndGap; }

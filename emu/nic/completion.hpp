@@ -32,6 +32,8 @@ enum class WqeOpcode : std::uint8_t {
   kRead = 0x10,
   kCompareSwap = 0x11,
   kFetchAdd = 0x12,
+  kMaskedCompareSwap = 0x14,
+  kMaskedFetchAdd = 0x15,
   kDump = 0x23,
 };
 
@@ -62,8 +64,14 @@ enum class Syndrome : std::uint8_t {
 // The name of the matching ibv_wc_status, in lower case and without its prefix.
 std::string_view name(Syndrome syndrome);
 
+constexpr bool is_masked(WqeOpcode opcode) {
+  return opcode == WqeOpcode::kMaskedCompareSwap || opcode == WqeOpcode::kMaskedFetchAdd;
+}
+constexpr bool adds(WqeOpcode opcode) {
+  return opcode == WqeOpcode::kFetchAdd || opcode == WqeOpcode::kMaskedFetchAdd;
+}
 constexpr bool is_atomic(WqeOpcode opcode) {
-  return opcode == WqeOpcode::kCompareSwap || opcode == WqeOpcode::kFetchAdd;
+  return opcode == WqeOpcode::kCompareSwap || opcode == WqeOpcode::kFetchAdd || is_masked(opcode);
 }
 constexpr bool is_local(WqeOpcode opcode) {
   return opcode == WqeOpcode::kNop || opcode == WqeOpcode::kWait || opcode == WqeOpcode::kDump;

@@ -1,5 +1,7 @@
 #include "emu/nic/dma.hpp"
 
+#include <endian.h>
+
 #include <algorithm>
 #include <cstring>
 
@@ -60,8 +62,9 @@ bool Dma::scatter(const ScatterList& list, std::uint64_t offset, const Packet& p
   });
 }
 
-bool Dma::scatter_word(const ScatterList& list, std::uint64_t word) const {
-  return for_each_piece(list, 0, sizeof word, [&](const Segment& segment, Piece piece) {
+bool Dma::scatter_word(const ScatterList& list, std::uint64_t word, std::uint32_t size) const {
+  if (size == 4) word = htobe32(static_cast<std::uint32_t>(word));
+  return for_each_piece(list, 0, size, [&](const Segment& segment, Piece piece) {
     const auto mapping = keys_.resolve(segment.key, pd_, segment.address, piece.length, kLocalWrite);
     const auto bytes = std::as_bytes(std::span(&word, 1)).subspan(piece.in_packet, piece.length);
     return mapping && mapping->space->write(mapping->address, bytes, {memory::Actor::Kind::kNic, qp_});

@@ -26,8 +26,9 @@ class Dma {
   [[nodiscard]] bool read_remote(const Segment& segment, std::uint64_t offset, fabric::Packet& packet) const;
   [[nodiscard]] bool write_remote(const Segment& segment, std::uint64_t offset,
                                   const fabric::Packet& packet) const;
-  // Places the result of an atomic, in host byte order.
-  [[nodiscard]] bool scatter_word(const ScatterList& list, std::uint64_t word) const;
+  // Places the result of an atomic. As on a ConnectX, one of 8 bytes is in host order and one of 4
+  // big-endian.
+  [[nodiscard]] bool scatter_word(const ScatterList& list, std::uint64_t word, std::uint32_t size) const;
 
  private:
   // Part of one segment, and where it lies in the packet.

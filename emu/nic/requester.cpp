@@ -23,7 +23,7 @@ Time rnr_delay(unsigned code) {
 
 Opcode packet_opcode(WqeOpcode opcode, bool first, bool last) {
   if (opcode == WqeOpcode::kRead) return Opcode::kReadRequest;
-  if (is_atomic(opcode)) return opcode == WqeOpcode::kFetchAdd ? Opcode::kFetchAdd : Opcode::kCompareSwap;
+  if (is_atomic(opcode)) return adds(opcode) ? Opcode::kFetchAdd : Opcode::kCompareSwap;
   // Sends and writes each have six opcodes in the same order: first, middle, last (2), only (2).
   const bool send = opcode == WqeOpcode::kSend || opcode == WqeOpcode::kSendImmediate;
   const bool immediate = opcode == WqeOpcode::kSendImmediate || opcode == WqeOpcode::kWriteImmediate;
@@ -81,7 +81,8 @@ bool Requester::fetch_next() {
   next_message_at_ = not_before_ + qp_.nic().spec().profile.message_gap;
   starved_ = false;
 
-  const auto length = static_cast<std::uint32_t>(is_atomic(wqe_.opcode) ? 8 : wqe_.data.length);
+  const auto length =
+      static_cast<std::uint32_t>(is_atomic(wqe_.opcode) ? wqe_.atomic_bytes : wqe_.data.length);
   const bool silent = wqe_.error != Syndrome::kNone || is_local(wqe_.opcode);
   const std::uint32_t packets = silent ? 0 : qp_.packets_for(length);
   messages_.push_back({unassigned_, packets, length, wqe_.index, wqe_.opcode, wqe_.error, wqe_.signaled,
@@ -155,8 +156,7 @@ Packet* Requester::build(Message& message) {
     packet->ack_request = true;
     packet->solicited = wqe_.solicited;
     packet->immediate = wqe_.immediate;
-    packet->swap_or_add = wqe_.swap_or_add;
-    packet->compare = wqe_.compare;
+    packet->atomic = wqe_.atomic;
   }
   if (!qp_.dma().gather(wqe_.data, offset, *packet)) {
     qp_.nic().packets().release(packet);
@@ -258,7 +258,7 @@ void Requester::receive_data(Sequence sequence, const Packet& response) {
     return fail(Syndrome::kLocalLength);
   }
   if (!load(message)) return fail(Syndrome::kLocalQpOperation);
-  const bool placed = atomic ? qp_.dma().scatter_word(wqe_.data, response.swap_or_add)
+  const bool placed = atomic ? qp_.dma().scatter_word(wqe_.data, response.atomic.swap_or_add, message.length)
                              : qp_.dma().scatter(wqe_.data, offset, response);
   if (!placed) return fail(Syndrome::kLocalProtection);
   ++unacknowledged_;

@@ -115,19 +115,22 @@ Responder::Outcome Responder::execute_read(const Packet& request) {
 }
 
 Responder::Outcome Responder::execute_atomic(const Packet& request) {
-  if ((qp_.attributes().access & kRemoteAtomic) == 0 || request.virtual_address % 8 != 0 ||
+  const std::uint32_t size = request.dma_length == 4 ? 4 : 8;
+  if ((qp_.attributes().access & kRemoteAtomic) == 0 || request.virtual_address % size != 0 ||
       unanswered_ >= qp_.attributes().max_responses) {
     return aeth::kNakInvalidRequest;
   }
-  const auto mapping = qp_.dma().resolve({request.virtual_address, 8, request.rkey, false}, kRemoteAtomic);
+  const auto mapping = qp_.dma().resolve({request.virtual_address, size, request.rkey, false}, kRemoteAtomic);
   const memory::Actor actor{memory::Actor::Kind::kNic, qp_.number()};
-  std::uint64_t original = 0;
-  if (!mapping || !mapping->space->load(mapping->address, original, actor)) return aeth::kNakRemoteAccess;
-  const bool adds = request.opcode == Opcode::kFetchAdd;
-  if ((adds || original == request.compare) &&
-      !mapping->space->store(mapping->address, request.swap_or_add + (adds ? original : 0), actor)) {
+  std::uint64_t word = 0;
+  const auto bytes = std::as_writable_bytes(std::span(&word, 1)).first(size);
+  if (!mapping || !mapping->space->read(mapping->address, bytes, actor)) return aeth::kNakRemoteAccess;
+  const std::uint64_t original = word;
+  const bool addition = request.opcode == Opcode::kFetchAdd;
+  word = addition ? request.atomic.added_to(original) : request.atomic.swapped_into(original);
+  if ((addition || request.atomic.matches(original)) &&
+      !mapping->space->write(mapping->address, bytes, actor))
     return aeth::kNakRemoteAccess;
-  }
   if (atomic_results_.size() == kMostReads) atomic_results_.pop_front();
   atomic_results_.push_back({request.psn, original});
   respond_to_atomic(atomic_results_.back());
@@ -225,7 +228,7 @@ Packet* Responder::next_response() {
   unanswered_ -= static_cast<std::uint32_t>(response.opcode != Opcode::kAcknowledge);
   Packet* packet = qp_.make_packet(response.opcode, response.psn, 0);
   packet->syndrome = response.outcome;
-  packet->swap_or_add = response.original;
+  packet->atomic.swap_or_add = response.original;
   return packet;
 }
 

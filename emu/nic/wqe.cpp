@@ -56,6 +56,30 @@ bool decode_data(Bytes rest, bool may_be_inline, ScatterList& list) {
   return true;
 }
 
+// Two operands of the atomic's size, or four in a masked swap, padded to whole units.
+bool decode_operands(Bytes& rest, SendWqe& wqe) {
+  const std::size_t size = wqe.atomic_bytes;
+  const bool masks = wqe.opcode == WqeOpcode::kMaskedCompareSwap;
+  const std::size_t total = std::max(kUnit, (masks ? 4 : 2) * size);
+  if (rest.size() < total) return false;
+  const auto operand = [&](std::size_t index) -> std::uint64_t {
+    const Bytes at = rest.subspan(index * size);
+    return size == 4 ? be32toh(peek<std::uint32_t>(at)) : be64toh(peek<std::uint64_t>(at));
+  };
+  wqe.atomic = {operand(0), wqe.opcode == WqeOpcode::kFetchAdd ? 0 : operand(1),
+                masks ? operand(2) : UINT64_MAX, masks ? operand(3) : UINT64_MAX};
+  rest = rest.subspan(total);
+  return true;
+}
+
+// Only a masked atomic has an opcode modifier, which gives its size.
+bool decode_modifier(std::uint32_t modifier, SendWqe& wqe) {
+  constexpr std::uint32_t kFourBytes = 8;
+  constexpr std::uint32_t kEightBytes = 9;
+  wqe.atomic_bytes = modifier == kFourBytes ? 4 : 8;
+  return is_masked(wqe.opcode) ? modifier == kFourBytes || modifier == kEightBytes : modifier == 0;
+}
+
 Syndrome decode_body(Bytes rest, SendWqe& wqe) {
   switch (wqe.opcode) {
     case WqeOpcode::kNop: return Syndrome::kNone;
@@ -73,6 +97,8 @@ Syndrome decode_body(Bytes rest, SendWqe& wqe) {
     case WqeOpcode::kWriteImmediate:
     case WqeOpcode::kRead:
     case WqeOpcode::kCompareSwap:
+    case WqeOpcode::kMaskedCompareSwap:
+    case WqeOpcode::kMaskedFetchAdd:
     case WqeOpcode::kFetchAdd: {
       mlx5_wqe_raddr_seg remote{};
       if (!take(rest, remote)) return Syndrome::kLocalQpOperation;
@@ -82,14 +108,9 @@ Syndrome decode_body(Bytes rest, SendWqe& wqe) {
     }
     default: return Syndrome::kLocalQpOperation;
   }
-  if (is_atomic(wqe.opcode)) {
-    mlx5_wqe_atomic_seg operands{};
-    if (!take(rest, operands)) return Syndrome::kLocalQpOperation;
-    wqe.swap_or_add = be64toh(operands.swap_add);
-    wqe.compare = be64toh(operands.compare);
-  }
+  if (is_atomic(wqe.opcode) && !decode_operands(rest, wqe)) return Syndrome::kLocalQpOperation;
   if (!decode_data(rest, !awaits_response(wqe.opcode), wqe.data)) return Syndrome::kLocalQpOperation;
-  if (wqe.data.length > kLargestMessage || (is_atomic(wqe.opcode) && wqe.data.length < 8)) {
+  if (wqe.data.length > kLargestMessage || (is_atomic(wqe.opcode) && wqe.data.length < wqe.atomic_bytes)) {
     return Syndrome::kLocalLength;
   }
   return Syndrome::kNone;
@@ -119,7 +140,8 @@ Syndrome decode(const QpSpec& qp, std::uint32_t qp_number, SendWqe& wqe) {
     return Syndrome::kLocalQpOperation;
   }
   wqe.blocks = static_cast<std::uint8_t>((size + kBasicBlock - 1) / kBasicBlock);
-  if (index_and_opcode >> 24 != 0 || wqe.blocks > qp.send_blocks) return Syndrome::kLocalQpOperation;
+  if (!decode_modifier(index_and_opcode >> 24, wqe) || wqe.blocks > qp.send_blocks)
+    return Syndrome::kLocalQpOperation;
   for (std::uint32_t block = 1; block < wqe.blocks; ++block) {
     if (!read_block(block)) return Syndrome::kLocalProtection;
   }

@@ -6,6 +6,7 @@
 #include <optional>
 #include <vector>
 
+#include "emu/fabric/atomic.hpp"
 #include "emu/nic/commands.hpp"
 #include "emu/nic/completion.hpp"
 
@@ -37,8 +38,8 @@ struct SendWqe {
   std::uint32_t immediate = 0;  // in network order
   std::uint32_t rkey = 0;
   Address remote_address = 0;
-  std::uint64_t swap_or_add = 0;
-  std::uint64_t compare = 0;
+  std::uint8_t atomic_bytes = 8;
+  fabric::AtomicOperands atomic;
   std::uint32_t awaited_cq = 0;  // a WAIT holds its queue until this CQ has written the entry `awaited_index`
   std::uint32_t awaited_index = 0;
   ScatterList data;

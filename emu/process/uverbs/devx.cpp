@@ -72,9 +72,12 @@ void query_capabilities(std::uint32_t kind, const Bits& out) {
     out.set(kLogPgSz, 12).set(kBf, 1).set(kLogBfRegSize, 9);
     out.set(kMaxWqeSzSq, nic::kLargestSendWqe).set(kMaxWqeSzRq, nic::kLargestReceiveWqe);
   } else if (kind == 3) {
-    using namespace atomic_caps;  // compare-and-swap and fetch-and-add, of 8 bytes, with results in host
-                                  // order
-    out.set(kReq8BEndiannessMode, 1).set(kSupportedEndiannessMode1, 1).set(kOperations, 0b11).set(kSizeQp, 8);
+    // Compare-and-swap and fetch-and-add, plain and masked, of 4 and 8 bytes.
+    using namespace atomic_caps;
+    out.set(kReq8BEndiannessMode, 1)
+        .set(kSupportedEndiannessMode1, 1)
+        .set(kOperations, 0b1111)
+        .set(kSizeQp, 4 | 8);
   } else if (kind == 4) {
     using namespace roce_cap;
     out.set(kSwRRoceSrcUdpPort, 1).set(kRoceVersion, 0b101).set(kRRoceDestUdpPort, 4791);

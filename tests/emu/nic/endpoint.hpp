@@ -31,6 +31,7 @@ struct Work {
   std::uint64_t swap_or_add = 0;
   std::uint64_t compare = 0;
   std::uint8_t flags = MLX5_WQE_CTRL_CQ_UPDATE;
+  std::uint8_t modifier = 0;
 };
 
 struct Seen {
@@ -94,7 +95,8 @@ class Endpoint {
       append(mlx5_wqe_atomic_seg{htobe64(work.swap_or_add), htobe64(work.compare)});
     for (const Piece& piece : work.pieces) append(pointer(piece));
     mlx5dv_set_ctrl_seg(reinterpret_cast<mlx5_wqe_ctrl_seg*>(start), static_cast<std::uint16_t>(posted++),
-                        work.opcode, 0, qp, work.flags, static_cast<std::uint8_t>((next - start) / 16), 0, 0);
+                        work.opcode, work.modifier, qp, work.flags,
+                        static_cast<std::uint8_t>((next - start) / 16), 0, 0);
     queues_.record[MLX5_SND_DBR] = htobe32(posted & 0xffff);
   }
   void ring() { nic.doorbell(uar, std::uint64_t{htobe32(qp << 8)} << 32); }

@@ -192,6 +192,34 @@ const std::vector<ErrorCase> kErrorCases{
 INSTANTIATE_TEST_SUITE_P(, TransportError, ::testing::ValuesIn(kErrorCases),
                          [](const auto& test) { return test.param.name; });
 
+// The operands of 4 bytes lie in pairs in the two of 8: value and boundary, or swap, compare and their masks.
+TEST(Transport, MaskedAtomicsKeepToTheirFieldsAndSizes) {
+  const auto apply = [](std::uint8_t opcode, std::uint8_t modifier, std::uint64_t at, std::uint64_t first,
+                        std::uint64_t second) {
+    Wire wire;
+    wire.connect();
+    std::uint64_t word = 0x1122'33ff'ffff'00ff;
+    std::memcpy(wire.b.data.data(), &word, 8);
+    wire.a.post(
+        {opcode, {{0, modifier == 8 ? 4U : 8U}}, at, 0, first, second, MLX5_WQE_CTRL_CQ_UPDATE, modifier});
+    wire.run();
+    std::memcpy(&word, wire.b.data.data(), 8);
+    return std::tuple(word, wire.a.syndromes().at(0), int{wire.a.data[0]});
+  };
+  constexpr std::uint8_t kAdd = MLX5_OPCODE_ATOMIC_MASKED_FA;
+  constexpr std::uint8_t kSwap = MLX5_OPCODE_ATOMIC_MASKED_CS;
+  // No carry leaves the word, or a field; a short result starts with its top byte.
+  EXPECT_EQ(apply(kAdd, 8, 0, 0x0001'0001'0000'0000, 0), std::tuple(0x1122'33ff'0000'0100, 0, 0xff));
+  EXPECT_EQ(apply(kAdd, 8, 4, 0x0000'0001'0000'0080, 0), std::tuple(0x1122'3300'ffff'00ff, 0, 0x11));
+  EXPECT_EQ(apply(kAdd, 9, 0, 0x0001'0001, 0x80), std::tuple(0x1122'3400'0000'0000, 0, 0xff));
+  EXPECT_EQ(apply(kSwap, 8, 4, 0xaabb'ccdd'1100'0000, 0x0000'ffff'ff00'0000),
+            std::tuple(0x1122'ccdd'ffff'00ff, 0, 0x11));
+  EXPECT_EQ(apply(kSwap, 8, 4, 0xaabb'ccdd'1100'0000, 0x0000'ffff'ffff'0000),
+            std::tuple(0x1122'33ff'ffff'00ff, 0, 0x11));
+  EXPECT_EQ(std::get<1>(apply(kAdd, 8, 2, 0, 0)), MLX5_CQE_SYNDROME_REMOTE_INVAL_REQ_ERR);
+  EXPECT_EQ(std::get<1>(apply(kAdd, 10, 0, 0, 0)), MLX5_CQE_SYNDROME_LOCAL_QP_OP_ERR);
+}
+
 TEST(Transport, AnEmptyWriteOrReadIgnoresItsKey) {
   Wire wire;
   wire.connect();
