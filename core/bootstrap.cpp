@@ -3,6 +3,7 @@
 #include <poll.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <boost/asio/basic_socket_acceptor.hpp>
 #include <boost/asio/generic/stream_protocol.hpp>
 #include <boost/asio/io_context.hpp>
@@ -10,10 +11,9 @@
 #include <boost/asio/local/stream_protocol.hpp>
 #include <boost/asio/read.hpp>
 #include <boost/asio/write.hpp>
-#include <charconv>
 #include <cstdlib>
 
-#include "core/error.hpp"
+#include "core/launcher.hpp"
 
 namespace gdaki {
 namespace {
@@ -25,23 +25,6 @@ using Socket = Protocol::socket;
 constexpr int kRetryMs = 2;
 constexpr int kAttempts = 60'000 / kRetryMs;
 constexpr std::uint64_t kLargestMessage = 1U << 30;
-
-std::string variable(const char* name) {
-  const char* value = std::getenv(name);
-  if (value == nullptr)
-    throw Error(std::string(name) + " is not set. Set RANK, WORLD_SIZE, MASTER_ADDR and MASTER_PORT");
-  return value;
-}
-
-template <class T>
-T number(const char* name) {
-  const std::string text = variable(name);
-  T value = 0;
-  const auto parsed = std::from_chars(text.data(), text.data() + text.size(), value);
-  if (parsed.ec != std::errc{} || *parsed.ptr != '\0')
-    throw Error(std::string(name) + " is '" + text + "', not a number in range");
-  return value;
-}
 
 void send(Socket& socket, const std::string& message) {
   const std::uint64_t size = message.size();
@@ -63,6 +46,17 @@ std::string receive(Socket& socket) {
 struct Bootstrap::Sockets {
   asio::io_context io;
   std::vector<Socket> peers;
+
+  // Debian gives a host's own name a loopback address, at which no other host would find it.
+  asio::ip::tcp::endpoint resolve(const std::string& address, std::uint16_t port, bool listens) {
+    const auto found = asio::ip::tcp::resolver(io).resolve(address, std::to_string(port));
+    const auto ipv4 = std::find_if(found.begin(), found.end(),
+                                   [](const auto& entry) { return entry.endpoint().address().is_v4(); });
+    const asio::ip::tcp::endpoint endpoint = (ipv4 != found.end() ? ipv4 : found.begin())->endpoint();
+    const bool own_name = endpoint.address().is_loopback() && address != "localhost" &&
+                          address != endpoint.address().to_string();
+    return listens && own_name ? asio::ip::tcp::endpoint(endpoint.protocol(), port) : endpoint;
+  }
 
   void accept(const Protocol::endpoint& endpoint, std::uint32_t size) {
     asio::basic_socket_acceptor<Protocol> acceptor(io, endpoint);
@@ -95,22 +89,23 @@ struct Bootstrap::Sockets {
   }
 };
 
-Bootstrap::Bootstrap()
-    : Bootstrap(number<std::uint32_t>("RANK"), number<std::uint32_t>("WORLD_SIZE"), variable("MASTER_ADDR"),
-                number<std::uint16_t>("MASTER_PORT")) {}
+Bootstrap::Bootstrap() : Bootstrap(detail::read_launch()) {}
+
+Bootstrap::Bootstrap(const detail::Launch& launch)
+    : Bootstrap(launch.rank, launch.size, launch.address, launch.port) {
+  local_rank_ = launch.local_rank;
+}
 
 Bootstrap::Bootstrap(std::uint32_t rank, std::uint32_t size, const std::string& address, std::uint16_t port)
-    : rank_(rank), size_(size), sockets_(std::make_unique<Sockets>()) {
+    : rank_(rank), size_(size), sockets_(std::make_shared<Sockets>()) {
   if (rank >= size)
     throw Error("bootstrap: there is no rank " + std::to_string(rank) + " among " + std::to_string(size));
+  if (size == 1) return;
   const bool local = address.starts_with('/');
   try {
     const Protocol::endpoint endpoint =
         local ? Protocol::endpoint(asio::local::stream_protocol::endpoint(address))
-              : asio::ip::tcp::resolver(sockets_->io)
-                    .resolve(address, std::to_string(port))
-                    .begin()
-                    ->endpoint();
+              : sockets_->resolve(address, port, rank == 0);
     if (rank == 0) {
       sockets_->accept(endpoint, size);
       if (local) unlink(address.c_str());
@@ -126,19 +121,27 @@ Bootstrap::Bootstrap(std::uint32_t rank, std::uint32_t size, const std::string& 
   }
 }
 
-Bootstrap::Bootstrap(Bootstrap&&) noexcept = default;
-Bootstrap& Bootstrap::operator=(Bootstrap&&) noexcept = default;
-Bootstrap::~Bootstrap() = default;
-
-std::string Bootstrap::exchange(std::string mine) {
+std::string Bootstrap::exchange_bytes(std::string mine, bool in_shares) const {
   try {
     if (rank_ != 0) {
       send(sockets_->peers[0], mine);
       return receive(sockets_->peers[0]);
     }
-    for (Socket& socket : sockets_->peers) mine += receive(socket);
-    for (Socket& socket : sockets_->peers) send(socket, mine);
-    return mine;
+    const std::size_t each = mine.size();
+    for (Socket& socket : sockets_->peers) {
+      const std::string theirs = receive(socket);
+      if (in_shares && theirs.size() != each) throw Error("bootstrap: the ranks' shares differ in size");
+      mine += theirs;
+    }
+    const auto result_for = [&](std::size_t rank) {
+      if (!in_shares) return mine;
+      std::string shares;
+      for (std::size_t from = 0; from < size_; ++from)
+        shares.append(mine, from * each + rank * (each / size_), each / size_);
+      return shares;
+    };
+    for (std::size_t rank = 1; rank < size_; ++rank) send(sockets_->peers[rank - 1], result_for(rank));
+    return result_for(0);
   } catch (const boost::system::system_error& error) {
     throw Error("bootstrap: another rank has gone: " + error.code().message());
   }

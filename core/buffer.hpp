@@ -4,6 +4,7 @@
 #include <memory>
 
 #include "core/device.hpp"
+#include "core/memory.hpp"
 #include "device/types.hpp"
 
 struct ibv_mr;
@@ -23,30 +24,39 @@ class Registration {
   std::shared_ptr<ibv_mr> region_;
 };
 
-// Zeroed, registered memory, aligned to a page.
-class Buffer {
+// Zeroed memory, aligned to a page: what a Buffer and a Window have in common.
+class Storage {
  public:
-  Buffer(const Device& device, Location location, std::size_t bytes);
-
   template <class T = std::byte>
   T* data() const {
-    return reinterpret_cast<T*>(data_.get());
+    return reinterpret_cast<T*>(block_.data());
   }
-  std::size_t size() const { return size_; }
+  std::size_t size() const { return block_.size(); }
+
+  // Copies between host memory and this memory, wherever that is.
+  void write(std::size_t offset, const void* from, std::size_t bytes) const {
+    block_.write(offset, from, bytes);
+  }
+  void read(std::size_t offset, void* to, std::size_t bytes) const { block_.read(offset, to, bytes); }
+
+ protected:
+  Storage(Location location, std::size_t bytes) : block_(location, bytes) {}
+  const detail::Block& block() const { return block_; }
+
+ private:
+  detail::Block block_;
+};
+
+// Storage that is registered with one NIC.
+class Buffer : public Storage {
+ public:
+  Buffer(const Device& device, Location location, std::size_t bytes)
+      : Storage(location, bytes), registration_(device, data(), bytes) {}
+
   LocalAddress local() const { return registration_.local(); }
   RemoteAddress remote() const { return registration_.remote(); }
 
-  // Copies between host memory and the buffer, wherever that is.
-  void write(std::size_t offset, const void* from, std::size_t bytes) const;
-  void read(std::size_t offset, void* to, std::size_t bytes) const;
-
  private:
-  std::byte* range(std::size_t offset, std::size_t bytes) const;
-
-  std::shared_ptr<detail::Context> context_;
-  Location location_;
-  std::size_t size_;
-  std::shared_ptr<std::byte> data_;
   Registration registration_;
 };
 

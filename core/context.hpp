@@ -4,32 +4,27 @@
 #include <infiniband/mlx5dv.h>
 #include <infiniband/verbs.h>
 
-#include <array>
 #include <memory>
 #include <mutex>
 
-#include "core/device.hpp"
-#include "core/memory.hpp"
-
 namespace gdaki::detail {
+
+class Proxy;
 
 struct Context {
   static constexpr std::uint8_t kPort = 1;
 
-  Memory& memory(Location location);
-  std::uint64_t* doorbell(Location location);
-
   std::shared_ptr<ibv_context> verbs;
   std::shared_ptr<ibv_pd> pd;
-  std::shared_ptr<mlx5dv_devx_uar> uar;
+  std::shared_ptr<mlx5dv_devx_uar> uar;  // a non-cached page, on which threads need no lock to ring
   std::uint32_t pd_number = 0;
   ibv_mtu mtu = IBV_MTU_1024;
   ibv_gid_entry gid{};
 
-  // Both by Location, and made on first use.
-  std::array<std::unique_ptr<Memory>, 2> memories;
-  std::array<std::shared_ptr<std::uint64_t>, 2> doorbells;
-  std::recursive_mutex mutex;
+  // Made on first use, under the mutex.
+  std::shared_ptr<void> gpu_doorbell;
+  std::weak_ptr<Proxy> proxy;
+  std::mutex mutex;
 };
 
 }  // namespace gdaki::detail

@@ -5,4 +5,6 @@
 #include "core/buffer.hpp"
 #include "core/device.hpp"
 #include "core/error.hpp"
+#include "core/group.hpp"
+#include "core/names.hpp"
 #include "core/queue.hpp"

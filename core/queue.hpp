@@ -3,15 +3,26 @@
 #include <array>
 #include <cstdint>
 #include <memory>
+#include <string>
 
-#include "core/buffer.hpp"
 #include "core/device.hpp"
 #include "device/queue_pair.hpp"
 
-struct mlx5dv_devx_obj;
-struct mlx5dv_devx_umem;
-
 namespace gdaki {
+
+enum class Doorbell : std::uint8_t {
+  kAuto,       // direct if it can be, else the proxy
+  kDirect,     // a store to the NIC
+  kBlueFlame,  // the same, and a lone WQE goes along
+  kProxy,      // a CPU thread rings for the kernels
+};
+
+struct QueueOptions {
+  std::uint32_t depth = 256;        // WQEs in flight: a power of two from 2 to 32768
+  std::uint32_t receive_depth = 0;  // posted receives: 0, or a power of two from 4 to 32768
+  bool counters = false;            // whether `count` works; it takes a second QP
+  Doorbell doorbell = Doorbell::kAuto;
+};
 
 // What a peer needs in order to connect. It may be sent as plain bytes.
 struct Endpoint {
@@ -24,32 +35,30 @@ struct ConnectOptions {
   std::uint8_t dscp = 26;         // priority 3, which RoCE networks keep lossless by convention
   std::uint8_t ack_timeout = 14;  // 4.096 us * 2^this
   std::uint8_t retry_count = 7;
+  std::uint8_t rnr_retry = 7;  // tries of a send that finds no receive; 7 is for ever
 };
 
-// A reliable connection to one peer: a QP and its CQ, built through DEVX.
+// A reliable connection to one peer through a NIC.
 class Queue {
  public:
-  // `depth` WQEs may be in flight: a power of two from 2 to 32768. A put takes one, and its signal another.
-  Queue(const Device& device, Location location, std::uint32_t depth = 256);
+  Queue(const Device& device, Location location, const QueueOptions& options = {});
+  Queue(Queue&&) noexcept;
+  Queue& operator=(Queue&&) noexcept;
+  ~Queue();
 
   Endpoint endpoint() const;
   // Both ends connect before either sends. They use the smaller of their two MTUs.
   void connect(const Endpoint& peer, const ConnectOptions& options = {});
-  // For the functions of device/gdaki.hpp. It lives in the queue's location.
+  // For the functions of device/gdaki.hpp, in the memory of those who drive the queue.
   QueuePair* handle() const;
 
- private:
-  void create_cq();
-  void create_qp();
+  // The mode in use, which is never kAuto, and why.
+  Doorbell doorbell() const;
+  std::string doorbell_reason() const;
 
-  std::shared_ptr<detail::Context> context_;
-  QueueLayout layout_;
-  Buffer memory_;
-  std::shared_ptr<mlx5dv_devx_umem> umem_;
-  std::shared_ptr<mlx5dv_devx_obj> cq_;
-  std::shared_ptr<mlx5dv_devx_obj> qp_;
-  std::uint32_t cq_number_ = 0;
-  std::uint32_t qp_number_ = 0;
+ private:
+  struct Parts;
+  std::unique_ptr<Parts> parts_;
 };
 
 }  // namespace gdaki

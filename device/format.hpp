@@ -1,3 +1,4 @@
+// Where the parts of a queue lie, and what they hold at first. For those who build queues; not public.
 #pragma once
 
 #include <cstddef>
@@ -8,27 +9,86 @@
 
 namespace gdaki {
 
-// Writes the first contents of a queue's memory into `image`, which is zeroed. The queue will live at `base`.
-inline void format_queue(std::byte* image, std::byte* base, const QueueLayout& layout,
-                         std::size_t cq_alignment, std::uint32_t number, BigEndian32 key,
-                         std::uint64_t* doorbell) {
-  QueuePair state{};
-  state.wqes = reinterpret_cast<Wqe*>(base);
-  state.cqes = reinterpret_cast<Cqe*>(base + layout.cqes(cq_alignment));
-  state.send_record =
-      reinterpret_cast<std::uint32_t*>(base + layout.records()) + 1;  // after the receive word
-  state.doorbell = doorbell;
-  state.scratch = {reinterpret_cast<std::uintptr_t>(base + layout.scratch()), key};
-  state.number = number;
-  state.depth = static_cast<std::uint32_t>(layout.depth);
-  std::memcpy(image + layout.state(), &state, sizeof state);
+// Offsets into two pieces of memory: the rings, which the NIC shares, and the state, which is the threads'
+// own.
+struct QueueLayout {
+  std::size_t depth;
+  std::size_t receive_depth;  // 0, or at least 4
+  std::size_t cq_alignment;
 
-  // Zeroed memory would pass for a completion of the first lap.
+  // The NIC wants the receive ring first, and the send ring right behind it.
+  constexpr std::size_t send_ring() const { return receive_depth * sizeof(WqeSegment); }
+  constexpr std::size_t receive_record() const {
+    return send_ring() + depth * kSendSegments * sizeof(WqeSegment);
+  }
+  constexpr std::size_t send_record() const { return receive_record() + 4; }
+  constexpr std::size_t send_cq_record() const { return receive_record() + 8; }
+  constexpr std::size_t receive_cq_record() const { return receive_record() + 16; }
+  constexpr std::size_t scratch() const { return receive_record() + 24; }
+  constexpr std::size_t send_cqes() const { return aligned(scratch() + 8); }
+  constexpr std::size_t receive_cqes() const { return aligned(send_cqes() + depth * sizeof(Cqe)); }
+  constexpr std::size_t ring_bytes() const { return receive_cqes() + receive_depth * sizeof(Cqe); }
+
+  // The QueuePair comes first.
+  static constexpr std::size_t send_turns() { return sizeof(QueuePair); }
+  constexpr std::size_t receive_turns() const { return send_turns() + depth * sizeof(Ticket); }
+  constexpr std::size_t receive_laps() const { return receive_turns() + receive_depth * sizeof(Ticket); }
+  constexpr std::size_t receive_state() const { return receive_laps() + receive_depth * sizeof(Ticket); }
+  constexpr std::size_t state_bytes() const {
+    return receive_state() + (receive_depth > 0 ? sizeof(ReceiveQueue) : 0);
+  }
+
+  constexpr std::size_t aligned(std::size_t offset) const {
+    return (offset + cq_alignment - 1) / cq_alignment * cq_alignment;
+  }
+};
+
+template <class T>
+T* place(std::byte* base, std::size_t offset) {
+  return reinterpret_cast<T*>(base + offset);
+}
+
+// `image` is zeroed, which would pass for completions of the first lap.
+inline void format_rings(std::byte* image, const QueueLayout& layout) {
   Cqe unwritten{};
   unwritten.counter_and_owner = kCqeInvalid << 28 | 1U << 24;
-  for (std::size_t slot = 0; slot < layout.depth; ++slot) {
-    std::memcpy(image + layout.cqes(cq_alignment) + slot * sizeof(Cqe), &unwritten, sizeof unwritten);
-  }
+  for (std::size_t slot = 0; slot < layout.depth; ++slot)
+    std::memcpy(image + layout.send_cqes() + slot * sizeof(Cqe), &unwritten, sizeof unwritten);
+  for (std::size_t slot = 0; slot < layout.receive_depth; ++slot)
+    std::memcpy(image + layout.receive_cqes() + slot * sizeof(Cqe), &unwritten, sizeof unwritten);
+}
+
+inline WorkQueue receive_side(const QueueLayout& layout, std::byte* rings) {
+  WorkQueue work{};
+  work.ring = place<WqeSegment>(rings, 0);
+  work.cqes = place<Cqe>(rings, layout.receive_cqes());
+  work.record = place<std::uint32_t>(rings, layout.receive_record());
+  work.mask = static_cast<std::uint32_t>(layout.receive_depth - 1);
+  return work;
+}
+
+// What the threads will find at `state`. The caller adds what the NIC has decided.
+inline QueuePair describe_queue(const QueueLayout& layout, std::byte* rings, std::byte* state) {
+  QueuePair qp{};
+  qp.send.ring = place<WqeSegment>(rings, layout.send_ring());
+  qp.send.cqes = place<Cqe>(rings, layout.send_cqes());
+  qp.send.record = place<std::uint32_t>(rings, layout.send_record());
+  qp.send.turns = place<Ticket>(state, QueueLayout::send_turns());
+  qp.send.mask = static_cast<std::uint32_t>(layout.depth - 1);
+  qp.scratch.address = reinterpret_cast<std::uintptr_t>(rings + layout.scratch());
+  if (layout.receive_depth > 0) qp.receives = place<ReceiveQueue>(state, layout.receive_state());
+  return qp;
+}
+
+inline ReceiveQueue describe_receives(const QueueLayout& layout, std::byte* rings, std::byte* state) {
+  ReceiveQueue queue{receive_side(layout, rings), place<Ticket>(state, layout.receive_laps())};
+  queue.work.turns = place<Ticket>(state, layout.receive_turns());
+  return queue;
+}
+
+// RoCEv2 leaves the UDP source port to the sender, as entropy for ECMP, in the range from 0xc000 on.
+constexpr std::uint16_t udp_source_port(std::uint32_t local_qp, std::uint32_t remote_qp) {
+  return static_cast<std::uint16_t>(0xc000 | (local_qp * 0x9e3779b1U + remote_qp * 0x85ebca6bU) >> 18);
 }
 
 }  // namespace gdaki

@@ -6,57 +6,103 @@
 #include <cstdint>
 #include <ctime>
 
-#include "device/types.hpp"
+#include "device/queue_pair.hpp"
 
-namespace gdaki {
+namespace gdaki::detail {
 
-struct NativePlatform {
-  GDAKI_INLINE static BigEndian32 big_endian(std::uint32_t value) { return {swap_bytes(value)}; }
+// The datapath counts on no ordering but what a comment here promises.
+template <Sharing Users>
+struct Platform {
+  static constexpr bool kShared = Users != Sharing::kExclusive;
 
-  // Words that the threads of a QP share.
+  // Words that the threads of a queue share.
   GDAKI_INLINE static std::uint64_t load(const std::uint64_t* word) {
     return __atomic_load_n(word, __ATOMIC_ACQUIRE);
   }
   GDAKI_INLINE static void store(std::uint64_t* word, std::uint64_t value) {
     __atomic_store_n(word, value, __ATOMIC_RELEASE);
   }
+  // A store, after all that this thread has done.
+  GDAKI_INLINE static void release(std::uint64_t* word, std::uint64_t value) { store(word, value); }
   GDAKI_INLINE static std::uint64_t fetch_add(std::uint64_t* word, std::uint64_t value) {
     return __atomic_fetch_add(word, value, __ATOMIC_RELAXED);
   }
+  GDAKI_INLINE static std::uint64_t compare_swap(std::uint64_t* word, std::uint64_t expected,
+                                                 std::uint64_t desired) {
+    __atomic_compare_exchange_n(word, &expected, desired, false, __ATOMIC_ACQ_REL, __ATOMIC_ACQUIRE);
+    return expected;
+  }
   GDAKI_INLINE static void raise(std::uint64_t* word, std::uint64_t value) {
-    std::uint64_t seen = load(word);
-    while (seen < value &&
-           !__atomic_compare_exchange_n(word, &seen, value, true, __ATOMIC_RELEASE, __ATOMIC_RELAXED)) {
-    }
+    for (std::uint64_t seen = load(word); seen < value;) seen = compare_swap(word, seen, value);
   }
 
-  // Words that the NIC writes.
-  GDAKI_INLINE static std::uint32_t poll(const std::uint32_t* word) {
+  // Words that the NIC or a peer writes. What was written before the word may be read after `acquire`.
+  GDAKI_INLINE static std::uint32_t peek(const std::uint32_t* word) {
+    return __atomic_load_n(word, __ATOMIC_RELAXED);
+  }
+  template <class T>
+  GDAKI_INLINE static T acquire(const T* word) {
     return __atomic_load_n(word, __ATOMIC_ACQUIRE);
   }
-  GDAKI_INLINE static std::uint64_t poll(const std::uint64_t* word) { return load(word); }
 
-  // A full fence, because the doorbell page may be mapped write-combining.
-  GDAKI_INLINE static void fence() { __atomic_thread_fence(__ATOMIC_SEQ_CST); }
-  GDAKI_INLINE static void write_record(std::uint32_t* record, BigEndian32 value) {
-    __atomic_store_n(record, value.bits, __ATOMIC_RELAXED);
+  // Words that the NIC or a peer reads. A fence is a full one, because a doorbell page may be
+  // write-combining.
+  GDAKI_INLINE static void fence(bool /*system*/) { __atomic_thread_fence(__ATOMIC_SEQ_CST); }
+  GDAKI_INLINE static void publish(std::uint32_t* word, std::uint32_t value) {
+    __atomic_store_n(word, value, __ATOMIC_RELAXED);
   }
   GDAKI_INLINE static void ring(std::uint64_t* doorbell, std::uint64_t control) {
     __atomic_store_n(doorbell, control, __ATOMIC_RELAXED);
-    fence();
+    fence(true);
   }
-
-  GDAKI_INLINE static void idle() { sched_yield(); }
-  GDAKI_INLINE static std::uint64_t now_ns() {
-    timespec time{};
-    clock_gettime(CLOCK_MONOTONIC, &time);
-    return static_cast<std::uint64_t>(time.tv_sec) * 1'000'000'000 + static_cast<std::uint64_t>(time.tv_nsec);
-  }
-  // It may return early.
-  GDAKI_INLINE static void sleep_ns(std::uint64_t time) {
-    const timespec span{static_cast<time_t>(time / 1'000'000'000), static_cast<long>(time % 1'000'000'000)};
-    nanosleep(&span, nullptr);
+  GDAKI_INLINE static void blueflame(std::uint64_t* doorbell, const WqeSegment* wqe) {
+    for (std::uint32_t index = 0; index < kSendSegments; ++index) {
+      __atomic_store_n(doorbell++, wqe[index].low, __ATOMIC_RELAXED);
+      __atomic_store_n(doorbell++, wqe[index].high, __ATOMIC_RELAXED);
+    }
+    fence(true);
   }
 };
 
-}  // namespace gdaki
+// Atomics on a mapped peer's memory.
+template <class T>
+GDAKI_INLINE T system_fetch_add(T* word, T value) {
+  return __atomic_fetch_add(word, value, __ATOMIC_RELAXED);
+}
+template <class T>
+GDAKI_INLINE T system_compare_swap(T* word, T expected, T desired) {
+  __atomic_compare_exchange_n(word, &expected, desired, false, __ATOMIC_RELAXED, __ATOMIC_RELAXED);
+  return expected;
+}
+
+// The threads that make a call together.
+template <Scope>
+struct Threads {
+  GDAKI_INLINE static std::uint32_t size() { return 1; }
+  GDAKI_INLINE static std::uint32_t rank() { return 0; }
+  // A barrier, after which each sees what the others wrote.
+  GDAKI_INLINE static void meet() {}
+  // The same, and whether any of them says yes.
+  GDAKI_INLINE static bool any(bool vote) { return vote; }
+  // The same, and all get the value of rank 0.
+  GDAKI_INLINE static std::uint64_t broadcast(std::uint64_t value) { return value; }
+};
+
+// Between two looks at memory that has not changed.
+GDAKI_INLINE void idle() { sched_yield(); }
+// The same, in a wait that has a deadline and has looked `turns` times.
+GDAKI_INLINE void back_off(std::uint32_t /*turns*/) { idle(); }
+
+GDAKI_INLINE std::uint64_t now_ns() {
+  timespec time{};
+  clock_gettime(CLOCK_MONOTONIC, &time);
+  return static_cast<std::uint64_t>(time.tv_sec) * 1'000'000'000 + static_cast<std::uint64_t>(time.tv_nsec);
+}
+
+// It may return early.
+GDAKI_INLINE void sleep_ns(std::uint64_t time) {
+  const timespec span{static_cast<time_t>(time / 1'000'000'000), static_cast<long>(time % 1'000'000'000)};
+  nanosleep(&span, nullptr);
+}
+
+}  // namespace gdaki::detail

@@ -1,10 +1,9 @@
-// A send queue with its completion queue, as the threads that drive it see it.
+// A connection to one peer, as the threads that drive it see it. All fields are internal.
 //
-// Every WQE fills one basic block and asks for a CQE, and both rings have one depth. So ticket t, the count
-// of WQEs before it, names a slot in each. Three counters only grow: completed <= ready <= reserved.
+// Every WQE fills one slot and asks for a CQE, and a work queue and its CQ have one depth. So ticket t, the
+// count of WQEs before it, names a slot in each. Three counters only grow: completed <= ready <= reserved.
 #pragma once
 
-#include <cstddef>
 #include <cstdint>
 
 #include "device/types.hpp"
@@ -13,60 +12,77 @@ namespace gdaki {
 
 using Ticket = std::uint64_t;
 
+inline constexpr std::uint64_t kLargestMessage = 1U << 30;
+
 struct alignas(16) WqeSegment {
   std::uint64_t low;
   std::uint64_t high;
 };
-
-struct Wqe {
-  WqeSegment control;
-  WqeSegment remote;
-  WqeSegment third;
-  WqeSegment fourth;
-};
+inline constexpr std::uint32_t kSendSegments = 4;  // in a send WQE; a receive WQE is one segment
 
 struct Cqe {
-  std::uint32_t unused[13];  // NOLINT(modernize-avoid-c-arrays): std::array is not available in kernels
-  std::uint32_t syndrome;    // in the top byte, as this machine reads it
+  std::uint32_t unused[11];  // NOLINT(modernize-avoid-c-arrays): std::array is not available in kernels
+  BigEndian32 bytes;
+  std::uint32_t timestamp;
+  std::uint32_t syndrome;  // in the top byte, as this machine reads it
   std::uint32_t opcode_and_qp;
   std::uint32_t counter_and_owner;  // the top byte holds the opcode and the owner bit
 };
 
-inline constexpr std::uint32_t kCqeRequester = 0;
-inline constexpr std::uint32_t kCqeInvalid = 0xf;
+inline constexpr std::uint32_t kCqeResponderSend = 2;
+inline constexpr std::uint32_t kCqeRequesterError = 13;
+inline constexpr std::uint32_t kCqeResponderError = 14;
+inline constexpr std::uint32_t kCqeInvalid = 15;
 
-struct QueuePair {
-  Wqe* wqes;
+struct alignas(16) WorkQueue {
+  WqeSegment* ring;
   Cqe* cqes;
-  std::uint32_t* send_record;
-  std::uint64_t* doorbell;
-  LocalAddress scratch;  // where the unwanted results of atomics go
-  std::uint32_t number;
-  std::uint32_t depth;  // a power of two
+  std::uint32_t* record;
+  // One thread at a time may move `ready` and the record. While none does, the word of slot `ready` holds
+  // `ready`. Each waiter thus spins on a word of its own.
+  Ticket* turns;
+  std::uint32_t mask;  // the depth, a power of two, less one
 
   Ticket reserved;
-  Ticket ready;  // the NIC has been told of all before it
+  Ticket ready;  // all WQEs before it have been filled
   Ticket completed;
+};
+
+struct ReceiveQueue {
+  WorkQueue work;
+  // By slot, the first ticket of the lap that may use it. A CQE stays until its owner has read its length.
+  Ticket* laps;
+};
+
+// Some of a peer's memory, which the threads reach with loads and stores at `here`.
+struct Mapping {
+  std::uint64_t base;
+  std::uint64_t size;
+  unsigned char* here;
+};
+inline constexpr std::uint32_t kMostMappings = 64;
+
+enum QueueTrait : std::uint32_t {
+  kSystemFences = 1,  // the rings, or the proxy's doorbell, are in host memory
+  kBlueFlame = 2,
+  kFlushesGets = 4,  // a CQE may become visible before the data of its read
+  // No NIC takes part. `send` then describes the peer's receive queue, for which the sender stands in.
+  kMapped = 8,
+};
+
+struct QueuePair {
+  WorkQueue send;
+  std::uint32_t traits;
+  BigEndian32 number;   // shifted as in a control segment
   std::uint64_t error;  // a Status
+  std::uint64_t* doorbell;
+  LocalAddress scratch;  // where the unwanted results of atomics go
+
+  // Null if absent.
+  ReceiveQueue* receives;
+  QueuePair* companion;  // connected to itself; it waits on this CQ, and then adds to a counter
+  const Mapping* mappings;
+  std::uint32_t cq_number;
 };
-
-// The parts of one queue's memory, as offsets. The send ring comes first, because it must start a page.
-struct QueueLayout {
-  std::size_t depth;
-
-  constexpr std::size_t records() const { return depth * sizeof(Wqe); }
-  constexpr std::size_t cq_record() const { return records() + 8; }
-  constexpr std::size_t scratch() const { return records() + 16; }
-  constexpr std::size_t state() const { return records() + 64; }
-  constexpr std::size_t cqes(std::size_t alignment) const {
-    return (state() + sizeof(QueuePair) + alignment - 1) / alignment * alignment;
-  }
-  constexpr std::size_t size(std::size_t alignment) const { return cqes(alignment) + depth * sizeof(Cqe); }
-};
-
-// RoCEv2 leaves the UDP source port to the sender, as entropy for ECMP, in the range from 0xc000 on.
-constexpr std::uint16_t udp_source_port(std::uint32_t local_qp, std::uint32_t remote_qp) {
-  return static_cast<std::uint16_t>(0xc000 | (local_qp * 0x9e3779b1U + remote_qp * 0x85ebca6bU) >> 18);
-}
 
 }  // namespace gdaki

@@ -8,11 +8,18 @@
 #define GDAKI_INLINE inline
 #endif
 
+// Keeps a rare loop from costing the common path registers.
+#ifdef __CUDA_ARCH__
+#define GDAKI_ROLLED _Pragma("unroll 1")
+#else
+#define GDAKI_ROLLED
+#endif
+
 namespace gdaki {
 
-// An error is the syndrome of the QP's first error CQE. The QP is then dead, and every later call reports it.
 enum class Status : std::uint32_t {
   kOk = 0,
+  // The queue is dead, and no wait on it lasts. These are the syndromes of its first error CQE.
   kLocalLength = 0x01,
   kLocalQpOperation = 0x02,
   kLocalProtection = 0x04,
@@ -24,8 +31,21 @@ enum class Status : std::uint32_t {
   kRemoteOperation = 0x14,
   kRetriesExceeded = 0x15,
   kRnrRetriesExceeded = 0x16,
-  kPending = 0x100,  // from a non-blocking step only: call it again
+  kAbandoned = 0xff,  // a thread kept the slots that it had reserved until well past another's deadline
+
+  // The queue is unharmed.
+  kPending = 0x100,  // from a call that does not wait: try again
+  kTimedOut,
+  kTooLarge,     // a send of over 1 GiB, or more slots than the queue has
+  kUnavailable,  // the queue was built without what the call needs
 };
+
+// Which threads make a call together. A host thread is always alone.
+enum class Scope : std::uint8_t { kThread, kWarp, kBlock };
+
+// Who else may use the queue at the same time: nobody outside the call's scope, the caller's block, or
+// anybody.
+enum class Sharing : std::uint8_t { kExclusive, kBlock, kGpu };
 
 GDAKI_INLINE constexpr std::uint32_t swap_bytes(std::uint32_t value) {
   return value << 24 | (value & 0xff00) << 8 | (value >> 8 & 0xff00) | value >> 24;
@@ -35,6 +55,17 @@ GDAKI_INLINE constexpr std::uint32_t swap_bytes(std::uint32_t value) {
 struct BigEndian32 {
   std::uint32_t bits;
 };
+
+GDAKI_INLINE BigEndian32 big_endian(std::uint32_t value) {
+#ifdef __CUDA_ARCH__
+  asm("prmt.b32 %0, %0, 0, 0x0123;" : "+r"(value));
+  return {value};
+#else
+  return {swap_bytes(value)};
+#endif
+}
+
+GDAKI_INLINE std::uint32_t native(BigEndian32 value) { return big_endian(value.bits).bits; }
 
 // A place in registered memory. The two sides are different types, so that neither passes for the other.
 template <class Side>
@@ -46,5 +77,10 @@ struct Address {
 };
 using LocalAddress = Address<struct Local>;
 using RemoteAddress = Address<struct Remote>;
+
+template <class T = unsigned char>
+GDAKI_INLINE T* pointer(LocalAddress place) {
+  return reinterpret_cast<T*>(place.address);  // NOLINT(performance-no-int-to-ptr)
+}
 
 }  // namespace gdaki

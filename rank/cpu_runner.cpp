@@ -19,7 +19,7 @@ class CpuRunner final : public Runner {
 
   void run() override {
     workloads::Executor executor(steps_.data(), static_cast<std::uint32_t>(steps_.size()),
-                                 gdaki::NativePlatform::now_ns());
+                                 Platform::now_ns());
     while (const workloads::Channel* channel = next_arrival(executor)) {
       workloads::Outcome& outcome = outcomes_[channel->flow];
       outcome.wrong_bytes =

@@ -20,7 +20,7 @@ __global__ void fill_source(Channel channel) {
 __global__ void run_plan(Step* steps, std::uint32_t count, Outcome* outcomes) {
   __shared__ const Channel* arrived;
   __shared__ unsigned long long wrong_bytes;
-  workloads::Executor executor(steps, count, gdaki::NativePlatform::now_ns());
+  workloads::Executor executor(steps, count, Platform::now_ns());
   while (true) {
     if (threadIdx.x == 0) {
       arrived = next_arrival(executor);

@@ -34,7 +34,7 @@ constexpr std::uint64_t kDataOffset = 128;
 
 struct End {
   End(const gdaki::Device& device, gdaki::Location location, const Flow& flow)
-      : queue(device, location, flow.queue_depth()),
+      : queue(device, location, {.depth = flow.queue_depth()}),
         memory(device, location, kDataOffset + (flow.bytes + 7) / 8 * 8) {}
   gdaki::Queue queue;
   gdaki::Buffer memory;

@@ -22,19 +22,24 @@ std::unique_ptr<Runner> cpu_runner();
 std::unique_ptr<Runner> gpu_runner();
 
 GDAKI_INLINE std::uint64_t* words_of(const workloads::Channel& channel) {
-  return reinterpret_cast<std::uint64_t*>(channel.data.address);  // NOLINT(performance-no-int-to-ptr)
+  return gdaki::pointer<std::uint64_t>(channel.data);
 }
+
+// One thread runs the plan, so its queues are its own.
+struct Platform : gdaki::detail::Platform<gdaki::Sharing::kExclusive> {
+  GDAKI_INLINE static std::uint64_t now_ns() { return gdaki::detail::now_ns(); }
+};
 
 // Runs the plan until a flow has arrived. Null when the plan has ended.
 GDAKI_INLINE const workloads::Channel* next_arrival(workloads::Executor& executor) {
   using Kind = workloads::Progress::Kind;
-  gdaki::NativePlatform platform;
+  Platform platform;
   while (true) {
     const workloads::Progress progress = executor.advance(platform);
     if (progress.kind == Kind::kBlocked) {
-      gdaki::NativePlatform::idle();
+      gdaki::detail::idle();
     } else if (progress.kind == Kind::kSleep) {
-      gdaki::NativePlatform::sleep_ns(progress.sleep_ns);
+      gdaki::detail::sleep_ns(progress.sleep_ns);
     } else {
       return progress.channel;
     }

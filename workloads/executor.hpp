@@ -51,9 +51,8 @@ class Executor {
   template <class Platform>
   GDAKI_INLINE bool put(Platform& platform) {
     const Channel& channel = next_->channel;
-    if (!putting_)
-      put_ = {channel.remote_data, channel.data, channel.bytes, channel.remote_signal, 1, true, {}};
-    putting_ = gdaki::step::put(platform, *channel.qp, put_) == gdaki::Status::kPending;
+    if (!putting_) put_ = {channel.remote_data, channel.data, channel.bytes, channel.remote_signal};
+    putting_ = gdaki::step::put_signal(platform, *channel.qp, put_) == gdaki::Status::kPending;
     return !putting_;
   }
 
@@ -64,8 +63,8 @@ class Executor {
       const Channel& channel = step->channel;
       if (step->kind != Step::Kind::kWait && step->kind != Step::Kind::kFlush) break;
       if (step->kind == Step::Kind::kWait
-              ? platform.poll(channel.signal) == 0
-              : gdaki::step::test(platform, *channel.qp, platform.load(&channel.qp->ready)) ==
+              ? platform.acquire(channel.signal) == 0
+              : gdaki::step::reached(platform, *channel.qp, platform.load(&channel.qp->send.ready)) ==
                     gdaki::Status::kPending) {
         continue;
       }

@@ -3,14 +3,12 @@
 #include <algorithm>
 #include <bit>
 
-#include "device/steps.hpp"
-
 namespace verbatim::workloads {
 
 // The whole flow fits, so that posting it never holds up the rank's next one.
 std::uint32_t Flow::queue_depth() const {
   return std::bit_ceil(
-      static_cast<std::uint32_t>(std::min<std::uint64_t>(bytes / gdaki::step::kLargestMessage + 2, 32768)));
+      static_cast<std::uint32_t>(std::min<std::uint64_t>(bytes / gdaki::kLargestMessage + 2, 32768)));
 }
 
 std::vector<Step> plan(std::vector<Channel> channels) {

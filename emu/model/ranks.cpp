@@ -21,17 +21,19 @@ constexpr std::size_t kCqAlignment = 64;
 
 // One event runs at a time, so plain accesses do.
 struct Platform {
-  static gdaki::BigEndian32 big_endian(std::uint32_t value) { return {gdaki::swap_bytes(value)}; }
+  static constexpr bool kShared = false;
   static std::uint64_t load(const std::uint64_t* word) { return *word; }
   static void store(std::uint64_t* word, std::uint64_t value) { *word = value; }
-  static std::uint64_t fetch_add(std::uint64_t* word, std::uint64_t value) {
-    return (*word += value) - value;
-  }
+  static void release(std::uint64_t* word, std::uint64_t value) { *word = value; }
   static void raise(std::uint64_t* word, std::uint64_t value) { *word = std::max(*word, value); }
-  static std::uint32_t poll(const std::uint32_t* word) { return *word; }
-  static std::uint64_t poll(const std::uint64_t* word) { return *word; }
-  static void fence() {}
-  static void write_record(std::uint32_t* record, gdaki::BigEndian32 value) { *record = value.bits; }
+  static std::uint32_t peek(const std::uint32_t* word) { return *word; }
+  template <class T>
+  static T acquire(const T* word) {
+    return *word;
+  }
+  static void fence(bool /*system*/) {}
+  static void publish(std::uint32_t* word, std::uint32_t value) { *word = value; }
+  void blueflame(std::uint64_t* doorbell, const gdaki::WqeSegment* wqe) const { ring(doorbell, wqe->low); }
   void ring(std::uint64_t* /*doorbell*/, std::uint64_t control) const { nic.doorbell(uar, control); }
   std::uint64_t now_ns() const { return static_cast<std::uint64_t>((nic.now() - epoch) / 1ns); }
 
@@ -40,9 +42,11 @@ struct Platform {
   Time epoch{};
 };
 
-// A sender has its rings; a receiver only its signal word, and a doorbell record that stays 0.
+gdaki::QueueLayout layout_of(const Flow& flow) { return {flow.queue_depth(), 0, kCqAlignment}; }
+
+// A sender has its queue; a receiver only its signal word, and a doorbell record that stays 0.
 std::size_t memory_for(const Flow& flow, bool sends) {
-  return sends ? gdaki::QueueLayout{flow.queue_depth()}.size(kCqAlignment) : sizeof(gdaki::WqeSegment);
+  return sends ? layout_of(flow).ring_bytes() + layout_of(flow).state_bytes() : sizeof(gdaki::WqeSegment);
 }
 
 }  // namespace
@@ -75,18 +79,21 @@ class Rank final : sim::Component, memory::Listener {
       channel.signal = reinterpret_cast<std::uint64_t*>(base);
       return nic_.create_qp(spec);
     }
-    const gdaki::QueueLayout layout{flow.queue_depth()};
+    const gdaki::QueueLayout layout = layout_of(flow);
     spec.ring = address_of(base);
-    spec.doorbell_record = spec.ring + layout.records();
+    spec.doorbell_record = spec.ring + layout.receive_record();
     spec.send_blocks = flow.queue_depth();
     spec.send_cq = nic_.create_cq({.space = &space_,
-                                   .ring = spec.ring + layout.cqes(kCqAlignment),
-                                   .doorbell_record = spec.ring + layout.cq_record(),
+                                   .ring = spec.ring + layout.send_cqes(),
+                                   .doorbell_record = spec.ring + layout.send_cq_record(),
                                    .entries = spec.send_blocks,
                                    .ignore_overrun = true});
     const std::uint32_t qp = nic_.create_qp(spec);
-    gdaki::format_queue(base, base, layout, kCqAlignment, qp, key_, nullptr);
-    channel.qp = reinterpret_cast<gdaki::QueuePair*>(base + layout.state());
+    std::byte* const state = base + layout.ring_bytes();
+    gdaki::format_rings(base, layout);
+    channel.qp = new (state) gdaki::QueuePair(gdaki::describe_queue(layout, base, state));
+    channel.qp->number = gdaki::big_endian(qp << 8);
+    channel.qp->scratch.key = key_;
     return qp;
   }
 
@@ -123,7 +130,7 @@ class Rank final : sim::Component, memory::Listener {
 
   gdaki::BigEndian32 add_region(const memory::Region& region) {
     ensure(space_.map(region), "a model rank's regions are disjoint");
-    return Platform::big_endian(
+    return gdaki::big_endian(
         nic_.register_memory({&space_, pd_, region.base, region.size, region.base, nic::kAllAccess}));
   }
 

@@ -106,7 +106,7 @@ void misuse() {
   };
   std::uint64_t word = 0;
   CHECK(refused([] { gdaki::Device("mlx5_7"); }));
-  CHECK(refused([&] { gdaki::Queue(device, Location::kHost, 100); }));
+  CHECK(refused([&] { gdaki::Queue(device, Location::kHost, {.depth = 100}); }));
   CHECK(refused([&] { gdaki::Registration(device, nullptr, 4096); }));
   CHECK(refused([&] { gdaki::Buffer(device, Location::kHost, 8).read(1, &word, 8); }));
   gdaki::Queue queue(device, Location::kHost);

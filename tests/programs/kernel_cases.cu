@@ -17,10 +17,10 @@ __global__ void await_signal(const std::uint64_t* signal, std::uint64_t count) {
 
 // Everything but the doorbell.
 __global__ void forget_doorbell(gdaki::QueuePair* qp, gdaki::RemoteAddress remote) {
-  using Platform = gdaki::NativePlatform;
-  gdaki::wqe::fetch_add<Platform>(*qp, 0, remote, 1, qp->scratch);
-  Platform::fence();
-  Platform::write_record(qp->send_record, Platform::big_endian(1));
+  gdaki::detail::Platform<gdaki::Sharing::kGpu> platform;
+  gdaki::low::fill_fetch_add(*qp, 0, remote, std::uint64_t{1}, qp->scratch);
+  platform.fence(false);
+  gdaki::step::write_record(platform, qp->send, 1);
 }
 
 namespace {

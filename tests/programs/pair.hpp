@@ -11,7 +11,7 @@ namespace verbatim::test {
 // Two ranks, connected. Word 0 of each one's buffer is its signal.
 struct Pair {
   Pair(gdaki::Location location, std::size_t words, std::uint32_t depth)
-      : buffer(device, location, 8 * (words + 1)), queue(device, location, depth) {
+      : buffer(device, location, 8 * (words + 1)), queue(device, location, {.depth = depth}) {
     queue.connect(world.all_gather(queue.endpoint()).at(1 - world.rank()));
     remote = world.all_gather(buffer.remote()).at(1 - world.rank());
   }

@@ -1,0 +1,52 @@
+#include "core/doorbell.hpp"
+
+#include "core/check.hpp"
+#include "core/gpu.hpp"
+#include "core/proxy.hpp"
+
+namespace gdaki::detail {
+namespace {
+
+std::shared_ptr<void> direct(Context& context, Location location) {
+  if (location == Location::kHost) return {context.uar, context.uar->reg_addr};
+  const std::scoped_lock lock(context.mutex);
+  if (!context.gpu_doorbell) context.gpu_doorbell = gpu::map_io(context.uar->reg_addr, sizeof(std::uint64_t));
+  return context.gpu_doorbell;
+}
+
+std::shared_ptr<void> through_proxy(Context& context, Location location) {
+  if (location == Location::kHost)
+    throw Error("a proxy rings for kernels, and host threads drive this queue");
+  const std::scoped_lock lock(context.mutex);
+  std::shared_ptr<Proxy> proxy = context.proxy.lock();
+  if (!proxy)
+    context.proxy = proxy = std::make_shared<Proxy>(static_cast<std::uint64_t*>(context.uar->reg_addr));
+  return proxy->add_word();
+}
+
+}  // namespace
+
+DoorbellPath::DoorbellPath(const std::shared_ptr<Context>& context, Location location, Doorbell wanted)
+    : mode(wanted), uar(context->uar) {
+  if (wanted == Doorbell::kBlueFlame) {
+    // A page of its own, since the copies of two QPs must not mingle.
+    uar = own(mlx5dv_devx_alloc_uar(context->verbs.get(), MLX5DV_UAR_ALLOC_TYPE_BF), mlx5dv_devx_free_uar,
+              "allocate a BlueFlame page (the machine must map it write-combining)", context);
+    target = location == Location::kHost ? std::shared_ptr<void>(uar, uar->reg_addr)
+                                         : gpu::map_io(uar->reg_addr, kSendSegments * sizeof(WqeSegment));
+  } else if (wanted != Doorbell::kAuto) {
+    target = wanted == Doorbell::kDirect ? direct(*context, location) : through_proxy(*context, location);
+  } else {
+    try {
+      target = direct(*context, location);
+      mode = Doorbell::kDirect;
+      reason = location == Location::kHost ? "host threads reach the NIC" : "the GPU reaches the NIC";
+    } catch (const Error& error) {
+      target = through_proxy(*context, location);
+      mode = Doorbell::kProxy;
+      reason = error.what();
+    }
+  }
+}
+
+}  // namespace gdaki::detail

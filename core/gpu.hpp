@@ -1,0 +1,36 @@
+// All that the control path asks of the CUDA runtime, about the calling thread's current device. Without
+// CUDA, each function throws. Not public.
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <memory>
+#include <string>
+
+namespace gdaki::detail::gpu {
+
+using Uuid = std::array<char, 16>;
+using IpcHandle = std::array<char, 64>;
+
+struct Identity {
+  int ordinal;
+  std::string name;
+  std::string pci_address;  // as sysfs writes it
+  Uuid uuid;
+  bool orders_rdma_writes;  // a kernel that sees one write of the NIC's also sees the earlier ones
+};
+Identity current();
+// Why kernels cannot use the memory of that GPU. Empty if they can.
+std::string refusal_of_peer(const Uuid& peer);
+
+// Both are zeroed.
+std::shared_ptr<void> allocate(std::size_t bytes);
+std::shared_ptr<void> allocate_pinned(std::size_t bytes);
+void copy(void* to, const void* from, std::size_t bytes);
+// The address at which kernels reach some of a NIC's doorbell page.
+std::shared_ptr<void> map_io(void* host_address, std::size_t bytes);
+
+IpcHandle share(void* allocation);
+std::shared_ptr<void> open(const IpcHandle& handle);
+
+}  // namespace gdaki::detail::gpu

@@ -1,0 +1,47 @@
+// What a group and its windows share. Not public.
+#pragma once
+
+#include <bitset>
+#include <memory>
+#include <vector>
+
+#include "core/gpu.hpp"
+#include "core/queue_memory.hpp"
+#include "core/transport.hpp"
+
+namespace gdaki::detail {
+
+// A block, as a mapped peer learns of it.
+struct SharedBlock {
+  SharedBlock() = default;
+  SharedBlock(const Block& block, Transport transport);
+  // Where this rank reaches it.
+  std::shared_ptr<std::byte> open(Transport transport) const;
+
+  std::byte* data = nullptr;
+  std::size_t size = 0;
+  std::size_t offset = 0;
+  gpu::IpcHandle handle{};
+};
+
+// The lanes to one rank: `queues` on RC, and otherwise the rest.
+struct Peer {
+  Choice choice;
+  std::vector<Queue> queues{};
+  std::vector<QueueMemory> mapped_queues{};
+  Block mappings{};
+  std::vector<std::shared_ptr<std::byte>> their_rings{};
+};
+
+struct GroupParts {
+  Bootstrap world;
+  Location location;
+  std::uint32_t rails = 1;
+  std::uint32_t lanes = 1;
+  std::vector<Device> devices{};  // by rail; none if no peer is on RC
+  std::vector<Peer> peers{};
+  Block handles{};
+  std::bitset<kMostMappings> windows{};
+};
+
+}  // namespace gdaki::detail

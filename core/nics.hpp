@@ -1,0 +1,25 @@
+// Finds the machine's NICs, and ranks them. Not public.
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "core/context.hpp"
+
+namespace gdaki::detail {
+
+struct Nic {
+  std::string name;
+  std::string refusal;  // empty if it is usable
+  int distance;         // in PCI hops from the current GPU; -1 if unknown
+};
+
+// The usable ones come first, and the nearest of those first.
+std::vector<Nic> survey_nics();
+// The names of the usable ones, in that order. If there is none, the error gives each one's refusal.
+std::vector<std::string> usable_nics();
+// With its MTU and GID. The error says why it is unusable.
+std::shared_ptr<Context> open_nic(const std::string& name);
+
+}  // namespace gdaki::detail

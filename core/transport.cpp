@@ -1,0 +1,82 @@
+#include "core/transport.hpp"
+
+#include <algorithm>
+
+#include "core/error.hpp"
+#include "core/gpu.hpp"
+#include "core/names.hpp"
+#include "core/nics.hpp"
+#include "core/selection.hpp"
+
+namespace gdaki::detail {
+namespace {
+
+constexpr auto kSelf = static_cast<std::size_t>(Transport::kSelf);
+constexpr auto kPeer = static_cast<std::size_t>(Transport::kPeer);
+constexpr auto kRc = static_cast<std::size_t>(Transport::kRc);
+
+// One rank's refusals towards another, as plain bytes.
+using Verdict = std::array<std::array<char, 256>, kTransports.size()>;
+
+Selection allowed_transports() {
+  Selection allowed("GDAKI_TLS");
+  for (const std::string& word : allowed.names()) {
+    if (std::ranges::none_of(kTransports, [&](Transport transport) { return word == name(transport); }))
+      throw Error("GDAKI_TLS names '" + word + "', but the transports are self, peer and rc");
+  }
+  return allowed;
+}
+
+Verdict judge(const Means& means, bool is_self, const gpu::Uuid& peer) {
+  auto refusals = means.refusals;
+  if (!is_self) refusals[kSelf] = "the ranks differ";
+  if (is_self) refusals[kPeer] = "it joins different ranks";
+  // A peer that offers no GPU says why in its own verdict.
+  if (refusals[kPeer].empty() && peer != gpu::Uuid{}) refusals[kPeer] = gpu::refusal_of_peer(peer);
+  Verdict verdict{};
+  for (std::size_t index = 0; index < verdict.size(); ++index)
+    refusals.at(index).copy(verdict.at(index).data(), verdict.at(index).size() - 1);
+  return verdict;
+}
+
+Choice agree(const Verdict& mine, const Verdict& theirs, std::uint32_t rank, std::uint32_t peer) {
+  std::string refused;
+  for (const Transport transport : kTransports) {
+    const std::string here = mine.at(static_cast<std::size_t>(transport)).data();
+    const std::string there = theirs.at(static_cast<std::size_t>(transport)).data();
+    if (here.empty() && there.empty()) return {transport, refused};
+    refused.append("\n  ").append(name(transport)).append(": ");
+    refused += here.empty() ? "at rank " + std::to_string(peer) + ", " + there : here;
+  }
+  throw Error("no transport leads from rank " + std::to_string(rank) + " to rank " + std::to_string(peer) +
+              ":" + refused);
+}
+
+}  // namespace
+
+Means::Means(Location location) {
+  const Selection allowed = allowed_transports();
+  for (std::size_t index = 0; index < refusals.size(); ++index)
+    refusals.at(index) = allowed.refusal_of(name(kTransports.at(index)));
+  if (refusals[kPeer].empty() && location == Location::kHost)
+    refusals[kPeer] = "it is for kernels, and host threads drive this group";
+  try {
+    if (refusals[kRc].empty()) nics = usable_nics();
+  } catch (const Error& error) {
+    refusals[kRc] = error.what();
+  }
+}
+
+std::vector<Choice> choose_transports(const Bootstrap& world, const Means& means) {
+  const auto gpus = world.all_gather(means.refusals[kPeer].empty() ? gpu::current().uuid : gpu::Uuid{});
+  std::vector<Verdict> mine;
+  for (std::uint32_t peer = 0; peer < world.size(); ++peer)
+    mine.push_back(judge(means, peer == world.rank(), gpus[peer]));
+  const std::vector<Verdict> theirs = world.all_to_all(mine);
+  std::vector<Choice> choices;
+  for (std::uint32_t peer = 0; peer < world.size(); ++peer)
+    choices.push_back(agree(mine[peer], theirs[peer], world.rank(), peer));
+  return choices;
+}
+
+}  // namespace gdaki::detail
