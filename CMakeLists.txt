@@ -17,7 +17,7 @@ find_package(Threads REQUIRED)
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(rdma REQUIRED IMPORTED_TARGET libibverbs libmlx5)
 
-foreach(folder device core workloads rank emu study cli examples)
+foreach(folder device core workloads rank info emu study cli examples)
   add_subdirectory(${folder})
 endforeach()
 

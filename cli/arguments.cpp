@@ -61,7 +61,17 @@ std::variant<Arguments, int> parse_arguments(int argc, char** argv) {
   exec.footer(
       "VERBATIM_HOST picks a process's host. The status is the command's, or 1 for a failed check, or 125 "
       "for an error of Verbatim's.");
-  for (CLI::App* command : {&run, &check, &exec}) command->get_option("--set")->take_all();
+
+  CLI::App& info =
+      *app.add_subcommand("info", "List this machine's devices, transports, memory kinds and doorbell modes");
+  CLI::Option* emulated =
+      info.add_option("--hosts", arguments.hosts, "Describe the first of so many emulated hosts instead")
+          ->type_name("N");
+  info.add_option("--scenario", arguments.scenario, "Describe this scenario's first host instead")
+      ->type_name("FILE")
+      ->excludes(emulated);
+  add_scenario_options(info, arguments);
+  for (CLI::App* command : {&run, &check, &exec, &info}) command->get_option("--set")->take_all();
   for (CLI::App* command : {&run, &exec}) command->get_option("--ptx")->take_all();
 
   // All that follows the dashes is the command's own.
@@ -70,14 +80,18 @@ std::variant<Arguments, int> parse_arguments(int argc, char** argv) {
   if (dashes != argv + argc) arguments.program.assign(dashes + 1, argv + argc);
   try {
     app.parse(static_cast<int>(dashes - argv), argv);
-    if (app.get_subcommands().empty()) throw CLI::RequiredError("A command (run, check or exec)");
+    if (app.get_subcommands().empty()) throw CLI::RequiredError("A command (run, check, exec or info)");
     if (exec && arguments.program.empty()) throw CLI::RequiredError("A command after --");
   } catch (const CLI::ParseError& error) {
     if (app.exit(error) == 0) return 0;
     if (is_exec) std::cerr << "Usage: verbatim exec [OPTIONS] -- COMMAND...\n";
     return is_exec ? 125 : 2;
   }
-  if (!run) arguments.command = exec ? Arguments::Command::kExec : Arguments::Command::kCheck;
+  if (check) arguments.command = Arguments::Command::kCheck;
+  if (exec) arguments.command = Arguments::Command::kExec;
+  if (info)
+    arguments.command =
+        info.parse_order().empty() ? Arguments::Command::kInfo : Arguments::Command::kEmulatedInfo;
   return arguments;
 }
 

@@ -9,7 +9,7 @@
 namespace verbatim::cli {
 
 struct Arguments {
-  enum class Command : std::uint8_t { kRun, kCheck, kExec };
+  enum class Command : std::uint8_t { kRun, kCheck, kExec, kInfo, kEmulatedInfo };
   Command command = Command::kRun;
   std::string scenario;
   std::vector<std::string> settings;

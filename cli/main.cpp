@@ -8,6 +8,7 @@
 #include "study/input/limits.hpp"
 #include "study/input/quantity.hpp"
 #include "study/report/report.hpp"
+#include "study/run/info.hpp"
 #include "study/run/run.hpp"
 
 namespace verbatim::cli {
@@ -34,7 +35,8 @@ study::Scenario load(const Arguments& arguments) {
   if (arguments.seed)
     overrides.seed =
         parse_flag("--seed", *arguments.seed, [](auto& text) { return study::parse_integer(text); });
-  if (arguments.command != Command::kExec || !arguments.scenario.empty())
+  if (arguments.command == Command::kRun || arguments.command == Command::kCheck ||
+      !arguments.scenario.empty())
     return load_scenario(arguments.scenario, overrides);
   const auto hosts = parse_flag("--hosts", arguments.hosts,
                                 [](auto& text) { return study::parse_integer(text, 1, study::kMostHosts); });
@@ -123,7 +125,9 @@ int conclude_exec(const study::Report& report) {
 }
 
 int dispatch(const std::string& self, const Arguments& arguments) {
+  if (arguments.command == Command::kInfo) study::describe_machine();
   const study::Scenario scenario = load(arguments);
+  if (arguments.command == Command::kEmulatedInfo) return study::describe_host(scenario);
   if (arguments.command == Command::kCheck) return check(scenario);
   const study::RunOptions options = options_of(arguments);
   const fs::path json = output_path(arguments.json, "--json", arguments, scenario.seed);

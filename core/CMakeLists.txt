@@ -1,4 +1,4 @@
-verbatim_folder(gdaki . PUBLIC gdaki_device PRIVATE PkgConfig::rdma Boost::headers Threads::Threads)
+verbatim_folder(gdaki . PUBLIC gdaki_device PRIVATE PkgConfig::rdma Boost::headers Threads::Threads ${CMAKE_DL_LIBS})
 add_library(gdaki::gdaki ALIAS gdaki)
 set_target_properties(gdaki PROPERTIES POSITION_INDEPENDENT_CODE ON)
 if(GDAKI_WITH_CUDA)

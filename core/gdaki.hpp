@@ -6,5 +6,7 @@
 #include "core/device.hpp"
 #include "core/error.hpp"
 #include "core/group.hpp"
+#include "core/info.hpp"
 #include "core/names.hpp"
+#include "core/partition.hpp"
 #include "core/queue.hpp"

@@ -21,42 +21,36 @@ void check(cudaError_t error, const std::string& action) {
   throw Error("cannot " + action + ": " + cudaGetErrorString(error));
 }
 
-cudaDeviceProp properties_of(int ordinal) {
+Identity identify(int ordinal) {
   cudaDeviceProp properties{};
-  check(cudaGetDeviceProperties(&properties, ordinal), "query a GPU");
-  return properties;
-}
-
-int current_ordinal() {
-  int ordinal = 0;
-  check(cudaGetDevice(&ordinal), "find a GPU");
-  return ordinal;
-}
-
-}  // namespace
-
-Identity current() {
-  const int ordinal = current_ordinal();
-  const cudaDeviceProp properties = properties_of(ordinal);
   std::array<char, 32> address{};
+  check(cudaGetDeviceProperties(&properties, ordinal), "query a GPU");
   check(cudaDeviceGetPCIBusId(address.data(), address.size(), ordinal), "query a GPU");
   for (char& digit : address) digit = static_cast<char>(std::tolower(digit));
   return {ordinal, properties.name, address.data(), std::bit_cast<Uuid>(properties.uuid),
           properties.gpuDirectRDMAWritesOrdering >= cudaGPUDirectRDMAWritesOrderingOwner};
 }
 
-// Host names say little in containers. That this process sees the GPU shows that it is on this host.
-std::string refusal_of_peer(const Uuid& peer) {
-  const int own = current_ordinal();
+}  // namespace
+
+Identity current() {
+  int ordinal = 0;
+  check(cudaGetDevice(&ordinal), "find a GPU");
+  return identify(ordinal);
+}
+
+std::vector<Identity> all() {
   int count = 0;
-  check(cudaGetDeviceCount(&count), "count the GPUs");
-  for (int other = 0; other < count; ++other) {
-    if (std::bit_cast<Uuid>(properties_of(other).uuid) != peer) continue;
-    int reachable = 1;
-    if (other != own) check(cudaDeviceCanAccessPeer(&reachable, own, other), "query peer access");
-    return reachable != 0 ? "" : "the two GPUs have no peer access";
-  }
-  return "the GPUs are on different hosts, or CUDA_VISIBLE_DEVICES hides one from the other";
+  check(cudaGetDeviceCount(&count), "find a GPU");
+  std::vector<Identity> gpus(static_cast<std::size_t>(count));
+  for (int ordinal = 0; Identity & gpu : gpus) gpu = identify(ordinal++);
+  return gpus;
+}
+
+bool can_access(int ordinal, int other) {
+  int reachable = 1;
+  if (other != ordinal) check(cudaDeviceCanAccessPeer(&reachable, ordinal, other), "query peer access");
+  return reachable != 0;
 }
 
 std::shared_ptr<void> allocate(std::size_t bytes) {
@@ -122,7 +116,8 @@ namespace {
 }  // namespace
 
 Identity current() { refuse(); }
-std::string refusal_of_peer(const Uuid& /*peer*/) { refuse(); }
+std::vector<Identity> all() { refuse(); }
+bool can_access(int /*ordinal*/, int /*other*/) { refuse(); }
 std::shared_ptr<void> allocate(std::size_t /*bytes*/) { refuse(); }
 std::shared_ptr<void> allocate_pinned(std::size_t /*bytes*/) { refuse(); }
 void copy(void* /*to*/, const void* /*from*/, std::size_t /*bytes*/) { refuse(); }

@@ -6,6 +6,7 @@
 #include <cstddef>
 #include <memory>
 #include <string>
+#include <vector>
 
 namespace gdaki::detail::gpu {
 
@@ -20,8 +21,9 @@ struct Identity {
   bool orders_rdma_writes;  // a kernel that sees one write of the NIC's also sees the earlier ones
 };
 Identity current();
-// Why kernels cannot use the memory of that GPU. Empty if they can.
-std::string refusal_of_peer(const Uuid& peer);
+std::vector<Identity> all();
+// Whether kernels of one GPU can use the memory of the other.
+bool can_access(int ordinal, int other);
 
 // Both are zeroed.
 std::shared_ptr<void> allocate(std::size_t bytes);

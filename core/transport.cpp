@@ -27,12 +27,20 @@ Selection allowed_transports() {
   return allowed;
 }
 
+// Host names say little in containers. That this process sees a GPU shows that it is on this host.
+std::string refusal_of_gpu(const Means& means, const gpu::Uuid& peer) {
+  const auto other = std::ranges::find(means.gpus, peer, &gpu::Identity::uuid);
+  if (other == means.gpus.end())
+    return "the GPUs are on different hosts, or CUDA_VISIBLE_DEVICES hides one from the other";
+  return gpu::can_access(means.own_gpu.ordinal, other->ordinal) ? "" : "the two GPUs have no peer access";
+}
+
 Verdict judge(const Means& means, bool is_self, const gpu::Uuid& peer) {
   auto refusals = means.refusals;
   if (!is_self) refusals[kSelf] = "the ranks differ";
   if (is_self) refusals[kPeer] = "it joins different ranks";
   // A peer that offers no GPU says why in its own verdict.
-  if (refusals[kPeer].empty() && peer != gpu::Uuid{}) refusals[kPeer] = gpu::refusal_of_peer(peer);
+  if (refusals[kPeer].empty() && peer != gpu::Uuid{}) refusals[kPeer] = refusal_of_gpu(means, peer);
   Verdict verdict{};
   for (std::size_t index = 0; index < verdict.size(); ++index)
     refusals.at(index).copy(verdict.at(index).data(), verdict.at(index).size() - 1);
@@ -60,15 +68,19 @@ Means::Means(Location location) {
     refusals.at(index) = allowed.refusal_of(name(kTransports.at(index)));
   if (refusals[kPeer].empty() && location == Location::kHost)
     refusals[kPeer] = "it is for kernels, and host threads drive this group";
-  try {
-    if (refusals[kRc].empty()) nics = usable_nics();
-  } catch (const Error& error) {
-    refusals[kRc] = error.what();
-  }
+  const auto attempt = [&](std::size_t transport, const auto& find) {
+    try {
+      if (refusals.at(transport).empty()) find();
+    } catch (const Error& error) {
+      refusals.at(transport) = error.what();
+    }
+  };
+  attempt(kPeer, [&] { gpus = gpu::all(), own_gpu = gpu::current(); });
+  attempt(kRc, [&] { nics = usable_nics(); });
 }
 
 std::vector<Choice> choose_transports(const Bootstrap& world, const Means& means) {
-  const auto gpus = world.all_gather(means.refusals[kPeer].empty() ? gpu::current().uuid : gpu::Uuid{});
+  const auto gpus = world.all_gather(means.own_gpu.uuid);
   std::vector<Verdict> mine;
   for (std::uint32_t peer = 0; peer < world.size(); ++peer)
     mine.push_back(judge(means, peer == world.rank(), gpus[peer]));

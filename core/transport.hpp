@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "core/gpu.hpp"
 #include "core/group.hpp"
 
 namespace gdaki::detail {
@@ -18,6 +19,8 @@ struct Means {
 
   std::array<std::string, kTransports.size()> refusals;  // empty where it is usable
   std::vector<std::string> nics;                         // the nearest first
+  std::vector<gpu::Identity> gpus;
+  gpu::Identity own_gpu{};
 };
 
 struct Choice {

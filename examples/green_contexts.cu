@@ -1,7 +1,5 @@
 // A latency-critical put beside a kernel that fills the GPU, three ways. Blocks are never preempted, so the
 // put waits for all of that kernel, for one of its blocks, or for nothing.
-#include <cuda.h>
-
 #include <cstdio>
 #include <stdexcept>
 
@@ -21,23 +19,13 @@ __global__ void put_now(gdaki::QueuePair* qp, gdaki::LocalAddress from, gdaki::R
 
 namespace {
 
-void check(int status) {
-  if (status != 0) throw std::runtime_error("CUDA error " + std::to_string(status));
+void check(cudaError_t error) {
+  if (error != cudaSuccess) throw std::runtime_error(cudaGetErrorString(error));
 }
 
-CUstream stream_with(int priority) {
-  CUstream stream = nullptr;
+cudaStream_t stream_with(int priority) {
+  cudaStream_t stream = nullptr;
   check(cudaStreamCreateWithPriority(&stream, cudaStreamNonBlocking, priority));
-  return stream;
-}
-
-CUstream stream_on(CUdevResource multiprocessors) {
-  CUdevResourceDesc descriptor = nullptr;
-  CUgreenCtx context = nullptr;
-  CUstream stream = nullptr;
-  check(cuDevResourceGenerateDesc(&descriptor, &multiprocessors, 1));
-  check(cuGreenCtxCreate(&context, descriptor, 0, CU_GREEN_CTX_DEFAULT_STREAM));
-  check(cuGreenCtxStreamCreate(&stream, context, CU_STREAM_NON_BLOCKING, 0));
   return stream;
 }
 
@@ -47,7 +35,7 @@ struct Sender {
   gdaki::RemoteAddress to;
 
   // From the moment at which the put could start, to its completion.
-  float latency_us(const char* way, CUstream bulk, CUstream critical) const {
+  float latency_us(const char* way, cudaStream_t bulk, cudaStream_t critical) const {
     cudaEvent_t start = nullptr;
     cudaEvent_t end = nullptr;
     check(cudaEventCreate(&start));
@@ -67,18 +55,13 @@ struct Sender {
   bool compare() const {
     int greatest = 0;
     check(cudaDeviceGetStreamPriorityRange(nullptr, &greatest));
-    CUdevResource all{};
-    CUdevResource reserved{};
-    CUdevResource rest{};
-    unsigned groups = 1;
-    check(cuDeviceGetDevResource(0, &all, CU_DEV_RESOURCE_TYPE_SM));
-    check(cuDevSmResourceSplitByCount(&reserved, &groups, &all, &rest, 0, 1));
-
+    const gdaki::Partition partition(8);
     const float equal = latency_us("equal priority", stream_with(0), stream_with(0));
     const float urgent = latency_us("high priority", stream_with(0), stream_with(greatest));
-    const float apart = latency_us("reserved SMs", stream_on(rest), stream_on(reserved));
+    const float apart = latency_us("reserved SMs", partition.compute(), partition.communication());
     std::printf("priority is %.1f times faster, and %u reserved SMs a further %.1f times\n", equal / urgent,
-                reserved.sm.smCount, urgent / apart);
+                partition.reserved(), urgent / apart);
+    std::puts("NVIDIA reports 27 and 20 times, for kernels of its own on 148 SMs");
     return equal > 2 * urgent && urgent > 2 * apart;
   }
 };

@@ -15,7 +15,9 @@ enum class Metric : std::uint8_t {
   kBytesVerified,
   kDataErrors,
   kWqes,
+  kDoorbells,
   kGpuInstructions,
+  kGpuFences,
   kDataPacketHops,
   kDrops,
   kRetransmits,
@@ -39,14 +41,16 @@ struct MetricInfo {
 };
 
 // In the order of Metric.
-inline constexpr std::array<MetricInfo, 18> kMetrics{{
+inline constexpr std::array<MetricInfo, 20> kMetrics{{
     {"sim_time", "_ns", Unit::kNanoseconds, true},
     {"flows_completed", "", Unit::kCount, true},
     {"flows_failed", "", Unit::kCount, true},
     {"bytes_verified", "", Unit::kBytes, true},
     {"data_errors", "", Unit::kCount, true},
     {"wqes", "", Unit::kCount, true},
+    {"doorbells", "", Unit::kCount, true},
     {"gpu_instructions", "", Unit::kCount, false},
+    {"gpu_fences", "", Unit::kCount, false},
     {"data_packet_hops", "", Unit::kCount, false},
     {"drops", "", Unit::kCount, true},
     {"retransmits", "", Unit::kCount, true},

@@ -36,7 +36,7 @@ struct Workload {
 
 struct Fault {
   struct Sent {
-    fabric::HostId host;
+    std::uint32_t host;
     std::uint64_t bytes;
   };
   std::string place;

@@ -108,7 +108,7 @@ Finding explain_hang(const std::vector<Waiting>& ranks, const std::vector<const 
         finding.related.push_back(
             fmt::format("rank {}: the doorbell record of QP {:#x} counts {} WQE block(s) for which no "
                         "doorbell rang. Ring it after the record",
-                        nic->id(), qp->number(), blocks));
+                        qp->spec().space->rank(), qp->number(), blocks));
       }
     }
   }
@@ -131,10 +131,10 @@ Finding explain_fault(std::uint32_t rank, const std::string& who, const gpu::Thr
 
 Finding explain_error(const nic::QueuePair& qp, const nic::Completion& completion) {
   Finding finding{rule::kErrorCompletion,
-                  fmt::format("rank {}: {} {} of QP {:#x} completed with {}: {}", qp.nic().id(),
+                  fmt::format("rank {}: {} {} of QP {:#x} completed with {}: {}", qp.spec().space->rank(),
                               completion.of_requester() ? "WQE" : "receive", completion.index.value(),
                               qp.number(), name(completion.syndrome), cause_of(completion.syndrome))};
-  finding.rank = qp.nic().id();
+  finding.rank = qp.spec().space->rank();
   return finding;
 }
 

@@ -1,6 +1,8 @@
 #include "emu/fabric/topology.hpp"
 
+#include <algorithm>
 #include <charconv>
+#include <optional>
 
 namespace verbatim::fabric {
 namespace {
@@ -29,7 +31,8 @@ std::uint32_t Topology::nodes() const {
 }
 
 std::string Topology::name(NodeId node) const {
-  if (node < hosts) return "host" + std::to_string(node);
+  if (node < hosts)
+    return "host" + std::to_string(node / nics) + (nics > 1 ? ".nic" + std::to_string(node % nics) : "");
   node -= hosts;
   auto tier = tiers.begin();
   for (; node >= tier->count; ++tier) node -= tier->count;
@@ -40,19 +43,28 @@ std::string Topology::names() const {
   const auto range = [](const std::string& prefix, std::uint32_t count) {
     return prefix + "0" + (count > 1 ? " to " + prefix + std::to_string(count - 1) : "");
   };
-  std::string text = range("host", hosts);
+  std::string text =
+      range("host", hosts / nics) + (nics > 1 ? " (each with " + range(".nic", nics) + ")" : "");
   for (const Tier& tier : tiers) text += ", " + range(tier.name, tier.count);
   return text;
 }
 
-std::optional<NodeId> Topology::find(std::string_view name) const {
-  if (const auto host = numbered(name, "host", hosts)) return host;
+std::vector<NodeId> Topology::find(std::string_view name) const {
+  const std::size_t dot = std::min(name.find('.'), name.size());
+  if (const auto host = numbered(name.substr(0, dot), "host", hosts / nics)) {
+    std::vector<NodeId> found;
+    for (std::uint32_t nic = 0; nic < nics; ++nic) {
+      if (dot == name.size() || numbered(name.substr(dot), ".nic", nics) == nic)
+        found.push_back(*host * nics + nic);
+    }
+    return found;
+  }
   NodeId first = hosts;
   for (const Tier& tier : tiers) {
-    if (const auto number = numbered(name, tier.name, tier.count)) return first + *number;
+    if (const auto number = numbered(name, tier.name, tier.count)) return {first + *number};
     first += tier.count;
   }
-  return std::nullopt;
+  return {};
 }
 
 std::vector<std::size_t> Topology::links_between(NodeId a, NodeId b) const {
@@ -62,6 +74,19 @@ std::vector<std::size_t> Topology::links_between(NodeId a, NodeId b) const {
     if ((link.a == a && link.b == b) || (link.a == b && link.b == a)) found.push_back(index);
   }
   return found;
+}
+
+Topology with_nics(const Topology& single, std::uint32_t nics) {
+  Topology topology{single.hosts * nics, single.tiers, {}, nics};
+  for (const Topology::Link& link : single.links) {
+    for (std::uint32_t nic = 0; nic < (std::min(link.a, link.b) < single.hosts ? nics : 1); ++nic) {
+      const auto moved = [&](NodeId node) {
+        return node < single.hosts ? node * nics + nic : node - single.hosts + topology.hosts;
+      };
+      topology.links.push_back({moved(link.a), moved(link.b), link.spec});
+    }
+  }
+  return topology;
 }
 
 Topology back_to_back(const LinkSpec& link) { return {2, {}, {{0, 1, link}}}; }

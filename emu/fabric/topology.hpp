@@ -1,8 +1,8 @@
-// The graph of a fabric. Hosts are nodes 0 to hosts-1, and each has exactly one link; switches follow.
+// The graph of a fabric. Its hosts are nodes 0 to hosts-1, and each has exactly one link; switches follow. A
+// machine with several NICs is as many of these hosts.
 #pragma once
 
 #include <cstdint>
-#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -26,15 +26,20 @@ struct Topology {
   std::uint32_t hosts = 0;
   std::vector<Tier> tiers;
   std::vector<Link> links;
+  std::uint32_t nics = 1;  // so many hosts in a row share a name, as in host3.nic0
 
   std::uint32_t nodes() const;
   std::string name(NodeId node) const;
   // All of them, as in "host0 to host8, switch0".
   std::string names() const;
-  std::optional<NodeId> find(std::string_view name) const;
+  // Several for the name that the NICs of a machine share.
+  std::vector<NodeId> find(std::string_view name) const;
   // Indexes into `links` of all cables between two nodes.
   std::vector<std::size_t> links_between(NodeId a, NodeId b) const;
 };
+
+// Each host becomes `nics` of them, each with a cable of its own to where the one went.
+Topology with_nics(const Topology& single, std::uint32_t nics);
 
 Topology back_to_back(const LinkSpec& link);
 Topology star(std::uint32_t hosts, const LinkSpec& link);

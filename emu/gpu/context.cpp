@@ -35,13 +35,15 @@ bool Context::on_gpu(Address address, std::uint64_t size) const {
   return region != nullptr && region->on_gpu;
 }
 
-Time Context::transfer_time(bool within_gpu, std::uint64_t size) const {
+Time Context::transfer_time(Address to, Address from, std::uint64_t size) const {
   const Profile& profile = gpu_.profile();
-  return profile.copy_setup + (within_gpu ? profile.device_copy : profile.host_copy).time_for(size);
+  if (!on_gpu(to, size) || !on_gpu(from, size)) return profile.copy_setup + profile.host_copy.time_for(size);
+  const bool within = space_.find(to, size)->gpu == space_.find(from, size)->gpu;
+  return profile.copy_setup + (within ? profile.device_copy : profile.peer_copy).time_for(size);
 }
 
 Marker Context::copy(Streams::Id stream, Address to, Address from, std::uint64_t size) {
-  const Time duration = transfer_time(on_gpu(to, size) && on_gpu(from, size), size);
+  const Time duration = transfer_time(to, from, size);
   if (space_.find(from, size) == nullptr && on_gpu(to, size)) {
     std::vector<std::byte> staged(size);
     if (!space_.read(from, staged, kCopyEngine)) lose(from);
@@ -60,7 +62,7 @@ Marker Context::copy(Streams::Id stream, Address to, Address from, std::uint64_t
 }
 
 Marker Context::fill(Streams::Id stream, Address to, std::byte value, std::uint64_t size) {
-  return streams_.enqueue(stream, transfer_time(on_gpu(to, size), size), [=, this] {
+  return streams_.enqueue(stream, transfer_time(to, to, size), [=, this] {
     const std::vector<std::byte> buffer(std::min(size, kChunk), value);
     for (std::uint64_t done = 0; done < size; done += kChunk) {
       if (!space_.write(to + done, std::span(buffer).first(std::min(size - done, kChunk)), kCopyEngine)) {

@@ -5,6 +5,7 @@
 #include <functional>
 #include <list>
 #include <optional>
+#include <set>
 #include <string>
 #include <utility>
 
@@ -22,13 +23,16 @@ class Context {
           std::function<void()> progress)
       : gpu_(gpu),
         space_(space),
-        heap_(space, base, range, gpu.profile().memory),
+        heap_(space, base, range, gpu.id(), gpu.profile().memory),
         streams_(gpu, std::move(progress)) {}
 
   Gpu& gpu() const { return gpu_; }
   memory::AddressSpace& space() const { return space_; }
   Heap& heap() { return heap_; }
   Streams& streams() { return streams_; }
+  const Streams& streams() const { return streams_; }
+  // The other GPUs whose memory its kernels may use.
+  std::set<std::uint32_t>& peers() { return peers_; }
   Loader& load(ptx::Library library) {
     return loaders_.emplace_back(std::move(library), space_, heap_, gpu_.profile());
   }
@@ -49,13 +53,14 @@ class Context {
 
  private:
   bool on_gpu(Address address, std::uint64_t size) const;
-  Time transfer_time(bool within_gpu, std::uint64_t size) const;
+  Time transfer_time(Address to, Address from, std::uint64_t size) const;
   void lose(Address address);
 
   Gpu& gpu_;
   memory::AddressSpace& space_;
   Heap heap_;
   std::list<Loader> loaders_;
+  std::set<std::uint32_t> peers_;
   std::optional<Fault> fault_;
   std::string output_;
   Streams streams_;  // last, so that kernels end before their memory and code

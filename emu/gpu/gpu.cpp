@@ -13,9 +13,23 @@ constexpr std::uint32_t kBlocksPerMultiprocessor = 32;
 Gpu::Gpu(sim::Scheduler& scheduler, std::uint32_t id, const Profile& profile)
     : AlarmClock(scheduler), Alarm(static_cast<AlarmClock&>(*this)), id_(id), profile_(profile) {}
 
-Gpu::Load Gpu::load_of(const Launch& launch) {
-  const auto warps = static_cast<std::uint32_t>((launch.shape().threads() + kWarpSize - 1) / kWarpSize);
-  return {warps * kWarpSize, launch.shared_bytes(), 1};
+Gpu::Load Gpu::load_of(const Program& program, const Shape& shape) {
+  const auto warps = static_cast<std::uint32_t>((shape.threads() + kWarpSize - 1) / kWarpSize);
+  return {warps * kWarpSize, program.shared_bytes + shape.dynamic_shared, 1};
+}
+
+std::uint32_t Gpu::room(const Load& present, const Load& need) const {
+  return std::min(
+      {(profile_.threads_per_multiprocessor - present.threads) / need.threads,
+       need.shared == 0 ? UINT32_MAX : (profile_.shared_per_multiprocessor - present.shared) / need.shared,
+       kBlocksPerMultiprocessor - present.blocks});
+}
+
+bool Gpu::fits_at_once(const Launch& launch, const Multiprocessors& allowed) const {
+  std::uint64_t blocks = 0;
+  for (std::uint32_t index = 0; index < multiprocessors_.size(); ++index)
+    blocks += allowed[index] ? room(multiprocessors_[index], load_of(launch.program(), launch.shape())) : 0;
+  return blocks >= launch.shape().blocks();
 }
 
 void Gpu::add(Launch& launch) {
@@ -31,7 +45,7 @@ void Gpu::remove(const Launch& launch) {
 }
 
 void Gpu::vacate(const Launch& launch, std::uint32_t multiprocessor) {
-  const Load freed = load_of(launch);
+  const Load freed = load_of(launch.program(), launch.shape());
   Load& load = multiprocessors_[multiprocessor];
   load = {load.threads - freed.threads, load.shared - freed.shared, load.blocks - 1};
   ring_by(now());
@@ -41,9 +55,7 @@ std::optional<std::uint32_t> Gpu::emptiest(const Multiprocessors& allowed, const
   std::optional<std::uint32_t> best;
   for (std::uint32_t index = 0; index < multiprocessors_.size(); ++index) {
     const Load& load = multiprocessors_[index];
-    if (allowed[index] && load.threads + need.threads <= profile_.threads_per_multiprocessor &&
-        load.shared + need.shared <= profile_.shared_per_multiprocessor &&
-        load.blocks < kBlocksPerMultiprocessor && (!best || load.threads < multiprocessors_[*best].threads)) {
+    if (allowed[index] && (!best || load.threads < multiprocessors_[*best].threads) && room(load, need) > 0) {
       best = index;
     }
   }
@@ -54,7 +66,11 @@ std::optional<std::uint32_t> Gpu::emptiest(const Multiprocessors& allowed, const
 void Gpu::ring() {
   Multiprocessors claimed;
   for (Launch* launch : launches_) {
-    const Load need = load_of(*launch);
+    const Load need = load_of(launch->program(), launch->shape());
+    if (launch->shape().cooperative && launch->has_waiting_blocks() &&
+        !fits_at_once(*launch, launch->placement().multiprocessors & ~claimed)) {
+      claimed |= launch->placement().multiprocessors;
+    }
     while (launch->has_waiting_blocks()) {
       const auto index = emptiest(launch->placement().multiprocessors & ~claimed, need);
       if (!index) {

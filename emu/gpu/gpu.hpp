@@ -13,6 +13,12 @@
 
 namespace verbatim::gpu {
 
+// Each counts once for every thread that executes it.
+struct Counters {
+  std::uint64_t instructions = 0;
+  std::uint64_t fences = 0;  // with the accesses that acquire or release
+};
+
 class Gpu final : public AlarmClock, Alarm {
  public:
   Gpu(sim::Scheduler& scheduler, std::uint32_t id, const Profile& profile);
@@ -22,12 +28,15 @@ class Gpu final : public AlarmClock, Alarm {
   const Profile& profile() const { return profile_; }
   Observer* observer() const { return observer_; }
   void set_observer(Observer* observer) { observer_ = observer; }
-  // Instructions executed, counted once for each thread.
-  std::uint64_t& instruction_counter() { return instructions_; }
+  Counters& counters() { return counters_; }
+  // How many blocks of a kernel one multiprocessor holds.
+  std::uint32_t occupancy(const Program& program, const Shape& shape) const {
+    return room({}, load_of(program, shape));
+  }
   std::vector<StuckThreads> stuck() const;
 
   // Kernels get room in order of priority and then of arrival. A block keeps its multiprocessor until it
-  // ends.
+  // ends. A cooperative kernel starts only when all its blocks can.
   void add(Launch& launch);
   void remove(const Launch& launch);
   void vacate(const Launch& launch, std::uint32_t multiprocessor);
@@ -39,14 +48,16 @@ class Gpu final : public AlarmClock, Alarm {
     std::uint32_t blocks = 0;
   };
 
-  static Load load_of(const Launch& launch);
+  static Load load_of(const Program& program, const Shape& shape);
+  std::uint32_t room(const Load& present, const Load& need) const;
+  bool fits_at_once(const Launch& launch, const Multiprocessors& allowed) const;
   std::optional<std::uint32_t> emptiest(const Multiprocessors& allowed, const Load& need) const;
   void ring() override;
 
   std::uint32_t id_;
   Profile profile_;
   Observer* observer_ = nullptr;
-  std::uint64_t instructions_ = 0;
+  Counters counters_;
   std::vector<Load> multiprocessors_;
   std::vector<Launch*> launches_;
 };

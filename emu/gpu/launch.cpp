@@ -16,17 +16,23 @@ Launch::Launch(Context& context, const Program& program, const Shape& shape, con
       program_(program),
       shape_(shape),
       placement_(placement),
-      parameters_(std::move(parameters)) {}
+      parameters_(std::move(parameters)) {
+  constexpr std::uint64_t kWorkspaceSize = 64;
+  if (shape.cooperative) grid_workspace_ = context.heap().allocate(kWorkspaceSize).value_or(0);
+}
 
 Launch::~Launch() {
   for (const auto& block : blocks_) context_.gpu().vacate(*this, block->multiprocessor());
   context_.gpu().remove(*this);
+  blocks_.clear();
+  static_cast<void>(context_.heap().free(grid_workspace_));
 }
 
 void Launch::start() { ring_by(clock_time() + context_.gpu().profile().launch); }
 
 void Launch::start_block(std::uint32_t multiprocessor) {
   blocks_.push_back(std::make_unique<Block>(*this, next_block_++, multiprocessor));
+  if (!has_waiting_blocks()) leave_work_queue();
 }
 
 void Launch::ring() {

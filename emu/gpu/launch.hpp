@@ -23,6 +23,7 @@ struct Shape {
   Dimensions grid{1, 1, 1};
   Dimensions block{1, 1, 1};
   std::uint32_t dynamic_shared = 0;
+  bool cooperative = false;
 
   std::uint64_t blocks() const { return std::uint64_t{grid[0]} * grid[1] * grid[2]; }
   std::uint64_t threads() const { return std::uint64_t{block[0]} * block[1] * block[2]; }
@@ -49,6 +50,8 @@ class Launch final : public Operation, Alarm {
   const Placement& placement() const { return placement_; }
   std::span<const std::byte> parameters() const { return parameters_; }
   std::uint32_t shared_bytes() const { return program_.shared_bytes + shape_.dynamic_shared; }
+  // Zeroed memory for the barrier of a cooperative grid; otherwise 0.
+  Address grid_workspace() const { return grid_workspace_; }
   std::vector<StuckThreads> stuck() const;
 
   void start() override;
@@ -64,6 +67,7 @@ class Launch final : public Operation, Alarm {
   Shape shape_;
   Placement placement_;
   std::vector<std::byte> parameters_;
+  Address grid_workspace_ = 0;
   std::uint64_t next_block_ = 0;
   bool admitted_ = false;
   std::vector<std::unique_ptr<Block>> blocks_;

@@ -19,7 +19,7 @@ struct SpecialName {
   std::string_view name;
   Special what;
 };
-constexpr std::array<SpecialName, 13> kSpecials{{
+constexpr std::array<SpecialName, 15> kSpecials{{
     {"%tid", Special::kThread},
     {"%ntid", Special::kBlockSize},
     {"%ctaid", Special::kBlock},
@@ -33,6 +33,8 @@ constexpr std::array<SpecialName, 13> kSpecials{{
     {"%lanemask_gt", Special::kLanesAbove},
     {"%lanemask_ge", Special::kLanesFrom},
     {"%dynamic_smem_size", Special::kDynamicSharedSize},
+    {"%envreg1", Special::kGridWorkspaceHigh},
+    {"%envreg2", Special::kGridWorkspaceLow},
 }};
 
 constexpr std::uint32_t align_up(std::uint32_t value, std::uint32_t alignment) {

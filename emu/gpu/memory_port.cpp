@@ -42,8 +42,17 @@ MemoryPort::MemoryPort(Warp& warp, const Instruction& instruction)
 MemoryPort::~MemoryPort() { warp_.spend(latency_); }
 
 const memory::Region& MemoryPort::region(unsigned lane, Address address, std::size_t size) {
-  if (region_ == nullptr || !region_->holds(address, size)) region_ = space_.find(address, size);
+  if (region_ != nullptr && region_->holds(address, size)) return *region_;
+  region_ = space_.find(address, size);
   if (region_ == nullptr) illegal(lane, address, size, "outside all GPU memory and registered host memory");
+  Context& context = warp_.context();
+  const Profile& profile = context.gpu().profile();
+  load_time_ = region_->on_gpu ? profile.global_load : profile.host_load;
+  if (region_->on_gpu && region_->gpu != context.gpu().id()) {
+    if (!context.peers().contains(region_->gpu))
+      illegal(lane, address, size, "in another GPU's memory, to which peer access is not enabled");
+    load_time_ = profile.peer_load;
+  }
   return *region_;
 }
 
@@ -85,7 +94,7 @@ void MemoryPort::load(unsigned lane, Address address, std::span<std::byte> data)
       break;
     default: {
       const memory::Region& source = region(lane, address, size);
-      latency_ = std::max(latency_, source.on_gpu ? profile.global_load : profile.host_load);
+      latency_ = std::max(latency_, load_time_);
       if (source.on_gpu && !space_.observed()) {
         std::memcpy(data.data(), source.bytes + (address - source.base), size);
       } else if (!space_.read(address, data, actor(lane))) {
@@ -109,7 +118,7 @@ void MemoryPort::store(unsigned lane, Address address, std::span<const std::byte
       break;
     default: {
       const memory::Region& target = region(lane, address, size);
-      if (target.on_gpu && space_.unwatched()) {
+      if (target.on_gpu && space_.unwatched() && !target.is_shared()) {
         std::memcpy(target.bytes + (address - target.base), data.data(), size);
       } else if (!space_.write(address, data, actor(lane))) {
         illegal(lane, address, size, "in host memory that cannot be written");

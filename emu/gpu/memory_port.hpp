@@ -29,6 +29,7 @@ class MemoryPort {
   const Instruction& instruction_;
   memory::AddressSpace& space_;
   const memory::Region* region_ = nullptr;
+  Time load_time_{};  // from `region_`
   Time latency_{};
 };
 

@@ -24,6 +24,7 @@ struct Profile {
   Time store = 4ns;
   Time shared_load = 15ns;
   Time global_load = 140ns;
+  Time peer_load = 800ns;
   Time host_load = 700ns;
   Time barrier = 15ns;
   Time block_fence = 15ns;
@@ -33,6 +34,7 @@ struct Profile {
   Time launch = 3us;
   Time copy_setup = 2us;
   Rate host_copy = Rate::gbps(400);
+  Rate peer_copy = Rate::gbps(3600);
   Rate device_copy = Rate::gbps(12'000);
 };
 

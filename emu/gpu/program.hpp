@@ -69,6 +69,7 @@ struct Instruction {
   bool counted = true;   // false for the extra steps of a PTX instruction that takes several
   bool visible = false;  // to other warps or devices, so it runs at its exact time
   bool steers = false;   // it may change which lanes run, or where
+  bool orders = false;   // a fence, or an access that acquires or releases
   Time cost{};
 
   // Memory operands: `count` elements of `size` bytes at `base` + `offset`.
@@ -117,6 +118,8 @@ enum class Special : std::uint8_t {
   kLanesAbove,
   kLanesFrom,
   kDynamicSharedSize,
+  kGridWorkspaceHigh,  // where cooperative_groups.h looks for it
+  kGridWorkspaceLow,
 };
 
 struct SpecialRegister {

@@ -10,7 +10,10 @@ class TimedAction final : public Operation, Alarm {
  public:
   TimedAction(AlarmClock& clock, Time duration, std::function<void()> action)
       : Alarm(clock), duration_(duration), action_(std::move(action)) {}
-  void start() override { ring_by(clock_time() + duration_); }
+  void start() override {
+    leave_work_queue();
+    ring_by(clock_time() + duration_);
+  }
 
  private:
   void ring() override {
@@ -29,6 +32,11 @@ void Operation::finish() {
   streams_->ring_by(streams_->clock_time());
 }
 
+void Operation::leave_work_queue() {
+  *left_ = streams_->clock_time();
+  streams_->look_again();
+}
+
 Streams::Streams(AlarmClock& clock, std::function<void()> progress)
     : Alarm(clock), clock_(clock), progress_(std::move(progress)) {
   streams_[kDefault];
@@ -41,9 +49,28 @@ Streams::~Streams() {
   }
 }
 
-Streams::Id Streams::create(bool blocking) {
+void Streams::configure(Id first, WorkQueues queues) {
+  next_id_ = first;
+  work_queues_ = queues;
+}
+
+Streams::Id Streams::create(bool blocking, WorkQueues queues) {
   streams_[next_id_].blocking = blocking;
+  streams_[next_id_].allowed = queues;
   return next_id_++;
+}
+
+std::vector<Streams::Id> Streams::all() const {
+  std::vector<Id> ids;
+  for (const auto& [id, stream] : streams_) ids.push_back(id);
+  return ids;
+}
+
+std::size_t Streams::least_busy(WorkQueues allowed) const {
+  std::array<std::size_t, WorkQueues().size()> users{};
+  for (std::size_t queue = 0; queue < users.size(); ++queue) users[queue] = allowed[queue] ? 0 : SIZE_MAX / 2;
+  for (const auto& [id, stream] : streams_) users[stream.work_queue] += stream.queue.empty() ? 0 : 1;
+  return static_cast<std::size_t>(std::ranges::min_element(users) - users.begin());
 }
 
 bool Streams::exists(Id id) const { return streams_.contains(id) && !streams_.at(id).destroyed; }
@@ -76,8 +103,12 @@ Marker Streams::enqueue(Id id, std::unique_ptr<Operation> operation, Marker also
   operation->streams_ = this;
   operation->after_ = pending(id);
   operation->after_.push_back(std::move(also_after));
+  Stream& stream = streams_.at(id);
+  if (stream.queue.empty())
+    stream.work_queue = least_busy(stream.allowed.any() ? stream.allowed : work_queues_);
+  operation->after_.push_back(std::exchange(last_to_leave_[stream.work_queue], operation->left_));
   ring_by(clock_time());
-  return streams_.at(id).queue.emplace_back(std::move(operation))->marker_;
+  return stream.queue.emplace_back(std::move(operation))->marker_;
 }
 
 Marker Streams::enqueue(Id id, Time duration, std::function<void()> action, Marker also_after) {

@@ -38,6 +38,8 @@ std::uint64_t special_value(const Warp& warp, const SpecialRegister& special, un
     case Special::kLanesAbove: return ~(own | (own - 1));
     case Special::kLanesFrom: return ~(own - 1);
     case Special::kDynamicSharedSize: return shape.dynamic_shared;
+    case Special::kGridWorkspaceHigh: return warp.block().launch().grid_workspace() >> 32;
+    case Special::kGridWorkspaceLow: return warp.block().launch().grid_workspace() & UINT32_MAX;
   }
   return 0;
 }
@@ -131,15 +133,16 @@ bool Warp::run_group(Lanes group, std::uint32_t until) {
     for_each_lane(group, [&](unsigned lane) { counters_[lane] = next; });
   };
   const auto threads = static_cast<std::uint64_t>(std::popcount(group));
-  std::uint64_t& executed = context_.gpu().instruction_counter();
+  Counters& executed = context_.gpu().counters();
   for (; pc_ != until; ++pc_) {
     const Instruction& instruction = program_.code[pc_];
     const Lanes lanes = enabled(instruction, group);
     if (budget_ == 0 || (instruction.visible && lanes != 0 && time_ > clock_time())) break;
     --budget_;
-    executed += instruction.counted ? threads : 0;
+    executed.instructions += instruction.counted ? threads : 0;
     time_ += lanes != 0 ? instruction.cost : context_.gpu().profile().arithmetic;
     if (lanes == 0) continue;
+    if (instruction.orders) executed.fences += static_cast<std::uint64_t>(std::popcount(lanes));
     if (spin_.probing()) {
       for (const Slot slot : instruction.out) spin_.save(slot);
     }

@@ -3,35 +3,40 @@
 namespace verbatim::machine {
 
 Cluster::Cluster(const ClusterSpec& spec, std::uint64_t seed)
-    : scheduler_(seed), fabric_(medium_, spec.topology, spec.switches, add_hosts(spec)) {}
+    : host_(spec.host), scheduler_(seed), fabric_(medium_, spec.topology, spec.switches, add_hosts(spec)) {}
 
 std::vector<fabric::Port*> Cluster::add_hosts(const ClusterSpec& spec) {
   std::vector<fabric::Port*> ports;
-  for (fabric::HostId id = 0; id < spec.topology.hosts; ++id) {
-    nic::NicSpec nic = spec.nic;
-    if (const auto mtu = spec.mtu_overrides.find(id); mtu != spec.mtu_overrides.end()) nic.mtu = mtu->second;
-    ports.push_back(&hosts_.emplace_back(std::make_unique<Host>(medium_, id, nic))->nic.port());
+  for (std::uint32_t host = 0; host < spec.hosts(); ++host) {
+    nic::NicSpec own = spec.nic;
+    if (const auto mtu = spec.mtu_overrides.find(host); mtu != spec.mtu_overrides.end())
+      own.mtu = mtu->second;
+    for (std::uint32_t index = 0; index < host_.nics; ++index)
+      ports.push_back(&nics_.emplace_back(std::make_unique<nic::Nic>(medium_, nics(), own))->port());
+    for (std::uint32_t index = 0; index < host_.gpus; ++index)
+      gpus_.push_back(std::make_unique<gpu::Gpu>(scheduler_, ranks(), gpu::Profile{}));
   }
   return ports;
 }
 
 void Cluster::observe(fabric::Observer* fabric, nic::Observer* nics, gpu::Observer* gpus) {
   medium_.observer = fabric;
-  for (const auto& host : hosts_) {
-    host->nic.set_observer(nics);
-    host->gpu.set_observer(gpus);
-  }
+  for (const auto& nic : nics_) nic->set_observer(nics);
+  for (const auto& gpu : gpus_) gpu->set_observer(gpus);
 }
 
 std::uint64_t Cluster::digest() const {
   sim::Digest digest;
-  for (const auto& host : hosts_) digest.add(host->nic.digest());
+  for (const auto& nic : nics_) digest.add(nic->digest());
   return digest.value();
 }
 
-std::uint64_t Cluster::gpu_instructions() const {
-  std::uint64_t total = 0;
-  for (const auto& host : hosts_) total += host->gpu.instruction_counter();
+gpu::Counters Cluster::gpu_counters() const {
+  gpu::Counters total;
+  for (const auto& gpu : gpus_) {
+    total.instructions += gpu->counters().instructions;
+    total.fences += gpu->counters().fences;
+  }
   return total;
 }
 

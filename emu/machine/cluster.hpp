@@ -6,8 +6,9 @@
 #include <vector>
 
 #include "emu/fabric/fabric.hpp"
-#include "emu/machine/host.hpp"
+#include "emu/gpu/gpu.hpp"
 #include "emu/machine/spec.hpp"
+#include "emu/nic/nic.hpp"
 
 namespace verbatim::machine {
 
@@ -17,20 +18,26 @@ class Cluster {
 
   sim::Scheduler& scheduler() { return scheduler_; }
   fabric::Fabric& fabric() { return fabric_; }
-  std::uint32_t size() const { return static_cast<std::uint32_t>(hosts_.size()); }
-  Host& host(fabric::HostId id) { return *hosts_[id]; }
+  const HostSpec& host() const { return host_; }
+  std::uint32_t hosts() const { return nics() / host_.nics; }
+  std::uint32_t nics() const { return static_cast<std::uint32_t>(nics_.size()); }
+  std::uint32_t ranks() const { return static_cast<std::uint32_t>(gpus_.size()); }
+  nic::Nic& nic(fabric::HostId id) { return *nics_[id]; }
+  gpu::Gpu& gpu(std::uint32_t rank) { return *gpus_[rank]; }
 
   void observe(fabric::Observer* fabric, nic::Observer* nics, gpu::Observer* gpus);
   // Of every delivery and completion so far.
   std::uint64_t digest() const;
-  std::uint64_t gpu_instructions() const;
+  gpu::Counters gpu_counters() const;
 
  private:
   std::vector<fabric::Port*> add_hosts(const ClusterSpec& spec);
 
+  HostSpec host_;
   sim::Scheduler scheduler_;
   fabric::Medium medium_{scheduler_};
-  std::vector<std::unique_ptr<Host>> hosts_;
+  std::vector<std::unique_ptr<nic::Nic>> nics_;
+  std::vector<std::unique_ptr<gpu::Gpu>> gpus_;
   fabric::Fabric fabric_;
 };
 

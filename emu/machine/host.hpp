@@ -1,53 +1,37 @@
-// One host: a NIC, a GPU, and the PCIe path by which the GPU reaches the NIC's doorbells.
+// What each host holds, and how that is wired. GPUs and NICs are numbered across the cluster, host by host: a
+// GPU's number is its rank's, and a NIC's is its address in the fabric.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
-#include <cstring>
-#include <span>
-#include <utility>
-
-#include "emu/gpu/gpu.hpp"
-#include "emu/memory/address_space.hpp"
-#include "emu/nic/nic.hpp"
 
 namespace verbatim::machine {
 
-inline constexpr std::uint8_t kGpuPciBus = 0x8a;
-inline constexpr std::uint8_t kNicPciBus = 0x8b;
+inline constexpr std::uint32_t kMostDevices = 16;  // of each kind, in one host
 
-struct Host {
-  Host(fabric::Medium& medium, fabric::HostId id, nic::NicSpec spec)
-      : nic(medium, id, std::move(spec)), gpu(medium.scheduler, id, {}) {}
+struct HostSpec {
+  std::uint32_t gpus = 1;
+  std::uint32_t nics = 1;
+  bool gpu_doorbell = true;  // whether a GPU may map a NIC's doorbell page
+  bool gpu_memory = true;    // whether a NIC may register GPU memory
+  bool peer_access = true;   // whether a GPU may use another's memory
 
-  nic::Nic nic;
-  gpu::Gpu gpu;
-};
+  // The devices are spread evenly over PCIe switches, so that each has at least one of each kind. All indexes
+  // here are within the host.
+  std::uint32_t pcie_switches() const { return std::min(gpus, nics); }
+  std::uint32_t switch_of_gpu(std::uint32_t gpu) const { return gpu * pcie_switches() / gpus; }
+  std::uint32_t switch_of_nic(std::uint32_t nic) const { return nic * pcie_switches() / nics; }
+  static std::uint32_t bus_of_gpu(std::uint32_t gpu) { return 0x8a + 2 * gpu; }
+  static std::uint32_t bus_of_nic(std::uint32_t nic) { return 0x8b + 2 * nic; }
 
-// A user access region of the NIC, or the part of one from `start` on, as the target of a GPU's stores.
-class DoorbellWindow final : public memory::Device {
- public:
-  static constexpr std::uint64_t kPageSize = 4096;
-  static constexpr std::uint64_t kFirstRegister = 0x800;
-  static constexpr std::uint64_t kRegisterStride = 0x100;
-  static constexpr std::uint64_t kRegisters = 4;
-
-  DoorbellWindow(nic::Nic& nic, std::uint32_t uar, std::uint64_t start)
-      : nic_(nic), uar_(uar), start_(start) {}
-
-  // The rest of a BlueFlame copy is ignored: the ring holds the same WQE.
-  void store(std::uint64_t offset, std::span<const std::byte> data) override {
-    const std::uint64_t at = start_ + offset - kFirstRegister;
-    std::uint64_t control = 0;
-    if (at >= kRegisters * kRegisterStride || at % kRegisterStride != 0 || data.size() < sizeof control)
-      return;
-    std::memcpy(&control, data.data(), sizeof control);
-    nic_.doorbell(uar_, control);
+  // The first NIC on the switch of a rank's GPU, by its number in the cluster.
+  std::uint32_t nic_of_rank(std::uint32_t rank) const {
+    return rank / gpus * nics + (switch_of_gpu(rank % gpus) * nics + pcie_switches() - 1) / pcie_switches();
   }
-
- private:
-  nic::Nic& nic_;
-  std::uint32_t uar_;
-  std::uint64_t start_;
+  // The other way round.
+  std::uint32_t rank_of_nic(std::uint32_t nic) const {
+    return nic / nics * gpus + (switch_of_nic(nic % nics) * gpus + pcie_switches() - 1) / pcie_switches();
+  }
 };
 
 }  // namespace verbatim::machine

@@ -5,6 +5,7 @@
 
 #include "emu/fabric/switch.hpp"
 #include "emu/fabric/topology.hpp"
+#include "emu/machine/host.hpp"
 #include "emu/nic/spec.hpp"
 
 namespace verbatim::machine {
@@ -13,7 +14,11 @@ struct ClusterSpec {
   fabric::Topology topology;
   fabric::SwitchSpec switches{};
   nic::NicSpec nic{};
-  std::map<fabric::HostId, std::uint32_t> mtu_overrides{};
+  std::map<std::uint32_t, std::uint32_t> mtu_overrides{};  // by host
+  HostSpec host{};
+
+  std::uint32_t hosts() const { return topology.hosts / host.nics; }
+  std::uint32_t ranks() const { return hosts() * host.gpus; }
 };
 
 }  // namespace verbatim::machine

@@ -46,10 +46,13 @@ bool AddressSpace::map(const Region& region) {
   if (next != regions_.end() && next->base < region.base + region.size) return false;
   if (next != regions_.begin() && std::prev(next)->holds(region.base, 1)) return false;
   regions_.insert(next, region);
+  if (region.aliases != nullptr) region.aliases->emplace_back(this, region.base);
   return true;
 }
 
 void AddressSpace::unmap(Address base) {
+  if (const Region* region = find(base, 1); region != nullptr && region->aliases != nullptr)
+    std::erase(*region->aliases, std::pair(this, base));
   std::erase_if(regions_, [&](const Region& region) { return region.base == base; });
   reread_watches();
 }
@@ -105,8 +108,17 @@ bool AddressSpace::write(Address address, std::span<const std::byte> data, const
       (region == nullptr || !region->on_gpu)) {
     listener_->written();
   }
-  if (!watches_.empty()) wake(address - std::min(address, kLargestWatch - 1), address + data.size() - 1);
+  if (region != nullptr && region->is_shared()) {
+    for (const auto& [space, base] : *region->aliases)
+      space->wake_written(base + (address - region->base), data.size());
+  } else {
+    wake_written(address, data.size());
+  }
   return true;
+}
+
+void AddressSpace::wake_written(Address address, std::uint64_t size) {
+  if (!watches_.empty()) wake(address - std::min(address, kLargestWatch - 1), address + size - 1);
 }
 
 void AddressSpace::wake(Address first, Address last) {

@@ -7,6 +7,7 @@
 #include <cstdint>
 #include <map>
 #include <span>
+#include <utility>
 #include <vector>
 
 #include "emu/memory/observer.hpp"
@@ -22,6 +23,9 @@ class Device {
   virtual void store(std::uint64_t offset, std::span<const std::byte> data) = 0;
 };
 
+// Every place at which the same bytes are mapped.
+using Aliases = std::vector<std::pair<AddressSpace*, Address>>;
+
 struct Region {
   enum class Kind : std::uint8_t {
     kOwned,      // bytes inside the simulator
@@ -35,7 +39,10 @@ struct Region {
   bool on_gpu = false;
   std::byte* bytes = nullptr;
   Device* device = nullptr;
+  std::uint32_t gpu = 0;       // whose memory it is, if `on_gpu`
+  Aliases* aliases = nullptr;  // kept up by map and unmap
 
+  bool is_shared() const { return aliases != nullptr && aliases->size() > 1; }
   bool holds(Address address, std::uint64_t length) const {
     return address - base < size && length <= size - (address - base);
   }
@@ -82,13 +89,16 @@ class Listener {
 
 class AddressSpace {
  public:
-  // With a `pid`, addresses outside all regions are that process's own. `owner` is the caller's label.
-  explicit AddressSpace(std::uint32_t owner = 0, pid_t pid = 0) : owner_(owner), pid_(pid) {}
+  // With a `pid`, addresses outside all regions are that process's own. The owner and rank are the caller's
+  // labels.
+  explicit AddressSpace(std::uint32_t owner = 0, pid_t pid = 0, std::uint32_t rank = 0)
+      : owner_(owner), rank_(rank), pid_(pid) {}
   AddressSpace(const AddressSpace&) = delete;
   AddressSpace& operator=(const AddressSpace&) = delete;
   ~AddressSpace();
 
   std::uint32_t owner() const { return owner_; }
+  std::uint32_t rank() const { return rank_; }
   void set_listener(Listener* listener) { listener_ = listener; }
   void set_observer(Observer* observer) { observer_ = observer; }
 
@@ -112,7 +122,8 @@ class AddressSpace {
     return write(address, std::as_bytes(std::span(&value, 1)), actor);
   }
 
-  // True while nobody watches or observes, so that an owned region's bytes may be used directly.
+  // True while nobody watches or observes, so that the bytes of an owned region that is not shared may be
+  // used directly.
   bool unwatched() const { return watches_.empty() && observer_ == nullptr; }
   bool observed() const { return observer_ != nullptr; }
   // Native stores raise no event: call this whenever the process has run.
@@ -122,6 +133,7 @@ class AddressSpace {
   friend class Watcher;
   bool fetch(Address address, std::span<std::byte> data) const;
   void wake(Address first, Address last);
+  void wake_written(Address address, std::uint64_t size);
 
   std::vector<Region> regions_;  // sorted by base
   Watcher::Watches watches_;
@@ -129,6 +141,7 @@ class AddressSpace {
   Listener* listener_ = nullptr;
   Observer* observer_ = nullptr;
   std::uint32_t owner_;
+  std::uint32_t rank_;
   pid_t pid_;
 };
 

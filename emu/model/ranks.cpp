@@ -56,9 +56,9 @@ class Rank final : sim::Component, memory::Listener {
   Rank(machine::Cluster& cluster, std::uint32_t rank, std::uint32_t owner, std::size_t bytes,
        std::span<workloads::Outcome> outcomes)
       : Component(cluster.scheduler()),
-        nic_(cluster.host(rank).nic),
+        nic_(cluster.nic(cluster.host().nic_of_rank(rank))),
         platform_{nic_, nic_.allocate_uar()},
-        space_(owner),
+        space_(owner, 0, rank),
         memory_(bytes),
         outcomes_(outcomes),
         pd_(nic_.allocate_pd()),

@@ -39,7 +39,8 @@ function(verbatim_cuda_stand_in target soname version prefix header)
   set(refusals "${CMAKE_CURRENT_BINARY_DIR}/${target}-refusals.cpp")
   file(CONFIGURE OUTPUT "${refusals}" CONTENT "${source}")
 
-  verbatim_preload_library(${target} "${version} { global: ${prefix}*; __${prefix}*; local: *; };" cuda/common.cpp "${refusals}" ${ARGN})
+  verbatim_preload_library(${target} "${version} { global: ${prefix}*; __${prefix}*; local: *; };" cuda/common.cpp
+                           cuda/green_contexts.cpp "${refusals}" ${ARGN})
   target_include_directories(${target} SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS})
   target_link_libraries(${target} PRIVATE verbatim-preload)
   target_link_options(${target} PRIVATE "LINKER:-soname=${soname}")
@@ -49,5 +50,5 @@ endfunction()
 
 set(runtime libcudart.so.${CUDAToolkit_VERSION_MAJOR})
 verbatim_cuda_stand_in(verbatim-cudart ${runtime} ${runtime} cuda cuda_runtime_api.h cuda/runtime_device.cpp
-                       cuda/runtime_kernels.cpp cuda/runtime_memory.cpp)
+                       cuda/runtime_green_contexts.cpp cuda/runtime_kernels.cpp cuda/runtime_memory.cpp)
 verbatim_cuda_stand_in(verbatim-cuda libcuda.so.1 "" cu cuda.h cuda/driver.cpp cuda/driver_green_contexts.cpp)

@@ -69,16 +69,24 @@ __attribute__((destructor)) void on_unload() {
   if (may_park()) call(request(Call::kExit));
 }
 
-std::uint64_t host() {
-  for (const char* name :
-       {protocol::kHostVariable, "OMPI_COMM_WORLD_RANK", "PMI_RANK", "PMIX_RANK", "SLURM_PROCID"}) {
+std::uint64_t number_in(std::initializer_list<const char*> variables, std::uint64_t otherwise) {
+  for (const char* name : variables) {
     const char* text = std::getenv(name);
     if (text == nullptr) continue;
     char* end = nullptr;
     const std::uint64_t number = std::strtoull(text, &end, 10);
-    return end == text || *end != '\0' ? protocol::kUnreadableHost : number;
+    return end == text || *end != '\0' || *text == '-' ? protocol::kUnreadableNumber : number;
   }
-  return 0;
+  return otherwise;
+}
+
+protocol::Request hello(pid_t thread) {
+  const std::uint64_t host = number_in({protocol::kHostVariable}, protocol::kUnknownHost);
+  const std::uint64_t rank =
+      host == protocol::kUnknownHost
+          ? number_in({"OMPI_COMM_WORLD_RANK", "PMI_RANK", "PMIX_RANK", "SLURM_PROCID"}, 0)
+          : number_in({"LOCAL_RANK"}, 0);
+  return request(Call::kHello, protocol::kVersion, thread, host, settings.job, rank);
 }
 
 void send_request(int socket, const protocol::Request& message) {
@@ -97,7 +105,7 @@ int open_connection(pid_t thread) {
   while (length < 0 || connect(socket, reinterpret_cast<const sockaddr*>(&address), sizeof address) != 0) {
     if (errno != EINTR) die("cannot reach the simulator");
   }
-  send_request(socket, request(Call::kHello, protocol::kVersion, thread, host(), settings.job));
+  send_request(socket, hello(thread));
   return socket;
 }
 
@@ -126,11 +134,14 @@ void receive_reply(Reply& reply, int* descriptor) {
 // GPU memory needs addresses that nothing else in the process has, and at which a native access faults.
 void attach_gpu() {
   pthread_mutex_lock(&gpu_mutex);
-  for (std::size_t range = std::size_t{128} << 30; !gpu_attached && range > 0; range /= 2) {
+  const std::size_t gpus = gpu_attached ? 0 : call(request(Call::kCountGpus)).values[0];
+  for (std::size_t range = gpus << 37; !gpu_attached && range > 0; range /= 2) {
     void* base = mmap(nullptr, range, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
     if (base == MAP_FAILED) continue;
     madvise(base, range, MADV_DONTDUMP);
-    call(request(Call::kAttachGpu, base, range));
+    const char* visible = std::getenv("CUDA_VISIBLE_DEVICES");
+    call(request(Call::kAttachGpu, base, range, visible, visible != nullptr ? std::strlen(visible) : 0,
+                 number_in({"CUDA_DEVICE_MAX_CONNECTIONS"}, 0)));
     gpu_attached = uses_hardware = true;
   }
   pthread_mutex_unlock(&gpu_mutex);

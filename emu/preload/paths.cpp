@@ -5,10 +5,12 @@
 #include <dirent.h>
 #include <fcntl.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <sys/sysmacros.h>
 #include <sys/xattr.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <climits>
 #include <cstdarg>
 #include <cstdio>
@@ -22,7 +24,10 @@
 namespace verbatim::preload {
 namespace {
 
-constexpr std::string_view kDevice = "/dev/infiniband/uverbs0";
+constexpr std::string_view kDevice = "/dev/infiniband/uverbs";
+// The buses of the emulated GPUs and NICs are among these.
+constexpr std::array<std::string_view, 3> kPciFolders{
+    "/sys/bus/pci/devices/0000:8", "/sys/bus/pci/devices/0000:9", "/sys/bus/pci/devices/0000:a"};
 
 // Takes the place of a path argument.
 class Redirected {
@@ -33,41 +38,50 @@ class Redirected {
     const char* const volatile checked = path;
     if (checked == nullptr || directory() == nullptr) return;
     const std::string_view name = path;
-    if (!name.starts_with("/sys/class/infiniband") && !name.starts_with("/dev/infiniband")) return;
+    const bool pci =
+        std::ranges::any_of(kPciFolders, [&](std::string_view start) { return name.starts_with(start); });
+    if (pci ? !may_park()
+            : !name.starts_with("/sys/class/infiniband") && !name.starts_with("/dev/infiniband"))
+      return;
     const auto host = static_cast<unsigned long>(call(request(Call::kDescribe)).values[0]);
     std::snprintf(buffer_.data(), buffer_.size(), "%s/host%lu%s", directory(), host, path);
+    const bool exists = syscall(SYS_faccessat, AT_FDCWD, buffer_.data(), F_OK) == 0;
+    if (pci && !exists) return;
     path_ = buffer_.data();
-    is_device_ = name == kDevice;
+    if (exists && name.starts_with(kDevice))
+      device_ = static_cast<unsigned>(std::strtoul(path + kDevice.size(), nullptr, 10));
   }
 
   const char* get() const { return path_; }
-  bool is_device() const { return is_device_; }
+  // The number of the uverbs device that it names.
+  std::optional<unsigned> device() const { return device_; }
 
  private:
   const char* path_;
-  bool is_device_ = false;
+  std::optional<unsigned> device_;
   std::array<char, PATH_MAX> buffer_;
 };
 
 template <class Open>
 int open_path(const char* path, Open open) {
   const Redirected redirected(path);
-  return redirected.is_device() ? open_uverbs() : open(redirected.get());
+  const std::optional<unsigned> device = redirected.device();
+  return device ? open_uverbs(*device) : open(redirected.get());
 }
 
 // libibverbs insists on a character device with the number that sysfs gives.
 template <class Status>
-int as_device(int result, bool is_device, Status* status) {
-  if (result != 0 || !is_device) return result;
+int as_device(int result, std::optional<unsigned> device, Status* status) {
+  if (result != 0 || !device) return result;
   status->st_mode = S_IFCHR | 0666;
-  status->st_rdev = makedev(protocol::kUverbsMajor, protocol::kUverbsMinor);
+  status->st_rdev = makedev(protocol::kUverbsMajor, protocol::kUverbsMinor + *device);
   return 0;
 }
 
 template <class Status, class Stat>
 int stat_path(const char* path, Status* status, Stat stat) {
   const Redirected redirected(path);
-  return as_device(stat(redirected.get()), redirected.is_device(), status);
+  return as_device(stat(redirected.get()), redirected.device(), status);
 }
 
 bool takes_mode(int flags) { return (flags & O_CREAT) != 0 || (flags & O_TMPFILE) == O_TMPFILE; }
@@ -111,7 +125,7 @@ using namespace verbatim::preload;
     return fstatat##bits(AT_FDCWD, path, status, AT_SYMLINK_NOFOLLOW);                                     \
   }                                                                                                        \
   VERBATIM_EXPORT int fstat##bits(int descriptor, struct stat##bits* status) {                             \
-    return as_device(VERBATIM_REAL(fstat##bits)(descriptor, status), is_uverbs(descriptor), status);       \
+    return as_device(VERBATIM_REAL(fstat##bits)(descriptor, status), uverbs_number(descriptor), status);   \
   }                                                                                                        \
   VERBATIM_EXPORT int __xstat##bits(int, const char* path, struct stat##bits* status) {                    \
     return stat##bits(path, status);                                                                       \

@@ -24,6 +24,7 @@ namespace {
 struct OpenDevice {
   std::atomic<int> descriptor_plus_one;
   std::atomic<ino_t> inode;
+  std::atomic<unsigned> number;
 };
 
 std::array<OpenDevice, 1024> devices;
@@ -50,14 +51,15 @@ int fail(int error) {
 
 }  // namespace
 
-int open_uverbs() {
+int open_uverbs(unsigned number) {
   int descriptor = -1;
-  if (const Reply reply = call(request(Call::kOpenDevice), &descriptor); reply.status != 0)
+  if (const Reply reply = call(request(Call::kOpenDevice, number), &descriptor); reply.status != 0)
     return fail(reply.status);
   note_hardware_use();
   for (std::size_t slot = 0; slot < devices.size(); ++slot) {
     if (int vacant = 0; !devices[slot].descriptor_plus_one.compare_exchange_strong(vacant, descriptor + 1))
       continue;
+    devices[slot].number = number;
     devices[slot].inode = inode_of(descriptor);
     for (std::size_t used = slots_used; used <= slot && !slots_used.compare_exchange_weak(used, slot + 1);) {
     }
@@ -68,7 +70,10 @@ int open_uverbs() {
   return fail(EMFILE);
 }
 
-bool is_uverbs(int descriptor) { return find(descriptor) != nullptr; }
+std::optional<unsigned> uverbs_number(int descriptor) {
+  const OpenDevice* device = find(descriptor);
+  return device != nullptr ? std::optional(device->number.load()) : std::nullopt;
+}
 
 }  // namespace verbatim::preload
 

@@ -1,9 +1,12 @@
 #pragma once
 
+#include <optional>
+
 namespace verbatim::preload {
 
-// Returns a descriptor, or -1 with errno set.
-int open_uverbs();
-bool is_uverbs(int descriptor);
+// As `open` does for /dev/infiniband/uverbs<number>.
+int open_uverbs(unsigned number);
+// Of a descriptor that came from there.
+std::optional<unsigned> uverbs_number(int descriptor);
 
 }  // namespace verbatim::preload

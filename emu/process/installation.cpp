@@ -25,6 +25,7 @@ fs::path Installation::existing(const char* name) const {
 }
 
 fs::path Installation::rank_program() const { return existing("verbatim-rank"); }
+fs::path Installation::info_program() const { return existing("verbatim-info"); }
 
 bool Installation::has_cuda() const { return access((folder_ / kRuntime).c_str(), R_OK) == 0; }
 

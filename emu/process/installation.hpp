@@ -11,6 +11,7 @@ class Installation {
   Installation();
 
   std::filesystem::path rank_program() const;
+  std::filesystem::path info_program() const;
   bool has_cuda() const;
   // The libraries that every process gets.
   std::vector<std::filesystem::path> preloads() const;

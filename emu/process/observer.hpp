@@ -15,7 +15,7 @@ enum class Problem : std::uint8_t {
 class Observer {
  public:
   virtual ~Observer() = default;
-  virtual void problem(Problem kind, std::uint32_t job, std::uint32_t host, const std::string& message) = 0;
+  virtual void problem(Problem kind, std::uint32_t job, std::uint32_t rank, const std::string& message) = 0;
 };
 
 }  // namespace verbatim::process

@@ -9,7 +9,7 @@
 #include <cstdio>
 #include <fstream>
 
-#include "emu/process/cuda_session.hpp"
+#include "emu/process/cuda/session.hpp"
 #include "emu/process/sysfs.hpp"
 #include "emu/process/uverbs/context.hpp"
 
@@ -22,7 +22,9 @@ using protocol::Call;
 constexpr Time kTeardownTime = 100us;
 
 Process::Process(Environment& environment, Identity identity)
-    : environment_(environment), identity_(std::move(identity)), space_(identity_.job, identity_.pid) {
+    : environment_(environment),
+      identity_(std::move(identity)),
+      space_(identity_.job, identity_.pid, identity_.rank) {
   space_.set_listener(this);
 }
 
@@ -34,7 +36,7 @@ void Process::written() {
 }
 
 void Process::report(Problem kind, const std::string& message) {
-  environment_.observer.problem(kind, identity_.job, static_cast<std::uint32_t>(identity_.host), message);
+  environment_.observer.problem(kind, identity_.job, identity_.rank, message);
 }
 
 bool Process::has_output() const { return cuda_ && cuda_->has_output(); }
@@ -49,7 +51,7 @@ bool Process::take_stores() {
 }
 
 // The process mapped the page without the simulator's help, so only the kernel knows what it is.
-std::optional<std::uint32_t> Process::uar_at(memory::Address address) const {
+std::optional<Process::Uar> Process::uar_at(memory::Address address) const {
   std::ifstream maps(fmt::format("/proc/{}/maps", identity_.pid));
   for (std::string line; std::getline(maps, line);) {
     std::uint64_t start = 0;
@@ -62,8 +64,9 @@ std::optional<std::uint32_t> Process::uar_at(memory::Address address) const {
       continue;
     }
     for (const auto& device : devices_) {
-      if (device->inode() == inode)
-        return device->uar_at((offset + address - start) & ~(machine::DoorbellWindow::kPageSize - 1));
+      if (device->inode() != inode) continue;
+      const auto uar = device->uar_at((offset + address - start) & ~(machine::DoorbellWindow::kPageSize - 1));
+      if (uar) return Uar{&device->nic(), *uar};
     }
   }
   return std::nullopt;
@@ -75,13 +78,13 @@ bool Process::usable() {
   const iovec local{&probe, 1};
   const iovec remote{nullptr, 1};
   usable_ = false;
-  if (identity_.host >= environment_.cluster.size()) {
+  if (identity_.host >= environment_.cluster.hosts()) {
     const std::string claimed =
-        identity_.host == protocol::kUnreadableHost ? "not a number" : std::to_string(identity_.host);
+        identity_.host == protocol::kUnreadableNumber ? "not a number" : std::to_string(identity_.host);
     report(Problem::kBadInput,
            fmt::format("a process's host ({}, or its MPI or Slurm rank) is {}, but the hosts are 0 to {}. "
                        "Correct it, or ask for more hosts.",
-                       protocol::kHostVariable, claimed, environment_.cluster.size() - 1));
+                       protocol::kHostVariable, claimed, environment_.cluster.hosts() - 1));
   } else if (process_vm_readv(identity_.pid, &local, 1, &remote, 1, 0) < 0 &&
              (errno == EPERM || errno == ENOSYS)) {
     report(Problem::kUnsupported,
@@ -96,10 +99,11 @@ bool Process::usable() {
 
 bool Process::has_work_in_flight() {
   // With no event left nothing is in flight, which spares a long set-up the search.
-  return !environment_.cluster.scheduler().empty() &&
-         std::ranges::any_of(host().nic.qps(), [&](const nic::QueuePair* qp) {
-           return qp->spec().space == &space_ && qp->has_work_in_flight();
-         });
+  return !environment_.cluster.scheduler().empty() && std::ranges::any_of(devices_, [&](const auto& device) {
+    return std::ranges::any_of(device->nic().qps(), [&](const nic::QueuePair* qp) {
+      return qp->spec().space == &space_ && qp->has_work_in_flight();
+    });
+  });
 }
 
 std::string Process::read_text(memory::Address address, std::uint64_t size) const {
@@ -143,8 +147,9 @@ Answer Process::serve(const protocol::Request& request, pid_t thread) {
            "CMake, verbatim_add_ptx(target) does so.");
     return {{protocol::kNotSupported}};
   }
+  if (request.call == Call::kCountGpus) return {{.values = {cluster().host().gpus}}};
   if (request.call == Call::kAttachGpu && !cuda_ && in[0] + in[1] > in[0]) {
-    cuda_ = std::make_unique<CudaSession>(*this, in[0], in[1]);
+    cuda_ = std::make_unique<cuda::Session>(*this, in);
     return {};
   }
   return cuda_ ? cuda_->serve(request, thread) : Answer{{protocol::kNotInitialized}};
@@ -153,7 +158,7 @@ Answer Process::serve(const protocol::Request& request, pid_t thread) {
 Answer Process::serve_device(const protocol::Request& request) try {
   if (request.call == Call::kDescribe) {
     const std::filesystem::path root = environment_.directory / fmt::format("host{}", identity_.host);
-    if (!exists(root)) write_sysfs(root, host().nic);
+    if (!exists(root)) write_sysfs(root, cluster(), host());
     return {{.values = {identity_.host}}};
   }
   if (request.call == Call::kOpenDevice) {
@@ -161,8 +166,10 @@ Answer Process::serve_device(const protocol::Request& request) try {
       report(Problem::kWarning,
              fmt::format("the emulated NIC does not implement {}, so the call failed.", feature));
     };
-    devices_.push_back(
-        std::make_unique<uverbs::Context>(environment_.cluster, host().nic.id(), space_, refused));
+    const std::uint32_t nics = cluster().host().nics;
+    if (request.arguments[0] >= nics) return {{ENOENT}};
+    const auto id = static_cast<fabric::HostId>(host() * nics + request.arguments[0]);
+    devices_.push_back(std::make_unique<uverbs::Context>(cluster(), id, space_, refused));
     return {.descriptor = Descriptor(fcntl(devices_.back()->file().get(), F_DUPFD_CLOEXEC, 0))};
   }
   const auto device = std::ranges::find(devices_, request.arguments[0], &uverbs::Context::inode);

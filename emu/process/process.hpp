@@ -12,6 +12,7 @@
 #include <string>
 #include <vector>
 
+#include "emu/gpu/heap.hpp"
 #include "emu/gpu/ptx/library.hpp"
 #include "emu/machine/cluster.hpp"
 #include "emu/process/answer.hpp"
@@ -19,10 +20,18 @@
 
 namespace verbatim::process {
 
-class CudaSession;
+namespace cuda {
+class Session;
+}
 namespace uverbs {
 class Context;
 }
+
+// GPU memory for which an IPC handle has been made.
+struct SharedPages {
+  std::weak_ptr<gpu::Pages> pages;
+  pid_t exporter;
+};
 
 // What all processes of a run share.
 struct Environment {
@@ -30,6 +39,7 @@ struct Environment {
   Observer& observer;
   std::filesystem::path directory;
   gpu::ptx::Cache ptx_cache{};
+  std::vector<SharedPages> shared_pages{};
   bool hardware_used = false;
   bool attention = false;  // a waiting thread may be able to go on
 };
@@ -37,6 +47,7 @@ struct Environment {
 struct Identity {
   pid_t pid;
   std::uint64_t host;  // as the process claims it
+  std::uint32_t rank;
   std::uint32_t job;
   bool built_in;
   std::vector<std::filesystem::path> ptx_folders;
@@ -56,11 +67,18 @@ class Process final : memory::Listener {
   std::uint64_t news() const { return news_; }
 
   // For the CUDA session.
-  machine::Host& host() { return environment_.cluster.host(static_cast<fabric::HostId>(identity_.host)); }
+  struct Uar {
+    nic::Nic* nic;
+    std::uint32_t number;
+  };
+  machine::Cluster& cluster() { return environment_.cluster; }
+  std::uint32_t host() const { return static_cast<std::uint32_t>(identity_.host); }
+  std::vector<SharedPages>& shared_pages() { return environment_.shared_pages; }
+  std::string read_text(memory::Address address, std::uint64_t size) const;
   memory::AddressSpace& space() { return space_; }
   gpu::ptx::Cache& ptx_cache() { return environment_.ptx_cache; }
   const std::vector<std::filesystem::path>& ptx_folders() const { return identity_.ptx_folders; }
-  std::optional<std::uint32_t> uar_at(memory::Address address) const;
+  std::optional<Uar> uar_at(memory::Address address) const;
   void call_attention() { environment_.attention = true; }
   void report(Problem kind, const std::string& message);
 
@@ -69,7 +87,6 @@ class Process final : memory::Listener {
   bool usable();
   bool has_work_in_flight();
   Answer serve_device(const protocol::Request& request);
-  std::string read_text(memory::Address address, std::uint64_t size) const;
 
   Environment& environment_;
   Identity identity_;
@@ -77,7 +94,7 @@ class Process final : memory::Listener {
   std::optional<bool> usable_;
   std::set<pid_t> delayed_;  // threads whose call has had its delay
   memory::AddressSpace space_;
-  std::unique_ptr<CudaSession> cuda_;
+  std::unique_ptr<cuda::Session> cuda_;
   std::vector<std::unique_ptr<uverbs::Context>> devices_;
 };
 

@@ -46,7 +46,7 @@ void Server::accept_connections() {
 }
 
 bool Server::greet(Connection& connection, const protocol::Request& hello) {
-  const auto [version, thread, host, claimed_job, unused] = hello.arguments;
+  const auto [version, thread, claimed_host, claimed_job, claimed_rank] = hello.arguments;
   if (hello.call != Call::kHello || version != protocol::kVersion || children_.all().empty()) return false;
   connection.thread = static_cast<pid_t>(thread);
   const auto sibling = std::ranges::find_if(
@@ -57,8 +57,14 @@ bool Server::greet(Connection& connection, const protocol::Request& hello) {
   }
   const auto job = static_cast<std::uint32_t>(claimed_job < children_.all().size() ? claimed_job : 0);
   const Command& command = children_.all()[job].command;
+  const std::uint32_t gpus = environment_.cluster.host().gpus;
+  std::uint64_t host = claimed_host;
+  if (host == protocol::kUnknownHost)
+    host = claimed_rank == protocol::kUnreadableNumber ? claimed_rank : claimed_rank / gpus;
+  const auto rank = static_cast<std::uint32_t>(
+      std::min<std::uint64_t>(host, environment_.cluster.hosts()) * gpus + claimed_rank % gpus);
   connection.process = std::make_shared<Process>(
-      environment_, Identity{connection.pid, host, job, command.built_in, command.ptx});
+      environment_, Identity{connection.pid, host, rank, job, command.built_in, command.ptx});
   return true;
 }
 
@@ -97,7 +103,7 @@ bool Server::collect(std::chrono::nanoseconds patience, int also) {
   if (greeted) {
     // Process and thread ids count up from the simulator's own, so they give the order of creation.
     const auto order = [self = getpid()](const Connection& connection) {
-      return std::tuple(connection.process ? connection.process->identity().host : UINT64_MAX,
+      return std::tuple(connection.process ? connection.process->identity().rank : UINT32_MAX,
                         static_cast<unsigned>(connection.pid - self),
                         static_cast<unsigned>(connection.thread - self));
     };
@@ -128,8 +134,13 @@ bool Server::has_requests() const {
   });
 }
 
+// The other threads of a built-in rank, such as gdaki's proxy, also wait to be told to end.
+bool Server::polls_only_hardware(const Connection& connection) {
+  return connection.process->identity().built_in && connection.thread == connection.pid;
+}
+
 Answer Server::yield(const Connection& connection) const {
-  if (connection.process->identity().built_in) return {.not_before = kNever, .polls = true};
+  if (polls_only_hardware(connection)) return {.not_before = kNever, .polls = true};
   const unsigned backoff = std::min(connection.fruitless_yields, kLongestBackoff);
   return {.not_before = environment_.cluster.scheduler().now() + 1us * (1 << backoff), .polls = true};
 }
@@ -229,8 +240,8 @@ std::vector<Server::Waiter> Server::waiters() const {
   for (const Connection& connection : connections_) {
     if (!connection.answer) continue;
     const Identity& identity = connection.process->identity();
-    result.push_back({identity.job, static_cast<std::uint32_t>(identity.host), identity.built_in,
-                      connection.answer->polls});
+    result.push_back(
+        {identity.job, identity.rank, polls_only_hardware(connection), connection.answer->polls});
   }
   return result;
 }

@@ -30,7 +30,7 @@ class Server {
 
   // Other than yields.
   bool has_requests() const;
-  // In order of host, process and thread, never of arrival. Returns whether any was more than a yield.
+  // In order of rank, process and thread, never of arrival. Returns whether any was more than a yield.
   bool serve(bool only_yields = false);
   // Replies to the threads whose wait is over. Returns whether there were any.
   bool release(bool all_yielders = false);
@@ -44,9 +44,9 @@ class Server {
 
   struct Waiter {
     std::uint32_t job;
-    std::uint32_t host;
-    bool built_in;
-    bool yields;  // otherwise it waits for its GPU
+    std::uint32_t rank;
+    bool only_hardware;  // can end its wait
+    bool yields;         // otherwise it waits for its GPU
   };
   std::vector<Waiter> waiters() const;
 
@@ -67,6 +67,7 @@ class Server {
   void accept_connections();
   bool read_message(Connection& connection);
   bool greet(Connection& connection, const protocol::Request& hello);
+  static bool polls_only_hardware(const Connection& connection);
   Answer yield(const Connection& connection) const;
   bool may_go_on(const Connection& connection, bool all_yielders) const;
   void reply(Connection& connection, Answer& answer);

@@ -218,11 +218,11 @@ bool Supervisor::hung() {
   if (outlook_.any() || outlook_.input) progress_at_ = Clock::now();
   const std::vector<Server::Waiter> waiters = server_.waiters();
   const bool yielding = std::ranges::any_of(
-      waiters, [](const Server::Waiter& waiter) { return waiter.yields && !waiter.built_in; });
+      waiters, [](const Server::Waiter& waiter) { return waiter.yields && !waiter.only_hardware; });
   const Wall grace = yielding ? Wall(kYieldingHangGrace) : Wall(has_foreign_ ? kHangGrace : 0ms);
   if (Clock::now() < progress_at_ + grace) return false;
-  for (fabric::HostId host = 0; waiters.empty() && host < environment_.cluster.size(); ++host) {
-    if (!environment_.cluster.host(host).gpu.stuck().empty()) return true;
+  for (std::uint32_t rank = 0; waiters.empty() && rank < environment_.cluster.ranks(); ++rank) {
+    if (!environment_.cluster.gpu(rank).stuck().empty()) return true;
   }
   return !waiters.empty();
 }

@@ -1,12 +1,13 @@
 #pragma once
 
+#include <cstdint>
 #include <filesystem>
 
-#include "emu/nic/nic.hpp"
+#include "emu/machine/cluster.hpp"
 
 namespace verbatim::process {
 
-// Writes under `root` the parts of /sys and /dev by which programs find a host's NIC.
-void write_sysfs(const std::filesystem::path& root, const nic::Nic& nic);
+// Writes under `root` the parts of /sys and /dev by which programs find a host's NICs, and its PCI tree.
+void write_sysfs(const std::filesystem::path& root, machine::Cluster& cluster, std::uint32_t host);
 
 }  // namespace verbatim::process

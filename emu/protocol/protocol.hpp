@@ -16,17 +16,21 @@ inline constexpr const char* kJobVariable = "VERBATIM_JOB";
 inline constexpr const char* kClockVariable = "VERBATIM_SIMULATED_CLOCK";
 inline constexpr const char* kSocketName = "socket";
 
-inline constexpr std::uint64_t kUnreadableHost = UINT64_MAX;
+inline constexpr std::uint64_t kUnreadableNumber = UINT64_MAX;
+inline constexpr std::uint64_t kUnknownHost = UINT64_MAX - 1;
 inline constexpr unsigned kUverbsMajor = 231;
 inline constexpr unsigned kUverbsMinor = 192;
 
 // Arguments, then results after the arrow.
 enum class Call : std::uint32_t {
-  kHello,  // version, thread (0 for the connection that lasts as long as the process), host, job; no reply
+  // Version, thread (0 for the connection that lasts as long as the process), host, job, rank within the
+  // host; no
+  // reply. With kUnknownHost, the last is the rank within the cluster.
+  kHello,
 
   // The status is an errno.
   kDescribe,     // makes the host's sysfs tree -> host
-  kOpenDevice,   // -> a descriptor: the file behind the doorbell pages
+  kOpenDevice,   // the NIC's index in its host -> a descriptor: the file behind the doorbell pages
   kCloseDevice,  // its inode
   kIoctl,        // its inode, the header -> where the number of the descriptor goes, if one comes along
   kExit,
@@ -35,38 +39,56 @@ enum class Call : std::uint32_t {
   kClock,  // -> nanoseconds
 
   // The status is a CudaStatus.
-  kUnsupported,     // a function's name and its length
-  kStaticRuntime,   // the program has shown that it links the CUDA runtime statically
-  kAttachGpu,       // base and size of the addresses kept free for GPU memory
-  kProperties,      // a GpuProperties to fill
-  kTakeOutput,      // buffer, size -> bytes
+  kUnsupported,    // a function's name and its length
+  kStaticRuntime,  // the program has shown that it links the CUDA runtime statically
+  kCountGpus,      // -> those of the host
+  // Base and size of the addresses kept free for GPU memory; CUDA_VISIBLE_DEVICES, or null, and its length;
+  // CUDA_DEVICE_MAX_CONNECTIONS.
+  kAttachGpu,
+  kProperties,  // a GpuProperties to fill, device
+  kTakeOutput,  // buffer, size -> bytes
+  kSetContext,  // context
+  kGetContext,  // -> context
+  // These two take a list of strings, each ended by a zero: binary, build id, name, and its companions.
+  kLoadKernel,    // list, size -> kernel, static shared bytes
+  kLoadVariable,  // list, size -> address, size
+  kOccupancy,     // kernel, threads, dynamic shared bytes -> blocks on one multiprocessor
+  kLaunch,        // stream, kernel, a LaunchShape, the array of pointers to arguments
+  kAwaitDevice,
+  kResetDevice,
+  kCreateContext,  // a ContextResources, device -> green context
+
   kAllocate,        // size -> address
   kFree,            // address
   kRegisterHost,    // address, size, whether it is I/O memory
   kUnregisterHost,  // address
-  kClassify,        // address -> MemoryType, base, size
-  kCopy,            // stream, to, from, size, whether to wait
-  kFill,            // stream, to, byte, size
-  // These two take a list of strings, each ended by a zero: binary, build id, name, and its companions.
-  kLoadKernel,     // list, size -> kernel, static shared bytes
-  kLoadVariable,   // list, size -> address, size
-  kLaunch,         // stream, kernel, a LaunchShape, the array of pointers to arguments
-  kCreateStream,   // whether it is blocking, priority, context (0 for the current one) -> stream
-  kDestroyStream,  // stream
-  kAwaitStream,    // stream, whether only to ask
-  kAwaitDevice,
-  kResetDevice,
-  kCreateEvent,      // whether it keeps time -> event
-  kDestroyEvent,     // event
-  kRecordEvent,      // stream, event
-  kAwaitEvent,       // event, whether only to ask
-  kStreamWaitEvent,  // stream, event
-  kElapsedTime,      // two events -> picoseconds
-  kCreateContext,    // a MultiprocessorSet -> green context
-  kDestroyContext,   // context
-  kDescribeContext,  // context -> its MultiprocessorSet
-  kSetContext,       // context
-  kGetContext,       // -> context
+  kClassify,        // address -> MemoryType, device
+  kShare,           // address -> handle
+  kOpenShared,      // handle -> address
+  kCloseShared,     // address
+  kSetPeerAccess,   // device, whether to enable
+
+  // The first argument is a stream.
+  kCopy,  // to, from, size, whether to wait
+  kFill,  // to, byte, size
+  kDestroyStream,
+  kDescribeStream,   // -> context, priority
+  kAwaitStream,      // whether only to ask
+  kRecordEvent,      // event
+  kStreamWaitEvent,  // event
+
+  kCreateEvent,   // whether it keeps time -> event
+  kDestroyEvent,  // event
+  kAwaitEvent,    // event, whether only to ask
+  kElapsedTime,   // two events -> picoseconds
+
+  // The first argument is a context, or 0 for the current one.
+  kCreateStream,  // whether it is blocking, priority -> stream
+  kDestroyContext,
+  kDescribeContext,  // a ContextResources to fill -> device
+  kAwaitContext,
+  kContextRecordEvent,  // event
+  kContextWaitEvent,    // event
 };
 
 struct Request {
@@ -88,30 +110,53 @@ enum CudaStatus : std::int32_t {
   kNotInitialized = 3,
   kInvalidConfiguration = 9,
   kNoDevice = 100,
+  kInvalidDevice = 101,
   kInvalidContext = 201,
   kNoKernelImage = 209,
+  kPeerAccessUnsupported = 217,
   kInvalidHandle = 400,
   kNotReady = 600,
   kIllegalAddress = 700,
+  kPeerAccessAlreadyEnabled = 704,
+  kPeerAccessNotEnabled = 705,
   kAssertion = 710,
   kAlreadyRegistered = 712,
   kNotRegistered = 713,
   kIllegalInstruction = 715,
   kMisalignedAddress = 716,
   kLaunchFailure = 719,
+  kCooperativeLaunchTooLarge = 720,
+  kNotPermitted = 800,
   kNotSupported = 801,
+  kInvalidResourceType = 914,
+  kInvalidResourceConfiguration = 915,
 };
 
 enum class MemoryType : std::uint8_t { kUnregistered, kHost, kDevice };
 
+// The handle of a stream or context holds its device's ordinal.
+constexpr std::uint64_t handle_on(std::uint32_t ordinal, std::uint64_t number) {
+  return std::uint64_t{ordinal} << 32 | number;
+}
+constexpr std::uint32_t ordinal_of(std::uint64_t handle) { return static_cast<std::uint32_t>(handle >> 32); }
+constexpr std::uint64_t primary_context(std::uint32_t ordinal) { return handle_on(ordinal, 0x10); }
+inline constexpr std::uint64_t kCurrentDevice = std::uint64_t{1} << 32;
+
 using MultiprocessorSet = std::array<std::uint64_t, 3>;
-inline constexpr std::uint64_t kPrimaryContext = 1;
+struct ContextResources {
+  MultiprocessorSet multiprocessors;
+  std::uint32_t work_queues;      // a set; all, if it is empty and none is balanced
+  std::uint32_t balanced_queues;  // how many it shares with as few other balanced contexts as can be
+};
 inline constexpr std::int32_t kGreatestPriority = -5;
 
 struct LaunchShape {
   std::array<std::uint32_t, 3> grid;
   std::array<std::uint32_t, 3> block;
   std::uint64_t dynamic_shared;
+  std::uint32_t cooperative;
+  std::uint32_t has_priority;  // in place of its stream's
+  std::int32_t priority;
 };
 
 struct GpuProperties {
@@ -126,6 +171,9 @@ struct GpuProperties {
   std::int32_t shared_per_multiprocessor;
   std::int32_t clock_khz;
   std::int32_t pci_bus;
+  std::int32_t serial;  // unique in the cluster
+  std::int32_t devices;
+  std::int32_t peer_access;
 };
 
 }  // namespace verbatim::protocol

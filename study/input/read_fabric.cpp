@@ -67,6 +67,20 @@ void read_topology(Reader& reader, const Field& parent) {
   for (fabric::HostId host = 0; host < topology.hosts; ++host) reader.file_hosts.emplace_back(host);
 }
 
+void equip_hosts(Reader& reader, const Field& parent) {
+  machine::ClusterSpec& cluster = reader.scenario.cluster;
+  if (std::uint64_t{cluster.topology.hosts} * std::max(cluster.host.gpus, cluster.host.nics) > kMostHosts) {
+    parent.get("topology", {})
+        .fail(fmt::format("its hosts have more than {} GPUs or NICs in all. Use fewer hosts, or lower "
+                          "host.gpus and host.nics",
+                          kMostHosts));
+  }
+  cluster.topology = fabric::with_nics(cluster.topology, cluster.host.nics);
+  for (std::optional<fabric::HostId>& number : reader.file_hosts) {
+    if (number) *number *= cluster.host.gpus;
+  }
+}
+
 // `false`, or the map that `true` is short for.
 bool enabled(const Field& field, const Words& keys) {
   if (field.node().kind == Node::Kind::kScalar && !field.as(parse_boolean)) return false;
@@ -132,6 +146,7 @@ void Reader::read_fabric(const Field& fabric) {
   fabric.get("kind", "roce").choice({"roce"}, {"infiniband", "voq", "nvlink"});
   note_unused(fabric, {"credits"}, "the fabric is roce");
   read_topology(*this, fabric);
+  equip_hosts(*this, fabric);
   scenario.cluster.nic.mtu = read_mtu(fabric.get("mtu", "4096"));
   fabric.get("routing", "ecmp").choice({"ecmp"}, {"adaptive", "spray"});
 
@@ -146,18 +161,20 @@ void Reader::read_fabric(const Field& fabric) {
   check_buffer(buffer, scenario.cluster);
 }
 
-void Reader::read_hosts(const Field& root) {
-  const Field host = root.section("host", {"gpus", "nics"});
-  for (const std::string_view key : {"gpus", "nics"}) {
-    const Field count = host.get(key, "1");
-    if (count.integer(1, 64) != 1)
-      count.fail(
-          "hosts with several GPUs or NICs are not implemented in this version. Use 1, and more hosts");
-  }
+void Reader::read_host(const Field& root) {
+  const Field field = root.section("host", {"gpus", "nics", "gpu_doorbell", "gpu_memory", "peer_access"});
+  scenario.cluster.host = {field.get("gpus", "1").integer(1, machine::kMostDevices),
+                           field.get("nics", "1").integer(1, machine::kMostDevices),
+                           field.get("gpu_doorbell", "true").as(parse_boolean),
+                           field.get("gpu_memory", "true").as(parse_boolean),
+                           field.get("peer_access", "true").as(parse_boolean)};
+}
+
+void Reader::read_overrides(const Field& root) {
   for (const Field& change : root.list("overrides")) {
     const std::uint32_t mtu = read_mtu(change.with_keys({"hosts", "mtu"}).required("mtu", "1024"));
     for (const Field& id : change.required("hosts", "[5]").items())
-      scenario.cluster.mtu_overrides[rank(id)] = mtu;
+      scenario.cluster.mtu_overrides[host(id)] = mtu;
   }
 }
 

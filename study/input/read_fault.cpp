@@ -1,5 +1,8 @@
 #include <fmt/core.h>
 
+#include <algorithm>
+#include <iterator>
+
 #include "study/input/reader.hpp"
 
 namespace verbatim::study {
@@ -8,14 +11,19 @@ namespace {
 std::vector<std::size_t> read_link(const fabric::Topology& topology, const Field& field) {
   const std::vector<Field> ends = field.items();
   if (ends.size() != 2) field.fail("a link has two ends. Write it as in [host0, leaf0]");
-  const auto node = [&](const Field& end) {
-    const auto found = topology.find(lower_case(end.text()));
-    if (!found) end.fail(fmt::format("there is no node '{}'. Use one of: {}", end.text(), topology.names()));
-    return *found;
+  const auto nodes = [&](const Field& end) {
+    std::vector<fabric::NodeId> found = topology.find(lower_case(end.text()));
+    if (found.empty())
+      end.fail(fmt::format("there is no node '{}'. Use one of: {}", end.text(), topology.names()));
+    return found;
   };
-  const fabric::NodeId a = node(ends[0]);
-  std::vector<std::size_t> links = topology.links_between(a, node(ends[1]));
+  std::vector<std::size_t> links;
+  for (const fabric::NodeId one : nodes(ends[0])) {
+    for (const fabric::NodeId other : nodes(ends[1]))
+      std::ranges::copy(topology.links_between(one, other), std::back_inserter(links));
+  }
   if (!links.empty()) return links;
+  const fabric::NodeId a = nodes(ends[0]).front();
   constexpr int kMostNamed = 8;
   std::string neighbours;
   int count = 0;
@@ -42,7 +50,7 @@ void Reader::read_fault(const Field& field) {
   if (field.has("after")) {
     if (field.has("at")) field.fail("it has both 'at' and 'after'. Remove one");
     const Field after = field.section("after", {"host", "sent"});
-    fault.after = {rank(after.required("host", "0")), after.required("sent", "1MB").size()};
+    fault.after = {host(after.required("host", "0")), after.required("sent", "1MB").size()};
   } else {
     fault.at = field.get("at", "0ns").time();
   }

@@ -19,7 +19,7 @@ std::vector<std::uint32_t> read_ranks(const Reader& reader, const Field& workloa
   const Field field = workload.get("ranks", "all");
   std::vector<std::uint32_t> ranks;
   if (field.node().text == "all") {
-    ranks.resize(reader.scenario.cluster.topology.hosts);
+    ranks.resize(reader.scenario.cluster.ranks());
     std::iota(ranks.begin(), ranks.end(), 0);
     return ranks;
   }

@@ -45,17 +45,24 @@ void sort_keys(Node& root, const Words& order) {
   });
 }
 
+std::uint32_t read_index(const Field& field, std::uint32_t count, const char* things) {
+  try {
+    return static_cast<std::uint32_t>(parse_integer(field.text(), 0, count - 1));
+  } catch (const ValueError&) {
+    field.fail(fmt::format(
+        "'{}' is out of range: the topology has {} {}. Use a number from 0 to {}, or a larger topology",
+        field.text(), count, things, count - 1));
+  }
+}
+
 }  // namespace
 
 std::uint32_t Reader::rank(const Field& field) const {
-  const std::uint32_t hosts = scenario.cluster.topology.hosts;
-  try {
-    return static_cast<std::uint32_t>(parse_integer(field.text(), 0, hosts - 1));
-  } catch (const ValueError&) {
-    field.fail(fmt::format(
-        "'{}' is out of range: the topology has {} hosts. Use a number from 0 to {}, or a larger topology",
-        field.text(), hosts, hosts - 1));
-  }
+  return read_index(field, scenario.cluster.ranks(), scenario.cluster.host.gpus > 1 ? "GPUs" : "hosts");
+}
+
+std::uint32_t Reader::host(const Field& field) const {
+  return read_index(field, scenario.cluster.hosts(), "hosts");
 }
 
 void Reader::note_unused(const Field& parent, const Words& keys, const std::string& reason) {
@@ -87,8 +94,9 @@ Scenario parse_scenario(const std::string& text, const std::filesystem::path& fi
   root.get("schedule", "nominal").choice({"nominal"}, {"hostile"});
 
   Reader reader{scenario, absolute(file).parent_path()};
+  reader.read_host(root);
   reader.read_fabric(root.required("fabric", "{topology: {kind: star, hosts: 4}}"));
-  reader.read_hosts(root);
+  reader.read_overrides(root);
   reader.read_nic(root);
   if (overrides.workloads_required) root.required("workloads", "[{pattern: incast, size: 2MB}]");
   for (const Field& workload : root.list("workloads")) reader.read_workload(workload);

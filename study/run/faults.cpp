@@ -20,7 +20,7 @@ void Faults::start() {
   }
 }
 
-void Faults::sent(fabric::HostId host, std::uint32_t bytes) {
+void Faults::sent(std::uint32_t host, std::uint32_t bytes) {
   for (std::size_t index = 0; index < faults_.size(); ++index) {
     const std::optional<Fault::Sent>& after = faults_[index].after;
     State& state = states_[index];

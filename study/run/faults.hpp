@@ -19,7 +19,7 @@ class Faults final : sim::Component {
   void start();
   // Whether a fault still waits for a host to send.
   bool count_bytes() const { return counting_ > 0; }
-  void sent(fabric::HostId host, std::uint32_t bytes);
+  void sent(std::uint32_t host, std::uint32_t bytes);
 
   std::vector<const Fault*> not_fired_by(Time end) const;
 

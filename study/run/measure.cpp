@@ -48,6 +48,7 @@ class Tally {
     flow.path = record->path;
     if (record->error != nic::Syndrome::kNone) flow.status = name(record->error);
     add(workload, Metric::kWqes, record->wqes);
+    add(workload, Metric::kDoorbells, record->doorbells);
     add(workload, Metric::kRetransmits, record->retransmits);
     add(workload, Metric::kCnps, record->cnps);
     add(workload, Metric::kDrops, record->drops);
@@ -98,10 +99,10 @@ void measure_built_in(Tally& tally, const FlowGroup& group, std::size_t index, M
 }
 
 // Programs flush their QPs when they close, and need not ask for completions, so neither is a failure.
-void measure_command(Tally& tally, std::size_t workload, const QpRecord& record, std::uint32_t hosts) {
+void measure_command(Tally& tally, std::size_t workload, const QpRecord& record) {
   FlowResult& flow = tally.add_flow(workload, &record);
-  flow.source = record.route.source;
-  if (record.route.destination < hosts) flow.destination = record.route.destination;
+  flow.source = record.rank;
+  flow.destination = record.peer_rank;
   flow.bytes = record.bytes;
   flow.priority = record.route.priority;
   if (record.error != nic::Syndrome::kNone && record.error != nic::Syndrome::kFlushed) {
@@ -113,7 +114,7 @@ void measure_command(Tally& tally, std::size_t workload, const QpRecord& record,
 }
 
 void summarize(Metrics& metrics, const std::vector<const FlowResult*>& flows) {
-  for (const Metric count : {Metric::kFlowsCompleted, Metric::kFlowsFailed, Metric::kWqes,
+  for (const Metric count : {Metric::kFlowsCompleted, Metric::kFlowsFailed, Metric::kWqes, Metric::kDoorbells,
                              Metric::kRetransmits, Metric::kCnps, Metric::kDrops, Metric::kEcnMarks}) {
     metrics.add(count, 0);
   }
@@ -149,7 +150,7 @@ Time measure(Result& result, const std::vector<FlowGroup>& groups, Monitor& moni
   }
   for (const QpRecord* record : monitor.records()) {
     const JobLabel* job = monitor.job(record->owner);
-    if (job != nullptr && job->command) measure_command(tally, *job->command, *record, cluster.size());
+    if (job != nullptr && job->command) measure_command(tally, *job->command, *record);
   }
   std::ranges::stable_sort(result.flows, {}, &FlowResult::workload);
 
@@ -163,7 +164,8 @@ Time measure(Result& result, const std::vector<FlowGroup>& groups, Monitor& moni
 
   const fabric::Counters counters = cluster.fabric().counters();
   result.metrics.set(Metric::kSimTime, nanoseconds(std::max(end, origin) - origin));
-  result.metrics.set(Metric::kGpuInstructions, cluster.gpu_instructions());
+  result.metrics.set(Metric::kGpuInstructions, cluster.gpu_counters().instructions);
+  result.metrics.set(Metric::kGpuFences, cluster.gpu_counters().fences);
   result.metrics.set(Metric::kDataPacketHops, counters.data_packet_hops);
   result.metrics.set(Metric::kDrops, counters.drops);
   result.metrics.set(Metric::kPfcPauses, counters.pfc_pauses);

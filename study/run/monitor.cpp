@@ -35,8 +35,8 @@ void Monitor::report(check::Finding finding) {
   findings_.push_back(std::move(finding));
 }
 
-const QpRecord* Monitor::find(fabric::HostId host, std::uint32_t qp) const {
-  const auto found = records_.find(key(host, qp));
+const QpRecord* Monitor::find(std::uint32_t rank, std::uint32_t qp) const {
+  const auto found = records_.find(key(cluster_.host().nic_of_rank(rank), qp));
   return found != records_.end() ? &found->second : nullptr;
 }
 
@@ -59,7 +59,7 @@ QpRecord* Monitor::sender_of(fabric::HostId host, std::uint32_t qp, fabric::Host
 void Monitor::sent(const fabric::Port& port, const fabric::Packet& packet) {
   last_activity_ = port.node().now();
   if (faults_.count_bytes() && port.node().id() == packet.route.source)
-    faults_.sent(packet.route.source, packet.payload_bytes);
+    faults_.sent(packet.route.source / cluster_.host().nics, packet.payload_bytes);
 }
 
 void Monitor::dropped(const fabric::Port& port, const fabric::Packet& packet, fabric::DropReason /*reason*/) {
@@ -84,7 +84,13 @@ void Monitor::cnp_received(const nic::QueuePair& qp) {
 void Monitor::doorbell(const nic::QueuePair& qp) {
   faults_.start();
   QpRecord& entry = record(qp);
+  ++entry.doorbells;
   if (entry.qp != 0) return;
+  entry.rank = qp.spec().space->rank();
+  if (const fabric::HostId nic = qp.route().destination; nic < cluster_.nics()) {
+    const nic::QueuePair* peer = cluster_.nic(nic).find_qp(qp.attributes().remote_qp);
+    entry.peer_rank = peer != nullptr ? peer->spec().space->rank() : cluster_.host().rank_of_nic(nic);
+  }
   entry.owner = qp.spec().space->owner();
   entry.qp = qp.number();
   entry.route = qp.route();
@@ -121,22 +127,22 @@ void Monitor::cq_overrun(const nic::QueuePair& qp, std::uint32_t cq) {
   report({.rule = check::rule::kCqOverrun,
           .message = fmt::format(
               "{}: CQ {:#x} is full or unmapped, so its QPs fail. Poll it sooner, or make it larger",
-              who(qp.spec().space->owner(), qp.nic().id()), cq),
-          .rank = qp.nic().id()});
+              who(qp.spec().space->owner(), qp.spec().space->rank()), cq),
+          .rank = qp.spec().space->rank()});
 }
 
 void Monitor::faulted(const gpu::ThreadPlace& place, const gpu::Fault& fault) {
   report(check::explain_fault(place.gpu, who(place.owner, place.gpu), place, fault));
 }
 
-void Monitor::problem(process::Problem kind, std::uint32_t job_number, std::uint32_t host,
+void Monitor::problem(process::Problem kind, std::uint32_t job_number, std::uint32_t rank,
                       const std::string& message) {
   check::Rule rule = check::rule::kNotice;
   if (kind != process::Problem::kWarning)
     rule = kind == process::Problem::kBadInput ? check::rule::kBadSetup : check::rule::kUnsupported;
   const JobLabel* label = job(job_number);
   check::Finding finding{rule, label != nullptr ? label->workload + ": " + message : message};
-  if (host < cluster_.size()) finding.rank = host;
+  if (rank < cluster_.ranks()) finding.rank = rank;
   report(std::move(finding));
 }
 

@@ -23,6 +23,8 @@ struct JobLabel {
 
 struct QpRecord {
   std::uint32_t owner = 0;
+  std::uint32_t rank = 0;
+  std::optional<std::uint32_t> peer_rank;
   std::uint32_t qp = 0;
   fabric::Route route;
   Time first_doorbell{};
@@ -31,6 +33,7 @@ struct QpRecord {
   nic::Syndrome error = nic::Syndrome::kNone;  // the first
   std::uint64_t bytes = 0;
   std::uint64_t wqes = 0;
+  std::uint64_t doorbells = 0;
   std::uint64_t retransmits = 0;
   std::uint64_t cnps = 0;
   std::uint64_t drops = 0;
@@ -55,7 +58,8 @@ class Monitor final : public fabric::Observer,
   void report(check::Finding finding);
   const std::vector<check::Finding>& findings() const { return findings_; }
 
-  const QpRecord* find(fabric::HostId host, std::uint32_t qp) const;
+  // On the NIC that a built-in rank uses.
+  const QpRecord* find(std::uint32_t rank, std::uint32_t qp) const;
   std::vector<const QpRecord*> records() const;
   // The last packet or completion.
   Time last_activity() const { return last_activity_; }
@@ -70,7 +74,7 @@ class Monitor final : public fabric::Observer,
   void completed(const nic::QueuePair& qp, const nic::Completion& completion) override;
   void cq_overrun(const nic::QueuePair& qp, std::uint32_t cq) override;
   void faulted(const gpu::ThreadPlace& place, const gpu::Fault& fault) override;
-  void problem(process::Problem kind, std::uint32_t job, std::uint32_t host,
+  void problem(process::Problem kind, std::uint32_t job, std::uint32_t rank,
                const std::string& message) override;
 
  private:

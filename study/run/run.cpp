@@ -60,14 +60,14 @@ std::vector<FlowGroup> group_flows(const Scenario& scenario, Result& result) {
   return groups;
 }
 
-Variables rank_variables(std::size_t index, std::size_t count, std::uint32_t host, const std::string& address,
-                         std::uint16_t port) {
+Variables rank_variables(std::size_t index, std::size_t count, std::uint32_t rank,
+                         const machine::HostSpec& host, const std::string& address, std::uint16_t port) {
   return {{"RANK", std::to_string(index)},
           {"WORLD_SIZE", std::to_string(count)},
-          {"LOCAL_RANK", "0"},
+          {"LOCAL_RANK", std::to_string(rank % host.gpus)},
           {"MASTER_ADDR", address},
           {"MASTER_PORT", std::to_string(port)},
-          {protocol::kHostVariable, std::to_string(host)}};
+          {protocol::kHostVariable, std::to_string(rank / host.gpus)}};
 }
 
 // Better a refusal than the kernel's out-of-memory killer.
@@ -97,9 +97,13 @@ workloads::Job launch_ranks(Session& session, const FlowGroup& group, int gate, 
     std::string names;
     for (const std::size_t workload : workloads)
       names += (names.empty() ? "" : ", ") + session.scenario().workloads[workload].name;
+    const machine::HostSpec& host = session.cluster().host();
+    Variables variables = rank_variables(index++, ranks.size(), rank, host, meeting, 0);
+    variables["CUDA_VISIBLE_DEVICES"] = variables["LOCAL_RANK"];
+    variables["GDAKI_NET_DEVICES"] = fmt::format("mlx5_{}", host.nic_of_rank(rank) % host.nics);
     session.launch({.arguments = {process::Installation().rank_program(), name_of(group.run_on),
                                   std::to_string(rank), std::to_string(file.get())},
-                    .environment = rank_variables(index++, ranks.size(), rank, meeting, 0),
+                    .environment = std::move(variables),
                     .ptx = options.ptx,
                     .input = gate,
                     .inherited = file.get(),
@@ -140,17 +144,19 @@ void launch_program(Session& session, std::size_t index, const Program& program,
   }
   const Descriptor nothing(checked(open("/dev/null", O_RDONLY | O_CLOEXEC), "open /dev/null"));
   const std::uint16_t port = free_port();
+  const machine::HostSpec& host = session.cluster().host();
   for (std::size_t at = 0; at < program.ranks.size(); ++at) {
     const Variables values{{"{rank}", std::to_string(at)},
                            {"{ranks}", std::to_string(program.ranks.size())},
-                           {"{local_rank}", "0"},
+                           {"{local_rank}", std::to_string(program.ranks[at] % host.gpus)},
                            {"{port}", std::to_string(port)},
                            {"{seed}", std::to_string(session.scenario().seed)}};
-    process::Command command{{},
-                             rank_variables(at, program.ranks.size(), program.ranks[at], "127.0.0.1", port),
-                             program.directory,
-                             ptx,
-                             nothing.get()};
+    process::Command command{
+        {},
+        rank_variables(at, program.ranks.size(), program.ranks[at], host, "127.0.0.1", port),
+        program.directory,
+        ptx,
+        nothing.get()};
     for (const std::string& word : program.command) command.arguments.push_back(substitute(word, values));
     for (const auto& [name, value] : program.environment)
       command.environment[name] = substitute(value, values);

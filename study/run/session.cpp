@@ -113,14 +113,14 @@ check::Finding Session::explain_waits(bool skip_built_in) {
         .first->second;
   };
   for (const process::Server::Waiter& waiter : supervisor().waiters()) {
-    check::Waiting& waiting = entry(waiter.host, waiter.job);
+    check::Waiting& waiting = entry(waiter.rank, waiter.job);
     (waiter.yields ? waiting.host_polls : waiting.host_awaits_gpu) = true;
   }
   std::vector<const nic::Nic*> nics;
-  for (fabric::HostId host = 0; host < cluster_.size(); ++host) {
-    nics.push_back(&cluster_.host(host).nic);
-    for (const gpu::StuckThreads& threads : cluster_.host(host).gpu.stuck())
-      entry(host, threads.first.owner).gpu_threads.push_back(threads);
+  for (fabric::HostId nic = 0; nic < cluster_.nics(); ++nic) nics.push_back(&cluster_.nic(nic));
+  for (std::uint32_t rank = 0; rank < cluster_.ranks(); ++rank) {
+    for (const gpu::StuckThreads& threads : cluster_.gpu(rank).stuck())
+      entry(rank, threads.first.owner).gpu_threads.push_back(threads);
   }
   std::vector<check::Waiting> waiting;
   for (auto& [key, rank] : by_rank) {

@@ -77,6 +77,7 @@ void nothing(Warp& /*warp*/, const Instruction& /*instruction*/, Lanes /*lanes*/
 struct Ordering {
   bool strong = false;
   Time fence{};
+  bool orders = false;
 };
 
 Time fence_cost(Decoder& decoder) {
@@ -97,7 +98,8 @@ Ordering take_ordering(Decoder& decoder) {
   decoder.take("nc");
   decoder.ignore_prefixed("L1::");
   decoder.ignore_prefixed("L2::");
-  return {mmio || uncached || (!semantics.empty() && semantics != "weak"), releases ? cost : Time{}};
+  return {mmio || uncached || (!semantics.empty() && semantics != "weak"), releases ? cost : Time{},
+          releases || semantics == "acquire"};
 }
 
 // A release waits for earlier stores before its own appears.
@@ -123,6 +125,7 @@ Instruction& emit_access(Decoder& decoder, Instruction::Execute execute, std::si
   instruction.base = base;
   instruction.offset = address.value;
   instruction.visible = ordering.strong;
+  instruction.orders = ordering.orders;
   instruction.cost = decoder.profile().store;
   return instruction;
 }
@@ -211,7 +214,9 @@ void decode_fence(Decoder& decoder) {
   decoder.take_any({"async", "alias"});
   decoder.take_any({"global", "shared::cta"});
   const Time cost = fence_cost(decoder);
-  decoder.emit(&nothing).cost = cheap ? decoder.profile().block_fence : cost;
+  Instruction& instruction = decoder.emit(&nothing);
+  instruction.cost = cheap ? decoder.profile().block_fence : cost;
+  instruction.orders = true;
 }
 
 }  // namespace

@@ -1,4 +1,4 @@
-// The CUDA driver API. The primary context is current unless a green one is.
+// The CUDA driver API. Device 0's primary context is current until another is set.
 #include <dlfcn.h>
 
 #include <cstdio>
@@ -22,8 +22,6 @@ void* find_function(const std::string& name) {
   dlclose(self);
   return found;
 }
-
-CUcontext primary_context() { return std::bit_cast<CUcontext>(verbatim::protocol::kPrimaryContext); }
 
 }  // namespace
 
@@ -52,41 +50,48 @@ CUresult cuGetProcAddress(const char* name, void** function, int /*version*/, cu
   return *function != nullptr ? CUDA_SUCCESS : CUDA_ERROR_NOT_FOUND;
 }
 
-CUresult cuDeviceGetCount(int* count) { return give(count, 1); }
-CUresult cuDeviceGet(CUdevice* device, int ordinal) { return give(device, 0, ordinal); }
+CUresult cuDeviceGetCount(int* count) { return finish(count_devices(count)); }
+CUresult cuDeviceGet(CUdevice* device, int ordinal) { return give(device, ordinal, check_device(ordinal)); }
 CUresult cuDeviceGetByPCIBusId(CUdevice* device, const char* id) {
-  return give(device, 0, is_our_pci_bus_id(id) ? 0 : -1);
+  return finish(find_pci_bus_id(device, id));
 }
-CUresult cuDeviceTotalMem(std::size_t* bytes, CUdevice device) {
-  return give(bytes, properties().memory, device);
-}
-
-CUresult cuDeviceGetAttribute(int* value, CUdevice_attribute attribute, CUdevice device) {
-  return device == 0 ? finish(device_attribute(value, attribute)) : CUDA_ERROR_INVALID_DEVICE;
-}
-
 CUresult cuDeviceGetPCIBusId(char* text, int size, CUdevice device) {
-  return device == 0 ? finish(write_pci_bus_id(text, size)) : CUDA_ERROR_INVALID_DEVICE;
+  return finish(write_pci_bus_id(text, size, device));
+}
+CUresult cuDeviceCanAccessPeer(int* can, CUdevice device, CUdevice peer) {
+  return finish(can_access_peer(can, device, peer));
+}
+CUresult cuDeviceGetAttribute(int* value, CUdevice_attribute attribute, CUdevice device) {
+  return finish(device_attribute(value, attribute, device));
+}
+
+CUresult cuDeviceTotalMem(std::size_t* bytes, CUdevice device) {
+  const Properties gpu = properties(device);
+  return give(bytes, gpu.memory, gpu.status);
+}
+
+CUresult cuDeviceGetUuid(CUuuid* uuid, CUdevice device) {
+  const Properties gpu = properties(device);
+  return give(uuid, uuid_of(gpu), gpu.status);
 }
 
 CUresult cuDeviceGetName(char* name, int size, CUdevice device) {
-  if (name == nullptr || size <= 0 || device != 0)
-    return device != 0 ? CUDA_ERROR_INVALID_DEVICE : CUDA_ERROR_INVALID_VALUE;
-  std::snprintf(name, static_cast<std::size_t>(size), "%s", properties().name.data());
-  return CUDA_SUCCESS;
+  if (name == nullptr || size <= 0) return CUDA_ERROR_INVALID_VALUE;
+  const Properties gpu = properties(device);
+  std::snprintf(name, static_cast<std::size_t>(size), "%s", gpu.name.data());
+  return finish(gpu.status);
 }
 
 CUresult cuDevicePrimaryCtxRetain(CUcontext* context, CUdevice device) {
-  return give(context, primary_context(), device);
+  return give(context, std::bit_cast<CUcontext>(primary_context(device)), check_device(device));
 }
-CUresult cuDevicePrimaryCtxRelease(CUdevice device) {
-  return device == 0 ? CUDA_SUCCESS : CUDA_ERROR_INVALID_DEVICE;
-}
+CUresult cuDevicePrimaryCtxRelease(CUdevice device) { return finish(check_device(device)); }
 CUresult cuCtxGetCurrent(CUcontext* context) { return finish(create(context, Call::kGetContext)); }
-CUresult cuCtxGetDevice(CUdevice* device) { return give(device, 0); }
-CUresult cuCtxSynchronize() { return forward(Call::kAwaitDevice); }
+CUresult cuCtxGetDevice(CUdevice* device) { return finish(current_device(device)); }
+CUresult cuCtxSynchronize() { return forward(Call::kAwaitContext, 0); }
 CUresult cuCtxSetCurrent(CUcontext context) {
-  return forward(Call::kSetContext, context != nullptr ? context : primary_context());
+  return forward(Call::kSetContext,
+                 context != nullptr ? std::bit_cast<std::uint64_t>(context) : primary_context(0));
 }
 
 CUresult cuMemAlloc(CUdeviceptr* pointer, std::size_t size) {
@@ -122,13 +127,16 @@ CUresult cuMemGetHandleForAddressRange(void* /*handle*/, CUdeviceptr /*pointer*/
 }
 
 CUresult cuStreamCreateWithPriority(CUstream* stream, unsigned flags, int priority) {
-  return finish(create(stream, Call::kCreateStream, (flags & CU_STREAM_NON_BLOCKING) == 0, priority));
+  return finish(create(stream, Call::kCreateStream, 0, (flags & CU_STREAM_NON_BLOCKING) == 0, priority));
 }
 CUresult cuStreamCreate(CUstream* stream, unsigned flags) {
   return cuStreamCreateWithPriority(stream, flags, 0);
 }
 CUresult cuCtxGetStreamPriorityRange(int* least, int* greatest) {
   return finish(priority_range(least, greatest));
+}
+CUresult cuStreamGetPriority(CUstream stream, int* priority) {
+  return finish(stream_priority(stream, priority));
 }
 CUresult cuStreamDestroy(CUstream stream) { return forward(Call::kDestroyStream, stream); }
 CUresult cuStreamSynchronize(CUstream stream) { return forward(Call::kAwaitStream, stream, false); }

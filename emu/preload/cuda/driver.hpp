@@ -14,9 +14,9 @@ CUresult forward(Call kind, Arguments... arguments) {
 }
 
 template <class T>
-CUresult give(T* result, std::type_identity_t<T> value, CUdevice device = 0) {
+CUresult give(T* result, std::type_identity_t<T> value, int status = CUDA_SUCCESS) {
   if (result == nullptr) return CUDA_ERROR_INVALID_VALUE;
-  if (device != 0) return CUDA_ERROR_INVALID_DEVICE;
+  if (status != CUDA_SUCCESS) return finish(status);
   *result = value;
   return CUDA_SUCCESS;
 }

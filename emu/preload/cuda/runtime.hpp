@@ -14,4 +14,11 @@ cudaError_t forward(Call kind, Arguments... arguments) {
   return finish(cuda_call(kind, arguments...).status);
 }
 
+template <class T>
+cudaError_t give(T* result, std::type_identity_t<T> value) {
+  if (result == nullptr) return finish(cudaErrorInvalidValue);
+  *result = value;
+  return cudaSuccess;
+}
+
 }  // namespace verbatim::preload

@@ -1,4 +1,4 @@
-// The CUDA runtime: errors, the device, streams and events.
+// The CUDA runtime: errors, devices, streams and events.
 #include <algorithm>
 #include <utility>
 
@@ -9,12 +9,6 @@ using namespace verbatim::preload;
 namespace {
 
 thread_local cudaError_t last_error = cudaSuccess;
-
-cudaError_t give(int* result, int value) {
-  if (result == nullptr) return finish(cudaErrorInvalidValue);
-  *result = value;
-  return cudaSuccess;
-}
 
 }  // namespace
 
@@ -34,35 +28,41 @@ const char* cudaGetErrorString(cudaError_t error) { return text_of(error).descri
 
 cudaError_t cudaRuntimeGetVersion(int* version) { return give(version, CUDART_VERSION); }
 cudaError_t cudaDriverGetVersion(int* version) { return give(version, CUDART_VERSION); }
-cudaError_t cudaGetDeviceCount(int* count) { return give(count, 1); }
-cudaError_t cudaGetDevice(int* device) { return give(device, 0); }
-cudaError_t cudaSetDevice(int device) { return finish(device == 0 ? cudaSuccess : cudaErrorInvalidDevice); }
+cudaError_t cudaGetDeviceCount(int* count) { return finish(count_devices(count)); }
+cudaError_t cudaGetDevice(int* device) { return finish(current_device(device)); }
+cudaError_t cudaSetDevice(int device) { return forward(Call::kSetContext, primary_context(device)); }
+cudaError_t cudaInitDevice(int device, unsigned /*device_flags*/, unsigned /*flags*/) {
+  return finish(check_device(device));
+}
+cudaError_t cudaDeviceCanAccessPeer(int* can, int device, int peer) {
+  return finish(can_access_peer(can, device, peer));
+}
+cudaError_t cudaDeviceEnablePeerAccess(int peer, unsigned /*flags*/) {
+  return forward(Call::kSetPeerAccess, peer, true);
+}
+cudaError_t cudaDeviceDisablePeerAccess(int peer) { return forward(Call::kSetPeerAccess, peer, false); }
 // The flags choose how a host thread waits, which takes no simulated time.
 cudaError_t cudaSetDeviceFlags(unsigned /*flags*/) { return cudaSuccess; }
 cudaError_t cudaDeviceSynchronize() { return forward(Call::kAwaitDevice); }
 cudaError_t cudaDeviceReset() { return forward(Call::kResetDevice); }
 
 cudaError_t cudaDeviceGetAttribute(int* value, cudaDeviceAttr attribute, int device) {
-  return finish(device == 0 ? device_attribute(value, attribute) : cudaErrorInvalidDevice);
+  return finish(device_attribute(value, attribute, device));
 }
 
 cudaError_t cudaDeviceGetByPCIBusId(int* device, const char* id) {
-  return is_our_pci_bus_id(id) ? give(device, 0) : finish(cudaErrorInvalidDevice);
+  return finish(find_pci_bus_id(device, id));
 }
 
 cudaError_t cudaDeviceGetPCIBusId(char* text, int size, int device) {
-  return finish(device == 0 ? write_pci_bus_id(text, size) : cudaErrorInvalidDevice);
+  return finish(write_pci_bus_id(text, size, device));
 }
 
 cudaError_t cudaGetDeviceProperties(cudaDeviceProp* result, int device) {
-  if (result == nullptr || device != 0)
-    return finish(result == nullptr ? cudaErrorInvalidValue : cudaErrorInvalidDevice);
-  const auto attribute = [](cudaDeviceAttr name) {
-    int value = 0;
-    device_attribute(&value, name);
-    return value;
-  };
-  const verbatim::protocol::GpuProperties gpu = properties();
+  const Properties gpu = properties(device);
+  if (result == nullptr || gpu.status != cudaSuccess)
+    return finish(result == nullptr ? cudaErrorInvalidValue : gpu.status);
+  const auto attribute = [&](cudaDeviceAttr name) { return attribute_of(gpu, name); };
   *result = {};
   std::ranges::copy(gpu.name, result->name);
   result->totalGlobalMem = gpu.memory;
@@ -75,6 +75,9 @@ cudaError_t cudaGetDeviceProperties(cudaDeviceProp* result, int device) {
   result->sharedMemPerBlockOptin = static_cast<std::size_t>(gpu.shared_per_block);
   result->sharedMemPerMultiprocessor = static_cast<std::size_t>(gpu.shared_per_multiprocessor);
   result->pciBusID = gpu.pci_bus;
+  result->uuid = uuid_of(gpu);
+  result->cooperativeLaunch = attribute(cudaDevAttrCooperativeLaunch);
+  result->gpuDirectRDMAWritesOrdering = attribute(cudaDevAttrGPUDirectRDMAWritesOrdering);
   result->warpSize = attribute(cudaDevAttrWarpSize);
   result->regsPerBlock = attribute(cudaDevAttrMaxRegistersPerBlock);
   result->maxBlocksPerMultiProcessor = attribute(cudaDevAttrMaxBlocksPerMultiprocessor);
@@ -91,13 +94,16 @@ cudaError_t cudaDeviceGetStreamPriorityRange(int* least, int* greatest) {
   return finish(priority_range(least, greatest));
 }
 cudaError_t cudaStreamCreateWithPriority(cudaStream_t* stream, unsigned flags, int priority) {
-  return finish(create(stream, Call::kCreateStream, (flags & cudaStreamNonBlocking) == 0, priority));
+  return finish(create(stream, Call::kCreateStream, 0, (flags & cudaStreamNonBlocking) == 0, priority));
 }
 cudaError_t cudaStreamCreateWithFlags(cudaStream_t* stream, unsigned flags) {
   return cudaStreamCreateWithPriority(stream, flags, 0);
 }
 cudaError_t cudaStreamCreate(cudaStream_t* stream) {
   return cudaStreamCreateWithFlags(stream, cudaStreamDefault);
+}
+cudaError_t cudaStreamGetPriority(cudaStream_t stream, int* priority) {
+  return finish(stream_priority(stream, priority));
 }
 cudaError_t cudaStreamDestroy(cudaStream_t stream) { return forward(Call::kDestroyStream, stream); }
 cudaError_t cudaStreamSynchronize(cudaStream_t stream) { return forward(Call::kAwaitStream, stream, false); }

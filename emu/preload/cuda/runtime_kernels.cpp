@@ -17,6 +17,7 @@
 #include "emu/preload/cuda/runtime.hpp"
 
 using namespace verbatim::preload;
+using verbatim::protocol::LaunchShape;
 
 namespace {
 
@@ -119,6 +120,21 @@ Reply load(const void* address, bool is_kernel, int* dynamic_shared_limit = null
   return cuda_call(is_kernel ? Call::kLoadKernel : Call::kLoadVariable, list.data(), list.size());
 }
 
+LaunchShape shape_of(dim3 grid, dim3 block, std::size_t shared) {
+  return {{grid.x, grid.y, grid.z}, {block.x, block.y, block.z}, shared, 0, 0, 0};
+}
+
+cudaError_t launch(const void* stub, const LaunchShape& shape, void** arguments, cudaStream_t stream) {
+  int limit = 0;
+  const Reply kernel = load(stub, true, &limit);
+  if (kernel.status != cudaSuccess) return finish(kernel.status);
+  if (limit < 0 ? shape.dynamic_shared + kernel.values[1] > kDefaultSharedLimit
+                : shape.dynamic_shared > static_cast<std::size_t>(limit)) {
+    return finish(cudaErrorInvalidValue);
+  }
+  return forward(Call::kLaunch, stream, kernel.values[0], &shape, arguments);
+}
+
 template <class Copy>
 cudaError_t with_variable(const void* symbol, std::size_t offset, std::size_t size, Copy copy) {
   const Reply variable = load(symbol, false);
@@ -180,15 +196,57 @@ cudaError_t __cudaLaunchKernel(const void* kernel, dim3 grid, dim3 block, void**
 
 cudaError_t cudaLaunchKernel(const void* stub, dim3 grid, dim3 block, void** arguments, std::size_t shared,
                              cudaStream_t stream) {
+  return launch(stub, shape_of(grid, block, shared), arguments, stream);
+}
+
+cudaError_t cudaLaunchCooperativeKernel(const void* stub, dim3 grid, dim3 block, void** arguments,
+                                        std::size_t shared, cudaStream_t stream) {
+  LaunchShape shape = shape_of(grid, block, shared);
+  shape.cooperative = 1;
+  return launch(stub, shape, arguments, stream);
+}
+
+cudaError_t cudaLaunchKernelExC(const cudaLaunchConfig_t* config, const void* stub, void** arguments) {
+  if (config == nullptr) return finish(cudaErrorInvalidValue);
+  LaunchShape shape = shape_of(config->gridDim, config->blockDim, config->dynamicSmemBytes);
+  for (const cudaLaunchAttribute& attribute : std::span(config->attrs, config->numAttrs)) {
+    if (attribute.id == cudaLaunchAttributeCooperative) {
+      shape.cooperative = attribute.val.cooperative != 0 ? 1 : 0;
+    } else if (attribute.id == cudaLaunchAttributePriority) {
+      shape.has_priority = 1;
+      shape.priority = attribute.val.priority;
+    } else if (attribute.id != cudaLaunchAttributeIgnore) {
+      return finish(
+          verbatim_unsupported("cudaLaunchKernelEx with attributes other than cooperation and priority"));
+    }
+  }
+  return launch(stub, shape, arguments, config->stream);
+}
+
+cudaError_t cudaOccupancyMaxActiveBlocksPerMultiprocessor(int* blocks, const void* stub, int threads,
+                                                          std::size_t shared) {
+  Reply reply = load(stub, true);
+  if (reply.status == cudaSuccess) reply = cuda_call(Call::kOccupancy, reply.values[0], threads, shared);
+  return reply.status != cudaSuccess ? finish(reply.status) : give(blocks, static_cast<int>(reply.values[0]));
+}
+cudaError_t cudaOccupancyMaxActiveBlocksPerMultiprocessorWithFlags(int* blocks, const void* stub, int threads,
+                                                                   std::size_t shared, unsigned /*flags*/) {
+  return cudaOccupancyMaxActiveBlocksPerMultiprocessor(blocks, stub, threads, shared);
+}
+
+// PTX does not say how many registers a kernel takes, so that count stays 0.
+cudaError_t cudaFuncGetAttributes(cudaFuncAttributes* result, const void* stub) {
   int limit = 0;
   const Reply kernel = load(stub, true, &limit);
   if (kernel.status != cudaSuccess) return finish(kernel.status);
-  if (limit < 0 ? shared + kernel.values[1] > kDefaultSharedLimit
-                : shared > static_cast<std::size_t>(limit)) {
-    return finish(cudaErrorInvalidValue);
-  }
-  const verbatim::protocol::LaunchShape shape{{grid.x, grid.y, grid.z}, {block.x, block.y, block.z}, shared};
-  return forward(Call::kLaunch, stream, kernel.values[0], &shape, arguments);
+  const Properties gpu = properties();
+  cudaFuncAttributes attributes{};
+  attributes.sharedSizeBytes = kernel.values[1];
+  attributes.maxDynamicSharedSizeBytes =
+      limit >= 0 ? limit : kDefaultSharedLimit - static_cast<int>(kernel.values[1]);
+  attributes.maxThreadsPerBlock = gpu.threads_per_block;
+  attributes.ptxVersion = attributes.binaryVersion = gpu.compute_capability;
+  return give(result, attributes);
 }
 
 // The other attributes are hints.

@@ -1,5 +1,6 @@
 // The CUDA runtime: memory. Addresses are unified, so the direction of a copy follows from its pointers.
 #include <cstdlib>
+#include <cstring>
 
 #include "emu/preload/cuda/runtime.hpp"
 
@@ -12,10 +13,10 @@ cudaError_t cudaMalloc(void** pointer, std::size_t size) {
 cudaError_t cudaFree(void* pointer) { return forward(Call::kFree, pointer); }
 
 cudaError_t cudaMemGetInfo(std::size_t* free, std::size_t* total) {
-  const verbatim::protocol::GpuProperties gpu = properties();
+  const Properties gpu = properties();
   if (free != nullptr) *free = gpu.free_memory;
   if (total != nullptr) *total = gpu.memory;
-  return cudaSuccess;
+  return finish(gpu.status);
 }
 
 cudaError_t cudaHostRegister(void* pointer, std::size_t size, unsigned flags) {
@@ -41,13 +42,14 @@ cudaError_t cudaFreeHost(void* pointer) {
 }
 
 cudaError_t cudaPointerGetAttributes(cudaPointerAttributes* attributes, const void* pointer) {
-  std::uint64_t type = 0;
-  const int status = attributes == nullptr ? cudaErrorInvalidValue : create(&type, Call::kClassify, pointer);
-  if (status != cudaSuccess) return finish(status);
-  const auto kind = static_cast<MemoryType>(type);
+  const Reply reply = cuda_call(Call::kClassify, pointer);
+  if (attributes == nullptr || reply.status != cudaSuccess)
+    return finish(attributes == nullptr ? cudaErrorInvalidValue : reply.status);
+  const auto kind = static_cast<MemoryType>(reply.values[0]);
   *attributes = {};
   attributes->type = static_cast<cudaMemoryType>(kind);
-  attributes->device = kind == MemoryType::kUnregistered ? cudaInvalidDeviceId : 0;
+  attributes->device =
+      kind == MemoryType::kUnregistered ? cudaInvalidDeviceId : static_cast<int>(reply.values[1]);
   if (kind != MemoryType::kUnregistered) attributes->devicePointer = const_cast<void*>(pointer);
   if (kind != MemoryType::kDevice) attributes->hostPointer = const_cast<void*>(pointer);
   return cudaSuccess;
@@ -62,6 +64,26 @@ cudaError_t cudaHostGetDevicePointer(void** mapped, void* pointer, unsigned /*fl
   return cudaSuccess;
 }
 
+cudaError_t cudaIpcGetMemHandle(cudaIpcMemHandle_t* handle, void* pointer) {
+  std::array<std::uint64_t, sizeof *handle / 8> words{};
+  const int status = create(words.data(), Call::kShare, pointer);
+  return status != cudaSuccess ? finish(status) : give(handle, std::bit_cast<cudaIpcMemHandle_t>(words));
+}
+cudaError_t cudaIpcOpenMemHandle(void** pointer, cudaIpcMemHandle_t handle, unsigned /*flags*/) {
+  std::uint64_t number = 0;
+  std::memcpy(&number, &handle, sizeof number);
+  return finish(create(pointer, Call::kOpenShared, number));
+}
+cudaError_t cudaIpcCloseMemHandle(void* pointer) { return forward(Call::kCloseShared, pointer); }
+
+cudaError_t cudaMemcpyPeerAsync(void* to, int /*to_device*/, const void* from, int /*from_device*/,
+                                std::size_t size, cudaStream_t stream) {
+  return cudaMemcpyAsync(to, from, size, cudaMemcpyDefault, stream);
+}
+cudaError_t cudaMemcpyPeer(void* to, int /*to_device*/, const void* from, int /*from_device*/,
+                           std::size_t size) {
+  return cudaMemcpy(to, from, size, cudaMemcpyDefault);
+}
 cudaError_t cudaMemcpy(void* to, const void* from, std::size_t size, cudaMemcpyKind /*kind*/) {
   return forward(Call::kCopy, 0, to, from, size, true);
 }

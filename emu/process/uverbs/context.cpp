@@ -26,7 +26,7 @@ constexpr unsigned key(unsigned object, unsigned method) { return object << 16 |
 Context::Context(machine::Cluster& cluster, fabric::HostId host, memory::AddressSpace& space,
                  std::function<void(const std::string&)> refused)
     : cluster_(cluster),
-      nic_(cluster.host(host).nic),
+      nic_(cluster.nic(host)),
       space_(space),
       refused_(std::move(refused)),
       file_(memfd_create("verbatim-uverbs", MFD_CLOEXEC | MFD_ALLOW_SEALING)),
@@ -38,6 +38,13 @@ Context::Context(machine::Cluster& cluster, fabric::HostId host, memory::Address
               fstat(file_.get(), &status) == 0,
           ENOMEM, "no file for the doorbell pages");
   inode_ = status.st_ino;
+}
+
+void Context::require_pinnable(memory::Address address, std::uint64_t size) const {
+  const memory::Region* region = space_.find(address, 1);
+  require(
+      space_.reachable(address, size) && (region == nullptr || !region->on_gpu || cluster_.host().gpu_memory),
+      EFAULT, "the memory is not mapped");
 }
 
 void Context::refuse(const std::string& feature) {

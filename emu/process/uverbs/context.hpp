@@ -11,6 +11,7 @@
 #include <string>
 
 #include "emu/machine/cluster.hpp"
+#include "emu/machine/doorbell_window.hpp"
 #include "emu/process/descriptor.hpp"
 #include "emu/process/uverbs/ioctl.hpp"
 #include "emu/process/uverbs/objects.hpp"
@@ -37,6 +38,8 @@ class Context {
   nic::Nic& nic() { return nic_; }
   memory::AddressSpace& space() { return space_; }
   Objects& objects() { return objects_; }
+  // As the kernel pins memory.
+  void require_pinnable(memory::Address address, std::uint64_t size) const;
   [[noreturn]] void refuse(const std::string& feature);
 
  private:

@@ -270,7 +270,7 @@ void devx_register_umem(Context& context, Ioctl& ioctl) {
               .length = ioctl.value(MLX5_IB_ATTR_DEVX_UMEM_REG_LEN)};
   if (ioctl.has(MLX5_IB_ATTR_DEVX_UMEM_REG_DMABUF_FD)) context.refuse("dma-buf memory");
   require(umem.length > 0, EINVAL, "the umem is empty");
-  require(context.space().reachable(umem.address, umem.length), EFAULT, "the memory is not mapped");
+  context.require_pinnable(umem.address, umem.length);
   ioctl.output(MLX5_IB_ATTR_DEVX_UMEM_REG_OUT_ID, umem.number);
   ioctl.output_handle(MLX5_IB_ATTR_DEVX_UMEM_REG_HANDLE, context.objects().add(std::move(umem)));
 }

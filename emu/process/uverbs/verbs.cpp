@@ -47,7 +47,7 @@ fabric::HostId resolve(Context& context, bool is_global, unsigned port, unsigned
   require(is_global && port == 1, EINVAL, "a RoCE path needs a GID");
   require(gid_index < nic::kGids, gid_index < nic::kGidTableSize ? ENODATA : EINVAL, "no such source GID");
   const fabric::HostId host = nic::host_of(remote, gid_index);
-  require(host < context.cluster().size(), ETIMEDOUT, "no neighbour has that GID");
+  require(host < context.cluster().nics(), ETIMEDOUT, "no neighbour has that GID");
   return host;
 }
 
@@ -109,6 +109,7 @@ void allocate_pd(Context& context, Ioctl& ioctl) {
 void register_memory(Context& context, Ioctl& ioctl) {
   const auto command = ioctl.input<ib_uverbs_reg_mr>(UVERBS_ATTR_CORE_IN);
   if ((command.access_flags & IBV_ACCESS_ON_DEMAND) != 0) context.refuse("on-demand paging");
+  context.require_pinnable(command.start, command.length);
   const std::uint32_t key = context.nic().register_memory(
       {&context.space(), context.objects().get(command.pd_handle, Kind::kPd).number, command.start,
        command.length, command.hca_va, static_cast<std::uint8_t>(command.access_flags & nic::kAllAccess)});

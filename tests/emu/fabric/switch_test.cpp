@@ -134,7 +134,7 @@ TEST(Routing, EcmpHashesTheSourcePortOverAllShortestPaths) {
   EXPECT_EQ(paths(15).begin()->size(), 5U);
 
   const std::size_t link =
-      topology.links_between(topology.find("spine6").value_or(0), topology.find("leaf7").value_or(0)).at(0);
+      topology.links_between(topology.find("spine6").at(0), topology.find("leaf7").at(0)).at(0);
   network.fabric.begin_outage(link);
   EXPECT_EQ(paths(15).size(), 2U);
   network.fabric.end_outage(link);

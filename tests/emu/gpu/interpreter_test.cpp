@@ -139,7 +139,7 @@ TEST_F(Interpreter, TimeFollowsTheProfile) {
   const Profile& profile = gpu_.profile();
   EXPECT_NEAR(nanoseconds(scheduler_.now()),
               nanoseconds(profile.launch + profile.global_load + profile.system_fence + 1us), 20);
-  EXPECT_EQ(gpu_.instruction_counter(), 6U);
+  EXPECT_EQ(gpu_.counters().instructions, 6U);
 }
 
 TEST_F(Interpreter, AnUnknownModifierIsNotIgnored) {

@@ -182,8 +182,8 @@ struct Wire final : fabric::Observer {
   explicit Wire(const Profile& profile = kIdealProfile, std::uint64_t seed = 1,
                 CqSpec cq = {.entries = 2 * Endpoint::kDepth})
       : cluster({.topology = fabric::back_to_back({Rate::gbps(100), 1us}), .nic = {profile}}, seed),
-        a(cluster.host(0).nic, cq),
-        b(cluster.host(1).nic) {
+        a(cluster.nic(0), cq),
+        b(cluster.nic(1)) {
     cluster.observe(this, nullptr, nullptr);
     sim::Random random(seed, 0);
     for (std::uint8_t& byte : a.data) byte = static_cast<std::uint8_t>(random.next());

@@ -1,0 +1,7 @@
+// Behind `verbatim info`. It is a program of its own so that `verbatim` needs no RDMA or CUDA library, and so
+// that it can run under the emulator.
+#include <cstdio>
+
+#include "core/info.hpp"
+
+int main() { return std::fputs(gdaki::describe_machine().c_str(), stdout) < 0 ? 3 : 0; }
