@@ -66,9 +66,11 @@ VERBATIM_INTRINSIC(int, __ffs);
 VERBATIM_INTRINSIC(int, __popcll);
 VERBATIM_INTRINSIC(int, __reduce_min_sync);
 VERBATIM_INTRINSIC(int, __syncthreads_count);
+VERBATIM_INTRINSIC(int, __syncthreads_or);
 VERBATIM_INTRINSIC(int, atomicAdd);
 VERBATIM_INTRINSIC(int, atomicCAS);
 VERBATIM_INTRINSIC(int, atomicExch);
+VERBATIM_INTRINSIC(std::size_t, __cvta_generic_to_global);
 VERBATIM_INTRINSIC(unsigned, __activemask);
 VERBATIM_INTRINSIC(unsigned, __ballot_sync);
 VERBATIM_INTRINSIC(unsigned, __brev);
@@ -85,17 +87,27 @@ VERBATIM_INTRINSIC(unsigned, __shfl_up_sync);
 VERBATIM_INTRINSIC(unsigned, __shfl_xor_sync);
 VERBATIM_INTRINSIC(unsigned, __umulhi);
 VERBATIM_INTRINSIC(void, __nanosleep);
+VERBATIM_INTRINSIC(void, __syncwarp);
 VERBATIM_INTRINSIC(void, __threadfence);
 VERBATIM_INTRINSIC(void, __trap);
+
+namespace cooperative_groups {
+struct grid_group {
+  __device__ void sync() const;
+};
+__device__ grid_group this_grid();
+}  // namespace cooperative_groups
 
 // GPUNetIO's device functions rest on libcu++, which clang 16 cannot read. Its types are the real ones.
 #if __has_include(<nccl_device/gin/gdaki/doca_gpunetio/doca_gpunetio_device.h>)
 #define DOCA_GPUNETIO_DEVICE_H
 #include <nccl_device/gin/gdaki/doca_gpunetio/common/doca_gpunetio_verbs_dev.h>
 
-VERBATIM_INTRINSIC(void, doca_gpu_dev_verbs_put);
-VERBATIM_INTRINSIC(void, doca_gpu_dev_verbs_put_counter);
-VERBATIM_INTRINSIC(void, doca_gpu_dev_verbs_wait);
-template <auto Operation, class... Arguments>
-__device__ void doca_gpu_dev_verbs_put_signal(Arguments...);
+#define VERBATIM_OPERATION(name)                  \
+  template <auto... Settings, class... Arguments> \
+  __device__ void name(Arguments...)
+VERBATIM_OPERATION(doca_gpu_dev_verbs_put);
+VERBATIM_OPERATION(doca_gpu_dev_verbs_put_counter);
+VERBATIM_OPERATION(doca_gpu_dev_verbs_put_signal);
+VERBATIM_OPERATION(doca_gpu_dev_verbs_wait);
 #endif

@@ -54,12 +54,13 @@ QueuePair* connect_lane(Peer& peer, std::uint32_t lane, const Offer& offer, cons
   }
   const detail::QueueMemory& memory = peer.mapped_queues[lane];
   QueuePair state = memory.describe();
+  WorkQueue theirs{};
+  if (memory.layout.receive_depth > 0)
+    theirs = describe_receives(memory.layout,
+                               peer.their_rings.emplace_back(offer.rings.open(peer.choice.transport)).get());
+  static_cast<WorkQueue&>(state) = theirs;
   state.traits = kMapped | kSystemFences;
   state.mappings = place<Mapping>(peer.mappings.data(), 0);
-  state.send = {};
-  if (memory.layout.receive_depth > 0)
-    state.send = receive_side(memory.layout,
-                              peer.their_rings.emplace_back(offer.rings.open(peer.choice.transport)).get());
   memory.publish(state);
   return memory.handle();
 }

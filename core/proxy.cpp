@@ -17,7 +17,8 @@ void Proxy::pass_on() {
   const std::scoped_lock lock(mutex_);
   for (Word& word : words_) {
     const std::uint64_t value = Host::acquire(reinterpret_cast<const std::uint64_t*>(word.memory.data()));
-    if (std::exchange(word.passed, value) != value) Host::ring(doorbell_, value);
+    if (std::exchange(word.passed, value) != value)
+      Host::ring(doorbell_, {static_cast<std::uint32_t>(value)}, {static_cast<std::uint32_t>(value >> 32)});
   }
 }
 

@@ -32,8 +32,14 @@ QueueMemory::QueueMemory(Location location, const QueueOptions& options)
   std::vector<std::byte> image(rings.size());
   format_rings(image.data(), layout);
   rings.write(0, image.data(), image.size());
-  if (layout.receive_depth > 0)
-    state.store(layout.receive_state(), describe_receives(layout, rings.data(), state.data()));
+}
+
+void QueueMemory::publish(const QueuePair& qp) const {
+  state.store(0, qp);
+  if (layout.receive_depth == 0) return;
+  WorkQueue receives = describe_receives(layout, rings.data());
+  receives.traits = qp.traits & kSystemFences;
+  state.store(layout.receive_state(), receives);
 }
 
 }  // namespace gdaki::detail

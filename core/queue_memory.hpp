@@ -12,7 +12,7 @@ struct QueueMemory {
 
   // To be completed by the transport, and then published.
   QueuePair describe() const { return describe_queue(layout, rings.data(), state.data()); }
-  void publish(const QueuePair& qp) const { state.store(0, qp); }
+  void publish(const QueuePair& qp) const;
   QueuePair* handle() const { return place<QueuePair>(state.data(), 0); }
 
   QueueLayout layout;

@@ -30,14 +30,15 @@ struct QueueLayout {
   constexpr std::size_t ring_bytes() const { return receive_cqes() + receive_depth * sizeof(Cqe); }
 
   // The QueuePair comes first.
-  static constexpr std::size_t send_turns() { return sizeof(QueuePair); }
-  constexpr std::size_t receive_turns() const { return send_turns() + depth * sizeof(Ticket); }
-  constexpr std::size_t receive_laps() const { return receive_turns() + receive_depth * sizeof(Ticket); }
-  constexpr std::size_t receive_state() const { return receive_laps() + receive_depth * sizeof(Ticket); }
+  constexpr std::size_t receive_state() const { return state_of(depth); }
   constexpr std::size_t state_bytes() const {
-    return receive_state() + (receive_depth > 0 ? sizeof(ReceiveQueue) : 0);
+    return receive_state() + (receive_depth > 0 ? state_of(2 * receive_depth) : 0);
   }
 
+  static constexpr std::size_t state_of(std::size_t words) {
+    return (kTurnsOffset + words * sizeof(Turn) + alignof(QueuePair) - 1) / alignof(QueuePair) *
+           alignof(QueuePair);
+  }
   constexpr std::size_t aligned(std::size_t offset) const {
     return (offset + cq_alignment - 1) / cq_alignment * cq_alignment;
   }
@@ -58,32 +59,25 @@ inline void format_rings(std::byte* image, const QueueLayout& layout) {
     std::memcpy(image + layout.receive_cqes() + slot * sizeof(Cqe), &unwritten, sizeof unwritten);
 }
 
-inline WorkQueue receive_side(const QueueLayout& layout, std::byte* rings) {
-  WorkQueue work{};
-  work.ring = place<WqeSegment>(rings, 0);
-  work.cqes = place<Cqe>(rings, layout.receive_cqes());
-  work.record = place<std::uint32_t>(rings, layout.receive_record());
-  work.mask = static_cast<std::uint32_t>(layout.receive_depth - 1);
-  return work;
+inline WorkQueue describe_receives(const QueueLayout& layout, std::byte* rings) {
+  WorkQueue receives{};
+  receives.wqes = place<WqeSegment>(rings, 0);
+  receives.cqes = place<Cqe>(rings, layout.receive_cqes());
+  receives.record = place<std::uint32_t>(rings, layout.receive_record());
+  receives.mask = static_cast<std::uint32_t>(layout.receive_depth - 1);
+  return receives;
 }
 
 // What the threads will find at `state`. The caller adds what the NIC has decided.
 inline QueuePair describe_queue(const QueueLayout& layout, std::byte* rings, std::byte* state) {
   QueuePair qp{};
-  qp.send.ring = place<WqeSegment>(rings, layout.send_ring());
-  qp.send.cqes = place<Cqe>(rings, layout.send_cqes());
-  qp.send.record = place<std::uint32_t>(rings, layout.send_record());
-  qp.send.turns = place<Ticket>(state, QueueLayout::send_turns());
-  qp.send.mask = static_cast<std::uint32_t>(layout.depth - 1);
+  qp.wqes = place<WqeSegment>(rings, layout.send_ring());
+  qp.cqes = place<Cqe>(rings, layout.send_cqes());
+  qp.record = place<std::uint32_t>(rings, layout.send_record());
+  qp.mask = static_cast<std::uint32_t>(layout.depth - 1);
   qp.scratch.address = reinterpret_cast<std::uintptr_t>(rings + layout.scratch());
-  if (layout.receive_depth > 0) qp.receives = place<ReceiveQueue>(state, layout.receive_state());
+  if (layout.receive_depth > 0) qp.receives = place<WorkQueue>(state, layout.receive_state());
   return qp;
-}
-
-inline ReceiveQueue describe_receives(const QueueLayout& layout, std::byte* rings, std::byte* state) {
-  ReceiveQueue queue{receive_side(layout, rings), place<Ticket>(state, layout.receive_laps())};
-  queue.work.turns = place<Ticket>(state, layout.receive_turns());
-  return queue;
 }
 
 // RoCEv2 leaves the UDP source port to the sender, as entropy for ECMP, in the range from 0xc000 on.

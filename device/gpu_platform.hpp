@@ -7,14 +7,17 @@
 #include "device/queue_pair.hpp"
 
 // One instruction, at the scope of the queue's users.
-#define GDAKI_AT_SCOPE(before, after, ...)                    \
-  if constexpr (Users == Sharing::kBlock) {                   \
-    asm volatile(before ".cta" after __VA_ARGS__ : "memory"); \
-  } else {                                                    \
-    asm volatile(before ".gpu" after __VA_ARGS__ : "memory"); \
+#define GDAKI_AT_SCOPE(before, after, ...)                           \
+  if constexpr (Users != Sharing::kGpu) {                            \
+    asm volatile(before ".cta.global" after __VA_ARGS__ : "memory"); \
+  } else {                                                           \
+    asm volatile(before ".gpu.global" after __VA_ARGS__ : "memory"); \
   }
 
 namespace gdaki::detail {
+
+// Queues are never in shared or local memory, and saying so spares an access the test for that.
+GDAKI_INLINE std::uint64_t global(const void* pointer) { return __cvta_generic_to_global(pointer); }
 
 template <Sharing Users>
 struct Platform {
@@ -22,30 +25,36 @@ struct Platform {
 
   GDAKI_INLINE static std::uint64_t load(const std::uint64_t* word) {
     std::uint64_t value = 0;
-    if constexpr (kShared) {
-      GDAKI_AT_SCOPE("ld.relaxed", ".b64 %0, [%1];", : "=l"(value) : "l"(word))
-    } else {
-      value = *word;
-    }
+    GDAKI_AT_SCOPE("ld.relaxed", ".b64 %0, [%1];", : "=l"(value) : "l"(global(word)))
     return value;
   }
-  GDAKI_INLINE static void store(std::uint64_t* word, std::uint64_t value) {
+  GDAKI_INLINE static void store(std::uint64_t* word, std::uint64_t value){
+      GDAKI_AT_SCOPE("st.relaxed", ".b64 [%0], %1;",
+                     :
+                     : "l"(global(word)), "l"(value))} GDAKI_INLINE static std::uint32_t
+      load(const std::uint32_t* word) {
+    std::uint32_t value = 0;
+    GDAKI_AT_SCOPE("ld.relaxed", ".b32 %0, [%1];", : "=r"(value) : "l"(global(word)))
+    return value;
+  }
+  GDAKI_INLINE static void release(std::uint32_t* word, std::uint32_t value) {
     if constexpr (kShared) {
-      GDAKI_AT_SCOPE("st.relaxed", ".b64 [%0], %1;", : : "l"(word), "l"(value))
+      GDAKI_AT_SCOPE("st.release", ".b32 [%0], %1;", : : "l"(global(word)), "r"(value))
     } else {
       *word = value;
     }
   }
-  GDAKI_INLINE static void release(std::uint64_t* word, std::uint64_t value) {
-    if constexpr (kShared) {
-      GDAKI_AT_SCOPE("st.release", ".b64 [%0], %1;", : : "l"(word), "l"(value))
-    } else {
-      *word = value;
-    }
+  GDAKI_INLINE static std::uint32_t compare_swap(std::uint32_t* word, std::uint32_t expected,
+                                                 std::uint32_t desired) {
+    std::uint32_t seen = 0;
+    GDAKI_AT_SCOPE("atom.relaxed", ".cas.b32 %0, [%1], %2, %3;",
+                   : "=r"(seen)
+                   : "l"(global(word)), "r"(expected), "r"(desired))
+    return seen;
   }
   GDAKI_INLINE static std::uint64_t fetch_add(std::uint64_t* word, std::uint64_t value) {
     std::uint64_t seen = 0;
-    GDAKI_AT_SCOPE("atom.relaxed", ".add.u64 %0, [%1], %2;", : "=l"(seen) : "l"(word), "l"(value))
+    GDAKI_AT_SCOPE("atom.relaxed", ".add.u64 %0, [%1], %2;", : "=l"(seen) : "l"(global(word)), "l"(value))
     return seen;
   }
   GDAKI_INLINE static std::uint64_t compare_swap(std::uint64_t* word, std::uint64_t expected,
@@ -53,17 +62,17 @@ struct Platform {
     std::uint64_t seen = 0;
     GDAKI_AT_SCOPE("atom.relaxed", ".cas.b64 %0, [%1], %2, %3;",
                    : "=l"(seen)
-                   : "l"(word), "l"(expected), "l"(desired))
+                   : "l"(global(word)), "l"(expected), "l"(desired))
     return seen;
   }
   GDAKI_INLINE static void raise(std::uint64_t* word,
                                  std::uint64_t value){GDAKI_AT_SCOPE("red.relaxed", ".max.u64 [%0], %1;",
                                                                      :
-                                                                     : "l"(word), "l"(value))}
+                                                                     : "l"(global(word)), "l"(value))}
 
   GDAKI_INLINE static std::uint32_t peek(const std::uint32_t* word) {
     std::uint32_t value = 0;
-    asm volatile("ld.relaxed.sys.b32 %0, [%1];" : "=r"(value) : "l"(word) : "memory");
+    asm volatile("ld.relaxed.sys.global.b32 %0, [%1];" : "=r"(value) : "l"(global(word)) : "memory");
     return value;
   }
   GDAKI_INLINE static std::uint32_t acquire(const std::uint32_t* word) {
@@ -79,25 +88,28 @@ struct Platform {
 
   // The NIC reads GPU memory through the L2 cache, which is where a fence of GPU scope puts earlier stores.
   GDAKI_INLINE static void fence(bool system) {
-    if (system) {
-      asm volatile("fence.acq_rel.sys;" : : : "memory");
-    } else {
-      asm volatile("fence.acq_rel.gpu;" : : : "memory");
-    }
+    asm volatile("{ .reg .pred p; setp.ne.u32 p, %0, 0; @p fence.acq_rel.sys; @!p fence.acq_rel.gpu; }"
+                 :
+                 : "r"(system ? 1U : 0U)
+                 : "memory");
   }
   GDAKI_INLINE static void publish(std::uint32_t* word, std::uint32_t value) {
-    asm volatile("st.relaxed.sys.b32 [%0], %1;" : : "l"(word), "r"(value) : "memory");
+    asm volatile("st.relaxed.sys.global.b32 [%0], %1;" : : "l"(global(word)), "r"(value) : "memory");
   }
-  GDAKI_INLINE static void ring(std::uint64_t* doorbell, std::uint64_t control) {
-    asm volatile("st.mmio.relaxed.sys.b64 [%0], %1;" : : "l"(doorbell), "l"(control) : "memory");
+  GDAKI_INLINE static void ring(std::uint64_t* doorbell, BigEndian32 first, BigEndian32 second) {
+    asm volatile("{ .reg .b64 both; mov.b64 both, {%1, %2}; st.mmio.relaxed.sys.global.b64 [%0], both; }"
+                 :
+                 : "l"(global(doorbell)), "r"(first.bits), "r"(second.bits)
+                 : "memory");
   }
   GDAKI_INLINE static void blueflame(std::uint64_t* doorbell, const WqeSegment* wqe) {
     GDAKI_ROLLED
     for (std::uint32_t index = 0; index < kSendSegments; ++index, doorbell += 2) {
       const WqeSegment part = wqe[index];
-      asm volatile("st.relaxed.sys.v2.b64 [%0], {%1, %2};"
+      asm volatile("st.relaxed.sys.global.v4.b32 [%0], {%1, %2, %3, %4};"
                    :
-                   : "l"(doorbell), "l"(part.low), "l"(part.high)
+                   : "l"(global(doorbell)), "r"(part.first.bits), "r"(part.second.bits), "r"(part.third.bits),
+                     "r"(part.fourth.bits)
                    : "memory");
     }
   }

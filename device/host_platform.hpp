@@ -4,6 +4,7 @@
 #include <sched.h>
 
 #include <cstdint>
+#include <cstring>
 #include <ctime>
 
 #include "device/queue_pair.hpp"
@@ -16,19 +17,22 @@ struct Platform {
   static constexpr bool kShared = Users != Sharing::kExclusive;
 
   // Words that the threads of a queue share.
-  GDAKI_INLINE static std::uint64_t load(const std::uint64_t* word) {
+  template <class T>
+  GDAKI_INLINE static T load(const T* word) {
     return __atomic_load_n(word, __ATOMIC_ACQUIRE);
   }
   GDAKI_INLINE static void store(std::uint64_t* word, std::uint64_t value) {
     __atomic_store_n(word, value, __ATOMIC_RELEASE);
   }
   // A store, after all that this thread has done.
-  GDAKI_INLINE static void release(std::uint64_t* word, std::uint64_t value) { store(word, value); }
+  GDAKI_INLINE static void release(std::uint32_t* word, std::uint32_t value) {
+    __atomic_store_n(word, value, __ATOMIC_RELEASE);
+  }
   GDAKI_INLINE static std::uint64_t fetch_add(std::uint64_t* word, std::uint64_t value) {
     return __atomic_fetch_add(word, value, __ATOMIC_RELAXED);
   }
-  GDAKI_INLINE static std::uint64_t compare_swap(std::uint64_t* word, std::uint64_t expected,
-                                                 std::uint64_t desired) {
+  template <class T>
+  GDAKI_INLINE static T compare_swap(T* word, T expected, T desired) {
     __atomic_compare_exchange_n(word, &expected, desired, false, __ATOMIC_ACQ_REL, __ATOMIC_ACQUIRE);
     return expected;
   }
@@ -51,14 +55,16 @@ struct Platform {
   GDAKI_INLINE static void publish(std::uint32_t* word, std::uint32_t value) {
     __atomic_store_n(word, value, __ATOMIC_RELAXED);
   }
-  GDAKI_INLINE static void ring(std::uint64_t* doorbell, std::uint64_t control) {
-    __atomic_store_n(doorbell, control, __ATOMIC_RELAXED);
+  // A doorbell is the first half of a control segment.
+  GDAKI_INLINE static void ring(std::uint64_t* doorbell, BigEndian32 first, BigEndian32 second) {
+    __atomic_store_n(doorbell, std::uint64_t{second.bits} << 32 | first.bits, __ATOMIC_RELAXED);
     fence(true);
   }
   GDAKI_INLINE static void blueflame(std::uint64_t* doorbell, const WqeSegment* wqe) {
-    for (std::uint32_t index = 0; index < kSendSegments; ++index) {
-      __atomic_store_n(doorbell++, wqe[index].low, __ATOMIC_RELAXED);
-      __atomic_store_n(doorbell++, wqe[index].high, __ATOMIC_RELAXED);
+    for (std::size_t at = 0; at < kSendSegments * sizeof *wqe; at += sizeof *doorbell) {
+      std::uint64_t word = 0;
+      std::memcpy(&word, reinterpret_cast<const char*>(wqe) + at, sizeof word);
+      __atomic_store_n(doorbell++, word, __ATOMIC_RELAXED);
     }
     fence(true);
   }

@@ -19,9 +19,10 @@ struct Slots {
 template <Sharing Users = Sharing::kGpu, class Limit = Forever>
 GDAKI_INLINE Slots reserve(QueuePair& qp, std::uint32_t count, Limit limit = {}) {
   if ((qp.traits & kMapped) != 0) return {Status::kUnavailable, 0, 0};
-  if (count > qp.send.mask + 1) return {Status::kTooLarge, 0, 0};
+  if (count > qp.mask + 1) return {Status::kTooLarge, 0, 0};
   Ticket first = 0;
-  const Status status = count > 0 ? detail::reserve<Users>(qp, count, first, limit) : Status::kOk;
+  const auto queue = detail::open<Users>(qp);
+  const Status status = count > 0 ? queue.diagnose(detail::reserve(queue, count, first, limit)) : Status::kOk;
   return {status, first, first + count};
 }
 
@@ -29,11 +30,11 @@ GDAKI_INLINE Slots reserve(QueuePair& qp, std::uint32_t count, Limit limit = {})
 template <Sharing Users = Sharing::kGpu, class Limit = Forever>
 GDAKI_INLINE Status mark_ready(QueuePair& qp, const Slots& slots, Limit limit = {}) {
   if (slots.status != Status::kOk || slots.first == slots.end) return slots.status;
-  const Status status = detail::await_turn<Users>(qp, qp.send, slots.first, false, limit);
+  const auto queue = detail::open<Users>(qp);
+  const Status status = detail::await_turn(queue, slots.first, limit);
   if (status != Status::kOk) return status;
-  detail::Platform<Users> platform;
-  step::make_ready(platform, qp, qp.send, slots.end);
-  step::pass_turn(platform, qp.send, slots.end);
+  queue.make_ready(slots.end);
+  queue.pass_turn(slots.first, slots.end);
   return status;
 }
 
@@ -41,17 +42,17 @@ GDAKI_INLINE Status mark_ready(QueuePair& qp, const Slots& slots, Limit limit = 
 template <Sharing Users = Sharing::kGpu>
 GDAKI_INLINE Status ring(QueuePair& qp) {
   if ((qp.traits & kMapped) != 0) return Status::kUnavailable;
-  detail::Platform<Users> platform;
+  const auto queue = detail::open<Users>(qp);
   Ticket end = 0;
   // The turn lies free at `ready` whenever no thread is in the middle of one.
   const Status status = detail::complete(Forever{}, [&] {
-    end = platform.load(&qp.send.ready);
-    return step::take_turn(platform, qp, qp.send, end, false);
+    end = queue.ready();
+    return queue.take_turn(end) ? Status::kOk : queue.pending_unless_dead();
   });
   if (status != Status::kOk) return status;
-  step::make_ready(platform, qp, qp.send, end);
-  step::ring(platform, qp, end, false);
-  step::pass_turn(platform, qp.send, end);
+  queue.make_ready(end);
+  queue.ring(end, false);
+  queue.pass_turn(end, end);
   return status;
 }
 
@@ -59,8 +60,8 @@ GDAKI_INLINE Status ring(QueuePair& qp) {
 template <Sharing Users = Sharing::kGpu>
 GDAKI_INLINE Status poll(QueuePair& qp, Ticket end) {
   if ((qp.traits & kMapped) != 0) return Status::kUnavailable;
-  detail::Platform<Users> platform;
-  return step::test(platform, qp, end);
+  const auto queue = detail::open<Users>(qp);
+  return queue.diagnose(queue.test(end));
 }
 
 template <Sharing Users = Sharing::kGpu, class Limit = Forever>

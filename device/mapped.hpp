@@ -12,11 +12,11 @@ namespace gdaki::detail::mapped {
 
 using Any = Platform<Sharing::kGpu>;
 
-GDAKI_INLINE bool serves(const QueuePair& qp) { return (qp.traits & kMapped) != 0; }
+GDAKI_INLINE bool serves(const QueueConstants& qp) { return (qp.traits & kMapped) != 0; }
 GDAKI_INLINE Status status_of(const QueuePair& qp) { return static_cast<Status>(Any::load(&qp.error)); }
 
 GDAKI_INLINE Status fail(QueuePair& qp, Status cause) {
-  Any::compare_swap(&qp.error, 0, static_cast<std::uint64_t>(cause));
+  Any::compare_swap(&qp.error, std::uint64_t{0}, static_cast<std::uint64_t>(cause));
   return status_of(qp);
 }
 
@@ -112,32 +112,31 @@ GDAKI_INLINE Status signal(QueuePair& qp, RemoteAddress word, std::uint64_t add)
 // Consumes the peer's next receive WQE, and writes its CQE.
 template <class Limit>
 GDAKI_INLINE Status send(QueuePair& qp, const unsigned char* from, std::uint32_t bytes, Limit limit) {
-  WorkQueue& theirs = qp.send;
-  if (theirs.ring == nullptr) return Status::kUnavailable;
-  Any platform;
+  const auto theirs = open<Sharing::kGpu>(qp);
+  if (theirs.wqes == nullptr) return Status::kUnavailable;
   Ticket ticket = 0;
   const Status found = complete(limit, [&] {
-    ticket = platform.load(&theirs.reserved);
-    const auto posted = static_cast<std::uint16_t>(native({platform.acquire(theirs.record)}) - ticket);
-    const Status death = step::pending_unless_dead(platform, qp);
-    return death != Status::kPending || posted == 0 || posted > theirs.mask + 1
+    ticket = theirs.reserved();
+    const auto posted = static_cast<std::uint16_t>(native({Any::acquire(qp.record)}) - ticket);
+    const Status death = theirs.pending_unless_dead();
+    return death != Status::kPending || posted == 0 || posted > theirs.depth()
                ? death
-               : step::claim(platform, theirs, ticket, ticket + 1);
+               : theirs.claim(ticket, ticket + 1);
   });
   if (found != Status::kOk) return found;
 
-  const WqeSegment wqe = theirs.ring[slot_of(theirs, ticket)];
-  unsigned char* const place = find(qp, swap_long(wqe.high), bytes);
+  const WqeSegment wqe = theirs.wqes[slot_of(theirs, ticket)];
+  unsigned char* const place = find(qp, std::uint64_t{native(wqe.third)} << 32 | native(wqe.fourth), bytes);
   Status refusal = place == nullptr && bytes > 0 ? Status::kLocalProtection : Status::kOk;
-  if (bytes > native({static_cast<std::uint32_t>(wqe.low)})) refusal = Status::kLocalLength;
+  if (bytes > native(wqe.first)) refusal = Status::kLocalLength;
   if (refusal == Status::kOk) copy<Scope::kThread>(place, from, bytes);
-  Cqe& cqe = theirs.cqes[slot_of(theirs, ticket)];
+  Cqe& cqe = theirs.cqe(ticket);
   cqe.bytes = big_endian(bytes);
   cqe.syndrome = static_cast<std::uint32_t>(refusal) << 24;
-  platform.fence(true);
-  platform.publish(&cqe.counter_and_owner, (refusal == Status::kOk ? kCqeResponderSend : kCqeResponderError)
-                                                   << 28 |
-                                               ((ticket & (theirs.mask + 1)) != 0 ? 1U << 24 : 0));
+  Any::fence(true);
+  Any::publish(&cqe.counter_and_owner, (refusal == Status::kOk ? kCqeResponderSend : kCqeResponderError)
+                                               << 28 |
+                                           ((ticket & theirs.depth()) != 0 ? 1U << 24 : 0));
   if (refusal == Status::kOk) return refusal;
   return fail(qp, refusal == Status::kLocalLength ? Status::kRemoteInvalidRequest : Status::kRemoteOperation);
 }

@@ -19,9 +19,10 @@ template <GDAKI_COOPERATION, class Limit = Forever>
 GDAKI_INLINE Status put(QueuePair& qp, RemoteAddress to, LocalAddress from, std::uint64_t bytes,
                         Limit limit = {}) {
   namespace mapped = detail::mapped;
-  if (mapped::serves(qp)) return mapped::together<Callers>(qp, mapped::put(qp, to, pointer(from), bytes));
-  return detail::post_transfer<Callers, Users>(
-      qp, bytes, 0, limit, [&](Ticket ticket, std::uint64_t offset, std::uint32_t size, bool /*last*/) {
+  const auto queue = detail::open<Users>(qp);
+  if (mapped::serves(queue)) return mapped::together<Callers>(qp, mapped::put(qp, to, pointer(from), bytes));
+  return detail::post_transfer<Callers>(
+      queue, bytes, 0, limit, [&](Ticket ticket, std::uint64_t offset, std::uint32_t size, bool /*last*/) {
         low::fill_put(qp, ticket, to + offset, from + offset, size);
       });
 }
@@ -30,18 +31,20 @@ GDAKI_INLINE Status put(QueuePair& qp, RemoteAddress to, LocalAddress from, std:
 template <GDAKI_COOPERATION, class T, class Limit = Forever>
 GDAKI_INLINE Status put_inline(QueuePair& qp, RemoteAddress to, const T& value, Limit limit = {}) {
   namespace mapped = detail::mapped;
-  if (mapped::serves(qp)) return mapped::together<Callers>(qp, mapped::put_value(qp, to, value));
-  return detail::post<Callers, Users>(qp, 1, limit,
-                                      [&](Ticket ticket) { low::fill_put_inline(qp, ticket, to, value); });
+  const auto queue = detail::open<Users>(qp);
+  if (mapped::serves(queue)) return mapped::together<Callers>(qp, mapped::put_value(qp, to, value));
+  return detail::post<Callers>(queue, 1, limit,
+                               [&](Ticket ticket) { low::fill_put_inline(qp, ticket, to, value); });
 }
 
 // Adds to an aligned 8-byte word at the peer, after all earlier puts on this queue have landed.
 template <GDAKI_COOPERATION, class Limit = Forever>
 GDAKI_INLINE Status signal(QueuePair& qp, RemoteAddress word, std::uint64_t add = 1, Limit limit = {}) {
   namespace mapped = detail::mapped;
-  if (mapped::serves(qp)) return mapped::together<Callers>(qp, mapped::signal(qp, word, add));
-  return detail::post<Callers, Users>(
-      qp, 1, limit, [&](Ticket ticket) { low::fill_fetch_add(qp, ticket, word, add, qp.scratch); });
+  const auto queue = detail::open<Users>(qp);
+  if (mapped::serves(queue)) return mapped::together<Callers>(qp, mapped::signal(qp, word, add));
+  return detail::post<Callers>(
+      queue, 1, limit, [&](Ticket ticket) { low::fill_fetch_add(qp, ticket, word, add, qp.scratch); });
 }
 
 // A put and a signal, under one doorbell.
@@ -49,12 +52,13 @@ template <GDAKI_COOPERATION, class Limit = Forever>
 GDAKI_INLINE Status put_signal(QueuePair& qp, RemoteAddress to, LocalAddress from, std::uint64_t bytes,
                                RemoteAddress word, std::uint64_t add = 1, Limit limit = {}) {
   namespace mapped = detail::mapped;
-  if (mapped::serves(qp)) {
+  const auto queue = detail::open<Users>(qp);
+  if (mapped::serves(queue)) {
     mapped::put(qp, to, pointer(from), bytes);  // if it fails, so does the signal
     return mapped::together<Callers>(qp, mapped::signal(qp, word, add));
   }
-  return detail::post_transfer<Callers, Users>(
-      qp, bytes, 1, limit, [&](Ticket ticket, std::uint64_t offset, std::uint32_t size, bool last) {
+  return detail::post_transfer<Callers>(
+      queue, bytes, 1, limit, [&](Ticket ticket, std::uint64_t offset, std::uint32_t size, bool last) {
         low::fill_put(qp, ticket, to + offset, from + offset, size);
         if (last) low::fill_fetch_add(qp, ticket + 1, word, add, qp.scratch);
       });
@@ -65,10 +69,11 @@ template <GDAKI_COOPERATION, class Limit = Forever>
 GDAKI_INLINE Status get(QueuePair& qp, LocalAddress to, RemoteAddress from, std::uint64_t bytes,
                         Limit limit = {}) {
   namespace mapped = detail::mapped;
-  if (mapped::serves(qp)) return mapped::together<Callers>(qp, mapped::get(qp, pointer(to), from, bytes));
-  const bool dumps = (qp.traits & kFlushesGets) != 0;
-  return detail::post_transfer<Callers, Users>(
-      qp, bytes, dumps ? 1 : 0, limit,
+  const auto queue = detail::open<Users>(qp);
+  if (mapped::serves(queue)) return mapped::together<Callers>(qp, mapped::get(qp, pointer(to), from, bytes));
+  const bool dumps = (queue.traits & kFlushesGets) != 0;
+  return detail::post_transfer<Callers>(
+      queue, bytes, dumps ? 1 : 0, limit,
       [&](Ticket ticket, std::uint64_t offset, std::uint32_t size, bool last) {
         low::fill_get(qp, ticket, to + offset, from + offset, size);
         if (last && dumps) low::fill_dump(qp, ticket + 1, size > 0 ? to + (offset + size - 1) : qp.scratch);
@@ -78,11 +83,11 @@ GDAKI_INLINE Status get(QueuePair& qp, LocalAddress to, RemoteAddress from, std:
 namespace detail {
 
 template <Scope Callers, Sharing Users, class Limit, class Fill>
-GDAKI_INLINE Status post_atomic(QueuePair& qp, LocalAddress result, Limit limit, Fill fill) {
-  const bool dumps = (qp.traits & kFlushesGets) != 0;
-  return post<Callers, Users>(qp, dumps ? 2 : 1, limit, [&](Ticket ticket) {
+GDAKI_INLINE Status post_atomic(const Queue<Users>& queue, LocalAddress result, Limit limit, Fill fill) {
+  const bool dumps = (queue.traits & kFlushesGets) != 0;
+  return post<Callers>(queue, dumps ? 2 : 1, limit, [&](Ticket ticket) {
     fill(ticket);
-    if (dumps) low::fill_dump(qp, ticket + 1, result);
+    if (dumps) low::fill_dump(queue, ticket + 1, result);
   });
 }
 
@@ -93,25 +98,27 @@ template <GDAKI_COOPERATION, class T, class Limit = Forever>
 GDAKI_INLINE Status fetch_add(QueuePair& qp, RemoteAddress word, T add, LocalAddress result,
                               Limit limit = {}) {
   namespace mapped = detail::mapped;
-  if (mapped::serves(qp)) {
+  const auto queue = detail::open<Users>(qp);
+  if (mapped::serves(queue)) {
     return mapped::together<Callers>(qp, mapped::atomic<T>(qp, word, result, [&](T* place) {
                                        return detail::system_fetch_add(place, add);
                                      }));
   }
-  return detail::post_atomic<Callers, Users>(
-      qp, result, limit, [&](Ticket ticket) { low::fill_fetch_add(qp, ticket, word, add, result); });
+  return detail::post_atomic<Callers>(
+      queue, result, limit, [&](Ticket ticket) { low::fill_fetch_add(qp, ticket, word, add, result); });
 }
 
 template <GDAKI_COOPERATION, class T, class Limit = Forever>
 GDAKI_INLINE Status compare_swap(QueuePair& qp, RemoteAddress word, T expected, T desired,
                                  LocalAddress result, Limit limit = {}) {
   namespace mapped = detail::mapped;
-  if (mapped::serves(qp)) {
+  const auto queue = detail::open<Users>(qp);
+  if (mapped::serves(queue)) {
     return mapped::together<Callers>(qp, mapped::atomic<T>(qp, word, result, [&](T* place) {
                                        return detail::system_compare_swap(place, expected, desired);
                                      }));
   }
-  return detail::post_atomic<Callers, Users>(qp, result, limit, [&](Ticket ticket) {
+  return detail::post_atomic<Callers>(queue, result, limit, [&](Ticket ticket) {
     low::fill_compare_swap(qp, ticket, word, expected, desired, result);
   });
 }
@@ -132,23 +139,24 @@ GDAKI_INLINE T fetched(LocalAddress result) {
 template <GDAKI_COOPERATION, class Limit = Forever>
 GDAKI_INLINE Status count(QueuePair& qp, LocalAddress counter, std::uint64_t add = 1, Limit limit = {}) {
   namespace mapped = detail::mapped;
+  const auto queue = detail::open<Users>(qp);
   detail::Threads<Callers>::meet();
-  if (mapped::serves(qp)) {
+  if (mapped::serves(queue)) {
     mapped::Any::fence(true);
     detail::system_fetch_add(pointer<std::uint64_t>(counter), add);
     return mapped::together<Callers>(qp, mapped::status_of(qp));
   }
   if (qp.companion == nullptr) return Status::kUnavailable;
-  QueuePair& companion = *qp.companion;
-  const Ticket end = detail::Platform<Users>::load(&qp.send.ready);
-  return detail::post<Callers, Users>(companion, 2, limit, [&](Ticket ticket) {
+  const auto companion = detail::open<Users>(*qp.companion);
+  const Ticket end = queue.ready();
+  return detail::post<Callers>(companion, 2, limit, [&](Ticket ticket) {
     if (end > 0) {
       detail::fill_wait(companion, ticket, qp, end - 1);
     } else {
       low::fill_put(companion, ticket, {}, {}, 0);
     }
     // An mlx5 key is one number for both sides.
-    low::fill_fetch_add(companion, ticket + 1, {counter.address, counter.key}, add, companion.scratch);
+    low::fill_fetch_add(companion, ticket + 1, {counter.address, counter.key}, add, companion.qp().scratch);
   });
 }
 

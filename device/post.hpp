@@ -9,47 +9,60 @@
 
 namespace gdaki::detail {
 
-// Threads that wait for ever queue up first, and then each watches only the CQE that frees its own slots.
-// That CQE stays, because the next one in its place is this thread's.
+template <Sharing Users>
+using Queue = step::Queue<Platform<Users>>;
+
+template <Sharing Users>
+GDAKI_INLINE Queue<Users> open(QueuePair& qp) {
+  return {{}, qp};
+}
+
+// For a thread that holds the slots before `end`. It watches only the CQE that frees them, which stays,
+// because the next one in its place is this thread's.
+template <Sharing Users>
+GDAKI_INLINE Status await_room(const Queue<Users>& queue, Ticket end) {
+  const std::uint32_t needed = static_cast<std::uint32_t>(end) - queue.mask - 1;  // the low half will do
+  Status status = complete(
+      Forever{}, [&] { return queue.is_known_free(needed) ? Status::kOk : queue.pending_unless_dead(); });
+  if (status == Status::kOk) status = complete(Forever{}, [&] { return queue.read_cqe(needed - 1); });
+  if (status == Status::kOk) queue.note_completed(end - queue.depth());
+  return status;
+}
+
+// Threads that may give up take slots only when they are free. The others queue up.
 template <Sharing Users, class Limit>
-GDAKI_INLINE Status reserve(QueuePair& qp, std::uint32_t count, Ticket& first, Limit limit) {
-  Platform<Users> platform;
-  if constexpr (Platform<Users>::kShared && std::is_same_v<Limit, Forever>) {
-    const Ticket depth = qp.send.mask + 1;
-    first = platform.fetch_add(&qp.send.reserved, count);
-    if (first + count <= depth) return Status::kOk;
-    const Ticket needed = first + count - depth;
-    Status status = complete(limit, [&] {
-      return needed <= platform.load(&qp.send.completed) + depth ? Status::kOk
-                                                                 : step::pending_unless_dead(platform, qp);
-    });
-    if (status == Status::kOk)
-      status = complete(limit, [&] { return step::read_cqe(platform, qp, qp.send, needed - 1); });
-    if (status == Status::kOk) platform.raise(&qp.send.completed, needed);
-    return status;
+GDAKI_INLINE Status reserve(const Queue<Users>& queue, std::uint32_t count, Ticket& first, Limit limit) {
+  if constexpr (!std::is_same_v<Limit, Forever>) {
+    return complete(limit, [&] { return queue.try_reserve(count, first); });
   } else {
-    return complete(limit, [&] { return step::try_reserve(platform, qp, count, first); });
+    if constexpr (Queue<Users>::kShared) {
+      first = queue.queue_up(count);
+    } else {
+      first = queue.reserved();
+      queue.claim(first, first + count);
+    }
+    return queue.is_known_free(first + count) ? Status::kOk : await_room(queue, first + count);
   }
 }
 
 // Whoever is ahead has room too, so this lasts only if a thread sits on its slots. Ours cannot be given back.
 template <Sharing Users, class Limit>
-GDAKI_INLINE Status await_turn(QueuePair& qp, WorkQueue& queue, Ticket ticket, bool will_ring, Limit limit) {
-  if constexpr (Users == Sharing::kExclusive) return Status::kOk;
-  Platform<Users> platform;
-  const Status status =
-      complete(with_grace(limit), [&] { return step::take_turn(platform, qp, queue, ticket, will_ring); });
+GDAKI_INLINE Status await_turn(const Queue<Users>& queue, Ticket ticket, Limit limit) {
+  const Status status = complete(
+      with_grace(limit), [&] { return queue.take_turn(ticket) ? Status::kOk : queue.pending_unless_dead(); });
   if (std::is_same_v<Limit, Forever> || status != Status::kTimedOut) return status;
-  platform.store(&qp.error, static_cast<std::uint64_t>(Status::kAbandoned));
+  queue.fail(Status::kAbandoned);
   return Status::kAbandoned;
 }
 
 template <Sharing Users, class Limit>
-GDAKI_INLINE Status submit(QueuePair& qp, Ticket first, std::uint32_t count, Limit limit) {
-  Platform<Users> platform;
-  const Status status = await_turn<Users>(qp, qp.send, first, true, limit);
-  if (status == Status::kOk) step::submit(platform, qp, first, count);
-  return status;
+GDAKI_INLINE Status submit(const Queue<Users>& queue, Ticket first, std::uint32_t count, Limit limit) {
+  if (!queue.take_turn(first)) {
+    queue.announce(first);
+    if (const Status status = await_turn(queue, first, limit); status != Status::kOk) return status;
+  }
+  queue.submit(first, count);
+  return Status::kOk;
 }
 
 // Runs `action` in the first thread of a scope, once all have come, and gives all of them its status.
@@ -63,25 +76,26 @@ GDAKI_INLINE Status as_one(Action action) {
 
 // Each thread of the scope fills `count` slots. One of them reserves and rings for as many as the ring holds.
 template <Scope Callers, Sharing Users, class Limit, class Fill>
-GDAKI_INLINE Status post(QueuePair& qp, std::uint32_t count, Limit limit, Fill fill) {
+GDAKI_INLINE Status post(const Queue<Users>& queue, std::uint32_t count, Limit limit, Fill fill) {
   Ticket first = 0;
   if constexpr (Callers == Scope::kThread) {
-    if (const Status room = reserve<Users>(qp, count, first, limit); room != Status::kOk) return room;
+    if (const Status room = reserve(queue, count, first, limit); room != Status::kOk)
+      return queue.diagnose(room);
     fill(first);
-    return submit<Users>(qp, first, count, limit);
+    return submit(queue, first, count, limit);
   } else {
     using Team = Threads<Callers>;
     constexpr std::uint64_t kFailed = std::uint64_t{1} << 63;
-    const std::uint32_t most = (qp.send.mask + 1) / count;
+    const std::uint32_t most = (queue.mask + 1) / count;
     Status status = Status::kOk;
     GDAKI_ROLLED
     for (std::uint32_t done = 0; done < Team::size() && status == Status::kOk; done += most) {
       const std::uint32_t threads = Team::size() - done < most ? Team::size() - done : most;
-      if (Team::rank() == 0) status = reserve<Users>(qp, threads * count, first, limit);
+      if (Team::rank() == 0) status = queue.diagnose(reserve(queue, threads * count, first, limit));
       first = Team::broadcast(status == Status::kOk ? first : kFailed | static_cast<std::uint64_t>(status));
       if (first >= kFailed) return static_cast<Status>(first - kFailed);
       if (Team::rank() - done < threads) fill(first + (Team::rank() - done) * count);
-      status = as_one<Callers>([&] { return submit<Users>(qp, first, threads * count, limit); });
+      status = as_one<Callers>([&] { return submit(queue, first, threads * count, limit); });
     }
     return status;
   }
@@ -90,8 +104,8 @@ GDAKI_INLINE Status post(QueuePair& qp, std::uint32_t count, Limit limit, Fill f
 // The same for a transfer of any size. `fill(ticket, offset, bytes, last)` fills a slot for each GiB, and
 // with the last one `extra` more. The threads of a scope post their leading GiBs each for itself.
 template <Scope Callers, Sharing Users, class Limit, class Fill>
-GDAKI_INLINE Status post_transfer(QueuePair& qp, std::uint64_t bytes, std::uint32_t extra, Limit limit,
-                                  Fill fill) {
+GDAKI_INLINE Status post_transfer(const Queue<Users>& queue, std::uint64_t bytes, std::uint32_t extra,
+                                  Limit limit, Fill fill) {
   constexpr bool kAlone = Callers == Scope::kThread;
   constexpr Sharing kAmong = !kAlone && Users == Sharing::kExclusive ? Sharing::kBlock : Users;
   std::uint64_t offset = 0;
@@ -99,16 +113,15 @@ GDAKI_INLINE Status post_transfer(QueuePair& qp, std::uint64_t bytes, std::uint3
   GDAKI_ROLLED
   for (; bytes > kLargestMessage && status == Status::kOk;
        bytes -= kLargestMessage, offset += kLargestMessage) {
-    status = post<Scope::kThread, kAmong>(
-        qp, 1, limit, [&](Ticket ticket) { fill(ticket, offset, kLargestMessage, false); });
+    status = post<Scope::kThread>(open<kAmong>(queue.qp()), 1, limit,
+                                  [&](Ticket ticket) { fill(ticket, offset, kLargestMessage, false); });
   }
   if (Threads<Callers>::any(status != Status::kOk)) {
-    const Status death = step::pending_unless_dead(Platform<kAmong>(), qp);
+    const Status death = open<kAmong>(queue.qp()).pending_unless_dead();
     return death != Status::kPending ? death : Status::kTimedOut;
   }
-  return post<Callers, Users>(qp, 1 + extra, limit, [&](Ticket ticket) {
-    fill(ticket, offset, static_cast<std::uint32_t>(bytes), true);
-  });
+  return post<Callers>(queue, 1 + extra, limit,
+                       [&](Ticket ticket) { fill(ticket, offset, static_cast<std::uint32_t>(bytes), true); });
 }
 
 }  // namespace gdaki::detail

@@ -15,8 +15,10 @@ using Ticket = std::uint64_t;
 inline constexpr std::uint64_t kLargestMessage = 1U << 30;
 
 struct alignas(16) WqeSegment {
-  std::uint64_t low;
-  std::uint64_t high;
+  BigEndian32 first;
+  BigEndian32 second;
+  BigEndian32 third;
+  BigEndian32 fourth;
 };
 inline constexpr std::uint32_t kSendSegments = 4;  // in a send WQE; a receive WQE is one segment
 
@@ -34,26 +36,6 @@ inline constexpr std::uint32_t kCqeRequesterError = 13;
 inline constexpr std::uint32_t kCqeResponderError = 14;
 inline constexpr std::uint32_t kCqeInvalid = 15;
 
-struct alignas(16) WorkQueue {
-  WqeSegment* ring;
-  Cqe* cqes;
-  std::uint32_t* record;
-  // One thread at a time may move `ready` and the record. While none does, the word of slot `ready` holds
-  // `ready`. Each waiter thus spins on a word of its own.
-  Ticket* turns;
-  std::uint32_t mask;  // the depth, a power of two, less one
-
-  Ticket reserved;
-  Ticket ready;  // all WQEs before it have been filled
-  Ticket completed;
-};
-
-struct ReceiveQueue {
-  WorkQueue work;
-  // By slot, the first ticket of the lap that may use it. A CQE stays until its owner has read its length.
-  Ticket* laps;
-};
-
 // Some of a peer's memory, which the threads reach with loads and stores at `here`.
 struct Mapping {
   std::uint64_t base;
@@ -66,23 +48,47 @@ enum QueueTrait : std::uint32_t {
   kSystemFences = 1,  // the rings, or the proxy's doorbell, are in host memory
   kBlueFlame = 2,
   kFlushesGets = 4,  // a CQE may become visible before the data of its read
-  // No NIC takes part. `send` then describes the peer's receive queue, for which the sender stands in.
+  // No NIC takes part. The constants are then those of the peer's receive queue, for which the sender stands
+  // in.
   kMapped = 8,
 };
 
-struct QueuePair {
-  WorkQueue send;
+// An operation copies these once. The compiler would read them again after every atomic.
+struct alignas(16) QueueConstants {
+  WqeSegment* wqes;
+  std::uint32_t mask;  // the depth, a power of two, less one
+  BigEndian32 number;  // of the QP, shifted as in a control segment
   std::uint32_t traits;
-  BigEndian32 number;   // shifted as in a control segment
-  std::uint64_t error;  // a Status
+  std::uint32_t cq_number;
+  Cqe* cqes;
+};
+
+struct WorkQueue : QueueConstants {
+  std::uint32_t* record;
   std::uint64_t* doorbell;
+  Ticket reserved;
+  Ticket ready;  // all WQEs before it have been filled
+  Ticket completed;
+};
+
+// The work queue is the send queue.
+struct QueuePair : WorkQueue {
+  std::uint64_t error;   // a Status
   LocalAddress scratch;  // where the unwanted results of atomics go
 
   // Null if absent.
-  ReceiveQueue* receives;
+  WorkQueue* receives;
   QueuePair* companion;  // connected to itself; it waits on this CQ, and then adds to a counter
   const Mapping* mappings;
-  std::uint32_t cq_number;
 };
+
+// A word for each slot lies so far behind the start of a work queue. One thread at a time may move `ready`
+// and the record. While none does, the word of slot `ready` names `ready`, so each waiter spins on a word of
+// its own.
+//
+// A receive queue has a second row of words: the first ticket of the lap that may use the slot. That keeps a
+// CQE until its owner has read its length.
+using Turn = std::uint32_t;
+inline constexpr std::uint64_t kTurnsOffset = sizeof(QueuePair);
 
 }  // namespace gdaki

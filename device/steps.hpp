@@ -9,156 +9,195 @@
 
 namespace gdaki::step {
 
-using detail::slot_of;
+// The word of a turn holds the low bits of a ticket, and one of these.
+enum TurnState : std::uint32_t { kTurnFree, kTurnAwaited, kTurnTaken };
+GDAKI_INLINE Turn turn_word(Ticket ticket, TurnState state) {
+  return static_cast<std::uint32_t>(ticket) << 2 | state;
+}
 
-// In a word of WorkQueue::turns, beside a plain ticket.
-inline constexpr Ticket kTurnTaken = UINT64_MAX;
-inline constexpr Ticket kTurnAwaited = Ticket{1} << 63;  // with the ticket of the thread that waits
 // A doorbell is left to the next thread for at most so many WQEs.
-inline constexpr Ticket kLongestBatch = 32;
+inline constexpr std::uint32_t kLongestBatch = 32;
 
+// One work queue of a QP, for the length of one operation.
 template <class Platform>
-GDAKI_INLINE Status pending_unless_dead(const Platform& platform, const QueuePair& qp) {
-  const std::uint64_t error = platform.load(&qp.error);
-  return error != 0 ? static_cast<Status>(error) : Status::kPending;
-}
+class Queue : public QueueConstants {
+ public:
+  GDAKI_INLINE Queue(const Platform& platform, QueuePair& qp) : Queue(platform, qp, qp) {}
+  GDAKI_INLINE Queue(const Platform& platform, QueuePair& qp, WorkQueue& work)
+      : QueueConstants(work), platform_(platform), qp_(qp), work_(work) {}
 
-GDAKI_INLINE bool is_error(std::uint32_t counter_and_owner) {
-  const std::uint32_t opcode = counter_and_owner >> 28;
-  return opcode == kCqeRequesterError || opcode == kCqeResponderError;
-}
+  static constexpr bool kShared = Platform::kShared;
 
-// The WQEs behind a failed one are only flushed. Its own CQE stays, since its slot is never used again.
-template <class Platform>
-GDAKI_INLINE Status cause_in(Platform& platform, const WorkQueue& queue) {
-  GDAKI_ROLLED
-  for (std::uint32_t slot = 0; slot <= queue.mask; ++slot) {
-    if (!is_error(platform.acquire(&queue.cqes[slot].counter_and_owner))) continue;
-    const auto syndrome = static_cast<Status>(platform.peek(&queue.cqes[slot].syndrome) >> 24);
-    if (syndrome != Status::kFlushed) return syndrome;
+  GDAKI_INLINE QueuePair& qp() const { return qp_; }
+  GDAKI_INLINE Ticket depth() const { return mask + 1; }
+  GDAKI_INLINE Ticket ready() const { return platform_.load(&work_.ready); }
+  GDAKI_INLINE Ticket completed() const { return platform_.load(&work_.completed); }
+  GDAKI_INLINE Turn* turn(Ticket ticket) const {
+    return reinterpret_cast<Turn*>(reinterpret_cast<char*>(&work_) + kTurnsOffset) +
+           detail::slot_of(*this, ticket);
   }
-  return Status::kFlushed;
-}
+  GDAKI_INLINE Cqe& cqe(Ticket ticket) const { return work_.cqes[detail::slot_of(*this, ticket)]; }
 
-template <class Platform>
-GDAKI_INLINE Status record_error(Platform& platform, QueuePair& qp) {
-  auto cause = static_cast<Status>(platform.load(&qp.error));
-  if (cause != Status::kOk && cause != Status::kFlushed) return cause;
-  cause = (qp.traits & kMapped) == 0 ? cause_in(platform, qp.send) : Status::kFlushed;
-  if (cause == Status::kFlushed && qp.receives != nullptr) cause = cause_in(platform, qp.receives->work);
-  platform.store(&qp.error, static_cast<std::uint64_t>(cause));
-  return cause;
-}
-
-// Whether the WQE `ticket` has completed. One owner bit tells only neighbouring laps apart, so the caller
-// must know that the CQE of the lap before has come, and that the one of the lap after has not.
-template <class Platform>
-GDAKI_INLINE Status read_cqe(Platform& platform, QueuePair& qp, const WorkQueue& queue, Ticket ticket) {
-  const std::uint32_t word = platform.peek(&queue.cqes[slot_of(queue, ticket)].counter_and_owner);
-  if (((word & 1U << 24) != 0) != ((static_cast<std::uint32_t>(ticket) & (queue.mask + 1)) != 0))
-    return pending_unless_dead(platform, qp);
-  return word >> 28 >= kCqeRequesterError ? record_error(platform, qp) : Status::kOk;
-}
-
-// Whether all WQEs before `end` have completed.
-template <class Platform>
-GDAKI_INLINE Status reached(Platform& platform, QueuePair& qp, Ticket end) {
-  const Ticket completed = platform.load(&qp.send.completed);
-  if (end <= completed) return Status::kOk;
-  if (end - completed - 1 > qp.send.mask) return pending_unless_dead(platform, qp);
-  const Status status = read_cqe(platform, qp, qp.send, end - 1);
-  if (status == Status::kOk) platform.raise(&qp.send.completed, end);
-  return status;
-}
-
-// The same, and what those WQEs fetched may then be read.
-template <class Platform>
-GDAKI_INLINE Status test(Platform& platform, QueuePair& qp, Ticket end) {
-  const Status status = reached(platform, qp, end);
-  if (status == Status::kOk) platform.acquire(&qp.send.cqes[slot_of(qp.send, end - 1)].counter_and_owner);
-  return status;
-}
-
-// Moves `reserved` from `first` to `end`, unless another thread has moved it.
-template <class Platform>
-GDAKI_INLINE Status claim(Platform& platform, WorkQueue& queue, Ticket first, Ticket end) {
-  if constexpr (Platform::kShared) {
-    return platform.compare_swap(&queue.reserved, first, end) == first ? Status::kOk : Status::kPending;
-  } else {
-    platform.store(&queue.reserved, end);
-    return Status::kOk;
+  GDAKI_INLINE Status error() const { return static_cast<Status>(platform_.load(&qp_.error)); }
+  GDAKI_INLINE void fail(Status cause) const {
+    platform_.store(&qp_.error, static_cast<std::uint64_t>(cause));
   }
-}
+  GDAKI_INLINE Status pending_unless_dead() const {
+    const Status cause = error();
+    return cause != Status::kOk ? cause : Status::kPending;
+  }
 
-// Reserves slots only once they are free, so that giving up leaves no gap in the queue.
-template <class Platform>
-GDAKI_INLINE Status try_reserve(Platform& platform, QueuePair& qp, std::uint32_t count, Ticket& first) {
-  first = platform.load(&qp.send.reserved);
-  const Ticket end = first + count;
-  const Ticket depth = qp.send.mask + 1;
-  const Status room = end <= depth ? Status::kOk : reached(platform, qp, end - depth);
-  return room == Status::kOk ? claim(platform, qp.send, first, end) : room;
-}
+  // The steps below say kFlushed for any error CQE. This finds the cause, and tells the other threads. It
+  // stands apart from their loops, whose registers it would otherwise add to.
+  GDAKI_INLINE Status diagnose(Status status) const {
+    if (status != Status::kFlushed) return status;
+    status = error();
+    if (status != Status::kOk && status != Status::kFlushed) return status;
+    status = (qp_.traits & kMapped) == 0 ? cause_in(qp_) : Status::kFlushed;
+    if (status == Status::kFlushed && qp_.receives != nullptr) status = cause_in(*qp_.receives);
+    fail(status);
+    return status;
+  }
 
-// The turn comes when all tickets before `ticket` are ready. A thread that `will_ring` says that it waits.
-template <class Platform>
-GDAKI_INLINE Status take_turn(Platform& platform, const QueuePair& qp, WorkQueue& queue, Ticket ticket,
-                              bool will_ring) {
-  if constexpr (Platform::kShared) {
-    Ticket* const word = &queue.turns[slot_of(queue, ticket)];
-    const Ticket seen = platform.compare_swap(word, ticket, kTurnTaken);
-    if (seen != ticket) {
-      if (will_ring && seen != (ticket | kTurnAwaited))
-        platform.compare_swap(word, seen, ticket | kTurnAwaited);
-      return pending_unless_dead(platform, qp);
+  // Whether the WQE `ticket` has completed. One owner bit tells only neighbouring laps apart, so the caller
+  // must know that the CQE of the lap before has come, and that the one of the lap after has not.
+  GDAKI_INLINE Status read_cqe(Ticket ticket) const {
+    const std::uint32_t word = platform_.peek(&cqe(ticket).counter_and_owner);
+    if (!is_of_lap(word, ticket)) return pending_unless_dead();
+    return word >> 28 >= kCqeRequesterError ? Status::kFlushed : Status::kOk;
+  }
+
+  // Whether all WQEs before `end` have completed.
+  GDAKI_INLINE Status reached(Ticket end) const {
+    const Ticket known = completed();
+    if (end <= known) return Status::kOk;
+    if (end > known + depth()) return pending_unless_dead();
+    const Status status = read_cqe(end - 1);
+    if (status == Status::kOk) platform_.raise(&work_.completed, end);
+    return status;
+  }
+
+  // The same, and what those WQEs fetched may then be read.
+  GDAKI_INLINE Status test(Ticket end) const {
+    const Status status = reached(end);
+    if (status == Status::kOk) platform_.acquire(&cqe(end - 1).counter_and_owner);
+    return status;
+  }
+
+  // If the NIC is half a ring further already, as it usually is, so many posts need not look at the CQ at
+  // all.
+  GDAKI_INLINE void note_completed(Ticket end) const {
+    const Ticket later = end + mask / 2;
+    const std::uint32_t word = platform_.peek(&cqe(later).counter_and_owner);
+    platform_.raise(&work_.completed,
+                    is_of_lap(word, later) && word >> 28 < kCqeRequesterError ? later + 1 : end);
+  }
+
+  // Takes slots whether or not they are free. Only for a shared queue.
+  GDAKI_INLINE Ticket queue_up(std::uint32_t count) const {
+    return platform_.fetch_add(&work_.reserved, count);
+  }
+  GDAKI_INLINE Ticket reserved() const { return platform_.load(&work_.reserved); }
+  GDAKI_INLINE bool is_known_free(Ticket end) const {
+    // Tickets in use are never 2^31 apart, and half a word takes half the registers.
+    return static_cast<std::int32_t>(end - completed() - 1) <= static_cast<std::int32_t>(mask);
+  }
+
+  // Moves `reserved` from `first` to `end`, unless another thread has moved it.
+  GDAKI_INLINE Status claim(Ticket first, Ticket end) const {
+    if constexpr (kShared) {
+      return platform_.compare_swap(&work_.reserved, first, end) == first ? Status::kOk : Status::kPending;
+    } else {
+      platform_.store(&work_.reserved, end);
+      return Status::kOk;
     }
   }
-  return Status::kOk;
-}
 
-// The rest of a turn. Its fence publishes the WQEs, and the payload that this thread wrote or has seen,
-// before any record covers them. It also puts this turn behind the one before.
-template <class Platform>
-GDAKI_INLINE void make_ready(Platform& platform, const QueuePair& qp, WorkQueue& queue, Ticket end) {
-  platform.raise(&queue.ready, end);
-  platform.fence((qp.traits & kSystemFences) != 0);
-}
-
-template <class Platform>
-GDAKI_INLINE void write_record(Platform& platform, const WorkQueue& queue, Ticket end) {
-  platform.publish(queue.record, big_endian(static_cast<std::uint32_t>(end) & 0xffff).bits);
-}
-
-// With BlueFlame, a single WQE goes along with its doorbell, which spares the NIC the fetch.
-template <class Platform>
-GDAKI_INLINE void ring(Platform& platform, const QueuePair& qp, Ticket end, bool single) {
-  const std::uint32_t traits = qp.traits;
-  write_record(platform, qp.send, end);
-  // The NIC reads the record when the doorbell rings.
-  platform.fence((traits & kSystemFences) != 0);
-  if (single && (traits & kBlueFlame) != 0) {
-    platform.blueflame(qp.doorbell, detail::wqe_of(qp, end - 1));
-  } else {
-    platform.ring(qp.doorbell, detail::control(qp, end, 0, 0));
+  // Reserves slots only once they are free, so that giving up leaves no gap in the queue.
+  GDAKI_INLINE Status try_reserve(std::uint32_t count, Ticket& first) const {
+    first = reserved();
+    const Status room = is_known_free(first + count) ? Status::kOk : reached(first + count - depth());
+    return room == Status::kOk ? claim(first, first + count) : room;
   }
-}
 
-template <class Platform>
-GDAKI_INLINE void pass_turn(Platform& platform, WorkQueue& queue, Ticket end) {
-  platform.release(&queue.turns[slot_of(queue, end)], end);
-}
-
-// A whole turn. One doorbell serves a row of waiting threads.
-template <class Platform>
-GDAKI_INLINE void submit(Platform& platform, QueuePair& qp, Ticket first, std::uint32_t count) {
-  const Ticket end = first + count;
-  make_ready(platform, qp, qp.send, end);
-  if (!Platform::kShared || platform.load(&qp.send.turns[slot_of(qp.send, end)]) != (end | kTurnAwaited) ||
-      (first ^ end) >= kLongestBatch) {
-    ring(platform, qp, end, count == 1);
+  // The turn comes when all tickets before `ticket` are ready.
+  GDAKI_INLINE bool take_turn(Ticket ticket) const {
+    if constexpr (kShared) {
+      return platform_.compare_swap(turn(ticket), turn_word(ticket, kTurnFree), Turn{kTurnTaken}) ==
+             turn_word(ticket, kTurnFree);
+    } else {
+      return true;
+    }
   }
-  pass_turn(platform, qp.send, end);
-}
+
+  // Promises to ring in the turn of `ticket`, which must then be taken.
+  GDAKI_INLINE void announce(Ticket ticket) const {
+    const Turn seen = platform_.load(turn(ticket));
+    if (seen != turn_word(ticket, kTurnFree))
+      platform_.compare_swap(turn(ticket), seen, turn_word(ticket, kTurnAwaited));
+  }
+
+  // The rest of a turn. The fence publishes the WQEs, and the payload that this thread wrote or has seen,
+  // before any record covers them. It also puts this turn behind the one before.
+  GDAKI_INLINE void make_ready(Ticket end) const {
+    platform_.raise(&work_.ready, end);
+    fence();
+  }
+  GDAKI_INLINE void write_record(Ticket end) const {
+    platform_.publish(work_.record, permute_bytes<0x0144>(static_cast<std::uint32_t>(end), 0));
+  }
+  // With BlueFlame, a single WQE goes along with its doorbell, which spares the NIC the fetch.
+  GDAKI_INLINE void ring(Ticket end, bool single) const {
+    std::uint64_t* const doorbell = work_.doorbell;
+    write_record(end);
+    fence();  // the NIC reads the record when the doorbell rings
+    if (single && (traits & kBlueFlame) != 0) {
+      platform_.blueflame(doorbell, detail::wqe_of(work_, end - 1));
+    } else {
+      platform_.ring(doorbell, detail::index_and_opcode(end, 0), number);
+    }
+  }
+  GDAKI_INLINE void pass_turn(Ticket first, Ticket end) const {
+    // An exclusive user took no turn, but the queue may be shared later.
+    if constexpr (!kShared) *turn(first) = kTurnTaken;
+    platform_.release(turn(end), turn_word(end, kTurnFree));
+  }
+
+  // A whole turn. One doorbell serves a row of waiting threads.
+  GDAKI_INLINE void submit(Ticket first, std::uint32_t count) const {
+    const Ticket end = first + count;
+    make_ready(end);
+    bool left_to_next = false;
+    if constexpr (kShared)
+      left_to_next = platform_.load(turn(end)) == turn_word(end, kTurnAwaited) &&
+                     static_cast<std::uint32_t>(end) % kLongestBatch >= count;
+    if (!left_to_next) ring(end, count == 1);
+    pass_turn(first, end);
+  }
+
+ private:
+  GDAKI_INLINE void fence() const { platform_.fence((traits & kSystemFences) != 0); }
+
+  GDAKI_INLINE bool is_of_lap(std::uint32_t counter_and_owner, Ticket ticket) const {
+    return ((counter_and_owner & 1U << 24) != 0) == ((static_cast<std::uint32_t>(ticket) & (mask + 1)) != 0);
+  }
+
+  // The WQEs behind a failed one are only flushed. Its own CQE stays, since its slot is never used again.
+  GDAKI_INLINE Status cause_in(const WorkQueue& work) const {
+    GDAKI_ROLLED
+    for (const Cqe* entry = work.cqes; entry <= work.cqes + work.mask; ++entry) {
+      const std::uint32_t opcode = platform_.acquire(&entry->counter_and_owner) >> 28;
+      if (opcode != kCqeRequesterError && opcode != kCqeResponderError) continue;
+      const auto syndrome = static_cast<Status>(platform_.peek(&entry->syndrome) >> 24);
+      if (syndrome != Status::kFlushed) return syndrome;
+    }
+    return Status::kFlushed;
+  }
+
+  Platform platform_;
+  QueuePair& qp_;
+  WorkQueue& work_;
+};
 
 // What is left of a put with a signal.
 struct Put {
@@ -170,16 +209,17 @@ struct Put {
 
 // For a queue's only user: one write per GiB, then an addition of 1. RC executes them in order.
 template <class Platform>
-GDAKI_INLINE Status put_signal(Platform& platform, QueuePair& qp, Put& put) {
+GDAKI_INLINE Status put_signal(const Platform& platform, QueuePair& qp, Put& put) {
   static_assert(!Platform::kShared);
+  const Queue queue(platform, qp);
   while (true) {
     const bool last = put.bytes <= kLargestMessage;
     const auto bytes = static_cast<std::uint32_t>(last ? put.bytes : kLargestMessage);
     Ticket first = 0;
-    if (const Status room = try_reserve(platform, qp, last ? 2 : 1, first); room != Status::kOk) return room;
-    low::fill_put(qp, first, put.to, put.from, bytes);
-    if (last) low::fill_fetch_add(qp, first + 1, put.signal, std::uint64_t{1}, qp.scratch);
-    submit(platform, qp, first, last ? 2 : 1);
+    if (const Status room = queue.try_reserve(last ? 2 : 1, first); room != Status::kOk) return room;
+    low::fill_put(queue, first, put.to, put.from, bytes);
+    if (last) low::fill_fetch_add(queue, first + 1, put.signal, std::uint64_t{1}, qp.scratch);
+    queue.submit(first, last ? 2 : 1);
     if (last) return Status::kOk;
     put = {put.to + bytes, put.from + bytes, put.bytes - bytes, put.signal};
   }

@@ -56,15 +56,23 @@ struct BigEndian32 {
   std::uint32_t bits;
 };
 
-GDAKI_INLINE BigEndian32 big_endian(std::uint32_t value) {
+// Each digit of `Selector`, from the right, picks one byte of the result: 0 to 3 from `low`, 4 to 7 from
+// `high`.
+template <std::uint32_t Selector>
+GDAKI_INLINE std::uint32_t permute_bytes(std::uint32_t low, std::uint32_t high) {
 #ifdef __CUDA_ARCH__
-  asm("prmt.b32 %0, %0, 0, 0x0123;" : "+r"(value));
-  return {value};
+  return __byte_perm(low, high, Selector);
 #else
-  return {swap_bytes(value)};
+  const auto byte = [&](int at) {
+    return static_cast<std::uint32_t>((std::uint64_t{high} << 32 | low) >> 8 * (Selector >> 4 * at & 7) &
+                                      0xff)
+           << 8 * at;
+  };
+  return byte(0) | byte(1) | byte(2) | byte(3);
 #endif
 }
 
+GDAKI_INLINE BigEndian32 big_endian(std::uint32_t value) { return {permute_bytes<0x0123>(value, 0)}; }
 GDAKI_INLINE std::uint32_t native(BigEndian32 value) { return big_endian(value.bits).bits; }
 
 // A place in registered memory. The two sides are different types, so that neither passes for the other.

@@ -11,14 +11,14 @@ namespace gdaki {
 template <GDAKI_COOPERATION, class Limit = Forever>
 GDAKI_INLINE Status flush(QueuePair& qp, Limit limit = {}) {
   return detail::as_one<Callers>([&] {
-    detail::Platform<Users> platform;
-    if (detail::mapped::serves(qp)) {
-      platform.fence(true);
+    const auto queue = detail::open<Users>(qp);
+    if (detail::mapped::serves(queue)) {
+      detail::mapped::Any::fence(true);
       return detail::mapped::status_of(qp);
     }
-    const Ticket end = platform.load(&qp.send.ready);
-    const Status status = detail::complete(limit, [&] { return step::test(platform, qp, end); });
-    return status == Status::kOk ? static_cast<Status>(platform.load(&qp.error)) : status;
+    const Ticket end = queue.ready();
+    const Status status = detail::complete(limit, [&] { return queue.test(end); });
+    return status == Status::kOk ? queue.error() : queue.diagnose(status);
   });
 }
 
@@ -34,13 +34,13 @@ GDAKI_INLINE Status wait(const std::uint64_t* word, std::uint64_t value, Limit l
 // sending.
 template <Sharing Users = Sharing::kGpu, class Limit = Forever>
 GDAKI_INLINE Status wait(QueuePair& qp, const std::uint64_t* word, std::uint64_t value, Limit limit = {}) {
-  detail::Platform<Users> platform;
-  const auto pending_unless_failed = [&](QueuePair& queue) {
-    const Status status = step::reached(platform, queue, platform.load(&queue.send.ready));
-    return status == Status::kOk ? step::pending_unless_dead(platform, queue) : status;
+  const auto pending_unless_failed = [](QueuePair& pair) {
+    const auto queue = detail::open<Users>(pair);
+    const Status status = queue.reached(queue.ready());
+    return status == Status::kOk ? queue.pending_unless_dead() : queue.diagnose(status);
   };
   return detail::complete(limit, [&] {
-    if (platform.acquire(word) >= value) return Status::kOk;
+    if (detail::Platform<Users>::acquire(word) >= value) return Status::kOk;
     const Status status = pending_unless_failed(qp);
     return status == Status::kPending && qp.companion != nullptr ? pending_unless_failed(*qp.companion)
                                                                  : status;

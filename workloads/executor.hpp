@@ -64,7 +64,7 @@ class Executor {
       if (step->kind != Step::Kind::kWait && step->kind != Step::Kind::kFlush) break;
       if (step->kind == Step::Kind::kWait
               ? platform.acquire(channel.signal) == 0
-              : gdaki::step::reached(platform, *channel.qp, platform.load(&channel.qp->send.ready)) ==
+              : gdaki::step::Queue(platform, *channel.qp).reached(platform.load(&channel.qp->ready)) ==
                     gdaki::Status::kPending) {
         continue;
       }

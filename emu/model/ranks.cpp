@@ -24,7 +24,7 @@ struct Platform {
   static constexpr bool kShared = false;
   static std::uint64_t load(const std::uint64_t* word) { return *word; }
   static void store(std::uint64_t* word, std::uint64_t value) { *word = value; }
-  static void release(std::uint64_t* word, std::uint64_t value) { *word = value; }
+  static void release(std::uint32_t* word, std::uint32_t value) { *word = value; }
   static void raise(std::uint64_t* word, std::uint64_t value) { *word = std::max(*word, value); }
   static std::uint32_t peek(const std::uint32_t* word) { return *word; }
   template <class T>
@@ -33,8 +33,12 @@ struct Platform {
   }
   static void fence(bool /*system*/) {}
   static void publish(std::uint32_t* word, std::uint32_t value) { *word = value; }
-  void blueflame(std::uint64_t* doorbell, const gdaki::WqeSegment* wqe) const { ring(doorbell, wqe->low); }
-  void ring(std::uint64_t* /*doorbell*/, std::uint64_t control) const { nic.doorbell(uar, control); }
+  void ring(std::uint64_t* /*doorbell*/, gdaki::BigEndian32 first, gdaki::BigEndian32 second) const {
+    nic.doorbell(uar, std::uint64_t{second.bits} << 32 | first.bits);
+  }
+  void blueflame(std::uint64_t* doorbell, const gdaki::WqeSegment* wqe) const {
+    ring(doorbell, wqe->first, wqe->second);
+  }
   std::uint64_t now_ns() const { return static_cast<std::uint64_t>((nic.now() - epoch) / 1ns); }
 
   nic::Nic& nic;

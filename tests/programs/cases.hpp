@@ -11,9 +11,12 @@
 
 namespace verbatim::test {
 
+// Where a case with many steps has got to.
+inline std::string current_step;
+
 inline void check(bool holds, const char* text, const char* file, int line) {
   if (holds) return;
-  std::fprintf(stderr, "%s:%d: failed: %s\n", file, line, text);
+  std::fprintf(stderr, "%s:%d: failed: %s %s\n", file, line, text, current_step.c_str());
   std::exit(1);
 }
 

@@ -1,12 +1,10 @@
 // Kernels on the GPUNetIO device headers that come with NCCL. NVIDIA's code builds the WQEs, rings the
 // doorbells and polls the CQs, here of QPs that stock verbs made.
-#include <cuda.h>
-
 #include "tests/programs/gpu_array.cuh"
+#include "tests/programs/gpunetio_qp.cuh"
 #include "tests/programs/verbs_loop.hpp"
 
-#if __has_include(<nccl_device/gin/gdaki/doca_gpunetio/doca_gpunetio_device.h>)
-#include <nccl_device/gin/gdaki/doca_gpunetio/doca_gpunetio_device.h>
+#ifdef VERBATIM_HAS_GPUNETIO
 
 namespace verbatim::test {
 
@@ -66,27 +64,8 @@ Qp export_qp(ibv_qp* verbs) {
   share_with_gpu(cq.buf, std::size_t{cq.cqe_cnt} * cq.cqe_size);
   for (std::uint32_t slot = 0; slot < cq.cqe_cnt; ++slot)
     static_cast<mlx5_cqe64*>(cq.buf)[slot].op_own |= MLX5_CQE_OWNER_MASK;
-
-  Qp result{};
-  result.sq_num = verbs->qp_num;
-  result.sq_num_shift8 = verbs->qp_num << 8;
-  result.sq_num_shift8_be = htobe32(result.sq_num_shift8);
-  result.sq_num_shift8_be_1ds = htobe32(result.sq_num_shift8 | 1);
-  result.sq_num_shift8_be_2ds = htobe32(result.sq_num_shift8 | 2);
-  result.sq_num_shift8_be_3ds = htobe32(result.sq_num_shift8 | 3);
-  result.sq_num_shift8_be_4ds = htobe32(result.sq_num_shift8 | 4);
-  result.sq_wqe_num = static_cast<std::uint16_t>(qp.sq.wqe_cnt);
-  result.sq_wqe_mask = result.sq_wqe_num - 1;
-  result.sq_wqe_daddr = static_cast<std::uint8_t*>(qp.sq.buf);
-  result.sq_dbrec = qp.dbrec + MLX5_SND_DBR;
-  result.sq_db = static_cast<std::uint64_t*>(qp.bf.reg);
-  result.nic_handler = DOCA_GPUNETIO_VERBS_NIC_HANDLER_GPU_SM_DB;
-  result.cq_sq.cqe_daddr = static_cast<std::uint8_t*>(cq.buf);
-  result.cq_sq.cq_num = cq.cqn;
-  result.cq_sq.cqe_num = cq.cqe_cnt;
-  result.cq_sq.cqe_mask = cq.cqe_cnt - 1;
-  result.cq_sq.cqe_size = static_cast<std::uint8_t>(cq.cqe_size);
-  return result;
+  return describe_to_gpunetio({verbs->qp_num, qp.sq.buf, qp.sq.wqe_cnt, qp.dbrec + MLX5_SND_DBR, qp.bf.reg,
+                               cq.cqn, cq.buf, cq.cqe_cnt});
 }
 
 void operations() {

@@ -3,6 +3,7 @@
 #include <csignal>
 #include <thread>
 
+#include "tests/programs/matrix.hpp"
 #include "tests/programs/pair.hpp"
 
 namespace verbatim::test {
@@ -27,6 +28,25 @@ void share(unsigned workers, std::uint64_t count, std::uint32_t depth) {
     pair.check_received();
   }
   pair.world.barrier();
+}
+
+void matrix() {
+  const gdaki::Bootstrap world;
+  for (const auto doorbell : {gdaki::Doorbell::kDirect, gdaki::Doorbell::kBlueFlame}) {
+    const Table table(world, Location::kHost, {.queue = {8, 4, true, doorbell}});
+    for (std::size_t index = 0; index < kOperationNames.size(); ++index) {
+      current_step = kOperationNames.at(index);
+      table.play(static_cast<Operation>(index), 1, [](const Job& job) {
+        Worker<Scope::kThread, Sharing::kExclusive, gdaki::Forever>(job, {}).run(0, 1);
+      });
+      table.play(static_cast<Operation>(index), 3, [](const Job& job) {
+        const auto work = [&](std::uint32_t worker) {
+          Worker<Scope::kThread, Sharing::kGpu, gdaki::Forever>(job, {}).run(worker, 3);
+        };
+        const std::array threads{std::jthread(work, 0), std::jthread(work, 1), std::jthread(work, 2)};
+      });
+    }
+  }
 }
 
 void never_signalled() {
@@ -109,6 +129,10 @@ void misuse() {
   CHECK(refused([&] { gdaki::Queue(device, Location::kHost, {.depth = 100}); }));
   CHECK(refused([&] { gdaki::Registration(device, nullptr, 4096); }));
   CHECK(refused([&] { gdaki::Buffer(device, Location::kHost, 8).read(1, &word, 8); }));
+  CHECK(refused([&] { gdaki::Queue(device, Location::kHost, {.receive_depth = 2}); }));
+  CHECK(refused([&] { gdaki::Queue(device, Location::kHost, {.doorbell = gdaki::Doorbell::kProxy}); }));
+  CHECK(refused([] { gdaki::Group(gdaki::Bootstrap(0, 1, "", 0), Location::kHost, {.rails = 0}); }));
+  CHECK(refused([] { gdaki::Partition(1000); }));
   gdaki::Queue queue(device, Location::kHost);
   CHECK(refused([&] { queue.connect({{}, 1, 4096}); }));
   queue.connect(queue.endpoint());
@@ -127,6 +151,7 @@ int main(int argc, char** argv) {
                   {{"one_thread", [] { share(1, 100, 8); }},
                    {"shared_queue", [] { share(4, 2000, 16); }},
                    {"never_signalled", never_signalled},
+                   {"matrix", matrix},
                    {"killed", killed},
                    {"handshake", handshake},
                    {"hasty_exit", hasty_exit},

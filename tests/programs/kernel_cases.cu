@@ -17,10 +17,9 @@ __global__ void await_signal(const std::uint64_t* signal, std::uint64_t count) {
 
 // Everything but the doorbell.
 __global__ void forget_doorbell(gdaki::QueuePair* qp, gdaki::RemoteAddress remote) {
-  gdaki::detail::Platform<gdaki::Sharing::kGpu> platform;
   gdaki::low::fill_fetch_add(*qp, 0, remote, std::uint64_t{1}, qp->scratch);
-  platform.fence(false);
-  gdaki::step::write_record(platform, qp->send, 1);
+  __threadfence();
+  *qp->record = gdaki::big_endian(1).bits;
 }
 
 namespace {

@@ -25,13 +25,30 @@ INSTANTIATE_TEST_SUITE_P(
                       std::pair{"float_cases", "floats"}, std::pair{"float_cases", "reduction"},
                       std::pair{"cuda_cases", "barriers"}, std::pair{"cuda_cases", "independent_threads"},
                       std::pair{"cuda_cases", "streams_and_events"}, std::pair{"cuda_cases", "host_memory"},
-                      std::pair{"cuda_cases", "bad_calls"}),
+                      std::pair{"cuda_cases", "bad_calls"}, std::pair{"device_cases", "cooperative"}),
     [](const auto& test) { return test.param.second; });
 
 TEST_F(Cuda, GreenContextsConfineKernels) {
   const Outcome outcome = run_case("green_contexts");
   if (outcome.out.starts_with("skipped")) GTEST_SKIP() << outcome.out;
   EXPECT_EQ(outcome.status, 0) << outcome;
+}
+
+TEST_F(Cuda, TheRuntimesGreenContextsSplitMultiprocessorsAndWorkQueues) {
+  const Outcome outcome = exec(program("device_cases") + " execution_contexts");
+  if (outcome.out.starts_with("skipped")) GTEST_SKIP() << outcome.out;
+  EXPECT_EQ(outcome.status, 0) << outcome;
+}
+
+// In one work queue, a kernel cannot pass another stream's, which waits 100 us for its predecessor.
+TEST_F(Cuda, StreamsThatShareAWorkQueueHoldEachOtherUp) {
+  const auto delay_us = [&](const std::string& queues) {
+    return std::stod(
+        exec("env CUDA_DEVICE_MAX_CONNECTIONS=" + queues + " " + program("device_cases") + " work_queues")
+            .out);
+  };
+  EXPECT_NEAR(delay_us("1"), 100, 10);
+  EXPECT_LT(delay_us("2"), 10);
 }
 
 // The put waits for 20 waves of 200 us, for one, or for none, less the 23 us head start.

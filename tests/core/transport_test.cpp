@@ -1,0 +1,109 @@
+// How the library chooses transports, NICs and doorbells, and what it says of that.
+#include "tests/support/command.hpp"
+
+namespace verbatim::test {
+namespace {
+
+class Choice : public CommandTest {
+ protected:
+  void SetUp() override { REQUIRE_CUDA(); }
+  // On two hosts, each rank sends to the next one, and prints its way to all.
+  Outcome ring(const std::string& host, const std::string& environment = "",
+               const std::string& flags = "") const {
+    return run("fabric: {topology: {kind: star, hosts: 2}}\nhost: {" + host + "}\nworkloads: [{command: [" +
+                   program("edge_cases") + ", ring], env: {" + environment + "}}]\n",
+               flags);
+  }
+};
+
+TEST_F(Choice, GoesByLocalityAndTakesTheNearestNic) {
+  const Outcome outcome = ring("gpus: 4, nics: 2");
+  ASSERT_EQ(outcome.status, 0) << outcome;
+  EXPECT_THAT(outcome.out,
+              AllOf(HasSubstr("1 to 1: self\n"), HasSubstr("1 to 3: peer\n"),
+                    HasSubstr("1 to 4: rc on mlx5_0 (direct"), HasSubstr("2 to 4: rc on mlx5_1 (direct"),
+                    HasSubstr("peer: the GPUs are on different hosts")));
+  for (const auto& flow : outcome.result["flows"]) EXPECT_EQ(flow["dst"], flow["src"] == 3 ? 4 : 0) << flow;
+}
+
+TEST_F(Choice, ObeysTheEnvironment) {
+  const Outcome outcome = ring("gpus: 2, nics: 2", "GDAKI_TLS: rc, GDAKI_NET_DEVICES: 'mlx5_1:1'");
+  ASSERT_EQ(outcome.status, 0) << outcome;
+  EXPECT_THAT(outcome.out, AllOf(HasSubstr("0 to 0: rc on mlx5_1"),
+                                 HasSubstr("peer: GDAKI_TLS=rc leaves it out"), Not(HasSubstr("mlx5_0"))));
+  EXPECT_THAT(ring("gpus: 2", "GDAKI_TLS: ^peer").out,
+              AllOf(HasSubstr("0 to 0: self"), HasSubstr("0 to 1: rc")));
+}
+
+TEST_F(Choice, FallsBackToTheNicWithoutPeerAccess) {
+  EXPECT_THAT(ring("gpus: 2, peer_access: false").out,
+              AllOf(HasSubstr("0 to 1: rc"), HasSubstr("no peer access")));
+  EXPECT_THAT(ring("gpus: 2", "CUDA_VISIBLE_DEVICES: '{local_rank}'").out, HasSubstr("0 to 1: rc"));
+}
+
+TEST_F(Choice, ThatIsImpossibleListsEveryRefusal) {
+  const Outcome outcome = ring("", "GDAKI_NET_DEVICES: mlx5_7");
+  EXPECT_EQ(outcome.status, 1);
+  EXPECT_THAT(
+      outcome.err,
+      AllOf(HasSubstr("no transport leads from rank"), HasSubstr("self: the ranks differ"),
+            HasSubstr("peer: the GPUs are on different hosts"),
+            HasSubstr("rc: no RDMA device is usable (mlx5_0: GDAKI_NET_DEVICES=mlx5_7 leaves it out)")));
+  EXPECT_THAT(ring("", "GDAKI_TLS: 'self,tcp'").err,
+              HasSubstr("'tcp', but the transports are self, peer and rc"));
+}
+
+TEST_F(Choice, TakesTheSmallerMtu) {
+  const Outcome outcome = ring("", "BYTES: 4096", "--set 'overrides=[{hosts: [1], mtu: 1024}]'");
+  ASSERT_EQ(outcome.status, 0) << outcome;
+  EXPECT_EQ(outcome.metric("data_packet_hops"), 2 * 2 * 4 * 2);  // ranks, put and get, packets, links
+}
+
+// 16 MB there and 16 MB back take 652 us on one link of 400 Gb/s, at 98% goodput.
+TEST_F(Choice, FourRailsAreNearlyFourTimesAsFast) {
+  const auto time_us = [&](const std::string& host) {
+    const Outcome outcome = ring(host, "BYTES: 16000000");
+    EXPECT_EQ(outcome.status, 0) << outcome;
+    return outcome.metric("fct_max_ns") / 1000;
+  };
+  EXPECT_NEAR(time_us("nics: 1"), 652, 40);
+  EXPECT_NEAR(time_us("nics: 4"), 652.0 / 4, 40);
+}
+
+TEST_F(Choice, AProxyRingsWhereTheGpuCannot) {
+  const Outcome outcome = ring("gpu_doorbell: false");
+  ASSERT_EQ(outcome.status, 0) << outcome;
+  EXPECT_THAT(outcome.out, HasSubstr("proxy doorbell: cannot map the NIC's doorbell into the GPU"));
+  const auto incast = [&] {
+    return run_file(source_path("scenarios/incast.yaml"), "--set host.gpu_doorbell=false");
+  };
+  const Outcome built_in = incast();
+  EXPECT_EQ(built_in.status, 0) << built_in;
+  EXPECT_EQ(built_in.result["digest"], incast().result["digest"]);
+}
+
+TEST_F(Choice, InfoGivesTheReasonForWhatIsMissing) {
+  const Outcome whole = shell("verbatim info --hosts 2");
+  EXPECT_EQ(whole.status, 0) << whole;
+  EXPECT_THAT(whole.out, AllOf(HasSubstr("0000:8a:00.0"), HasSubstr("RoCEv2, GID 3"),
+                               HasSubstr("auto       yes: direct"), Not(HasSubstr(" no: "))));
+  const Outcome poor = shell(
+      "GDAKI_NET_DEVICES=^mlx5_0 verbatim info --set 'host={gpus: 2, nics: 2, gpu_doorbell: false, "
+      "gpu_memory: false, peer_access: false}'");
+  EXPECT_THAT(
+      poor.out,
+      AllOf(HasSubstr("mlx5_0     no: GDAKI_NET_DEVICES"), HasSubstr("rc         yes: on mlx5_1"),
+            HasSubstr("peer       no: the GPUs have no peer access"), HasSubstr("pinned     yes"),
+            ::testing::ContainsRegex("gpu +no: .*nvidia-peermem"), HasSubstr("auto       yes: proxy")));
+}
+
+using Info = CommandTest;
+
+TEST_F(Info, RunsOnAnyMachine) {
+  const Outcome outcome = shell("GDAKI_NET_DEVICES=none verbatim info");
+  EXPECT_EQ(outcome.status, 0) << outcome;
+  EXPECT_THAT(outcome.out, AllOf(HasSubstr("self       yes"), HasSubstr("rc         no: ")));
+}
+
+}  // namespace
+}  // namespace verbatim::test

@@ -1,0 +1,75 @@
+// Each run covers every operation in every scope and sharing mode: see tests/programs/matrix.hpp.
+#include "tests/support/command.hpp"
+
+namespace verbatim::test {
+namespace {
+
+// The case, the doorbell, and where the rings are.
+using Setting = std::tuple<std::string, std::string, std::string>;
+
+class Matrix : public CommandTest, public ::testing::WithParamInterface<Setting> {};
+
+std::string name_of(const ::testing::TestParamInfo<Setting>& test) {
+  return std::get<0>(test.param) + "_" + std::get<1>(test.param) + "_" + std::get<2>(test.param);
+}
+
+TEST_P(Matrix, Passes) {
+  REQUIRE_CUDA();
+  const auto& [which, doorbell, rings] = GetParam();
+  const Outcome outcome = run_pair(
+      "matrix_cases", which, "--set 'workloads.0.env={DOORBELL: " + doorbell + ", RINGS: " + rings + "}'");
+  ASSERT_EQ(outcome.status, 0) << outcome;
+  EXPECT_EQ(outcome.result["reproducible"], true);
+  constexpr int kCombinations = 14 * 12;
+  if (which == "failing_peer") {
+    EXPECT_EQ(outcome.metric("flows_failed"), kCombinations);
+    return;
+  }
+  EXPECT_THAT(outcome.out, HasSubstr("rc on mlx5_0 (" + doorbell + " doorbell"));
+  EXPECT_GT(outcome.metric("wqes"), kCombinations * (which == "index_wrap" ? 65536 : 200));
+}
+
+const auto kDoorbells = ::testing::Values("direct", "blueflame", "proxy");
+INSTANTIATE_TEST_SUITE_P(GpuRings, Matrix,
+                         ::testing::Combine(::testing::Values("full_ring", "index_wrap", "failing_peer"),
+                                            kDoorbells, ::testing::Values("gpu")),
+                         name_of);
+INSTANTIATE_TEST_SUITE_P(HostRings, Matrix,
+                         ::testing::Combine(::testing::Values("full_ring", "failing_peer"), kDoorbells,
+                                            ::testing::Values("pinned")),
+                         name_of);
+// Each access to host memory is a system call here.
+INSTANTIATE_TEST_SUITE_P(LongHostRings, Matrix, ::testing::Values(Setting{"index_wrap", "direct", "pinned"}),
+                         name_of);
+
+using OtherMatrix = CommandTest;
+
+TEST_F(OtherMatrix, PassesUnderLoss) {
+  REQUIRE_CUDA();
+  const Outcome outcome =
+      run_pair("matrix_cases", "full_ring",
+               "--set 'faults=[{link: [host2, switch0], loss: 0.01}]' --set workloads.0.env.IMPATIENT=yes");
+  ASSERT_EQ(outcome.status, 0) << outcome;
+  EXPECT_GT(outcome.metric("drops"), 1000);
+}
+
+TEST_F(OtherMatrix, PassesWithNoNicOnPeerMemoryAndOnOneRank) {
+  REQUIRE_CUDA();
+  for (const auto& [flags, transport] :
+       {std::pair{"--set host.gpus=2", "peer\n"}, std::pair{"--set 'workloads.0.ranks=[1]'", "self\n"}}) {
+    const Outcome outcome = run_pair("matrix_cases", "full_ring", flags);
+    ASSERT_EQ(outcome.status, 0) << outcome;
+    EXPECT_THAT(outcome.out, ::testing::StartsWith(transport));
+    EXPECT_EQ(outcome.metric("wqes"), 0);
+  }
+}
+
+TEST_F(OtherMatrix, PassesOnHostThreads) {
+  for (const char* flags : {"", "--set 'workloads.0.ranks=[1]'"}) {
+    const Outcome outcome = run_pair("host_cases", "matrix", flags);
+    EXPECT_EQ(outcome.status, 0) << outcome;
+  }
+}
+
+}  // namespace
+}  // namespace verbatim::test
