@@ -127,7 +127,8 @@ Packet* Requester::next_packet() {
     }
     if (next_ >= message.end()) {
       ++cursor_;
-      if (message.packets == 0) retire();
+      // Behind unanswered messages it is no progress, and must not refill the retries.
+      if (message.packets == 0 && cursor_ == 1) retire();
       continue;
     }
     if (held_back(message) || !qp_.may_send(not_before_)) return nullptr;

@@ -29,18 +29,25 @@ TEST_P(Matrix, Passes) {
   EXPECT_GT(outcome.metric("wqes"), kCombinations * (which == "index_wrap" ? 65536 : 200));
 }
 
-const auto kDoorbells = ::testing::Values("direct", "blueflame", "proxy");
-INSTANTIATE_TEST_SUITE_P(GpuRings, Matrix,
-                         ::testing::Combine(::testing::Values("full_ring", "index_wrap", "failing_peer"),
-                                            kDoorbells, ::testing::Values("gpu")),
-                         name_of);
-INSTANTIATE_TEST_SUITE_P(HostRings, Matrix,
-                         ::testing::Combine(::testing::Values("full_ring", "failing_peer"), kDoorbells,
-                                            ::testing::Values("pinned")),
-                         name_of);
-// Each access to host memory is a system call here.
-INSTANTIATE_TEST_SUITE_P(LongHostRings, Matrix, ::testing::Values(Setting{"index_wrap", "direct", "pinned"}),
-                         name_of);
+// A proxy's doorbell, and each access to host memory, costs the simulator system calls.
+std::vector<Setting> settings(bool slow) {
+  std::vector<Setting> chosen;
+  for (const std::string which : {"full_ring", "index_wrap", "failing_peer"}) {
+    for (const std::string doorbell : {"direct", "blueflame", "proxy"}) {
+      for (const std::string rings : {"gpu", "pinned"}) {
+        const bool costly = rings == "pinned" ? doorbell != "direct" || which == "index_wrap"
+                                              : doorbell == "proxy" && which == "index_wrap";
+        // A proxy wakes for each store to host memory, which for 65,536 WQEs a time would take hours.
+        if (costly == slow && (which != "index_wrap" || doorbell != "proxy" || rings != "pinned"))
+          chosen.emplace_back(which, doorbell, rings);
+      }
+    }
+  }
+  return chosen;
+}
+
+INSTANTIATE_TEST_SUITE_P(Usual, Matrix, ::testing::ValuesIn(settings(false)), name_of);
+INSTANTIATE_TEST_SUITE_P(Long, Matrix, ::testing::ValuesIn(settings(true)), name_of);
 
 using OtherMatrix = CommandTest;
 

@@ -1,5 +1,5 @@
-// Every operation, scope and sharing mode from kernels. RINGS=pinned and DOORBELL=blueflame or proxy choose
-// the rest.
+// Every operation, scope and sharing mode from kernels. RINGS=pinned, and DOORBELL=blueflame or proxy, choose
+// the rest. With IMPATIENT=yes a lost packet is sent again sooner.
 #include <optional>
 
 #include "tests/programs/matrix.hpp"

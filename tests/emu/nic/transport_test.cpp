@@ -220,6 +220,19 @@ TEST(Transport, MaskedAtomicsKeepToTheirFieldsAndSizes) {
   EXPECT_EQ(std::get<1>(apply(kAdd, 10, 0, 0, 0)), MLX5_CQE_SYNDROME_LOCAL_QP_OP_ERR);
 }
 
+TEST(Transport, ALocalWqeBehindALostOneIsNoProgress) {
+  for (const std::uint8_t local : {std::uint8_t{MLX5_OPCODE_NOP}, kDump}) {
+    Wire wire;
+    wire.connect();
+    wire.cluster.fabric().set_loss(0, 1);
+    wire.a.post({MLX5_OPCODE_RDMA_READ, {{0, 8}}});
+    wire.a.post({local});
+    wire.run_for(100ms);
+    EXPECT_THAT(wire.a.syndromes(),
+                ElementsAre(MLX5_CQE_SYNDROME_TRANSPORT_RETRY_EXC_ERR, MLX5_CQE_SYNDROME_WR_FLUSH_ERR));
+  }
+}
+
 TEST(Transport, AnEmptyWriteOrReadIgnoresItsKey) {
   Wire wire;
   wire.connect();
