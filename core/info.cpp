@@ -67,7 +67,7 @@ std::string peers() {
   const std::vector<gpu::Identity> all = gpu::all();
   for (const gpu::Identity& other : all) {
     if (other.ordinal != own.ordinal && gpu::can_access(own.ordinal, other.ordinal))
-      reachable += " " + std::to_string(other.ordinal);
+      reachable.append(" ").append(std::to_string(other.ordinal));
   }
   if (reachable.empty() && all.size() > 1) throw Error("the GPUs have no peer access");
   return reachable.empty() ? "between ranks that share the one GPU" : "to GPU" + reachable;

@@ -60,12 +60,17 @@ TEST_F(Datapath, MisuseOfTheControlPathThrows) {
   EXPECT_THAT(bare.err, HasSubstr("is not set"));
 }
 
-TEST_F(Datapath, TheExampleRuns) {
+TEST_F(Datapath, TheExamplesRun) {
   REQUIRE_CUDA();
   const Outcome outcome = run_file(source_path("examples/put.yaml"),
                                    "--set 'workloads.put.command.0=" + build_path("examples/put") + "'");
   EXPECT_EQ(outcome.status, 0) << outcome;
   EXPECT_THAT(outcome.out, HasSubstr("rank 1 received 42"));
+  const Outcome ring = run_file(source_path("examples/ring.yaml"),
+                                "--set 'workloads.ring.command.0=" + build_path("examples/ring") + "'");
+  EXPECT_EQ(ring.status, 0) << ring;
+  EXPECT_THAT(ring.out, AllOf(HasSubstr("rank 0 heard from rank 3"), HasSubstr("rank 3 heard from rank 2"),
+                              HasSubstr("rank 2 sends by peer")));
 }
 
 }  // namespace
