@@ -167,11 +167,14 @@ class Queue : public QueueConstants {
   GDAKI_INLINE void submit(Ticket first, std::uint32_t count) const {
     const Ticket end = first + count;
     make_ready(end);
-    bool left_to_next = false;
-    if constexpr (kShared)
-      left_to_next = platform_.load(turn(end)) == turn_word(end, kTurnAwaited) &&
-                     static_cast<std::uint32_t>(end) % kLongestBatch >= count;
-    if (!left_to_next) ring(end, count == 1);
+    if constexpr (kShared) {
+      if (static_cast<std::uint32_t>(end) % kLongestBatch >= count) {
+        // Nothing has been written since the fence, so this needs no release.
+        const Turn awaited = turn_word(end, kTurnAwaited);
+        if (platform_.compare_swap(turn(end), awaited, turn_word(end, kTurnFree)) == awaited) return;
+      }
+    }
+    ring(end, count == 1);
     pass_turn(first, end);
   }
 

@@ -62,6 +62,7 @@ Streams::Id Streams::create(bool blocking, WorkQueues queues) {
 
 std::vector<Streams::Id> Streams::all() const {
   std::vector<Id> ids;
+  ids.reserve(streams_.size());
   for (const auto& [id, stream] : streams_) ids.push_back(id);
   return ids;
 }

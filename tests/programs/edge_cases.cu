@@ -6,8 +6,7 @@
 #include "tests/programs/gpu_array.cuh"
 
 // Ends the kernel, and the test with it, at this line.
-#define EXPECT(condition) \
-  if (!(condition)) __trap()
+#define EXPECT(condition) ((condition) ? void() : __trap())
 
 namespace verbatim::test {
 

@@ -12,6 +12,9 @@ namespace {
 using gdaki::Location;
 using gdaki::Status;
 
+static_assert(!std::is_convertible_v<gdaki::LocalAddress, gdaki::RemoteAddress> &&
+              !std::is_convertible_v<gdaki::RemoteAddress, gdaki::LocalAddress>);
+
 void share(unsigned workers, std::uint64_t count, std::uint32_t depth) {
   Pair pair(Location::kHost, count, depth);
   if (pair.sends()) {
