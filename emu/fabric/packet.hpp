@@ -23,7 +23,10 @@ inline constexpr std::uint32_t kSmallestWireSize = 64 + kPreambleAndGap;
 enum class Framing : std::uint8_t { kRoceV1, kRoceV2Ipv4, kRoceV2Ipv6 };
 enum class Ecn : std::uint8_t { kNotCapable, kCapable, kCongestionExperienced };
 
-// Base transport header opcodes of the RC service, and the RoCEv2 congestion notification.
+// The top bits of a base transport header's opcode.
+enum class Service : std::uint8_t { kRc = 0, kUc = 1, kUd = 3 };
+
+// The rest of it, and the RoCEv2 congestion notification.
 enum class Opcode : std::uint8_t {
   kSendFirst = 0x00,
   kSendMiddle,
@@ -108,6 +111,17 @@ struct WorkId {
   std::uint16_t wqe = 0;
 };
 
+inline constexpr std::uint32_t kDatagramHeaderBytes = 8;
+
+// The DETH, and what the receiver of a datagram gets to see of its network header.
+struct Datagram {
+  std::uint32_t qkey = 0;
+  std::uint32_t source_qp = 0;
+  std::uint8_t gid_index = 0;
+  std::uint8_t traffic_class = 0;
+  std::uint8_t hop_limit = 0;
+};
+
 using Payload = std::array<std::byte, kLargestMtu>;
 
 struct Packet {
@@ -118,6 +132,7 @@ struct Packet {
   std::uint32_t ingress_port = 0;  // while a switch holds it
   Ecn ecn = Ecn::kNotCapable;
 
+  Service service = Service::kRc;
   Opcode opcode = Opcode::kAcknowledge;
   bool ack_request = false;
   bool solicited = false;
@@ -132,6 +147,7 @@ struct Packet {
   std::uint32_t dma_length = 0;  // of an atomic, 4 or 8
   AtomicOperands atomic;
   std::uint32_t immediate = 0;  // in network order, as posted
+  Datagram datagram;
 
   std::uint32_t frame_bytes() const { return wire_bytes - kPreambleAndGap; }
 };

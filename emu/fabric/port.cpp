@@ -105,6 +105,7 @@ void Port::begin_outage() {
   ++outages_;
   paused_ = 0;
   kick();
+  if (outages_ == 1) node_.link_changed(*this);
 }
 
 void Port::end_outage() {
@@ -112,6 +113,7 @@ void Port::end_outage() {
   // Frames sent during the outage were lost. A set that differs from `pausing_` forces a new one.
   announced_ = static_cast<std::uint8_t>(~pausing_);
   kick();
+  node_.link_changed(*this);
 }
 
 }  // namespace verbatim::fabric

@@ -48,6 +48,7 @@ class Node : public sim::Component {
   virtual void receive(Port& port, Packet* packet) = 0;
   // The next packet of a priority that the node has offered. Returning null withdraws the offer.
   virtual Packet* dequeue(Port& port, unsigned priority) = 0;
+  virtual void link_changed(Port& /*port*/) {}
 
  protected:
   friend class Port;

@@ -98,6 +98,7 @@ class AddressSpace {
   ~AddressSpace();
 
   std::uint32_t owner() const { return owner_; }
+  pid_t pid() const { return pid_; }
   std::uint32_t rank() const { return rank_; }
   void set_listener(Listener* listener) { listener_ = listener; }
   void set_observer(Observer* observer) { observer_ = observer; }

@@ -6,6 +6,7 @@
 
 #include "emu/memory/address_space.hpp"
 #include "emu/nic/address.hpp"
+#include "emu/nic/events.hpp"
 
 namespace verbatim::nic {
 
@@ -61,6 +62,18 @@ struct CqSpec {
   std::uint32_t cqe_size = 64;
   bool collapsed = false;
   bool ignore_overrun = false;
+  bool notifies = false;  // whether arming it has any effect
+  EventSink* events = nullptr;
+};
+
+struct SrqSpec {
+  memory::AddressSpace* space = nullptr;
+  std::uint32_t pd = 0;
+  Address ring = 0;
+  Address doorbell_record = 0;
+  std::uint32_t entries = 0;
+  std::uint32_t stride = 32;
+  EventSink* events = nullptr;
 };
 
 struct QpSpec {
@@ -75,7 +88,11 @@ struct QpSpec {
   std::uint32_t send_blocks = 0;
   std::uint32_t receive_entries = 0;
   std::uint32_t receive_stride = 16;
+  std::uint32_t srq = 0;  // in place of a receive queue of its own
+  fabric::Service service = fabric::Service::kRc;
+  EventSink* events = nullptr;
 
+  bool receives() const { return receive_entries > 0 || srq != 0; }
   Address send_ring() const { return ring + std::uint64_t{receive_entries} * receive_stride; }
   std::uint64_t ring_bytes() const { return send_ring() - ring + std::uint64_t{send_blocks} * kBasicBlock; }
 };
@@ -105,6 +122,7 @@ struct QpAttributes {
   std::uint8_t min_rnr_timer = 0;
   std::uint8_t max_reads = 1;  // reads and atomics in flight as requester
   std::uint8_t max_responses = 1;
+  std::uint32_t qkey = 0;
 };
 
 }  // namespace verbatim::nic

@@ -90,6 +90,7 @@ struct Completion {
   std::uint32_t qp = 0;
   std::uint32_t remote_qp = 0;
   std::uint32_t user_index = 0;
+  bool has_route_header = false;
 
   bool of_requester() const {
     return opcode == CqeOpcode::kRequester || opcode == CqeOpcode::kRequesterError;

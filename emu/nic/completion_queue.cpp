@@ -11,6 +11,8 @@
 namespace verbatim::nic {
 namespace {
 
+constexpr Address kArmRecord = 4;
+
 struct SyndromeInfo {
   Syndrome syndrome;
   std::string_view name;
@@ -49,7 +51,7 @@ CqeBytes encode(const Completion& completion, bool owner, Time now) {
   cqe.op_own = static_cast<std::uint8_t>(static_cast<unsigned>(completion.opcode) << 4 |
                                          (completion.solicited ? 2U : 0U) | (owner ? 1U : 0U));
   if (completion.syndrome == Syndrome::kNone) {
-    cqe.flags_rqpn = htobe32(completion.remote_qp);
+    cqe.flags_rqpn = htobe32(completion.remote_qp | (completion.has_route_header ? 1U << 28 : 0));
     cqe.imm_inval_pkey = completion.immediate;
     cqe.byte_cnt = htobe32(completion.bytes);
     cqe.timestamp = htobe64(static_cast<std::uint64_t>(now / 1ns));
@@ -65,13 +67,30 @@ CqeBytes encode(const Completion& completion, bool owner, Time now) {
 
 std::string_view name(Syndrome syndrome) { return info(syndrome).name; }
 
-CompletionQueue::CompletionQueue(const CqSpec& spec) : spec_(spec) {
+CompletionQueue::CompletionQueue(std::uint32_t number, const CqSpec& spec) : number_(number), spec_(spec) {
   require(std::has_single_bit(spec.entries) && spec.entries <= kMostCqes, EINVAL, "bad CQ size");
   require(spec.cqe_size == 64 || spec.cqe_size == 128, EINVAL, "bad CQE size");
   require(
       spec.space->reachable(spec.ring, std::uint64_t{spec.collapsed ? 1 : spec.entries} * spec.cqe_size) &&
           spec.space->reachable(spec.doorbell_record, 8),
       EFAULT, "the CQ's memory is not mapped");
+  // A first arming may store 0 here, and its doorbell may be overwritten unseen. So the word starts as stale.
+  require(!spec.notifies || spec.space->store(spec.doorbell_record + kArmRecord, htobe32(3U << 28)), EFAULT,
+          "the CQ's record cannot be written");
+}
+
+// An arming holds the count of events that software has taken, in two bits, and its consumer index.
+void CompletionQueue::notify_if_armed() {
+  std::uint32_t record = 0;
+  if (!spec_.notifies ||
+      !spec_.space->load(spec_.doorbell_record + kArmRecord, record, {memory::Actor::Kind::kNic}))
+    return;
+  record = be32toh(record);
+  const std::uint32_t unpolled = (produced_ - record) & 0xffffff;
+  const bool due = (record & MLX5_CQ_DB_REQ_NOT_SOL) != 0 ? unpolled > since_solicited_ : unpolled > 0;
+  if ((record >> 28 & 3) != notifications_ % 4 || !due) return;
+  ++notifications_;
+  spec_.events->completion_event(number_);
 }
 
 bool CompletionQueue::has_room() {
@@ -84,8 +103,13 @@ bool CompletionQueue::has_room() {
 }
 
 bool CompletionQueue::write(const Completion& completion, Time now) {
-  failed_ = failed_ || !has_room();
   if (failed_) return false;
+  const auto fail = [&] {
+    failed_ = true;
+    if (spec_.events != nullptr) spec_.events->async_event(AsyncEvent::kCqError, number_);
+    return false;
+  };
+  if (!has_room()) return fail();
   const CqeBytes cqe = encode(completion, (produced_ & spec_.entries) != 0, now);
   const std::uint64_t slot = spec_.collapsed ? 0 : produced_ & (spec_.entries - 1);
   const Address address = spec_.ring + (slot + 1) * spec_.cqe_size - cqe.size();
@@ -93,9 +117,14 @@ bool CompletionQueue::write(const Completion& completion, Time now) {
   // The word with the counter and the owner bit goes last and in one piece: pollers read it as one.
   constexpr std::size_t kBody = offsetof(mlx5_cqe64, wqe_counter);
   const memory::Actor actor{memory::Actor::Kind::kNic, completion.qp};
-  failed_ = !spec_.space->write(address, std::span(cqe).first(kBody), actor, memory::Extent::kPartial) ||
-            !spec_.space->write(address + kBody, std::span(cqe).subspan(kBody), actor);
-  return !failed_;
+  if (!spec_.space->write(address, std::span(cqe).first(kBody), actor, memory::Extent::kPartial) ||
+      !spec_.space->write(address + kBody, std::span(cqe).subspan(kBody), actor)) {
+    return fail();
+  }
+  since_solicited_ += since_solicited_ < UINT32_MAX ? 1 : 0;
+  if (completion.solicited || completion.syndrome != Syndrome::kNone) since_solicited_ = 0;
+  notify_if_armed();
+  return true;
 }
 
 }  // namespace verbatim::nic

@@ -12,10 +12,13 @@ namespace verbatim::nic {
 // Writes mlx5 CQEs, version 1, into a ring that software owns.
 class CompletionQueue {
  public:
-  explicit CompletionQueue(const CqSpec& spec);
+  CompletionQueue(std::uint32_t number, const CqSpec& spec);
 
   // False if the ring has overrun or cannot be written. The CQ then stays in error.
   [[nodiscard]] bool write(const Completion& completion, Time now);
+
+  // Raises the completion event, if software has armed the CQ and it holds what was asked for.
+  void notify_if_armed();
 
   const memory::AddressSpace* space() const { return spec_.space; }
   // The counter has 24 bits, and wraps.
@@ -29,8 +32,11 @@ class CompletionQueue {
  private:
   bool has_room();
 
+  std::uint32_t number_;
   CqSpec spec_;
   std::uint32_t produced_ = 0;
+  std::uint32_t since_solicited_ = UINT32_MAX;  // CQEs behind the last solicited or failed one
+  std::uint32_t notifications_ = 0;
   std::uint32_t consumed_ = 0;  // as last read from the doorbell record
   bool failed_ = false;
 };

@@ -64,11 +64,17 @@ bool Dma::scatter(const ScatterList& list, std::uint64_t offset, const Packet& p
 
 bool Dma::scatter_word(const ScatterList& list, std::uint64_t word, std::uint32_t size) const {
   if (size == 4) word = htobe32(static_cast<std::uint32_t>(word));
-  return for_each_piece(list, 0, size, [&](const Segment& segment, Piece piece) {
-    const auto mapping = keys_.resolve(segment.key, pd_, segment.address, piece.length, kLocalWrite);
-    const auto bytes = std::as_bytes(std::span(&word, 1)).subspan(piece.in_packet, piece.length);
-    return mapping && mapping->space->write(mapping->address, bytes, {memory::Actor::Kind::kNic, qp_});
-  });
+  return scatter_bytes(list, std::as_bytes(std::span(&word, 1)).first(size));
+}
+
+bool Dma::scatter_bytes(const ScatterList& list, std::span<const std::byte> bytes) const {
+  return for_each_piece(
+      list, 0, static_cast<std::uint32_t>(bytes.size()), [&](const Segment& segment, Piece piece) {
+        const auto mapping = keys_.resolve(segment.key, pd_, segment.address, piece.length, kLocalWrite);
+        return mapping &&
+               mapping->space->write(mapping->address, bytes.subspan(piece.in_packet, piece.length),
+                                     {memory::Actor::Kind::kNic, qp_});
+      });
 }
 
 // A transfer of no bytes ignores its key.

@@ -26,6 +26,8 @@ class Dma {
   [[nodiscard]] bool read_remote(const Segment& segment, std::uint64_t offset, fabric::Packet& packet) const;
   [[nodiscard]] bool write_remote(const Segment& segment, std::uint64_t offset,
                                   const fabric::Packet& packet) const;
+  // At the start of the list.
+  [[nodiscard]] bool scatter_bytes(const ScatterList& list, std::span<const std::byte> bytes) const;
   // Places the result of an atomic. As on a ConnectX, one of 8 bytes is in host order and one of 4
   // big-endian.
   [[nodiscard]] bool scatter_word(const ScatterList& list, std::uint64_t word, std::uint32_t size) const;

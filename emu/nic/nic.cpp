@@ -46,13 +46,30 @@ QueuePair& Nic::existing_qp(std::uint32_t number) {
 
 std::uint32_t Nic::create_cq(const CqSpec& spec) {
   require(kFirstCq + cqs_.size() < 1U << 24, ENOMEM, "no CQ number is left");
-  cqs_.push_back(std::make_unique<CompletionQueue>(spec));
+  cqs_.push_back(std::make_unique<CompletionQueue>(kFirstCq + static_cast<std::uint32_t>(cqs_.size()), spec));
   return kFirstCq + static_cast<std::uint32_t>(cqs_.size()) - 1;
 }
 
 void Nic::destroy_cq(std::uint32_t number) {
   require(cq(number).users == 0, EBUSY, "a QP still uses the CQ");
   cqs_[number - kFirstCq].reset();
+}
+
+std::uint32_t Nic::create_srq(const SrqSpec& spec) {
+  const auto number = kFirstSrq + static_cast<std::uint32_t>(srqs_.size());
+  require(number < 1U << 24, ENOMEM, "no SRQ number is left");
+  srqs_.push_back(std::make_unique<SharedReceiveQueue>(number, spec));
+  return number;
+}
+
+SharedReceiveQueue& Nic::srq(std::uint32_t number) {
+  require(number - kFirstSrq < srqs_.size() && srqs_[number - kFirstSrq], EINVAL, "no such SRQ");
+  return *srqs_[number - kFirstSrq];
+}
+
+void Nic::destroy_srq(std::uint32_t number) {
+  require(srq(number).users == 0, EBUSY, "a QP still uses the SRQ");
+  srqs_[number - kFirstSrq].reset();
 }
 
 std::uint32_t Nic::create_qp(const QpSpec& spec) {
@@ -68,7 +85,9 @@ std::uint32_t Nic::create_qp(const QpSpec& spec) {
       spec.space->reachable(spec.ring, spec.ring_bytes()) && spec.space->reachable(spec.doorbell_record, 8),
       EFAULT, "the QP's memory is not mapped");
   CompletionQueue* send = spec.send_blocks > 0 ? &cq(spec.send_cq) : nullptr;
-  if (spec.receive_entries > 0) ++cq(spec.receive_cq).users;
+  SharedReceiveQueue* shared = spec.srq != 0 ? &srq(spec.srq) : nullptr;
+  if (spec.receives()) ++cq(spec.receive_cq).users;
+  if (shared != nullptr) ++shared->users;
   if (send != nullptr) ++send->users;
   qps_.push_back(std::make_unique<QueuePair>(*this, number, spec, 0));
   return number;
@@ -89,7 +108,8 @@ void Nic::modify_qp(std::uint32_t number, QpState next, const QpAttributes& attr
 void Nic::destroy_qp(std::uint32_t number) {
   const QueuePair* pair = &existing_qp(number);
   if (pair->spec().send_blocks > 0) --cq(pair->spec().send_cq).users;
-  if (pair->spec().receive_entries > 0) --cq(pair->spec().receive_cq).users;
+  if (pair->spec().receives()) --cq(pair->spec().receive_cq).users;
+  if (pair->spec().srq != 0) --srq(pair->spec().srq).users;
   remove_from_transmitter(*pair);
   qps_[number - first_qp_].reset();
 }
@@ -142,6 +162,11 @@ void Nic::receive(fabric::Port& port, fabric::Packet* packet) {
   packets().release(packet);
 }
 
+void Nic::link_changed(fabric::Port& port) {
+  for (EventSink* sink : subscribers_)
+    sink->async_event(port.up() ? AsyncEvent::kPortActive : AsyncEvent::kPortError, 1);
+}
+
 void Nic::schedule_for(const QueuePair& qp, Time time, QueuePair::Event event, std::uint16_t value) {
   schedule(time, qp_event_,
            std::bit_cast<std::uint64_t>(QpEvent{qp.number(), value, qp.generation(), event}));
@@ -165,6 +190,7 @@ void Nic::write_cqe(std::uint64_t /*unused*/) {
   const std::uint32_t number = completion.of_requester() ? pair->spec().send_cq : pair->spec().receive_cq;
   if (!cq(number).write(completion, now())) {
     if (observer_ != nullptr) observer_->cq_overrun(*pair, number);
+    if (pair->state() != QpState::kError) pair->raise(AsyncEvent::kQpFatal);
     return pair->fail();
   }
   digest_.add(static_cast<std::uint64_t>(now().count()));

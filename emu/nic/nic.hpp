@@ -11,6 +11,7 @@
 #include "emu/nic/memory_keys.hpp"
 #include "emu/nic/observer.hpp"
 #include "emu/nic/queue_pair.hpp"
+#include "emu/nic/shared_receive_queue.hpp"
 #include "emu/nic/spec.hpp"
 #include "emu/nic/transmitter.hpp"
 
@@ -34,6 +35,9 @@ class Nic final : public fabric::Node {
   void deregister_memory(std::uint32_t key) { keys_.remove(key); }
   std::uint32_t create_cq(const CqSpec& spec);
   void destroy_cq(std::uint32_t number);
+  std::uint32_t create_srq(const SrqSpec& spec);
+  SharedReceiveQueue& srq(std::uint32_t number);
+  void destroy_srq(std::uint32_t number);
   std::uint32_t create_qp(const QpSpec& spec);
   void modify_qp(std::uint32_t number, QpState next, const QpAttributes& attributes);
   void destroy_qp(std::uint32_t number);
@@ -45,9 +49,15 @@ class Nic final : public fabric::Node {
   // A doorbell whose content was lost: native stores to one register overwrite each other between two looks.
   // It counts for every QP on the page whose record has moved.
   void doorbell(std::uint32_t uar);
+  // Software may have armed the CQ. Its doorbell record says whether it has.
+  void arm_doorbell(std::uint32_t number) { cq(number).notify_if_armed(); }
+  // To the port's events.
+  void subscribe(EventSink& sink) { subscribers_.push_back(&sink); }
+  void unsubscribe(EventSink& sink) { std::erase(subscribers_, &sink); }
 
   void receive(fabric::Port& port, fabric::Packet* packet) override;
   fabric::Packet* dequeue(fabric::Port& port, unsigned priority) override;
+  void link_changed(fabric::Port& port) override;
 
  private:
   friend class QueuePair;
@@ -75,6 +85,7 @@ class Nic final : public fabric::Node {
   void write_cqe(std::uint64_t unused);
 
   static constexpr std::uint32_t kFirstCq = 0x400;
+  static constexpr std::uint32_t kFirstSrq = 0x40;
 
   NicSpec spec_;
   Observer* observer_ = nullptr;
@@ -86,6 +97,8 @@ class Nic final : public fabric::Node {
   MemoryKeys keys_;
   std::vector<std::unique_ptr<QueuePair>> qps_;
   std::vector<std::unique_ptr<CompletionQueue>> cqs_;
+  std::vector<std::unique_ptr<SharedReceiveQueue>> srqs_;
+  std::vector<EventSink*> subscribers_;
   sim::Fifo<PendingCqe> pending_cqes_;
   Transmitter wire_{*this, 0};
   std::unique_ptr<Transmitter> loopback_;

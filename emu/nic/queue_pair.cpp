@@ -52,7 +52,11 @@ void QueuePair::modify(QpState next, const QpAttributes& attributes) {
   attributes_.max_reads = std::max<std::uint8_t>(attributes.max_reads, 1);
   attributes_.max_responses = std::max<std::uint8_t>(attributes.max_responses, 1);
   if (next == QpState::kReadyToReceive) {
-    connect();
+    if (is_datagram()) {
+      attributes_.mtu = nic_.spec().mtu;
+    } else {
+      connect(attributes_.path);
+    }
     responder_.start();
   } else if (previous == QpState::kReadyToReceive) {
     requester_.start();
@@ -61,8 +65,7 @@ void QueuePair::modify(QpState next, const QpAttributes& attributes) {
 }
 
 // Switches trust DSCP in RoCEv2. RoCEv1 has no IP header, and takes its priority from the service level.
-void QueuePair::connect() {
-  const Path& path = attributes_.path;
+void QueuePair::connect(const Path& path) {
   const fabric::Framing framing = framing_of(path.gid_index);
   const bool v1 = framing == fabric::Framing::kRoceV1;
   route_ = {.source = nic_.id(),
@@ -72,10 +75,23 @@ void QueuePair::connect() {
             .priority = static_cast<std::uint8_t>(v1 ? path.service_level & 7 : path.traffic_class >> 5)};
 }
 
+bool QueuePair::steer(const Path& path) {
+  const auto lane = [&] { return std::pair(route_.priority, route_.destination == nic_.id()); };
+  const auto before = lane();
+  connect(path);
+  if (lane() != before) schedule(nic_.now(), Event::kWake);
+  return lane() == before;
+}
+
+void QueuePair::raise(AsyncEvent event) const {
+  if (spec_.events != nullptr) spec_.events->async_event(event, number_);
+}
+
 void QueuePair::fail() {
   if (std::exchange(state_, QpState::kError) == QpState::kError) return;
   requester_.flush();
   responder_.flush();
+  if (spec_.srq != 0) raise(AsyncEvent::kLastWqeReached);
 }
 
 std::uint32_t QueuePair::unannounced_blocks() const {
@@ -112,9 +128,15 @@ void QueuePair::fire(Event event, std::uint16_t value) {
 void QueuePair::receive(const Packet& packet) {
   // A QP in error stays silent, so its peer runs out of retries.
   if ((state_ != QpState::kReadyToReceive && state_ != QpState::kReadyToSend) ||
-      packet.route.source != route_.destination || packet.route.framing != route_.framing) {
+      packet.service != spec_.service)
+    return;
+  if (is_datagram()) {
+    if (packet.datagram.qkey == attributes_.qkey) responder_.receive(packet);
     return;
   }
+  if (packet.route.source != route_.destination || packet.route.framing != route_.framing) return;
+  if (state_ == QpState::kReadyToReceive && !std::exchange(established_, true))
+    raise(AsyncEvent::kCommunicationEstablished);
   const CongestionControl* control = nic_.spec().congestion_control.get();
   if (packet.opcode == Opcode::kCnp) {
     if (nic_.observer() != nullptr) nic_.observer()->cnp_received(*this);
@@ -164,6 +186,7 @@ Packet* QueuePair::make_packet(Opcode opcode, fabric::Psn psn, std::uint32_t pay
   packet->route = route_;
   packet->wire_bytes = static_cast<std::uint16_t>(wire_size(route_.framing, opcode, payload_bytes));
   packet->payload_bytes = static_cast<std::uint16_t>(payload_bytes);
+  packet->service = spec_.service;
   packet->opcode = opcode;
   packet->destination_qp = attributes_.remote_qp;
   packet->psn = psn;
@@ -177,7 +200,7 @@ void QueuePair::send_now(Packet* packet) { nic_.transmitter_for(route_).send(pac
 
 void QueuePair::complete(Completion completion) {
   completion.qp = number_;
-  completion.remote_qp = attributes_.remote_qp;
+  if (!is_datagram()) completion.remote_qp = attributes_.remote_qp;
   completion.user_index = spec_.user_index;
   nic_.complete(*this, completion);
 }

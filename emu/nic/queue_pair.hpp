@@ -1,4 +1,4 @@
-// An RC queue pair: its state, its path, and what its requester and responder share.
+// A queue pair: its state, its path, and what its requester and responder share.
 #pragma once
 
 #include <cstdint>
@@ -44,6 +44,9 @@ class QueuePair {
   }
   // Moves to the error state, and flushes both queues.
   void fail();
+  void raise(AsyncEvent event) const;
+  bool is_reliable() const { return spec_.service == fabric::Service::kRc; }
+  bool is_datagram() const { return spec_.service == fabric::Service::kUd; }
 
  private:
   friend class Requester;
@@ -63,7 +66,10 @@ class QueuePair {
   void complete(Completion completion);
   void schedule(Time time, Event event, std::uint16_t value = 0);
 
-  void connect();
+  // Points a UD QP at its next destination. False if it must first queue for another port or priority.
+  bool steer(const Path& path);
+
+  void connect(const Path& path);
   void notify_congestion();
 
   Nic& nic_;
@@ -71,6 +77,7 @@ class QueuePair {
   std::uint8_t generation_;
   QpState state_ = QpState::kReset;
   bool queued_ = false;  // at the transmitter
+  bool established_ = false;
   bool requester_first_ = false;
   fabric::Route route_;
   WqeIndex announced_;

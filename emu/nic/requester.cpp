@@ -72,6 +72,8 @@ bool Requester::fetch_next() {
   wqe_valid_ = true;
   const std::uint32_t posted = WqeIndex(producer_.value() - unfetched_.value()).value();
   if (wqe_.blocks > posted) wqe_.error = Syndrome::kLocalQpOperation;
+  if (qp_.is_datagram() && wqe_.error == Syndrome::kNone && wqe_.data.length > qp_.attributes().mtu)
+    wqe_.error = Syndrome::kLocalLength;
   unfetched_ = unfetched_ + std::min<std::uint32_t>(wqe_.blocks, posted);
   const Time latency = wqe_.error == Syndrome::kNone ? check_sources() : Time{};
   if (Observer* observer = qp_.nic().observer()) observer->fetched(qp_, wqe_);
@@ -132,6 +134,7 @@ Packet* Requester::next_packet() {
       continue;
     }
     if (held_back(message) || !qp_.may_send(not_before_)) return nullptr;
+    if (qp_.is_datagram() && load(message) && !qp_.steer(wqe_.path)) return nullptr;
     if (Packet* packet = build(message)) return packet;
   }
   return nullptr;
@@ -164,14 +167,29 @@ Packet* Requester::build(Message& message) {
     message.error = Syndrome::kLocalProtection;
     return nullptr;
   }
+  if (qp_.is_datagram()) address(*packet);
   note_sent(*packet, one_request ? static_cast<std::uint32_t>(message.end() - next_) : 1);
   return packet;
+}
+
+// A Q_Key with its top bit set stands for the QP's own.
+void Requester::address(Packet& datagram) const {
+  datagram.destination_qp = wqe_.remote_qp;
+  datagram.datagram = {wqe_.qkey >> 31 != 0 ? qp_.attributes().qkey : wqe_.qkey, qp_.number(),
+                       wqe_.path.gid_index, wqe_.path.traffic_class, wqe_.path.hop_limit};
+  datagram.wire_bytes = static_cast<std::uint16_t>(wire_size(
+      datagram.route.framing, datagram.opcode, datagram.payload_bytes + fabric::kDatagramHeaderBytes));
 }
 
 void Requester::note_sent(Packet& packet, std::uint32_t psns) {
   if (next_ < highest_ && qp_.nic().observer() != nullptr) qp_.nic().observer()->retransmitted(qp_);
   next_ += psns;
   highest_ = std::max(highest_, next_);
+  if (!qp_.is_reliable()) {
+    packet.ack_request = false;
+    unacknowledged_ = next_;
+    return retire();
+  }
   packet.ack_request = packet.ack_request || ++since_ack_request_ >= qp_.nic().spec().profile.ack_every;
   if (!packet.ack_request) return;
   since_ack_request_ = 0;

@@ -1,4 +1,4 @@
-// The requester of an RC queue pair: turns WQEs into packets, and responses into completions. It recovers
+// The requester of a queue pair: turns WQEs into packets, and responses into completions. On RC it recovers
 // from loss by go-back-N, reading the WQE and its payload again as hardware does.
 #pragma once
 
@@ -52,6 +52,7 @@ class Requester {
   bool pass_wait(Message& message);
   bool held_back(const Message& message) const;
   fabric::Packet* build(Message& message);
+  void address(fabric::Packet& datagram) const;
   void note_sent(fabric::Packet& packet, std::uint32_t psns);
 
   bool acknowledge(Sequence next);

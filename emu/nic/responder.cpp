@@ -1,10 +1,12 @@
 #include "emu/nic/responder.hpp"
 
 #include <algorithm>
+#include <utility>
 
 #include "emu/nic/acknowledge.hpp"
 #include "emu/nic/nic.hpp"
 #include "emu/nic/queue_pair.hpp"
+#include "emu/nic/route_header.hpp"
 
 namespace verbatim::nic {
 namespace {
@@ -28,6 +30,7 @@ Opcode read_response_opcode(bool first, bool last) {
 void Responder::start() { expected_ = qp_.attributes().receive_psn; }
 
 void Responder::receive(const Packet& request) {
+  if (!qp_.is_reliable()) return receive_unreliably(request);
   const std::int32_t ahead = request.psn - expected_;
   if (ahead < 0) return repeat(request);
   if (ahead > 0) {
@@ -45,6 +48,16 @@ void Responder::receive(const Packet& request) {
   in_message_ = !kind.last;
   operation_ = kind.operation;
   if (request.ack_request && kind.carries_data()) acknowledge(request.psn, aeth::kAck);
+}
+
+// A message that lacks a packet, or is refused, is dropped without a word. Its receive serves the next one.
+void Responder::receive_unreliably(const Packet& request) {
+  const fabric::OpcodeTraits& kind = traits(request.opcode);
+  if (kind.first || request.psn != expected_) in_message_ = false;
+  expected_ = request.psn + 1;
+  in_message_ = execute(request) == aeth::kAck && !kind.last;
+  operation_ = kind.operation;
+  if (receive_failed_) qp_.fail();
 }
 
 Responder::Outcome Responder::execute(const Packet& request) {
@@ -65,13 +78,18 @@ Responder::Outcome Responder::execute(const Packet& request) {
 
 Responder::Outcome Responder::execute_send(const Packet& request) {
   const fabric::OpcodeTraits& kind = traits(request.opcode);
-  if (kind.first && !receive_posted()) return not_ready();
-  const bool fetched = !kind.first || fetch_receive(qp_.spec(), qp_.number(), consumed_, buffer_);
-  if (fetched && received_ + request.payload_bytes > buffer_.length) {
+  if (!hold_receive()) return not_ready();
+  if (qp_.is_datagram()) received_ = sizeof(RouteHeader);
+  if (receive_.readable && received_ + request.payload_bytes > receive_.data.length) {
     fail_receive(Syndrome::kLocalLength);
     return aeth::kNakInvalidRequest;
   }
-  if (!fetched || !qp_.dma().scatter(buffer_, received_, request)) {
+  const auto place_header = [&] {
+    const RouteHeader header = route_header_of(request);
+    return qp_.dma().scatter_bytes(receive_.data, std::as_bytes(std::span(header)));
+  };
+  if (!receive_.readable || (qp_.is_datagram() && !place_header()) ||
+      !qp_.dma().scatter(receive_.data, received_, request)) {
     fail_receive(Syndrome::kLocalProtection);
     return aeth::kNakRemoteOperation;
   }
@@ -84,7 +102,7 @@ Responder::Outcome Responder::execute_send(const Packet& request) {
 Responder::Outcome Responder::execute_write(const Packet& request) {
   const fabric::OpcodeTraits& kind = traits(request.opcode);
   if ((qp_.attributes().access & kRemoteWrite) == 0) return aeth::kNakInvalidRequest;
-  if (kind.immediate && !receive_posted()) return not_ready();
+  if (kind.immediate && !hold_receive()) return not_ready();
   if (kind.first) target_ = remote_range(request);
   const std::uint64_t total = received_ + request.payload_bytes;
   if (kind.last ? total != target_.length : total >= target_.length) return aeth::kNakInvalidRequest;
@@ -166,14 +184,25 @@ void Responder::repeat(const Packet& duplicate) {
 // Responses already queued still go out, and the NAK behind them.
 void Responder::refuse(Psn psn, Outcome outcome) {
   acknowledge(psn, outcome);
+  // An event tells of what no receive's CQE does.
+  if (!receive_failed_)
+    qp_.raise(outcome == aeth::kNakRemoteAccess ? AsyncEvent::kQpAccessError : AsyncEvent::kQpRequestError);
   qp_.fail();
 }
 
-bool Responder::receive_posted() {
-  if (posted_ == consumed_ && qp_.spec().receive_entries > 0) {
-    posted_ = read_record(qp_.spec(), qp_.number(), Record::kReceive).value_or(posted_);
-  }
-  return posted_ != consumed_;
+bool Responder::hold_receive() {
+  const QpSpec& spec = qp_.spec();
+  if (holds_receive_) return true;
+  if (spec.srq != 0) return holds_receive_ = qp_.nic().srq(spec.srq).take(qp_.number(), receive_);
+  if (posted_ == consumed_ && spec.receive_entries > 0)
+    posted_ = read_record(spec, qp_.number(), Record::kReceive).value_or(posted_);
+  if (posted_ == consumed_) return false;
+  const std::uint64_t slot = consumed_.value() & (spec.receive_entries - 1);
+  receive_.index = std::exchange(consumed_, consumed_ + 1);
+  receive_.readable =
+      fetch_scatter_list(*spec.space, spec.ring + slot * spec.receive_stride, spec.receive_stride,
+                         {memory::Actor::Kind::kNic, qp_.number()}, receive_.data);
+  return holds_receive_ = true;
 }
 
 Responder::Outcome Responder::not_ready() const { return aeth::kRnrNak + qp_.attributes().min_rnr_timer; }
@@ -181,19 +210,23 @@ Responder::Outcome Responder::not_ready() const { return aeth::kRnrNak + qp_.att
 void Responder::complete_receive(CqeOpcode opcode, const Packet& last) {
   qp_.complete({.opcode = opcode,
                 .solicited = last.solicited,
-                .index = consumed_,
+                .index = receive_.index,
                 .bytes = static_cast<std::uint32_t>(received_),
-                .immediate = traits(last.opcode).immediate ? last.immediate : 0});
-  consumed_ = consumed_ + 1;
+                .immediate = traits(last.opcode).immediate ? last.immediate : 0,
+                .remote_qp = last.datagram.source_qp,
+                .has_route_header = qp_.is_datagram()});
+  holds_receive_ = false;
 }
 
 void Responder::fail_receive(Syndrome syndrome) {
-  qp_.complete({.opcode = CqeOpcode::kResponderError, .syndrome = syndrome, .index = consumed_});
-  consumed_ = consumed_ + 1;
+  qp_.complete({.opcode = CqeOpcode::kResponderError, .syndrome = syndrome, .index = receive_.index});
+  holds_receive_ = false;
+  receive_failed_ = true;
 }
 
 void Responder::flush() {
-  while (receive_posted()) fail_receive(Syndrome::kFlushed);
+  // The other receives of an SRQ are left to its other QPs.
+  while (holds_receive_ || (qp_.spec().srq == 0 && hold_receive())) fail_receive(Syndrome::kFlushed);
   // Receives have no doorbell, yet those posted from now on must be flushed too.
   const QpSpec& spec = qp_.spec();
   std::uint32_t record = 0;

@@ -1,4 +1,4 @@
-// The responder of an RC queue pair: checks each request, executes it, and answers in order.
+// The responder of a queue pair: checks each request, executes it, and on RC answers in order.
 #pragma once
 
 #include <cstdint>
@@ -41,6 +41,7 @@ class Responder final : memory::Watcher {
     std::uint64_t original;
   };
 
+  void receive_unreliably(const fabric::Packet& request);
   Outcome execute(const fabric::Packet& request);
   Outcome execute_send(const fabric::Packet& request);
   Outcome execute_write(const fabric::Packet& request);
@@ -49,7 +50,8 @@ class Responder final : memory::Watcher {
   void repeat(const fabric::Packet& duplicate);
   void refuse(fabric::Psn psn, Outcome outcome);
 
-  bool receive_posted();
+  // Takes the next receive, unless one is held already. False if none is posted.
+  bool hold_receive();
   Outcome not_ready() const;
   void complete_receive(CqeOpcode opcode, const fabric::Packet& last);
   void fail_receive(Syndrome syndrome);
@@ -70,7 +72,9 @@ class Responder final : memory::Watcher {
   fabric::Operation operation_ = fabric::Operation::kSend;
   std::uint64_t received_ = 0;
   Segment target_{};
-  ScatterList buffer_;
+  ReceiveWqe receive_;
+  bool holds_receive_ = false;
+  bool receive_failed_ = false;
 
   WqeIndex posted_;  // as last read from the doorbell record
   WqeIndex consumed_;

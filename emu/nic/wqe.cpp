@@ -80,6 +80,29 @@ bool decode_modifier(std::uint32_t modifier, SendWqe& wqe) {
   return is_masked(wqe.opcode) ? modifier == kFourBytes || modifier == kEightBytes : modifier == 0;
 }
 
+bool carries(fabric::Service service, WqeOpcode opcode) {
+  if (service == fabric::Service::kUd)
+    return is_local(opcode) || opcode == WqeOpcode::kSend || opcode == WqeOpcode::kSendImmediate;
+  return service == fabric::Service::kRc || !awaits_response(opcode);
+}
+
+// On RoCE the field of the LID holds the UDP source port.
+bool decode_address(Bytes& rest, SendWqe& wqe) {
+  mlx5_wqe_av vector{};
+  if (!take(rest, vector)) return false;
+  const std::uint32_t global = be32toh(vector.grh_gid_fl);
+  wqe.path = {std::to_array(vector.rgid),
+              global & 0xfffff,
+              be16toh(vector.rlid),
+              static_cast<std::uint8_t>(global >> 20),
+              vector.tclass,
+              static_cast<std::uint8_t>(vector.stat_rate_sl >> 1 & 7),
+              vector.hop_limit};
+  wqe.remote_qp = be32toh(vector.dqp_dct) & 0xffffff;
+  wqe.qkey = be32toh(vector.key.qkey.qkey);
+  return wqe.path.gid_index < kGids;
+}
+
 Syndrome decode_body(Bytes rest, SendWqe& wqe) {
   switch (wqe.opcode) {
     case WqeOpcode::kNop: return Syndrome::kNone;
@@ -145,7 +168,11 @@ Syndrome decode(const QpSpec& qp, std::uint32_t qp_number, SendWqe& wqe) {
   for (std::uint32_t block = 1; block < wqe.blocks; ++block) {
     if (!read_block(block)) return Syndrome::kLocalProtection;
   }
-  return decode_body(Bytes(bytes).subspan(kUnit, size - kUnit), wqe);
+  Bytes body = Bytes(bytes).subspan(kUnit, size - kUnit);
+  if (!carries(qp.service, wqe.opcode)) return Syndrome::kLocalQpOperation;
+  if (qp.service == fabric::Service::kUd && !is_local(wqe.opcode) && !decode_address(body, wqe))
+    return Syndrome::kLocalQpOperation;
+  return decode_body(body, wqe);
 }
 
 }  // namespace
@@ -164,15 +191,12 @@ void fetch_send(const QpSpec& qp, std::uint32_t qp_number, WqeIndex index, SendW
   wqe.error = decode(qp, qp_number, wqe);
 }
 
-bool fetch_receive(const QpSpec& qp, std::uint32_t qp_number, WqeIndex index, ScatterList& list) {
+bool fetch_scatter_list(const memory::AddressSpace& space, Address entry, std::uint32_t size,
+                        const memory::Actor& actor, ScatterList& list) {
   std::array<std::byte, kLargestReceiveWqe> bytes;
-  const auto entry = std::span(bytes).first(qp.receive_stride);
-  const std::uint64_t slot = index.value() & (qp.receive_entries - 1);
   list.clear();
-  if (!qp.space->read(qp.ring + slot * qp.receive_stride, entry, {memory::Actor::Kind::kNic, qp_number})) {
-    return false;
-  }
-  Bytes rest = entry;
+  if (!space.read(entry, std::span(bytes).first(size), actor)) return false;
+  Bytes rest = std::span(bytes).first(size);
   for (mlx5_wqe_data_seg segment{}; take(rest, segment) && be32toh(segment.lkey) != MLX5_INVALID_LKEY;) {
     add_pointer(segment, list);
   }

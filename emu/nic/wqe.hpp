@@ -42,13 +42,22 @@ struct SendWqe {
   fabric::AtomicOperands atomic;
   std::uint32_t awaited_cq = 0;  // a WAIT holds its queue until this CQ has written the entry `awaited_index`
   std::uint32_t awaited_index = 0;
+  Path path;  // these three of a datagram
+  std::uint32_t remote_qp = 0;
+  std::uint32_t qkey = 0;
+  ScatterList data;
+};
+
+struct ReceiveWqe {
+  WqeIndex index;
+  bool readable = false;
   ScatterList data;
 };
 
 // Both reuse the storage of their last argument.
 void fetch_send(const QpSpec& qp, std::uint32_t qp_number, WqeIndex index, SendWqe& wqe);
-[[nodiscard]] bool fetch_receive(const QpSpec& qp, std::uint32_t qp_number, WqeIndex index,
-                                 ScatterList& list);
+[[nodiscard]] bool fetch_scatter_list(const memory::AddressSpace& space, Address entry, std::uint32_t size,
+                                      const memory::Actor& actor, ScatterList& list);
 
 // The two words of a QP's doorbell record.
 enum class Record : std::uint8_t { kReceive = 0, kSend = 4 };

@@ -50,6 +50,12 @@ bool Process::take_stores() {
   return rung;
 }
 
+bool Process::deliver_events() {
+  bool any = false;
+  for (const auto& device : devices_) any = device->events().deliver() || any;
+  return any;
+}
+
 // The process mapped the page without the simulator's help, so only the kernel knows what it is.
 std::optional<Process::Uar> Process::uar_at(memory::Address address) const {
   std::ifstream maps(fmt::format("/proc/{}/maps", identity_.pid));
@@ -169,7 +175,8 @@ Answer Process::serve_device(const protocol::Request& request) try {
     const std::uint32_t nics = cluster().host().nics;
     if (request.arguments[0] >= nics) return {{ENOENT}};
     const auto id = static_cast<fabric::HostId>(host() * nics + request.arguments[0]);
-    devices_.push_back(std::make_unique<uverbs::Context>(cluster(), id, space_, refused));
+    devices_.push_back(
+        std::make_unique<uverbs::Context>(cluster(), id, space_, refused, [this] { written(); }));
     return {.descriptor = Descriptor(fcntl(devices_.back()->file().get(), F_DUPFD_CLOEXEC, 0))};
   }
   const auto device = std::ranges::find(devices_, request.arguments[0], &uverbs::Context::inode);

@@ -63,6 +63,8 @@ class Process final : memory::Listener {
   bool has_output() const;
   // Catches up with the process's native stores. Returns whether it had rung a doorbell.
   bool take_stores();
+  // Writes its events to their files. Returns whether there were any.
+  bool deliver_events();
   // Grows whenever something happens that a polling thread of this process may be waiting for.
   std::uint64_t news() const { return news_; }
 

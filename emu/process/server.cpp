@@ -182,11 +182,14 @@ bool Server::release(bool all_yielders) {
     connection.answer.reset();
     if (answer.finish) answer.reply = answer.finish();
   }
+  bool delivered = false;
+  for (const Connection& connection : connections_)
+    delivered = (connection.process && connection.process->deliver_events()) || delivered;
   for (auto& [connection, answer] : released) {
     connection->request = answer.again;
     if (!answer.again) reply(*connection, answer);
   }
-  return !released.empty();
+  return delivered || !released.empty();
 }
 
 void Server::reply(Connection& connection, Answer& answer) {

@@ -32,7 +32,8 @@ class Server {
   bool has_requests() const;
   // In order of rank, process and thread, never of arrival. Returns whether any was more than a yield.
   bool serve(bool only_yields = false);
-  // Replies to the threads whose wait is over. Returns whether there were any.
+  // Replies to the threads whose wait is over, and delivers events. Returns whether that may have woken
+  // anybody.
   bool release(bool all_yielders = false);
   // Passes on native stores. Returns whether a doorbell had rung.
   bool take_stores();

@@ -1,7 +1,9 @@
 # Programs that the tests run under the emulator. Each takes the name of one case.
-add_executable(verbs_cases verbs_cases.cpp)
-target_link_libraries(verbs_cases PRIVATE PkgConfig::rdma)
-target_include_directories(verbs_cases PRIVATE "${PROJECT_SOURCE_DIR}")
+foreach(name verbs_cases event_cases)
+  add_executable(${name} ${name}.cpp)
+  target_link_libraries(${name} PRIVATE PkgConfig::rdma)
+  target_include_directories(${name} PRIVATE "${PROJECT_SOURCE_DIR}")
+endforeach()
 
 add_executable(host_cases host_cases.cpp)
 target_link_libraries(host_cases PRIVATE gdaki::gdaki Threads::Threads)

@@ -70,7 +70,7 @@ Qp export_qp(ibv_qp* verbs) {
 
 void operations() {
   // The CQs hold every completion, since GPUNetIO never reports its consumer index.
-  const Loop loop(3, 1023);
+  const Loop loop({.cq_entries = 1023});
   share_with_gpu(loop.memory, kSize);
   // The two QPs are each other's peers, so the second serves as the companion that counts.
   const GpuArray<Qp> qps({export_qp(loop.qps[0]), export_qp(loop.qps[1])});

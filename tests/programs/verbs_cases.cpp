@@ -40,7 +40,7 @@ void exercise(const Loop& loop) {
 }
 
 void operations() {
-  for (std::uint8_t gid_index = 0; gid_index < 4; ++gid_index) exercise(Loop(gid_index));
+  for (std::uint8_t gid_index = 0; gid_index < 4; ++gid_index) exercise(Loop({.gid_index = gid_index}));
 }
 
 void error_and_recovery() {
@@ -70,7 +70,7 @@ void unmapped_memory() {
 }
 
 void overrun() {
-  const Loop loop(3, 3);
+  const Loop loop({.cq_entries = 3});
   for (int turn = 0; turn < 5; ++turn) loop.post(IBV_WR_RDMA_WRITE, {});
   while (loop.state(0) != IBV_QPS_ERR) sched_yield();
 }
@@ -79,7 +79,7 @@ void refusals() {
   const Loop loop;
   CHECK(ibv_reg_mr(loop.pd, loop.memory, 8, IBV_ACCESS_REMOTE_WRITE) == nullptr && errno == EINVAL);
   CHECK(ibv_reg_mr(loop.pd, nullptr, 8, 0) == nullptr && errno == EFAULT);
-  CHECK(loop.create_qp(loop.cqs[0], IBV_QPT_UD) == nullptr && errno == EOPNOTSUPP);
+  CHECK(ibv_alloc_mw(loop.pd, IBV_MW_TYPE_1) == nullptr && errno == EOPNOTSUPP);
   CHECK(ibv_dealloc_pd(loop.pd) == EBUSY && ibv_destroy_cq(loop.cqs[0]) == EBUSY);
 
   // CREATE_QP, naming objects that this context does not have.

@@ -24,12 +24,13 @@ constexpr unsigned key(unsigned object, unsigned method) { return object << 16 |
 }  // namespace
 
 Context::Context(machine::Cluster& cluster, fabric::HostId host, memory::AddressSpace& space,
-                 std::function<void(const std::string&)> refused)
+                 std::function<void(const std::string&)> refused, std::function<void()> raised)
     : cluster_(cluster),
       nic_(cluster.nic(host)),
       space_(space),
       refused_(std::move(refused)),
       file_(memfd_create("verbatim-uverbs", MFD_CLOEXEC | MFD_ALLOW_SEALING)),
+      events_(std::move(raised)),
       objects_(nic_) {
   // Sealed, so that the process cannot cut the file from under the simulator's own mappings.
   struct stat status {};
@@ -38,6 +39,7 @@ Context::Context(machine::Cluster& cluster, fabric::HostId host, memory::Address
               fstat(file_.get(), &status) == 0,
           ENOMEM, "no file for the doorbell pages");
   inode_ = status.st_ino;
+  nic_.subscribe(events_);
 }
 
 void Context::require_pinnable(memory::Address address, std::uint64_t size) const {
@@ -58,6 +60,7 @@ std::optional<std::uint32_t> Context::uar_at(std::uint64_t offset) const {
 }
 
 bool Context::take_doorbells() {
+  constexpr std::size_t kArmRegister = 0x20;  // one for all CQs
   bool any = false;
   for (const auto& [offset, page] : pages_) {
     bool rung = false;
@@ -67,6 +70,10 @@ bool Context::take_doorbells() {
       rung = (word.load() != 0 && word.exchange(0) != 0) || rung;
     }
     if (rung) nic_.doorbell(page.uar);
+    const std::atomic_ref arming(page.words.get()[kArmRegister / 8]);
+    if (arming.load() != 0 && arming.exchange(0) != 0) {
+      for (const std::uint32_t cq : events_.cqs_with_channels()) nic_.arm_doorbell(cq);
+    }
     any = any || rung;
   }
   return any;
@@ -96,12 +103,13 @@ void Context::destroy_uar(Ioctl& ioctl) {
   pages_.erase(offset);
 }
 
-// libibverbs will not open a device without this file. No asynchronous event is ever written to it.
-void Context::allocate_event_file(Ioctl& ioctl) {
-  std::array<int, 2> ends{};
-  require(pipe2(ends.data(), O_CLOEXEC) == 0, EMFILE, "no pipe for events");
-  events_ = Descriptor(ends[1]);
-  ioctl.output_descriptor(UVERBS_ATTR_ASYNC_EVENT_ALLOC_FD_HANDLE, Descriptor(ends[0]));
+// Every destroy method has its handle first, and its counts of events second.
+void Context::destroy(Ioctl& ioctl, Kind kind, Ioctl::Id handle) {
+  const std::uint32_t number = objects_.get(ioctl.value(handle), kind).number;
+  objects_.destroy(ioctl.value(handle), kind);
+  const ib_uverbs_destroy_cq_resp counts = events_.remove(kind, number);
+  if (kind == Kind::kCq) return ioctl.output(handle + 1, counts);
+  ioctl.output(handle + 1, counts.async_events_reported);
 }
 
 // The older commands, which the kernel still takes inside an ioctl.
@@ -114,34 +122,34 @@ void Context::execute_write(Ioctl& ioctl) {
     case IB_USER_VERBS_CMD_CREATE_AH: return create_address_handle(*this, ioctl);
     case IB_USER_VERBS_CMD_MODIFY_QP: return modify_qp(*this, ioctl);
     case IB_USER_VERBS_CMD_QUERY_QP: return query_qp(*this, ioctl);
-    case IB_USER_VERBS_CMD_CREATE_COMP_CHANNEL: refuse("a completion channel");
-    case IB_USER_VERBS_CMD_CREATE_SRQ:
-    case IB_USER_VERBS_CMD_CREATE_XSRQ: refuse("a shared receive queue");
+    case IB_USER_VERBS_CMD_CREATE_COMP_CHANNEL:
+      return ioctl.output_descriptor_within(UVERBS_ATTR_CORE_OUT, events_.open_channel());
+    case IB_USER_VERBS_CMD_MODIFY_SRQ: return modify_srq(*this, ioctl);
+    case IB_USER_VERBS_CMD_QUERY_SRQ: return query_srq(*this, ioctl);
+    case IB_USER_VERBS_CMD_OPEN_XRCD: refuse("XRC");
     case IB_USER_VERBS_CMD_ALLOC_MW: refuse("a memory window");
     default: refuse(fmt::format("uverbs command {}", command));
   }
 }
 
 void Context::execute(Ioctl& ioctl) {
-  // Every destroy method has its handle first, and a count of events, here always 0, second.
-  const auto destroy = [&](Kind kind, Ioctl::Id handle = 0) {
-    objects_.destroy(ioctl.value(handle), kind);
-    ioctl.output_bytes(handle + 1, {});
-  };
   switch (key(ioctl.object(), ioctl.method())) {
     case key(UVERBS_OBJECT_DEVICE, UVERBS_METHOD_INVOKE_WRITE): return execute_write(ioctl);
     case key(UVERBS_OBJECT_DEVICE, UVERBS_METHOD_GET_CONTEXT): return get_context(*this, ioctl);
     case key(UVERBS_OBJECT_DEVICE, UVERBS_METHOD_QUERY_PORT): return query_port(*this, ioctl);
     case key(UVERBS_OBJECT_DEVICE, UVERBS_METHOD_QUERY_GID_ENTRY): return query_gid_entry(*this, ioctl);
     case key(UVERBS_OBJECT_DEVICE, UVERBS_METHOD_QUERY_GID_TABLE): return query_gid_table(*this, ioctl);
-    case key(UVERBS_OBJECT_ASYNC_EVENT, UVERBS_METHOD_ASYNC_EVENT_ALLOC): return allocate_event_file(ioctl);
+    case key(UVERBS_OBJECT_ASYNC_EVENT, UVERBS_METHOD_ASYNC_EVENT_ALLOC):
+      return ioctl.output_descriptor(UVERBS_ATTR_ASYNC_EVENT_ALLOC_FD_HANDLE, events_.open_async_file());
     case key(UVERBS_OBJECT_CQ, UVERBS_METHOD_CQ_CREATE): return create_cq(*this, ioctl);
     case key(UVERBS_OBJECT_QP, UVERBS_METHOD_QP_CREATE): return create_qp(*this, ioctl);
-    case key(UVERBS_OBJECT_PD, UVERBS_METHOD_PD_DESTROY): return destroy(Kind::kPd);
-    case key(UVERBS_OBJECT_MR, UVERBS_METHOD_MR_DESTROY): return destroy(Kind::kMemoryRegion);
-    case key(UVERBS_OBJECT_AH, UVERBS_METHOD_AH_DESTROY): return destroy(Kind::kAddressHandle);
-    case key(UVERBS_OBJECT_CQ, UVERBS_METHOD_CQ_DESTROY): return destroy(Kind::kCq);
-    case key(UVERBS_OBJECT_QP, UVERBS_METHOD_QP_DESTROY): return destroy(Kind::kQp);
+    case key(UVERBS_OBJECT_SRQ, UVERBS_METHOD_SRQ_CREATE): return create_srq(*this, ioctl);
+    case key(UVERBS_OBJECT_SRQ, UVERBS_METHOD_SRQ_DESTROY): return destroy(ioctl, Kind::kSrq);
+    case key(UVERBS_OBJECT_PD, UVERBS_METHOD_PD_DESTROY): return destroy(ioctl, Kind::kPd);
+    case key(UVERBS_OBJECT_MR, UVERBS_METHOD_MR_DESTROY): return destroy(ioctl, Kind::kMemoryRegion);
+    case key(UVERBS_OBJECT_AH, UVERBS_METHOD_AH_DESTROY): return destroy(ioctl, Kind::kAddressHandle);
+    case key(UVERBS_OBJECT_CQ, UVERBS_METHOD_CQ_DESTROY): return destroy(ioctl, Kind::kCq);
+    case key(UVERBS_OBJECT_QP, UVERBS_METHOD_QP_DESTROY): return destroy(ioctl, Kind::kQp);
     case key(MLX5_IB_OBJECT_UAR, MLX5_IB_METHOD_UAR_OBJ_ALLOC): return allocate_uar(ioctl);
     case key(MLX5_IB_OBJECT_UAR, MLX5_IB_METHOD_UAR_OBJ_DESTROY): return destroy_uar(ioctl);
     case key(MLX5_IB_OBJECT_DEVX, MLX5_IB_METHOD_DEVX_OTHER): return devx_general(*this, ioctl);
@@ -149,14 +157,14 @@ void Context::execute(Ioctl& ioctl) {
       return ioctl.output(MLX5_IB_ATTR_DEVX_QUERY_EQN_DEV_EQN, 7U);
     case key(MLX5_IB_OBJECT_DEVX_UMEM, MLX5_IB_METHOD_DEVX_UMEM_REG): return devx_register_umem(*this, ioctl);
     case key(MLX5_IB_OBJECT_DEVX_UMEM, MLX5_IB_METHOD_DEVX_UMEM_DEREG):
-      return destroy(Kind::kUmem, MLX5_IB_ATTR_DEVX_UMEM_DEREG_HANDLE);
+      return destroy(ioctl, Kind::kUmem, MLX5_IB_ATTR_DEVX_UMEM_DEREG_HANDLE);
     case key(MLX5_IB_OBJECT_DEVX_OBJ, MLX5_IB_METHOD_DEVX_OBJ_CREATE): return devx_create(*this, ioctl);
     case key(MLX5_IB_OBJECT_DEVX_OBJ, MLX5_IB_METHOD_DEVX_OBJ_MODIFY):
     case key(MLX5_IB_OBJECT_DEVX_OBJ, MLX5_IB_METHOD_DEVX_OBJ_QUERY):
       return devx_modify_or_query(*this, ioctl);
     case key(MLX5_IB_OBJECT_DEVX_OBJ, MLX5_IB_METHOD_DEVX_OBJ_DESTROY): {
       const bool is_cq = objects_.get(ioctl.value(MLX5_IB_ATTR_DEVX_OBJ_DESTROY_HANDLE)).kind == Kind::kCq;
-      return destroy(is_cq ? Kind::kCq : Kind::kQp, MLX5_IB_ATTR_DEVX_OBJ_DESTROY_HANDLE);
+      return destroy(ioctl, is_cq ? Kind::kCq : Kind::kQp, MLX5_IB_ATTR_DEVX_OBJ_DESTROY_HANDLE);
     }
     // What a kernel says of a method that it does not know. libibverbs then tries the older command, if any.
     default: throw nic::CommandError(EPROTONOSUPPORT, "no such method");

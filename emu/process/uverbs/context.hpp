@@ -13,6 +13,7 @@
 #include "emu/machine/cluster.hpp"
 #include "emu/machine/doorbell_window.hpp"
 #include "emu/process/descriptor.hpp"
+#include "emu/process/uverbs/events.hpp"
 #include "emu/process/uverbs/ioctl.hpp"
 #include "emu/process/uverbs/objects.hpp"
 
@@ -20,9 +21,12 @@ namespace verbatim::process::uverbs {
 
 class Context {
  public:
-  // `refused` hears of features that a ConnectX has and this device lacks.
+  // `refused` hears of features that a ConnectX has and this device lacks, and `raised` of each event.
   Context(machine::Cluster& cluster, fabric::HostId host, memory::AddressSpace& space,
-          std::function<void(const std::string&)> refused);
+          std::function<void(const std::string&)> refused, std::function<void()> raised);
+  Context(const Context&) = delete;
+  Context& operator=(const Context&) = delete;
+  ~Context() { nic_.unsubscribe(events_); }
 
   // The file that the process maps its doorbell pages from.
   const Descriptor& file() const { return file_; }
@@ -37,6 +41,7 @@ class Context {
   machine::Cluster& cluster() { return cluster_; }
   nic::Nic& nic() { return nic_; }
   memory::AddressSpace& space() { return space_; }
+  Events& events() { return events_; }
   Objects& objects() { return objects_; }
   // As the kernel pins memory.
   void require_pinnable(memory::Address address, std::uint64_t size) const;
@@ -51,7 +56,7 @@ class Context {
   void execute_write(Ioctl& ioctl);
   void allocate_uar(Ioctl& ioctl);
   void destroy_uar(Ioctl& ioctl);
-  void allocate_event_file(Ioctl& ioctl);
+  void destroy(Ioctl& ioctl, Object::Kind kind, Ioctl::Id handle = 0);
 
   machine::Cluster& cluster_;
   nic::Nic& nic_;
@@ -59,7 +64,7 @@ class Context {
   std::function<void(const std::string&)> refused_;
   Descriptor file_;
   ino_t inode_ = 0;
-  Descriptor events_;
+  Events events_;
   std::map<std::uint64_t, Page> pages_;  // by offset in the file
   Objects objects_;
 };
@@ -79,6 +84,11 @@ void create_cq(Context& context, Ioctl& ioctl);
 void create_qp(Context& context, Ioctl& ioctl);
 void modify_qp(Context& context, Ioctl& ioctl);
 void query_qp(Context& context, Ioctl& ioctl);
+
+// srq.cpp
+void create_srq(Context& context, Ioctl& ioctl);
+void modify_srq(Context& context, Ioctl& ioctl);
+void query_srq(Context& context, Ioctl& ioctl);
 
 // devx.cpp
 void devx_register_umem(Context& context, Ioctl& ioctl);

@@ -47,7 +47,7 @@ void get_context(Context& /*context*/, Ioctl& ioctl) {
   reply.cache_line_size = 64;
   reply.max_sq_desc_sz = nic::kLargestSendWqe;
   reply.max_rq_desc_sz = nic::kLargestReceiveWqe;
-  reply.max_send_wqebb = reply.max_recv_wr = nic::kMostQueueEntries;
+  reply.max_send_wqebb = reply.max_recv_wr = reply.max_srq_recv_wr = nic::kMostQueueEntries;
   reply.num_ports = 1;
   reply.response_length =
       static_cast<std::uint32_t>(std::min(sizeof reply, ioctl.capacity(UVERBS_ATTR_UHW_OUT)));
@@ -72,12 +72,16 @@ void query_device(Context& context, Ioctl& ioctl) {
   device.page_size_cap = ~std::uint64_t{0xfff};
   device.vendor_id = kIeeeVendor;
   device.vendor_part_id = context.nic().spec().profile.pci_device;
-  device.device_cap_flags = IBV_DEVICE_SYS_IMAGE_GUID | IBV_DEVICE_RC_RNR_NAK_GEN;
+  device.device_cap_flags =
+      IBV_DEVICE_SYS_IMAGE_GUID | IBV_DEVICE_RC_RNR_NAK_GEN | IBV_DEVICE_PORT_ACTIVE_EVENT;
   device.max_qp = 1U << kLogMostQps;
   device.max_qp_wr = nic::kMostQueueEntries;
   device.max_sge = device.max_sge_rd = 30;
   device.max_cq = device.max_mr = 1U << 24;
   device.max_cqe = nic::kMostCqes - 1;
+  device.max_srq = 1U << 23;
+  device.max_srq_wr = nic::kMostQueueEntries - 1;
+  device.max_srq_sge = nic::kLargestReceiveWqe / 16 - 1;
   device.max_pd = 1U << 23;
   device.max_ah = INT32_MAX;
   device.max_qp_rd_atom = device.max_qp_init_rd_atom = nic::kMostReads;

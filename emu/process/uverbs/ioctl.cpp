@@ -65,6 +65,13 @@ void Ioctl::output_handle(Id id, std::uint64_t handle) {
           "a handle cannot be written");
 }
 
+void Ioctl::output_descriptor_within(Id id, Descriptor descriptor) {
+  require(capacity(id) >= sizeof(int), ENOSPC, "no room for the descriptor");
+  output_bytes(id, {});
+  descriptor_ = std::move(descriptor);
+  descriptor_place_ = find(id).data;
+}
+
 void Ioctl::output_descriptor(Id id, Descriptor descriptor) {
   output_handle(id, 0);
   descriptor_ = std::move(descriptor);

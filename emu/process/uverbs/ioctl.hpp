@@ -48,6 +48,8 @@ class Ioctl {
 
   // The descriptor goes along with the reply, and the process stores its number at `descriptor_place`.
   void output_descriptor(Id id, Descriptor descriptor);
+  // The same, where the number is the start of an output.
+  void output_descriptor_within(Id id, Descriptor descriptor);
   Descriptor take_descriptor() { return std::move(descriptor_); }
   memory::Address descriptor_place() const { return descriptor_place_; }
 

@@ -40,6 +40,7 @@ void Objects::destroy(Handle handle, Object::Kind kind) {
   require(object.users == 0, EBUSY, "the object is in use");
   if (kind == Object::Kind::kMemoryRegion) nic_.deregister_memory(object.number);
   if (kind == Object::Kind::kCq) nic_.destroy_cq(object.number);
+  if (kind == Object::Kind::kSrq) nic_.destroy_srq(object.number);
   if (kind == Object::Kind::kQp) nic_.destroy_qp(object.number);
   for (const Handle used : object.uses) --objects_.at(used).users;
   by_number_.erase({kind, object.number});

@@ -13,7 +13,7 @@ namespace verbatim::process::uverbs {
 using Handle = std::uint64_t;
 
 struct Object {
-  enum class Kind : std::uint8_t { kPd, kMemoryRegion, kAddressHandle, kUar, kUmem, kCq, kQp };
+  enum class Kind : std::uint8_t { kPd, kMemoryRegion, kAddressHandle, kUar, kUmem, kCq, kSrq, kQp };
   Kind kind;
   std::uint32_t number = 0;
   std::vector<Handle> uses{};   // these cannot be destroyed before it

@@ -19,26 +19,38 @@ using nic::QpState;
 constexpr std::array<ibv_qp_state, 5> kStates{IBV_QPS_RESET, IBV_QPS_INIT, IBV_QPS_RTR, IBV_QPS_RTS,
                                               IBV_QPS_ERR};
 
-// The attributes that an RC transition must and may carry.
+// The attributes that a transition must and may carry.
 struct Masks {
   unsigned required = 0;
   unsigned optional = 0;
 };
 
-Masks masks_for(QpState from, QpState to) {
-  constexpr unsigned kInit = IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS;
-  constexpr unsigned kRtr = IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN | IBV_QP_RQ_PSN |
-                            IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER;
-  constexpr unsigned kRts =
-      IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY | IBV_QP_SQ_PSN | IBV_QP_MAX_QP_RD_ATOMIC;
-  constexpr unsigned kSending =
-      IBV_QP_CUR_STATE | IBV_QP_ACCESS_FLAGS | IBV_QP_MIN_RNR_TIMER | IBV_QP_PATH_MIG_STATE;
+Masks masks_for(const nic::QueuePair& qp, QpState to) {
+  const unsigned rights = qp.is_datagram() ? IBV_QP_QKEY : IBV_QP_ACCESS_FLAGS;
+  const unsigned initial = IBV_QP_PKEY_INDEX | IBV_QP_PORT | rights;
+  const unsigned path = qp.is_datagram() ? 0 : IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN | IBV_QP_RQ_PSN;
+  const auto if_reliable = [&](unsigned mask) { return qp.is_reliable() ? mask : 0; };
+  const bool stays = qp.state() == to;
   switch (to) {
-    case QpState::kInit: return {from == to ? 0 : kInit, kInit};
-    case QpState::kReadyToReceive: return {kRtr, IBV_QP_ACCESS_FLAGS | IBV_QP_PKEY_INDEX};
-    case QpState::kReadyToSend: return {from == to ? 0 : kRts, kSending};
+    case QpState::kInit: return {stays ? 0 : initial, initial};
+    case QpState::kReadyToReceive:
+      return {path | if_reliable(IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER),
+              rights | IBV_QP_PKEY_INDEX};
+    case QpState::kReadyToSend:
+      return {stays ? 0
+                    : IBV_QP_SQ_PSN | if_reliable(IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY |
+                                                  IBV_QP_MAX_QP_RD_ATOMIC),
+              IBV_QP_CUR_STATE | rights | if_reliable(IBV_QP_MIN_RNR_TIMER) |
+                  (qp.is_datagram() ? 0 : IBV_QP_PATH_MIG_STATE)};
     default: return {};
   }
+}
+
+fabric::Service service_of(Context& context, std::uint64_t type) {
+  if (type == IB_UVERBS_QPT_UC) return fabric::Service::kUc;
+  if (type == IB_UVERBS_QPT_UD) return fabric::Service::kUd;
+  if (type != IB_UVERBS_QPT_RC) context.refuse("a QP that is not RC, UC or UD");
+  return fabric::Service::kRc;
 }
 
 // RoCE has no LIDs: a path needs a global route header, and the kernel resolves its neighbour at once.
@@ -70,6 +82,7 @@ void apply(Context& context, const ib_uverbs_modify_qp& command, std::uint32_t q
   if (has(IBV_QP_ACCESS_FLAGS)) attributes.access = command.qp_access_flags & nic::kAllAccess;
   if (has(IBV_QP_PATH_MTU)) attributes.mtu = command.path_mtu <= IBV_MTU_4096 ? 128U << command.path_mtu : 0;
   if (has(IBV_QP_DEST_QPN)) attributes.remote_qp = command.dest_qp_num & 0xffffff;
+  if (has(IBV_QP_QKEY)) attributes.qkey = command.qkey;
   if (has(IBV_QP_RQ_PSN)) attributes.receive_psn = fabric::Psn(command.rq_psn);
   if (has(IBV_QP_SQ_PSN)) attributes.send_psn = fabric::Psn(command.sq_psn);
   if (has(IBV_QP_MIN_RNR_TIMER)) attributes.min_rnr_timer = command.min_rnr_timer;
@@ -138,20 +151,28 @@ void create_cq(Context& context, Ioctl& ioctl) {
   const auto flags =
       ioctl.has(UVERBS_ATTR_CREATE_CQ_FLAGS) ? ioctl.input<std::uint32_t>(UVERBS_ATTR_CREATE_CQ_FLAGS) : 0;
   if (driver.cqe_comp_en != 0) context.refuse("CQE compression");
+  const auto user_handle = ioctl.input<std::uint64_t>(UVERBS_ATTR_CREATE_CQ_USER_HANDLE);
+  EventFile* const channel =
+      ioctl.has(UVERBS_ATTR_CREATE_CQ_COMP_CHANNEL)
+          ? &context.events().channel(context.space().pid(), ioctl.value(UVERBS_ATTR_CREATE_CQ_COMP_CHANNEL))
+          : nullptr;
   const std::uint32_t number =
       context.nic().create_cq({.space = &context.space(),
                                .ring = driver.buf_addr,
                                .doorbell_record = driver.db_addr,
                                .entries = last + 1,
                                .cqe_size = driver.cqe_size,
-                               .ignore_overrun = (flags & IB_UVERBS_CQ_FLAGS_IGNORE_OVERRUN) != 0});
+                               .ignore_overrun = (flags & IB_UVERBS_CQ_FLAGS_IGNORE_OVERRUN) != 0,
+                               .notifies = channel != nullptr,
+                               .events = &context.events()});
+  context.events().add(Kind::kCq, number, user_handle, channel);
   ioctl.output_handle(UVERBS_ATTR_CREATE_CQ_HANDLE, context.objects().add({Kind::kCq, number}));
   ioctl.output(UVERBS_ATTR_CREATE_CQ_RESP_CQE, last);
   ioctl.output(UVERBS_ATTR_UHW_OUT, mlx5_ib_create_cq_resp{number, 0});
 }
 
 void create_qp(Context& context, Ioctl& ioctl) {
-  if (ioctl.value(UVERBS_ATTR_CREATE_QP_TYPE) != IB_UVERBS_QPT_RC) context.refuse("a QP that is not RC");
+  const fabric::Service service = service_of(context, ioctl.value(UVERBS_ATTR_CREATE_QP_TYPE));
   const auto driver = ioctl.input<mlx5_ib_create_qp>(UVERBS_ATTR_UHW_IN);
   if ((driver.flags & MLX5_QP_FLAG_SIGNATURE) != 0) context.refuse("WQE signatures");
   require(driver.rq_wqe_shift < 16, EINVAL, "bad receive WQE size");
@@ -159,6 +180,10 @@ void create_qp(Context& context, Ioctl& ioctl) {
   const Handle pd = ioctl.value(UVERBS_ATTR_CREATE_QP_PD_HANDLE);
   const Handle send_cq = ioctl.value(UVERBS_ATTR_CREATE_QP_SEND_CQ_HANDLE);
   const Handle receive_cq = ioctl.value(UVERBS_ATTR_CREATE_QP_RECV_CQ_HANDLE);
+  const auto user_handle = ioctl.input<std::uint64_t>(UVERBS_ATTR_CREATE_QP_USER_HANDLE);
+  std::vector uses{pd, send_cq, receive_cq};
+  const bool shares = ioctl.has(UVERBS_ATTR_CREATE_QP_SRQ_HANDLE);
+  if (shares) uses.push_back(ioctl.value(UVERBS_ATTR_CREATE_QP_SRQ_HANDLE));
   const std::uint32_t number =
       context.nic().create_qp({.space = &context.space(),
                                .pd = objects.get(pd, Kind::kPd).number,
@@ -170,9 +195,12 @@ void create_qp(Context& context, Ioctl& ioctl) {
                                .doorbell_record = driver.db_addr,
                                .send_blocks = driver.sq_wqe_count,
                                .receive_entries = driver.rq_wqe_count,
-                               .receive_stride = 1U << driver.rq_wqe_shift});
-  ioctl.output_handle(UVERBS_ATTR_CREATE_QP_HANDLE,
-                      objects.add({Kind::kQp, number, {pd, send_cq, receive_cq}}));
+                               .receive_stride = 1U << driver.rq_wqe_shift,
+                               .srq = shares ? objects.get(uses.back(), Kind::kSrq).number : 0,
+                               .service = service,
+                               .events = &context.events()});
+  context.events().add(Kind::kQp, number, user_handle);
+  ioctl.output_handle(UVERBS_ATTR_CREATE_QP_HANDLE, objects.add({Kind::kQp, number, uses}));
   ioctl.output(UVERBS_ATTR_CREATE_QP_RESP_CAP, ioctl.input<ib_uverbs_qp_cap>(UVERBS_ATTR_CREATE_QP_CAP));
   ioctl.output(UVERBS_ATTR_CREATE_QP_RESP_QP_NUM, number);
   ioctl.output(UVERBS_ATTR_UHW_OUT, driver.bfreg_index);
@@ -189,7 +217,7 @@ void modify_qp(Context& context, Ioctl& ioctl) {
     require(state != kStates.end(), EINVAL, "no such state");
     next = static_cast<QpState>(state - kStates.begin());
   }
-  const auto [required, optional] = masks_for(qp.state(), next);
+  const auto [required, optional] = masks_for(qp, next);
   require((command.attr_mask & required) == required &&
               (command.attr_mask & ~(required | optional | IBV_QP_STATE)) == 0,
           EINVAL, "the attribute mask does not suit the transition");
@@ -214,6 +242,7 @@ void query_qp(Context& context, Ioctl& ioctl) {
   reply.dest.is_global = reply.dest.port_num = reply.port_num = 1;
   reply.max_recv_wr = qp.spec().receive_entries;
   reply.max_recv_sge = qp.spec().receive_stride / 16;
+  reply.qkey = attributes.qkey;
   reply.rq_psn = attributes.receive_psn.value();
   reply.sq_psn = attributes.send_psn.value();
   reply.dest_qp_num = attributes.remote_qp;

@@ -47,7 +47,9 @@ class Endpoint {
   static constexpr std::uint64_t kSize = 1 << 20;
   static constexpr Address kData = 0x10'0000;
 
-  explicit Endpoint(Nic& device, CqSpec cq = {.entries = 2 * kDepth}) : nic(device), cq_(cq) {
+  explicit Endpoint(Nic& device, CqSpec cq = {.entries = 2 * kDepth},
+                    fabric::Service service = fabric::Service::kRc)
+      : nic(device), cq_(cq) {
     const bool mapped = space.map({kData, kSize, memory::Region::Kind::kOwned, false,
                                    reinterpret_cast<std::byte*>(data.data())}) &&
                         space.map({kQueues, sizeof queues_, memory::Region::Kind::kOwned, false,
@@ -60,7 +62,7 @@ class Endpoint {
     cq_.doorbell_record = kQueues + offsetof(Queues, cq_record);
     cq_number = nic.create_cq(cq_);
     qp = nic.create_qp({&space, pd, uar, cq_number, cq_number, 0, kQueues, kQueues + offsetof(Queues, record),
-                        kDepth, kDepth, 32});
+                        kDepth, kDepth, 32, 0, service});
   }
 
   std::uint32_t add_key(std::uint8_t access) {

@@ -233,6 +233,32 @@ TEST(Transport, ALocalWqeBehindALostOneIsNoProgress) {
   }
 }
 
+// Of messages of three packets, each lost one time in five, about half arrive.
+TEST(Transport, UcDeliversWholeMessagesOrNone) {
+  constexpr std::uint32_t kLength = 3000;
+  Wire wire;
+  Endpoint a(wire.a.nic, {.entries = 128}, fabric::Service::kUc);
+  Endpoint b(wire.b.nic, {.entries = 128}, fabric::Service::kUc);
+  a.connect(b);
+  b.connect(a);
+  wire.cluster.fabric().set_loss(0, 0.2);
+  for (std::uint8_t message = 0; message < 60; ++message) {
+    std::fill_n(&a.data[message * kLength], kLength, message + 1);
+    b.post_receive({message * kLength, kLength});
+    a.post({MLX5_OPCODE_SEND, {{message * kLength, kLength}}});
+  }
+  wire.run();
+  EXPECT_EQ(a.syndromes(), std::vector<int>(60));
+  EXPECT_THAT(wire.responses, IsEmpty());
+  const std::vector<Seen> received = b.poll();
+  EXPECT_NEAR(received.size(), 60 * 0.8 * 0.8 * 0.8, 12);
+  for (std::size_t slot = 0; slot < received.size(); ++slot) {
+    EXPECT_EQ(received[slot].bytes, kLength);
+    EXPECT_EQ(std::count(&b.data[slot * kLength], &b.data[(slot + 1) * kLength], b.data[slot * kLength]),
+              kLength);
+  }
+}
+
 TEST(Transport, AnEmptyWriteOrReadIgnoresItsKey) {
   Wire wire;
   wire.connect();

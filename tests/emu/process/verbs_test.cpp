@@ -19,11 +19,12 @@ class Verbs : public CommandTest {
   }
 
   // The client does not wait for its server, so it is tried until it has met it.
-  Outcome pingpong(const std::string& flags) const {
+  Outcome pingpong(const std::string& flags, const std::string& kind = "rc") const {
+    const std::string program = "ibv_" + kind + "_pingpong -p $port " + flags;
     write(
         "pingpong.sh",
-        "test $(id -u) != 0 || exit 9\nport=$((20000 + $$ % 10000))\nibv_rc_pingpong -p $port " + flags +
-            " & server=$!\nfor try in $(seq 500); do\n  VERBATIM_HOST=1 ibv_rc_pingpong -p $port " + flags +
+        "test $(id -u) != 0 || exit 9\nport=$((20000 + $$ % 10000))\n" + program +
+            " & server=$!\nfor try in $(seq 500); do\n  VERBATIM_HOST=1 " + program +
             " 127.0.0.1 2>client.txt; client=$?\n  grep -q \"Couldn't connect to 127\" client.txt || break\n"
             "  sleep 0.05\ndone\nwait $server && exit $client\n");
     return exec_unprivileged("sh pingpong.sh");
@@ -52,6 +53,17 @@ TEST_F(Verbs, PingpongPassesWithAGid) {
   }
 }
 
+TEST_F(Verbs, TheOtherPingpongsPassByPollingAndByEvents) {
+  for (const std::string kind : {"rc", "uc", "ud", "srq"}) {
+    for (const std::string flags : {"", " -e"}) {
+      const Outcome outcome = pingpong("-c -n 64 -g 3" + flags, kind);
+      ASSERT_EQ(outcome.status, 0) << kind << flags << outcome;
+      EXPECT_THAT(outcome.out, AllOf(HasSubstr("64 iters"), Not(HasSubstr("invalid data"))));
+      EXPECT_GE(outcome.metric("wqes"), 128);
+    }
+  }
+}
+
 TEST_F(Verbs, PingpongFailsAtRtrWithoutOne) {
   const Outcome outcome = pingpong("-c");
   EXPECT_EQ(outcome.status, 1);
@@ -74,6 +86,21 @@ TEST_P(VerbsCase, Passes) {
 INSTANTIATE_TEST_SUITE_P(, VerbsCase,
                          ::testing::Values("operations", "error_and_recovery", "unmapped_memory", "refusals",
                                            "forked"),
+                         [](const auto& test) { return test.param; });
+
+class EventCase : public CommandTest, public ::testing::WithParamInterface<std::string> {};
+
+TEST_P(EventCase, Passes) {
+  const std::string fault = "--set 'faults=[{at: 1ms, link_down: [host0, switch0], for: 1ms}]'";
+  const Outcome outcome =
+      exec(program("event_cases") + " " + GetParam(),
+           "--timeout 60s --set rules.cq-overrun=warn " + (GetParam() == "port" ? fault : ""));
+  EXPECT_EQ(outcome.status, 0) << outcome;
+  EXPECT_EQ(outcome.result["reproducible"], true);
+}
+INSTANTIATE_TEST_SUITE_P(, EventCase,
+                         ::testing::Values("arming", "responder_errors", "overrun", "port", "shared_receives",
+                                           "unreliable_connection", "datagrams"),
                          [](const auto& test) { return test.param; });
 
 TEST_F(Verbs, ACqOverrunIsAFinding) {
