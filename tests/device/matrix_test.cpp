@@ -37,7 +37,7 @@ std::vector<Setting> settings(bool slow) {
       for (const std::string rings : {"gpu", "pinned"}) {
         const bool costly = rings == "pinned" ? doorbell != "direct" || which == "index_wrap"
                                               : doorbell == "proxy" && which == "index_wrap";
-        // A proxy wakes for each store to host memory, which for 65,536 WQEs a time would take hours.
+        // A proxy wakes for each store to host memory, which is too slow for 11 million WQEs.
         if (costly == slow && (which != "index_wrap" || doorbell != "proxy" || rings != "pinned"))
           chosen.emplace_back(which, doorbell, rings);
       }
