@@ -16,7 +16,7 @@ bool cqe_may_overtake_data(Location location) {
          (location == Location::kGpu && !detail::gpu::current().orders_rdma_writes);
 }
 
-// One QP with all that it needs, in the order in which they may be freed backwards.
+// One QP with all that it needs. Each member uses those before it, and so is freed first.
 struct Half {
   Half(const Device& device, const std::shared_ptr<detail::Context>& context, Location location,
        const QueueOptions& options, bool waits)

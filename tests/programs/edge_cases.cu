@@ -79,7 +79,9 @@ __global__ void make_mistakes(GroupHandle group, WindowHandle window, std::uint6
     if (group.size == 1) gdaki::send(lane(3), link.here, 0), gdaki::send(lane(3), link.here, 8);
     const gdaki::Received nothing = gdaki::wait(lane(3), empty);
     EXPECT(nothing.status == Status::kOk && nothing.bytes == 0);
-    EXPECT(gdaki::wait(lane(3), small).status == Status::kLocalLength || group.size == 1);
+    // A queue to oneself is both ends, and keeps the first error that it has recorded: the sender's.
+    EXPECT(gdaki::wait(lane(3), small).status ==
+           (group.size == 1 ? Status::kRemoteInvalidRequest : Status::kLocalLength));
   }
   if (group.rank != 0) return;
   gdaki::put(lane(0), link.there + (size - 7), link.here, 8);
