@@ -21,6 +21,8 @@ void add_run_options(CLI::App& app, Arguments& arguments) {
       ->type_name("FILE");
   app.add_option("--junit", arguments.junit, "Write a JUnit report here; the path may hold {seed}")
       ->type_name("FILE");
+  app.add_option("--pcap", arguments.pcap, "Write a capture of all packets here; the path may hold {seed}")
+      ->type_name("FILE");
   app.add_option("--timeout", arguments.timeout, "Fail after this much wall time, such as 30s")
       ->type_name("DURATION");
   app.add_option("--ptx", arguments.ptx, "Look for the programs' PTX files here")
@@ -57,6 +59,9 @@ std::variant<Arguments, int> parse_arguments(int argc, char** argv) {
       ->type_name("FILE")
       ->excludes(hosts);
   exec.add_flag("--allow-idle", arguments.allow_idle, "Pass even if no process used a NIC or a GPU");
+  exec.add_option("--clock", arguments.clock, "What the programs' own clocks show")
+      ->check(CLI::IsMember({"wall", "simulated"}))
+      ->type_name("");
   add_run_options(exec, arguments);
   exec.footer(
       "VERBATIM_HOST picks a process's host. The status is the command's, or 1 for a failed check, or 125 "

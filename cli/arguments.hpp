@@ -16,6 +16,8 @@ struct Arguments {
   std::optional<std::string> seed;
   std::string json;
   std::string junit;
+  std::string pcap;
+  std::string clock = "wall";
   std::optional<std::string> timeout;
   std::vector<std::string> ptx;
   std::string hosts = "2";

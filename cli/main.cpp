@@ -48,7 +48,8 @@ study::Scenario load(const Arguments& arguments) {
 }
 
 study::RunOptions options_of(const Arguments& arguments) {
-  study::RunOptions options{.allow_idle = arguments.allow_idle};
+  study::RunOptions options{.allow_idle = arguments.allow_idle,
+                            .simulate_clocks = arguments.clock == "simulated"};
   if (arguments.timeout)
     options.timeout = std::chrono::ceil<std::chrono::nanoseconds>(
         parse_flag("--timeout", *arguments.timeout, study::parse_time));
@@ -81,6 +82,7 @@ std::string replay_command(const std::string& self, const Arguments& arguments, 
   for (const std::string& folder : arguments.ptx) text += " --ptx " + quote(folder);
   text += fmt::format(" --seed {}", seed);
   if (arguments.timeout) text += " --timeout " + quote(*arguments.timeout);
+  if (arguments.clock != "wall") text += " --clock " + arguments.clock;
   if (arguments.allow_idle) text += " --allow-idle";
   if (!arguments.program.empty()) text += " --";
   for (const std::string& word : arguments.program) text += " " + quote(word);
@@ -129,11 +131,14 @@ int dispatch(const std::string& self, const Arguments& arguments) {
   const study::Scenario scenario = load(arguments);
   if (arguments.command == Command::kEmulatedInfo) return study::describe_host(scenario);
   if (arguments.command == Command::kCheck) return check(scenario);
-  const study::RunOptions options = options_of(arguments);
+  study::RunOptions options = options_of(arguments);
   const fs::path json = output_path(arguments.json, "--json", arguments, scenario.seed);
   const fs::path junit = output_path(arguments.junit, "--junit", arguments, scenario.seed);
   if (!json.empty() && json == junit)
     throw InputError("--junit", "it names the same file as --json. Choose another name");
+  options.capture = output_path(arguments.pcap, "--pcap", arguments, scenario.seed);
+  if (!options.capture.empty() && (options.capture == json || options.capture == junit))
+    throw InputError("--pcap", "it names the same file as a report. Choose another name");
 
   const bool is_exec = arguments.command == Command::kExec;
   const study::Result result = is_exec ? exec(scenario, arguments.program, options) : run(scenario, options);

@@ -1,7 +1,7 @@
 verbatim_folder(verbatim_sim sim)
 verbatim_folder(verbatim_memory memory PUBLIC verbatim_sim)
 verbatim_folder(verbatim_fabric fabric PUBLIC verbatim_sim)
-verbatim_folder(verbatim_nic nic PUBLIC verbatim_fabric verbatim_memory)
+verbatim_folder(verbatim_nic nic PUBLIC verbatim_fabric verbatim_memory PRIVATE ZLIB::ZLIB)
 verbatim_folder(verbatim_gpu gpu PUBLIC verbatim_memory PRIVATE fmt::fmt Boost::headers)
 verbatim_folder(verbatim_machine machine PUBLIC verbatim_nic verbatim_gpu)
 verbatim_folder(verbatim_check check PUBLIC verbatim_nic verbatim_gpu PRIVATE fmt::fmt)

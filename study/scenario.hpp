@@ -45,6 +45,7 @@ struct Fault {
   Time at{};                   // counted from the first doorbell
   std::optional<Sent> after;
   std::optional<Time> duration;
+  std::vector<fabric::HostId> readdressed;  // NICs that lose their IPv4 GIDs for as long as it lasts
 };
 
 struct Scenario {

@@ -67,6 +67,8 @@ std::string_view cause_of(nic::Syndrome syndrome) {
     case Syndrome::kLocalQpOperation:
       return "the WQE is malformed, stale, or was overwritten before it completed";
     case Syndrome::kLocalProtection: return "the local key is wrong, or does not cover the range";
+    case Syndrome::kWindowBind:
+      return "the key is no window of this PD, or is bound already or through another QP";
     case Syndrome::kLocalAccess:
     case Syndrome::kRemoteAccess:
       return "the remote key is wrong, or does not cover the range or the operation";
@@ -136,6 +138,14 @@ Finding explain_error(const nic::QueuePair& qp, const nic::Completion& completio
                               qp.number(), name(completion.syndrome), cause_of(completion.syndrome))};
   finding.rank = qp.spec().space->rank();
   return finding;
+}
+
+std::string explain_drops(std::uint64_t count, const std::string& node, fabric::DropReason reason) {
+  constexpr std::array<std::string_view, 5> kReasons{
+      "its buffer was full", "its link was down", "its link loses packets", "no route led on from there",
+      "it was larger than that port's MTU. Give both ends the smaller of their MTUs"};
+  return fmt::format("{} of its packets were dropped, the last at {}, because {}", count, node,
+                     kReasons.at(static_cast<std::size_t>(reason)));
 }
 
 }  // namespace verbatim::check

@@ -24,5 +24,7 @@ Finding explain_hang(const std::vector<Waiting>& ranks, const std::vector<const 
 Finding explain_fault(std::uint32_t rank, const std::string& who, const gpu::ThreadPlace& place,
                       const gpu::Fault& fault);
 Finding explain_error(const nic::QueuePair& qp, const nic::Completion& completion);
+// Of a QP's packets; `node` and `reason` are those of the last.
+std::string explain_drops(std::uint64_t count, const std::string& node, fabric::DropReason reason);
 
 }  // namespace verbatim::check

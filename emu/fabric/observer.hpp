@@ -15,6 +15,8 @@ class Observer {
   virtual ~Observer() = default;
   // The packet's first bit leaves `port`.
   virtual void sent(const Port& /*port*/, const Packet& /*packet*/) {}
+  // It has reached the host that it was meant for.
+  virtual void delivered(const Port& /*port*/, const Packet& /*packet*/) {}
   virtual void dropped(const Port& /*port*/, const Packet& /*packet*/, DropReason /*reason*/) {}
   virtual void marked(const Port& /*port*/, const Packet& /*packet*/) {}
   // `port` asks its peer to stop, or to resume, one priority.

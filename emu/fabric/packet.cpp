@@ -6,6 +6,14 @@ void PacketPool::grow() {
   for (Packet& packet : *slabs_.emplace_back(std::make_unique<Slab>())) release(&packet);
 }
 
+Packet* PacketPool::copy(const Packet& original) {
+  Packet* packet = acquire();
+  *packet = original;
+  packet->payload = nullptr;
+  if (original.payload != nullptr) payload_of(*packet) = *original.payload;
+  return packet;
+}
+
 Payload& PacketPool::payload_of(Packet& packet) {
   if (packet.payload != nullptr) return *packet.payload;
   if (free_payloads_.empty()) {

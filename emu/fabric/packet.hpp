@@ -1,4 +1,4 @@
-// RoCE packets as fields, with the sizes that they would have on the wire.
+// RoCE and InfiniBand packets as fields, with the sizes that they would have on the wire.
 #pragma once
 
 #include <array>
@@ -14,17 +14,28 @@ namespace verbatim::fabric {
 
 using HostId = std::uint32_t;
 inline constexpr HostId kNoHost = UINT32_MAX;
+// Destinations from here on are multicast groups.
+inline constexpr HostId kFirstGroup = 1U << 31;
+constexpr bool is_group(HostId destination) { return destination >= kFirstGroup && destination != kNoHost; }
+
 inline constexpr unsigned kPriorities = 8;
 inline constexpr std::uint32_t kLargestMtu = 4096;
 // Preamble and inter-frame gap take time on the wire, but no room in a buffer.
 inline constexpr std::uint32_t kPreambleAndGap = 20;
 inline constexpr std::uint32_t kSmallestWireSize = 64 + kPreambleAndGap;
+inline constexpr std::uint32_t kInfiniBandDelimiters = 2;
 
-enum class Framing : std::uint8_t { kRoceV1, kRoceV2Ipv4, kRoceV2Ipv6 };
+enum class LinkLayer : std::uint8_t { kEthernet, kInfiniBand };
+enum class Framing : std::uint8_t { kRoceV1, kRoceV2Ipv4, kRoceV2Ipv6, kInfiniBand, kInfiniBandGlobal };
+constexpr bool is_infiniband(Framing framing) { return framing >= Framing::kInfiniBand; }
+constexpr bool has_ip(Framing framing) {
+  return framing == Framing::kRoceV2Ipv4 || framing == Framing::kRoceV2Ipv6;
+}
+
 enum class Ecn : std::uint8_t { kNotCapable, kCapable, kCongestionExperienced };
 
-// The top bits of a base transport header's opcode.
-enum class Service : std::uint8_t { kRc = 0, kUc = 1, kUd = 3 };
+// The top bits of a base transport header's opcode. DC takes a value that is left to manufacturers.
+enum class Service : std::uint8_t { kRc = 0, kUc = 1, kUd = 3, kXrc = 5, kDc = 6 };
 
 // The rest of it, and the RoCEv2 congestion notification.
 enum class Opcode : std::uint8_t {
@@ -49,6 +60,8 @@ enum class Opcode : std::uint8_t {
   kAtomicAcknowledge,
   kCompareSwap,
   kFetchAdd,
+  kSendLastWithInvalidate = 0x16,
+  kSendOnlyWithInvalidate,
   kCnp = 0x81,
 };
 
@@ -56,10 +69,11 @@ enum class Operation : std::uint8_t { kSend, kWrite, kRead, kAtomic, kReadRespon
 
 struct OpcodeTraits {
   Operation operation;
-  std::uint8_t extension_bytes;  // RETH 16, AtomicETH 28, AETH 4, AtomicAckETH 8, ImmDt 4
+  std::uint8_t extension_bytes;  // RETH 16, AtomicETH 28, AETH 4, AtomicAckETH 8, ImmDt or IETH 4
   bool first;
   bool last;
   bool immediate;
+  bool invalidate = false;
 
   constexpr bool carries_data() const {
     return operation == Operation::kSend || operation == Operation::kWrite ||
@@ -70,7 +84,7 @@ struct OpcodeTraits {
   }
 };
 
-inline constexpr std::array<OpcodeTraits, 22> kOpcodeTraits{{
+inline constexpr std::array<OpcodeTraits, 24> kOpcodeTraits{{
     {Operation::kSend, 0, true, false, false},          {Operation::kSend, 0, false, false, false},
     {Operation::kSend, 0, false, true, false},          {Operation::kSend, 4, false, true, true},
     {Operation::kSend, 0, true, true, false},           {Operation::kSend, 4, true, true, true},
@@ -82,27 +96,45 @@ inline constexpr std::array<OpcodeTraits, 22> kOpcodeTraits{{
     {Operation::kReadResponse, 4, true, true, false},   {Operation::kAcknowledge, 4, true, true, false},
     {Operation::kAcknowledge, 12, true, true, false},   {Operation::kAtomic, 28, true, true, false},
     {Operation::kAtomic, 28, true, true, false},        {Operation::kCnp, 16, true, true, false},
+    {Operation::kSend, 4, false, true, false, true},    {Operation::kSend, 4, true, true, false, true},
 }};
 
 constexpr const OpcodeTraits& traits(Opcode opcode) {
-  return opcode == Opcode::kCnp ? kOpcodeTraits.back() : kOpcodeTraits[static_cast<std::size_t>(opcode)];
+  constexpr std::size_t kCnpEntry = 0x15;  // an opcode that RC leaves unused
+  return kOpcodeTraits[opcode == Opcode::kCnp ? kCnpEntry : static_cast<std::size_t>(opcode)];
 }
 
-constexpr std::uint32_t wire_size(Framing framing, Opcode opcode, std::uint32_t payload_bytes) {
-  constexpr std::uint32_t kCommon = kPreambleAndGap + 14 + 12 + 4 + 4;  // Ethernet, BTH, ICRC, FCS
-  constexpr std::array<std::uint32_t, 3> kNetwork{40, 20 + 8, 40 + 8};  // GRH, or IP and UDP
-  const std::uint32_t size = kCommon + kNetwork[static_cast<std::size_t>(framing)] +
-                             traits(opcode).extension_bytes + ((payload_bytes + 3) & ~3U);
-  return size < kSmallestWireSize ? kSmallestWireSize : size;
+// Of the DETH, the XRCETH, or DC's header, which only requests have.
+constexpr std::uint32_t service_header_bytes(Service service, Opcode opcode) {
+  if (service == Service::kRc || traits(opcode).operation >= Operation::kReadResponse) return 0;
+  constexpr std::array<std::uint8_t, 7> kBytes{0, 0, 0, 8, 0, 4, 20};
+  return kBytes[static_cast<std::size_t>(service)];
 }
 
-// The header fields by which a switch forwards. They are the same for all packets of a QP.
+constexpr std::uint32_t wire_size(Framing framing, Opcode opcode, std::uint32_t payload_bytes,
+                                  Service service = Service::kRc) {
+  constexpr std::uint32_t kEthernet = kPreambleAndGap + 14 + 4;    // with the FCS
+  constexpr std::uint32_t kLocal = kInfiniBandDelimiters + 8 + 2;  // LRH and VCRC
+  // Then a GRH, or IP and UDP.
+  constexpr std::array<std::uint32_t, 5> kOuter{kEthernet + 40, kEthernet + 20 + 8, kEthernet + 40 + 8,
+                                                kLocal, kLocal + 40};
+  const std::uint32_t size = kOuter[static_cast<std::size_t>(framing)] + 12 + 4 /* BTH and ICRC */ +
+                             service_header_bytes(service, opcode) + traits(opcode).extension_bytes +
+                             ((payload_bytes + 3) & ~3U);
+  return size < kSmallestWireSize && !is_infiniband(framing) ? kSmallestWireSize : size;
+}
+
+// The header fields below the transport. They are the same for all packets of a connection.
 struct Route {
   HostId source = kNoHost;
   HostId destination = kNoHost;
   std::uint16_t udp_source_port = 0;
   Framing framing = Framing::kRoceV2Ipv4;
-  std::uint8_t priority = 0;
+  std::uint8_t priority = 0;  // on InfiniBand, the virtual lane
+  std::uint8_t traffic_class = 0;
+  std::uint8_t hop_limit = 0;
+  std::uint8_t service_level = 0;
+  bool ipv4 = true;  // otherwise its addresses are link-local
 };
 
 // Which work a packet belongs to. It is for observers only, and takes no room on the wire.
@@ -111,15 +143,13 @@ struct WorkId {
   std::uint16_t wqe = 0;
 };
 
-inline constexpr std::uint32_t kDatagramHeaderBytes = 8;
-
-// The DETH, and what the receiver of a datagram gets to see of its network header.
-struct Datagram {
-  std::uint32_t qkey = 0;
+// What UD, XRC and DC add to a request. DC's format is not published, so its fields are our own.
+struct ServiceHeader {
+  std::uint64_t key = 0;  // the Q_Key, or a DC target's access key
   std::uint32_t source_qp = 0;
-  std::uint8_t gid_index = 0;
-  std::uint8_t traffic_class = 0;
-  std::uint8_t hop_limit = 0;
+  std::uint32_t xrc_srq = 0;
+  std::uint32_t connection = 0;  // counts the DC connections that the source has made
+  Psn first_psn{};               // of that connection
 };
 
 using Payload = std::array<std::byte, kLargestMtu>;
@@ -138,7 +168,8 @@ struct Packet {
   bool solicited = false;
   std::uint32_t destination_qp = 0;
   Psn psn;
-  std::uint8_t syndrome = 0;  // AETH
+  std::uint8_t syndrome = 0;  // these two are the AETH
+  std::uint32_t msn = 0;
 
   Payload* payload = nullptr;  // null when the source is sizes-only
   WorkId work;
@@ -146,10 +177,12 @@ struct Packet {
   std::uint32_t rkey = 0;
   std::uint32_t dma_length = 0;  // of an atomic, 4 or 8
   AtomicOperands atomic;
-  std::uint32_t immediate = 0;  // in network order, as posted
-  Datagram datagram;
+  std::uint32_t immediate = 0;  // in network order, as posted; or the key to invalidate
+  ServiceHeader header;
 
-  std::uint32_t frame_bytes() const { return wire_bytes - kPreambleAndGap; }
+  std::uint32_t frame_bytes() const {
+    return wire_bytes - (is_infiniband(route.framing) ? kInfiniBandDelimiters : kPreambleAndGap);
+  }
 };
 
 class PacketQueue {
@@ -186,6 +219,7 @@ class PacketPool {
     packet->next = free_;
     free_ = packet;
   }
+  Packet* copy(const Packet& original);
   // Gives the packet a payload buffer unless it has one.
   Payload& payload_of(Packet& packet);
 

@@ -4,6 +4,7 @@
 
 #include <cstdint>
 
+#include "emu/fabric/groups.hpp"
 #include "emu/fabric/observer.hpp"
 #include "emu/fabric/packet.hpp"
 #include "emu/sim/scheduler.hpp"
@@ -30,6 +31,7 @@ struct Counters {
 struct Medium {
   sim::Scheduler& scheduler;
   PacketPool packets{};
+  Groups groups{};
   Observer* observer = nullptr;
 };
 
@@ -44,6 +46,7 @@ class Node : public sim::Component {
   NodeId id() const { return id_; }
   const Counters& counters() const { return counters_; }
   PacketPool& packets() { return medium_.packets; }
+  Groups& groups() const { return medium_.groups; }
 
   virtual void receive(Port& port, Packet* packet) = 0;
   // The next packet of a priority that the node has offered. Returning null withdraws the offer.

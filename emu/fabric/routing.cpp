@@ -1,5 +1,7 @@
 #include "emu/fabric/routing.hpp"
 
+#include <algorithm>
+
 namespace verbatim::fabric {
 
 Routing::Routing(const Topology& topology)
@@ -26,6 +28,23 @@ Routing::Routing(const Topology& topology)
 void Routing::set_link_up(std::size_t link, bool up) {
   link_up_[link] = up;
   for (auto& table : tables_) table.clear();
+}
+
+// Each member's way back to the source, always by the first of equal ports, joins the others' in a tree.
+std::set<std::uint32_t> Routing::branches(NodeId at, HostId source, const std::set<HostId>& members) {
+  std::set<std::uint32_t> found;
+  for (const HostId member : members) {
+    auto [node, down] = attachments_[member];
+    while (member != source && node >= hosts_) {
+      if (node == at) found.insert(down);
+      const auto towards_source = ports(node, source);
+      if (node == at || node == attachments_[source].node || towards_source.empty()) break;
+      const Edge& up = *std::ranges::find(edges_[node - hosts_], towards_source.front(), &Edge::port);
+      node = up.neighbour + hosts_;
+      down = std::ranges::find(edges_[up.neighbour], up.link, &Edge::link)->port;
+    }
+  }
+  return found;
 }
 
 void Routing::build(std::uint32_t target) {

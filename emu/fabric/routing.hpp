@@ -4,6 +4,7 @@
 
 #include <cstdint>
 #include <map>
+#include <set>
 #include <span>
 #include <vector>
 
@@ -26,6 +27,10 @@ class Routing {
     if (table.empty()) build(attachment.node - hosts_);
     return groups_[table[at - hosts_]];
   }
+
+  // Those on which a switch copies a multicast packet: its branches of one shortest-path tree from the
+  // source.
+  std::set<std::uint32_t> branches(NodeId at, HostId source, const std::set<HostId>& members);
 
   void set_link_up(std::size_t link, bool up);
 

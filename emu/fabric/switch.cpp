@@ -47,7 +47,15 @@ Port* Switch::egress(const Route& route) {
 
 void Switch::receive(Port& port, Packet* packet) {
   Port* const out = egress(packet->route);
-  if (out == nullptr) return drop(port, packet, DropReason::kNoRoute);
+  if (out != nullptr) return forward(port, out, packet);
+  if (!is_group(packet->route.destination)) return drop(port, packet, DropReason::kNoRoute);
+  for (const std::uint32_t branch :
+       routing_.branches(id(), packet->route.source, groups().members(packet->route.destination)))
+    forward(port, &interfaces_[branch]->port, packets().copy(*packet));
+  packets().release(packet);
+}
+
+void Switch::forward(const Port& port, Port* out, Packet* packet) {
   const unsigned priority = packet->route.priority;
   if (out->idle_for(priority)) return out->transmit(packet);
 

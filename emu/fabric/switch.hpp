@@ -68,6 +68,7 @@ class Switch final : public Node {
 
   bool lossless(unsigned priority) const { return (lossless_ >> priority & 1U) != 0; }
   std::uint64_t threshold(double alpha) const;
+  void forward(const Port& port, Port* out, Packet* packet);
   bool admit(Interface& ingress, const Lane& egress, const Packet& packet);
   void release(const Packet& packet);
   void mark(const Port& port, Packet& packet, std::uint64_t queued);

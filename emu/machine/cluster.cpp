@@ -16,6 +16,15 @@ std::vector<fabric::Port*> Cluster::add_hosts(const ClusterSpec& spec) {
     for (std::uint32_t index = 0; index < host_.gpus; ++index)
       gpus_.push_back(std::make_unique<gpu::Gpu>(scheduler_, ranks(), gpu::Profile{}));
   }
+  for (const auto& [id, path] : spec.sockets) {
+    // The NIC is left with its link down.
+    fabric::Port::connect(*ports[id], *ports[id], {});
+    ports[id]->begin_outage();
+    ports[id] = &outlets_
+                     .emplace_back(std::piecewise_construct, std::tuple(path),
+                                   std::forward_as_tuple(medium_, id, nics()))
+                     .second.port();
+  }
   return ports;
 }
 

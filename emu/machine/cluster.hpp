@@ -2,11 +2,13 @@
 #pragma once
 
 #include <cstdint>
+#include <list>
 #include <memory>
 #include <vector>
 
 #include "emu/fabric/fabric.hpp"
 #include "emu/gpu/gpu.hpp"
+#include "emu/machine/outlet.hpp"
 #include "emu/machine/spec.hpp"
 #include "emu/nic/nic.hpp"
 
@@ -24,6 +26,8 @@ class Cluster {
   std::uint32_t ranks() const { return static_cast<std::uint32_t>(gpus_.size()); }
   nic::Nic& nic(fabric::HostId id) { return *nics_[id]; }
   gpu::Gpu& gpu(std::uint32_t rank) { return *gpus_[rank]; }
+  // Each with the path of its socket.
+  std::list<std::pair<std::string, Outlet>>& outlets() { return outlets_; }
 
   void observe(fabric::Observer* fabric, nic::Observer* nics, gpu::Observer* gpus);
   // Of every delivery and completion so far.
@@ -38,6 +42,7 @@ class Cluster {
   fabric::Medium medium_{scheduler_};
   std::vector<std::unique_ptr<nic::Nic>> nics_;
   std::vector<std::unique_ptr<gpu::Gpu>> gpus_;
+  std::list<std::pair<std::string, Outlet>> outlets_;
   fabric::Fabric fabric_;
 };
 

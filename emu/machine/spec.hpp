@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <map>
+#include <string>
 
 #include "emu/fabric/switch.hpp"
 #include "emu/fabric/topology.hpp"
@@ -16,6 +17,7 @@ struct ClusterSpec {
   nic::NicSpec nic{};
   std::map<std::uint32_t, std::uint32_t> mtu_overrides{};  // by host
   HostSpec host{};
+  std::map<fabric::HostId, std::string> sockets{};  // QEMU's, by the NIC whose place its guest takes
 
   std::uint32_t hosts() const { return topology.hosts / host.nics; }
   std::uint32_t ranks() const { return hosts() * host.gpus; }

@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <bit>
 #include <cstring>
+#include <fstream>
+#include <string>
 
 namespace verbatim::memory {
 namespace {
@@ -68,6 +70,22 @@ bool AddressSpace::reachable(Address address, std::uint64_t size) const {
   std::byte probe{};
   return address + size > address && transfer<process_vm_readv>(pid_, address, &probe, 1) &&
          transfer<process_vm_readv>(pid_, address + size - 1, &probe, 1);
+}
+
+bool AddressSpace::pinnable(Address address, std::uint64_t size, bool writable) const {
+  if (!reachable(address, size)) return false;
+  if (size == 0 || find(address, size) != nullptr) return true;
+  const Address end = address + size;
+  std::ifstream maps("/proc/" + std::to_string(pid_) + "/maps");
+  for (std::string line; address < end && std::getline(maps, line);) {
+    char* rest = nullptr;
+    const Address first = std::strtoull(line.c_str(), &rest, 16);
+    const Address past = std::strtoull(rest + 1, &rest, 16);
+    if (past <= address) continue;
+    if (first > address || rest[writable ? 2 : 1] == '-') return false;
+    address = past;
+  }
+  return true;
 }
 
 bool AddressSpace::fetch(Address address, std::span<std::byte> data) const {

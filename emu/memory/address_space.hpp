@@ -110,6 +110,8 @@ class AddressSpace {
   const Region* find(Address address, std::uint64_t size) const;
   // Whether both ends of the range can be read, as pinning it would require.
   bool reachable(Address address, std::uint64_t size) const;
+  // The same for all of it, and for writing if asked. It is slower.
+  bool pinnable(Address address, std::uint64_t size, bool writable) const;
 
   [[nodiscard]] bool read(Address address, std::span<std::byte> data, const Actor& actor = {}) const;
   [[nodiscard]] bool write(Address address, std::span<const std::byte> data, const Actor& actor = {},

@@ -107,10 +107,11 @@ class Rank final : sim::Component, memory::Listener {
     channels_.back().remote_data = {kPayload, peer.payload_key_};
     channels_.back().remote_signal = {address_of(peer.channels_.back().signal), peer.key_};
     nic::QpAttributes attributes;
-    attributes.path = {.remote_gid = nic::gid_of(peer.nic_.id(), nic::kRoceV2Ipv4Gid),
+    attributes.path = {.remote_gid = nic::gid_of(peer.nic_.id(), true),
                        .udp_source_port = gdaki::udp_source_port(qp, peer_qp),
                        .gid_index = nic::kRoceV2Ipv4Gid,
-                       .traffic_class = static_cast<std::uint8_t>(flow.dscp() << 2)};
+                       .traffic_class = static_cast<std::uint8_t>(flow.dscp() << 2),
+                       .hop_limit = 255};
     attributes.remote_qp = peer_qp;
     attributes.mtu = std::min(nic_.spec().mtu, peer.nic_.spec().mtu);
     attributes.access = nic::kAllAccess;
@@ -135,7 +136,7 @@ class Rank final : sim::Component, memory::Listener {
   gdaki::BigEndian32 add_region(const memory::Region& region) {
     ensure(space_.map(region), "a model rank's regions are disjoint");
     return gdaki::big_endian(
-        nic_.register_memory({&space_, pd_, region.base, region.size, region.base, nic::kAllAccess}));
+        nic_.keys().add({&space_, pd_, region.base, region.size, region.base, nic::kAllAccess}));
   }
 
   void written() override {

@@ -19,6 +19,8 @@ inline constexpr std::uint32_t kLargestSendWqe = 1024;
 inline constexpr std::uint32_t kLargestReceiveWqe = 512;
 inline constexpr std::uint32_t kMostReads = 16;
 inline constexpr std::uint32_t kLargestMessage = 1U << 30;
+inline constexpr std::uint32_t kMostQpsInGroup = 240;
+inline constexpr std::uint32_t kMulticastQp = 0xffffff;
 inline constexpr std::uint32_t kBasicBlock = 64;
 
 // A refused command, with the errno that the driver would return.
@@ -73,7 +75,11 @@ struct SrqSpec {
   Address doorbell_record = 0;
   std::uint32_t entries = 0;
   std::uint32_t stride = 32;
+  bool cyclic = false;  // taken in order, not by their links
   EventSink* events = nullptr;
+  std::uint32_t xrcd = 0;  // these three of an XRC SRQ
+  std::uint32_t cq = 0;
+  std::uint32_t user_index = 0;
 };
 
 struct QpSpec {
@@ -91,13 +97,26 @@ struct QpSpec {
   std::uint32_t srq = 0;  // in place of a receive queue of its own
   fabric::Service service = fabric::Service::kRc;
   EventSink* events = nullptr;
+  std::uint32_t xrcd = 0;  // of an XRC receive QP
+  bool ignores_own_multicast = false;
+  std::uint64_t dc_key = 0;     // which initiators must show to a target
+  std::uint32_t dc_target = 0;  // on whose behalf it responds to one initiator
 
+  bool is_dc_target() const { return service == fabric::Service::kDc && send_blocks == 0 && dc_target == 0; }
   bool receives() const { return receive_entries > 0 || srq != 0; }
   Address send_ring() const { return ring + std::uint64_t{receive_entries} * receive_stride; }
   std::uint64_t ring_bytes() const { return send_ring() - ring + std::uint64_t{send_blocks} * kBasicBlock; }
 };
 
-enum class QpState : std::uint8_t { kReset, kInit, kReadyToReceive, kReadyToSend, kError };
+// The firmware's values.
+enum class QpState : std::uint8_t {
+  kReset,
+  kInit,
+  kReadyToReceive,
+  kReadyToSend,
+  kSendQueueError,
+  kError = 6
+};
 
 struct Path {
   Gid remote_gid{};
@@ -107,6 +126,8 @@ struct Path {
   std::uint8_t traffic_class = 0;  // DSCP in the upper six bits
   std::uint8_t service_level = 0;
   std::uint8_t hop_limit = 0;
+  std::uint16_t remote_lid = 0;  // these two on InfiniBand
+  bool global = false;
 };
 
 struct QpAttributes {

@@ -24,6 +24,7 @@ class WqeIndex {
 // These three take their values from rdma-core's mlx5dv.h; WAIT and DUMP from GPUNetIO.
 enum class WqeOpcode : std::uint8_t {
   kNop = 0x00,
+  kSendInvalidate = 0x01,
   kWrite = 0x08,
   kWriteImmediate = 0x09,
   kSend = 0x0a,
@@ -35,6 +36,7 @@ enum class WqeOpcode : std::uint8_t {
   kMaskedCompareSwap = 0x14,
   kMaskedFetchAdd = 0x15,
   kDump = 0x23,
+  kUmr = 0x25,
 };
 
 enum class CqeOpcode : std::uint8_t {
@@ -42,6 +44,8 @@ enum class CqeOpcode : std::uint8_t {
   kWriteImmediate = 1,
   kSend = 2,
   kSendImmediate = 3,
+  kSendInvalidate = 4,
+  kResize = 5,
   kRequesterError = 13,
   kResponderError = 14,
 };
@@ -52,6 +56,7 @@ enum class Syndrome : std::uint8_t {
   kLocalQpOperation = 0x02,
   kLocalProtection = 0x04,
   kFlushed = 0x05,
+  kWindowBind = 0x06,
   kBadResponse = 0x10,
   kLocalAccess = 0x11,
   kRemoteInvalidRequest = 0x12,
@@ -74,7 +79,12 @@ constexpr bool is_atomic(WqeOpcode opcode) {
   return opcode == WqeOpcode::kCompareSwap || opcode == WqeOpcode::kFetchAdd || is_masked(opcode);
 }
 constexpr bool is_local(WqeOpcode opcode) {
-  return opcode == WqeOpcode::kNop || opcode == WqeOpcode::kWait || opcode == WqeOpcode::kDump;
+  return opcode == WqeOpcode::kNop || opcode == WqeOpcode::kWait || opcode == WqeOpcode::kDump ||
+         opcode == WqeOpcode::kUmr;
+}
+constexpr bool is_send(WqeOpcode opcode) {
+  return opcode == WqeOpcode::kSend || opcode == WqeOpcode::kSendImmediate ||
+         opcode == WqeOpcode::kSendInvalidate;
 }
 // Whether the responder answers with data rather than with an ACK.
 constexpr bool awaits_response(WqeOpcode opcode) { return opcode == WqeOpcode::kRead || is_atomic(opcode); }
@@ -90,6 +100,9 @@ struct Completion {
   std::uint32_t qp = 0;
   std::uint32_t remote_qp = 0;
   std::uint32_t user_index = 0;
+  std::uint32_t cq = 0;  // only an XRC SRQ names one
+  std::uint16_t source_lid = 0;
+  std::uint8_t service_level = 0;
   bool has_route_header = false;
 
   bool of_requester() const {

@@ -3,6 +3,7 @@
 #include <endian.h>
 #include <infiniband/mlx5dv.h>
 
+#include <algorithm>
 #include <array>
 #include <bit>
 #include <cerrno>
@@ -19,12 +20,13 @@ struct SyndromeInfo {
   std::uint8_t vendor;  // as reported from ConnectX-6 cards; 0 where no value is published
 };
 
-constexpr std::array<SyndromeInfo, 12> kSyndromes{{
+constexpr std::array<SyndromeInfo, 13> kSyndromes{{
     {Syndrome::kNone, "success", 0},
     {Syndrome::kLocalLength, "loc_len_err", 0},
     {Syndrome::kLocalQpOperation, "loc_qp_op_err", 0},
     {Syndrome::kLocalProtection, "loc_prot_err", 0x52},
     {Syndrome::kFlushed, "wr_flush_err", 0xf9},
+    {Syndrome::kWindowBind, "mw_bind_err", 0},
     {Syndrome::kBadResponse, "bad_resp_err", 0},
     {Syndrome::kLocalAccess, "loc_access_err", 0},
     {Syndrome::kRemoteInvalidRequest, "rem_inv_req_err", 0x8a},
@@ -51,7 +53,9 @@ CqeBytes encode(const Completion& completion, bool owner, Time now) {
   cqe.op_own = static_cast<std::uint8_t>(static_cast<unsigned>(completion.opcode) << 4 |
                                          (completion.solicited ? 2U : 0U) | (owner ? 1U : 0U));
   if (completion.syndrome == Syndrome::kNone) {
-    cqe.flags_rqpn = htobe32(completion.remote_qp | (completion.has_route_header ? 1U << 28 : 0));
+    cqe.flags_rqpn = htobe32(completion.remote_qp | std::uint32_t{completion.service_level} << 24 |
+                             (completion.has_route_header ? 1U << 28 : 0));
+    cqe.slid = htobe16(completion.source_lid);
     cqe.imm_inval_pkey = completion.immediate;
     cqe.byte_cnt = htobe32(completion.bytes);
     cqe.timestamp = htobe64(static_cast<std::uint64_t>(now / 1ns));
@@ -74,9 +78,14 @@ CompletionQueue::CompletionQueue(std::uint32_t number, const CqSpec& spec) : num
       spec.space->reachable(spec.ring, std::uint64_t{spec.collapsed ? 1 : spec.entries} * spec.cqe_size) &&
           spec.space->reachable(spec.doorbell_record, 8),
       EFAULT, "the CQ's memory is not mapped");
-  // A first arming may store 0 here, and its doorbell may be overwritten unseen. So the word starts as stale.
-  require(!spec.notifies || spec.space->store(spec.doorbell_record + kArmRecord, htobe32(3U << 28)), EFAULT,
+  if (spec.notifies) enable_notification();
+}
+
+// A first arming may store 0 here, and its doorbell may be overwritten unseen. So the word starts as stale.
+void CompletionQueue::enable_notification() {
+  require(spec_.space->store(spec_.doorbell_record + kArmRecord, htobe32(3U << 28)), EFAULT,
           "the CQ's record cannot be written");
+  spec_.notifies = true;
 }
 
 // An arming holds the count of events that software has taken, in two bits, and its consumer index.
@@ -102,14 +111,34 @@ bool CompletionQueue::has_room() {
   return room();
 }
 
+// The old ring ends with a CQE that says so. Software then moves the unpolled ones, each up by one.
+void CompletionQueue::resize(Address ring, std::uint32_t entries, Time now) {
+  std::uint32_t record = 0;
+  require(std::has_single_bit(entries) && entries <= kMostCqes && !spec_.collapsed, EINVAL, "bad CQ size");
+  require(spec_.space->reachable(ring, std::uint64_t{entries} * spec_.cqe_size) &&
+              spec_.space->load(spec_.doorbell_record, record),
+          EFAULT, "the CQ's memory is not mapped");
+  require(((produced_ - be32toh(record)) & 0xffffff) < std::min(entries, spec_.entries), EINVAL,
+          "the unpolled CQEs do not fit");
+  require(!failed_ && append({.opcode = CqeOpcode::kResize}, now), EINVAL, "the CQ is in error");
+  spec_.ring = ring;
+  spec_.entries = entries;
+}
+
 bool CompletionQueue::write(const Completion& completion, Time now) {
   if (failed_) return false;
-  const auto fail = [&] {
+  if (!has_room() || !append(completion, now)) {
     failed_ = true;
     if (spec_.events != nullptr) spec_.events->async_event(AsyncEvent::kCqError, number_);
     return false;
-  };
-  if (!has_room()) return fail();
+  }
+  since_solicited_ += since_solicited_ < UINT32_MAX ? 1 : 0;
+  if (completion.solicited || completion.syndrome != Syndrome::kNone) since_solicited_ = 0;
+  notify_if_armed();
+  return true;
+}
+
+bool CompletionQueue::append(const Completion& completion, Time now) {
   const CqeBytes cqe = encode(completion, (produced_ & spec_.entries) != 0, now);
   const std::uint64_t slot = spec_.collapsed ? 0 : produced_ & (spec_.entries - 1);
   const Address address = spec_.ring + (slot + 1) * spec_.cqe_size - cqe.size();
@@ -117,14 +146,8 @@ bool CompletionQueue::write(const Completion& completion, Time now) {
   // The word with the counter and the owner bit goes last and in one piece: pollers read it as one.
   constexpr std::size_t kBody = offsetof(mlx5_cqe64, wqe_counter);
   const memory::Actor actor{memory::Actor::Kind::kNic, completion.qp};
-  if (!spec_.space->write(address, std::span(cqe).first(kBody), actor, memory::Extent::kPartial) ||
-      !spec_.space->write(address + kBody, std::span(cqe).subspan(kBody), actor)) {
-    return fail();
-  }
-  since_solicited_ += since_solicited_ < UINT32_MAX ? 1 : 0;
-  if (completion.solicited || completion.syndrome != Syndrome::kNone) since_solicited_ = 0;
-  notify_if_armed();
-  return true;
+  return spec_.space->write(address, std::span(cqe).first(kBody), actor, memory::Extent::kPartial) &&
+         spec_.space->write(address + kBody, std::span(cqe).subspan(kBody), actor);
 }
 
 }  // namespace verbatim::nic

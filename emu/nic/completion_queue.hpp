@@ -17,6 +17,10 @@ class CompletionQueue {
   // False if the ring has overrun or cannot be written. The CQ then stays in error.
   [[nodiscard]] bool write(const Completion& completion, Time now);
 
+  void resize(Address ring, std::uint32_t entries, Time now);
+
+  // From now on arming it has an effect.
+  void enable_notification();
   // Raises the completion event, if software has armed the CQ and it holds what was asked for.
   void notify_if_armed();
 
@@ -31,6 +35,7 @@ class CompletionQueue {
 
  private:
   bool has_room();
+  bool append(const Completion& completion, Time now);
 
   std::uint32_t number_;
   CqSpec spec_;

@@ -28,23 +28,24 @@ bool Dma::for_each_piece(const ScatterList& list, std::uint64_t offset, std::uin
 
 bool Dma::read(const Segment& segment, std::uint8_t access, Piece piece, Packet& packet) const {
   const auto mapping =
-      keys_.resolve(segment.key, pd_, segment.address + piece.in_segment, piece.length, access);
+      keys_.resolve(segment.key, domain_, segment.address + piece.in_segment, piece.length, access);
   if (!mapping) return false;
   return mapping->sizes_only ||
          mapping->space->read(mapping->address,
                               std::span(packets_.payload_of(packet)).subspan(piece.in_packet, piece.length),
-                              {memory::Actor::Kind::kNic, qp_});
+                              {memory::Actor::Kind::kNic, domain_.qp});
 }
 
 bool Dma::write(const Segment& segment, std::uint8_t access, Piece piece, const Packet& packet) const {
   const auto mapping =
-      keys_.resolve(segment.key, pd_, segment.address + piece.in_segment, piece.length, access);
+      keys_.resolve(segment.key, domain_, segment.address + piece.in_segment, piece.length, access);
   if (!mapping) return false;
   const bool ends = traits(packet.opcode).last && piece.in_packet + piece.length == packet.payload_bytes;
   return mapping->sizes_only || packet.payload == nullptr ||
-         mapping->space->write(
-             mapping->address, std::span(*packet.payload).subspan(piece.in_packet, piece.length),
-             {memory::Actor::Kind::kNic, qp_}, ends ? memory::Extent::kWhole : memory::Extent::kPartial);
+         mapping->space->write(mapping->address,
+                               std::span(*packet.payload).subspan(piece.in_packet, piece.length),
+                               {memory::Actor::Kind::kNic, domain_.qp},
+                               ends ? memory::Extent::kWhole : memory::Extent::kPartial);
 }
 
 bool Dma::gather(const ScatterList& list, std::uint64_t offset, Packet& packet) const {
@@ -70,10 +71,10 @@ bool Dma::scatter_word(const ScatterList& list, std::uint64_t word, std::uint32_
 bool Dma::scatter_bytes(const ScatterList& list, std::span<const std::byte> bytes) const {
   return for_each_piece(
       list, 0, static_cast<std::uint32_t>(bytes.size()), [&](const Segment& segment, Piece piece) {
-        const auto mapping = keys_.resolve(segment.key, pd_, segment.address, piece.length, kLocalWrite);
+        const auto mapping = keys_.resolve(segment.key, domain_, segment.address, piece.length, kLocalWrite);
         return mapping &&
                mapping->space->write(mapping->address, bytes.subspan(piece.in_packet, piece.length),
-                                     {memory::Actor::Kind::kNic, qp_});
+                                     {memory::Actor::Kind::kNic, domain_.qp});
       });
 }
 

@@ -13,10 +13,13 @@ namespace verbatim::nic {
 class Dma {
  public:
   Dma(const MemoryKeys& keys, fabric::PacketPool& packets, std::uint32_t pd, std::uint32_t qp)
-      : keys_(keys), packets_(packets), pd_(pd), qp_(qp) {}
+      : keys_(keys), packets_(packets), domain_{pd, qp} {}
+
+  // An SRQ brings its own protection domain.
+  Dma in(std::uint32_t pd) const { return {keys_, packets_, pd, domain_.qp}; }
 
   std::optional<Mapping> resolve(const Segment& segment, std::uint8_t access) const {
-    return keys_.resolve(segment.key, pd_, segment.address, segment.length, access);
+    return keys_.resolve(segment.key, domain_, segment.address, segment.length, access);
   }
 
   // Each moves the packet's `payload_bytes`, from or to `offset` within the list or segment.
@@ -47,8 +50,7 @@ class Dma {
 
   const MemoryKeys& keys_;
   fabric::PacketPool& packets_;
-  std::uint32_t pd_;
-  std::uint32_t qp_;
+  Domain domain_;
 };
 
 }  // namespace verbatim::nic

@@ -15,7 +15,13 @@ enum class AsyncEvent : std::uint8_t {
   kPortError = 10,
   kSrqLimitReached = 15,
   kLastWqeReached = 16,
+  kGidChange = 18,
 };
+
+constexpr bool is_port_event(AsyncEvent event) {
+  return event == AsyncEvent::kPortActive || event == AsyncEvent::kPortError ||
+         event == AsyncEvent::kGidChange;
+}
 
 // The driver's end of the NIC's interrupts.
 class EventSink {

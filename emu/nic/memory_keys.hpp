@@ -16,36 +16,87 @@ struct Mapping {
   bool on_gpu;
 };
 
+// Who uses a key.
+struct Domain {
+  std::uint32_t pd;
+  std::uint32_t qp;
+};
+
+// What a UMR WQE does to a memory window.
+struct Binding {
+  static constexpr std::uint32_t kAnyQp = 0xffffff;
+  std::uint32_t window = 0;  // its key; the tag is not compared
+  std::uint8_t tag = 0;      // the new one
+  std::uint8_t access = 0;
+  bool frees = false;
+  bool must_be_free = false;
+  bool must_be_own = false;  // bound through the QP that posts this
+  std::uint32_t qp = kAnyQp;
+  std::uint32_t region = 0;
+  Address address = 0;  // in the region
+  Address iova = 0;
+  std::uint64_t length = 0;
+};
+
 // As on mlx5, one key serves as lkey and rkey: an index in the upper 24 bits, and a tag that changes when the
 // index is used again.
 class MemoryKeys {
  public:
   std::uint32_t add(const MemorySpec& spec);
+  // The key stays the same.
+  void replace(std::uint32_t key, const MemorySpec& spec);
+  const MemorySpec& spec(std::uint32_t key) const { return entries_.at(index_of(key)).spec; }
+  // The peer may invalidate one of type 2.
+  std::uint32_t add_window(std::uint32_t pd, bool type2);
   void remove(std::uint32_t key);
 
-  std::optional<Mapping> resolve(std::uint32_t key, std::uint32_t pd, Address iova, std::uint64_t length,
+  // Like the hardware, this looks at the window alone. The region's bounds and rights count at each access.
+  [[nodiscard]] bool bind(const Binding& binding, Domain domain);
+  [[nodiscard]] bool invalidate(std::uint32_t key, Domain domain);
+
+  std::optional<Mapping> resolve(std::uint32_t key, Domain domain, Address iova, std::uint64_t length,
                                  std::uint8_t access) const {
-    const std::uint32_t index = (key >> 8) - kFirstIndex;
-    if (index >= entries_.size()) return std::nullopt;
-    const Entry& entry = entries_[index];
-    const MemorySpec& spec = entry.spec;
-    const std::uint64_t offset = iova - spec.iova;
-    if (spec.space == nullptr || entry.key != key || spec.pd != pd || (access & ~spec.access) != 0 ||
-        offset > spec.length || length > spec.length - offset) {
-      return std::nullopt;
-    }
-    return Mapping{spec.space, spec.address + offset, entry.sizes_only, entry.on_gpu};
+    const Entry* entry = allowing(key, domain.pd, iova, length, access);
+    if (entry == nullptr) return std::nullopt;
+    return entry->kind == Kind::kRegion ? entry->at(iova)
+                                        : through_window(*entry, domain, iova, length, access);
   }
 
  private:
   // Far from the reserved key 0x100, and such that a key with its bytes swapped is not valid.
   static constexpr std::uint32_t kFirstIndex = 0x1800;
+  enum class Kind : std::uint8_t { kRegion, kType1Window, kType2Window, kUnused };
   struct Entry {
-    MemorySpec spec;
-    std::uint32_t key;
-    bool sizes_only;
-    bool on_gpu;
+    MemorySpec spec{};
+    std::uint32_t key = 0;
+    Kind kind = Kind::kUnused;
+    bool valid = false;
+    bool sizes_only = false;
+    bool on_gpu = false;
+    std::uint32_t region = 0;  // these two of a window
+    std::uint32_t qp = Binding::kAnyQp;
+
+    Mapping at(Address iova) const {
+      return {spec.space, spec.address + (iova - spec.iova), sizes_only, on_gpu};
+    }
   };
+
+  static std::uint32_t index_of(std::uint32_t key) { return (key >> 8) - kFirstIndex; }
+  const Entry* allowing(std::uint32_t key, std::uint32_t pd, Address iova, std::uint64_t length,
+                        std::uint8_t access) const {
+    if (index_of(key) >= entries_.size()) return nullptr;
+    const Entry& entry = entries_[index_of(key)];
+    const MemorySpec& spec = entry.spec;
+    const std::uint64_t offset = iova - spec.iova;
+    const bool allows = entry.valid && entry.key == key && spec.pd == pd && (access & ~spec.access) == 0 &&
+                        offset <= spec.length && length <= spec.length - offset;
+    return allows ? &entry : nullptr;
+  }
+  std::optional<Mapping> through_window(const Entry& window, Domain domain, Address iova,
+                                        std::uint64_t length, std::uint8_t access) const;
+  Entry* find_window(std::uint32_t key, std::uint32_t pd);
+  std::uint32_t insert(Entry entry);
+  static Entry region_of(const MemorySpec& spec);
 
   std::vector<Entry> entries_;
   std::vector<std::uint32_t> free_;

@@ -2,6 +2,7 @@
 
 #include <endian.h>
 
+#include <algorithm>
 #include <bit>
 #include <cerrno>
 #include <utility>
@@ -58,39 +59,53 @@ void Nic::destroy_cq(std::uint32_t number) {
 std::uint32_t Nic::create_srq(const SrqSpec& spec) {
   const auto number = kFirstSrq + static_cast<std::uint32_t>(srqs_.size());
   require(number < 1U << 24, ENOMEM, "no SRQ number is left");
+  CompletionQueue* own = spec.xrcd != 0 ? &cq(spec.cq) : nullptr;
   srqs_.push_back(std::make_unique<SharedReceiveQueue>(number, spec));
+  if (own != nullptr) ++own->users;
   return number;
 }
 
 SharedReceiveQueue& Nic::srq(std::uint32_t number) {
-  require(number - kFirstSrq < srqs_.size() && srqs_[number - kFirstSrq], EINVAL, "no such SRQ");
+  require(find_srq(number) != nullptr, EINVAL, "no such SRQ");
   return *srqs_[number - kFirstSrq];
 }
 
 void Nic::destroy_srq(std::uint32_t number) {
   require(srq(number).users == 0, EBUSY, "a QP still uses the SRQ");
+  if (srq(number).spec().xrcd != 0) --cq(srq(number).spec().cq).users;
   srqs_[number - kFirstSrq].reset();
 }
 
 std::uint32_t Nic::create_qp(const QpSpec& spec) {
-  const auto number = first_qp_ + static_cast<std::uint32_t>(qps_.size());
-  require(number < 1U << 24, ENOMEM, "no QP number is left");
+  require(first_qp_ + qps_.size() < 0xffffff, ENOMEM, "no QP number is left");
   require(valid_queue_size(spec.send_blocks) && valid_queue_size(spec.receive_entries), EINVAL,
           "bad queue size");
   require(
       spec.receive_entries == 0 || (std::has_single_bit(spec.receive_stride) && spec.receive_stride >= 16 &&
                                     spec.receive_stride <= kLargestReceiveWqe),
       EINVAL, "bad receive WQE size");
-  require(
-      spec.space->reachable(spec.ring, spec.ring_bytes()) && spec.space->reachable(spec.doorbell_record, 8),
-      EFAULT, "the QP's memory is not mapped");
+  require(spec.ring_bytes() == 0 || (spec.space->reachable(spec.ring, spec.ring_bytes()) &&
+                                     spec.space->reachable(spec.doorbell_record, 8)),
+          EFAULT, "the QP's memory is not mapped");
   CompletionQueue* send = spec.send_blocks > 0 ? &cq(spec.send_cq) : nullptr;
   SharedReceiveQueue* shared = spec.srq != 0 ? &srq(spec.srq) : nullptr;
+  require(shared == nullptr || shared->spec().xrcd == 0, EINVAL, "an XRC SRQ serves no other QP");
+  require(shared != nullptr || !spec.is_dc_target(), EINVAL, "a DC target needs an SRQ");
   if (spec.receives()) ++cq(spec.receive_cq).users;
   if (shared != nullptr) ++shared->users;
   if (send != nullptr) ++send->users;
+  return add_qp(spec);
+}
+
+std::uint32_t Nic::add_qp(const QpSpec& spec) {
+  const auto number = first_qp_ + static_cast<std::uint32_t>(qps_.size());
   qps_.push_back(std::make_unique<QueuePair>(*this, number, spec, 0));
   return number;
+}
+
+void Nic::remove_qp(std::uint32_t number) {
+  remove_from_transmitter(*qp(number));
+  qps_[number - first_qp_].reset();
 }
 
 void Nic::remove_from_transmitter(const QueuePair& qp) {
@@ -101,6 +116,7 @@ void Nic::remove_from_transmitter(const QueuePair& qp) {
 void Nic::modify_qp(std::uint32_t number, QpState next, const QpAttributes& attributes) {
   QueuePair* pair = &existing_qp(number);
   if (next != QpState::kReset) return pair->modify(next, attributes);
+  dc_responders_.remove(number);
   remove_from_transmitter(*pair);
   qps_[number - first_qp_] = std::make_unique<QueuePair>(*this, number, pair->spec(), pair->generation() + 1);
 }
@@ -110,8 +126,9 @@ void Nic::destroy_qp(std::uint32_t number) {
   if (pair->spec().send_blocks > 0) --cq(pair->spec().send_cq).users;
   if (pair->spec().receives()) --cq(pair->spec().receive_cq).users;
   if (pair->spec().srq != 0) --srq(pair->spec().srq).users;
-  remove_from_transmitter(*pair);
-  qps_[number - first_qp_].reset();
+  for (const auto& [group, members] : attached_) leave(number, group);
+  dc_responders_.remove(number);
+  remove_qp(number);
 }
 
 std::vector<const QueuePair*> Nic::qps() const {
@@ -128,43 +145,17 @@ void Nic::doorbell(std::uint32_t uar, std::uint64_t control) {
   if (pair != nullptr && pair->spec().uar == uar) pair->ring();
 }
 
-void Nic::doorbell(std::uint32_t uar) {
+void Nic::doorbell_page(std::uint32_t uar, Time* cpu_free) {
   for (const auto& pair : qps_) {
-    if (pair && pair->spec().uar == uar && pair->unannounced_blocks() > 0) pair->ring();
+    if (!pair || pair->spec().uar != uar || pair->unannounced_blocks() == 0) continue;
+    Time delay{};
+    if (cpu_free != nullptr) {
+      const Time start = std::max(*cpu_free, now());
+      delay = start - now() + spec_.profile.post;
+      *cpu_free = start + pair->count_new_wqes() * spec_.profile.post;
+    }
+    pair->ring(delay);
   }
-}
-
-Transmitter& Nic::loopback() {
-  if (!loopback_) {
-    loopback_ = std::make_unique<Transmitter>(*this, 1);
-    fabric::Port::connect(loopback_->port(), loopback_->port(), {port().link().rate, 0ns});
-  }
-  return *loopback_;
-}
-
-fabric::Packet* Nic::dequeue(fabric::Port& port, unsigned priority) {
-  Transmitter& transmitter = port.index() == 0 ? wire_ : *loopback_;
-  fabric::Packet* packet = transmitter.dequeue(priority);
-  while (packet != nullptr && packet->payload_bytes > spec_.mtu) {
-    drop(port, packet, fabric::DropReason::kOverMtu);
-    packet = transmitter.dequeue(priority);
-  }
-  return packet;
-}
-
-void Nic::receive(fabric::Port& port, fabric::Packet* packet) {
-  if (packet->route.destination != id()) return drop(port, packet, fabric::DropReason::kNoRoute);
-  if (packet->payload_bytes > spec_.mtu) return drop(port, packet, fabric::DropReason::kOverMtu);
-  digest_.add(static_cast<std::uint64_t>(now().count()));
-  digest_.add(std::uint64_t{packet->destination_qp} << 40 | std::uint64_t{packet->psn.value()} << 16 |
-              packet->wire_bytes);
-  if (QueuePair* pair = qp(packet->destination_qp)) pair->receive(*packet);
-  packets().release(packet);
-}
-
-void Nic::link_changed(fabric::Port& port) {
-  for (EventSink* sink : subscribers_)
-    sink->async_event(port.up() ? AsyncEvent::kPortActive : AsyncEvent::kPortError, 1);
 }
 
 void Nic::schedule_for(const QueuePair& qp, Time time, QueuePair::Event event, std::uint16_t value) {
@@ -187,7 +178,9 @@ void Nic::write_cqe(std::uint64_t /*unused*/) {
   const auto [completion, generation] = pending_cqes_.pop_front();
   QueuePair* pair = qp(completion.qp);
   if (pair == nullptr || pair->generation() != generation) return;
-  const std::uint32_t number = completion.of_requester() ? pair->spec().send_cq : pair->spec().receive_cq;
+  const std::uint32_t number = completion.cq;
+  if (!cqs_[number - kFirstCq]) return;  // that of an XRC SRQ need not outlive the QP
+  if (completion.syndrome != Syndrome::kNone) count_.add_error(completion);
   if (!cq(number).write(completion, now())) {
     if (observer_ != nullptr) observer_->cq_overrun(*pair, number);
     if (pair->state() != QpState::kError) pair->raise(AsyncEvent::kQpFatal);

@@ -2,12 +2,17 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <memory>
+#include <set>
+#include <span>
 #include <vector>
 
 #include "emu/fabric/port.hpp"
 #include "emu/nic/commands.hpp"
 #include "emu/nic/completion_queue.hpp"
+#include "emu/nic/counters.hpp"
+#include "emu/nic/dc_responders.hpp"
 #include "emu/nic/memory_keys.hpp"
 #include "emu/nic/observer.hpp"
 #include "emu/nic/queue_pair.hpp"
@@ -17,6 +22,16 @@
 
 namespace verbatim::nic {
 
+inline constexpr std::size_t kMadBytes = 256;
+
+// The kernel's end of QP 1.
+class ManagementAgent {
+ public:
+  virtual ~ManagementAgent() = default;
+  virtual void received(Nic& nic, const fabric::Route& route,
+                        std::span<const std::byte, kMadBytes> datagram) = 0;
+};
+
 class Nic final : public fabric::Node {
  public:
   Nic(fabric::Medium& medium, fabric::HostId host, NicSpec spec);
@@ -25,18 +40,23 @@ class Nic final : public fabric::Node {
   fabric::Port& port() { return wire_.port(); }
   Observer* observer() const { return observer_; }
   void set_observer(Observer* observer) { observer_ = observer; }
+  Counters& count() { return count_; }
   std::uint64_t digest() const { return digest_.value(); }
 
   // Numbers are never used twice. Whoever calls checks that a process names only its own objects.
   std::uint32_t allocate_pd() { return next_pd_++; }
   std::uint32_t allocate_uar() { return next_uar_++; }
   std::uint32_t allocate_umem() { return next_umem_++; }
-  std::uint32_t register_memory(const MemorySpec& spec) { return keys_.add(spec); }
-  void deregister_memory(std::uint32_t key) { keys_.remove(key); }
+  std::uint32_t allocate_xrcd() { return next_xrcd_++; }
+  MemoryKeys& keys() { return keys_; }
   std::uint32_t create_cq(const CqSpec& spec);
+  CompletionQueue& cq(std::uint32_t number);
   void destroy_cq(std::uint32_t number);
   std::uint32_t create_srq(const SrqSpec& spec);
   SharedReceiveQueue& srq(std::uint32_t number);
+  SharedReceiveQueue* find_srq(std::uint32_t number) const {
+    return number - kFirstSrq < srqs_.size() ? srqs_[number - kFirstSrq].get() : nullptr;
+  }
   void destroy_srq(std::uint32_t number);
   std::uint32_t create_qp(const QpSpec& spec);
   void modify_qp(std::uint32_t number, QpState next, const QpAttributes& attributes);
@@ -47,11 +67,24 @@ class Nic final : public fabric::Node {
   // The first eight bytes of a WQE's control segment, as stored to a send register of that UAR page.
   void doorbell(std::uint32_t uar, std::uint64_t control);
   // A doorbell whose content was lost: native stores to one register overwrite each other between two looks.
-  // It counts for every QP on the page whose record has moved.
-  void doorbell(std::uint32_t uar);
+  // It counts for every QP on the page whose record has moved. With `cpu_free`, it rings
+  // one posting after that time, which moves on by what all the postings cost the CPU.
+  void doorbell_page(std::uint32_t uar, Time* cpu_free = nullptr);
   // Software may have armed the CQ. Its doorbell record says whether it has.
   void arm_doorbell(std::uint32_t number) { cq(number).notify_if_armed(); }
-  // To the port's events.
+
+  // The port, in nic_port.cpp.
+  bool is_infiniband() const { return spec_.link_layer == LinkLayer::kInfiniBand; }
+  const GidTable& gids() const { return gids_; }
+  // The host's IPv4 address goes, or returns.
+  void set_has_address(bool has);
+  // Its destination is kNoHost if the path leads nowhere.
+  fabric::Route route_for(const Path& path) const;
+  void attach(std::uint32_t qp, const Gid& group);
+  void detach(std::uint32_t qp, const Gid& group);
+  bool is_attached(std::uint32_t qp) const;
+  void set_agent(ManagementAgent* agent) { agent_ = agent; }
+  void send_management(const fabric::Route& route, std::span<const std::byte, kMadBytes> datagram);
   void subscribe(EventSink& sink) { subscribers_.push_back(&sink); }
   void unsubscribe(EventSink& sink) { std::erase(subscribers_, &sink); }
 
@@ -62,6 +95,7 @@ class Nic final : public fabric::Node {
  private:
   friend class QueuePair;
   friend class Requester;
+  friend class DcResponders;
   struct PendingCqe {
     Completion completion;
     std::uint8_t generation;
@@ -71,7 +105,12 @@ class Nic final : public fabric::Node {
     return number - first_qp_ < qps_.size() ? qps_[number - first_qp_].get() : nullptr;
   }
   QueuePair& existing_qp(std::uint32_t number);
-  CompletionQueue& cq(std::uint32_t number);
+  // Without the checks and counts that software's QPs get.
+  std::uint32_t add_qp(const QpSpec& spec);
+  void remove_qp(std::uint32_t number);
+  void deliver(const fabric::Packet& packet);
+  void leave(std::uint32_t qp, fabric::HostId group);
+  void announce(AsyncEvent event);
   // Null unless the CQ exists and belongs to that process.
   CompletionQueue* find_cq(std::uint32_t number, const memory::AddressSpace* owner);
   Transmitter& transmitter_for(const fabric::Route& route) {
@@ -94,13 +133,20 @@ class Nic final : public fabric::Node {
   std::uint32_t next_pd_ = 0x11;
   std::uint32_t next_uar_ = 0x80;
   std::uint32_t next_umem_ = 1;
+  std::uint32_t next_xrcd_ = 1;
+  std::uint32_t dc_connections_ = 0;
+  Counters count_;
+  GidTable gids_{spec_.link_layer};
+  ManagementAgent* agent_ = nullptr;
+  std::map<fabric::HostId, std::set<std::uint32_t>> attached_;  // QPs, by group
+  DcResponders dc_responders_{*this};
   MemoryKeys keys_;
   std::vector<std::unique_ptr<QueuePair>> qps_;
   std::vector<std::unique_ptr<CompletionQueue>> cqs_;
   std::vector<std::unique_ptr<SharedReceiveQueue>> srqs_;
   std::vector<EventSink*> subscribers_;
   sim::Fifo<PendingCqe> pending_cqes_;
-  Transmitter wire_{*this, 0};
+  Transmitter wire_{*this, 0, &count_.sent};
   std::unique_ptr<Transmitter> loopback_;
   sim::Callback<Nic, &Nic::qp_event> qp_event_{*this};
   sim::Callback<Nic, &Nic::write_cqe> write_cqe_{*this};

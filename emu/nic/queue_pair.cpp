@@ -19,7 +19,8 @@ bool may_move(QpState from, QpState to) {
   switch (to) {
     case QpState::kInit: return from == QpState::kReset || from == QpState::kInit;
     case QpState::kReadyToReceive: return from == QpState::kInit;
-    case QpState::kReadyToSend: return from == QpState::kReadyToReceive || from == QpState::kReadyToSend;
+    case QpState::kReadyToSend: return from >= QpState::kReadyToReceive && from != QpState::kError;
+    case QpState::kSendQueueError: return false;
     default: return true;
   }
 }
@@ -45,40 +46,41 @@ void QueuePair::modify(QpState next, const QpAttributes& attributes) {
     require(
         std::has_single_bit(attributes.mtu) && attributes.mtu >= 256 && attributes.mtu <= fabric::kLargestMtu,
         EINVAL, "bad path MTU");
-    require(attributes.path.gid_index < kGids, EINVAL, "no such source GID");
+    require(next != QpState::kReadyToReceive || nic_.gids().at(attributes.path.gid_index).has_value(), EINVAL,
+            "no such source GID");
   }
   const QpState previous = std::exchange(state_, next);
   attributes_ = attributes;
   attributes_.max_reads = std::max<std::uint8_t>(attributes.max_reads, 1);
   attributes_.max_responses = std::max<std::uint8_t>(attributes.max_responses, 1);
   if (next == QpState::kReadyToReceive) {
-    if (is_datagram()) {
-      attributes_.mtu = nic_.spec().mtu;
-    } else {
-      connect(attributes_.path);
-    }
+    if (is_datagram()) attributes_.mtu = nic_.spec().mtu;
+    if (!is_connectionless()) route_ = nic_.route_for(attributes_.path);
     responder_.start();
-  } else if (previous == QpState::kReadyToReceive) {
+  } else if (next == QpState::kReadyToSend && previous != next) {
     requester_.start();
     wake();
+  } else if (next == QpState::kReadyToSend && has_ip(route_.framing) && !is_connectionless()) {
+    route_.udp_source_port = attributes.path.udp_source_port;
   }
 }
 
-// Switches trust DSCP in RoCEv2. RoCEv1 has no IP header, and takes its priority from the service level.
-void QueuePair::connect(const Path& path) {
-  const fabric::Framing framing = framing_of(path.gid_index);
-  const bool v1 = framing == fabric::Framing::kRoceV1;
-  route_ = {.source = nic_.id(),
-            .destination = host_of(path.remote_gid, path.gid_index),
-            .udp_source_port = v1 ? std::uint16_t{0} : path.udp_source_port,
-            .framing = framing,
-            .priority = static_cast<std::uint8_t>(v1 ? path.service_level & 7 : path.traffic_class >> 5)};
+void QueuePair::answer(const QueuePair& target, const Packet& request) {
+  attributes_ = target.attributes_;
+  attributes_.remote_qp = request.header.source_qp;
+  attributes_.receive_psn = request.header.first_psn;
+  attributes_.max_responses = kMostReads;
+  route_ = request.route;
+  std::swap(route_.source, route_.destination);
+  state_ = QpState::kReadyToReceive;
+  responder_.start();
 }
 
-bool QueuePair::steer(const Path& path) {
+bool QueuePair::steer(const Path& path, std::uint32_t remote_qp) {
   const auto lane = [&] { return std::pair(route_.priority, route_.destination == nic_.id()); };
   const auto before = lane();
-  connect(path);
+  route_ = nic_.route_for(path);
+  attributes_.remote_qp = remote_qp;
   if (lane() != before) schedule(nic_.now(), Event::kWake);
   return lane() == before;
 }
@@ -94,17 +96,33 @@ void QueuePair::fail() {
   if (spec_.srq != 0) raise(AsyncEvent::kLastWqeReached);
 }
 
+void QueuePair::fail_send_queue() {
+  if (is_reliable()) return fail();
+  state_ = QpState::kSendQueueError;
+  requester_.flush();
+}
+
+void QueuePair::check_source_gid() {
+  if (!is_connectionless() && !nic_.gids().at(attributes_.path.gid_index) && route_.destination != nic_.id())
+    route_.destination = fabric::kNoHost;
+}
+
+std::uint32_t QueuePair::count_new_wqes() {
+  const WqeIndex recorded = read_record(spec_, number_, Record::kSend).value_or(counted_);
+  return count_wqes(spec_, std::exchange(counted_, recorded), recorded);
+}
+
 std::uint32_t QueuePair::unannounced_blocks() const {
   if (spec_.send_blocks == 0) return 0;
   const WqeIndex recorded = read_record(spec_, number_, Record::kSend).value_or(announced_);
   return WqeIndex(recorded.value() - announced_.value()).value();
 }
 
-void QueuePair::ring() {
+void QueuePair::ring(Time delay) {
   if (spec_.send_blocks == 0 || state_ == QpState::kReset) return;
   if (nic_.observer() != nullptr) nic_.observer()->doorbell(*this);
   ++doorbells_under_way_;
-  schedule(nic_.now() + nic_.spec().profile.doorbell, Event::kDoorbell);
+  schedule(nic_.now() + delay + nic_.spec().profile.doorbell, Event::kDoorbell);
 }
 
 void QueuePair::schedule(Time time, Event event, std::uint16_t value) {
@@ -127,26 +145,33 @@ void QueuePair::fire(Event event, std::uint16_t value) {
 
 void QueuePair::receive(const Packet& packet) {
   // A QP in error stays silent, so its peer runs out of retries.
-  if ((state_ != QpState::kReadyToReceive && state_ != QpState::kReadyToSend) ||
-      packet.service != spec_.service)
-    return;
+  if (state_ < QpState::kReadyToReceive || state_ == QpState::kError) return;
+  if (packet.service != spec_.service && packet.opcode != Opcode::kCnp) return;
   if (is_datagram()) {
-    if (packet.datagram.qkey == attributes_.qkey) responder_.receive(packet);
+    if (packet.header.key == attributes_.qkey) responder_.receive(packet);
     return;
   }
-  if (packet.route.source != route_.destination || packet.route.framing != route_.framing) return;
+  if (spec_.is_dc_target()) return nic_.dc_responders_.receive(*this, packet);
+  // On InfiniBand one end may send a GRH and the other none.
+  if (packet.route.source != route_.destination ||
+      (packet.route.framing != route_.framing && !is_infiniband(route_.framing)))
+    return;
   if (state_ == QpState::kReadyToReceive && !std::exchange(established_, true))
     raise(AsyncEvent::kCommunicationEstablished);
   const CongestionControl* control = nic_.spec().congestion_control.get();
   if (packet.opcode == Opcode::kCnp) {
     if (nic_.observer() != nullptr) nic_.observer()->cnp_received(*this);
+    ++(control != nullptr ? nic_.count().rp_cnp_handled : nic_.count().rp_cnp_ignored);
     if (control == nullptr) return;
     if (!limiter_) limiter_ = control->make_limiter(nic_.port().link().rate);
     return limiter_->notified(nic_.now());
   }
-  if (packet.ecn == fabric::Ecn::kCongestionExperienced && control != nullptr && nic_.now() >= next_cnp_at_) {
-    next_cnp_at_ = nic_.now() + control->cnp_interval();
-    notify_congestion();
+  if (packet.ecn == fabric::Ecn::kCongestionExperienced) {
+    ++nic_.count().np_ecn_marked_roce_packets;
+    if (control != nullptr && nic_.now() >= next_cnp_at_) {
+      next_cnp_at_ = nic_.now() + control->cnp_interval();
+      notify_congestion();
+    }
   }
   if (!traits(packet.opcode).is_response()) return responder_.receive(packet);
   if (state_ == QpState::kReadyToSend) requester_.receive(packet);
@@ -155,6 +180,8 @@ void QueuePair::receive(const Packet& packet) {
 void QueuePair::notify_congestion() {
   Packet* cnp = make_packet(Opcode::kCnp, {}, 0);
   cnp->route.priority = kCnpPriority;
+  cnp->route.traffic_class = kCnpPriority << 5;
+  ++nic_.count().np_cnp_sent;
   send_now(cnp);
 }
 
@@ -164,7 +191,7 @@ Packet* QueuePair::next_packet() {
   Packet* packet = requester_first_ ? requester_.next_packet() : responder_.next_packet();
   if (packet == nullptr) packet = requester_first_ ? responder_.next_packet() : requester_.next_packet();
   if (packet == nullptr) return nullptr;
-  if (route_.framing != fabric::Framing::kRoceV1) packet->ecn = fabric::Ecn::kCapable;
+  if (has_ip(route_.framing) && !is_datagram()) packet->ecn = fabric::Ecn::kCapable;
   if (limiter_) limiter_->sent(nic_.now(), packet->wire_bytes);
   return packet;
 }
@@ -184,13 +211,15 @@ Time QueuePair::read_latency(const Mapping& mapping) const {
 Packet* QueuePair::make_packet(Opcode opcode, fabric::Psn psn, std::uint32_t payload_bytes) {
   Packet* packet = nic_.packets().acquire();
   packet->route = route_;
-  packet->wire_bytes = static_cast<std::uint16_t>(wire_size(route_.framing, opcode, payload_bytes));
+  packet->wire_bytes =
+      static_cast<std::uint16_t>(wire_size(route_.framing, opcode, payload_bytes, spec_.service));
   packet->payload_bytes = static_cast<std::uint16_t>(payload_bytes);
   packet->service = spec_.service;
   packet->opcode = opcode;
   packet->destination_qp = attributes_.remote_qp;
   packet->psn = psn;
   packet->work.qp = number_;
+  if (is_connectionless()) packet->header = requester_.header();
   return packet;
 }
 
@@ -199,10 +228,14 @@ void QueuePair::join_transmitter() { nic_.transmitter_for(route_).wake(*this); }
 void QueuePair::send_now(Packet* packet) { nic_.transmitter_for(route_).send(packet); }
 
 void QueuePair::complete(Completion completion) {
-  completion.qp = number_;
+  const QueuePair& owner = spec_.dc_target != 0 ? *nic_.qp(spec_.dc_target) : *this;
+  completion.qp = owner.number_;
   if (!is_datagram()) completion.remote_qp = attributes_.remote_qp;
-  completion.user_index = spec_.user_index;
-  nic_.complete(*this, completion);
+  if (completion.cq == 0) {
+    completion.cq = completion.of_requester() ? spec_.send_cq : spec_.receive_cq;
+    completion.user_index = spec_.user_index;
+  }
+  nic_.complete(owner, completion);
 }
 
 }  // namespace verbatim::nic

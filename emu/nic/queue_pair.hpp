@@ -34,7 +34,13 @@ class QueuePair {
   bool has_work_in_flight() const { return doorbells_under_way_ > 0 || requester_.busy(); }
 
   void modify(QpState next, const QpAttributes& attributes);
-  void ring();
+  // Makes it the responder of the DC connection that `request` belongs to.
+  void answer(const QueuePair& target, const fabric::Packet& request);
+  // Its packets go nowhere once the entry has left the table.
+  void check_source_gid();
+  // Those that the doorbell record has gained since the last call.
+  std::uint32_t count_new_wqes();
+  void ring(Time delay = {});
   void fire(Event event, std::uint16_t value);
   void receive(const fabric::Packet& packet);
   fabric::Packet* next_packet();
@@ -45,8 +51,10 @@ class QueuePair {
   // Moves to the error state, and flushes both queues.
   void fail();
   void raise(AsyncEvent event) const;
-  bool is_reliable() const { return spec_.service == fabric::Service::kRc; }
+  bool is_reliable() const { return spec_.service != fabric::Service::kUc && !is_datagram(); }
   bool is_datagram() const { return spec_.service == fabric::Service::kUd; }
+  // Each WQE names its destination.
+  bool is_connectionless() const { return is_datagram() || spec_.service == fabric::Service::kDc; }
 
  private:
   friend class Requester;
@@ -66,10 +74,10 @@ class QueuePair {
   void complete(Completion completion);
   void schedule(Time time, Event event, std::uint16_t value = 0);
 
-  // Points a UD QP at its next destination. False if it must first queue for another port or priority.
-  bool steer(const Path& path);
-
-  void connect(const Path& path);
+  // Points the QP at its next destination. False if it must first queue for another port or priority.
+  bool steer(const Path& path, std::uint32_t remote_qp);
+  // UC and UD go on receiving.
+  void fail_send_queue();
   void notify_congestion();
 
   Nic& nic_;
@@ -81,6 +89,7 @@ class QueuePair {
   bool requester_first_ = false;
   fabric::Route route_;
   WqeIndex announced_;
+  WqeIndex counted_;
   std::uint32_t doorbells_under_way_ = 0;
   std::unique_ptr<RateLimiter> limiter_;
   Time wake_at_ = kNever;

@@ -24,8 +24,10 @@ Time rnr_delay(unsigned code) {
 Opcode packet_opcode(WqeOpcode opcode, bool first, bool last) {
   if (opcode == WqeOpcode::kRead) return Opcode::kReadRequest;
   if (is_atomic(opcode)) return adds(opcode) ? Opcode::kFetchAdd : Opcode::kCompareSwap;
+  if (opcode == WqeOpcode::kSendInvalidate && last)
+    return first ? Opcode::kSendOnlyWithInvalidate : Opcode::kSendLastWithInvalidate;
   // Sends and writes each have six opcodes in the same order: first, middle, last (2), only (2).
-  const bool send = opcode == WqeOpcode::kSend || opcode == WqeOpcode::kSendImmediate;
+  const bool send = is_send(opcode);
   const bool immediate = opcode == WqeOpcode::kSendImmediate || opcode == WqeOpcode::kWriteImmediate;
   int position = first ? 0 : 1;
   if (last) position = (first ? 4 : 2) + (immediate ? 1 : 0);
@@ -44,7 +46,7 @@ void Requester::post(WqeIndex producer) {
   // that steps back is tolerated, as UCX expects.
   if (WqeIndex(producer.value() - producer_.value()).value() > kMostQueueEntries) return;
   producer_ = producer;
-  if (qp_.state() == QpState::kError) return flush();
+  if (qp_.state() >= QpState::kSendQueueError) return flush();
   qp_.wake();
 }
 
@@ -88,7 +90,7 @@ bool Requester::fetch_next() {
   const bool silent = wqe_.error != Syndrome::kNone || is_local(wqe_.opcode);
   const std::uint32_t packets = silent ? 0 : qp_.packets_for(length);
   messages_.push_back({unassigned_, packets, length, wqe_.index, wqe_.opcode, wqe_.error, wqe_.signaled,
-                       wqe_.fenced, wqe_.opcode == WqeOpcode::kWait});
+                       wqe_.fenced, wqe_.opcode == WqeOpcode::kWait || wqe_.opcode == WqeOpcode::kUmr});
   unassigned_ += packets;
   reads_ += static_cast<std::uint32_t>(awaits_response(wqe_.opcode));
   return true;
@@ -111,6 +113,33 @@ bool Requester::pass_wait(Message& message) {
   return !message.waiting;
 }
 
+// A window changes when the queue gets here, and not again for a retransmission.
+bool Requester::pass_binding(Message& message) {
+  if (message.fenced && reads_ > 0) return false;
+  message.waiting = false;
+  if (!load(message) || !qp_.nic().keys().bind(wqe_.binding, {qp_.spec().pd, qp_.number()}))
+    message.error = Syndrome::kWindowBind;
+  return true;
+}
+
+// Points a UD or DC QP at the message's destination. False if it must wait: a DC initiator finishes with one
+// target before it connects to the next.
+bool Requester::aim(const Message& message) {
+  if (!load(message)) return true;
+  if (qp_.is_datagram()) {
+    // A Q_Key with its top bit set stands for the QP's own.
+    header_ = {wqe_.key >> 31 != 0 ? qp_.attributes().qkey : wqe_.key, qp_.number()};
+    return qp_.steer(wqe_.path, wqe_.remote_qp);
+  }
+  if (header_.connection != 0 && header_.key == wqe_.key && qp_.attributes().remote_qp == wqe_.remote_qp &&
+      qp_.route().destination == qp_.nic().route_for(wqe_.path).destination)
+    return true;
+  if (cursor_ > 0) return false;
+  header_ = {wqe_.key, qp_.number(), 0, ++qp_.nic().dc_connections_,
+             qp_.attributes().send_psn + static_cast<std::int64_t>(next_)};
+  return qp_.steer(wqe_.path, wqe_.remote_qp);
+}
+
 bool Requester::held_back(const Message& message) const {
   if (next_ + message.packets - unacknowledged_ >= fabric::Psn::kWindow) return true;
   // Only the newest message can wait for reads: the others have been let through before.
@@ -122,7 +151,9 @@ bool Requester::held_back(const Message& message) const {
 Packet* Requester::next_packet() {
   while (qp_.state() == QpState::kReadyToSend && (cursor_ < messages_.size() || fetch_next())) {
     Message& message = messages_[cursor_];
-    if (message.waiting && message.error == Syndrome::kNone && !pass_wait(message)) return nullptr;
+    if (message.waiting && message.error == Syndrome::kNone &&
+        !(message.opcode == WqeOpcode::kWait ? pass_wait(message) : pass_binding(message)))
+      return nullptr;
     if (message.error != Syndrome::kNone) {
       if (cursor_ == 0) fail(message.error);
       return nullptr;
@@ -134,7 +165,7 @@ Packet* Requester::next_packet() {
       continue;
     }
     if (held_back(message) || !qp_.may_send(not_before_)) return nullptr;
-    if (qp_.is_datagram() && load(message) && !qp_.steer(wqe_.path)) return nullptr;
+    if (qp_.is_connectionless() && !aim(message)) return nullptr;
     if (Packet* packet = build(message)) return packet;
   }
   return nullptr;
@@ -167,18 +198,9 @@ Packet* Requester::build(Message& message) {
     message.error = Syndrome::kLocalProtection;
     return nullptr;
   }
-  if (qp_.is_datagram()) address(*packet);
+  packet->header.xrc_srq = wqe_.xrc_srq;
   note_sent(*packet, one_request ? static_cast<std::uint32_t>(message.end() - next_) : 1);
   return packet;
-}
-
-// A Q_Key with its top bit set stands for the QP's own.
-void Requester::address(Packet& datagram) const {
-  datagram.destination_qp = wqe_.remote_qp;
-  datagram.datagram = {wqe_.qkey >> 31 != 0 ? qp_.attributes().qkey : wqe_.qkey, qp_.number(),
-                       wqe_.path.gid_index, wqe_.path.traffic_class, wqe_.path.hop_limit};
-  datagram.wire_bytes = static_cast<std::uint16_t>(wire_size(
-      datagram.route.framing, datagram.opcode, datagram.payload_bytes + fabric::kDatagramHeaderBytes));
 }
 
 void Requester::note_sent(Packet& packet, std::uint32_t psns) {
@@ -214,6 +236,7 @@ void Requester::timer_fired() {
   timer_at_ = kNever;
   if (deadline_ == kNever || qp_.state() != QpState::kReadyToSend) return;
   if (deadline_ > now) return qp_.schedule(timer_at_ = deadline_, QueuePair::Event::kAckTimer);
+  ++qp_.nic().count().local_ack_timeout_err;
   retry();
 }
 
@@ -223,7 +246,7 @@ void Requester::receive(const Packet& response) {
   const Sequence sequence = unacknowledged_ + static_cast<Sequence>(ahead);
   if (ahead < 0 || sequence >= highest_) return;
   const bool plain = response.opcode == Opcode::kAcknowledge;
-  const bool positive = plain && response.syndrome == aeth::kAck;
+  const bool positive = plain && response.syndrome <= aeth::kAck;
   // Every response acknowledges all that came before it.
   const bool in_order = acknowledge(positive ? sequence + 1 : sequence);
   if (qp_.state() != QpState::kReadyToSend) return;
@@ -286,12 +309,14 @@ void Requester::receive_data(Sequence sequence, const Packet& response) {
 
 void Requester::receive_nak(std::uint8_t syndrome) {
   switch (syndrome) {
-    case aeth::kNakSequence: return retry();
+    case aeth::kNakSequence: ++qp_.nic().count().packet_seq_err; return retry();
     case aeth::kNakInvalidRequest: return fail(Syndrome::kRemoteInvalidRequest);
     case aeth::kNakRemoteAccess: return fail(Syndrome::kRemoteAccess);
     case aeth::kNakRemoteOperation: return fail(Syndrome::kRemoteOperation);
     default: break;
   }
+  if (syndrome >> 5 != aeth::kRnrNak >> 5) return fail(Syndrome::kBadResponse);
+  ++qp_.nic().count().rnr_nak_retry_err;
   if (rnr_retries_ == 0) return fail(Syndrome::kRnrRetriesExceeded);
   if (rnr_retries_ != kEndlessRnrRetries) --rnr_retries_;
   not_before_ = qp_.nic().now() + rnr_delay(syndrome - aeth::kRnrNak);
@@ -300,7 +325,9 @@ void Requester::receive_nak(std::uint8_t syndrome) {
 
 // An implied NAK. All responses behind the lost one imply it again, so only the first counts.
 void Requester::response_missed() {
-  if (!rewound_) retry();
+  if (rewound_) return;
+  ++qp_.nic().count().implied_nak_seq_err;
+  retry();
 }
 
 void Requester::retry() {
@@ -330,13 +357,14 @@ void Requester::complete(const Message& message, Syndrome syndrome) {
 
 void Requester::fail(Syndrome syndrome) {
   complete(messages_.pop_front(), syndrome);
-  qp_.fail();
+  qp_.fail_send_queue();
 }
 
 // Every WQE gets an error CQE, signaled or not.
 void Requester::flush() {
   while (!messages_.empty() || fetch_next()) complete(messages_.pop_front(), Syndrome::kFlushed);
-  cursor_ = 0;
+  cursor_ = reads_ = 0;
+  unacknowledged_ = next_ = highest_ = unassigned_;
 }
 
 }  // namespace verbatim::nic

@@ -26,6 +26,7 @@ class Requester {
   void receive(const fabric::Packet& response);
   void timer_fired();
   void flush();
+  const fabric::ServiceHeader& header() const { return header_; }
 
  private:
   // A count of request PSNs since the QP started, which does not wrap.
@@ -41,7 +42,7 @@ class Requester {
     Syndrome error;  // a local one, reported once all earlier messages have completed
     bool signaled;
     bool fenced;
-    bool waiting;  // a WAIT whose CQE has not come
+    bool waiting;  // a WAIT whose CQE has not come, or a UMR not yet done
 
     Sequence end() const { return first + packets; }
   };
@@ -50,9 +51,10 @@ class Requester {
   bool load(const Message& message);
   Time check_sources();
   bool pass_wait(Message& message);
+  bool pass_binding(Message& message);
+  bool aim(const Message& message);
   bool held_back(const Message& message) const;
   fabric::Packet* build(Message& message);
-  void address(fabric::Packet& datagram) const;
   void note_sent(fabric::Packet& packet, std::uint32_t psns);
 
   bool acknowledge(Sequence next);
@@ -70,6 +72,7 @@ class Requester {
   sim::Fifo<Message> messages_;
   std::size_t cursor_ = 0;  // the message that `next_` lies in
   SendWqe wqe_;
+  fabric::ServiceHeader header_;
   bool wqe_valid_ = false;
   bool starved_ = true;   // the send queue ran dry, so the next WQE's payload was not read ahead
   bool rewound_ = false;  // since the last progress

@@ -1,12 +1,14 @@
 #include "emu/nic/responder.hpp"
 
+#include <endian.h>
+
 #include <algorithm>
 #include <utility>
 
 #include "emu/nic/acknowledge.hpp"
+#include "emu/nic/frame.hpp"
 #include "emu/nic/nic.hpp"
 #include "emu/nic/queue_pair.hpp"
-#include "emu/nic/route_header.hpp"
 
 namespace verbatim::nic {
 namespace {
@@ -20,6 +22,10 @@ Segment remote_range(const Packet& request) {
   return {request.virtual_address, request.dma_length, request.rkey, false};
 }
 
+bool has_route_header(const Packet& request) {
+  return request.service == fabric::Service::kUd && request.route.framing != fabric::Framing::kInfiniBand;
+}
+
 Opcode read_response_opcode(bool first, bool last) {
   if (first) return last ? Opcode::kReadResponseOnly : Opcode::kReadResponseFirst;
   return last ? Opcode::kReadResponseLast : Opcode::kReadResponseMiddle;
@@ -27,13 +33,20 @@ Opcode read_response_opcode(bool first, bool last) {
 
 }  // namespace
 
-void Responder::start() { expected_ = qp_.attributes().receive_psn; }
+void Responder::start() {
+  expected_ = qp_.attributes().receive_psn;
+  pd_ = qp_.spec().pd;
+  srq_ = qp_.spec().srq;
+}
+
+Dma Responder::dma() const { return qp_.dma().in(pd_); }
 
 void Responder::receive(const Packet& request) {
   if (!qp_.is_reliable()) return receive_unreliably(request);
   const std::int32_t ahead = request.psn - expected_;
   if (ahead < 0) return repeat(request);
   if (ahead > 0) {
+    ++qp_.nic().count().out_of_sequence;
     if (!nak_sent_) acknowledge(expected_, aeth::kNakSequence);
     nak_sent_ = true;
     return;
@@ -47,6 +60,7 @@ void Responder::receive(const Packet& request) {
   expected_ = expected_ + (kind.operation == Operation::kRead ? qp_.packets_for(request.dma_length) : 1);
   in_message_ = !kind.last;
   operation_ = kind.operation;
+  msn_ += static_cast<std::uint32_t>(kind.last);
   if (request.ack_request && kind.carries_data()) acknowledge(request.psn, aeth::kAck);
 }
 
@@ -60,7 +74,21 @@ void Responder::receive_unreliably(const Packet& request) {
   if (receive_failed_) qp_.fail();
 }
 
+// An XRC request names its SRQ, and that brings the protection domain.
+Responder::Outcome Responder::admit(const Packet& request) {
+  if (request.service == fabric::Service::kDc)
+    return request.header.key == qp_.spec().dc_key ? aeth::kAck : aeth::kNakRemoteAccess;
+  if (request.service != fabric::Service::kXrc) return aeth::kAck;
+  const SharedReceiveQueue* srq = qp_.nic().find_srq(request.header.xrc_srq);
+  if (srq == nullptr || srq->spec().xrcd == 0 || srq->spec().xrcd != qp_.spec().xrcd)
+    return aeth::kNakInvalidRequest;
+  srq_ = request.header.xrc_srq;
+  pd_ = srq->spec().pd;
+  return aeth::kAck;
+}
+
 Responder::Outcome Responder::execute(const Packet& request) {
+  if (const Outcome outcome = admit(request); outcome != aeth::kAck) return outcome;
   const fabric::OpcodeTraits& kind = traits(request.opcode);
   const bool in_sequence = in_message_ ? !kind.first && kind.operation == operation_ : kind.first;
   // Ends that disagree on the path MTU fail here.
@@ -71,8 +99,9 @@ Responder::Outcome Responder::execute(const Packet& request) {
   switch (kind.operation) {
     case Operation::kSend: return execute_send(request);
     case Operation::kWrite: return execute_write(request);
-    case Operation::kRead: return execute_read(request);
-    default: return execute_atomic(request);
+    case Operation::kRead: ++qp_.nic().count().rx_read_requests; return execute_read(request);
+    case Operation::kAtomic: ++qp_.nic().count().rx_atomic_requests; return execute_atomic(request);
+    default: return aeth::kNakInvalidRequest;
   }
 }
 
@@ -84,17 +113,23 @@ Responder::Outcome Responder::execute_send(const Packet& request) {
     fail_receive(Syndrome::kLocalLength);
     return aeth::kNakInvalidRequest;
   }
+  const Dma local = qp_.dma().in(receive_.pd);
   const auto place_header = [&] {
-    const RouteHeader header = route_header_of(request);
-    return qp_.dma().scatter_bytes(receive_.data, std::as_bytes(std::span(header)));
+    const RouteHeader header = route_header_of(request, qp_.nic().groups());
+    return local.scatter_bytes(receive_.data, std::as_bytes(std::span(header)));
   };
-  if (!receive_.readable || (qp_.is_datagram() && !place_header()) ||
-      !qp_.dma().scatter(receive_.data, received_, request)) {
+  if (!receive_.readable || (has_route_header(request) && !place_header()) ||
+      !local.scatter(receive_.data, received_, request)) {
     fail_receive(Syndrome::kLocalProtection);
     return aeth::kNakRemoteOperation;
   }
   received_ += request.payload_bytes;
-  if (kind.last) complete_receive(kind.immediate ? CqeOpcode::kSendImmediate : CqeOpcode::kSend, request);
+  if (kind.invalidate && !qp_.nic().keys().invalidate(be32toh(request.immediate), {pd_, qp_.number()})) {
+    fail_receive(Syndrome::kLocalAccess);
+    return aeth::kNakRemoteAccess;
+  }
+  const CqeOpcode plain = kind.invalidate ? CqeOpcode::kSendInvalidate : CqeOpcode::kSend;
+  if (kind.last) complete_receive(kind.immediate ? CqeOpcode::kSendImmediate : plain, request);
   return aeth::kAck;
 }
 
@@ -107,12 +142,13 @@ Responder::Outcome Responder::execute_write(const Packet& request) {
   const std::uint64_t total = received_ + request.payload_bytes;
   if (kind.last ? total != target_.length : total >= target_.length) return aeth::kNakInvalidRequest;
   // The whole range is checked before its first byte is written.
-  if ((kind.first && target_.length > 0 && !qp_.dma().resolve(target_, kRemoteWrite)) ||
-      !qp_.dma().write_remote(target_, received_, request)) {
+  if ((kind.first && target_.length > 0 && !dma().resolve(target_, kRemoteWrite)) ||
+      !dma().write_remote(target_, received_, request)) {
     if (kind.immediate) fail_receive(Syndrome::kLocalAccess);
     return aeth::kNakRemoteAccess;
   }
   received_ = total;
+  qp_.nic().count().rx_write_requests += static_cast<std::uint64_t>(kind.last);
   if (kind.immediate) complete_receive(CqeOpcode::kWriteImmediate, request);
   return aeth::kAck;
 }
@@ -124,11 +160,11 @@ Responder::Outcome Responder::execute_read(const Packet& request) {
   const Segment source = remote_range(request);
   Time ready = qp_.nic().now();
   if (source.length > 0) {
-    const auto mapping = qp_.dma().resolve(source, kRemoteRead);
+    const auto mapping = dma().resolve(source, kRemoteRead);
     if (!mapping) return aeth::kNakRemoteAccess;
     ready += qp_.read_latency(*mapping);
   }
-  respond({Opcode::kReadRequest, aeth::kAck, request.psn, 0, source, 0, ready});
+  respond({Opcode::kReadRequest, aeth::kAck, request.psn, 0, source, 0, ready, pd_});
   return aeth::kAck;
 }
 
@@ -138,7 +174,7 @@ Responder::Outcome Responder::execute_atomic(const Packet& request) {
       unanswered_ >= qp_.attributes().max_responses) {
     return aeth::kNakInvalidRequest;
   }
-  const auto mapping = qp_.dma().resolve({request.virtual_address, size, request.rkey, false}, kRemoteAtomic);
+  const auto mapping = dma().resolve({request.virtual_address, size, request.rkey, false}, kRemoteAtomic);
   const memory::Actor actor{memory::Actor::Kind::kNic, qp_.number()};
   std::uint64_t word = 0;
   const auto bytes = std::as_writable_bytes(std::span(&word, 1)).first(size);
@@ -157,6 +193,7 @@ Responder::Outcome Responder::execute_atomic(const Packet& request) {
 
 void Responder::repeat(const Packet& duplicate) {
   const fabric::OpcodeTraits& kind = traits(duplicate.opcode);
+  ++qp_.nic().count().duplicate_request;
   if (kind.carries_data()) {
     if (duplicate.ack_request) acknowledge(expected_ + -1, aeth::kAck);
     return;
@@ -172,8 +209,9 @@ void Responder::repeat(const Packet& duplicate) {
   }
   nak_sent_ = false;
   if (kind.operation == Operation::kRead) {
-    if (const Outcome outcome = execute_read(duplicate); outcome != aeth::kAck)
-      refuse(duplicate.psn, outcome);
+    Outcome outcome = admit(duplicate);
+    if (outcome == aeth::kAck) outcome = execute_read(duplicate);
+    if (outcome != aeth::kAck) refuse(duplicate.psn, outcome);
     return;
   }
   for (std::size_t at = 0; at < atomic_results_.size(); ++at) {
@@ -184,6 +222,8 @@ void Responder::repeat(const Packet& duplicate) {
 // Responses already queued still go out, and the NAK behind them.
 void Responder::refuse(Psn psn, Outcome outcome) {
   acknowledge(psn, outcome);
+  qp_.nic().count().resp_remote_access_errors +=
+      static_cast<std::uint64_t>(outcome == aeth::kNakRemoteAccess);
   // An event tells of what no receive's CQE does.
   if (!receive_failed_)
     qp_.raise(outcome == aeth::kNakRemoteAccess ? AsyncEvent::kQpAccessError : AsyncEvent::kQpRequestError);
@@ -193,11 +233,12 @@ void Responder::refuse(Psn psn, Outcome outcome) {
 bool Responder::hold_receive() {
   const QpSpec& spec = qp_.spec();
   if (holds_receive_) return true;
-  if (spec.srq != 0) return holds_receive_ = qp_.nic().srq(spec.srq).take(qp_.number(), receive_);
+  if (srq_ != 0) return holds_receive_ = qp_.nic().srq(srq_).take(qp_.number(), receive_);
   if (posted_ == consumed_ && spec.receive_entries > 0)
     posted_ = read_record(spec, qp_.number(), Record::kReceive).value_or(posted_);
   if (posted_ == consumed_) return false;
   const std::uint64_t slot = consumed_.value() & (spec.receive_entries - 1);
+  receive_.pd = spec.pd;
   receive_.index = std::exchange(consumed_, consumed_ + 1);
   receive_.readable =
       fetch_scatter_list(*spec.space, spec.ring + slot * spec.receive_stride, spec.receive_stride,
@@ -205,28 +246,40 @@ bool Responder::hold_receive() {
   return holds_receive_ = true;
 }
 
-Responder::Outcome Responder::not_ready() const { return aeth::kRnrNak + qp_.attributes().min_rnr_timer; }
+Responder::Outcome Responder::not_ready() const {
+  ++qp_.nic().count().out_of_buffer;
+  return aeth::kRnrNak + qp_.attributes().min_rnr_timer;
+}
 
 void Responder::complete_receive(CqeOpcode opcode, const Packet& last) {
-  qp_.complete({.opcode = opcode,
-                .solicited = last.solicited,
-                .index = receive_.index,
-                .bytes = static_cast<std::uint32_t>(received_),
-                .immediate = traits(last.opcode).immediate ? last.immediate : 0,
-                .remote_qp = last.datagram.source_qp,
-                .has_route_header = qp_.is_datagram()});
+  qp_.complete(
+      {.opcode = opcode,
+       .solicited = last.solicited,
+       .index = receive_.index,
+       .bytes = static_cast<std::uint32_t>(received_),
+       .immediate = opcode != CqeOpcode::kSend ? last.immediate : 0,
+       .remote_qp = last.header.source_qp,
+       .user_index = receive_.user_index,
+       .cq = receive_.cq,
+       .source_lid = is_infiniband(last.route.framing) ? lid_of(last.route.source) : std::uint16_t{0},
+       .service_level = is_infiniband(last.route.framing) ? last.route.service_level : std::uint8_t{0},
+       .has_route_header = has_route_header(last)});
   holds_receive_ = false;
 }
 
 void Responder::fail_receive(Syndrome syndrome) {
-  qp_.complete({.opcode = CqeOpcode::kResponderError, .syndrome = syndrome, .index = receive_.index});
+  qp_.complete({.opcode = CqeOpcode::kResponderError,
+                .syndrome = syndrome,
+                .index = receive_.index,
+                .user_index = receive_.user_index,
+                .cq = receive_.cq});
   holds_receive_ = false;
   receive_failed_ = true;
 }
 
 void Responder::flush() {
   // The other receives of an SRQ are left to its other QPs.
-  while (holds_receive_ || (qp_.spec().srq == 0 && hold_receive())) fail_receive(Syndrome::kFlushed);
+  while (holds_receive_ || (srq_ == 0 && hold_receive())) fail_receive(Syndrome::kFlushed);
   // Receives have no doorbell, yet those posted from now on must be flushed too.
   const QpSpec& spec = qp_.spec();
   std::uint32_t record = 0;
@@ -240,6 +293,7 @@ void Responder::acknowledge(Psn psn, Outcome outcome) {
   if (!responses_.empty()) return respond({Opcode::kAcknowledge, outcome, psn, 0, {}, 0, {}});
   Packet* packet = qp_.make_packet(Opcode::kAcknowledge, psn, 0);
   packet->syndrome = outcome;
+  packet->msn = msn_;
   qp_.send_now(packet);
 }
 
@@ -261,6 +315,7 @@ Packet* Responder::next_response() {
   unanswered_ -= static_cast<std::uint32_t>(response.opcode != Opcode::kAcknowledge);
   Packet* packet = qp_.make_packet(response.opcode, response.psn, 0);
   packet->syndrome = response.outcome;
+  packet->msn = msn_;
   packet->atomic.swap_or_add = response.original;
   return packet;
 }
@@ -272,7 +327,8 @@ Packet* Responder::next_read_response(Response& response) {
   const Psn psn = response.psn + response.sent / mtu;
   Packet* packet = qp_.make_packet(read_response_opcode(response.sent == 0, last), psn, bytes);
   packet->syndrome = aeth::kAck;
-  if (!qp_.dma().read_remote(response.source, response.sent, *packet)) {
+  packet->msn = msn_;
+  if (!qp_.dma().in(response.pd).read_remote(response.source, response.sent, *packet)) {
     qp_.nic().packets().release(packet);
     responses_.clear();
     unanswered_ = 0;

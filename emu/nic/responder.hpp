@@ -5,7 +5,7 @@
 
 #include "emu/fabric/packet.hpp"
 #include "emu/memory/address_space.hpp"
-#include "emu/nic/wqe.hpp"
+#include "emu/nic/dma.hpp"
 #include "emu/sim/fifo.hpp"
 #include "emu/sim/units.hpp"
 
@@ -35,6 +35,7 @@ class Responder final : memory::Watcher {
     Segment source;
     std::uint64_t original;
     Time not_before;
+    std::uint32_t pd = 0;
   };
   struct AtomicResult {
     fabric::Psn psn;
@@ -42,6 +43,8 @@ class Responder final : memory::Watcher {
   };
 
   void receive_unreliably(const fabric::Packet& request);
+  Dma dma() const;
+  Outcome admit(const fabric::Packet& request);
   Outcome execute(const fabric::Packet& request);
   Outcome execute_send(const fabric::Packet& request);
   Outcome execute_write(const fabric::Packet& request);
@@ -65,6 +68,9 @@ class Responder final : memory::Watcher {
 
   QueuePair& qp_;
   fabric::Psn expected_;
+  std::uint32_t msn_ = 0;
+  std::uint32_t pd_ = 0;  // on XRC these two follow each request
+  std::uint32_t srq_ = 0;
   bool nak_sent_ = false;  // since the last request in sequence
 
   // The send or write in progress.

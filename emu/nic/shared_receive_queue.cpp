@@ -27,10 +27,13 @@ bool SharedReceiveQueue::take(std::uint32_t qp, ReceiveWqe& receive) {
   const Address entry = spec_.ring + std::uint64_t{head_} * spec_.stride;
   mlx5_wqe_srq_next_seg link{};
   receive.index = WqeIndex(head_);
+  receive.pd = spec_.pd;
+  receive.cq = spec_.cq;
+  receive.user_index = spec_.user_index;
   receive.readable =
       spec_.space->load(entry, link, actor) &&
       fetch_scatter_list(*spec_.space, entry + sizeof link, spec_.stride - sizeof link, actor, receive.data);
-  head_ = be16toh(link.next_wqe_index) & (spec_.entries - 1);
+  head_ = (spec_.cyclic ? head_ + 1 : be16toh(link.next_wqe_index)) & (spec_.entries - 1);
   if (WqeIndex(be32toh(record) - taken_.value()).value() < limit) {
     limit = 0;
     if (spec_.events != nullptr) spec_.events->async_event(AsyncEvent::kSrqLimitReached, number_);

@@ -8,7 +8,7 @@
 namespace verbatim::nic {
 
 // Receives that several QPs take from. They complete in any order, so software links the free entries in a
-// list.
+// list, unless it is content with a ring.
 class SharedReceiveQueue {
  public:
   SharedReceiveQueue(std::uint32_t number, const SrqSpec& spec);

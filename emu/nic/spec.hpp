@@ -13,6 +13,7 @@ struct NicSpec {
   Profile profile = kProfiles.front();
   std::uint32_t mtu = fabric::kLargestMtu;
   std::shared_ptr<const CongestionControl> congestion_control{};  // null for none
+  fabric::LinkLayer link_layer = fabric::LinkLayer::kEthernet;
 };
 
 }  // namespace verbatim::nic

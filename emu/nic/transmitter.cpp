@@ -6,7 +6,10 @@ namespace verbatim::nic {
 
 void Transmitter::send(fabric::Packet* packet) {
   const unsigned priority = packet->route.priority;
-  if (port_.idle_for(priority)) return port_.transmit(packet);
+  if (port_.idle_for(priority)) {
+    if (unqueued_ != nullptr) unqueued_->add(*packet);
+    return port_.transmit(packet);
+  }
   lanes_[priority].urgent.push(packet);
   port_.offer(priority);
 }

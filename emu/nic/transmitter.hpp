@@ -6,6 +6,7 @@
 #include <cstdint>
 
 #include "emu/fabric/port.hpp"
+#include "emu/nic/counters.hpp"
 #include "emu/sim/fifo.hpp"
 
 namespace verbatim::nic {
@@ -14,7 +15,9 @@ class QueuePair;
 
 class Transmitter {
  public:
-  Transmitter(fabric::Node& nic, std::uint32_t port_index) : port_(nic, port_index) {}
+  // `unqueued`, if not null, counts the packets that leave without `dequeue`.
+  Transmitter(fabric::Node& nic, std::uint32_t port_index, Traffic* unqueued)
+      : port_(nic, port_index), unqueued_(unqueued) {}
 
   fabric::Port& port() { return port_; }
 
@@ -30,6 +33,7 @@ class Transmitter {
   };
 
   fabric::Port port_;
+  Traffic* unqueued_;
   std::array<Lane, fabric::kPriorities> lanes_;
 };
 

@@ -81,26 +81,77 @@ bool decode_modifier(std::uint32_t modifier, SendWqe& wqe) {
 }
 
 bool carries(fabric::Service service, WqeOpcode opcode) {
+  if (opcode == WqeOpcode::kUmr) return service != fabric::Service::kUd;
   if (service == fabric::Service::kUd)
     return is_local(opcode) || opcode == WqeOpcode::kSend || opcode == WqeOpcode::kSendImmediate;
-  return service == fabric::Service::kRc || !awaits_response(opcode);
+  return service != fabric::Service::kUc ||
+         (!awaits_response(opcode) && opcode != WqeOpcode::kSendInvalidate);
 }
 
-// On RoCE the field of the LID holds the UDP source port.
-bool decode_address(Bytes& rest, SendWqe& wqe) {
+// A compact vector ends behind the LID. On RoCE that field holds the UDP source port, and the service level
+// lies one bit higher.
+bool decode_address(Bytes& rest, fabric::Service service, SendWqe& wqe) {
   mlx5_wqe_av vector{};
-  if (!take(rest, vector)) return false;
+  if (rest.empty()) return false;
+  const bool extended = (be32toh(peek<std::uint32_t>(rest.subspan(8))) & MLX5_EXTENDED_UD_AV) != 0;
+  const std::size_t size = extended ? sizeof vector : kUnit;
+  if (rest.size() < size) return false;
+  std::memcpy(&vector, rest.data(), size);
+  rest = rest.subspan(size);
   const std::uint32_t global = be32toh(vector.grh_gid_fl);
+  const bool ethernet = std::ranges::any_of(vector.rmac, [](std::uint8_t byte) { return byte != 0; });
   wqe.path = {std::to_array(vector.rgid),
               global & 0xfffff,
               be16toh(vector.rlid),
               static_cast<std::uint8_t>(global >> 20),
               vector.tclass,
-              static_cast<std::uint8_t>(vector.stat_rate_sl >> 1 & 7),
-              vector.hop_limit};
+              static_cast<std::uint8_t>((vector.stat_rate_sl & 0xf) >> (ethernet ? 1 : 0)),
+              vector.hop_limit,
+              be16toh(vector.rlid),
+              (global >> 30 & 1) != 0};
   wqe.remote_qp = be32toh(vector.dqp_dct) & 0xffffff;
-  wqe.qkey = be32toh(vector.key.qkey.qkey);
-  return wqe.path.gid_index < kGids;
+  wqe.key = service == fabric::Service::kDc ? be64toh(vector.key.dc_key) : be32toh(vector.key.qkey.qkey);
+  return true;
+}
+
+bool decode_transport(Bytes& rest, fabric::Service service, SendWqe& wqe) {
+  if (service == fabric::Service::kUd || service == fabric::Service::kDc)
+    return decode_address(rest, service, wqe);
+  std::array<std::uint32_t, 4> words{};
+  if (service != fabric::Service::kXrc) return true;
+  if (!take(rest, words)) return false;
+  wqe.xrc_srq = be32toh(words[0]) & 0xffffff;
+  return true;
+}
+
+// Only what binds and invalidates a window: one inline KLM, or none.
+bool decode_binding(Bytes rest, SendWqe& wqe) {
+  mlx5_wqe_umr_ctrl_seg control{};
+  mlx5_wqe_mkey_context_seg context{};
+  mlx5_wqe_umr_klm_seg target{};
+  if (!take(rest, control) || !take(rest, context) || (control.flags & MLX5_WQE_UMR_CTRL_FLAG_INLINE) == 0)
+    return false;
+  const bool frees = (context.free & MLX5_WQE_MKEY_CONTEXT_FREE) != 0;
+  if (!frees && (!take(rest, target) || be32toh(target.byte_count) != be64toh(context.len))) return false;
+  const auto right = [&](unsigned flag, Access access) {
+    return (context.access_flags & flag) != 0 ? access : kLocalRead;
+  };
+  wqe.binding = {.window = be32toh(wqe.immediate),
+                 .tag = static_cast<std::uint8_t>(be32toh(context.qpn_mkey)),
+                 .access = static_cast<std::uint8_t>(
+                     right(MLX5_WQE_MKEY_CONTEXT_ACCESS_FLAGS_LOCAL_WRITE, kLocalWrite) |
+                     right(MLX5_WQE_MKEY_CONTEXT_ACCESS_FLAGS_REMOTE_WRITE, kRemoteWrite) |
+                     right(MLX5_WQE_MKEY_CONTEXT_ACCESS_FLAGS_REMOTE_READ, kRemoteRead) |
+                     right(MLX5_WQE_MKEY_CONTEXT_ACCESS_FLAGS_ATOMIC, kRemoteAtomic)),
+                 .frees = frees,
+                 .must_be_free = (control.flags & MLX5_WQE_UMR_CTRL_FLAG_CHECK_FREE) != 0,
+                 .must_be_own = (control.flags & MLX5_WQE_UMR_CTRL_FLAG_CHECK_QPN) != 0,
+                 .qp = be32toh(context.qpn_mkey) >> 8,
+                 .region = be32toh(target.mkey),
+                 .address = be64toh(target.address),
+                 .iova = be64toh(context.start_addr),
+                 .length = be64toh(context.len)};
+  return true;
 }
 
 Syndrome decode_body(Bytes rest, SendWqe& wqe) {
@@ -113,7 +164,9 @@ Syndrome decode_body(Bytes rest, SendWqe& wqe) {
       wqe.awaited_cq = be32toh(words[3]);
       return Syndrome::kNone;
     }
+    case WqeOpcode::kUmr: return decode_binding(rest, wqe) ? Syndrome::kNone : Syndrome::kLocalQpOperation;
     case WqeOpcode::kDump:
+    case WqeOpcode::kSendInvalidate:
     case WqeOpcode::kSend:
     case WqeOpcode::kSendImmediate: break;
     case WqeOpcode::kWrite:
@@ -170,8 +223,7 @@ Syndrome decode(const QpSpec& qp, std::uint32_t qp_number, SendWqe& wqe) {
   }
   Bytes body = Bytes(bytes).subspan(kUnit, size - kUnit);
   if (!carries(qp.service, wqe.opcode)) return Syndrome::kLocalQpOperation;
-  if (qp.service == fabric::Service::kUd && !is_local(wqe.opcode) && !decode_address(body, wqe))
-    return Syndrome::kLocalQpOperation;
+  if (!is_local(wqe.opcode) && !decode_transport(body, qp.service, wqe)) return Syndrome::kLocalQpOperation;
   return decode_body(body, wqe);
 }
 
@@ -201,6 +253,17 @@ bool fetch_scatter_list(const memory::AddressSpace& space, Address entry, std::u
     add_pointer(segment, list);
   }
   return true;
+}
+
+std::uint32_t count_wqes(const QpSpec& qp, WqeIndex first, WqeIndex end) {
+  std::uint32_t count = 0;
+  for (mlx5_wqe_ctrl_seg control{}; end - first > 0 && count < qp.send_blocks; ++count) {
+    if (!qp.space->load(qp.send_ring() + std::uint64_t{first.value() & (qp.send_blocks - 1)} * kBasicBlock,
+                        control))
+      break;
+    first = first + std::max(1U, ((be32toh(control.qpn_ds) & 0x3f) + 3) / 4);
+  }
+  return count;
 }
 
 std::optional<WqeIndex> read_record(const QpSpec& qp, std::uint32_t qp_number, Record word) {

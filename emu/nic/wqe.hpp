@@ -9,6 +9,7 @@
 #include "emu/fabric/atomic.hpp"
 #include "emu/nic/commands.hpp"
 #include "emu/nic/completion.hpp"
+#include "emu/nic/memory_keys.hpp"
 
 namespace verbatim::nic {
 
@@ -42,15 +43,20 @@ struct SendWqe {
   fabric::AtomicOperands atomic;
   std::uint32_t awaited_cq = 0;  // a WAIT holds its queue until this CQ has written the entry `awaited_index`
   std::uint32_t awaited_index = 0;
-  Path path;  // these three of a datagram
+  Path path;  // these three on UD and DC
   std::uint32_t remote_qp = 0;
-  std::uint32_t qkey = 0;
+  std::uint64_t key = 0;
+  std::uint32_t xrc_srq = 0;
+  Binding binding;
   ScatterList data;
 };
 
 struct ReceiveWqe {
   WqeIndex index;
   bool readable = false;
+  std::uint32_t pd = 0;
+  std::uint32_t cq = 0;  // these two of an XRC SRQ
+  std::uint32_t user_index = 0;
   ScatterList data;
 };
 
@@ -58,6 +64,9 @@ struct ReceiveWqe {
 void fetch_send(const QpSpec& qp, std::uint32_t qp_number, WqeIndex index, SendWqe& wqe);
 [[nodiscard]] bool fetch_scatter_list(const memory::AddressSpace& space, Address entry, std::uint32_t size,
                                       const memory::Actor& actor, ScatterList& list);
+
+// How many WQEs lie between two indexes of a send queue.
+std::uint32_t count_wqes(const QpSpec& qp, WqeIndex first, WqeIndex end);
 
 // The two words of a QP's doorbell record.
 enum class Record : std::uint8_t { kReceive = 0, kSend = 4 };

@@ -12,8 +12,11 @@ function(verbatim_preload_library target exports)
                                              SKIP_BUILD_RPATH ON)
 endfunction()
 
-verbatim_preload_library(verbatim-preload "{ local: _Z*; };" channel.cpp paths.cpp uverbs.cpp waits.cpp)
-add_custom_target(verbatim_preloads DEPENDS verbatim-preload)
+verbatim_preload_library(verbatim-preload "{ local: _Z*; };" channel.cpp devices.cpp interfaces.cpp netlink.cpp paths.cpp
+                         waits.cpp)
+verbatim_preload_library(verbatim-clock "{ local: _Z*; };" clock/clock.cpp clock/timestamp_counter.cpp)
+target_link_libraries(verbatim-clock PRIVATE verbatim-preload)
+add_custom_target(verbatim_preloads DEPENDS verbatim-preload verbatim-clock)
 if(NOT GDAKI_WITH_CUDA)
   file(REMOVE "${VERBATIM_LIB_DIR}/libverbatim-cudart.so")  # by which `verbatim` knows that it has CUDA
   return()

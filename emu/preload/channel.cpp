@@ -34,6 +34,8 @@ bool gpu_attached = false;
 std::atomic<bool> uses_hardware = false;
 thread_local int connection = -1;
 thread_local bool in_call = false;
+thread_local std::uint64_t calls = 0;
+std::uint64_t shown_time = 0;
 
 [[noreturn]] void die(const char* what) {
   std::fprintf(stderr, "verbatim: process %d %s: %s\n", getpid(), what, std::strerror(errno));
@@ -156,6 +158,7 @@ const char* directory() {
 
 bool may_park() { return uses_hardware && !in_call; }
 void note_hardware_use() { uses_hardware = true; }
+std::uint64_t calls_made() { return calls; }
 
 }  // namespace verbatim::preload
 
@@ -174,6 +177,7 @@ void verbatim_call(const verbatim::protocol::Request* request, Reply* reply, int
   receive_reply(*reply, descriptor);
   if (nested) close(std::exchange(connection, interrupted));
   in_call = nested;
+  ++calls;
   pthread_setcancelstate(cancellation, nullptr);
   errno = saved_errno;
 }
@@ -189,6 +193,18 @@ void verbatim_cuda_call(const verbatim::protocol::Request* request, Reply* reply
     if (!more) std::fflush(stdout);
   }
 }
+
+const char* verbatim_directory() { return directory(); }
+std::uint64_t* verbatim_shown_time() { return &shown_time; }
+
+bool verbatim_spin(std::uint64_t nanoseconds) {
+  return !in_call &&
+         call(request(Call::kSpin, nanoseconds, std::atomic_ref(shown_time).load())).values[0] != 0;
+}
+
+// For a suite that replaces the ASAN_OPTIONS which the simulator has set.
+// NOLINTNEXTLINE(bugprone-reserved-identifier, readability-identifier-naming): the sanitizer's name
+VERBATIM_EXPORT const char* __asan_default_options() { return "verify_asan_link_order=0"; }
 
 int verbatim_unsupported(const char* name) {
   return call(request(Call::kUnsupported, name, std::strlen(name))).status;

@@ -18,6 +18,13 @@ VERBATIM_EXPORT void verbatim_cuda_call(const verbatim::protocol::Request* reque
                                         verbatim::protocol::Reply* reply);
 // Reports a function that has no stand-in, and returns CUDA's status for that.
 VERBATIM_EXPORT int verbatim_unsupported(const char* name);
+// These three are for the simulated clock. The first gives the simulator's folder, or null.
+VERBATIM_EXPORT const char* verbatim_directory();
+// The latest time that the process has been shown, in nanoseconds.
+VERBATIM_EXPORT std::uint64_t* verbatim_shown_time();
+// Waits for the simulator to reach that time, and for so much longer or until the hardware writes to the
+// process. Returns whether it has. In the middle of another call it does nothing.
+VERBATIM_EXPORT bool verbatim_spin(std::uint64_t nanoseconds);
 
 namespace verbatim::preload {
 
@@ -29,6 +36,8 @@ const char* directory();
 // Whether this thread may be parked in a call: the process uses the hardware, and no call is under way.
 bool may_park();
 void note_hardware_use();
+// By this thread.
+std::uint64_t calls_made();
 
 template <class... Arguments>
 protocol::Request request(Call call, Arguments... arguments) {

@@ -11,6 +11,8 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <atomic>
+#include <cerrno>
 #include <climits>
 #include <cstdarg>
 #include <cstdio>
@@ -18,8 +20,9 @@
 #include <string_view>
 
 #include "emu/preload/channel.hpp"
+#include "emu/preload/devices.hpp"
+#include "emu/preload/interfaces.hpp"
 #include "emu/preload/real.hpp"
-#include "emu/preload/uverbs.hpp"
 
 namespace verbatim::preload {
 namespace {
@@ -29,7 +32,36 @@ constexpr std::string_view kDevice = "/dev/infiniband/uverbs";
 constexpr std::array<std::string_view, 3> kPciFolders{
     "/sys/bus/pci/devices/0000:8", "/sys/bus/pci/devices/0000:9", "/sys/bus/pci/devices/0000:a"};
 
-// Takes the place of a path argument.
+constexpr std::string_view kInterfaces = "/sys/class/net/";
+
+bool is_emulated(std::string_view name) {
+  if (name.starts_with(kInterfaces)) {
+    name.remove_prefix(kInterfaces.size());
+    return find_interface(name.substr(0, name.find('/'))).has_value();
+  }
+  return name.starts_with("/sys/class/infiniband") || name.starts_with("/dev/infiniband") ||
+         name.starts_with("/sys/class/misc/rdma_cm");
+}
+
+bool is_in_tree(std::string_view name) {
+  const std::string_view root = directory();
+  return name.starts_with(root) && name.substr(root.size()).starts_with("/host");
+}
+
+enum class Place : std::uint8_t { kUnknown, kOutside, kInTree };
+std::atomic<Place> working_directory;
+
+bool works_in_tree() {
+  if (working_directory == Place::kUnknown) {
+    std::array<char, 256> name{};
+    working_directory = syscall(SYS_getcwd, name.data(), name.size()) > 0 && is_in_tree(name.data())
+                            ? Place::kInTree
+                            : Place::kOutside;
+  }
+  return working_directory == Place::kInTree;
+}
+
+// Takes the place of a path argument. The simulator brings the tree up to date as it is named.
 class Redirected {
  public:
   explicit Redirected(const char* path) : path_(path) {
@@ -38,35 +70,48 @@ class Redirected {
     const char* const volatile checked = path;
     if (checked == nullptr || directory() == nullptr) return;
     const std::string_view name = path;
-    const bool pci =
-        std::ranges::any_of(kPciFolders, [&](std::string_view start) { return name.starts_with(start); });
-    if (pci ? !may_park()
-            : !name.starts_with("/sys/class/infiniband") && !name.starts_with("/dev/infiniband"))
-      return;
-    const auto host = static_cast<unsigned long>(call(request(Call::kDescribe)).values[0]);
-    std::snprintf(buffer_.data(), buffer_.size(), "%s/host%lu%s", directory(), host, path);
-    const bool exists = syscall(SYS_faccessat, AT_FDCWD, buffer_.data(), F_OK) == 0;
-    if (pci && !exists) return;
-    path_ = buffer_.data();
-    if (exists && name.starts_with(kDevice))
-      device_ = static_cast<unsigned>(std::strtoul(path + kDevice.size(), nullptr, 10));
+    const int saved_errno = errno;
+    if (name == "/proc/cpuinfo") {
+      std::snprintf(buffer_.data(), buffer_.size(), "%s/%s", directory(), protocol::kCpuInfoName);
+      if (exists()) path_ = buffer_.data();
+    } else if (name.starts_with('/') ? is_in_tree(name) : works_in_tree()) {
+      call(request(Call::kDescribe));
+    } else {
+      redirect(name);
+    }
+    errno = saved_errno;
   }
 
   const char* get() const { return path_; }
-  // The number of the uverbs device that it names.
+  // The number of the device that it names.
   std::optional<unsigned> device() const { return device_; }
 
  private:
+  bool exists() const { return syscall(SYS_faccessat, AT_FDCWD, buffer_.data(), F_OK) == 0; }
+
+  void redirect(std::string_view name) {
+    const bool pci =
+        std::ranges::any_of(kPciFolders, [&](std::string_view start) { return name.starts_with(start); });
+    if (pci ? !may_park() : !is_emulated(name)) return;
+    const auto host = static_cast<unsigned long>(call(request(Call::kDescribe)).values[0]);
+    std::snprintf(buffer_.data(), buffer_.size(), "%s/host%lu%s", directory(), host, path_);
+    const bool there = exists();
+    if (there && name.starts_with(kDevice))
+      device_ = static_cast<unsigned>(std::strtoul(path_ + kDevice.size(), nullptr, 10));
+    if (there && name == "/dev/infiniband/rdma_cm") device_ = protocol::kConnectionManager;
+    if (there || !pci) path_ = buffer_.data();
+  }
+
   const char* path_;
   std::optional<unsigned> device_;
   std::array<char, PATH_MAX> buffer_;
 };
 
 template <class Open>
-int open_path(const char* path, Open open) {
+int open_path(const char* path, int flags, Open open) {
   const Redirected redirected(path);
   const std::optional<unsigned> device = redirected.device();
-  return device ? open_uverbs(*device) : open(redirected.get());
+  return device ? open_device(*device, flags) : open(redirected.get());
 }
 
 // libibverbs insists on a character device with the number that sysfs gives.
@@ -74,7 +119,10 @@ template <class Status>
 int as_device(int result, std::optional<unsigned> device, Status* status) {
   if (result != 0 || !device) return result;
   status->st_mode = S_IFCHR | 0666;
-  status->st_rdev = makedev(protocol::kUverbsMajor, protocol::kUverbsMinor + *device);
+  constexpr unsigned kMiscMajor = 10;
+  status->st_rdev = *device == protocol::kConnectionManager
+                        ? makedev(kMiscMajor, 121)
+                        : makedev(protocol::kUverbsMajor, protocol::kUverbsMinor + *device);
   return 0;
 }
 
@@ -103,11 +151,12 @@ using namespace verbatim::preload;
 #define VERBATIM_FILE_FUNCTIONS(bits)                                                                      \
   VERBATIM_EXPORT int open##bits(const char* path, int flags, ...) {                                       \
     VERBATIM_READ_MODE(mode, flags);                                                                       \
-    return open_path(path, [&](const char* to) { return VERBATIM_REAL(open##bits)(to, flags, mode); });    \
+    return open_path(path, flags,                                                                          \
+                     [&](const char* to) { return VERBATIM_REAL(open##bits)(to, flags, mode); });          \
   }                                                                                                        \
   VERBATIM_EXPORT int openat##bits(int at, const char* path, int flags, ...) {                             \
     VERBATIM_READ_MODE(mode, flags);                                                                       \
-    return open_path(path,                                                                                 \
+    return open_path(path, flags,                                                                          \
                      [&](const char* to) { return VERBATIM_REAL(openat##bits)(at, to, flags, mode); });    \
   }                                                                                                        \
   VERBATIM_EXPORT int __open##bits##_2(const char* path, int flags) { return open##bits(path, flags, 0); } \
@@ -125,7 +174,8 @@ using namespace verbatim::preload;
     return fstatat##bits(AT_FDCWD, path, status, AT_SYMLINK_NOFOLLOW);                                     \
   }                                                                                                        \
   VERBATIM_EXPORT int fstat##bits(int descriptor, struct stat##bits* status) {                             \
-    return as_device(VERBATIM_REAL(fstat##bits)(descriptor, status), uverbs_number(descriptor), status);   \
+    const int result = VERBATIM_REAL(fstat##bits)(descriptor, status);                                     \
+    return result != 0 ? result : as_device(0, device_number(status->st_dev, status->st_ino), status);     \
   }                                                                                                        \
   VERBATIM_EXPORT int __xstat##bits(int, const char* path, struct stat##bits* status) {                    \
     return stat##bits(path, status);                                                                       \
@@ -149,6 +199,12 @@ VERBATIM_EXPORT char* __realpath_chk(const char* path, char* resolved, std::size
 
 VERBATIM_EXPORT char* realpath(const char* path, char* resolved) {
   return VERBATIM_REAL(realpath)(Redirected(path).get(), resolved);
+}
+
+VERBATIM_EXPORT int chdir(const char* path) {
+  const int result = VERBATIM_REAL(chdir)(Redirected(path).get());
+  working_directory = Place::kUnknown;
+  return result;
 }
 
 VERBATIM_EXPORT DIR* opendir(const char* path) { return VERBATIM_REAL(opendir)(Redirected(path).get()); }

@@ -1,8 +1,17 @@
 // The waits that the simulator must be told of. Those that block in the kernel it sees for itself.
+#include "emu/preload/waits.hpp"
+
+#include <link.h>
+#include <pthread.h>
 #include <sched.h>
 
+#include <algorithm>
+#include <atomic>
 #include <cstdlib>
+#include <cstring>
 #include <ctime>
+#include <span>
+#include <utility>
 
 #include "emu/preload/channel.hpp"
 #include "emu/preload/real.hpp"
@@ -15,7 +24,47 @@ constexpr std::uint64_t kNanosecondsPerSecond = 1'000'000'000;
 
 bool clock_is_simulated() { return may_park() && std::getenv(verbatim::protocol::kClockVariable) != nullptr; }
 
+// So many polls in a row make a wait. While waits bring no news the number doubles, so that a thread which
+// also has other things to do loses little time.
+constexpr std::uint64_t kFewestPolls = 32;
+constexpr std::uint64_t kMostPolls = 1 << 16;
+
+std::atomic<std::uintptr_t> provider_start;
+std::atomic<std::uintptr_t> provider_size;
+thread_local std::uint64_t polls = 0;
+thread_local std::uint64_t polls_to_wait = kFewestPolls;
+thread_local std::uint64_t calls_seen = 0;
+
+int note_provider(dl_phdr_info* library, std::size_t /*size*/, void* /*unused*/) {
+  if (std::strstr(library->dlpi_name, "libmlx5") == nullptr) return 0;
+  for (const auto& segment : std::span(library->dlpi_phdr, library->dlpi_phnum)) {
+    if (segment.p_type != PT_LOAD || (segment.p_flags & PF_X) == 0) continue;
+    provider_start = library->dlpi_addr + segment.p_vaddr;
+    provider_size = segment.p_memsz;
+  }
+  return 1;
+}
+
+void count_poll() {
+  if (std::exchange(calls_seen, calls_made()) != calls_made()) polls = 0;
+  if (++polls < polls_to_wait || !may_park()) return;
+  polls_to_wait = verbatim_spin(polls * verbatim::protocol::kLookNanoseconds)
+                      ? kFewestPolls
+                      : std::min(2 * polls_to_wait, kMostPolls);
+}
+
 }  // namespace
+
+void verbatim::preload::find_provider() { dl_iterate_phdr(&note_provider, nullptr); }
+
+// libmlx5 takes a spin lock around each poll and each post, which is the only sign that a loop over
+// ibv_poll_cq gives of itself.
+VERBATIM_EXPORT int pthread_spin_unlock(pthread_spinlock_t* lock) {
+  const int result = VERBATIM_REAL(pthread_spin_unlock)(lock);
+  if (std::bit_cast<std::uintptr_t>(__builtin_return_address(0)) - provider_start < provider_size)
+    count_poll();
+  return result;
+}
 
 VERBATIM_EXPORT int sched_yield() {
   if (!may_park()) return VERBATIM_REAL(sched_yield)();

@@ -19,6 +19,8 @@ struct Answer {
   Time not_before{};
   // The thread only polls. It may go on sooner, and the clock does not move for its sake alone.
   bool polls = false;
+  Time busy_until{};   // but a poller never goes on before this
+  bool spins = false;  // its wait is only inferred, and so is never called a hang
   // Instead of a reply: the request is served again once the wait is over.
   std::optional<protocol::Request> again{};
   // Replaces `reply` once the wait is over.

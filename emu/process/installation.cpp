@@ -29,8 +29,9 @@ fs::path Installation::info_program() const { return existing("verbatim-info"); 
 
 bool Installation::has_cuda() const { return access((folder_ / kRuntime).c_str(), R_OK) == 0; }
 
-std::vector<fs::path> Installation::preloads() const {
+std::vector<fs::path> Installation::preloads(bool simulate_clocks) const {
   std::vector<fs::path> libraries{existing("libverbatim-preload.so")};
+  if (simulate_clocks) libraries.insert(libraries.begin(), existing("libverbatim-clock.so"));
   if (has_cuda()) libraries.insert(libraries.end(), {existing(kRuntime), existing("libverbatim-cuda.so")});
   return libraries;
 }

@@ -14,7 +14,7 @@ class Installation {
   std::filesystem::path info_program() const;
   bool has_cuda() const;
   // The libraries that every process gets.
-  std::vector<std::filesystem::path> preloads() const;
+  std::vector<std::filesystem::path> preloads(bool simulate_clocks) const;
 
  private:
   std::filesystem::path existing(const char* name) const;

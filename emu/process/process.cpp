@@ -9,8 +9,8 @@
 #include <cstdio>
 #include <fstream>
 
+#include "emu/process/cm/channel.hpp"
 #include "emu/process/cuda/session.hpp"
-#include "emu/process/sysfs.hpp"
 #include "emu/process/uverbs/context.hpp"
 
 namespace verbatim::process {
@@ -32,6 +32,7 @@ Process::~Process() = default;
 
 void Process::written() {
   ++news_;
+  ++stimuli_;
   call_attention();
 }
 
@@ -43,16 +44,23 @@ bool Process::has_output() const { return cuda_ && cuda_->has_output(); }
 
 bool Process::take_stores() {
   bool rung = false;
-  for (const auto& device : devices_) rung = device->take_doorbells() || rung;
+  for (const auto& device : devices_) {
+    device->show_time();
+    rung = device->take_doorbells(environment_.driver.epoch ? &busy_until_ : nullptr) || rung;
+  }
   space_.reread_watches();
   // The thread that rang has also let the others of its QP go on.
-  if (rung) written();
+  if (rung) {
+    ++news_;
+    call_attention();
+  }
   return rung;
 }
 
 bool Process::deliver_events() {
   bool any = false;
   for (const auto& device : devices_) any = device->events().deliver() || any;
+  for (const auto& channel : channels_) any = channel->deliver() || any;
   return any;
 }
 
@@ -122,9 +130,10 @@ Answer Process::serve(const protocol::Request& request, pid_t thread) {
   const Time now = environment_.cluster.scheduler().now();
   if (request.call == Call::kClock) return {{.values = {static_cast<std::uint64_t>(now / 1ns)}}};
   if (request.call == Call::kSleep) {
-    constexpr std::uint64_t kLongestSleepNs = 3'600'000'000'000;
+    constexpr std::uint64_t kLongestSleepNs = 86'400'000'000'000;
     return {.not_before = now + static_cast<std::int64_t>(std::min(in[0], kLongestSleepNs)) * 1ns};
   }
+  if (request.call == Call::kInterface) return describe_interface(in[0], in[1]);
   const bool for_cuda = request.call >= Call::kUnsupported;
   if (!usable()) return {{.status = for_cuda ? protocol::kNoDevice : ENODEV, .values = {identity_.host}}};
   environment_.hardware_used = true;
@@ -161,24 +170,51 @@ Answer Process::serve(const protocol::Request& request, pid_t thread) {
   return cuda_ ? cuda_->serve(request, thread) : Answer{{protocol::kNotInitialized}};
 }
 
+// Any program may list its interfaces, so this is no use of the hardware.
+Answer Process::describe_interface(std::uint64_t index, memory::Address place) {
+  const bool exists = identity_.host < cluster().hosts() && index < cluster().host().nics;
+  return {{exists && space_.store(place, interface_of(cluster(), host(), static_cast<std::uint32_t>(index)))
+               ? 0
+               : ENODEV}};
+}
+
+Answer Process::open_device(std::uint64_t number) {
+  const auto copy_of = [](const Descriptor& file) {
+    return Answer{.descriptor = Descriptor(fcntl(file.get(), F_DUPFD_CLOEXEC, 0))};
+  };
+  if (number == protocol::kConnectionManager) {
+    std::optional<cm::Manager>& manager = environment_.connection_manager;
+    channels_.push_back(std::make_unique<cm::Channel>(manager ? *manager : manager.emplace(cluster()), host(),
+                                                      space_, [this] { written(); }));
+    return copy_of(channels_.back()->file());
+  }
+  const auto refused = [this](const std::string& feature) {
+    report(Problem::kWarning,
+           fmt::format("the emulated NIC does not implement {}, so the call failed.", feature));
+  };
+  const std::uint32_t nics = cluster().host().nics;
+  if (number >= nics) return {{ENOENT}};
+  const auto id = static_cast<fabric::HostId>(host() * nics + number);
+  devices_.push_back(
+      std::make_unique<uverbs::Context>(environment_.driver, id, space_, refused, [this] { written(); }));
+  return copy_of(devices_.back()->file());
+}
+
 Answer Process::serve_device(const protocol::Request& request) try {
   if (request.call == Call::kDescribe) {
     const std::filesystem::path root = environment_.directory / fmt::format("host{}", identity_.host);
-    if (!exists(root)) write_sysfs(root, cluster(), host());
+    environment_.sysfs.try_emplace(host(), root, cluster(), host())
+        .first->second.refresh(!identity_.built_in);
     return {{.values = {identity_.host}}};
   }
-  if (request.call == Call::kOpenDevice) {
-    const auto refused = [this](const std::string& feature) {
-      report(Problem::kWarning,
-             fmt::format("the emulated NIC does not implement {}, so the call failed.", feature));
-    };
-    const std::uint32_t nics = cluster().host().nics;
-    if (request.arguments[0] >= nics) return {{ENOENT}};
-    const auto id = static_cast<fabric::HostId>(host() * nics + request.arguments[0]);
-    devices_.push_back(
-        std::make_unique<uverbs::Context>(cluster(), id, space_, refused, [this] { written(); }));
-    return {.descriptor = Descriptor(fcntl(devices_.back()->file().get(), F_DUPFD_CLOEXEC, 0))};
+  if (request.call == Call::kOpenDevice) return open_device(request.arguments[0]);
+  if (const auto channel = std::ranges::find(channels_, request.arguments[0], &cm::Channel::inode);
+      channel != channels_.end()) {
+    if (request.call == Call::kWrite) (*channel)->execute(request.arguments[1], request.arguments[2]);
+    if (request.call == Call::kCloseDevice) channels_.erase(channel);
+    return {{request.call == Call::kIoctl ? ENOTTY : 0}};
   }
+  if (request.call == Call::kWrite) return {{EACCES}};  // as the kernel refuses a forked child
   const auto device = std::ranges::find(devices_, request.arguments[0], &uverbs::Context::inode);
   if (device == devices_.end()) return {{ENOTTY}};
   if (request.call == Call::kCloseDevice) {

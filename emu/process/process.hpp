@@ -6,6 +6,7 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <map>
 #include <memory>
 #include <optional>
 #include <set>
@@ -16,7 +17,10 @@
 #include "emu/gpu/ptx/library.hpp"
 #include "emu/machine/cluster.hpp"
 #include "emu/process/answer.hpp"
+#include "emu/process/cm/manager.hpp"
 #include "emu/process/observer.hpp"
+#include "emu/process/sysfs.hpp"
+#include "emu/process/uverbs/driver.hpp"
 
 namespace verbatim::process {
 
@@ -40,6 +44,9 @@ struct Environment {
   std::filesystem::path directory;
   gpu::ptx::Cache ptx_cache{};
   std::vector<SharedPages> shared_pages{};
+  uverbs::Driver driver{cluster};
+  std::optional<cm::Manager> connection_manager{};
+  std::map<std::uint32_t, Sysfs> sysfs{};  // by host
   bool hardware_used = false;
   bool attention = false;  // a waiting thread may be able to go on
 };
@@ -68,6 +75,13 @@ class Process final : memory::Listener {
   // Grows whenever something happens that a polling thread of this process may be waiting for.
   std::uint64_t news() const { return news_; }
 
+  // The same, less its own doorbells and with the replies that it has had: all that can make a thread act.
+  std::uint64_t stimuli() const { return stimuli_; }
+  void note_reply() { ++stimuli_; }
+  // With simulated clocks: until when it is busy with what it has posted, or has seen its clock.
+  Time busy_until() const { return busy_until_; }
+  void note_shown(Time time) { busy_until_ = std::max(busy_until_, time); }
+
   // For the CUDA session.
   struct Uar {
     nic::Nic* nic;
@@ -89,15 +103,20 @@ class Process final : memory::Listener {
   bool usable();
   bool has_work_in_flight();
   Answer serve_device(const protocol::Request& request);
+  Answer open_device(std::uint64_t number);
+  Answer describe_interface(std::uint64_t index, memory::Address place);
 
   Environment& environment_;
   Identity identity_;
   std::uint64_t news_ = 0;
+  std::uint64_t stimuli_ = 0;
+  Time busy_until_{};
   std::optional<bool> usable_;
   std::set<pid_t> delayed_;  // threads whose call has had its delay
   memory::AddressSpace space_;
   std::unique_ptr<cuda::Session> cuda_;
   std::vector<std::unique_ptr<uverbs::Context>> devices_;
+  std::vector<std::unique_ptr<cm::Channel>> channels_;
 };
 
 }  // namespace verbatim::process

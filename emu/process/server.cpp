@@ -19,6 +19,10 @@ constexpr unsigned kLongestBackoff = 10;
 // Calls take no time, except in a long row: a loop that polls a QP's state must let the clock move.
 constexpr unsigned kFreeCalls = 1000;
 constexpr Time kCallTime = 20us;
+// Once the clock follows the wall, a shorter wait would be over before the thread had gone to sleep.
+constexpr Time kShortestLooseSpin = 50us;
+
+bool only_polls(Call call) { return call == Call::kYield || call == Call::kSpin; }
 
 }  // namespace
 
@@ -75,11 +79,17 @@ bool Server::read_message(Connection& connection) {
   if (size != sizeof request || connection.request || connection.answer) return false;
   if (!connection.process) return greet(connection, request);
   connection.request = request;
+  if (request.call == Call::kSpin) {
+    const auto now = static_cast<std::uint64_t>(environment_.cluster.scheduler().now() / 1ns);
+    connection.process->note_shown(
+        static_cast<std::int64_t>(std::min<std::uint64_t>(request.arguments[1], now + 1s / 1ns)) * 1ns);
+  }
   return true;
 }
 
-bool Server::collect(std::chrono::nanoseconds patience, int also) {
-  std::vector<pollfd> watched{{also, POLLIN, 0}, {listener_.get(), POLLIN, 0}};
+bool Server::collect(std::chrono::nanoseconds patience, std::span<const int> also) {
+  std::vector<pollfd> watched{{listener_.get(), POLLIN, 0}};
+  for (const int descriptor : also) watched.push_back({descriptor, POLLIN, 0});
   for (const Connection& connection : connections_) watched.push_back({connection.socket.get(), POLLIN, 0});
   const timespec timeout{patience / 1s, (patience % 1s).count()};
   if (ppoll(watched.data(), watched.size(), &timeout, nullptr) <= 0) return false;
@@ -89,7 +99,7 @@ bool Server::collect(std::chrono::nanoseconds patience, int also) {
   bool greeted = false;
   for (const bool ending : {true, false}) {
     auto connection = connections_.begin();
-    for (pollfd& entry : std::span(watched).subspan(2)) {
+    for (pollfd& entry : std::span(watched).subspan(1 + also.size())) {
       if (entry.fd < 0) continue;
       const auto current = connection++;
       if (ending ? (entry.revents & (POLLHUP | POLLERR)) == 0 : entry.revents == 0) continue;
@@ -109,7 +119,7 @@ bool Server::collect(std::chrono::nanoseconds patience, int also) {
     };
     connections_.sort([&](const Connection& a, const Connection& b) { return order(a) < order(b); });
   }
-  if (watched[1].revents != 0) accept_connections();
+  if (watched[0].revents != 0) accept_connections();
   return true;
 }
 
@@ -130,7 +140,7 @@ void Server::expect_only(const std::set<pid_t>& threads) {
 
 bool Server::has_requests() const {
   return std::ranges::any_of(connections_, [](const Connection& connection) {
-    return connection.request && connection.request->call != Call::kYield;
+    return connection.request && !only_polls(connection.request->call);
   });
 }
 
@@ -145,16 +155,38 @@ Answer Server::yield(const Connection& connection) const {
   return {.not_before = environment_.cluster.scheduler().now() + 1us * (1 << backoff), .polls = true};
 }
 
+// The polls that it has made stand for as many more, so its clock runs about as fast as a real one would.
+Answer Server::spin(const Connection& connection, std::uint64_t polled_ns) {
+  const sim::Scheduler& scheduler = environment_.cluster.scheduler();
+  spins_ += static_cast<std::uint64_t>(!scheduler.empty());
+  const Time polled = static_cast<std::int64_t>(std::min<std::uint64_t>(polled_ns, 1s / 1ns)) * 1ns;
+  const Time busy_until = connection.process->busy_until();
+  return {.not_before = std::max(busy_until,
+                                 scheduler.now() + (loose_ ? std::max(polled, kShortestLooseSpin) : polled)),
+          .polls = true,
+          .busy_until = busy_until,
+          .spins = true};
+}
+
+std::uint64_t Server::stimuli(pid_t process) const {
+  const auto found = std::ranges::find_if(
+      connections_, [&](const Connection& each) { return each.pid == process && each.process; });
+  return found != connections_.end() ? found->process->stimuli() : 0;
+}
+
 bool Server::serve(bool only_yields) {
   bool acted = false;
   for (Connection& connection : connections_) {
-    if (!connection.request || (only_yields && connection.request->call != Call::kYield)) continue;
+    if (!connection.request || (only_yields && !only_polls(connection.request->call))) continue;
     const protocol::Request request = *connection.request;
     connection.request.reset();
     environment_.attention = true;  // the reply may be due within this instant
-    Answer& answer = connection.answer.emplace(request.call == Call::kYield
-                                                   ? yield(connection)
-                                                   : connection.process->serve(request, connection.thread));
+    Answer& answer = connection.answer.emplace();
+    if (only_polls(request.call)) {
+      answer = request.call == Call::kYield ? yield(connection) : spin(connection, request.arguments[0]);
+    } else {
+      answer = connection.process->serve(request, connection.thread);
+    }
     acted = acted || !answer.polls;
     const Time now = environment_.cluster.scheduler().now();
     const bool waits = answer.not_before > now || !std::ranges::all_of(answer.markers, gpu::reached);
@@ -167,6 +199,7 @@ bool Server::serve(bool only_yields) {
 bool Server::may_go_on(const Connection& connection, bool all_yielders) const {
   if (!connection.answer) return false;
   const bool due = connection.answer->not_before <= environment_.cluster.scheduler().now();
+  if (connection.answer->busy_until > environment_.cluster.scheduler().now()) return false;
   if (connection.answer->polls)
     return due || all_yielders || connection.process->news() != connection.news_seen;
   return due && std::ranges::all_of(connection.answer->markers, gpu::reached);
@@ -199,7 +232,9 @@ void Server::reply(Connection& connection, Answer& answer) {
     // An extra look, which wall time may have caused, must not change when the next one comes.
     const bool due = answer.not_before <= environment_.cluster.scheduler().now();
     connection.fruitless_yields = news ? 0 : connection.fruitless_yields + (due ? 1 : 0);
+    if (answer.spins) answer.reply.values[0] = news ? 1 : 0;
   }
+  connection.process->note_reply();
   answer.reply.has_output = connection.process->has_output();
   iovec data{&answer.reply, sizeof answer.reply};
   msghdr message{nullptr, 0, &data, 1, nullptr, 0, 0};
@@ -213,7 +248,8 @@ void Server::reply(Connection& connection, Answer& answer) {
   }
   // If the thread has died, its connection says so next.
   sendmsg(connection.socket.get(), &message, MSG_NOSIGNAL);
-  expected_ += static_cast<std::size_t>(!std::exchange(connection.expected, true));
+  if (!answer.spins || !loose_)
+    expected_ += static_cast<std::size_t>(!std::exchange(connection.expected, true));
 }
 
 bool Server::take_stores() {
@@ -234,6 +270,8 @@ Time Server::earliest(bool yields) const {
     if (connection.answer && connection.answer->polls == yields && connection.answer->not_before > now) {
       time = std::min(time, connection.answer->not_before);
     }
+    if (connection.answer && !yields && connection.answer->busy_until > now)
+      time = std::min(time, connection.answer->busy_until);
   }
   return time;
 }
@@ -243,8 +281,8 @@ std::vector<Server::Waiter> Server::waiters() const {
   for (const Connection& connection : connections_) {
     if (!connection.answer) continue;
     const Identity& identity = connection.process->identity();
-    result.push_back(
-        {identity.job, identity.rank, polls_only_hardware(connection), connection.answer->polls});
+    result.push_back({identity.job, identity.rank, polls_only_hardware(connection), connection.answer->polls,
+                      connection.answer->spins});
   }
   return result;
 }

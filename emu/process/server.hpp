@@ -9,6 +9,7 @@
 #include <memory>
 #include <optional>
 #include <set>
+#include <span>
 #include <vector>
 
 #include "emu/process/children.hpp"
@@ -20,13 +21,20 @@ class Server {
  public:
   Server(Environment& environment, const Children& children);
 
-  // Waits up to `patience` for a message, or for `also` to be readable. Returns whether anything came.
-  bool collect(std::chrono::nanoseconds patience, int also);
+  // Waits up to `patience` for a message, or for one of `also` to be readable. Returns whether anything came.
+  bool collect(std::chrono::nanoseconds patience, std::span<const int> also);
   // Threads that are inside a call, and so cannot run.
   std::set<pid_t> waiting() const;
   // Whether a thread that has had its reply has not yet called again.
   bool expects_calls() const { return expected_ > 0; }
   void expect_only(const std::set<pid_t>& threads);
+
+  // 0 for a process that has never called.
+  std::uint64_t stimuli(pid_t process) const;
+  // How often threads have been found polling a CQ while the hardware had work.
+  std::uint64_t spins() const { return spins_; }
+  // From now on the clock need not wait for such a thread.
+  void loosen() { loose_ = true; }
 
   // Other than yields.
   bool has_requests() const;
@@ -48,6 +56,7 @@ class Server {
     std::uint32_t rank;
     bool only_hardware;  // can end its wait
     bool yields;         // otherwise it waits for its GPU
+    bool spins;
   };
   std::vector<Waiter> waiters() const;
 
@@ -70,6 +79,7 @@ class Server {
   bool greet(Connection& connection, const protocol::Request& hello);
   static bool polls_only_hardware(const Connection& connection);
   Answer yield(const Connection& connection) const;
+  Answer spin(const Connection& connection, std::uint64_t polled_ns);
   bool may_go_on(const Connection& connection, bool all_yielders) const;
   void reply(Connection& connection, Answer& answer);
   Time earliest(bool yields) const;
@@ -79,6 +89,8 @@ class Server {
   Descriptor listener_;
   std::list<Connection> connections_;  // in the order of service
   std::size_t expected_ = 0;
+  std::uint64_t spins_ = 0;
+  bool loose_ = false;
 };
 
 }  // namespace verbatim::process

@@ -28,6 +28,10 @@ constexpr auto kLongestPollerPause = 200us;  // while a host thread polls, and m
 constexpr auto kIdleCensusPeriod = 10ms;
 constexpr auto kFailureGrace = 50ms;
 constexpr int kEventsPerLook = 4096;
+// Holding the clock for a thread that polls a CQ takes a census each time, and is given up after so many.
+constexpr std::uint64_t kMostSpins = 64;
+constexpr const char* kPolled =
+    "a host thread ran without waiting, as a polling loop does, while the hardware had work to do";
 
 // How long nothing must happen before it is a hang. A yielding thread may be counting wall time.
 constexpr auto kHangGrace = 500ms;
@@ -35,17 +39,20 @@ constexpr auto kYieldingHangGrace = 3s;
 
 }  // namespace
 
-Supervisor::Supervisor(machine::Cluster& cluster, Limits& limits, Observer& observer)
+Supervisor::Supervisor(machine::Cluster& cluster, Limits& limits, Observer& observer, bool simulate_clocks)
     : scheduler_(cluster.scheduler()),
       limits_(limits),
       environment_{cluster, observer, directory_.path()},
       server_(environment_, children_),
       children_(limits.original_mask()) {
   // Through links, because LD_PRELOAD cannot hold a path with a space.
-  for (const std::filesystem::path& library : Installation().preloads()) {
+  for (const std::filesystem::path& library : Installation().preloads(simulate_clocks)) {
     create_symlink(library, directory() / library.filename());
     preloads_ += (preloads_.empty() ? "" : ":") + (directory() / library.filename()).string();
   }
+  if (simulate_clocks) environment_.driver.epoch = simulated_.emplace(directory()).epoch();
+  for (auto& [path, outlet] : cluster.outlets()) guests_.emplace_back(path, outlet);
+  if (!guests_.empty()) come_loose("a machine outside the simulator is attached");
   rlimit descriptors{};
   getrlimit(RLIMIT_NOFILE, &descriptors);
   descriptors.rlim_cur = std::max(descriptors.rlim_cur, std::min<rlim_t>(descriptors.rlim_max, 16384));
@@ -55,11 +62,17 @@ Supervisor::Supervisor(machine::Cluster& cluster, Limits& limits, Observer& obse
 
 std::uint32_t Supervisor::launch(Command command) {
   const auto job = static_cast<std::uint32_t>(children_.all().size());
-  // The user's own come first: a sanitizer's runtime insists on that.
+  // The user's own come first.
   const char* inherited = std::getenv("LD_PRELOAD");
   std::string& preload =
       command.environment.try_emplace("LD_PRELOAD", inherited != nullptr ? inherited : "").first->second;
   preload += (preload.empty() ? "" : ":") + preloads_;
+  // AddressSanitizer would refuse to start behind any preloaded library.
+  const char* sanitizer = std::getenv("ASAN_OPTIONS");
+  command.environment.try_emplace("ASAN_OPTIONS", sanitizer != nullptr ? sanitizer : "")
+      .first->second.insert(0, "verify_asan_link_order=0:");
+  // UCX would take SIGSEGV, by which rdtsc is served, past every hook.
+  if (simulated_) command.environment.try_emplace("UCX_ERROR_SIGNALS", "SIGILL,SIGBUS,SIGFPE");
   command.environment[protocol::kDirectoryVariable] = directory();
   command.environment[protocol::kJobVariable] = std::to_string(job);
   if (command.built_in) command.environment[protocol::kClockVariable] = "1";
@@ -68,13 +81,26 @@ std::uint32_t Supervisor::launch(Command command) {
   return job;
 }
 
+void Supervisor::come_loose(const char* reason) {
+  looseness_ = reason;
+  if (!simulated_) server_.loosen();
+}
+
 bool Supervisor::is_built_in(pid_t process) const {
   const auto child = std::ranges::find(children_.all(), process, &Children::Child::pid);
   return child != children_.all().end() && child->command.built_in;
 }
 
 void Supervisor::collect() {
-  if (!server_.collect(std::exchange(patience_, {}), limits_.descriptor())) return;
+  std::vector<int> others{limits_.descriptor()};
+  for (GuestLink& guest : guests_) {
+    if (guest.exchange()) {
+      patience_ = {};
+      note_progress();
+    }
+    others.push_back(guest.descriptor());
+  }
+  if (!server_.collect(std::exchange(patience_, {}), others)) return;
   stirred_ = true;
   limits_.read_signals();
   if (children_.reap()) note_progress();
@@ -113,8 +139,12 @@ void Supervisor::take_census() {
     const Wall since = baseline[thread.thread] =
         cpu_baseline_.try_emplace(thread.thread, thread.cpu_time).first->second;
     outlook_.over_allowance |= running && thread.cpu_time - since > kCpuAllowance;
-    if (loose() && running && thread.cpu_time - since < kLooseCpuAllowance &&
-        Clock::now() < replied_at_ + kSleepAllowance) {
+    if (simulated_) {
+      if (!running) simulated_->forget(thread.thread);
+      outlook_.unsettled |=
+          loose() && running && !simulated_->has_settled(thread, server_.stimuli(thread.process));
+    } else if (loose() && running && thread.cpu_time - since < kLooseCpuAllowance &&
+               Clock::now() < replied_at_ + kSleepAllowance) {
       still_expected.insert(thread.thread);
     }
   }
@@ -128,7 +158,9 @@ void Supervisor::take_census() {
 }
 
 bool Supervisor::has_work() {
-  return server_.has_requests() || !scheduler_.empty() || server_.next_deadline() != kNever;
+  // A thread with a timeout needs its simulated clock to move.
+  return server_.has_requests() || !scheduler_.empty() || server_.next_deadline() != kNever ||
+         (simulated_ && outlook_.timed);
 }
 
 // While the clock is held for one thread, another may be polling for that thread's stores.
@@ -141,14 +173,14 @@ void Supervisor::nudge_pollers() {
 }
 
 bool Supervisor::may_serve() {
-  if (!stirred_ || (loose() && !has_built_in_ && !server_.expects_calls())) return true;
+  if (!stirred_ || (loose() && !has_built_in_ && !simulated_ && !server_.expects_calls())) return true;
   if (server_.expects_calls() && Clock::now() < replied_at_ + kReturnTime) {
     patience_ = kReturnTime;
     return false;
   }
   take_census();
   if (loose()) {
-    const bool held = outlook_.built_in_running || server_.expects_calls();
+    const bool held = outlook_.built_in_running || outlook_.unsettled || server_.expects_calls();
     if (held) pause();
     return !held;
   }
@@ -161,7 +193,7 @@ bool Supervisor::may_serve() {
   if (server_.take_stores()) note_progress();
   if (!has_work()) stalled_at_ = Clock::now();
   if (outlook_.built_in_running || !has_work()) return false;
-  looseness_ = "a host thread ran without waiting, as a polling loop does, while the hardware had work to do";
+  come_loose(kPolled);
   return true;
 }
 
@@ -169,7 +201,7 @@ bool Supervisor::may_advance() {
   if (outlook_.built_in_timed) return false;
   if (loose() || !outlook_.timed) return true;
   if (!has_work() || Clock::now() < std::max(stalled_at_, progress_at_) + kSleepAllowance) return false;
-  looseness_ = "a host thread slept on the wall clock while the hardware had work to do";
+  come_loose("a host thread slept on the wall clock while the hardware had work to do");
   return true;
 }
 
@@ -181,7 +213,7 @@ bool Supervisor::pace(Time target) {
   while (gap < kShortestPause && wall - paced_at_ < gap) wall = Clock::now();
   const Wall passed = wall - std::exchange(paced_at_, wall);
   if (passed >= std::chrono::ceil<Wall>(gap)) return true;
-  if (gap > kIdleCensusPeriod && wall > census_at_ + kIdleCensusPeriod) {
+  if (gap > kIdleCensusPeriod && guests_.empty() && wall > census_at_ + kIdleCensusPeriod) {
     take_census();
     if (!stirred_) return !server_.take_stores();  // nobody can act before the timer does
   }
@@ -194,6 +226,7 @@ bool Supervisor::pace(Time target) {
 // Runs events until a thread can go on. False if there is nothing left to run.
 bool Supervisor::advance() {
   Time deadline = server_.next_deadline();
+  if (simulated_ && outlook_.timed) deadline = std::min<Time>(deadline, scheduler_.now() + kLongestPause);
   if (scheduler_.empty() && deadline == kNever) return false;
   deadline = std::min(deadline, server_.next_look());
   for (int events = 0; events < kEventsPerLook; ++events) {
@@ -215,8 +248,10 @@ bool Supervisor::advance() {
 // The hardware has nothing to do. It is a hang if somebody waits for it and nobody else can act.
 bool Supervisor::hung() {
   if (loose() && Clock::now() > census_at_ + kIdleCensusPeriod) take_census();
-  if (outlook_.any() || outlook_.input) progress_at_ = Clock::now();
   const std::vector<Server::Waiter> waiters = server_.waiters();
+  if (outlook_.any() || outlook_.input || !guests_.empty() ||
+      std::ranges::any_of(waiters, &Server::Waiter::spins))
+    progress_at_ = Clock::now();
   const bool yielding = std::ranges::any_of(
       waiters, [](const Server::Waiter& waiter) { return waiter.yields && !waiter.only_hardware; });
   const Wall grace = yielding ? Wall(kYieldingHangGrace) : Wall(has_foreign_ ? kHangGrace : 0ms);
@@ -227,24 +262,31 @@ bool Supervisor::hung() {
   return !waiters.empty();
 }
 
+std::optional<Stop> Supervisor::reason_to_stop() {
+  if (limits_.interrupt() != 0) return Stop::kInterrupt;
+  if (children_.first_failure()) {
+    // A dying process closes its sockets before it can be reaped, so a peer that it took along may come
+    // first.
+    if (!children_.all_exited()) std::this_thread::sleep_for(kFailureGrace);
+    children_.reap();
+    return Stop::kChildFailed;
+  }
+  if (children_.all_exited()) return Stop::kAllExited;
+  if (limits_.timed_out()) return Stop::kTimeout;
+  return std::nullopt;
+}
+
 Stop Supervisor::run(bool until_idle) {
   stirred_ = true;
   stalled_at_ = Clock::now();
   note_progress();
   for (bool idle = false;;) {
     collect();
-    if (limits_.interrupt() != 0) return Stop::kInterrupt;
-    if (children_.first_failure()) {
-      // A dying process closes its sockets before it can be reaped, so a peer that it took along may come
-      // first.
-      if (!children_.all_exited()) std::this_thread::sleep_for(kFailureGrace);
-      children_.reap();
-      return Stop::kChildFailed;
-    }
-    if (children_.all_exited()) return Stop::kAllExited;
-    if (limits_.timed_out()) return Stop::kTimeout;
+    if (const std::optional<Stop> stop = reason_to_stop()) return *stop;
+    if (!loose() && !simulated_ && server_.spins() > kMostSpins) come_loose(kPolled);
     if (!may_serve()) continue;
 
+    if (simulated_) simulated_->show(scheduler_.now());
     const bool rung = server_.take_stores();
     const bool acted = server_.serve();
     if (rung || acted) note_progress();

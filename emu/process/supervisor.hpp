@@ -3,20 +3,24 @@
 // Host code takes no simulated time, so the clock waits until every thread waits. A run that keeps to this is
 // reproducible. If a thread spins, or sleeps on the wall clock, for longer than a short allowance while there
 // is work to do, the run comes loose: from then on the clock moves regardless, but never faster than wall
-// time, so that no retry or RNR timer expires because the machine is slow.
+// time, so that no retry or RNR timer expires because the machine is slow. If the programs' clocks are
+// simulated, it still waits for each running thread to have had its chance to act.
 #pragma once
 
 #include <chrono>
 #include <cstdint>
+#include <list>
 #include <map>
 #include <string>
 #include <vector>
 
 #include "emu/process/census.hpp"
 #include "emu/process/children.hpp"
+#include "emu/process/guest_link.hpp"
 #include "emu/process/installation.hpp"
 #include "emu/process/limits.hpp"
 #include "emu/process/server.hpp"
+#include "emu/process/simulated_clock.hpp"
 
 namespace verbatim::process {
 
@@ -24,7 +28,7 @@ enum class Stop : std::uint8_t { kIdle, kAllExited, kChildFailed, kHang, kTimeou
 
 class Supervisor {
  public:
-  Supervisor(machine::Cluster& cluster, Limits& limits, Observer& observer);
+  Supervisor(machine::Cluster& cluster, Limits& limits, Observer& observer, bool simulate_clocks = false);
 
   const std::filesystem::path& directory() const { return directory_.path(); }
   // Returns its job number. Throws LaunchError.
@@ -34,6 +38,7 @@ class Supervisor {
 
   const Children& children() const { return children_; }
   std::vector<Server::Waiter> waiters() const { return server_.waiters(); }
+  const std::list<GuestLink>& guests() const { return guests_; }
   bool hardware_used() const { return environment_.hardware_used; }
   // Why the run cannot be repeated exactly; empty if it can.
   const std::string& looseness() const { return looseness_; }
@@ -50,10 +55,12 @@ class Supervisor {
     bool built_in_running = false;
     bool built_in_timed = false;
     bool over_allowance = false;
+    bool unsettled = false;
     bool any() const { return running || timed; }
   };
 
   bool loose() const { return !looseness_.empty(); }
+  void come_loose(const char* reason);
   bool is_built_in(pid_t process) const;
   void collect();
   void pause();
@@ -66,6 +73,7 @@ class Supervisor {
   bool advance();
   bool pace(Time target);
   bool hung();
+  std::optional<Stop> reason_to_stop();
 
   sim::Scheduler& scheduler_;
   Limits& limits_;
@@ -75,6 +83,8 @@ class Supervisor {
   Server server_;
   Children children_;  // after the server, so that processes die before their connections
   Census census_;
+  std::optional<SimulatedClock> simulated_;
+  std::list<GuestLink> guests_;
 
   Outlook outlook_;
   bool stirred_ = true;  // a thread may have run since the census

@@ -20,6 +20,34 @@ inline constexpr std::uint64_t kUnreadableNumber = UINT64_MAX;
 inline constexpr std::uint64_t kUnknownHost = UINT64_MAX - 1;
 inline constexpr unsigned kUverbsMajor = 231;
 inline constexpr unsigned kUverbsMinor = 192;
+// In place of a NIC's index: /dev/infiniband/rdma_cm.
+inline constexpr unsigned kConnectionManager = 0xffff;
+
+// The network interface of a NIC. Their indexes are beyond any that a real one is likely to have.
+inline constexpr std::uint32_t kFirstInterface = 9'000'000;
+struct Interface {
+  std::array<char, 16> name;
+  std::uint32_t index;
+  std::uint32_t mtu;
+  bool running;
+  bool has_ipv4;
+  std::array<std::uint8_t, 6> mac;
+  std::array<std::uint8_t, 4> ipv4;
+  std::array<std::uint8_t, 16> ipv6;
+};
+inline constexpr unsigned kIpv4PrefixLength = 15;
+
+// Files in the simulator's folder, there only if the programs' clocks are simulated.
+inline constexpr const char* kClockFileName = "clock";
+inline constexpr const char* kCpuInfoName = "cpuinfo";
+struct ClockFile {
+  std::uint64_t now;  // all in nanoseconds
+  std::uint64_t monotonic_epoch;
+  std::uint64_t realtime_epoch;
+};
+inline constexpr std::uint64_t kCyclesPerNanosecond = 2;
+// What one look at a CQ or at a clock costs. An estimate.
+inline constexpr std::uint64_t kLookNanoseconds = 20;
 
 // Arguments, then results after the arrow.
 enum class Call : std::uint32_t {
@@ -29,12 +57,17 @@ enum class Call : std::uint32_t {
   kHello,
 
   // The status is an errno.
-  kDescribe,     // makes the host's sysfs tree -> host
+  kDescribe,     // brings the host's sysfs tree up to date -> host
+  kInterface,    // the NIC's index in its host, an Interface to fill
   kOpenDevice,   // the NIC's index in its host -> a descriptor: the file behind the doorbell pages
   kCloseDevice,  // its inode
   kIoctl,        // its inode, the header -> where the number of the descriptor goes, if one comes along
+  kWrite,        // the inode of an rdma_cm, the command, its size
   kExit,
   kYield,
+  // Nanoseconds spent on polling a CQ, and the latest time that the process has been shown -> whether the
+  // hardware has written to the process.
+  kSpin,
   kSleep,  // nanoseconds
   kClock,  // -> nanoseconds
 

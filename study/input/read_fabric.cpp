@@ -1,4 +1,5 @@
 #include <fmt/core.h>
+#include <sys/un.h>
 
 #include <algorithm>
 #include <bit>
@@ -172,9 +173,21 @@ void Reader::read_host(const Field& root) {
 
 void Reader::read_overrides(const Field& root) {
   for (const Field& change : root.list("overrides")) {
-    const std::uint32_t mtu = read_mtu(change.with_keys({"hosts", "mtu"}).required("mtu", "1024"));
-    for (const Field& id : change.required("hosts", "[5]").items())
-      scenario.cluster.mtu_overrides[host(id)] = mtu;
+    change.with_keys({"hosts", "mtu", "socket"});
+    const std::vector<Field> hosts = change.required("hosts", "[5]").items();
+    if (change.has("socket")) {
+      const Field socket = change.get("socket", {});
+      const std::string path = socket.path(folder);
+      if (hosts.size() != 1) socket.fail("a socket serves one host. Give each host an entry of its own");
+      if (path.size() >= sizeof(sockaddr_un::sun_path))
+        socket.fail(path + " is too long for a socket. Use a shorter path");
+      if (scenario.cluster.nic.link_layer != fabric::LinkLayer::kEthernet)
+        socket.fail("a guest speaks RoCE only. Use `fabric.kind: roce`");
+      scenario.cluster.sockets[host(hosts[0]) * scenario.cluster.host.nics] = path;
+      if (!change.has("mtu")) continue;
+    }
+    const std::uint32_t mtu = read_mtu(change.required("mtu", "1024"));
+    for (const Field& id : hosts) scenario.cluster.mtu_overrides[host(id)] = mtu;
   }
 }
 

@@ -38,7 +38,7 @@ std::vector<std::size_t> read_link(const fabric::Topology& topology, const Field
 }  // namespace
 
 void Reader::read_fault(const Field& field) {
-  field.with_keys({"at", "after", "for", "link_down", "link", "loss"});
+  field.with_keys({"at", "after", "for", "link_down", "link", "loss", "moves_gids"});
   Fault fault;
   fault.place = field.place();
   const bool lossy = field.has("link") || field.has("loss");
@@ -47,6 +47,17 @@ void Reader::read_fault(const Field& field) {
   fault.links =
       read_link(scenario.cluster.topology, field.required(lossy ? "link" : "link_down", "[host0, leaf0]"));
   if (lossy) fault.loss = field.required("loss", "0.001").as(parse_probability);
+  if (field.has("moves_gids") && field.get("moves_gids", {}).as(parse_boolean)) {
+    const fabric::Topology& topology = scenario.cluster.topology;
+    for (const std::size_t link : fault.links) {
+      for (const fabric::NodeId end : {topology.links[link].a, topology.links[link].b}) {
+        if (end < topology.hosts) fault.readdressed.push_back(end);
+      }
+    }
+    if (lossy || fault.readdressed.empty())
+      field.get("moves_gids", {})
+          .fail("only a host's link that goes down moves GIDs. Name a host in link_down, or remove this");
+  }
   if (field.has("after")) {
     if (field.has("at")) field.fail("it has both 'at' and 'after'. Remove one");
     const Field after = field.section("after", {"host", "sent"});

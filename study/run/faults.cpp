@@ -6,7 +6,11 @@
 namespace verbatim::study {
 
 Faults::Faults(machine::Cluster& cluster, std::span<const Fault> faults)
-    : Component(cluster.scheduler()), fabric_(cluster.fabric()), faults_(faults), states_(faults.size()) {
+    : Component(cluster.scheduler()),
+      cluster_(cluster),
+      fabric_(cluster.fabric()),
+      faults_(faults),
+      states_(faults.size()) {
   for (const Fault& fault : faults) {
     counting_ += fault.after ? 1 : 0;
     for (const std::size_t link : fault.links) own_loss_[link] = fabric_.loss(link);
@@ -52,6 +56,7 @@ void Faults::toggle(std::uint64_t index) {
     }
     fabric_.set_loss(link, 1 - survival);
   }
+  for (const fabric::HostId nic : fault.readdressed) cluster_.nic(nic).set_has_address(!state.active);
 }
 
 std::vector<const Fault*> Faults::not_fired_by(Time end) const {

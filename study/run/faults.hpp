@@ -33,6 +33,7 @@ class Faults final : sim::Component {
 
   void toggle(std::uint64_t index);
 
+  machine::Cluster& cluster_;
   fabric::Fabric& fabric_;
   std::span<const Fault> faults_;
   std::vector<State> states_;

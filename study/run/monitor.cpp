@@ -13,7 +13,8 @@ constexpr std::size_t kMostFindingsPerRule = 16;
 
 }  // namespace
 
-Monitor::Monitor(machine::Cluster& cluster, Faults& faults) : cluster_(cluster), faults_(faults) {
+Monitor::Monitor(machine::Cluster& cluster, const fabric::Topology& topology, Faults& faults)
+    : cluster_(cluster), faults_(faults), topology_(topology) {
   cluster.observe(this, this, this);
 }
 
@@ -62,11 +63,23 @@ void Monitor::sent(const fabric::Port& port, const fabric::Packet& packet) {
     faults_.sent(packet.route.source / cluster_.host().nics, packet.payload_bytes);
 }
 
-void Monitor::dropped(const fabric::Port& port, const fabric::Packet& packet, fabric::DropReason /*reason*/) {
+void Monitor::delivered(const fabric::Port& port, const fabric::Packet& packet) {
+  if (capture_ != nullptr) capture_->add(port, packet);
+}
+
+void Monitor::paused(const fabric::Port& port, unsigned priority, bool pause) {
+  if (capture_ != nullptr) capture_->add_pause(port, priority, pause);
+}
+
+void Monitor::dropped(const fabric::Port& port, const fabric::Packet& packet, fabric::DropReason reason) {
+  if (capture_ != nullptr) capture_->add(port, packet);
   last_activity_ = port.node().now();
   if (QpRecord* entry =
-          sender_of(packet.route.source, packet.work.qp, packet.route.destination, packet.destination_qp))
+          sender_of(packet.route.source, packet.work.qp, packet.route.destination, packet.destination_qp)) {
     ++entry->drops;
+    entry->last_drop_at = port.node().id();
+    entry->last_drop = reason;
+  }
 }
 
 void Monitor::marked(const fabric::Port& /*port*/, const fabric::Packet& packet) {
@@ -110,7 +123,13 @@ void Monitor::fetched(const nic::QueuePair& qp, const nic::SendWqe& wqe) {
 void Monitor::completed(const nic::QueuePair& qp, const nic::Completion& completion) {
   last_activity_ = qp.nic().now();
   const bool failed = completion.syndrome != nic::Syndrome::kNone;
-  if (failed && completion.syndrome != nic::Syndrome::kFlushed) report(check::explain_error(qp, completion));
+  if (failed && completion.syndrome != nic::Syndrome::kFlushed) {
+    check::Finding finding = check::explain_error(qp, completion);
+    if (completion.syndrome == nic::Syndrome::kRetriesExceeded && record(qp).drops > 0)
+      finding.related.push_back(check::explain_drops(
+          record(qp).drops, topology_.name(record(qp).last_drop_at), record(qp).last_drop));
+    report(std::move(finding));
+  }
   if (!completion.of_requester()) return;
   QpRecord& entry = record(qp);
   if (entry.error == nic::Syndrome::kNone) entry.error = completion.syndrome;

@@ -11,6 +11,7 @@
 #include "emu/check/finding.hpp"
 #include "emu/machine/cluster.hpp"
 #include "emu/process/observer.hpp"
+#include "study/run/capture.hpp"
 #include "study/run/faults.hpp"
 
 namespace verbatim::study {
@@ -37,6 +38,8 @@ struct QpRecord {
   std::uint64_t retransmits = 0;
   std::uint64_t cnps = 0;
   std::uint64_t drops = 0;
+  fabric::NodeId last_drop_at = 0;
+  fabric::DropReason last_drop{};
   std::uint64_t marks = 0;
   std::vector<fabric::NodeId> path;  // the last on which it completed something
   std::uint32_t path_as_of = 0;
@@ -47,7 +50,9 @@ class Monitor final : public fabric::Observer,
                       public gpu::Observer,
                       public process::Observer {
  public:
-  Monitor(machine::Cluster& cluster, Faults& faults);
+  Monitor(machine::Cluster& cluster, const fabric::Topology& topology, Faults& faults);
+
+  void set_capture(Capture* capture) { capture_ = capture; }
 
   // In order of job number.
   void add_job(JobLabel label) { jobs_.push_back(std::move(label)); }
@@ -65,6 +70,8 @@ class Monitor final : public fabric::Observer,
   Time last_activity() const { return last_activity_; }
 
   void sent(const fabric::Port& port, const fabric::Packet& packet) override;
+  void delivered(const fabric::Port& port, const fabric::Packet& packet) override;
+  void paused(const fabric::Port& port, unsigned priority, bool pause) override;
   void dropped(const fabric::Port& port, const fabric::Packet& packet, fabric::DropReason reason) override;
   void marked(const fabric::Port& port, const fabric::Packet& packet) override;
   void doorbell(const nic::QueuePair& qp) override;
@@ -84,6 +91,8 @@ class Monitor final : public fabric::Observer,
 
   machine::Cluster& cluster_;
   Faults& faults_;
+  const fabric::Topology& topology_;
+  Capture* capture_ = nullptr;
   std::vector<JobLabel> jobs_;
   std::unordered_map<std::uint64_t, QpRecord> records_;
   std::vector<check::Finding> findings_;

@@ -15,6 +15,8 @@ struct RunOptions {
   std::optional<std::chrono::nanoseconds> timeout{};  // in wall time
   std::vector<std::filesystem::path> ptx{};
   bool allow_idle = false;
+  bool simulate_clocks = false;
+  std::filesystem::path capture{};
 };
 
 // A signal stopped the run. Its processes and files are gone by the time this is caught.

@@ -36,10 +36,14 @@ Session::Session(const Scenario& scenario, const RunOptions& options)
       limits_(options.timeout),
       cluster_(scenario.cluster, scenario.seed),
       faults_(cluster_, scenario.faults),
-      monitor_(cluster_, faults_) {}
+      monitor_(cluster_, scenario.cluster.topology, faults_),
+      simulate_clocks_(options.simulate_clocks) {
+  if (!options.capture.empty())
+    monitor_.set_capture(&capture_.emplace(options.capture, scenario.cluster.nic.link_layer));
+}
 
 process::Supervisor& Session::supervisor() {
-  return supervisor_ ? *supervisor_ : supervisor_.emplace(cluster_, limits_, monitor_);
+  return supervisor_ ? *supervisor_ : supervisor_.emplace(cluster_, limits_, monitor_, simulate_clocks_);
 }
 
 void Session::launch(process::Command command, JobLabel label, std::uint32_t rank) {
@@ -137,6 +141,18 @@ Result Session::finish(Result result, const std::vector<FlowGroup>& groups) {
                                                       ": the traffic ended before this fault began, so it "
                                                       "tested nothing. Make it earlier, or send more"});
   }
+  for (const auto& [path, outlet] : cluster_.outlets()) {
+    if (supervisor_ &&
+        std::ranges::any_of(supervisor_->guests(), [&, &wanted = path](const process::GuestLink& guest) {
+          return guest.path() == wanted && guest.has_connected();
+        }))
+      continue;
+    monitor_.report({check::rule::kBadSetup, "nothing listened at " + path +
+                                                 " while the programs ran. Start QEMU with -netdev "
+                                                 "stream,id=n,server=on,addr.type=unix,addr.path=" +
+                                                 path});
+  }
+  if (capture_) capture_->finish();
   const Time origin = measure(result, groups, monitor_, cluster_, epoch_, end);
   result.findings = monitor_.findings();
   for (check::Finding& finding : result.findings)

@@ -49,7 +49,9 @@ class Session {
   process::Limits limits_;
   machine::Cluster cluster_;
   Faults faults_;
+  std::optional<Capture> capture_;
   Monitor monitor_;
+  bool simulate_clocks_;
   std::optional<process::Supervisor> supervisor_;
   std::vector<std::uint32_t> ranks_;  // by job
   Time epoch_{};

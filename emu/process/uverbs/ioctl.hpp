@@ -36,6 +36,11 @@ class Ioctl {
     return result;
   }
 
+  template <class T>
+  T input_or(Id id, T otherwise) const {
+    return has(id) ? input<T>(id) : otherwise;
+  }
+
   // 0 if the output was not asked for.
   std::size_t capacity(Id id) const { return has(id) ? find(id).len : 0; }
   // Cut or padded with zeros to the caller's size.

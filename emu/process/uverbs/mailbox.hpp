@@ -1,52 +1,11 @@
-// Firmware commands as DEVX passes them: strings of bits, the most significant first. Fields have their names
+// Firmware commands as DEVX passes them. Fields have their names
 // from mlx5_ifc.h. gdaki keeps a table of its own on purpose: if the two shared one, a wrong offset would go
 // unseen.
 #pragma once
 
-#include <cstddef>
-#include <cstdint>
-#include <span>
-#include <vector>
+#include "emu/process/bits.hpp"
 
 namespace verbatim::process::uverbs {
-
-struct Field {
-  std::size_t offset;
-  std::size_t width;
-};
-
-// A structure at some offset within a mailbox. Bits past the end read as 0, and writes to them are dropped.
-class Bits {
- public:
-  explicit Bits(std::vector<std::uint8_t>& bytes, std::size_t offset = 0) : bytes_(bytes), offset_(offset) {}
-  Bits at(std::size_t offset) const { return Bits(bytes_, offset_ + offset); }
-
-  template <class T = std::uint32_t>
-  T get(Field field) const {
-    std::uint64_t value = 0;
-    for (std::size_t bit = offset_ + field.offset, end = bit + field.width; bit < end; ++bit) {
-      value = value << 1 | (bit / 8 < bytes_.size() ? bytes_[bit / 8] >> (7 - bit % 8) & 1U : 0U);
-    }
-    return static_cast<T>(value);
-  }
-  // The field must still be 0.
-  const Bits& set(Field field, std::uint64_t value) const {
-    for (std::size_t first = offset_ + field.offset, bit = first + field.width; bit-- > first; value >>= 1) {
-      if (bit / 8 < bytes_.size()) bytes_[bit / 8] |= static_cast<std::uint8_t>((value & 1) << (7 - bit % 8));
-    }
-    return *this;
-  }
-  void get_bytes(std::size_t offset, std::span<std::uint8_t> bytes) const {
-    for (std::size_t at = 0; at < bytes.size(); ++at) bytes[at] = get<std::uint8_t>({offset + 8 * at, 8});
-  }
-  void set_bytes(std::size_t offset, std::span<const std::uint8_t> bytes) const {
-    for (std::size_t at = 0; at < bytes.size(); ++at) set({offset + 8 * at, 8}, bytes[at]);
-  }
-
- private:
-  std::vector<std::uint8_t>& bytes_;
-  std::size_t offset_;
-};
 
 namespace command {
 inline constexpr Field kOpcode{0, 16}, kOpMod{0x30, 16}, kNumber{0x48, 24}, kOptParamMask{0x80, 32};
@@ -54,7 +13,9 @@ inline constexpr Field kStatus{0, 8};
 inline constexpr Field kCqUmemOffset{0x280, 64}, kCqUmemId{0x2c0, 32};
 inline constexpr Field kWqUmemOffset{0x800, 64}, kWqUmemId{0x840, 32};
 inline constexpr Field kRoceAddressIndex{0x40, 16};
-inline constexpr std::size_t kCqc = 0x80, kQpc = 0xc0, kCapability = 0x80, kRoceAddress = 0x80;
+inline constexpr std::size_t kCqc = 0x80, kQpc = 0xc0, kCapability = 0x80, kRoceAddress = 0x80, kDctc = 0x80,
+                             kRmpWq = 0x280;
+inline constexpr Field kOptParamMask95To32{0x840, 64}, kVportLid{0x360, 16};
 }  // namespace command
 
 namespace cqc {
@@ -68,11 +29,24 @@ inline constexpr Field kState{0, 4}, kSt{0x08, 8}, kPd{0x28, 24}, kMtu{0x40, 3},
     kUserIndex{0x88, 24}, kRemoteQpn{0xa8, 24}, kLogSraMax{0x388, 3}, kRetryCount{0x38d, 3},
     kRnrRetry{0x390, 3}, kNextSendPsn{0x3c8, 24}, kCqnSnd{0x3e8, 24}, kLogRraMax{0x488, 3}, kRre{0x490, 1},
     kRwe{0x491, 1}, kRae{0x492, 1}, kMinRnrNak{0x4a3, 5}, kNextRcvPsn{0x4a8, 24}, kCqnRcv{0x4e8, 24},
-    kDbrAddr{0x500, 64}, kRqType{0x565, 3}, kDbrUmemId{0x720, 32};
+    kDbrAddr{0x500, 64}, kQkey{0x540, 32}, kRqType{0x565, 3}, kSrqn{0x568, 24}, kDbrUmemId{0x720, 32};
 inline constexpr std::size_t kPrimaryAddressPath = 0xc0;
 }  // namespace qpc
 
+namespace dctc {
+inline constexpr Field kUserIndex{0x28, 24}, kCqn{0x48, 24}, kRre{0x6c, 1}, kRwe{0x6d, 1}, kRae{0x6e, 1},
+    kMinRnrNak{0x93, 5}, kSrqn{0xa8, 24}, kPd{0xc8, 24}, kDcAccessKey{0x100, 64}, kMtu{0x145, 3},
+    kMyAddrIndex{0x168, 8};
+}  // namespace dctc
+
+namespace wq {
+inline constexpr Field kWqType{0, 4}, kLwm{0x30, 16}, kPd{0x48, 24}, kDbrAddr{0x80, 64},
+    kLogWqStride{0x10c, 4}, kLogWqSz{0x11b, 5}, kDbrUmemId{0x140, 32}, kWqUmemId{0x160, 32},
+    kWqUmemOffset{0x180, 64};
+}  // namespace wq
+
 namespace ads {
+inline constexpr Field kGrh{0x28, 1}, kRlid{0x30, 16}, kTclass{0x64, 8}, kSl{0x124, 4};
 inline constexpr Field kAckTimeout{0x40, 5}, kSrcAddrIndex{0x48, 8}, kHopLimit{0x58, 8}, kFlowLabel{0x6c, 20},
     kDscp{0x10a, 6}, kUdpSport{0x110, 16}, kEthPrio{0x121, 3}, kVhcaPortNum{0x128, 8};
 inline constexpr std::size_t kRgidRip = 0x80, kRmac = 0x130;
@@ -84,11 +58,16 @@ inline constexpr Field kLogMaxQpSz{0x88, 8}, kLogMaxQp{0x9b, 5}, kLogMaxCqSz{0xc
     kNumPorts{0x1b8, 8}, kLogMaxMsg{0x1c3, 5}, kCqeVersion{0x1fc, 4}, kRoce{0x21d, 1}, kAtomic{0x21e, 1},
     kCqOi{0x220, 1}, kRc{0x23f, 1}, kLogPgSz{0x258, 8}, kBf{0x260, 1}, kLogBfRegSize{0x26b, 5},
     kMaxWqeSzSq{0x290, 16}, kMaxWqeSzRq{0x2b0, 16}, kLogMaxPd{0x32b, 5};
+inline constexpr Field kLogMaxSrqSz{0x80, 8}, kLogMaxSrq{0xab, 5}, kLogMaxRaReqDc{0x12a, 6},
+    kLogMaxRaResDc{0x13a, 6}, kRts2RtsQpUdpSport{0x151, 1}, kCompactAddressVector{0x200, 1},
+    kUmrModifyEntitySizeDisabled{0x207, 1}, kUmrModifyAtomicDisabled{0x208, 1}, kDct{0x21a, 1}, kCd{0x22c, 1},
+    kUd{0x23d, 1}, kUc{0x23e, 1}, kMaxWqeSzSqDc{0x2d0, 16}, kLogMaxRmp{0x383, 5},
+    kDeviceFrequencyMhz{0x4c0, 32}, kDeviceFrequencyKhz{0x4e0, 32};
 }  // namespace hca_cap
 
 namespace atomic_caps {
 inline constexpr Field kReq8BEndiannessMode{0x40, 2}, kSupportedEndiannessMode1{0x46, 1},
-    kOperations{0x90, 16}, kSizeQp{0xb0, 16};
+    kOperations{0x90, 16}, kSizeQp{0xb0, 16}, kSizeDc{0xd0, 16};
 }  // namespace atomic_caps
 
 namespace roce_cap {

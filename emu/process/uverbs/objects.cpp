@@ -1,14 +1,22 @@
 #include "emu/process/uverbs/objects.hpp"
 
 #include <cerrno>
+#include <utility>
 
 namespace verbatim::process::uverbs {
 
 using nic::require;
 
-// An object is newer than all that it uses, so none of these calls can be refused.
+// Only a PD can be newer than an object that uses it, so none of these calls can be refused.
 Objects::~Objects() {  // NOLINT(bugprone-exception-escape)
-  while (!objects_.empty()) destroy(objects_.rbegin()->first, objects_.rbegin()->second.kind);
+  for (auto next = objects_.end(); next != objects_.begin();) {
+    const auto& [handle, object] = *std::prev(next);
+    if (object.kind == Object::Kind::kPd) {
+      --next;
+    } else {
+      destroy(handle, object.kind);
+    }
+  }
 }
 
 Handle Objects::add(Object object) {
@@ -35,13 +43,19 @@ Handle Objects::find(Object::Kind kind, std::uint64_t number) const {
   return found->second;
 }
 
+void Objects::move(Handle handle, Handle used) {
+  for (const Handle old : std::exchange(objects_.at(handle).uses, {used})) --objects_.at(old).users;
+  ++objects_.at(used).users;
+}
+
 void Objects::destroy(Handle handle, Object::Kind kind) {
   const Object& object = get(handle, kind);
   require(object.users == 0, EBUSY, "the object is in use");
-  if (kind == Object::Kind::kMemoryRegion) nic_.deregister_memory(object.number);
+  if (kind == Object::Kind::kMemoryRegion || kind == Object::Kind::kMemoryWindow)
+    nic_.keys().remove(object.number);
   if (kind == Object::Kind::kCq) nic_.destroy_cq(object.number);
   if (kind == Object::Kind::kSrq) nic_.destroy_srq(object.number);
-  if (kind == Object::Kind::kQp) nic_.destroy_qp(object.number);
+  if (kind == Object::Kind::kQp && !object.shared) nic_.destroy_qp(object.number);
   for (const Handle used : object.uses) --objects_.at(used).users;
   by_number_.erase({kind, object.number});
   objects_.erase(handle);

@@ -4,6 +4,7 @@
 
 #include <cstdint>
 #include <map>
+#include <memory>
 #include <vector>
 
 #include "emu/nic/nic.hpp"
@@ -13,13 +14,27 @@ namespace verbatim::process::uverbs {
 using Handle = std::uint64_t;
 
 struct Object {
-  enum class Kind : std::uint8_t { kPd, kMemoryRegion, kAddressHandle, kUar, kUmem, kCq, kSrq, kQp };
+  enum class Kind : std::uint8_t {
+    kPd,
+    kMemoryRegion,
+    kMemoryWindow,
+    kXrcd,
+    kAddressHandle,
+    kUar,
+    kUmem,
+    kCq,
+    kSrq,
+    kQp
+  };
   Kind kind;
   std::uint32_t number = 0;
   std::vector<Handle> uses{};   // these cannot be destroyed before it
   memory::Address address = 0;  // of a umem; of a UAR, its offset in the device file
   std::uint64_t length = 0;
   std::uint32_t users = 0;
+  bool signals_all = false;
+  // Of an XRC domain or receive QP, which lasts until the last process has let go of it.
+  std::shared_ptr<void> shared{};
 };
 
 class Objects {
@@ -32,6 +47,9 @@ class Objects {
   Handle add(Object object);
   const Object& get(Handle handle) const;
   const Object& get(Handle handle, Object::Kind kind) const;
+  std::uint32_t number(Handle handle, Object::Kind kind) const { return get(handle, kind).number; }
+  // It then uses only `used`.
+  void move(Handle handle, Handle used);
   Handle find(Object::Kind kind, std::uint64_t number) const;
   void destroy(Handle handle, Object::Kind kind);
 

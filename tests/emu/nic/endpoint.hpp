@@ -66,12 +66,12 @@ class Endpoint {
   }
 
   std::uint32_t add_key(std::uint8_t access) {
-    return nic.register_memory({&space, pd, kData, kSize, kData, access});
+    return nic.keys().add({&space, pd, kData, kSize, kData, access});
   }
 
   void connect(const Endpoint& peer) {
     peer_key_ = peer.key;
-    attributes.path.remote_gid = gid_of(peer.nic.id(), attributes.path.gid_index);
+    attributes.path.remote_gid = gid_of(peer.nic.id(), GidKind{attributes.path.gid_index});
     attributes.remote_qp = peer.qp;
     for (const QpState next : {QpState::kInit, QpState::kReadyToReceive, QpState::kReadyToSend})
       nic.modify_qp(qp, next, attributes);

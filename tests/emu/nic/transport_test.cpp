@@ -44,7 +44,7 @@ TEST(Transport, LearnsOfWorkOnlyFromADoorbellOnTheQpsOwnPage) {
   wire.a.nic.doorbell(wire.a.uar + 1, std::uint64_t{htobe32(wire.a.qp << 8)} << 32);
   wire.run();
   EXPECT_THAT(wire.requests, IsEmpty());
-  wire.a.nic.doorbell(wire.a.uar);
+  wire.a.nic.doorbell_page(wire.a.uar);
   wire.run();
   EXPECT_THAT(wire.a.syndromes(), ElementsAre(0));
 }

@@ -1,0 +1,18 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string_view>
+
+#include "emu/protocol/protocol.hpp"
+
+namespace verbatim::preload {
+
+// The network interfaces of this host's emulated NICs, by the NIC's index or by name.
+std::optional<protocol::Interface> find_interface(std::uint32_t nic);
+std::optional<protocol::Interface> find_interface(std::string_view name);
+unsigned flags_of(const protocol::Interface& interface);
+// False unless it is a question about one of them.
+bool answer_interface_ioctl(unsigned long command, void* argument);
+
+}  // namespace verbatim::preload

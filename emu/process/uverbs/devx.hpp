@@ -1,0 +1,40 @@
+// What the files of the DEVX commands share.
+#pragma once
+
+#include <bit>
+#include <cstdint>
+
+#include "emu/process/uverbs/context.hpp"
+#include "emu/process/uverbs/mailbox.hpp"
+
+namespace verbatim::process::uverbs::devx {
+
+enum Opcode : std::uint16_t {
+  kQueryHcaCap = 0x100,
+  kCreateCq = 0x400,
+  kCreateQp = 0x500,
+  kRst2InitQp = 0x502,
+  kInit2RtrQp = 0x503,
+  kRtr2RtsQp = 0x504,
+  kRts2RtsQp = 0x505,
+  k2ErrQp = 0x507,
+  k2RstQp = 0x50a,
+  kQueryQp = 0x50b,
+  kInit2InitQp = 0x50e,
+  kCreateDct = 0x710,
+  kQueryRoceAddress = 0x760,
+  kQueryHcaVportContext = 0x762,
+  kAllocPd = 0x800,
+  kCreateRmp = 0x90c,
+};
+
+inline std::uint64_t log_of(std::uint32_t value) {
+  return static_cast<std::uint64_t>(std::bit_width(value / 2));
+}
+
+// devx_queues.cpp
+Object create(Context& context, const Bits& in);
+void modify_qp(Context& context, const nic::QueuePair& qp, const Bits& in);
+void query_qp(const nic::QueuePair& qp, const Bits& fields);
+
+}  // namespace verbatim::process::uverbs::devx
