@@ -1,9 +1,6 @@
 #include "emu/memory/address_space.hpp"
 
-#include <sys/uio.h>
-
 #include <algorithm>
-#include <bit>
 #include <cstring>
 #include <fstream>
 #include <string>
@@ -12,19 +9,6 @@ namespace verbatim::memory {
 namespace {
 
 constexpr std::uint64_t kLargestWatch = 8;
-
-// One call moves at most 2 GiB, so a short transfer is not yet a failure.
-template <auto Call>
-bool transfer(pid_t pid, Address address, const std::byte* data, std::size_t size) {
-  for (std::size_t done = 0; done < size;) {
-    const iovec local{const_cast<std::byte*>(data) + done, size - done};
-    const iovec remote{std::bit_cast<void*>(address + done), size - done};
-    const ssize_t moved = pid == 0 ? -1 : Call(pid, &local, 1, &remote, 1, 0);
-    if (moved <= 0) return false;
-    done += static_cast<std::size_t>(moved);
-  }
-  return true;
-}
 
 }  // namespace
 
@@ -68,15 +52,15 @@ const Region* AddressSpace::find(Address address, std::uint64_t size) const {
 bool AddressSpace::reachable(Address address, std::uint64_t size) const {
   if (size == 0 || find(address, size) != nullptr) return true;
   std::byte probe{};
-  return address + size > address && transfer<process_vm_readv>(pid_, address, &probe, 1) &&
-         transfer<process_vm_readv>(pid_, address + size - 1, &probe, 1);
+  return address + size > address && remote_.read(address, {&probe, 1}) &&
+         remote_.read(address + size - 1, {&probe, 1});
 }
 
 bool AddressSpace::pinnable(Address address, std::uint64_t size, bool writable) const {
   if (!reachable(address, size)) return false;
   if (size == 0 || find(address, size) != nullptr) return true;
   const Address end = address + size;
-  std::ifstream maps("/proc/" + std::to_string(pid_) + "/maps");
+  std::ifstream maps("/proc/" + std::to_string(pid()) + "/maps");
   for (std::string line; address < end && std::getline(maps, line);) {
     char* rest = nullptr;
     const Address first = std::strtoull(line.c_str(), &rest, 16);
@@ -88,27 +72,28 @@ bool AddressSpace::pinnable(Address address, std::uint64_t size, bool writable) 
   return true;
 }
 
-bool AddressSpace::fetch(Address address, std::span<std::byte> data) const {
+bool AddressSpace::fetch(Address address, std::span<std::byte> data, std::uint64_t following) const {
   const Region* region = find(address, data.size());
   switch (region != nullptr ? region->kind : Region::Kind::kRemote) {
     case Region::Kind::kOwned:
       std::memmove(data.data(), region->bytes + (address - region->base), data.size());
       return true;
-    case Region::Kind::kRemote: return transfer<process_vm_readv>(pid_, address, data.data(), data.size());
+    case Region::Kind::kRemote: return remote_.read(address, data, following);
     case Region::Kind::kMmio: return false;
     case Region::Kind::kSizesOnly: return true;
   }
   return false;
 }
 
-bool AddressSpace::read(Address address, std::span<std::byte> data, const Actor& actor) const {
+bool AddressSpace::read(Address address, std::span<std::byte> data, const Actor& actor,
+                        std::uint64_t following) const {
   if (data.empty()) return true;
   if (observer_ != nullptr) observer_->accessed(actor, address, data.size(), false);
-  return fetch(address, data);
+  return fetch(address, data, following);
 }
 
-bool AddressSpace::write(Address address, std::span<const std::byte> data, const Actor& actor,
-                         Extent extent) {
+bool AddressSpace::write(Address address, std::span<const std::byte> data, const Actor& actor, Extent extent,
+                         std::uint64_t following) {
   if (data.empty()) return true;
   if (observer_ != nullptr) observer_->accessed(actor, address, data.size(), true);
   const Region* region = find(address, data.size());
@@ -117,7 +102,7 @@ bool AddressSpace::write(Address address, std::span<const std::byte> data, const
       std::memmove(region->bytes + (address - region->base), data.data(), data.size());
       break;
     case Region::Kind::kRemote:
-      if (!transfer<process_vm_writev>(pid_, address, data.data(), data.size())) return false;
+      if (!remote_.write(address, data, following)) return false;
       break;
     case Region::Kind::kMmio: region->device->store(address - region->base, data); return true;
     case Region::Kind::kSizesOnly: return true;

@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "emu/memory/observer.hpp"
+#include "emu/memory/remote_memory.hpp"
 
 namespace verbatim::memory {
 
@@ -92,13 +93,13 @@ class AddressSpace {
   // With a `pid`, addresses outside all regions are that process's own. The owner and rank are the caller's
   // labels.
   explicit AddressSpace(std::uint32_t owner = 0, pid_t pid = 0, std::uint32_t rank = 0)
-      : owner_(owner), rank_(rank), pid_(pid) {}
+      : owner_(owner), rank_(rank), remote_(pid) {}
   AddressSpace(const AddressSpace&) = delete;
   AddressSpace& operator=(const AddressSpace&) = delete;
   ~AddressSpace();
 
   std::uint32_t owner() const { return owner_; }
-  pid_t pid() const { return pid_; }
+  pid_t pid() const { return remote_.pid(); }
   std::uint32_t rank() const { return rank_; }
   void set_listener(Listener* listener) { listener_ = listener; }
   void set_observer(Observer* observer) { observer_ = observer; }
@@ -113,9 +114,11 @@ class AddressSpace {
   // The same for all of it, and for writing if asked. It is slower.
   bool pinnable(Address address, std::uint64_t size, bool writable) const;
 
-  [[nodiscard]] bool read(Address address, std::span<std::byte> data, const Actor& actor = {}) const;
+  // `following` is as for RemoteMemory.
+  [[nodiscard]] bool read(Address address, std::span<std::byte> data, const Actor& actor = {},
+                          std::uint64_t following = 0) const;
   [[nodiscard]] bool write(Address address, std::span<const std::byte> data, const Actor& actor = {},
-                           Extent extent = Extent::kWhole);
+                           Extent extent = Extent::kWhole, std::uint64_t following = 0);
   template <class T>
   [[nodiscard]] bool load(Address address, T& value, const Actor& actor = {}) const {
     return read(address, std::as_writable_bytes(std::span(&value, 1)), actor);
@@ -129,12 +132,15 @@ class AddressSpace {
   // used directly.
   bool unwatched() const { return watches_.empty() && observer_ == nullptr; }
   bool observed() const { return observer_ != nullptr; }
-  // Native stores raise no event: call this whenever the process has run.
-  void reread_watches() { wake(0, UINT64_MAX); }
+  // Native stores raise no event: call this whenever the process has run, and before it runs again.
+  void reread_watches() {
+    remote_.settle();
+    wake(0, UINT64_MAX);
+  }
 
  private:
   friend class Watcher;
-  bool fetch(Address address, std::span<std::byte> data) const;
+  bool fetch(Address address, std::span<std::byte> data, std::uint64_t following = 0) const;
   void wake(Address first, Address last);
   void wake_written(Address address, std::uint64_t size);
 
@@ -145,7 +151,7 @@ class AddressSpace {
   Observer* observer_ = nullptr;
   std::uint32_t owner_;
   std::uint32_t rank_;
-  pid_t pid_;
+  mutable RemoteMemory remote_;
 };
 
 }  // namespace verbatim::memory

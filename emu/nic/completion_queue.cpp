@@ -89,17 +89,28 @@ void CompletionQueue::enable_notification() {
 }
 
 // An arming holds the count of events that software has taken, in two bits, and its consumer index.
-void CompletionQueue::notify_if_armed() {
-  std::uint32_t record = 0;
-  if (!spec_.notifies ||
-      !spec_.space->load(spec_.doorbell_record + kArmRecord, record, {memory::Actor::Kind::kNic}))
-    return;
-  record = be32toh(record);
-  const std::uint32_t unpolled = (produced_ - record) & 0xffffff;
-  const bool due = (record & MLX5_CQ_DB_REQ_NOT_SOL) != 0 ? unpolled > since_solicited_ : unpolled > 0;
-  if ((record >> 28 & 3) != notifications_ % 4 || !due) return;
+//
+// Programs arm again before they poll. Hardware may answer that with an event for the CQE that it has just
+// announced, which arrives only after an interrupt's delay. Ours would arrive at once and find the CQ empty,
+// which perftest does not survive. So a CQE is announced again only if a poll has left it behind.
+bool CompletionQueue::notify_if_armed() {
+  std::array<std::uint32_t, 2> record{};
+  if (!spec_.notifies || !spec_.space->load(spec_.doorbell_record, record, {memory::Actor::Kind::kNic}))
+    return false;
+  const std::uint32_t consumed = be32toh(record[0]);
+  const std::uint32_t arming = be32toh(record[1]);
+  const std::uint32_t unpolled = (produced_ - arming) & 0xffffff;
+  const bool due = (arming & MLX5_CQ_DB_REQ_NOT_SOL) != 0 ? unpolled > since_solicited_ : unpolled > 0;
+  if ((arming >> 28 & 3) != notifications_ % 4 || !due) return false;
+  if (notifications_ > 0 && produced_ == produced_at_event_) {
+    if (((produced_ - consumed) & 0xffffff) == 0) return false;
+    if (consumed == consumed_at_event_) return true;
+  }
   ++notifications_;
+  produced_at_event_ = produced_;
+  consumed_at_event_ = consumed;
   spec_.events->completion_event(number_);
+  return false;
 }
 
 bool CompletionQueue::has_room() {

@@ -21,8 +21,9 @@ class CompletionQueue {
 
   // From now on arming it has an effect.
   void enable_notification();
-  // Raises the completion event, if software has armed the CQ and it holds what was asked for.
-  void notify_if_armed();
+  // Raises the completion event, if software has armed the CQ and it holds what was asked for. Returns
+  // whether that depends on a poll which is still to come.
+  bool notify_if_armed();
 
   const memory::AddressSpace* space() const { return spec_.space; }
   // The counter has 24 bits, and wraps.
@@ -42,6 +43,8 @@ class CompletionQueue {
   std::uint32_t produced_ = 0;
   std::uint32_t since_solicited_ = UINT32_MAX;  // CQEs behind the last solicited or failed one
   std::uint32_t notifications_ = 0;
+  std::uint32_t produced_at_event_ = 0;
+  std::uint32_t consumed_at_event_ = 0;
   std::uint32_t consumed_ = 0;  // as last read from the doorbell record
   bool failed_ = false;
 };

@@ -26,6 +26,10 @@ bool Dma::for_each_piece(const ScatterList& list, std::uint64_t offset, std::uin
   return done == length;
 }
 
+std::uint64_t Dma::following(const Segment& segment, Piece piece, const Packet& packet) {
+  return traits(packet.opcode).last ? 0 : segment.length - piece.in_segment - piece.length;
+}
+
 bool Dma::read(const Segment& segment, std::uint8_t access, Piece piece, Packet& packet) const {
   const auto mapping =
       keys_.resolve(segment.key, domain_, segment.address + piece.in_segment, piece.length, access);
@@ -33,7 +37,7 @@ bool Dma::read(const Segment& segment, std::uint8_t access, Piece piece, Packet&
   return mapping->sizes_only ||
          mapping->space->read(mapping->address,
                               std::span(packets_.payload_of(packet)).subspan(piece.in_packet, piece.length),
-                              {memory::Actor::Kind::kNic, domain_.qp});
+                              {memory::Actor::Kind::kNic, domain_.qp}, following(segment, piece, packet));
 }
 
 bool Dma::write(const Segment& segment, std::uint8_t access, Piece piece, const Packet& packet) const {
@@ -42,10 +46,10 @@ bool Dma::write(const Segment& segment, std::uint8_t access, Piece piece, const 
   if (!mapping) return false;
   const bool ends = traits(packet.opcode).last && piece.in_packet + piece.length == packet.payload_bytes;
   return mapping->sizes_only || packet.payload == nullptr ||
-         mapping->space->write(mapping->address,
-                               std::span(*packet.payload).subspan(piece.in_packet, piece.length),
-                               {memory::Actor::Kind::kNic, domain_.qp},
-                               ends ? memory::Extent::kWhole : memory::Extent::kPartial);
+         mapping->space->write(
+             mapping->address, std::span(*packet.payload).subspan(piece.in_packet, piece.length),
+             {memory::Actor::Kind::kNic, domain_.qp},
+             ends ? memory::Extent::kWhole : memory::Extent::kPartial, following(segment, piece, packet));
 }
 
 bool Dma::gather(const ScatterList& list, std::uint64_t offset, Packet& packet) const {

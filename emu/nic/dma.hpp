@@ -45,6 +45,8 @@ class Dma {
 
   template <class Move>
   static bool for_each_piece(const ScatterList& list, std::uint64_t offset, std::uint32_t length, Move move);
+  // How much of the segment later packets of the message may move.
+  static std::uint64_t following(const Segment& segment, Piece piece, const fabric::Packet& packet);
   bool read(const Segment& segment, std::uint8_t access, Piece piece, fabric::Packet& packet) const;
   bool write(const Segment& segment, std::uint8_t access, Piece piece, const fabric::Packet& packet) const;
 

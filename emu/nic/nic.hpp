@@ -70,8 +70,6 @@ class Nic final : public fabric::Node {
   // It counts for every QP on the page whose record has moved. With `cpu_free`, it rings
   // one posting after that time, which moves on by what all the postings cost the CPU.
   void doorbell_page(std::uint32_t uar, Time* cpu_free = nullptr);
-  // Software may have armed the CQ. Its doorbell record says whether it has.
-  void arm_doorbell(std::uint32_t number) { cq(number).notify_if_armed(); }
 
   // The port, in nic_port.cpp.
   bool is_infiniband() const { return spec_.link_layer == LinkLayer::kInfiniBand; }

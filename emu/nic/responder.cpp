@@ -26,6 +26,13 @@ bool has_route_header(const Packet& request) {
   return request.service == fabric::Service::kUd && request.route.framing != fabric::Framing::kInfiniBand;
 }
 
+// On RoCE a CQE's field tells the framing instead: bit 3 for UDP, and below it GRH, IPv6 or IPv4.
+std::uint8_t service_level_of(const fabric::Route& route) {
+  if (is_infiniband(route.framing)) return route.service_level;
+  if (!has_ip(route.framing)) return 0;
+  return route.ipv4 ? 8 | 2 : 8 | 1;
+}
+
 Opcode read_response_opcode(bool first, bool last) {
   if (first) return last ? Opcode::kReadResponseOnly : Opcode::kReadResponseFirst;
   return last ? Opcode::kReadResponseLast : Opcode::kReadResponseMiddle;
@@ -262,7 +269,7 @@ void Responder::complete_receive(CqeOpcode opcode, const Packet& last) {
        .user_index = receive_.user_index,
        .cq = receive_.cq,
        .source_lid = is_infiniband(last.route.framing) ? lid_of(last.route.source) : std::uint16_t{0},
-       .service_level = is_infiniband(last.route.framing) ? last.route.service_level : std::uint8_t{0},
+       .service_level = service_level_of(last.route),
        .has_route_header = has_route_header(last)});
   holds_receive_ = false;
 }

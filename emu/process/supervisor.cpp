@@ -212,7 +212,10 @@ bool Supervisor::pace(Time target) {
   // A sleep this short would overshoot many times over.
   while (gap < kShortestPause && wall - paced_at_ < gap) wall = Clock::now();
   const Wall passed = wall - std::exchange(paced_at_, wall);
-  if (passed >= std::chrono::ceil<Wall>(gap)) return true;
+  if (passed >= std::chrono::ceil<Wall>(gap)) {
+    paced_until_ = target + std::min<Time>(std::min<Wall>(passed, 1s) - gap, kShortestPause);
+    return true;
+  }
   if (gap > kIdleCensusPeriod && guests_.empty() && wall > census_at_ + kIdleCensusPeriod) {
     take_census();
     if (!stirred_) return !server_.take_stores();  // nobody can act before the timer does
@@ -233,8 +236,9 @@ bool Supervisor::advance() {
     const Time next = std::min(scheduler_.next_time(), deadline);
     // Threads wake only between instants.
     if (next > scheduler_.now() && (environment_.attention || (scheduler_.empty() && events > 0))) break;
-    if (next > scheduler_.now() && loose() && !pace(next)) break;
-    if (events == 0 || loose()) note_progress();
+    const bool paced = loose() && next > std::max(scheduler_.now(), paced_until_);
+    if (paced && !pace(next)) break;
+    if (events == 0 || paced) note_progress();
     if (scheduler_.next_time() <= deadline) {
       scheduler_.step();
     } else {

@@ -92,6 +92,7 @@ class Supervisor {
   bool has_foreign_ = false;
   std::string looseness_;
   std::map<pid_t, Wall> cpu_baseline_;
+  Time paced_until_{};  // wall time is known to have got so far
   Wall patience_{};
   Wall backoff_{};
   Clock::time_point replied_at_;

@@ -110,10 +110,12 @@ bool Context::take_doorbells(Time* cpu_free) {
     }
     if (rung) nic_.doorbell_page(page.uar, cpu_free);
     const std::atomic_ref arming(page.words.get()[kArmRegister / 8]);
-    if (arming.load() != 0 && arming.exchange(0) != 0) {
-      for (const std::uint32_t cq : events_.cqs_with_channels()) nic_.arm_doorbell(cq);
-    }
+    check_arming_ = (arming.load() != 0 && arming.exchange(0) != 0) || check_arming_;
     any = any || rung;
+  }
+  if (std::exchange(check_arming_, false)) {
+    for (const std::uint32_t cq : events_.cqs_with_channels())
+      check_arming_ = nic_.cq(cq).notify_if_armed() || check_arming_;
   }
   return any;
 }

@@ -73,6 +73,7 @@ class Context {
   ino_t inode_ = 0;
   std::shared_ptr<std::uint64_t> core_clock_;
   std::shared_ptr<std::uint64_t> clock_info_;
+  bool check_arming_ = false;
   Events events_;
   std::map<std::uint64_t, Page> pages_;  // by offset in the file
   Objects objects_;

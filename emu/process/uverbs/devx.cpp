@@ -16,7 +16,8 @@ using Kind = Object::Kind;
 constexpr std::uint8_t kBadOpcode = 0x2;
 constexpr std::uint8_t kBadParameter = 0x3;
 
-// The firmware's refusal reaches the caller as EREMOTEIO, with a status in the reply.
+// The firmware's refusal reaches the caller as EREMOTEIO, with a status in the reply. What only
+// this device lacks is EOPNOTSUPP, as for verbs.
 template <class Run>
 void run_command(Ioctl& ioctl, Ioctl::Id input, Ioctl::Id output, Run run) {
   std::vector<std::uint8_t> in = ioctl.bytes(input);
@@ -26,7 +27,8 @@ void run_command(Ioctl& ioctl, Ioctl::Id input, Ioctl::Id output, Run run) {
   try {
     run(Bits(in), Bits(out));
   } catch (const nic::CommandError& error) {
-    status = error.code() == EOPNOTSUPP ? kBadOpcode : kBadParameter;
+    if (error.code() == EOPNOTSUPP) throw;
+    status = error.code() == ENOSYS ? kBadOpcode : kBadParameter;
   }
   Bits(out).set(command::kStatus, status);
   ioctl.output_bytes(output, std::as_bytes(std::span(out)));
@@ -95,7 +97,7 @@ void query(const nic::Nic& nic, const Bits& in, const Bits& out) {
       require(nic.is_infiniband(), EINVAL, "the port is not InfiniBand");
       out.set(command::kVportLid, nic::lid_of(nic.id()));
       return;
-    default: throw nic::CommandError(EOPNOTSUPP, "no such command");
+    default: throw nic::CommandError(ENOSYS, "no such command");
   }
 }
 
