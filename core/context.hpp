@@ -20,6 +20,7 @@ struct Context {
   std::uint32_t pd_number = 0;
   ibv_mtu mtu = IBV_MTU_1024;
   ibv_gid_entry gid{};
+  std::uint16_t lid = 0;  // 0 on RoCE
 
   // Made on first use, under the mutex.
   std::shared_ptr<void> gpu_doorbell;

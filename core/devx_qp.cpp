@@ -112,29 +112,35 @@ void DevxQp::modify(Mailbox command, std::uint64_t opcode, const char* action) c
 }
 
 Endpoint DevxQp::endpoint() const {
-  return {std::to_array(context_->gid.gid.raw), qp_.number, 128U << context_->mtu};
+  return {std::to_array(context_->gid.gid.raw), qp_.number, 128U << context_->mtu, context_->lid};
 }
 
 void DevxQp::connect(const Endpoint& peer, const ConnectOptions& options) const {
   if (options.dscp > 63 || options.ack_timeout > 31 || options.retry_count > 7 || options.rnr_retry > 7)
     throw Error("cannot connect: dscp is at most 63, ack_timeout 31, and retry_count and rnr_retry 7");
+  if ((peer.lid != 0) != (context_->lid != 0))
+    throw Error("cannot connect: one port is InfiniBand and the other RoCE");
   if (is_ipv4(peer) != is_ipv4(endpoint()))
     throw Error("cannot connect: only one of the two ports has an IPv4 address. Give both one");
   constexpr std::uint64_t kAllRights = 0b111;
   constexpr std::uint64_t kRightsParameters = 0b1110;
   constexpr std::uint64_t kAtomicsUpTo8Bytes = 3;
   constexpr std::uint64_t kRnrAfter10Us = 1;
-  modify(Mailbox()
-             .set(prm::kOptParamMask, kRightsParameters)
+  Mailbox path;
+  if (peer.lid != 0) {
+    path.set(prm::qp::kRemoteLid, peer.lid).set(prm::qp::kServiceLevel, options.dscp / 8);
+  } else {
+    path.set_bytes(prm::qp::kRemoteGid, peer.gid.data())
+        .set_bytes(prm::qp::kRemoteMac, resolve_mac(*context_, peer).data())
+        .set(prm::qp::kSrcAddrIndex, context_->gid.gid_index)
+        .set(prm::qp::kHopLimit, 255)
+        .set(prm::qp::kDscp, options.dscp)
+        .set(prm::qp::kUdpSport, udp_source_port(qp_.number, peer.qp));
+  }
+  modify(path.set(prm::kOptParamMask, kRightsParameters)
              .set(prm::qp::kMtu, log_of(std::min(peer.mtu, endpoint().mtu) / 128))
              .set(prm::qp::kLogMsgMax, log_of(kLargestMessage))
              .set(prm::qp::kRemoteQpn, peer.qp)
-             .set_bytes(prm::qp::kRemoteGid, peer.gid.data())
-             .set_bytes(prm::qp::kRemoteMac, resolve_mac(*context_, peer).data())
-             .set(prm::qp::kSrcAddrIndex, context_->gid.gid_index)
-             .set(prm::qp::kHopLimit, 255)
-             .set(prm::qp::kDscp, options.dscp)
-             .set(prm::qp::kUdpSport, udp_source_port(qp_.number, peer.qp))
              .set(prm::qp::kLogRraMax, kLogReadsInFlight)
              .set(prm::qp::kRemoteRights, kAllRights)
              .set(prm::qp::kAtomicMode, kAtomicsUpTo8Bytes)

@@ -49,8 +49,10 @@ std::string describe_nic(const detail::Nic& nic) {
   const std::shared_ptr<detail::Context> context = detail::open_nic(nic.name);
   std::array<char, INET6_ADDRSTRLEN> address{};
   inet_ntop(AF_INET6, context->gid.gid.raw, address.data(), address.size());
-  return "RoCEv2, GID " + std::to_string(context->gid.gid_index) + " (" + address.data() + "), MTU " +
-         std::to_string(128U << context->mtu) +
+  const std::string port = context->lid != 0 ? "InfiniBand, LID " + std::to_string(context->lid)
+                                             : "RoCEv2, GID " + std::to_string(context->gid.gid_index) +
+                                                   " (" + address.data() + ")";
+  return port + ", MTU " + std::to_string(128U << context->mtu) +
          (nic.distance < 0 ? "" : ", " + std::to_string(nic.distance) + " PCI hops from the GPU");
 }
 

@@ -56,9 +56,12 @@ std::shared_ptr<Context> open(ibv_device* device) {
   ibv_port_attr port{};
   check(ibv_query_port(context->verbs.get(), Context::kPort, &port), "query its port");
   if (port.state != IBV_PORT_ACTIVE) throw Error("its port is not active");
-  if (port.link_layer != IBV_LINK_LAYER_ETHERNET) throw Error("its port is not RoCE");
   context->mtu = port.active_mtu;
-  context->gid = choose_gid(context->verbs.get(), port.gid_tbl_len);
+  if (port.link_layer == IBV_LINK_LAYER_ETHERNET) {
+    context->gid = choose_gid(context->verbs.get(), port.gid_tbl_len);
+  } else {
+    context->lid = port.lid;
+  }
   return context;
 }
 

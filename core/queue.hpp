@@ -28,11 +28,13 @@ struct QueueOptions {
 struct Endpoint {
   std::array<std::uint8_t, 16> gid;
   std::uint32_t qp;
-  std::uint32_t mtu;  // in bytes
+  std::uint32_t mtu;      // in bytes
+  std::uint32_t lid = 0;  // on InfiniBand
 };
 
 struct ConnectOptions {
-  std::uint8_t dscp = 26;         // priority 3, which RoCE networks keep lossless by convention
+  std::uint8_t dscp =
+      26;  // priority 3, which RoCE networks keep lossless by convention; on InfiniBand, service level 3
   std::uint8_t ack_timeout = 14;  // 4.096 us * 2^this
   std::uint8_t retry_count = 7;
   std::uint8_t rnr_retry = 7;  // tries of a send that finds no receive; 7 is for ever

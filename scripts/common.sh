@@ -71,7 +71,20 @@ configure() {
 # build [TARGET...]
 build() { ninja -C "$root/build" "$@" >&2 || exit 3; }
 
+# Other people's programs, which the tests run as judges.
+install_judges() {
+  need_packages ibverbs-utils rdmacm-utils perftest ucx-utils openmpi-bin python3-pyverbs python3-scapy iproute2 tshark gdb
+  "$root/scripts/guest" --prepare || say "that failed; the tests against soft-RoCE will be skipped"
+  local conda current=$root/build/rdma-core
+  conda=$(command -v micromamba || command -v conda) || return 0
+  [[ ! -x $current/bin/rping ]] || return 0
+  say "installing the current rdma-core from conda-forge into build/rdma-core/"
+  rm -rf "$current"
+  "$conda" create --yes --quiet --prefix "$current" --override-channels --channel conda-forge rdma-core >&2 ||
+    say "that failed; its tests will be skipped"
+}
+
 configure_with_tests() {
-  need_packages libgtest-dev libgmock-dev libbenchmark-dev ibverbs-utils valgrind
+  need_packages libgtest-dev libgmock-dev libbenchmark-dev libopenmpi-dev valgrind
   configure -DVERBATIM_TESTS=ON "$@"
 }

@@ -137,6 +137,11 @@ Finding explain_error(const nic::QueuePair& qp, const nic::Completion& completio
                               completion.of_requester() ? "WQE" : "receive", completion.index.value(),
                               qp.number(), name(completion.syndrome), cause_of(completion.syndrome))};
   finding.rank = qp.spec().space->rank();
+  if (const unsigned index = qp.attributes().path.gid_index;
+      !qp.is_connectionless() && !qp.nic().gids().at(index))
+    finding.related.push_back(fmt::format(
+        "its source GID has left index {} of the port's table. Look it up again before connecting again",
+        index));
   return finding;
 }
 

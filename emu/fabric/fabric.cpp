@@ -16,6 +16,20 @@ Fabric::Fabric(Medium& medium, const Topology& topology, const SwitchSpec& spec,
     links_.push_back(&end(link.a));
     Port::connect(*links_.back(), end(link.b), link.spec);
   }
+  if (!spec.credits) return;
+  // A packet cannot leave faster than it comes, so it is cut through only where no way on is faster.
+  std::vector<double> fastest(topology.nodes());
+  for (const Topology::Link& link : topology.links) {
+    for (const NodeId node : {link.a, link.b})
+      fastest[node] = std::max(fastest[node], link.spec.rate.bits_per_second());
+  }
+  for (Port* const one : links_) {
+    for (Port* const port : {one, &one->peer()}) {
+      const NodeId next = port->peer().node().id();
+      port->use_credits(*spec.credits,
+                        next >= topology.hosts && port->link().rate.bits_per_second() >= fastest[next]);
+    }
+  }
 }
 
 void Fabric::reroute(std::size_t link) {

@@ -10,6 +10,7 @@ Packet* PacketPool::copy(const Packet& original) {
   Packet* packet = acquire();
   *packet = original;
   packet->payload = nullptr;
+  packet->creditor = nullptr;
   if (original.payload != nullptr) payload_of(*packet) = *original.payload;
   return packet;
 }

@@ -154,6 +154,8 @@ struct ServiceHeader {
 
 using Payload = std::array<std::byte, kLargestMtu>;
 
+class Port;
+
 struct Packet {
   Packet* next = nullptr;
   Route route;
@@ -172,6 +174,7 @@ struct Packet {
   std::uint32_t msn = 0;
 
   Payload* payload = nullptr;  // null when the source is sizes-only
+  Port* creditor = nullptr;    // on InfiniBand, the port whose credits it holds
   WorkId work;
   std::uint64_t virtual_address = 0;
   std::uint32_t rkey = 0;

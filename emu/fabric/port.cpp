@@ -2,19 +2,60 @@
 
 #include <algorithm>
 #include <bit>
+#include <utility>
 
 namespace verbatim::fabric {
 namespace {
 
 // Congestion notifications travel on priority 6, which NVIDIA's RoCE preset serves strictly.
 constexpr unsigned kStrictPriorities = 0b1100'0000;
+constexpr std::uint32_t kFlowControlPacket = 6 + kInfiniBandDelimiters;
+constexpr std::uint32_t kLocalRouteHeader = 8;
 
 }  // namespace
 
 void Node::drop(const Port& port, Packet* packet, DropReason reason) {
   ++counters_.drops;
   if (medium_.observer != nullptr) medium_.observer->dropped(port, *packet, reason);
+  return_credits(*packet, now());
   medium_.packets.release(packet);
+}
+
+// Credits come back even over a link that is down, or for a packet that was lost, since a real link's
+// counters would be brought into step again.
+void Node::return_credits(Packet& packet, Time time) {
+  if (Port* const creditor = std::exchange(packet.creditor, nullptr)) {
+    const LinkSpec& link = creditor->link_;
+    schedule(time + link.rate.time_for(kFlowControlPacket) + link.delay, creditor->arrive_credits_,
+             credits_for(packet) * kPriorities + packet.route.priority);
+  }
+}
+
+void Port::use_credits(std::uint32_t credits, bool cuts_through) {
+  credits_ = std::make_unique<Credits>(Credits{{}, {}, cuts_through});
+  credits_->left.fill(credits);
+}
+
+// If there are too few, the port holds the packet, and its lane stands still.
+bool Port::spend_credits(Packet* packet) {
+  const unsigned lane = packet->route.priority;
+  if (credits_->left[lane] < credits_for(*packet)) {
+    credits_->held[lane] = packet;
+    paused_ |= 1U << lane;
+    return false;
+  }
+  credits_->left[lane] -= credits_for(*packet);
+  node_.return_credits(*packet, node_.now() + link_.rate.time_for(packet->wire_bytes));
+  packet->creditor = this;
+  return true;
+}
+
+void Port::arrive_credits(std::uint64_t lane_and_count) {
+  const auto lane = static_cast<unsigned>(lane_and_count % kPriorities);
+  credits_->left[lane] += static_cast<std::uint32_t>(lane_and_count / kPriorities);
+  if (credits_->held[lane] == nullptr || credits_->left[lane] < credits_for(*credits_->held[lane])) return;
+  paused_ &= ~(1U << lane);
+  offer(lane);
 }
 
 void Port::connect(Port& a, Port& b, const LinkSpec& link) {
@@ -51,11 +92,14 @@ void Port::pump(std::uint64_t /*unused*/) {
   } else {
     while (const unsigned ready = offered_ & ~paused_) {
       const unsigned priority = arbitrate(ready);
-      if (Packet* packet = node_.dequeue(*this, priority)) {
-        transmit(packet);
-        break;
+      Packet* packet = credits_ ? std::exchange(credits_->held[priority], nullptr) : nullptr;
+      if (packet == nullptr) packet = node_.dequeue(*this, priority);
+      if (packet == nullptr) {
+        withdraw(priority);
+        continue;
       }
-      withdraw(priority);
+      transmit(packet);
+      if (!credits_ || credits_->held[priority] == nullptr) break;
     }
   }
   pump_scheduled_ = (offered_ & ~paused_) != 0 || pausing_ != announced_;
@@ -63,13 +107,14 @@ void Port::pump(std::uint64_t /*unused*/) {
 }
 
 unsigned Port::arbitrate(unsigned ready) {
-  if ((ready & kStrictPriorities) != 0) return std::bit_width(ready) - 1;
+  if ((ready & kStrictPriorities) != 0 && !credits_) return std::bit_width(ready) - 1;
   const unsigned later = ready & (~1U << last_served_);
   last_served_ = static_cast<std::uint8_t>(std::countr_zero(later != 0 ? later : ready));
   return last_served_;
 }
 
 void Port::transmit(Packet* packet) {
+  if (credits_ && !spend_credits(packet)) return;
   free_at_ = node_.now() + link_.rate.time_for(packet->wire_bytes);
   if (!up()) return node_.drop(*this, packet, DropReason::kLinkDown);
   if (peer_ != this) {
@@ -79,7 +124,9 @@ void Port::transmit(Packet* packet) {
   if (link_.loss > 0 && node_.random().chance(link_.loss)) {
     return node_.drop(*this, packet, DropReason::kLinkLoss);
   }
-  node_.schedule(free_at_ + flight_, peer_->arrive_, std::bit_cast<std::uint64_t>(packet));
+  const Time taken =
+      credits_ && credits_->cuts_through ? node_.now() + link_.rate.time_for(kLocalRouteHeader) : free_at_;
+  node_.schedule(taken + flight_, peer_->arrive_, std::bit_cast<std::uint64_t>(packet));
 }
 
 void Port::arrive(std::uint64_t packet) {
@@ -103,7 +150,7 @@ void Port::set_pausing(unsigned priority, bool pause) {
 
 void Port::begin_outage() {
   ++outages_;
-  paused_ = 0;
+  if (!credits_) paused_ = 0;
   kick();
   if (outages_ == 1) node_.link_changed(*this);
 }
@@ -111,7 +158,7 @@ void Port::begin_outage() {
 void Port::end_outage() {
   if (--outages_ > 0) return;
   // Frames sent during the outage were lost. A set that differs from `pausing_` forces a new one.
-  announced_ = static_cast<std::uint8_t>(~pausing_);
+  if (!credits_) announced_ = static_cast<std::uint8_t>(~pausing_);
   kick();
   node_.link_changed(*this);
 }

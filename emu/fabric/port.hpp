@@ -1,8 +1,11 @@
-// One end of a full-duplex Ethernet link: serialization, arbitration between priorities, and priority flow
-// control (IEEE 802.1Qbb). A pause lasts until the frame that lifts it: quanta are not modelled.
+// One end of a full-duplex link: serialization, arbitration between priorities, and flow control. On Ethernet
+// that is PFC (IEEE 802.1Qbb), where a pause lasts until the frame that lifts it: quanta are not modelled. On
+// InfiniBand a packet leaves only when its virtual lane has credits for it.
 #pragma once
 
+#include <array>
 #include <cstdint>
+#include <memory>
 
 #include "emu/fabric/groups.hpp"
 #include "emu/fabric/observer.hpp"
@@ -18,6 +21,11 @@ struct LinkSpec {
   Time delay = 500ns;
   double loss = 0;
 };
+
+inline constexpr std::uint32_t kCreditBytes = 64;
+inline std::uint32_t credits_for(const Packet& packet) {
+  return (packet.frame_bytes() + kCreditBytes - 1) / kCreditBytes;
+}
 
 struct Counters {
   std::uint64_t data_packet_hops = 0;
@@ -56,6 +64,8 @@ class Node : public sim::Component {
  protected:
   friend class Port;
   void drop(const Port& port, Packet* packet, DropReason reason);
+  // The packet will have left this node's buffer at that time.
+  void return_credits(Packet& packet, Time time);
 
   Medium& medium_;
   Counters counters_;
@@ -93,12 +103,25 @@ class Port {
   bool pausing(unsigned priority) const { return (pausing_ >> priority & 1U) != 0; }
   void set_pausing(unsigned priority, bool pause);
 
+  // Makes it an InfiniBand port whose peer has a buffer of so many credits for each lane. A peer that cuts
+  // through takes a packet when its header has come.
+  void use_credits(std::uint32_t credits, bool cuts_through);
+
   // Outages may overlap; the port is up when all have ended.
   void begin_outage();
   void end_outage();
   void set_loss(double probability) { link_.loss = probability; }
 
  private:
+  friend class Node;
+  struct Credits {
+    std::array<std::uint32_t, kPriorities> left;
+    std::array<Packet*, kPriorities> held;  // for want of them
+    bool cuts_through;
+  };
+
+  bool spend_credits(Packet* packet);
+  void arrive_credits(std::uint64_t lane_and_count);
   void kick();
   void pump(std::uint64_t unused);
   unsigned arbitrate(unsigned ready);
@@ -110,10 +133,11 @@ class Port {
   LinkSpec link_;
   Time flight_{};  // delay, plus the peer's latency
   Time free_at_{};
+  std::unique_ptr<Credits> credits_;
   std::uint32_t index_;
   std::uint32_t outages_ = 0;
   std::uint8_t offered_ = 0;  // these four are sets of priorities
-  std::uint8_t paused_ = 0;
+  std::uint8_t paused_ = 0;   // by the peer, or by a held packet
   std::uint8_t pausing_ = 0;
   std::uint8_t announced_ = 0;
   std::uint8_t last_served_ = 0;
@@ -121,6 +145,7 @@ class Port {
   sim::Callback<Port, &Port::pump> pump_{*this};
   sim::Callback<Port, &Port::arrive> arrive_{*this};
   sim::Callback<Port, &Port::arrive_pause> arrive_pause_{*this};
+  sim::Callback<Port, &Port::arrive_credits> arrive_credits_{*this};
 };
 
 }  // namespace verbatim::fabric

@@ -1,6 +1,7 @@
 #include "emu/fabric/routing.hpp"
 
 #include <algorithm>
+#include <utility>
 
 namespace verbatim::fabric {
 
@@ -45,6 +46,30 @@ std::set<std::uint32_t> Routing::branches(NodeId at, HostId source, const std::s
     }
   }
   return found;
+}
+
+std::uint32_t Routing::stride(NodeId at) {
+  if (!strides_.empty()) return strides_[at - hosts_];
+  strides_.resize(edges_.size());
+  std::vector<std::uint32_t> level;
+  for (const Attachment& attachment : attachments_) {
+    if (attachment.node >= hosts_ && std::exchange(strides_[attachment.node - hosts_], 1) == 0)
+      level.push_back(attachment.node - hosts_);
+  }
+  while (!level.empty()) {
+    std::map<std::uint32_t, std::uint32_t> above;
+    for (const std::uint32_t node : level) {
+      const auto leads_up = [&](const Edge& edge) { return strides_[edge.neighbour] == 0; };
+      const auto ways = static_cast<std::uint64_t>(std::ranges::count_if(edges_[node], leads_up));
+      for (const Edge& edge : edges_[node]) {
+        if (leads_up(edge))
+          above.try_emplace(edge.neighbour, std::min<std::uint64_t>(strides_[node] * ways, hosts_));
+      }
+    }
+    level.clear();
+    for (const auto& [node, weight] : above) strides_[level.emplace_back(node)] = weight;
+  }
+  return strides_[at - hosts_];
 }
 
 void Routing::build(std::uint32_t target) {

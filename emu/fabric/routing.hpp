@@ -32,6 +32,10 @@ class Routing {
   // source.
   std::set<std::uint32_t> branches(NodeId at, HostId source, const std::set<HostId>& members);
 
+  // A subnet manager routes a fat tree so that each level picks its way up by the next digit of the
+  // destination (D-mod-K; Zahavi, 2010). This is that digit's weight at a switch.
+  std::uint32_t stride(NodeId at);
+
   void set_link_up(std::size_t link, bool up);
 
  private:
@@ -50,6 +54,7 @@ class Routing {
   std::uint32_t hosts_;
   std::vector<Attachment> attachments_;
   std::vector<std::vector<Edge>> edges_;
+  std::vector<std::uint32_t> strides_;
   std::vector<bool> link_up_;
   std::vector<std::vector<std::uint32_t>> tables_;  // [destination switch][switch], an index into groups_
   std::vector<std::vector<std::uint32_t>> groups_;

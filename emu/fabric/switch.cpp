@@ -23,6 +23,7 @@ Switch::Switch(Medium& medium, NodeId id, const SwitchSpec& spec, Routing& routi
       pfc_(spec.pfc.value_or(PfcSpec{})),
       routing_(routing),
       hash_seed_(random().next()),
+      stride_(spec.credits ? routing.stride(id) : 0),
       lossless_(spec.pfc ? pfc_.priorities : 0),
       shared_size_(spec.buffer) {}
 
@@ -38,6 +39,7 @@ Port* Switch::egress(const Route& route) {
   const auto ports = routing_.ports(id(), route.destination);
   if (ports.empty()) return nullptr;
   if (ports.size() == 1) return &interfaces_[ports.front()]->port;
+  if (stride_ != 0) return &interfaces_[ports[route.destination / stride_ % ports.size()]]->port;
   // Of the 5-tuple only these fields vary. RoCEv1 has no UDP header, so its port is 0.
   const std::uint64_t fields = static_cast<std::uint64_t>(route.source) << 40 ^
                                static_cast<std::uint64_t>(route.destination) << 16 ^ route.udp_source_port;
@@ -52,6 +54,7 @@ void Switch::receive(Port& port, Packet* packet) {
   for (const std::uint32_t branch :
        routing_.branches(id(), packet->route.source, groups().members(packet->route.destination)))
     forward(port, &interfaces_[branch]->port, packets().copy(*packet));
+  return_credits(*packet, now());
   packets().release(packet);
 }
 
@@ -60,7 +63,8 @@ void Switch::forward(const Port& port, Port* out, Packet* packet) {
   if (out->idle_for(priority)) return out->transmit(packet);
 
   Lane& lane = interfaces_[out->index()]->lanes[priority];
-  if (!admit(*interfaces_[port.index()], lane, *packet)) return drop(*out, packet, DropReason::kBufferFull);
+  if (!spec_.credits && !admit(*interfaces_[port.index()], lane, *packet))
+    return drop(*out, packet, DropReason::kBufferFull);
   packet->ingress_port = port.index();
   lane.queue.push(packet);
   lane.queued += packet->frame_bytes();
@@ -132,11 +136,12 @@ void Switch::mark(const Port& port, Packet& packet, std::uint64_t queued) {
 
 Packet* Switch::dequeue(Port& port, unsigned priority) {
   Lane& lane = interfaces_[port.index()]->lanes[priority];
+  if (lane.queue.empty()) return nullptr;  // the port had held the last one
   Packet* packet = lane.queue.pop();
   lane.queued -= packet->frame_bytes();
   if (lane.queue.empty()) port.withdraw(priority);
   mark(port, *packet, lane.queued);
-  release(*packet);
+  if (!spec_.credits) release(*packet);
   return packet;
 }
 

@@ -3,6 +3,9 @@
 // Each port sets aside headroom; the rest of the buffer is shared under dynamic thresholds (Choudhury and
 // Hahne, 1998). A lossless priority is charged to its ingress, which pauses at the threshold and then fills
 // its headroom. A lossy one is charged to its egress queue, which drops at the threshold.
+//
+// With credits it is an InfiniBand switch instead. A packet holds the credits of its ingress until it has
+// left, so nothing else need be counted.
 #pragma once
 
 #include <array>
@@ -36,6 +39,7 @@ struct SwitchSpec {
   double lossy_alpha = 1;
   std::optional<PfcSpec> pfc = PfcSpec{};
   std::optional<EcnSpec> ecn = EcnSpec{};
+  std::optional<std::uint32_t> credits{};  // of each port and virtual lane
 
   std::uint64_t headroom(const LinkSpec& link) const;
 };
@@ -45,7 +49,7 @@ class Switch final : public Node {
   Switch(Medium& medium, NodeId id, const SwitchSpec& spec, Routing& routing);
 
   Port& add_port(const LinkSpec& link);
-  // ECMP. Null if no path is left.
+  // By ECMP, or on InfiniBand by the destination alone. Null if no path is left.
   Port* egress(const Route& route);
 
   void receive(Port& port, Packet* packet) override;
@@ -77,6 +81,7 @@ class Switch final : public Node {
   PfcSpec pfc_;
   Routing& routing_;
   std::uint64_t hash_seed_;
+  std::uint32_t stride_;
   std::uint8_t lossless_;
   std::uint64_t shared_size_;
   std::uint64_t shared_used_ = 0;

@@ -109,9 +109,11 @@ class Rank final : sim::Component, memory::Listener {
     nic::QpAttributes attributes;
     attributes.path = {.remote_gid = nic::gid_of(peer.nic_.id(), true),
                        .udp_source_port = gdaki::udp_source_port(qp, peer_qp),
-                       .gid_index = nic::kRoceV2Ipv4Gid,
+                       .gid_index = nic_.gids().find(nic::GidKind::kIpv4V2).value_or(0),
                        .traffic_class = static_cast<std::uint8_t>(flow.dscp() << 2),
-                       .hop_limit = 255};
+                       .service_level = flow.priority,
+                       .hop_limit = 255,
+                       .remote_lid = nic::lid_of(peer.nic_.id())};
     attributes.remote_qp = peer_qp;
     attributes.mtu = std::min(nic_.spec().mtu, peer.nic_.spec().mtu);
     attributes.access = nic::kAllAccess;

@@ -145,6 +145,7 @@ void Nic::receive(fabric::Port& port, Packet* packet) {
   digest_.add(static_cast<std::uint64_t>(now().count()));
   digest_.add(std::uint64_t{packet->destination_qp} << 40 | static_cast<std::uint64_t>(packet->opcode) << 16 |
               packet->wire_bytes);
+  return_credits(*packet, now());
   deliver(*packet);
   packets().release(packet);
 }

@@ -131,6 +131,11 @@ std::set<pid_t> Server::waiting() const {
   return threads;
 }
 
+bool Server::expects(pid_t thread) const {
+  return std::ranges::any_of(connections_,
+                             [&](const Connection& each) { return each.thread == thread && each.expected; });
+}
+
 void Server::expect_only(const std::set<pid_t>& threads) {
   for (Connection& connection : connections_) {
     if (!threads.contains(connection.thread))

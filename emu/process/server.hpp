@@ -27,6 +27,7 @@ class Server {
   std::set<pid_t> waiting() const;
   // Whether a thread that has had its reply has not yet called again.
   bool expects_calls() const { return expected_ > 0; }
+  bool expects(pid_t thread) const;
   void expect_only(const std::set<pid_t>& threads);
 
   // 0 for a process that has never called.

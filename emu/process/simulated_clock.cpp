@@ -55,9 +55,10 @@ void SimulatedClock::show(Time now) {
 }
 
 // The kernel adds to a running thread's CPU time only now and then, so the first rise may be from before the
-// stimulus. What comes on top of it is not.
-bool SimulatedClock::has_settled(const ThreadActivity& thread, std::uint64_t stimuli) {
-  const Watch anew{stimuli, thread.cpu_time, std::nullopt, std::chrono::steady_clock::now()};
+// stimulus, unless the thread slept until then. What comes on top of it is not.
+bool SimulatedClock::has_settled(const ThreadActivity& thread, std::uint64_t stimuli, bool woken) {
+  const Watch anew{stimuli, thread.cpu_time, woken ? std::optional(thread.cpu_time) : std::nullopt,
+                   std::chrono::steady_clock::now()};
   Watch& watch = watches_.try_emplace(thread.thread, anew).first->second;
   if (watch.stimuli != stimuli) watch = anew;
   if (!watch.fresh && thread.cpu_time != watch.stale) watch.fresh = thread.cpu_time;

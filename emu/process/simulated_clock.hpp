@@ -24,8 +24,8 @@ class SimulatedClock {
   std::chrono::nanoseconds epoch() const { return std::chrono::nanoseconds(file_->realtime_epoch); }
   void show(Time now);
   // Whether a running thread has had its chance to act on the last of its process's stimuli. If it has not
-  // called since, it is taken to spin on memory.
-  bool has_settled(const ThreadActivity& thread, std::uint64_t stimuli);
+  // called since, it is taken to spin on memory. `woken` says that the stimulus ended a call of its own.
+  bool has_settled(const ThreadActivity& thread, std::uint64_t stimuli, bool woken);
   void forget(pid_t thread) { watches_.erase(thread); }
 
  private:

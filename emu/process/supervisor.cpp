@@ -142,7 +142,8 @@ void Supervisor::take_census() {
     if (simulated_) {
       if (!running) simulated_->forget(thread.thread);
       outlook_.unsettled |=
-          loose() && running && !simulated_->has_settled(thread, server_.stimuli(thread.process));
+          loose() && running &&
+          !simulated_->has_settled(thread, server_.stimuli(thread.process), server_.expects(thread.thread));
     } else if (loose() && running && thread.cpu_time - since < kLooseCpuAllowance &&
                Clock::now() < replied_at_ + kSleepAllowance) {
       still_expected.insert(thread.thread);

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <bit>
 
+#include "emu/nic/address.hpp"
 #include "study/input/limits.hpp"
 #include "study/input/reader.hpp"
 
@@ -140,19 +141,42 @@ void check_buffer(const Field& buffer, const machine::ClusterSpec& cluster) {
                   show_size(static_cast<double>(*worst)), *worst + kTwoPackets));
 }
 
+// The default latency is what is claimed for a QM8790. The default buffer is the most that credits can
+// announce.
+void read_infiniband(Reader& reader, const Field& parent, const Field& switches) {
+  machine::ClusterSpec& cluster = reader.scenario.cluster;
+  reader.note_unused(parent, {"pfc", "ecn"}, "the fabric is infiniband");
+  reader.note_unused(switches, {"buffer", "lossy_alpha"}, "the fabric is infiniband");
+  if (cluster.topology.hosts >= nic::kFirstMulticastLid)
+    parent.get("topology", {})
+        .fail(
+            fmt::format("an InfiniBand subnet has LIDs for {} NICs. Use fewer", nic::kFirstMulticastLid - 1));
+  const Field buffer = parent.section("credits", {"buffer"}).get("buffer", "128KiB");
+  constexpr std::uint64_t kOnePacket = std::uint64_t{66} * fabric::kCreditBytes;
+  if (buffer.size() < kOnePacket || buffer.size() > 1U << 30)
+    buffer.fail(fmt::format("{} is out of range. Use from {} B, which is one packet, to 1GiB", buffer.text(),
+                            kOnePacket));
+  cluster.nic.link_layer = fabric::LinkLayer::kInfiniBand;
+  cluster.switches = {.latency = switches.get("latency", "130ns").time(),
+                      .pfc = std::nullopt,
+                      .ecn = std::nullopt,
+                      .credits = static_cast<std::uint32_t>(buffer.size() / fabric::kCreditBytes)};
+}
+
 }  // namespace
 
 void Reader::read_fabric(const Field& fabric) {
   fabric.with_keys({"kind", "topology", "link", "mtu", "routing", "switch", "pfc", "ecn", "credits"});
-  fabric.get("kind", "roce").choice({"roce"}, {"infiniband", "voq", "nvlink"});
-  note_unused(fabric, {"credits"}, "the fabric is roce");
+  const std::string_view kind = fabric.get("kind", "roce").choice({"roce", "infiniband"}, {"voq", "nvlink"});
   read_topology(*this, fabric);
   equip_hosts(*this, fabric);
   scenario.cluster.nic.mtu = read_mtu(fabric.get("mtu", "4096"));
   fabric.get("routing", "ecmp").choice({"ecmp"}, {"adaptive", "spray"});
-
-  fabric::SwitchSpec& spec = scenario.cluster.switches;
   const Field switches = fabric.section("switch", {"latency", "buffer", "lossy_alpha"});
+  if (kind == "infiniband") return read_infiniband(*this, fabric, switches);
+
+  note_unused(fabric, {"credits"}, "the fabric is roce");
+  fabric::SwitchSpec& spec = scenario.cluster.switches;
   spec.latency = switches.get("latency", exact(spec.latency)).time();
   const Field buffer = switches.get("buffer", fmt::format("{}MiB", spec.buffer >> 20));
   spec.buffer = buffer.size();

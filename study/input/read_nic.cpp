@@ -69,6 +69,8 @@ void Reader::read_nic(const Field& root) {
   transport.retry_count =
       field.get("retry_count", std::to_string(transport.retry_count)).integer<std::uint8_t>(0, 7);
 
+  if (spec.link_layer == fabric::LinkLayer::kInfiniBand)
+    return note_unused(field, {"congestion_control"}, "the fabric is infiniband");
   const Field control = field.get("congestion_control", "dcqcn");
   if (is_boolean(control.node().text)) control.node().text = control.as(parse_boolean) ? "dcqcn" : "none";
   expand(control.node());

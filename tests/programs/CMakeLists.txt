@@ -1,9 +1,24 @@
 # Programs that the tests run under the emulator. Each takes the name of one case.
-foreach(name verbs_cases event_cases)
-  add_executable(${name} ${name}.cpp)
-  target_link_libraries(${name} PRIVATE PkgConfig::rdma)
-  target_include_directories(${name} PRIVATE "${PROJECT_SOURCE_DIR}")
+function(verbs_program target source)
+  add_executable(${target} ${source}.cpp)
+  target_link_libraries(${target} PRIVATE PkgConfig::rdma Threads::Threads)
+  target_include_directories(${target} PRIVATE "${PROJECT_SOURCE_DIR}")
+  target_compile_options(${target} PRIVATE -O0 ${ARGN})
+  target_link_options(${target} PRIVATE ${ARGN})
+endfunction()
+
+foreach(name verbs_cases event_cases service_cases clock_cases conformance interop failover)
+  verbs_program(${name} ${name})
 endforeach()
+foreach(sanitizer address thread)
+  verbs_program(service_cases_${sanitizer} service_cases -fsanitize=${sanitizer})
+  set_target_properties(service_cases_${sanitizer} PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
+endforeach()
+
+pkg_check_modules(mpi REQUIRED IMPORTED_TARGET ompi-c)
+add_executable(all_reduce all_reduce.cpp)
+target_compile_definitions(all_reduce PRIVATE OMPI_SKIP_MPICXX)
+target_link_libraries(all_reduce PRIVATE PkgConfig::mpi)
 
 add_executable(host_cases host_cases.cpp)
 target_link_libraries(host_cases PRIVATE gdaki::gdaki Threads::Threads)

@@ -43,6 +43,11 @@ void arming() {
   exchange(loop);
   loop.poll(0);
   CHECK(ibv_req_notify_cq(loop.cqs[1], 0) == 0 && has_event(loop, loop.cqs[1]));
+  // But not twice, unless a poll has left it behind.
+  CHECK(ibv_req_notify_cq(loop.cqs[1], 0) == 0 && !has_event(loop));
+  exchange(loop);
+  CHECK(has_event(loop, loop.cqs[1]) && ibv_req_notify_cq(loop.cqs[1], 0) == 0 && !has_event(loop));
+  CHECK(settle() && has_event(loop, loop.cqs[1]));
   loop.poll(1);
 
   CHECK(ibv_req_notify_cq(loop.cqs[1], 1) == 0);

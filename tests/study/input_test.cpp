@@ -98,7 +98,7 @@ const std::vector<Mistake> kMistakes{
     {"MissingKey", "    size: 2MB\n", "", 7, "`size: 2MB`"},
     {"UnknownNode", "spine1]", "spine2]", 12, "spine0 to spine1"},
     {"NoSuchLink", "spine1]", "leaf1]", 12, "neighbour of leaf0: host0 host1 spine0 spine1"},
-    {"OtherFabric", "fabric:", "fabric:\n  kind: infiniband", 2, "not implemented"},
+    {"OtherFabric", "fabric:", "fabric:\n  kind: voq", 2, "not implemented"},
     {"BadMtu", "fabric:", "fabric:\n  mtu: 1500", 2, "1024"},
     {"BufferBelowHeadroom", "fabric:", "fabric:\n  switch: {buffer: 100KB}", 2, "Raise the buffer"},
     {"LaterVersion", "fabric:", "future: 1\nversion: 2\nfabric:", 2, "newer"},

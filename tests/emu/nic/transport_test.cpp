@@ -65,7 +65,7 @@ TEST(Transport, ReadsPayloadAndWqesLate) {
 }
 
 TEST(Transport, ChargesEachDelayOfTheProfileOnce) {
-  const Profile profile{"test", 0, 1ns, 20ns, 300ns, 0ns, 4000ns, 50'000ns, 0ns, 16};
+  const Profile profile{"test", 0, 0, 1ns, 20ns, 300ns, 0ns, 4000ns, 50'000ns, 0ns, 0ns, 16};
   Wire wire(profile);
   wire.connect();
   wire.a.post({.pieces = {{0, 2}}});

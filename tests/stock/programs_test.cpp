@@ -1,0 +1,226 @@
+// rdma-core's example programs, perftest, UCX and Open MPI, as their packages install them.
+#include <regex>
+#include <thread>
+
+#include "tests/support/stock.hpp"
+
+namespace verbatim::test {
+namespace {
+
+class Examples : public StockTest, public ::testing::WithParamInterface<std::string> {
+ protected:
+  void SetUp() override {
+    if (GetParam() == "debian") return;
+    REQUIRE_IN_BUILD("rdma-core/bin/rping");
+    // A copy, which nobody can reach. Its programs find their libraries beside them.
+    ASSERT_EQ(
+        shell("mkdir rdma && cp -a '" + build_path("rdma-core/bin") + "' rdma && mkdir rdma/lib && cp -a '" +
+              build_path("rdma-core/lib") + "'/lib{ibverbs,rdmacm,mlx5,nl-,gcc_s}* rdma/lib")
+            .status,
+        0);
+    prefix_ = "env RDMAV_DRIVERS=mlx5 rdma/bin/";
+  }
+  Outcome both(const std::string& command, const std::string& server, const std::string& client,
+               const std::string& flags = "") const {
+    return pair(prefix_ + command + " " + server, prefix_ + command + " " + client, flags);
+  }
+  std::string prefix_;
+};
+
+TEST_P(Examples, AllPingpongsPass) {
+  for (const std::string kind : {"rc", "uc", "ud", "srq", "xsrq"}) {
+    const Outcome outcome = both("ibv_" + kind + "_pingpong -g 3 -n 100 -p $port", "", "198.18.0.1");
+    EXPECT_EQ(outcome.status, 0) << kind << outcome;
+    EXPECT_GE(outcome.metric("wqes"), 200) << kind;
+  }
+}
+
+TEST_P(Examples, TheCmProgramsConnectByAddress) {
+  for (const std::string& layer : {std::string(), kInfiniBand}) {
+    const Outcome rping = both("rping -V -v -C 10", "-s", "-c -a 198.18.0.1", layer);
+    EXPECT_EQ(rping.status, 0) << rping;
+    EXPECT_THAT(rping.out, HasSubstr("ping data: rdma-ping-9"));
+    for (const std::string name : {"ucmatose -c 4", "udaddy"}) {
+      const Outcome outcome = both(name, "", "-s 198.18.0.1", layer);
+      EXPECT_EQ(outcome.status, 0) << name << outcome;
+      EXPECT_THAT(outcome.out, HasSubstr("data transfers complete"));
+    }
+  }
+}
+
+TEST_P(Examples, AsyncwatchSeesThePortGoAndReturn) {
+  write("watch.sh",
+        prefix_ + "ibv_asyncwatch >events.txt & watcher=$!\nuntil [ -s events.txt ]; do sleep 0.01; done\n" +
+            program("failover") +
+            " careful\nuntil [ $(wc -l <events.txt) = 5 ]; do sleep 0.01; done\nkill $watcher\ncat "
+            "events.txt\n");
+  const Outcome outcome = exec(
+      "sh watch.sh",
+      "--timeout 60s --set 'faults=[{at: 50us, link_down: [host0, switch0], for: 2ms, moves_gids: true}]'");
+  EXPECT_EQ(outcome.status, 0) << outcome;
+  EXPECT_THAT(outcome.out, ::testing::ContainsRegex("PORT_ERR.*GID_CHANGE.*PORT_ACTIVE.*GID_CHANGE"));
+}
+INSTANTIATE_TEST_SUITE_P(, Examples, ::testing::Values("debian", "conda_forge"),
+                         [](const auto& test) { return test.param; });
+
+using Cm = StockTest;
+
+TEST_F(Cm, ConnectsOverIpv6AndOverTheLoopback) {
+  for (const std::string address : {"fe80::56:42ff:fe12:1%enp139s0np0", "127.0.0.1"}) {
+    const Outcome outcome = pair("rping -s -V -C 3 -a ::", "rping -c -V -C 3 -a " + address);
+    EXPECT_EQ(outcome.status, 0) << outcome;
+    EXPECT_GT(outcome.metric("data_packet_hops"), 0);
+  }
+}
+
+TEST_F(Cm, SaysWhyAConnectionFails) {
+  write("cut.yaml", "fabric: {topology: {file: lossy.txt}}\n");
+  write("lossy.txt", "3 1 2\n2\n0 2 100Gbps 1us 0\n1 2 100Gbps 1us 1\n");
+  EXPECT_THAT(exec("rping -c -a 198.18.0.2").err, HasSubstr("RDMA_CM_EVENT_REJECTED, error 8"));
+  EXPECT_THAT(exec("rping -c -a 198.18.0.9").err, HasSubstr("RDMA_CM_EVENT_ADDR_ERROR"));
+  EXPECT_THAT(exec("rping -c -a 198.18.0.2", "--scenario cut.yaml --clock simulated").err,
+              HasSubstr("RDMA_CM_EVENT_UNREACHABLE, error -110"));
+  EXPECT_THAT(exec("rping -s -a 198.18.0.2").err, HasSubstr("Cannot assign requested address"));
+  EXPECT_THAT(pair("rping -s", "env VERBATIM_HOST=0 rping -s").err, HasSubstr("Address already in use"));
+}
+
+TEST_F(Cm, SurvivesLostMessages) {
+  write("lossy.yaml", "fabric: {topology: {file: lossy.txt}}\nexpect: [drops > 0]\n");
+  write("lossy.txt", "3 1 2\n2\n0 2 100Gbps 1us 0\n1 2 100Gbps 1us 0.15\n");
+  write("many.sh",
+        "ucmatose -c 20 -C 0 & sleep 1; VERBATIM_HOST=1 ucmatose -c 20 -C 0 -s 198.18.0.1 && wait $!");
+  const Outcome outcome = exec("sh many.sh", "--scenario lossy.yaml --clock simulated --timeout 60s");
+  EXPECT_EQ(outcome.status, 0) << outcome;
+}
+
+// Its listener is there throughout the second job, which must neither reach it nor find the port taken.
+TEST_F(Cm, TwoJobsDoNotMeet) {
+  write("outer.sh",
+        "rping -s -C 1 & sleep 0.5\nenv -u LD_PRELOAD verbatim exec --clock simulated -- sh inner.sh && "
+        "VERBATIM_HOST=1 rping -c -C 1 -a 198.18.0.1");
+  write("inner.sh", "rping -s -C 2 & sleep 1; VERBATIM_HOST=1 rping -c -v -C 2 -a 198.18.0.1");
+  const Outcome outcome = exec("sh outer.sh", "--timeout 60s");
+  EXPECT_EQ(outcome.status, 0) << outcome;
+  EXPECT_THAT(outcome.out, HasSubstr("rdma-ping-1"));
+}
+
+class Perftest : public StockTest {
+ protected:
+  // The line of figures. The first is the size, and the second the count.
+  std::vector<double> measure(const std::string& command, const std::string& flags = "") const {
+    const Outcome outcome = pair(command + " -F -p $port", command + " -F -p $port 198.18.0.1", flags);
+    EXPECT_EQ(outcome.status, 0) << command << outcome;
+    std::smatch match;
+    std::regex_search(outcome.out, match, std::regex("\n ([0-9]+ +[0-9]+ +[0-9.]+[^\n]+)"));
+    std::istringstream line(match[1]);
+    std::vector<double> figures{std::istream_iterator<double>(line), {}};
+    figures.resize(5);
+    return figures;
+  }
+};
+
+class PerftestVerb : public Perftest, public ::testing::WithParamInterface<std::string> {};
+
+// Those that perftest offers for the verb.
+TEST_P(PerftestVerb, RunsWithEveryOption) {
+  const std::string& name = GetParam();
+  std::vector<std::string> options{"", "-R", "-c DC", "-c XRC"};
+  if (name.ends_with("bw")) options.emplace_back("-q 8");
+  if (!name.starts_with("write")) options.emplace_back("-e");
+  if (name.starts_with("write") || name.starts_with("send")) options.emplace_back("-c UC");
+  if (name.starts_with("send")) options.emplace_back("-c UD");
+  for (const std::string& option : options)
+    EXPECT_EQ(measure("ib_" + name + " -n 200 " + option)[1], option == "-q 8" ? 1600 : 200) << option;
+  EXPECT_EQ(measure("ib_" + name + " -n 200 -c DC", kInfiniBand)[1], 200);
+}
+INSTANTIATE_TEST_SUITE_P(, PerftestVerb,
+                         ::testing::Values("write_bw", "write_lat", "read_bw", "read_lat", "send_bw",
+                                           "send_lat", "atomic_bw", "atomic_lat"),
+                         [](const auto& test) { return test.param; });
+
+// A message is 16 packets with 82 bytes around each, and one RETH.
+TEST_F(Perftest, SimulatedBandwidthIsThatOfTheWire) {
+  const double expected = 400.0 * 65536 / (65536 + 16 * 82 + 16);
+  EXPECT_NEAR(measure("ib_write_bw --report_gbits", "--clock simulated")[3], expected, 0.0025 * expected);
+}
+
+// A post costs 200 ns, and each of its two readings of the clock 20.
+TEST_F(Perftest, SimulatedMessageRateIsThatOfTheCpu) {
+  const double rate = measure("ib_write_bw -s 8", "--clock simulated")[4];
+  EXPECT_THAT(rate, AllOf(::testing::Ge(1 / 0.240 * 0.99), ::testing::Le(1 / 0.200)));
+}
+
+// This one spins on its buffer, unseen. Between ideal NICs a hop is two cables, a switch, and a frame sent
+// twice.
+TEST_F(Perftest, SimulatedLatencyIsThatOfThePath) {
+  const double expected = 2 * 0.5 + 0.4 + 2 * (82 + 16 + 4) * 8 / 400e3;
+  EXPECT_NEAR(measure("ib_write_lat -n 50", "--clock simulated --set nic.profile=ideal")[4], expected, 0.03);
+}
+
+class ClockCase : public CommandTest, public ::testing::WithParamInterface<std::string> {};
+
+TEST_P(ClockCase, Passes) {
+  const Outcome outcome =
+      exec(program("clock_cases") + " " + GetParam(), "--clock simulated --allow-idle --timeout 60s");
+  EXPECT_EQ(outcome.status, 0) << outcome;
+}
+INSTANTIATE_TEST_SUITE_P(, ClockCase, ::testing::Values("agree", "signals_and_children", "deadlines"),
+                         [](const auto& test) { return test.param; });
+
+class Ucx : public StockTest, public ::testing::WithParamInterface<std::string> {};
+
+TEST_P(Ucx, IsListedAndRuns) {
+  EXPECT_THAT(exec("ucx_info -d").out,
+              HasSubstr("Transport: " + GetParam() + "\n#         Device: mlx5_0:1"));
+  std::vector<std::string> tests{"-t am_lat", "-t am_bw -D bcopy -s 2000"};
+  if (GetParam() != "ud_mlx5")
+    tests.insert(tests.end(), {"-t put_bw -D zcopy -s 100000", "-t get -D zcopy -s 10000", "-t fadd"});
+  for (const std::string& test : tests) {
+    const std::string command =
+        "ucx_perftest -p $port -d mlx5_0:1 -n 100 -w 10 -x " + GetParam() + " " + test;
+    const Outcome outcome = pair(command, command + " 127.0.0.1", test == tests[1] ? kInfiniBand : "");
+    EXPECT_EQ(outcome.status, 0) << test << outcome;
+    EXPECT_THAT(outcome.out, AllOf(HasSubstr("Final:"), Not(HasSubstr("ERROR"))));
+    EXPECT_GE(outcome.metric("wqes"), 100) << test;
+  }
+}
+INSTANTIATE_TEST_SUITE_P(, Ucx, ::testing::Values("rc_verbs", "rc_mlx5", "dc_mlx5", "ud_mlx5"),
+                         [](const auto& test) { return test.param; });
+
+using Mpi = StockTest;
+
+TEST_F(Mpi, EightRanksGetTheRightSums) {
+  const Outcome outcome = exec(
+      "mpirun --allow-run-as-root --oversubscribe -n 8 --mca oob_tcp_if_include lo --mca btl self --mca pml "
+      "ucx -x UCX_TLS=rc_x,self " +
+          program("all_reduce"),
+      "--hosts 8 --timeout 100s");
+  EXPECT_EQ(outcome.status, 0) << outcome;
+  for (int rank = 0; rank < 8; ++rank)
+    EXPECT_THAT(outcome.out, HasSubstr("rank " + std::to_string(rank) + " of 8: 0 wrong"));
+  EXPECT_GT(outcome.metric("wqes"), 0);
+  EXPECT_GT(outcome.metric("data_packet_hops"), 8 * 1'000'000 / 4096);
+}
+
+using LongStock = StockTest;
+
+TEST_F(LongStock, TwoHundredRunsPassOnABusyMachine) {
+  std::vector<std::jthread> load(std::thread::hardware_concurrency());
+  for (std::jthread& thread : load) {
+    thread = std::jthread([](const std::stop_token& stop) {
+      while (!stop.stop_requested()) {
+      }
+    });
+  }
+  for (int run = 0; run < 200; ++run) {
+    const Outcome pingpong =
+        pair("ibv_rc_pingpong -c -g 3 -p $port", "ibv_rc_pingpong -c -g 3 -p $port 127.0.0.1");
+    ASSERT_EQ(pingpong.status, 0) << run << pingpong;
+    ASSERT_THAT(pingpong.out, Not(HasSubstr("invalid data")));
+    const Outcome rping = pair("rping -s -V -C 10", "rping -c -V -C 10 -a 198.18.0.1");
+    ASSERT_EQ(rping.status, 0) << run << rping;
+  }
+}
+
+}  // namespace
+}  // namespace verbatim::test

@@ -1,0 +1,28 @@
+// Runs other people's servers and clients on emulated hosts.
+#pragma once
+
+#include "tests/support/command.hpp"
+
+// For what `scripts/test` can install only with a network, or with conda. The test says that it skipped,
+// unless CI insists.
+#define REQUIRE_IN_BUILD(path)                                                             \
+  if (!std::filesystem::exists(verbatim::test::build_path(path))) {                        \
+    ASSERT_EQ(std::getenv("VERBATIM_REQUIRE_JUDGES"), nullptr) << (path) << " is missing"; \
+    GTEST_SKIP() << (path) << " is missing";                                               \
+  }
+
+namespace verbatim::test {
+
+inline const std::string kInfiniBand = "--set fabric.kind=infiniband ";
+
+class StockTest : public CommandTest {
+ protected:
+  // The server is on host 0, at 198.18.0.1, and the client on host 1. Both may use $port, which is free. The
+  // client starts when the server listens on it; or, with RDMA CM, when the server has opened that device and
+  // sleeps.
+  Outcome pair(const std::string& server, const std::string& client, const std::string& flags = "") const;
+  // So that a command runs as nobody, with no locked memory, where the tests run as root.
+  std::string unprivileged() const;
+};
+
+}  // namespace verbatim::test
