@@ -16,7 +16,7 @@ struct Traffic {
 
   void add(const fabric::Packet& packet) {
     ++packets;
-    bytes += packet.frame_bytes();
+    bytes += packet.frame_bytes() - (is_infiniband(packet.route.framing) ? 2 : 4);  // without the VCRC or FCS
     multicast_packets += static_cast<std::uint64_t>(fabric::is_group(packet.route.destination));
   }
 };

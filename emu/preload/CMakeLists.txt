@@ -16,6 +16,9 @@ verbatim_preload_library(verbatim-preload "{ local: _Z*; };" channel.cpp devices
                          waits.cpp)
 verbatim_preload_library(verbatim-clock "{ local: _Z*; };" clock/clock.cpp clock/timestamp_counter.cpp)
 target_link_libraries(verbatim-clock PRIVATE verbatim-preload)
+# Threads are cancelled inside these, and the unwinder of a static C++ runtime cannot take part in that.
+target_compile_options(verbatim-preload PRIVATE -fno-exceptions)
+target_compile_options(verbatim-clock PRIVATE -fno-exceptions)
 add_custom_target(verbatim_preloads DEPENDS verbatim-preload verbatim-clock)
 if(NOT GDAKI_WITH_CUDA)
   file(REMOVE "${VERBATIM_LIB_DIR}/libverbatim-cudart.so")  # by which `verbatim` knows that it has CUDA

@@ -6,6 +6,7 @@
 #include <dirent.h>
 #include <fcntl.h>
 #include <linux/netlink.h>
+#include <pthread.h>
 #include <rdma/rdma_user_cm.h>
 #include <rdma/rdma_user_ioctl_cmds.h>
 #include <sys/ioctl.h>
@@ -75,17 +76,31 @@ int copy_of(int descriptor, const OpenDevice& device) {
   return found;
 }
 
-// The descriptor is a socket that is readable while an event waits. So waiting for one blocks, restarts and
-// cancels as the kernel's own wait would.
 ssize_t write_command(int descriptor, const void* command, std::size_t size) {
-  rdma_ucm_cmd_hdr header{};
-  std::memcpy(&header, command, std::min(size, sizeof header));
-  while (true) {
-    const int status = call(request(Call::kWrite, inode_of(descriptor), command, size)).status;
-    if (status == 0) return static_cast<ssize_t>(size);
-    if (status != EAGAIN || header.cmd != RDMA_USER_CM_CMD_GET_EVENT) return fail(status);
-    if (char token = 0; recv(descriptor, &token, 1, MSG_PEEK) < 0) return -1;
-  }
+  const int status = call(request(Call::kWrite, inode_of(descriptor), command, size)).status;
+  return status == 0 ? static_cast<ssize_t>(size) : fail(status);
+}
+
+// The descriptor is a socket that is readable while an event waits, so this blocks, restarts and cancels as
+// the kernel's own wait would. That one also keeps the file open if another thread closes it, as rping's
+// does.
+ssize_t get_event(int descriptor, const void* command, std::size_t size) {
+  int copy = fcntl(descriptor, F_DUPFD_CLOEXEC, 0);
+  if (copy < 0) return -1;
+  volatile ssize_t result = -1;
+  pthread_cleanup_push(
+      [](void* held) {
+        const int saved_errno = errno;
+        close(*static_cast<int*>(held));
+        errno = saved_errno;
+      },
+      &copy);
+  char token = 0;
+  do {
+    result = write_command(copy, command, size);
+  } while (result < 0 && errno == EAGAIN && recv(copy, &token, 1, MSG_PEEK) > 0);
+  pthread_cleanup_pop(1);
+  return result;
 }
 
 }  // namespace
@@ -155,9 +170,11 @@ VERBATIM_EXPORT int close(int descriptor) {
 
 VERBATIM_EXPORT ssize_t write(int descriptor, const void* data, std::size_t size) {
   const OpenDevice* device = find(descriptor);
-  if (device != nullptr && device->number == verbatim::protocol::kConnectionManager)
-    return write_command(descriptor, data, size);
-  return VERBATIM_REAL(write)(descriptor, data, size);
+  if (device == nullptr || device->number != verbatim::protocol::kConnectionManager)
+    return VERBATIM_REAL(write)(descriptor, data, size);
+  rdma_ucm_cmd_hdr header{};
+  std::memcpy(&header, data, std::min(size, sizeof header));
+  return (header.cmd == RDMA_USER_CM_CMD_GET_EVENT ? get_event : write_command)(descriptor, data, size);
 }
 
 // libibverbs asks netlink for devices first, and reads sysfs only if that fails.

@@ -5,9 +5,11 @@
 #include <ifaddrs.h>
 #include <net/if.h>
 #include <net/if_arp.h>
+#include <netdb.h>
 #include <netinet/in.h>
 #include <sys/ioctl.h>
 
+#include <cstdio>
 #include <cstdlib>
 #include <cstring>
 
@@ -105,6 +107,19 @@ VERBATIM_EXPORT char* if_indextoname(unsigned index, char* name) {
   const std::optional<Interface> interface = find_interface(index - verbatim::protocol::kFirstInterface);
   return interface ? static_cast<char*>(std::memcpy(name, interface->name.data(), IF_NAMESIZE))
                    : VERBATIM_REAL(if_indextoname)(index, name);
+}
+
+// The C library looks up the interface of a link-local address past our hook, but it takes an index too.
+VERBATIM_EXPORT int getaddrinfo(const char* node, const char* service, const addrinfo* hints,
+                                addrinfo** addresses) {
+  const char* const scope = node != nullptr ? std::strchr(node, '%') : nullptr;
+  const std::optional<Interface> interface =
+      scope != nullptr ? find_interface(std::string_view(scope + 1)) : std::nullopt;
+  std::array<char, 64> numbered{};
+  if (interface)
+    std::snprintf(numbered.data(), numbered.size(), "%.*s%%%u", static_cast<int>(scope - node), node,
+                  interface->index);
+  return VERBATIM_REAL(getaddrinfo)(interface ? numbered.data() : node, service, hints, addresses);
 }
 
 VERBATIM_EXPORT int getifaddrs(ifaddrs** list) {

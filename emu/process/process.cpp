@@ -184,8 +184,9 @@ Answer Process::open_device(std::uint64_t number) {
   };
   if (number == protocol::kConnectionManager) {
     std::optional<cm::Manager>& manager = environment_.connection_manager;
-    channels_.push_back(std::make_unique<cm::Channel>(manager ? *manager : manager.emplace(cluster()), host(),
-                                                      space_, [this] { written(); }));
+    channels_.push_back(
+        std::make_unique<cm::Channel>(manager ? *manager : manager.emplace(cluster(), environment_.loose),
+                                      host(), space_, [this] { written(); }));
     return copy_of(channels_.back()->file());
   }
   const auto refused = [this](const std::string& feature) {

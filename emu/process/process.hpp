@@ -47,6 +47,7 @@ struct Environment {
   uverbs::Driver driver{cluster};
   std::optional<cm::Manager> connection_manager{};
   std::map<std::uint32_t, Sysfs> sysfs{};  // by host
+  bool loose = false;                      // the clock no longer waits for the processes
   bool hardware_used = false;
   bool attention = false;  // a waiting thread may be able to go on
 };

@@ -166,11 +166,12 @@ Answer Server::spin(const Connection& connection, std::uint64_t polled_ns) {
   spins_ += static_cast<std::uint64_t>(!scheduler.empty());
   const Time polled = static_cast<std::int64_t>(std::min<std::uint64_t>(polled_ns, 1s / 1ns)) * 1ns;
   const Time busy_until = connection.process->busy_until();
-  return {.not_before = std::max(busy_until,
-                                 scheduler.now() + (loose_ ? std::max(polled, kShortestLooseSpin) : polled)),
-          .polls = true,
-          .busy_until = busy_until,
-          .spins = true};
+  return {
+      .not_before = std::max(
+          busy_until, scheduler.now() + (environment_.loose ? std::max(polled, kShortestLooseSpin) : polled)),
+      .polls = true,
+      .busy_until = busy_until,
+      .spins = true};
 }
 
 std::uint64_t Server::stimuli(pid_t process) const {
@@ -253,7 +254,7 @@ void Server::reply(Connection& connection, Answer& answer) {
   }
   // If the thread has died, its connection says so next.
   sendmsg(connection.socket.get(), &message, MSG_NOSIGNAL);
-  if (!answer.spins || !loose_)
+  if (!answer.spins || !environment_.loose)
     expected_ += static_cast<std::size_t>(!std::exchange(connection.expected, true));
 }
 

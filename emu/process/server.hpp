@@ -35,7 +35,7 @@ class Server {
   // How often threads have been found polling a CQ while the hardware had work.
   std::uint64_t spins() const { return spins_; }
   // From now on the clock need not wait for such a thread.
-  void loosen() { loose_ = true; }
+  void loosen() { environment_.loose = true; }
 
   // Other than yields.
   bool has_requests() const;
@@ -91,7 +91,6 @@ class Server {
   std::list<Connection> connections_;  // in the order of service
   std::size_t expected_ = 0;
   std::uint64_t spins_ = 0;
-  bool loose_ = false;
 };
 
 }  // namespace verbatim::process

@@ -79,7 +79,7 @@ void refusals() {
   const Loop loop;
   CHECK(ibv_reg_mr(loop.pd, loop.memory, 8, IBV_ACCESS_REMOTE_WRITE) == nullptr && errno == EINVAL);
   CHECK(ibv_reg_mr(loop.pd, nullptr, 8, 0) == nullptr && errno == EFAULT);
-  CHECK(ibv_alloc_mw(loop.pd, IBV_MW_TYPE_1) == nullptr && errno == EOPNOTSUPP);
+  CHECK(ibv_reg_mr(loop.pd, loop.memory, 8, IBV_ACCESS_ON_DEMAND) == nullptr && errno == EOPNOTSUPP);
   CHECK(ibv_dealloc_pd(loop.pd) == EBUSY && ibv_destroy_cq(loop.cqs[0]) == EBUSY);
 
   // CREATE_QP, naming objects that this context does not have.

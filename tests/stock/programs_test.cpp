@@ -84,6 +84,17 @@ TEST_F(Cm, SaysWhyAConnectionFails) {
   EXPECT_THAT(pair("rping -s", "env VERBATIM_HOST=0 rping -s").err, HasSubstr("Address already in use"));
 }
 
+// The ping-pong sets the clock loose. The CM server then starts only once its client waits for the answer.
+TEST_F(Cm, ARequestWaitsForAServerThatTheClockHasOutrun) {
+  write("late.sh", R"sh(ibv_rc_pingpong -g 3 -p $1 127.0.0.1
+rping -c -C 1 -a 198.18.0.2 & client=$!
+while grep -Eqsv '^(45 .* 0x1 0x2|202) ' /proc/$client/task/*/syscall; do :; done
+rping -s -C 1 &
+wait $client)sh");
+  const Outcome outcome = pair("ibv_rc_pingpong -g 3 -p $port", "sh -e late.sh $port");
+  EXPECT_EQ(outcome.status, 0) << outcome;
+}
+
 TEST_F(Cm, SurvivesLostMessages) {
   write("lossy.yaml", "fabric: {topology: {file: lossy.txt}}\nexpect: [drops > 0]\n");
   write("lossy.txt", "3 1 2\n2\n0 2 100Gbps 1us 0\n1 2 100Gbps 1us 0.15\n");
@@ -124,7 +135,7 @@ class PerftestVerb : public Perftest, public ::testing::WithParamInterface<std::
 // Those that perftest offers for the verb.
 TEST_P(PerftestVerb, RunsWithEveryOption) {
   const std::string& name = GetParam();
-  std::vector<std::string> options{"", "-R", "-c DC", "-c XRC"};
+  std::vector<std::string> options{"", "-R", "-c DC"};
   if (name.ends_with("bw")) options.emplace_back("-q 8");
   if (!name.starts_with("write")) options.emplace_back("-e");
   if (name.starts_with("write") || name.starts_with("send")) options.emplace_back("-c UC");

@@ -19,12 +19,13 @@ int free_port() {
 
 }  // namespace
 
-// A wait for a CM event is the only `recv` with MSG_PEEK, and a listening socket has the state 0A.
+// A server is ready with a listening socket (state 0A), or when each thread waits: for a CM event (the only
+// `recv` with MSG_PEEK, or a `poll`), or for another thread (`futex`).
 Outcome StockTest::pair(const std::string& server, const std::string& client,
                         const std::string& flags) const {
   write("pair.sh", "port=" + std::to_string(free_port()) + "\n" + server + R"sh( >server.txt 2>&1 & server=$!
 until grep -qs ":$(printf %04X $port) 0*:0000 0A" /proc/net/tcp /proc/net/tcp6 ||
-      grep -qs '^45 0x[0-9a-f]* 0x[0-9a-f]* 0x1 0x2 ' /proc/$server/task/*/syscall; do
+      ! grep -Eqsv '^(45 0x[0-9a-f]* 0x[0-9a-f]* 0x1 0x2|7|202) ' /proc/$server/task/*/syscall; do
   kill -0 $server || { cat server.txt; exit 9; }
   sleep 0.01
 done

@@ -43,7 +43,8 @@ ib_uverbs_ah_attr address_vector(const nic::Path& path) {
   return vector;
 }
 
-Manager::Manager(machine::Cluster& cluster) : Component(cluster.scheduler()), cluster_(cluster) {
+Manager::Manager(machine::Cluster& cluster, const bool& loose)
+    : Component(cluster.scheduler()), cluster_(cluster), loose_(loose) {
   for (fabric::HostId id = 0; id < cluster.nics(); ++id) cluster.nic(id).set_agent(this);
 }
 

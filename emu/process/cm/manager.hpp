@@ -94,7 +94,8 @@ ib_uverbs_ah_attr address_vector(const nic::Path& path);
 
 class Manager final : nic::ManagementAgent, sim::Component {
  public:
-  explicit Manager(machine::Cluster& cluster);
+  // While `loose` holds, the clock does not wait for a server that is about to listen, and so a request does.
+  Manager(machine::Cluster& cluster, const bool& loose);
   ~Manager() override;
 
   // manager.cpp: identifiers, ports and addresses.
@@ -119,6 +120,13 @@ class Manager final : nic::ManagementAgent, sim::Component {
   void destroy(Id& id);
 
  private:
+  struct Unheard {
+    nic::Nic* nic;
+    fabric::Route route;
+    Mad mad;
+    Time patience;
+  };
+
   std::uint32_t host_of(const nic::Nic& nic) const { return nic.id() / cluster_.host().nics; }
   nic::Nic* owner_of(const nic::Gid& address);
   bool port_is_taken(const Id& id, const Endpoint& local, bool to_listen) const;
@@ -128,7 +136,8 @@ class Manager final : nic::ManagementAgent, sim::Component {
 
   void received(nic::Nic& nic, const fabric::Route& route,
                 std::span<const std::byte, nic::kMadBytes> datagram) override;
-  void receive_request(nic::Nic& nic, const fabric::Route& route, const Bits& in);
+  void receive_request(nic::Nic& nic, const fabric::Route& route, Mad mad, Time patience);
+  void offer_again(std::uint64_t number);
   void receive_answer(Id& id, Message message, const Bits& in);
   void receive_reply(Id& id, const Bits& in);
   void send(Id& id, const Mad& mad, Id::State next);
@@ -136,9 +145,12 @@ class Manager final : nic::ManagementAgent, sim::Component {
   void timer_fired(std::uint64_t number);
 
   machine::Cluster& cluster_;
+  const bool& loose_;
   std::map<std::uint32_t, Id> ids_;
+  std::map<std::uint64_t, Unheard> unheard_;
   std::uint32_t next_number_ = 1;
   sim::Callback<Manager, &Manager::timer_fired> timer_{*this};
+  sim::Callback<Manager, &Manager::offer_again> offer_{*this};
 };
 
 }  // namespace verbatim::process::cm

@@ -17,6 +17,8 @@ constexpr unsigned kServiceTimeout = 24;
 constexpr unsigned kTimewait = kPacketLifetime + 2;
 constexpr std::uint8_t kRetries = 15;
 constexpr std::uint16_t kPermissiveLid = 0xffff;
+constexpr Time kPatience = 1s;  // less than a response timeout, so a request is never held twice
+constexpr Time kOfferPeriod = 1ms;
 
 Mad begin(Message message, const Id& id) {
   Mad mad{};
@@ -260,7 +262,7 @@ void Manager::received(nic::Nic& nic, const fabric::Route& route,
   if (found != ids_.end() && found->second.nic == &nic &&
       nic::host_of(found->second.path.remote_gid) == route.source)
     return receive_answer(found->second, message, in);
-  if (request) return receive_request(nic, route, in);
+  if (request) return receive_request(nic, route, mad, loose_ ? kPatience : Time{});
   if (message != Message::kDreq) return;
   Id gone{.number = own,
           .nic = &nic,
@@ -270,7 +272,13 @@ void Manager::received(nic::Nic& nic, const fabric::Route& route,
   transmit(gone, begin(Message::kDrep, gone));
 }
 
-void Manager::receive_request(nic::Nic& nic, const fabric::Route& route, const Bits& in) {
+void Manager::offer_again(std::uint64_t number) {
+  const Unheard request = unheard_.extract(number).mapped();
+  receive_request(*request.nic, request.route, request.mad, request.patience);
+}
+
+void Manager::receive_request(nic::Nic& nic, const fabric::Route& route, Mad mad, Time patience) {
+  const Bits in(mad);
   const bool datagram = in.get<Message>(kAttribute) == Message::kSidrReq;
   const std::size_t data = datagram ? sidr::kRequestData : req::kPrivateData;
   const auto service = in.get<std::uint64_t>(req::kServiceId);
@@ -292,6 +300,10 @@ void Manager::receive_request(nic::Nic& nic, const fabric::Route& route, const B
   }
   aim(request, route.source, route.ipv4);
   const Id* listener = find_listener(host_of(nic), request.port_space, request.local);
+  if (listener == nullptr && patience > Time{}) {
+    unheard_.emplace(next_number_, Unheard{&nic, route, mad, patience - kOfferPeriod});
+    return schedule(now() + kOfferPeriod, offer_, next_number_++);
+  }
   if (listener == nullptr || listener->service != request.service)
     return transmit(request, rejection(request, rej::kInvalidServiceId, {}));
   Id& id = create(*listener->channel, request.port_space, request.service);

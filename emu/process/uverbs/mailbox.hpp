@@ -15,7 +15,7 @@ inline constexpr Field kWqUmemOffset{0x800, 64}, kWqUmemId{0x840, 32};
 inline constexpr Field kRoceAddressIndex{0x40, 16};
 inline constexpr std::size_t kCqc = 0x80, kQpc = 0xc0, kCapability = 0x80, kRoceAddress = 0x80, kDctc = 0x80,
                              kRmpWq = 0x280;
-inline constexpr Field kOptParamMask95To32{0x840, 64}, kVportLid{0x360, 16};
+inline constexpr Field kOptParamMask95To32{0x840, 64}, kVportLid{0x380, 16};
 }  // namespace command
 
 namespace cqc {
