@@ -80,7 +80,7 @@ bool RemoteMemory::read(Address address, std::span<std::byte> data, std::uint64_
     stream->size = transfer<process_vm_readv>(pid_, address, stream->room.data(), size);
     if (!holds(*stream)) return false;
   }
-  std::ranges::copy(std::span(stream->room).subspan(address - stream->start, data.size()), data.begin());
+  std::copy_n(&stream->room[address - stream->start], data.size(), data.data());
   if (following == 0 && address + data.size() == stream->end()) stream->size = 0;
   return true;
 }
@@ -98,7 +98,8 @@ bool RemoteMemory::write(Address address, std::span<const std::byte> data, std::
   if ((following == 0 || stream->size + data.size() > kLongestStream) && !flush(*stream)) return false;
   if (following == 0)
     return transfer<process_vm_writev>(pid_, address, data.data(), data.size()) == data.size();
-  std::ranges::copy(data, std::span(stream->room).subspan(stream->size).begin());
+  // Not ranges::copy, which g++ 12 makes a loop over bytes.
+  std::copy_n(data.data(), data.size(), stream->room.data() + stream->size);
   stream->size += data.size();
   return true;
 }

@@ -1,5 +1,8 @@
-// The format is that of draft-ietf-opsawg-pcap, with times in nanoseconds.
+// The format is that of draft-ietf-opsawg-pcap, with times in nanoseconds. An InfiniBand packet lies in an
+// ERF record, as ibdump writes it, since Wireshark reads no other form.
 #include "study/run/capture.hpp"
+
+#include <arpa/inet.h>
 
 #include <cstring>
 
@@ -8,6 +11,10 @@
 namespace verbatim::study {
 namespace {
 
+constexpr std::uint32_t kErfHeaderBytes = 16;
+constexpr std::uint32_t kErfInfiniBand = 21;
+constexpr std::uint32_t kErfVaryingLength = 4;
+
 void write_words(std::ofstream& stream, std::initializer_list<std::uint32_t> words) {
   stream.write(reinterpret_cast<const char*>(words.begin()), std::ssize(words) * 4);
 }
@@ -15,18 +22,26 @@ void write_words(std::ofstream& stream, std::initializer_list<std::uint32_t> wor
 }  // namespace
 
 Capture::Capture(std::filesystem::path file, fabric::LinkLayer layer)
-    : file_(std::move(file)), stream_(file_, std::ios::binary) {
+    : file_(std::move(file)),
+      stream_(file_, std::ios::binary),
+      infiniband_(layer != fabric::LinkLayer::kEthernet) {
   constexpr std::uint32_t kEthernet = 1;
-  constexpr std::uint32_t kInfiniBand = 247;
-  write_words(stream_, {0xa1b23c4d, 4 << 16 | 2, 0, 0, 0xffff,
-                        layer == fabric::LinkLayer::kEthernet ? kEthernet : kInfiniBand});
+  constexpr std::uint32_t kErf = 197;
+  write_words(stream_, {0xa1b23c4d, 4 << 16 | 2, 0, 0, 0xffff, infiniband_ ? kErf : kEthernet});
   finish();
 }
 
 void Capture::write(Time time, const nic::Frame& frame) {
   const auto size = static_cast<std::uint32_t>(frame.size());
-  write_words(stream_, {static_cast<std::uint32_t>(time / 1s), static_cast<std::uint32_t>(time % 1s / 1ns),
-                        size, size});
+  const auto seconds = static_cast<std::uint32_t>(time / 1s);
+  const auto nanoseconds = static_cast<std::uint32_t>(time % 1s / 1ns);
+  const std::uint32_t record = size + (infiniband_ ? kErfHeaderBytes : 0);
+  write_words(stream_, {seconds, nanoseconds, record, record});
+  if (infiniband_) {
+    const auto fraction = static_cast<std::uint32_t>((std::uint64_t{nanoseconds} << 32) / 1'000'000'000);
+    write_words(stream_, {fraction, seconds, htonl(kErfInfiniBand << 24 | kErfVaryingLength << 16 | record),
+                          htonl(size)});
+  }
   stream_.write(reinterpret_cast<const char*>(frame.data()), size);
 }
 

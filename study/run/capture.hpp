@@ -24,6 +24,7 @@ class Capture {
 
   std::filesystem::path file_;
   std::ofstream stream_;
+  bool infiniband_;
 };
 
 }  // namespace verbatim::study

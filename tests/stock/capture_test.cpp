@@ -7,7 +7,9 @@ namespace {
 class Capture : public StockTest {
  protected:
   int count(const std::string& filter) const {
-    const Outcome outcome = shell("tshark -n -o ip.check_checksum:TRUE -r out.pcap -Y '" + filter + "'");
+    // Wireshark tries every send's payload as RPC, and reads past the end of a short one.
+    const Outcome outcome = shell(
+        "tshark -n --disable-protocol rpcordma -o ip.check_checksum:TRUE -r out.pcap -Y '" + filter + "'");
     EXPECT_EQ(outcome.status, 0) << outcome;
     return static_cast<int>(std::ranges::count(outcome.out, '\n'));
   }
