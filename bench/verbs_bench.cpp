@@ -11,6 +11,7 @@ namespace {
 
 constexpr std::uint32_t kLarge = 1 << 20;
 constexpr std::uint32_t kSmall = 64;
+constexpr int kTurns = 16;
 constexpr int kRoundTrips = 10'000;
 
 // Seconds for each of `count`, after a tenth as many to warm up.
@@ -50,10 +51,18 @@ void measure() {
   if (!twin.is_child()) {
     const iovec local{end.memory.data(), kLarge};
     const iovec remote{std::bit_cast<void*>(end.peer.address), kLarge};
-    const double copy = time_each(4000, [&](int count) {
-      while (count-- > 0) CHECK(process_vm_writev(twin.child, &local, 1, &remote, 1, 0) == kLarge);
-    });
-    const double write = time_writes(end, kLarge, 4000);
+    // In turns, so that both meet the same changes in the machine's speed.
+    double copy = 0;
+    double write = 0;
+    for (int turn = 0; turn < kTurns; ++turn) {
+      copy += time_each(500,
+                        [&](int count) {
+                          while (count-- > 0)
+                            CHECK(process_vm_writev(twin.child, &local, 1, &remote, 1, 0) == kLarge);
+                        }) /
+              kTurns;
+      write += time_writes(end, kLarge, 500) / kTurns;
+    }
     std::printf("process_vm_writev, 1 MiB  %8.2f GB/s\n", kLarge / copy / 1e9);
     std::printf("RDMA write, 1 MiB         %8.2f GB/s, %.2f of that\n", kLarge / write / 1e9, copy / write);
     std::printf("RDMA write, 64 B          %8.0f messages/s\n", 1 / time_writes(end, kSmall, 200'000));

@@ -133,8 +133,8 @@ class AddressSpace {
   bool unwatched() const { return watches_.empty() && observer_ == nullptr; }
   bool observed() const { return observer_ != nullptr; }
   // Native stores raise no event: call this whenever the process has run, and before it runs again.
-  void reread_watches() {
-    remote_.settle();
+  void reread_watches(bool keep_reading = false) {
+    remote_.settle(keep_reading);
     wake(0, UINT64_MAX);
   }
 

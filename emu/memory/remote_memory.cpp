@@ -11,6 +11,7 @@ namespace {
 constexpr std::size_t kMostStreams = 16;  // of each kind; further messages go packet by packet
 constexpr std::size_t kFirstRead = 16 << 10;
 constexpr std::size_t kLongestStream = 128 << 10;
+constexpr unsigned kOldestRead = 8;  // after which its message is taken to have been given up
 
 // Returns how many bytes it has moved. One call moves at most 2 GiB, so a short one is not yet a failure.
 template <auto Call>
@@ -58,14 +59,18 @@ void RemoteMemory::flush_overlapping(Address address, std::size_t length) {
   }
 }
 
-void RemoteMemory::settle() {
+void RemoteMemory::settle(bool keep_reading) {
   flush_overlapping(0, SIZE_MAX);
-  for (Stream& stream : reads_) stream.size = 0;
+  for (Stream& stream : reads_) {
+    if (!keep_reading || ++stream.age > kOldestRead) stream.size = 0;
+  }
 }
 
 bool RemoteMemory::read(Address address, std::span<std::byte> data, std::uint64_t following) {
+  const Address last = address + data.size() + following;
   const auto holds = [&](const Stream& each) {
-    return each.overlaps(address, 1) && data.size() <= each.end() - address;
+    return each.next == address && each.last == last && each.overlaps(address, 1) &&
+           data.size() <= each.end() - address;
   };
   auto* stream = std::to_address(std::ranges::find_if(reads_, holds));
   if (stream == std::to_address(reads_.end())) {
@@ -76,12 +81,15 @@ bool RemoteMemory::read(Address address, std::span<std::byte> data, std::uint64_
             : std::min(data.size() + following, std::clamp(4 * stream->size, kFirstRead, kLongestStream));
     flush_overlapping(address, size);
     if (stream == nullptr) return transfer<process_vm_readv>(pid_, address, data.data(), size) == size;
-    stream->start = address;
+    stream->start = stream->next = address;
+    stream->last = last;
     stream->size = transfer<process_vm_readv>(pid_, address, stream->room.data(), size);
     if (!holds(*stream)) return false;
   }
   std::copy_n(&stream->room[address - stream->start], data.size(), data.data());
-  if (following == 0 && address + data.size() == stream->end()) stream->size = 0;
+  stream->next += data.size();
+  stream->age = 0;
+  if (following == 0) stream->size = 0;
   return true;
 }
 

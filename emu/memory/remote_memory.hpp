@@ -25,13 +25,19 @@ class RemoteMemory {
   // fails, the one that follows it says so.
   [[nodiscard]] bool read(Address address, std::span<std::byte> data, std::uint64_t following = 0);
   [[nodiscard]] bool write(Address address, std::span<const std::byte> data, std::uint64_t following = 0);
-  void settle();
+  // With `keep_reading`, a message that is under way keeps what was read ahead for it: that suits a process
+  // which runs beside the simulator anyway.
+  void settle(bool keep_reading = false);
 
  private:
   struct Stream {
     Address start = 0;
     std::size_t size = 0;
     std::vector<std::byte> room{};
+    // Of a read: what its message has yet to take, and how often it has been settled since it last took any.
+    Address next = 0;
+    Address last = 0;
+    unsigned age = 0;
 
     Address end() const { return start + size; }
     bool overlaps(Address address, std::size_t length) const {

@@ -48,10 +48,10 @@ bool Process::take_stores() {
     device->show_time();
     rung = device->take_doorbells(environment_.driver.epoch ? &busy_until_ : nullptr) || rung;
   }
-  space_.reread_watches();
+  space_.reread_watches(environment_.loose);
   // The thread that rang has also let the others of its QP go on.
   if (rung) {
-    ++news_;
+    ++rings_;
     call_attention();
   }
   return rung;

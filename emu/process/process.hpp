@@ -73,8 +73,9 @@ class Process final : memory::Listener {
   bool take_stores();
   // Writes its events to their files. Returns whether there were any.
   bool deliver_events();
-  // Grows whenever something happens that a polling thread of this process may be waiting for.
+  // What a polling thread of this process may be waiting for: writes to its memory, and its own doorbells.
   std::uint64_t news() const { return news_; }
+  std::uint64_t rings() const { return rings_; }
 
   // The same, less its own doorbells and with the replies that it has had: all that can make a thread act.
   std::uint64_t stimuli() const { return stimuli_; }
@@ -110,6 +111,7 @@ class Process final : memory::Listener {
   Environment& environment_;
   Identity identity_;
   std::uint64_t news_ = 0;
+  std::uint64_t rings_ = 0;
   std::uint64_t stimuli_ = 0;
   Time busy_until_{};
   std::optional<bool> usable_;

@@ -202,12 +202,17 @@ bool Server::serve(bool only_yields) {
   return acted;
 }
 
+// In a loose run a thread that polls a CQ soon looks again anyway, and a doorbell is not worth waking it.
+bool Server::has_news(const Connection& connection, const Answer& answer) const {
+  return connection.process->news() != connection.news_seen ||
+         (connection.process->rings() != connection.rings_seen && !(answer.spins && environment_.loose));
+}
+
 bool Server::may_go_on(const Connection& connection, bool all_yielders) const {
   if (!connection.answer) return false;
   const bool due = connection.answer->not_before <= environment_.cluster.scheduler().now();
   if (connection.answer->busy_until > environment_.cluster.scheduler().now()) return false;
-  if (connection.answer->polls)
-    return due || all_yielders || connection.process->news() != connection.news_seen;
+  if (connection.answer->polls) return due || all_yielders || has_news(connection, *connection.answer);
   return due && std::ranges::all_of(connection.answer->markers, gpu::reached);
 }
 
@@ -233,8 +238,9 @@ bool Server::release(bool all_yielders) {
 
 void Server::reply(Connection& connection, Answer& answer) {
   if (answer.polls) {
-    const bool news =
-        std::exchange(connection.news_seen, connection.process->news()) != connection.process->news();
+    const bool news = has_news(connection, answer);
+    connection.news_seen = connection.process->news();
+    connection.rings_seen = connection.process->rings();
     // An extra look, which wall time may have caused, must not change when the next one comes.
     const bool due = answer.not_before <= environment_.cluster.scheduler().now();
     connection.fruitless_yields = news ? 0 : connection.fruitless_yields + (due ? 1 : 0);

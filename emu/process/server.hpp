@@ -71,6 +71,7 @@ class Server {
     std::optional<Answer> answer{};
     bool expected = false;
     std::uint64_t news_seen = 0;
+    std::uint64_t rings_seen = 0;
     unsigned fruitless_yields = 0;
     unsigned calls_without_waiting = 0;
   };
@@ -81,6 +82,7 @@ class Server {
   static bool polls_only_hardware(const Connection& connection);
   Answer yield(const Connection& connection) const;
   Answer spin(const Connection& connection, std::uint64_t polled_ns);
+  bool has_news(const Connection& connection, const Answer& answer) const;
   bool may_go_on(const Connection& connection, bool all_yielders) const;
   void reply(Connection& connection, Answer& answer);
   Time earliest(bool yields) const;

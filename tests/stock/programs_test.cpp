@@ -93,6 +93,7 @@ rping -s -C 1 &
 wait $client)sh");
   const Outcome outcome = pair("ibv_rc_pingpong -g 3 -p $port", "sh -e late.sh $port");
   EXPECT_EQ(outcome.status, 0) << outcome;
+  EXPECT_EQ(outcome.result["reproducible"], false);
 }
 
 TEST_F(Cm, SurvivesLostMessages) {
