@@ -74,6 +74,10 @@ bool RemoteMemory::read(Address address, std::span<std::byte> data, std::uint64_
   };
   auto* stream = std::to_address(std::ranges::find_if(reads_, holds));
   if (stream == std::to_address(reads_.end())) {
+    // This message might otherwise catch up with one that was given up before the process last ran.
+    for (Stream& each : reads_) {
+      if (each.last == last && each.age > 0) each.size = 0;
+    }
     stream = following > 0 && data.size() <= kFirstRead ? stream_for(reads_, address, true) : nullptr;
     const std::size_t size =
         stream == nullptr

@@ -26,17 +26,6 @@ constexpr std::uint32_t kMask = ~0U << (32 - protocol::kIpv4PrefixLength);
 
 sockaddr_in ipv4_address(in_addr_t address) { return {AF_INET, 0, {address}, {}}; }
 
-template <class Use>
-int on_loopback(const sockaddr* address, socklen_t size, Use use) {
-  sockaddr_in copy{};
-  if (address != nullptr && size >= sizeof copy) std::memcpy(&copy, address, sizeof copy);
-  if (copy.sin_family != AF_INET || (ntohl(copy.sin_addr.s_addr) & kMask) != kNetwork ||
-      directory() == nullptr)
-    return use(address, size);
-  copy.sin_addr.s_addr = htonl(IN_LOOPBACKNET << 24 | (ntohl(copy.sin_addr.s_addr) & 0xffffff));
-  return use(reinterpret_cast<const sockaddr*>(&copy), sizeof copy);
-}
-
 // One that follows the C library's own. Its `ifa_data` points to itself.
 struct Entry {
   ifaddrs entry;
@@ -92,6 +81,19 @@ bool answer_interface_ioctl(unsigned long command, void* argument) {
       return true;
     default: return false;
   }
+}
+
+const sockaddr* on_loopback(const sockaddr* address, socklen_t size, AddressRoom& room) {
+  if (address == nullptr || size < sizeof(sockaddr_in)) return address;
+  std::memcpy(&room, address, std::min<std::size_t>(size, sizeof room));
+  sockaddr_in6& copy = room.ipv6;
+  const bool mapped = copy.sin6_family == AF_INET6 && IN6_IS_ADDR_V4MAPPED(&copy.sin6_addr);
+  // An IPv4 address lies where an IPv6 one has its flow information.
+  std::uint32_t& ipv4 = mapped ? copy.sin6_addr.s6_addr32[3] : copy.sin6_flowinfo;
+  if ((copy.sin6_family != AF_INET && !mapped) || (ntohl(ipv4) & kMask) != kNetwork || directory() == nullptr)
+    return address;
+  ipv4 = htonl(IN_LOOPBACKNET << 24 | (ntohl(ipv4) & 0xffffff));
+  return reinterpret_cast<const sockaddr*>(&room);
 }
 
 }  // namespace verbatim::preload
@@ -156,13 +158,17 @@ VERBATIM_EXPORT void freeifaddrs(ifaddrs* list) {
 }
 
 VERBATIM_EXPORT int bind(int socket, const sockaddr* address, socklen_t size) {
-  return on_loopback(address, size, [&](const sockaddr* to, socklen_t length) {
-    return VERBATIM_REAL(bind)(socket, to, length);
-  });
+  AddressRoom room{};
+  return VERBATIM_REAL(bind)(socket, on_loopback(address, size, room), size);
 }
 
 VERBATIM_EXPORT int connect(int socket, const sockaddr* address, socklen_t size) {
-  return on_loopback(address, size, [&](const sockaddr* to, socklen_t length) {
-    return VERBATIM_REAL(connect)(socket, to, length);
-  });
+  AddressRoom room{};
+  return VERBATIM_REAL(connect)(socket, on_loopback(address, size, room), size);
+}
+
+VERBATIM_EXPORT ssize_t sendto(int socket, const void* data, std::size_t length, int flags,
+                               const sockaddr* address, socklen_t size) {
+  AddressRoom room{};
+  return VERBATIM_REAL(sendto)(socket, data, length, flags, on_loopback(address, size, room), size);
 }

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <netinet/in.h>
+
 #include <cstdint>
 #include <optional>
 #include <string_view>
@@ -14,5 +16,12 @@ std::optional<protocol::Interface> find_interface(std::string_view name);
 unsigned flags_of(const protocol::Interface& interface);
 // False unless it is a question about one of them.
 bool answer_interface_ioctl(unsigned long command, void* argument);
+
+union AddressRoom {
+  sockaddr_storage any;
+  sockaddr_in6 ipv6;
+};
+// The address itself, or if it is an emulated host's, its twin on the loopback, built in `room`.
+const sockaddr* on_loopback(const sockaddr* address, socklen_t size, AddressRoom& room);
 
 }  // namespace verbatim::preload

@@ -171,8 +171,12 @@ VERBATIM_EXPORT ssize_t send(int socket, const void* data, std::size_t size, int
 
 VERBATIM_EXPORT ssize_t sendmsg(int socket, const msghdr* message, int flags) {
   const iovec first = message->msg_iovlen == 1 ? message->msg_iov[0] : iovec{};
+  AddressRoom room{};
+  msghdr copy = *message;
+  copy.msg_name =
+      const_cast<sockaddr*>(on_loopback(static_cast<sockaddr*>(copy.msg_name), copy.msg_namelen, room));
   return ask(socket, first.iov_base, first.iov_len,
-             [&] { return VERBATIM_REAL(sendmsg)(socket, message, flags); });
+             [&] { return VERBATIM_REAL(sendmsg)(socket, &copy, flags); });
 }
 
 VERBATIM_EXPORT ssize_t recv(int socket, void* data, std::size_t size, int flags) {

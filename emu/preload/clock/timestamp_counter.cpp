@@ -19,8 +19,8 @@
 #include "emu/preload/clock/clock.hpp"
 #include "emu/preload/real.hpp"
 
-// NOLINTNEXTLINE(bugprone-reserved-identifier, readability-identifier-naming): glibc's own, which nobody
-// hooks
+// glibc's own, which nobody hooks.
+// NOLINTNEXTLINE(bugprone-reserved-identifier, readability-identifier-naming)
 extern "C" int __sigaction(int signal, const struct sigaction* action, struct sigaction* old);
 
 namespace verbatim::preload {
@@ -131,11 +131,12 @@ VERBATIM_EXPORT int pthread_sigmask(int how, const sigset_t* set, sigset_t* old)
   return VERBATIM_REAL(pthread_sigmask)(how, without_trap(how, set, copy), old);
 }
 
-// NOLINTNEXTLINE(bugprone-macro-parentheses): they are lists
+// NOLINTBEGIN(bugprone-macro-parentheses): they are lists
 #define VERBATIM_UNTRAPPED(type, name, parameters, arguments)        \
   VERBATIM_EXPORT type name parameters {                             \
     return untrapped([&] { return VERBATIM_REAL(name) arguments; }); \
   }
+// NOLINTEND(bugprone-macro-parentheses)
 
 using Words = char* const*;
 VERBATIM_UNTRAPPED(int, execve, (const char* path, Words words, Words environment),

@@ -197,8 +197,8 @@ void Manager::resolve_route(Id& id) {
 
 // The fabric learns of a member when its QP is attached.
 std::uint32_t Manager::join(Id& id, const Endpoint& group, std::uint64_t user_handle) {
-  require(id.is_datagram() && id.nic != nullptr && nic::is_multicast(group.address), EINVAL,
-          "only a UD identifier with a device joins, and only a multicast address");
+  if (!id.is_datagram() || id.nic == nullptr || !nic::is_multicast(group.address))
+    throw nic::CommandError(EINVAL, "only a UD identifier with a device joins, and only a multicast address");
   Id sender = id;
   aim(sender, id.nic->id(), group.ipv4());
   nic::Path& path = sender.path;

@@ -42,7 +42,7 @@ void register_memory(Context& context, Ioctl& ioctl) {
 
 void reregister_memory(Context& context, Ioctl& ioctl) {
   const auto command = ioctl.input<ib_uverbs_rereg_mr>(UVERBS_ATTR_CORE_IN);
-  const auto changes = [&](unsigned flag) { return (command.flags & flag) != 0; };
+  const auto changes = [flags = command.flags](unsigned flag) { return (flags & flag) != 0; };
   require(command.flags != 0, EINVAL, "nothing is to change");
   require(!changes(~unsigned{IBV_REREG_MR_FLAGS_SUPPORTED}), EOPNOTSUPP, "no such flag");
   const std::uint32_t key = context.objects().number(command.mr_handle, Kind::kMemoryRegion);

@@ -93,6 +93,21 @@ TEST_F(Verbs, IpKnowsTheInterfaceThatSysfsNames) {
               AllOf(HasSubstr("198.18.0.1/15"), HasSubstr("127.0.0.1/8")));
 }
 
+// The sender is bound to the loopback, so nothing could leave this machine in any case.
+TEST_F(Verbs, DatagramsToAnEmulatedAddressStayOnTheLoopback) {
+  write("udp.py", R"(
+import socket
+server, client = (socket.socket(type=socket.SOCK_DGRAM) for _ in range(2))
+server.bind(("198.18.0.2", 0))
+client.bind(("127.0.0.1", 0))
+client.sendto(b"a", ("198.18.0.2", server.getsockname()[1]))
+client.sendmsg([b"b"], [], 0, ("198.18.0.2", server.getsockname()[1]))
+print(server.recv(1) + server.recv(1))
+)");
+  const Outcome outcome = exec("/usr/bin/python3 udp.py", "--allow-idle --timeout 30s");
+  EXPECT_EQ(outcome.out, "b'ab'\n") << outcome;
+}
+
 TEST_F(Verbs, AHostReportsItsOwnMtu) {
   write("two.yaml", "fabric: {}\noverrides: [{hosts: [1], mtu: 1024}]\n");
   EXPECT_THAT(exec("env OMPI_COMM_WORLD_RANK=1 ibv_devinfo", "--scenario two.yaml").out,
