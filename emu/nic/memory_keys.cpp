@@ -41,6 +41,14 @@ std::uint32_t MemoryKeys::add_window(std::uint32_t pd, bool type2) {
   return insert({.spec = {.pd = pd}, .kind = type2 ? Kind::kType2Window : Kind::kType1Window});
 }
 
+std::uint32_t MemoryKeys::add_indirect(std::uint32_t pd, const Binding& binding) {
+  Entry& entry = entries_[index_of(add_window(pd, false))];
+  entry.spec = {nullptr, pd, binding.address, binding.length, binding.iova, binding.access};
+  entry.valid = true;
+  entry.region = binding.region;
+  return entry.key = (entry.key & ~0xffU) | binding.tag;
+}
+
 void MemoryKeys::remove(std::uint32_t key) {
   entries_.at(index_of(key)) = {};
   free_.push_back(index_of(key));

@@ -48,6 +48,8 @@ class MemoryKeys {
   const MemorySpec& spec(std::uint32_t key) const { return entries_.at(index_of(key)).spec; }
   // The peer may invalidate one of type 2.
   std::uint32_t add_window(std::uint32_t pd, bool type2);
+  // A key that shows a range of a region at other addresses. Its owner chooses the tag.
+  std::uint32_t add_indirect(std::uint32_t pd, const Binding& binding);
   void remove(std::uint32_t key);
 
   // Like the hardware, this looks at the window alone. The region's bounds and rights count at each access.

@@ -147,10 +147,10 @@ Result Session::finish(Result result, const std::vector<FlowGroup>& groups) {
           return guest.path() == wanted && guest.has_connected();
         }))
       continue;
-    monitor_.report({check::rule::kBadSetup, "nothing listened at " + path +
-                                                 " while the programs ran. Start QEMU with -netdev "
-                                                 "stream,id=n,server=on,addr.type=unix,addr.path=" +
-                                                 path});
+    monitor_.report({check::rule::kBadSetup,
+                     fmt::format("nothing listened at {0} while the programs ran. Start QEMU with -netdev "
+                                 "stream,id=n,server=on,addr.type=unix,addr.path={0}",
+                                 path)});
   }
   if (capture_) capture_->finish();
   const Time origin = measure(result, groups, monitor_, cluster_, epoch_, end);

@@ -84,9 +84,9 @@ void exchange(const std::string& own, const std::string& other) {
   end.connect(peer);
   for (std::size_t slot = 0; slot <= kSizes.size(); ++slot)
     CHECK(end.post_receive(end.piece((2 + 2 * (slot % kSizes.size())) * kHalf, kHalf)) == 0);
-  for (const std::string turn : {"first", "second"}) {
-    meet(own + "." + turn, other + "." + turn, 0);
-    own == turn ? request(end) : respond(end);
+  for (const std::string turn : {".first", ".second"}) {
+    meet(own + turn, other + turn, 0);
+    "." + own == turn ? request(end) : respond(end);
   }
   meet(own + ".done", other + ".done", 0);
 }

@@ -141,8 +141,9 @@ TEST_P(PerftestVerb, RunsWithEveryOption) {
   if (!name.starts_with("write")) options.emplace_back("-e");
   if (name.starts_with("write") || name.starts_with("send")) options.emplace_back("-c UC");
   if (name.starts_with("send")) options.emplace_back("-c UD");
+  const std::string command = "ib_" + name + " -n 200 ";
   for (const std::string& option : options)
-    EXPECT_EQ(measure("ib_" + name + " -n 200 " + option)[1], option == "-q 8" ? 1600 : 200) << option;
+    EXPECT_EQ(measure(command + option)[1], option == "-q 8" ? 1600 : 200) << option;
   EXPECT_EQ(measure("ib_" + name + " -n 200 -c DC", kInfiniBand)[1], 200);
 }
 INSTANTIATE_TEST_SUITE_P(, PerftestVerb,
@@ -181,6 +182,7 @@ INSTANTIATE_TEST_SUITE_P(, ClockCase, ::testing::Values("agree", "signals_and_ch
 
 class Ucx : public StockTest, public ::testing::WithParamInterface<std::string> {};
 
+// With relaxed ordering, which is the default on some CPUs only, its atomics need an indirect key.
 TEST_P(Ucx, IsListedAndRuns) {
   EXPECT_THAT(exec("ucx_info -d").out,
               HasSubstr("Transport: " + GetParam() + "\n#         Device: mlx5_0:1"));
@@ -189,7 +191,8 @@ TEST_P(Ucx, IsListedAndRuns) {
     tests.insert(tests.end(), {"-t put_bw -D zcopy -s 100000", "-t get -D zcopy -s 10000", "-t fadd"});
   for (const std::string& test : tests) {
     const std::string command =
-        "ucx_perftest -p $port -d mlx5_0:1 -n 100 -w 10 -x " + GetParam() + " " + test;
+        "UCX_IB_PCI_RELAXED_ORDERING=on ucx_perftest -p $port -d mlx5_0:1 -n 100 -w 10 -x " + GetParam() +
+        " " + test;
     const Outcome outcome = pair(command, command + " 127.0.0.1", test == tests[1] ? kInfiniBand : "");
     EXPECT_EQ(outcome.status, 0) << test << outcome;
     EXPECT_THAT(outcome.out, AllOf(HasSubstr("Final:"), Not(HasSubstr("ERROR"))));

@@ -60,6 +60,7 @@ void query_capabilities(const nic::Nic& nic, std::uint32_t kind, const Bits& out
         .set(kAtomic, 1)
         .set(kCqOi, 1)
         .set(kRc, 1);
+    out.set(kMaxIndirection, 1).set(kFixedBufferSize, 1);
     out.set(kLogPgSz, 12).set(kBf, 1).set(kLogBfRegSize, 9);
     out.set(kMaxWqeSzSq, nic::kLargestSendWqe).set(kMaxWqeSzRq, nic::kLargestReceiveWqe);
   } else if (kind == 3) {
@@ -127,7 +128,8 @@ void devx_create(Context& context, Ioctl& ioctl) {
   run_command(ioctl, MLX5_IB_ATTR_DEVX_OBJ_CREATE_CMD_IN, MLX5_IB_ATTR_DEVX_OBJ_CREATE_CMD_OUT,
               [&](const Bits& in, const Bits& out) {
                 Object object = create(context, in);
-                out.set(command::kNumber, object.number);
+                const bool is_key = object.kind == Kind::kMemoryWindow;
+                out.set(command::kNumber, is_key ? object.number >> 8 : object.number);
                 ioctl.output_handle(MLX5_IB_ATTR_DEVX_OBJ_CREATE_HANDLE,
                                     context.objects().add(std::move(object)));
               });

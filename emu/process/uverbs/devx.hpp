@@ -11,6 +11,7 @@ namespace verbatim::process::uverbs::devx {
 
 enum Opcode : std::uint16_t {
   kQueryHcaCap = 0x100,
+  kCreateMkey = 0x200,
   kCreateCq = 0x400,
   kCreateQp = 0x500,
   kRst2InitQp = 0x502,
@@ -31,6 +32,9 @@ enum Opcode : std::uint16_t {
 inline std::uint64_t log_of(std::uint32_t value) {
   return static_cast<std::uint64_t>(std::bit_width(value / 2));
 }
+
+// devx_mkey.cpp
+Object create_mkey(Context& context, const Bits& in);
 
 // devx_queues.cpp
 Object create(Context& context, const Bits& in);

@@ -193,6 +193,7 @@ nic::Path read_path(const nic::Nic& nic, const Bits& fields) {
 Object create(Context& context, const Bits& in) {
   switch (const std::uint32_t opcode = in.get(command::kOpcode)) {
     case kAllocPd: return {Kind::kPd, context.nic().allocate_pd()};
+    case kCreateMkey: return create_mkey(context, in);
     case kCreateCq: return create_cq(context, in);
     case kCreateQp: return create_qp(context, in);
     case kCreateDct: return create_dct(context, in);

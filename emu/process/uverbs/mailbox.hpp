@@ -18,6 +18,15 @@ inline constexpr std::size_t kCqc = 0x80, kQpc = 0xc0, kCapability = 0x80, kRoce
 inline constexpr Field kOptParamMask95To32{0x840, 64}, kVportLid{0x380, 16};
 }  // namespace command
 
+namespace mkc {
+inline constexpr std::size_t kContext = 0x80, kEntries = 0x880, kEntryBits = 0x80;
+inline constexpr Field kEntryCount{0x300, 32};
+inline constexpr Field kFree{0x01, 1}, kAccessMode4To2{0x03, 3}, kA{0x11, 1}, kRw{0x12, 1}, kRr{0x13, 1},
+    kLw{0x14, 1}, kAccessMode1To0{0x16, 2}, kMkey7To0{0x38, 8}, kPd{0x68, 24}, kStartAddr{0x80, 64},
+    kLen{0xc0, 64}, kLogEntitySize{0x1db, 5};
+inline constexpr Field kEntryMkey{0x20, 32}, kEntryAddress{0x40, 64};
+}  // namespace mkc
+
 namespace cqc {
 inline constexpr Field kCqeSz{0x08, 3}, kCc{0x0b, 1}, kOi{0x0e, 1}, kCqeCompEn{0x11, 1}, kDbrUmemId{0x20, 32},
     kLogCqSize{0x63, 5}, kDbrAddr{0x1c0, 64};
@@ -61,8 +70,8 @@ inline constexpr Field kLogMaxQpSz{0x88, 8}, kLogMaxQp{0x9b, 5}, kLogMaxCqSz{0xc
 inline constexpr Field kLogMaxSrqSz{0x80, 8}, kLogMaxSrq{0xab, 5}, kLogMaxRaReqDc{0x12a, 6},
     kLogMaxRaResDc{0x13a, 6}, kRts2RtsQpUdpSport{0x151, 1}, kCompactAddressVector{0x200, 1},
     kUmrModifyEntitySizeDisabled{0x207, 1}, kUmrModifyAtomicDisabled{0x208, 1}, kDct{0x21a, 1}, kCd{0x22c, 1},
-    kUd{0x23d, 1}, kUc{0x23e, 1}, kMaxWqeSzSqDc{0x2d0, 16}, kLogMaxRmp{0x383, 5},
-    kDeviceFrequencyMhz{0x4c0, 32}, kDeviceFrequencyKhz{0x4e0, 32};
+    kUd{0x23d, 1}, kUc{0x23e, 1}, kMaxWqeSzSqDc{0x2d0, 16}, kLogMaxRmp{0x383, 5}, kMaxIndirection{0x100, 8},
+    kFixedBufferSize{0x108, 1}, kDeviceFrequencyMhz{0x4c0, 32}, kDeviceFrequencyKhz{0x4e0, 32};
 }  // namespace hca_cap
 
 namespace atomic_caps {
