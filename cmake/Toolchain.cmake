@@ -48,3 +48,12 @@ function(verbatim_folder target folder)
   target_include_directories(${target} PUBLIC "${PROJECT_SOURCE_DIR}")
   target_link_libraries(${target} PUBLIC ${arg_PUBLIC} PRIVATE ${arg_PRIVATE})
 endfunction()
+
+# Lists the sources of a folder in FOLDER.inc, as VERBATIM_ENTRY(name), so that adding one takes no other edit.
+function(verbatim_registry target folder)
+  file(GLOB sources CONFIGURE_DEPENDS "${PROJECT_SOURCE_DIR}/${folder}/*.cpp")
+  list(TRANSFORM sources REPLACE ".*/(.*)\\.cpp" "VERBATIM_ENTRY(\\1)\n")
+  string(JOIN "" entries ${sources})
+  file(CONFIGURE OUTPUT "${PROJECT_BINARY_DIR}/generated/${folder}.inc" CONTENT "${entries}")
+  target_include_directories(${target} PRIVATE "${PROJECT_BINARY_DIR}/generated")
+endfunction()

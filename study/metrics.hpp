@@ -19,6 +19,8 @@ enum class Metric : std::uint8_t {
   kGpuInstructions,
   kGpuFences,
   kDataPacketHops,
+  kCellHops,
+  kNvlinkHops,
   kDrops,
   kRetransmits,
   kPfcPauses,
@@ -41,7 +43,7 @@ struct MetricInfo {
 };
 
 // In the order of Metric.
-inline constexpr std::array<MetricInfo, 20> kMetrics{{
+inline constexpr std::array<MetricInfo, 22> kMetrics{{
     {"sim_time", "_ns", Unit::kNanoseconds, true},
     {"flows_completed", "", Unit::kCount, true},
     {"flows_failed", "", Unit::kCount, true},
@@ -52,6 +54,8 @@ inline constexpr std::array<MetricInfo, 20> kMetrics{{
     {"gpu_instructions", "", Unit::kCount, false},
     {"gpu_fences", "", Unit::kCount, false},
     {"data_packet_hops", "", Unit::kCount, false},
+    {"cell_hops", "", Unit::kCount, false},
+    {"nvlink_hops", "", Unit::kCount, false},
     {"drops", "", Unit::kCount, true},
     {"retransmits", "", Unit::kCount, true},
     {"pfc_pauses", "", Unit::kCount, false},

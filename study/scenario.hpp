@@ -39,13 +39,19 @@ struct Fault {
     std::uint32_t host;
     std::uint64_t bytes;
   };
+  enum class Kind : std::uint8_t { kOutage, kImpairment, kStuckReceiver, kStaticRoute };
   std::string place;
+  Kind kind = Kind::kOutage;
   std::vector<std::size_t> links;
-  std::optional<double> loss;  // without it, the links go down
-  Time at{};                   // counted from the first doorbell
+  double loss = 0;  // these three are the impairment
+  double corruption = 0;
+  std::optional<Rate> rate;
+  fabric::NodeId route_at = 0;
+  // Those that are stuck, or that the route leads to, or that lose their IPv4 GIDs during the outage.
+  std::vector<fabric::HostId> nics;
+  Time at{};  // counted from the first doorbell
   std::optional<Sent> after;
   std::optional<Time> duration;
-  std::vector<fabric::HostId> readdressed;  // NICs that lose their IPv4 GIDs for as long as it lasts
 };
 
 struct Scenario {

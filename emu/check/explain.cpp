@@ -146,9 +146,15 @@ Finding explain_error(const nic::QueuePair& qp, const nic::Completion& completio
 }
 
 std::string explain_drops(std::uint64_t count, const std::string& node, fabric::DropReason reason) {
-  constexpr std::array<std::string_view, 5> kReasons{
-      "its buffer was full", "its link was down", "its link loses packets", "no route led on from there",
-      "it was larger than that port's MTU. Give both ends the smaller of their MTUs"};
+  constexpr std::array<std::string_view, 8> kReasons{
+      "its buffer was full",
+      "its link was down",
+      "its link loses packets",
+      "no route led on from there",
+      "it was larger than that port's MTU. Give both ends the smaller of their MTUs",
+      "its link corrupts packets",
+      "the routes form a loop",
+      "the PFC watchdog emptied its queue"};
   return fmt::format("{} of its packets were dropped, the last at {}, because {}", count, node,
                      kReasons.at(static_cast<std::size_t>(reason)));
 }

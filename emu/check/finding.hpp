@@ -27,6 +27,8 @@ inline constexpr Rule kGpuFault{"gpu-fault", Severity::kError};
 inline constexpr Rule kCqOverrun{"cq-overrun", Severity::kError};
 // A program may provoke one on purpose. A built-in flow that gets one has failed anyway.
 inline constexpr Rule kErrorCompletion{"error-completion", Severity::kWarning};
+inline constexpr Rule kDeadlock{"deadlock", Severity::kError};
+inline constexpr Rule kPauseStorm{"pause-storm", Severity::kWarning};
 inline constexpr Rule kFaultNotFired{"fault-not-fired", Severity::kError};
 inline constexpr Rule kIdle{"idle", Severity::kError};
 inline constexpr Rule kBadSetup{"bad-setup", Severity::kError};
@@ -35,9 +37,9 @@ inline constexpr Rule kNotice{"notice", Severity::kWarning};
 }  // namespace rule
 
 inline constexpr std::array kRules{
-    rule::kHang,     rule::kTimeout,   rule::kRankFailed,      rule::kWrongData,
-    rule::kGpuFault, rule::kCqOverrun, rule::kErrorCompletion, rule::kFaultNotFired,
-    rule::kIdle,     rule::kBadSetup,  rule::kUnsupported,     rule::kNotice};
+    rule::kHang,      rule::kTimeout,         rule::kRankFailed,    rule::kWrongData, rule::kGpuFault,
+    rule::kCqOverrun, rule::kErrorCompletion, rule::kFaultNotFired, rule::kDeadlock,  rule::kPauseStorm,
+    rule::kIdle,      rule::kBadSetup,        rule::kUnsupported,   rule::kNotice};
 
 struct Finding {
   Rule rule;

@@ -2,72 +2,127 @@
 
 #include <algorithm>
 
+#include "emu/fabric/credit_switch.hpp"
+#include "emu/fabric/deadlock.hpp"
+#include "emu/fabric/ethernet_switch.hpp"
+
 namespace verbatim::fabric {
 
-Fabric::Fabric(Medium& medium, const Topology& topology, const SwitchSpec& spec, std::span<Port* const> hosts)
-    : routing_(topology), hosts_(hosts.begin(), hosts.end()) {
-  for (NodeId node = topology.hosts; node < topology.nodes(); ++node) {
-    switches_.push_back(std::make_unique<Switch>(medium, node, spec, routing_));
-  }
+Fabric::Fabric(Medium& medium, const Topology& topology, SwitchSpec spec, std::span<Port* const> hosts)
+    : medium_(medium), spec_(std::move(spec)), routing_(topology), hosts_(hosts.begin(), hosts.end()) {
+  medium.arbitration = spec_.arbitration;
+  if (spec_.pfc) medium.pause_quanta = spec_.pfc->quanta;
+  if (spec_.reduction_slots && topology.nodes() > topology.hosts) medium.groups.offer_reduction();
+  for (const Topology::Link& link : topology.links)
+    longest_delay_ = std::max(longest_delay_, link.spec.delay);
+  if (spec_.kind == Kind::kVoq && routing_.home(0) >= topology.hosts)
+    chassis_.round_trip =
+        2 * std::max(routing_.reach(routing_.home(0)), 1U) * (longest_delay_ + spec_.latency);
+
+  for (NodeId node = topology.hosts; node < topology.nodes(); ++node) switches_.push_back(make_switch(node));
   for (const Topology::Link& link : topology.links) {
+    const bool to_host = std::min(link.a, link.b) < topology.hosts;
+    LinkSpec cable = link.spec;
+    if (spec_.kind == Kind::kVoq && !to_host)
+      cable.rate = Rate(cable.rate.bits_per_second() * spec_.voq.speedup);
     const auto end = [&](NodeId node) -> Port& {
-      return node < hosts_.size() ? *hosts_[node] : switches_[node - hosts_.size()]->add_port(link.spec);
+      Port& port =
+          node < hosts_.size() ? *hosts_[node] : switches_[node - hosts_.size()]->add_port(cable, to_host);
+      if (spec_.uses_credits()) port.use_credits(spec_.credits);
+      return port;
     };
     links_.push_back(&end(link.a));
-    Port::connect(*links_.back(), end(link.b), link.spec);
+    Port::connect(*links_.back(), end(link.b), cable);
   }
-  if (!spec.credits) return;
-  // A packet cannot leave faster than it comes, so it is cut through only where no way on is faster.
-  std::vector<double> fastest(topology.nodes());
-  for (const Topology::Link& link : topology.links) {
-    for (const NodeId node : {link.a, link.b})
-      fastest[node] = std::max(fastest[node], link.spec.rate.bits_per_second());
-  }
-  for (Port* const one : links_) {
-    for (Port* const port : {one, &one->peer()}) {
-      const NodeId next = port->peer().node().id();
-      port->use_credits(*spec.credits,
-                        next >= topology.hosts && port->link().rate.bits_per_second() >= fastest[next]);
-    }
-  }
+  for (const auto& node : switches_) set_cut_through(*node);
+  if (spec_.reroute_delay > Time{}) manager_.emplace(medium.scheduler);
 }
 
-void Fabric::reroute(std::size_t link) {
-  routing_.set_link_up(link, links_[link]->up());
+std::unique_ptr<Switch> Fabric::make_switch(NodeId id) {
+  if (spec_.uses_credits()) return std::make_unique<CreditSwitch>(medium_, id, spec_, routing_);
+  if (spec_.kind == Kind::kVoq)
+    return std::make_unique<ScheduledSwitch>(medium_, id, spec_, routing_, chassis_);
+  return std::make_unique<EthernetSwitch>(medium_, id, spec_, routing_, [this] { report_deadlocks(); });
+}
+
+// A packet cannot leave faster than it comes, so it is cut through only where no way on is faster.
+void Fabric::set_cut_through(const Node& node) {
+  if (!spec_.uses_credits() || node.id() < hosts_.size()) return;
+  const Switch& at = *switches_[node.id() - hosts_.size()];
+  const auto rate = [&](std::uint32_t index) { return at.port(index).link().rate.bits_per_second(); };
+  double fastest = 0;
+  for (std::uint32_t index = 0; index < at.ports(); ++index) fastest = std::max(fastest, rate(index));
+  for (std::uint32_t index = 0; index < at.ports(); ++index)
+    at.port(index).peer().set_peer_cuts_through(rate(index) >= fastest);
+}
+
+void Fabric::link_changed(std::size_t link) {
+  const std::uint64_t link_and_state = 2 * link + static_cast<std::uint64_t>(links_[link]->up());
+  if (!manager_) return reroute(link_and_state);
+  manager_->schedule(manager_->now() + spec_.reroute_delay, reroute_, link_and_state);
+}
+
+void Fabric::reroute(std::uint64_t link_and_state) {
+  routing_.set_link_up(link_and_state / 2, link_and_state % 2 != 0);
   ++route_changes_;
 }
 
 void Fabric::begin_outage(std::size_t link) {
   links_[link]->begin_outage();
   links_[link]->peer().begin_outage();
-  reroute(link);
+  link_changed(link);
 }
 
 void Fabric::end_outage(std::size_t link) {
   links_[link]->end_outage();
   links_[link]->peer().end_outage();
-  reroute(link);
+  link_changed(link);
 }
 
-void Fabric::set_loss(std::size_t link, double probability) {
-  links_[link]->set_loss(probability);
-  links_[link]->peer().set_loss(probability);
+void Fabric::set_link(std::size_t link, const LinkSpec& spec) {
+  for (Port* const end : {links_[link], &links_[link]->peer()}) end->set_link(spec);
+  for (Port* const end : {links_[link], &links_[link]->peer()}) set_cut_through(end->node());
+}
+
+void Fabric::set_static_route(NodeId at, HostId destination, std::size_t link, bool present) {
+  const Port& end = links_[link]->node().id() == at ? *links_[link] : links_[link]->peer();
+  Switch& owner = *switches_[at - hosts_.size()];
+  present ? owner.pin(destination, end.index()) : owner.unpin(destination, end.index());
+  ++route_changes_;
 }
 
 std::vector<NodeId> Fabric::path(const Route& route) {
   std::vector<NodeId> nodes;
   const Port* port = route.source == route.destination ? nullptr : hosts_[route.source];
   while (port != nullptr && port->peer().node().id() >= hosts_.size()) {
-    nodes.push_back(port->peer().node().id());
-    port = switches_[nodes.back() - hosts_.size()]->egress(route);
+    const NodeId next = port->peer().node().id();
+    const bool loops = std::ranges::count(nodes, next) > 0;
+    nodes.push_back(next);
+    port = loops ? nullptr : switches_[next - hosts_.size()]->egress(route);
   }
   return nodes;
 }
+
+// Longer than a credit, or the frame that lifts a pause, can be on its way.
+Time Fabric::stall_age() const {
+  if (medium_.scheduler.empty()) return {};
+  const Time age = 4 * (longest_delay_ + spec_.latency) + 50us;
+  return spec_.pfc && spec_.pfc->watchdog ? std::min(age, spec_.pfc->watchdog->detect / 2) : age;
+}
+
+void Fabric::report_deadlocks() {
+  if (medium_.observer == nullptr) return;
+  for (const std::vector<Queue>& cycle : find_deadlocks(switches_, stall_age()))
+    medium_.observer->deadlocked(cycle);
+}
+
+std::vector<Queue> Fabric::stalled() const { return stalled_queues(switches_, stall_age()); }
 
 Counters Fabric::counters() const {
   Counters total;
   const auto add = [&](const Counters& node) {
     total.data_packet_hops += node.data_packet_hops;
+    total.cell_hops += node.cell_hops;
     total.drops += node.drops;
     total.pfc_pauses += node.pfc_pauses;
     total.ecn_marks += node.ecn_marks;

@@ -7,35 +7,53 @@
 #include <vector>
 
 #include "emu/fabric/routing.hpp"
-#include "emu/fabric/switch.hpp"
+#include "emu/fabric/scheduled_switch.hpp"
 #include "emu/fabric/topology.hpp"
 
 namespace verbatim::fabric {
 
 class Fabric {
  public:
-  Fabric(Medium& medium, const Topology& topology, const SwitchSpec& spec, std::span<Port* const> hosts);
+  Fabric(Medium& medium, const Topology& topology, SwitchSpec spec, std::span<Port* const> hosts);
 
-  // Links are indexes into the topology's. Routes follow a change at once.
+  // Links are indexes into the topology's. Routes follow a change after the spec's delay.
   void begin_outage(std::size_t link);
   void end_outage(std::size_t link);
-  double loss(std::size_t link) const { return links_[link]->link().loss; }
-  void set_loss(std::size_t link, double probability);
-  // Counts changes to the routes, so that a caller knows when a path may have moved.
-  std::uint32_t route_changes() const { return route_changes_; }
+  const LinkSpec& link(std::size_t link) const { return links_[link]->link(); }
+  // The delay must stay as it is.
+  void set_link(std::size_t link, const LinkSpec& spec);
+  // Adds or removes a static route, by which a switch sends a host's packets over one of its links.
+  void set_static_route(NodeId at, HostId destination, std::size_t link, bool present);
+  // Grows whenever a path may have moved.
+  std::uint64_t route_changes() { return spec_.routing ? ++route_changes_ : route_changes_; }
 
   // The switches that a packet would cross now, as far as it would get.
   std::vector<NodeId> path(const Route& route);
   Counters counters() const;
+  std::span<const std::unique_ptr<Switch>> switches() const { return switches_; }
+  // Tells the observer of each cycle of queues that has stood still for long, or can never move again.
+  void report_deadlocks();
+  // The queues of which that is true, in a cycle or not.
+  std::vector<Queue> stalled() const;
 
  private:
-  void reroute(std::size_t link);
+  std::unique_ptr<Switch> make_switch(NodeId id);
+  Time stall_age() const;
+  void set_cut_through(const Node& node);
+  void link_changed(std::size_t link);
+  void reroute(std::uint64_t link_and_state);
 
+  Medium& medium_;
+  SwitchSpec spec_;
   Routing routing_;
+  ScheduledSwitch::Chassis chassis_;
   std::vector<Port*> hosts_;
   std::vector<std::unique_ptr<Switch>> switches_;
   std::vector<Port*> links_;  // one end of each
-  std::uint32_t route_changes_ = 0;
+  Time longest_delay_{};
+  std::uint64_t route_changes_ = 0;
+  std::optional<sim::Component> manager_;  // the subnet manager, or the routing protocol
+  sim::Callback<Fabric, &Fabric::reroute> reroute_{*this};
 };
 
 }  // namespace verbatim::fabric

@@ -13,8 +13,19 @@ namespace verbatim::fabric {
 
 using Gid = std::array<std::uint8_t, 16>;
 
+// What switches do to the datagrams of a group, if they offer reduction: see reducer.hpp.
+enum class Reduction : std::uint8_t { kNone, kSumInt32, kSumFloat32 };
+
 class Groups {
  public:
+  void offer_reduction() { reduces_ = true; }
+  // The GID says which: it ends as 239.83.0.x does for integers, and as 239.83.1.x for floats.
+  Reduction reduction(HostId group) const {
+    const Gid& name = gid(group);
+    if (!reduces_ || name[12] != 239 || name[13] != 83 || name[14] > 1) return Reduction::kNone;
+    return name[14] == 0 ? Reduction::kSumInt32 : Reduction::kSumFloat32;
+  }
+
   // The destination that stands for a multicast GID.
   HostId destination_of(const Gid& gid) {
     const auto [entry, added] = by_gid_.try_emplace(gid, kFirstGroup + static_cast<HostId>(groups_.size()));
@@ -31,6 +42,7 @@ class Groups {
   };
   std::map<Gid, HostId> by_gid_;
   std::vector<Group> groups_;
+  bool reduces_ = false;
 };
 
 }  // namespace verbatim::fabric

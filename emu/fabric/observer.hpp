@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <span>
 
 #include "emu/fabric/packet.hpp"
 
@@ -8,7 +9,23 @@ namespace verbatim::fabric {
 
 class Port;
 
-enum class DropReason : std::uint8_t { kBufferFull, kLinkDown, kLinkLoss, kNoRoute, kOverMtu };
+enum class DropReason : std::uint8_t {
+  kBufferFull,
+  kLinkDown,
+  kLinkLoss,
+  kNoRoute,
+  kOverMtu,
+  kCorrupt,
+  kLoop,
+  kWatchdog
+};
+
+// The packets of one priority that wait to leave a port.
+struct Queue {
+  const Port* port;
+  unsigned priority;
+  std::uint64_t bytes;
+};
 
 class Observer {
  public:
@@ -19,8 +36,12 @@ class Observer {
   virtual void delivered(const Port& /*port*/, const Packet& /*packet*/) {}
   virtual void dropped(const Port& /*port*/, const Packet& /*packet*/, DropReason /*reason*/) {}
   virtual void marked(const Port& /*port*/, const Packet& /*packet*/) {}
-  // `port` asks its peer to stop, or to resume, one priority.
-  virtual void paused(const Port& /*port*/, unsigned /*priority*/, bool /*pause*/) {}
+  // `port` asks its peer to stop one priority for so many quanta, or with 0 to resume it.
+  virtual void paused(const Port& /*port*/, unsigned /*priority*/, std::uint16_t /*quanta*/) {}
+  // The PFC watchdog is about to empty the queue.
+  virtual void stormed(const Queue& /*queue*/) {}
+  // Each queue waits for room that the next one holds, and the last for the first.
+  virtual void deadlocked(std::span<const Queue> /*cycle*/) {}
 };
 
 }  // namespace verbatim::fabric

@@ -134,8 +134,27 @@ struct Route {
   std::uint8_t traffic_class = 0;
   std::uint8_t hop_limit = 0;
   std::uint8_t service_level = 0;
-  bool ipv4 = true;  // otherwise its addresses are link-local
+  bool ipv4 : 1 = true;          // otherwise its addresses are link-local
+  bool reorderable : 1 = false;  // its receiver takes packets in any order, so switches may spread them
+  bool flits : 1 = false;        // it crosses NVLink
 };
+
+// NVLink moves flits of 16 bytes: a header, an address unless it is a response, and up to 16 of data (Foley
+// and Danskin, IEEE Micro 37(2), 2017).
+inline constexpr std::uint32_t kFlitBytes = 16;
+inline constexpr std::uint32_t kNvlinkMtu = 16 * kFlitBytes;
+constexpr std::uint32_t flit_bytes(bool response, std::uint32_t payload_bytes) {
+  return kFlitBytes * ((response ? 1 : 2) + (payload_bytes + kFlitBytes - 1) / kFlitBytes);
+}
+
+constexpr std::uint32_t wire_size(const Route& route, Opcode opcode, std::uint32_t payload_bytes,
+                                  Service service) {
+  if (!route.flits) return wire_size(route.framing, opcode, payload_bytes, service);
+  const bool atomic = traits(opcode).operation == Operation::kAtomic || opcode == Opcode::kAtomicAcknowledge;
+  return flit_bytes(traits(opcode).is_response(), atomic ? kFlitBytes : payload_bytes);
+}
+inline constexpr std::uint32_t kLargestPacket =
+    wire_size(Framing::kRoceV2Ipv6, Opcode::kWriteOnlyWithImmediate, kLargestMtu, Service::kDc);
 
 // Which work a packet belongs to. It is for observers only, and takes no room on the wire.
 struct WorkId {
@@ -162,7 +181,13 @@ struct Packet {
   std::uint16_t wire_bytes = 0;
   std::uint16_t payload_bytes = 0;
   std::uint32_t ingress_port = 0;  // while a switch holds it
-  Ecn ecn = Ecn::kNotCapable;
+  Ecn ecn = Ecn::kNotCapable;      // on InfiniBand, the FECN bit
+  std::uint8_t hops = 0;
+  bool corrupt : 1 = false;
+  bool is_cell : 1 = false;         // of a scheduled fabric; see cell.hpp
+  bool in_deep_memory : 1 = false;  // while a virtual output queue holds it
+  bool reduced : 1 = false;         // it is the sum of a group's contributions
+  bool placed : 1 = false;          // it came early, and its payload is in memory already
 
   Service service = Service::kRc;
   Opcode opcode = Opcode::kAcknowledge;
@@ -191,6 +216,8 @@ struct Packet {
 class PacketQueue {
  public:
   bool empty() const { return head_ == nullptr; }
+  // The others follow through `next`.
+  const Packet* front() const { return head_; }
   void push(Packet* packet) {
     packet->next = nullptr;
     (empty() ? head_ : tail_->next) = packet;

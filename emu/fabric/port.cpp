@@ -7,8 +7,7 @@
 namespace verbatim::fabric {
 namespace {
 
-// Congestion notifications travel on priority 6, which NVIDIA's RoCE preset serves strictly.
-constexpr unsigned kStrictPriorities = 0b1100'0000;
+constexpr std::uint32_t kQuantumBytes = 64;
 constexpr std::uint32_t kFlowControlPacket = 6 + kInfiniBandDelimiters;
 constexpr std::uint32_t kLocalRouteHeader = 8;
 
@@ -31,8 +30,8 @@ void Node::return_credits(Packet& packet, Time time) {
   }
 }
 
-void Port::use_credits(std::uint32_t credits, bool cuts_through) {
-  credits_ = std::make_unique<Credits>(Credits{{}, {}, cuts_through});
+void Port::use_credits(std::uint32_t credits) {
+  credits_ = std::make_unique<Credits>();
   credits_->left.fill(credits);
 }
 
@@ -61,13 +60,23 @@ void Port::arrive_credits(std::uint64_t lane_and_count) {
 void Port::connect(Port& a, Port& b, const LinkSpec& link) {
   a.peer_ = &b;
   b.peer_ = &a;
-  a.link_ = b.link_ = link;
+  a.set_link(link);
+  b.set_link(link);
   a.flight_ = link.delay + b.node_.latency_;
   b.flight_ = link.delay + a.node_.latency_;
 }
 
+// A quantum's time follows the rate, so a pause is renewed at once.
+void Port::set_link(const LinkSpec& link) {
+  link_ = link;
+  faulty_ = link.loss > 0 || link.corruption > 0;
+  if (pausing_ == 0) return;
+  pause_due_ = true;
+  kick();
+}
+
 void Port::kick() {
-  if (pump_scheduled_ || ((offered_ & ~paused_) == 0 && pausing_ == announced_)) return;
+  if (pump_scheduled_ || ((offered_ & ~paused_) == 0 && !pause_due_)) return;
   pump_scheduled_ = true;
   if (free_at_ <= node_.now()) {
     pump(0);
@@ -85,13 +94,11 @@ void Port::offer_later(unsigned priority) {
 
 // `pump_scheduled_` stays set throughout, because `dequeue` may offer more.
 void Port::pump(std::uint64_t /*unused*/) {
-  if (pausing_ != announced_) {
-    announced_ = pausing_;
-    free_at_ = node_.now() + link_.rate.time_for(kSmallestWireSize);
-    if (up()) node_.schedule(free_at_ + link_.delay, peer_->arrive_pause_, announced_);
+  if (pause_due_) {
+    send_pause();
   } else {
     while (const unsigned ready = offered_ & ~paused_) {
-      const unsigned priority = arbitrate(ready);
+      const unsigned priority = arbiter_.choose(*arbitration_, ready);
       Packet* packet = credits_ ? std::exchange(credits_->held[priority], nullptr) : nullptr;
       if (packet == nullptr) packet = node_.dequeue(*this, priority);
       if (packet == nullptr) {
@@ -102,49 +109,102 @@ void Port::pump(std::uint64_t /*unused*/) {
       if (!credits_ || credits_->held[priority] == nullptr) break;
     }
   }
-  pump_scheduled_ = (offered_ & ~paused_) != 0 || pausing_ != announced_;
+  pump_scheduled_ = (offered_ & ~paused_) != 0 || pause_due_;
   if (pump_scheduled_) node_.schedule(free_at_, pump_);
-}
-
-unsigned Port::arbitrate(unsigned ready) {
-  if ((ready & kStrictPriorities) != 0 && !credits_) return std::bit_width(ready) - 1;
-  const unsigned later = ready & (~1U << last_served_);
-  last_served_ = static_cast<std::uint8_t>(std::countr_zero(later != 0 ? later : ready));
-  return last_served_;
 }
 
 void Port::transmit(Packet* packet) {
   if (credits_ && !spend_credits(packet)) return;
   free_at_ = node_.now() + link_.rate.time_for(packet->wire_bytes);
+  arbiter_.charge(*arbitration_, packet->route.priority, packet->wire_bytes);
   if (!up()) return node_.drop(*this, packet, DropReason::kLinkDown);
   if (peer_ != this) {
     node_.counters_.data_packet_hops += static_cast<std::uint64_t>(traits(packet->opcode).carries_data());
     if (node_.medium_.observer != nullptr) node_.medium_.observer->sent(*this, *packet);
   }
-  if (link_.loss > 0 && node_.random().chance(link_.loss)) {
-    return node_.drop(*this, packet, DropReason::kLinkLoss);
-  }
-  const Time taken =
-      credits_ && credits_->cuts_through ? node_.now() + link_.rate.time_for(kLocalRouteHeader) : free_at_;
+  if (faulty_ && damage(packet)) return;
+  const Time taken = cuts_through_ ? node_.now() + link_.rate.time_for(kLocalRouteHeader) : free_at_;
   node_.schedule(taken + flight_, peer_->arrive_, std::bit_cast<std::uint64_t>(packet));
 }
 
-void Port::arrive(std::uint64_t packet) {
-  if (!up()) return node_.drop(*this, std::bit_cast<Packet*>(packet), DropReason::kLinkDown);
-  node_.receive(*this, std::bit_cast<Packet*>(packet));
+// True if the packet is gone.
+bool Port::damage(Packet* packet) {
+  if (node_.random().chance(link_.loss)) {
+    node_.drop(*this, packet, DropReason::kLinkLoss);
+    return true;
+  }
+  packet->corrupt = link_.corruption > 0 && node_.random().chance(link_.corruption);
+  return false;
+}
+
+void Port::arrive(std::uint64_t argument) {
+  auto* const packet = std::bit_cast<Packet*>(argument);
+  if (up() && !packet->corrupt) return node_.receive(*this, packet);
+  node_.drop(*this, packet, up() ? DropReason::kCorrupt : DropReason::kLinkDown);
+}
+
+Time Port::pause_time() const { return link_.rate.time_for(node_.medium_.pause_quanta * kQuantumBytes); }
+
+void Port::set_pausing(unsigned priorities, bool pause) {
+  const unsigned changed = priorities & (pause ? ~pausing_ : pausing_);
+  if (changed == 0) return;
+  pausing_ ^= changed;
+  node_.counters_.pfc_pauses += static_cast<std::uint64_t>(pause);
+  announce(changed);
+}
+
+void Port::announce(unsigned priorities) {
+  for (unsigned priority = 0; node_.medium_.observer != nullptr && priority < kPriorities; ++priority) {
+    if ((priorities >> priority & 1U) != 0)
+      node_.medium_.observer->paused(*this, priority, pausing(priority) ? node_.medium_.pause_quanta : 0);
+  }
+  pause_due_ = true;
+  kick();
+}
+
+// A frame speaks for all priorities, and is renewed when half of its time has passed.
+void Port::send_pause() {
+  pause_due_ = false;
+  const bool renews = std::exchange(announced_, pausing_) == pausing_;
+  free_at_ = node_.now() + link_.rate.time_for(kSmallestWireSize);
+  if (pausing_ != 0) {
+    const Time due = node_.now() + pause_time() / 2;
+    if (const Time before = std::exchange(renew_at_, due); before > due)
+      node_.schedule_chore(due, renew_pause_);
+  }
+  if (!up()) return;
+  const Time arrival = free_at_ + link_.delay;
+  if (faulty_ && (node_.random().chance(link_.loss) || node_.random().chance(link_.corruption))) {
+    // The peer's last pause may now run out, and the run must last until it has.
+    if ((peer_->offered_ & peer_->paused_) != 0 || !renews)
+      node_.schedule(arrival + pause_time(), keep_alive_);
+  } else if (renews) {
+    node_.schedule_chore(arrival, peer_->arrive_pause_, pausing_);
+  } else {
+    node_.schedule(arrival, peer_->arrive_pause_, pausing_);
+  }
+}
+
+void Port::renew_pause(std::uint64_t /*unused*/) {
+  if (renew_at_ == kNever) return;
+  if (renew_at_ > node_.now()) return node_.schedule_chore(renew_at_, renew_pause_);
+  renew_at_ = kNever;
+  if (pausing_ != 0 && up()) announce(pausing_);
 }
 
 void Port::arrive_pause(std::uint64_t priorities) {
   if (!up()) return;
   paused_ = static_cast<std::uint8_t>(priorities);
+  const Time end = node_.now() + pause_time();
+  if (paused_ != 0 && std::exchange(paused_until_, end) > end) node_.schedule_chore(end, end_pause_);
   kick();
 }
 
-void Port::set_pausing(unsigned priority, bool pause) {
-  if (pausing(priority) == pause) return;
-  pausing_ ^= 1U << priority;
-  node_.counters_.pfc_pauses += static_cast<std::uint64_t>(pause);
-  if (node_.medium_.observer != nullptr) node_.medium_.observer->paused(*this, priority, pause);
+void Port::end_pause(std::uint64_t /*unused*/) {
+  if (paused_until_ == kNever) return;
+  if (paused_ != 0 && paused_until_ > node_.now()) return node_.schedule_chore(paused_until_, end_pause_);
+  paused_until_ = kNever;
+  paused_ = 0;
   kick();
 }
 
@@ -157,8 +217,8 @@ void Port::begin_outage() {
 
 void Port::end_outage() {
   if (--outages_ > 0) return;
-  // Frames sent during the outage were lost. A set that differs from `pausing_` forces a new one.
-  if (!credits_) announced_ = static_cast<std::uint8_t>(~pausing_);
+  announced_ = 0;  // the peer has forgotten its pauses
+  pause_due_ = pausing_ != 0;
   kick();
   node_.link_changed(*this);
 }

@@ -1,12 +1,14 @@
 // One end of a full-duplex link: serialization, arbitration between priorities, and flow control. On Ethernet
-// that is PFC (IEEE 802.1Qbb), where a pause lasts until the frame that lifts it: quanta are not modelled. On
-// InfiniBand a packet leaves only when its virtual lane has credits for it.
+// that is PFC (IEEE 802.1Qbb), where a pause lasts for its quanta unless it is renewed or lifted. On
+// InfiniBand, NVLink and the links of a cell fabric a packet leaves only when its virtual lane has credits
+// for it.
 #pragma once
 
 #include <array>
 #include <cstdint>
 #include <memory>
 
+#include "emu/fabric/arbiter.hpp"
 #include "emu/fabric/groups.hpp"
 #include "emu/fabric/observer.hpp"
 #include "emu/fabric/packet.hpp"
@@ -20,6 +22,14 @@ struct LinkSpec {
   Rate rate = Rate::gbps(400);
   Time delay = 500ns;
   double loss = 0;
+  double corruption = 0;  // such a packet arrives, and fails its CRC
+
+  // What can still arrive after a node decides to pause: a round trip and that node's pipeline; the packet
+  // that crossed the threshold; one that the pause frame waits behind; the frame; and one that the peer has
+  // begun.
+  std::uint64_t headroom(Time latency) const {
+    return rate.bytes_in(2 * delay + latency) + 3 * kLargestPacket + kSmallestWireSize;
+  }
 };
 
 inline constexpr std::uint32_t kCreditBytes = 64;
@@ -29,6 +39,7 @@ inline std::uint32_t credits_for(const Packet& packet) {
 
 struct Counters {
   std::uint64_t data_packet_hops = 0;
+  std::uint64_t cell_hops = 0;
   std::uint64_t drops = 0;
   std::uint64_t pfc_pauses = 0;
   std::uint64_t ecn_marks = 0;
@@ -41,6 +52,8 @@ struct Medium {
   PacketPool packets{};
   Groups groups{};
   Observer* observer = nullptr;
+  Arbitration arbitration{};
+  std::uint16_t pause_quanta = UINT16_MAX;  // each is the time of 512 bits
 };
 
 // A switch or a NIC.
@@ -60,10 +73,10 @@ class Node : public sim::Component {
   // The next packet of a priority that the node has offered. Returning null withdraws the offer.
   virtual Packet* dequeue(Port& port, unsigned priority) = 0;
   virtual void link_changed(Port& /*port*/) {}
+  virtual void drop(const Port& port, Packet* packet, DropReason reason);
 
  protected:
   friend class Port;
-  void drop(const Port& port, Packet* packet, DropReason reason);
   // The packet will have left this node's buffer at that time.
   void return_credits(Packet& packet, Time time);
 
@@ -77,7 +90,8 @@ class Node : public sim::Component {
 
 class Port {
  public:
-  Port(Node& node, std::uint32_t index) : node_(node), index_(index) {}
+  Port(Node& node, std::uint32_t index)
+      : node_(node), arbitration_(&node.medium_.arbitration), index_(index) {}
   static void connect(Port& a, Port& b, const LinkSpec& link);
 
   const Node& node() const { return node_; }
@@ -99,32 +113,51 @@ class Port {
     return !pump_scheduled_ && ((offered_ | paused_) >> priority & 1U) == 0 && free_at_ <= node_.now();
   }
   void transmit(Packet* packet);
+  // When its last packet will have left.
+  Time free_at() const { return free_at_; }
+  // Whether a pause, or want of credits, holds the priority up.
+  bool blocked(unsigned priority) const { return (paused_ >> priority & 1U) != 0; }
+  // The packet that waits for credits, if any.
+  const Packet* held(unsigned priority) const { return credits_ ? credits_->held[priority] : nullptr; }
 
   bool pausing(unsigned priority) const { return (pausing_ >> priority & 1U) != 0; }
-  void set_pausing(unsigned priority, bool pause);
+  // For a set of priorities, one bit for each.
+  void set_pausing(unsigned priorities, bool pause);
+  void set_arbitration(const Arbitration& rules) { arbitration_ = &rules; }
 
-  // Makes it an InfiniBand port whose peer has a buffer of so many credits for each lane. A peer that cuts
-  // through takes a packet when its header has come.
-  void use_credits(std::uint32_t credits, bool cuts_through);
+  // From now on its peer has a buffer of so many credits for each lane, and sends no pauses.
+  void use_credits(std::uint32_t credits);
+  bool uses_credits() const { return credits_ != nullptr; }
+  // Such a peer takes a packet when its header has come.
+  void set_peer_cuts_through(bool cuts) { cuts_through_ = cuts; }
 
   // Outages may overlap; the port is up when all have ended.
   void begin_outage();
   void end_outage();
-  void set_loss(double probability) { link_.loss = probability; }
+  // The delay must stay as it is.
+  void set_link(const LinkSpec& link);
 
  private:
   friend class Node;
   struct Credits {
     std::array<std::uint32_t, kPriorities> left;
     std::array<Packet*, kPriorities> held;  // for want of them
-    bool cuts_through;
+  };
+
+  struct KeepAlive final : sim::Handler {
+    void fire(std::uint64_t /*unused*/) override {}
   };
 
   bool spend_credits(Packet* packet);
   void arrive_credits(std::uint64_t lane_and_count);
   void kick();
   void pump(std::uint64_t unused);
-  unsigned arbitrate(unsigned ready);
+  bool damage(Packet* packet);
+  Time pause_time() const;
+  void announce(unsigned priorities);
+  void send_pause();
+  void renew_pause(std::uint64_t unused);
+  void end_pause(std::uint64_t unused);
   void arrive(std::uint64_t packet);
   void arrive_pause(std::uint64_t priorities);
 
@@ -134,17 +167,27 @@ class Port {
   Time flight_{};  // delay, plus the peer's latency
   Time free_at_{};
   std::unique_ptr<Credits> credits_;
+  const Arbitration* arbitration_;
+  Arbiter arbiter_;
   std::uint32_t index_;
   std::uint32_t outages_ = 0;
   std::uint8_t offered_ = 0;  // these four are sets of priorities
   std::uint8_t paused_ = 0;   // by the peer, or by a held packet
   std::uint8_t pausing_ = 0;
   std::uint8_t announced_ = 0;
-  std::uint8_t last_served_ = 0;
+  bool pause_due_ = false;  // a frame must go out
   bool pump_scheduled_ = false;
+  bool cuts_through_ = false;
+  bool faulty_ = false;
+  // Each of these deadlines has at most one event, which chases it.
+  Time renew_at_ = kNever;
+  Time paused_until_ = kNever;
+  KeepAlive keep_alive_;
   sim::Callback<Port, &Port::pump> pump_{*this};
   sim::Callback<Port, &Port::arrive> arrive_{*this};
   sim::Callback<Port, &Port::arrive_pause> arrive_pause_{*this};
+  sim::Callback<Port, &Port::renew_pause> renew_pause_{*this};
+  sim::Callback<Port, &Port::end_pause> end_pause_{*this};
   sim::Callback<Port, &Port::arrive_credits> arrive_credits_{*this};
 };
 

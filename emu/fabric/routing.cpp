@@ -72,8 +72,17 @@ std::uint32_t Routing::stride(NodeId at) {
   return strides_[at - hosts_];
 }
 
-void Routing::build(std::uint32_t target) {
-  constexpr std::uint32_t kUnreached = UINT32_MAX - 1;
+std::uint32_t Routing::reach(NodeId from) const {
+  const std::vector<std::uint32_t> distance = distances(from - hosts_);
+  std::uint32_t furthest = 0;
+  for (const Attachment& attachment : attachments_) {
+    if (attachment.node >= hosts_ && distance[attachment.node - hosts_] != kUnreached)
+      furthest = std::max(furthest, distance[attachment.node - hosts_]);
+  }
+  return furthest;
+}
+
+std::vector<std::uint32_t> Routing::distances(std::uint32_t target) const {
   std::vector<std::uint32_t> distance(edges_.size(), kUnreached);
   std::vector<std::uint32_t> frontier{target};
   distance[target] = 0;
@@ -85,7 +94,11 @@ void Routing::build(std::uint32_t target) {
       frontier.push_back(edge.neighbour);
     }
   }
+  return distance;
+}
 
+void Routing::build(std::uint32_t target) {
+  const std::vector<std::uint32_t> distance = distances(target);
   std::vector<std::uint32_t> group;
   for (std::size_t at = 0; at < edges_.size(); ++at) {
     group.clear();

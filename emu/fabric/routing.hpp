@@ -28,6 +28,11 @@ class Routing {
     return groups_[table[at - hosts_]];
   }
 
+  // The node at the other end of a host's link.
+  NodeId home(HostId host) const { return attachments_[host].node; }
+  // How many links part that switch from the furthest one that has hosts.
+  std::uint32_t reach(NodeId from) const;
+
   // Those on which a switch copies a multicast packet: its branches of one shortest-path tree from the
   // source.
   std::set<std::uint32_t> branches(NodeId at, HostId source, const std::set<HostId>& members);
@@ -49,6 +54,8 @@ class Routing {
     std::size_t link;
   };
 
+  static constexpr std::uint32_t kUnreached = UINT32_MAX - 1;
+  std::vector<std::uint32_t> distances(std::uint32_t target) const;
   void build(std::uint32_t target);
 
   std::uint32_t hosts_;

@@ -1,92 +1,106 @@
-// A store-and-forward, shared-buffer Ethernet switch.
-//
-// Each port sets aside headroom; the rest of the buffer is shared under dynamic thresholds (Choudhury and
-// Hahne, 1998). A lossless priority is charged to its ingress, which pauses at the threshold and then fills
-// its headroom. A lossy one is charged to its egress queue, which drops at the threshold.
-//
-// With credits it is an InfiniBand switch instead. A packet holds the credits of its ingress until it has
-// left, so nothing else need be counted.
+// What all switches share: ports with a queue for each priority, the choice of a way on, and multicast. How a
+// packet gets room, and what happens when there is none, is each kind's own.
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <cstdint>
+#include <functional>
+#include <map>
 #include <memory>
 #include <optional>
 #include <vector>
 
-#include "emu/fabric/port.hpp"
+#include "emu/fabric/reducer.hpp"
 #include "emu/fabric/routing.hpp"
+#include "emu/fabric/routing_policy.hpp"
+#include "emu/fabric/spec.hpp"
 
 namespace verbatim::fabric {
 
-struct PfcSpec {
-  std::uint8_t priorities = 0xff;
-  double alpha = 0.125;  // an ingress may hold this share of the free shared buffer
-  std::uint64_t resume_offset = 3072;
-  std::optional<std::uint64_t> headroom{};  // per port; by default, what its link can have in flight
-};
-
-// RED, applied to the bytes that a departing packet leaves in its queue.
-struct EcnSpec {
-  std::uint64_t kmin = 150'000;
-  std::uint64_t kmax = 1'500'000;
-  double pmax = 0.2;
-};
-
-struct SwitchSpec {
-  Time latency = 400ns;
-  std::uint64_t buffer = 32 << 20;
-  double lossy_alpha = 1;
-  std::optional<PfcSpec> pfc = PfcSpec{};
-  std::optional<EcnSpec> ecn = EcnSpec{};
-  std::optional<std::uint32_t> credits{};  // of each port and virtual lane
-
-  std::uint64_t headroom(const LinkSpec& link) const;
-};
-
-class Switch final : public Node {
+class Switch : public Node {
  public:
+  // The spec and the routes outlive it.
   Switch(Medium& medium, NodeId id, const SwitchSpec& spec, Routing& routing);
 
-  Port& add_port(const LinkSpec& link);
-  // By ECMP, or on InfiniBand by the destination alone. Null if no path is left.
-  Port* egress(const Route& route);
+  virtual Port& add_port(const LinkSpec& link, bool to_host);
+  std::uint32_t ports() const { return static_cast<std::uint32_t>(interfaces_.size()); }
+  Port& port(std::uint32_t index) const { return interfaces_[index]->port; }
+  // Where the route's packets go now; for a router that spreads them, one such port. Null if no path is left.
+  const Port* egress(const Route& route);
+  // A static route. It holds while its link is up, and the latest for a destination wins.
+  void pin(HostId destination, std::uint32_t port) { pinned_.emplace(destination, port); }
+  void unpin(HostId destination, std::uint32_t port);
+
+  // For routers. Of the 5-tuple only these fields vary; RoCEv1 has no UDP header, so its port is 0.
+  std::uint64_t hash(const Route& route) const {
+    return sim::mix(std::uint64_t{route.source} << 40 ^ std::uint64_t{route.destination} << 16 ^
+                    route.udp_source_port ^ hash_seed_);
+  }
+  // How long a port needs for all that waits there, and so many bytes more.
+  Time backlog(std::uint32_t index, std::uint64_t more = 0) const {
+    const Interface& interface = *interfaces_[index];
+    return std::max(interface.port.free_at() - now(), Time{}) +
+           interface.port.link().rate.time_for(interface.queued + more);
+  }
+
+  // Calls `visit(egress, since, packet)` for each waiting packet. Its queue last moved at `since`.
+  void for_each_waiting(const std::function<void(const Port&, Time, const Packet&)>& visit) const;
 
   void receive(Port& port, Packet* packet) override;
-  Packet* dequeue(Port& port, unsigned priority) override;
 
- private:
+ protected:
   struct Lane {
     PacketQueue queue;
     std::uint64_t queued = 0;
-    std::uint64_t ingress_shared = 0;
-    std::uint64_t ingress_headroom = 0;
+    Time moved_at{};
   };
   struct Interface {
-    Interface(Node& node, std::uint32_t index, std::uint64_t reserved)
-        : port(node, index), headroom(reserved) {}
+    Interface(Node& node, std::uint32_t index) : port(node, index) {}
     Port port;
-    std::uint64_t headroom;
+    std::uint64_t queued = 0;
     std::array<Lane, kPriorities> lanes;
   };
 
-  bool lossless(unsigned priority) const { return (lossless_ >> priority & 1U) != 0; }
-  std::uint64_t threshold(double alpha) const;
-  void forward(const Port& port, Port* out, Packet* packet);
-  bool admit(Interface& ingress, const Lane& egress, const Packet& packet);
-  void release(const Packet& packet);
-  void mark(const Port& port, Packet& packet, std::uint64_t queued);
+  // The packet's `ingress_port` is set.
+  virtual void forward(Interface& out, Packet* packet) = 0;
+  void enqueue(Interface& out, Packet* packet) {
+    Lane& lane = out.lanes[packet->route.priority];
+    if (lane.queue.empty()) lane.moved_at = now();
+    lane.queue.push(packet);
+    lane.queued += packet->frame_bytes();
+    out.queued += packet->frame_bytes();
+    counters_.queue_peak_bytes = std::max(counters_.queue_peak_bytes, lane.queued);
+    out.port.offer(packet->route.priority);
+  }
+  // Null if the queue is empty.
+  Packet* take(Interface& out, unsigned priority) {
+    Lane& lane = out.lanes[priority];
+    if (lane.queue.empty()) return nullptr;
+    Packet* packet = lane.queue.pop();
+    lane.queued -= packet->frame_bytes();
+    out.queued -= packet->frame_bytes();
+    lane.moved_at = now();
+    if (lane.queue.empty()) out.port.withdraw(priority);
+    return packet;
+  }
+  void mark(const Port& port, Packet& packet);
 
-  SwitchSpec spec_;
-  PfcSpec pfc_;
+  const SwitchSpec& spec_;
   Routing& routing_;
+  std::vector<std::unique_ptr<Interface>> interfaces_;
+
+ private:
+  std::optional<std::uint32_t> pinned_port(HostId destination) const;
+  std::uint32_t fixed_choice(const Route& route, std::span<const std::uint32_t> ports) const;
+  void multicast(Packet* packet);
+  void reduce(Packet* packet);
+
   std::uint64_t hash_seed_;
   std::uint32_t stride_;
-  std::uint8_t lossless_;
-  std::uint64_t shared_size_;
-  std::uint64_t shared_used_ = 0;
-  std::uint64_t used_ = 0;
-  std::vector<std::unique_ptr<Interface>> interfaces_;
+  std::unique_ptr<Router> router_;
+  std::multimap<HostId, std::uint32_t> pinned_;
+  Reducer reducer_{*this};
 };
 
 }  // namespace verbatim::fabric

@@ -109,21 +109,44 @@ Topology leaf_spine(std::uint32_t leaves, std::uint32_t spines, std::uint32_t ho
   return topology;
 }
 
-Topology fat_tree(std::uint32_t k, const LinkSpec& link) {
-  const std::uint32_t half = k / 2;
-  const std::uint32_t per_tier = k * half;
-  Topology topology{per_tier * half, {{"leaf", per_tier}, {"spine", per_tier}, {"core", half * half}}, {}};
-  attach_hosts(topology, half, link);
-  const NodeId leaves = topology.hosts;
-  const NodeId spines = leaves + per_tier;
-  const NodeId cores = spines + per_tier;
-  for (NodeId index = 0; index < per_tier; ++index) {
-    for (NodeId up = 0; up < half; ++up) {
-      topology.links.push_back({leaves + index, spines + index / half * half + up, link});
-      topology.links.push_back({spines + index, cores + index % half * half + up, link});
-    }
+Topology rail(std::uint32_t hosts, std::uint32_t rails, std::uint32_t hosts_per_leaf, std::uint32_t spines,
+              const LinkSpec& link) {
+  const std::uint32_t leaves = (hosts + hosts_per_leaf - 1) / hosts_per_leaf * rails;
+  Topology topology{hosts * rails, {{"leaf", leaves}}, {}, rails};
+  if (spines > 0) topology.tiers.push_back({"spine", spines});
+  for (NodeId nic = 0; nic < topology.hosts; ++nic)
+    topology.links.push_back(
+        {nic, topology.hosts + nic / rails / hosts_per_leaf * rails + nic % rails, link});
+  for (NodeId leaf = 0; leaf < leaves; ++leaf) {
+    for (NodeId spine = 0; spine < spines; ++spine)
+      topology.links.push_back({topology.hosts + leaf, topology.hosts + leaves + spine, link});
   }
   return topology;
+}
+
+Topology three_tier(const Pods& shape, const LinkSpec& link) {
+  const std::uint32_t leaves = shape.pods * shape.leaves;
+  const std::uint32_t spines = shape.pods * shape.spines;
+  Topology topology{
+      leaves * shape.hosts_per_leaf, {{"leaf", leaves}, {"spine", spines}, {"core", shape.cores}}, {}};
+  attach_hosts(topology, shape.hosts_per_leaf, link);
+  const NodeId first_spine = topology.hosts + leaves;
+  for (NodeId leaf = 0; leaf < leaves; ++leaf) {
+    for (NodeId up = 0; up < shape.spines; ++up)
+      topology.links.push_back(
+          {topology.hosts + leaf, first_spine + leaf / shape.leaves * shape.spines + up, link});
+  }
+  const std::uint32_t share = shape.cores / shape.spines;
+  for (NodeId spine = 0; spine < spines; ++spine) {
+    for (NodeId up = 0; up < share; ++up)
+      topology.links.push_back(
+          {first_spine + spine, first_spine + spines + spine % shape.spines * share + up, link});
+  }
+  return topology;
+}
+
+Topology fat_tree(std::uint32_t k, const LinkSpec& link) {
+  return three_tier({k, k / 2, k / 2, k / 2, k * k / 4}, link);
 }
 
 }  // namespace verbatim::fabric

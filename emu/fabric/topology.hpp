@@ -45,6 +45,18 @@ Topology back_to_back(const LinkSpec& link);
 Topology star(std::uint32_t hosts, const LinkSpec& link);
 Topology leaf_spine(std::uint32_t leaves, std::uint32_t spines, std::uint32_t hosts_per_leaf,
                     const LinkSpec& link);
+// Each NIC of a host goes to the leaf of its rail, which it shares with the same NIC of `hosts_per_leaf`
+// hosts. All leaves meet at each spine, if there is any.
+Topology rail(std::uint32_t hosts, std::uint32_t rails, std::uint32_t hosts_per_leaf, std::uint32_t spines,
+              const LinkSpec& link);
+struct Pods {
+  std::uint32_t pods;
+  std::uint32_t leaves;  // these two in each pod
+  std::uint32_t spines;
+  std::uint32_t hosts_per_leaf;
+  std::uint32_t cores;  // a multiple of `spines`: each spine of a pod has its own share of them
+};
+Topology three_tier(const Pods& shape, const LinkSpec& link);
 // The k-ary fat tree of Al-Fares et al. (SIGCOMM 2008): k pods, k^3/4 hosts. `k` is even.
 Topology fat_tree(std::uint32_t k, const LinkSpec& link);
 

@@ -11,6 +11,30 @@ constexpr std::uint64_t kChunk = 1 << 20;
 constexpr std::size_t kPrintBuffer = 8 << 20;
 constexpr memory::Actor kCopyEngine{memory::Actor::Kind::kCopyEngine};
 
+// A copy between two GPUs. The source's engine stores the bytes over NVLink.
+class LinkCopy final : public Operation {
+ public:
+  LinkCopy(Gpu& gpu, const PeerAccess& access, std::function<void()> move)
+      : gpu_(gpu), access_(access), move_(std::move(move)) {}
+  ~LinkCopy() override { transfers_->progress = nullptr; }
+
+  void start() override {
+    leave_work_queue();
+    transfers_->progress = [this] {
+      if (transfers_->storing > 0) return;
+      move_();
+      finish();
+    };
+    gpu_.peer_links()->start(access_, gpu_.now() + gpu_.profile().copy_setup, transfers_);
+  }
+
+ private:
+  Gpu& gpu_;
+  PeerAccess access_;
+  std::function<void()> move_;
+  std::shared_ptr<Transfers> transfers_ = std::make_shared<Transfers>();
+};
+
 }  // namespace
 
 bool Context::can_launch(const Program& program, const Shape& shape) const {
@@ -51,14 +75,20 @@ Marker Context::copy(Streams::Id stream, Address to, Address from, std::uint64_t
       if (!space_.write(to, staged, kCopyEngine)) lose(to);
     });
   }
-  return streams_.enqueue(stream, duration, [=, this] {
+  const auto move = [=, this] {
     std::vector<std::byte> buffer(std::min(size, kChunk));
     for (std::uint64_t done = 0; done < size; done += kChunk) {
       const auto chunk = std::span(buffer).first(std::min(size - done, kChunk));
       if (!space_.read(from + done, chunk, kCopyEngine)) return lose(from + done);
       if (!space_.write(to + done, chunk, kCopyEngine)) return lose(to + done);
     }
-  });
+  };
+  if (gpu_.peer_links() != nullptr && size > 0 && on_gpu(to, size) && on_gpu(from, size)) {
+    const PeerAccess access{space_.find(from, size)->gpu, space_.find(to, size)->gpu, size, true};
+    if (access.from != access.to)
+      return streams_.enqueue(stream, std::make_unique<LinkCopy>(gpu_, access, move));
+  }
+  return streams_.enqueue(stream, duration, move);
 }
 
 Marker Context::fill(Streams::Id stream, Address to, std::byte value, std::uint64_t size) {

@@ -9,6 +9,7 @@
 #include "emu/gpu/alarm.hpp"
 #include "emu/gpu/launch.hpp"
 #include "emu/gpu/observer.hpp"
+#include "emu/gpu/peer_links.hpp"
 #include "emu/gpu/profile.hpp"
 
 namespace verbatim::gpu {
@@ -28,6 +29,9 @@ class Gpu final : public AlarmClock, Alarm {
   const Profile& profile() const { return profile_; }
   Observer* observer() const { return observer_; }
   void set_observer(Observer* observer) { observer_ = observer; }
+  // Null if the GPUs of its host share only PCIe.
+  PeerLinks* peer_links() const { return peer_links_; }
+  void set_peer_links(PeerLinks* links) { peer_links_ = links; }
   Counters& counters() { return counters_; }
   // How many blocks of a kernel one multiprocessor holds.
   std::uint32_t occupancy(const Program& program, const Shape& shape) const {
@@ -57,6 +61,7 @@ class Gpu final : public AlarmClock, Alarm {
   std::uint32_t id_;
   Profile profile_;
   Observer* observer_ = nullptr;
+  PeerLinks* peer_links_ = nullptr;
   Counters counters_;
   std::vector<Load> multiprocessors_;
   std::vector<Launch*> launches_;

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <utility>
 
 #include "emu/gpu/block.hpp"
 #include "emu/gpu/context.hpp"
@@ -39,7 +40,21 @@ constexpr std::string_view kOutsideShared = "outside the block's shared memory";
 MemoryPort::MemoryPort(Warp& warp, const Instruction& instruction)
     : warp_(warp), instruction_(instruction), space_(warp.context().space()) {}
 
-MemoryPort::~MemoryPort() { warp_.spend(latency_); }
+MemoryPort::~MemoryPort() {
+  start_crossing();
+  warp_.spend(latency_);
+}
+
+// An atomic counts as its load alone: it is one request and one response.
+void MemoryPort::cross_link(std::size_t size, bool stores) {
+  if (stores && instruction_.combine != nullptr) return;
+  if (crossing_.to != region_->gpu || crossing_.stores != stores) start_crossing();
+  crossing_ = {warp_.context().gpu().id(), region_->gpu, crossing_.bytes + size, stores};
+}
+
+void MemoryPort::start_crossing() {
+  if (crossing_.bytes > 0) warp_.start_transfer(std::exchange(crossing_, {}));
+}
 
 const memory::Region& MemoryPort::region(unsigned lane, Address address, std::size_t size) {
   if (region_ != nullptr && region_->holds(address, size)) return *region_;
@@ -48,10 +63,12 @@ const memory::Region& MemoryPort::region(unsigned lane, Address address, std::si
   Context& context = warp_.context();
   const Profile& profile = context.gpu().profile();
   load_time_ = region_->on_gpu ? profile.global_load : profile.host_load;
+  over_link_ = false;
   if (region_->on_gpu && region_->gpu != context.gpu().id()) {
     if (!context.peers().contains(region_->gpu))
       illegal(lane, address, size, "in another GPU's memory, to which peer access is not enabled");
-    load_time_ = profile.peer_load;
+    over_link_ = context.gpu().peer_links() != nullptr;
+    if (!over_link_) load_time_ = profile.peer_load;
   }
   return *region_;
 }
@@ -95,6 +112,7 @@ void MemoryPort::load(unsigned lane, Address address, std::span<std::byte> data)
     default: {
       const memory::Region& source = region(lane, address, size);
       latency_ = std::max(latency_, load_time_);
+      if (over_link_) cross_link(size, false);
       if (source.on_gpu && !space_.observed()) {
         std::memcpy(data.data(), source.bytes + (address - source.base), size);
       } else if (!space_.read(address, data, actor(lane))) {
@@ -118,6 +136,7 @@ void MemoryPort::store(unsigned lane, Address address, std::span<const std::byte
       break;
     default: {
       const memory::Region& target = region(lane, address, size);
+      if (over_link_) cross_link(size, true);
       if (target.on_gpu && space_.unwatched() && !target.is_shared()) {
         std::memcpy(target.bytes + (address - target.base), data.data(), size);
       } else if (!space_.write(address, data, actor(lane))) {

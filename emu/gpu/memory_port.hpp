@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <span>
 
+#include "emu/gpu/peer_links.hpp"
 #include "emu/gpu/program.hpp"
 #include "emu/memory/address_space.hpp"
 
@@ -22,6 +23,8 @@ class MemoryPort {
 
  private:
   const memory::Region& region(unsigned lane, Address address, std::size_t size);
+  void cross_link(std::size_t size, bool stores);
+  void start_crossing();
   memory::Actor actor(unsigned lane) const;
   void note_read(unsigned lane, Address address, std::span<const std::byte> data);
 
@@ -31,6 +34,8 @@ class MemoryPort {
   const memory::Region* region_ = nullptr;
   Time load_time_{};  // from `region_`
   Time latency_{};
+  bool over_link_ = false;  // whether `region_` lies across NVLink
+  PeerAccess crossing_{};   // neighbouring lanes share packets
 };
 
 }  // namespace verbatim::gpu

@@ -24,17 +24,19 @@ struct Profile {
   Time store = 4ns;
   Time shared_load = 15ns;
   Time global_load = 140ns;
-  Time peer_load = 800ns;
+  Time peer_load = 1400ns;  // these two over PCIe, on a host without NVLink
+  Rate peer_copy = Rate::gbps(400);
   Time host_load = 700ns;
   Time barrier = 15ns;
   Time block_fence = 15ns;
   Time gpu_fence = 250ns;
   Time system_fence = 580ns;
 
+  std::uint64_t peer_store_window = 8192;  // bytes that a warp may have under way on NVLink
+
   Time launch = 3us;
   Time copy_setup = 2us;
   Rate host_copy = Rate::gbps(400);
-  Rate peer_copy = Rate::gbps(3600);
   Rate device_copy = Rate::gbps(12'000);
 };
 

@@ -57,6 +57,28 @@ Warp::Warp(Block& block, std::uint32_t index, Lanes lanes)
   resume();
 }
 
+Warp::~Warp() {
+  if (transfers_) transfers_->progress = nullptr;
+}
+
+void Warp::start_transfer(const PeerAccess& access) {
+  if (!transfers_) {
+    transfers_ = std::make_shared<Transfers>();
+    transfers_->progress = [this] {
+      if (std::exchange(link_wait_, false)) resume();
+    };
+  }
+  context_.gpu().peer_links()->start(access, time_, transfers_);
+}
+
+// A load holds the warp up. Stores do so when too many are under way, and before anything by which another
+// thread could learn of them: a fence, a strong access, a barrier or the warp's end.
+bool Warp::awaits_link(const Instruction& next) const {
+  const bool tells = next.orders || next.visible;
+  return transfers_->loading > 0 ||
+         transfers_->storing > (tells ? 0 : context_.gpu().profile().peer_store_window);
+}
+
 // At the first event, not before: most warps of a large grid are short, and few exist at a time this way.
 void Warp::initialize() {
   registers_.resize(program_.slots);
@@ -89,6 +111,7 @@ void Warp::ring() {
                 [&](unsigned lane) { sleeping_ &= wake_at_[lane] <= time_ ? ~(1U << lane) : ~0U; });
   budget_ = kInstructionsPerEvent;
   running_ = true;
+  link_wait_ = false;
   try {
     for (std::uint32_t until = 0; runnable() != 0;) {
       const Lanes group = select(until);
@@ -98,6 +121,7 @@ void Warp::ring() {
     return context_.fail(place(fault.lane, program_.code[pc_]), fault);
   }
   running_ = false;
+  if (link_wait_) return;
   if (runnable() != 0) return resume();
   Time earliest = kNever;
   for_each_lane(sleeping_, [&](unsigned lane) { earliest = std::min(earliest, wake_at_[lane]); });
@@ -138,6 +162,10 @@ bool Warp::run_group(Lanes group, std::uint32_t until) {
     const Instruction& instruction = program_.code[pc_];
     const Lanes lanes = enabled(instruction, group);
     if (budget_ == 0 || (instruction.visible && lanes != 0 && time_ > clock_time())) break;
+    if (transfers_ && lanes != 0 && awaits_link(instruction)) {
+      link_wait_ = true;
+      break;
+    }
     --budget_;
     executed.instructions += instruction.counted ? threads : 0;
     time_ += lanes != 0 ? instruction.cost : context_.gpu().profile().arithmetic;

@@ -14,6 +14,7 @@
 
 #include "emu/gpu/alarm.hpp"
 #include "emu/gpu/observer.hpp"
+#include "emu/gpu/peer_links.hpp"
 #include "emu/gpu/program.hpp"
 #include "emu/gpu/spin_detector.hpp"
 #include "emu/memory/address_space.hpp"
@@ -26,6 +27,7 @@ class Context;
 class Warp final : Alarm {
  public:
   Warp(Block& block, std::uint32_t index, Lanes lanes);
+  ~Warp() override;
 
   Block& block() const { return block_; }
   Context& context() const { return context_; }
@@ -42,6 +44,7 @@ class Warp final : Alarm {
   SpinDetector& spin() { return spin_; }
   Time now() const { return time_; }
   void spend(Time time) { time_ += time; }
+  void start_transfer(const PeerAccess& access);
   void note_poll() { polled_ = true; }
   void jump(unsigned lane, std::uint32_t target) { counters_[lane] = target; }
   void branch(Lanes lanes, std::uint32_t target);
@@ -74,6 +77,7 @@ class Warp final : Alarm {
   bool run_group(Lanes group, std::uint32_t until);
   Lanes select(std::uint32_t& until);
   Lanes enabled(const Instruction& instruction, Lanes group) const;
+  bool awaits_link(const Instruction& next) const;
   void resume();
   void resolve_collectives();
   bool holds(const Reading& reading) const;
@@ -90,6 +94,9 @@ class Warp final : Alarm {
   std::array<std::uint32_t, kWarpSize> counters_{};
   std::array<Time, kWarpSize> wake_at_{};
   std::vector<std::unique_ptr<Parking>> parkings_;
+
+  std::shared_ptr<Transfers> transfers_;
+  bool link_wait_ = false;
 
   Lanes alive_;
   Lanes sleeping_ = 0;

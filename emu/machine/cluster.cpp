@@ -13,8 +13,12 @@ std::vector<fabric::Port*> Cluster::add_hosts(const ClusterSpec& spec) {
       own.mtu = mtu->second;
     for (std::uint32_t index = 0; index < host_.nics; ++index)
       ports.push_back(&nics_.emplace_back(std::make_unique<nic::Nic>(medium_, nics(), own))->port());
+    Nvlink* links = host_.nvlink && host_.gpus > 1
+                        ? &nvlinks_.emplace_back(scheduler_, *host_.nvlink, host_.gpus)
+                        : nullptr;
     for (std::uint32_t index = 0; index < host_.gpus; ++index)
-      gpus_.push_back(std::make_unique<gpu::Gpu>(scheduler_, ranks(), gpu::Profile{}));
+      gpus_.emplace_back(std::make_unique<gpu::Gpu>(scheduler_, ranks(), gpu::Profile{}))
+          ->set_peer_links(links);
   }
   for (const auto& [id, path] : spec.sockets) {
     // The NIC is left with its link down.
@@ -38,6 +42,12 @@ std::uint64_t Cluster::digest() const {
   sim::Digest digest;
   for (const auto& nic : nics_) digest.add(nic->digest());
   return digest.value();
+}
+
+std::uint64_t Cluster::nvlink_hops() const {
+  std::uint64_t total = 0;
+  for (const Nvlink& links : nvlinks_) total += links.data_packet_hops();
+  return total;
 }
 
 gpu::Counters Cluster::gpu_counters() const {

@@ -8,6 +8,7 @@
 
 #include "emu/fabric/fabric.hpp"
 #include "emu/gpu/gpu.hpp"
+#include "emu/machine/nvlink.hpp"
 #include "emu/machine/outlet.hpp"
 #include "emu/machine/spec.hpp"
 #include "emu/nic/nic.hpp"
@@ -33,6 +34,8 @@ class Cluster {
   // Of every delivery and completion so far.
   std::uint64_t digest() const;
   gpu::Counters gpu_counters() const;
+  // Data packets inside hosts, once for each link.
+  std::uint64_t nvlink_hops() const;
 
  private:
   std::vector<fabric::Port*> add_hosts(const ClusterSpec& spec);
@@ -41,6 +44,7 @@ class Cluster {
   sim::Scheduler scheduler_;
   fabric::Medium medium_{scheduler_};
   std::vector<std::unique_ptr<nic::Nic>> nics_;
+  std::list<Nvlink> nvlinks_;
   std::vector<std::unique_ptr<gpu::Gpu>> gpus_;
   std::list<std::pair<std::string, Outlet>> outlets_;
   fabric::Fabric fabric_;

@@ -21,20 +21,22 @@ class DoorbellWindow final : public memory::Device {
   DoorbellWindow(nic::Nic& nic, std::uint32_t uar, std::uint64_t start)
       : nic_(nic), uar_(uar), start_(start) {}
 
-  // The rest of a BlueFlame copy is ignored: the ring holds the same WQE.
+  // Of a BlueFlame copy, only the fact counts: the ring holds the same WQE.
   void store(std::uint64_t offset, std::span<const std::byte> data) override {
     const std::uint64_t at = start_ + offset - kFirstRegister;
-    std::uint64_t control = 0;
-    if (at >= kRegisters * kRegisterStride || at % kRegisterStride != 0 || data.size() < sizeof control)
-      return;
-    std::memcpy(&control, data.data(), sizeof control);
-    nic_.doorbell(uar_, control);
+    if (at >= kRegisters * kRegisterStride || data.size() < sizeof control_) return;
+    if (at % kRegisterStride == 0) {
+      std::memcpy(&control_, data.data(), sizeof control_);
+      nic_.doorbell(uar_, control_);
+    }
+    if (at % kRegisterStride + data.size() == nic::kBasicBlock) nic_.blueflame(uar_, control_);
   }
 
  private:
   nic::Nic& nic_;
   std::uint32_t uar_;
   std::uint64_t start_;
+  std::uint64_t control_ = 0;  // as last stored
 };
 
 }  // namespace verbatim::machine

@@ -4,10 +4,20 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <optional>
+
+#include "emu/sim/units.hpp"
 
 namespace verbatim::machine {
 
 inline constexpr std::uint32_t kMostDevices = 16;  // of each kind, in one host
+
+// An H100 has 18 links of 25 GB/s each way. The times are estimates, which make a peer's memory 0.8 us away.
+struct NvlinkSpec {
+  Rate rate = Rate::gbps(3600);
+  Time delay = 100ns;
+  Time switch_latency = 130ns;
+};
 
 struct HostSpec {
   std::uint32_t gpus = 1;
@@ -15,6 +25,7 @@ struct HostSpec {
   bool gpu_doorbell = true;  // whether a GPU may map a NIC's doorbell page
   bool gpu_memory = true;    // whether a NIC may register GPU memory
   bool peer_access = true;   // whether a GPU may use another's memory
+  std::optional<NvlinkSpec> nvlink = NvlinkSpec{};
 
   // The devices are spread evenly over PCIe switches, so that each has at least one of each kind. All indexes
   // here are within the host.

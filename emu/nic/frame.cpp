@@ -129,10 +129,15 @@ void write_transport(const Writer& out, const Packet& packet) {
   constexpr unsigned kMigrated = 0x40;
   const bool cnp = packet.opcode == Opcode::kCnp;
   const unsigned pad = -unsigned{packet.payload_bytes} & 3;
-  out.field((cnp ? 0 : static_cast<unsigned>(packet.service) << 5) | static_cast<unsigned>(packet.opcode), 1);
+  constexpr unsigned kInfiniBandCnp = 0x80;
+  const unsigned code =
+      (cnp ? 0 : static_cast<unsigned>(packet.service) << 5) | static_cast<unsigned>(packet.opcode);
+  out.field(cnp && is_infiniband(packet.route.framing) ? kInfiniBandCnp : code, 1);
   out.field((packet.solicited ? 0x80 : 0) | (cnp ? 0 : kMigrated) | pad << 4, 1);
   out.field(kDefaultPartition, 2);
-  out.field((cnp ? 0x40U << 24 : 0) | packet.destination_qp, 4);  // a CNP has its BECN set
+  const bool fecn = is_infiniband(packet.route.framing) && packet.ecn == Ecn::kCongestionExperienced;
+  out.field((fecn ? 0x80U << 24 : 0) | (cnp ? 0x40U << 24 : 0) | packet.destination_qp,
+            4);  // a CNP has BECN set
   out.field((packet.ack_request ? 1U << 31 : 0) | packet.psn.value(), 4);
   if (packet.service == Service::kDc && service_header_bytes(packet.service, packet.opcode) > 0) {
     out.field(packet.header.connection, 4);
@@ -273,14 +278,13 @@ Frame encode_frame(const Packet& packet, const fabric::Groups& groups) {
   return frame;
 }
 
-Frame encode_pause(const Mac& source, unsigned priority, bool pause) {
+Frame encode_pause(const Mac& source, unsigned priority, std::uint16_t quanta) {
   Frame frame{0x01, 0x80, 0xc2, 0x00, 0x00, 0x01};
   const Writer out{frame};
   out.append(source);
   out.field(0x8808'0101, 4);  // MAC control, class-based flow control
   out.field(1U << priority, 2);
-  for (unsigned each = 0; each < fabric::kPriorities; ++each)
-    out.field(pause && each == priority ? 0xffff : 0, 2);
+  for (unsigned each = 0; each < fabric::kPriorities; ++each) out.field(each == priority ? quanta : 0, 2);
   frame.resize(kShortestEthernetFrame);
   return frame;
 }

@@ -17,7 +17,7 @@ using Frame = std::vector<std::uint8_t>;
 // A payload that has only a size is shown as zeros.
 Frame encode_frame(const fabric::Packet& packet, const fabric::Groups& groups);
 // IEEE 802.1Qbb, with the longest pause or with none.
-Frame encode_pause(const Mac& source, unsigned priority, bool pause);
+Frame encode_pause(const Mac& source, unsigned priority, std::uint16_t quanta);
 // Null unless it is RoCEv2 over IPv4 between two of the fabric's addresses, well formed, with the right ICRC.
 fabric::Packet* decode_frame(std::span<const std::uint8_t> frame, fabric::PacketPool& pool);
 

@@ -139,13 +139,21 @@ std::vector<const QueuePair*> Nic::qps() const {
   return live;
 }
 
-void Nic::doorbell(std::uint32_t uar, std::uint64_t control) {
+// Hardware ignores a doorbell on another QP's page: that is what protects processes from each other.
+QueuePair* Nic::rung_by(std::uint32_t uar, std::uint64_t control) const {
   QueuePair* pair = qp(be32toh(static_cast<std::uint32_t>(control >> 32)) >> 8);
-  // Hardware ignores a doorbell on another QP's page: that is what protects processes from each other.
-  if (pair != nullptr && pair->spec().uar == uar) pair->ring();
+  return pair != nullptr && pair->spec().uar == uar ? pair : nullptr;
 }
 
-void Nic::doorbell_page(std::uint32_t uar, Time* cpu_free) {
+void Nic::doorbell(std::uint32_t uar, std::uint64_t control) {
+  if (QueuePair* pair = rung_by(uar, control)) pair->ring();
+}
+
+void Nic::blueflame(std::uint32_t uar, std::uint64_t control) {
+  if (QueuePair* pair = rung_by(uar, control)) pair->note_blueflame();
+}
+
+void Nic::doorbell_page(std::uint32_t uar, bool blueflame, Time* cpu_free) {
   for (const auto& pair : qps_) {
     if (!pair || pair->spec().uar != uar || pair->unannounced_blocks() == 0) continue;
     Time delay{};
@@ -155,6 +163,7 @@ void Nic::doorbell_page(std::uint32_t uar, Time* cpu_free) {
       *cpu_free = start + pair->count_new_wqes() * spec_.profile.post;
     }
     pair->ring(delay);
+    if (blueflame) pair->note_blueflame();
   }
 }
 

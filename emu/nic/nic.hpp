@@ -16,6 +16,7 @@
 #include "emu/nic/memory_keys.hpp"
 #include "emu/nic/observer.hpp"
 #include "emu/nic/queue_pair.hpp"
+#include "emu/nic/receive_buffer.hpp"
 #include "emu/nic/shared_receive_queue.hpp"
 #include "emu/nic/spec.hpp"
 #include "emu/nic/transmitter.hpp"
@@ -66,14 +67,17 @@ class Nic final : public fabric::Node {
 
   // The first eight bytes of a WQE's control segment, as stored to a send register of that UAR page.
   void doorbell(std::uint32_t uar, std::uint64_t control);
+  // The rest of that WQE has followed, so the NIC need not fetch it.
+  void blueflame(std::uint32_t uar, std::uint64_t control);
   // A doorbell whose content was lost: native stores to one register overwrite each other between two looks.
   // It counts for every QP on the page whose record has moved. With `cpu_free`, it rings
   // one posting after that time, which moves on by what all the postings cost the CPU.
-  void doorbell_page(std::uint32_t uar, Time* cpu_free = nullptr);
+  void doorbell_page(std::uint32_t uar, bool blueflame, Time* cpu_free = nullptr);
 
   // The port, in nic_port.cpp.
   bool is_infiniband() const { return spec_.link_layer == LinkLayer::kInfiniBand; }
   const GidTable& gids() const { return gids_; }
+  ReceiveBuffer& receive_buffer() { return receive_buffer_; }
   // The host's IPv4 address goes, or returns.
   void set_has_address(bool has);
   // Its destination is kNoHost if the path leads nowhere.
@@ -89,11 +93,13 @@ class Nic final : public fabric::Node {
   void receive(fabric::Port& port, fabric::Packet* packet) override;
   fabric::Packet* dequeue(fabric::Port& port, unsigned priority) override;
   void link_changed(fabric::Port& port) override;
+  void drop(const fabric::Port& port, fabric::Packet* packet, fabric::DropReason reason) override;
 
  private:
   friend class QueuePair;
   friend class Requester;
   friend class DcResponders;
+  friend class ReceiveBuffer;
   struct PendingCqe {
     Completion completion;
     std::uint8_t generation;
@@ -106,6 +112,8 @@ class Nic final : public fabric::Node {
   // Without the checks and counts that software's QPs get.
   std::uint32_t add_qp(const QpSpec& spec);
   void remove_qp(std::uint32_t number);
+  QueuePair* rung_by(std::uint32_t uar, std::uint64_t control) const;
+  void accept(const fabric::Port& port, fabric::Packet* packet);
   void deliver(const fabric::Packet& packet);
   void leave(std::uint32_t qp, fabric::HostId group);
   void announce(AsyncEvent event);
@@ -144,7 +152,9 @@ class Nic final : public fabric::Node {
   std::vector<std::unique_ptr<SharedReceiveQueue>> srqs_;
   std::vector<EventSink*> subscribers_;
   sim::Fifo<PendingCqe> pending_cqes_;
-  Transmitter wire_{*this, 0, &count_.sent};
+  ReceiveBuffer receive_buffer_{*this};
+  SendEngine engine_{spec_.profile.pcie, spec_.profile.engine_gap};
+  Transmitter wire_{*this, 0, engine_, &count_.sent};
   std::unique_ptr<Transmitter> loopback_;
   sim::Callback<Nic, &Nic::qp_event> qp_event_{*this};
   sim::Callback<Nic, &Nic::write_cqe> write_cqe_{*this};

@@ -18,11 +18,12 @@ constexpr std::uint32_t kManagementQkey = 0x80010000;
 // Switches trust DSCP in RoCEv2. The other framings take their priority from the service level.
 fabric::Route Nic::route_for(const Path& path) const {
   fabric::Route route{.source = id(),
-                      .priority = static_cast<std::uint8_t>(path.service_level & 7),
+                      .priority = spec_.service_lanes[path.service_level & 15],
                       .traffic_class = path.traffic_class,
                       .hop_limit = path.hop_limit,
                       .service_level = path.service_level,
-                      .ipv4 = false};
+                      .ipv4 = false,
+                      .flits = spec_.on_nvlink};
   const bool to_group = is_multicast(path.remote_gid);
   if (is_infiniband()) {
     route.framing = path.global ? Framing::kInfiniBandGlobal : Framing::kInfiniBand;
@@ -41,7 +42,7 @@ fabric::Route Nic::route_for(const Path& path) const {
   if (is_v2(*kind)) {
     route.framing = route.ipv4 ? Framing::kRoceV2Ipv4 : Framing::kRoceV2Ipv6;
     route.udp_source_port = path.udp_source_port;
-    route.priority = path.traffic_class >> 5;
+    route.priority = spec_.dscp_priorities[path.traffic_class >> 2];
   }
   if (to_group && (!is_v2(*kind) || route.ipv4 == is_ipv4(path.remote_gid))) {
     route.destination = groups().destination_of(path.remote_gid);
@@ -100,7 +101,7 @@ void Nic::send_management(const fabric::Route& route, std::span<const std::byte,
   packet->opcode = fabric::Opcode::kSendOnly;
   packet->payload_bytes = kMadBytes;
   packet->wire_bytes =
-      static_cast<std::uint16_t>(wire_size(route.framing, packet->opcode, kMadBytes, packet->service));
+      static_cast<std::uint16_t>(wire_size(route, packet->opcode, kMadBytes, packet->service));
   packet->destination_qp = packet->work.qp = kManagementQp;
   packet->header = {kManagementQkey, kManagementQp};
   std::ranges::copy(datagram, packets().payload_of(*packet).begin());
@@ -109,7 +110,7 @@ void Nic::send_management(const fabric::Route& route, std::span<const std::byte,
 
 Transmitter& Nic::loopback() {
   if (!loopback_) {
-    loopback_ = std::make_unique<Transmitter>(*this, 1, nullptr);
+    loopback_ = std::make_unique<Transmitter>(*this, 1, engine_, nullptr);
     fabric::Port::connect(loopback_->port(), loopback_->port(), {port().link().rate, 0ns});
   }
   return *loopback_;
@@ -126,8 +127,9 @@ Packet* Nic::dequeue(fabric::Port& port, unsigned priority) {
   if (packet == nullptr || port.index() != 0) return packet;
   count_.sent.add(*packet);
   // No switch sends a multicast packet back, so the NIC's own members get it by loopback.
-  if (const fabric::HostId to = packet->route.destination;
-      fabric::is_group(to) && groups().members(to).contains(id()))
+  if (const fabric::HostId to = packet->route.destination; fabric::is_group(to) &&
+                                                           groups().members(to).contains(id()) &&
+                                                           groups().reduction(to) == fabric::Reduction::kNone)
     loopback().send(packets().copy(*packet));
   return packet;
 }
@@ -139,6 +141,15 @@ void Nic::receive(fabric::Port& port, Packet* packet) {
     ++count_.port_rcv_errors;
     return drop(port, packet, fabric::DropReason::kOverMtu);
   }
+  port.index() == 0 ? receive_buffer_.add(packet) : accept(port, packet);
+}
+
+void Nic::drop(const fabric::Port& port, Packet* packet, fabric::DropReason reason) {
+  count_.port_rcv_errors += static_cast<std::uint64_t>(reason == fabric::DropReason::kCorrupt);
+  Node::drop(port, packet, reason);
+}
+
+void Nic::accept(const fabric::Port& port, Packet* packet) {
   if (medium_.observer != nullptr) medium_.observer->delivered(port, *packet);
   if (port.index() == 0) count_.received.add(*packet);
   // Without the PSN, which many programs draw at random.
@@ -154,7 +165,7 @@ void Nic::deliver(const Packet& packet) {
   if (packet.route.destination != id()) {
     if (packet.destination_qp != kMulticastQp) return;
     for (const std::uint32_t member : attached_[packet.route.destination]) {
-      const bool own = packet.route.source == id() && packet.header.source_qp == member;
+      const bool own = !packet.reduced && packet.route.source == id() && packet.header.source_qp == member;
       if (!own || !qp(member)->spec().ignores_own_multicast) qp(member)->receive(packet);
     }
   } else if (QueuePair* pair = qp(packet.destination_qp)) {

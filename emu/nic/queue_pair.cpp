@@ -13,8 +13,6 @@ namespace {
 using fabric::Opcode;
 using fabric::Packet;
 
-constexpr std::uint8_t kCnpPriority = 6;  // mlx5's cnp_802p_prio, and its cnp_dscp of 48
-
 bool may_move(QpState from, QpState to) {
   switch (to) {
     case QpState::kInit: return from == QpState::kReset || from == QpState::kInit;
@@ -56,6 +54,9 @@ void QueuePair::modify(QpState next, const QpAttributes& attributes) {
   if (next == QpState::kReadyToReceive) {
     if (is_datagram()) attributes_.mtu = nic_.spec().mtu;
     if (!is_connectionless()) route_ = nic_.route_for(attributes_.path);
+    const bool connected_reliably = is_reliable() && !is_connectionless();
+    route_.reorderable = connected_reliably && nic_.spec().out_of_order;
+    keeps_early_packets_ = connected_reliably && (nic_.spec().out_of_order || nic_.spec().selective_repeat);
     responder_.start();
   } else if (next == QpState::kReadyToSend && previous != next) {
     requester_.start();
@@ -129,17 +130,27 @@ void QueuePair::schedule(Time time, Event event, std::uint16_t value) {
   nic_.schedule_for(*this, time, event, value);
 }
 
+// The index in the doorbell means different things to different senders; the record is the authority. A
+// BlueFlame copy saves the fetch only if its WQE is all that the queue has to fetch.
+void QueuePair::take_doorbell() {
+  const WqeIndex before = announced_;
+  announced_ = read_record(spec_, number_, Record::kSend).value_or(announced_);
+  const bool in_hand = std::exchange(blueflame_, false) && doorbells_under_way_ == 1 &&
+                       count_wqes(spec_, before, announced_) == 1;
+  schedule(nic_.now() + (in_hand ? Time{} : nic_.spec().profile.wqe_fetch), Event::kFetch,
+           announced_.value());
+}
+
 void QueuePair::fire(Event event, std::uint16_t value) {
   switch (event) {
-    case Event::kDoorbell:
-      // The index in the doorbell means different things to different senders; the record is the authority.
-      announced_ = read_record(spec_, number_, Record::kSend).value_or(announced_);
-      return schedule(nic_.now() + nic_.spec().profile.wqe_fetch, Event::kFetch, announced_.value());
+    case Event::kDoorbell: return take_doorbell();
     case Event::kFetch: --doorbells_under_way_; return requester_.post(WqeIndex(value));
     case Event::kWake:
       if (wake_at_ == nic_.now()) wake_at_ = kNever;
       return wake();
     case Event::kAckTimer: return requester_.timer_fired();
+    case Event::kRequestGap: return responder_.gap_timer_fired();
+    case Event::kResponseGap: return requester_.gap_timer_fired();
   }
 }
 
@@ -160,6 +171,7 @@ void QueuePair::receive(const Packet& packet) {
     raise(AsyncEvent::kCommunicationEstablished);
   const CongestionControl* control = nic_.spec().congestion_control.get();
   if (packet.opcode == Opcode::kCnp) {
+    if (control != nullptr && !control->covers(route_.priority)) control = nullptr;
     if (nic_.observer() != nullptr) nic_.observer()->cnp_received(*this);
     ++(control != nullptr ? nic_.count().rp_cnp_handled : nic_.count().rp_cnp_ignored);
     if (control == nullptr) return;
@@ -168,19 +180,17 @@ void QueuePair::receive(const Packet& packet) {
   }
   if (packet.ecn == fabric::Ecn::kCongestionExperienced) {
     ++nic_.count().np_ecn_marked_roce_packets;
-    if (control != nullptr && nic_.now() >= next_cnp_at_) {
-      next_cnp_at_ = nic_.now() + control->cnp_interval();
-      notify_congestion();
-    }
+    if (control != nullptr && control->covers(packet.route.priority)) notify_congestion(*control);
   }
   if (!traits(packet.opcode).is_response()) return responder_.receive(packet);
   if (state_ == QpState::kReadyToSend) requester_.receive(packet);
 }
 
-void QueuePair::notify_congestion() {
+void QueuePair::notify_congestion(const CongestionControl& control) {
+  if (nic_.now() < next_cnp_at_) return;
+  next_cnp_at_ = nic_.now() + control.cnp_interval();
   Packet* cnp = make_packet(Opcode::kCnp, {}, 0);
-  cnp->route.priority = kCnpPriority;
-  cnp->route.traffic_class = kCnpPriority << 5;
+  control.classify_cnp(cnp->route);
   ++nic_.count().np_cnp_sent;
   send_now(cnp);
 }
@@ -191,7 +201,7 @@ Packet* QueuePair::next_packet() {
   Packet* packet = requester_first_ ? requester_.next_packet() : responder_.next_packet();
   if (packet == nullptr) packet = requester_first_ ? responder_.next_packet() : requester_.next_packet();
   if (packet == nullptr) return nullptr;
-  if (has_ip(route_.framing) && !is_datagram()) packet->ecn = fabric::Ecn::kCapable;
+  if (route_.framing != fabric::Framing::kRoceV1 && !is_datagram()) packet->ecn = fabric::Ecn::kCapable;
   if (limiter_) limiter_->sent(nic_.now(), packet->wire_bytes);
   return packet;
 }
@@ -204,15 +214,16 @@ bool QueuePair::may_send(Time not_before) {
   return false;
 }
 
-Time QueuePair::read_latency(const Mapping& mapping) const {
-  return mapping.on_gpu ? nic_.spec().profile.gpu_read : nic_.spec().profile.host_read;
+Time QueuePair::read_latency(const Mapping& mapping, std::uint32_t bytes) const {
+  const Profile& profile = nic_.spec().profile;
+  return (mapping.on_gpu ? profile.gpu_read : profile.host_read) +
+         profile.pcie.time_for(std::min(bytes, attributes_.mtu));
 }
 
 Packet* QueuePair::make_packet(Opcode opcode, fabric::Psn psn, std::uint32_t payload_bytes) {
   Packet* packet = nic_.packets().acquire();
   packet->route = route_;
-  packet->wire_bytes =
-      static_cast<std::uint16_t>(wire_size(route_.framing, opcode, payload_bytes, spec_.service));
+  packet->wire_bytes = static_cast<std::uint16_t>(wire_size(route_, opcode, payload_bytes, spec_.service));
   packet->payload_bytes = static_cast<std::uint16_t>(payload_bytes);
   packet->service = spec_.service;
   packet->opcode = opcode;

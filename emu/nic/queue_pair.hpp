@@ -17,7 +17,7 @@ class Nic;
 
 class QueuePair {
  public:
-  enum class Event : std::uint8_t { kDoorbell, kFetch, kWake, kAckTimer };
+  enum class Event : std::uint8_t { kDoorbell, kFetch, kWake, kAckTimer, kRequestGap, kResponseGap };
 
   // `generation` counts resets: events and CQEs of an earlier one are void.
   QueuePair(Nic& nic, std::uint32_t number, const QpSpec& spec, std::uint8_t generation);
@@ -41,6 +41,8 @@ class QueuePair {
   // Those that the doorbell record has gained since the last call.
   std::uint32_t count_new_wqes();
   void ring(Time delay = {});
+  // The last doorbell came with its WQE.
+  void note_blueflame() { blueflame_ = true; }
   void fire(Event event, std::uint16_t value);
   void receive(const fabric::Packet& packet);
   fabric::Packet* next_packet();
@@ -65,7 +67,8 @@ class QueuePair {
   std::uint32_t packets_for(std::uint32_t bytes) const {
     return bytes == 0 ? 1 : (bytes - 1) / attributes_.mtu + 1;
   }
-  Time read_latency(const Mapping& mapping) const;
+  // Until the first packet of so many bytes has been read.
+  Time read_latency(const Mapping& mapping, std::uint32_t bytes) const;
   fabric::Packet* make_packet(fabric::Opcode opcode, fabric::Psn psn, std::uint32_t payload_bytes);
   // Whether the rate limit and `not_before` let a packet leave now. If not, the QP wakes when they may.
   bool may_send(Time not_before);
@@ -78,15 +81,18 @@ class QueuePair {
   bool steer(const Path& path, std::uint32_t remote_qp);
   // UC and UD go on receiving.
   void fail_send_queue();
-  void notify_congestion();
+  void notify_congestion(const CongestionControl& control);
+  void take_doorbell();
 
   Nic& nic_;
   std::uint32_t number_;
   std::uint8_t generation_;
   QpState state_ = QpState::kReset;
   bool queued_ = false;  // at the transmitter
+  bool blueflame_ = false;
   bool established_ = false;
   bool requester_first_ = false;
+  bool keeps_early_packets_ = false;
   fabric::Route route_;
   WqeIndex announced_;
   WqeIndex counted_;

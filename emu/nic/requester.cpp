@@ -57,7 +57,7 @@ Time Requester::check_sources() {
   for (const Segment& segment : wqe_.data.segments) {
     if (segment.is_inline) continue;
     if (const auto mapping = qp_.dma().resolve(segment, kLocalRead)) {
-      latency = std::max(latency, qp_.read_latency(*mapping));
+      latency = std::max(latency, qp_.read_latency(*mapping, segment.length));
     } else {
       wqe_.error = Syndrome::kLocalProtection;
     }
@@ -149,6 +149,9 @@ bool Requester::held_back(const Message& message) const {
 }
 
 Packet* Requester::next_packet() {
+  if (!to_repeat_.empty()) {
+    if (Packet* packet = repeat_next()) return packet;
+  }
   while (qp_.state() == QpState::kReadyToSend && (cursor_ < messages_.size() || fetch_next())) {
     Message& message = messages_[cursor_];
     if (message.waiting && message.error == Syndrome::kNone &&
@@ -166,22 +169,25 @@ Packet* Requester::next_packet() {
     }
     if (held_back(message) || !qp_.may_send(not_before_)) return nullptr;
     if (qp_.is_connectionless() && !aim(message)) return nullptr;
-    if (Packet* packet = build(message)) return packet;
+    if (Packet* packet = build(message, next_)) {
+      note_sent(*packet, message);
+      return packet;
+    }
   }
   return nullptr;
 }
 
-Packet* Requester::build(Message& message) {
+Packet* Requester::build(Message& message, Sequence sequence) {
   if (!load(message)) {
     message.error = Syndrome::kLocalQpOperation;
     return nullptr;
   }
   const std::uint32_t mtu = qp_.attributes().mtu;
-  const auto offset = static_cast<std::uint32_t>(next_ - message.first) * mtu;
+  const auto offset = static_cast<std::uint32_t>(sequence - message.first) * mtu;
   const bool one_request = awaits_response(message.opcode);
-  const bool last = one_request || next_ + 1 == message.end();
+  const bool last = one_request || sequence + 1 == message.end();
   Packet* packet = qp_.make_packet(packet_opcode(message.opcode, offset == 0, last),
-                                   qp_.attributes().send_psn + static_cast<std::int64_t>(next_),
+                                   qp_.attributes().send_psn + static_cast<std::int64_t>(sequence),
                                    one_request ? 0 : std::min(mtu, message.length - offset));
   packet->work.wqe = message.index.value();
   packet->virtual_address = wqe_.remote_address + offset;
@@ -199,13 +205,12 @@ Packet* Requester::build(Message& message) {
     return nullptr;
   }
   packet->header.xrc_srq = wqe_.xrc_srq;
-  note_sent(*packet, one_request ? static_cast<std::uint32_t>(message.end() - next_) : 1);
   return packet;
 }
 
-void Requester::note_sent(Packet& packet, std::uint32_t psns) {
+void Requester::note_sent(Packet& packet, const Message& message) {
   if (next_ < highest_ && qp_.nic().observer() != nullptr) qp_.nic().observer()->retransmitted(qp_);
-  next_ += psns;
+  next_ = awaits_response(message.opcode) ? message.end() : next_ + 1;
   highest_ = std::max(highest_, next_);
   if (!qp_.is_reliable()) {
     packet.ack_request = false;
@@ -244,15 +249,30 @@ void Requester::receive(const Packet& response) {
   const std::int32_t ahead =
       response.psn - (qp_.attributes().send_psn + static_cast<std::int64_t>(unacknowledged_));
   const Sequence sequence = unacknowledged_ + static_cast<Sequence>(ahead);
+  if (response.opcode == Opcode::kAcknowledge && response.dma_length > 0) {
+    ++qp_.nic().count().packet_seq_err;
+    to_repeat_.push_back({sequence, sequence + response.dma_length});
+    return qp_.wake();
+  }
   if (ahead < 0 || sequence >= highest_) return;
+  if (take(response, sequence)) {
+    if (early_) take_early();
+  } else if (qp_.route().reorderable) {
+    keep_early(response, sequence);
+  } else {
+    response_missed();
+  }
+}
+
+bool Requester::take(const Packet& response, Sequence sequence) {
   const bool plain = response.opcode == Opcode::kAcknowledge;
   const bool positive = plain && response.syndrome <= aeth::kAck;
   // Every response acknowledges all that came before it.
   const bool in_order = acknowledge(positive ? sequence + 1 : sequence);
-  if (qp_.state() != QpState::kReadyToSend) return;
-  if (!in_order) return response_missed();
-  if (!plain) return receive_data(sequence, response);
-  if (!positive) receive_nak(response.syndrome);
+  if (qp_.state() != QpState::kReadyToSend) return true;
+  if (in_order && !plain) receive_data(sequence, response);
+  if (in_order && plain && !positive) receive_nak(response.syndrome);
+  return in_order;
 }
 
 // False if a read or atomic before `next` still lacks its response, which no ACK can replace.
@@ -338,6 +358,7 @@ void Requester::retry() {
 
 void Requester::rewind() {
   next_ = awaited_ = unacknowledged_;
+  to_repeat_.clear();
   cursor_ = 0;
   wqe_valid_ = false;
   rewound_ = true;

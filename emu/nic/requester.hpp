@@ -1,10 +1,13 @@
 // The requester of a queue pair: turns WQEs into packets, and responses into completions. On RC it recovers
-// from loss by go-back-N, reading the WQE and its payload again as hardware does.
+// from loss by go-back-N or selective repeat, reading the WQE and its payload again as hardware does.
 #pragma once
 
 #include <cstdint>
+#include <memory>
+#include <utility>
 
 #include "emu/fabric/packet.hpp"
+#include "emu/nic/early_packets.hpp"
 #include "emu/nic/wqe.hpp"
 #include "emu/sim/fifo.hpp"
 #include "emu/sim/units.hpp"
@@ -25,6 +28,7 @@ class Requester {
   fabric::Packet* next_packet();
   void receive(const fabric::Packet& response);
   void timer_fired();
+  void gap_timer_fired();
   void flush();
   const fabric::ServiceHeader& header() const { return header_; }
 
@@ -54,9 +58,17 @@ class Requester {
   bool pass_binding(Message& message);
   bool aim(const Message& message);
   bool held_back(const Message& message) const;
-  fabric::Packet* build(Message& message);
-  void note_sent(fabric::Packet& packet, std::uint32_t psns);
+  fabric::Packet* build(Message& message, Sequence sequence);
+  void note_sent(fabric::Packet& packet, const Message& message);
 
+  // In requester_reordering.cpp.
+  void keep_early(const fabric::Packet& response, Sequence sequence);
+  void take_early();
+  void start_gap_timer();
+  fabric::Packet* repeat_next();
+
+  // False if it has come before its turn.
+  bool take(const fabric::Packet& response, Sequence sequence);
   bool acknowledge(Sequence next);
   void retire();
   void receive_nak(std::uint8_t syndrome);
@@ -71,6 +83,8 @@ class Requester {
   QueuePair& qp_;
   sim::Fifo<Message> messages_;
   std::size_t cursor_ = 0;  // the message that `next_` lies in
+  sim::Fifo<std::pair<Sequence, Sequence>> to_repeat_;
+  std::unique_ptr<EarlyPackets> early_;  // by twice their sequence, and one more for an ACK or NAK
   SendWqe wqe_;
   fabric::ServiceHeader header_;
   bool wqe_valid_ = false;

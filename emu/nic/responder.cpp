@@ -54,17 +54,28 @@ void Responder::receive(const Packet& request) {
   if (ahead < 0) return repeat(request);
   if (ahead > 0) {
     ++qp_.nic().count().out_of_sequence;
+    if (qp_.keeps_early_packets_) return keep_early(request, executed_ + static_cast<std::uint64_t>(ahead));
     if (!nak_sent_) acknowledge(expected_, aeth::kNakSequence);
     nak_sent_ = true;
     return;
   }
+  take_turn(request);
+  if (early_) take_early();
+}
+
+std::uint32_t Responder::psns_of(const Packet& request) const {
+  return request.opcode == Opcode::kReadRequest ? qp_.packets_for(request.dma_length) : 1;
+}
+
+void Responder::take_turn(const Packet& request) {
   const Outcome outcome = execute(request);
   nak_sent_ = outcome != aeth::kAck;
   if (outcome >= aeth::kNakInvalidRequest) return refuse(request.psn, outcome);
   if (nak_sent_) return acknowledge(request.psn, outcome);
 
   const fabric::OpcodeTraits& kind = traits(request.opcode);
-  expected_ = expected_ + (kind.operation == Operation::kRead ? qp_.packets_for(request.dma_length) : 1);
+  expected_ = expected_ + psns_of(request);
+  executed_ += psns_of(request);
   in_message_ = !kind.last;
   operation_ = kind.operation;
   msn_ += static_cast<std::uint32_t>(kind.last);
@@ -148,9 +159,12 @@ Responder::Outcome Responder::execute_write(const Packet& request) {
   if (kind.first) target_ = remote_range(request);
   const std::uint64_t total = received_ + request.payload_bytes;
   if (kind.last ? total != target_.length : total >= target_.length) return aeth::kNakInvalidRequest;
-  // The whole range is checked before its first byte is written.
+  // The whole range is checked before its first byte is written. Where later packets may have been placed
+  // already, this one must not wait in a batch for them.
+  Segment range = target_;
+  if (qp_.keeps_early_packets_) range.length = static_cast<std::uint32_t>(total);
   if ((kind.first && target_.length > 0 && !dma().resolve(target_, kRemoteWrite)) ||
-      !dma().write_remote(target_, received_, request)) {
+      (!request.placed && !dma().write_remote(range, received_, request))) {
     if (kind.immediate) fail_receive(Syndrome::kLocalAccess);
     return aeth::kNakRemoteAccess;
   }
@@ -169,7 +183,7 @@ Responder::Outcome Responder::execute_read(const Packet& request) {
   if (source.length > 0) {
     const auto mapping = dma().resolve(source, kRemoteRead);
     if (!mapping) return aeth::kNakRemoteAccess;
-    ready += qp_.read_latency(*mapping);
+    ready += qp_.read_latency(*mapping, source.length);
   }
   respond({Opcode::kReadRequest, aeth::kAck, request.psn, 0, source, 0, ready, pd_});
   return aeth::kAck;

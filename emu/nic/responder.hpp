@@ -2,10 +2,12 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 
 #include "emu/fabric/packet.hpp"
 #include "emu/memory/address_space.hpp"
 #include "emu/nic/dma.hpp"
+#include "emu/nic/early_packets.hpp"
 #include "emu/sim/fifo.hpp"
 #include "emu/sim/units.hpp"
 
@@ -22,6 +24,7 @@ class Responder final : memory::Watcher {
   // The next read or atomic response, or an ACK that waited behind one.
   fabric::Packet* next_packet() { return responses_.empty() ? nullptr : next_response(); }
   void flush();
+  void gap_timer_fired();
 
  private:
   // An AETH syndrome: how a request ended.
@@ -42,6 +45,15 @@ class Responder final : memory::Watcher {
     std::uint64_t original;
   };
 
+  // In responder_reordering.cpp.
+  void keep_early(const fabric::Packet& request, std::uint64_t place);
+  bool place_early(const fabric::Packet& request);
+  void take_early();
+  void ask_again(std::uint64_t first, std::uint64_t end);
+  void start_gap_timer();
+
+  std::uint32_t psns_of(const fabric::Packet& request) const;
+  void take_turn(const fabric::Packet& request);
   void receive_unreliably(const fabric::Packet& request);
   Dma dma() const;
   Outcome admit(const fabric::Packet& request);
@@ -68,6 +80,8 @@ class Responder final : memory::Watcher {
 
   QueuePair& qp_;
   fabric::Psn expected_;
+  std::uint64_t executed_ = 0;  // PSNs since the QP started
+  std::unique_ptr<EarlyPackets> early_;
   std::uint32_t msn_ = 0;
   std::uint32_t pd_ = 0;  // on XRC these two follow each request
   std::uint32_t srq_ = 0;

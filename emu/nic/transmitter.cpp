@@ -1,5 +1,8 @@
 #include "emu/nic/transmitter.hpp"
 
+#include <algorithm>
+#include <utility>
+
 #include "emu/nic/queue_pair.hpp"
 
 namespace verbatim::nic {
@@ -30,12 +33,25 @@ void Transmitter::forget(const QueuePair& qp) {
   }
 }
 
+void Transmitter::resume(std::uint64_t /*unused*/) {
+  resume_scheduled_ = false;
+  for (unsigned priority = 0; priority < fabric::kPriorities; ++priority) {
+    if (!lanes_[priority].ready.empty()) port_.offer_later(priority);
+  }
+}
+
 fabric::Packet* Transmitter::dequeue(unsigned priority) {
   Lane& lane = lanes_[priority];
   while (lane.urgent.empty() && !lane.ready.empty()) {
+    if (engine_.free_at > nic_.now()) {
+      if (!std::exchange(resume_scheduled_, true)) nic_.schedule(engine_.free_at, resume_);
+      return nullptr;
+    }
     QueuePair* qp = lane.ready.pop_front();
     if (fabric::Packet* packet = qp->next_packet()) {
       lane.ready.push_back(qp);
+      engine_.free_at = nic_.now() + std::max(engine_.pcie.time_for(packet->payload_bytes),
+                                              traits(packet->opcode).first ? engine_.message_gap : Time{});
       return packet;
     }
     qp->queued_ = false;

@@ -13,11 +13,18 @@ namespace verbatim::nic {
 
 class QueuePair;
 
+// What limits all of a NIC's QPs together: reading payload over PCIe, and starting messages.
+struct SendEngine {
+  Rate pcie;
+  Time message_gap;
+  Time free_at{};
+};
+
 class Transmitter {
  public:
   // `unqueued`, if not null, counts the packets that leave without `dequeue`.
-  Transmitter(fabric::Node& nic, std::uint32_t port_index, Traffic* unqueued)
-      : port_(nic, port_index), unqueued_(unqueued) {}
+  Transmitter(fabric::Node& nic, std::uint32_t port_index, SendEngine& engine, Traffic* unqueued)
+      : nic_(nic), port_(nic, port_index), engine_(engine), unqueued_(unqueued) {}
 
   fabric::Port& port() { return port_; }
 
@@ -32,9 +39,15 @@ class Transmitter {
     sim::Fifo<QueuePair*> ready;
   };
 
+  void resume(std::uint64_t unused);
+
+  fabric::Node& nic_;
   fabric::Port port_;
+  SendEngine& engine_;
   Traffic* unqueued_;
+  bool resume_scheduled_ = false;
   std::array<Lane, fabric::kPriorities> lanes_;
+  sim::Callback<Transmitter, &Transmitter::resume> resume_{*this};
 };
 
 }  // namespace verbatim::nic

@@ -14,6 +14,7 @@ class Fifo {
   bool empty() const { return size_ == 0; }
   std::size_t size() const { return size_; }
   T& operator[](std::size_t index) { return slots_[(head_ + index) & (slots_.size() - 1)]; }
+  const T& operator[](std::size_t index) const { return slots_[(head_ + index) & (slots_.size() - 1)]; }
   T& front() { return slots_[head_]; }
   T& back() { return (*this)[size_ - 1]; }
 

@@ -39,25 +39,28 @@ class Scheduler {
   explicit Scheduler(std::uint64_t seed) : seed_(seed) {}
 
   Time now() const { return now_; }
-  bool empty() const { return queue_.empty(); }
+  // Whether nothing is left but chores.
+  bool empty() const { return live_ == 0; }
   Time next_time() { return empty() ? kNever : queue_.top().time; }
 
   // Runs the earliest event.
   void step();
   // Runs at most `limit` events; false once none is left.
   bool run(std::uint64_t limit = UINT64_MAX);
-  // Moves the clock without passing an event.
+  // Moves the clock, and passes no event but chores and what they cause.
   void advance_to(Time time);
 
  private:
   friend class Component;
   void push(const Event& event) {
     ensure(event.time >= now_, "no event is scheduled in the past");
+    live_ += event.order & 1;
     queue_.push(event, now_);
   }
 
   EventQueue queue_;
   Time now_{};
+  std::uint64_t live_ = 0;  // events whose order is odd; the others are chores
   std::uint64_t seed_;
   std::uint64_t components_ = 0;
 };
@@ -75,7 +78,11 @@ class Component {
   Time now() const { return scheduler_.now(); }
   Random& random() { return random_; }
   void schedule(Time time, Handler& handler, std::uint64_t argument = 0) {
-    scheduler_.push({order_++, time, &handler, argument});
+    scheduler_.push({(order_ += 2) + 1, time, &handler, argument});
+  }
+  // A chore, such as renewing a pause, may recur for ever. It happens on time, but keeps no run going.
+  void schedule_chore(Time time, Handler& handler, std::uint64_t argument = 0) {
+    scheduler_.push({order_ += 2, time, &handler, argument});
   }
 
  private:

@@ -1,87 +1,88 @@
+#include <fmt/core.h>
+
 #include <algorithm>
 
-#include "emu/nic/dcqcn.hpp"
+#include "study/input/parameters.hpp"
 #include "study/input/reader.hpp"
 
 namespace verbatim::study {
 namespace {
 
-using nic::DcqcnParameters;
+using fabric::Kind;
 
-// Calls `visit(name, parameter, least, most)` for each. A time has only a least, in nanoseconds.
-template <class Visit>
-void for_each_parameter(DcqcnParameters& p, Visit visit) {
-  visit("min_time_between_cnps", p.min_time_between_cnps, 0, 0);
-  visit("rate_reduce_monitor_period", p.rate_reduce_monitor_period, 0, 0);
-  visit("rpg_gd", p.rpg_gd, 1, 15);
-  visit("rpg_min_dec_fac", p.rpg_min_dec_fac, 1, 100);
-  visit("rpg_min_rate", p.rpg_min_rate, 0, 0);
-  visit("clamp_tgt_rate", p.clamp_tgt_rate, 0, 1);
-  visit("clamp_tgt_rate_after_time_inc", p.clamp_tgt_rate_after_time_inc, 0, 1);
-  visit("rpg_time_reset", p.rpg_time_reset, 1000, 0);
-  visit("rpg_byte_reset", p.rpg_byte_reset, 0, 0);
-  visit("rpg_threshold", p.rpg_threshold, 0, 31);
-  visit("rpg_ai_rate", p.rpg_ai_rate, 0, 0);
-  visit("rpg_hai_rate", p.rpg_hai_rate, 0, 0);
-  visit("initial_alpha_value", p.initial_alpha_value, 0, 1024);
-  visit("dce_tcp_g", p.dce_tcp_g, 0, 1024);
-  visit("dce_tcp_rtt", p.dce_tcp_rtt, 1, 0);
+void read_profile(Reader& reader, const Field& field) {
+  const machine::ClusterSpec& cluster = reader.scenario.cluster;
+  nic::Profile& profile = reader.scenario.cluster.nic.profile;
+  Words names;
+  for (const nic::Profile& known : nic::kProfiles) names.push_back(known.name);
+  const Field name = field.get("profile", names[0]);
+  profile = *std::ranges::find(nic::kProfiles, name.choice(names), &nic::Profile::name);
+  profile.ack_every = field.get("ack_every", std::to_string(profile.ack_every)).integer(1, 65536);
+  if (cluster.nic.on_nvlink) {
+    profile.pcie = {};
+    profile.engine_gap = {};
+    return;
+  }
+  const double pcie = profile.pcie.bits_per_second();
+  if (pcie > 0 && std::ranges::any_of(cluster.topology.links, [&](const fabric::Topology::Link& link) {
+        return std::min(link.a, link.b) < cluster.topology.hosts && link.spec.rate.bits_per_second() > pcie;
+      }))
+    reader.scenario.notes.push_back(
+        fmt::format("the PCIe of a {} moves {:.0f} Gb/s, which is less than its link. For no such limit, use "
+                    "`nic.profile: ideal`",
+                    profile.name, pcie / 1e9));
 }
 
-DcqcnParameters read_dcqcn(const Field& field) {
-  const std::string_view preset = field.get("preset", "mlx5").choice({"mlx5", "paper", "hpcc"});
-  DcqcnParameters parameters;
-  if (preset != "mlx5") parameters = preset == "paper" ? DcqcnParameters::paper() : DcqcnParameters::hpcc();
-  for_each_parameter(
-      parameters, [&]<class T>(std::string_view name, T& value, std::uint32_t least, std::uint32_t most) {
-        if constexpr (std::is_same_v<T, Time>) {
-          const Field time = field.get(name, exact(value));
-          value = time.time();
-          if (value < least * 1ns) time.fail("this period is too short. The least is " + exact(least * 1ns));
-        } else if constexpr (std::is_same_v<T, Rate>) {
-          value = field.get(name, exact(value)).rate();
-        } else if constexpr (std::is_same_v<T, bool>) {
-          const Field flag = field.get(name, value ? "true" : "false");
-          value = flag.text() == "1" || (flag.text() != "0" && flag.as(parse_boolean));  // sysfs has 0 and 1
-        } else if constexpr (std::is_same_v<T, std::uint64_t>) {
-          value = field.get(name, std::to_string(value)).size();
-        } else {
-          value = field.get(name, std::to_string(value)).integer(least, most);
-        }
-      });
-  return parameters;
+void read_congestion_control(Reader& reader, const Field& field) {
+  machine::ClusterSpec& cluster = reader.scenario.cluster;
+  if (cluster.nic.on_nvlink) return reader.note_foreign(field, {"congestion_control"});
+  const std::vector<nic::CongestionControlKind> kinds = nic::congestion_control_kinds();
+  std::map<std::string_view, Words> keys{{"none", {}}};
+  for (const nic::CongestionControlKind& kind : kinds) keys[kind.name] = names_read_by(kind.make);
+  const Kind fabric = cluster.switches.kind;
+  const Field control = field.get("congestion_control", fabric == Kind::kRoce ? "dcqcn" : "none");
+  const std::string_view native = fabric == Kind::kInfiniBand ? "ibcc" : "dcqcn";
+  if (is_boolean(control.node().text)) control.node().text = control.as(parse_boolean) ? native : "none";
+  expand(control.node());
+  // A map without a kind is of the one whose keys it has.
+  std::string_view implied = native;
+  for (const auto& [kind, own] : keys) {
+    if (std::ranges::any_of(own, [&](std::string_view key) { return control.has(key); })) implied = kind;
+  }
+  const auto chosen = std::ranges::find(kinds, reader.read_kind(control, keys, implied, "congestion control"),
+                                        &nic::CongestionControlKind::name);
+  if (chosen != kinds.end() && chosen->link_layer == cluster.nic.link_layer) {
+    FieldParameters parameters(control);
+    cluster.nic.congestion_control = chosen->make(parameters);
+    return;
+  }
+  if (chosen != kinds.end()) reader.note_foreign(field, {"congestion_control"});
+  cluster.switches.fecn.reset();
+}
+
+// In a lossless fabric a packet is seldom lost, but may stand in a paused queue while others pass it.
+void read_recovery(const Field& field, machine::ClusterSpec& cluster) {
+  nic::NicSpec& spec = cluster.nic;
+  spec.out_of_order = cluster.switches.routing != nullptr;
+  spec.selective_repeat = field.get("recovery", spec.out_of_order ? "selective_repeat" : "go_back_n")
+                              .choice({"go_back_n", "selective_repeat"}) == "selective_repeat";
+  if (spec.out_of_order && spec.lossless != 0) spec.reorder_timeout = 1ms;
+  FieldParameters(field).time("reorder_timeout", spec.reorder_timeout, 1us);
 }
 
 }  // namespace
 
 void Reader::read_nic(const Field& root) {
-  const Field field =
-      root.section("nic", {"profile", "congestion_control", "ack_every", "ack_timeout", "retry_count"});
-  nic::NicSpec& spec = scenario.cluster.nic;
-  Words profiles;
-  for (const nic::Profile& profile : nic::kProfiles) profiles.push_back(profile.name);
-  spec.profile = *std::ranges::find(nic::kProfiles, field.get("profile", profiles[0]).choice(profiles),
-                                    &nic::Profile::name);
-  spec.profile.ack_every = field.get("ack_every", std::to_string(spec.profile.ack_every)).integer(1, 65536);
+  const Field field = root.section("nic", {"profile", "congestion_control", "ack_every", "ack_timeout",
+                                           "retry_count", "recovery", "reorder_timeout"});
+  read_profile(*this, field);
   workloads::Transport& transport = scenario.transport;
   transport.ack_timeout =
       field.get("ack_timeout", std::to_string(transport.ack_timeout)).integer<std::uint8_t>(0, 31);
   transport.retry_count =
       field.get("retry_count", std::to_string(transport.retry_count)).integer<std::uint8_t>(0, 7);
-
-  if (spec.link_layer == fabric::LinkLayer::kInfiniBand)
-    return note_unused(field, {"congestion_control"}, "the fabric is infiniband");
-  const Field control = field.get("congestion_control", "dcqcn");
-  if (is_boolean(control.node().text)) control.node().text = control.as(parse_boolean) ? "dcqcn" : "none";
-  expand(control.node());
-  Words keys{"kind", "preset"};
-  DcqcnParameters names;
-  for_each_parameter(names, [&](std::string_view name, auto&&... /*unused*/) { keys.push_back(name); });
-  if (control.with_keys(keys).get("kind", "dcqcn").choice({"dcqcn", "none"}) == "dcqcn") {
-    spec.congestion_control = std::make_shared<nic::Dcqcn>(read_dcqcn(control));
-  } else {
-    note_unused(control, {keys.begin() + 1, keys.end()}, "congestion control is off");
-  }
+  read_recovery(field, scenario.cluster);
+  read_congestion_control(*this, field);
 }
 
 }  // namespace verbatim::study

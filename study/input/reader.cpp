@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <iterator>
 
 #include "study/input/settings.hpp"
 
@@ -70,6 +71,35 @@ void Reader::note_unused(const Field& parent, const Words& keys, const std::stri
     if (parent.has(key))
       scenario.notes.push_back(fmt::format("{}: unused, since {}", parent.get(key, {}).place(), reason));
   }
+}
+
+void Reader::note_foreign(const Field& parent, const Words& keys) {
+  note_unused(parent, keys, fmt::format("the fabric is {}", info(scenario.cluster.switches.kind).key));
+}
+
+std::string_view Reader::read_kind(const Field& map, const std::map<std::string_view, Words>& keys,
+                                   std::string_view fallback, std::string_view what) {
+  Words kinds;
+  Words all{"kind"};
+  for (const auto& [kind, own] : keys) {
+    kinds.push_back(kind);
+    std::ranges::copy_if(own, std::back_inserter(all),
+                         [&](std::string_view key) { return std::ranges::count(all, key) == 0; });
+  }
+  map.with_keys(all);
+  const std::string_view kind =
+      (fallback.empty() ? map.required("kind", kinds.back()) : map.get("kind", fallback)).choice(kinds);
+  std::erase_if(
+      all, [&](std::string_view key) { return key == "kind" || std::ranges::count(keys.at(kind), key) > 0; });
+  note_unused(map, all, fmt::format("{} is {}", what, kind));
+  return kind;
+}
+
+bool enabled(const Field& field, const Words& keys) {
+  if (field.node().kind == Node::Kind::kScalar && !field.as(parse_boolean)) return false;
+  expand(field.node());
+  field.with_keys(keys);
+  return true;
 }
 
 Scenario parse_scenario(const std::string& text, const std::filesystem::path& file,

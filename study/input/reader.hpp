@@ -2,6 +2,7 @@
 #pragma once
 
 #include <filesystem>
+#include <map>
 
 #include "study/input/field.hpp"
 #include "study/input/hpcc_files.hpp"
@@ -15,6 +16,8 @@ struct Reader {
   HostNumbers file_hosts{};  // how a flow file's node numbers map to ranks: each host's first
 
   void read_fabric(const Field& fabric);
+  void read_topology(const Field& fabric);
+  void read_switches(const Field& fabric);
   void read_host(const Field& root);
   void read_overrides(const Field& root);
   void read_nic(const Field& root);
@@ -25,6 +28,18 @@ struct Reader {
   std::uint32_t host(const Field& field) const;
   // Notes each of `keys` that is there, so that changing one `kind` is enough.
   void note_unused(const Field& parent, const Words& keys, const std::string& reason);
+  // The same, for keys of another kind of fabric.
+  void note_foreign(const Field& parent, const Words& keys);
+  // Of a map whose `kind` is one of `keys`. Allows the keys of all, and notes those of the others.
+  std::string_view read_kind(const Field& map, const std::map<std::string_view, Words>& keys,
+                             std::string_view fallback, std::string_view what);
 };
+
+std::uint32_t read_mtu(const Field& field);
+// Fills in what is left out from `usual`.
+fabric::LinkSpec read_link_spec(const Field& map, const fabric::LinkSpec& usual);
+fabric::Topology read_graph(const Field& links, const fabric::LinkSpec& usual);
+// `false`, or the map that `true` is short for.
+bool enabled(const Field& field, const Words& keys);
 
 }  // namespace verbatim::study

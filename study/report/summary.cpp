@@ -120,9 +120,8 @@ std::string describe_verdict(const Result& result) {
 
 std::string to_summary(const Report& report) {
   const Result& result = report.result;
-  std::string text =
-      fmt::format("{}: {} hosts on {}, seed {}", report.title, report.scenario.cluster.hosts(),
-                  report.scenario.cluster.switches.credits ? "InfiniBand" : "RoCE", report.scenario.seed);
+  std::string text = fmt::format("{}: {} hosts on {}, seed {}", report.title, report.scenario.cluster.hosts(),
+                                 info(report.scenario.cluster.switches.kind).title, report.scenario.seed);
   for (const WorkloadResult& workload : result.workloads) {
     text += workload.run_on == "command" ? fmt::format("; {} is a command", workload.name)
                                          : fmt::format("; {} on {}", workload.name, workload.run_on);

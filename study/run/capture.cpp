@@ -50,8 +50,8 @@ void Capture::add(const fabric::Port& port, const fabric::Packet& packet) {
 }
 
 // Switches are numbered after the hosts, and get their MAC addresses in the same way.
-void Capture::add_pause(const fabric::Port& port, unsigned priority, bool pause) {
-  write(port.node().now(), nic::encode_pause(nic::mac_of(port.node().id()), priority, pause));
+void Capture::add_pause(const fabric::Port& port, unsigned priority, std::uint16_t quanta) {
+  write(port.node().now(), nic::encode_pause(nic::mac_of(port.node().id()), priority, quanta));
 }
 
 void Capture::finish() {

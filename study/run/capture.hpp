@@ -15,7 +15,7 @@ class Capture {
   Capture(std::filesystem::path file, fabric::LinkLayer layer);
 
   void add(const fabric::Port& port, const fabric::Packet& packet);
-  void add_pause(const fabric::Port& port, unsigned priority, bool pause);
+  void add_pause(const fabric::Port& port, unsigned priority, std::uint16_t quanta);
   // Throws CannotRun if anything could not be written.
   void finish();
 

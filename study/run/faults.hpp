@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <map>
 #include <span>
 #include <vector>
@@ -13,7 +14,8 @@ namespace verbatim::study {
 // Begins and ends a scenario's faults, each in an event of its own.
 class Faults final : sim::Component {
  public:
-  Faults(machine::Cluster& cluster, std::span<const Fault> faults);
+  // `before_end` is called while a fault that is about to end still holds.
+  Faults(machine::Cluster& cluster, std::span<const Fault> faults, std::function<void()> before_end);
 
   // Call at every doorbell: `at` counts from the first.
   void start();
@@ -32,12 +34,14 @@ class Faults final : sim::Component {
   };
 
   void toggle(std::uint64_t index);
+  void impair(std::size_t link);
 
   machine::Cluster& cluster_;
   fabric::Fabric& fabric_;
   std::span<const Fault> faults_;
   std::vector<State> states_;
-  std::map<std::size_t, double> own_loss_;  // of links, apart from faults
+  std::map<std::size_t, fabric::LinkSpec> healthy_;
+  std::function<void()> before_end_;
   std::size_t counting_ = 0;
   bool started_ = false;
   sim::Callback<Faults, &Faults::toggle> toggle_{*this};

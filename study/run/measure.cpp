@@ -167,6 +167,8 @@ Time measure(Result& result, const std::vector<FlowGroup>& groups, Monitor& moni
   result.metrics.set(Metric::kGpuInstructions, cluster.gpu_counters().instructions);
   result.metrics.set(Metric::kGpuFences, cluster.gpu_counters().fences);
   result.metrics.set(Metric::kDataPacketHops, counters.data_packet_hops);
+  result.metrics.set(Metric::kCellHops, counters.cell_hops);
+  result.metrics.set(Metric::kNvlinkHops, cluster.nvlink_hops());
   result.metrics.set(Metric::kDrops, counters.drops);
   result.metrics.set(Metric::kPfcPauses, counters.pfc_pauses);
   result.metrics.set(Metric::kEcnMarks, counters.ecn_marks);

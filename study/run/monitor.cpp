@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "emu/check/explain.hpp"
+#include "emu/check/stalls.hpp"
 
 namespace verbatim::study {
 namespace {
@@ -67,8 +68,45 @@ void Monitor::delivered(const fabric::Port& port, const fabric::Packet& packet) 
   if (capture_ != nullptr) capture_->add(port, packet);
 }
 
-void Monitor::paused(const fabric::Port& port, unsigned priority, bool pause) {
-  if (capture_ != nullptr) capture_->add_pause(port, priority, pause);
+void Monitor::paused(const fabric::Port& port, unsigned priority, std::uint16_t quanta) {
+  if (capture_ != nullptr) capture_->add_pause(port, priority, quanta);
+}
+
+// A state that lasts is seen at every look.
+void Monitor::report_once(check::Finding finding) {
+  if (reported_.insert(finding.message).second) report(std::move(finding));
+}
+
+void Monitor::stormed(const fabric::Queue& queue) { report(check::explain_watchdog(topology_, queue)); }
+
+void Monitor::deadlocked(std::span<const fabric::Queue> cycle) {
+  report_once(check::explain_deadlock(topology_, cycle));
+}
+
+void Monitor::look_for_stalls() {
+  cluster_.fabric().report_deadlocks();
+  for (fabric::HostId nic = 0; nic < cluster_.nics(); ++nic) {
+    const nic::ReceiveBuffer& buffer = cluster_.nic(nic).receive_buffer();
+    if (buffer.is_stalled() && !buffer.empty())
+      report_once(check::explain_stuck_receiver(topology_, nic, cluster_.fabric().stalled()));
+  }
+}
+
+// Why no acknowledgement came.
+void Monitor::explain_silence(const QpRecord& entry, check::Finding& finding) {
+  if (entry.drops > 0)
+    finding.related.push_back(
+        check::explain_drops(entry.drops, topology_.name(entry.last_drop_at), entry.last_drop));
+  if (findings_by_rule_[finding.rule.name].size() == kMostFindingsPerRule) return;
+  look_for_stalls();
+  std::vector<fabric::NodeId> path = cluster_.fabric().path(entry.route);
+  path.push_back(entry.route.destination);
+  for (const fabric::Queue& queue : cluster_.fabric().stalled()) {
+    const auto at = std::ranges::find(path.begin(), path.end() - 1, queue.port->node().id());
+    if (queue.priority == entry.route.priority && at != path.end() - 1 &&
+        at[1] == queue.port->peer().node().id())
+      finding.related.push_back("on its path, " + check::describe(topology_, queue));
+  }
 }
 
 void Monitor::dropped(const fabric::Port& port, const fabric::Packet& packet, fabric::DropReason reason) {
@@ -125,9 +163,7 @@ void Monitor::completed(const nic::QueuePair& qp, const nic::Completion& complet
   const bool failed = completion.syndrome != nic::Syndrome::kNone;
   if (failed && completion.syndrome != nic::Syndrome::kFlushed) {
     check::Finding finding = check::explain_error(qp, completion);
-    if (completion.syndrome == nic::Syndrome::kRetriesExceeded && record(qp).drops > 0)
-      finding.related.push_back(check::explain_drops(
-          record(qp).drops, topology_.name(record(qp).last_drop_at), record(qp).last_drop));
+    if (completion.syndrome == nic::Syndrome::kRetriesExceeded) explain_silence(record(qp), finding);
     report(std::move(finding));
   }
   if (!completion.of_requester()) return;
@@ -136,10 +172,9 @@ void Monitor::completed(const nic::QueuePair& qp, const nic::Completion& complet
   if (failed) return;
   entry.last_completion = last_activity_;
   if (completion.wqe_opcode == nic::WqeOpcode::kWrite) entry.last_write_completion = last_activity_;
-  if (std::exchange(entry.path_as_of, cluster_.fabric().route_changes()) !=
-      cluster_.fabric().route_changes()) {
+  if (const std::uint64_t changes = cluster_.fabric().route_changes();
+      std::exchange(entry.path_as_of, changes) != changes)
     entry.path = cluster_.fabric().path(entry.route);
-  }
 }
 
 void Monitor::cq_overrun(const nic::QueuePair& qp, std::uint32_t cq) {

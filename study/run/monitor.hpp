@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <map>
 #include <optional>
+#include <set>
 #include <string>
 #include <unordered_map>
 #include <vector>
@@ -42,7 +43,7 @@ struct QpRecord {
   fabric::DropReason last_drop{};
   std::uint64_t marks = 0;
   std::vector<fabric::NodeId> path;  // the last on which it completed something
-  std::uint32_t path_as_of = 0;
+  std::uint64_t path_as_of = 0;
 };
 
 class Monitor final : public fabric::Observer,
@@ -63,6 +64,9 @@ class Monitor final : public fabric::Observer,
   void report(check::Finding finding);
   const std::vector<check::Finding>& findings() const { return findings_; }
 
+  // Reports deadlocks, and the queues behind each stuck receiver.
+  void look_for_stalls();
+
   // On the NIC that a built-in rank uses.
   const QpRecord* find(std::uint32_t rank, std::uint32_t qp) const;
   std::vector<const QpRecord*> records() const;
@@ -71,7 +75,9 @@ class Monitor final : public fabric::Observer,
 
   void sent(const fabric::Port& port, const fabric::Packet& packet) override;
   void delivered(const fabric::Port& port, const fabric::Packet& packet) override;
-  void paused(const fabric::Port& port, unsigned priority, bool pause) override;
+  void paused(const fabric::Port& port, unsigned priority, std::uint16_t quanta) override;
+  void stormed(const fabric::Queue& queue) override;
+  void deadlocked(std::span<const fabric::Queue> cycle) override;
   void dropped(const fabric::Port& port, const fabric::Packet& packet, fabric::DropReason reason) override;
   void marked(const fabric::Port& port, const fabric::Packet& packet) override;
   void doorbell(const nic::QueuePair& qp) override;
@@ -88,6 +94,8 @@ class Monitor final : public fabric::Observer,
   static std::uint64_t key(fabric::HostId host, std::uint32_t qp) { return std::uint64_t{host} << 32 | qp; }
   QpRecord& record(const nic::QueuePair& qp) { return records_[key(qp.nic().id(), qp.number())]; }
   QpRecord* sender_of(fabric::HostId host, std::uint32_t qp, fabric::HostId peer, std::uint32_t peer_qp);
+  void report_once(check::Finding finding);
+  void explain_silence(const QpRecord& entry, check::Finding& finding);
 
   machine::Cluster& cluster_;
   Faults& faults_;
@@ -97,6 +105,7 @@ class Monitor final : public fabric::Observer,
   std::unordered_map<std::uint64_t, QpRecord> records_;
   std::vector<check::Finding> findings_;
   std::map<std::string_view, std::vector<std::size_t>> findings_by_rule_;
+  std::set<std::string> reported_;
   Time last_activity_{};
 };
 

@@ -35,7 +35,7 @@ Session::Session(const Scenario& scenario, const RunOptions& options)
     : scenario_(scenario),
       limits_(options.timeout),
       cluster_(scenario.cluster, scenario.seed),
-      faults_(cluster_, scenario.faults),
+      faults_(cluster_, scenario.faults, [this] { monitor_.look_for_stalls(); }),
       monitor_(cluster_, scenario.cluster.topology, faults_),
       simulate_clocks_(options.simulate_clocks) {
   if (!options.capture.empty())
@@ -136,6 +136,7 @@ check::Finding Session::explain_waits(bool skip_built_in) {
 Result Session::finish(Result result, const std::vector<FlowGroup>& groups) {
   // Stale timers run the clock on after the traffic has ended, and checking the data is no part of a study.
   const Time end = std::max({epoch_, monitor_.last_activity(), commands_ended_.value_or(epoch_)});
+  monitor_.look_for_stalls();
   for (const Fault* fault : faults_.not_fired_by(end)) {
     monitor_.report({check::rule::kFaultNotFired, fault->place +
                                                       ": the traffic ended before this fault began, so it "

@@ -98,7 +98,7 @@ const std::vector<Mistake> kMistakes{
     {"MissingKey", "    size: 2MB\n", "", 7, "`size: 2MB`"},
     {"UnknownNode", "spine1]", "spine2]", 12, "spine0 to spine1"},
     {"NoSuchLink", "spine1]", "leaf1]", 12, "neighbour of leaf0: host0 host1 spine0 spine1"},
-    {"OtherFabric", "fabric:", "fabric:\n  kind: voq", 2, "not implemented"},
+    {"OtherFabric", "fabric:", "fabric:\n  kind: vog", 2, "Did you mean 'voq'"},
     {"CreditsBelowAPacket", "fabric:", "fabric:\n  kind: infiniband\n  credits: {buffer: 4KiB}", 3, "4224 B"},
     {"GidsOfASwitch", "spine1]", "spine1], moves_gids: true", 12, "Name a host"},
     {"SocketOfTwoHosts", "nic:", "overrides: [{hosts: [0, 1], socket: a}]\nnic:", 4, "an entry of its own"},

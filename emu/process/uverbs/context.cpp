@@ -103,12 +103,19 @@ bool Context::take_doorbells(Time* cpu_free) {
   bool any = false;
   for (const auto& [offset, page] : pages_) {
     bool rung = false;
+    bool blueflame = false;
     for (std::uint64_t index = 0; index < DoorbellWindow::kRegisters; ++index) {
-      const std::atomic_ref word(
-          page.words.get()[(DoorbellWindow::kFirstRegister + index * DoorbellWindow::kRegisterStride) / 8]);
-      rung = (word.load() != 0 && word.exchange(0) != 0) || rung;
+      const auto take = [&, words = page.words.get()](std::uint64_t at) {
+        const std::atomic_ref word(
+            words[(DoorbellWindow::kFirstRegister + index * DoorbellWindow::kRegisterStride) / 8 + at]);
+        return word.load() != 0 && word.exchange(0) != 0;
+      };
+      if (!take(0)) continue;
+      rung = true;
+      // Only a BlueFlame copy goes on to the WQE's second segment, which begins with an address or a length.
+      blueflame = take(2) || blueflame;
     }
-    if (rung) nic_.doorbell_page(page.uar, cpu_free);
+    if (rung) nic_.doorbell_page(page.uar, blueflame, cpu_free);
     const std::atomic_ref arming(page.words.get()[kArmRegister / 8]);
     check_arming_ = (arming.load() != 0 && arming.exchange(0) != 0) || check_arming_;
     any = any || rung;

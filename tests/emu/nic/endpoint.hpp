@@ -194,6 +194,7 @@ struct Wire final : fabric::Observer {
     a.connect(b);
     b.connect(a);
   }
+  void set_loss(double loss) { cluster.fabric().set_link(0, {Rate::gbps(100), 1us, loss}); }
   void run() { cluster.scheduler().run(); }
   void run_for(Time time) {
     const Time end = now() + time;

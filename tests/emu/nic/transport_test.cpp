@@ -44,7 +44,7 @@ TEST(Transport, LearnsOfWorkOnlyFromADoorbellOnTheQpsOwnPage) {
   wire.a.nic.doorbell(wire.a.uar + 1, std::uint64_t{htobe32(wire.a.qp << 8)} << 32);
   wire.run();
   EXPECT_THAT(wire.requests, IsEmpty());
-  wire.a.nic.doorbell_page(wire.a.uar);
+  wire.a.nic.doorbell_page(wire.a.uar, false);
   wire.run();
   EXPECT_THAT(wire.a.syndromes(), ElementsAre(0));
 }
@@ -224,7 +224,7 @@ TEST(Transport, ALocalWqeBehindALostOneIsNoProgress) {
   for (const std::uint8_t local : {std::uint8_t{MLX5_OPCODE_NOP}, kDump}) {
     Wire wire;
     wire.connect();
-    wire.cluster.fabric().set_loss(0, 1);
+    wire.set_loss(1);
     wire.a.post({MLX5_OPCODE_RDMA_READ, {{0, 8}}});
     wire.a.post({local});
     wire.run_for(100ms);
@@ -241,7 +241,7 @@ TEST(Transport, UcDeliversWholeMessagesOrNone) {
   Endpoint b(wire.b.nic, {.entries = 128}, fabric::Service::kUc);
   a.connect(b);
   b.connect(a);
-  wire.cluster.fabric().set_loss(0, 0.2);
+  wire.set_loss(0.2);
   for (std::uint8_t message = 0; message < 60; ++message) {
     std::fill_n(&a.data[message * kLength], kLength, message + 1);
     b.post_receive({message * kLength, kLength});
@@ -314,9 +314,9 @@ TEST(Transport, AGapDrawsOneNakAndGoesBack) {
   wire.connect();
   wire.a.post({.pieces = {{0, 100 * 1024}}});
   wire.run_for(800ns);
-  wire.cluster.fabric().set_loss(0, 1);
+  wire.set_loss(1);
   wire.run_for(100ns);
-  wire.cluster.fabric().set_loss(0, 0);
+  wire.set_loss(0);
   wire.run();
   EXPECT_EQ(std::ranges::count(wire.responses, 0x60, &fabric::Packet::syndrome), 1);
   // What was sent in one round trip, at 88.5 ns a packet, is sent again.
@@ -340,7 +340,7 @@ TEST(Transport, EveryOperationTakesEffectOnceUnderLoss) {
   for (std::uint64_t seed = 1; seed <= 60; ++seed) {
     Wire wire(kProfiles.at(seed % kProfiles.size()), seed);
     wire.connect();
-    wire.cluster.fabric().set_loss(0, 0.01 * static_cast<double>(seed % 10));
+    wire.set_loss(0.01 * static_cast<double>(seed % 10));
     std::mt19937_64 random(seed);
     constexpr std::uint64_t kSlot = 16384;
     constexpr std::array<std::uint8_t, 5> kOpcodes{MLX5_OPCODE_SEND, MLX5_OPCODE_RDMA_WRITE,
