@@ -26,6 +26,7 @@ struct Profile {
   std::uint32_t ack_every = 16;
   Rate pcie{};        // of payload, each way; 0 for no limit
   Time engine_gap{};  // between the starts of any two messages
+  Time long_read{};   // what the response to a read of 64 KiB or more waits longer; less in proportion
 };
 
 // Of 16 lanes with 128b/130b coding, and packets of 256 bytes with 24 around them (PCI Express base
@@ -38,9 +39,9 @@ constexpr Rate pcie_payload_rate(double gigatransfers) {
 //
 // Fitted: `doorbell` with `pipeline` and `post` to a small inline write's latency, `host_read` to the step
 // beyond the inline limit, `pipeline` with `cqe_write` to what a read takes more, and `gpu_read` to the same
-// from GPU memory. For the ConnectX-7 all come from the Loom experiments. For the ConnectX-5 the first two
-// come from the AI networking academy's lab, and for the ConnectX-6 their sum from Azure's read latency; the
-// rest are estimates.
+// from GPU memory. For the ConnectX-7 all come from the Loom experiments, as does `long_read`, whose cause is
+// unknown. For the ConnectX-5 the first two come from the AI networking academy's lab, and for the ConnectX-6
+// their sum from Azure's read latency; the rest are estimates.
 //
 // Counted: a ConnectX-5 in that lab acknowledged about one packet in 14.
 // Published: `post` is one core's 5.2 million messages a second, in the azure-hc-vm-example log.
@@ -48,7 +49,7 @@ constexpr Rate pcie_payload_rate(double gigatransfers) {
 // 148, 215 and 330 million messages a second.
 inline constexpr std::array<Profile, 4> kProfiles{{
     {"connectx7", 0x1021, 32, 750ns, 550ns, 550ns, 1250ns, 450ns, 100ns, 40ns, 200ns, 16,
-     pcie_payload_rate(32), Time(3030)},
+     pcie_payload_rate(32), Time(3030), 3000ns},
     {"connectx6", 0x101b, 16, 500ns, 750ns, 750ns, 1450ns, 400ns, 100ns, 50ns, 200ns, 16,
      pcie_payload_rate(16), Time(4650)},
     {"connectx5", 0x1017, 8, 480ns, 750ns, 750ns, 1450ns, 380ns, 100ns, 60ns, 200ns, 16, pcie_payload_rate(8),

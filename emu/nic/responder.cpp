@@ -183,7 +183,9 @@ Responder::Outcome Responder::execute_read(const Packet& request) {
   if (source.length > 0) {
     const auto mapping = dma().resolve(source, kRemoteRead);
     if (!mapping) return aeth::kNakRemoteAccess;
-    ready += qp_.read_latency(*mapping, source.length);
+    constexpr std::uint32_t kLong = 64 << 10;
+    ready += qp_.read_latency(*mapping, source.length) +
+             qp_.nic().spec().profile.long_read * std::min(source.length, kLong) / kLong;
   }
   respond({Opcode::kReadRequest, aeth::kAck, request.psn, 0, source, 0, ready, pd_});
   return aeth::kAck;

@@ -24,7 +24,8 @@ add_executable(host_cases host_cases.cpp)
 target_link_libraries(host_cases PRIVATE gdaki::gdaki Threads::Threads)
 
 if(GDAKI_WITH_CUDA)
-  foreach(name kernel_cases matrix_cases edge_cases device_cases cuda_cases instruction_cases float_cases gpunetio_cases)
+  foreach(name kernel_cases matrix_cases edge_cases device_cases cuda_cases instruction_cases float_cases gpunetio_cases
+               latency)
     add_executable(${name} ${name}.cu)
     target_link_libraries(${name} PRIVATE gdaki::gdaki CUDA::cuda_driver)
     verbatim_add_ptx(${name})
@@ -32,6 +33,7 @@ if(GDAKI_WITH_CUDA)
 
   set_target_properties(matrix_cases edge_cases PROPERTIES CUDA_ARCHITECTURES 90-virtual)  # machine code takes long to make
   target_link_libraries(gpunetio_cases PRIVATE PkgConfig::rdma)
+  target_link_libraries(latency PRIVATE PkgConfig::rdma)
   target_compile_options(float_cases PRIVATE --fmad=false)  # so that both sides round at the same points
 
   add_executable(linked linked_a.cu linked_b.cu)

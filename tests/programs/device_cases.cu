@@ -1,5 +1,6 @@
 // Several GPUs in one process, cooperative launch, work queues, and the runtime's green contexts.
 #include <array>
+#include <deque>
 #include <set>
 
 #include "tests/programs/gpu_array.cuh"
@@ -87,6 +88,32 @@ void several_gpus() {
   CHECK(cudaDeviceSynchronize() == cudaErrorIllegalAddress);
   OK(cudaSetDevice(0));
   OK(cudaDeviceSynchronize());
+}
+
+// Prints the GB/s of a copy to a peer, and of two at once to the same peer.
+void peer_copies() {
+  constexpr std::size_t kWords = 2'000'000;
+  const GpuArray<int> target(2 * kWords);
+  for (const int senders : {1, 2}) {
+    std::deque<GpuArray<int>> sources;
+    std::array<std::array<cudaEvent_t, 2>, 2> events{};
+    for (int sender = 0; sender < senders; ++sender) {
+      OK(cudaSetDevice(sender + 1));
+      sources.emplace_back(kWords);
+      for (cudaEvent_t& event : events[sender]) OK(cudaEventCreate(&event));
+    }
+    for (int sender = 0; sender < senders; ++sender) {
+      OK(cudaSetDevice(sender + 1));
+      OK(cudaEventRecord(events[sender][0]));
+      OK(cudaMemcpyPeerAsync(target.get() + sender * kWords, 0, sources[sender].get(), sender + 1,
+                             4 * kWords));
+      OK(cudaEventRecord(events[sender][1]));
+    }
+    float milliseconds = 0;
+    OK(cudaEventSynchronize(events[0][1]));
+    OK(cudaEventElapsedTime(&milliseconds, events[0][0], events[0][1]));
+    std::printf("%f ", 4e-6 * kWords / milliseconds);
+  }
 }
 
 void visible_gpus() {
@@ -239,6 +266,7 @@ int main(int argc, char** argv) {
   return run_case(argc, argv,
                   {{"several_gpus", several_gpus},
                    {"visible_gpus", visible_gpus},
+                   {"peer_copies", peer_copies},
                    {"cooperative", cooperative},
                    {"work_queues", work_queues},
                    {"execution_contexts", execution_contexts}});

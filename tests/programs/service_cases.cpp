@@ -37,17 +37,62 @@ void send_datagram(const End& end, const ibv_gid& gid, std::uint16_t lid, std::u
   CHECK(work.wr.ud.ah != nullptr && end.post(work, {piece}) == 0);
 }
 
-// Hosts 0, 1 and 3 are members, and 2 is not. Each gets one copy, the sender too, until it leaves.
-void multicast() {
-  std::vector<Twin> twins;
-  int host = 0;
-  while (twins.size() < 3 && host == 0)
-    host = twins.emplace_back(twins.size() + 1).is_child() ? static_cast<int>(twins.size()) : 0;
-  const auto meet = [&] {
+// A process on each of four hosts.
+struct Quartet {
+  Quartet() {
+    while (twins.size() < 3 && host == 0)
+      host = twins.emplace_back(twins.size() + 1).is_child() ? static_cast<int>(twins.size()) : 0;
+  }
+  void meet() const {
     for (int round = 0; round < 2; ++round)
       std::for_each(host == 0 ? twins.begin() : twins.end() - 1, twins.end(),
                     [](const Twin& twin) { twin.exchange(); });
-  };
+  }
+  void join() const {
+    std::for_each(twins.rbegin(), twins.rend(), [](const Twin& twin) { twin.join(); });
+  }
+  std::vector<Twin> twins;
+  int host = 0;
+};
+
+// Each host gives two datagrams of 256 bytes, in an order of its own, and gets two sums.
+template <class T>
+void reduction() {
+  const Quartet quartet;
+  const Device device;
+  End end(device, {.type = IBV_QPT_UD});
+  end.connect(end.card());
+  const std::uint16_t lid = device.port.lid != 0 ? 0xc001 : 0;
+  ibv_gid group{{0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0xff, 0xff, 239, 83, std::is_floating_point_v<T>, 7}};
+  group.raw[0] = lid != 0 ? 0xff : 0;
+  CHECK(ibv_attach_mcast(end.qp, &group, lid) == 0);
+  CHECK(end.post_receive(end.piece(1000 - 40, 296), 0) == 0 &&
+        end.post_receive(end.piece(2000 - 40, 296), 1) == 0);
+  const auto words = [&](std::size_t offset) { return reinterpret_cast<T*>(&end.memory[offset]); };
+  for (int at = 0; at < 128; ++at) words(0)[at] = static_cast<T>(at * (quartet.host + 1));
+  quartet.meet();
+  ibv_ah_attr path = device.path_to(group, lid);
+  ibv_send_wr work = end.request(IBV_WR_SEND_WITH_IMM);
+  work.wr.ud = {ibv_create_ah(device.pd, &path), 0xffffff, End::kQkey};
+  for (const int turn : {0, 1}) {
+    work.imm_data = (turn + quartet.host) % 2;
+    CHECK(end.post(work, {end.piece(std::size_t{256} * work.imm_data, 256)}) == 0);
+  }
+  int sums = 0;
+  while (const auto entry = end.poll_for(std::chrono::milliseconds(10))) {
+    if (entry->opcode != IBV_WC_RECV) continue;
+    ++sums;
+    for (std::uint32_t at = 0; at < 64; ++at)
+      CHECK(words(1000 * (entry->wr_id + 1))[at] == static_cast<T>(10 * (64 * entry->imm_data + at)));
+  }
+  CHECK(sums == 2 && ibv_detach_mcast(end.qp, &group, lid) == 0);
+  quartet.join();
+}
+
+// Hosts 0, 1 and 3 are members, and 2 is not. Each gets one copy, the sender too, until it leaves.
+void multicast() {
+  const Quartet quartet;
+  const int host = quartet.host;
   const Device device;
   End end(device, {.type = IBV_QPT_UD});
   end.connect(end.card());
@@ -58,7 +103,7 @@ void multicast() {
   CHECK(host == 2 || (ibv_attach_mcast(end.qp, &group, lid) == 0 && ibv_destroy_qp(end.qp) == EBUSY));
   for (const bool member : {host != 2, host < 2}) {
     CHECK(end.post_receive(end.piece(0, 100)) == 0 && end.post_receive(end.piece(0, 100)) == 0);
-    meet();
+    quartet.meet();
     if (host == 0) send_datagram(end, group, lid, 0xffffff, end.piece(200, 60));
     int copies = 0;
     while (const auto entry = end.poll_for(std::chrono::milliseconds(10)))
@@ -67,7 +112,7 @@ void multicast() {
     if (host == 3 && member) CHECK(ibv_detach_mcast(end.qp, &group, lid) == 0);
   }
   CHECK(ibv_detach_mcast(end.qp, &group, lid) == (host < 2 ? 0 : EINVAL));
-  std::for_each(twins.rbegin(), twins.rend(), [](const Twin& twin) { twin.join(); });
+  quartet.join();
 }
 
 void send_queue_error() {
@@ -311,6 +356,8 @@ int main(int argc, char** argv) {
   using namespace verbatim::test;
   return run_case(argc, argv,
                   {{"multicast", multicast},
+                   {"sum_integers", reduction<int>},
+                   {"sum_floats", reduction<float>},
                    {"send_queue_error", send_queue_error},
                    {"windows", windows},
                    {"holes", holes},

@@ -71,6 +71,7 @@ struct EndOptions {
   std::uint8_t timeout = 14;
   std::uint8_t retry_count = 7;
   std::uint8_t rnr_retry = 7;
+  std::uint32_t inline_bytes = 0;
 };
 
 struct End {
@@ -81,7 +82,8 @@ struct End {
       : device(owner), options(given), memory(given.size) {
     region = ibv_reg_mr(device.pd, memory.data(), memory.size(), options.region_rights);
     cq = ibv_create_cq(device.context, 4 * kDepth, nullptr, nullptr, 0);
-    ibv_qp_init_attr attributes{nullptr, cq, cq, nullptr, {kDepth, kDepth, 2, 2, 0}, options.type, 1};
+    ibv_qp_init_attr attributes{nullptr,      cq, cq, nullptr, {kDepth, kDepth, 2, 2, options.inline_bytes},
+                                options.type, 1};
     CHECK(region != nullptr && cq != nullptr);
     qp = ibv_create_qp(device.pd, &attributes);
     CHECK(qp);

@@ -116,21 +116,6 @@ TEST_F(Cm, TwoJobsDoNotMeet) {
   EXPECT_THAT(outcome.out, HasSubstr("rdma-ping-1"));
 }
 
-class Perftest : public StockTest {
- protected:
-  // The line of figures. The first is the size, and the second the count.
-  std::vector<double> measure(const std::string& command, const std::string& flags = "") const {
-    const Outcome outcome = pair(command + " -F -p $port", command + " -F -p $port 198.18.0.1", flags);
-    EXPECT_EQ(outcome.status, 0) << command << outcome;
-    std::smatch match;
-    std::regex_search(outcome.out, match, std::regex("\n ([0-9]+ +[0-9]+ +[0-9.]+[^\n]+)"));
-    std::istringstream line(match[1]);
-    std::vector<double> figures{std::istream_iterator<double>(line), {}};
-    figures.resize(5);
-    return figures;
-  }
-};
-
 class PerftestVerb : public Perftest, public ::testing::WithParamInterface<std::string> {};
 
 // Those that perftest offers for the verb.

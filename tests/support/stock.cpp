@@ -4,6 +4,8 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include <regex>
+
 namespace verbatim::test {
 namespace {
 
@@ -41,6 +43,17 @@ std::string StockTest::unprivileged() const {
   return "{ [ -d copy ] || { mkdir copy && cp -r '" + build_path("bin") + "' '" + build_path("lib") +
          "' copy; }; } && chmod -R a+rwX . && ulimit -l 0 && TMPDIR=$PWD setpriv --reuid=65534 --regid=65534 "
          "--clear-groups copy/bin/verbatim";
+}
+
+std::vector<double> Perftest::measure(const std::string& command, const std::string& flags) const {
+  const Outcome outcome = pair(command + " -F -p $port", command + " -F -p $port 198.18.0.1", flags);
+  EXPECT_EQ(outcome.status, 0) << command << outcome;
+  std::smatch match;
+  std::regex_search(outcome.out, match, std::regex("\n ([0-9]+ +[0-9]+ +[0-9.]+[^\n]+)"));
+  std::istringstream line(match[1]);
+  std::vector<double> figures{std::istream_iterator<double>(line), {}};
+  figures.resize(5);
+  return figures;
 }
 
 }  // namespace verbatim::test

@@ -25,4 +25,10 @@ class StockTest : public CommandTest {
   std::string unprivileged() const;
 };
 
+class Perftest : public StockTest {
+ protected:
+  // The line of figures. The first is the size, and the second the count.
+  std::vector<double> measure(const std::string& command, const std::string& flags = "") const;
+};
+
 }  // namespace verbatim::test

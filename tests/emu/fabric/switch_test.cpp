@@ -1,67 +1,11 @@
 #include <gtest/gtest.h>
 
-#include <deque>
 #include <set>
 
-#include "emu/fabric/fabric.hpp"
+#include "tests/support/network.hpp"
 
 namespace verbatim::fabric {
 namespace {
-
-constexpr std::uint32_t kWire = 4178;
-constexpr std::uint32_t kFrame = kWire - kPreambleAndGap;
-
-// Sends as fast as it may, and counts what it gets.
-struct Blaster final : Node {
-  Blaster(Medium& medium, NodeId id) : Node(medium, id, 0ns) {}
-  void send(HostId to, std::uint8_t priority, int count) {
-    destinations.at(priority) = to;
-    left.at(priority) = count;
-    port.offer(priority);
-  }
-  Packet* dequeue(Port& /*port*/, unsigned priority) override {
-    if (left.at(priority)-- <= 0) return nullptr;
-    Packet* packet = packets().acquire();
-    packet->route = {id(), destinations.at(priority), 0, Framing::kRoceV2Ipv4,
-                     static_cast<std::uint8_t>(priority)};
-    packet->wire_bytes = kWire;
-    packet->ecn = Ecn::kCapable;
-    return packet;
-  }
-  void receive(Port& /*port*/, Packet* packet) override {
-    ++received;
-    marked += static_cast<int>(packet->ecn == Ecn::kCongestionExperienced);
-    last_arrival = now();
-    packets().release(packet);
-  }
-
-  Port port{*this, 0};
-  std::array<HostId, kPriorities> destinations{};
-  std::array<int, kPriorities> left{};
-  int received = 0;
-  int marked = 0;
-  Time last_arrival{};
-};
-
-struct Network {
-  explicit Network(const Topology& topology, const SwitchSpec& spec = {})
-      : fabric(medium, topology, spec, ports(topology)) {}
-  std::vector<Port*> ports(const Topology& topology) {
-    std::vector<Port*> all;
-    for (NodeId id = 0; id < topology.hosts; ++id) all.push_back(&hosts.emplace_back(medium, id).port);
-    return all;
-  }
-  Counters incast(int packets_each) {
-    for (std::size_t sender = 1; sender < hosts.size(); ++sender) hosts[sender].send(0, 3, packets_each);
-    scheduler.run();
-    return fabric.counters();
-  }
-
-  sim::Scheduler scheduler{1};
-  Medium medium{scheduler};
-  std::deque<Blaster> hosts;
-  Fabric fabric;
-};
 
 TEST(Switch, PfcLosesNothingAndKeepsTheBottleneckBusy) {
   for (const LinkSpec link : {LinkSpec{}, LinkSpec{Rate::gbps(25), 10ns}, LinkSpec{Rate::gbps(800), 2us}}) {

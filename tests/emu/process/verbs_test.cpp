@@ -149,7 +149,7 @@ TEST_P(ServiceCase, PassesOnBothLinkLayers) {
             std::string(GetParam() == "dynamic_connections"
                             ? "faults: [{link: [host0, leaf0], loss: 0.1}]\nexpect: [retransmits > 0]\n"
                             : ""));
-  for (const std::string& layer : {std::string(), kInfiniBand}) {
+  for (const std::string& layer : {std::string(), kInfiniBand, std::string("--set fabric.kind=voq ")}) {
     const Outcome outcome = exec(program("service_cases") + " " + GetParam(),
                                  layer + "--scenario tree.yaml --timeout 60s" +
                                      (GetParam() == "multicast" ? " --clock simulated" : ""));

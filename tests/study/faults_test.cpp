@@ -1,0 +1,69 @@
+#include <gmock/gmock.h>
+
+#include "tests/support/simulate.hpp"
+
+namespace verbatim::test {
+namespace {
+
+using ::testing::HasSubstr;
+
+const std::string kScenario = R"(
+fabric: {topology: {kind: leaf_spine, leaves: 2, spines: 2, hosts_per_leaf: 4}, link: {rate: 100G}}
+nic: {profile: ideal, congestion_control: none, ack_timeout: 6}
+workloads: [{name: w, run_on: model, size: 4MB, flows: [{src: 0, dst: 4}, {src: 1, dst: 5}, {src: 2, dst: 6}, {src: 3, dst: 7}]}]
+)";
+
+class Fault : public ::testing::TestWithParam<std::string> {
+ protected:
+  static study::Result with(const std::string& fault, const std::string& setting = "seed=1") {
+    return simulate(kScenario, {"fabric.kind=" + GetParam(), "faults=[{" + fault + "}]", setting});
+  }
+};
+
+TEST_P(Fault, FlowsGoRoundADeadSwitchOnceRoutesFollow) {
+  const study::Result at_once = with("at: 20us, switch_down: spine0");
+  const study::Result late = with("at: 20us, switch_down: spine0", "fabric.reroute_delay=1500us");
+  EXPECT_EQ(at_once.status, study::kPass);
+  EXPECT_EQ(late.status, study::kPass);
+  // All 16 MB then cross one spine.
+  EXPECT_GT(metric(at_once, Metric::kFctMax), 15e6 * 8 / 115);
+  EXPECT_GT(metric(late, Metric::kFctMax), metric(at_once, Metric::kFctMax) + 300e3);
+  EXPECT_GT(metric(late, Metric::kDrops), metric(at_once, Metric::kDrops));
+}
+
+TEST_P(Fault, ADeadHostFailsOnlyItsOwnFlow) {
+  const study::Result result = with("at: 20us, host_down: host5");
+  EXPECT_EQ(metric(result, Metric::kFlowsCompleted), 3);
+  EXPECT_EQ(result.flows[1].status, "retry_exc_err");
+  EXPECT_THAT(findings(result, "error-completion"), HasSubstr("no route led on"));
+}
+
+TEST_P(Fault, ASlowLinkSetsItsFlowsPace) {
+  const study::Result result = with("link: [host4, leaf1], rate: 10G", "nic.ack_timeout=14");
+  const double headers = GetParam() == "nvlink" ? 288 / 256.0 : 1.015;
+  EXPECT_NEAR(time_us(result.flows[0]), 4e6 * 8 / 10e3 * headers, 100);
+  EXPECT_EQ(metric(result, Metric::kDrops), 0);
+}
+
+TEST_P(Fault, CorruptPacketsAreDroppedAndSentAgain) {
+  const study::Result result = with("link: [leaf0, spine0], corruption: 0.001");
+  EXPECT_EQ(result.status, study::kPass);
+  EXPECT_GT(metric(result, Metric::kDrops), 0);
+  EXPECT_GT(metric(result, Metric::kRetransmits), 0);
+}
+INSTANTIATE_TEST_SUITE_P(, Fault, ::testing::Values("roce", "infiniband", "voq", "nvlink"),
+                         [](const auto& test) { return test.param; });
+
+TEST(StaticRoute, MovesAFlowAndALoopIsNamed) {
+  for (const std::uint32_t spine : {0, 1}) {
+    const std::string route =
+        "{static_route: {switch: leaf0, to: 4, via: spine" + std::to_string(spine) + "}}";
+    EXPECT_EQ(simulate(kScenario, {"faults=[" + route + "]"}).flows[0].path.at(1), 8 + 2 + spine);
+  }
+  const study::Result result = simulate(
+      kScenario, {"workloads.w.size=8", "faults=[{static_route: {switch: leaf1, to: 4, via: spine0}}]"});
+  EXPECT_THAT(findings(result, "error-completion"), HasSubstr("the routes form a loop"));
+}
+
+}  // namespace
+}  // namespace verbatim::test
