@@ -99,14 +99,39 @@ void Monitor::explain_silence(const QpRecord& entry, check::Finding& finding) {
         check::explain_drops(entry.drops, topology_.name(entry.last_drop_at), entry.last_drop));
   if (findings_by_rule_[finding.rule.name].size() == kMostFindingsPerRule) return;
   look_for_stalls();
-  std::vector<fabric::NodeId> path = cluster_.fabric().path(entry.route);
-  path.push_back(entry.route.destination);
+  if (entry.route.destination >= cluster_.nics()) return;
+  fabric::Route back = entry.route;
+  std::swap(back.source, back.destination);
+  for (const auto& [way, route] : {std::pair("there", entry.route), std::pair("back", back)}) {
+    for (const std::string& stall : stalls_on(route))
+      finding.related.push_back(fmt::format("on the way {}, {}", way, stall));
+  }
+}
+
+// With no acknowledgement asked for, or no timeout, a QP waits without ever failing.
+void Monitor::explain_unfinished(std::uint32_t rank, std::uint32_t qp) {
+  const QpRecord* entry = find(rank, qp);
+  if (entry == nullptr) return;
+  check::Finding finding{check::rule::kHang, fmt::format("rank {}: QP {:#x} can never finish", rank, qp)};
+  finding.rank = rank;
+  explain_silence(*entry, finding);
+  if (!finding.related.empty()) report(std::move(finding));
+}
+
+std::vector<std::string> Monitor::stalls_on(const fabric::Route& route) {
+  std::vector<std::string> stalls;
+  if (cluster_.nic(route.source).port().blocked(route.priority))
+    stalls.push_back(topology_.name(route.source) + " is held up by its switch");
+  std::vector<fabric::NodeId> path = cluster_.fabric().path(route);
+  path.push_back(route.destination);
   for (const fabric::Queue& queue : cluster_.fabric().stalled()) {
     const auto at = std::ranges::find(path.begin(), path.end() - 1, queue.port->node().id());
-    if (queue.priority == entry.route.priority && at != path.end() - 1 &&
-        at[1] == queue.port->peer().node().id())
-      finding.related.push_back("on its path, " + check::describe(topology_, queue));
+    if (queue.priority == route.priority && at != path.end() - 1 && at[1] == queue.port->peer().node().id())
+      stalls.push_back(check::describe(topology_, queue));
   }
+  if (cluster_.nic(route.destination).receive_buffer().is_stalled())
+    stalls.push_back(topology_.name(route.destination) + " takes no packets");
+  return stalls;
 }
 
 void Monitor::dropped(const fabric::Port& port, const fabric::Packet& packet, fabric::DropReason reason) {

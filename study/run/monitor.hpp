@@ -66,6 +66,8 @@ class Monitor final : public fabric::Observer,
 
   // Reports deadlocks, and the queues behind each stuck receiver.
   void look_for_stalls();
+  // Reports what in the fabric has stopped a built-in flow, if anything has.
+  void explain_unfinished(std::uint32_t rank, std::uint32_t qp);
 
   // On the NIC that a built-in rank uses.
   const QpRecord* find(std::uint32_t rank, std::uint32_t qp) const;
@@ -96,6 +98,7 @@ class Monitor final : public fabric::Observer,
   QpRecord* sender_of(fabric::HostId host, std::uint32_t qp, fabric::HostId peer, std::uint32_t peer_qp);
   void report_once(check::Finding finding);
   void explain_silence(const QpRecord& entry, check::Finding& finding);
+  std::vector<std::string> stalls_on(const fabric::Route& route);
 
   machine::Cluster& cluster_;
   Faults& faults_;

@@ -155,6 +155,10 @@ Result Session::finish(Result result, const std::vector<FlowGroup>& groups) {
   }
   if (capture_) capture_->finish();
   const Time origin = measure(result, groups, monitor_, cluster_, epoch_, end);
+  for (const FlowResult& flow : result.flows) {
+    if (flow.status == "unfinished" && cluster_.scheduler().empty())
+      monitor_.explain_unfinished(flow.source, flow.qp);
+  }
   result.findings = monitor_.findings();
   for (check::Finding& finding : result.findings)
     finding.time = std::clamp(finding.time, origin, std::max(origin, end)) - origin;

@@ -92,7 +92,7 @@ void several_gpus() {
 
 // Prints the GB/s of a copy to a peer, and of two at once to the same peer.
 void peer_copies() {
-  constexpr std::size_t kWords = 2'000'000;
+  constexpr std::size_t kWords = 8'000'000;
   const GpuArray<int> target(2 * kWords);
   for (const int senders : {1, 2}) {
     std::deque<GpuArray<int>> sources;

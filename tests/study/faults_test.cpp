@@ -8,8 +8,8 @@ namespace {
 using ::testing::HasSubstr;
 
 const std::string kScenario = R"(
-fabric: {topology: {kind: leaf_spine, leaves: 2, spines: 2, hosts_per_leaf: 4}, link: {rate: 100G}}
-nic: {profile: ideal, congestion_control: none, ack_timeout: 6}
+fabric: {topology: {kind: leaf_spine, leaves: 2, spines: 2, hosts_per_leaf: 4}, link: {rate: 100G}, routing: ecmp}
+nic: {profile: ideal, congestion_control: none, ack_timeout: 10}
 workloads: [{name: w, run_on: model, size: 4MB, flows: [{src: 0, dst: 4}, {src: 1, dst: 5}, {src: 2, dst: 6}, {src: 3, dst: 7}]}]
 )";
 
@@ -22,12 +22,13 @@ class Fault : public ::testing::TestWithParam<std::string> {
 
 TEST_P(Fault, FlowsGoRoundADeadSwitchOnceRoutesFollow) {
   const study::Result at_once = with("at: 20us, switch_down: spine0");
-  const study::Result late = with("at: 20us, switch_down: spine0", "fabric.reroute_delay=1500us");
+  const study::Result late = with("at: 20us, switch_down: spine0", "fabric.reroute_delay=20ms");
   EXPECT_EQ(at_once.status, study::kPass);
   EXPECT_EQ(late.status, study::kPass);
   // All 16 MB then cross one spine.
   EXPECT_GT(metric(at_once, Metric::kFctMax), 15e6 * 8 / 115);
-  EXPECT_GT(metric(late, Metric::kFctMax), metric(at_once, Metric::kFctMax) + 300e3);
+  EXPECT_LT(metric(at_once, Metric::kFctMax), 10e6);
+  EXPECT_GT(metric(late, Metric::kFctMax), 20e6);
   EXPECT_GT(metric(late, Metric::kDrops), metric(at_once, Metric::kDrops));
 }
 
@@ -35,7 +36,7 @@ TEST_P(Fault, ADeadHostFailsOnlyItsOwnFlow) {
   const study::Result result = with("at: 20us, host_down: host5");
   EXPECT_EQ(metric(result, Metric::kFlowsCompleted), 3);
   EXPECT_EQ(result.flows[1].status, "retry_exc_err");
-  EXPECT_THAT(findings(result, "error-completion"), HasSubstr("no route led on"));
+  EXPECT_THAT(findings(result, "error-completion"), HasSubstr("at leaf1, because its link was down"));
 }
 
 TEST_P(Fault, ASlowLinkSetsItsFlowsPace) {

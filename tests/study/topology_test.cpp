@@ -48,20 +48,20 @@ TEST(Topology, TheSlowestLinksOfAGraphSetThePace) {
 
 TEST(Topology, ASwitchMayHaveAThousandPorts) {
   for (const std::string kind : {"roce", "infiniband", "voq"}) {
-    const study::Result result =
-        run_on("switch: {buffer: 1GiB}, topology: {kind: star, hosts: 1000}, kind: " + kind,
-               "pattern: permutation, size: 100KB");
+    const study::Result result = run_on(
+        "switch: {buffer: 1GiB}, voq: {on_chip: 1GiB}, topology: {kind: star, hosts: 1000}, kind: " + kind,
+        "pattern: permutation, size: 100KB");
     EXPECT_LT(metric(result, Metric::kFctMax), 10e3) << kind;
   }
 }
 
-// Each 256 bytes take two more flits, and the acknowledgements of the opposite flow a little.
+// Each 256 bytes take two more flits, and the doorbell and the round trip under 4 us.
 TEST(Topology, AnNvlinkDomainOf256GpusDoesNotBlock) {
   const study::Result result =
       run_on("kind: nvlink, topology: {kind: leaf_spine, leaves: 32, spines: 8, hosts_per_leaf: 1}",
-             "pattern: permutation, size: 4MB", "{gpus: 8}");
+             "pattern: permutation, size: 400KB", "{gpus: 8}");
   EXPECT_EQ(result.flows.size(), 256U);
-  EXPECT_LT(metric(result, Metric::kFctMax), 1.25 * 4e6 * 8 / 3600 * 288 / 256);
+  EXPECT_LT(metric(result, Metric::kFctMax), 4000 + 1.25 * 4e5 * 8 / 3600 * 288 / 256);
 }
 
 }  // namespace

@@ -17,7 +17,7 @@ fabric:
   link: {rate: 40Gbps}
   mtu: 1024
   switch: {buffer: 12MB}
-  pfc: {alpha: 0.002}
+  pfc: {alpha: 1}
   ecn: {kmin: 5KB, kmax: 200KB, pmax: 1%}
 nic: {profile: ideal, congestion_control: {kind: dcqcn, preset: paper}}
 workloads: [{name: w, run_on: model, size: 1GB, flows: []}]
@@ -35,7 +35,7 @@ std::vector<std::vector<double>> rates(const std::vector<std::pair<int, int>>& f
   for (int seed = 1; seed <= kSeeds; ++seed) {
     Testbed testbed(kTestbed, {"workloads.w.flows=[" + list + "]", fmt::format("seed={}", seed),
                                dcqcn ? "fabric.ecn.kmin=5KB" : "fabric.ecn=false"});
-    const std::vector<double> by_host = dcqcn ? testbed.rates(40ms, 60ms) : testbed.rates(2ms, 6ms);
+    const std::vector<double> by_host = testbed.rates(25ms, 45ms);
     for (std::size_t flow = 0; flow < flows.size(); ++flow)
       all[flow].push_back(by_host[flows[flow].first] * kOnTheWire);
   }

@@ -65,7 +65,8 @@ class Hardware : public Perftest {
     const std::string flags =
         fmt::format("--clock simulated --scenario machine.yaml --set fabric.link.rate={}G", source.gbps);
     if (!series.command.starts_with("ib_")) {
-      const Outcome outcome = exec(fmt::format("{} {}", program(series.command), size), flags);
+      const Outcome outcome =
+          exec(fmt::format("{} {} {}", program("latency"), series.command.substr(8), size), flags);
       EXPECT_EQ(outcome.status, 0) << outcome;
       return std::stod(outcome.out);
     }

@@ -109,10 +109,10 @@ void check_flows(const std::string& text, Tally& tally) {
     if (flow.status == "ok") continue;
     ++tally.failed;
     EXPECT_TRUE(lasting || deadlock) << flow.source << ": " << flow.status;
-    EXPECT_EQ(flow.status, "retry_exc_err");
+    EXPECT_THAT(flow.status, ::testing::AnyOf("retry_exc_err", "unfinished"));
     EXPECT_TRUE(found([&](const check::Finding& finding) {
       return finding.rank == flow.source && std::ranges::any_of(finding.related, [](const std::string& line) {
-               return line.find("dropped") != std::string::npos || line.starts_with("on its path");
+               return line.find("dropped") != std::string::npos || line.starts_with("on the way");
              });
     })) << "nothing explains the flow from "
         << flow.source;
@@ -125,9 +125,9 @@ Tally check_seeds(std::uint64_t first, std::uint64_t last) {
   Tally tally;
   for (std::uint64_t seed = first; seed <= last && !::testing::Test::HasFailure(); ++seed) {
     const std::string text = RandomScenario(seed, "model").text();
-    SCOPED_TRACE(text);
     audit(text);
     check_flows(text, tally);
+    EXPECT_FALSE(::testing::Test::HasFailure()) << text;
   }
   return tally;
 }

@@ -32,9 +32,9 @@ TEST_P(Qos, ClassesShareAPortByWeightOrStrictly) {
   EXPECT_NEAR(share("{strict: [1, 4]}"), 0, 0.01);
 }
 
-// A built-in flow of class c has DSCP 8 c and service level c.
+// A built-in flow of class c has DSCP 8 c + 2 and service level c.
 TEST_P(Qos, MapsChooseTheQueue) {
-  EXPECT_NEAR(share("{dscp: {8: 5}, service_levels: {1: 5}, weights: {5: 75, 4: 25}}"), 0.75, 0.01);
+  EXPECT_NEAR(share("{dscp: {10: 5}, service_levels: {1: 5}, weights: {5: 75, 4: 25}}"), 0.75, 0.01);
 }
 INSTANTIATE_TEST_SUITE_P(, Qos, ::testing::Values("roce", "infiniband", "voq"),
                          [](const auto& test) { return test.param; });

@@ -43,9 +43,13 @@ TEST(Deadlock, NeedsTheCycle) {
   }
 }
 
-TEST(Deadlock, IsBrokenByTheWatchdogAndStillReported) {
-  const study::Result result =
-      simulate(kTriangle, {"fabric.pfc={alpha: 0.02, watchdog: {detect: 200us, restore: 200us}}"});
+// As Hu et al. showed (HotNets 2016), it lasts when its cause has gone.
+TEST(Deadlock, OutlivesItsRoutesUntilTheWatchdogBreaksIt) {
+  std::vector<std::string> settings{"fabric.pfc.alpha=0.02", "faults.0.for=100us", "faults.1.for=100us",
+                                    "faults.2.for=100us"};
+  EXPECT_EQ(metric(simulate(kTriangle, settings), Metric::kFlowsFailed), 3);
+  settings.emplace_back("fabric.pfc.watchdog={detect: 200us, restore: 200us}");
+  const study::Result result = simulate(kTriangle, settings);
   EXPECT_EQ(metric(result, Metric::kFlowsCompleted), 3);
   EXPECT_THAT(findings(result, "deadlock"), HasSubstr(kCycle));
 }

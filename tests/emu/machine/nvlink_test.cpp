@@ -15,7 +15,7 @@ TEST_F(Nvlink, PeerCopiesShareTheReceiversLinks) {
   double alone = 0;
   double shared = 0;
   std::istringstream(outcome.out) >> alone >> shared;
-  EXPECT_NEAR(alone, 396.4, 0.1 * 396.4) << outcome;
+  EXPECT_NEAR(alone, 396.4, 0.05 * 396.4) << outcome;
   EXPECT_NEAR(shared, alone / 2, 0.1 * alone);
 }
 
