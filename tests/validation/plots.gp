@@ -4,7 +4,7 @@ set border 3
 set tics nomirror
 set grid linecolor "#cccccc"
 set key top left Left reverse samplen 2
-do for [n=1:6] { set linetype n linecolor word("#0072b2 #d55e00 #009e73 #cc79a7 #e69f00 #555555", n) linewidth 2 }
+do for [n=1:6] { set linetype n linecolor rgb word("#0072b2 #d55e00 #009e73 #cc79a7 #e69f00 #555555", n) linewidth 2 }
 rows(file, series) = sprintf("< grep -F '\"%s\"' %s.dat", series, file)
 
 set output "theory.svg"
@@ -15,8 +15,8 @@ set xlabel "Credits, in packets"; set ylabel "Gb/s"
 plot for [n=1:2] rows("credits", word("500 5000", n)." ns") using 2:3 with lines linetype n notitle, \
      for [n=1:2] rows("credits", word("500 5000", n)." ns") using 2:4 linetype n pointtype 7 title word("500 5000", n)." ns"
 set xlabel "ECMP: flows"; set ylabel "Uplinks in use"
-plot for [n=1:2] rows("ecmp", (4*n)." uplinks") using 2:3 with lines linetype n notitle, \
-     for [n=1:2] rows("ecmp", (4*n)." uplinks") using 2:4 linetype n pointtype 7 title "of ".(4*n)
+plot for [n=1:2] rows("ecmp", word("4 8", n)." uplinks") using 2:3 with lines linetype n notitle, \
+     for [n=1:2] rows("ecmp", word("4 8", n)." uplinks") using 2:4 linetype n pointtype 7 title "of ".word("4 8", n)
 unset logscale
 set xlabel "M/D/1: load"; set ylabel "Mean wait, ns"
 plot "md1.dat" using 2:3 with lines notitle, "" using 2:4 linetype 1 pointtype 7 notitle
@@ -24,7 +24,7 @@ set xlabel "VOQ: egress buffer, in packets"; set ylabel "Gb/s"
 plot "voq-buffer.dat" using 2:3 with lines notitle, "" using 2:4 linetype 1 pointtype 7 notitle
 unset multiplot
 
-set terminal svg size 900,340
+set terminal svg size 900,340 font "sans-serif,13" background "white" noenhanced
 set output "ns3.svg"
 set logscale x
 set xlabel "ns-3's mean completion time, us"; set ylabel "Verbatim's error, %"
