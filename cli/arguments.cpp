@@ -23,6 +23,17 @@ void add_run_options(CLI::App& app, Arguments& arguments) {
       ->type_name("FILE");
   app.add_option("--pcap", arguments.pcap, "Write a capture of all packets here; the path may hold {seed}")
       ->type_name("FILE");
+  app.add_option("--trace", arguments.trace, "Write a timeline for Perfetto here; the path may hold {seed}")
+      ->type_name("FILE");
+  CLI::Option* seeds =
+      app.add_option("--seeds", arguments.seeds, "Run once for each of these seeds, until one fails")
+          ->type_name("A..B")
+          ->excludes(app.get_option("--seed"));
+  app.add_flag("--keep-going", arguments.keep_going, "Run all the seeds, even after a failure")->needs(seeds);
+  app.add_option("--jobs", arguments.jobs,
+                 "So many seeds at once: by default one for each core, or 1 under exec")
+      ->type_name("N")
+      ->needs(seeds);
   app.add_option("--timeout", arguments.timeout, "Fail after this much wall time, such as 30s")
       ->type_name("DURATION");
   app.add_option("--ptx", arguments.ptx, "Look for the programs' PTX files here")

@@ -17,6 +17,10 @@ struct Arguments {
   std::string json;
   std::string junit;
   std::string pcap;
+  std::string trace;
+  std::optional<std::string> seeds;
+  std::optional<std::string> jobs;
+  bool keep_going = false;
   std::string clock = "wall";
   std::optional<std::string> timeout;
   std::vector<std::string> ptx;

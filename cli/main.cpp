@@ -3,8 +3,10 @@
 #include <csignal>
 #include <cstdio>
 #include <system_error>
+#include <thread>
 
 #include "cli/arguments.hpp"
+#include "cli/seeds.hpp"
 #include "study/input/limits.hpp"
 #include "study/input/quantity.hpp"
 #include "study/report/report.hpp"
@@ -102,6 +104,23 @@ fs::path output_path(std::string path, const std::string& flag, const Arguments&
   return path;
 }
 
+constexpr std::array kOutputs{std::pair(&Arguments::json, "--json"), std::pair(&Arguments::junit, "--junit"),
+                              std::pair(&Arguments::pcap, "--pcap"), std::pair(&Arguments::trace, "--trace")};
+
+std::array<fs::path, kOutputs.size()> outputs_of(const Arguments& arguments, std::uint64_t seed) {
+  std::array<fs::path, kOutputs.size()> paths;
+  for (std::size_t at = 0; at < paths.size(); ++at) {
+    const auto& [member, flag] = kOutputs.at(at);
+    paths.at(at) = output_path(arguments.*member, flag, arguments, seed);
+    for (std::size_t other = 0; other < at && !paths.at(at).empty(); ++other) {
+      if (paths.at(other) == paths.at(at))
+        throw InputError(flag, fmt::format("it names the same file as {}. Choose another name",
+                                           kOutputs.at(other).second));
+    }
+  }
+  return paths;
+}
+
 int check(const study::Scenario& scenario) {
   fmt::print("{}# nodes: {}\n", to_yaml(scenario.resolved), scenario.cluster.topology.names());
   for (const std::string& note : scenario.notes) fmt::print("# note: {}\n", note);
@@ -126,19 +145,51 @@ int conclude_exec(const study::Report& report) {
   return result.status > study::kFail ? kExecError : int{result.status};
 }
 
+int run_guarded(const std::string& self, const Arguments& arguments);
+
+// Bad input is met once, here, and not by each seed.
+int run_seeds(const std::string& self, const Arguments& arguments, const std::string& seeds) {
+  const auto [first, last] = parse_flag("--seeds", seeds, parse_seeds);
+  // Programs under exec often listen on fixed ports.
+  Search plan{first,
+              last,
+              arguments.command == Command::kExec ? 1 : std::max(1U, std::thread::hardware_concurrency()),
+              arguments.keep_going,
+              {}};
+  if (arguments.jobs)
+    plan.jobs =
+        parse_flag("--jobs", *arguments.jobs, [](auto& text) { return study::parse_integer(text, 1, 256); });
+  load(arguments);
+  options_of(arguments);
+  outputs_of(arguments, first);
+  const auto is_shared = [](const std::string& path) {
+    return !path.empty() && path.find("{seed}") == std::string::npos;
+  };
+  for (const auto& [member, flag] : kOutputs) {
+    if (is_shared(arguments.*member)) plan.shared_outputs.push_back(arguments.*member);
+  }
+  const auto run_one = [&](std::uint64_t seed) {
+    Arguments own = arguments;
+    own.seeds.reset();
+    own.seed = std::to_string(seed);
+    for (const auto& [member, flag] : kOutputs) {
+      if (is_shared(own.*member)) own.*member = output_of(own.*member, seed);
+    }
+    return run_guarded(self, own);
+  };
+  return search(plan, run_one, [&](std::uint64_t seed) { return replay_command(self, arguments, seed); });
+}
+
 int dispatch(const std::string& self, const Arguments& arguments) {
+  if (arguments.seeds) return run_seeds(self, arguments, *arguments.seeds);
   if (arguments.command == Command::kInfo) study::describe_machine();
   const study::Scenario scenario = load(arguments);
   if (arguments.command == Command::kEmulatedInfo) return study::describe_host(scenario);
   if (arguments.command == Command::kCheck) return check(scenario);
   study::RunOptions options = options_of(arguments);
-  const fs::path json = output_path(arguments.json, "--json", arguments, scenario.seed);
-  const fs::path junit = output_path(arguments.junit, "--junit", arguments, scenario.seed);
-  if (!json.empty() && json == junit)
-    throw InputError("--junit", "it names the same file as --json. Choose another name");
-  options.capture = output_path(arguments.pcap, "--pcap", arguments, scenario.seed);
-  if (!options.capture.empty() && (options.capture == json || options.capture == junit))
-    throw InputError("--pcap", "it names the same file as a report. Choose another name");
+  const auto [json, junit, capture, trace] = outputs_of(arguments, scenario.seed);
+  options.capture = capture;
+  options.trace = trace;
 
   const bool is_exec = arguments.command == Command::kExec;
   const study::Result result = is_exec ? exec(scenario, arguments.program, options) : run(scenario, options);

@@ -8,6 +8,10 @@ foreach(name put ring)
   verbatim_add_ptx(${name})
 endforeach()
 
+if(VERBATIM_TESTS)
+  add_subdirectory(bugs)
+endif()
+
 if(CUDAToolkit_VERSION VERSION_GREATER_EQUAL 12.5)
   add_executable(green_contexts green_contexts.cu)
   target_link_libraries(green_contexts PRIVATE gdaki::gdaki)

@@ -50,6 +50,7 @@ struct Result {
   std::vector<FlowResult> flows;
   std::vector<ExpectationResult> expectations;
   std::vector<check::Finding> findings;
+  bool checked = false;  // whether the checker watched
   std::vector<std::string> notes;
   int command_status = 0;  // under `exec`, as a shell would report it
   double wall_seconds = 0;

@@ -56,6 +56,7 @@ struct Fault {
 
 struct Scenario {
   std::uint64_t seed = 1;
+  bool checker = true;
   machine::ClusterSpec cluster;
   workloads::Transport transport;
   std::vector<Workload> workloads;

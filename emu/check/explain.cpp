@@ -2,63 +2,10 @@
 
 #include <fmt/core.h>
 
-#include <algorithm>
-#include <map>
+#include "emu/check/sites.hpp"
 
 namespace verbatim::check {
 namespace {
-
-constexpr std::size_t kMostLines = 24;
-constexpr std::size_t kMostWords = 4;
-
-// The outermost line is the programmer's own; the innermost may lie deep in a header.
-std::string locate(const gpu::ThreadPlace& place) {
-  if (place.source.empty()) return place.kernel;
-  const gpu::SourceLine& outer = place.source.back();
-  const gpu::SourceLine& inner = place.source.front();
-  return fmt::format(
-      "block {} thread {} of {} at {}:{}{}", place.block, place.thread, place.kernel, outer.file, outer.line,
-      place.source.size() > 1 ? fmt::format(" (inlined from {}:{})", inner.file, inner.line) : "");
-}
-
-void set_place(Finding& finding, std::uint32_t rank, const gpu::ThreadPlace& place) {
-  finding.rank = rank;
-  if (place.source.empty()) return;
-  finding.block = place.block;
-  finding.thread = place.thread;
-  finding.file = place.source.back().file;
-  finding.line = place.source.back().line;
-}
-
-std::string describe(const gpu::StuckThreads& threads) {
-  const std::string others = threads.count > 1 ? fmt::format(", with {} more,", threads.count - 1) : "";
-  if (threads.at_barrier) return fmt::format("{}{} waits for other threads", locate(threads.first), others);
-  std::string words;
-  for (std::size_t at = 0; at < std::min(threads.readings.size(), kMostWords); ++at) {
-    words += fmt::format("{} {:#x} (now {:#x})", at > 0 ? "," : "", threads.readings[at].address,
-                         threads.readings[at].value);
-  }
-  if (threads.readings.size() > kMostWords) words += " and other words";
-  return fmt::format("{}{} {}", locate(threads.first), others,
-                     words.empty() ? "loops for ever" : "polls" + words);
-}
-
-// Warps that wait at one place become one entry, and those that poll come before those that wait for them.
-std::vector<gpu::StuckThreads> fold(const std::vector<gpu::StuckThreads>& groups) {
-  std::vector<gpu::StuckThreads> folded;
-  std::map<std::string, std::size_t> places;
-  for (const gpu::StuckThreads& group : groups) {
-    std::string key = group.first.kernel;
-    for (const gpu::SourceLine& line : group.first.source) key += fmt::format(" {}:{}", line.file, line.line);
-    if (const auto [entry, added] = places.try_emplace(key, folded.size()); added) {
-      folded.push_back(group);
-    } else {
-      folded[entry->second].count += group.count;
-    }
-  }
-  std::ranges::stable_sort(folded, {}, &gpu::StuckThreads::at_barrier);
-  return folded;
-}
 
 std::string_view cause_of(nic::Syndrome syndrome) {
   using nic::Syndrome;
@@ -85,42 +32,19 @@ std::string_view cause_of(nic::Syndrome syndrome) {
 
 }  // namespace
 
-Finding explain_hang(const std::vector<Waiting>& ranks, const std::vector<const nic::Nic*>& nics) {
-  std::vector<std::string> lines;
-  Finding finding{rule::kHang, {}};
-  for (const Waiting& rank : ranks) {
-    for (const gpu::StuckThreads& threads : fold(rank.gpu_threads)) {
-      if (!finding.rank) set_place(finding, rank.rank, threads.first);
-      lines.push_back(fmt::format("{}: {}", rank.who, describe(threads)));
-    }
-    if (rank.host_polls) lines.push_back(rank.who + ": a host thread polls for something that will not come");
-    if (rank.host_awaits_gpu && rank.gpu_threads.empty()) {
-      lines.push_back(rank.who + ": a host thread waits for work that cannot start on its GPU");
-    }
-    if (!finding.rank) finding.rank = rank.rank;
-  }
-  finding.message = "nothing more can happen, and these wait:";
-  for (std::size_t at = 0; at < std::min(ranks.size(), kMostLines); ++at)
-    finding.message += (at > 0 ? ", " : " ") + ranks[at].who;
-  if (ranks.size() > kMostLines) finding.message += fmt::format(" and {} more", ranks.size() - kMostLines);
+std::string locate(const gpu::ThreadPlace& place) {
+  if (place.source.empty()) return place.kernel;
+  return fmt::format("block {} thread {} of {}", place.block, place.thread,
+                     locate(place.kernel, place.source));
+}
 
-  for (const nic::Nic* nic : nics) {
-    for (const nic::QueuePair* qp : nic->qps()) {
-      if (const std::uint32_t blocks = qp->unannounced_blocks(); blocks > 0) {
-        finding.related.push_back(
-            fmt::format("rank {}: the doorbell record of QP {:#x} counts {} WQE block(s) for which no "
-                        "doorbell rang. Ring it after the record",
-                        qp->spec().space->rank(), qp->number(), blocks));
-      }
-    }
-  }
-  finding.related.insert(finding.related.end(), lines.begin(), lines.end());
-  if (finding.related.size() > kMostLines) {
-    const std::size_t more = finding.related.size() - kMostLines;
-    finding.related.resize(kMostLines);
-    finding.related.push_back(fmt::format("and {} more", more));
-  }
-  return finding;
+void set_place(Finding& finding, std::uint32_t rank, const gpu::ThreadPlace& place) {
+  finding.rank = rank;
+  if (place.source.empty()) return;
+  finding.block = place.block;
+  finding.thread = place.thread;
+  finding.file = place.source.back().file;
+  finding.line = place.source.back().line;
 }
 
 Finding explain_fault(std::uint32_t rank, const std::string& who, const gpu::ThreadPlace& place,

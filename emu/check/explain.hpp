@@ -3,7 +3,6 @@
 
 #include <cstdint>
 #include <string>
-#include <vector>
 
 #include "emu/check/finding.hpp"
 #include "emu/gpu/observer.hpp"
@@ -11,16 +10,9 @@
 
 namespace verbatim::check {
 
-// Threads that cannot go on, on one rank.
-struct Waiting {
-  std::uint32_t rank;
-  std::string who;  // such as "rank 3 (gather)"
-  std::vector<gpu::StuckThreads> gpu_threads;
-  bool host_polls;
-  bool host_awaits_gpu;
-};
+std::string locate(const gpu::ThreadPlace& place);
+void set_place(Finding& finding, std::uint32_t rank, const gpu::ThreadPlace& place);
 
-Finding explain_hang(const std::vector<Waiting>& ranks, const std::vector<const nic::Nic*>& nics);
 Finding explain_fault(std::uint32_t rank, const std::string& who, const gpu::ThreadPlace& place,
                       const gpu::Fault& fault);
 Finding explain_error(const nic::QueuePair& qp, const nic::Completion& completion);

@@ -27,6 +27,22 @@ inline constexpr Rule kGpuFault{"gpu-fault", Severity::kError};
 inline constexpr Rule kCqOverrun{"cq-overrun", Severity::kError};
 // A program may provoke one on purpose. A built-in flow that gets one has failed anyway.
 inline constexpr Rule kErrorCompletion{"error-completion", Severity::kWarning};
+inline constexpr Rule kUnfencedWqe{"unfenced-wqe", Severity::kError};
+// NVIDIA's own libraries fence at GPU scope, so this stricter reading must be asked for.
+inline constexpr Rule kGpuScopeFence{"gpu-scope-fence", Severity::kOff};
+inline constexpr Rule kBadWqe{"bad-wqe", Severity::kError};
+inline constexpr Rule kRecordMismatch{"record-mismatch", Severity::kError};
+inline constexpr Rule kSlotOverwritten{"slot-overwritten", Severity::kError};
+inline constexpr Rule kSourceChanged{"source-changed", Severity::kError};
+inline constexpr Rule kEarlyRead{"early-read", Severity::kError};
+inline constexpr Rule kCrossQpSignal{"cross-qp-signal", Severity::kError};
+inline constexpr Rule kUnorderedWrites{"unordered-writes", Severity::kError};
+inline constexpr Rule kLateWrite{"late-write", Severity::kError};
+inline constexpr Rule kSwappedKey{"swapped-key", Severity::kError};
+inline constexpr Rule kMtuMismatch{"mtu-mismatch", Severity::kError};
+inline constexpr Rule kPsnMismatch{"psn-mismatch", Severity::kError};
+inline constexpr Rule kUnroutableGid{"unroutable-gid", Severity::kError};
+inline constexpr Rule kLossyClass{"lossy-class", Severity::kWarning};
 inline constexpr Rule kDeadlock{"deadlock", Severity::kError};
 inline constexpr Rule kPauseStorm{"pause-storm", Severity::kWarning};
 inline constexpr Rule kFaultNotFired{"fault-not-fired", Severity::kError};
@@ -40,6 +56,20 @@ inline constexpr std::array kRules{
     rule::kHang,      rule::kTimeout,         rule::kRankFailed,    rule::kWrongData, rule::kGpuFault,
     rule::kCqOverrun, rule::kErrorCompletion, rule::kFaultNotFired, rule::kDeadlock,  rule::kPauseStorm,
     rule::kIdle,      rule::kBadSetup,        rule::kUnsupported,   rule::kNotice};
+
+// Those that only the checker finds.
+inline constexpr std::array kCheckerRules{
+    rule::kUnfencedWqe,     rule::kGpuScopeFence, rule::kBadWqe,     rule::kRecordMismatch,
+    rule::kSlotOverwritten, rule::kSourceChanged, rule::kEarlyRead,  rule::kCrossQpSignal,
+    rule::kUnorderedWrites, rule::kLateWrite,     rule::kSwappedKey, rule::kMtuMismatch,
+    rule::kPsnMismatch,     rule::kUnroutableGid, rule::kLossyClass};
+
+// Beyond so many of a rule, findings are only counted.
+inline constexpr std::size_t kMostFindingsPerRule = 16;
+
+constexpr Rule as_warning(const Rule& rule, bool lowered = true) {
+  return {rule.name, lowered ? Severity::kWarning : rule.severity};
+}
 
 struct Finding {
   Rule rule;

@@ -37,6 +37,7 @@ class Switch : public Node {
     return sim::mix(std::uint64_t{route.source} << 40 ^ std::uint64_t{route.destination} << 16 ^
                     route.udp_source_port ^ hash_seed_);
   }
+  std::uint64_t queued(std::uint32_t index) const { return interfaces_[index]->queued; }
   // How long a port needs for all that waits there, and so many bytes more.
   Time backlog(std::uint32_t index, std::uint64_t more = 0) const {
     const Interface& interface = *interfaces_[index];

@@ -3,10 +3,16 @@
 #include <algorithm>
 #include <utility>
 
+#include "emu/gpu/context.hpp"
+
 namespace verbatim::gpu {
 
 Block::Block(Launch& launch, std::uint64_t index, std::uint32_t multiprocessor)
-    : launch_(launch), index_(index), multiprocessor_(multiprocessor), shared_(launch.shared_bytes()) {
+    : launch_(launch),
+      index_(index),
+      multiprocessor_(multiprocessor),
+      start_(launch.context().gpu().now() + launch.context().gpu().stall(0.5)),
+      shared_(launch.shared_bytes()) {
   for (std::uint64_t left = launch.shape().threads(); left > 0;
        left -= std::min<std::uint64_t>(left, kWarpSize)) {
     const Lanes lanes = left >= kWarpSize ? ~Lanes{0} : (1U << left) - 1;

@@ -29,6 +29,8 @@ class Block {
   std::uint64_t index() const { return index_; }
   std::uint32_t multiprocessor() const { return multiprocessor_; }
   const std::vector<std::unique_ptr<Warp>>& warps() const { return warps_; }
+  // When its warps begin.
+  Time start() const { return start_; }
   bool finished() const { return live_warps_ == 0; }
 
   std::span<std::byte> shared() { return shared_; }
@@ -54,6 +56,7 @@ class Block {
   Launch& launch_;
   std::uint64_t index_;
   std::uint32_t multiprocessor_;
+  Time start_;
   std::uint32_t live_warps_ = 0;  // a set
   int shared_watchers_ = 0;
   std::vector<std::byte> shared_;

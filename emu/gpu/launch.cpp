@@ -19,16 +19,19 @@ Launch::Launch(Context& context, const Program& program, const Shape& shape, con
       parameters_(std::move(parameters)) {
   constexpr std::uint64_t kWorkspaceSize = 64;
   if (shape.cooperative) grid_workspace_ = context.heap().allocate(kWorkspaceSize).value_or(0);
+  if (Observer* observer = context.gpu().observer()) observer->enqueued(*this);
 }
 
 Launch::~Launch() {
+  if (Observer* observer = context_.gpu().observer(); observer != nullptr && admitted_)
+    observer->ended(*this, blocks_.empty() && !has_waiting_blocks());
   for (const auto& block : blocks_) context_.gpu().vacate(*this, block->multiprocessor());
   context_.gpu().remove(*this);
   blocks_.clear();
   static_cast<void>(context_.heap().free(grid_workspace_));
 }
 
-void Launch::start() { ring_by(clock_time() + context_.gpu().profile().launch); }
+void Launch::start() { ring_by(clock_time() + context_.gpu().profile().launch + context_.gpu().stall(0.75)); }
 
 void Launch::start_block(std::uint32_t multiprocessor) {
   blocks_.push_back(std::make_unique<Block>(*this, next_block_++, multiprocessor));
@@ -36,7 +39,10 @@ void Launch::start_block(std::uint32_t multiprocessor) {
 }
 
 void Launch::ring() {
-  if (!std::exchange(admitted_, true)) return context_.gpu().add(*this);
+  if (!std::exchange(admitted_, true)) {
+    if (Observer* observer = context_.gpu().observer()) observer->started(*this);
+    return context_.gpu().add(*this);
+  }
   std::erase_if(blocks_, [&](const auto& block) {
     if (block->finished()) context_.gpu().vacate(*this, block->multiprocessor());
     return block->finished();

@@ -32,6 +32,7 @@ Byte* within(std::span<Byte> memory, unsigned lane, Address address, std::size_t
   return memory.data() + offset;
 }
 
+constexpr memory::Actor kThread{memory::Actor::Kind::kGpuThread};
 constexpr std::string_view kOutsideLocal = "outside the thread's local memory";
 constexpr std::string_view kOutsideShared = "outside the block's shared memory";
 
@@ -41,6 +42,7 @@ MemoryPort::MemoryPort(Warp& warp, const Instruction& instruction)
     : warp_(warp), instruction_(instruction), space_(warp.context().space()) {}
 
 MemoryPort::~MemoryPort() {
+  tell_observer();
   start_crossing();
   warp_.spend(latency_);
 }
@@ -73,16 +75,28 @@ const memory::Region& MemoryPort::region(unsigned lane, Address address, std::si
   return *region_;
 }
 
-memory::Actor MemoryPort::actor(unsigned lane) const {
-  return {.kind = memory::Actor::Kind::kGpuThread,
-          .block = warp_.block().index(),
-          .thread = warp_.thread(lane),
-          .ptx_file = instruction_.module->path,
-          .ptx_line = instruction_.syntax->line};
+void MemoryPort::observe(unsigned lane, Address address, std::size_t size, bool write) {
+  if (address == access_.address + access_.bytes && region_ == access_.region && write == access_.write &&
+      (lane - access_.lane) * size == access_.bytes) {
+    access_.bytes += access_.size;
+    return;
+  }
+  tell_observer();
+  const auto bytes = static_cast<std::uint32_t>(size);
+  access_ = {&warp_, &instruction_, region_, address, bytes, bytes, lane, write};
+}
+
+void MemoryPort::tell_observer() {
+  if (access_.bytes > 0) warp_.context().gpu().observer()->accessed(std::exchange(access_, {}));
 }
 
 void MemoryPort::note_read(unsigned lane, Address address, std::span<const std::byte> data) {
-  if (instruction_.visible) warp_.note_poll();
+  if (instruction_.visible) {
+    Reading reading{address, 0, static_cast<std::uint32_t>(std::min<std::size_t>(data.size(), 8)), 1U << lane,
+                    &instruction_};
+    std::memcpy(&reading.value, data.data(), reading.size);
+    warp_.note_poll(reading);
+  }
   for (std::size_t at = 0; warp_.spin().probing() && at < data.size(); at += 8) {
     Reading reading{address + at, 0, static_cast<std::uint32_t>(std::min<std::size_t>(data.size(), 8)),
                     1U << lane, &instruction_};
@@ -113,9 +127,10 @@ void MemoryPort::load(unsigned lane, Address address, std::span<std::byte> data)
       const memory::Region& source = region(lane, address, size);
       latency_ = std::max(latency_, load_time_);
       if (over_link_) cross_link(size, false);
-      if (source.on_gpu && !space_.observed()) {
+      if (space_.observed()) observe(lane, address, size, false);
+      if (source.on_gpu) {
         std::memcpy(data.data(), source.bytes + (address - source.base), size);
-      } else if (!space_.read(address, data, actor(lane))) {
+      } else if (!space_.read(address, data, kThread)) {
         illegal(lane, address, size, "in host memory that cannot be read");
       }
     }
@@ -137,9 +152,14 @@ void MemoryPort::store(unsigned lane, Address address, std::span<const std::byte
     default: {
       const memory::Region& target = region(lane, address, size);
       if (over_link_) cross_link(size, true);
+      if (space_.observed()) {
+        if (target.device != nullptr) tell_observer();
+        observe(lane, address, size, true);
+        if (target.device != nullptr) warp_.context().gpu().observer()->storing_to_device(access_, data);
+      }
       if (target.on_gpu && space_.unwatched() && !target.is_shared()) {
         std::memcpy(target.bytes + (address - target.base), data.data(), size);
-      } else if (!space_.write(address, data, actor(lane))) {
+      } else if (!space_.write(address, data, kThread)) {
         illegal(lane, address, size, "in host memory that cannot be written");
       }
     }

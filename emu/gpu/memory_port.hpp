@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <span>
 
+#include "emu/gpu/observer.hpp"
 #include "emu/gpu/peer_links.hpp"
 #include "emu/gpu/program.hpp"
 #include "emu/memory/address_space.hpp"
@@ -25,7 +26,8 @@ class MemoryPort {
   const memory::Region& region(unsigned lane, Address address, std::size_t size);
   void cross_link(std::size_t size, bool stores);
   void start_crossing();
-  memory::Actor actor(unsigned lane) const;
+  void observe(unsigned lane, Address address, std::size_t size, bool write);
+  void tell_observer();
   void note_read(unsigned lane, Address address, std::span<const std::byte> data);
 
   Warp& warp_;
@@ -36,6 +38,7 @@ class MemoryPort {
   Time latency_{};
   bool over_link_ = false;  // whether `region_` lies across NVLink
   PeerAccess crossing_{};   // neighbouring lanes share packets
+  Access access_{};         // and share a call to the observer
 };
 
 }  // namespace verbatim::gpu

@@ -1,12 +1,16 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
 #include "emu/gpu/program.hpp"
 
 namespace verbatim::gpu {
+
+class Launch;
 
 // What ends a kernel, and with it the context, as on hardware. Instructions throw it.
 struct Fault {
@@ -42,18 +46,49 @@ struct Reading {
   const Instruction* instruction;
 };
 
-// Threads of one warp that cannot go on. With no readings they wait for other threads, or loop on nothing.
+// A word that a loop reads, and what the code that follows compares it with, if that is plain to see.
+struct Polled {
+  Address address;
+  std::uint64_t value;
+  std::optional<std::uint64_t> awaited{};
+  bool in_part = false;  // it is masked or shifted first
+};
+
+// Threads of one warp that cannot go on. With no words they wait for other threads, or loop on nothing.
 struct StuckThreads {
   ThreadPlace first;
   std::uint32_t count;
   bool at_barrier;
-  std::vector<Reading> readings;
+  std::vector<Polled> words;
+  const memory::AddressSpace* space;
+};
+
+// What some neighbouring lanes load from, or store to, neighbouring addresses outside their block.
+struct Access {
+  const Warp* warp;
+  const Instruction* instruction;
+  const memory::Region* region;
+  Address address;
+  std::uint32_t bytes;  // of all the lanes
+  std::uint32_t size;   // of each
+  unsigned lane;        // the first
+  bool write;
 };
 
 class Observer {
  public:
   virtual ~Observer() = default;
-  virtual void faulted(const ThreadPlace& place, const Fault& fault) = 0;
+  virtual void faulted(const ThreadPlace& /*place*/, const Fault& /*fault*/) {}
+  virtual void enqueued(const Launch& /*launch*/) {}
+  virtual void started(const Launch& /*launch*/) {}
+  // `whole` unless a fault or its process's end has cut it off.
+  virtual void ended(const Launch& /*launch*/, bool /*whole*/) {}
+
+  // These three only in an address space that is observed.
+  virtual void accessed(const Access& /*access*/) {}
+  // Before a store reaches a device. `accessed` follows.
+  virtual void storing_to_device(const Access& /*access*/, std::span<const std::byte> /*data*/) {}
+  virtual void released(const Warp& /*warp*/, Lanes /*lanes*/, Scope /*scope*/) {}
 };
 
 }  // namespace verbatim::gpu

@@ -55,6 +55,9 @@ struct Share {
   bool predicate = false;
 };
 
+// How far a release makes a thread's earlier stores visible.
+enum class Scope : std::uint8_t { kNone, kBlock, kGpu, kSystem };
+
 struct Instruction {
   using Execute = void (*)(Warp&, const Instruction&, Lanes);
   using Combine = std::uint64_t (*)(std::uint64_t old, std::uint64_t b, std::uint64_t c);
@@ -70,6 +73,7 @@ struct Instruction {
   bool visible = false;  // to other warps or devices, so it runs at its exact time
   bool steers = false;   // it may change which lanes run, or where
   bool orders = false;   // a fence, or an access that acquires or releases
+  Scope releases = Scope::kNone;
   Time cost{};
 
   // Memory operands: `count` elements of `size` bytes at `base` + `offset`.

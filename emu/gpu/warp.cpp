@@ -52,7 +52,8 @@ Warp::Warp(Block& block, std::uint32_t index, Lanes lanes)
       context_(block.launch().context()),
       program_(block.launch().program()),
       index_(index),
-      alive_(lanes) {
+      alive_(lanes),
+      time_(block.start() + context_.gpu().stall(0.25)) {
   counters_.fill(program_.entry);
   resume();
 }
@@ -122,7 +123,10 @@ void Warp::ring() {
   }
   running_ = false;
   if (link_wait_) return;
-  if (runnable() != 0) return resume();
+  if (runnable() != 0) {
+    time_ += context_.gpu().stall(context_.gpu().is_slow(block_.index() << 5 | index_) ? 0.1 : 0.01);
+    return resume();
+  }
   Time earliest = kNever;
   for_each_lane(sleeping_, [&](unsigned lane) { earliest = std::min(earliest, wake_at_[lane]); });
   ring_by(std::max(earliest, time_));
@@ -188,6 +192,10 @@ void Warp::branch(Lanes lanes, std::uint32_t target) {
   const bool polled = std::exchange(polled_, false);
   if (polled || ++turns_ % kTurnsBeforeYield == 0) yielded_ |= lanes;
   if (const Lanes spinning = spin_.turn(pc_, lanes, polled); spinning != 0) park(spinning);
+}
+
+void Warp::note_release(Lanes lanes, Scope scope) const {
+  if (context_.space().observed()) context_.gpu().observer()->released(*this, lanes, scope);
 }
 
 void Warp::sleep(unsigned lane, Time time) {
@@ -299,17 +307,25 @@ ThreadPlace Warp::place(unsigned lane, const Instruction& instruction) const {
 std::vector<StuckThreads> Warp::stuck() const {
   std::vector<StuckThreads> groups;
   const auto count = [](Lanes lanes) { return static_cast<std::uint32_t>(std::popcount(lanes)); };
+  const auto add = [&](Lanes lanes, const Instruction& otherwise, const std::vector<Reading>& readings) {
+    const Instruction& where = readings.empty() ? otherwise : *readings.front().instruction;
+    groups.push_back({place(first_of(lanes), where),
+                      count(lanes),
+                      (lanes & (held_ | converging_)) != 0,
+                      {},
+                      &context_.space()});
+    for (const Reading& reading : readings)
+      groups.back().words.push_back(describe_poll(program_, registers_, reading));
+  };
   for (const auto& parking : parkings_) {
-    if (parking->lanes == 0) continue;
-    const unsigned lane = first_of(parking->lanes);
-    const Instruction& where =
-        parking->readings.empty() ? program_.code[counters_[lane]] : *parking->readings.front().instruction;
-    groups.push_back({place(lane, where), count(parking->lanes), false, parking->readings});
+    if (parking->lanes != 0)
+      add(parking->lanes, program_.code[counters_[first_of(parking->lanes)]], parking->readings);
   }
-  if (const Lanes waiting = held_ | converging_; waiting != 0) {
-    groups.push_back(
-        {place(first_of(waiting), last_instruction(first_of(waiting))), count(waiting), true, {}});
-  }
+  // A loop with a counter or a clock is never parked, and is met only when a run is stopped.
+  if (const Lanes busy = runnable() | sleeping_; busy != 0)
+    add(busy, program_.code[counters_[first_of(busy)]], recent_polls_.repeated(time_));
+  if (const Lanes waiting = held_ | converging_; waiting != 0)
+    add(waiting, last_instruction(first_of(waiting)), {});
   return groups;
 }
 

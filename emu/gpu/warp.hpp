@@ -15,6 +15,7 @@
 #include "emu/gpu/alarm.hpp"
 #include "emu/gpu/observer.hpp"
 #include "emu/gpu/peer_links.hpp"
+#include "emu/gpu/polls.hpp"
 #include "emu/gpu/program.hpp"
 #include "emu/gpu/spin_detector.hpp"
 #include "emu/memory/address_space.hpp"
@@ -45,7 +46,11 @@ class Warp final : Alarm {
   Time now() const { return time_; }
   void spend(Time time) { time_ += time; }
   void start_transfer(const PeerAccess& access);
-  void note_poll() { polled_ = true; }
+  void note_poll(const Reading& reading) {
+    polled_ = true;
+    recent_polls_.note(reading, time_);
+  }
+  void note_release(Lanes lanes, Scope scope) const;
   void jump(unsigned lane, std::uint32_t target) { counters_[lane] = target; }
   void branch(Lanes lanes, std::uint32_t target);
   void sleep(unsigned lane, Time time);
@@ -97,6 +102,7 @@ class Warp final : Alarm {
 
   std::shared_ptr<Transfers> transfers_;
   bool link_wait_ = false;
+  RecentPolls recent_polls_;
 
   Lanes alive_;
   Lanes sleeping_ = 0;

@@ -3,7 +3,9 @@
 namespace verbatim::machine {
 
 Cluster::Cluster(const ClusterSpec& spec, std::uint64_t seed)
-    : host_(spec.host), scheduler_(seed), fabric_(medium_, spec.topology, spec.switches, add_hosts(spec)) {}
+    : host_(spec.host),
+      scheduler_(seed, spec.hostile),
+      fabric_(medium_, spec.topology, spec.switches, add_hosts(spec)) {}
 
 std::vector<fabric::Port*> Cluster::add_hosts(const ClusterSpec& spec) {
   std::vector<fabric::Port*> ports;

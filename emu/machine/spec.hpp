@@ -17,6 +17,7 @@ struct ClusterSpec {
   nic::NicSpec nic{};
   std::map<std::uint32_t, std::uint32_t> mtu_overrides{};  // by host
   HostSpec host{};
+  bool hostile = false;                             // timing is adverse, but legal
   std::map<fabric::HostId, std::string> sockets{};  // QEMU's, by the NIC whose place its guest takes
 
   std::uint32_t hosts() const { return topology.hosts / host.nics; }

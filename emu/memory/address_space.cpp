@@ -23,6 +23,7 @@ void Watcher::cancel() {
 }
 
 AddressSpace::~AddressSpace() {
+  if (observer_ != nullptr) observer_->closing(*this);
   while (!watches_.empty()) watches_.begin()->second.watcher->cancel();
 }
 
@@ -37,9 +38,10 @@ bool AddressSpace::map(const Region& region) {
 }
 
 void AddressSpace::unmap(Address base) {
-  if (const Region* region = find(base, 1); region != nullptr && region->aliases != nullptr)
-    std::erase(*region->aliases, std::pair(this, base));
-  std::erase_if(regions_, [&](const Region& region) { return region.base == base; });
+  const Region* region = find(base, 1);
+  if (region != nullptr && observer_ != nullptr) observer_->unmapping(*this, *region);
+  if (region != nullptr && region->aliases != nullptr) std::erase(*region->aliases, std::pair(this, base));
+  std::erase_if(regions_, [&](const Region& other) { return other.base == base; });
   reread_watches();
 }
 
@@ -88,14 +90,14 @@ bool AddressSpace::fetch(Address address, std::span<std::byte> data, std::uint64
 bool AddressSpace::read(Address address, std::span<std::byte> data, const Actor& actor,
                         std::uint64_t following) const {
   if (data.empty()) return true;
-  if (observer_ != nullptr) observer_->accessed(actor, address, data.size(), false);
+  if (observer_ != nullptr) observer_->accessed(*this, actor, address, data.size(), false);
   return fetch(address, data, following);
 }
 
 bool AddressSpace::write(Address address, std::span<const std::byte> data, const Actor& actor, Extent extent,
                          std::uint64_t following) {
   if (data.empty()) return true;
-  if (observer_ != nullptr) observer_->accessed(actor, address, data.size(), true);
+  if (observer_ != nullptr) observer_->accessed(*this, actor, address, data.size(), true);
   const Region* region = find(address, data.size());
   switch (region != nullptr ? region->kind : Region::Kind::kRemote) {
     case Region::Kind::kOwned:

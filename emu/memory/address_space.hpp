@@ -128,9 +128,8 @@ class AddressSpace {
     return write(address, std::as_bytes(std::span(&value, 1)), actor);
   }
 
-  // True while nobody watches or observes, so that the bytes of an owned region that is not shared may be
-  // used directly.
-  bool unwatched() const { return watches_.empty() && observer_ == nullptr; }
+  // True while nobody watches, so that the bytes of an owned region that is not shared may be used directly.
+  bool unwatched() const { return watches_.empty(); }
   bool observed() const { return observer_ != nullptr; }
   // Native stores raise no event: call this whenever the process has run, and before it runs again.
   void reread_watches(bool keep_reading = false) {

@@ -54,6 +54,8 @@ struct MemorySpec {
   std::uint64_t length = 0;
   Address iova = 0;  // what work requests call `address`
   std::uint8_t access = 0;
+  bool relaxed =
+      false;  // writes through it may pass earlier ones on PCIe. Here none does, but the checker knows
 };
 
 struct CqSpec {

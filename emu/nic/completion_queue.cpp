@@ -151,9 +151,7 @@ bool CompletionQueue::write(const Completion& completion, Time now) {
 
 bool CompletionQueue::append(const Completion& completion, Time now) {
   const CqeBytes cqe = encode(completion, (produced_ & spec_.entries) != 0, now);
-  const std::uint64_t slot = spec_.collapsed ? 0 : produced_ & (spec_.entries - 1);
-  const Address address = spec_.ring + (slot + 1) * spec_.cqe_size - cqe.size();
-  ++produced_;
+  const Address address = address_of(produced_++);
   // The word with the counter and the owner bit goes last and in one piece: pollers read it as one.
   constexpr std::size_t kBody = offsetof(mlx5_cqe64, wqe_counter);
   const memory::Actor actor{memory::Actor::Kind::kNic, completion.qp};

@@ -26,6 +26,13 @@ class CompletionQueue {
   bool notify_if_armed();
 
   const memory::AddressSpace* space() const { return spec_.space; }
+  const CqSpec& spec() const { return spec_; }
+  std::uint32_t produced() const { return produced_; }
+  // Of the 64 bytes that count in an entry.
+  Address address_of(std::uint32_t entry) const {
+    return spec_.ring +
+           (std::uint64_t{spec_.collapsed ? 0 : entry & (spec_.entries - 1)} + 1) * spec_.cqe_size - 64;
+  }
   // The counter has 24 bits, and wraps.
   bool has_written(std::uint32_t index) const {
     return static_cast<std::int32_t>((produced_ - index) << 8) > 0;

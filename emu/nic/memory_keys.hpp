@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <optional>
 #include <vector>
@@ -46,6 +47,18 @@ class MemoryKeys {
   // The key stays the same.
   void replace(std::uint32_t key, const MemorySpec& spec);
   const MemorySpec& spec(std::uint32_t key) const { return entries_.at(index_of(key)).spec; }
+  // Null unless the key is valid.
+  const MemorySpec* find(std::uint32_t key) const {
+    const Entry* entry = index_of(key) < entries_.size() ? &entries_[index_of(key)] : nullptr;
+    return entry != nullptr && entry->valid && entry->key == key ? &entry->spec : nullptr;
+  }
+  // Whether some key lets a peer change that byte.
+  bool exposes(const memory::AddressSpace& space, Address address) const {
+    return std::ranges::any_of(entries_, [&](const Entry& entry) {
+      return entry.valid && entry.spec.space == &space && address - entry.spec.address < entry.spec.length &&
+             (entry.spec.access & (kRemoteWrite | kRemoteAtomic)) != 0;
+    });
+  }
   // The peer may invalidate one of type 2.
   std::uint32_t add_window(std::uint32_t pd, bool type2);
   // A key that shows a range of a region at other addresses. Its owner chooses the tag.

@@ -94,7 +94,9 @@ std::uint32_t Nic::create_qp(const QpSpec& spec) {
   if (spec.receives()) ++cq(spec.receive_cq).users;
   if (shared != nullptr) ++shared->users;
   if (send != nullptr) ++send->users;
-  return add_qp(spec);
+  const std::uint32_t number = add_qp(spec);
+  if (observer_ != nullptr) observer_->created(*qp(number));
+  return number;
 }
 
 std::uint32_t Nic::add_qp(const QpSpec& spec) {
@@ -118,11 +120,14 @@ void Nic::modify_qp(std::uint32_t number, QpState next, const QpAttributes& attr
   if (next != QpState::kReset) return pair->modify(next, attributes);
   dc_responders_.remove(number);
   remove_from_transmitter(*pair);
+  if (observer_ != nullptr) observer_->destroying(*pair);
   qps_[number - first_qp_] = std::make_unique<QueuePair>(*this, number, pair->spec(), pair->generation() + 1);
+  if (observer_ != nullptr) observer_->created(*qp(number));
 }
 
 void Nic::destroy_qp(std::uint32_t number) {
   const QueuePair* pair = &existing_qp(number);
+  if (observer_ != nullptr) observer_->destroying(*pair);
   if (pair->spec().send_blocks > 0) --cq(pair->spec().send_cq).users;
   if (pair->spec().receives()) --cq(pair->spec().receive_cq).users;
   if (pair->spec().srq != 0) --srq(pair->spec().srq).users;
@@ -180,7 +185,7 @@ void Nic::qp_event(std::uint64_t argument) {
 
 void Nic::complete(const QueuePair& qp, const Completion& completion) {
   pending_cqes_.push_back({completion, qp.generation()});
-  schedule(now() + spec_.profile.cqe_write, write_cqe_);
+  schedule(now() + spec_.profile.cqe_write + stall(0.1), write_cqe_);
 }
 
 void Nic::write_cqe(std::uint64_t /*unused*/) {

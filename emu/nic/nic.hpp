@@ -113,6 +113,7 @@ class Nic final : public fabric::Node {
   std::uint32_t add_qp(const QpSpec& spec);
   void remove_qp(std::uint32_t number);
   QueuePair* rung_by(std::uint32_t uar, std::uint64_t control) const;
+  void receive_late(std::uint64_t packet);
   void accept(const fabric::Port& port, fabric::Packet* packet);
   void deliver(const fabric::Packet& packet);
   void leave(std::uint32_t qp, fabric::HostId group);
@@ -157,6 +158,7 @@ class Nic final : public fabric::Node {
   Transmitter wire_{*this, 0, engine_, &count_.sent};
   std::unique_ptr<Transmitter> loopback_;
   sim::Callback<Nic, &Nic::qp_event> qp_event_{*this};
+  sim::Callback<Nic, &Nic::receive_late> receive_late_{*this};
   sim::Callback<Nic, &Nic::write_cqe> write_cqe_{*this};
 };
 

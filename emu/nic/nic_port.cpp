@@ -1,5 +1,6 @@
 // The NIC's side that faces the wire: its addresses, and the packets that leave and arrive.
 #include <algorithm>
+#include <bit>
 #include <cerrno>
 
 #include "emu/nic/nic.hpp"
@@ -141,8 +142,14 @@ void Nic::receive(fabric::Port& port, Packet* packet) {
     ++count_.port_rcv_errors;
     return drop(port, packet, fabric::DropReason::kOverMtu);
   }
-  port.index() == 0 ? receive_buffer_.add(packet) : accept(port, packet);
+  if (port.index() != 0) return accept(port, packet);
+  // A hostile schedule makes the path of a packet that may be overtaken longer.
+  if (const Time detour = packet->route.reorderable ? stall(0.05) : Time{}; detour > Time{})
+    return schedule(now() + detour, receive_late_, std::bit_cast<std::uint64_t>(packet));
+  receive_buffer_.add(packet);
 }
+
+void Nic::receive_late(std::uint64_t packet) { receive_buffer_.add(std::bit_cast<Packet*>(packet)); }
 
 void Nic::drop(const fabric::Port& port, Packet* packet, fabric::DropReason reason) {
   count_.port_rcv_errors += static_cast<std::uint64_t>(reason == fabric::DropReason::kCorrupt);

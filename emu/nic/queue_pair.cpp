@@ -137,9 +137,11 @@ void QueuePair::take_doorbell() {
   announced_ = read_record(spec_, number_, Record::kSend).value_or(announced_);
   const bool in_hand = std::exchange(blueflame_, false) && doorbells_under_way_ == 1 &&
                        count_wqes(spec_, before, announced_) == 1;
-  schedule(nic_.now() + (in_hand ? Time{} : nic_.spec().profile.wqe_fetch), Event::kFetch,
+  schedule(nic_.now() + (in_hand ? Time{} : nic_.spec().profile.wqe_fetch) + stall(), Event::kFetch,
            announced_.value());
 }
+
+Time QueuePair::stall() const { return nic_.stall(nic_.is_slow(number_) ? 0.75 : 0.1); }
 
 void QueuePair::fire(Event event, std::uint16_t value) {
   switch (event) {

@@ -31,6 +31,8 @@ class QueuePair {
   const fabric::Route& route() const { return route_; }
   // Basic blocks that the doorbell record counts, but that no doorbell has announced.
   std::uint32_t unannounced_blocks() const;
+  // The NIC needs no WQE before this one any more.
+  WqeIndex oldest_unfinished() const { return requester_.oldest_unfinished(); }
   bool has_work_in_flight() const { return doorbells_under_way_ > 0 || requester_.busy(); }
 
   void modify(QpState next, const QpAttributes& attributes);
@@ -83,6 +85,8 @@ class QueuePair {
   void fail_send_queue();
   void notify_congestion(const CongestionControl& control);
   void take_doorbell();
+  // What a hostile schedule adds to a fetch.
+  Time stall() const;
 
   Nic& nic_;
   std::uint32_t number_;

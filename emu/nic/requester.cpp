@@ -81,7 +81,7 @@ bool Requester::fetch_next() {
   if (Observer* observer = qp_.nic().observer()) observer->fetched(qp_, wqe_);
 
   const Time now = qp_.nic().now();
-  not_before_ = std::max({not_before_, next_message_at_, starved_ ? now + latency : now});
+  not_before_ = std::max({not_before_, next_message_at_, (starved_ ? now + latency : now) + qp_.stall()});
   next_message_at_ = not_before_ + qp_.nic().spec().profile.message_gap;
   starved_ = false;
 

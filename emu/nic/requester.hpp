@@ -24,6 +24,7 @@ class Requester {
   // The doorbell record says that WQEs up to `producer` are ready.
   void post(WqeIndex producer);
   bool busy() const { return !messages_.empty() || unfetched_ != producer_; }
+  WqeIndex oldest_unfinished() const { return messages_.empty() ? unfetched_ : messages_[0].index; }
   // Null when nothing can be sent now; the requester then wakes its QP when that changes.
   fabric::Packet* next_packet();
   void receive(const fabric::Packet& response);

@@ -114,6 +114,7 @@ Responder::Outcome Responder::execute(const Packet& request) {
   const bool sized = kind.last ? request.payload_bytes <= mtu : request.payload_bytes == mtu;
   if (!in_sequence || !sized) return aeth::kNakInvalidRequest;
   if (kind.first) received_ = 0;
+  if (kind.operation != Operation::kSend && !request.placed) tell_observer(request, nullptr);
   switch (kind.operation) {
     case Operation::kSend: return execute_send(request);
     case Operation::kWrite: return execute_write(request);
@@ -121,6 +122,10 @@ Responder::Outcome Responder::execute(const Packet& request) {
     case Operation::kAtomic: ++qp_.nic().count().rx_atomic_requests; return execute_atomic(request);
     default: return aeth::kNakInvalidRequest;
   }
+}
+
+void Responder::tell_observer(const Packet& request, const ScatterList* receive) const {
+  if (qp_.spec().space->observed()) qp_.nic().observer()->executing(qp_, request, receive, received_);
 }
 
 Responder::Outcome Responder::execute_send(const Packet& request) {
@@ -131,6 +136,7 @@ Responder::Outcome Responder::execute_send(const Packet& request) {
     fail_receive(Syndrome::kLocalLength);
     return aeth::kNakInvalidRequest;
   }
+  if (receive_.readable) tell_observer(request, &receive_.data);
   const Dma local = qp_.dma().in(receive_.pd);
   const auto place_header = [&] {
     const RouteHeader header = route_header_of(request, qp_.nic().groups());

@@ -58,6 +58,7 @@ class Responder final : memory::Watcher {
   Dma dma() const;
   Outcome admit(const fabric::Packet& request);
   Outcome execute(const fabric::Packet& request);
+  void tell_observer(const fabric::Packet& request, const ScatterList* receive) const;
   Outcome execute_send(const fabric::Packet& request);
   Outcome execute_write(const fabric::Packet& request);
   Outcome execute_read(const fabric::Packet& request);

@@ -29,6 +29,7 @@ void Responder::keep_early(const Packet& request, std::uint64_t place) {
   if (!qp_.nic().spec().out_of_order && !nak_sent_ && place > end) ask_again(end, place);
   Packet kept = request;
   kept.placed = place_early(request);
+  if (kept.placed) tell_observer(request, nullptr);
   if (kept.placed) kept.payload = nullptr;
   packets.emplace(place, early_->pool.copy(kept));
   if (!early_->timing) start_gap_timer();

@@ -211,13 +211,15 @@ Syndrome decode(const QpSpec& qp, std::uint32_t qp_number, SendWqe& wqe) {
   wqe.solicited = (control.fm_ce_se & MLX5_WQE_CTRL_SOLICITED) != 0;
   wqe.fenced = (control.fm_ce_se & MLX5_WQE_CTRL_FENCE) != 0;
   wqe.immediate = control.imm;
+  wqe.own_index = WqeIndex(index_and_opcode >> 8);
+  wqe.own_qp = qp_and_size >> 8;
+  wqe.modifier = static_cast<std::uint8_t>(index_and_opcode >> 24);
   // A slot that was never written, or still holds the last lap's WQE, fails here.
-  if (size == 0 || qp_and_size >> 8 != qp_number || WqeIndex(index_and_opcode >> 8) != wqe.index) {
+  if (size == 0 || wqe.own_qp != qp_number || wqe.own_index != wqe.index) {
     return Syndrome::kLocalQpOperation;
   }
   wqe.blocks = static_cast<std::uint8_t>((size + kBasicBlock - 1) / kBasicBlock);
-  if (!decode_modifier(index_and_opcode >> 24, wqe) || wqe.blocks > qp.send_blocks)
-    return Syndrome::kLocalQpOperation;
+  if (!decode_modifier(wqe.modifier, wqe) || wqe.blocks > qp.send_blocks) return Syndrome::kLocalQpOperation;
   for (std::uint32_t block = 1; block < wqe.blocks; ++block) {
     if (!read_block(block)) return Syndrome::kLocalProtection;
   }

@@ -33,6 +33,10 @@ struct SendWqe {
   WqeOpcode opcode = WqeOpcode::kNop;
   Syndrome error = Syndrome::kNone;  // if it is malformed
   std::uint8_t blocks = 1;
+  // These three as its control segment has them.
+  WqeIndex own_index;
+  std::uint32_t own_qp = 0;
+  std::uint8_t modifier = 0;
   bool signaled = false;
   bool fenced = false;
   bool solicited = false;

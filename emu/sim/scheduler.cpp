@@ -20,4 +20,10 @@ void Scheduler::advance_to(Time time) {
   now_ = time;
 }
 
+Time Component::draw_stall(double chance) {
+  if (!random_.chance(chance)) return {};
+  const std::uint64_t least = std::uint64_t{50'000} << random_.below(10);
+  return Time(least + random_.below(least));
+}
+
 }  // namespace verbatim::sim

@@ -36,7 +36,7 @@ class Callback final : public Handler {
 
 class Scheduler {
  public:
-  explicit Scheduler(std::uint64_t seed) : seed_(seed) {}
+  explicit Scheduler(std::uint64_t seed, bool hostile = false) : seed_(seed), hostile_(hostile) {}
 
   Time now() const { return now_; }
   // Whether nothing is left but chores.
@@ -63,6 +63,7 @@ class Scheduler {
   std::uint64_t live_ = 0;  // events whose order is odd; the others are chores
   std::uint64_t seed_;
   std::uint64_t components_ = 0;
+  bool hostile_;
 };
 
 // A source of events with a random stream of its own. Components are numbered in order of construction.
@@ -77,6 +78,14 @@ class Component {
 
   Time now() const { return scheduler_.now(); }
   Random& random() { return random_; }
+  // Nothing under the nominal schedule. Under the hostile one, with this chance, a delay from 50 ns to 50 us,
+  // each doubling as likely as the next.
+  Time stall(double chance) { return scheduler_.hostile_ ? draw_stall(chance) : Time{}; }
+  // Whether a hostile seed has made this thing one of the slow quarter, for the whole run.
+  bool is_slow(std::uint64_t thing) const {
+    return scheduler_.hostile_ &&
+           mix(mix(scheduler_.seed_ + (order_ >> kCounterBits << 32)) + thing) % 4 == 0;
+  }
   void schedule(Time time, Handler& handler, std::uint64_t argument = 0) {
     scheduler_.push({(order_ += 2) + 1, time, &handler, argument});
   }
@@ -87,6 +96,8 @@ class Component {
 
  private:
   static constexpr unsigned kCounterBits = 42;
+  Time draw_stall(double chance);
+
   Scheduler& scheduler_;
   std::uint64_t order_;
   Random random_;

@@ -11,18 +11,16 @@ namespace verbatim::study {
 namespace {
 
 constexpr std::uint64_t kVersion = 1;
-// Scenarios may name it, but nothing checks it yet, so its count is not measured.
-constexpr std::string_view kUncheckedRule = "unfenced-wqe";
 
 Words rule_names() {
-  Words names{kUncheckedRule};
+  Words names;
   for (const check::Rule& rule : check::kRules) names.push_back(rule.name);
+  for (const check::Rule& rule : check::kCheckerRules) names.push_back(rule.name);
   return names;
 }
 
 void read_rules(Reader& reader, const Field& root) {
   const Field rules = root.section("rules", rule_names());
-  reader.note_unused(rules, {kUncheckedRule}, "this version does not check that rule");
   for (const Field& rule : rules.entries()) {
     const Words levels{"off", "warn", "error"};
     reader.scenario.rules[rule.node().key] =
@@ -117,11 +115,12 @@ Scenario parse_scenario(const std::string& text, const std::filesystem::path& fi
   if (const Field version = root.get("version", "1"); version.integer(1, UINT32_MAX) != kVersion) {
     version.fail(fmt::format("this Verbatim reads scenarios of version {}. Use a newer one", kVersion));
   }
-  const Words keys{"version", "seed",      "schedule", "fabric", "host",     "overrides",
-                   "nic",     "workloads", "faults",   "rules",  "variants", "expect"};
+  const Words keys{"version", "seed",      "schedule", "checker", "fabric",   "host",  "overrides",
+                   "nic",     "workloads", "faults",   "rules",   "variants", "expect"};
   root.with_keys(keys);
   scenario.seed = root.get("seed", "1").integer<std::uint64_t>(0, UINT64_MAX);
-  root.get("schedule", "nominal").choice({"nominal"}, {"hostile"});
+  scenario.cluster.hostile = root.get("schedule", "nominal").choice({"nominal", "hostile"}) == "hostile";
+  scenario.checker = root.get("checker", "true").as(parse_boolean);
 
   Reader reader{scenario, absolute(file).parent_path()};
   reader.read_host(root);

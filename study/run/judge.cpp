@@ -14,7 +14,7 @@ using check::Severity;
 std::optional<double> count_findings(const Result& result, const Scenario& scenario,
                                      const std::string& rule) {
   const auto level = scenario.rules.find(rule);
-  if (std::ranges::count(check::kRules, rule, &check::Rule::name) == 0 ||
+  if ((!result.checked && std::ranges::count(check::kCheckerRules, rule, &check::Rule::name) > 0) ||
       (level != scenario.rules.end() && level->second == Severity::kOff)) {
     return std::nullopt;
   }

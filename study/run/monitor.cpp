@@ -4,15 +4,13 @@
 
 #include <algorithm>
 
+#include "emu/check/connection_rules.hpp"
 #include "emu/check/explain.hpp"
 #include "emu/check/stalls.hpp"
 
 namespace verbatim::study {
-namespace {
 
-constexpr std::size_t kMostFindingsPerRule = 16;
-
-}  // namespace
+using check::kMostFindingsPerRule;
 
 Monitor::Monitor(machine::Cluster& cluster, const fabric::Topology& topology, Faults& faults)
     : cluster_(cluster), faults_(faults), topology_(topology) {
@@ -188,6 +186,8 @@ void Monitor::completed(const nic::QueuePair& qp, const nic::Completion& complet
   const bool failed = completion.syndrome != nic::Syndrome::kNone;
   if (failed && completion.syndrome != nic::Syndrome::kFlushed) {
     check::Finding finding = check::explain_error(qp, completion);
+    if (const check::Queue* queue = ledger_ != nullptr ? ledger_->find(qp) : nullptr)
+      trace_error(*ledger_, *queue, finding);
     if (completion.syndrome == nic::Syndrome::kRetriesExceeded) explain_silence(record(qp), finding);
     report(std::move(finding));
   }

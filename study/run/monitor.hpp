@@ -15,6 +15,10 @@
 #include "study/run/capture.hpp"
 #include "study/run/faults.hpp"
 
+namespace verbatim::check {
+class Ledger;
+}
+
 namespace verbatim::study {
 
 // Who a job is: a launched process and its descendants.
@@ -54,13 +58,14 @@ class Monitor final : public fabric::Observer,
   Monitor(machine::Cluster& cluster, const fabric::Topology& topology, Faults& faults);
 
   void set_capture(Capture* capture) { capture_ = capture; }
+  void set_ledger(const check::Ledger* ledger) { ledger_ = ledger; }
 
   // In order of job number.
   void add_job(JobLabel label) { jobs_.push_back(std::move(label)); }
   const JobLabel* job(std::uint32_t number) const { return number < jobs_.size() ? &jobs_[number] : nullptr; }
   std::string who(std::uint32_t job, std::uint32_t rank) const;
 
-  // Stamps it with the time. Beyond the first few of a rule, findings are only counted.
+  // Stamps it with the time. Repeats are only counted.
   void report(check::Finding finding);
   const std::vector<check::Finding>& findings() const { return findings_; }
 
@@ -104,6 +109,7 @@ class Monitor final : public fabric::Observer,
   Faults& faults_;
   const fabric::Topology& topology_;
   Capture* capture_ = nullptr;
+  const check::Ledger* ledger_ = nullptr;
   std::vector<JobLabel> jobs_;
   std::unordered_map<std::uint64_t, QpRecord> records_;
   std::vector<check::Finding> findings_;

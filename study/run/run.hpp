@@ -17,6 +17,7 @@ struct RunOptions {
   bool allow_idle = false;
   bool simulate_clocks = false;
   std::filesystem::path capture{};
+  std::filesystem::path trace{};
 };
 
 // A signal stopped the run. Its processes and files are gone by the time this is caught.

@@ -8,8 +8,10 @@
 #include <cstring>
 #include <map>
 
-#include "emu/check/explain.hpp"
+#include "emu/check/checker.hpp"
+#include "emu/check/hang.hpp"
 #include "study/input/quantity.hpp"
+#include "study/run/trace.hpp"
 
 namespace verbatim::study {
 namespace {
@@ -40,10 +42,32 @@ Session::Session(const Scenario& scenario, const RunOptions& options)
       simulate_clocks_(options.simulate_clocks) {
   if (!options.capture.empty())
     monitor_.set_capture(&capture_.emplace(options.capture, scenario.cluster.nic.link_layer));
+  if (!options.trace.empty())
+    trace_ = std::make_unique<Trace>(options.trace, cluster_, scenario.cluster.topology);
+  observe();
+}
+
+Session::~Session() = default;
+
+// The monitor explains an error with what the checker has just noted of it.
+void Session::observe() {
+  if (!checker_ && !trace_) return;
+  fanout_.clear();
+  if (checker_) fanout_.add(*checker_);
+  if (trace_) fanout_.add(*trace_);
+  fanout_.add(monitor_);
+  cluster_.observe(&fanout_, &fanout_, &fanout_);
 }
 
 process::Supervisor& Session::supervisor() {
-  return supervisor_ ? *supervisor_ : supervisor_.emplace(cluster_, limits_, monitor_, simulate_clocks_);
+  if (supervisor_) return *supervisor_;
+  if (scenario_.checker) {
+    checker_ =
+        std::make_unique<check::Checker>(cluster_.scheduler(), cluster_.nics(), !cluster_.outlets().empty());
+    monitor_.set_ledger(&checker_->ledger());
+    observe();
+  }
+  return supervisor_.emplace(cluster_, limits_, monitor_, simulate_clocks_);
 }
 
 void Session::launch(process::Command command, JobLabel label, std::uint32_t rank) {
@@ -82,11 +106,12 @@ void Session::conclude(Stop stop, const std::vector<FlowGroup>& groups) {
   if (stop == Stop::kInterrupt) throw Interrupted{limits_.interrupt()};
   if (stop == Stop::kChildFailed) report_failure();
   if (stop == Stop::kHang) {
-    if (check::Finding hang = explain_waits(any_flow_failed(monitor_, groups)); hang.rank)
+    if (check::Finding hang = explain_waits(any_flow_failed(monitor_, groups), false); hang.rank)
       monitor_.report(std::move(hang));
   }
   if (stop == Stop::kTimeout) {
-    check::Finding finding = supervisor_ ? explain_waits(false) : check::Finding{check::rule::kTimeout, {}};
+    check::Finding finding =
+        supervisor_ ? explain_waits(false, true) : check::Finding{check::rule::kTimeout, {}};
     finding.rule = check::rule::kTimeout;
     finding.message = fmt::format("the run was stopped by --timeout, after {} of simulated time",
                                   show_time(cluster_.scheduler().now() - epoch_));
@@ -110,7 +135,8 @@ void Session::report_failure() {
   monitor_.report(std::move(finding));
 }
 
-check::Finding Session::explain_waits(bool skip_built_in) {
+check::Finding Session::explain_waits(bool skip_built_in, bool stopped) {
+  if (checker_) checker_->stop(!stopped);
   std::map<std::pair<std::uint32_t, std::uint32_t>, check::Waiting> by_rank;
   const auto entry = [&](std::uint32_t rank, std::uint32_t job) -> check::Waiting& {
     return by_rank.try_emplace({rank, job}, check::Waiting{rank, monitor_.who(job, rank), {}, false, false})
@@ -130,7 +156,7 @@ check::Finding Session::explain_waits(bool skip_built_in) {
   for (auto& [key, rank] : by_rank) {
     if (!skip_built_in || monitor_.job(key.second)->command) waiting.push_back(std::move(rank));
   }
-  return check::explain_hang(waiting, nics);
+  return check::explain_hang(waiting, nics, checker_ ? &checker_->ledger() : nullptr, stopped);
 }
 
 Result Session::finish(Result result, const std::vector<FlowGroup>& groups) {
@@ -154,12 +180,16 @@ Result Session::finish(Result result, const std::vector<FlowGroup>& groups) {
                                  path)});
   }
   if (capture_) capture_->finish();
+  if (trace_) trace_->finish();
   const Time origin = measure(result, groups, monitor_, cluster_, epoch_, end);
   for (const FlowResult& flow : result.flows) {
     if (flow.status == "unfinished" && cluster_.scheduler().empty())
       monitor_.explain_unfinished(flow.source, flow.qp);
   }
-  result.findings = monitor_.findings();
+  result.checked = checker_ != nullptr;
+  if (checker_) result.findings = checker_->ledger().findings();
+  result.findings.insert(result.findings.end(), monitor_.findings().begin(), monitor_.findings().end());
+  std::ranges::stable_sort(result.findings, {}, &check::Finding::time);
   for (check::Finding& finding : result.findings)
     finding.time = std::clamp(finding.time, origin, std::max(origin, end)) - origin;
   result.digest = cluster_.digest();

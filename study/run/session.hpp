@@ -7,10 +7,17 @@
 #include <vector>
 
 #include "emu/process/supervisor.hpp"
+#include "study/run/fanout.hpp"
 #include "study/run/monitor.hpp"
 #include "study/run/run.hpp"
 
+namespace verbatim::check {
+class Checker;
+}
+
 namespace verbatim::study {
+
+class Trace;
 
 // The built-in flows of all workloads that run in one way.
 struct FlowGroup {
@@ -23,6 +30,7 @@ struct FlowGroup {
 class Session {
  public:
   Session(const Scenario& scenario, const RunOptions& options);
+  ~Session();
 
   const Scenario& scenario() const { return scenario_; }
   machine::Cluster& cluster() { return cluster_; }
@@ -42,7 +50,8 @@ class Session {
   process::Stop drain();
   void conclude(process::Stop stop, const std::vector<FlowGroup>& groups);
   void report_failure();
-  check::Finding explain_waits(bool skip_built_in);
+  check::Finding explain_waits(bool skip_built_in, bool stopped);
+  void observe();
 
   const Scenario& scenario_;
   process::Limits::Clock::time_point began_ = process::Limits::Clock::now();
@@ -51,6 +60,9 @@ class Session {
   Faults faults_;
   std::optional<Capture> capture_;
   Monitor monitor_;
+  std::unique_ptr<check::Checker> checker_;
+  std::unique_ptr<Trace> trace_;
+  Fanout fanout_;
   bool simulate_clocks_;
   std::optional<process::Supervisor> supervisor_;
   std::vector<std::uint32_t> ranks_;  // by job

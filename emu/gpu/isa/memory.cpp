@@ -1,4 +1,5 @@
-// Loads, stores, atomics and fences. Memory is sequentially consistent here, so a fence only takes time.
+// Loads, stores, atomics and fences. Memory is sequentially consistent here, so a fence only takes time, and
+// tells the checker.
 #include <algorithm>
 #include <cstring>
 
@@ -74,23 +75,37 @@ void bulk_copy(Warp& warp, const Instruction& instruction, Lanes lanes) {
 
 void nothing(Warp& /*warp*/, const Instruction& /*instruction*/, Lanes /*lanes*/) {}
 
+void release(Warp& warp, const Instruction& instruction, Lanes lanes) {
+  warp.note_release(lanes, instruction.releases);
+}
+
 struct Ordering {
   bool strong = false;
-  Time fence{};
+  Scope releases = Scope::kNone;
   bool orders = false;
 };
 
-Time fence_cost(Decoder& decoder) {
+// No launch has clusters, so one is a block.
+Scope take_scope(Decoder& decoder) {
   const std::string_view scope = decoder.take_any({"cta", "cluster", "gpu", "gl", "sys"});
-  if (scope == "cta") return decoder.profile().block_fence;
-  return scope == "sys" ? decoder.profile().system_fence : decoder.profile().gpu_fence;
+  if (scope == "cta" || scope == "cluster") return Scope::kBlock;
+  return scope == "sys" ? Scope::kSystem : Scope::kGpu;
+}
+
+Instruction& emit_release(Decoder& decoder, Scope scope) {
+  const Profile& profile = decoder.profile();
+  const std::array costs{profile.block_fence, profile.block_fence, profile.gpu_fence, profile.system_fence};
+  Instruction& instruction = decoder.emit(scope != Scope::kNone ? &release : &nothing);
+  instruction.releases = scope;
+  instruction.cost = costs.at(static_cast<std::size_t>(scope));
+  return instruction;
 }
 
 Ordering take_ordering(Decoder& decoder) {
   const bool mmio = decoder.take("mmio");
   const std::string_view semantics =
       decoder.take_any({"weak", "volatile", "relaxed", "acquire", "release", "acq_rel"});
-  const Time cost = fence_cost(decoder);
+  const Scope scope = take_scope(decoder);
   const bool releases = semantics == "release" || semantics == "acq_rel";
   // These three bypass the L1 cache, which is how code polled before PTX had a memory model.
   const bool uncached = !decoder.take_any({"cv", "cg", "wt"}).empty();
@@ -98,14 +113,14 @@ Ordering take_ordering(Decoder& decoder) {
   decoder.take("nc");
   decoder.ignore_prefixed("L1::");
   decoder.ignore_prefixed("L2::");
-  return {mmio || uncached || (!semantics.empty() && semantics != "weak"), releases ? cost : Time{},
+  return {mmio || uncached || (!semantics.empty() && semantics != "weak"), releases ? scope : Scope::kNone,
           releases || semantics == "acquire"};
 }
 
 // A release waits for earlier stores before its own appears.
 Instruction& emit_access(Decoder& decoder, Instruction::Execute execute, std::size_t address_operand) {
   const Ordering ordering = take_ordering(decoder);
-  if (ordering.fence > Time{}) decoder.emit(&nothing).cost = ordering.fence;
+  if (ordering.releases != Scope::kNone) emit_release(decoder, ordering.releases);
 
   Window window = Window::kGlobal;
   if (!decoder.take_any({"shared", "shared::cta"}).empty()) window = Window::kShared;
@@ -213,10 +228,8 @@ void decode_fence(Decoder& decoder) {
   const bool cheap = !decoder.take_any({"acquire", "proxy"}).empty();
   decoder.take_any({"async", "alias"});
   decoder.take_any({"global", "shared::cta"});
-  const Time cost = fence_cost(decoder);
-  Instruction& instruction = decoder.emit(&nothing);
-  instruction.cost = cheap ? decoder.profile().block_fence : cost;
-  instruction.orders = true;
+  const Scope scope = take_scope(decoder);
+  emit_release(decoder, cheap ? Scope::kNone : scope).orders = true;
 }
 
 }  // namespace

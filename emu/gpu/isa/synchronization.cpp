@@ -12,6 +12,11 @@ using u64 = std::uint64_t;
 
 void converge(Warp& warp, const Instruction& /*instruction*/, Lanes lanes) { warp.converge(lanes); }
 
+void warp_barrier(Warp& warp, const Instruction& /*instruction*/, Lanes lanes) {
+  warp.note_release(lanes, Scope::kBlock);
+  warp.converge(lanes);
+}
+
 void active_mask(Warp& warp, const Instruction& instruction, Lanes lanes) {
   for_each_lane(lanes, [&](unsigned lane) { warp.row(instruction.out[0])[lane] = lanes; });
 }
@@ -90,7 +95,7 @@ void emit_collective(Decoder& decoder, Instruction::Collective collective, std::
   for (std::size_t at = 0; has_result && at < std::min<std::size_t>(decoder.items(0).size(), 2); ++at) {
     out.at(at) = decoder.destination(decoder.items(0)[at]);
   }
-  Instruction& instruction = decoder.emit(&converge);
+  Instruction& instruction = decoder.emit(has_result ? &converge : &warp_barrier);
   instruction.in = in;
   instruction.out = out;
   instruction.collective = collective;
@@ -100,6 +105,7 @@ void emit_collective(Decoder& decoder, Instruction::Collective collective, std::
 template <bool Waits>
 void arrive(Warp& warp, const Instruction& instruction, Lanes lanes) {
   warp.spin().disturb(lanes);
+  warp.note_release(lanes, Scope::kBlock);
   for_each_lane(lanes, [&](unsigned lane) {
     const auto in = [&](std::size_t at) { return static_cast<u32>(warp.row(instruction.in[at])[lane]); };
     if (in(0) >= Block::kBarriers) throw Fault{Fault::Kind::kIllegalInstruction, "no such barrier", lane};

@@ -11,13 +11,14 @@ namespace {
 
 using Kind = Object::Kind;
 
-// Flags in the optional range, such as relaxed ordering, are hints that a driver may ignore.
+// Flags in the optional range are hints that a driver may ignore.
 void check(Context& context, nic::MemorySpec& spec, std::uint32_t flags) {
   constexpr std::uint32_t kKnown = (IBV_ACCESS_HUGETLB << 1) - 1;
   require((flags & ~(kKnown | IB_UVERBS_ACCESS_OPTIONAL_RANGE)) == 0, EINVAL, "no such access flag");
   if ((flags & IBV_ACCESS_ON_DEMAND) != 0) context.refuse("on-demand paging");
   require((spec.address - spec.iova) % 4096 == 0, EINVAL, "the two addresses differ within their pages");
   spec.access = static_cast<std::uint8_t>(flags & nic::kAllAccess);
+  spec.relaxed = spec.relaxed || (flags & IB_UVERBS_ACCESS_RELAXED_ORDERING) != 0;
   context.require_pinnable(spec.address, spec.length,
                            (flags & (IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_MW_BIND)) != 0);
 }

@@ -58,7 +58,8 @@ TEST_F(AddressSpaceTest, ANativeStoreIsSeenWhenWatchesAreReread) {
 
 TEST_F(AddressSpaceTest, AnObserverSeesTheActor) {
   struct Last final : Observer {
-    void accessed(const Actor& by, Address at, std::uint64_t /*size*/, bool /*write*/) override {
+    void accessed(const AddressSpace& /*space*/, const Actor& by, Address at, std::uint64_t /*size*/,
+                  bool /*write*/) override {
       seen = {by.qp, at};
     }
     std::pair<std::uint32_t, Address> seen;
@@ -66,6 +67,7 @@ TEST_F(AddressSpaceTest, AnObserverSeesTheActor) {
   space_.set_observer(&last);
   ASSERT_TRUE(space_.store(0x1004, 1U, {Actor::Kind::kNic, 77}));
   EXPECT_EQ(last.seen, (std::pair<std::uint32_t, Address>{77, 0x1004}));
+  space_.set_observer(nullptr);
 }
 
 }  // namespace

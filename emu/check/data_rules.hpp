@@ -1,0 +1,59 @@
+// The rules of payload: whether kernels' accesses and NICs' transfers are ordered, whatever their timing was.
+//
+// A process learns of a message by polling what it, or a later one on its QP, has written, or by polling a
+// CQE. It then knows all that the message's poster knew.
+#pragma once
+
+#include "emu/check/ledger.hpp"
+
+namespace verbatim::check {
+
+class DataRules {
+ public:
+  explicit DataRules(Ledger& ledger) : ledger_(ledger) {}
+
+  static bool is_known(const Knowledge& knowledge, const Message& message) {
+    return message.seen || knows_of(knowledge, message);
+  }
+
+  // The NIC's side, in data_transfers.cpp.
+  void posted(const std::shared_ptr<Message>& message, const nic::SendWqe& wqe);
+  void executing(const nic::QueuePair& qp, const fabric::Packet& request, const nic::ScatterList* receive,
+                 std::uint64_t offset);
+  void completed(Queue& queue, const nic::Completion& completion);
+
+  // The GPU's side, in data_rules.cpp. The range is the part of the access that lies in the page.
+  void accessed(Process& process, const gpu::Access& access, Page& page, unsigned first, unsigned end,
+                std::uint32_t done);
+  void copied(Process& process, memory::Address address, std::uint64_t size, bool write);
+  void host_acted(Process& process) { process.knows.change().hosts = ledger_.step(); }
+
+ private:
+  struct Arrival {
+    std::shared_ptr<Message> message;
+    Process& target;
+    const nic::Mapping& place;
+    std::span<const std::byte> data;  // if it is a write's
+  };
+
+  static bool knows_of(const Knowledge& knowledge, const Message& message);
+  static void add_news(Knowledge& knowledge, const Message& message);
+  void note_learnt(Queue& queue, Tick tick);
+  void note_learnt(const Knowledge& knowledge);
+  void learn(Process& process, Spans::Span& span);
+  void read(Process& process, const gpu::Access& access, const Site& site, Spans::Span& span);
+  void check_store(const Process& process, const Site& site, Page& page, unsigned first, unsigned end);
+  void report_early_read(const Process& process, const Site& site, const Message& message, bool lowered,
+                         const char* when);
+  void report_late_write(const Site& site, const Message& message, bool lowered, const std::string& what);
+
+  void arrive(const Arrival& arrival, std::uint32_t size);
+  void check_touches(const Arrival& arrival, Page& page, unsigned first, unsigned end);
+  void check_order(const Arrival& arrival, const Message& earlier, std::uint64_t offset, unsigned size);
+  void answer(Queue& asker, Process& target, const nic::Mapping& place, std::uint32_t size);
+
+  Ledger& ledger_;
+  std::unordered_map<std::uint64_t, SharedKnowledge> cqs_;  // what each one's entries tell, by NIC and number
+};
+
+}  // namespace verbatim::check

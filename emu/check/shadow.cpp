@@ -1,0 +1,97 @@
+#include "emu/check/shadow.hpp"
+
+namespace verbatim::check {
+
+std::span<Spans::Span> Spans::overlapping(unsigned first, unsigned end) {
+  const auto from = std::ranges::partition_point(spans_, [&](const Span& span) { return span.end <= first; });
+  return {from, std::find_if(from, spans_.end(), [&](const Span& span) { return span.first >= end; })};
+}
+
+void Spans::erase(unsigned first, unsigned end) {
+  const std::span<Span> hit = overlapping(first, end);
+  if (hit.empty()) return;
+  auto from = spans_.begin() + (hit.data() - spans_.data());
+  auto to = from + static_cast<std::ptrdiff_t>(hit.size());
+  if (from->first < first && from->end > end) {
+    Span tail = *from;
+    tail.first = static_cast<std::uint16_t>(end);
+    from->end = static_cast<std::uint16_t>(first);
+    spans_.insert(to, std::move(tail));
+    return;
+  }
+  if (from->first < first) (from++)->end = static_cast<std::uint16_t>(first);
+  if (from != to && std::prev(to)->end > end) (--to)->first = static_cast<std::uint16_t>(end);
+  spans_.erase(from, to);
+}
+
+void Spans::put(Span span) {
+  if (const std::span<Span> hit = overlapping(span.first, span.end);
+      hit.size() == 1 && hit[0].first == span.first && hit[0].end == span.end) {
+    hit[0] = std::move(span);
+    return;
+  }
+  erase(span.first, span.end);
+  const auto place = std::ranges::upper_bound(spans_, span.first, {}, &Span::first);
+  spans_.insert(place, std::move(span));
+}
+
+void Page::touch(unsigned first, unsigned end, Touch touch, unsigned stride) {
+  constexpr std::size_t kMostDisplaced = 8;
+  if (touch.line == Site::kCopyEngine && end - first == kBytes) {
+    whole_ = touch;
+    touches_.reset();
+    displaced_.clear();
+    return;
+  }
+  if (!touches_) touches_ = std::make_unique<decltype(touches_)::element_type>();
+  const unsigned thread = touch.thread;
+  for (unsigned index = first / Touch::kBytes; index * Touch::kBytes < end; ++index) {
+    Touch& last = (*touches_)[index];
+    touch.bytes = bytes_of(index, first, end);
+    if (last.line == touch.line && last.tick == touch.tick && last.write == touch.write) {
+      last.bytes |= touch.bytes;
+      continue;
+    }
+    if ((last.bytes &= ~touch.bytes) != 0) {
+      if (displaced_.size() == kMostDisplaced) displaced_.erase(displaced_.begin());
+      displaced_.emplace_back(index, last);
+    }
+    touch.thread = (thread + (std::max(index * Touch::kBytes, first) - first) / stride) % 1024;
+    last = touch;
+  }
+}
+
+const Touch* Page::last_store(unsigned offset) const {
+  const unsigned index = offset / Touch::kBytes;
+  const auto stored = [&](const Touch& touch) {
+    return touch.write != 0 && (touch.bytes >> offset % Touch::kBytes & 1) != 0;
+  };
+  if (touches_ && stored((*touches_)[index])) return &(*touches_)[index];
+  for (auto at = displaced_.rbegin(); at != displaced_.rend(); ++at) {
+    if (at->first == index && stored(at->second)) return &at->second;
+  }
+  return whole_.write != 0 ? &whole_ : nullptr;
+}
+
+Page* Shadow::find(std::uint64_t number, bool create) {
+  if (last_ != nullptr && last_number_ == number) return last_;
+  const auto found = create ? pages_.try_emplace(number).first : pages_.find(number);
+  if (found == pages_.end()) return nullptr;
+  last_number_ = number;
+  return last_ = &found->second;
+}
+
+void Shadow::forget(Location start, std::uint64_t size) {
+  for_each_page(start, size, false, [&](Page& page, unsigned first, unsigned end, std::uint64_t done) {
+    if (end - first == Page::kBytes) {
+      pages_.erase((start + done) / Page::kBytes);
+      last_ = nullptr;
+      return;
+    }
+    page.written.erase(first, end);
+    page.sources.erase(first, end);
+    page.take_touches(first, end, UINT32_MAX, [](const Touch& /*touch*/) {});
+  });
+}
+
+}  // namespace verbatim::check

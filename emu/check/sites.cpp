@@ -1,0 +1,62 @@
+#include "emu/check/sites.hpp"
+
+#include <fmt/core.h>
+
+#include "emu/gpu/block.hpp"
+#include "emu/gpu/context.hpp"
+
+namespace verbatim::check {
+
+std::string locate(std::string_view kernel, const std::vector<gpu::SourceLine>& source) {
+  const gpu::SourceLine& inner = source.front();
+  return fmt::format("{} at {}:{}{}", kernel, source.back().file, source.back().line,
+                     source.size() > 1 ? fmt::format(" (inlined from {}:{})", inner.file, inner.line) : "");
+}
+
+std::uint32_t Sites::intern(const gpu::Access& access) {
+  const auto [known, is_new] = by_instruction_.try_emplace(access.instruction);
+  if (!is_new) return known->second;
+  const std::vector<gpu::SourceLine> source = source_of(*access.instruction);
+  const std::string& name = access.warp->program().name;
+  const auto [entry, added] =
+      by_text_.try_emplace(locate(name.substr(0, name.rfind('(')), source), lines_.size());
+  if (added) {
+    const std::pair own(std::string(source.back().file), source.back().line);
+    lines_.push_back(
+        {own.first, own.second, user_lines_.try_emplace(own, entry->second).first->second, entry->first});
+  }
+  return known->second = entry->second;
+}
+
+Site Sites::of(const gpu::Access& access, std::uint32_t offset) {
+  if (access.instruction != last_instruction_) last_line_ = intern(access);
+  last_instruction_ = access.instruction;
+  const gpu::Warp& warp = *access.warp;
+  return {last_line_, warp.thread(access.lane + (offset == 0 ? 0 : offset / access.size)),
+          static_cast<std::uint32_t>(warp.block().index()), warp.context().gpu().id()};
+}
+
+void Sites::forget_instructions() {
+  by_instruction_.clear();
+  last_instruction_ = nullptr;
+}
+
+std::string Sites::describe(const Site& site) const {
+  if (!site.in_kernel())
+    return fmt::format(site.line == Site::kHost ? fmt::runtime("rank {}'s host code")
+                                                : fmt::runtime("a CUDA copy or fill of rank {}"),
+                       site.rank);
+  return fmt::format("rank {} block {} thread {} of {}", site.rank, site.block, site.thread,
+                     lines_[site.line].text);
+}
+
+void Sites::place(Finding& finding, const Site& site) const {
+  finding.rank = site.rank;
+  if (!site.in_kernel()) return;
+  finding.block = site.block;
+  finding.thread = site.thread;
+  finding.file = lines_[site.line].file;
+  finding.line = lines_[site.line].number;
+}
+
+}  // namespace verbatim::check
