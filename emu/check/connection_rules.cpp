@@ -30,7 +30,8 @@ void check_route(Ledger& ledger, const Queue& queue, const Site& site) {
   const fabric::Route& route = qp.route();
   const nic::NicSpec& spec = qp.nic().spec();
   if (route.destination >= ledger.nics && !fabric::is_group(route.destination)) {
-    ledger.report(rule::kUnroutableGid, site, {}, [&] {
+    // A program cannot help losing its GID, and may recover.
+    ledger.report(as_warning(rule::kUnroutableGid, !qp.nic().gids().at(path.gid_index)), site, {}, [&] {
       std::string why = "no port has that address. Exchange the peer's own, and connect with it";
       if (!qp.nic().is_infiniband() && route.ipv4 != nic::is_ipv4(path.remote_gid))
         why = fmt::format(

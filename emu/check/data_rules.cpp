@@ -52,7 +52,7 @@ void DataRules::learn(Process& process, Spans::Span& span) {
   if (!span.message) return;
   Message& message = *span.message;
   add_news(knows, message);
-  message.seen = true;
+  message.seen = message.relaxed;
   if (!message.relaxed) note_learnt(*message.queue, message.tick);
 }
 

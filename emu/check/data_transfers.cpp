@@ -179,7 +179,7 @@ void DataRules::check_order(const Arrival& arrival, const Message& earlier, std:
   if (same_qp && (queue.qp == nullptr || !queue.qp->route().reorderable || is_atomic(later.opcode))) return;
   if (knows_of(*later.knowledge, earlier) || knows_of(*queue.awaited, earlier)) return;
   // Whoever saw a relaxed one may have said so, which no clock records.
-  if (earlier.relaxed && earlier.seen) return;
+  if (earlier.seen) return;
   std::array<std::byte, Page::kBytes> present;
   if (!arrival.data.empty() &&
       arrival.place.space->read(arrival.place.address + offset, std::span(present).first(size)) &&

@@ -85,9 +85,9 @@ class Story {
     std::string text = fmt::format("  {:#x}, which holds {:#x}",
                                    shared ? polled.address & UINT32_MAX : polled.address, polled.value);
     if (polled.awaited)
-      text += fmt::format(polled.in_part ? fmt::runtime(" and is tested in part")
-                                         : fmt::runtime(" and is compared with {:#x}"),
-                          *polled.awaited);
+      text += polled.relation.empty()
+                  ? ", and is tested in part"
+                  : fmt::format(", and is awaited to be {} {:#x}", polled.relation, *polled.awaited);
     lines.push_back(word.text.empty() ? text : text + ". It is " + word.text);
     awaited_[rank].insert(word.writers.begin(), word.writers.end());
     if (word.is_cqe) await_cqes_.insert(rank);

@@ -51,7 +51,8 @@ struct Polled {
   Address address;
   std::uint64_t value;
   std::optional<std::uint64_t> awaited{};
-  bool in_part = false;  // it is masked or shifted first
+  std::string_view
+      relation{};  // to that, such as ">=", which would end the loop. Empty if it is masked or shifted first
 };
 
 // Threads of one warp that cannot go on. With no words they wait for other threads, or loop on nothing.

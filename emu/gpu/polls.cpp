@@ -4,6 +4,21 @@
 #include <set>
 
 namespace verbatim::gpu {
+namespace {
+
+// The loop goes on while the comparison comes out as it does now, so it awaits the other outcome.
+std::string_view awaited_relation(std::string_view opcode, bool swapped, std::uint64_t value,
+                                  std::uint64_t other) {
+  const auto is = [&](std::string_view one, std::string_view two) {
+    return opcode.substr(5, 2) == one || opcode.substr(5, 2) == two;
+  };
+  if (is("eq", "ne")) return value == other ? "!=" : "==";
+  const bool below_is_apart = (is("lt", "lo") || is("ge", "hs")) != swapped;
+  if (below_is_apart) return value < other ? ">=" : "<";
+  return value > other ? "<=" : ">";
+}
+
+}  // namespace
 
 std::vector<Reading> RecentPolls::repeated(Time now) const {
   constexpr Time kLongestNap = 2ms;  // of one nanosleep
@@ -25,8 +40,10 @@ Polled describe_poll(const Program& program, const std::vector<Row>& registers, 
   const Instruction* const load = reading.instruction;
   if (load->syntax->opcode.find(".cas") != std::string_view::npos) {
     polled.awaited = value_of(load->in[0], load->syntax->opcode);
+    polled.relation = "==";
     return polled;
   }
+  bool whole = true;
   std::set<Slot> carriers(load->out.begin(), load->out.end());
   const auto carries = [&](Slot slot) { return slot != Instruction::kDiscard && carriers.contains(slot); };
   const Instruction* const end = load + std::min(kFarthest, program.code.data() + program.code.size() - load);
@@ -34,10 +51,13 @@ Polled describe_poll(const Program& program, const std::vector<Row>& registers, 
     if (std::ranges::none_of(next->in, carries)) continue;
     const std::string_view opcode = next->syntax->opcode;
     if (opcode.starts_with("setp")) {
-      polled.awaited = value_of(next->in[carries(next->in[0]) ? 1 : 0], opcode);
+      const bool swapped = !carries(next->in[0]);
+      const std::uint64_t other = value_of(next->in[swapped ? 0 : 1], opcode);
+      polled.awaited = other;
+      if (whole) polled.relation = awaited_relation(opcode, swapped, reading.value, other);
       break;
     }
-    polled.in_part = polled.in_part || !(opcode.starts_with("mov") || opcode.starts_with("cvt"));
+    whole = whole && (opcode.starts_with("mov") || opcode.starts_with("cvt"));
     carriers.insert(next->out[0]);
   }
   return polled;

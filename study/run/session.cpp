@@ -188,10 +188,11 @@ Result Session::finish(Result result, const std::vector<FlowGroup>& groups) {
   }
   result.checked = checker_ != nullptr;
   if (checker_) result.findings = checker_->ledger().findings();
-  result.findings.insert(result.findings.end(), monitor_.findings().begin(), monitor_.findings().end());
+  const Time last = std::max(end, result.findings.empty() ? end : result.findings.back().time);
+  for (const check::Finding& finding : monitor_.findings())
+    result.findings.emplace_back(finding).time = std::min(finding.time, last);
   std::ranges::stable_sort(result.findings, {}, &check::Finding::time);
-  for (check::Finding& finding : result.findings)
-    finding.time = std::clamp(finding.time, origin, std::max(origin, end)) - origin;
+  for (check::Finding& finding : result.findings) finding.time = std::max(finding.time, origin) - origin;
   result.digest = cluster_.digest();
   if (supervisor_) result.irreproducible_because = supervisor_->looseness();
   result.notes.insert(result.notes.begin(), scenario_.notes.begin(), scenario_.notes.end());

@@ -48,7 +48,7 @@ TEST_F(Supervision, BuiltInRanksHangWithoutTheirDoorbell) {
   REQUIRE_CUDA();
   const Outcome outcome = run_edited("s/st\\.mmio[^;]*;//");
   EXPECT_EQ(outcome.status, 1);
-  EXPECT_EQ(outcome.finding("hang")["rank"], 0);
+  EXPECT_THAT(outcome.out, HasSubstr("first cause, at rank 1: the doorbell record"));
   EXPECT_EQ(outcome.metric("wqes"), 0);
 }
 

@@ -1,4 +1,4 @@
-// The peer's link-local GID is used from an IPv4 one. Connecting succeeds, and the first transfer does
+// The peer gives an address of another network as its GID. Connecting succeeds, and the first transfer does
 // not.
 #include "harness.cuh"
 
@@ -9,7 +9,7 @@ __global__ void send(Link link) {
 
 void run(Rank& self) {
   self.connect({.ack_timeout = 4}, [&](gdaki::Endpoint& peer) {
-    if (!self.fixed) peer.gid = {0xfe, 0x80, 0, 0, 0, 0, 0, 0, 0x02, 0, 0, 0xff, 0xfe, 0, 0, peer.gid.back()};
+    if (!self.fixed) peer.gid[12] = 10;
   });
   if (self.rank == 0) send<<<1, 1>>>(self.to(1));
 }
