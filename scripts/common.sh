@@ -52,10 +52,14 @@ find_nvcc() {
   fi
 }
 
-# configure [CMAKE_OPTION...] prepares build/. Without options it does nothing when nothing has changed.
-configure() {
+need_build_packages() {
   need_packages g++ cmake ninja-build ccache pkgconf libibverbs-dev ibverbs-providers libboost1.81-dev libcli11-dev \
     libfmt-dev libyaml-cpp-dev nlohmann-json3-dev zlib1g-dev
+}
+
+# configure [CMAKE_OPTION...] prepares build/. Without options it does nothing when nothing has changed.
+configure() {
+  need_build_packages
   local nvcc stamp="$root/build/configured-with" options=("$@")
   nvcc=$(find_nvcc)
   [[ -n $nvcc ]] || say "no nvcc 12.2 or later, micromamba or conda is on PATH: building without CUDA"
