@@ -1,9 +1,12 @@
 // The only file that sees yaml-cpp.
 #include <fmt/core.h>
+#include <yaml-cpp/eventhandler.h>
 #include <yaml-cpp/yaml.h>
 
 #include <algorithm>
 #include <set>
+#include <sstream>
+#include <utility>
 
 #include "study/input/document.hpp"
 
@@ -12,24 +15,55 @@ namespace {
 
 constexpr int kDeepest = 32;
 
+// yaml-cpp does not consume a token that cannot begin a document, such as a comma. It finds empty documents
+// before it without end, and LoadAll keeps them all.
+class ProgressCheck final : public YAML::EventHandler {
+ public:
+  void run(const std::string& text) {
+    std::istringstream stream(text);
+    for (YAML::Parser parser(stream); parser.HandleNextDocument(*this);) {
+    }
+  }
+
+ private:
+  using Mark = const YAML::Mark&;
+  using Text = const std::string&;
+
+  void OnDocumentStart(Mark mark) override {
+    if (std::exchange(last_start_, mark.pos) == mark.pos)
+      throw YAML::ParserException(mark, "a stray character, such as a comma outside brackets");
+  }
+  void OnDocumentEnd() override {}
+  void OnNull(Mark, YAML::anchor_t) override {}
+  void OnAlias(Mark, YAML::anchor_t) override {}
+  void OnScalar(Mark, Text, YAML::anchor_t, Text) override {}
+  void OnSequenceStart(Mark, Text, YAML::anchor_t, YAML::EmitterStyle::value) override {}
+  void OnSequenceEnd() override {}
+  void OnMapStart(Mark, Text, YAML::anchor_t, YAML::EmitterStyle::value) override {}
+  void OnMapEnd() override {}
+
+  int last_start_ = -1;
+};
+
 class Converter {
  public:
   // Aliases may repeat a part of the text, but not blow it up.
   Converter(std::string origin, bool numbered, std::size_t text_size)
-      : origin_(std::move(origin)), numbered_(numbered), budget_(text_size + 100'000) {}
+      : origin_(std::move(origin)),
+        numbered_(numbered),
+        budget_(text_size + 100'000),
+        text_budget_(2 * text_size + (16 << 20)) {}
 
   std::string place(const YAML::Mark& mark) const {
     return numbered_ ? fmt::format("{}:{}", origin_, std::max(mark.line, 0) + 1) : origin_;
   }
 
   Node convert(const YAML::Node& from, const std::string& at, int depth) {
-    if (depth > kDeepest || budget_-- == 0) {
-      throw InputError(at, "this nests too deeply, or its aliases expand too far. Write it out more simply");
-    }
+    if (depth > kDeepest || budget_-- == 0) refuse(at);
     Node node{.place = at};
     if (from.IsScalar()) {
       node.kind = Node::Kind::kScalar;
-      node.text = from.Scalar();
+      node.text = text_of(from, at);
       node.quoted = from.Tag() == "!";
     } else if (from.IsSequence()) {
       node.kind = Node::Kind::kList;
@@ -42,7 +76,7 @@ class Converter {
         const std::string here = place(entry.first.Mark());
         if (!entry.first.IsScalar())
           throw InputError(here, "a key must be a plain word. Put text with braces or brackets in quotes");
-        const std::string& key = entry.first.Scalar();
+        const std::string& key = text_of(entry.first, here);
         if (!seen.insert(key).second)
           throw InputError(here, fmt::format("'{}' is given twice. Remove one", key));
         node.children.emplace_back(convert(entry.second, here, depth + 1)).key = key;
@@ -52,9 +86,20 @@ class Converter {
   }
 
  private:
+  [[noreturn]] static void refuse(const std::string& at) {
+    throw InputError(at, "this nests too deeply, or its aliases expand too far. Write it out more simply");
+  }
+
+  const std::string& text_of(const YAML::Node& scalar, const std::string& at) {
+    if (scalar.Scalar().size() > text_budget_) refuse(at);
+    text_budget_ -= scalar.Scalar().size();
+    return scalar.Scalar();
+  }
+
   std::string origin_;
   bool numbered_;
-  std::size_t budget_;
+  std::size_t budget_;  // of nodes
+  std::size_t text_budget_;
 };
 
 bool is_flat(const Node& node) {
@@ -107,6 +152,7 @@ Node parse_yaml(std::string text, const std::string& origin, bool numbered) {
   if (text.find('\n') == std::string::npos) std::ranges::replace(text, '\r', '\n');
   Converter converter(origin, numbered, text.size());
   try {
+    ProgressCheck().run(text);
     std::vector<YAML::Node> documents = YAML::LoadAll(text);
     while (!documents.empty() && documents.back().IsNull()) documents.pop_back();
     if (documents.size() > 1) {
