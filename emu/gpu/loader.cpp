@@ -34,7 +34,22 @@ std::optional<Definition> Loader::resolve(const ptx::Module& from, std::string_v
   return other != nullptr ? look_in(*other) : std::nullopt;
 }
 
+// A list and not recursion, since variables may point to each other in a chain of any length.
 Address Loader::address_of(const Definition& definition) {
+  std::vector<Definition> placed;
+  const Address address = place(definition, placed);
+  try {
+    for (std::size_t next = 0; next < placed.size(); ++next) initialize(placed[next], placed);
+  } catch (const ptx::Error&) {
+    // Another kernel must not find them there without their values.
+    for (const Definition& each : placed)
+      static_cast<void>(heap_.free(variables_.extract(each.variable).mapped()));
+    throw;
+  }
+  return address;
+}
+
+Address Loader::place(const Definition& definition, std::vector<Definition>& placed) {
   if (definition.function != nullptr) {
     const auto index =
         std::ranges::find(functions_, definition.function, &Definition::function) - functions_.begin();
@@ -48,11 +63,11 @@ Address Loader::address_of(const Definition& definition) {
     throw ptx::Error(fmt::format("{} does not fit in GPU memory.", ptx::demangle(definition.variable->name)));
   }
   variables_[definition.variable] = *address;
-  initialize(definition, *address);
+  placed.push_back(definition);
   return *address;
 }
 
-void Loader::initialize(const Definition& definition, Address address) {
+void Loader::initialize(Definition definition, std::vector<Definition>& placed) {
   const auto evaluate = [&](const ptx::Operand& operand) {
     if (operand.kind != ptx::Operand::Kind::kName) return literal_bits(operand, definition.variable->type);
     const auto target = resolve(*definition.module, operand.name);
@@ -60,8 +75,9 @@ void Loader::initialize(const Definition& definition, Address address) {
       throw ptx::Error(fmt::format("{}: {} is not defined in any PTX file.", definition.module->path,
                                    ptx::demangle(operand.name)));
     }
-    return address_of(*target) + operand.value;
+    return place(*target, placed) + operand.value;
   };
+  Address address = variables_.at(definition.variable);
   const std::uint32_t size = definition.variable->element_size;
   for (const ptx::Operand& item : definition.variable->initializer) {
     std::uint64_t value = evaluate(item);

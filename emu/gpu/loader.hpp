@@ -37,7 +37,9 @@ class Loader {
   const std::vector<Definition>& addressed_functions() const { return functions_; }
 
  private:
-  void initialize(const Definition& definition, Address address);
+  // Both add to `placed` the variables that have just got their memory, and still need their values.
+  Address place(const Definition& definition, std::vector<Definition>& placed);
+  void initialize(Definition definition, std::vector<Definition>& placed);
 
   ptx::Library library_;
   memory::AddressSpace& space_;

@@ -94,8 +94,11 @@ Slot Decoder::destination(const ptx::Operand& operand) {
 }
 
 Slot Decoder::wide_register(const ptx::Operand& operand) {
-  if (linker_.find(operand.name).size != 16) refuse("an operand is not a 128-bit register");
-  return destination(operand);
+  // Not through destination(): callers also use the next slot, and the sink has only one.
+  const Linker::Symbol symbol = linker_.find(operand.name);
+  if (operand.kind != Kind::kName || symbol.kind != Linker::Symbol::Kind::kRegister || symbol.size != 16)
+    refuse("an operand is not a 128-bit register");
+  return symbol.slot;
 }
 
 Instruction& Decoder::emit(Instruction::Execute execute, std::initializer_list<Slot> out,

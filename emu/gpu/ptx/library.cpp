@@ -150,9 +150,11 @@ std::string demangle(std::string_view name) {
       &std::free);
   if (!plain) return text;
   text = plain.get();
-  for (int depth = 0; text.ends_with(')') || depth > 0; text.pop_back()) {
-    depth += static_cast<int>(text.back() == ')') - static_cast<int>(text.back() == '(');
-    if (depth == 0) return text.substr(0, text.size() - 1);
+  if (!text.ends_with(')')) return text;
+  int depth = 0;
+  for (std::size_t at = text.size(); at-- > 0;) {
+    depth += static_cast<int>(text[at] == ')') - static_cast<int>(text[at] == '(');
+    if (depth == 0) return text.substr(0, at);
   }
   return text;
 }
