@@ -3,6 +3,7 @@
 #include <netinet/in.h>
 
 #include <algorithm>
+#include <charconv>
 #include <climits>
 #include <cstdlib>
 #include <filesystem>
@@ -26,8 +27,21 @@ class DeviceList {
   std::unique_ptr<ibv_device*, decltype(&ibv_free_device_list)> list_;
 };
 
+ibv_gid_entry named_gid(ibv_context* verbs, std::string_view text) {
+  std::uint32_t index = 0;
+  ibv_gid_entry entry{};
+  if (const auto parsed = std::from_chars(text.begin(), text.end(), index);
+      parsed.ec != std::errc{} || parsed.ptr != text.end() ||
+      ibv_query_gid_ex(verbs, Context::kPort, index, &entry, 0) != 0)
+    throw Error("GDAKI_GID_INDEX=" + std::string(text) +
+                " names no GID of its port; `ibv_devinfo -v` lists them");
+  return entry;
+}
+
 // RoCEv2, because RoCEv1 crosses no router; and an address that is not link-local, for the same reason.
 ibv_gid_entry choose_gid(ibv_context* verbs, int table_size) {
+  if (const char* named = std::getenv("GDAKI_GID_INDEX"); named != nullptr && *named != '\0')
+    return named_gid(verbs, named);
   ibv_gid_entry best{};
   int best_score = 0;
   for (int index = 0; index < table_size && best_score < 3; ++index) {

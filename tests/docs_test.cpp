@@ -22,10 +22,12 @@ TEST(Docs, TheExampleScenariosAreValid) {
 
 TEST(Docs, EveryMetricAndRuleIsDescribed) {
   const std::string pages =
-      read_text(source_path("docs/scenarios.md")) + read_text(source_path("docs/commands.md"));
+      read_text(source_path("docs/scenarios.md")) + read_text(source_path("docs/rules.md"));
   for (const study::MetricInfo& metric : study::kMetrics)
     EXPECT_THAT(pages, HasSubstr("`" + std::string(metric.name) + "`"));
   for (const check::Rule& rule : check::kRules)
+    EXPECT_THAT(pages, HasSubstr("| `" + std::string(rule.name) + "` |"));
+  for (const check::Rule& rule : check::kCheckerRules)
     EXPECT_THAT(pages, HasSubstr("| `" + std::string(rule.name) + "` |"));
 }
 

@@ -2,7 +2,7 @@ file(GLOB cases CONFIGURE_DEPENDS *.cu)
 foreach(source ${cases})
   get_filename_component(name "${source}" NAME_WE)
   add_executable(${name} "${source}")
-  target_link_libraries(${name} PRIVATE gdaki::gdaki)
+  target_link_libraries(${name} PRIVATE gdaki::gdaki PkgConfig::rdma)
   set_target_properties(${name} PROPERTIES CUDA_ARCHITECTURES 90-virtual)  # machine code takes long to make
   verbatim_add_ptx(${name})
 endforeach()

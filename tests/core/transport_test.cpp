@@ -53,6 +53,12 @@ TEST_F(Choice, ThatIsImpossibleListsEveryRefusal) {
               HasSubstr("'tcp', but the transports are self, peer and rc"));
 }
 
+TEST_F(Choice, AGidIndexMayBeNamed) {
+  EXPECT_EQ(ring("", "GDAKI_GID_INDEX: 1").status, 0);
+  for (const std::string index : {"9", "three", "-1"})
+    EXPECT_THAT(ring("", "GDAKI_GID_INDEX: " + index).err, HasSubstr("=" + index + " names no GID"));
+}
+
 TEST_F(Choice, TakesTheSmallerMtu) {
   const Outcome outcome = ring("", "BYTES: 4096", "--set 'overrides=[{hosts: [1], mtu: 1024}]'");
   ASSERT_EQ(outcome.status, 0) << outcome;

@@ -25,13 +25,13 @@ target_link_libraries(host_cases PRIVATE gdaki::gdaki Threads::Threads)
 
 if(GDAKI_WITH_CUDA)
   foreach(name kernel_cases matrix_cases edge_cases device_cases cuda_cases instruction_cases float_cases gpunetio_cases
-               latency)
+               latency checker_cases)
     add_executable(${name} ${name}.cu)
     target_link_libraries(${name} PRIVATE gdaki::gdaki CUDA::cuda_driver)
     verbatim_add_ptx(${name})
   endforeach()
 
-  set_target_properties(matrix_cases edge_cases PROPERTIES CUDA_ARCHITECTURES 90-virtual)  # machine code takes long to make
+  set_target_properties(matrix_cases edge_cases checker_cases PROPERTIES CUDA_ARCHITECTURES 90-virtual)  # machine code takes long to make
   target_link_libraries(gpunetio_cases PRIVATE PkgConfig::rdma)
   target_link_libraries(latency PRIVATE PkgConfig::rdma)
   target_compile_options(float_cases PRIVATE --fmad=false)  # so that both sides round at the same points

@@ -75,6 +75,21 @@ void overrun() {
   while (loop.state(0) != IBV_QPS_ERR) sched_yield();
 }
 
+void wrong_psn() {
+  const Loop loop({.send_psn = 1000});
+  loop.post(IBV_WR_RDMA_WRITE, {});
+  loop.poll(0, IBV_WC_RETRY_EXC_ERR);
+}
+
+// It spins on a CQ that gets nothing, since the send behind it has failed.
+void spin_after_error() {
+  const Loop loop;
+  loop.post(IBV_WR_SEND, {loop.piece(kSize - 8, 16)});
+  ibv_wc completion{};
+  while (ibv_poll_cq(loop.cqs[1], 1, &completion) == 0) {
+  }
+}
+
 void refusals() {
   const Loop loop;
   CHECK(ibv_reg_mr(loop.pd, loop.memory, 8, IBV_ACCESS_REMOTE_WRITE) == nullptr && errno == EINVAL);
@@ -116,6 +131,8 @@ int main(int argc, char** argv) {
                    {"error_and_recovery", error_and_recovery},
                    {"unmapped_memory", unmapped_memory},
                    {"overrun", overrun},
+                   {"wrong_psn", wrong_psn},
+                   {"spin_after_error", spin_after_error},
                    {"refusals", refusals},
                    {"forked", forked}});
 }

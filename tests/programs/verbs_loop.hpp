@@ -21,6 +21,7 @@ inline constexpr unsigned kAccess =
 inline constexpr std::size_t kSize = 1 << 16;
 
 inline constexpr std::uint32_t kQkey = 0x1234;
+inline constexpr std::uint32_t kFirstPsn = 0xfffffe;
 
 struct LoopOptions {
   std::uint8_t gid_index = 3;
@@ -28,10 +29,11 @@ struct LoopOptions {
   ibv_qp_type type = IBV_QPT_RC;
   bool channel = false;
   bool srq = false;
+  std::uint32_t send_psn = kFirstPsn;
 };
 
 struct Loop {
-  explicit Loop(const LoopOptions& options = {}) {
+  explicit Loop(const LoopOptions& options = {}) : send_psn(options.send_psn) {
     ibv_device** devices = ibv_get_device_list(nullptr);
     CHECK(devices != nullptr && devices[0] != nullptr);
     context = ibv_open_device(devices[0]);
@@ -77,7 +79,8 @@ struct Loop {
     attributes.qp_state = IBV_QPS_RTR;
     attributes.path_mtu = IBV_MTU_1024;
     attributes.dest_qp_num = peer;
-    attributes.rq_psn = attributes.sq_psn = 0xfffffe;
+    attributes.rq_psn = kFirstPsn;
+    attributes.sq_psn = send_psn;
     attributes.max_dest_rd_atomic = attributes.max_rd_atomic = 4;
     attributes.min_rnr_timer = 1;
     attributes.ah_attr.grh.sgid_index = gid_index;
@@ -135,6 +138,7 @@ struct Loop {
     return attributes.qp_state;
   }
 
+  std::uint32_t send_psn;
   ibv_context* context;
   ibv_pd* pd;
   std::uint8_t* memory;

@@ -17,7 +17,7 @@ constexpr unsigned kServiceTimeout = 24;
 constexpr unsigned kTimewait = kPacketLifetime + 2;
 constexpr std::uint8_t kRetries = 15;
 constexpr std::uint16_t kPermissiveLid = 0xffff;
-constexpr Time kPatience = 1s;  // less than a response timeout, so a request is never held twice
+constexpr Time kPatience = 4s;  // less than a response timeout, so a request is never held twice
 constexpr Time kOfferPeriod = 1ms;
 
 Mad begin(Message message, const Id& id) {

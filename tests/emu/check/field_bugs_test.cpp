@@ -1,0 +1,62 @@
+// Runs each case of examples/bugs. The table in its README says which rule must find it.
+#include <regex>
+
+#include "tests/support/command.hpp"
+
+namespace verbatim::test {
+namespace {
+
+using Case = std::pair<std::string, std::string>;  // name and rule
+
+std::vector<Case> listed_cases() {
+  const std::string page = read_text(source_path("examples/bugs/README.md"));
+  const std::regex row(R"(\| \[(\d\d-[a-z-]+)\]\S+ \| `([a-z-]+)`)");
+  std::vector<Case> cases;
+  for (std::sregex_iterator match(page.begin(), page.end(), row), end; match != end; ++match)
+    cases.emplace_back((*match)[1], (*match)[2]);
+  return cases;
+}
+
+class FieldBug : public CommandTest, public ::testing::WithParamInterface<Case> {};
+
+TEST_P(FieldBug, IsFoundAndItsFixIsClean) {
+  const auto& [name, rule] = GetParam();
+  const std::string stem = "examples/bugs/" + name;
+  const bool is_program = std::filesystem::exists(source_path(stem + ".cu"));
+  std::string flags = "--timeout 60s";
+  if (is_program) {
+    REQUIRE_CUDA();
+    flags += " --set 'workloads.bug.command.0=" + build_path(stem) + "'";
+  }
+  const Outcome faulty = run_file(source_path(stem + ".yaml"), flags + " --seeds 1..20");
+  EXPECT_EQ(faulty.status, 1) << faulty;
+  const nlohmann::json finding = faulty.finding(rule);
+  EXPECT_EQ(finding["severity"], "error");
+  if (is_program) {
+    EXPECT_THAT(finding["file"], ::testing::EndsWith(name + ".cu"));
+    EXPECT_EQ(finding["line"], line_of(stem + ".cu", "// found here")) << faulty;
+  }
+
+  const Outcome fixed = run_file(source_path(stem + ".yaml"),
+                                 flags + " --seeds 1..20 --set variant=fixed --set schedule=hostile");
+  EXPECT_EQ(fixed.status, 0) << fixed;
+  // Where the fix is to give up on an error completion, there still is one.
+  for (const nlohmann::json& left : fixed.result.at("findings"))
+    EXPECT_TRUE(left["rule"] == "error-completion" && name.starts_with("18")) << left;
+}
+INSTANTIATE_TEST_SUITE_P(, FieldBug, ::testing::ValuesIn(listed_cases()), [](const auto& test) {
+  return std::regex_replace(test.param.first, std::regex("-"), "_");
+});
+
+TEST(FieldBugs, AllAreListed) {
+  std::vector<std::string> listed;
+  for (const auto& [name, rule] : listed_cases()) listed.push_back(name);
+  std::vector<std::string> present;
+  for (const auto& entry : std::filesystem::directory_iterator(source_path("examples/bugs"))) {
+    if (entry.path().extension() == ".yaml") present.push_back(entry.path().stem());
+  }
+  EXPECT_THAT(listed, ::testing::UnorderedElementsAreArray(present));
+}
+
+}  // namespace
+}  // namespace verbatim::test

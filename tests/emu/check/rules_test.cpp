@@ -1,0 +1,121 @@
+#include "tests/support/command.hpp"
+
+namespace verbatim::test {
+namespace {
+
+using ::testing::IsEmpty;
+
+class Checker : public CommandTest {
+ protected:
+  Outcome run_case(const std::string& name, const std::string& version, const std::string& flags = "") const {
+    return run_pair("checker_cases", version, "--set workloads.0.env.CASE=" + name + " " + flags);
+  }
+  static int line(const std::string& name) {
+    return line_of("tests/programs/checker_cases.cu", "// at " + name);
+  }
+};
+
+struct Mistake {
+  std::string name;
+  std::string rule;
+  std::string says;
+  std::string severity = "error";
+  std::string flags{};
+};
+
+class Mistakes : public Checker, public ::testing::WithParamInterface<Mistake> {};
+
+TEST_P(Mistakes, AreFoundAtTheirLinesAndTheirRemediesAreClean) {
+  REQUIRE_CUDA();
+  const auto& [name, rule, says, severity, flags] = GetParam();
+  const Outcome faulty = run_case(name, "faulty", flags);
+  const nlohmann::json finding = faulty.finding(rule);
+  EXPECT_EQ(faulty.status, severity == "error" ? 1 : 0) << faulty;
+  EXPECT_EQ(finding["severity"], severity);
+  EXPECT_THAT(finding["file"], ::testing::EndsWith("checker_cases.cu"));
+  EXPECT_EQ(finding["line"], line(name)) << faulty;
+  EXPECT_EQ(finding["block"], 0);
+  EXPECT_EQ(finding["thread"], 0);
+  EXPECT_THAT(faulty.out, HasSubstr(says));
+  const Outcome fixed = run_case(name, "fixed", flags);
+  EXPECT_EQ(fixed.status, 0) << fixed;
+  EXPECT_THAT(fixed.result["findings"], IsEmpty());
+}
+INSTANTIATE_TEST_SUITE_P(
+    , Mistakes,
+    ::testing::Values(Mistake{"source_changed", "source-changed", "that has not completed"},
+                      Mistake{"wrong_flush", "source-changed", "whose completion it has not seen"},
+                      Mistake{"lucky_read", "early-read", "happens to have landed"},
+                      Mistake{"early_get", "early-read", "has not all landed"},
+                      Mistake{"polled_payload", "early-read", "polls a byte of a payload", "warning"},
+                      Mistake{"reply", "source-changed", "Flush that QP first"},
+                      Mistake{"unfenced_record", "unfenced-wqe", "before its doorbell record was published"},
+                      Mistake{"block_fence", "unfenced-wqe", "a fence of block scope"},
+                      Mistake{"gpu_fence", "gpu-scope-fence", "at GPU scope only", "error",
+                              "--set rules.gpu-scope-fence=error"},
+                      Mistake{"empty_slot", "bad-wqe", "never been written"}),
+    [](const auto& test) { return test.param.name; });
+
+TEST_F(Checker, AScenarioLowersSuppressesOrExpectsARule) {
+  REQUIRE_CUDA();
+  const Outcome lowered = run_case("source_changed", "faulty", "--set rules.source-changed=warn");
+  EXPECT_EQ(lowered.status, 0) << lowered;
+  EXPECT_EQ(lowered.finding("source-changed")["severity"], "warning");
+  const Outcome suppressed = run_case("source_changed", "faulty", "--set rules.source-changed=off");
+  EXPECT_EQ(suppressed.status, 0) << suppressed;
+  EXPECT_THAT(suppressed.result["findings"], IsEmpty());
+  const std::string expect = "--set 'expect=[findings.source-changed == 1]'";
+  EXPECT_EQ(run_case("source_changed", "faulty", expect).status, 0);
+  EXPECT_EQ(run_case("source_changed", "fixed", expect).status, 1);
+}
+
+TEST_F(Checker, WithoutItNoRuleOfItsIsSaidToHold) {
+  REQUIRE_CUDA();
+  const Outcome outcome = run_case("source_changed", "faulty",
+                                   "--set checker=false --set 'expect=[findings.source-changed == 0]'");
+  EXPECT_THAT(outcome.result["findings"], IsEmpty());
+  EXPECT_EQ(outcome.result["expectations"][0]["actual"], nullptr);
+  EXPECT_EQ(outcome.status, 1) << outcome;
+}
+
+TEST_F(Checker, ChangesNoDigest) {
+  REQUIRE_CUDA();
+  for (const std::string flags : {"", "--set schedule=hostile", "--set workloads.gather.run_on=cpu"}) {
+    const std::string scenario = source_path("scenarios/incast.yaml");
+    EXPECT_EQ(run_file(scenario, flags).result.at("digest"),
+              run_file(scenario, flags + " --set checker=false").result.at("digest"))
+        << flags;
+  }
+  for (const char* name : {"lucky_read", "block_fence", "empty_slot"})
+    EXPECT_EQ(run_case(name, "faulty").result.at("digest"),
+              run_case(name, "faulty", "--set checker=false").result.at("digest"));
+}
+
+TEST_F(Checker, LoopsWithACounterOrAClockAreExplainedAtTheTimeout) {
+  REQUIRE_CUDA();
+  for (const char* name : {"counting_loop", "timing_loop"}) {
+    const Outcome outcome = run_case(name, "faulty", "--timeout 4s");
+    const nlohmann::json finding = outcome.finding("timeout");
+    EXPECT_EQ(finding["rank"], 3);
+    EXPECT_EQ(finding["line"], line(name));
+    EXPECT_THAT(outcome.out,
+                AllOf(HasSubstr("which holds 0x1, and is awaited to be"),
+                      HasSubstr("a signal, last written by"), HasSubstr("rank 3 waits for rank 2")));
+  }
+}
+
+TEST_F(Checker, AHostThreadThatSpinsIsExplainedAtTheTimeout) {
+  const Outcome outcome = exec(program("verbs_cases") + " spin_after_error", "--timeout 4s");
+  EXPECT_THAT(outcome.finding("timeout")["related"][0],
+              AllOf(HasSubstr("first cause, at rank 0"), HasSubstr("loc_prot_err")));
+  EXPECT_THAT(outcome.err, HasSubstr("this is 16 bytes at offset 65528"));
+}
+
+TEST_F(Checker, EndsThatDisagreeOnThePsnAreNamed) {
+  const Outcome outcome = exec(program("verbs_cases") + " wrong_psn");
+  EXPECT_EQ(outcome.status, 1) << outcome;
+  EXPECT_THAT(outcome.finding("psn-mismatch")["message"], AllOf(HasSubstr("1000"), HasSubstr("16777214")));
+}
+
+}  // namespace
+}  // namespace verbatim::test
