@@ -81,7 +81,7 @@ std::string Ledger::describe(const Message& message) const {
 
 bool Ledger::fold(const Rule& rule, const Site& site, const Site& other) {
   const auto [entry, is_new] = folded_.try_emplace(
-      {rule.name, rule.severity, sites.user_line(site), sites.user_line(other)}, findings_.size());
+      {sites.user_line(site), sites.user_line(other), rule.severity, rule.name}, findings_.size());
   if (is_new) {
     std::size_t alike = 0;
     for (std::size_t at = 0; at < findings_.size(); ++at) {

@@ -170,7 +170,7 @@ class Ledger {
   Process* last_process_ = nullptr;
   std::unordered_map<std::uint64_t, Queue*> by_number_;
   std::vector<Finding> findings_;
-  std::map<std::tuple<std::string_view, Severity, std::uint32_t, std::uint32_t>, std::size_t> folded_;
+  std::map<std::tuple<std::uint32_t, std::uint32_t, Severity, std::string_view>, std::size_t> folded_;
 };
 
 using Lines = std::vector<std::string>;

@@ -2,7 +2,7 @@
 
 namespace verbatim::check {
 
-std::span<Spans::Span> Spans::overlapping(unsigned first, unsigned end) {
+std::span<Spans::Span> Spans::search(unsigned first, unsigned end) {
   const auto from = std::ranges::partition_point(spans_, [&](const Span& span) { return span.end <= first; });
   return {from, std::find_if(from, spans_.end(), [&](const Span& span) { return span.first >= end; })};
 }
@@ -25,6 +25,7 @@ void Spans::erase(unsigned first, unsigned end) {
 }
 
 void Spans::put(Span span) {
+  if (empty() || spans_.back().end <= span.first) return spans_.push_back(std::move(span));
   if (const std::span<Span> hit = overlapping(span.first, span.end);
       hit.size() == 1 && hit[0].first == span.first && hit[0].end == span.end) {
     hit[0] = std::move(span);
@@ -73,19 +74,18 @@ const Touch* Page::last_store(unsigned offset) const {
   return whole_.write != 0 ? &whole_ : nullptr;
 }
 
-Page* Shadow::find(std::uint64_t number, bool create) {
-  if (last_ != nullptr && last_number_ == number) return last_;
+Page* Shadow::look_up(std::uint64_t number, bool create) {
   const auto found = create ? pages_.try_emplace(number).first : pages_.find(number);
   if (found == pages_.end()) return nullptr;
-  last_number_ = number;
-  return last_ = &found->second;
+  recent(number) = {number, &found->second};
+  return &found->second;
 }
 
 void Shadow::forget(Location start, std::uint64_t size) {
   for_each_page(start, size, false, [&](Page& page, unsigned first, unsigned end, std::uint64_t done) {
     if (end - first == Page::kBytes) {
       pages_.erase((start + done) / Page::kBytes);
-      last_ = nullptr;
+      recent((start + done) / Page::kBytes) = {};
       return;
     }
     page.written.erase(first, end);

@@ -31,11 +31,15 @@ class Spans {
   };
 
   bool empty() const { return spans_.empty(); }
-  std::span<Span> overlapping(unsigned first, unsigned end);
+  std::span<Span> overlapping(unsigned first, unsigned end) {
+    return empty() || spans_.back().end <= first ? std::span<Span>() : search(first, end);
+  }
   void erase(unsigned first, unsigned end);
   void put(Span span);
 
  private:
+  std::span<Span> search(unsigned first, unsigned end);
+
   std::vector<Span> spans_;  // sorted
 };
 
@@ -111,11 +115,15 @@ class Shadow {
   void forget(Location start, std::uint64_t size);
 
  private:
-  Page* find(std::uint64_t number, bool create);
+  Page* find(std::uint64_t number, bool create) {
+    const auto& [known, page] = recent(number);
+    return known == number && page != nullptr ? page : look_up(number, create);
+  }
+  Page* look_up(std::uint64_t number, bool create);
+  std::pair<std::uint64_t, Page*>& recent(std::uint64_t number) { return recent_[number % recent_.size()]; }
 
   std::unordered_map<std::uint64_t, Page> pages_;
-  std::uint64_t last_number_ = 0;
-  Page* last_ = nullptr;
+  std::array<std::pair<std::uint64_t, Page*>, 256> recent_{};
 };
 
 }  // namespace verbatim::check

@@ -17,9 +17,8 @@ std::uint32_t Sites::intern(const gpu::Access& access) {
   const auto [known, is_new] = by_instruction_.try_emplace(access.instruction);
   if (!is_new) return known->second;
   const std::vector<gpu::SourceLine> source = source_of(*access.instruction);
-  const std::string& name = access.warp->program().name;
   const auto [entry, added] =
-      by_text_.try_emplace(locate(name.substr(0, name.rfind('(')), source), lines_.size());
+      by_text_.try_emplace(locate(access.warp->program().name, source), lines_.size());
   if (added) {
     const std::pair own(std::string(source.back().file), source.back().line);
     lines_.push_back(
@@ -29,16 +28,17 @@ std::uint32_t Sites::intern(const gpu::Access& access) {
 }
 
 Site Sites::of(const gpu::Access& access, std::uint32_t offset) {
-  if (access.instruction != last_instruction_) last_line_ = intern(access);
-  last_instruction_ = access.instruction;
+  auto& [instruction, line] =
+      recent_[std::bit_cast<std::uintptr_t>(access.instruction) / sizeof(gpu::Instruction) % recent_.size()];
+  if (std::exchange(instruction, access.instruction) != access.instruction) line = intern(access);
   const gpu::Warp& warp = *access.warp;
-  return {last_line_, warp.thread(access.lane + (offset == 0 ? 0 : offset / access.size)),
+  return {line, warp.thread(access.lane + (offset == 0 ? 0 : offset / access.size)),
           static_cast<std::uint32_t>(warp.block().index()), warp.context().gpu().id()};
 }
 
 void Sites::forget_instructions() {
   by_instruction_.clear();
-  last_instruction_ = nullptr;
+  recent_.fill({});
 }
 
 std::string Sites::describe(const Site& site) const {

@@ -1,6 +1,7 @@
 // The threads and source lines that findings name. They outlive the kernels that they were taken from.
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <map>
 #include <string>
@@ -53,8 +54,7 @@ class Sites {
   std::map<std::string, std::uint32_t> by_text_;
   std::map<std::pair<std::string, std::uint32_t>, std::uint32_t> user_lines_;
   std::unordered_map<const gpu::Instruction*, std::uint32_t> by_instruction_;
-  const gpu::Instruction* last_instruction_ = nullptr;
-  std::uint32_t last_line_ = 0;
+  std::array<std::pair<const gpu::Instruction*, std::uint32_t>, 512> recent_{};  // a cache of that
 };
 
 // As in "send at put.cu:41 (inlined from post.hpp:7)". The outermost line is the programmer's own.
