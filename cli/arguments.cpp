@@ -55,6 +55,7 @@ std::variant<Arguments, int> parse_arguments(int argc, char** argv) {
   CLI::App& run = *app.add_subcommand("run", "Run a scenario, and print a summary and a verdict");
   run.add_option("FILE", arguments.scenario, "A scenario, or a result to repeat")->required();
   add_run_options(run, arguments);
+  run.add_option("--threads", arguments.threads, "Spread a `model` run over so many threads")->type_name("N");
 
   CLI::App& check =
       *app.add_subcommand("check", "Validate a scenario, and print it with every default filled in");

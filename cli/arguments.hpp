@@ -20,6 +20,7 @@ struct Arguments {
   std::string trace;
   std::optional<std::string> seeds;
   std::optional<std::string> jobs;
+  std::optional<std::string> threads;
   bool keep_going = false;
   std::string clock = "wall";
   std::optional<std::string> timeout;

@@ -1,4 +1,5 @@
 #include <fmt/core.h>
+#include <unistd.h>
 
 #include <csignal>
 #include <cstdio>
@@ -55,6 +56,11 @@ study::RunOptions options_of(const Arguments& arguments) {
   if (arguments.timeout)
     options.timeout = std::chrono::ceil<std::chrono::nanoseconds>(
         parse_flag("--timeout", *arguments.timeout, study::parse_time));
+  if (arguments.threads)
+    options.threads = parse_flag("--threads", *arguments.threads,
+                                 [](auto& text) { return study::parse_integer(text, 1, 256); });
+  // Under exec the terminal is the command's.
+  options.shows_progress = arguments.command == Command::kRun && isatty(STDERR_FILENO) != 0;
   for (const std::string& folder : arguments.ptx) {
     if (std::error_code error; !fs::exists(folder, error))
       throw InputError("--ptx", folder + " does not exist. Check the path, or build first");
@@ -195,10 +201,16 @@ int dispatch(const std::string& self, const Arguments& arguments) {
   const study::Result result = is_exec ? exec(scenario, arguments.program, options) : run(scenario, options);
   const study::Report report{scenario, result, is_exec ? arguments.program[0] : arguments.scenario,
                              replay_command(self, arguments, scenario.seed)};
-  if (!is_exec) std::fputs(to_summary(report).c_str(), stdout);
   if (!json.empty()) study::write_atomically(json, to_json(report));
   if (!junit.empty()) study::write_atomically(junit, to_junit(report));
-  return is_exec ? conclude_exec(report) : int{result.status};
+  if (!is_exec) std::fputs(to_summary(report).c_str(), stdout);
+  const int status = is_exec ? conclude_exec(report) : int{result.status};
+  if (result.signal == 0) return status;
+  // Dying of the signal tells a calling shell to stop too.
+  std::fflush(nullptr);
+  std::signal(result.signal, SIG_DFL);
+  std::raise(result.signal);
+  return 128 + result.signal;
 }
 
 int run_guarded(const std::string& self, const Arguments& arguments) {
@@ -208,11 +220,6 @@ int run_guarded(const std::string& self, const Arguments& arguments) {
   };
   try {
     return dispatch(self, arguments);
-  } catch (const study::Interrupted& interrupted) {
-    // Dying of the signal tells a calling shell to stop too.
-    std::signal(interrupted.signal, SIG_DFL);
-    std::raise(interrupted.signal);
-    return 128 + interrupted.signal;
   } catch (const InputError& error) {
     return fail(study::kBadInput, error.what());
   } catch (const study::CannotExecute& error) {

@@ -43,6 +43,8 @@ struct ExpectationResult {
 struct Result {
   ExitStatus status = kPass;
   std::vector<std::string> reasons;  // why it did not pass
+  bool partial = false;              // a signal or the timeout stopped it
+  int signal = 0;
   std::uint64_t digest = 0;
   std::string irreproducible_because;
   Metrics metrics;

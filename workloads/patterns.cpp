@@ -16,6 +16,19 @@ std::vector<Flow> incast(std::span<const std::uint32_t> ranks, std::uint32_t to,
   return flows;
 }
 
+std::vector<Flow> all_to_all(std::span<const std::uint32_t> ranks, Flow shape) {
+  std::vector<Flow> flows;
+  flows.reserve(ranks.size() * ranks.size());
+  for (std::size_t from = 0; from < ranks.size(); ++from) {
+    shape.source = ranks[from];
+    for (std::size_t step = 1; step < ranks.size(); ++step) {
+      shape.destination = ranks[(from + step) % ranks.size()];
+      flows.push_back(shape);
+    }
+  }
+  return flows;
+}
+
 std::vector<Flow> permutation(std::span<const std::uint32_t> ranks, std::uint64_t seed, Flow shape) {
   if (ranks.size() < 2) return {};
   // The standard fixes this engine's output, but not std::shuffle's use of it.

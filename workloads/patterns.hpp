@@ -13,5 +13,7 @@ namespace verbatim::workloads {
 std::vector<Flow> incast(std::span<const std::uint32_t> ranks, std::uint32_t to, Flow shape);
 // Every rank sends to one other and receives from one other; the pairing is drawn from the seed.
 std::vector<Flow> permutation(std::span<const std::uint32_t> ranks, std::uint64_t seed, Flow shape);
+// Each rank begins with the one after it, so that they do not all begin with the same.
+std::vector<Flow> all_to_all(std::span<const std::uint32_t> ranks, Flow shape);
 
 }  // namespace verbatim::workloads

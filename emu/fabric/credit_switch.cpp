@@ -7,6 +7,10 @@ Port& CreditSwitch::add_port(const LinkSpec& link, bool to_host) {
   return Switch::add_port(link, to_host);
 }
 
+void CreditSwitch::receive(Port& port, Packet* packet) {
+  if (Interface* out = route(port, packet)) forward(*out, packet);
+}
+
 void CreditSwitch::forward(Interface& out, Packet* packet) {
   const unsigned lane = packet->route.priority;
   if (out.port.blocked(lane)) egresses_[out.port.index()].starved_at[lane] = now();

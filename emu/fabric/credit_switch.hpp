@@ -11,6 +11,7 @@ class CreditSwitch final : public Switch {
   using Switch::Switch;
 
   Port& add_port(const LinkSpec& link, bool to_host) override;
+  void receive(Port& port, Packet* packet) override;
   Packet* dequeue(Port& port, unsigned priority) override;
 
  private:

@@ -23,9 +23,17 @@ Port& EthernetSwitch::add_port(const LinkSpec& link, bool to_host) {
   return Switch::add_port(link, to_host);
 }
 
+void EthernetSwitch::receive(Port& port, Packet* packet) {
+  if (Interface* out = route(port, packet)) forward(*out, packet);
+}
+
 void EthernetSwitch::forward(Interface& out, Packet* packet) {
   const unsigned priority = packet->route.priority;
-  if (out.port.idle_for(priority)) return out.port.transmit(packet);
+  out.port.idle_for(priority) ? out.port.transmit(packet) : hold(out, packet);
+}
+
+void EthernetSwitch::hold(Interface& out, Packet* packet) {
+  const unsigned priority = packet->route.priority;
   if (pfc_.watchdog && !passes_watchdog(out.port, priority))
     return drop(out.port, packet, DropReason::kWatchdog);
   if (!admit(out.lanes[priority], *packet)) return drop(out.port, packet, DropReason::kBufferFull);
@@ -33,8 +41,10 @@ void EthernetSwitch::forward(Interface& out, Packet* packet) {
 }
 
 std::uint64_t EthernetSwitch::threshold(double alpha) const {
-  const std::uint64_t free = shared_size_ - shared_used_;
-  return static_cast<std::uint64_t>(alpha * static_cast<double>(free));
+  // Through signed numbers, which convert in one instruction.
+  const auto free = static_cast<std::int64_t>(shared_size_ - shared_used_);
+  return static_cast<std::uint64_t>(
+      static_cast<std::int64_t>(std::min(alpha * static_cast<double>(free), 0x1p62)));
 }
 
 bool EthernetSwitch::admit(const Lane& egress, const Packet& packet) {

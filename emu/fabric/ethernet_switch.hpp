@@ -16,6 +16,7 @@ class EthernetSwitch final : public Switch {
                  std::function<void()> before_storm);
 
   Port& add_port(const LinkSpec& link, bool to_host) override;
+  void receive(Port& port, Packet* packet) override;
   Packet* dequeue(Port& port, unsigned priority) override;
 
  private:
@@ -35,6 +36,7 @@ class EthernetSwitch final : public Switch {
   bool lossless(unsigned priority) const { return (lossless_ >> priority & 1U) != 0; }
   std::uint64_t threshold(double alpha) const;
   void forward(Interface& out, Packet* packet) override;
+  [[gnu::noinline]] void hold(Interface& out, Packet* packet);
   bool admit(const Lane& egress, const Packet& packet);
   void release(const Packet& packet);
   bool passes_watchdog(const Port& out, unsigned priority);

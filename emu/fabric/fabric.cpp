@@ -8,18 +8,26 @@
 
 namespace verbatim::fabric {
 
-Fabric::Fabric(Medium& medium, const Topology& topology, SwitchSpec spec, std::span<Port* const> hosts)
+Fabric::Fabric(Medium& medium, const Topology& topology, SwitchSpec spec, std::span<Port* const> hosts,
+               std::span<Medium* const> media)
     : medium_(medium), spec_(std::move(spec)), routing_(topology), hosts_(hosts.begin(), hosts.end()) {
   medium.arbitration = spec_.arbitration;
   if (spec_.pfc) medium.pause_quanta = spec_.pfc->quanta;
-  if (spec_.reduction_slots && topology.nodes() > topology.hosts) medium.groups.offer_reduction();
+  if (spec_.reduction_slots && topology.nodes() > topology.hosts) medium.groups->offer_reduction();
+  for (Medium* own : media) {
+    own->arbitration = medium.arbitration;
+    own->pause_quanta = medium.pause_quanta;
+    own->groups = medium.groups;
+    own->packets.share_with(medium.packets);
+  }
   for (const Topology::Link& link : topology.links)
     longest_delay_ = std::max(longest_delay_, link.spec.delay);
   if (spec_.kind == Kind::kVoq && routing_.home(0) >= topology.hosts)
     chassis_.round_trip =
         2 * std::max(routing_.reach(routing_.home(0)), 1U) * (longest_delay_ + spec_.latency);
 
-  for (NodeId node = topology.hosts; node < topology.nodes(); ++node) switches_.push_back(make_switch(node));
+  for (NodeId node = topology.hosts; node < topology.nodes(); ++node)
+    switches_.push_back(make_switch(media.empty() ? medium : *media[node], node));
   for (const Topology::Link& link : topology.links) {
     const bool to_host = std::min(link.a, link.b) < topology.hosts;
     LinkSpec cable = link.spec;
@@ -38,11 +46,11 @@ Fabric::Fabric(Medium& medium, const Topology& topology, SwitchSpec spec, std::s
   if (spec_.reroute_delay > Time{}) manager_.emplace(medium.scheduler);
 }
 
-std::unique_ptr<Switch> Fabric::make_switch(NodeId id) {
-  if (spec_.uses_credits()) return std::make_unique<CreditSwitch>(medium_, id, spec_, routing_);
+std::unique_ptr<Switch> Fabric::make_switch(Medium& medium, NodeId id) {
+  if (spec_.uses_credits()) return std::make_unique<CreditSwitch>(medium, id, spec_, routing_);
   if (spec_.kind == Kind::kVoq)
-    return std::make_unique<ScheduledSwitch>(medium_, id, spec_, routing_, chassis_);
-  return std::make_unique<EthernetSwitch>(medium_, id, spec_, routing_, [this] { report_deadlocks(); });
+    return std::make_unique<ScheduledSwitch>(medium, id, spec_, routing_, chassis_);
+  return std::make_unique<EthernetSwitch>(medium, id, spec_, routing_, [this] { report_deadlocks(); });
 }
 
 // A packet cannot leave faster than it comes, so it is cut through only where no way on is faster.
@@ -64,6 +72,7 @@ void Fabric::link_changed(std::size_t link) {
 
 void Fabric::reroute(std::uint64_t link_and_state) {
   routing_.set_link_up(link_and_state / 2, link_and_state % 2 != 0);
+  for (const auto& node : switches_) node->forget_choices();
   ++route_changes_;
 }
 
@@ -122,6 +131,7 @@ Counters Fabric::counters() const {
   Counters total;
   const auto add = [&](const Counters& node) {
     total.data_packet_hops += node.data_packet_hops;
+    total.last_sent = std::max(total.last_sent, node.last_sent);
     total.cell_hops += node.cell_hops;
     total.drops += node.drops;
     total.pfc_pauses += node.pfc_pauses;

@@ -14,7 +14,11 @@ namespace verbatim::fabric {
 
 class Fabric {
  public:
-  Fabric(Medium& medium, const Topology& topology, SwitchSpec spec, std::span<Port* const> hosts);
+  // In a partitioned fabric, `media` has each node's, and `medium` is the root's.
+  Fabric(Medium& medium, const Topology& topology, SwitchSpec spec, std::span<Port* const> hosts,
+         std::span<Medium* const> media = {});
+  // Call before switches run on several threads.
+  void build_routes() { routing_.build_all(); }
 
   // Links are indexes into the topology's. Routes follow a change after the spec's delay.
   void begin_outage(std::size_t link);
@@ -37,7 +41,7 @@ class Fabric {
   std::vector<Queue> stalled() const;
 
  private:
-  std::unique_ptr<Switch> make_switch(NodeId id);
+  std::unique_ptr<Switch> make_switch(Medium& medium, NodeId id);
   Time stall_age() const;
   void set_cut_through(const Node& node);
   void link_changed(std::size_t link);

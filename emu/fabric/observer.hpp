@@ -30,6 +30,8 @@ struct Queue {
 class Observer {
  public:
   virtual ~Observer() = default;
+  // Whether it needs `sent` and `delivered`, which cost every packet a call. It is asked when it is attached.
+  virtual bool follows_packets() const { return true; }
   // The packet's first bit leaves `port`.
   virtual void sent(const Port& /*port*/, const Packet& /*packet*/) {}
   // It has reached the host that it was meant for.

@@ -1,9 +1,33 @@
 #include "emu/fabric/packet.hpp"
 
+#include <mutex>
+#include <utility>
+
 namespace verbatim::fabric {
 
-void PacketPool::grow() {
-  for (Packet& packet : *slabs_.emplace_back(std::make_unique<Slab>())) release(&packet);
+struct PacketPool::Depot {
+  std::mutex mutex;
+  std::vector<Packet*> batches;
+};
+
+std::shared_ptr<PacketPool::Depot> PacketPool::make_depot() { return std::make_shared<Depot>(); }
+
+void PacketPool::refill() {
+  spare_ = kBatch;
+  if (const std::lock_guard lock(depot_->mutex); !depot_->batches.empty()) {
+    free_ = depot_->batches.back();
+    return depot_->batches.pop_back();
+  }
+  for (Packet& packet : *slabs_.emplace_back(std::make_unique<Slab>()))
+    packet.next = std::exchange(free_, &packet);
+}
+
+void PacketPool::give_batch() {
+  Packet* last = free_;
+  for (std::size_t count = 1; count < kBatch; ++count) last = last->next;
+  spare_ -= kBatch;
+  const std::lock_guard lock(depot_->mutex);
+  depot_->batches.push_back(std::exchange(free_, std::exchange(last->next, nullptr)));
 }
 
 Packet* PacketPool::copy(const Packet& original) {

@@ -67,18 +67,17 @@ enum class Opcode : std::uint8_t {
 
 enum class Operation : std::uint8_t { kSend, kWrite, kRead, kAtomic, kReadResponse, kAcknowledge, kCnp };
 
-struct OpcodeTraits {
+struct alignas(8) OpcodeTraits {
   Operation operation;
   std::uint8_t extension_bytes;  // RETH 16, AtomicETH 28, AETH 4, AtomicAckETH 8, ImmDt or IETH 4
   bool first;
   bool last;
   bool immediate;
   bool invalidate = false;
+  bool data = operation == Operation::kSend || operation == Operation::kWrite ||
+              operation == Operation::kReadResponse;
 
-  constexpr bool carries_data() const {
-    return operation == Operation::kSend || operation == Operation::kWrite ||
-           operation == Operation::kReadResponse;
-  }
+  constexpr bool carries_data() const { return data; }
   constexpr bool is_response() const {
     return operation == Operation::kReadResponse || operation == Operation::kAcknowledge;
   }
@@ -99,9 +98,16 @@ inline constexpr std::array<OpcodeTraits, 24> kOpcodeTraits{{
     {Operation::kSend, 4, false, true, false, true},    {Operation::kSend, 4, true, true, false, true},
 }};
 
+// The same by the opcode's own value, which spares each look-up a test.
+inline constexpr auto kTraitsByOpcode = [] {
+  std::array<OpcodeTraits, static_cast<std::size_t>(Opcode::kCnp) + 1> table{};
+  for (std::size_t at = 0; at < kOpcodeTraits.size(); ++at) table[at] = kOpcodeTraits[at];
+  table.back() = kOpcodeTraits[0x15];  // an opcode that RC leaves unused
+  return table;
+}();
+
 constexpr const OpcodeTraits& traits(Opcode opcode) {
-  constexpr std::size_t kCnpEntry = 0x15;  // an opcode that RC leaves unused
-  return kOpcodeTraits[opcode == Opcode::kCnp ? kCnpEntry : static_cast<std::size_t>(opcode)];
+  return kTraitsByOpcode[static_cast<std::size_t>(opcode)];
 }
 
 // Of the DETH, the XRCETH, or DC's header, which only requests have.
@@ -175,7 +181,8 @@ using Payload = std::array<std::byte, kLargestMtu>;
 
 class Port;
 
-struct Packet {
+// Switches touch only its first cache line.
+struct alignas(64) Packet {
   Packet* next = nullptr;
   Route route;
   std::uint16_t wire_bytes = 0;
@@ -198,8 +205,8 @@ struct Packet {
   std::uint8_t syndrome = 0;  // these two are the AETH
   std::uint32_t msn = 0;
 
-  Payload* payload = nullptr;  // null when the source is sizes-only
   Port* creditor = nullptr;    // on InfiniBand, the port whose credits it holds
+  Payload* payload = nullptr;  // null when the source is sizes-only
   WorkId work;
   std::uint64_t virtual_address = 0;
   std::uint32_t rkey = 0;
@@ -234,13 +241,17 @@ class PacketQueue {
   Packet* tail_ = nullptr;
 };
 
-// Owns all packets and payloads, and reuses them.
+// Owns packets and payloads, and reuses them.
 class PacketPool {
  public:
+  // For partitions, each of which frees packets that others made. The surplus of one then serves the rest.
+  void share_with(const PacketPool& other) { depot_ = other.depot_; }
+
   Packet* acquire() {
-    if (free_ == nullptr) grow();
+    if (free_ == nullptr) refill();
     Packet* packet = free_;
     free_ = packet->next;
+    --spare_;
     *packet = Packet{};
     return packet;
   }
@@ -248,16 +259,23 @@ class PacketPool {
     if (packet->payload != nullptr) free_payloads_.push_back(packet->payload);
     packet->next = free_;
     free_ = packet;
+    if (++spare_ == 4 * kBatch) give_batch();
   }
   Packet* copy(const Packet& original);
   // Gives the packet a payload buffer unless it has one.
   Payload& payload_of(Packet& packet);
 
  private:
-  using Slab = std::array<Packet, 256>;
-  void grow();
+  static constexpr std::size_t kBatch = 256;
+  using Slab = std::array<Packet, kBatch>;
+  struct Depot;
+  static std::shared_ptr<Depot> make_depot();
+  [[gnu::noinline]] void refill();
+  [[gnu::noinline]] void give_batch();
 
   Packet* free_ = nullptr;
+  std::size_t spare_ = 0;
+  std::shared_ptr<Depot> depot_ = make_depot();
   std::vector<Payload*> free_payloads_;
   std::vector<std::unique_ptr<Slab>> slabs_;
   std::vector<std::unique_ptr<Payload>> payloads_;

@@ -22,17 +22,29 @@ void Node::drop(const Port& port, Packet* packet, DropReason reason) {
 
 // Credits come back even over a link that is down, or for a packet that was lost, since a real link's
 // counters would be brought into step again.
-void Node::return_credits(Packet& packet, Time time) {
-  if (Port* const creditor = std::exchange(packet.creditor, nullptr)) {
-    const LinkSpec& link = creditor->link_;
-    schedule(time + link.rate.time_for(kFlowControlPacket) + link.delay, creditor->arrive_credits_,
-             credits_for(packet) * kPriorities + packet.route.priority);
-  }
+void Node::send_credits(Packet& packet, Time time) {
+  Port& creditor = *std::exchange(packet.creditor, nullptr);
+  const LinkSpec& link = creditor.link_;
+  send(creditor.node_.scheduler(), time + link.rate.time_for(kFlowControlPacket) + link.delay,
+       creditor.arrive_credits_, credits_for(packet) * kPriorities + packet.route.priority);
 }
 
 void Port::use_credits(std::uint32_t credits) {
   credits_ = std::make_unique<Credits>();
   credits_->left.fill(credits);
+  review();
+}
+
+void Port::set_arbitration(const Arbitration& rules) {
+  arbitration_ = &rules;
+  review();
+}
+
+void Port::review() {
+  constexpr std::int64_t kLargest = UINT16_MAX;
+  byte_time_ = link_.rate.time_for(1);
+  plain_ = !credits_ && !faulty_ && up() && peer_ != this && !arbitration_->weights &&
+           link_.rate.time_for(kLargest) == kLargest * byte_time_;
 }
 
 // If there are too few, the port holds the packet, and its lane stands still.
@@ -60,6 +72,8 @@ void Port::arrive_credits(std::uint64_t lane_and_count) {
 void Port::connect(Port& a, Port& b, const LinkSpec& link) {
   a.peer_ = &b;
   b.peer_ = &a;
+  a.peer_scheduler_ = &b.node_.scheduler();
+  b.peer_scheduler_ = &a.node_.scheduler();
   a.set_link(link);
   b.set_link(link);
   a.flight_ = link.delay + b.node_.latency_;
@@ -70,13 +84,13 @@ void Port::connect(Port& a, Port& b, const LinkSpec& link) {
 void Port::set_link(const LinkSpec& link) {
   link_ = link;
   faulty_ = link.loss > 0 || link.corruption > 0;
+  review();
   if (pausing_ == 0) return;
   pause_due_ = true;
   kick();
 }
 
-void Port::kick() {
-  if (pump_scheduled_ || ((offered_ & ~paused_) == 0 && !pause_due_)) return;
+void Port::start_pump() {
   pump_scheduled_ = true;
   if (free_at_ <= node_.now()) {
     pump(0);
@@ -94,37 +108,58 @@ void Port::offer_later(unsigned priority) {
 
 // `pump_scheduled_` stays set throughout, because `dequeue` may offer more.
 void Port::pump(std::uint64_t /*unused*/) {
-  if (pause_due_) {
-    send_pause();
-  } else {
-    while (const unsigned ready = offered_ & ~paused_) {
-      const unsigned priority = arbiter_.choose(*arbitration_, ready);
-      Packet* packet = credits_ ? std::exchange(credits_->held[priority], nullptr) : nullptr;
-      if (packet == nullptr) packet = node_.dequeue(*this, priority);
-      if (packet == nullptr) {
-        withdraw(priority);
-        continue;
-      }
-      transmit(packet);
-      if (!credits_ || credits_->held[priority] == nullptr) break;
-    }
+  const unsigned ready = offered_ & ~paused_;
+  if (!plain_ || pause_due_ || ready == 0) [[unlikely]]
+    return pump_with_care();
+  const unsigned priority = arbiter_.choose(*arbitration_, ready);
+  Packet* const packet = node_.dequeue(*this, priority);
+  if (packet == nullptr) {
+    withdraw(priority);
+    return pull();
   }
+  transmit(packet);
+  pump_again();
+}
+
+void Port::pump_again() {
   pump_scheduled_ = (offered_ & ~paused_) != 0 || pause_due_;
   if (pump_scheduled_) node_.schedule(free_at_, pump_);
 }
 
-void Port::transmit(Packet* packet) {
+void Port::pump_with_care() {
+  if (!pause_due_) return pull();
+  send_pause();
+  pump_again();
+}
+
+void Port::pull() {
+  while (const unsigned ready = offered_ & ~paused_) {
+    const unsigned priority = arbiter_.choose(*arbitration_, ready);
+    Packet* packet = credits_ ? std::exchange(credits_->held[priority], nullptr) : nullptr;
+    if (packet == nullptr) packet = node_.dequeue(*this, priority);
+    if (packet == nullptr) {
+      withdraw(priority);
+      continue;
+    }
+    transmit_with_care(packet);
+    if (!credits_ || credits_->held[priority] == nullptr) break;
+  }
+  pump_again();
+}
+
+void Port::transmit_with_care(Packet* packet) {
   if (credits_ && !spend_credits(packet)) return;
   free_at_ = node_.now() + link_.rate.time_for(packet->wire_bytes);
   arbiter_.charge(*arbitration_, packet->route.priority, packet->wire_bytes);
   if (!up()) return node_.drop(*this, packet, DropReason::kLinkDown);
   if (peer_ != this) {
     node_.counters_.data_packet_hops += static_cast<std::uint64_t>(traits(packet->opcode).carries_data());
-    if (node_.medium_.observer != nullptr) node_.medium_.observer->sent(*this, *packet);
+    node_.counters_.last_sent = node_.now();
+    if (node_.medium_.follower != nullptr) node_.medium_.follower->sent(*this, *packet);
   }
   if (faulty_ && damage(packet)) return;
   const Time taken = cuts_through_ ? node_.now() + link_.rate.time_for(kLocalRouteHeader) : free_at_;
-  node_.schedule(taken + flight_, peer_->arrive_, std::bit_cast<std::uint64_t>(packet));
+  node_.send(*peer_scheduler_, taken + flight_, peer_->arrive_, std::bit_cast<std::uint64_t>(packet));
 }
 
 // True if the packet is gone.
@@ -176,12 +211,12 @@ void Port::send_pause() {
   const Time arrival = free_at_ + link_.delay;
   if (faulty_ && (node_.random().chance(link_.loss) || node_.random().chance(link_.corruption))) {
     // The peer's last pause may now run out, and the run must last until it has.
-    if ((peer_->offered_ & peer_->paused_) != 0 || !renews)
-      node_.schedule(arrival + pause_time(), keep_alive_);
+    renews ? node_.send_chore(*peer_scheduler_, arrival, peer_->miss_pause_, 0)
+           : node_.schedule(arrival + pause_time(), keep_alive_);
   } else if (renews) {
-    node_.schedule_chore(arrival, peer_->arrive_pause_, pausing_);
+    node_.send_chore(*peer_scheduler_, arrival, peer_->arrive_pause_, pausing_);
   } else {
-    node_.schedule(arrival, peer_->arrive_pause_, pausing_);
+    node_.send(*peer_scheduler_, arrival, peer_->arrive_pause_, pausing_);
   }
 }
 
@@ -200,6 +235,10 @@ void Port::arrive_pause(std::uint64_t priorities) {
   kick();
 }
 
+void Port::miss_pause(std::uint64_t /*unused*/) {
+  if ((offered_ & paused_) != 0) node_.schedule(node_.now() + pause_time(), keep_alive_);
+}
+
 void Port::end_pause(std::uint64_t /*unused*/) {
   if (paused_until_ == kNever) return;
   if (paused_ != 0 && paused_until_ > node_.now()) return node_.schedule_chore(paused_until_, end_pause_);
@@ -210,6 +249,7 @@ void Port::end_pause(std::uint64_t /*unused*/) {
 
 void Port::begin_outage() {
   ++outages_;
+  review();
   if (!credits_) paused_ = 0;
   kick();
   if (outages_ == 1) node_.link_changed(*this);
@@ -217,6 +257,7 @@ void Port::begin_outage() {
 
 void Port::end_outage() {
   if (--outages_ > 0) return;
+  review();
   announced_ = 0;  // the peer has forgotten its pauses
   pause_due_ = pausing_ != 0;
   kick();

@@ -5,6 +5,7 @@
 #pragma once
 
 #include <array>
+#include <bit>
 #include <cstdint>
 #include <memory>
 
@@ -39,6 +40,7 @@ inline std::uint32_t credits_for(const Packet& packet) {
 
 struct Counters {
   std::uint64_t data_packet_hops = 0;
+  Time last_sent{};
   std::uint64_t cell_hops = 0;
   std::uint64_t drops = 0;
   std::uint64_t pfc_pauses = 0;
@@ -46,12 +48,18 @@ struct Counters {
   std::uint64_t queue_peak_bytes = 0;
 };
 
-// What all nodes of a fabric share.
+// What all nodes of a fabric share, or of one partition of it.
 struct Medium {
+  void set_observer(Observer* to) {
+    observer = to;
+    follower = to != nullptr && to->follows_packets() ? to : nullptr;
+  }
+
   sim::Scheduler& scheduler;
-  PacketPool packets{};
-  Groups groups{};
   Observer* observer = nullptr;
+  Observer* follower = nullptr;  // the same, if it follows packets
+  PacketPool packets{};
+  std::shared_ptr<Groups> groups = std::make_shared<Groups>();
   Arbitration arbitration{};
   std::uint16_t pause_quanta = UINT16_MAX;  // each is the time of 512 bits
 };
@@ -67,7 +75,7 @@ class Node : public sim::Component {
   NodeId id() const { return id_; }
   const Counters& counters() const { return counters_; }
   PacketPool& packets() { return medium_.packets; }
-  Groups& groups() const { return medium_.groups; }
+  Groups& groups() const { return *medium_.groups; }
 
   virtual void receive(Port& port, Packet* packet) = 0;
   // The next packet of a priority that the node has offered. Returning null withdraws the offer.
@@ -78,20 +86,24 @@ class Node : public sim::Component {
  protected:
   friend class Port;
   // The packet will have left this node's buffer at that time.
-  void return_credits(Packet& packet, Time time);
+  void return_credits(Packet& packet, Time time) {
+    if (packet.creditor != nullptr) send_credits(packet, time);
+  }
 
   Medium& medium_;
   Counters counters_;
 
  private:
+  void send_credits(Packet& packet, Time time);
+
   NodeId id_;
   Time latency_;
 };
 
-class Port {
+class alignas(64) Port {
  public:
   Port(Node& node, std::uint32_t index)
-      : node_(node), arbitration_(&node.medium_.arbitration), index_(index) {}
+      : node_(node), index_(index), arbitration_(&node.medium_.arbitration) {}
   static void connect(Port& a, Port& b, const LinkSpec& link);
 
   const Node& node() const { return node_; }
@@ -107,12 +119,20 @@ class Port {
   }
   // The same, but the first pull is an event of its own.
   void offer_later(unsigned priority);
+  unsigned offered() const { return offered_; }
   void withdraw(unsigned priority) { offered_ &= ~(1U << priority); }
   // Whether a packet may skip the queue and go straight to `transmit`.
   bool idle_for(unsigned priority) const {
     return !pump_scheduled_ && ((offered_ | paused_) >> priority & 1U) == 0 && free_at_ <= node_.now();
   }
-  void transmit(Packet* packet);
+  void transmit(Packet* packet) {
+    if (!plain_ || node_.medium_.follower != nullptr) [[unlikely]]
+      return transmit_with_care(packet);
+    const Time now = node_.counters_.last_sent = node_.now();
+    node_.counters_.data_packet_hops += static_cast<std::uint64_t>(traits(packet->opcode).carries_data());
+    free_at_ = now + static_cast<std::int64_t>(packet->wire_bytes) * byte_time_;
+    node_.send(*peer_scheduler_, free_at_ + flight_, peer_->arrive_, std::bit_cast<std::uint64_t>(packet));
+  }
   // When its last packet will have left.
   Time free_at() const { return free_at_; }
   // Whether a pause, or want of credits, holds the priority up.
@@ -123,7 +143,7 @@ class Port {
   bool pausing(unsigned priority) const { return (pausing_ >> priority & 1U) != 0; }
   // For a set of priorities, one bit for each.
   void set_pausing(unsigned priorities, bool pause);
-  void set_arbitration(const Arbitration& rules) { arbitration_ = &rules; }
+  void set_arbitration(const Arbitration& rules);
 
   // From now on its peer has a buffer of so many credits for each lane, and sends no pauses.
   void use_credits(std::uint32_t credits);
@@ -150,7 +170,15 @@ class Port {
 
   bool spend_credits(Packet* packet);
   void arrive_credits(std::uint64_t lane_and_count);
-  void kick();
+  [[gnu::noinline]] void transmit_with_care(Packet* packet);
+  void review();
+  void kick() {
+    if (!pump_scheduled_ && ((offered_ & ~paused_) != 0 || pause_due_)) start_pump();
+  }
+  void start_pump();
+  [[gnu::noinline]] void pump_with_care();
+  [[gnu::noinline]] void pull();
+  void pump_again();
   void pump(std::uint64_t unused);
   bool damage(Packet* packet);
   Time pause_time() const;
@@ -160,15 +188,11 @@ class Port {
   void end_pause(std::uint64_t unused);
   void arrive(std::uint64_t packet);
   void arrive_pause(std::uint64_t priorities);
+  void miss_pause(std::uint64_t unused);
 
+  // An arrival needs only the first cache line, and a departure the first two.
+  sim::Callback<Port, &Port::arrive> arrive_{*this};
   Node& node_;
-  Port* peer_ = nullptr;
-  LinkSpec link_;
-  Time flight_{};  // delay, plus the peer's latency
-  Time free_at_{};
-  std::unique_ptr<Credits> credits_;
-  const Arbitration* arbitration_;
-  Arbiter arbiter_;
   std::uint32_t index_;
   std::uint32_t outages_ = 0;
   std::uint8_t offered_ = 0;  // these four are sets of priorities
@@ -177,18 +201,28 @@ class Port {
   std::uint8_t announced_ = 0;
   bool pause_due_ = false;  // a frame must go out
   bool pump_scheduled_ = false;
+  bool plain_ = false;  // nothing needs care, and a byte takes whole picoseconds
   bool cuts_through_ = false;
+  Time free_at_{};
+  Time byte_time_{};
+  Time flight_{};  // delay, plus the peer's latency
+  Port* peer_ = nullptr;
+  const sim::Scheduler* peer_scheduler_ = nullptr;
+  sim::Callback<Port, &Port::pump> pump_{*this};
+  const Arbitration* arbitration_;
+  Arbiter arbiter_;
+  std::unique_ptr<Credits> credits_;
+  sim::Callback<Port, &Port::arrive_credits> arrive_credits_{*this};
+  LinkSpec link_;
   bool faulty_ = false;
   // Each of these deadlines has at most one event, which chases it.
   Time renew_at_ = kNever;
   Time paused_until_ = kNever;
   KeepAlive keep_alive_;
-  sim::Callback<Port, &Port::pump> pump_{*this};
-  sim::Callback<Port, &Port::arrive> arrive_{*this};
+  sim::Callback<Port, &Port::miss_pause> miss_pause_{*this};
   sim::Callback<Port, &Port::arrive_pause> arrive_pause_{*this};
   sim::Callback<Port, &Port::renew_pause> renew_pause_{*this};
   sim::Callback<Port, &Port::end_pause> end_pause_{*this};
-  sim::Callback<Port, &Port::arrive_credits> arrive_credits_{*this};
 };
 
 }  // namespace verbatim::fabric

@@ -10,25 +10,29 @@ Routing::Routing(const Topology& topology)
       attachments_(hosts_),
       edges_(topology.nodes() - hosts_),
       link_up_(topology.links.size(), true),
-      tables_(edges_.size()) {
+      targets_(edges_.size()) {
   std::vector<std::uint32_t> ports(topology.nodes());
-  for (std::size_t link = 0; link < topology.links.size(); ++link) {
-    const auto add = [&](NodeId from, NodeId to) {
-      const std::uint32_t port = ports[from]++;
+  for (std::uint32_t link = 0; link < topology.links.size(); ++link) {
+    const auto add = [&](NodeId from, std::uint32_t port, NodeId to, std::uint32_t port_back) {
       if (to < hosts_) {
         attachments_[to] = {from, port};
       } else if (from >= hosts_) {
-        edges_[from - hosts_].push_back({to - hosts_, port, link});
+        edges_[from - hosts_].push_back({to - hosts_, port, port_back, link});
       }
     };
-    add(topology.links[link].a, topology.links[link].b);
-    add(topology.links[link].b, topology.links[link].a);
+    const auto& [a, b, spec] = topology.links[link];
+    const std::uint32_t at_a = ports[a]++;
+    const std::uint32_t at_b = ports[b]++;
+    add(a, at_a, b, at_b);
+    add(b, at_b, a, at_a);
   }
 }
 
 void Routing::set_link_up(std::size_t link, bool up) {
   link_up_[link] = up;
-  for (auto& table : tables_) table.clear();
+  all_built_ = false;
+  for (Target& target : targets_) target.table = nullptr;
+  tables_.clear();
 }
 
 // Each member's way back to the source, always by the first of equal ports, joins the others' in a tree.
@@ -42,7 +46,7 @@ std::set<std::uint32_t> Routing::branches(NodeId at, HostId source, const std::s
       if (node == at || node == attachments_[source].node || towards_source.empty()) break;
       const Edge& up = *std::ranges::find(edges_[node - hosts_], towards_source.front(), &Edge::port);
       node = up.neighbour + hosts_;
-      down = std::ranges::find(edges_[up.neighbour], up.link, &Edge::link)->port;
+      down = up.port_back;
     }
   }
   return found;
@@ -97,17 +101,50 @@ std::vector<std::uint32_t> Routing::distances(std::uint32_t target) const {
   return distance;
 }
 
-void Routing::build(std::uint32_t target) {
-  const std::vector<std::uint32_t> distance = distances(target);
+std::uint32_t Routing::intern(const std::vector<std::uint32_t>& group) {
+  const auto [entry, added] = group_index_.try_emplace(group, static_cast<std::uint32_t>(groups_.size()));
+  if (added) groups_.push_back(group);
+  return entry->second;
+}
+
+std::vector<std::uint32_t> Routing::make_table(std::uint32_t target,
+                                               const std::vector<std::uint32_t>& neighbours) {
+  std::vector<std::uint32_t> distance = distances(target);
+  distance[target] = 2;  // as it is from its twins
+  std::vector<std::uint32_t> table;
   std::vector<std::uint32_t> group;
   for (std::size_t at = 0; at < edges_.size(); ++at) {
     group.clear();
     for (const Edge& edge : edges_[at]) {
       if (link_up_[edge.link] && distance[edge.neighbour] + 1 == distance[at]) group.push_back(edge.port);
     }
-    const auto [entry, added] = group_index_.try_emplace(group, static_cast<std::uint32_t>(groups_.size()));
-    if (added) groups_.push_back(group);
-    tables_[target].push_back(entry->second);
+    table.push_back(at > 0 && groups_[table.back()] == group ? table.back() : intern(group));
+  }
+  for (std::uint32_t at = 0; at < neighbours.size(); ++at) table[neighbours[at]] = kNeighbour + at;
+  return table;
+}
+
+void Routing::build(std::uint32_t target) {
+  std::map<std::uint32_t, std::vector<std::uint32_t>> ways_in;
+  for (const Edge& edge : edges_[target]) {
+    if (link_up_[edge.link] && edge.neighbour != target) ways_in[edge.neighbour].push_back(edge.port_back);
+  }
+  std::vector<std::uint32_t> neighbours;
+  targets_[target].last_hops.clear();
+  for (const auto& [neighbour, group] : ways_in) {
+    neighbours.push_back(neighbour);
+    targets_[target].last_hops.push_back(intern(group));
+  }
+  std::vector<std::uint32_t>& table = tables_[neighbours];
+  if (table.empty()) table = make_table(target, neighbours);
+  targets_[target].table = table.data();
+}
+
+void Routing::build_all() {
+  if (std::exchange(all_built_, true)) return;
+  for (const Attachment& attachment : attachments_) {
+    if (attachment.node >= hosts_ && targets_[attachment.node - hosts_].table == nullptr)
+      build(attachment.node - hosts_);
   }
 }
 

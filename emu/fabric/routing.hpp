@@ -1,5 +1,6 @@
-// Shortest paths over the links that are up. Tables are kept per destination switch, not per host, and each
-// is built when the first packet needs it.
+// Shortest paths over the links that are up. Switches with the same neighbours, such as the leaves of a pod,
+// are twins: only those neighbours need tell them apart. So there is one table for each set of twins, built
+// when the first packet needs it.
 #pragma once
 
 #include <cstdint>
@@ -23,10 +24,13 @@ class Routing {
     const Attachment& attachment = attachments_[destination];
     if (attachment.node == at) return {&attachment.port, 1};
     if (attachment.node < hosts_) return {};
-    std::vector<std::uint32_t>& table = tables_[attachment.node - hosts_];
-    if (table.empty()) build(attachment.node - hosts_);
-    return groups_[table[at - hosts_]];
+    const Target& target = targets_[attachment.node - hosts_];
+    if (target.table == nullptr) build(attachment.node - hosts_);
+    const std::uint32_t entry = target.table[at - hosts_];
+    return groups_[entry < kNeighbour ? entry : target.last_hops[entry - kNeighbour]];
   }
+  // After this, and until a link changes, `ports` only reads.
+  void build_all();
 
   // The node at the other end of a host's link.
   NodeId home(HostId host) const { return attachments_[host].node; }
@@ -51,19 +55,31 @@ class Routing {
   struct Edge {
     std::uint32_t neighbour;  // counted among the switches
     std::uint32_t port;
-    std::size_t link;
+    std::uint32_t port_back;  // the neighbour's
+    std::uint32_t link;
   };
 
+  struct Target {
+    // For each switch an index into `groups_`, or from kNeighbour on, into `last_hops`.
+    const std::uint32_t* table = nullptr;
+    std::vector<std::uint32_t> last_hops;
+  };
+
+  static constexpr std::uint32_t kNeighbour = 1U << 31;
   static constexpr std::uint32_t kUnreached = UINT32_MAX - 1;
   std::vector<std::uint32_t> distances(std::uint32_t target) const;
   void build(std::uint32_t target);
+  std::vector<std::uint32_t> make_table(std::uint32_t target, const std::vector<std::uint32_t>& neighbours);
+  std::uint32_t intern(const std::vector<std::uint32_t>& group);
 
   std::uint32_t hosts_;
   std::vector<Attachment> attachments_;
   std::vector<std::vector<Edge>> edges_;
   std::vector<std::uint32_t> strides_;
   std::vector<bool> link_up_;
-  std::vector<std::vector<std::uint32_t>> tables_;  // [destination switch][switch], an index into groups_
+  std::vector<Target> targets_;
+  std::map<std::vector<std::uint32_t>, std::vector<std::uint32_t>> tables_;  // by the twins' neighbours
+  bool all_built_ = false;
   std::vector<std::vector<std::uint32_t>> groups_;
   std::map<std::vector<std::uint32_t>, std::uint32_t> group_index_;
 };

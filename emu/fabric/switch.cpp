@@ -1,5 +1,8 @@
 #include "emu/fabric/switch.hpp"
 
+#include <bit>
+#include <utility>
+
 namespace verbatim::fabric {
 
 Switch::Switch(Medium& medium, NodeId id, const SwitchSpec& spec, Routing& routing)
@@ -12,6 +15,11 @@ Switch::Switch(Medium& medium, NodeId id, const SwitchSpec& spec, Routing& routi
 
 Port& Switch::add_port(const LinkSpec& /*link*/, bool /*to_host*/) {
   return interfaces_.emplace_back(std::make_unique<Interface>(*this, ports()))->port;
+}
+
+void Switch::pin(HostId destination, std::uint32_t port) {
+  pinned_.emplace(destination, port);
+  forget_choices();
 }
 
 void Switch::unpin(HostId destination, std::uint32_t port) {
@@ -42,21 +50,49 @@ const Port* Switch::egress(const Route& route) {
   return &port(last && std::ranges::count(ports, *last) > 0 ? *last : fixed_choice(route, ports));
 }
 
-void Switch::receive(Port& port, Packet* packet) {
+Switch::Interface* Switch::look_up(Port& port, Packet* packet) {
   const Route& route = packet->route;
-  packet->ingress_port = port.index();
-  if (++packet->hops == 0) return drop(port, packet, DropReason::kLoop);
+  if (packet->hops == 0) {
+    drop(port, packet, DropReason::kLoop);
+    return nullptr;
+  }
   if (!pinned_.empty()) {
-    if (const auto pinned = pinned_port(route.destination)) return forward(*interfaces_[*pinned], packet);
+    if (const auto pinned = pinned_port(route.destination)) return interfaces_[*pinned].get();
   }
-  const auto ports = routing_.ports(id(), route.destination);
-  if (!ports.empty()) {
-    const bool free = route.reorderable && router_ && ports.size() > 1;
-    return forward(*interfaces_[free ? router_->choose(*packet, ports) : fixed_choice(route, ports)], packet);
+  if (const auto ways = routing_.ports(id(), route.destination); !ways.empty()) {
+    const bool may_spread = router_ && ways.size() > 1;
+    const std::uint32_t way =
+        may_spread && route.reorderable ? router_->choose(*packet, ways) : fixed_choice(route, ways);
+    if (!may_spread && !pinned_.contains(route.destination)) remember(route, way);
+    return interfaces_[way].get();
   }
-  if (!is_group(route.destination)) return drop(port, packet, DropReason::kNoRoute);
-  if (packet->reduced || groups().reduction(route.destination) == Reduction::kNone) return multicast(packet);
-  reduce(packet);
+  if (!is_group(route.destination)) {
+    drop(port, packet, DropReason::kNoRoute);
+  } else {
+    packet->reduced || groups().reduction(route.destination) == Reduction::kNone ? multicast(packet)
+                                                                                 : reduce(packet);
+  }
+  return nullptr;
+}
+
+void Switch::remember(const Route& route, std::uint32_t port) {
+  constexpr std::size_t kChoicesPerPort = 16;
+  if (!std::exchange(has_choices_, true)) {
+    choices_.resize(std::bit_ceil(kChoicesPerPort * ports()));
+    choice_shift_ = 64 - static_cast<unsigned>(std::countr_zero(choices_.size()));
+  }
+  choice_for(route) = {ends_of(route), route.udp_source_port, port};
+}
+
+void Switch::forget_choices() {
+  if (std::exchange(has_choices_, false)) std::ranges::fill(choices_, Choice{});
+}
+
+std::uint64_t Switch::Interface::queued() const {
+  std::uint64_t bytes = 0;
+  for (unsigned waiting = port.offered(); waiting != 0; waiting &= waiting - 1)
+    bytes += lanes[static_cast<unsigned>(std::countr_zero(waiting))].queued;
+  return bytes;
 }
 
 void Switch::multicast(Packet* packet) {

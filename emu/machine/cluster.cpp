@@ -2,10 +2,22 @@
 
 namespace verbatim::machine {
 
-Cluster::Cluster(const ClusterSpec& spec, std::uint64_t seed)
+Cluster::Cluster(const ClusterSpec& spec, std::uint64_t seed, const fabric::Division& division,
+                 unsigned threads)
     : host_(spec.host),
       scheduler_(seed, spec.hostile),
-      fabric_(medium_, spec.topology, spec.switches, add_hosts(spec)) {}
+      partitions_(scheduler_, division.count, division.lookahead, threads),
+      media_(add_media(division)),
+      fabric_(medium_, spec.topology, spec.switches, add_hosts(spec), media_) {}
+
+std::vector<fabric::Medium*> Cluster::add_media(const fabric::Division& division) {
+  for (std::uint32_t index = 0; index < division.count; ++index)
+    partition_media_.push_back({partitions_[index]});
+  std::vector<fabric::Medium*> media;
+  media.reserve(division.of_node.size());
+  for (const std::uint32_t index : division.of_node) media.push_back(&partition_media_[index]);
+  return media;
+}
 
 std::vector<fabric::Port*> Cluster::add_hosts(const ClusterSpec& spec) {
   std::vector<fabric::Port*> ports;
@@ -14,7 +26,8 @@ std::vector<fabric::Port*> Cluster::add_hosts(const ClusterSpec& spec) {
     if (const auto mtu = spec.mtu_overrides.find(host); mtu != spec.mtu_overrides.end())
       own.mtu = mtu->second;
     for (std::uint32_t index = 0; index < host_.nics; ++index)
-      ports.push_back(&nics_.emplace_back(std::make_unique<nic::Nic>(medium_, nics(), own))->port());
+      ports.push_back(
+          &nics_.emplace_back(std::make_unique<nic::Nic>(medium_of(nics()), nics(), own))->port());
     Nvlink* links = host_.nvlink && host_.gpus > 1
                         ? &nvlinks_.emplace_back(scheduler_, *host_.nvlink, host_.gpus)
                         : nullptr;
@@ -35,9 +48,16 @@ std::vector<fabric::Port*> Cluster::add_hosts(const ClusterSpec& spec) {
 }
 
 void Cluster::observe(fabric::Observer* fabric, nic::Observer* nics, gpu::Observer* gpus) {
-  medium_.observer = fabric;
+  medium_.set_observer(fabric);
   for (const auto& nic : nics_) nic->set_observer(nics);
   for (const auto& gpu : gpus_) gpu->set_observer(gpus);
+}
+
+void Cluster::observe_partition(std::uint32_t index, fabric::Observer* fabric, nic::Observer* nics) {
+  partition_media_[index].set_observer(fabric);
+  for (const auto& nic : nics_) {
+    if (media_[nic->id()] == &partition_media_[index]) nic->set_observer(nics);
+  }
 }
 
 std::uint64_t Cluster::digest() const {

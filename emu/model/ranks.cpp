@@ -59,7 +59,7 @@ class Rank final : sim::Component, memory::Listener {
  public:
   Rank(machine::Cluster& cluster, std::uint32_t rank, std::uint32_t owner, std::size_t bytes,
        std::span<workloads::Outcome> outcomes)
-      : Component(cluster.scheduler()),
+      : Component(cluster.scheduler_of(cluster.host().nic_of_rank(rank))),
         nic_(cluster.nic(cluster.host().nic_of_rank(rank))),
         platform_{nic_, nic_.allocate_uar()},
         space_(owner, 0, rank),

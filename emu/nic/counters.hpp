@@ -24,6 +24,7 @@ struct Traffic {
 struct Counters {
   Traffic sent;
   Traffic received;
+  std::uint64_t written_bytes = 0;  // by peers; for Verbatim's own estimate of progress
   std::uint64_t link_downed = 0;
   std::uint64_t port_xmit_discards = 0;
   std::uint64_t port_rcv_errors = 0;

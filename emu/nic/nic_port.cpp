@@ -157,7 +157,7 @@ void Nic::drop(const fabric::Port& port, Packet* packet, fabric::DropReason reas
 }
 
 void Nic::accept(const fabric::Port& port, Packet* packet) {
-  if (medium_.observer != nullptr) medium_.observer->delivered(port, *packet);
+  if (medium_.follower != nullptr) medium_.follower->delivered(port, *packet);
   if (port.index() == 0) count_.received.add(*packet);
   // Without the PSN, which many programs draw at random.
   digest_.add(static_cast<std::uint64_t>(now().count()));

@@ -175,6 +175,7 @@ Responder::Outcome Responder::execute_write(const Packet& request) {
     return aeth::kNakRemoteAccess;
   }
   received_ = total;
+  qp_.nic().count().written_bytes += request.payload_bytes;
   qp_.nic().count().rx_write_requests += static_cast<std::uint64_t>(kind.last);
   if (kind.immediate) complete_receive(CqeOpcode::kWriteImmediate, request);
   return aeth::kAck;

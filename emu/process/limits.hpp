@@ -2,6 +2,7 @@
 
 #include <chrono>
 #include <csignal>
+#include <functional>
 #include <optional>
 
 #include "emu/process/descriptor.hpp"
@@ -25,6 +26,8 @@ class Limits {
   const sigset_t& original_mask() const { return original_mask_; }
 
   void read_signals();
+  // A run calls this often, so that it can show its progress.
+  std::function<void()> look_up = [] {};
   // The signal that asked the run to stop, or 0.
   int interrupt() const { return interrupt_; }
   bool timed_out() const { return Clock::now() >= deadline_; }

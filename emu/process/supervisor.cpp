@@ -287,6 +287,7 @@ Stop Supervisor::run(bool until_idle) {
   note_progress();
   for (bool idle = false;;) {
     collect();
+    limits_.look_up();
     if (const std::optional<Stop> stop = reason_to_stop()) return *stop;
     if (!loose() && !simulated_ && server_.spins() > kMostSpins) come_loose(kPolled);
     if (!may_serve()) continue;

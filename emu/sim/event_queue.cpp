@@ -1,65 +1,60 @@
 #include "emu/sim/event_queue.hpp"
 
 #include <algorithm>
-#include <bit>
-#include <utility>
+
+#include "emu/sim/ensure.hpp"
 
 namespace verbatim::sim {
 namespace {
 
-struct Later {
-  bool operator()(const Event& a, const Event& b) const { return a.key() > b.key(); }
-};
-
-void add(std::vector<Event>& heap, const Event& event) {
-  heap.push_back(event);
-  if (heap.size() > 1) std::push_heap(heap.begin(), heap.end(), Later{});
-}
+constexpr auto kLater = [](const Event& a, const Event& b) { return b.precedes(a); };
 
 }  // namespace
 
-void EventQueue::push(const Event& event, Time now) {
-  if (in_wheel_ == 0) cursor_ = std::max(cursor_, bucket_of(now));
-  const std::uint64_t bucket = bucket_of(event.time);
-  if (bucket <= cursor_) return add(near_, event);
-  if (bucket - cursor_ >= kBuckets) return add(far_, event);
-
-  if (free_ == kNone) {
-    free_ = static_cast<std::uint32_t>(links_.size());
-    links_.push_back({event, kNone});
-  }
-  const std::size_t slot = bucket % kBuckets;
-  const std::uint32_t link = std::exchange(free_, links_[free_].next);
-  links_[link] = {event, std::exchange(heads_[slot], link)};
-  occupied_[slot / 64] |= std::uint64_t{1} << slot % 64;
-  ++in_wheel_;
+void EventQueue::add(Heap& heap, std::uint64_t order, Time time, Handler* handler, std::uint64_t argument) {
+  heap.push_back({order, time, handler, argument});
+  live_in_heaps_ += heap.back().is_chore() ? 0 : 1;
+  std::push_heap(heap.begin(), heap.end(), kLater);
+  limit_ = std::min(limit_, time);
 }
 
-void EventQueue::turn_wheel() {
-  std::uint64_t ahead = occupied_[cursor_ % kBuckets / 64] >> cursor_ % 64;
-  while (ahead == 0) {
-    cursor_ = (cursor_ | 63) + 1;
-    ahead = occupied_[cursor_ % kBuckets / 64];
+void EventQueue::push_slowly(std::uint64_t order, Time time, Handler* handler, std::uint64_t argument,
+                             const Time& now) {
+  ensure(time >= now, "no event is scheduled in the past");
+  const Event event{order, time, handler, argument};
+  if (full_buckets_ == 0) cursor_ = std::max(cursor_, bucket_of(now));
+  const std::uint64_t bucket = bucket_of(time);
+  if (event.is_chore() || bucket >= cursor_ + kBuckets) return add(far_, order, time, handler, argument);
+  if (free_ == nullptr) {
+    slabs_.push_back(std::make_unique<decltype(slabs_)::value_type::element_type>());
+    for (Link& link : *slabs_.back()) link.next = std::exchange(free_, &link);
   }
-  cursor_ += static_cast<std::uint64_t>(std::countr_zero(ahead));
-  const std::size_t slot = cursor_ % kBuckets;
-  occupied_[slot / 64] &= ~(std::uint64_t{1} << slot % 64);
-  for (std::uint32_t link = std::exchange(heads_[slot], kNone); link != kNone; --in_wheel_) {
-    add(near_, links_[link].event);
-    link = std::exchange(links_[link].next, std::exchange(free_, link));
-  }
+  bucket <= cursor_ ? insert(&ready_, event) : insert_in_wheel(bucket % kBuckets, event);
 }
 
-std::vector<Event>& EventQueue::first_heap() {
-  if (near_.empty() && in_wheel_ > 0) turn_wheel();
-  return near_.empty() || (!far_.empty() && far_.front().key() < near_.front().key()) ? far_ : near_;
+EventQueue::Heap* EventQueue::leading_heap() {
+  Heap& heap =
+      far_.empty() || (!crowded_.empty() && crowded_.front().precedes(far_.front())) ? crowded_ : far_;
+  const Link* const link = first_link();
+  return !heap.empty() && (link == nullptr || heap.front().precedes(link->event)) ? &heap : nullptr;
+}
+
+const Event* EventQueue::top() {
+  if (const Heap* heap = leading_heap()) return &heap->front();
+  return ready_ != nullptr ? &ready_->event : nullptr;
 }
 
 Event EventQueue::pop() {
-  std::vector<Event>& heap = first_heap();
-  const Event event = heap.front();
-  if (heap.size() > 1) std::pop_heap(heap.begin(), heap.end(), Later{});
-  heap.pop_back();
+  Heap* const heap = leading_heap();
+  if (heap == nullptr) {
+    Link* const link = ready_;
+    ready_ = std::exchange(link->next, std::exchange(free_, link));
+    return link->event;
+  }
+  const Event event = heap->front();
+  std::pop_heap(heap->begin(), heap->end(), kLater);
+  heap->pop_back();
+  live_in_heaps_ -= event.is_chore() ? 0 : 1;
   return event;
 }
 

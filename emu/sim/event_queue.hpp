@@ -1,12 +1,15 @@
 // A priority queue of events that is fastest for those due within a few microseconds, as packets are.
 //
-// A wheel of one-nanosecond buckets holds them unsorted. Only the bucket at the cursor is sorted, in a small
-// heap. Events beyond the wheel's horizon, mostly timers, have a heap of their own.
+// A wheel of buckets, half a nanosecond each, holds them in sorted lists, which nearly always have one event
+// or two. Two heaps take the rest: one for what would make a list long, and one for timers and chores.
 #pragma once
 
 #include <array>
+#include <bit>
 #include <cstddef>
 #include <cstdint>
+#include <memory>
+#include <utility>
 #include <vector>
 
 #include "emu/sim/units.hpp"
@@ -16,45 +19,112 @@ namespace verbatim::sim {
 class Handler;
 
 struct Event {
-  std::uint64_t order;
+  std::uint64_t order;  // even for a chore
   Time time;
   Handler* handler;
   std::uint64_t argument;
 
-  __uint128_t key() const { return static_cast<__uint128_t>(time.count()) << 64 | order; }
+  bool is_chore() const { return order % 2 == 0; }
+  bool precedes(const Event& other) const {
+    return time != other.time ? time < other.time : order < other.order;
+  }
 };
 
 class EventQueue {
  public:
-  bool empty() const { return near_.empty() && in_wheel_ == 0 && far_.empty(); }
+  // Whether nothing is left but chores.
+  bool empty() const { return ready_ == nullptr && full_buckets_ == 0 && live_in_heaps_ == 0; }
+
   // No event may be earlier than `now`, and `now` never goes back.
-  void push(const Event& event, Time now);
-  const Event& top() { return first_heap().front(); }
+  void push(const Event& event, const Time& now) {
+    const std::uint64_t bucket = bucket_of(event.time);
+    if (event.is_chore() || bucket - cursor_ - 1 >= kBuckets - 1 || free_ == nullptr) [[unlikely]]
+      return push_slowly(event.order, event.time, event.handler, event.argument, now);
+    insert_in_wheel(bucket % kBuckets, event);
+  }
+  // Null if there is not even a chore.
+  const Event* top();
   Event pop();
 
+  // Calls `run` for the earliest events, and stops at `end`, or sooner where `pop` is needed.
+  template <class Run>
+  void pop_quickly(Time end, Run run) {
+    limit_ = end;
+    for (const Heap* heap : {&crowded_, &far_}) {
+      if (!heap->empty()) limit_ = std::min(limit_, heap->front().time);
+    }
+    while (Link* const link = first_link()) {
+      if (link->event.time >= limit_) return;
+      ready_ = std::exchange(link->next, std::exchange(free_, link));
+      run(link->event);
+    }
+  }
+
  private:
-  static constexpr unsigned kBucketShift = 10;
+  static constexpr unsigned kBucketShift = 9;
   static constexpr std::size_t kBuckets = 8192;
-  static constexpr std::uint32_t kNone = 0;
+  static constexpr int kLongestWalk = 12;
   struct Link {
     Event event;
-    std::uint32_t next;
+    Link* next;
   };
+  using Heap = std::vector<Event>;
 
   static std::uint64_t bucket_of(Time time) {
     return static_cast<std::uint64_t>(time.count()) >> kBucketShift;
   }
-  std::vector<Event>& first_heap();
-  void turn_wheel();
+  void insert_in_wheel(std::size_t slot, const Event& event) {
+    if (heads_[slot] != nullptr) return insert(&heads_[slot], event);
+    full_[slot / 64] |= std::uint64_t{1} << slot % 64;
+    ++full_buckets_;
+    heads_[slot] = make_link(event, nullptr);
+  }
+  void insert(Link** place, const Event& event) {
+    for (int steps = kLongestWalk; *place != nullptr && (*place)->event.precedes(event);
+         place = &(*place)->next) {
+      if (--steps == 0) [[unlikely]]
+        return add(crowded_, event.order, event.time, event.handler, event.argument);
+    }
+    *place = make_link(event, *place);
+  }
+  Link* make_link(const Event& event, Link* next) {
+    Link* const link = std::exchange(free_, free_->next);
+    *link = {event, next};
+    return link;
+  }
+  Link* first_link() {
+    if (ready_ != nullptr || full_buckets_ == 0) return ready_;
+    std::uint64_t cursor = cursor_;
+    std::uint64_t ahead = full_[cursor % kBuckets / 64] >> cursor % 64;
+    while (ahead == 0) [[unlikely]] {
+      cursor = (cursor | 63) + 1;
+      ahead = full_[cursor % kBuckets / 64];
+    }
+    cursor_ = cursor += static_cast<unsigned>(std::countr_zero(ahead));
+    const std::size_t slot = cursor % kBuckets;
+    full_[slot / 64] &= ~(std::uint64_t{1} << slot % 64);
+    --full_buckets_;
+    return ready_ = std::exchange(heads_[slot], nullptr);
+  }
+  // These two take an event in pieces, so that the quick path can keep it in registers.
+  [[gnu::noinline]] void push_slowly(std::uint64_t order, Time time, Handler* handler, std::uint64_t argument,
+                                     const Time& now);
+  [[gnu::noinline]] void add(Heap& heap, std::uint64_t order, Time time, Handler* handler,
+                             std::uint64_t argument);
+  // Null unless its first event precedes that of the lists.
+  Heap* leading_heap();
 
-  std::vector<Event> near_;  // all of buckets up to the cursor, but for those in `far_`
-  std::vector<Event> far_;
+  Link* ready_ = nullptr;  // of the buckets up to the cursor
+  Link* free_ = nullptr;
   std::uint64_t cursor_ = 0;
-  std::size_t in_wheel_ = 0;
-  std::vector<Link> links_{1};
-  std::uint32_t free_ = kNone;
-  std::array<std::uint64_t, kBuckets / 64> occupied_{};
-  std::array<std::uint32_t, kBuckets> heads_{};
+  std::size_t full_buckets_ = 0;
+  Time limit_{};
+  std::size_t live_in_heaps_ = 0;
+  Heap crowded_;
+  Heap far_;
+  std::vector<std::unique_ptr<std::array<Link, 256>>> slabs_;
+  std::array<std::uint64_t, kBuckets / 64> full_{};
+  std::array<Link*, kBuckets> heads_{};
 };
 
 }  // namespace verbatim::sim

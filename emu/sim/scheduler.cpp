@@ -5,18 +5,29 @@ namespace verbatim::sim {
 void Scheduler::step() {
   const Event event = queue_.pop();
   now_ = event.time;
-  live_ -= event.order & 1;
   event.handler->fire(event.argument);
 }
 
 bool Scheduler::run(std::uint64_t limit) {
-  for (; limit > 0 && !empty(); --limit) step();
+  for (; limit > 0 && !queue_.empty(); --limit) step();
   return !empty();
+}
+
+void Scheduler::run_until(Time end, Time chores_end) {
+  while (true) {
+    queue_.pop_quickly(end, [this](const Event& event) {
+      now_ = event.time;
+      event.handler->fire(event.argument);
+    });
+    const Event* next = queue_.top();
+    if (next == nullptr || next->time >= (queue_.empty() ? std::min(end, chores_end) : end)) return;
+    step();
+  }
 }
 
 void Scheduler::advance_to(Time time) {
   ensure(time >= now_ && time <= next_time(), "the clock moves forward and passes no event");
-  while (!queue_.empty() && queue_.top().time < time) step();
+  while (queue_.top() != nullptr && queue_.top()->time < time) step();
   now_ = time;
 }
 

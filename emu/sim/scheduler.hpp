@@ -2,7 +2,9 @@
 // order of a run never depends on the order in which different components happened to schedule.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
+#include <vector>
 
 #include "emu/sim/ensure.hpp"
 #include "emu/sim/event_queue.hpp"
@@ -37,11 +39,13 @@ class Callback final : public Handler {
 class Scheduler {
  public:
   explicit Scheduler(std::uint64_t seed, bool hostile = false) : seed_(seed), hostile_(hostile) {}
+  Scheduler(const Scheduler&) = delete;
+  Scheduler& operator=(const Scheduler&) = delete;
 
   Time now() const { return now_; }
-  // Whether nothing is left but chores.
-  bool empty() const { return live_ == 0; }
-  Time next_time() { return empty() ? kNever : queue_.top().time; }
+  // Whether nothing is left but chores, here or in any of its partitions.
+  bool empty() const { return queue_.empty() && !partitions_busy_; }
+  Time next_time() { return queue_.empty() ? kNever : queue_.top()->time; }
 
   // Runs the earliest event.
   void step();
@@ -52,18 +56,32 @@ class Scheduler {
 
  private:
   friend class Component;
-  void push(const Event& event) {
-    ensure(event.time >= now_, "no event is scheduled in the past");
-    live_ += event.order & 1;
-    queue_.push(event, now_);
+  friend class Partitions;
+  // Events for another partition.
+  struct Mail {
+    std::vector<Event> events;
+    Time earliest = kNever;
+  };
+
+  // Once only chores are left, those from `chores_end` on wait.
+  void run_until(Time end, Time chores_end);
+  void post(const Scheduler& to, const Event& event) {
+    Mail& mail = outboxes_[to.partition_];
+    mail.earliest = std::min(mail.earliest, event.time);
+    mail.events.push_back(event);
+    posted_live_ = posted_live_ || !event.is_chore();
   }
 
-  EventQueue queue_;
   Time now_{};
-  std::uint64_t live_ = 0;  // events whose order is odd; the others are chores
   std::uint64_t seed_;
-  std::uint64_t components_ = 0;
   bool hostile_;
+  bool partitions_busy_ = false;
+  bool posted_live_ = false;
+  std::uint32_t partition_ = 0;
+  Mail* outboxes_ = nullptr;
+  Scheduler* root_ = this;
+  std::uint64_t components_ = 0;  // of the root
+  EventQueue queue_;
 };
 
 // A source of events with a random stream of its own. Components are numbered in order of construction.
@@ -71,12 +89,13 @@ class Component {
  public:
   explicit Component(Scheduler& scheduler)
       : scheduler_(scheduler),
-        order_(scheduler.components_++ << kCounterBits),
+        order_(scheduler.root_->components_++ << kCounterBits),
         random_(scheduler.seed_, order_) {}
   Component(const Component&) = delete;
   Component& operator=(const Component&) = delete;
 
   Time now() const { return scheduler_.now(); }
+  const Scheduler& scheduler() const { return scheduler_; }
   Random& random() { return random_; }
   // Nothing under the nominal schedule. Under the hostile one, with this chance, a delay from 50 ns to 50 us,
   // each doubling as likely as the next.
@@ -87,11 +106,21 @@ class Component {
            mix(mix(scheduler_.seed_ + (order_ >> kCounterBits << 32)) + thing) % 4 == 0;
   }
   void schedule(Time time, Handler& handler, std::uint64_t argument = 0) {
-    scheduler_.push({(order_ += 2) + 1, time, &handler, argument});
+    scheduler_.queue_.push({(order_ += 2) | 1, time, &handler, argument}, scheduler_.now_);
+  }
+  // For a handler of `owner`, which may be another partition. The event must then be at least the lookahead
+  // away.
+  void send(const Scheduler& owner, Time time, Handler& handler, std::uint64_t argument) {
+    if (&owner == &scheduler_) return schedule(time, handler, argument);
+    scheduler_.post(owner, {(order_ += 2) | 1, time, &handler, argument});
+  }
+  void send_chore(const Scheduler& owner, Time time, Handler& handler, std::uint64_t argument) {
+    if (&owner == &scheduler_) return schedule_chore(time, handler, argument);
+    scheduler_.post(owner, {order_ += 2, time, &handler, argument});
   }
   // A chore, such as renewing a pause, may recur for ever. It happens on time, but keeps no run going.
   void schedule_chore(Time time, Handler& handler, std::uint64_t argument = 0) {
-    scheduler_.push({order_ += 2, time, &handler, argument});
+    scheduler_.queue_.push({order_ += 2, time, &handler, argument}, scheduler_.now_);
   }
 
  private:

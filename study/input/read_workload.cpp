@@ -76,7 +76,7 @@ std::vector<Flow> read_pattern(Reader& reader, const Field& field) {
   const std::string_view pattern =
       (field.has("flows") || field.has("file") ? field.get("pattern", "flows")
                                                : field.required("pattern", "incast"))
-          .choice({"flows", "incast", "permutation"}, {"all_to_all", "replay"});
+          .choice({"flows", "incast", "permutation", "all_to_all"}, {"replay"});
   const std::string reason = fmt::format("the pattern is {}", pattern);
   if (pattern != "incast") reader.note_unused(field, {"to"}, reason);
   reader.note_unused(field, pattern == "flows" ? Words{"ranks"} : Words{"flows", "file"}, reason);
@@ -84,6 +84,11 @@ std::vector<Flow> read_pattern(Reader& reader, const Field& field) {
   const std::vector<std::uint32_t> ranks = read_ranks(reader, field);
   const Flow shape = read_shape(field, {}, true);
   if (pattern == "incast") return workloads::incast(ranks, reader.rank(field.get("to", "0")), shape);
+  if (pattern == "all_to_all") {
+    if (ranks.size() * (ranks.size() - 1) > kMostFlows)
+      field.fail(fmt::format("{} ranks would make more than {} flows. List fewer", ranks.size(), kMostFlows));
+    return workloads::all_to_all(ranks, shape);
+  }
   return workloads::permutation(ranks, sim::mix(reader.scenario.seed) + reader.scenario.workloads.size(),
                                 shape);
 }

@@ -88,6 +88,7 @@ std::string to_json(const Report& report) {
             {"verbatim_version", VERBATIM_VERSION},
             {"verdict", verdict_of(result)},
             {"reasons", result.reasons},
+            {"partial", result.partial},
             {"seed", report.scenario.seed},
             {"reproducible", reproducible},
             {"irreproducible_because", reproducible ? Json() : Json(result.irreproducible_because)},

@@ -1,6 +1,7 @@
 // Lets several observers watch the hardware, which knows of one.
 #pragma once
 
+#include <algorithm>
 #include <type_traits>
 #include <vector>
 
@@ -25,6 +26,9 @@ class Fanout final : public fabric::Observer, public nic::Observer, public gpu::
     gpu_.clear();
   }
 
+  bool follows_packets() const override {
+    return std::ranges::any_of(fabric_, &fabric::Observer::follows_packets);
+  }
   void sent(const fabric::Port& port, const fabric::Packet& packet) override {
     for (auto* each : fabric_) each->sent(port, packet);
   }

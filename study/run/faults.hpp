@@ -19,6 +19,7 @@ class Faults final : sim::Component {
 
   // Call at every doorbell: `at` counts from the first.
   void start();
+  bool await_start() const { return !started_ && !faults_.empty(); }
   // Whether a fault still waits for a host to send.
   bool count_bytes() const { return counting_ > 0; }
   void sent(std::uint32_t host, std::uint32_t bytes);

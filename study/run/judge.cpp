@@ -46,6 +46,7 @@ void judge(Result& result, const Scenario& scenario) {
     if (std::ranges::count(result.reasons, reason) == 0) result.reasons.push_back(reason);
   };
   apply_rules(result, scenario);
+  if (result.signal != 0) fail(kFail, "it was interrupted, so this result is partial");
 
   // What an expectation counts, and finds as it should be, does not fail the run again.
   std::set<std::string, std::less<>> expected_rules;

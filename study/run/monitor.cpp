@@ -49,15 +49,13 @@ std::vector<const QpRecord*> Monitor::records() const {
 }
 
 // What happens to a responder's packets is charged to the QP that asked for them.
-QpRecord* Monitor::sender_of(fabric::HostId host, std::uint32_t qp, fabric::HostId peer,
-                             std::uint32_t peer_qp) {
-  auto found = records_.find(key(host, qp));
-  if (found == records_.end()) found = records_.find(key(peer, peer_qp));
+QpRecord* Monitor::sender_of(const Ends& ends) {
+  auto found = records_.find(ends.source);
+  if (found == records_.end()) found = records_.find(ends.destination);
   return found != records_.end() ? &found->second : nullptr;
 }
 
 void Monitor::sent(const fabric::Port& port, const fabric::Packet& packet) {
-  last_activity_ = port.node().now();
   if (faults_.count_bytes() && port.node().id() == packet.route.source)
     faults_.sent(packet.route.source / cluster_.host().nics, packet.payload_bytes);
 }
@@ -134,24 +132,27 @@ std::vector<std::string> Monitor::stalls_on(const fabric::Route& route) {
 
 void Monitor::dropped(const fabric::Port& port, const fabric::Packet& packet, fabric::DropReason reason) {
   if (capture_ != nullptr) capture_->add(port, packet);
+  count_drop(port, Ends(packet), reason);
+}
+
+void Monitor::count_drop(const fabric::Port& port, const Ends& ends, fabric::DropReason reason) {
   last_activity_ = port.node().now();
-  if (QpRecord* entry =
-          sender_of(packet.route.source, packet.work.qp, packet.route.destination, packet.destination_qp)) {
+  if (QpRecord* entry = sender_of(ends)) {
     ++entry->drops;
     entry->last_drop_at = port.node().id();
     entry->last_drop = reason;
   }
 }
 
-void Monitor::marked(const fabric::Port& /*port*/, const fabric::Packet& packet) {
-  if (QpRecord* entry =
-          sender_of(packet.route.source, packet.work.qp, packet.route.destination, packet.destination_qp))
-    ++entry->marks;
+void Monitor::marked(const fabric::Port& /*port*/, const fabric::Packet& packet) { count_mark(Ends(packet)); }
+
+void Monitor::count_mark(const Ends& ends) {
+  if (QpRecord* entry = sender_of(ends)) ++entry->marks;
 }
 
 void Monitor::cnp_received(const nic::QueuePair& qp) {
   if (QpRecord* entry =
-          sender_of(qp.nic().id(), qp.number(), qp.route().destination, qp.attributes().remote_qp))
+          sender_of({qp.nic().id(), qp.number(), qp.route().destination, qp.attributes().remote_qp}))
     ++entry->cnps;
 }
 
@@ -174,11 +175,18 @@ void Monitor::doorbell(const nic::QueuePair& qp) {
   entry.path_as_of = cluster_.fabric().route_changes();
 }
 
-void Monitor::fetched(const nic::QueuePair& qp, const nic::SendWqe& wqe) {
+std::uint64_t Monitor::payload_of(const nic::SendWqe& wqe) {
+  return wqe.error == nic::Syndrome::kNone && !is_atomic(wqe.opcode) && !is_local(wqe.opcode)
+             ? wqe.data.length
+             : 0;
+}
+
+void Monitor::fetched(const nic::QueuePair& qp, const nic::SendWqe& wqe) { count_wqe(qp, payload_of(wqe)); }
+
+void Monitor::count_wqe(const nic::QueuePair& qp, std::uint64_t bytes) {
   QpRecord& entry = record(qp);
   ++entry.wqes;
-  if (wqe.error == nic::Syndrome::kNone && !is_atomic(wqe.opcode) && !is_local(wqe.opcode))
-    entry.bytes += wqe.data.length;
+  entry.bytes += bytes;
 }
 
 void Monitor::completed(const nic::QueuePair& qp, const nic::Completion& completion) {

@@ -57,7 +57,20 @@ class Monitor final : public fabric::Observer,
  public:
   Monitor(machine::Cluster& cluster, const fabric::Topology& topology, Faults& faults);
 
-  void set_capture(Capture* capture) { capture_ = capture; }
+  // The two QPs between which a packet travels.
+  struct Ends {
+    explicit Ends(const fabric::Packet& packet)
+        : Ends(packet.route.source, packet.work.qp, packet.route.destination, packet.destination_qp) {}
+    Ends(fabric::HostId from, std::uint32_t from_qp, fabric::HostId to, std::uint32_t to_qp)
+        : source(key(from, from_qp)), destination(key(to, to_qp)) {}
+    std::uint64_t source;
+    std::uint64_t destination;
+  };
+
+  void set_capture(Capture* capture) {
+    capture_ = capture;
+    cluster_.observe(this, this, this);
+  }
   void set_ledger(const check::Ledger* ledger) { ledger_ = ledger; }
 
   // In order of job number.
@@ -78,8 +91,14 @@ class Monitor final : public fabric::Observer,
   const QpRecord* find(std::uint32_t rank, std::uint32_t qp) const;
   std::vector<const QpRecord*> records() const;
   // The last packet or completion.
-  Time last_activity() const { return last_activity_; }
+  Time last_activity() const { return std::max(last_activity_, cluster_.fabric().counters().last_sent); }
 
+  static std::uint64_t payload_of(const nic::SendWqe& wqe);
+  void count_wqe(const nic::QueuePair& qp, std::uint64_t bytes);
+  void count_drop(const fabric::Port& port, const Ends& ends, fabric::DropReason reason);
+  void count_mark(const Ends& ends);
+
+  bool follows_packets() const override { return capture_ != nullptr || faults_.count_bytes(); }
   void sent(const fabric::Port& port, const fabric::Packet& packet) override;
   void delivered(const fabric::Port& port, const fabric::Packet& packet) override;
   void paused(const fabric::Port& port, unsigned priority, std::uint16_t quanta) override;
@@ -100,7 +119,7 @@ class Monitor final : public fabric::Observer,
  private:
   static std::uint64_t key(fabric::HostId host, std::uint32_t qp) { return std::uint64_t{host} << 32 | qp; }
   QpRecord& record(const nic::QueuePair& qp) { return records_[key(qp.nic().id(), qp.number())]; }
-  QpRecord* sender_of(fabric::HostId host, std::uint32_t qp, fabric::HostId peer, std::uint32_t peer_qp);
+  QpRecord* sender_of(const Ends& ends);
   void report_once(check::Finding finding);
   void explain_silence(const QpRecord& entry, check::Finding& finding);
   std::vector<std::string> stalls_on(const fabric::Route& route);

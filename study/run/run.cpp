@@ -211,7 +211,7 @@ Result exec(const Scenario& scenario, const std::vector<std::string>& command, c
     result.notes.emplace_back("the scenario's workloads are unused: the command takes their place");
   result.workloads.push_back({std::filesystem::path(command[0]).filename(), "command", {}});
 
-  Session session(scenario, options);
+  Session session(scenario, options, true);
   try {
     session.launch({.arguments = command, .ptx = options.ptx, .foreground = true},
                    {result.workloads.back().name, scenario.workloads.size()}, 0);

@@ -18,11 +18,8 @@ struct RunOptions {
   bool simulate_clocks = false;
   std::filesystem::path capture{};
   std::filesystem::path trace{};
-};
-
-// A signal stopped the run. Its processes and files are gone by the time this is caught.
-struct Interrupted {
-  int signal;
+  unsigned threads = 1;
+  bool shows_progress = false;  // on standard error
 };
 
 // The machine lacks something.

@@ -11,6 +11,8 @@
 #include "emu/check/checker.hpp"
 #include "emu/check/hang.hpp"
 #include "study/input/quantity.hpp"
+#include "study/run/division.hpp"
+#include "study/run/relay.hpp"
 #include "study/run/trace.hpp"
 
 namespace verbatim::study {
@@ -18,7 +20,7 @@ namespace {
 
 using process::Stop;
 
-constexpr std::uint64_t kEventsPerLook = 1 << 16;
+constexpr auto kTimePerLook = 10ms;
 
 // Its receiver then waits for a signal that cannot come, which is no finding of its own.
 bool any_flow_failed(const Monitor& monitor, const std::vector<FlowGroup>& groups) {
@@ -33,10 +35,11 @@ bool any_flow_failed(const Monitor& monitor, const std::vector<FlowGroup>& group
 
 }  // namespace
 
-Session::Session(const Scenario& scenario, const RunOptions& options)
+Session::Session(const Scenario& scenario, const RunOptions& options, bool whole)
     : scenario_(scenario),
       limits_(options.timeout),
-      cluster_(scenario.cluster, scenario.seed),
+      cluster_(scenario.cluster, scenario.seed,
+               whole ? fabric::Division{} : divide(scenario, options, notes_), options.threads),
       faults_(cluster_, scenario.faults, [this] { monitor_.look_for_stalls(); }),
       monitor_(cluster_, scenario.cluster.topology, faults_),
       simulate_clocks_(options.simulate_clocks) {
@@ -45,6 +48,22 @@ Session::Session(const Scenario& scenario, const RunOptions& options)
   if (!options.trace.empty())
     trace_ = std::make_unique<Trace>(options.trace, cluster_, scenario.cluster.topology);
   observe();
+  if (!options.shows_progress) return;
+  progress_.emplace();
+  limits_.look_up = [this] { show_progress(); };
+}
+
+void Session::show_progress() {
+  if (!progress_->is_due()) return;
+  double planned = 0;
+  double written = 0;
+  for (const Workload& workload : scenario_.workloads) {
+    if (workload.program) return progress_->show(cluster_.scheduler().now() - epoch_, std::nullopt);
+    for (const workloads::Flow& flow : workload.flows) planned += static_cast<double>(flow.bytes);
+  }
+  for (fabric::HostId nic = 0; nic < cluster_.nics(); ++nic)
+    written += static_cast<double>(cluster_.nic(nic).count().written_bytes);
+  progress_->show(cluster_.scheduler().now() - epoch_, written / std::max(planned, written + 1));
 }
 
 Session::~Session() = default;
@@ -84,12 +103,21 @@ bool Session::settle() {
 }
 
 Stop Session::drain() {
-  while (cluster_.scheduler().run(kEventsPerLook)) {
+  sim::Partitions& partitions = cluster_.partitions();
+  if (partitions.size() > 0) relay_ = std::make_unique<Relay>(cluster_, monitor_);
+  for (auto look_at = began_;;) {
+    if (relay_) cluster_.fabric().build_routes();
+    // Faults count from the first doorbell, and may be due at once.
+    const bool more = partitions.advance(faults_.await_start());
+    if (relay_) relay_->pass_on();
+    if (!more) return Stop::kIdle;
+    if (process::Limits::Clock::now() < look_at) continue;
+    look_at = process::Limits::Clock::now() + kTimePerLook;
+    limits_.look_up();
     limits_.read_signals();
     if (limits_.interrupt() != 0) return Stop::kInterrupt;
     if (limits_.timed_out()) return Stop::kTimeout;
   }
-  return Stop::kIdle;
 }
 
 void Session::run(const std::vector<FlowGroup>& groups) {
@@ -103,7 +131,7 @@ void Session::run(const std::vector<FlowGroup>& groups) {
 }
 
 void Session::conclude(Stop stop, const std::vector<FlowGroup>& groups) {
-  if (stop == Stop::kInterrupt) throw Interrupted{limits_.interrupt()};
+  partial_ = stop == Stop::kInterrupt || stop == Stop::kTimeout;
   if (stop == Stop::kChildFailed) report_failure();
   if (stop == Stop::kHang) {
     if (check::Finding hang = explain_waits(any_flow_failed(monitor_, groups), false); hang.rank)
@@ -163,7 +191,9 @@ Result Session::finish(Result result, const std::vector<FlowGroup>& groups) {
   // Stale timers run the clock on after the traffic has ended, and checking the data is no part of a study.
   const Time end = std::max({epoch_, monitor_.last_activity(), commands_ended_.value_or(epoch_)});
   monitor_.look_for_stalls();
-  for (const Fault* fault : faults_.not_fired_by(end)) {
+  result.partial = partial_;
+  result.signal = limits_.interrupt();
+  for (const Fault* fault : partial_ ? std::vector<const Fault*>() : faults_.not_fired_by(end)) {
     monitor_.report({check::rule::kFaultNotFired, fault->place +
                                                       ": the traffic ended before this fault began, so it "
                                                       "tested nothing. Make it earlier, or send more"});
@@ -196,6 +226,7 @@ Result Session::finish(Result result, const std::vector<FlowGroup>& groups) {
   result.digest = cluster_.digest();
   if (supervisor_) result.irreproducible_because = supervisor_->looseness();
   result.notes.insert(result.notes.begin(), scenario_.notes.begin(), scenario_.notes.end());
+  result.notes.insert(result.notes.end(), notes_.begin(), notes_.end());
   judge(result, scenario_);
 
   rusage usage{};

@@ -9,6 +9,7 @@
 #include "emu/process/supervisor.hpp"
 #include "study/run/fanout.hpp"
 #include "study/run/monitor.hpp"
+#include "study/run/progress.hpp"
 #include "study/run/run.hpp"
 
 namespace verbatim::check {
@@ -17,6 +18,7 @@ class Checker;
 
 namespace verbatim::study {
 
+class Relay;
 class Trace;
 
 // The built-in flows of all workloads that run in one way.
@@ -29,7 +31,8 @@ struct FlowGroup {
 
 class Session {
  public:
-  Session(const Scenario& scenario, const RunOptions& options);
+  // A `whole` one is never partitioned.
+  Session(const Scenario& scenario, const RunOptions& options, bool whole = false);
   ~Session();
 
   const Scenario& scenario() const { return scenario_; }
@@ -52,21 +55,26 @@ class Session {
   void report_failure();
   check::Finding explain_waits(bool skip_built_in, bool stopped);
   void observe();
+  void show_progress();
 
   const Scenario& scenario_;
   process::Limits::Clock::time_point began_ = process::Limits::Clock::now();
   process::Limits limits_;
+  std::optional<Progress> progress_;
+  std::vector<std::string> notes_;
   machine::Cluster cluster_;
   Faults faults_;
   std::optional<Capture> capture_;
   Monitor monitor_;
   std::unique_ptr<check::Checker> checker_;
   std::unique_ptr<Trace> trace_;
+  std::unique_ptr<Relay> relay_;
   Fanout fanout_;
   bool simulate_clocks_;
   std::optional<process::Supervisor> supervisor_;
   std::vector<std::uint32_t> ranks_;  // by job
   Time epoch_{};
+  bool partial_ = false;
   std::optional<Time> commands_ended_;
 };
 

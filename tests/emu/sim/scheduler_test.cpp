@@ -43,7 +43,7 @@ TEST(EventQueue, AgreesWithASortedSetAtEveryDistance) {
   for (int step = 0; step < 400'000; ++step) {
     // The queue fills and drains in turn.
     if (expected.empty() || random() % 100 < (step / 2000 % 2 == 0 ? 60U : 35U)) {
-      const Event event{random(), now + Time(static_cast<std::int64_t>(random() >> (37 + random() % 27))),
+      const Event event{random() | 1, now + Time(static_cast<std::int64_t>(random() >> (37 + random() % 27))),
                         nullptr, 0};
       queue.push(event, now);
       expected.emplace(event.time, event.order);
@@ -54,7 +54,7 @@ TEST(EventQueue, AgreesWithASortedSetAtEveryDistance) {
     }
     ASSERT_EQ(queue.empty(), expected.empty());
     if (!queue.empty() && step % 3 == 0) {
-      ASSERT_EQ(queue.top().time, expected.begin()->first);
+      ASSERT_EQ(queue.top()->time, expected.begin()->first);
     }
   }
 }
