@@ -5,18 +5,25 @@
 namespace verbatim {
 namespace {
 
-// The whole of a run: reading the files, building the cluster, simulating, and the verdict.
-void w2(benchmark::State& state) {
+// The whole of a run: reading the files, building the cluster, simulating, and the verdict. A hop is a data
+// packet's, or in a scheduled fabric a cell's.
+void run(benchmark::State& state, const std::string& workload, const std::string& fabric) {
   double hops = 0;
   while (state.KeepRunning()) {
-    const study::Result result = study::run(study::load_scenario(VERBATIM_BENCH_DIR "/w2/scenario.yaml"));
+    const study::Result result = study::run(study::load_scenario(
+        VERBATIM_BENCH_DIR "/" + workload + "/scenario.yaml", {{"fabric.kind=" + fabric}}));
     if (result.status != study::kPass) return state.SkipWithError(result.reasons.front().c_str());
-    hops += result.metrics[study::Metric::kDataPacketHops].value_or(0);
+    hops +=
+        result.metrics[fabric == "voq" ? study::Metric::kCellHops : study::Metric::kDataPacketHops].value_or(
+            0);
   }
   state.counters["hops"] = hops;
   state.counters["hops_per_second"] = {hops, benchmark::Counter::kIsRate};
 }
-BENCHMARK(w2)->Unit(benchmark::kMillisecond);
+BENCHMARK_CAPTURE(run, w2, "w2", "roce")->Unit(benchmark::kMillisecond);
+BENCHMARK_CAPTURE(run, w3, "w3", "roce")->Unit(benchmark::kMillisecond);
+BENCHMARK_CAPTURE(run, infiniband, "w2", "infiniband")->Unit(benchmark::kMillisecond);
+BENCHMARK_CAPTURE(run, voq, "w2", "voq")->Unit(benchmark::kMillisecond);
 
 }  // namespace
 }  // namespace verbatim

@@ -15,6 +15,8 @@ std::vector<Step> plan(std::vector<Channel> channels) {
   std::ranges::sort(channels, {},
                     [](const Channel& channel) { return std::pair(channel.start_ns, channel.flow); });
   std::vector<Step> steps;
+  steps.reserve(channels.size() +
+                static_cast<std::size_t>(std::ranges::count(channels, true, &Channel::sends)));
   std::uint64_t reached_ns = 0;
   for (const Channel& channel : channels) {
     if (!channel.sends) continue;

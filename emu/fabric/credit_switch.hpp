@@ -11,8 +11,8 @@ class CreditSwitch final : public Switch {
   using Switch::Switch;
 
   Port& add_port(const LinkSpec& link, bool to_host) override;
-  void receive(Port& port, Packet* packet) override;
-  Packet* dequeue(Port& port, unsigned priority) override;
+  [[gnu::flatten]] void receive(Port& port, Packet* packet) override;
+  [[gnu::flatten]] Packet* dequeue(Port& port, unsigned priority) override;
 
  private:
   struct Egress {

@@ -18,8 +18,8 @@ Port& EthernetSwitch::add_port(const LinkSpec& link, bool to_host) {
   const std::uint64_t headroom = spec_.headroom(link);
   ensure(headroom < shared_size_, "a switch's buffer is larger than its ports' headroom");
   shared_size_ -= headroom;
-  ingresses_.push_back({headroom});
-  if (pfc_.watchdog) watches_.resize(ingresses_.size() * kPriorities);
+  headrooms_.push_back(headroom);
+  if (pfc_.watchdog) watches_.resize(headrooms_.size() * kPriorities);
   return Switch::add_port(link, to_host);
 }
 
@@ -32,7 +32,22 @@ void EthernetSwitch::forward(Interface& out, Packet* packet) {
   out.port.idle_for(priority) ? out.port.transmit(packet) : hold(out, packet);
 }
 
+// What `admit` does for a lossless packet that is well within its threshold.
 void EthernetSwitch::hold(Interface& out, Packet* packet) {
+  const unsigned priority = packet->route.priority;
+  const std::uint64_t bytes = packet->frame_bytes();
+  Interface& in = *interfaces_[packet->ingress_port];
+  Lane& charge = in.lanes[priority];
+  if (!lossless(priority) || in.port.pausing(priority) || pfc_.watchdog || used_ + bytes > shared_size_ ||
+      charge.in_shared + bytes > threshold(pfc_.alpha)) [[unlikely]]
+    return hold_with_care(out, packet);
+  charge.in_shared += bytes;
+  shared_used_ += bytes;
+  used_ += bytes;
+  enqueue(out, packet);
+}
+
+void EthernetSwitch::hold_with_care(Interface& out, Packet* packet) {
   const unsigned priority = packet->route.priority;
   if (pfc_.watchdog && !passes_watchdog(out.port, priority))
     return drop(out.port, packet, DropReason::kWatchdog);
@@ -54,26 +69,37 @@ bool EthernetSwitch::admit(const Lane& egress, const Packet& packet) {
   if (used_ + bytes > spec_.buffer) return false;
   const bool fits = shared_used_ + bytes <= shared_size_;
   Port& in = port(packet.ingress_port);
-  Ingress& ingress = ingresses_[packet.ingress_port];
-  Charge& charge = ingress.charges[priority];
+  Lane& charge = interfaces_[packet.ingress_port]->lanes[priority];
   if (!lossless(priority)) {
     if (!fits || egress.queued + bytes > threshold(spec_.lossy_alpha)) return false;
     shared_used_ += bytes;
-  } else if (fits && !in.pausing(priority) && charge.shared + bytes <= threshold(pfc_.alpha)) {
-    charge.shared += bytes;
+  } else if (fits && !in.pausing(priority) && charge.in_shared + bytes <= threshold(pfc_.alpha)) {
+    charge.in_shared += bytes;
     shared_used_ += bytes;
   } else {
-    const bool room = charge.headroom + bytes <= ingress.headroom;
-    if (room) charge.headroom += bytes;
+    const bool room = charge.in_headroom + bytes <= headrooms_[packet.ingress_port];
+    if (room) charge.in_headroom += bytes;
     // Only a departure lifts a pause, so an ingress that holds nothing must not begin one.
-    in.set_pausing(1U << priority, charge.headroom + charge.shared > 0);
+    in.set_pausing(1U << priority, charge.in_headroom + charge.in_shared > 0);
     if (!room) return false;
   }
   used_ += bytes;
   return true;
 }
 
+// An ingress that does not pause has nothing in its headroom.
 void EthernetSwitch::release(const Packet& packet) {
+  const std::uint64_t bytes = packet.frame_bytes();
+  const unsigned priority = packet.route.priority;
+  Interface& in = *interfaces_[packet.ingress_port];
+  if (!lossless(priority) || in.port.pausing(priority)) [[unlikely]]
+    return release_with_care(packet);
+  in.lanes[priority].in_shared -= bytes;
+  shared_used_ -= bytes;
+  used_ -= bytes;
+}
+
+void EthernetSwitch::release_with_care(const Packet& packet) {
   const std::uint64_t bytes = packet.frame_bytes();
   const unsigned priority = packet.route.priority;
   used_ -= bytes;
@@ -81,14 +107,14 @@ void EthernetSwitch::release(const Packet& packet) {
     shared_used_ -= bytes;
     return;
   }
-  Charge& charge = ingresses_[packet.ingress_port].charges[priority];
-  const std::uint64_t from_headroom = std::min(bytes, charge.headroom);
-  charge.headroom -= from_headroom;
-  charge.shared -= bytes - from_headroom;
+  Lane& charge = interfaces_[packet.ingress_port]->lanes[priority];
+  const std::uint64_t from_headroom = std::min(bytes, charge.in_headroom);
+  charge.in_headroom -= from_headroom;
+  charge.in_shared -= bytes - from_headroom;
   shared_used_ -= bytes - from_headroom;
   if (Port& in = port(packet.ingress_port);
-      in.pausing(priority) && charge.headroom == 0 &&
-      (charge.shared == 0 || charge.shared + pfc_.resume_offset <= threshold(pfc_.alpha))) {
+      in.pausing(priority) && charge.in_headroom == 0 &&
+      (charge.in_shared == 0 || charge.in_shared + pfc_.resume_offset <= threshold(pfc_.alpha))) {
     in.set_pausing(1U << priority, false);
   }
 }

@@ -16,18 +16,10 @@ class EthernetSwitch final : public Switch {
                  std::function<void()> before_storm);
 
   Port& add_port(const LinkSpec& link, bool to_host) override;
-  void receive(Port& port, Packet* packet) override;
-  Packet* dequeue(Port& port, unsigned priority) override;
+  [[gnu::flatten]] void receive(Port& port, Packet* packet) override;
+  [[gnu::flatten]] Packet* dequeue(Port& port, unsigned priority) override;
 
  private:
-  struct Charge {
-    std::uint64_t shared = 0;
-    std::uint64_t headroom = 0;
-  };
-  struct Ingress {
-    std::uint64_t headroom;
-    std::array<Charge, kPriorities> charges{};
-  };
   struct Watch {
     bool armed = false;
     Time storm_until{};
@@ -36,9 +28,11 @@ class EthernetSwitch final : public Switch {
   bool lossless(unsigned priority) const { return (lossless_ >> priority & 1U) != 0; }
   std::uint64_t threshold(double alpha) const;
   void forward(Interface& out, Packet* packet) override;
-  [[gnu::noinline]] void hold(Interface& out, Packet* packet);
+  [[gnu::noinline, gnu::flatten]] void hold(Interface& out, Packet* packet);
+  [[gnu::noinline]] void hold_with_care(Interface& out, Packet* packet);
   bool admit(const Lane& egress, const Packet& packet);
   void release(const Packet& packet);
+  [[gnu::noinline]] void release_with_care(const Packet& packet);
   bool passes_watchdog(const Port& out, unsigned priority);
   void watchdog(std::uint64_t port_and_priority);
 
@@ -47,8 +41,8 @@ class EthernetSwitch final : public Switch {
   std::uint64_t shared_size_;
   std::uint64_t shared_used_ = 0;
   std::uint64_t used_ = 0;
-  std::vector<Ingress> ingresses_;
-  std::vector<Watch> watches_;  // by port and priority
+  std::vector<std::uint64_t> headrooms_;  // by port
+  std::vector<Watch> watches_;            // by port and priority
   std::function<void()> before_storm_;
   sim::Callback<EthernetSwitch, &EthernetSwitch::watchdog> watchdog_{*this};
 };

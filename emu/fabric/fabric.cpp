@@ -14,7 +14,8 @@ Fabric::Fabric(Medium& medium, const Topology& topology, SwitchSpec spec, std::s
   medium.arbitration = spec_.arbitration;
   if (spec_.pfc) medium.pause_quanta = spec_.pfc->quanta;
   if (spec_.reduction_slots && topology.nodes() > topology.hosts) medium.groups->offer_reduction();
-  for (Medium* own : media) {
+  media_.insert(media.begin(), media.end());
+  for (Medium* own : media_) {
     own->arbitration = medium.arbitration;
     own->pause_quanta = medium.pause_quanta;
     own->groups = medium.groups;
@@ -64,7 +65,13 @@ void Fabric::set_cut_through(const Node& node) {
     at.port(index).peer().set_peer_cuts_through(rate(index) >= fastest);
 }
 
+void Fabric::void_itineraries() {
+  ++medium_.edition;
+  for (Medium* own : media_) own->edition = medium_.edition;
+}
+
 void Fabric::link_changed(std::size_t link) {
+  void_itineraries();  // a static route holds only while its link is up
   const std::uint64_t link_and_state = 2 * link + static_cast<std::uint64_t>(links_[link]->up());
   if (!manager_) return reroute(link_and_state);
   manager_->schedule(manager_->now() + spec_.reroute_delay, reroute_, link_and_state);
@@ -72,7 +79,7 @@ void Fabric::link_changed(std::size_t link) {
 
 void Fabric::reroute(std::uint64_t link_and_state) {
   routing_.set_link_up(link_and_state / 2, link_and_state % 2 != 0);
-  for (const auto& node : switches_) node->forget_choices();
+  void_itineraries();
   ++route_changes_;
 }
 
@@ -97,6 +104,7 @@ void Fabric::set_static_route(NodeId at, HostId destination, std::size_t link, b
   const Port& end = links_[link]->node().id() == at ? *links_[link] : links_[link]->peer();
   Switch& owner = *switches_[at - hosts_.size()];
   present ? owner.pin(destination, end.index()) : owner.unpin(destination, end.index());
+  void_itineraries();
   ++route_changes_;
 }
 

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <set>
 #include <span>
 #include <vector>
 
@@ -44,10 +45,12 @@ class Fabric {
   std::unique_ptr<Switch> make_switch(Medium& medium, NodeId id);
   Time stall_age() const;
   void set_cut_through(const Node& node);
+  void void_itineraries();
   void link_changed(std::size_t link);
   void reroute(std::uint64_t link_and_state);
 
   Medium& medium_;
+  std::set<Medium*> media_;  // of the partitions
   SwitchSpec spec_;
   Routing routing_;
   ScheduledSwitch::Chassis chassis_;

@@ -18,7 +18,7 @@ void PacketPool::refill() {
     free_ = depot_->batches.back();
     return depot_->batches.pop_back();
   }
-  for (Packet& packet : *slabs_.emplace_back(std::make_unique<Slab>()))
+  for (Packet& packet : *slabs_.emplace_back(std::make_unique_for_overwrite<Slab>()))
     packet.next = std::exchange(free_, &packet);
 }
 

@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <new>
 #include <vector>
 
 #include "emu/fabric/atomic.hpp"
@@ -181,9 +182,19 @@ using Payload = std::array<std::byte, kLargestMtu>;
 
 class Port;
 
-// Switches touch only its first cache line.
+// The ports by which a connection's packets will leave the next switches, a byte for each, counted from 1. It
+// spares them their tables, and holds as long as the routes of that edition do.
+struct Itinerary {
+  std::uint64_t ports = 0;
+  std::uint32_t edition = 0;
+};
+
+// Switches touch only its first cache line, and most NICs the first two.
 struct alignas(64) Packet {
   Packet* next = nullptr;
+  Port* creditor = nullptr;  // on InfiniBand, the port whose credits it holds
+  std::uint64_t itinerary = 0;
+  std::uint32_t edition = 0;
   Route route;
   std::uint16_t wire_bytes = 0;
   std::uint16_t payload_bytes = 0;
@@ -200,20 +211,19 @@ struct alignas(64) Packet {
   Opcode opcode = Opcode::kAcknowledge;
   bool ack_request = false;
   bool solicited = false;
-  std::uint32_t destination_qp = 0;
-  Psn psn;
   std::uint8_t syndrome = 0;  // these two are the AETH
   std::uint32_t msn = 0;
+  std::uint32_t destination_qp = 0;
+  Psn psn;
+  std::uint32_t immediate = 0;  // in network order, as posted; or the key to invalidate
 
-  Port* creditor = nullptr;    // on InfiniBand, the port whose credits it holds
   Payload* payload = nullptr;  // null when the source is sizes-only
   WorkId work;
   std::uint64_t virtual_address = 0;
   std::uint32_t rkey = 0;
   std::uint32_t dma_length = 0;  // of an atomic, 4 or 8
-  AtomicOperands atomic;
-  std::uint32_t immediate = 0;  // in network order, as posted; or the key to invalidate
   ServiceHeader header;
+  AtomicOperands atomic;
 
   std::uint32_t frame_bytes() const {
     return wire_bytes - (is_infiniband(route.framing) ? kInfiniBandDelimiters : kPreambleAndGap);
@@ -252,8 +262,7 @@ class PacketPool {
     Packet* packet = free_;
     free_ = packet->next;
     --spare_;
-    *packet = Packet{};
-    return packet;
+    return new (packet) Packet;
   }
   void release(Packet* packet) {
     if (packet->payload != nullptr) free_payloads_.push_back(packet->payload);

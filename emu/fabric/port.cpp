@@ -42,9 +42,11 @@ void Port::set_arbitration(const Arbitration& rules) {
 
 void Port::review() {
   constexpr std::int64_t kLargest = UINT16_MAX;
-  byte_time_ = link_.rate.time_for(1);
+  up_ = outages_ == 0;
+  byte_time_ = static_cast<std::uint32_t>(link_.rate.time_for(1).count());
+  short_flight_ = static_cast<std::uint32_t>(flight_.count());
   plain_ = !credits_ && !faulty_ && up() && peer_ != this && !arbitration_->weights &&
-           link_.rate.time_for(kLargest) == kLargest * byte_time_;
+           link_.rate.time_for(kLargest) == Time(kLargest * byte_time_) && flight_ == Time(short_flight_);
 }
 
 // If there are too few, the port holds the packet, and its lane stands still.
@@ -74,10 +76,21 @@ void Port::connect(Port& a, Port& b, const LinkSpec& link) {
   b.peer_ = &a;
   a.peer_scheduler_ = &b.node_.scheduler();
   b.peer_scheduler_ = &a.node_.scheduler();
-  a.set_link(link);
-  b.set_link(link);
   a.flight_ = link.delay + b.node_.latency_;
   b.flight_ = link.delay + a.node_.latency_;
+  a.set_link(link);
+  b.set_link(link);
+}
+
+Itinerary Port::itinerary_for(const Route& route) const {
+  Itinerary itinerary{0, node_.medium_.edition};
+  const Port* port = this;
+  for (unsigned shift = 0; shift < 64; shift += 8) {
+    port = port->peer_->node_.plan(route);
+    if (port == nullptr || port->index_ >= UINT8_MAX) break;
+    itinerary.ports |= std::uint64_t{port->index_ + 1} << shift;
+  }
+  return itinerary;
 }
 
 // A quantum's time follows the rate, so a pause is renewed at once.
@@ -159,7 +172,7 @@ void Port::transmit_with_care(Packet* packet) {
   }
   if (faulty_ && damage(packet)) return;
   const Time taken = cuts_through_ ? node_.now() + link_.rate.time_for(kLocalRouteHeader) : free_at_;
-  node_.send(*peer_scheduler_, taken + flight_, peer_->arrive_, std::bit_cast<std::uint64_t>(packet));
+  node_.send(*peer_scheduler_, taken + flight_, *peer_, std::bit_cast<std::uint64_t>(packet));
 }
 
 // True if the packet is gone.
@@ -172,7 +185,7 @@ bool Port::damage(Packet* packet) {
   return false;
 }
 
-void Port::arrive(std::uint64_t argument) {
+void Port::fire(std::uint64_t argument) {
   auto* const packet = std::bit_cast<Packet*>(argument);
   if (up() && !packet->corrupt) return node_.receive(*this, packet);
   node_.drop(*this, packet, up() ? DropReason::kCorrupt : DropReason::kLinkDown);

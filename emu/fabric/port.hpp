@@ -58,6 +58,7 @@ struct Medium {
   sim::Scheduler& scheduler;
   Observer* observer = nullptr;
   Observer* follower = nullptr;  // the same, if it follows packets
+  std::uint32_t edition = 1;     // of the routes
   PacketPool packets{};
   std::shared_ptr<Groups> groups = std::make_shared<Groups>();
   Arbitration arbitration{};
@@ -75,13 +76,16 @@ class Node : public sim::Component {
   NodeId id() const { return id_; }
   const Counters& counters() const { return counters_; }
   PacketPool& packets() { return medium_.packets; }
+  std::uint32_t edition() const { return medium_.edition; }
   Groups& groups() const { return *medium_.groups; }
 
   virtual void receive(Port& port, Packet* packet) = 0;
   // The next packet of a priority that the node has offered. Returning null withdraws the offer.
   virtual Packet* dequeue(Port& port, unsigned priority) = 0;
+  // The port by which all packets of the route leave, if there is one.
+  virtual const Port* plan(const Route& /*route*/) { return nullptr; }
   virtual void link_changed(Port& /*port*/) {}
-  virtual void drop(const Port& port, Packet* packet, DropReason reason);
+  [[gnu::noinline]] virtual void drop(const Port& port, Packet* packet, DropReason reason);
 
  protected:
   friend class Port;
@@ -94,13 +98,14 @@ class Node : public sim::Component {
   Counters counters_;
 
  private:
-  void send_credits(Packet& packet, Time time);
+  [[gnu::noinline]] void send_credits(Packet& packet, Time time);
 
   NodeId id_;
   Time latency_;
 };
 
-class alignas(64) Port {
+// As a handler, it takes the packets that arrive.
+class alignas(64) Port final : sim::Handler {
  public:
   Port(Node& node, std::uint32_t index)
       : node_(node), index_(index), arbitration_(&node.medium_.arbitration) {}
@@ -110,7 +115,10 @@ class alignas(64) Port {
   std::uint32_t index() const { return index_; }
   Port& peer() const { return *peer_; }
   const LinkSpec& link() const { return link_; }
-  bool up() const { return outages_ == 0; }
+  bool up() const { return up_; }
+
+  // As far as the way is fixed.
+  [[gnu::noinline]] Itinerary itinerary_for(const Route& route) const;
 
   // The node has packets of this priority; the port pulls them as the wire allows.
   void offer(unsigned priority) {
@@ -125,13 +133,14 @@ class alignas(64) Port {
   bool idle_for(unsigned priority) const {
     return !pump_scheduled_ && ((offered_ | paused_) >> priority & 1U) == 0 && free_at_ <= node_.now();
   }
-  void transmit(Packet* packet) {
+  [[gnu::always_inline]] void transmit(Packet* packet) {
     if (!plain_ || node_.medium_.follower != nullptr) [[unlikely]]
       return transmit_with_care(packet);
     const Time now = node_.counters_.last_sent = node_.now();
     node_.counters_.data_packet_hops += static_cast<std::uint64_t>(traits(packet->opcode).carries_data());
-    free_at_ = now + static_cast<std::int64_t>(packet->wire_bytes) * byte_time_;
-    node_.send(*peer_scheduler_, free_at_ + flight_, peer_->arrive_, std::bit_cast<std::uint64_t>(packet));
+    free_at_ = now + Time(std::int64_t{packet->wire_bytes} * byte_time_);
+    node_.send(*peer_scheduler_, free_at_ + Time(short_flight_), *peer_,
+               std::bit_cast<std::uint64_t>(packet));
   }
   // When its last packet will have left.
   Time free_at() const { return free_at_; }
@@ -142,7 +151,7 @@ class alignas(64) Port {
 
   bool pausing(unsigned priority) const { return (pausing_ >> priority & 1U) != 0; }
   // For a set of priorities, one bit for each.
-  void set_pausing(unsigned priorities, bool pause);
+  [[gnu::noinline]] void set_pausing(unsigned priorities, bool pause);
   void set_arbitration(const Arbitration& rules);
 
   // From now on its peer has a buffer of so many credits for each lane, and sends no pauses.
@@ -175,26 +184,29 @@ class alignas(64) Port {
   void kick() {
     if (!pump_scheduled_ && ((offered_ & ~paused_) != 0 || pause_due_)) start_pump();
   }
-  void start_pump();
+  [[gnu::noinline]] void start_pump();
   [[gnu::noinline]] void pump_with_care();
   [[gnu::noinline]] void pull();
   void pump_again();
-  void pump(std::uint64_t unused);
+  [[gnu::flatten]] void pump(std::uint64_t unused);
   bool damage(Packet* packet);
   Time pause_time() const;
   void announce(unsigned priorities);
   void send_pause();
   void renew_pause(std::uint64_t unused);
   void end_pause(std::uint64_t unused);
-  void arrive(std::uint64_t packet);
+  void fire(std::uint64_t argument) override;
   void arrive_pause(std::uint64_t priorities);
   void miss_pause(std::uint64_t unused);
 
-  // An arrival needs only the first cache line, and a departure the first two.
-  sim::Callback<Port, &Port::arrive> arrive_{*this};
+  // A packet that need not wait touches only the first cache line.
   Node& node_;
+  Port* peer_ = nullptr;
+  const sim::Scheduler* peer_scheduler_ = nullptr;
+  Time free_at_{};
+  std::uint32_t byte_time_ = 0;  // these two in picoseconds, if it is plain
+  std::uint32_t short_flight_ = 0;
   std::uint32_t index_;
-  std::uint32_t outages_ = 0;
   std::uint8_t offered_ = 0;  // these four are sets of priorities
   std::uint8_t paused_ = 0;   // by the peer, or by a held packet
   std::uint8_t pausing_ = 0;
@@ -203,17 +215,15 @@ class alignas(64) Port {
   bool pump_scheduled_ = false;
   bool plain_ = false;  // nothing needs care, and a byte takes whole picoseconds
   bool cuts_through_ = false;
-  Time free_at_{};
-  Time byte_time_{};
-  Time flight_{};  // delay, plus the peer's latency
-  Port* peer_ = nullptr;
-  const sim::Scheduler* peer_scheduler_ = nullptr;
+  bool up_ = true;
   sim::Callback<Port, &Port::pump> pump_{*this};
   const Arbitration* arbitration_;
   Arbiter arbiter_;
   std::unique_ptr<Credits> credits_;
   sim::Callback<Port, &Port::arrive_credits> arrive_credits_{*this};
   LinkSpec link_;
+  Time flight_{};  // delay, plus the peer's latency
+  std::uint32_t outages_ = 0;
   bool faulty_ = false;
   // Each of these deadlines has at most one event, which chases it.
   Time renew_at_ = kNever;

@@ -1,7 +1,6 @@
 #include "emu/fabric/switch.hpp"
 
 #include <bit>
-#include <utility>
 
 namespace verbatim::fabric {
 
@@ -15,11 +14,6 @@ Switch::Switch(Medium& medium, NodeId id, const SwitchSpec& spec, Routing& routi
 
 Port& Switch::add_port(const LinkSpec& /*link*/, bool /*to_host*/) {
   return interfaces_.emplace_back(std::make_unique<Interface>(*this, ports()))->port;
-}
-
-void Switch::pin(HostId destination, std::uint32_t port) {
-  pinned_.emplace(destination, port);
-  forget_choices();
 }
 
 void Switch::unpin(HostId destination, std::uint32_t port) {
@@ -60,11 +54,8 @@ Switch::Interface* Switch::look_up(Port& port, Packet* packet) {
     if (const auto pinned = pinned_port(route.destination)) return interfaces_[*pinned].get();
   }
   if (const auto ways = routing_.ports(id(), route.destination); !ways.empty()) {
-    const bool may_spread = router_ && ways.size() > 1;
-    const std::uint32_t way =
-        may_spread && route.reorderable ? router_->choose(*packet, ways) : fixed_choice(route, ways);
-    if (!may_spread && !pinned_.contains(route.destination)) remember(route, way);
-    return interfaces_[way].get();
+    const bool spreads = route.reorderable && router_ && ways.size() > 1;
+    return interfaces_[spreads ? router_->choose(*packet, ways) : fixed_choice(route, ways)].get();
   }
   if (!is_group(route.destination)) {
     drop(port, packet, DropReason::kNoRoute);
@@ -75,17 +66,12 @@ Switch::Interface* Switch::look_up(Port& port, Packet* packet) {
   return nullptr;
 }
 
-void Switch::remember(const Route& route, std::uint32_t port) {
-  constexpr std::size_t kChoicesPerPort = 16;
-  if (!std::exchange(has_choices_, true)) {
-    choices_.resize(std::bit_ceil(kChoicesPerPort * ports()));
-    choice_shift_ = 64 - static_cast<unsigned>(std::countr_zero(choices_.size()));
-  }
-  choice_for(route) = {ends_of(route), route.udp_source_port, port};
-}
-
-void Switch::forget_choices() {
-  if (std::exchange(has_choices_, false)) std::ranges::fill(choices_, Choice{});
+const Port* Switch::plan(const Route& route) {
+  if (spec_.kind == Kind::kVoq) return nullptr;
+  if (const auto pinned = pinned_port(route.destination)) return &port(*pinned);
+  const auto ways = routing_.ports(id(), route.destination);
+  const bool spreads = route.reorderable && router_ && ways.size() > 1;
+  return ways.empty() || spreads ? nullptr : &port(fixed_choice(route, ways));
 }
 
 std::uint64_t Switch::Interface::queued() const {

@@ -29,10 +29,9 @@ class Switch : public Node {
   // Where the route's packets go now; for a router that spreads them, one such port. Null if no path is left.
   const Port* egress(const Route& route);
   // A static route. It holds while its link is up, and the latest for a destination wins.
-  void pin(HostId destination, std::uint32_t port);
+  void pin(HostId destination, std::uint32_t port) { pinned_.emplace(destination, port); }
   void unpin(HostId destination, std::uint32_t port);
-  // Call when the routes have changed.
-  void forget_choices();
+  const Port* plan(const Route& route) override;
 
   // For routers. Of the 5-tuple only these fields vary; RoCEv1 has no UDP header, so its port is 0.
   std::uint64_t hash(const Route& route) const {
@@ -51,10 +50,14 @@ class Switch : public Node {
   void for_each_waiting(const std::function<void(const Port&, Time, const Packet&)>& visit) const;
 
  protected:
-  struct alignas(32) Lane {
+  // One cache line has all that a priority needs of a port, in both directions.
+  struct alignas(64) Lane {
     PacketQueue queue;
     std::uint64_t queued = 0;
     Time moved_at{};
+    // On Ethernet, the bytes that came in here and wait: in the shared buffer, and in the headroom.
+    std::uint64_t in_shared = 0;
+    std::uint64_t in_headroom = 0;
   };
   struct Interface {
     Interface(Node& node, std::uint32_t index) : port(node, index) {}
@@ -67,20 +70,22 @@ class Switch : public Node {
   // The way on of a packet that has just come. Null if the packet has been dealt with.
   Interface* route(Port& port, Packet* packet) {
     packet->ingress_port = port.index();
-    const Choice& choice = choice_for(packet->route);
-    const bool known =
-        choice.ends == ends_of(packet->route) && choice.source_port == packet->route.udp_source_port;
-    return ++packet->hops != 0 && known ? interfaces_[choice.port].get() : look_up(port, packet);
+    ++packet->hops;
+    const auto planned = static_cast<std::uint8_t>(packet->itinerary);
+    packet->itinerary >>= 8;
+    return planned != 0 && packet->edition == edition() ? interfaces_[planned - 1].get()
+                                                        : look_up(port, packet);
   }
   // The packet's `ingress_port` is set.
   virtual void forward(Interface& out, Packet* packet) = 0;
   void enqueue(Interface& out, Packet* packet) {
-    Lane& lane = out.lanes[packet->route.priority];
+    const unsigned priority = packet->route.priority;
+    Lane& lane = out.lanes[priority];
+    lane.queued += packet->frame_bytes();
     if (lane.queue.empty()) lane.moved_at = now();
     lane.queue.push(packet);
-    lane.queued += packet->frame_bytes();
     counters_.queue_peak_bytes = std::max(counters_.queue_peak_bytes, lane.queued);
-    out.port.offer(packet->route.priority);
+    out.port.offer(priority);
   }
   // Null if the queue is empty.
   Packet* take(Interface& out, unsigned priority) {
@@ -89,38 +94,22 @@ class Switch : public Node {
     Packet* packet = lane.queue.pop();
     lane.queued -= packet->frame_bytes();
     lane.moved_at = now();
-    if (lane.queue.empty()) out.port.withdraw(priority);
+    lane.queue.empty() ? out.port.withdraw(priority) : __builtin_prefetch(lane.queue.front());
     return packet;
   }
-  void mark(const Port& port, Packet& packet);
+  [[gnu::noinline]] void mark(const Port& port, Packet& packet);
 
+  std::vector<std::unique_ptr<Interface>> interfaces_;
   const SwitchSpec& spec_;
   Routing& routing_;
-  std::vector<std::unique_ptr<Interface>> interfaces_;
 
  private:
-  // A cache of the ports that connections take, which spares most packets the tables and the hash.
-  struct Choice {
-    std::uint64_t ends = UINT64_MAX;
-    std::uint32_t source_port = UINT32_MAX;
-    std::uint32_t port = 0;
-  };
-  static std::uint64_t ends_of(const Route& route) {
-    return std::uint64_t{route.destination} << 32 | route.source;
-  }
-  Choice& choice_for(const Route& route) {
-    return choices_[(ends_of(route) + route.udp_source_port) * 0x9e3779b97f4a7c15 >> choice_shift_];
-  }
   [[gnu::noinline]] Interface* look_up(Port& port, Packet* packet);
-  void remember(const Route& route, std::uint32_t port);
   std::optional<std::uint32_t> pinned_port(HostId destination) const;
   std::uint32_t fixed_choice(const Route& route, std::span<const std::uint32_t> ports) const;
   void multicast(Packet* packet);
   void reduce(Packet* packet);
 
-  std::vector<Choice> choices_{2};
-  unsigned choice_shift_ = 63;
-  bool has_choices_ = false;
   std::uint64_t hash_seed_;
   std::uint32_t stride_;
   std::unique_ptr<Router> router_;

@@ -21,10 +21,13 @@ std::vector<fabric::Medium*> Cluster::add_media(const fabric::Division& division
 
 std::vector<fabric::Port*> Cluster::add_hosts(const ClusterSpec& spec) {
   std::vector<fabric::Port*> ports;
+  const auto usual = std::make_shared<nic::NicSpec>(spec.nic);
   for (std::uint32_t host = 0; host < spec.hosts(); ++host) {
-    nic::NicSpec own = spec.nic;
-    if (const auto mtu = spec.mtu_overrides.find(host); mtu != spec.mtu_overrides.end())
-      own.mtu = mtu->second;
+    auto own = usual;
+    if (const auto mtu = spec.mtu_overrides.find(host); mtu != spec.mtu_overrides.end()) {
+      own = std::make_shared<nic::NicSpec>(spec.nic);
+      own->mtu = mtu->second;
+    }
     for (std::uint32_t index = 0; index < host_.nics; ++index)
       ports.push_back(
           &nics_.emplace_back(std::make_unique<nic::Nic>(medium_of(nics()), nics(), own))->port());

@@ -17,7 +17,7 @@ class DcResponders {
  public:
   explicit DcResponders(Nic& nic) : nic_(nic) {}
 
-  void receive(const QueuePair& target, const fabric::Packet& packet);
+  [[gnu::noinline]] void receive(const QueuePair& target, const fabric::Packet& packet);
   void remove(std::uint32_t target);
 
  private:

@@ -24,10 +24,11 @@ bool valid_queue_size(std::uint32_t entries) {
 }  // namespace
 
 // Firmware hands out QP numbers from wherever it last stopped, and they feed the UDP source port.
-Nic::Nic(fabric::Medium& medium, fabric::HostId host, NicSpec spec)
-    : Node(medium, host, spec.profile.pipeline),
-      spec_(std::move(spec)),
-      first_qp_(0x100 + static_cast<std::uint32_t>(random().below(0x10000))) {}
+Nic::Nic(fabric::Medium& medium, fabric::HostId host, std::shared_ptr<const NicSpec> spec)
+    : Node(medium, host, spec->profile.pipeline),
+      spec_(*spec),
+      first_qp_(0x100 + static_cast<std::uint32_t>(random().below(0x10000))),
+      shared_spec_(std::move(spec)) {}
 
 CompletionQueue& Nic::cq(std::uint32_t number) {
   require(number - kFirstCq < cqs_.size() && cqs_[number - kFirstCq], EINVAL, "no such CQ");

@@ -35,7 +35,7 @@ class ManagementAgent {
 
 class Nic final : public fabric::Node {
  public:
-  Nic(fabric::Medium& medium, fabric::HostId host, NicSpec spec);
+  Nic(fabric::Medium& medium, fabric::HostId host, std::shared_ptr<const NicSpec> spec);
 
   const NicSpec& spec() const { return spec_; }
   fabric::Port& port() { return wire_.port(); }
@@ -91,7 +91,7 @@ class Nic final : public fabric::Node {
   void unsubscribe(EventSink& sink) { std::erase(subscribers_, &sink); }
 
   void receive(fabric::Port& port, fabric::Packet* packet) override;
-  fabric::Packet* dequeue(fabric::Port& port, unsigned priority) override;
+  [[gnu::flatten]] fabric::Packet* dequeue(fabric::Port& port, unsigned priority) override;
   void link_changed(fabric::Port& port) override;
   void drop(const fabric::Port& port, fabric::Packet* packet, fabric::DropReason reason) override;
 
@@ -114,8 +114,8 @@ class Nic final : public fabric::Node {
   void remove_qp(std::uint32_t number);
   QueuePair* rung_by(std::uint32_t uar, std::uint64_t control) const;
   void receive_late(std::uint64_t packet);
-  void accept(const fabric::Port& port, fabric::Packet* packet);
-  void deliver(const fabric::Packet& packet);
+  [[gnu::noinline, gnu::flatten]] void accept(const fabric::Port& port, fabric::Packet* packet);
+  [[gnu::noinline]] void deliver_elsewhere(const fabric::Packet& packet);
   void leave(std::uint32_t qp, fabric::HostId group);
   void announce(AsyncEvent event);
   // Null unless the CQ exists and belongs to that process.
@@ -123,7 +123,7 @@ class Nic final : public fabric::Node {
   Transmitter& transmitter_for(const fabric::Route& route) {
     return route.destination == id() ? loopback() : wire_;
   }
-  Transmitter& loopback();
+  [[gnu::noinline]] Transmitter& loopback();
   void remove_from_transmitter(const QueuePair& qp);
   void schedule_for(const QueuePair& qp, Time time, QueuePair::Event event, std::uint16_t value);
   void qp_event(std::uint64_t argument);
@@ -133,29 +133,32 @@ class Nic final : public fabric::Node {
   static constexpr std::uint32_t kFirstCq = 0x400;
   static constexpr std::uint32_t kFirstSrq = 0x40;
 
-  NicSpec spec_;
-  Observer* observer_ = nullptr;
+  // What each packet needs comes first, so that it lies in few cache lines.
+  const NicSpec& spec_;
   sim::Digest digest_;
   std::uint32_t first_qp_;
+  std::vector<std::unique_ptr<QueuePair>> qps_;
+  SendEngine engine_{spec_.profile.pcie, spec_.profile.engine_gap};
+  ReceiveBuffer receive_buffer_{*this};
+  MemoryKeys keys_;
+  Counters count_;
+  Transmitter wire_{*this, 0, engine_, &count_.sent};
+
+  std::shared_ptr<const NicSpec> shared_spec_;
+  Observer* observer_ = nullptr;
   std::uint32_t next_pd_ = 0x11;
   std::uint32_t next_uar_ = 0x80;
   std::uint32_t next_umem_ = 1;
   std::uint32_t next_xrcd_ = 1;
   std::uint32_t dc_connections_ = 0;
-  Counters count_;
   GidTable gids_{spec_.link_layer};
   ManagementAgent* agent_ = nullptr;
   std::map<fabric::HostId, std::set<std::uint32_t>> attached_;  // QPs, by group
   DcResponders dc_responders_{*this};
-  MemoryKeys keys_;
-  std::vector<std::unique_ptr<QueuePair>> qps_;
   std::vector<std::unique_ptr<CompletionQueue>> cqs_;
   std::vector<std::unique_ptr<SharedReceiveQueue>> srqs_;
   std::vector<EventSink*> subscribers_;
   sim::Fifo<PendingCqe> pending_cqes_;
-  ReceiveBuffer receive_buffer_{*this};
-  SendEngine engine_{spec_.profile.pcie, spec_.profile.engine_gap};
-  Transmitter wire_{*this, 0, engine_, &count_.sent};
   std::unique_ptr<Transmitter> loopback_;
   sim::Callback<Nic, &Nic::qp_event> qp_event_{*this};
   sim::Callback<Nic, &Nic::receive_late> receive_late_{*this};

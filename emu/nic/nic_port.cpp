@@ -135,7 +135,7 @@ Packet* Nic::dequeue(fabric::Port& port, unsigned priority) {
   return packet;
 }
 
-void Nic::receive(fabric::Port& port, Packet* packet) {
+[[gnu::flatten]] void Nic::receive(fabric::Port& port, Packet* packet) {
   if (packet->route.destination != id() && !fabric::is_group(packet->route.destination))
     return drop(port, packet, fabric::DropReason::kNoRoute);
   if (packet->payload_bytes > spec_.mtu) {
@@ -164,19 +164,19 @@ void Nic::accept(const fabric::Port& port, Packet* packet) {
   digest_.add(std::uint64_t{packet->destination_qp} << 40 | static_cast<std::uint64_t>(packet->opcode) << 16 |
               packet->wire_bytes);
   return_credits(*packet, now());
-  deliver(*packet);
+  QueuePair* const pair = packet->route.destination == id() ? qp(packet->destination_qp) : nullptr;
+  pair != nullptr ? pair->receive(*packet) : deliver_elsewhere(*packet);
   packets().release(packet);
 }
 
-void Nic::deliver(const Packet& packet) {
+// To the members of a group, or to QP 1.
+void Nic::deliver_elsewhere(const Packet& packet) {
   if (packet.route.destination != id()) {
     if (packet.destination_qp != kMulticastQp) return;
     for (const std::uint32_t member : attached_[packet.route.destination]) {
       const bool own = !packet.reduced && packet.route.source == id() && packet.header.source_qp == member;
       if (!own || !qp(member)->spec().ignores_own_multicast) qp(member)->receive(packet);
     }
-  } else if (QueuePair* pair = qp(packet.destination_qp)) {
-    pair->receive(packet);
   } else if (packet.destination_qp == kManagementQp && agent_ != nullptr &&
              packet.header.key == kManagementQkey && packet.payload_bytes == kMadBytes &&
              packet.payload != nullptr) {

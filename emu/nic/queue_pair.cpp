@@ -29,6 +29,7 @@ QueuePair::QueuePair(Nic& nic, std::uint32_t number, const QpSpec& spec, std::ui
     : nic_(nic),
       number_(number),
       generation_(generation),
+      service_(spec.service),
       dma_(nic.keys_, nic.packets(), spec.pd, number),
       spec_(spec) {}
 
@@ -48,6 +49,7 @@ void QueuePair::modify(QpState next, const QpAttributes& attributes) {
             "no such source GID");
   }
   const QpState previous = std::exchange(state_, next);
+  itinerary_ = {};
   attributes_ = attributes;
   attributes_.max_reads = std::max<std::uint8_t>(attributes.max_reads, 1);
   attributes_.max_responses = std::max<std::uint8_t>(attributes.max_responses, 1);
@@ -71,6 +73,7 @@ void QueuePair::answer(const QueuePair& target, const Packet& request) {
   attributes_.remote_qp = request.header.source_qp;
   attributes_.receive_psn = request.header.first_psn;
   attributes_.max_responses = kMostReads;
+  itinerary_ = {};
   route_ = request.route;
   std::swap(route_.source, route_.destination);
   state_ = QpState::kReadyToReceive;
@@ -80,6 +83,7 @@ void QueuePair::answer(const QueuePair& target, const Packet& request) {
 bool QueuePair::steer(const Path& path, std::uint32_t remote_qp) {
   const auto lane = [&] { return std::pair(route_.priority, route_.destination == nic_.id()); };
   const auto before = lane();
+  itinerary_ = {};
   route_ = nic_.route_for(path);
   attributes_.remote_qp = remote_qp;
   if (lane() != before) schedule(nic_.now(), Event::kWake);
@@ -104,6 +108,7 @@ void QueuePair::fail_send_queue() {
 }
 
 void QueuePair::check_source_gid() {
+  itinerary_ = {};
   if (!is_connectionless() && !nic_.gids().at(attributes_.path.gid_index) && route_.destination != nic_.id())
     route_.destination = fabric::kNoHost;
 }
@@ -159,12 +164,13 @@ void QueuePair::fire(Event event, std::uint16_t value) {
 void QueuePair::receive(const Packet& packet) {
   // A QP in error stays silent, so its peer runs out of retries.
   if (state_ < QpState::kReadyToReceive || state_ == QpState::kError) return;
-  if (packet.service != spec_.service && packet.opcode != Opcode::kCnp) return;
+  if (packet.service != service_ && packet.opcode != Opcode::kCnp) return;
   if (is_datagram()) {
     if (packet.header.key == attributes_.qkey) responder_.receive(packet);
     return;
   }
-  if (spec_.is_dc_target()) return nic_.dc_responders_.receive(*this, packet);
+  if (service_ == fabric::Service::kDc && spec_.is_dc_target())
+    return nic_.dc_responders_.receive(*this, packet);
   // On InfiniBand one end may send a GRH and the other none.
   if (packet.route.source != route_.destination ||
       (packet.route.framing != route_.framing && !is_infiniband(route_.framing)))
@@ -224,10 +230,13 @@ Time QueuePair::read_latency(const Mapping& mapping, std::uint32_t bytes) const 
 
 Packet* QueuePair::make_packet(Opcode opcode, fabric::Psn psn, std::uint32_t payload_bytes) {
   Packet* packet = nic_.packets().acquire();
+  if (itinerary_.edition != nic_.edition()) itinerary_ = nic_.port().itinerary_for(route_);
   packet->route = route_;
-  packet->wire_bytes = static_cast<std::uint16_t>(wire_size(route_, opcode, payload_bytes, spec_.service));
+  packet->itinerary = itinerary_.ports;
+  packet->edition = itinerary_.edition;
+  packet->wire_bytes = static_cast<std::uint16_t>(wire_size(route_, opcode, payload_bytes, service_));
   packet->payload_bytes = static_cast<std::uint16_t>(payload_bytes);
-  packet->service = spec_.service;
+  packet->service = service_;
   packet->opcode = opcode;
   packet->destination_qp = attributes_.remote_qp;
   packet->psn = psn;
@@ -236,7 +245,7 @@ Packet* QueuePair::make_packet(Opcode opcode, fabric::Psn psn, std::uint32_t pay
   return packet;
 }
 
-void QueuePair::join_transmitter() { nic_.transmitter_for(route_).wake(*this); }
+[[gnu::flatten]] void QueuePair::join_transmitter() { nic_.transmitter_for(route_).wake(*this); }
 
 void QueuePair::send_now(Packet* packet) { nic_.transmitter_for(route_).send(packet); }
 

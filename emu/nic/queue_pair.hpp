@@ -54,11 +54,11 @@ class QueuePair {
   }
   // Moves to the error state, and flushes both queues.
   void fail();
-  void raise(AsyncEvent event) const;
-  bool is_reliable() const { return spec_.service != fabric::Service::kUc && !is_datagram(); }
-  bool is_datagram() const { return spec_.service == fabric::Service::kUd; }
+  [[gnu::noinline]] void raise(AsyncEvent event) const;
+  bool is_reliable() const { return service_ != fabric::Service::kUc && !is_datagram(); }
+  bool is_datagram() const { return service_ == fabric::Service::kUd; }
   // Each WQE names its destination.
-  bool is_connectionless() const { return is_datagram() || spec_.service == fabric::Service::kDc; }
+  bool is_connectionless() const { return is_datagram() || service_ == fabric::Service::kDc; }
 
  private:
   friend class Requester;
@@ -74,16 +74,16 @@ class QueuePair {
   fabric::Packet* make_packet(fabric::Opcode opcode, fabric::Psn psn, std::uint32_t payload_bytes);
   // Whether the rate limit and `not_before` let a packet leave now. If not, the QP wakes when they may.
   bool may_send(Time not_before);
-  void join_transmitter();
+  [[gnu::noinline]] void join_transmitter();
   void send_now(fabric::Packet* packet);
   void complete(Completion completion);
-  void schedule(Time time, Event event, std::uint16_t value = 0);
+  [[gnu::noinline]] void schedule(Time time, Event event, std::uint16_t value = 0);
 
   // Points the QP at its next destination. False if it must first queue for another port or priority.
   bool steer(const Path& path, std::uint32_t remote_qp);
   // UC and UD go on receiving.
   void fail_send_queue();
-  void notify_congestion(const CongestionControl& control);
+  [[gnu::noinline]] void notify_congestion(const CongestionControl& control);
   void take_doorbell();
   // What a hostile schedule adds to a fetch.
   Time stall() const;
@@ -97,7 +97,9 @@ class QueuePair {
   bool established_ = false;
   bool requester_first_ = false;
   bool keeps_early_packets_ = false;
+  fabric::Service service_;  // as in `spec_`, which packets need not touch
   fabric::Route route_;
+  fabric::Itinerary itinerary_;  // void whenever `route_` changes
   WqeIndex announced_;
   WqeIndex counted_;
   std::uint32_t doorbells_under_way_ = 0;

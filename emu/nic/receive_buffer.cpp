@@ -22,6 +22,10 @@ void ReceiveBuffer::add(fabric::Packet* packet) {
       late > Time{} && nic_.spec().lossless == 0xff)
     free_at_ = std::max(free_at_, nic_.now() + late);
   if (queue_.empty() && stalls_ == 0 && free_at_ <= nic_.now()) return pass_on(packet);
+  hold(packet);
+}
+
+void ReceiveBuffer::hold(fabric::Packet* packet) {
   fabric::Port& port = nic_.port();
   bytes_ += packet->frame_bytes();
   if (!port.uses_credits()) {

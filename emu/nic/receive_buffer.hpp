@@ -22,6 +22,7 @@ class ReceiveBuffer {
   bool empty() const { return queue_.empty(); }
 
  private:
+  [[gnu::noinline]] void hold(fabric::Packet* packet);
   void pass_on(fabric::Packet* packet);
   void drain_later();
   void drain(std::uint64_t unused);

@@ -53,13 +53,13 @@ void Requester::post(WqeIndex producer) {
 // Checks the keys of the WQE just fetched, and returns how long its first payload takes to read.
 Time Requester::check_sources() {
   Time latency{};
-  if (awaits_response(wqe_.opcode)) return latency;
-  for (const Segment& segment : wqe_.data.segments) {
+  if (awaits_response(wqe_->opcode)) return latency;
+  for (const Segment& segment : wqe_->data.segments) {
     if (segment.is_inline) continue;
     if (const auto mapping = qp_.dma().resolve(segment, kLocalRead)) {
       latency = std::max(latency, qp_.read_latency(*mapping, segment.length));
     } else {
-      wqe_.error = Syndrome::kLocalProtection;
+      wqe_->error = Syndrome::kLocalProtection;
     }
   }
   return latency;
@@ -70,15 +70,16 @@ bool Requester::fetch_next() {
     starved_ = true;
     return false;
   }
-  fetch_send(qp_.spec(), qp_.number(), unfetched_, wqe_);
+  if (!wqe_) wqe_ = std::make_unique<SendWqe>();
+  fetch_send(qp_.spec(), qp_.number(), unfetched_, *wqe_);
   wqe_valid_ = true;
   const std::uint32_t posted = WqeIndex(producer_.value() - unfetched_.value()).value();
-  if (wqe_.blocks > posted) wqe_.error = Syndrome::kLocalQpOperation;
-  if (qp_.is_datagram() && wqe_.error == Syndrome::kNone && wqe_.data.length > qp_.attributes().mtu)
-    wqe_.error = Syndrome::kLocalLength;
-  unfetched_ = unfetched_ + std::min<std::uint32_t>(wqe_.blocks, posted);
-  const Time latency = wqe_.error == Syndrome::kNone ? check_sources() : Time{};
-  if (Observer* observer = qp_.nic().observer()) observer->fetched(qp_, wqe_);
+  if (wqe_->blocks > posted) wqe_->error = Syndrome::kLocalQpOperation;
+  if (qp_.is_datagram() && wqe_->error == Syndrome::kNone && wqe_->data.length > qp_.attributes().mtu)
+    wqe_->error = Syndrome::kLocalLength;
+  unfetched_ = unfetched_ + std::min<std::uint32_t>(wqe_->blocks, posted);
+  const Time latency = wqe_->error == Syndrome::kNone ? check_sources() : Time{};
+  if (Observer* observer = qp_.nic().observer()) observer->fetched(qp_, *wqe_);
 
   const Time now = qp_.nic().now();
   not_before_ = std::max({not_before_, next_message_at_, (starved_ ? now + latency : now) + qp_.stall()});
@@ -86,29 +87,33 @@ bool Requester::fetch_next() {
   starved_ = false;
 
   const auto length =
-      static_cast<std::uint32_t>(is_atomic(wqe_.opcode) ? wqe_.atomic_bytes : wqe_.data.length);
-  const bool silent = wqe_.error != Syndrome::kNone || is_local(wqe_.opcode);
+      static_cast<std::uint32_t>(is_atomic(wqe_->opcode) ? wqe_->atomic_bytes : wqe_->data.length);
+  const bool silent = wqe_->error != Syndrome::kNone || is_local(wqe_->opcode);
   const std::uint32_t packets = silent ? 0 : qp_.packets_for(length);
-  messages_.push_back({unassigned_, packets, length, wqe_.index, wqe_.opcode, wqe_.error, wqe_.signaled,
-                       wqe_.fenced, wqe_.opcode == WqeOpcode::kWait || wqe_.opcode == WqeOpcode::kUmr});
+  messages_.push_back({unassigned_, packets, length, wqe_->index, wqe_->opcode, wqe_->error, wqe_->signaled,
+                       wqe_->fenced, wqe_->opcode == WqeOpcode::kWait || wqe_->opcode == WqeOpcode::kUmr});
   unassigned_ += packets;
-  reads_ += static_cast<std::uint32_t>(awaits_response(wqe_.opcode));
+  reads_ += static_cast<std::uint32_t>(awaits_response(wqe_->opcode));
   return true;
 }
 
 // False if software has overwritten the WQE before its completion.
 bool Requester::load(const Message& message) {
-  if (!wqe_valid_ || wqe_.index != message.index) fetch_send(qp_.spec(), qp_.number(), message.index, wqe_);
-  wqe_valid_ = wqe_.error == Syndrome::kNone && wqe_.opcode == message.opcode &&
-               (is_atomic(message.opcode) || wqe_.data.length == message.length);
+  return (wqe_valid_ && wqe_->index == message.index && message.error == Syndrome::kNone) || reload(message);
+}
+
+bool Requester::reload(const Message& message) {
+  if (!wqe_valid_ || wqe_->index != message.index) fetch_send(qp_.spec(), qp_.number(), message.index, *wqe_);
+  wqe_valid_ = wqe_->error == Syndrome::kNone && wqe_->opcode == message.opcode &&
+               (is_atomic(message.opcode) || wqe_->data.length == message.length);
   return wqe_valid_;
 }
 
 // False if the queue must stand still. A WAIT that names no CQ of this process passes, with an error.
 bool Requester::pass_wait(Message& message) {
-  CompletionQueue* cq = load(message) ? qp_.nic().find_cq(wqe_.awaited_cq, qp_.spec().space) : nullptr;
+  CompletionQueue* cq = load(message) ? qp_.nic().find_cq(wqe_->awaited_cq, qp_.spec().space) : nullptr;
   if (cq == nullptr) message.error = Syndrome::kLocalQpOperation;
-  message.waiting = cq != nullptr && !cq->has_written(wqe_.awaited_index);
+  message.waiting = cq != nullptr && !cq->has_written(wqe_->awaited_index);
   if (message.waiting) cq->waiting_qps.push_back(qp_.number());
   return !message.waiting;
 }
@@ -117,7 +122,7 @@ bool Requester::pass_wait(Message& message) {
 bool Requester::pass_binding(Message& message) {
   if (message.fenced && reads_ > 0) return false;
   message.waiting = false;
-  if (!load(message) || !qp_.nic().keys().bind(wqe_.binding, {qp_.spec().pd, qp_.number()}))
+  if (!load(message) || !qp_.nic().keys().bind(wqe_->binding, {qp_.spec().pd, qp_.number()}))
     message.error = Syndrome::kWindowBind;
   return true;
 }
@@ -128,16 +133,16 @@ bool Requester::aim(const Message& message) {
   if (!load(message)) return true;
   if (qp_.is_datagram()) {
     // A Q_Key with its top bit set stands for the QP's own.
-    header_ = {wqe_.key >> 31 != 0 ? qp_.attributes().qkey : wqe_.key, qp_.number()};
-    return qp_.steer(wqe_.path, wqe_.remote_qp);
+    header_ = {wqe_->key >> 31 != 0 ? qp_.attributes().qkey : wqe_->key, qp_.number()};
+    return qp_.steer(wqe_->path, wqe_->remote_qp);
   }
-  if (header_.connection != 0 && header_.key == wqe_.key && qp_.attributes().remote_qp == wqe_.remote_qp &&
-      qp_.route().destination == qp_.nic().route_for(wqe_.path).destination)
+  if (header_.connection != 0 && header_.key == wqe_->key && qp_.attributes().remote_qp == wqe_->remote_qp &&
+      qp_.route().destination == qp_.nic().route_for(wqe_->path).destination)
     return true;
   if (cursor_ > 0) return false;
-  header_ = {wqe_.key, qp_.number(), 0, ++qp_.nic().dc_connections_,
+  header_ = {wqe_->key, qp_.number(), 0, ++qp_.nic().dc_connections_,
              qp_.attributes().send_psn + static_cast<std::int64_t>(next_)};
-  return qp_.steer(wqe_.path, wqe_.remote_qp);
+  return qp_.steer(wqe_->path, wqe_->remote_qp);
 }
 
 bool Requester::held_back(const Message& message) const {
@@ -190,21 +195,21 @@ Packet* Requester::build(Message& message, Sequence sequence) {
                                    qp_.attributes().send_psn + static_cast<std::int64_t>(sequence),
                                    one_request ? 0 : std::min(mtu, message.length - offset));
   packet->work.wqe = message.index.value();
-  packet->virtual_address = wqe_.remote_address + offset;
-  packet->rkey = wqe_.rkey;
+  packet->virtual_address = wqe_->remote_address + offset;
+  packet->rkey = wqe_->rkey;
   packet->dma_length = message.length - offset;
   if (last) {
     packet->ack_request = true;
-    packet->solicited = wqe_.solicited;
-    packet->immediate = wqe_.immediate;
-    packet->atomic = wqe_.atomic;
+    packet->solicited = wqe_->solicited;
+    packet->immediate = wqe_->immediate;
+    packet->atomic = wqe_->atomic;
   }
-  if (!qp_.dma().gather(wqe_.data, offset, *packet)) {
+  if (!qp_.dma().gather(wqe_->data, offset, *packet)) {
     qp_.nic().packets().release(packet);
     message.error = Syndrome::kLocalProtection;
     return nullptr;
   }
-  packet->header.xrc_srq = wqe_.xrc_srq;
+  packet->header.xrc_srq = wqe_->xrc_srq;
   return packet;
 }
 
@@ -320,8 +325,8 @@ void Requester::receive_data(Sequence sequence, const Packet& response) {
     return fail(Syndrome::kLocalLength);
   }
   if (!load(message)) return fail(Syndrome::kLocalQpOperation);
-  const bool placed = atomic ? qp_.dma().scatter_word(wqe_.data, response.atomic.swap_or_add, message.length)
-                             : qp_.dma().scatter(wqe_.data, offset, response);
+  const bool placed = atomic ? qp_.dma().scatter_word(wqe_->data, response.atomic.swap_or_add, message.length)
+                             : qp_.dma().scatter(wqe_->data, offset, response);
   if (!placed) return fail(Syndrome::kLocalProtection);
   ++unacknowledged_;
   retire();

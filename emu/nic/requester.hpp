@@ -52,41 +52,42 @@ class Requester {
     Sequence end() const { return first + packets; }
   };
 
-  bool fetch_next();
+  [[gnu::noinline]] bool fetch_next();
   bool load(const Message& message);
+  [[gnu::noinline]] bool reload(const Message& message);
   Time check_sources();
-  bool pass_wait(Message& message);
-  bool pass_binding(Message& message);
-  bool aim(const Message& message);
+  [[gnu::noinline]] bool pass_wait(Message& message);
+  [[gnu::noinline]] bool pass_binding(Message& message);
+  [[gnu::noinline]] bool aim(const Message& message);
   bool held_back(const Message& message) const;
   fabric::Packet* build(Message& message, Sequence sequence);
   void note_sent(fabric::Packet& packet, const Message& message);
 
   // In requester_reordering.cpp.
-  void keep_early(const fabric::Packet& response, Sequence sequence);
-  void take_early();
+  [[gnu::noinline]] void keep_early(const fabric::Packet& response, Sequence sequence);
+  [[gnu::noinline]] void take_early();
   void start_gap_timer();
-  fabric::Packet* repeat_next();
+  [[gnu::noinline]] fabric::Packet* repeat_next();
 
   // False if it has come before its turn.
   bool take(const fabric::Packet& response, Sequence sequence);
   bool acknowledge(Sequence next);
   void retire();
-  void receive_nak(std::uint8_t syndrome);
-  void receive_data(Sequence sequence, const fabric::Packet& response);
-  void response_missed();
+  [[gnu::noinline]] void receive_nak(std::uint8_t syndrome);
+  [[gnu::noinline]] void receive_data(Sequence sequence, const fabric::Packet& response);
+  [[gnu::noinline]] void response_missed();
   void retry();
   void rewind();
   void restart_timer();
-  void complete(const Message& message, Syndrome syndrome);
-  void fail(Syndrome syndrome);
+  [[gnu::noinline]] void complete(const Message& message, Syndrome syndrome);
+  [[gnu::noinline]] void fail(Syndrome syndrome);
 
   QueuePair& qp_;
   sim::Fifo<Message> messages_;
   std::size_t cursor_ = 0;  // the message that `next_` lies in
   sim::Fifo<std::pair<Sequence, Sequence>> to_repeat_;
   std::unique_ptr<EarlyPackets> early_;  // by twice their sequence, and one more for an ACK or NAK
-  SendWqe wqe_;
+  std::unique_ptr<SendWqe> wqe_;         // from the first fetch on: half of all QPs only respond
   fabric::ServiceHeader header_;
   bool wqe_valid_ = false;
   bool starved_ = true;   // the send queue ran dry, so the next WQE's payload was not read ahead

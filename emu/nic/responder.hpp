@@ -46,36 +46,36 @@ class Responder final : memory::Watcher {
   };
 
   // In responder_reordering.cpp.
-  void keep_early(const fabric::Packet& request, std::uint64_t place);
+  [[gnu::noinline]] void keep_early(const fabric::Packet& request, std::uint64_t place);
   bool place_early(const fabric::Packet& request);
-  void take_early();
+  [[gnu::noinline]] void take_early();
   void ask_again(std::uint64_t first, std::uint64_t end);
   void start_gap_timer();
 
   std::uint32_t psns_of(const fabric::Packet& request) const;
   void take_turn(const fabric::Packet& request);
-  void receive_unreliably(const fabric::Packet& request);
+  [[gnu::noinline]] void receive_unreliably(const fabric::Packet& request);
   Dma dma() const;
   Outcome admit(const fabric::Packet& request);
   Outcome execute(const fabric::Packet& request);
   void tell_observer(const fabric::Packet& request, const ScatterList* receive) const;
-  Outcome execute_send(const fabric::Packet& request);
+  [[gnu::noinline]] Outcome execute_send(const fabric::Packet& request);
   Outcome execute_write(const fabric::Packet& request);
-  Outcome execute_read(const fabric::Packet& request);
-  Outcome execute_atomic(const fabric::Packet& request);
-  void repeat(const fabric::Packet& duplicate);
-  void refuse(fabric::Psn psn, Outcome outcome);
+  [[gnu::noinline]] Outcome execute_read(const fabric::Packet& request);
+  [[gnu::noinline]] Outcome execute_atomic(const fabric::Packet& request);
+  [[gnu::noinline]] void repeat(const fabric::Packet& duplicate);
+  [[gnu::noinline]] void refuse(fabric::Psn psn, Outcome outcome);
 
   // Takes the next receive, unless one is held already. False if none is posted.
-  bool hold_receive();
+  [[gnu::noinline]] bool hold_receive();
   Outcome not_ready() const;
-  void complete_receive(CqeOpcode opcode, const fabric::Packet& last);
-  void fail_receive(Syndrome syndrome);
+  [[gnu::noinline]] void complete_receive(CqeOpcode opcode, const fabric::Packet& last);
+  [[gnu::noinline]] void fail_receive(Syndrome syndrome);
 
   void acknowledge(fabric::Psn psn, Outcome outcome);
-  void respond(const Response& response);
+  [[gnu::noinline]] void respond(const Response& response);
   void respond_to_atomic(const AtomicResult& result);
-  fabric::Packet* next_response();
+  [[gnu::noinline]] fabric::Packet* next_response();
   fabric::Packet* next_read_response(Response& response);
   void changed() override { flush(); }
 

@@ -24,7 +24,7 @@ class Transmitter {
  public:
   // `unqueued`, if not null, counts the packets that leave without `dequeue`.
   Transmitter(fabric::Node& nic, std::uint32_t port_index, SendEngine& engine, Traffic* unqueued)
-      : nic_(nic), port_(nic, port_index), engine_(engine), unqueued_(unqueued) {}
+      : port_(nic, port_index), nic_(nic), engine_(engine), unqueued_(unqueued) {}
 
   fabric::Port& port() { return port_; }
 
@@ -41,8 +41,8 @@ class Transmitter {
 
   void resume(std::uint64_t unused);
 
-  fabric::Node& nic_;
   fabric::Port port_;
+  fabric::Node& nic_;
   SendEngine& engine_;
   Traffic* unqueued_;
   bool resume_scheduled_ = false;

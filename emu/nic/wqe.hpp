@@ -42,7 +42,9 @@ struct SendWqe {
   bool solicited = false;
   std::uint32_t immediate = 0;  // in network order
   std::uint32_t rkey = 0;
+  std::uint32_t xrc_srq = 0;
   Address remote_address = 0;
+  ScatterList data;
   std::uint8_t atomic_bytes = 8;
   fabric::AtomicOperands atomic;
   std::uint32_t awaited_cq = 0;  // a WAIT holds its queue until this CQ has written the entry `awaited_index`
@@ -50,9 +52,7 @@ struct SendWqe {
   Path path;  // these three on UD and DC
   std::uint32_t remote_qp = 0;
   std::uint64_t key = 0;
-  std::uint32_t xrc_srq = 0;
   Binding binding;
-  ScatterList data;
 };
 
 struct ReceiveWqe {

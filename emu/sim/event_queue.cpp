@@ -32,6 +32,21 @@ void EventQueue::push_slowly(std::uint64_t order, Time time, Handler* handler, s
   bucket <= cursor_ ? insert(&ready_, event) : insert_in_wheel(bucket % kBuckets, event);
 }
 
+void EventQueue::prefetch(Time end) const {
+  const std::uint64_t last = std::min(bucket_of(end), cursor_ + kBuckets - 1);
+  for (std::uint64_t word = cursor_ / 64; word <= last / 64; ++word) {
+    Link* const* const tails = &tails_[word * 64 % kBuckets];
+    for (std::uint64_t full = full_[word % full_.size()]; full != 0; full &= full - 1) {
+      const Link* const tail = tails[static_cast<unsigned>(std::countr_zero(full))];
+      const Link* link = tail;
+      do {
+        __builtin_prefetch(link->event.handler);
+        __builtin_prefetch(std::bit_cast<const void*>(link->event.argument));
+      } while ((link = link->next) != tail);
+    }
+  }
+}
+
 EventQueue::Heap* EventQueue::leading_heap() {
   Heap& heap =
       far_.empty() || (!crowded_.empty() && crowded_.front().precedes(far_.front())) ? crowded_ : far_;

@@ -19,6 +19,10 @@ namespace verbatim::sim {
 class Handler;
 
 struct Event {
+  Event() = default;
+  Event(std::uint64_t rank, Time due, Handler* target, std::uint64_t value)
+      : order(rank), time(due), handler(target), argument(value) {}
+
   std::uint64_t order;  // even for a chore
   Time time;
   Handler* handler;
@@ -36,7 +40,7 @@ class EventQueue {
   bool empty() const { return ready_ == nullptr && full_buckets_ == 0 && live_in_heaps_ == 0; }
 
   // No event may be earlier than `now`, and `now` never goes back.
-  void push(const Event& event, const Time& now) {
+  [[gnu::always_inline]] void push(const Event& event, const Time& now) {
     const std::uint64_t bucket = bucket_of(event.time);
     if (event.is_chore() || bucket - cursor_ - 1 >= kBuckets - 1 || free_ == nullptr) [[unlikely]]
       return push_slowly(event.order, event.time, event.handler, event.argument, now);
@@ -45,6 +49,9 @@ class EventQueue {
   // Null if there is not even a chore.
   const Event* top();
   Event pop();
+
+  // Asks the cache for what the events before `end` point to, so that their misses overlap.
+  void prefetch(Time end) const;
 
   // Calls `run` for the earliest events, and stops at `end`, or sooner where `pop` is needed.
   template <class Run>
@@ -63,7 +70,7 @@ class EventQueue {
  private:
   static constexpr unsigned kBucketShift = 9;
   static constexpr std::size_t kBuckets = 8192;
-  static constexpr int kLongestWalk = 12;
+  static constexpr int kLongestWalk = 32;
   struct Link {
     Event event;
     Link* next;
@@ -73,13 +80,19 @@ class EventQueue {
   static std::uint64_t bucket_of(Time time) {
     return static_cast<std::uint64_t>(time.count()) >> kBucketShift;
   }
-  void insert_in_wheel(std::size_t slot, const Event& event) {
-    if (heads_[slot] != nullptr) return insert(&heads_[slot], event);
-    full_[slot / 64] |= std::uint64_t{1} << slot % 64;
-    ++full_buckets_;
-    heads_[slot] = make_link(event, nullptr);
+  [[gnu::always_inline]] void insert_in_wheel(std::size_t slot, const Event& event) {
+    Link* const tail = tails_[slot];
+    if (tail == nullptr) {
+      full_[slot / 64] |= std::uint64_t{1} << slot % 64;
+      ++full_buckets_;
+      tails_[slot] = make_link(event, free_);
+    } else if (tail->event.precedes(event)) {
+      tails_[slot] = tail->next = make_link(event, tail->next);
+    } else {
+      insert(&tail->next, event);
+    }
   }
-  void insert(Link** place, const Event& event) {
+  [[gnu::always_inline]] void insert(Link** place, const Event& event) {
     for (int steps = kLongestWalk; *place != nullptr && (*place)->event.precedes(event);
          place = &(*place)->next) {
       if (--steps == 0) [[unlikely]]
@@ -104,7 +117,7 @@ class EventQueue {
     const std::size_t slot = cursor % kBuckets;
     full_[slot / 64] &= ~(std::uint64_t{1} << slot % 64);
     --full_buckets_;
-    return ready_ = std::exchange(heads_[slot], nullptr);
+    return ready_ = std::exchange(std::exchange(tails_[slot], nullptr)->next, nullptr);
   }
   // These two take an event in pieces, so that the quick path can keep it in registers.
   [[gnu::noinline]] void push_slowly(std::uint64_t order, Time time, Handler* handler, std::uint64_t argument,
@@ -124,7 +137,7 @@ class EventQueue {
   Heap far_;
   std::vector<std::unique_ptr<std::array<Link, 256>>> slabs_;
   std::array<std::uint64_t, kBuckets / 64> full_{};
-  std::array<Link*, kBuckets> heads_{};
+  std::array<Link*, kBuckets> tails_{};  // each list is a ring
 };
 
 }  // namespace verbatim::sim

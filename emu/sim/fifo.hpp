@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
-#include <vector>
+#include <memory>
 
 namespace verbatim::sim {
 
@@ -13,22 +13,19 @@ class Fifo {
  public:
   bool empty() const { return size_ == 0; }
   std::size_t size() const { return size_; }
-  T& operator[](std::size_t index) { return slots_[(head_ + index) & (slots_.size() - 1)]; }
-  const T& operator[](std::size_t index) const { return slots_[(head_ + index) & (slots_.size() - 1)]; }
+  T& operator[](std::size_t index) { return slots_[(head_ + index) & (capacity_ - 1)]; }
+  const T& operator[](std::size_t index) const { return slots_[(head_ + index) & (capacity_ - 1)]; }
   T& front() { return slots_[head_]; }
   T& back() { return (*this)[size_ - 1]; }
 
   void push_back(const T& value) {
-    if (size_ == slots_.size()) [[unlikely]] {
-      std::rotate(slots_.begin(), slots_.begin() + head_, slots_.end());
-      slots_.resize(std::max<std::size_t>(2, 2 * slots_.size()));
-      head_ = 0;
-    }
+    if (size_ == capacity_) [[unlikely]]
+      grow();
     (*this)[size_++] = value;
   }
   T pop_front() {
     T value = front();
-    head_ = (head_ + 1) & static_cast<std::uint32_t>(slots_.size() - 1);
+    head_ = (head_ + 1) & (capacity_ - 1);
     --size_;
     return value;
   }
@@ -36,7 +33,19 @@ class Fifo {
   void clear() { size_ = 0; }
 
  private:
-  std::vector<T> slots_;
+  using Slots = T[];  // NOLINT(modernize-avoid-c-arrays): a vector would keep the size twice more
+
+  [[gnu::noinline]] void grow() {
+    const std::uint32_t capacity = std::max(2U, 2 * capacity_);
+    auto slots = std::make_unique<Slots>(capacity);
+    for (std::uint32_t at = 0; at < size_; ++at) slots[at] = (*this)[at];
+    slots_ = std::move(slots);
+    capacity_ = capacity;
+    head_ = 0;
+  }
+
+  std::unique_ptr<Slots> slots_;
+  std::uint32_t capacity_ = 0;
   std::uint32_t head_ = 0;
   std::uint32_t size_ = 0;
 };

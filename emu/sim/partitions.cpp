@@ -28,29 +28,24 @@ void Partitions::deliver(unsigned side, std::uint32_t index) {
   Scheduler& scheduler = *schedulers_[index];
   for (unsigned thread = 0; thread < crew_.size(); ++thread) {
     Mail& mail = outboxes(side, thread)[index];
-    for (const Event& event : mail.events) scheduler.queue_.push(event, scheduler.now_);
-    mail.events.clear();
-    mail.earliest = kNever;
+    for (const Event& event : mail) scheduler.queue_.push(event, scheduler.now_);
+    mail.clear();
   }
 }
 
 void Partitions::survey() {
   next_ = kNever;
-  bool posted_live = false;
   root_.partitions_busy_ = false;
   for (const auto& scheduler : schedulers_) {
     root_.now_ = std::max(root_.now_, scheduler->now_);
-    posted_live = std::exchange(scheduler->posted_live_, false) || posted_live;
+    if (std::exchange(scheduler->posted_orders_, 0) % 2 != 0) root_.partitions_busy_ = true;
+    next_ = std::min(next_, std::exchange(scheduler->earliest_posted_, kNever));
     const Event* first = scheduler->queue_.top();
     if (first != nullptr) next_ = std::min(next_, first->time);
     if (scheduler->queue_.empty()) continue;
     root_.partitions_busy_ = true;
     lasts_to_ = std::max(lasts_to_, first->time);
   }
-  for (unsigned thread = 0; thread < crew_.size(); ++thread) {
-    for (const Mail& mail : mail_[2 * thread + side_]) next_ = std::min(next_, mail.earliest);
-  }
-  root_.partitions_busy_ = root_.partitions_busy_ || posted_live;
   lasts_to_ = std::max(lasts_to_, root_.now_);
   surveyed_ = true;
 }
@@ -61,6 +56,7 @@ void Partitions::run_window(Time end) {
   crew_.run([&](unsigned thread) {
     for (std::uint32_t index = taken++; index < size(); index = taken++) {
       deliver(full, index);
+      schedulers_[index]->queue_.prefetch(end);
       schedulers_[index]->outboxes_ = outboxes(side_, thread);
       schedulers_[index]->run_until(end, lasts_to_);
     }

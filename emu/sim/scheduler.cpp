@@ -25,6 +25,13 @@ void Scheduler::run_until(Time end, Time chores_end) {
   }
 }
 
+void Scheduler::post(std::uint32_t partition, std::uint64_t order, Time time, Handler& handler,
+                     std::uint64_t argument) {
+  earliest_posted_ = std::min(earliest_posted_, time);
+  posted_orders_ |= order;
+  outboxes_[partition].emplace_back(order, time, &handler, argument);
+}
+
 void Scheduler::advance_to(Time time) {
   ensure(time >= now_ && time <= next_time(), "the clock moves forward and passes no event");
   while (queue_.top() != nullptr && queue_.top()->time < time) step();

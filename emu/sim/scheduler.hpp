@@ -58,25 +58,19 @@ class Scheduler {
   friend class Component;
   friend class Partitions;
   // Events for another partition.
-  struct Mail {
-    std::vector<Event> events;
-    Time earliest = kNever;
-  };
+  using Mail = std::vector<Event>;
 
   // Once only chores are left, those from `chores_end` on wait.
   void run_until(Time end, Time chores_end);
-  void post(const Scheduler& to, const Event& event) {
-    Mail& mail = outboxes_[to.partition_];
-    mail.earliest = std::min(mail.earliest, event.time);
-    mail.events.push_back(event);
-    posted_live_ = posted_live_ || !event.is_chore();
-  }
+  [[gnu::noinline]] void post(std::uint32_t partition, std::uint64_t order, Time time, Handler& handler,
+                              std::uint64_t argument);
 
   Time now_{};
   std::uint64_t seed_;
   bool hostile_;
   bool partitions_busy_ = false;
-  bool posted_live_ = false;
+  std::uint64_t posted_orders_ = 0;  // all ORed, so odd unless they are chores
+  Time earliest_posted_ = kNever;
   std::uint32_t partition_ = 0;
   Mail* outboxes_ = nullptr;
   Scheduler* root_ = this;
@@ -105,18 +99,19 @@ class Component {
     return scheduler_.hostile_ &&
            mix(mix(scheduler_.seed_ + (order_ >> kCounterBits << 32)) + thing) % 4 == 0;
   }
-  void schedule(Time time, Handler& handler, std::uint64_t argument = 0) {
+  [[gnu::always_inline]] void schedule(Time time, Handler& handler, std::uint64_t argument = 0) {
     scheduler_.queue_.push({(order_ += 2) | 1, time, &handler, argument}, scheduler_.now_);
   }
   // For a handler of `owner`, which may be another partition. The event must then be at least the lookahead
   // away.
-  void send(const Scheduler& owner, Time time, Handler& handler, std::uint64_t argument) {
+  [[gnu::always_inline]] void send(const Scheduler& owner, Time time, Handler& handler,
+                                   std::uint64_t argument) {
     if (&owner == &scheduler_) return schedule(time, handler, argument);
-    scheduler_.post(owner, {(order_ += 2) | 1, time, &handler, argument});
+    scheduler_.post(owner.partition_, (order_ += 2) | 1, time, handler, argument);
   }
   void send_chore(const Scheduler& owner, Time time, Handler& handler, std::uint64_t argument) {
     if (&owner == &scheduler_) return schedule_chore(time, handler, argument);
-    scheduler_.post(owner, {order_ += 2, time, &handler, argument});
+    scheduler_.post(owner.partition_, order_ += 2, time, handler, argument);
   }
   // A chore, such as renewing a pause, may recur for ever. It happens on time, but keeps no run going.
   void schedule_chore(Time time, Handler& handler, std::uint64_t argument = 0) {

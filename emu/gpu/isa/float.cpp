@@ -38,8 +38,17 @@ struct Mode {
 
 using Operation = double (*)(double, double, double);
 
+// In single precision with no modifier, which is most of all.
+template <Operation Compute>
+u64 plain(float a, float b, float c) {
+  const double value = Compute(a, b, c);
+  return std::isnan(value) ? encode(Format::kSingle, value) : to_bits(static_cast<float>(value));
+}
+
 template <Operation Compute>
 void arithmetic(Warp& warp, const Instruction& instruction, Lanes lanes) {
+  if (instruction.offset == std::bit_cast<u64>(Mode{}))
+    return lanewise<plain<Compute>>(warp, instruction, lanes);
   const auto mode = std::bit_cast<Mode>(instruction.offset);
   const RoundingScope scope(mode.rounding);
   for_each_lane(lanes, [&](unsigned lane) {
