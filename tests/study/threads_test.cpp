@@ -12,7 +12,7 @@ namespace {
 // queues.
 nlohmann::json outcome_of(const study::Scenario& scenario, const study::RunOptions& options) {
   const study::Result result = study::run(scenario, options);
-  auto json = nlohmann::json::parse(to_json({scenario, result, "", ""}));
+  auto json = nlohmann::json::parse(study::to_json({scenario, result, "", ""}));
   for (const char* key : {"cost", "notes"}) json.erase(key);
   for (auto& flow : json["flows"]) {
     if (scenario.cluster.switches.routing) flow.erase("path");
