@@ -30,8 +30,8 @@ struct Child {
 
 void start(Child& child, const std::function<int()>& run) {
   std::fflush(nullptr);
-  if (!child.output || (child.pid = fork()) < 0)
-    throw std::system_error(errno, std::generic_category(), "cannot start a seed");
+  child.pid = child.output ? fork() : -1;
+  if (child.pid < 0) throw std::system_error(errno, std::generic_category(), "cannot start a seed");
   if (child.pid != 0) return;
   prctl(PR_SET_PDEATHSIG, SIGTERM);
   dup2(open("/dev/null", O_RDONLY | O_CLOEXEC), STDIN_FILENO);
@@ -53,7 +53,8 @@ void await_any(std::map<std::uint64_t, Child>& children) {
 }
 
 void show(const Child& child) {
-  std::rewind(child.output.get());
+  if (std::fseek(child.output.get(), 0, SEEK_SET) != 0)
+    throw std::system_error(errno, std::generic_category(), "cannot read a seed's output");
   for (int letter = 0; (letter = std::fgetc(child.output.get())) != EOF;) std::putchar(letter);
 }
 

@@ -70,6 +70,7 @@ VERBATIM_INTRINSIC(int, __syncthreads_or);
 VERBATIM_INTRINSIC(int, atomicAdd);
 VERBATIM_INTRINSIC(int, atomicCAS);
 VERBATIM_INTRINSIC(int, atomicExch);
+VERBATIM_INTRINSIC(long long, clock64);
 VERBATIM_INTRINSIC(std::size_t, __cvta_generic_to_global);
 VERBATIM_INTRINSIC(unsigned, __activemask);
 VERBATIM_INTRINSIC(unsigned, __ballot_sync);
@@ -89,6 +90,8 @@ VERBATIM_INTRINSIC(unsigned, __umulhi);
 VERBATIM_INTRINSIC(void, __nanosleep);
 VERBATIM_INTRINSIC(void, __syncwarp);
 VERBATIM_INTRINSIC(void, __threadfence);
+VERBATIM_INTRINSIC(void, __threadfence_block);
+VERBATIM_INTRINSIC(void, __threadfence_system);
 VERBATIM_INTRINSIC(void, __trap);
 
 namespace cooperative_groups {
@@ -98,7 +101,8 @@ struct grid_group {
 __device__ grid_group this_grid();
 }  // namespace cooperative_groups
 
-// GPUNetIO's device functions rest on libcu++, which clang 16 cannot read. Its types are the real ones.
+// GPUNetIO's device functions rest on libcu++, which clang cannot read on this prelude. Its types are the
+// real ones.
 #if __has_include(<nccl_device/gin/gdaki/doca_gpunetio/doca_gpunetio_device.h>)
 #define DOCA_GPUNETIO_DEVICE_H
 #include <nccl_device/gin/gdaki/doca_gpunetio/common/doca_gpunetio_verbs_dev.h>

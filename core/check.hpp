@@ -17,7 +17,7 @@ inline void check(int error, const std::string& action) {
 // Owns what a create call returned, or throws with its errno. `needs` lives at least as long as the object,
 // in whatever order their owners let go.
 template <class T, class Destroy, class Needs = std::nullptr_t>
-std::shared_ptr<T> own(T* object, Destroy destroy, const char* action, Needs needs = {}) {
+std::shared_ptr<T> own(T* object, Destroy destroy, const char* action, const Needs& needs = {}) {
   if (object == nullptr) check(errno != 0 ? errno : EINVAL, action);
   return std::shared_ptr<T>(object, [destroy, needs](T* owned) {
     destroy(owned);

@@ -82,10 +82,10 @@ std::shared_ptr<void> map_io(void* host_address, std::size_t bytes) {
   check(cudaHostRegister(host_address, bytes,
                          cudaHostRegisterPortable | cudaHostRegisterMapped | cudaHostRegisterIoMemory),
         action);
-  const std::shared_ptr<void> owner(host_address, cudaHostUnregister);
+  std::shared_ptr<void> owner(host_address, cudaHostUnregister);
   void* mapped = nullptr;
   check(cudaHostGetDevicePointer(&mapped, host_address, 0), action);
-  return {owner, mapped};
+  return {std::move(owner), mapped};
 }
 
 IpcHandle share(void* allocation) {

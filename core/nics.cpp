@@ -101,8 +101,7 @@ void sort_by_distance(std::span<Nic> nics) try {
   // GPUs that have the same nearest NICs take turns among them.
   const auto nearest = std::ranges::count(nics, nics.front().distance, &Nic::distance);
   std::rotate(nics.begin(), nics.begin() + gpu.ordinal % nearest, nics.begin() + nearest);
-} catch (const Error&) {
-  // With no GPU, all are equally near.
+} catch (const Error&) {  // NOLINT(bugprone-empty-catch): with no GPU, all are equally near
 }
 
 }  // namespace

@@ -82,10 +82,12 @@ Means::Means(Location location) {
 std::vector<Choice> choose_transports(const Bootstrap& world, const Means& means) {
   const auto gpus = world.all_gather(means.own_gpu.uuid);
   std::vector<Verdict> mine;
+  mine.reserve(world.size());
   for (std::uint32_t peer = 0; peer < world.size(); ++peer)
     mine.push_back(judge(means, peer == world.rank(), gpus[peer]));
   const std::vector<Verdict> theirs = world.all_to_all(mine);
   std::vector<Choice> choices;
+  choices.reserve(world.size());
   for (std::uint32_t peer = 0; peer < world.size(); ++peer)
     choices.push_back(agree(mine[peer], theirs[peer], world.rank(), peer));
   return choices;

@@ -20,7 +20,7 @@ struct Window::Parts {
     group->windows.reset(slot);
     try {
       for (const detail::Peer& peer : group->peers) map(peer, {});
-    } catch (const Error&) {
+    } catch (const Error&) {  // NOLINT(bugprone-empty-catch)
       // The GPU has failed, so no kernel will look at the tables again.
     }
   }

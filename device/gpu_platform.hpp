@@ -6,13 +6,14 @@
 
 #include "device/queue_pair.hpp"
 
+// NOLINTBEGIN(bugprone-branch-clone): the check does not read assembly
 // One instruction, at the scope of the queue's users.
 #define GDAKI_AT_SCOPE(before, after, ...)                           \
-  if constexpr (Users != Sharing::kGpu) {                            \
+  if constexpr (Users != Sharing::kGpu)                              \
     asm volatile(before ".cta.global" after __VA_ARGS__ : "memory"); \
-  } else {                                                           \
-    asm volatile(before ".gpu.global" after __VA_ARGS__ : "memory"); \
-  }
+  else                                                               \
+    asm volatile(before ".gpu.global" after __VA_ARGS__ : "memory")
+// NOLINTEND(bugprone-branch-clone)
 
 namespace gdaki::detail {
 
@@ -25,21 +26,20 @@ struct Platform {
 
   GDAKI_INLINE static std::uint64_t load(const std::uint64_t* word) {
     std::uint64_t value = 0;
-    GDAKI_AT_SCOPE("ld.relaxed", ".b64 %0, [%1];", : "=l"(value) : "l"(global(word)))
+    GDAKI_AT_SCOPE("ld.relaxed", ".b64 %0, [%1];", : "=l"(value) : "l"(global(word)));
     return value;
   }
-  GDAKI_INLINE static void store(std::uint64_t* word, std::uint64_t value){
-      GDAKI_AT_SCOPE("st.relaxed", ".b64 [%0], %1;",
-                     :
-                     : "l"(global(word)), "l"(value))} GDAKI_INLINE static std::uint32_t
-      load(const std::uint32_t* word) {
+  GDAKI_INLINE static void store(std::uint64_t* word, std::uint64_t value) {
+    GDAKI_AT_SCOPE("st.relaxed", ".b64 [%0], %1;", : : "l"(global(word)), "l"(value));
+  }
+  GDAKI_INLINE static std::uint32_t load(const std::uint32_t* word) {
     std::uint32_t value = 0;
-    GDAKI_AT_SCOPE("ld.relaxed", ".b32 %0, [%1];", : "=r"(value) : "l"(global(word)))
+    GDAKI_AT_SCOPE("ld.relaxed", ".b32 %0, [%1];", : "=r"(value) : "l"(global(word)));
     return value;
   }
   GDAKI_INLINE static void release(std::uint32_t* word, std::uint32_t value) {
     if constexpr (kShared) {
-      GDAKI_AT_SCOPE("st.release", ".b32 [%0], %1;", : : "l"(global(word)), "r"(value))
+      GDAKI_AT_SCOPE("st.release", ".b32 [%0], %1;", : : "l"(global(word)), "r"(value));
     } else {
       *word = value;
     }
@@ -49,12 +49,12 @@ struct Platform {
     std::uint32_t seen = 0;
     GDAKI_AT_SCOPE("atom.relaxed", ".cas.b32 %0, [%1], %2, %3;",
                    : "=r"(seen)
-                   : "l"(global(word)), "r"(expected), "r"(desired))
+                   : "l"(global(word)), "r"(expected), "r"(desired));
     return seen;
   }
   GDAKI_INLINE static std::uint64_t fetch_add(std::uint64_t* word, std::uint64_t value) {
     std::uint64_t seen = 0;
-    GDAKI_AT_SCOPE("atom.relaxed", ".add.u64 %0, [%1], %2;", : "=l"(seen) : "l"(global(word)), "l"(value))
+    GDAKI_AT_SCOPE("atom.relaxed", ".add.u64 %0, [%1], %2;", : "=l"(seen) : "l"(global(word)), "l"(value));
     return seen;
   }
   GDAKI_INLINE static std::uint64_t compare_swap(std::uint64_t* word, std::uint64_t expected,
@@ -62,13 +62,12 @@ struct Platform {
     std::uint64_t seen = 0;
     GDAKI_AT_SCOPE("atom.relaxed", ".cas.b64 %0, [%1], %2, %3;",
                    : "=l"(seen)
-                   : "l"(global(word)), "l"(expected), "l"(desired))
+                   : "l"(global(word)), "l"(expected), "l"(desired));
     return seen;
   }
-  GDAKI_INLINE static void raise(std::uint64_t* word,
-                                 std::uint64_t value){GDAKI_AT_SCOPE("red.relaxed", ".max.u64 [%0], %1;",
-                                                                     :
-                                                                     : "l"(global(word)), "l"(value))}
+  GDAKI_INLINE static void raise(std::uint64_t* word, std::uint64_t value) {
+    GDAKI_AT_SCOPE("red.relaxed", ".max.u64 [%0], %1;", : : "l"(global(word)), "l"(value));
+  }
 
   GDAKI_INLINE static std::uint32_t peek(const std::uint32_t* word) {
     std::uint32_t value = 0;

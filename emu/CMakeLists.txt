@@ -4,7 +4,7 @@ verbatim_folder(verbatim_fabric fabric PUBLIC verbatim_sim)
 verbatim_folder(verbatim_nic nic PUBLIC verbatim_fabric verbatim_memory PRIVATE ZLIB::ZLIB)
 verbatim_registry(verbatim_fabric emu/fabric/policies)
 verbatim_registry(verbatim_nic emu/nic/controls)
-# A packet's path crosses these folders' files. Inlining across them saves a fifth of its instructions.
+# A packet's path crosses these folders' files, so inlining must too.
 if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
   set_target_properties(verbatim_fabric verbatim_nic PROPERTIES INTERPROCEDURAL_OPTIMIZATION_RELEASE ON)
 endif()

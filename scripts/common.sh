@@ -25,6 +25,18 @@ need_packages() {
   fi
 }
 
+# from_conda_forge FOLDER PACKAGE... installs them there afresh. It fails with neither micromamba nor conda on PATH.
+from_conda_forge() {
+  local conda
+  conda=$(command -v micromamba || command -v conda) || return 1
+  say "installing $2 from conda-forge into ${1#"$root/"}/"
+  rm -rf "$1"
+  "$conda" create --yes --quiet --prefix "$1" --override-channels --channel conda-forge "${@:2}" >&2 && return
+  rm -rf "$1"
+  say "that failed"
+  return 1
+}
+
 # Whether $1 is an nvcc of release 12.2 or later.
 usable_nvcc() {
   [[ $("$1" --version 2>/dev/null) =~ release\ ([0-9]+)\.([0-9]+) ]] &&
@@ -33,22 +45,17 @@ usable_nvcc() {
 
 # Prints the path of nvcc, after installing it into .cuda/ if need be. Prints nothing if there is none to be had.
 find_nvcc() {
-  local nvcc conda
+  local nvcc
   for nvcc in "${CUDACXX:-}" "$(command -v nvcc)" "$root/.cuda/bin/nvcc"; do
     if usable_nvcc "$nvcc"; then
       echo "$nvcc"
       return
     fi
   done
-  conda=$(command -v micromamba || command -v conda) || return 0
-  say "installing CUDA from conda-forge into .cuda/ (about 110 MB to download; NVIDIA's licence applies)"
-  rm -rf "$root/.cuda"
-  if "$conda" create --yes --quiet --prefix "$root/.cuda" --override-channels --channel conda-forge cuda-version=13 \
-    cuda-nvcc-tools cuda-nvcc-dev_linux-64 cuda-nvvm-impl cuda-cudart-dev cuda-driver-dev_linux-64 >&2; then
+  if from_conda_forge "$root/.cuda" cuda-nvcc-tools cuda-version=13 cuda-nvcc-dev_linux-64 cuda-nvvm-impl cuda-cudart-dev \
+    cuda-driver-dev_linux-64; then
+    say "NVIDIA's licence applies to what is in .cuda/"
     echo "$root/.cuda/bin/nvcc"
-  else
-    rm -rf "$root/.cuda"
-    say "that failed; going on without CUDA"
   fi
 }
 
@@ -79,13 +86,8 @@ build() { ninja -C "$root/build" "$@" >&2 || exit 3; }
 install_judges() {
   need_packages ibverbs-utils rdmacm-utils perftest ucx-utils openmpi-bin python3-pyverbs python3-scapy iproute2 tshark gdb
   "$root/scripts/guest" --prepare || say "that failed; the tests against soft-RoCE will be skipped"
-  local conda current=$root/build/rdma-core
-  conda=$(command -v micromamba || command -v conda) || return 0
-  [[ ! -x $current/bin/rping ]] || return 0
-  say "installing the current rdma-core from conda-forge into build/rdma-core/"
-  rm -rf "$current"
-  "$conda" create --yes --quiet --prefix "$current" --override-channels --channel conda-forge rdma-core >&2 ||
-    say "that failed; its tests will be skipped"
+  [[ -x $root/build/rdma-core/bin/rping ]] || from_conda_forge "$root/build/rdma-core" rdma-core ||
+    say "the tests on the current rdma-core will be skipped"
 }
 
 configure_with_tests() {

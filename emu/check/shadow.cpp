@@ -1,5 +1,7 @@
 #include "emu/check/shadow.hpp"
 
+#include <ranges>
+
 namespace verbatim::check {
 
 std::span<Spans::Span> Spans::search(unsigned first, unsigned end) {
@@ -53,7 +55,8 @@ void Page::touch(unsigned first, unsigned end, Touch touch, unsigned stride) {
       last.bytes |= touch.bytes;
       continue;
     }
-    if ((last.bytes &= ~touch.bytes) != 0) {
+    last.bytes &= ~touch.bytes;
+    if (last.bytes != 0) {
       if (displaced_.size() == kMostDisplaced) displaced_.erase(displaced_.begin());
       displaced_.emplace_back(index, last);
     }
@@ -68,8 +71,8 @@ const Touch* Page::last_store(unsigned offset) const {
     return touch.write != 0 && (touch.bytes >> offset % Touch::kBytes & 1) != 0;
   };
   if (touches_ && stored((*touches_)[index])) return &(*touches_)[index];
-  for (auto at = displaced_.rbegin(); at != displaced_.rend(); ++at) {
-    if (at->first == index && stored(at->second)) return &at->second;
+  for (const auto& [word, touch] : displaced_ | std::views::reverse) {
+    if (word == index && stored(touch)) return &touch;
   }
   return whole_.write != 0 ? &whole_ : nullptr;
 }

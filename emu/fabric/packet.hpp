@@ -69,7 +69,7 @@ enum class Opcode : std::uint8_t {
 enum class Operation : std::uint8_t { kSend, kWrite, kRead, kAtomic, kReadResponse, kAcknowledge, kCnp };
 
 struct alignas(8) OpcodeTraits {
-  Operation operation;
+  Operation operation = Operation::kCnp;
   std::uint8_t extension_bytes;  // RETH 16, AtomicETH 28, AETH 4, AtomicAckETH 8, ImmDt or IETH 4
   bool first;
   bool last;
@@ -101,9 +101,9 @@ inline constexpr std::array<OpcodeTraits, 24> kOpcodeTraits{{
 
 // The same by the opcode's own value, which spares each look-up a test.
 inline constexpr auto kTraitsByOpcode = [] {
-  std::array<OpcodeTraits, static_cast<std::size_t>(Opcode::kCnp) + 1> table{};
+  std::array<OpcodeTraits, static_cast<std::size_t>(Opcode::kCnp) + 1> table;
+  table.fill(kOpcodeTraits[0x15]);  // the CNP's, which has an opcode there that RC leaves unused
   for (std::size_t at = 0; at < kOpcodeTraits.size(); ++at) table[at] = kOpcodeTraits[at];
-  table.back() = kOpcodeTraits[0x15];  // an opcode that RC leaves unused
   return table;
 }();
 

@@ -4,6 +4,8 @@
 #include <charconv>
 #include <optional>
 
+#include "emu/sim/ensure.hpp"
+
 namespace verbatim::fabric {
 namespace {
 
@@ -125,6 +127,7 @@ Topology rail(std::uint32_t hosts, std::uint32_t rails, std::uint32_t hosts_per_
 }
 
 Topology three_tier(const Pods& shape, const LinkSpec& link) {
+  ensure(shape.spines > 0, "a pod has no spine");
   const std::uint32_t leaves = shape.pods * shape.leaves;
   const std::uint32_t spines = shape.pods * shape.spines;
   Topology topology{

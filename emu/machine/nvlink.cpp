@@ -20,6 +20,7 @@ void Nvlink::start(const gpu::PeerAccess& access, Time time,
                    const std::shared_ptr<gpu::Transfers>& transfers) {
   if (!fabric_) {
     std::vector<fabric::Port*> ports;
+    ports.reserve(gpus_);
     for (fabric::HostId gpu = 0; gpu < gpus_; ++gpu)
       ports.push_back(&endpoints_.emplace_back(std::make_unique<Endpoint>(medium_, gpu))->port());
     const std::uint64_t round_trip = spec_.rate.bytes_in(2 * spec_.delay + spec_.switch_latency);

@@ -104,7 +104,8 @@ int open_connection(pid_t thread) {
   const int length =
       std::snprintf(address.sun_path, sizeof address.sun_path, "%s/%s", directory(), protocol::kSocketName);
   const int socket = ::socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0);
-  while (length < 0 || connect(socket, reinterpret_cast<const sockaddr*>(&address), sizeof address) != 0) {
+  if (length < 0 || socket < 0) die("cannot reach the simulator");
+  while (connect(socket, reinterpret_cast<const sockaddr*>(&address), sizeof address) != 0) {
     if (errno != EINTR) die("cannot reach the simulator");
   }
   send_request(socket, hello(thread));

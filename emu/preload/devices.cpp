@@ -67,7 +67,8 @@ int copy_of(int descriptor, const OpenDevice& device) {
   DIR* const open = opendir("/proc/self/fd");
   int found = -1;
   while (const dirent* entry = open != nullptr && found < 0 ? readdir(open) : nullptr) {
-    const int other = entry->d_name[0] != '.' ? std::atoi(entry->d_name) : descriptor;
+    const int other =
+        entry->d_name[0] != '.' ? static_cast<int>(std::strtol(entry->d_name, nullptr, 10)) : descriptor;
     if (other != descriptor && inode_of(other) == device.inode &&
         status_of(other).st_dev == device.file_system)
       found = other;

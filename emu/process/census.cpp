@@ -47,7 +47,7 @@ std::vector<int> list(pid_t process, const char* folder) {
       opendir(fmt::format("/proc/{}/{}", process, folder).c_str()), &closedir);
   std::vector<int> numbers;
   while (const dirent* entry = entries ? readdir(entries.get()) : nullptr) {
-    if (entry->d_name[0] != '.') numbers.push_back(std::atoi(entry->d_name));
+    if (entry->d_name[0] != '.') numbers.push_back(std::stoi(entry->d_name));
   }
   return numbers;
 }

@@ -72,6 +72,7 @@ std::optional<Process::Uar> Process::uar_at(memory::Address address) const {
     std::uint64_t end = 0;
     std::uint64_t offset = 0;
     std::uint64_t inode = 0;
+    // NOLINTNEXTLINE(bugprone-unchecked-string-to-number-conversion): the kernel wrote these
     if (std::sscanf(line.c_str(), "%" SCNx64 "-%" SCNx64 " %*s %" SCNx64 " %*s %" SCNu64, &start, &end,
                     &offset, &inode) != 4 ||
         address < start || address >= end) {

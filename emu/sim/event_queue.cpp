@@ -12,7 +12,7 @@ constexpr auto kLater = [](const Event& a, const Event& b) { return b.precedes(a
 }  // namespace
 
 void EventQueue::add(Heap& heap, std::uint64_t order, Time time, Handler* handler, std::uint64_t argument) {
-  heap.push_back({order, time, handler, argument});
+  heap.emplace_back(order, time, handler, argument);
   live_in_heaps_ += heap.back().is_chore() ? 0 : 1;
   std::push_heap(heap.begin(), heap.end(), kLater);
   limit_ = std::min(limit_, time);

@@ -41,7 +41,8 @@ void Partitions::survey() {
     if (std::exchange(scheduler->posted_orders_, 0) % 2 != 0) root_.partitions_busy_ = true;
     next_ = std::min(next_, std::exchange(scheduler->earliest_posted_, kNever));
     const Event* first = scheduler->queue_.top();
-    if (first != nullptr) next_ = std::min(next_, first->time);
+    if (first == nullptr) continue;
+    next_ = std::min(next_, first->time);
     if (scheduler->queue_.empty()) continue;
     root_.partitions_busy_ = true;
     lasts_to_ = std::max(lasts_to_, first->time);

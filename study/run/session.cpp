@@ -174,8 +174,8 @@ check::Finding Session::explain_waits(bool skip_built_in, bool stopped) {
     check::Waiting& waiting = entry(waiter.rank, waiter.job);
     (waiter.yields ? waiting.host_polls : waiting.host_awaits_gpu) = true;
   }
-  std::vector<const nic::Nic*> nics;
-  for (fabric::HostId nic = 0; nic < cluster_.nics(); ++nic) nics.push_back(&cluster_.nic(nic));
+  std::vector<const nic::Nic*> nics(cluster_.nics());
+  for (fabric::HostId nic = 0; nic < cluster_.nics(); ++nic) nics[nic] = &cluster_.nic(nic);
   for (std::uint32_t rank = 0; rank < cluster_.ranks(); ++rank) {
     for (const gpu::StuckThreads& threads : cluster_.gpu(rank).stuck())
       entry(rank, threads.first.owner).gpu_threads.push_back(threads);

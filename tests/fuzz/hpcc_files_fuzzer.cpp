@@ -11,7 +11,7 @@ void read_topology(const std::string& text) try {
   const study::TopologyFile file = study::parse_hpcc_topology(text, "topology.txt", notes);
   // The fabric must take whatever the reader accepts. PFC's headroom is for the scenario's reader to check.
   if (file.topology.nodes() <= 32) const machine::Cluster cluster({file.topology, {.pfc = std::nullopt}}, 1);
-} catch (const study::InputError&) {
+} catch (const study::InputError&) {  // NOLINT(bugprone-empty-catch): a refusal is no finding
 }
 
 void read_flows(const std::string& text) try {
@@ -22,7 +22,7 @@ void read_flows(const std::string& text) try {
   for (const workloads::Flow& flow : study::parse_hpcc_flows(text, "flows.txt", hosts, notes))
     ensure(flow.source != flow.destination && std::max(flow.source, flow.destination) < 128,
            "a flow joins two hosts");
-} catch (const study::InputError&) {
+} catch (const study::InputError&) {  // NOLINT(bugprone-empty-catch): a refusal is no finding
 }
 
 }  // namespace

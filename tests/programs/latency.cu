@@ -1,6 +1,6 @@
 // The latency tests that Debian's perftest lacks: writes with immediate data, and GPU memory.
 // Usage: latency immediate|read host|gpu BYTES. Prints microseconds, which for a write are half a round trip.
-#include <cuda_runtime.h>
+#include <cuda_runtime_api.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 
@@ -56,8 +56,8 @@ void measure(bool reads, bool on_gpu, std::uint32_t bytes, int peer, bool leads)
 }  // namespace
 
 int main(int argc, char** argv) {
-  int ends[2] = {};
-  CHECK(argc == 4 && socketpair(AF_UNIX, SOCK_STREAM, 0, ends) == 0);
+  std::array<int, 2> ends{};
+  CHECK(argc == 4 && socketpair(AF_UNIX, SOCK_STREAM, 0, ends.data()) == 0);
   const bool follows = std::getenv("PEER") != nullptr;
   if (!follows && fork() == 0) {
     setenv("PEER", std::to_string(ends[1]).c_str(), 1);

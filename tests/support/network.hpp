@@ -49,6 +49,7 @@ struct Network {
       : fabric(medium, topology, spec, ports(topology)) {}
   std::vector<Port*> ports(const Topology& topology) {
     std::vector<Port*> all;
+    all.reserve(topology.hosts);
     for (NodeId id = 0; id < topology.hosts; ++id) all.push_back(&hosts.emplace_back(medium, id).port);
     return all;
   }

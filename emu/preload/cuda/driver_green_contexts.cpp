@@ -14,7 +14,7 @@ CUresult cuCtxGetDevResource(CUcontext context, CUdevResource* resource, CUdevRe
   return finish(green::resource_of_context(std::bit_cast<std::uint64_t>(context), resource, type));
 }
 CUresult cuGreenCtxGetDevResource(CUgreenCtx context, CUdevResource* resource, CUdevResourceType type) {
-  return cuCtxGetDevResource(std::bit_cast<CUcontext>(context), resource, type);
+  return cuCtxGetDevResource(reinterpret_cast<CUcontext>(context), resource, type);
 }
 
 CUresult cuDevSmResourceSplitByCount(CUdevResource* result, unsigned* groups, const CUdevResource* input,
@@ -45,7 +45,7 @@ CUresult cuGreenCtxCreate(CUgreenCtx* context, CUdevResourceDesc descriptor, CUd
 
 CUresult cuGreenCtxDestroy(CUgreenCtx context) { return forward(Call::kDestroyContext, context); }
 CUresult cuCtxFromGreenCtx(CUcontext* context, CUgreenCtx green) {
-  return give(context, std::bit_cast<CUcontext>(green));
+  return give(context, reinterpret_cast<CUcontext>(green));
 }
 CUresult cuGreenCtxRecordEvent(CUgreenCtx context, CUevent event) {
   return forward(Call::kContextRecordEvent, context, event);

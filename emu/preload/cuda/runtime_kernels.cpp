@@ -53,7 +53,7 @@ struct Configuration {
 };
 
 // A launch's arguments may launch kernels themselves.
-thread_local std::array<Configuration, 16> configurations;
+constinit thread_local std::array<Configuration, 16> configurations{};
 thread_local std::size_t pending_configurations = 0;
 
 std::string build_id(const dl_phdr_info& object) {

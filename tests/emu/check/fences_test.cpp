@@ -29,12 +29,12 @@ class Fences : public CommandTest {
     const std::string arguments = library + " " + sharing + " " + std::to_string(threads) + " 256";
     EXPECT_THAT(run_with(arguments, 0, lines_[0]).result["findings"], ::testing::IsEmpty());
     const std::regex fence(R"((@!?\w+ )?(fence\.(acq_rel|release|sc)|membar)[^;]*;)");
+    const std::string kernel = library + "_" + sharing;
     std::vector<bool> reported;
     bool inside = false;
     for (std::size_t at = 0; at < lines_.size(); ++at) {
       const std::string& line = lines_[at];
-      if (line.find(".entry ") != std::string::npos)
-        inside = line.find(library + "_" + sharing) != std::string::npos;
+      if (line.find(".entry ") != std::string::npos) inside = line.find(kernel) != std::string::npos;
       if (!inside || !std::regex_search(line, fence)) continue;
       if (run_with(arguments, at, std::regex_replace(line, fence, "trap;")).status == 0) continue;
       const Outcome outcome = run_with(arguments, at, std::regex_replace(line, fence, ""));
