@@ -4,6 +4,8 @@
 #include <sys/socket.h>
 #include <sys/wait.h>
 
+#include <array>
+
 #include "tests/programs/verbs_end.hpp"
 
 using namespace verbatim::test;
