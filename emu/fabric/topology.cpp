@@ -3,8 +3,7 @@
 #include <algorithm>
 #include <charconv>
 #include <optional>
-
-#include "emu/sim/ensure.hpp"
+#include <stdexcept>
 
 namespace verbatim::fabric {
 namespace {
@@ -127,7 +126,7 @@ Topology rail(std::uint32_t hosts, std::uint32_t rails, std::uint32_t hosts_per_
 }
 
 Topology three_tier(const Pods& shape, const LinkSpec& link) {
-  ensure(shape.spines > 0, "a pod has no spine");
+  if (shape.spines == 0) throw std::logic_error("a pod has no spine");
   const std::uint32_t leaves = shape.pods * shape.leaves;
   const std::uint32_t spines = shape.pods * shape.spines;
   Topology topology{
