@@ -15,8 +15,44 @@ void add_scenario_options(CLI::App& app, Arguments& arguments) {
   app.add_option("--seed", arguments.seed, "Use this seed in place of the scenario's")->type_name("N");
 }
 
+void add_process_options(CLI::App& app, Arguments& arguments) {
+  app.add_option("--timeout", arguments.timeout, "Fail a run after this much wall time, such as 30s")
+      ->type_name("DURATION");
+  app.add_option("--ptx", arguments.ptx, "Look for the programs' PTX files here")
+      ->type_name("DIR")
+      ->allow_extra_args(false);
+}
+
+void add_sweep_options(CLI::App& app, Arguments& arguments) {
+  app.add_option("FILE", arguments.scenario, "A scenario")->required();
+  app.add_option("--vary", arguments.axes, "Try each of these values of a key, or of `variant`")
+      ->type_name("KEY=A,B")
+      ->allow_extra_args(false)
+      ->take_all();
+  app.add_option("--out", arguments.out, "Write results.csv, report.html and each run's files here")
+      ->type_name("DIR")
+      ->required();
+  app.add_option("--rank-by", arguments.rank_by, "The metric that says which is best; sim_time by default")
+      ->type_name("METRIC");
+  add_scenario_options(app, arguments);
+  app.add_option("--seeds", arguments.seeds, "Run each choice with each of these seeds")
+      ->type_name("A..B")
+      ->excludes(app.get_option("--seed"));
+  app.add_flag("--keep-going", arguments.keep_going, "A sweep always does");
+  app.add_option("--jobs", arguments.jobs,
+                 "So many runs at once: by default one for each core, or for each MPI rank")
+      ->type_name("N");
+  add_process_options(app, arguments);
+}
+
 void add_run_options(CLI::App& app, Arguments& arguments) {
   add_scenario_options(app, arguments);
+  app.add_option("--report", arguments.report,
+                 "Write a page with causes and charts here; the path may hold {seed}")
+      ->type_name("FILE.html");
+  app.add_option("--record", arguments.record,
+                 "Write the traffic here, for `pattern: replay`; the path may hold {seed}")
+      ->type_name("FILE");
   app.add_option("--json", arguments.json, "Write the result here; the path may hold {seed}")
       ->type_name("FILE");
   app.add_option("--junit", arguments.junit, "Write a JUnit report here; the path may hold {seed}")
@@ -34,11 +70,38 @@ void add_run_options(CLI::App& app, Arguments& arguments) {
                  "So many seeds at once: by default one for each core, or 1 under exec")
       ->type_name("N")
       ->needs(seeds);
-  app.add_option("--timeout", arguments.timeout, "Fail after this much wall time, such as 30s")
-      ->type_name("DURATION");
-  app.add_option("--ptx", arguments.ptx, "Look for the programs' PTX files here")
-      ->type_name("DIR")
-      ->allow_extra_args(false);
+  add_process_options(app, arguments);
+  app.add_option("--gpu", arguments.gpu, "Where kernels run; NICs and the fabric stay emulated")
+      ->check(CLI::IsMember({"virtual", "real"}))
+      ->type_name("");
+}
+
+void add_hardware_options(CLI::App& app, Arguments& arguments) {
+  app.add_option("--on", arguments.on, "Whose NICs and GPUs the workloads use")
+      ->check(CLI::IsMember({"emulator", "hardware"}))
+      ->type_name("");
+  app.add_option("--hosts", arguments.host_list, "On hardware: the machines that play the scenario's hosts")
+      ->type_name("A,B");
+  app.add_option("--launcher", arguments.launcher,
+                 "On hardware: mpirun or srun, with any options; by default srun inside a Slurm job")
+      ->type_name("COMMAND");
+}
+
+void add_exec_options(CLI::App& exec, Arguments& arguments) {
+  CLI::Option* hosts =
+      exec.add_option("--hosts", arguments.hosts, "So many hosts on one RoCE switch; 2 by default")
+          ->type_name("N");
+  exec.add_option("--scenario", arguments.scenario, "Take the fabric, faults and expectations from here")
+      ->type_name("FILE")
+      ->excludes(hosts);
+  exec.add_flag("--allow-idle", arguments.allow_idle, "Pass even if no process used a NIC or a GPU");
+  exec.add_option("--clock", arguments.clock, "What the programs' own clocks show")
+      ->check(CLI::IsMember({"wall", "simulated"}))
+      ->type_name("");
+  add_run_options(exec, arguments);
+  exec.footer(
+      "VERBATIM_HOST picks a process's host. The status is the command's, or 1 for a failed check, or 125 "
+      "for an error of Verbatim's.");
 }
 
 }  // namespace
@@ -56,6 +119,7 @@ std::variant<Arguments, int> parse_arguments(int argc, char** argv) {
   run.add_option("FILE", arguments.scenario, "A scenario, or a result to repeat")->required();
   add_run_options(run, arguments);
   run.add_option("--threads", arguments.threads, "Spread a `model` run over so many threads")->type_name("N");
+  add_hardware_options(run, arguments);
 
   CLI::App& check =
       *app.add_subcommand("check", "Validate a scenario, and print it with every default filled in");
@@ -64,20 +128,18 @@ std::variant<Arguments, int> parse_arguments(int argc, char** argv) {
 
   CLI::App& exec = *app.add_subcommand(
       "exec", "Run any command with emulated NICs and GPUs: verbatim exec [OPTIONS] -- COMMAND...");
-  CLI::Option* hosts =
-      exec.add_option("--hosts", arguments.hosts, "So many hosts on one RoCE switch; 2 by default")
-          ->type_name("N");
-  exec.add_option("--scenario", arguments.scenario, "Take the fabric, faults and expectations from here")
-      ->type_name("FILE")
-      ->excludes(hosts);
-  exec.add_flag("--allow-idle", arguments.allow_idle, "Pass even if no process used a NIC or a GPU");
-  exec.add_option("--clock", arguments.clock, "What the programs' own clocks show")
-      ->check(CLI::IsMember({"wall", "simulated"}))
-      ->type_name("");
-  add_run_options(exec, arguments);
-  exec.footer(
-      "VERBATIM_HOST picks a process's host. The status is the command's, or 1 for a failed check, or 125 "
-      "for an error of Verbatim's.");
+  add_exec_options(exec, arguments);
+
+  CLI::App& sweep =
+      *app.add_subcommand("sweep", "Run every combination of some keys' values, and compare them");
+  add_sweep_options(sweep, arguments);
+
+  CLI::App& compare =
+      *app.add_subcommand("compare", "Set two results side by side, such as simulated and measured");
+  compare.add_option("RESULTS", arguments.results, "Two files that --json has written")
+      ->expected(2)
+      ->multi_option_policy(CLI::MultiOptionPolicy::Throw)
+      ->required();
 
   CLI::App& info =
       *app.add_subcommand("info", "List this machine's devices, transports, memory kinds and doorbell modes");
@@ -88,8 +150,8 @@ std::variant<Arguments, int> parse_arguments(int argc, char** argv) {
       ->type_name("FILE")
       ->excludes(emulated);
   add_scenario_options(info, arguments);
-  for (CLI::App* command : {&run, &check, &exec, &info}) command->get_option("--set")->take_all();
-  for (CLI::App* command : {&run, &exec}) command->get_option("--ptx")->take_all();
+  for (CLI::App* command : {&run, &check, &exec, &sweep, &info}) command->get_option("--set")->take_all();
+  for (CLI::App* command : {&run, &exec, &sweep}) command->get_option("--ptx")->take_all();
 
   // All that follows the dashes is the command's own.
   const bool is_exec = argc > 1 && std::string_view(argv[1]) == "exec";
@@ -97,7 +159,8 @@ std::variant<Arguments, int> parse_arguments(int argc, char** argv) {
   if (dashes != argv + argc) arguments.program.assign(dashes + 1, argv + argc);
   try {
     app.parse(static_cast<int>(dashes - argv), argv);
-    if (app.get_subcommands().empty()) throw CLI::RequiredError("A command (run, check, exec or info)");
+    if (app.get_subcommands().empty())
+      throw CLI::RequiredError("A command (run, check, exec, sweep, compare or info)");
     if (exec && arguments.program.empty()) throw CLI::RequiredError("A command after --");
   } catch (const CLI::ParseError& error) {
     if (app.exit(error) == 0) return 0;
@@ -106,6 +169,8 @@ std::variant<Arguments, int> parse_arguments(int argc, char** argv) {
   }
   if (check) arguments.command = Arguments::Command::kCheck;
   if (exec) arguments.command = Arguments::Command::kExec;
+  if (sweep) arguments.command = Arguments::Command::kSweep;
+  if (compare) arguments.command = Arguments::Command::kCompare;
   if (info)
     arguments.command =
         info.parse_order().empty() ? Arguments::Command::kInfo : Arguments::Command::kEmulatedInfo;

@@ -9,7 +9,7 @@
 namespace verbatim::cli {
 
 struct Arguments {
-  enum class Command : std::uint8_t { kRun, kCheck, kExec, kInfo, kEmulatedInfo };
+  enum class Command : std::uint8_t { kRun, kCheck, kExec, kSweep, kCompare, kInfo, kEmulatedInfo };
   Command command = Command::kRun;
   std::string scenario;
   std::vector<std::string> settings;
@@ -18,6 +18,11 @@ struct Arguments {
   std::string junit;
   std::string pcap;
   std::string trace;
+  std::string report;
+  std::string record;
+  std::vector<std::string> axes;
+  std::string out;
+  std::string rank_by = "sim_time";
   std::optional<std::string> seeds;
   std::optional<std::string> jobs;
   std::optional<std::string> threads;
@@ -26,6 +31,11 @@ struct Arguments {
   std::optional<std::string> timeout;
   std::vector<std::string> ptx;
   std::string hosts = "2";
+  std::string on = "emulator";
+  std::string gpu = "virtual";
+  std::optional<std::string> host_list;
+  std::optional<std::string> launcher;
+  std::vector<std::string> results;
   bool allow_idle = false;
   std::vector<std::string> program;
 };

@@ -1,15 +1,16 @@
 #include <fmt/core.h>
-#include <unistd.h>
 
+#include <algorithm>
 #include <csignal>
 #include <cstdio>
 #include <system_error>
 #include <thread>
 
 #include "cli/arguments.hpp"
+#include "cli/invocation.hpp"
 #include "cli/seeds.hpp"
-#include "study/input/limits.hpp"
-#include "study/input/quantity.hpp"
+#include "cli/sweep.hpp"
+#include "study/input/recording_file.hpp"
 #include "study/report/report.hpp"
 #include "study/run/info.hpp"
 #include "study/run/run.hpp"
@@ -24,79 +25,6 @@ using study::InputError;
 // As env and timeout do, `exec` keeps low statuses for its command.
 constexpr int kExecError = 125;
 
-template <class Parse>
-auto parse_flag(const std::string& flag, const std::string& text, Parse parse) {
-  try {
-    return parse(text);
-  } catch (const study::ValueError& error) {
-    throw InputError(flag, error.what());
-  }
-}
-
-study::Scenario load(const Arguments& arguments) {
-  study::Overrides overrides{arguments.settings, {}, arguments.command == Command::kRun};
-  if (arguments.seed)
-    overrides.seed =
-        parse_flag("--seed", *arguments.seed, [](auto& text) { return study::parse_integer(text); });
-  if (arguments.command == Command::kRun || arguments.command == Command::kCheck ||
-      !arguments.scenario.empty())
-    return load_scenario(arguments.scenario, overrides);
-  const auto hosts = parse_flag("--hosts", arguments.hosts,
-                                [](auto& text) { return study::parse_integer(text, 1, study::kMostHosts); });
-  // A buffer that grows with the switch, so that any number of ports has its headroom.
-  return parse_scenario(
-      fmt::format("fabric: {{topology: {{kind: star, hosts: {}}}, switch: {{buffer: {}MiB}}}}", hosts,
-                  std::max<std::uint64_t>(32, hosts / 4)),
-      "--hosts", overrides);
-}
-
-study::RunOptions options_of(const Arguments& arguments) {
-  study::RunOptions options{.allow_idle = arguments.allow_idle,
-                            .simulate_clocks = arguments.clock == "simulated"};
-  if (arguments.timeout)
-    options.timeout = std::chrono::ceil<std::chrono::nanoseconds>(
-        parse_flag("--timeout", *arguments.timeout, study::parse_time));
-  if (arguments.threads)
-    options.threads = parse_flag("--threads", *arguments.threads,
-                                 [](auto& text) { return study::parse_integer(text, 1, 256); });
-  // Under exec the terminal is the command's.
-  options.shows_progress = arguments.command == Command::kRun && isatty(STDERR_FILENO) != 0;
-  for (const std::string& folder : arguments.ptx) {
-    if (std::error_code error; !fs::exists(folder, error))
-      throw InputError("--ptx", folder + " does not exist. Check the path, or build first");
-    options.ptx.push_back(fs::absolute(folder));
-  }
-  return options;
-}
-
-std::string quote(const std::string& word) {
-  constexpr std::string_view kPlain =
-      "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-+=./:,@";
-  if (!word.empty() && word.find_first_not_of(kPlain) == std::string::npos) return word;
-  std::string quoted = "'";
-  for (const char letter : word) quoted += letter == '\'' ? std::string("'\\''") : std::string(1, letter);
-  return quoted + "'";
-}
-
-std::string replay_command(const std::string& self, const Arguments& arguments, std::uint64_t seed) {
-  std::string text = quote(self);
-  if (arguments.command == Command::kRun) {
-    text += " run " + quote(arguments.scenario);
-  } else {
-    text += arguments.scenario.empty() ? " exec --hosts " + quote(arguments.hosts)
-                                       : " exec --scenario " + quote(arguments.scenario);
-  }
-  for (const std::string& setting : arguments.settings) text += " --set " + quote(setting);
-  for (const std::string& folder : arguments.ptx) text += " --ptx " + quote(folder);
-  text += fmt::format(" --seed {}", seed);
-  if (arguments.timeout) text += " --timeout " + quote(*arguments.timeout);
-  if (arguments.clock != "wall") text += " --clock " + arguments.clock;
-  if (arguments.allow_idle) text += " --allow-idle";
-  if (!arguments.program.empty()) text += " --";
-  for (const std::string& word : arguments.program) text += " " + quote(word);
-  return text;
-}
-
 fs::path output_path(std::string path, const std::string& flag, const Arguments& arguments,
                      std::uint64_t seed) {
   constexpr std::string_view kSeed = "{seed}";
@@ -110,8 +38,10 @@ fs::path output_path(std::string path, const std::string& flag, const Arguments&
   return path;
 }
 
-constexpr std::array kOutputs{std::pair(&Arguments::json, "--json"), std::pair(&Arguments::junit, "--junit"),
-                              std::pair(&Arguments::pcap, "--pcap"), std::pair(&Arguments::trace, "--trace")};
+constexpr std::array kOutputs{
+    std::pair(&Arguments::json, "--json"),     std::pair(&Arguments::junit, "--junit"),
+    std::pair(&Arguments::pcap, "--pcap"),     std::pair(&Arguments::trace, "--trace"),
+    std::pair(&Arguments::report, "--report"), std::pair(&Arguments::record, "--record")};
 
 std::array<fs::path, kOutputs.size()> outputs_of(const Arguments& arguments, std::uint64_t seed) {
   std::array<fs::path, kOutputs.size()> paths;
@@ -156,15 +86,13 @@ int run_guarded(const std::string& self, const Arguments& arguments);
 // Bad input is met once, here, and not by each seed.
 int run_seeds(const std::string& self, const Arguments& arguments, const std::string& seeds) {
   const auto [first, last] = parse_flag("--seeds", seeds, parse_seeds);
-  // Programs under exec often listen on fixed ports.
+  // Programs under exec often listen on fixed ports, and runs on hardware would share its links.
+  const bool alone = site_of(arguments) || arguments.command == Command::kExec;
   Search plan{first,
               last,
-              arguments.command == Command::kExec ? 1 : std::max(1U, std::thread::hardware_concurrency()),
+              jobs_of(arguments, alone ? 1 : std::max(1U, std::thread::hardware_concurrency())),
               arguments.keep_going,
               {}};
-  if (arguments.jobs)
-    plan.jobs =
-        parse_flag("--jobs", *arguments.jobs, [](auto& text) { return study::parse_integer(text, 1, 256); });
   load(arguments);
   options_of(arguments);
   outputs_of(arguments, first);
@@ -187,22 +115,37 @@ int run_seeds(const std::string& self, const Arguments& arguments, const std::st
 }
 
 int dispatch(const std::string& self, const Arguments& arguments) {
+  if (arguments.command == Command::kSweep) return sweep(self, arguments);
+  if (arguments.command == Command::kCompare)
+    return std::fputs(study::compare(arguments.results.at(0), arguments.results.at(1)).c_str(), stdout) < 0
+               ? study::kCannotRun
+               : study::kPass;
   if (arguments.seeds) return run_seeds(self, arguments, *arguments.seeds);
   if (arguments.command == Command::kInfo) study::describe_machine();
   const study::Scenario scenario = load(arguments);
   if (arguments.command == Command::kEmulatedInfo) return study::describe_host(scenario);
   if (arguments.command == Command::kCheck) return check(scenario);
+  const std::optional<study::Site> site = site_of(arguments);
   study::RunOptions options = options_of(arguments);
-  const auto [json, junit, capture, trace] = outputs_of(arguments, scenario.seed);
+  const auto [json, junit, capture, trace, page, record] = outputs_of(arguments, scenario.seed);
   options.capture = capture;
   options.trace = trace;
 
   const bool is_exec = arguments.command == Command::kExec;
-  const study::Result result = is_exec ? exec(scenario, arguments.program, options) : run(scenario, options);
+  if (options.records && !is_exec && std::ranges::all_of(scenario.workloads, [](const study::Workload& each) {
+        return each.run_on == study::RunOn::kModel;
+      }))
+    throw InputError("--record",
+                     "it records processes, and all workloads here are `model`. Run them on gpu or cpu");
+  const study::Result result = is_exec ? exec(scenario, arguments.program, options)
+                               : site  ? run_on_hardware(scenario, *site, options)
+                                       : run(scenario, options);
   const study::Report report{scenario, result, is_exec ? arguments.program[0] : arguments.scenario,
                              replay_command(self, arguments, scenario.seed)};
   if (!json.empty()) study::write_atomically(json, to_json(report));
   if (!junit.empty()) study::write_atomically(junit, to_junit(report));
+  if (!page.empty()) study::write_atomically(page, to_html(report));
+  if (result.recording) study::write_atomically(record, study::to_text(*result.recording));
   if (!is_exec) std::fputs(to_summary(report).c_str(), stdout);
   const int status = is_exec ? conclude_exec(report) : int{result.status};
   if (result.signal == 0) return status;

@@ -1,7 +1,10 @@
-verbatim_folder(gdaki . PUBLIC gdaki_device PRIVATE PkgConfig::rdma Boost::headers Threads::Threads ${CMAKE_DL_LIBS})
+verbatim_folder(gdaki . PUBLIC gdaki_device Threads::Threads
+                PRIVATE "$<BUILD_INTERFACE:PkgConfig::rdma;Boost::headers>" "$<INSTALL_INTERFACE:ibverbs;mlx5;rdmacm>" ${CMAKE_DL_LIBS})
 add_library(gdaki::gdaki ALIAS gdaki)
 set_target_properties(gdaki PROPERTIES POSITION_INDEPENDENT_CODE ON)
 if(GDAKI_WITH_CUDA)
   target_compile_definitions(gdaki PUBLIC GDAKI_WITH_CUDA)
-  target_link_libraries(gdaki PUBLIC CUDA::cudart)
+  # gdaki loads the runtime itself. In a build folder this tells it where that is.
+  target_link_libraries(gdaki PUBLIC "$<BUILD_INTERFACE:CUDA::cudart>")
+  target_link_options(gdaki INTERFACE "$<BUILD_INTERFACE:$<HOST_LINK:LINKER:--as-needed>>")
 endif()

@@ -24,7 +24,7 @@ using Socket = Protocol::socket;
 
 constexpr int kRetryMs = 2;
 constexpr int kAttempts = 60'000 / kRetryMs;
-constexpr std::uint64_t kLargestMessage = 1U << 30;
+constexpr std::uint64_t kLargestExchange = 1U << 30;
 
 void send(Socket& socket, const std::string& message) {
   const std::uint64_t size = message.size();
@@ -34,7 +34,7 @@ void send(Socket& socket, const std::string& message) {
 std::string receive(Socket& socket) {
   std::uint64_t size = 0;
   asio::read(socket, asio::buffer(&size, sizeof size));
-  if (size > kLargestMessage) throw Error("bootstrap: the other end of the connection is not a rank");
+  if (size > kLargestExchange) throw Error("bootstrap: the other end of the connection is not a rank");
   std::string message(size, '\0');
   asio::read(socket, asio::buffer(message));
   return message;

@@ -15,12 +15,17 @@ namespace gdaki {
 class Registration {
  public:
   Registration(const Device& device, void* data, std::size_t bytes);
+  // Not public.
+  Registration(const Device& device, const detail::Block& block, std::size_t offset, std::size_t bytes);
+  Registration(const Device& device, const detail::Block& block)
+      : Registration(device, block, 0, block.size()) {}
 
   LocalAddress local() const;
   // To be sent to a peer.
   RemoteAddress remote() const;
 
  private:
+  void* data_;
   std::shared_ptr<ibv_mr> region_;
 };
 
@@ -51,7 +56,7 @@ class Storage {
 class Buffer : public Storage {
  public:
   Buffer(const Device& device, Location location, std::size_t bytes)
-      : Storage(location, bytes), registration_(device, data(), bytes) {}
+      : Storage(detail::placement(device, location), bytes), registration_(device, block()) {}
 
   LocalAddress local() const { return registration_.local(); }
   RemoteAddress remote() const { return registration_.remote(); }

@@ -6,10 +6,6 @@
 
 namespace gdaki {
 
-namespace detail {
-struct Context;
-}
-
 // Where memory lives. For a queue it says where the rings are, and with that who drives it.
 enum class Location : std::uint8_t {
   kHost,    // host threads
@@ -17,7 +13,17 @@ enum class Location : std::uint8_t {
   kPinned,  // host memory that kernels reach too; kernels drive such a queue
 };
 
-// An open mlx5 NIC. What is made from it keeps it open. Failures here and in the other classes throw Error.
+class Device;
+
+namespace detail {
+struct Context;
+const std::shared_ptr<Context>& context_of(const Device& device);
+// Where memory that the NIC must reach goes: GPU memory is staged in pinned memory if the NIC cannot reach
+// it.
+Location placement(const Device& device, Location wanted);
+}  // namespace detail
+
+// An open NIC. What is made from it keeps it open. Failures here and in the other classes throw Error.
 class Device {
  public:
   // By default, of the NICs that GDAKI_NET_DEVICES allows, the nearest to the current CUDA device.
@@ -26,8 +32,7 @@ class Device {
   std::string name() const;
 
  private:
-  friend class Registration;
-  friend class Queue;
+  friend const std::shared_ptr<detail::Context>& detail::context_of(const Device& device);
   std::shared_ptr<detail::Context> context_;
 };
 

@@ -9,15 +9,26 @@
 
 namespace gdaki::detail {
 
-// An RC QP and its CQs on memory of our own, built with firmware commands.
+// The address vector that the kernel and libmlx5 make of a path. DEVX leaves neighbour resolution to the
+// caller.
+mlx5_wqe_av address_of(const Context& context, const std::array<std::uint8_t, 16>& gid, std::uint16_t lid,
+                       std::uint8_t dscp);
+
+// A QP and its CQs on memory of our own, built with firmware commands.
 class DevxQp {
  public:
-  // Only a QP that `waits` may hold WAIT WQEs.
-  DevxQp(std::shared_ptr<Context> context, const QueueMemory& memory, std::uint32_t uar_page, bool waits);
+  enum class Role : std::uint8_t {
+    kReliable,
+    kWaiting,    // RC that may hold WAIT WQEs
+    kDatagrams,  // UD, as device/datagrams.hpp uses it
+  };
+  DevxQp(std::shared_ptr<Context> context, const QueueMemory& memory, std::uint32_t uar_page, Role role);
 
   std::uint32_t cq_number() const { return send_cq_.number; }
   Endpoint endpoint() const;
   void connect(const Endpoint& peer, const ConnectOptions& options) const;
+  // In place of that, for datagrams.
+  void join(const std::array<std::uint8_t, 16>& group);
 
  private:
   struct Object {
@@ -33,6 +44,7 @@ class DevxQp {
   Object send_cq_;
   Object receive_cq_;
   Object qp_;
+  Object membership_;
 };
 
 }  // namespace gdaki::detail

@@ -1,8 +1,12 @@
 #include "core/doorbell.hpp"
 
+#include <utility>
+
 #include "core/check.hpp"
 #include "core/gpu.hpp"
+#include "core/memory.hpp"
 #include "core/proxy.hpp"
+#include "device/host_platform.hpp"
 
 namespace gdaki::detail {
 namespace {
@@ -14,14 +18,20 @@ std::shared_ptr<void> direct(Context& context, Location location) {
   return context.gpu_doorbell;
 }
 
+// Kernels store the doorbell's value in host memory, and the proxy passes each new one on.
 std::shared_ptr<void> through_proxy(Context& context, Location location) {
   if (location == Location::kHost)
     throw Error("a proxy rings for kernels, and host threads drive this queue");
-  const std::scoped_lock lock(context.mutex);
-  std::shared_ptr<Proxy> proxy = context.proxy.lock();
-  if (!proxy)
-    context.proxy = proxy = std::make_shared<Proxy>(static_cast<std::uint64_t*>(context.uar->reg_addr));
-  return proxy->add_word();
+  const Block memory(Location::kPinned, sizeof(std::uint64_t));
+  // A value holds 16 bits of the ticket, and no ring is so deep that the same one could come twice in a row.
+  const auto pass_on = [memory, uar = context.uar, passed = std::uint64_t{0}]() mutable {
+    using Host = Platform<Sharing::kGpu>;
+    const std::uint64_t value = Host::acquire(reinterpret_cast<const std::uint64_t*>(memory.data()));
+    if (std::exchange(passed, value) == value) return;
+    Host::ring(static_cast<std::uint64_t*>(uar->reg_addr), {static_cast<std::uint32_t>(value)},
+               {static_cast<std::uint32_t>(value >> 32)});
+  };
+  return {Proxy::add(context, pass_on), memory.data()};
 }
 
 }  // namespace

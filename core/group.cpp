@@ -18,7 +18,7 @@ struct Offer {
   detail::SharedBlock rings;
 };
 
-// Returns the number of rails that all ranks on RC have.
+// Returns the number of rails that all ranks with NICs have.
 std::uint32_t agree_on_shape(const GroupParts& group, const GroupOptions& options, std::size_t nics) {
   struct Shape {
     std::array<std::uint32_t, 4> options;
@@ -37,10 +37,32 @@ std::uint32_t agree_on_shape(const GroupParts& group, const GroupOptions& option
   return rails == SIZE_MAX ? 1 : static_cast<std::uint32_t>(rails);
 }
 
+// Opens the NICs too, if any is needed. They may need windows to be staged, which CUDA cannot share with a
+// peer; that pair then needs NICs in its turn.
+std::vector<detail::Choice> settle_transports(GroupParts& group, detail::Means& means, std::size_t rails) {
+  while (true) {
+    std::vector<detail::Choice> choices = detail::choose_transports(group.world, means);
+    const bool uses_nics = std::ranges::any_of(choices, detail::uses_nic, &detail::Choice::transport);
+    while (uses_nics && group.devices.size() < std::min(rails, means.nics.size())) {
+      const Device& device = group.devices.emplace_back(means.nics[group.devices.size()]);
+      group.windows_at = detail::placement(device, group.windows_at);
+    }
+    const std::uint8_t withdraws =
+        group.windows_at == Location::kPinned &&
+        std::ranges::count(choices, Transport::kPeer, &detail::Choice::transport) > 0;
+    if (withdraws != 0)
+      means.refusals[static_cast<std::size_t>(Transport::kPeer)] =
+          "windows are staged through the host, for the NIC";
+    if (std::ranges::count(group.world.all_gather(withdraws), 1) == 0) return choices;
+  }
+}
+
 Offer open_lane(GroupParts& group, Peer& peer, std::uint32_t lane, const QueueOptions& options) {
-  if (peer.choice.transport == Transport::kRc)
-    return {peer.queues.emplace_back(group.devices[lane % group.rails], group.location, options).endpoint(),
-            {}};
+  if (detail::uses_nic(peer.choice.transport)) {
+    peer.queues.emplace_back(group.devices[lane % group.rails], group.location, options,
+                             peer.choice.transport);
+    return {peer.queues.back().endpoint(), {}};
+  }
   if (lane == 0) peer.mappings = detail::table_of(group.location, std::vector<Mapping>(kMostMappings));
   const auto& memory = peer.mapped_queues.emplace_back(detail::home_of(group.location), options);
   if (options.receive_depth == 0) return {};
@@ -48,7 +70,7 @@ Offer open_lane(GroupParts& group, Peer& peer, std::uint32_t lane, const QueueOp
 }
 
 QueuePair* connect_lane(Peer& peer, std::uint32_t lane, const Offer& offer, const ConnectOptions& options) {
-  if (peer.choice.transport == Transport::kRc) {
+  if (detail::uses_nic(peer.choice.transport)) {
     peer.queues[lane].connect(offer.endpoint, options);
     return peer.queues[lane].handle();
   }
@@ -89,16 +111,12 @@ std::shared_ptr<std::byte> detail::SharedBlock::open(Transport transport) const 
 Group::Group(const Bootstrap& world, Location location, const GroupOptions& options)
     : parts_(std::make_shared<GroupParts>(GroupParts{world, location})) {
   GroupParts& group = *parts_;
-  const detail::Means means(location);
-  bool uses_nics = false;
-  for (detail::Choice& choice : detail::choose_transports(world, means)) {
-    uses_nics = uses_nics || choice.transport == Transport::kRc;
+  detail::Means means(location);
+  for (detail::Choice& choice : settle_transports(group, means, options.rails))
     group.peers.push_back({std::move(choice)});
-  }
-  group.rails = agree_on_shape(group, options, uses_nics ? means.nics.size() : 0);
+  group.rails = agree_on_shape(group, options, group.devices.size());
   group.lanes = group.rails * options.queues_per_rail;
-  for (std::uint32_t rail = 0; uses_nics && rail < group.rails; ++rail)
-    group.devices.emplace_back(means.nics[rail]);
+  while (group.devices.size() > group.rails) group.devices.pop_back();
 
   std::vector<Offer> offers;
   for (Peer& peer : group.peers) {

@@ -16,13 +16,6 @@ namespace detail {
 struct GroupParts;
 }
 
-// In order of preference.
-enum class Transport : std::uint8_t {
-  kSelf,  // loads and stores, to the rank itself
-  kPeer,  // loads and stores, to a GPU of the same host
-  kRc,    // a NIC
-};
-
 struct GroupOptions {
   std::uint32_t rails = 1;  // NICs to use, the nearest first; fewer if some rank has fewer
   std::uint32_t queues_per_rail = 1;

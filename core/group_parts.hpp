@@ -24,10 +24,10 @@ struct SharedBlock {
   gpu::IpcHandle handle{};
 };
 
-// The lanes to one rank: `queues` on RC, and otherwise the rest.
+// The lanes to one rank: `queues` through a NIC, and otherwise the rest.
 struct Peer {
   Choice choice;
-  std::vector<Queue> queues{};
+  std::vector<gdaki::Queue> queues{};
   std::vector<QueueMemory> mapped_queues{};
   Block mappings{};
   std::vector<std::shared_ptr<std::byte>> their_rings{};
@@ -36,9 +36,10 @@ struct Peer {
 struct GroupParts {
   Bootstrap world;
   Location location;
+  Location windows_at = home_of(location);
   std::uint32_t rails = 1;
   std::uint32_t lanes = 1;
-  std::vector<Device> devices{};  // by rail; none if no peer is on RC
+  std::vector<Device> devices{};  // by rail; none if no peer is reached through one
   std::vector<Peer> peers{};
   Block handles{};
   std::bitset<kMostMappings> windows{};

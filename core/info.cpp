@@ -8,6 +8,7 @@
 #include "core/gpu.hpp"
 #include "core/names.hpp"
 #include "core/nics.hpp"
+#include "core/pinning.hpp"
 #include "core/transport.hpp"
 
 namespace gdaki {
@@ -49,11 +50,12 @@ std::string describe_nic(const detail::Nic& nic) {
   const std::shared_ptr<detail::Context> context = detail::open_nic(nic.name);
   std::array<char, INET6_ADDRSTRLEN> address{};
   inet_ntop(AF_INET6, context->gid.gid.raw, address.data(), address.size());
-  const std::string port = context->lid != 0 ? "InfiniBand, LID " + std::to_string(context->lid)
-                                             : "RoCEv2, GID " + std::to_string(context->gid.gid_index) +
-                                                   " (" + address.data() + ")";
-  return port + ", MTU " + std::to_string(128U << context->mtu) +
-         (nic.distance < 0 ? "" : ", " + std::to_string(nic.distance) + " PCI hops from the GPU");
+  std::string port = context->lid != 0 ? "InfiniBand, LID " + std::to_string(context->lid)
+                                       : "RoCEv2, GID " + std::to_string(context->gid.gid_index) + " (" +
+                                             address.data() + ")";
+  port += ", MTU " + std::to_string(128U << context->mtu);
+  if (context->iwarp) port = std::string("iWARP at ") + address.data();
+  return port + (nic.distance < 0 ? "" : ", " + std::to_string(nic.distance) + " PCI hops from the GPU");
 }
 
 std::string nics() {
@@ -79,17 +81,23 @@ std::string describe_transport(Transport transport) {
   const detail::Means means(Location::kGpu);
   refuse_if(means.refusals.at(static_cast<std::size_t>(transport)));
   if (transport == Transport::kPeer) return peers();
-  return transport == Transport::kRc ? "on " + means.nics.front() : "";
+  return detail::uses_nic(transport) ? "on " + means.nics.front() : "";
 }
 
 std::string registers(Location location) {
-  const Buffer buffer(Device(), location, detail::kPageSize);
-  return "";
+  const Device device;
+  const Buffer buffer(device, location, detail::kPageSize);
+  if (location != Location::kGpu) return "";
+  const detail::GpuAccess& access = detail::gpu_access(*detail::context_of(device));
+  return std::array{"by dma-buf", "by peer memory; ", "staged through the host; "}.at(
+             static_cast<std::size_t>(access.way)) +
+         access.passed_over;
 }
 
 // Rings in pinned memory, so that a doorbell is judged apart from GPU memory.
 std::string rings(Doorbell mode) {
   const Queue queue(Device(), Location::kPinned, {.doorbell = mode});
+  if (mode != Doorbell::kAuto && queue.doorbell() != mode) throw Error(queue.doorbell_reason());
   return mode == Doorbell::kAuto ? name(queue.doorbell()) + ("; " + queue.doorbell_reason()) : "";
 }
 

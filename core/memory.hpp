@@ -19,6 +19,7 @@ class Block {
 
   std::byte* data() const { return data_; }
   std::size_t size() const { return size_; }
+  Location location() const { return location_; }
   // What the allocator returned, at or before `data`.
   void* base() const { return base_.get(); }
 

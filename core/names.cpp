@@ -32,7 +32,7 @@ const char* name(Doorbell doorbell) {
 }
 
 const char* name(Transport transport) {
-  return std::array{"self", "peer", "rc"}.at(static_cast<std::size_t>(transport));
+  return std::array{"self", "peer", "rc", "verbs"}.at(static_cast<std::size_t>(transport));
 }
 
 }  // namespace gdaki

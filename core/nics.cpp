@@ -12,6 +12,8 @@
 
 #include "core/check.hpp"
 #include "core/gpu.hpp"
+#include "core/iwarp/regions.hpp"
+#include "core/iwarp/streams.hpp"
 #include "core/selection.hpp"
 
 namespace gdaki::detail {
@@ -63,15 +65,28 @@ ibv_gid_entry choose_gid(ibv_context* verbs, int table_size) {
 }
 
 std::shared_ptr<Context> open(ibv_device* device) {
-  if (!mlx5dv_is_supported(device)) throw Error("it is not mlx5");
   auto context = std::make_shared<Context>();
-  mlx5dv_context_attr attributes{.flags = MLX5DV_CONTEXT_FLAGS_DEVX, .comp_mask = 0};
-  context->verbs = own(mlx5dv_open_device(device, &attributes), ibv_close_device, "open it with DEVX");
+  try {
+    if (!mlx5dv_is_supported(device)) throw Error("it is not mlx5");
+    mlx5dv_context_attr attributes{.flags = MLX5DV_CONTEXT_FLAGS_DEVX, .comp_mask = 0};
+    context->verbs = own(mlx5dv_open_device(device, &attributes), ibv_close_device, "open it with DEVX");
+  } catch (const Error& error) {
+    context->devx_refusal = error.what();
+    context->verbs = own(ibv_open_device(device), ibv_close_device, "open it");
+  }
+  check(ibv_query_device(context->verbs.get(), &context->limits), "query it");
+  const bool is_iwarp = device->transport_type == IBV_TRANSPORT_IWARP;
+  if (!is_iwarp &&
+      (device->transport_type != IBV_TRANSPORT_IB || context->limits.atomic_cap == IBV_ATOMIC_NONE))
+    throw Error("it lacks reliable connections with atomics, which signals need");
   ibv_port_attr port{};
   check(ibv_query_port(context->verbs.get(), Context::kPort, &port), "query its port");
   if (port.state != IBV_PORT_ACTIVE) throw Error("its port is not active");
   context->mtu = port.active_mtu;
-  if (port.link_layer == IBV_LINK_LAYER_ETHERNET) {
+  if (is_iwarp) {
+    context->iwarp = std::make_shared<Regions>();
+    std::ranges::copy(iwarp_address(ibv_get_device_name(device)), context->gid.gid.raw);
+  } else if (port.link_layer == IBV_LINK_LAYER_ETHERNET) {
     context->gid = choose_gid(context->verbs.get(), port.gid_tbl_len);
   } else {
     context->lid = port.lid;
@@ -89,6 +104,14 @@ int pci_distance(const std::string& one, const std::string& other) {
   const std::filesystem::path to(second.data());
   const auto [up, down] = std::mismatch(from.begin(), from.end(), to.begin(), to.end());
   return static_cast<int>(std::distance(up, from.end()) + std::distance(down, to.end()));
+}
+
+auto grade(const Nic& nic) { return std::pair(!nic.refusal.empty(), !nic.devx_refusal.empty()); }
+
+// Of sorted ones, the usable ones that are as good as the first.
+std::span<Nic> best_of(std::span<Nic> nics) {
+  return nics.first(static_cast<std::size_t>(std::ranges::count_if(
+      nics, [&](const Nic& nic) { return nic.refusal.empty() && grade(nic) == grade(nics.front()); })));
 }
 
 void sort_by_distance(std::span<Nic> nics) try {
@@ -112,30 +135,27 @@ std::vector<Nic> survey_nics() {
   std::vector<Nic> nics;
   for (ibv_device* device : list.all()) {
     const std::string name = ibv_get_device_name(device);
-    Nic& nic = nics.emplace_back(Nic{name, allowed.refusal_of(name), -1});
+    Nic& nic = nics.emplace_back(Nic{name, allowed.refusal_of(name), {}, -1});
     try {
-      if (nic.refusal.empty()) open(device);
+      if (nic.refusal.empty()) nic.devx_refusal = open(device)->devx_refusal;
     } catch (const Error& error) {
       nic.refusal = error.what();
     }
   }
-  std::ranges::sort(
-      nics, {}, [](const Nic& nic) { return std::tuple(!nic.refusal.empty(), nic.name.size(), nic.name); });
-  const auto usable = static_cast<std::size_t>(std::ranges::count(nics, "", &Nic::refusal));
-  if (usable > 1) sort_by_distance(std::span(nics).first(usable));
+  std::ranges::sort(nics, {},
+                    [](const Nic& nic) { return std::tuple(grade(nic), nic.name.size(), nic.name); });
+  if (best_of(nics).size() > 1) sort_by_distance(best_of(nics));
   return nics;
 }
 
-std::vector<std::string> usable_nics() {
-  std::vector<std::string> names;
+std::vector<Nic> usable_nics() {
+  std::vector<Nic> nics = survey_nics();
+  if (nics.empty()) throw Error("this machine has no RDMA device");
   std::string refusals;
-  for (const Nic& nic : survey_nics()) {
-    if (nic.refusal.empty()) names.push_back(nic.name);
-    refusals += (refusals.empty() ? "" : "; ") + nic.name + ": " + nic.refusal;
-  }
-  if (refusals.empty()) throw Error("this machine has no RDMA device");
-  if (names.empty()) throw Error("no RDMA device is usable (" + refusals + ")");
-  return names;
+  for (const Nic& nic : nics) refusals += (refusals.empty() ? "" : "; ") + nic.name + ": " + nic.refusal;
+  nics.resize(best_of(nics).size());
+  if (nics.empty()) throw Error("no RDMA device is usable (" + refusals + ")");
+  return nics;
 }
 
 std::shared_ptr<Context> open_nic(const std::string& name) {

@@ -8,29 +8,15 @@
 
 #if defined(GDAKI_WITH_CUDA) && CUDA_VERSION >= 12050
 
-#include <dlfcn.h>
-
 #include <algorithm>
 #include <string>
 #include <vector>
 
+#include "core/cuda_libraries.hpp"
 #include "core/gpu.hpp"
-
-// The driver is found at run time, so that programs start on machines that have none.
-#define GDAKI_QUOTE(name) #name
-#define GDAKI_DRIVER(name) reinterpret_cast<decltype(&(name))>(driver_function(GDAKI_QUOTE(name)))
 
 namespace gdaki {
 namespace {
-
-void* driver_function(const char* name) {
-  static void* const driver = dlopen("libcuda.so.1", RTLD_LAZY);
-  void* const function = driver != nullptr ? dlsym(driver, name) : nullptr;
-  if (function == nullptr)
-    throw Error(std::string("cannot reserve multiprocessors: no CUDA driver has ") + name +
-                ". Install 12.5 or later");
-  return function;
-}
 
 void check(CUresult result) {
   const char* text = "unknown error";

@@ -18,10 +18,12 @@ inline constexpr std::uint64_t kCreateQp = 0x500;
 inline constexpr std::uint64_t kRst2InitQp = 0x502;
 inline constexpr std::uint64_t kInit2RtrQp = 0x503;
 inline constexpr std::uint64_t kRtr2RtsQp = 0x504;
+inline constexpr std::uint64_t kAttachToMcg = 0x806;
 
 inline constexpr Field kOpcode{0, 16};
 inline constexpr Field kObjectNumber{0x48, 24};  // in a command, and in the reply to a create
 inline constexpr Field kOptParamMask{0x80, 32};
+inline constexpr Field kMulticastGid{0x80, 128};
 
 namespace cq {
 constexpr Field context(std::size_t offset, std::size_t width) { return {0x80 + offset, width}; }
@@ -40,11 +42,13 @@ inline constexpr Field kUmemValid{0x2e0, 1};
 namespace qp {
 constexpr Field context(std::size_t offset, std::size_t width) { return {0xc0 + offset, width}; }
 constexpr Field path(std::size_t offset, std::size_t width) { return context(0xc0 + offset, width); }
+inline constexpr Field kSt = context(0x08, 8);
 inline constexpr Field kPmState = context(0x13, 2);
 inline constexpr Field kPd = context(0x28, 24);
 inline constexpr Field kMtu = context(0x40, 3);
 inline constexpr Field kLogMsgMax = context(0x43, 5);
 inline constexpr Field kLogRqSize = context(0x49, 4);
+inline constexpr Field kLogRqStride = context(0x4d, 3);
 inline constexpr Field kLogSqSize = context(0x51, 4);
 inline constexpr Field kUarPage = context(0x68, 24);
 inline constexpr Field kRemoteQpn = context(0xa8, 24);
@@ -69,6 +73,7 @@ inline constexpr Field kCdMaster = context(0x49f, 1);
 inline constexpr Field kMinRnrNak = context(0x4a3, 5);
 inline constexpr Field kCqnRcv = context(0x4e8, 24);
 inline constexpr Field kDbrAddr = context(0x500, 64);
+inline constexpr Field kQkey = context(0x540, 32);
 inline constexpr Field kRqType = context(0x565, 3);
 inline constexpr Field kDbrUmemValid = context(0x683, 1);
 inline constexpr Field kDbrUmemId = context(0x720, 32);

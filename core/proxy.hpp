@@ -1,35 +1,28 @@
 #pragma once
 
-#include <cstdint>
+#include <functional>
 #include <list>
 #include <memory>
 #include <mutex>
 #include <thread>
 
-#include "core/memory.hpp"
+#include "core/context.hpp"
 
 namespace gdaki::detail {
 
-// A thread that rings for kernels which cannot reach the NIC. They store the doorbell's value in host memory,
-// and it passes each new one on.
-class Proxy : public std::enable_shared_from_this<Proxy> {
+// A NIC's thread for what kernels cannot do themselves.
+class Proxy {
  public:
-  explicit Proxy(std::uint64_t* doorbell);
-
-  // A word for one QP. The thread lives as long as any of these.
-  std::shared_ptr<void> add_word();
+  // The thread does `chore` again and again, and a last time when the result is let go. It lives as long as
+  // it has any.
+  static std::shared_ptr<void> add(Context& context, std::function<void()> chore);
 
  private:
-  struct Word {
-    Block memory{Location::kPinned, sizeof(std::uint64_t)};
-    std::uint64_t passed = 0;
-  };
-  void pass_on();
+  void work(const std::stop_token& stop);
 
-  std::uint64_t* doorbell_;
   std::mutex mutex_;
-  std::list<Word> words_;
-  std::jthread thread_;
+  std::list<std::function<void()>> chores_;
+  std::jthread thread_{[this](const std::stop_token& stop) { work(stop); }};
 };
 
 }  // namespace gdaki::detail

@@ -10,6 +10,18 @@
 
 namespace gdaki {
 
+namespace detail {
+class Connection;
+}
+
+// In order of preference.
+enum class Transport : std::uint8_t {
+  kSelf,   // loads and stores, to the rank itself
+  kPeer,   // loads and stores, to a GPU of the same host
+  kRc,     // an mlx5 NIC, which reads what the threads post
+  kVerbs,  // any NIC: a CPU thread posts for them
+};
+
 enum class Doorbell : std::uint8_t {
   kAuto,       // direct if it can be, else the proxy
   kDirect,     // a store to the NIC
@@ -27,9 +39,10 @@ struct QueueOptions {
 // What a peer needs in order to connect. It may be sent as plain bytes.
 struct Endpoint {
   std::array<std::uint8_t, 16> gid;
-  std::uint32_t qp;
-  std::uint32_t mtu;      // in bytes
-  std::uint32_t lid = 0;  // on InfiniBand
+  std::uint32_t qp;          // on iWARP, a TCP port
+  std::uint32_t mtu;         // in bytes; 0 on iWARP
+  std::uint32_t lid = 0;     // on InfiniBand
+  std::uint32_t reads = 16;  // and atomics, that it serves at a time
 };
 
 struct ConnectOptions {
@@ -44,6 +57,8 @@ struct ConnectOptions {
 class Queue {
  public:
   Queue(const Device& device, Location location, const QueueOptions& options = {});
+  // Not public.
+  Queue(const Device& device, Location location, const QueueOptions& options, Transport transport);
   Queue(Queue&&) noexcept;
   Queue& operator=(Queue&&) noexcept;
   ~Queue();
@@ -54,13 +69,15 @@ class Queue {
   // For the functions of device/gdaki.hpp, in the memory of those who drive the queue.
   QueuePair* handle() const;
 
+  // kRc if the NIC and GDAKI_TLS allow it, and else kVerbs.
+  Transport transport() const { return transport_; }
   // The mode in use, which is never kAuto, and why.
   Doorbell doorbell() const;
   std::string doorbell_reason() const;
 
  private:
-  struct Parts;
-  std::unique_ptr<Parts> parts_;
+  Transport transport_;
+  std::unique_ptr<detail::Connection> connection_;
 };
 
 }  // namespace gdaki

@@ -14,6 +14,7 @@ namespace {
 constexpr auto kSelf = static_cast<std::size_t>(Transport::kSelf);
 constexpr auto kPeer = static_cast<std::size_t>(Transport::kPeer);
 constexpr auto kRc = static_cast<std::size_t>(Transport::kRc);
+constexpr auto kVerbs = static_cast<std::size_t>(Transport::kVerbs);
 
 // One rank's refusals towards another, as plain bytes.
 using Verdict = std::array<std::array<char, 256>, kTransports.size()>;
@@ -22,7 +23,7 @@ Selection allowed_transports() {
   Selection allowed("GDAKI_TLS");
   for (const std::string& word : allowed.names()) {
     if (std::ranges::none_of(kTransports, [&](Transport transport) { return word == name(transport); }))
-      throw Error("GDAKI_TLS names '" + word + "', but the transports are self, peer and rc");
+      throw Error("GDAKI_TLS names '" + word + "', but the transports are self, peer, rc and verbs");
   }
   return allowed;
 }
@@ -62,6 +63,14 @@ Choice agree(const Verdict& mine, const Verdict& theirs, std::uint32_t rank, std
 
 }  // namespace
 
+Transport transport_on(const Device& device) {
+  const Selection allowed = allowed_transports();
+  const auto allows = [&](Transport transport) { return allowed.refusal_of(name(transport)).empty(); };
+  const bool has_devx = context_of(device)->devx_refusal.empty();
+  return has_devx && (allows(Transport::kRc) || !allows(Transport::kVerbs)) ? Transport::kRc
+                                                                            : Transport::kVerbs;
+}
+
 Means::Means(Location location) {
   const Selection allowed = allowed_transports();
   for (std::size_t index = 0; index < refusals.size(); ++index)
@@ -76,7 +85,17 @@ Means::Means(Location location) {
     }
   };
   attempt(kPeer, [&] { gpus = gpu::all(), own_gpu = gpu::current(); });
-  attempt(kRc, [&] { nics = usable_nics(); });
+  std::vector<Nic> found;
+  const auto find_nics = [&] {
+    if (found.empty()) found = usable_nics();
+  };
+  attempt(kRc, [&] {
+    find_nics();
+    if (!found.front().devx_refusal.empty())
+      throw Error(found.front().name + ": " + found.front().devx_refusal);
+  });
+  attempt(kVerbs, find_nics);
+  for (const Nic& nic : found) nics.push_back(nic.name);
 }
 
 std::vector<Choice> choose_transports(const Bootstrap& world, const Means& means) {

@@ -11,7 +11,14 @@
 
 namespace gdaki::detail {
 
-inline constexpr std::array kTransports{Transport::kSelf, Transport::kPeer, Transport::kRc};
+inline constexpr std::array kTransports{Transport::kSelf, Transport::kPeer, Transport::kRc,
+                                        Transport::kVerbs};
+
+constexpr bool uses_nic(Transport transport) {
+  return transport == Transport::kRc || transport == Transport::kVerbs;
+}
+// For a queue that belongs to no group.
+Transport transport_on(const Device& device);
 
 // What one rank could use, whoever its peer.
 struct Means {

@@ -26,7 +26,7 @@ struct Window::Parts {
   }
 
   void map(const detail::Peer& peer, const Mapping& mapping) const {
-    if (peer.choice.transport != Transport::kRc) peer.mappings.store(slot * sizeof mapping, mapping);
+    if (!detail::uses_nic(peer.choice.transport)) peer.mappings.store(slot * sizeof mapping, mapping);
   }
 
   void exchange_keys() {
@@ -34,8 +34,7 @@ struct Window::Parts {
     std::vector<LocalAddress> mine(group->rails, {address, {}});
     std::vector<RemoteAddress> offered(group->rails, {address, {}});
     for (std::size_t rail = 0; rail < group->devices.size(); ++rail) {
-      const Registration& registration =
-          registrations.emplace_back(group->devices[rail], memory.data(), memory.size());
+      const Registration& registration = registrations.emplace_back(group->devices[rail], memory);
       mine[rail] = registration.local();
       offered[rail] = registration.remote();
     }
@@ -66,8 +65,7 @@ struct Window::Parts {
 };
 
 Window::Window(const Group& group, std::size_t bytes)
-    : Storage(detail::home_of(group.parts_->location), bytes),
-      parts_(std::make_shared<Parts>(group.parts_, block())) {
+    : Storage(group.parts_->windows_at, bytes), parts_(std::make_shared<Parts>(group.parts_, block())) {
   parts_->exchange_keys();
   parts_->exchange_mappings();
 }

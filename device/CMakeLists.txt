@@ -1,3 +1,4 @@
 add_library(gdaki_device INTERFACE)
-target_include_directories(gdaki_device INTERFACE "${PROJECT_SOURCE_DIR}")
+set_target_properties(gdaki_device PROPERTIES EXPORT_NAME device)
+target_include_directories(gdaki_device INTERFACE "$<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}>")
 target_compile_features(gdaki_device INTERFACE cxx_std_17)

@@ -202,30 +202,4 @@ class Queue : public QueueConstants {
   WorkQueue& work_;
 };
 
-// What is left of a put with a signal.
-struct Put {
-  RemoteAddress to;
-  LocalAddress from;
-  std::uint64_t bytes;
-  RemoteAddress signal;
-};
-
-// For a queue's only user: one write per GiB, then an addition of 1. RC executes them in order.
-template <class Platform>
-GDAKI_INLINE Status put_signal(const Platform& platform, QueuePair& qp, Put& put) {
-  static_assert(!Platform::kShared);
-  const Queue queue(platform, qp);
-  while (true) {
-    const bool last = put.bytes <= kLargestMessage;
-    const auto bytes = static_cast<std::uint32_t>(last ? put.bytes : kLargestMessage);
-    Ticket first = 0;
-    if (const Status room = queue.try_reserve(last ? 2 : 1, first); room != Status::kOk) return room;
-    low::fill_put(queue, first, put.to, put.from, bytes);
-    if (last) low::fill_fetch_add(queue, first + 1, put.signal, std::uint64_t{1}, qp.scratch);
-    queue.submit(first, last ? 2 : 1);
-    if (last) return Status::kOk;
-    put = {put.to + bytes, put.from + bytes, put.bytes - bytes, put.signal};
-  }
-}
-
 }  // namespace gdaki::step

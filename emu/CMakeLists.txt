@@ -17,4 +17,12 @@ add_library(verbatim_protocol INTERFACE)
 target_include_directories(verbatim_protocol INTERFACE "${PROJECT_SOURCE_DIR}")
 verbatim_folder(verbatim_process process PUBLIC verbatim_machine verbatim_protocol PRIVATE fmt::fmt)
 
+target_precompile_headers(verbatim_sim PRIVATE ${VERBATIM_STANDARD_HEADERS})
+foreach(folder memory fabric nic gpu machine check model process)
+  target_precompile_headers(verbatim_${folder} REUSE_FROM verbatim_sim)
+endforeach()
+
+verbatim_batch(verbatim_check)
+verbatim_batch(verbatim_process)
+
 add_subdirectory(preload)

@@ -1,40 +1,34 @@
 #include "rank/runner.hpp"
-#include "workloads/payload.hpp"
 
 namespace verbatim::rank {
 namespace {
 
-using workloads::Step;
-
 class CpuRunner final : public Runner {
  public:
-  void prepare(const std::vector<Step>& steps, std::span<workloads::Outcome> outcomes) override {
-    steps_ = steps;
-    outcomes_ = outcomes;
-    for (const auto& [kind, channel] : steps) {
-      if (kind == Step::Kind::kPutSignal)
-        workloads::fill_payload(words_of(channel), channel.bytes, channel.flow, 0, 1);
-    }
+  explicit CpuRunner(Task& task)
+      : plan_{task.plan.steps.data(),
+              task.plan.lanes.data(),
+              static_cast<std::uint32_t>(task.plan.lanes.size()),
+              task.channels.data(),
+              task.memory,
+              task.outcomes},
+        stopwatch_(stopwatch_for(task)) {
+    for (const workloads::Step& fill : task.plan.fills) work(plan_, fill, 0, 1);
   }
 
   void run() override {
-    workloads::Executor executor(steps_.data(), static_cast<std::uint32_t>(steps_.size()),
-                                 Platform::now_ns());
-    while (const workloads::Channel* channel = next_arrival(executor)) {
-      workloads::Outcome& outcome = outcomes_[channel->flow];
-      outcome.wrong_bytes =
-          workloads::count_wrong_bytes(words_of(*channel), channel->bytes, channel->flow, 0, 1);
-      outcome.arrived = 1;
-    }
+    workloads::Executor executor(plan_, Platform::now_ns());
+    while (workloads::Lane* lane = next_work(plan_, executor, stopwatch_))
+      end_work(plan_, executor, *lane, work(plan_, plan_.steps[lane->next], 0, 1));
   }
 
  private:
-  std::vector<Step> steps_;
-  std::span<workloads::Outcome> outcomes_;
+  workloads::Binding plan_;
+  Stopwatch stopwatch_;
 };
 
 }  // namespace
 
-std::unique_ptr<Runner> cpu_runner() { return std::make_unique<CpuRunner>(); }
+std::unique_ptr<Runner> cpu_runner(Task& task) { return std::make_unique<CpuRunner>(task); }
 
 }  // namespace verbatim::rank

@@ -3,39 +3,34 @@
 #include <stdexcept>
 #include <string>
 
+#include "core/memory.hpp"
 #include "rank/runner.hpp"
-#include "workloads/payload.hpp"
 
 namespace verbatim::rank {
 
-using workloads::Channel;
-using workloads::Outcome;
+using workloads::Binding;
 using workloads::Step;
 
-__global__ void fill_source(Channel channel) {
-  workloads::fill_payload(words_of(channel), channel.bytes, channel.flow, threadIdx.x, blockDim.x);
+__global__ void fill_sources(Binding plan, const Step* fills, std::uint32_t count) {
+  for (const Step* fill = fills; fill != fills + count; ++fill) work(plan, *fill, threadIdx.x, blockDim.x);
 }
 
-// One thread runs the plan. The whole block checks each flow as soon as its signal has come.
-__global__ void run_plan(Step* steps, std::uint32_t count, Outcome* outcomes) {
-  __shared__ const Channel* arrived;
+// One thread runs the plan. The whole block does its work on memory.
+__global__ void run_plan(Binding plan, Stopwatch stopwatch) {
+  __shared__ workloads::Lane* lane;
   __shared__ unsigned long long wrong_bytes;
-  workloads::Executor executor(steps, count, Platform::now_ns());
+  workloads::Executor executor(plan, Platform::now_ns());
   while (true) {
     if (threadIdx.x == 0) {
-      arrived = next_arrival(executor);
+      lane = next_work(plan, executor, stopwatch);
       wrong_bytes = 0;
     }
     __syncthreads();
-    if (arrived == nullptr) return;
-    const Channel& channel = *arrived;
-    atomicAdd(&wrong_bytes, workloads::count_wrong_bytes(words_of(channel), channel.bytes, channel.flow,
-                                                         threadIdx.x, blockDim.x));
+    if (lane == nullptr) return;
+    if (const std::uint64_t wrong = work(plan, plan.steps[lane->next], threadIdx.x, blockDim.x); wrong > 0)
+      atomicAdd(&wrong_bytes, wrong);
     __syncthreads();
-    if (threadIdx.x == 0) {
-      outcomes[channel.flow].wrong_bytes = wrong_bytes;
-      outcomes[channel.flow].arrived = 1;
-    }
+    if (threadIdx.x == 0) end_work(plan, executor, *lane, wrong_bytes);
   }
 }
 
@@ -49,42 +44,52 @@ void check(cudaError_t error) {
 
 class GpuRunner final : public Runner {
  public:
-  void prepare(const std::vector<Step>& steps, std::span<Outcome> outcomes) override {
-    void* copy = nullptr;
-    count_ = static_cast<std::uint32_t>(steps.size());
-    check(cudaMalloc(&copy, count_ * sizeof(Step)));
-    steps_.reset(copy, [](void* memory) { cudaFree(memory); });
-    check(cudaMemcpy(copy, steps.data(), count_ * sizeof(Step), cudaMemcpyHostToDevice));
-
-    check(cudaHostRegister(outcomes.data(), outcomes.size_bytes(), cudaHostRegisterMapped));
-    registration_.reset(outcomes.data(), &cudaHostUnregister);
-    check(cudaHostGetDevicePointer(&outcomes_, outcomes.data(), 0));
-
-    for (const Step& step : steps) {
-      if (step.kind == Step::Kind::kPutSignal) fill_source<<<1, kThreads>>>(step.channel);
-    }
+  explicit GpuRunner(Task& task) : stopwatch_(stopwatch_for(task)) {
+    std::byte* const host = task.outcome_bytes.data();
+    void* device = nullptr;
+    check(cudaHostRegister(host, task.outcome_bytes.size(), cudaHostRegisterMapped));
+    registration_.reset(host, &cudaHostUnregister);
+    check(cudaHostGetDevicePointer(&device, host, 0));
+    const auto mapped = [&]<class T>(T* outcomes) {
+      return reinterpret_cast<T*>(static_cast<std::byte*>(device) +
+                                  (reinterpret_cast<std::byte*>(outcomes) - host));
+    };
+    plan_ = {upload(task.plan.steps),
+             upload(task.plan.lanes),
+             static_cast<std::uint32_t>(task.plan.lanes.size()),
+             upload(task.channels),
+             task.memory,
+             {mapped(task.outcomes.flows), mapped(task.outcomes.parts), mapped(task.outcomes.checks)}};
+    fill_sources<<<1, kThreads>>>(plan_, upload(task.plan.fills),
+                                  static_cast<std::uint32_t>(task.plan.fills.size()));
     finish();
   }
 
   void run() override {
-    run_plan<<<1, kThreads>>>(static_cast<Step*>(steps_.get()), count_, static_cast<Outcome*>(outcomes_));
+    run_plan<<<1, kThreads>>>(plan_, stopwatch_);
     finish();
   }
 
  private:
+  template <class T>
+  T* upload(const std::vector<T>& items) {
+    return reinterpret_cast<T*>(
+        tables_.emplace_back(gdaki::detail::table_of(gdaki::Location::kGpu, items)).data());
+  }
+
   static void finish() {
     check(cudaGetLastError());
     check(cudaDeviceSynchronize());
   }
 
-  std::shared_ptr<void> steps_;
-  std::uint32_t count_ = 0;
+  std::vector<gdaki::detail::Block> tables_;
   std::shared_ptr<void> registration_;
-  void* outcomes_ = nullptr;
+  Binding plan_{};
+  Stopwatch stopwatch_;
 };
 
 }  // namespace
 
-std::unique_ptr<Runner> gpu_runner() { return std::make_unique<GpuRunner>(); }
+Runner* verbatim_new_gpu_runner(Task& task) { return new GpuRunner(task); }
 
 }  // namespace verbatim::rank

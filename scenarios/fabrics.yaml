@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=schema.json
 # One workload on four fabrics. Eight GPUs send to a ninth, and beside them a victim sends to an idle one. PFC and
 # credits hold the victim up with the incast. A scheduled fabric queues by destination, and leaves it alone.
 #

@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=schema.json
 # Eight GPUs each put 2 MB to a ninth, through one RoCE switch. The switch's queue grows until it marks packets
 # and pauses its inputs, and DCQCN slows the senders. The receiver's kernel checks every byte.
 #

@@ -59,9 +59,11 @@ find_nvcc() {
   fi
 }
 
+cuda_option() { if [[ -n $1 ]]; then echo "-DCMAKE_CUDA_COMPILER=$1"; else echo -DVERBATIM_CUDA=OFF; fi; }
+
 need_build_packages() {
-  need_packages g++ cmake ninja-build ccache pkgconf libibverbs-dev ibverbs-providers libboost1.81-dev libcli11-dev \
-    libfmt-dev libyaml-cpp-dev nlohmann-json3-dev zlib1g-dev
+  need_packages g++ cmake ninja-build ccache pkgconf libibverbs-dev librdmacm-dev ibverbs-providers libboost1.81-dev \
+    libcli11-dev libfmt-dev libyaml-cpp-dev nlohmann-json3-dev zlib1g-dev
 }
 
 # configure [CMAKE_OPTION...] prepares build/. Without options it does nothing when nothing has changed.
@@ -71,8 +73,7 @@ configure() {
   nvcc=$(find_nvcc)
   [[ -n $nvcc ]] || say "no nvcc 12.2 or later, micromamba or conda is on PATH: building without CUDA"
   if [[ ! -f $stamp || $(<"$stamp") != "$root $nvcc" ]]; then
-    options=(--fresh -DVERBATIM_TESTS=OFF "$@")
-    if [[ -n $nvcc ]]; then options+=("-DCMAKE_CUDA_COMPILER=$nvcc"); else options+=(-DVERBATIM_CUDA=OFF); fi
+    options=(--fresh -DVERBATIM_TESTS=OFF "$@" "$(cuda_option "$nvcc")")
   fi
   ((${#options[@]} > 0)) || return 0
   (cd "$root" && cmake --preset default --log-level=WARNING "${options[@]}" >&2) || exit 3
@@ -82,15 +83,33 @@ configure() {
 # build [TARGET...]
 build() { ninja -C "$root/build" "$@" >&2 || exit 3; }
 
+# build_sanitized TARGET... builds in build/sanitized/, under ASan and UBSan, for the fuzzers and the quick tests.
+build_sanitized() {
+  need_test_packages
+  need_packages clang-16 libclang-rt-16-dev llvm-16 # the last has the symbolizer
+  local flags=(-O1 -gline-tables-only -fno-omit-frame-pointer -D_GLIBCXX_ASSERTIONS "-fsanitize=address,undefined,fuzzer-no-link"
+    -fno-sanitize-recover=all -Xclang -fno-pch-timestamp)
+  (cd "$root" && cmake --preset default -B build/sanitized --log-level=WARNING --no-warn-unused-cli \
+    -DCMAKE_CXX_COMPILER=clang++-16 -DCMAKE_CXX_FLAGS_RELEASE="${flags[*]}" -DVERBATIM_SANITIZED=ON -DVERBATIM_INSTALL=OFF \
+    "$(cuda_option "$(find_nvcc)")" >&2) || exit 3
+  ninja -C "$root/build/sanitized" "$@" >&2 || exit 3
+}
+
 # Other people's programs, which the tests run as judges.
 install_judges() {
-  need_packages ibverbs-utils rdmacm-utils perftest ucx-utils openmpi-bin python3-pyverbs python3-scapy iproute2 tshark gdb
+  need_packages ibverbs-utils rdmacm-utils perftest ucx-utils openmpi-bin python3-pyverbs python3-scapy iproute2 tshark gdb \
+    chromium fonts-dejavu-core python3-jsonschema python3-yaml groff-base
   "$root/scripts/guest" --prepare || say "that failed; the tests against soft-RoCE will be skipped"
   [[ -x $root/build/rdma-core/bin/rping ]] || from_conda_forge "$root/build/rdma-core" rdma-core ||
     say "the tests on the current rdma-core will be skipped"
 }
 
-configure_with_tests() {
+need_test_packages() {
+  need_build_packages
   need_packages libgtest-dev libgmock-dev libbenchmark-dev libopenmpi-dev valgrind
+}
+
+configure_with_tests() {
+  need_test_packages
   configure -DVERBATIM_TESTS=ON "$@"
 }

@@ -31,9 +31,12 @@ enum class Metric : std::uint8_t {
   kFctP99,
   kFctMax,
   kGoodput,
+  kDuration,
+  kAlgorithmBandwidth,
+  kBusBandwidth,
 };
 
-enum class Unit : std::uint8_t { kCount, kBytes, kNanoseconds, kGbps };
+enum class Unit : std::uint8_t { kCount, kBytes, kNanoseconds, kGbps, kGigabytesPerSecond };
 
 struct MetricInfo {
   std::string_view name;    // in expectations
@@ -43,7 +46,7 @@ struct MetricInfo {
 };
 
 // In the order of Metric.
-inline constexpr std::array<MetricInfo, 22> kMetrics{{
+inline constexpr std::array<MetricInfo, 25> kMetrics{{
     {"sim_time", "_ns", Unit::kNanoseconds, true},
     {"flows_completed", "", Unit::kCount, true},
     {"flows_failed", "", Unit::kCount, true},
@@ -66,6 +69,9 @@ inline constexpr std::array<MetricInfo, 22> kMetrics{{
     {"fct_p99", "_ns", Unit::kNanoseconds, true},
     {"fct_max", "_ns", Unit::kNanoseconds, true},
     {"goodput", "_gbps", Unit::kGbps, true},
+    {"duration", "_ns", Unit::kNanoseconds, true},
+    {"algbw", "_gbytes_per_s", Unit::kGigabytesPerSecond, true},
+    {"busbw", "_gbytes_per_s", Unit::kGigabytesPerSecond, true},
 }};
 
 constexpr const MetricInfo& info(Metric metric) { return kMetrics.at(static_cast<std::size_t>(metric)); }

@@ -7,6 +7,9 @@
 
 #include "emu/check/finding.hpp"
 #include "study/metrics.hpp"
+#include "study/traffic_view.hpp"
+#include "workloads/order.hpp"
+#include "workloads/recording.hpp"
 
 namespace verbatim::study {
 
@@ -21,6 +24,7 @@ struct FlowResult {
   std::optional<Time> start;
   std::optional<Time> completion_time;
   std::string_view status = "unfinished";  // or "ok", "wrong_data", or the name of its error
+  std::uint32_t nic = 0;
   std::uint32_t qp = 0;
   std::uint16_t source_port = 0;
   std::uint8_t priority = 0;
@@ -31,6 +35,7 @@ struct WorkloadResult {
   std::string name;
   std::string run_on;  // or "command"
   Metrics metrics;
+  std::uint32_t unfinished_ranks = 0;
 };
 
 struct ExpectationResult {
@@ -38,6 +43,16 @@ struct ExpectationResult {
   Unit unit;
   std::optional<double> actual;
   bool holds;
+};
+
+struct HardwareResult {
+  struct Rank {
+    std::uint32_t rank;
+    std::string host;
+    std::string way;
+  };
+  std::vector<Rank> ranks;
+  std::vector<workloads::NicCounters> nics;
 };
 
 struct Result {
@@ -54,7 +69,10 @@ struct Result {
   std::vector<check::Finding> findings;
   bool checked = false;  // whether the checker watched
   std::vector<std::string> notes;
-  int command_status = 0;  // under `exec`, as a shell would report it
+  std::optional<TrafficView> view;  // these two if they were asked for
+  std::optional<workloads::Recording> recording;
+  std::optional<HardwareResult> hardware;  // if it ran there
+  int command_status = 0;                  // under `exec`, as a shell would report it
   double wall_seconds = 0;
   std::uint64_t peak_memory_bytes = 0;
 };

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <functional>
 #include <map>
 #include <optional>
 #include <string>
@@ -12,7 +13,7 @@
 #include "emu/machine/spec.hpp"
 #include "study/input/document.hpp"
 #include "study/input/expectation.hpp"
-#include "workloads/flow.hpp"
+#include "workloads/builder.hpp"
 
 namespace verbatim::study {
 
@@ -26,12 +27,27 @@ struct Program {
   std::vector<std::filesystem::path> ptx;
 };
 
+// Of one collective, as nccl-tests counts.
+struct Bandwidth {
+  double bytes;
+  double bus_factor;
+};
+
 struct Workload {
   std::string name;
   std::string place;
   RunOn run_on = RunOn::kGpu;
+  std::vector<std::uint32_t> ranks;  // that take part, sorted
+  workloads::Setting setting;
+  std::uint32_t repeat = 1;
+  std::optional<Bandwidth> bandwidth;
+
+  // One of these three.
   std::vector<workloads::Flow> flows;
-  std::optional<Program> program;  // in place of flows
+  std::function<void(workloads::Builder&)> script;
+  std::optional<Program> program;
+
+  void add_to(workloads::Builder& builder, bool has_nvlink) const;
 };
 
 struct Fault {
@@ -54,17 +70,29 @@ struct Fault {
   std::optional<Time> duration;
 };
 
+// What the fabric is built of. The last two only if the scenario has unit figures for them.
+struct Inventory {
+  std::uint64_t switches = 0;
+  std::uint64_t switch_ports = 0;
+  std::uint64_t cables = 0;
+  std::uint64_t nics = 0;
+  std::optional<double> cost;
+  std::optional<double> power_w;
+};
+
 struct Scenario {
   std::uint64_t seed = 1;
   bool checker = true;
   machine::ClusterSpec cluster;
+  Inventory inventory;
   workloads::Transport transport;
   std::vector<Workload> workloads;
   std::vector<Fault> faults;
   std::map<std::string, check::Severity, std::less<>> rules;
   std::vector<Expectation> expectations;
   std::vector<std::string> notes;
-  Node resolved;  // with every default filled in
+  std::vector<std::filesystem::path> files;  // that it names, and that were read
+  Node resolved;                             // with every default filled in
 };
 
 struct Overrides {

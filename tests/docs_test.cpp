@@ -8,7 +8,8 @@ namespace verbatim::test {
 namespace {
 
 TEST(Docs, TheExampleScenariosAreValid) {
-  const std::string page = read_text(source_path("docs/scenarios.md"));
+  const std::string page =
+      read_text(source_path("docs/scenarios.md")) + read_text(source_path("docs/workloads.md"));
   const std::string fence = "```yaml\n";
   int examples = 0;
   for (std::size_t at = page.find(fence); at != std::string::npos;

@@ -4,24 +4,32 @@
 
 namespace verbatim::workloads {
 
-// One transfer between two ranks, on a QP of its own: a put, and a signal behind it.
+enum class Path : std::uint8_t {
+  kNic,
+  kNvlink,  // stores into the memory of another GPU of the host
+  kSwitch,  // datagrams that the switches add up. The flow's two ends are one rank
+};
+
+// All that one rank sends to another on one QP. A plain flow is one put, and a signal behind it.
 struct Flow {
   std::uint32_t source = 0;
   std::uint32_t destination = 0;
   std::uint64_t bytes = 0;
   std::uint64_t start_ns = 0;
   std::uint8_t priority = 3;
+  Path path = Path::kNic;
+  std::uint16_t source_port = 0;  // 0 leaves it to the library
+
+  // The builder fills in the rest.
+  bool scripted = false;   // its plan decides when it starts
+  std::uint8_t group = 0;  // these two on kSwitch
+  std::uint16_t window = 0;
+  std::uint32_t wqes = 0;
+  std::uint32_t signals = 0;
 
   // 26 for priority 3, as is the convention.
   std::uint8_t dscp() const { return static_cast<std::uint8_t>(priority * 8 + 2); }
   std::uint32_t queue_depth() const;
-};
-
-// What became of a flow, as its two ranks saw it.
-struct Outcome {
-  std::uint32_t qp = 0;  // the sender's
-  std::uint32_t arrived = 0;
-  std::uint64_t wrong_bytes = 0;
 };
 
 struct Transport {

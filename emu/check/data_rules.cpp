@@ -5,8 +5,6 @@
 namespace verbatim::check {
 namespace {
 
-// A write of no more than this is taken for a flag.
-constexpr std::uint32_t kWord = 8;
 constexpr std::size_t kMostSteps = 64;
 
 bool came_before_launch(const Process& process, const Message& message) {
@@ -102,7 +100,7 @@ void DataRules::read(Process& process, const gpu::Access& access, const Site& si
           process, site, message, came_before_launch(process, message) || is_atomic(message.opcode),
           message.landed != 0 ? "that happens to have landed" : "that has not all landed");
     }
-    if (message.length > kWord) {
+    if (message.length > kFlagBytes) {
       ledger_.report(as_warning(rule::kEarlyRead), site, message.site, [&] {
         return Lines{"polls a byte of a payload", "the payload is that of " + ledger_.describe(message),
                      "that tells of its other bytes only where the NIC writes in order. A signal behind it "

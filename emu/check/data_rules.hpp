@@ -8,6 +8,9 @@
 
 namespace verbatim::check {
 
+// A write of no more than this is taken for a flag.
+inline constexpr std::uint32_t kFlagBytes = 8;
+
 class DataRules {
  public:
   explicit DataRules(Ledger& ledger) : ledger_(ledger) {}

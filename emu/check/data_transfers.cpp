@@ -10,7 +10,6 @@ namespace {
 
 using fabric::Operation;
 
-constexpr std::uint32_t kWord = 8;
 constexpr std::uint32_t kCqeBytes = 64;
 
 std::optional<nic::Mapping> resolve(const nic::QueuePair& qp, std::uint32_t key, memory::Address address,
@@ -90,7 +89,7 @@ void DataRules::executing(const nic::QueuePair& qp, const fabric::Packet& reques
     if (place && !writes) answer(*sender, *target, *place, size);
     if (place && kind.operation != Operation::kRead) {
       message->relaxed =
-          qp.nic().keys().find(request.rkey)->relaxed && !kind.immediate && message->length <= kWord;
+          qp.nic().keys().find(request.rkey)->relaxed && !kind.immediate && message->length <= kFlagBytes;
       sender->has_relaxed = sender->has_relaxed || message->relaxed;
       const bool has_data = writes && request.payload != nullptr;
       arrive({message, *target, *place, {has_data ? request.payload->data() : nullptr, has_data ? size : 0}},
@@ -124,7 +123,7 @@ void DataRules::arrive(const Arrival& arrival, std::uint32_t size) {
   if (arrival.place.space != arrival.target.space) return;
   // Host code may be polling it.
   if (!arrival.place.on_gpu) note_learnt(*message.queue, message.tick);
-  if (!kernels_reach(arrival.place) && message.length > kWord) return;
+  if (!kernels_reach(arrival.place) && message.length > kFlagBytes) return;
   ledger_.shadow.for_each_page(Ledger::locate(arrival.target, arrival.place.address), size, true,
                                [&](Page& page, unsigned first, unsigned end, std::uint64_t done) {
                                  check_touches(arrival, page, first, end);

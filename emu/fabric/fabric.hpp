@@ -34,6 +34,7 @@ class Fabric {
 
   // The switches that a packet would cross now, as far as it would get.
   std::vector<NodeId> path(const Route& route);
+  Kind kind() const { return spec_.kind; }
   Counters counters() const;
   std::span<const std::unique_ptr<Switch>> switches() const { return switches_; }
   // Tells the observer of each cycle of queues that has stood still for long, or can never move again.

@@ -1,6 +1,8 @@
 #include "emu/fabric/packet.hpp"
 
 #include <mutex>
+#include <new>
+#include <span>
 #include <utility>
 
 namespace verbatim::fabric {
@@ -18,7 +20,8 @@ void PacketPool::refill() {
     free_ = depot_->batches.back();
     return depot_->batches.pop_back();
   }
-  for (Packet& packet : *slabs_.emplace_back(std::make_unique_for_overwrite<Slab>()))
+  Slab& slab = *slabs_.emplace_back(std::make_unique_for_overwrite<Slab>());
+  for (Packet& packet : std::span(std::launder(reinterpret_cast<Packet*>(slab.room.data())), kBatch))
     packet.next = std::exchange(free_, &packet);
 }
 

@@ -276,7 +276,9 @@ class PacketPool {
 
  private:
   static constexpr std::size_t kBatch = 256;
-  using Slab = std::array<Packet, kBatch>;
+  struct Slab {
+    alignas(Packet) std::array<std::byte, kBatch * sizeof(Packet)> room;  // `acquire` initializes it
+  };
   struct Depot;
   static std::shared_ptr<Depot> make_depot();
   [[gnu::noinline]] void refill();

@@ -4,6 +4,8 @@
 #include <bit>
 #include <utility>
 
+#include "emu/sim/prefetch.hpp"
+
 namespace verbatim::fabric {
 namespace {
 
@@ -106,7 +108,7 @@ void Port::set_link(const LinkSpec& link) {
 void Port::start_pump() {
   pump_scheduled_ = true;
   if (free_at_ <= node_.now()) {
-    pump(0);
+    pump();
   } else {
     node_.schedule(free_at_, pump_);
   }
@@ -120,7 +122,7 @@ void Port::offer_later(unsigned priority) {
 }
 
 // `pump_scheduled_` stays set throughout, because `dequeue` may offer more.
-void Port::pump(std::uint64_t /*unused*/) {
+void Port::pump() {
   const unsigned ready = offered_ & ~paused_;
   if (!plain_ || pause_due_ || ready == 0) [[unlikely]]
     return pump_with_care();
@@ -189,6 +191,17 @@ void Port::fire(std::uint64_t argument) {
   auto* const packet = std::bit_cast<Packet*>(argument);
   if (up() && !packet->corrupt) return node_.receive(*this, packet);
   node_.drop(*this, packet, up() ? DropReason::kCorrupt : DropReason::kLinkDown);
+}
+
+void Port::anticipate(std::uint64_t argument, unsigned depth) const {
+  const Packet& packet = *std::bit_cast<const Packet*>(argument);
+  if (depth > 0) return node_.anticipate_receive(*this, packet, depth);
+  sim::fetch_ahead(&packet);
+  sim::fetch_ahead(&node_, &node_.latency_);
+}
+
+void Port::Pump::anticipate(std::uint64_t /*unused*/, unsigned depth) const {
+  depth == 0 ? sim::fetch_ahead(&port) : port.node_.anticipate_dequeue(port, depth);
 }
 
 Time Port::pause_time() const { return link_.rate.time_for(node_.medium_.pause_quanta * kQuantumBytes); }

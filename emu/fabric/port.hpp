@@ -85,6 +85,9 @@ class Node : public sim::Component {
   // The port by which all packets of the route leave, if there is one.
   virtual const Port* plan(const Route& /*route*/) { return nullptr; }
   virtual void link_changed(Port& /*port*/) {}
+  // As `sim::Handler::anticipate`, from depth 1 on: the port, the packet and the node's own start have come.
+  virtual void anticipate_receive(const Port& /*port*/, const Packet& /*packet*/, unsigned /*depth*/) const {}
+  virtual void anticipate_dequeue(const Port& /*port*/, unsigned /*depth*/) const {}
   [[gnu::noinline]] virtual void drop(const Port& port, Packet* packet, DropReason reason);
 
  protected:
@@ -173,6 +176,12 @@ class alignas(64) Port final : sim::Handler {
     std::array<Packet*, kPriorities> held;  // for want of them
   };
 
+  struct Pump final : sim::Handler {
+    explicit Pump(Port& owner) : port(owner) {}
+    void fire(std::uint64_t /*unused*/) override { port.pump(); }
+    void anticipate(std::uint64_t unused, unsigned depth) const override;
+    Port& port;
+  };
   struct KeepAlive final : sim::Handler {
     void fire(std::uint64_t /*unused*/) override {}
   };
@@ -188,7 +197,7 @@ class alignas(64) Port final : sim::Handler {
   [[gnu::noinline]] void pump_with_care();
   [[gnu::noinline]] void pull();
   void pump_again();
-  [[gnu::flatten]] void pump(std::uint64_t unused);
+  [[gnu::flatten]] void pump();
   bool damage(Packet* packet);
   Time pause_time() const;
   void announce(unsigned priorities);
@@ -196,6 +205,7 @@ class alignas(64) Port final : sim::Handler {
   void renew_pause(std::uint64_t unused);
   void end_pause(std::uint64_t unused);
   void fire(std::uint64_t argument) override;
+  void anticipate(std::uint64_t argument, unsigned depth) const override;
   void arrive_pause(std::uint64_t priorities);
   void miss_pause(std::uint64_t unused);
 
@@ -216,7 +226,7 @@ class alignas(64) Port final : sim::Handler {
   bool plain_ = false;  // nothing needs care, and a byte takes whole picoseconds
   bool cuts_through_ = false;
   bool up_ = true;
-  sim::Callback<Port, &Port::pump> pump_{*this};
+  Pump pump_{*this};
   const Arbitration* arbitration_;
   Arbiter arbiter_;
   std::unique_ptr<Credits> credits_;

@@ -1,6 +1,7 @@
 #include "emu/fabric/routing.hpp"
 
 #include <algorithm>
+#include <numeric>
 #include <utility>
 
 namespace verbatim::fabric {
@@ -55,6 +56,11 @@ std::set<std::uint32_t> Routing::branches(NodeId at, HostId source, const std::s
 std::uint32_t Routing::stride(NodeId at) {
   if (!strides_.empty()) return strides_[at - hosts_];
   strides_.resize(edges_.size());
+  std::vector<HostId> by_leaf(hosts_);
+  std::iota(by_leaf.begin(), by_leaf.end(), 0);
+  std::ranges::stable_sort(by_leaf, {}, [&](HostId host) { return home(host); });
+  places_.resize(hosts_);
+  for (std::uint32_t place = 0; place < hosts_; ++place) places_[by_leaf[place]] = place;
   std::vector<std::uint32_t> level;
   for (const Attachment& attachment : attachments_) {
     if (attachment.node >= hosts_ && std::exchange(strides_[attachment.node - hosts_], 1) == 0)

@@ -44,6 +44,8 @@ class Routing {
   // A subnet manager routes a fat tree so that each level picks its way up by the next digit of the
   // destination (D-mod-K; Zahavi, 2010). This is that digit's weight at a switch.
   std::uint32_t stride(NodeId at);
+  // It counts the hosts leaf by leaf, whatever their LIDs are. Call `stride` first.
+  std::uint32_t place(HostId host) const { return places_[host]; }
 
   void set_link_up(std::size_t link, bool up);
 
@@ -76,6 +78,7 @@ class Routing {
   std::vector<Attachment> attachments_;
   std::vector<std::vector<Edge>> edges_;
   std::vector<std::uint32_t> strides_;
+  std::vector<std::uint32_t> places_;
   std::vector<bool> link_up_;
   std::vector<Target> targets_;
   std::map<std::vector<std::uint32_t>, std::vector<std::uint32_t>> tables_;  // by the twins' neighbours

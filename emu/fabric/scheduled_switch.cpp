@@ -71,9 +71,12 @@ void ScheduledSwitch::pass_on(Packet* cell) {
       spray_turns_[routing_.home(cell->route.destination) - chassis_.switches.front()->id()];
   if (cell->route.priority == Cell::kControlLane)
     return forward(*interfaces_[ports[random().below(ports.size())]], cell);
-  const std::uint32_t next = ports[(turn + 1) % ports.size()];
-  if (backlog(ports[turn % ports.size()]) > backlog(next, 2 * cell->wire_bytes)) ++turn;
-  forward(*interfaces_[ports[turn++ % ports.size()]], cell);
+  const std::uint32_t place = turn++ % static_cast<std::uint32_t>(ports.size());
+  const std::uint32_t next = ports[place + 1 < ports.size() ? place + 1 : 0];
+  const Time own = backlog(ports[place]);
+  const bool lags = own > Time{} && own > backlog(next, std::uint64_t{2} * cell->wire_bytes);
+  turn += lags ? 1 : 0;
+  forward(*interfaces_[lags ? next : ports[place]], cell);
 }
 
 void ScheduledSwitch::forward(Interface& out, Packet* cell) {

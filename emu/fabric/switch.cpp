@@ -2,6 +2,8 @@
 
 #include <bit>
 
+#include "emu/sim/prefetch.hpp"
+
 namespace verbatim::fabric {
 
 Switch::Switch(Medium& medium, NodeId id, const SwitchSpec& spec, Routing& routing)
@@ -32,7 +34,7 @@ std::optional<std::uint32_t> Switch::pinned_port(HostId destination) const {
 // By ECMP, or as a subnet manager does, by the destination alone.
 std::uint32_t Switch::fixed_choice(const Route& route, std::span<const std::uint32_t> ports) const {
   if (ports.size() == 1) return ports.front();
-  if (stride_ != 0) return ports[route.destination / stride_ % ports.size()];
+  if (stride_ != 0) return ports[routing_.place(route.destination) / stride_ % ports.size()];
   return ports[(hash(route) >> 32) * ports.size() >> 32];
 }
 
@@ -74,11 +76,30 @@ const Port* Switch::plan(const Route& route) {
   return ways.empty() || spreads ? nullptr : &port(fixed_choice(route, ways));
 }
 
-std::uint64_t Switch::Interface::queued() const {
-  std::uint64_t bytes = 0;
-  for (unsigned waiting = port.offered(); waiting != 0; waiting &= waiting - 1)
-    bytes += lanes[static_cast<unsigned>(std::countr_zero(waiting))].queued;
-  return bytes;
+void Switch::anticipate_receive(const Port& port, const Packet& packet, unsigned depth) const {
+  const std::size_t planned = static_cast<std::uint8_t>(packet.itinerary) - std::size_t{1};
+  if (planned >= interfaces_.size()) return;
+  if (depth == 1) {
+    sim::fetch_ahead(&interfaces_[planned]);
+    sim::fetch_ahead(&interfaces_[port.index()]);
+  } else if (depth == 2) {
+    sim::fetch_ahead(interfaces_[planned].get());
+    sim::fetch_ahead(&interfaces_[planned]->lanes[packet.route.priority]);
+    sim::fetch_ahead(&interfaces_[port.index()]->lanes[packet.route.priority]);
+  }
+}
+
+void Switch::anticipate_dequeue(const Port& port, unsigned depth) const {
+  if (port.offered() == 0) return;
+  const Lane& lane =
+      interfaces_[port.index()]->lanes[static_cast<unsigned>(std::countr_zero(port.offered()))];
+  if (depth == 1) return sim::fetch_ahead(&lane);
+  if (lane.queue.empty()) return;
+  const Packet& packet = *lane.queue.front();
+  if (depth == 2) return sim::fetch_ahead(&packet);
+  if (packet.ingress_port >= interfaces_.size()) return;
+  sim::fetch_ahead(interfaces_[packet.ingress_port].get());
+  sim::fetch_ahead(&interfaces_[packet.ingress_port]->lanes[packet.route.priority]);
 }
 
 void Switch::multicast(Packet* packet) {

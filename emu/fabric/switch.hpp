@@ -32,6 +32,8 @@ class Switch : public Node {
   void pin(HostId destination, std::uint32_t port) { pinned_.emplace(destination, port); }
   void unpin(HostId destination, std::uint32_t port);
   const Port* plan(const Route& route) override;
+  void anticipate_receive(const Port& port, const Packet& packet, unsigned depth) const override;
+  void anticipate_dequeue(const Port& port, unsigned depth) const override;
 
   // For routers. Of the 5-tuple only these fields vary; RoCEv1 has no UDP header, so its port is 0.
   std::uint64_t hash(const Route& route) const {
@@ -61,7 +63,12 @@ class Switch : public Node {
   };
   struct Interface {
     Interface(Node& node, std::uint32_t index) : port(node, index) {}
-    std::uint64_t queued() const;
+    std::uint64_t queued() const {
+      std::uint64_t bytes = 0;
+      for (unsigned rest = port.offered(); rest != 0; rest &= rest - 1)
+        bytes += lanes[static_cast<unsigned>(std::countr_zero(rest))].queued;
+      return bytes;
+    }
 
     Port port;
     std::array<Lane, kPriorities> lanes;

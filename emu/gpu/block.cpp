@@ -15,7 +15,7 @@ Block::Block(Launch& launch, std::uint64_t index, std::uint32_t multiprocessor)
       shared_(launch.shared_bytes()) {
   for (std::uint64_t left = launch.shape().threads(); left > 0;
        left -= std::min<std::uint64_t>(left, kWarpSize)) {
-    const Lanes lanes = left >= kWarpSize ? ~Lanes{0} : (1U << left) - 1;
+    const Lanes lanes = left >= kWarpSize ? kAllLanes : (1U << left) - 1;
     live_warps_ |= 1U << warps_.size();
     warps_.push_back(std::make_unique<Warp>(*this, static_cast<std::uint32_t>(warps_.size()), lanes));
   }

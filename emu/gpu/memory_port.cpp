@@ -105,6 +105,29 @@ void MemoryPort::note_read(unsigned lane, Address address, std::span<const std::
   }
 }
 
+std::byte* MemoryPort::coalesce(Lanes lanes, std::size_t size, bool write) {
+  if (lanes != kAllLanes || instruction_.visible || instruction_.window != Window::kGlobal ||
+      (write ? !space_.unwatched() : warp_.spin().probing()))
+    return nullptr;
+  const Row& bases = warp_.row(instruction_.base);
+  const Address first = bases[0] + instruction_.offset;
+  std::uint64_t strays = first & (size - 1);
+  for (unsigned lane = 1; lane < kWarpSize; ++lane) strays |= bases[lane] - bases[lane - 1] - size;
+  const auto bytes = static_cast<std::uint32_t>(size * kWarpSize);
+  const memory::Region* own =
+      strays == 0 && window_of(first) == Window::kGlobal ? space_.find(first, bytes) : nullptr;
+  const Gpu& gpu = warp_.context().gpu();
+  if (own == nullptr || !own->on_gpu || own->gpu != gpu.id() || (write && own->is_shared())) return nullptr;
+  if (space_.observed())
+    access_ = {&warp_, &instruction_, own, first, bytes, static_cast<std::uint32_t>(size), 0, write};
+  if (write) {
+    warp_.spin().disturb(lanes);
+  } else {
+    latency_ = gpu.profile().global_load;
+  }
+  return own->bytes + (first - own->base);
+}
+
 void MemoryPort::load(unsigned lane, Address address, std::span<std::byte> data) {
   const std::size_t size = data.size();
   const Profile& profile = warp_.context().gpu().profile();

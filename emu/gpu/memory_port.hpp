@@ -21,6 +21,9 @@ class MemoryPort {
 
   void load(unsigned lane, Address address, std::span<std::byte> data);
   void store(unsigned lane, Address address, std::span<const std::byte> data);
+  // Stands for the accesses of all lanes, of `size` bytes each, if they are weak and follow each other in
+  // this GPU's own memory. The caller moves the bytes. Null if the lanes must go one by one.
+  std::byte* coalesce(Lanes lanes, std::size_t size, bool write);
 
  private:
   const memory::Region& region(unsigned lane, Address address, std::size_t size);

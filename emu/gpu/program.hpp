@@ -21,6 +21,7 @@ class Warp;
 
 inline constexpr unsigned kWarpSize = 32;
 using Lanes = std::uint32_t;
+inline constexpr Lanes kAllLanes = ~Lanes{0};
 using Slot = std::uint32_t;
 // One register of all lanes. The bits above a value's type mean nothing.
 using Row = std::array<std::uint64_t, kWarpSize>;
@@ -28,6 +29,18 @@ using Row = std::array<std::uint64_t, kWarpSize>;
 template <class Visit>
 void for_each_lane(Lanes lanes, Visit visit) {
   for (; lanes != 0; lanes &= lanes - 1) visit(static_cast<unsigned>(std::countr_zero(lanes)));
+}
+
+// The same for a short `visit` whose lanes do not depend on each other. A whole warp then takes several at
+// once.
+template <class Visit>
+[[gnu::always_inline]] inline void for_lanes_at_once(Lanes lanes, Visit visit) {
+  if (lanes != kAllLanes) return for_each_lane(lanes, visit);
+#if !defined(__clang__)
+#pragma GCC ivdep
+#pragma GCC unroll 16
+#endif
+  for (unsigned lane = 0; lane < kWarpSize; ++lane) visit(lane);
 }
 
 // Where the other state spaces lie among generic addresses: above any address of a process, 4 GiB apart.

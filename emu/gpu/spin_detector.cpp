@@ -17,10 +17,9 @@ constexpr std::uint32_t kQuietTurns = 256;
 }  // namespace
 
 void SpinDetector::save(Slot slot) {
-  if (!probing() || slot == Instruction::kDiscard ||
-      std::ranges::find(saved_slots_, slot) != saved_slots_.end())
-    return;
+  if (!probing() || slot == Instruction::kDiscard || is_saved_[slot]) return;
   if (saved_slots_.size() == kMostRegisters) return disturb(lanes_);
+  is_saved_[slot] = true;
   saved_slots_.push_back(slot);
   saved_rows_.push_back(registers_[slot]);
 }
@@ -74,6 +73,8 @@ Lanes SpinDetector::turn(std::uint32_t branch, Lanes taken, bool polled) {
   anchor_ = branch;
   joined_ = turns_ = 0;
   polled_ = polled;
+  is_saved_.resize(registers_.size());
+  for (const Slot slot : saved_slots_) is_saved_[slot] = false;
   saved_slots_.clear();
   saved_rows_.clear();
   saved_local_.clear();

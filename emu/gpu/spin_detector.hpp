@@ -47,6 +47,7 @@ class SpinDetector {
   std::uint32_t turns_ = 0;
   std::uint32_t window_ = 1;
   bool polled_ = false;
+  std::vector<bool> is_saved_;  // by slot
   std::vector<Slot> saved_slots_;
   std::vector<Row> saved_rows_;
   std::vector<std::byte> saved_local_;

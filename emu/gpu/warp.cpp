@@ -16,6 +16,14 @@ constexpr std::uint32_t kTurnsBeforeYield = 4096;
 
 unsigned first_of(Lanes lanes) { return static_cast<unsigned>(std::countr_zero(lanes)); }
 
+// Without an early way out, so that it takes several lanes at once.
+template <class T>
+bool all_same(const std::array<T, kWarpSize>& values) {
+  T differences = 0;
+  for (const T value : values) differences |= value ^ values[0];
+  return differences == 0;
+}
+
 std::uint64_t coordinate(std::uint64_t index, const Dimensions& size, unsigned axis) {
   for (unsigned lower = 0; lower < axis; ++lower) index /= size.at(lower);
   return index % size.at(axis);
@@ -137,6 +145,11 @@ Lanes Warp::select(std::uint32_t& until) {
   const Lanes ready = runnable();
   if ((ready & ~yielded_) == 0) yielded_ = 0;
   pc_ = until = UINT32_MAX;
+  if (ready == kAllLanes && all_same(counters_)) {
+    pc_ = counters_[0];
+    yielded_ = 0;
+    return ready;
+  }
   for_each_lane(ready & ~yielded_, [&](unsigned lane) { pc_ = std::min(pc_, counters_[lane]); });
   Lanes group = 0;
   for_each_lane(ready, [&](unsigned lane) {
@@ -150,6 +163,7 @@ Lanes Warp::select(std::uint32_t& until) {
 Lanes Warp::enabled(const Instruction& instruction, Lanes group) const {
   if (instruction.guard == Instruction::kDiscard) return group;
   const Row& guard = registers_[instruction.guard];
+  if (group == kAllLanes && all_same(guard)) return (guard[0] != 0) != instruction.guard_negated ? group : 0;
   Lanes set = 0;
   for_each_lane(group, [&](unsigned lane) { set |= static_cast<Lanes>(guard[lane] != 0) << lane; });
   return instruction.guard_negated ? group & ~set : set;
@@ -158,7 +172,7 @@ Lanes Warp::enabled(const Instruction& instruction, Lanes group) const {
 // False if the event must end here.
 bool Warp::run_group(Lanes group, std::uint32_t until) {
   const auto continue_at = [&](std::uint32_t next) {
-    for_each_lane(group, [&](unsigned lane) { counters_[lane] = next; });
+    for_lanes_at_once(group, [&](unsigned lane) { counters_[lane] = next; });
   };
   const auto threads = static_cast<std::uint64_t>(std::popcount(group));
   Counters& executed = context_.gpu().counters();
@@ -187,7 +201,7 @@ bool Warp::run_group(Lanes group, std::uint32_t until) {
 }
 
 void Warp::branch(Lanes lanes, std::uint32_t target) {
-  for_each_lane(lanes, [&](unsigned lane) { counters_[lane] = target; });
+  for_lanes_at_once(lanes, [&](unsigned lane) { counters_[lane] = target; });
   if (target > pc_) return;
   const bool polled = std::exchange(polled_, false);
   if (polled || ++turns_ % kTurnsBeforeYield == 0) yielded_ |= lanes;

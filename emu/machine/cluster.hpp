@@ -34,6 +34,8 @@ class Cluster {
   std::uint32_t ranks() const { return static_cast<std::uint32_t>(gpus_.size()); }
   nic::Nic& nic(fabric::HostId id) { return *nics_[id]; }
   gpu::Gpu& gpu(std::uint32_t rank) { return *gpus_[rank]; }
+  // Only if the hosts have one.
+  Nvlink& nvlink_of(std::uint32_t rank) { return nvlinks_[rank / host_.gpus]; }
   // Each with the path of its socket.
   std::list<std::pair<std::string, Outlet>>& outlets() { return outlets_; }
 
@@ -57,7 +59,7 @@ class Cluster {
   std::deque<fabric::Medium> partition_media_;
   std::vector<fabric::Medium*> media_;  // by node
   std::vector<std::unique_ptr<nic::Nic>> nics_;
-  std::list<Nvlink> nvlinks_;
+  std::deque<Nvlink> nvlinks_;
   std::vector<std::unique_ptr<gpu::Gpu>> gpus_;
   std::list<std::pair<std::string, Outlet>> outlets_;
   fabric::Fabric fabric_;

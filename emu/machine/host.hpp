@@ -23,8 +23,9 @@ struct HostSpec {
   std::uint32_t gpus = 1;
   std::uint32_t nics = 1;
   bool gpu_doorbell = true;  // whether a GPU may map a NIC's doorbell page
-  bool gpu_memory = true;    // whether a NIC may register GPU memory
+  bool gpu_memory = true;    // whether a NIC may register GPU memory by its address
   bool peer_access = true;   // whether a GPU may use another's memory
+  bool dma_buf = false;      // whether a GPU exports its memory, which a NIC may then register
   std::optional<NvlinkSpec> nvlink = NvlinkSpec{};
 
   // The devices are spread evenly over PCIe switches, so that each has at least one of each kind. All indexes

@@ -86,6 +86,8 @@ class Listener {
  public:
   virtual ~Listener() = default;
   virtual void written() = 0;
+  // A message to a sizes-only region has landed, and reaches up to `end`.
+  virtual void landed(Address /*end*/) {}
 };
 
 class AddressSpace {
@@ -100,6 +102,7 @@ class AddressSpace {
 
   std::uint32_t owner() const { return owner_; }
   pid_t pid() const { return remote_.pid(); }
+  bool is_gone() const { return remote_.is_gone(); }
   std::uint32_t rank() const { return rank_; }
   void set_listener(Listener* listener) { listener_ = listener; }
   void set_observer(Observer* observer) { observer_ = observer; }
@@ -126,6 +129,10 @@ class AddressSpace {
   template <class T>
   [[nodiscard]] bool store(Address address, const T& value, const Actor& actor = {}) {
     return write(address, std::as_bytes(std::span(&value, 1)), actor);
+  }
+
+  void note_landed(Address end) const {
+    if (listener_ != nullptr) listener_->landed(end);
   }
 
   // True while nobody watches, so that the bytes of an owned region that is not shared may be used directly.

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <cerrno>
 
 namespace verbatim::memory {
 namespace {
@@ -28,6 +29,11 @@ std::size_t transfer(pid_t pid, Address address, const std::byte* data, std::siz
 }
 
 }  // namespace
+
+bool RemoteMemory::is_gone() const {
+  std::byte byte{};
+  return pid_ != 0 && transfer<process_vm_readv>(pid_, 0, &byte, 1) == 0 && errno == ESRCH;
+}
 
 // The one that ends at `address`, or else an idle one.
 RemoteMemory::Stream* RemoteMemory::stream_for(std::vector<Stream>& streams, Address address,

@@ -20,6 +20,8 @@ class RemoteMemory {
   // With a `pid` of 0 every access fails.
   explicit RemoteMemory(pid_t pid) : pid_(pid) {}
   pid_t pid() const { return pid_; }
+  // A process loses its memory some time before anybody is told of its end.
+  bool is_gone() const;
 
   // `following` is how many bytes the caller will access next, straight behind these. If a gathered write
   // fails, the one that follows it says so.

@@ -1,15 +1,14 @@
-// `model` ranks: the executor stepped by events inside the simulator. They post real WQEs to the same NIC
-// model as processes do, but their payload is sizes only, and they need no process.
+// `model` ranks post real WQEs to the same NIC model as processes do, but their payload is sizes only, and
+// they need no process.
 #pragma once
 
 #include <cstdint>
 #include <map>
 #include <memory>
-#include <span>
 #include <vector>
 
 #include "emu/machine/cluster.hpp"
-#include "workloads/flow.hpp"
+#include "workloads/traffic.hpp"
 
 namespace verbatim::model {
 
@@ -17,16 +16,20 @@ class Rank;
 
 class Ranks {
  public:
-  // Builds and connects a QP at each end of each flow. `owner` labels the ranks' address spaces.
-  Ranks(machine::Cluster& cluster, std::span<const workloads::Flow> flows,
-        const workloads::Transport& transport, std::uint32_t owner);
+  // Takes the plans out of `traffic`, and builds and connects a QP at each end of each flow. `owner` labels
+  // the ranks' address spaces.
+  Ranks(machine::Cluster& cluster, workloads::Traffic& traffic, const workloads::Transport& transport,
+        std::uint32_t owner);
   ~Ranks();
 
   void start();
-  std::span<const workloads::Outcome> outcomes() const { return outcomes_; }
+  // Completes the outcomes.
+  void finish();
+  workloads::Outcomes outcomes() { return {flows_.data(), parts_.data(), nullptr}; }
 
  private:
-  std::vector<workloads::Outcome> outcomes_;
+  std::vector<workloads::FlowOutcome> flows_;
+  std::vector<workloads::PartOutcome> parts_;
   std::map<std::uint32_t, std::unique_ptr<Rank>> ranks_;
 };
 

@@ -45,6 +45,7 @@ bool Dma::write(const Segment& segment, std::uint8_t access, Piece piece, const 
       keys_.resolve(segment.key, domain_, segment.address + piece.in_segment, piece.length, access);
   if (!mapping) return false;
   const bool ends = traits(packet.opcode).last && piece.in_packet + piece.length == packet.payload_bytes;
+  if (mapping->sizes_only && ends) mapping->space->note_landed(mapping->address + piece.length);
   return mapping->sizes_only || packet.payload == nullptr ||
          mapping->space->write(
              mapping->address, std::span(*packet.payload).subspan(piece.in_packet, piece.length),

@@ -16,7 +16,7 @@ using fabric::Opcode;
 using fabric::Operation;
 using fabric::Packet;
 using fabric::Service;
-using Bytes = std::span<const std::uint8_t>;
+using Octets = std::span<const std::uint8_t>;
 
 constexpr std::size_t kEthernet = 14;
 constexpr std::size_t kLrh = 8;
@@ -37,11 +37,11 @@ struct Writer {
   void field(std::uint64_t value, std::size_t bytes) const {
     while (bytes-- > 0) frame.push_back(static_cast<std::uint8_t>(value >> 8 * bytes));
   }
-  void append(Bytes bytes) const { frame.insert(frame.end(), bytes.begin(), bytes.end()); }
+  void append(Octets bytes) const { frame.insert(frame.end(), bytes.begin(), bytes.end()); }
 };
 
 struct Reader {
-  Bytes rest;
+  Octets rest;
   std::uint64_t take(std::size_t bytes) {
     std::uint64_t value = 0;
     for (const std::uint8_t byte : rest.first(bytes)) value = value << 8 | byte;
@@ -119,7 +119,7 @@ void write_network(const Writer& out, const Packet& packet, const fabric::Groups
   out.append(std::span(source).last(4));
   out.append(std::span(destination).last(4));
   std::uint64_t sum = 0;
-  for (Reader words{Bytes(out.frame).subspan(start)}; !words.rest.empty();) sum += words.take(2);
+  for (Reader words{Octets(out.frame).subspan(start)}; !words.rest.empty();) sum += words.take(2);
   sum = ~(1 + (sum - 1) % 0xffff);
   out.frame[start + 10] = static_cast<std::uint8_t>(sum >> 8);
   out.frame[start + 11] = static_cast<std::uint8_t>(sum);
@@ -153,7 +153,7 @@ void write_transport(const Writer& out, const Packet& packet) {
 
 // `bytes` run from the end of the link header to the last pad byte. Fields that may change on the way count
 // as ones, and so does the LRH of a packet that may cross a router, which RoCE lacks and yet counts.
-std::uint32_t invariant_crc(Framing framing, Bytes local_header, Bytes bytes) {
+std::uint32_t invariant_crc(Framing framing, Octets local_header, Octets bytes) {
   Frame covered(kLrh, 0xff);
   if (framing == Framing::kInfiniBand) {
     std::ranges::copy(local_header, covered.begin());
@@ -178,7 +178,7 @@ std::uint32_t invariant_crc(Framing framing, Bytes local_header, Bytes bytes) {
 }
 
 // Polynomial 0x100B, and otherwise as the ICRC.
-std::uint16_t variant_crc(Bytes bytes) {
+std::uint16_t variant_crc(Octets bytes) {
   unsigned crc = 0xffff;
   for (const std::uint8_t byte : bytes) {
     crc ^= byte;
@@ -272,7 +272,7 @@ Frame encode_frame(const Packet& packet, const fabric::Groups& groups) {
     out.field((kUdp + transport_bytes(packet)) << 16, 4);
   }
   write_transport(out, packet);
-  out.field(__builtin_bswap32(invariant_crc(framing, Bytes(frame).first(link), Bytes(frame).subspan(link))),
+  out.field(__builtin_bswap32(invariant_crc(framing, Octets(frame).first(link), Octets(frame).subspan(link))),
             kIcrc);
   if (is_infiniband(framing)) out.field(__builtin_bswap16(variant_crc(frame)), 2);
   return frame;
@@ -289,13 +289,13 @@ Frame encode_pause(const Mac& source, unsigned priority, std::uint16_t quanta) {
   return frame;
 }
 
-Packet* decode_frame(Bytes frame, fabric::PacketPool& pool) {
+Packet* decode_frame(Octets frame, fabric::PacketPool& pool) {
   constexpr std::size_t kLeast = kIpv4 + kUdp + kBth + kIcrc;
   if (frame.size() < kEthernet + kLeast || Reader{frame.subspan(kEthernet - 2)}.take(2) != kIpv4Type)
     return nullptr;
   const std::size_t length = Reader{frame.subspan(kEthernet + 2)}.take(2);
   if (length < kLeast || length > frame.size() - kEthernet) return nullptr;
-  const Bytes covered = frame.subspan(kEthernet, length - kIcrc);
+  const Octets covered = frame.subspan(kEthernet, length - kIcrc);
   Packet fields;
   Reader in{covered};
   if (!read_headers(in, fields) || Reader{frame.subspan(kEthernet + covered.size())}.take(kIcrc) !=

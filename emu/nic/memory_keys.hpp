@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "emu/nic/commands.hpp"
+#include "emu/sim/prefetch.hpp"
 
 namespace verbatim::nic {
 
@@ -68,6 +69,11 @@ class MemoryKeys {
   // Like the hardware, this looks at the window alone. The region's bounds and rights count at each access.
   [[nodiscard]] bool bind(const Binding& binding, Domain domain);
   [[nodiscard]] bool invalidate(std::uint32_t key, Domain domain);
+
+  // The newest key is the likeliest.
+  void prefetch_last() const {
+    if (!entries_.empty()) sim::fetch_ahead(&entries_.back().valid);
+  }
 
   std::optional<Mapping> resolve(std::uint32_t key, Domain domain, Address iova, std::uint64_t length,
                                  std::uint8_t access) const {

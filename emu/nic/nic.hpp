@@ -84,6 +84,9 @@ class Nic final : public fabric::Node {
   fabric::Route route_for(const Path& path) const;
   void attach(std::uint32_t qp, const Gid& group);
   void detach(std::uint32_t qp, const Gid& group);
+  bool is_member(std::uint32_t qp, const Gid& group) {
+    return attached_[groups().destination_of(group)].contains(qp);
+  }
   bool is_attached(std::uint32_t qp) const;
   void set_agent(ManagementAgent* agent) { agent_ = agent; }
   void send_management(const fabric::Route& route, std::span<const std::byte, kMadBytes> datagram);
@@ -93,6 +96,8 @@ class Nic final : public fabric::Node {
   void receive(fabric::Port& port, fabric::Packet* packet) override;
   [[gnu::flatten]] fabric::Packet* dequeue(fabric::Port& port, unsigned priority) override;
   void link_changed(fabric::Port& port) override;
+  void anticipate_receive(const fabric::Port& port, const fabric::Packet& packet,
+                          unsigned depth) const override;
   void drop(const fabric::Port& port, fabric::Packet* packet, fabric::DropReason reason) override;
 
  private:

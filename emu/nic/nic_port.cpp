@@ -4,6 +4,7 @@
 #include <cerrno>
 
 #include "emu/nic/nic.hpp"
+#include "emu/sim/prefetch.hpp"
 
 namespace verbatim::nic {
 namespace {
@@ -81,9 +82,8 @@ void Nic::attach(std::uint32_t qp, const Gid& group) {
 }
 
 void Nic::detach(std::uint32_t qp, const Gid& group) {
-  const fabric::HostId destination = groups().destination_of(group);
-  require(attached_[destination].contains(qp), EINVAL, "the QP is not in that group");
-  leave(qp, destination);
+  require(is_member(qp, group), EINVAL, "the QP is not in that group");
+  leave(qp, groups().destination_of(group));
 }
 
 void Nic::leave(std::uint32_t qp, fabric::HostId group) {
@@ -147,6 +147,18 @@ Packet* Nic::dequeue(fabric::Port& port, unsigned priority) {
   if (const Time detour = packet->route.reorderable ? stall(0.05) : Time{}; detour > Time{})
     return schedule(now() + detour, receive_late_, std::bit_cast<std::uint64_t>(packet));
   receive_buffer_.add(packet);
+}
+
+void Nic::anticipate_receive(const fabric::Port& /*port*/, const Packet& packet, unsigned depth) const {
+  if (depth == 1) {
+    sim::fetch_ahead(&packet.destination_qp);
+    sim::fetch_ahead(qps_.data());
+    return sim::fetch_ahead(&engine_, &count_.received + 1);
+  }
+  const QueuePair* const pair = qp(packet.destination_qp);
+  if (pair == nullptr) return;
+  const bool is_response = traits(packet.opcode).is_response();
+  depth == 2 ? pair->prefetch(is_response) : pair->prefetch_beyond(is_response);
 }
 
 void Nic::receive_late(std::uint64_t packet) { receive_buffer_.add(std::bit_cast<Packet*>(packet)); }

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "emu/nic/nic.hpp"
+#include "emu/sim/prefetch.hpp"
 
 namespace verbatim::nic {
 namespace {
@@ -159,6 +160,17 @@ void QueuePair::fire(Event event, std::uint16_t value) {
     case Event::kRequestGap: return responder_.gap_timer_fired();
     case Event::kResponseGap: return requester_.gap_timer_fired();
   }
+}
+
+void QueuePair::prefetch(bool for_response) const {
+  sim::fetch_ahead(this, &requester_);
+  for_response ? sim::fetch_ahead(&requester_, &responder_) : sim::fetch_ahead(&responder_, &spec_.pd);
+}
+
+void QueuePair::prefetch_beyond(bool for_response) const {
+  if (for_response) return requester_.prefetch_oldest();
+  sim::fetch_ahead(spec_.space, spec_.space + 1);
+  nic_.keys().prefetch_last();
 }
 
 void QueuePair::receive(const Packet& packet) {

@@ -47,6 +47,9 @@ class QueuePair {
   void note_blueflame() { blueflame_ = true; }
   void fire(Event event, std::uint16_t value);
   void receive(const fabric::Packet& packet);
+  // Ask the cache for what `receive` will need of the QP itself, and then for what that points to.
+  void prefetch(bool for_response) const;
+  void prefetch_beyond(bool for_response) const;
   fabric::Packet* next_packet();
   // It may have something to send.
   void wake() {

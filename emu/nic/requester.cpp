@@ -310,7 +310,8 @@ void Requester::retire() {
   rewound_ = false;
   start();
   restart_timer();
-  if (retired || cursor_ < messages_.size()) qp_.wake();
+  // One that waits for its rate limit has an alarm set.
+  if (retired || (cursor_ < messages_.size() && qp_.wake_at_ == kNever)) qp_.wake();
 }
 
 void Requester::receive_data(Sequence sequence, const Packet& response) {

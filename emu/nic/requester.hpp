@@ -10,6 +10,7 @@
 #include "emu/nic/early_packets.hpp"
 #include "emu/nic/wqe.hpp"
 #include "emu/sim/fifo.hpp"
+#include "emu/sim/prefetch.hpp"
 #include "emu/sim/units.hpp"
 
 namespace verbatim::nic {
@@ -28,6 +29,9 @@ class Requester {
   // Null when nothing can be sent now; the requester then wakes its QP when that changes.
   fabric::Packet* next_packet();
   void receive(const fabric::Packet& response);
+  void prefetch_oldest() const {
+    if (!messages_.empty()) sim::fetch_ahead(&messages_[0]);
+  }
   void timer_fired();
   void gap_timer_fired();
   void flush();

@@ -58,3 +58,7 @@ set(runtime libcudart.so.${CUDAToolkit_VERSION_MAJOR})
 verbatim_cuda_stand_in(verbatim-cudart ${runtime} ${runtime} cuda cuda_runtime_api.h cuda/runtime_device.cpp
                        cuda/runtime_green_contexts.cpp cuda/runtime_kernels.cpp cuda/runtime_memory.cpp)
 verbatim_cuda_stand_in(verbatim-cuda libcuda.so.1 "" cu cuda.h cuda/driver.cpp cuda/driver_green_contexts.cpp)
+
+verbatim_preload_library(verbatim-real-gpu "{ global: cu*; local: *; };" cuda/real_gpu.cpp)
+target_include_directories(verbatim-real-gpu SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS})
+add_dependencies(verbatim_preloads verbatim-real-gpu)

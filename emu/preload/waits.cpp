@@ -4,6 +4,8 @@
 #include <link.h>
 #include <pthread.h>
 #include <sched.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <atomic>
@@ -53,6 +55,9 @@ void count_poll() {
                       : std::min(2 * polls_to_wait, kMostPolls);
 }
 
+decltype(&clock_gettime) real_clock = nullptr;
+__attribute__((constructor)) void find_real_clock() { real_clock = VERBATIM_REAL(clock_gettime); }
+
 }  // namespace
 
 void verbatim::preload::find_provider() { dl_iterate_phdr(&note_provider, nullptr); }
@@ -72,8 +77,13 @@ VERBATIM_EXPORT int sched_yield() {
   return 0;
 }
 
+// Allocators read the clock, clang's ASan among them, even while dlsym frees its last message. So this one
+// never looks the real one up.
 VERBATIM_EXPORT int clock_gettime(clockid_t clock, timespec* time) {
-  if (clock != CLOCK_MONOTONIC || !clock_is_simulated()) return VERBATIM_REAL(clock_gettime)(clock, time);
+  if (clock != CLOCK_MONOTONIC || !clock_is_simulated()) {
+    return real_clock != nullptr ? real_clock(clock, time)
+                                 : static_cast<int>(syscall(SYS_clock_gettime, clock, time));
+  }
   const std::uint64_t now = call(request(Call::kClock)).values[0];
   *time = {static_cast<time_t>(now / kNanosecondsPerSecond), static_cast<long>(now % kNanosecondsPerSecond)};
   return 0;

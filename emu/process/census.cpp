@@ -20,16 +20,19 @@
 namespace verbatim::process {
 namespace {
 
-// Empty if the thread has gone.
-std::string read_file(pid_t process, pid_t thread, const char* name) {
-  const Descriptor file(
-      open(fmt::format("/proc/{}/task/{}/{}", process, thread, name).c_str(), O_RDONLY | O_CLOEXEC));
+// Empty if there is no such file.
+std::string read_file(const char* path) {
+  const Descriptor file(open(path, O_RDONLY | O_CLOEXEC));
   std::string text;
   std::array<char, 1024> buffer;
   for (ssize_t size = 0; (size = read(file.get(), buffer.data(), buffer.size())) > 0;) {
     text.append(buffer.data(), static_cast<std::size_t>(size));
   }
   return text;
+}
+
+std::string read_file(pid_t process, pid_t thread, const char* name) {
+  return read_file(fmt::format("/proc/{}/task/{}/{}", process, thread, name).c_str());
 }
 
 std::vector<std::uint64_t> numbers_in(const std::string& text) {
@@ -127,16 +130,26 @@ std::pair<std::chrono::nanoseconds, std::uint64_t> usage_of(pid_t process, pid_t
 
 // A thread that sleeps in this pass, and has had no CPU since the last, has slept all the while.
 std::vector<ThreadActivity> Census::take(const std::set<pid_t>& waiting) {
+  // Ranks that set up make thousands of calls in step. While the kernel has given out no id, nobody is new.
+  const std::string newest_id = read_file("/proc/sys/kernel/ns_last_pid");
+  if (!newest_id.empty() && newest_id == newest_id_ &&
+      std::ranges::all_of(everybody_, [&](pid_t thread) { return waiting.contains(thread); }))
+    return {};
   while (true) {
     std::vector<ThreadActivity> threads;
     std::map<pid_t, std::uint64_t> timeslices;
+    everybody_.clear();
     walk([&](pid_t process, pid_t thread) {
+      everybody_.push_back(thread);
       if (waiting.contains(thread)) return;
       const Activity activity = activity_of(process, thread);
       const auto [cpu_time, count] = usage_of(process, thread);
       threads.push_back({process, thread, activity, cpu_time});
       timeslices[thread] = count;
     });
+    // A thread that does not wait may be in the middle of a fork, whose child has its id but is not listed
+    // yet.
+    newest_id_ = threads.empty() ? newest_id : "";
     std::swap(timeslices, timeslices_);
     // Threads that have since made a request, and wait for its reply, cannot wake anybody.
     std::erase_if(timeslices, [&](const auto& entry) { return waiting.contains(entry.first); });

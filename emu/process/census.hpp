@@ -9,6 +9,7 @@
 #include <cstdint>
 #include <map>
 #include <set>
+#include <string>
 #include <vector>
 
 namespace verbatim::process {
@@ -35,6 +36,9 @@ class Census {
 
  private:
   std::map<pid_t, std::uint64_t> timeslices_;  // by thread, at the last pass
+  // All threads at the last pass, and the kernel's newest id then. That is empty unless all of them waited.
+  std::vector<pid_t> everybody_;
+  std::string newest_id_;
 };
 
 std::vector<pid_t> descendants();

@@ -23,6 +23,7 @@ void become(const Command& command, const sigset_t& signal_mask, pid_t parent) {
   if (!command.foreground) setsid();
   sigprocmask(SIG_SETMASK, &signal_mask, nullptr);
   if (command.input != STDIN_FILENO && dup2(command.input, STDIN_FILENO) < 0) return;
+  if (command.output != STDOUT_FILENO && dup2(command.output, STDOUT_FILENO) < 0) return;
   if (command.inherited >= 0 && fcntl(command.inherited, F_SETFD, 0) < 0) return;
   if (!command.directory.empty() && chdir(command.directory.c_str()) < 0) return;
   for (const auto& [name, value] : command.environment) setenv(name.c_str(), value.c_str(), 1);

@@ -25,6 +25,7 @@ struct Command {
   bool built_in = false;
   // It stays in the terminal's foreground group, and so gets Ctrl-C itself.
   bool foreground = false;
+  int output = 1;  // becomes its standard output
 };
 
 class LaunchError : public std::runtime_error {

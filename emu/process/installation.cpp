@@ -20,7 +20,7 @@ Installation::Installation()
 fs::path Installation::existing(const char* name) const {
   fs::path path = folder_ / name;
   checked(access(path.c_str(), R_OK),
-          "read " + path.string() + ", which is part of Verbatim; build it again");
+          "read " + path.string() + ", which is part of Verbatim; build or install it again");
   return path;
 }
 
@@ -29,10 +29,12 @@ fs::path Installation::info_program() const { return existing("verbatim-info"); 
 
 bool Installation::has_cuda() const { return access((folder_ / kRuntime).c_str(), R_OK) == 0; }
 
-std::vector<fs::path> Installation::preloads(bool simulate_clocks) const {
+std::vector<fs::path> Installation::preloads(StandIns wanted) const {
   std::vector<fs::path> libraries{existing("libverbatim-preload.so")};
-  if (simulate_clocks) libraries.insert(libraries.begin(), existing("libverbatim-clock.so"));
-  if (has_cuda()) libraries.insert(libraries.end(), {existing(kRuntime), existing("libverbatim-cuda.so")});
+  if (wanted.clocks) libraries.insert(libraries.begin(), existing("libverbatim-clock.so"));
+  if (!wanted.gpus) libraries.push_back(existing("libverbatim-real-gpu.so"));
+  if (wanted.gpus && has_cuda())
+    libraries.insert(libraries.end(), {existing(kRuntime), existing("libverbatim-cuda.so")});
   return libraries;
 }
 

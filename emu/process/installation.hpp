@@ -5,6 +5,12 @@
 
 namespace verbatim::process {
 
+// What processes see in place of the machine's own.
+struct StandIns {
+  bool clocks = false;
+  bool gpus = true;
+};
+
 // Verbatim's own files, which lie in lib/verbatim beside the bin folder of the running program.
 class Installation {
  public:
@@ -14,7 +20,7 @@ class Installation {
   std::filesystem::path info_program() const;
   bool has_cuda() const;
   // The libraries that every process gets.
-  std::vector<std::filesystem::path> preloads(bool simulate_clocks) const;
+  std::vector<std::filesystem::path> preloads(StandIns wanted) const;
 
  private:
   std::filesystem::path existing(const char* name) const;

@@ -25,8 +25,8 @@ class Server {
   bool collect(std::chrono::nanoseconds patience, std::span<const int> also);
   // Threads that are inside a call, and so cannot run.
   std::set<pid_t> waiting() const;
-  // Whether a thread that has had its reply has not yet called again.
-  bool expects_calls() const { return expected_ > 0; }
+  // How many threads have had their reply, and have not yet called again.
+  std::size_t expected_calls() const { return expected_; }
   bool expects(pid_t thread) const;
   void expect_only(const std::set<pid_t>& threads);
 

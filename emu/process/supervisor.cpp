@@ -19,7 +19,8 @@ constexpr auto kStallAllowance = 10s;
 // long.
 constexpr auto kLooseCpuAllowance = 1ms;
 
-// A thread that has had its reply nearly always calls again sooner than a census could be taken.
+// A thread that has had its reply nearly always calls again sooner than a census could be taken. When
+// there are more of them than cores, each has this long after the one before.
 constexpr auto kReturnTime = 300us;
 constexpr auto kShortestPause = 20us;
 constexpr auto kLongestPause = 1ms;  // while doorbells are being polled
@@ -39,20 +40,22 @@ constexpr auto kYieldingHangGrace = 3s;
 
 }  // namespace
 
-Supervisor::Supervisor(machine::Cluster& cluster, Limits& limits, Observer& observer, bool simulate_clocks)
+Supervisor::Supervisor(machine::Cluster& cluster, Limits& limits, Observer& observer, StandIns stand_ins)
     : scheduler_(cluster.scheduler()),
       limits_(limits),
       environment_{cluster, observer, directory_.path()},
       server_(environment_, children_),
       children_(limits.original_mask()) {
   // Through links, because LD_PRELOAD cannot hold a path with a space.
-  for (const std::filesystem::path& library : Installation().preloads(simulate_clocks)) {
+  for (const std::filesystem::path& library : Installation().preloads(stand_ins)) {
     create_symlink(library, directory() / library.filename());
     preloads_ += (preloads_.empty() ? "" : ":") + (directory() / library.filename()).string();
   }
-  if (simulate_clocks) environment_.driver.epoch = simulated_.emplace(directory()).epoch();
+  if (stand_ins.clocks) environment_.driver.epoch = simulated_.emplace(directory()).epoch();
   for (auto& [path, outlet] : cluster.outlets()) guests_.emplace_back(path, outlet);
   if (!guests_.empty()) come_loose("a machine outside the simulator is attached");
+  if (!stand_ins.gpus) come_loose("kernels run on a real GPU");
+  has_unseen_actors_ = loose();
   rlimit descriptors{};
   getrlimit(RLIMIT_NOFILE, &descriptors);
   descriptors.rlim_cur = std::max(descriptors.rlim_cur, std::min<rlim_t>(descriptors.rlim_max, 16384));
@@ -75,6 +78,7 @@ std::uint32_t Supervisor::launch(Command command) {
   if (simulated_) command.environment.try_emplace("UCX_ERROR_SIGNALS", "SIGILL,SIGBUS,SIGFPE");
   command.environment[protocol::kDirectoryVariable] = directory();
   command.environment[protocol::kJobVariable] = std::to_string(job);
+  command.environment[protocol::kHostsVariable] = std::to_string(environment_.cluster.hosts());
   if (command.built_in) command.environment[protocol::kClockVariable] = "1";
   (command.built_in ? has_built_in_ : has_foreign_) = true;
   children_.launch(std::move(command));
@@ -100,7 +104,9 @@ void Supervisor::collect() {
     }
     others.push_back(guest.descriptor());
   }
+  const std::size_t expected = server_.expected_calls();
   if (!server_.collect(std::exchange(patience_, {}), others)) return;
+  if (server_.expected_calls() < expected) returned_at_ = Clock::now();
   stirred_ = true;
   limits_.read_signals();
   if (children_.reap()) note_progress();
@@ -174,14 +180,14 @@ void Supervisor::nudge_pollers() {
 }
 
 bool Supervisor::may_serve() {
-  if (!stirred_ || (loose() && !has_built_in_ && !simulated_ && !server_.expects_calls())) return true;
-  if (server_.expects_calls() && Clock::now() < replied_at_ + kReturnTime) {
+  if (!stirred_ || (loose() && !has_built_in_ && !simulated_ && server_.expected_calls() == 0)) return true;
+  if (server_.expected_calls() > 0 && Clock::now() < std::max(replied_at_, returned_at_) + kReturnTime) {
     patience_ = kReturnTime;
     return false;
   }
   take_census();
   if (loose()) {
-    const bool held = outlook_.built_in_running || outlook_.unsettled || server_.expects_calls();
+    const bool held = outlook_.built_in_running || outlook_.unsettled || server_.expected_calls() > 0;
     if (held) pause();
     return !held;
   }
@@ -217,7 +223,7 @@ bool Supervisor::pace(Time target) {
     paced_until_ = target + std::min<Time>(std::min<Wall>(passed, 1s) - gap, kShortestPause);
     return true;
   }
-  if (gap > kIdleCensusPeriod && guests_.empty() && wall > census_at_ + kIdleCensusPeriod) {
+  if (gap > kIdleCensusPeriod && !has_unseen_actors_ && wall > census_at_ + kIdleCensusPeriod) {
     take_census();
     if (!stirred_) return !server_.take_stores();  // nobody can act before the timer does
   }
@@ -254,7 +260,7 @@ bool Supervisor::advance() {
 bool Supervisor::hung() {
   if (loose() && Clock::now() > census_at_ + kIdleCensusPeriod) take_census();
   const std::vector<Server::Waiter> waiters = server_.waiters();
-  if (outlook_.any() || outlook_.input || !guests_.empty() ||
+  if (outlook_.any() || outlook_.input || has_unseen_actors_ ||
       std::ranges::any_of(waiters, &Server::Waiter::spins))
     progress_at_ = Clock::now();
   const bool yielding = std::ranges::any_of(
@@ -285,7 +291,7 @@ Stop Supervisor::run(bool until_idle) {
   stirred_ = true;
   stalled_at_ = Clock::now();
   note_progress();
-  for (bool idle = false;;) {
+  for (bool idle = false, looked = false;;) {
     collect();
     limits_.look_up();
     if (const std::optional<Stop> stop = reason_to_stop()) return *stop;
@@ -298,6 +304,7 @@ Stop Supervisor::run(bool until_idle) {
     if (rung || acted) note_progress();
     if (!outlook_.timed || acted) stalled_at_ = Clock::now();
     const bool look_again = std::exchange(idle, false) && !rung && !acted && scheduler_.empty();
+    looked = (looked || look_again) && !rung && !acted;
     if (scheduler_.next_time() > scheduler_.now() && server_.release(look_again)) {
       replied_at_ = Clock::now();
       stirred_ = true;
@@ -310,7 +317,8 @@ Stop Supervisor::run(bool until_idle) {
     } else if (!advance()) {
       if (children_.reap()) continue;
       if (until_idle) return Stop::kIdle;
-      if (hung()) return Stop::kHang;
+      // Even a built-in rank may have yielded for something else, such as a leak checker.
+      if (hung() && looked) return Stop::kHang;
       idle = true;
       pause();
       stirred_ = stirred_ || Clock::now() > census_at_ + kIdleCensusPeriod;

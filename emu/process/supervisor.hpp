@@ -28,7 +28,7 @@ enum class Stop : std::uint8_t { kIdle, kAllExited, kChildFailed, kHang, kTimeou
 
 class Supervisor {
  public:
-  Supervisor(machine::Cluster& cluster, Limits& limits, Observer& observer, bool simulate_clocks = false);
+  Supervisor(machine::Cluster& cluster, Limits& limits, Observer& observer, StandIns stand_ins = {});
 
   const std::filesystem::path& directory() const { return directory_.path(); }
   // Returns its job number. Throws LaunchError.
@@ -85,6 +85,7 @@ class Supervisor {
   Census census_;
   std::optional<SimulatedClock> simulated_;
   std::list<GuestLink> guests_;
+  bool has_unseen_actors_ = false;  // guests, or kernels on a real GPU
 
   Outlook outlook_;
   bool stirred_ = true;  // a thread may have run since the census
@@ -96,6 +97,7 @@ class Supervisor {
   Wall patience_{};
   Wall backoff_{};
   Clock::time_point replied_at_;
+  Clock::time_point returned_at_;  // when a thread that was expected to call last did
   Clock::time_point census_at_;
   Clock::time_point progress_at_;
   Clock::time_point stalled_at_;

@@ -12,6 +12,7 @@ inline constexpr std::uint64_t kVersion = 1;
 // The environment of a process under the simulator.
 inline constexpr const char* kDirectoryVariable = "VERBATIM_DIRECTORY";
 inline constexpr const char* kHostVariable = "VERBATIM_HOST";
+inline constexpr const char* kHostsVariable = "VERBATIM_HOSTS";  // how many there are
 inline constexpr const char* kJobVariable = "VERBATIM_JOB";
 inline constexpr const char* kClockVariable = "VERBATIM_SIMULATED_CLOCK";
 inline constexpr const char* kSocketName = "socket";
@@ -207,6 +208,15 @@ struct GpuProperties {
   std::int32_t serial;  // unique in the cluster
   std::int32_t devices;
   std::int32_t peer_access;
+  std::int32_t dma_buf;
+};
+
+// What the file behind a dma-buf's descriptor holds. It is good only in the process that exported it.
+struct DmaBuf {
+  static constexpr std::uint64_t kMark = 0x6675'622d'616d'6476;
+  std::uint64_t mark;
+  std::uint64_t address;
+  std::uint64_t size;
 };
 
 }  // namespace verbatim::protocol

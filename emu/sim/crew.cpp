@@ -5,46 +5,66 @@
 namespace verbatim::sim {
 namespace {
 
-// A window often takes less time than waking a thread does.
-void await_change(const std::atomic<std::uint32_t>& word, std::uint32_t old) {
-  for (int turns = 0; turns < 2000 && word == old; ++turns) std::this_thread::yield();
-  word.wait(old);
+// A window often takes less time than waking a thread does. It must not yield: on a busy machine that gives a
+// whole time slice away.
+template <class Holds>
+void spin_until(Holds holds) {
+  constexpr int kLongestSpin = 1 << 17;
+  for (int turns = 0; turns < kLongestSpin && !holds(); ++turns) {
+  }
 }
 
 }  // namespace
 
-Crew::Crew(unsigned size) : failures_(size) {}
-
-Crew::~Crew() { start(nullptr); }
-
-void Crew::start(const std::function<void(unsigned)>* job) {
-  job_ = job;
-  finished_ = 0;
+Crew::~Crew() {
+  const std::scoped_lock lock(mutex_);
+  dismissed_ = true;
   ++round_;
-  round_.notify_all();
+  opened_.notify_all();
 }
 
-void Crew::work(unsigned thread) try { (*job_)(thread); } catch (...) {
-  failures_[thread] = std::current_exception();
+void Crew::work(const std::function<void(unsigned)>& job, unsigned thread) {
+  try {
+    job(thread);
+  } catch (...) {
+    const std::scoped_lock lock(mutex_);
+    failure_ = std::current_exception();
+  }
+}
+
+void Crew::help(unsigned thread) {
+  for (std::uint64_t seen = 0;;) {
+    const auto is_new = [&] { return round_ != seen; };
+    spin_until(is_new);
+    std::unique_lock lock(mutex_);
+    opened_.wait(lock, is_new);
+    seen = round_;
+    if (dismissed_) return;
+    const auto* job = job_;
+    if (job == nullptr) continue;
+    ++helping_;
+    lock.unlock();
+    work(*job, thread);
+    lock.lock();
+    if (--helping_ == 0) ended_.notify_one();
+  }
 }
 
 void Crew::run(const std::function<void(unsigned)>& job) {
-  while (threads_.size() + 1 < size()) {
-    threads_.emplace_back([this, thread = threads_.size() + 1, round = round_.load()]() mutable {
-      for (await_change(round_, round++); job_ != nullptr; await_change(round_, round++)) {
-        work(thread);
-        ++finished_;
-        finished_.notify_one();
-      }
-    });
-  }
-  start(&job);
-  work(0);
-  for (std::uint32_t count = finished_; count < threads_.size(); count = finished_)
-    await_change(finished_, count);
-  for (std::exception_ptr& failure : failures_) {
-    if (failure) std::rethrow_exception(std::exchange(failure, {}));
-  }
+  if (size_ == 1) return job(0);
+  while (threads_.size() + 1 < size_) threads_.emplace_back(&Crew::help, this, threads_.size() + 1);
+  std::unique_lock lock(mutex_);
+  job_ = &job;
+  ++round_;
+  lock.unlock();
+  opened_.notify_all();
+  work(job, 0);
+  const auto all_ended = [&] { return helping_ == 0; };
+  spin_until(all_ended);
+  lock.lock();
+  job_ = nullptr;
+  ended_.wait(lock, all_ended);
+  if (failure_) std::rethrow_exception(std::exchange(failure_, {}));
 }
 
 }  // namespace verbatim::sim

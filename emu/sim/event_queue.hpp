@@ -1,7 +1,8 @@
 // A priority queue of events that is fastest for those due within a few microseconds, as packets are.
 //
 // A wheel of buckets, half a nanosecond each, holds them in sorted lists, which nearly always have one event
-// or two. Two heaps take the rest: one for what would make a list long, and one for timers and chores.
+// or two. What would make a list long waits beside it, and is sorted in when the bucket's turn comes. Two
+// heaps take the rest: one for what would make the current list long, and one for timers and chores.
 #pragma once
 
 #include <array>
@@ -52,6 +53,10 @@ class EventQueue {
 
   // Asks the cache for what the events before `end` point to, so that their misses overlap.
   void prefetch(Time end) const;
+  // Brings the queue's own memory into the cache, if that pays for so many events up to `end`.
+  void preload(std::size_t events, Time end) const;
+  // Replaces `events` by most of those before `end`, in order.
+  void forecast(Time end, std::vector<Event>& events) const;
 
   // Calls `run` for the earliest events, and stops at `end`, or sooner where `pop` is needed.
   template <class Run>
@@ -70,7 +75,7 @@ class EventQueue {
  private:
   static constexpr unsigned kBucketShift = 9;
   static constexpr std::size_t kBuckets = 8192;
-  static constexpr int kLongestWalk = 32;
+  static constexpr int kLongestWalk = 12;
   struct Link {
     Event event;
     Link* next;
@@ -88,17 +93,19 @@ class EventQueue {
       tails_[slot] = make_link(event, free_);
     } else if (tail->event.precedes(event)) {
       tails_[slot] = tail->next = make_link(event, tail->next);
-    } else {
-      insert(&tail->next, event);
+    } else if (crowd_of_[slot] != 0 || !insert(&tail->next, event)) {
+      join_crowd(event.order, event.time, event.handler, event.argument);
     }
   }
-  [[gnu::always_inline]] void insert(Link** place, const Event& event) {
+  // False if its place is too far down the list.
+  [[gnu::always_inline]] bool insert(Link** place, const Event& event) {
     for (int steps = kLongestWalk; *place != nullptr && (*place)->event.precedes(event);
          place = &(*place)->next) {
       if (--steps == 0) [[unlikely]]
-        return add(crowded_, event.order, event.time, event.handler, event.argument);
+        return false;
     }
     *place = make_link(event, *place);
+    return true;
   }
   Link* make_link(const Event& event, Link* next) {
     Link* const link = std::exchange(free_, free_->next);
@@ -117,13 +124,21 @@ class EventQueue {
     const std::size_t slot = cursor % kBuckets;
     full_[slot / 64] &= ~(std::uint64_t{1} << slot % 64);
     --full_buckets_;
-    return ready_ = std::exchange(std::exchange(tails_[slot], nullptr)->next, nullptr);
+    ready_ = std::exchange(std::exchange(tails_[slot], nullptr)->next, nullptr);
+    if (crowd_of_[slot] != 0) [[unlikely]]
+      merge_crowd(slot);
+    return ready_;
   }
-  // These two take an event in pieces, so that the quick path can keep it in registers.
+  [[gnu::noinline]] void merge_crowd(std::size_t slot);
+  void stock_links();
+  template <class Visit>
+  void for_each_in_wheel(Time end, Visit visit) const;
+  // These three take an event in pieces, so that the quick path can keep it in registers.
   [[gnu::noinline]] void push_slowly(std::uint64_t order, Time time, Handler* handler, std::uint64_t argument,
                                      const Time& now);
   [[gnu::noinline]] void add(Heap& heap, std::uint64_t order, Time time, Handler* handler,
                              std::uint64_t argument);
+  [[gnu::noinline]] void join_crowd(std::uint64_t order, Time time, Handler* handler, std::uint64_t argument);
   // Null unless its first event precedes that of the lists.
   Heap* leading_heap();
 
@@ -135,8 +150,11 @@ class EventQueue {
   std::size_t live_in_heaps_ = 0;
   Heap crowded_;
   Heap far_;
+  std::vector<std::vector<Event>> crowds_{1};  // the first is never used
+  std::vector<std::uint16_t> spare_crowds_;
   std::vector<std::unique_ptr<std::array<Link, 256>>> slabs_;
   std::array<std::uint64_t, kBuckets / 64> full_{};
+  std::array<std::uint16_t, kBuckets> crowd_of_{};
   std::array<Link*, kBuckets> tails_{};  // each list is a ring
 };
 

@@ -8,6 +8,9 @@ namespace {
 
 // So that the caller of an undivided run can look up now and then.
 constexpr Time kSlice = 10us;
+// Of so many partitions, each finds its state in main memory when its turn comes. Anticipating events then
+// saves more time than its instructions take.
+constexpr std::uint32_t kBeyondCaches = 16;
 
 }  // namespace
 
@@ -15,7 +18,9 @@ Partitions::Partitions(Scheduler& root, std::uint32_t count, Time lookahead, uns
     : root_(root),
       lookahead_(std::min(lookahead, kSlice)),
       crew_(std::clamp(count, 1U, threads)),
-      mail_(std::size_t{2} * crew_.size(), std::vector<Mail>(count)) {
+      mail_(std::size_t{2} * crew_.size(), std::vector<Mail>(count)),
+      forecasts_(crew_.size()),
+      forecast_sizes_(count) {
   ensure(count == 0 || lookahead > Time{}, "partitions are some time apart");
   for (std::uint32_t index = 0; index < count; ++index) {
     Scheduler& scheduler = *schedulers_.emplace_back(std::make_unique<Scheduler>(root.seed_, root.hostile_));
@@ -56,10 +61,20 @@ void Partitions::run_window(Time end) {
   std::atomic<std::uint32_t> taken = 0;
   crew_.run([&](unsigned thread) {
     for (std::uint32_t index = taken++; index < size(); index = taken++) {
-      deliver(full, index);
-      schedulers_[index]->queue_.prefetch(end);
-      schedulers_[index]->outboxes_ = outboxes(side_, thread);
-      schedulers_[index]->run_until(end, lasts_to_);
+      Scheduler& scheduler = *schedulers_[index];
+      scheduler.outboxes_ = outboxes(side_, thread);
+      if (size() < kBeyondCaches) {
+        deliver(full, index);
+        scheduler.queue_.prefetch(end);
+      } else {
+        std::vector<Event>& forecast = forecasts_[thread].events;
+        scheduler.queue_.preload(forecast_sizes_[index], end);
+        deliver(full, index);
+        scheduler.queue_.forecast(end, forecast);
+        forecast_sizes_[index] = forecast.size();
+        scheduler.run_through(forecast);
+      }
+      scheduler.run_until(end, lasts_to_);
     }
   });
 }

@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "emu/sim/crew.hpp"
+#include "emu/sim/prefetch.hpp"
 #include "emu/sim/scheduler.hpp"
 
 namespace verbatim::sim {
@@ -38,6 +39,9 @@ class Partitions {
 
  private:
   using Mail = Scheduler::Mail;
+  struct alignas(kCacheLine) Forecast {
+    std::vector<Event> events;
+  };
 
   Mail* outboxes(unsigned side, unsigned thread) { return mail_[2 * thread + side].data(); }
   void deliver(unsigned side, std::uint32_t index);
@@ -51,6 +55,8 @@ class Partitions {
   Crew crew_;
   // By thread, side and addressee. A window fills one side, and empties the other.
   std::vector<std::vector<Mail>> mail_;
+  std::vector<Forecast> forecasts_;          // by thread
+  std::vector<std::size_t> forecast_sizes_;  // by partition, in its last window
   unsigned side_ = 0;
   bool surveyed_ = false;
   Time next_{};      // of all partitions' events

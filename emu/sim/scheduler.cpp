@@ -1,5 +1,7 @@
 #include "emu/sim/scheduler.hpp"
 
+#include "emu/sim/prefetch.hpp"
+
 namespace verbatim::sim {
 
 void Scheduler::step() {
@@ -22,6 +24,22 @@ void Scheduler::run_until(Time end, Time chores_end) {
     const Event* next = queue_.top();
     if (next == nullptr || next->time >= (queue_.empty() ? std::min(end, chores_end) : end)) return;
     step();
+  }
+}
+
+// A pipeline that takes two events at a step. Those in it have not fired, so their arguments are still valid.
+void Scheduler::run_through(std::span<const Event> forecast) {
+  constexpr std::size_t kStep = 2;
+  for (; forecast.size() >= kStep * (Handler::kDepths + 2); forecast = forecast.subspan(kStep)) {
+    for (std::size_t at = 0; at < kStep; ++at) {
+      fetch_ahead(forecast[kStep * (Handler::kDepths + 1) + at].handler);
+#pragma GCC unroll 4
+      for (unsigned depth = 0; depth < Handler::kDepths; ++depth) {
+        const Event& event = forecast[kStep * (Handler::kDepths - depth) + at];
+        event.handler->anticipate(event.argument, depth);
+      }
+    }
+    run_until(forecast[kStep].time, {});
   }
 }
 

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <span>
 #include <vector>
 
 #include "emu/sim/ensure.hpp"
@@ -20,6 +21,10 @@ class Handler {
   Handler(const Handler&) = delete;
   Handler& operator=(const Handler&) = delete;
   virtual void fire(std::uint64_t argument) = 0;
+  // In a large run this may be called shortly before `fire`, with depths from 0 to kDepths - 1. Each call
+  // asks the cache for what lies one pointer further on, so that `fire` need not wait for memory.
+  static constexpr unsigned kDepths = 4;
+  virtual void anticipate(std::uint64_t /*argument*/, unsigned /*depth*/) const {}
 
  protected:
   ~Handler() = default;
@@ -62,6 +67,8 @@ class Scheduler {
 
   // Once only chores are left, those from `chores_end` on wait.
   void run_until(Time end, Time chores_end);
+  // Runs up to about the last of these events, which are in the queue, and lets each be anticipated.
+  void run_through(std::span<const Event> forecast);
   [[gnu::noinline]] void post(std::uint32_t partition, std::uint64_t order, Time time, Handler& handler,
                               std::uint64_t argument);
 

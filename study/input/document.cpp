@@ -11,10 +11,11 @@
 #include <utility>
 #include <vector>
 
+#include "study/input/limits.hpp"
+#include "study/input/quantity.hpp"
+
 namespace verbatim::study {
 namespace {
-
-constexpr std::size_t kLargestFile = 256 << 20;
 
 std::size_t edit_distance(std::string_view a, std::string_view b) {
   std::vector<std::size_t> row(b.size() + 1);
@@ -34,7 +35,10 @@ std::size_t edit_distance(std::string_view a, std::string_view b) {
 }  // namespace
 
 const Node* Node::find(std::string_view name) const {
-  const auto child = std::ranges::find(children, name, &Node::key);
+  auto child = std::ranges::find(children, name, &Node::key);
+  // Only the names of environment variables tell letter cases apart.
+  if (child == children.end() && key != "env")
+    child = std::ranges::find_if(children, [&](const Node& each) { return same_word(each.key, name); });
   return kind == Kind::kMap && child != children.end() ? &*child : nullptr;
 }
 
@@ -47,14 +51,17 @@ Node& Node::add(std::string_view name) {
 std::string read_file(const std::filesystem::path& file, const std::string& named_at) {
   std::ifstream stream(file, std::ios::binary);
   std::string text;
-  for (std::array<char, 1 << 16> chunk; stream && text.size() <= kLargestFile;) {
+  std::error_code unknown;  // as of a pipe
+  const bool too_large = file_size(file, unknown) > kLargestFile && !unknown;
+  for (std::array<char, 1 << 16> chunk; stream && !too_large && text.size() <= kLargestFile;) {
     text.append(chunk.data(), static_cast<std::size_t>(stream.read(chunk.data(), chunk.size()).gcount()));
   }
-  if (!stream.eof()) {
+  if (too_large || text.size() > kLargestFile)
+    throw InputError(named_at, fmt::format("{} is over {} MiB. Check the path, or split it", file.string(),
+                                           kLargestFile >> 20));
+  if (!stream.eof())
     throw InputError(named_at,
-                     fmt::format("cannot read {}: {}. Check the path", file.string(),
-                                 text.size() > kLargestFile ? "it is over 256 MiB" : std::strerror(errno)));
-  }
+                     fmt::format("cannot read {}: {}. Check the path", file.string(), std::strerror(errno)));
   return text;
 }
 

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <filesystem>
 #include <list>
+#include <optional>
 #include <span>
 #include <stdexcept>
 #include <string>
@@ -35,6 +36,8 @@ struct Node {
 // These throw InputError. `origin` is a file's name; without `numbered`, places have no line.
 std::string read_file(const std::filesystem::path& file, const std::string& named_at);
 Node parse_yaml(std::string text, const std::string& origin, bool numbered = true);
+// Nothing, unless the text is that of a result file.
+std::optional<Node> scenario_of_result(const std::string& text, const std::string& origin);
 std::string to_yaml(const Node& root);
 
 // "Did you mean 'x'?" for a near miss, and then the choices.

@@ -27,6 +27,10 @@ double parse_bound(std::string_view text, Unit unit, bool unit_in_name) {
   const bool bare = !text.empty() && std::isdigit(static_cast<unsigned char>(text.back())) != 0;
   if (unit == Unit::kBytes) return static_cast<double>(parse_size(text));
   if (unit == Unit::kCount || text == "0" || (bare && unit_in_name)) return parse_number(text, 0, 1e18);
+  if (unit == Unit::kGigabytesPerSecond) {
+    return text.ends_with("B/s") ? static_cast<double>(parse_size(text.substr(0, text.size() - 2))) / 1e9
+                                 : parse_rate(text).bits_per_second() / 8e9;
+  }
   return unit == Unit::kNanoseconds ? nanoseconds(parse_time(text))
                                     : parse_rate(text).bits_per_second() / 1e9;
 }

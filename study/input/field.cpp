@@ -41,6 +41,14 @@ const Field& Field::with_keys(const Words& keys) const {
   for (const Field& entry : entries()) {
     const std::string& key = entry.node_->key;
     if (std::ranges::count(keys, key) > 0) continue;
+    if (const auto known =
+            std::ranges::find_if(keys, [&](std::string_view each) { return same_word(each, key); });
+        known != keys.end()) {
+      if (std::ranges::count(node_->children, *known, &Node::key) > 0)
+        entry.fail(fmt::format("'{}' is given twice. Remove one", *known));
+      entry.node_->key = *known;
+      continue;
+    }
     entry.fail(key.find(':') != std::string::npos
                    ? fmt::format("unknown key '{}'. Put a space after the colon", key)
                    : fmt::format("unknown key '{}'. {}", key, suggest(key, keys)));
@@ -98,12 +106,9 @@ const std::string& Field::text() const {
   return node_->text;
 }
 
-std::string_view Field::choice(const Words& choices, const Words& planned) const {
+std::string_view Field::choice(const Words& choices) const {
   const std::string word = lower_case(text());
   if (const auto found = std::ranges::find(choices, word); found != choices.end()) return *found;
-  if (std::ranges::count(planned, word) > 0) {
-    fail(fmt::format("'{}' is not implemented in this version. {}", word, suggest({}, choices)));
-  }
   fail(fmt::format("unknown value '{}'. {}", text(), suggest(word, choices)));
 }
 

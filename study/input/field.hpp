@@ -2,6 +2,7 @@
 // the resolved scenario.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <filesystem>
 #include <string>
@@ -46,6 +47,7 @@ class Field {
   }
   std::uint64_t size() const { return as(parse_size); }
   Time time() const { return as(parse_time); }
+  std::uint64_t time_ns() const { return to_nanoseconds(time()); }
   Rate rate() const { return as(parse_rate); }
   template <class T = std::uint32_t>
   T integer(std::uint64_t least, std::uint64_t most) const {
@@ -54,8 +56,13 @@ class Field {
   double number(double least, double most) const {
     return as([&](std::string_view word) { return parse_number(word, least, most); });
   }
-  // One of `choices`, in any letter case. `planned` are names that are reserved, and not implemented.
-  std::string_view choice(const Words& choices, const Words& planned = {}) const;
+  // One of `choices`, in any letter case.
+  std::string_view choice(const Words& choices) const;
+  // The same, as the enumerator in that place.
+  template <class Enum>
+  Enum one_of(const Words& choices) const {
+    return static_cast<Enum>(std::ranges::find(choices, choice(choices)) - choices.begin());
+  }
   // Made absolute, in the tree too.
   std::filesystem::path path(const std::filesystem::path& base) const;
 

@@ -3,63 +3,14 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <cctype>
 
 #include "study/input/document.hpp"
 #include "study/input/limits.hpp"
+#include "study/input/lines.hpp"
 #include "study/input/quantity.hpp"
 
 namespace verbatim::study {
 namespace {
-
-// Lines of fields. Blank lines and # comments are skipped.
-class Lines {
- public:
-  Lines(std::string_view text, const std::string& file) : rest_(text), file_(file) {
-    if (rest_.starts_with("\xff\xfe") || rest_.starts_with("\xfe\xff"))
-      throw InputError(file + ":1", "the file is UTF-16. Save it as UTF-8");
-    if (rest_.starts_with("\xef\xbb\xbf")) rest_.remove_prefix(3);
-  }
-
-  [[noreturn]] void fail(const std::string& message) const {
-    throw InputError(fmt::format("{}:{}", file_, std::max(line_, 1U)), message);
-  }
-
-  // Empty at the end of the file.
-  const std::vector<std::string_view>& next() {
-    for (fields_.clear(); fields_.empty() && !rest_.empty(); ++line_) {
-      const std::size_t end = std::min(rest_.find_first_of("\r\n"), rest_.size());
-      std::string_view line = rest_.substr(0, std::min(end, rest_.substr(0, end).find('#')));
-      rest_.remove_prefix(std::min(end + (rest_.substr(end).starts_with("\r\n") ? 2 : 1), rest_.size()));
-      for (line = trim(line); !line.empty(); line = trim(line.substr(fields_.back().size()))) {
-        fields_.push_back(line.substr(0, line.find_first_of(" \t")));
-      }
-    }
-    return fields_;
-  }
-
-  const std::vector<std::string_view>& next(std::size_t count, std::string_view form) {
-    if (next().empty())
-      fail(fmt::format("the file ends too soon. Add a line of `{}`, or lower the count on the first line",
-                       form));
-    if (fields_.size() != count)
-      fail(fmt::format("expected `{}`, separated by spaces, but found {} field(s)", form, fields_.size()));
-    return fields_;
-  }
-
-  void note_rest(std::string_view what, std::vector<std::string>& notes) {
-    if (next().size() > 1 && std::isdigit(static_cast<unsigned char>(fields_[0][0])) != 0) {
-      notes.push_back(fmt::format("{}:{}: ignored from here on, since the first line counts no more {}",
-                                  file_, line_, what));
-    }
-  }
-
- private:
-  std::string_view rest_;
-  const std::string& file_;
-  std::uint32_t line_ = 0;
-  std::vector<std::string_view> fields_;
-};
 
 // Returns each file node's number in the topology.
 std::vector<fabric::NodeId> read_nodes(Lines& lines, std::uint64_t nodes, std::uint64_t switches,
@@ -150,10 +101,8 @@ std::vector<workloads::Flow> parse_hpcc_flows(const std::string& text, const std
       // RoCEv2 has one destination port, so the file's is not used.
       const auto& fields = lines.next(6, "source destination priority port bytes start_seconds");
       const Time start = parse_time(fmt::format("{}s", parse_number(fields[5], 0, 86400)));
-      flows.push_back(
-          {host(fields[0]), host(fields[1]), parse_integer(fields[4], 0, kLargestFlow),
-           static_cast<std::uint64_t>(std::chrono::round<std::chrono::nanoseconds>(start).count()),
-           static_cast<std::uint8_t>(parse_integer(fields[2], 0, 7))});
+      flows.push_back({host(fields[0]), host(fields[1]), parse_integer(fields[4], 0, kLargestFlow),
+                       to_nanoseconds(start), static_cast<std::uint8_t>(parse_integer(fields[2], 0, 7))});
       if (flows.back().source == flows.back().destination)
         lines.fail("the flow's two ends are one host. Correct one of them");
     }

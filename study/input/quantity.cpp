@@ -13,28 +13,27 @@
 namespace verbatim::study {
 namespace {
 
-struct Unit {
+struct Suffix {
   std::string_view name;
   long double factor;
 };
 
-constexpr std::array<Unit, 9> kSizes{{{"B", 1},
-                                      {"KB", 1e3L},
-                                      {"MB", 1e6L},
-                                      {"GB", 1e9L},
-                                      {"TB", 1e12L},
-                                      {"KiB", 0x1p10L},
-                                      {"MiB", 0x1p20L},
-                                      {"GiB", 0x1p30L},
-                                      {"TiB", 0x1p40L}}};
-constexpr std::array<Unit, 7> kTimes{
+constexpr std::array<Suffix, 9> kSizes{{{"B", 1},
+                                        {"KB", 1e3L},
+                                        {"MB", 1e6L},
+                                        {"GB", 1e9L},
+                                        {"TB", 1e12L},
+                                        {"KiB", 0x1p10L},
+                                        {"MiB", 0x1p20L},
+                                        {"GiB", 0x1p30L},
+                                        {"TiB", 0x1p40L}}};
+constexpr std::array<Suffix, 7> kTimes{
     {{"ps", 1}, {"ns", 1e3L}, {"us", 1e6L}, {"ms", 1e9L}, {"s", 1e12L}, {"min", 60e12L}, {"h", 3600e12L}}};
-constexpr std::array<Unit, 5> kPrefixes{{{"", 1}, {"K", 1e3L}, {"M", 1e6L}, {"G", 1e9L}, {"T", 1e12L}}};
+constexpr std::array<Suffix, 5> kPrefixes{{{"", 1}, {"K", 1e3L}, {"M", 1e6L}, {"G", 1e9L}, {"T", 1e12L}}};
 
-std::optional<long double> factor_of(std::span<const Unit> units, std::string_view name) {
-  const std::string wanted = lower_case(name);
+std::optional<long double> factor_of(std::span<const Suffix> units, std::string_view name) {
   const auto unit =
-      std::ranges::find_if(units, [&](const Unit& known) { return lower_case(known.name) == wanted; });
+      std::ranges::find_if(units, [&](const Suffix& known) { return same_word(known.name, name); });
   return unit != units.end() ? std::optional(unit->factor) : std::nullopt;
 }
 
@@ -80,6 +79,11 @@ std::string lower_case(std::string_view text) {
   return result;
 }
 
+bool same_word(std::string_view a, std::string_view b) {
+  return std::ranges::equal(
+      a, b, [](unsigned char x, unsigned char y) { return std::tolower(x) == std::tolower(y); });
+}
+
 std::uint64_t parse_size(std::string_view text) {
   const auto [number, digits, unit] = split(text, "2MB");
   if (unit.size() == 1 && factor_of(kPrefixes, unit)) {
@@ -114,6 +118,10 @@ Time parse_time(std::string_view text) {
   return Time(std::llround(number * *factor));
 }
 
+std::uint64_t to_nanoseconds(Time time) {
+  return static_cast<std::uint64_t>(std::chrono::round<std::chrono::nanoseconds>(time).count());
+}
+
 Rate parse_rate(std::string_view text) {
   const auto [number, digits, unit] = split(text, "400Gbps");
   if (unit.empty()) throw ValueError(fmt::format("'{0}' has no unit. Write {0}Gbps or {0}Mbps", digits));
@@ -133,8 +141,20 @@ Rate parse_rate(std::string_view text) {
   return Rate(static_cast<double>(bits));
 }
 
+double parse_power(std::string_view text) {
+  constexpr std::array<Suffix, 3> kPowers{{{"", 1}, {"W", 1}, {"kW", 1e3L}}};
+  const auto [number, digits, unit] = split(text, "900W");
+  const auto factor = factor_of(kPowers, unit);
+  if (!factor || number > 1e9L)
+    throw ValueError(fmt::format("'{}' is not a power. Write it as in 15W or 1.2kW", text));
+  return static_cast<double>(number * *factor);
+}
+
 std::uint64_t parse_integer(std::string_view text, std::uint64_t least, std::uint64_t most) {
   text = trim(text);
+  // As a spreadsheet may write it.
+  if (const std::size_t point = text.find('.'); point != std::string_view::npos && text.substr(point) == ".0")
+    text.remove_suffix(2);
   std::uint64_t value = 0;
   const auto [end, error] = std::from_chars(text.begin(), text.end(), value);
   if (error != std::errc{} || end != text.end() || value < least || value > most) {

@@ -74,6 +74,29 @@ void read_qos(Reader& reader, const Field& qos) {
     read_table(weights, arbitration.weights.emplace(), UINT8_MAX);
 }
 
+Inventory read_inventory(const Field& fabric, const fabric::Topology& topology) {
+  Inventory parts{topology.nodes() - topology.hosts,
+                  2 * topology.links.size() - topology.hosts,
+                  topology.links.size(),
+                  topology.hosts,
+                  {},
+                  {}};
+  const auto total = [&](std::string_view key, double (*parse)(std::string_view)) -> std::optional<double> {
+    if (!fabric.has(key)) return std::nullopt;
+    const Field units = fabric.section(key, {"switch", "port", "cable", "nic"});
+    double sum = 0;
+    for (const auto& [name, count] : {std::pair("switch", parts.switches),
+                                      {"port", parts.switch_ports},
+                                      {"cable", parts.cables},
+                                      {"nic", parts.nics}})
+      sum += units.get(name, "0").as(parse) * static_cast<double>(count);
+    return sum;
+  };
+  parts.cost = total("cost", [](std::string_view text) { return parse_number(text, 0, 1e12); });
+  parts.power_w = total("power", parse_power);
+  return parts;
+}
+
 }  // namespace
 
 std::uint32_t read_mtu(const Field& field) {
@@ -86,7 +109,7 @@ std::uint32_t read_mtu(const Field& field) {
 
 void Reader::read_fabric(const Field& fabric) {
   fabric.with_keys({"kind", "topology", "link", "uplink", "mtu", "routing", "reroute_delay", "switch", "qos",
-                    "pfc", "ecn", "credits", "fecn", "voq", "reduction"});
+                    "pfc", "ecn", "credits", "fecn", "voq", "reduction", "cost", "power"});
   machine::ClusterSpec& cluster = scenario.cluster;
   cluster.switches.kind = read_fabric_kind(fabric.get("kind", "roce"));
   if (cluster.switches.uses_credits()) cluster.nic.link_layer = fabric::LinkLayer::kInfiniBand;
@@ -100,6 +123,7 @@ void Reader::read_fabric(const Field& fabric) {
   cluster.switches.reroute_delay = fabric.get("reroute_delay", "0ns").time();
   read_switches(fabric);
   read_qos(*this, fabric.section("qos", {"dscp", "service_levels", "strict", "weights"}));
+  scenario.inventory = read_inventory(fabric, cluster.topology);
 }
 
 }  // namespace verbatim::study

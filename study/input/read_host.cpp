@@ -6,13 +6,14 @@
 namespace verbatim::study {
 
 void Reader::read_host(const Field& root) {
-  const Field field =
-      root.section("host", {"gpus", "nics", "gpu_doorbell", "gpu_memory", "peer_access", "nvlink"});
+  const Field field = root.section(
+      "host", {"gpus", "nics", "gpu_doorbell", "gpu_memory", "dma_buf", "peer_access", "nvlink"});
   scenario.cluster.host = {field.get("gpus", "1").integer(1, machine::kMostDevices),
                            field.get("nics", "1").integer(1, machine::kMostDevices),
                            field.get("gpu_doorbell", "true").as(parse_boolean),
                            field.get("gpu_memory", "true").as(parse_boolean),
-                           field.get("peer_access", "true").as(parse_boolean)};
+                           field.get("peer_access", "true").as(parse_boolean),
+                           field.get("dma_buf", "false").as(parse_boolean)};
   std::optional<machine::NvlinkSpec>& nvlink = scenario.cluster.host.nvlink;
   const Field links = field.get("nvlink", "true");
   if (!enabled(links, {"rate", "delay", "switch_latency"})) return nvlink.reset();

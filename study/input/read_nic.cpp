@@ -20,7 +20,7 @@ void read_profile(Reader& reader, const Field& field) {
   profile.ack_every = field.get("ack_every", std::to_string(profile.ack_every)).integer(1, 65536);
   if (cluster.nic.on_nvlink) {
     profile.pcie = {};
-    profile.engine_gap = {};
+    profile.engine_gap = profile.message_gap = {};
     return;
   }
   const double pcie = profile.pcie.bits_per_second();

@@ -152,8 +152,10 @@ void Reader::read_switches(const Field& fabric) {
   note_foreign(fabric, {spec.kind == Kind::kVoq ? "reduction" : "voq"});
   if (spec.kind != Kind::kVoq) {
     const Field reduction = fabric.get("reduction", spec.kind == Kind::kNvlink ? "true" : "false");
+    // Both estimates cover a round trip, which holds more of NVLink's small packets.
     if (enabled(reduction, {"slots"}))
-      spec.reduction_slots = reduction.get("slots", "1024").integer(1, 1 << 20);
+      spec.reduction_slots =
+          reduction.get("slots", spec.kind == Kind::kNvlink ? "8192" : "1024").integer(1, 1 << 20);
   }
   if (spec.uses_credits()) {
     note_foreign(fabric, {"pfc", "ecn"});

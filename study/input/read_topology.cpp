@@ -103,8 +103,8 @@ void Reader::read_topology(const Field& fabric) {
   machine::ClusterSpec& cluster = scenario.cluster;
   if (kind == "file") {
     const Field name = field.required("file", "topology.txt");
-    const std::filesystem::path file = name.path(folder);
-    TopologyFile read = parse_hpcc_topology(read_file(file, name.place()), file, scenario.notes);
+    const File file = open(name);
+    TopologyFile read = parse_hpcc_topology(file.text, file.name, scenario.notes);
     cluster.topology = std::move(read.topology);
     file_hosts = std::move(read.hosts);
     note_unused(fabric, {"link", "uplink"}, "the topology file gives each link's rate and delay");

@@ -3,95 +3,13 @@
 #include <algorithm>
 #include <cctype>
 #include <numeric>
-#include <set>
 
 #include "emu/sim/random.hpp"
 #include "study/input/limits.hpp"
-#include "study/input/reader.hpp"
-#include "workloads/patterns.hpp"
+#include "study/input/patterns.hpp"
 
 namespace verbatim::study {
 namespace {
-
-using workloads::Flow;
-
-std::vector<std::uint32_t> read_ranks(const Reader& reader, const Field& workload) {
-  const Field field = workload.get("ranks", "all");
-  std::vector<std::uint32_t> ranks;
-  if (field.node().text == "all") {
-    ranks.resize(reader.scenario.cluster.ranks());
-    std::iota(ranks.begin(), ranks.end(), 0);
-    return ranks;
-  }
-  std::set<std::uint32_t> seen;
-  for (const Field& item : field.items()) {
-    ranks.push_back(reader.rank(item));
-    if (!seen.insert(ranks.back()).second)
-      item.fail(fmt::format("rank {} is listed twice. Remove one", ranks.back()));
-  }
-  if (ranks.empty()) field.fail("the list is empty. Name some ranks, or remove the key to use all");
-  return ranks;
-}
-
-// The keys that a workload and each of its flows may have. Starts add up; the others replace.
-Flow read_shape(const Field& field, Flow shape, bool size_required) {
-  if (size_required || field.has("size")) {
-    const Field size = field.required("size", "2MB");
-    shape.bytes = size.size();
-    if (shape.bytes > kLargestFlow) size.fail("a flow is at most 1TiB. Use several");
-  }
-  shape.start_ns += static_cast<std::uint64_t>(
-      std::chrono::round<std::chrono::nanoseconds>(field.get("start", "0ns").time()).count());
-  shape.priority = field.get("class", std::to_string(shape.priority)).integer<std::uint8_t>(0, 7);
-  return shape;
-}
-
-std::vector<Flow> read_flow_file(Reader& reader, const Field& workload, const Field& name) {
-  reader.note_unused(workload, {"size", "start", "class"}, "the flow file gives each flow's own");
-  const std::filesystem::path file = name.path(reader.folder);
-  return parse_hpcc_flows(read_file(file, name.place()), file, reader.file_hosts, reader.scenario.notes);
-}
-
-std::vector<Flow> read_flows(Reader& reader, const Field& workload) {
-  if (workload.has("file")) {
-    if (workload.has("flows")) workload.fail("it has both 'flows' and 'file'. Remove one");
-    return read_flow_file(reader, workload, workload.get("file", {}));
-  }
-  const Field list = workload.required("flows", "[{src: 1, dst: 0, size: 2MB}]");
-  if (list.has("file")) return read_flow_file(reader, workload, list.with_keys({"file"}).get("file", {}));
-  const Flow shape = read_shape(workload, {}, false);
-  std::vector<Flow> flows;
-  for (const Field& item : list.items()) {
-    Flow& flow = flows.emplace_back(shape);
-    flow.source = reader.rank(item.with_keys({"src", "dst", "size", "start", "class"}).required("src", "1"));
-    flow.destination = reader.rank(item.required("dst", "0"));
-    flow = read_shape(item, flow, !workload.has("size"));
-    if (flow.source == flow.destination)
-      item.fail(fmt::format("src and dst are both {}. A flow joins two ranks", flow.source));
-  }
-  return flows;
-}
-
-std::vector<Flow> read_pattern(Reader& reader, const Field& field) {
-  const std::string_view pattern =
-      (field.has("flows") || field.has("file") ? field.get("pattern", "flows")
-                                               : field.required("pattern", "incast"))
-          .choice({"flows", "incast", "permutation", "all_to_all"}, {"replay"});
-  const std::string reason = fmt::format("the pattern is {}", pattern);
-  if (pattern != "incast") reader.note_unused(field, {"to"}, reason);
-  reader.note_unused(field, pattern == "flows" ? Words{"ranks"} : Words{"flows", "file"}, reason);
-  if (pattern == "flows") return read_flows(reader, field);
-  const std::vector<std::uint32_t> ranks = read_ranks(reader, field);
-  const Flow shape = read_shape(field, {}, true);
-  if (pattern == "incast") return workloads::incast(ranks, reader.rank(field.get("to", "0")), shape);
-  if (pattern == "all_to_all") {
-    if (ranks.size() * (ranks.size() - 1) > kMostFlows)
-      field.fail(fmt::format("{} ranks would make more than {} flows. List fewer", ranks.size(), kMostFlows));
-    return workloads::all_to_all(ranks, shape);
-  }
-  return workloads::permutation(ranks, sim::mix(reader.scenario.seed) + reader.scenario.workloads.size(),
-                                shape);
-}
 
 Program read_program(const Reader& reader, const Field& field) {
   Program program;
@@ -103,7 +21,7 @@ Program read_program(const Reader& reader, const Field& field) {
   }
   if (program.command.empty())
     command.fail("the command is empty. Write it as in [./my_app, --rank, \"{rank}\"]");
-  program.ranks = read_ranks(reader, field);
+  program.ranks = reader.ranks(field.get("ranks", "all"));
   program.directory = field.get("cwd", ".").path(reader.folder);
   for (const Field& variable : field.get("env", {}).entries())
     program.environment[variable.node().key] = variable.text();
@@ -130,13 +48,170 @@ std::string read_name(const Scenario& scenario, const Field& workload) {
   return name;
 }
 
+std::vector<PatternKind> all_patterns() {
+  std::vector<PatternKind> patterns = flow_patterns();
+  for (PatternKind& kind : job_patterns()) patterns.push_back(std::move(kind));
+  return patterns;
+}
+
+void add_new(Words& words, const Words& more) {
+  for (const std::string_view word : more) {
+    if (std::ranges::count(words, word) == 0) words.push_back(word);
+  }
+}
+
+void read_after(const Draft& draft) {
+  if (!draft.field.has("after")) return;
+  const Field after = draft.field.get("after", {});
+  std::vector<Workload>& earlier = draft.reader.scenario.workloads;
+  Words names;
+  for (const Workload& workload : earlier) names.emplace_back(workload.name);
+  for (const Field& name : after.node().kind == Node::Kind::kScalar ? std::vector{after} : after.items()) {
+    const auto found = std::ranges::find(earlier, name.text(), &Workload::name);
+    if (found == earlier.end())
+      name.fail(fmt::format("no workload above this one is named '{}'. {}", name.text(),
+                            suggest(name.text(), names)));
+    if (found->program || found->run_on != draft.workload.run_on)
+      name.fail(fmt::format("'{}' runs in other processes. Name a built-in workload with the same run_on",
+                            name.text()));
+    if (std::ranges::none_of(draft.workload.ranks, [&](std::uint32_t rank) {
+          return std::ranges::binary_search(found->ranks, rank);
+        }))
+      name.fail(fmt::format(
+          "a rank waits for its own part of '{}', and none has one. Give them ranks in common, or use start",
+          name.text()));
+    found->setting.awaited = true;
+    draft.workload.setting.after.push_back(found->setting.workload);
+  }
+}
+
+void read_pattern(const Draft& draft, const std::vector<PatternKind>& patterns, Words foreign) {
+  const auto& [reader, field, workload] = draft;
+  Words names;
+  for (const PatternKind& kind : patterns) names.push_back(kind.name);
+  const PatternKind& kind =
+      patterns[(field.has("flows") || field.has("file") ? field.get("pattern", "flows")
+                                                        : field.required("pattern", "incast"))
+                   .one_of<std::size_t>(names)];
+  std::erase_if(foreign, [&](std::string_view key) { return std::ranges::count(kind.keys, key) > 0; });
+  reader.note_unused(field, foreign, fmt::format("the pattern is {}", kind.name));
+  workload.run_on = field.get("run_on", kind.name == "replay" ? "model" : "gpu")
+                        .one_of<RunOn>({"gpu", "cpu", "model", "auto"});
+  workload.setting.workload = static_cast<std::uint32_t>(reader.scenario.workloads.size());
+  workload.setting.start_ns = field.get("start", "0ns").time_ns();
+  if (kind.name == "replay") {
+    reader.note_unused(field, {"class", "inside_hosts"}, "the recording says how each message went");
+  } else {
+    workload.setting.priority = field.get("class", "3").integer<std::uint8_t>(0, 7);
+    const machine::HostSpec& host = reader.scenario.cluster.host;
+    const bool has_nvlink =
+        host.gpus > 1 && host.nvlink && host.peer_access && !reader.scenario.cluster.nic.on_nvlink;
+    if ((has_nvlink || field.has("inside_hosts")) &&
+        field.get("inside_hosts", kind.prefers_nvlink ? "nvlink" : "nic").choice({"nic", "nvlink"}) ==
+            "nvlink") {
+      workload.setting.nvlink_ranks = has_nvlink ? host.gpus : 1;
+      if (!has_nvlink) reader.note_unused(field, {"inside_hosts"}, "the hosts have no NVLink of their own");
+    }
+  }
+  kind.read(draft);
+  if (!workload.script) {
+    if (workload.flows.empty()) field.fail("it has no flows. Give it two ranks or more");
+    workload.ranks.clear();
+    for (const workloads::Flow& flow : workload.flows)
+      workload.ranks.insert(workload.ranks.end(), {flow.source, flow.destination});
+  }
+  std::vector<bool> takes_part(reader.scenario.cluster.ranks());
+  for (const std::uint32_t rank : std::exchange(workload.ranks, {})) takes_part[rank] = true;
+  for (std::uint32_t rank = 0; rank < takes_part.size(); ++rank) {
+    if (takes_part[rank]) workload.ranks.push_back(rank);
+  }
+  read_after(draft);
+}
+
 }  // namespace
 
+std::vector<std::uint32_t> Reader::ranks(const Field& field) const {
+  std::vector<std::uint32_t> ranks(scenario.cluster.ranks());
+  std::iota(ranks.begin(), ranks.end(), 0);
+  if (same_word(field.node().text, "all")) return ranks;
+  std::vector<bool> seen(ranks.size());
+  ranks.clear();
+  // A lone number could be a count.
+  for (const Field& item :
+       field.node().text.find("..") != std::string::npos ? std::vector{field} : field.items()) {
+    const std::string& text = item.text();
+    const std::size_t dots = text.find("..");
+    const std::uint32_t first = rank(item, text.substr(0, dots));
+    const std::uint32_t last = dots == std::string::npos ? first : rank(item, text.substr(dots + 2));
+    if (last < first) item.fail(fmt::format("the range runs backwards. Write {}..{}", last, first));
+    for (std::uint32_t each = first; each <= last; ++each) {
+      if (seen[each]) item.fail(fmt::format("rank {} is listed twice. Remove one", each));
+      seen[each] = true;
+      ranks.push_back(each);
+    }
+  }
+  if (ranks.empty()) field.fail("the list is empty. Name some ranks, or remove the key to use all");
+  return ranks;
+}
+
+std::vector<std::uint32_t> Draft::ranks(std::size_t least) const {
+  workload.ranks = reader.ranks(field.get("ranks", "all"));
+  if (workload.ranks.size() < least) field.fail("it has no flows. Give it two ranks or more");
+  return workload.ranks;
+}
+
+workloads::Flow Draft::shape() const {
+  return {.start_ns = workload.setting.start_ns, .priority = workload.setting.priority};
+}
+
+std::uint64_t Draft::seed() const {
+  return sim::mix(reader.scenario.seed) + reader.scenario.workloads.size();
+}
+
+std::uint32_t Draft::repeat() const { return workload.repeat = field.get("repeat", "1").integer(1, 1 << 20); }
+
+workloads::Placement Draft::placement() const {
+  return field.get("placement", "packed").one_of<workloads::Placement>({"packed", "strided"});
+}
+
+std::vector<std::vector<std::uint32_t>> Draft::groups() const {
+  const std::vector<std::uint32_t> all = ranks();
+  const Field groups = field.get("groups", "1");
+  const std::size_t count = groups.integer(1, all.size() / 2);
+  if (all.size() % count != 0)
+    groups.fail(fmt::format("it does not divide the {} ranks. Use a number that does", all.size()));
+  return split(all, count, placement());
+}
+
+void Draft::count(double flows, double messages) const {
+  reader.flows += flows;
+  reader.messages += messages;
+  if (reader.flows > kMostFlows)
+    field.fail(fmt::format("this makes {:.0f} flows in all, and the most is {}. Use fewer ranks or flows",
+                           reader.flows, kMostFlows));
+  if (reader.messages > kMostMessages) {
+    field.fail(
+        fmt::format("this makes about {:.0f} messages in all, and the most is {}. Use fewer ranks, tokens or "
+                    "repeats, or larger slices",
+                    reader.messages, kMostMessages));
+  }
+}
+
+// Picoseconds run out after 106 days.
+void Draft::count_time(double time_ns) const {
+  reader.time_ns += time_ns;
+  if (reader.time_ns > 24 * 3600e9)
+    field.fail("the workloads compute and wait for over 24h in all. Shorten them");
+}
+
 void Reader::read_workload(const Field& field) {
-  const Words pattern_keys{"pattern", "to", "size", "start", "class", "flows", "file"};
+  const std::vector<PatternKind> patterns = all_patterns();
+  const Words built_in_keys{"pattern", "run_on", "start", "class", "after", "inside_hosts"};
   const Words program_keys{"env", "cwd", "ptx"};
-  Words keys{"name", "run_on", "ranks", "command"};
-  for (const Words& more : {pattern_keys, program_keys}) keys.insert(keys.end(), more.begin(), more.end());
+  Words pattern_keys;
+  for (const PatternKind& kind : patterns) add_new(pattern_keys, kind.keys);
+  Words keys{"name", "command"};
+  for (const Words& more : {built_in_keys, pattern_keys, program_keys}) add_new(keys, more);
   field.with_keys(keys);
 
   Workload workload;
@@ -144,16 +219,13 @@ void Reader::read_workload(const Field& field) {
   workload.place = field.place();
   if (field.has("command")) {
     if (field.has("pattern")) field.fail("it has both 'command' and 'pattern'. Make them two workloads");
+    std::erase(pattern_keys, "ranks");
+    add_new(pattern_keys, built_in_keys);
     note_unused(field, pattern_keys, "the workload is a command");
-    note_unused(field, {"run_on"}, "the workload is a command");
     workload.program = read_program(*this, field);
   } else {
     note_unused(field, program_keys, "the workload is not a command");
-    workload.flows = read_pattern(*this, field);
-    if (workload.flows.empty()) field.fail("it has no flows. Give it two ranks or more");
-    const Words modes{"gpu", "cpu", "model", "auto"};
-    workload.run_on = static_cast<RunOn>(std::ranges::find(modes, field.get("run_on", "gpu").choice(modes)) -
-                                         modes.begin());
+    read_pattern({*this, field, workload}, patterns, pattern_keys);
   }
   scenario.workloads.push_back(std::move(workload));
 }

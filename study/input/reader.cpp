@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <iterator>
 
+#include "study/input/limits.hpp"
 #include "study/input/settings.hpp"
 
 namespace verbatim::study {
@@ -22,9 +23,7 @@ Words rule_names() {
 void read_rules(Reader& reader, const Field& root) {
   const Field rules = root.section("rules", rule_names());
   for (const Field& rule : rules.entries()) {
-    const Words levels{"off", "warn", "error"};
-    reader.scenario.rules[rule.node().key] =
-        static_cast<check::Severity>(std::ranges::find(levels, rule.choice(levels)) - levels.begin());
+    reader.scenario.rules[rule.node().key] = rule.one_of<check::Severity>({"off", "warn", "error"});
   }
 }
 
@@ -44,24 +43,29 @@ void sort_keys(Node& root, const Words& order) {
   });
 }
 
-std::uint32_t read_index(const Field& field, std::uint32_t count, const char* things) {
+std::uint32_t read_index(const Field& field, std::string_view text, std::uint32_t count, const char* things) {
   try {
-    return static_cast<std::uint32_t>(parse_integer(field.text(), 0, count - 1));
+    return static_cast<std::uint32_t>(parse_integer(text, 0, count - 1));
   } catch (const ValueError&) {
     field.fail(fmt::format(
-        "'{}' is out of range: the topology has {} {}. Use a number from 0 to {}, or a larger topology",
-        field.text(), count, things, count - 1));
+        "'{}' is out of range: the topology has {} {}. Use a number from 0 to {}, or a larger topology", text,
+        count, things, count - 1));
   }
 }
 
 }  // namespace
 
-std::uint32_t Reader::rank(const Field& field) const {
-  return read_index(field, scenario.cluster.ranks(), scenario.cluster.host.gpus > 1 ? "GPUs" : "hosts");
+std::uint32_t Reader::rank(const Field& field, std::string_view text) const {
+  return read_index(field, text, scenario.cluster.ranks(), scenario.cluster.host.gpus > 1 ? "GPUs" : "hosts");
 }
 
 std::uint32_t Reader::host(const Field& field) const {
-  return read_index(field, scenario.cluster.hosts(), "hosts");
+  return read_index(field, field.text(), scenario.cluster.hosts(), "hosts");
+}
+
+Reader::File Reader::open(const Field& name) {
+  const std::filesystem::path& path = scenario.files.emplace_back(name.path(folder));
+  return {read_file(path, name.place()), path};
 }
 
 void Reader::note_unused(const Field& parent, const Words& keys, const std::string& reason) {
@@ -103,9 +107,14 @@ bool enabled(const Field& field, const Words& keys) {
 Scenario parse_scenario(const std::string& text, const std::filesystem::path& file,
                         const Overrides& overrides) {
   Scenario scenario;
-  Node& tree = scenario.resolved = parse_yaml(text, file);
-  if (const Node* inner = tree.find("scenario"); inner != nullptr && tree.find("verdict") != nullptr)
-    tree = Node(*inner);
+  std::optional<Node> repeated = scenario_of_result(text, file);
+  if (!repeated && text.size() > kLargestScenario) {
+    throw InputError(
+        file,
+        fmt::format("a scenario is at most {} MiB. Put its flows or its topology in a file of their own",
+                    kLargestScenario >> 20));
+  }
+  Node& tree = scenario.resolved = repeated ? std::move(*repeated) : parse_yaml(text, file);
   const Field root(tree, "");
   root.entries();
   for (const std::string& setting : overrides.settings) apply_setting(tree, setting);

@@ -14,6 +14,10 @@ struct Reader {
   Scenario& scenario;
   std::filesystem::path folder;
   HostNumbers file_hosts{};  // how a flow file's node numbers map to ranks: each host's first
+  double flows = 0;          // these four of the workloads so far
+  double messages = 0;
+  double time_ns = 0;
+  std::uint32_t switch_groups = 0;
 
   void read_fabric(const Field& fabric);
   void read_topology(const Field& fabric);
@@ -24,7 +28,15 @@ struct Reader {
   void read_workload(const Field& workload);
   void read_fault(const Field& fault);
 
-  std::uint32_t rank(const Field& field) const;
+  struct File {
+    std::string text;
+    std::string name;
+  };
+  File open(const Field& name);
+  std::uint32_t rank(const Field& field) const { return rank(field, field.text()); }
+  std::uint32_t rank(const Field& field, std::string_view text) const;
+  // `all`, a range such as 0..7, or a list of ranks and ranges.
+  std::vector<std::uint32_t> ranks(const Field& field) const;
   std::uint32_t host(const Field& field) const;
   // Notes each of `keys` that is there, so that changing one `kind` is enough.
   void note_unused(const Field& parent, const Words& keys, const std::string& reason);

@@ -1,5 +1,6 @@
 // The only file that sees yaml-cpp.
 #include <fmt/core.h>
+#include <yaml-cpp/depthguard.h>
 #include <yaml-cpp/eventhandler.h>
 #include <yaml-cpp/yaml.h>
 
@@ -161,6 +162,8 @@ Node parse_yaml(std::string text, const std::string& origin, bool numbered) {
     }
     const YAML::Node root = documents.empty() ? YAML::Node() : documents[0];
     return converter.convert(root, converter.place(root.Mark()), 0);
+  } catch (const YAML::DeepRecursion& error) {
+    throw InputError(converter.place(error.mark), "this nests too deeply. Write it out more simply");
   } catch (const YAML::Exception& error) {
     throw InputError(
         converter.place(error.mark),

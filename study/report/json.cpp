@@ -1,4 +1,4 @@
-// The result file. The only source file that sees nlohmann-json.
+// The result file.
 #include <fmt/core.h>
 
 #include <nlohmann/json.hpp>
@@ -9,8 +9,6 @@ namespace verbatim::study {
 namespace {
 
 using Json = nlohmann::ordered_json;
-
-constexpr int kResultVersion = 1;
 
 template <class T>
 Json or_null(const std::optional<T>& value) {
@@ -60,7 +58,7 @@ Json convert(const FlowResult& flow, const Report& report) {
           {"fct_ns", in_nanoseconds(flow.completion_time)},
           {"status", flow.status},
           {"qp", flow.qp},
-          {"src_port", flow.source_port},
+          {"src_port", report.result.hardware ? Json() : Json(flow.source_port)},
           {"class", flow.priority},
           {"path", path}};
 }
@@ -79,6 +77,14 @@ Json convert(const check::Finding& finding) {
           {"count", finding.count}};
 }
 
+void add_hardware(Json& json, const HardwareResult& hardware) {
+  for (const char* list : {"ranks", "nics"}) json[list] = Json::array();
+  for (const auto& [rank, host, way] : hardware.ranks)
+    json["ranks"].push_back({{"rank", rank}, {"host", host}, {"way", way.empty() ? Json() : Json(way)}});
+  for (const auto& [host, device, guid, counters] : hardware.nics)
+    json["nics"].push_back({{"host", host}, {"device", device}, {"guid", guid}, {"counters", counters}});
+}
+
 }  // namespace
 
 std::string to_json(const Report& report) {
@@ -86,13 +92,14 @@ std::string to_json(const Report& report) {
   const bool reproducible = result.irreproducible_because.empty();
   Json json{{"version", kResultVersion},
             {"verbatim_version", VERBATIM_VERSION},
-            {"verdict", verdict_of(result)},
+            {"verdict", verdict_of(result.status)},
             {"reasons", result.reasons},
             {"partial", result.partial},
+            {"on", result.hardware ? "hardware" : "emulator"},
             {"seed", report.scenario.seed},
             {"reproducible", reproducible},
             {"irreproducible_because", reproducible ? Json() : Json(result.irreproducible_because)},
-            {"digest", fmt::format("{:016x}", result.digest)},
+            {"digest", result.hardware ? Json() : Json(fmt::format("{:016x}", result.digest))},
             {"replay", report.replay},
             {"metrics", convert(result.metrics, false)}};
   for (const char* list : {"workloads", "flows", "expectations", "findings"}) json[list] = Json::array();
@@ -107,6 +114,12 @@ std::string to_json(const Report& report) {
                                     {"holds", expectation.holds}});
   }
   for (const check::Finding& finding : result.findings) json["findings"].push_back(convert(finding));
+  if (result.hardware) add_hardware(json, *result.hardware);
+  if (result.view) json["causes"] = result.view->causes;
+  const Inventory& parts = report.scenario.inventory;
+  json["inventory"] = {{"switches", parts.switches},  {"switch_ports", parts.switch_ports},
+                       {"cables", parts.cables},      {"nics", parts.nics},
+                       {"cost", or_null(parts.cost)}, {"power_w", or_null(parts.power_w)}};
   json["notes"] = result.notes;
   json["scenario"] = convert(report.scenario.resolved);
   json["cost"] = {{"wall_time_s", result.wall_seconds}, {"peak_memory_bytes", result.peak_memory_bytes}};

@@ -1,44 +1,10 @@
 // One test case for the run, and one for each expectation.
 #include <fmt/core.h>
 
-#include <algorithm>
-#include <bit>
-
 #include "study/report/report.hpp"
+#include "study/report/text.hpp"
 
 namespace verbatim::study {
-namespace {
-
-// The length of the UTF-8 sequence at the start of `text`, or 0 if there is none.
-std::size_t character_length(std::string_view text) {
-  const auto first = static_cast<unsigned char>(text[0]);
-  if (first < 0x80) return 1;
-  const auto length = static_cast<std::size_t>(std::countl_one(first));
-  const auto continues = [](unsigned char byte) { return byte >> 6 == 2; };
-  return first >= 0xc2 && first <= 0xf4 && length <= text.size() &&
-                 std::ranges::all_of(text.substr(1, length - 1), continues)
-             ? length
-             : 0;
-}
-
-// XML cannot hold control characters or broken UTF-8 in any form.
-std::string escape(std::string_view text) {
-  std::string result;
-  while (!text.empty()) {
-    const std::size_t length = character_length(text);
-    const auto first = static_cast<unsigned char>(text[0]);
-    if (std::string_view("<>&\"'").find(text[0]) != std::string_view::npos) {
-      result += text[0] == '<' ? "&lt;" : text[0] == '>' ? "&gt;" : fmt::format("&#{};", first);
-    } else {
-      result +=
-          length == 0 || (first < 0x20 && first != '\n' && first != '\t') ? "?" : text.substr(0, length);
-    }
-    text.remove_prefix(std::max<std::size_t>(length, 1));
-  }
-  return result;
-}
-
-}  // namespace
 
 std::string to_junit(const Report& report) {
   const Result& result = report.result;

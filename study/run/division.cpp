@@ -16,7 +16,12 @@ const char* obstacle(const Scenario& scenario, const RunOptions& options) {
           [](const Workload& each) { return each.program || each.run_on != RunOn::kModel; }) ||
       !scenario.cluster.sockets.empty())
     return "not all workloads run on `model`";
-  if (!options.capture.empty() || !options.trace.empty()) return "a capture or a trace is being written";
+  if (std::ranges::any_of(scenario.workloads,
+                          [](const Workload& each) { return each.setting.nvlink_ranks > 1; }))
+    return "a workload uses NVLink";
+  if (switches.reduction_slots) return "the switches reduce";
+  if (!options.capture.empty() || !options.trace.empty() || options.surveys)
+    return "a capture, a trace or a report is being written";
   if (switches.kind == fabric::Kind::kVoq) return "the fabric is a scheduled one";
   if (switches.pfc && switches.pfc->watchdog) return "the PFC watchdog is on";
   if (std::ranges::any_of(scenario.faults, [](const Fault& fault) { return fault.after.has_value(); }))

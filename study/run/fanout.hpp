@@ -17,8 +17,8 @@ class Fanout final : public fabric::Observer, public nic::Observer, public gpu::
   template <class T>
   void add(T& observer) {
     if constexpr (std::is_base_of_v<fabric::Observer, T>) fabric_.push_back(&observer);
-    nic_.push_back(&observer);
-    gpu_.push_back(&observer);
+    if constexpr (std::is_base_of_v<nic::Observer, T>) nic_.push_back(&observer);
+    if constexpr (std::is_base_of_v<gpu::Observer, T>) gpu_.push_back(&observer);
   }
   void clear() {
     fabric_.clear();

@@ -1,20 +1,23 @@
+#include "study/run/judge.hpp"
+
 #include <fmt/core.h>
 
 #include <algorithm>
 #include <set>
-
-#include "study/run/session.hpp"
 
 namespace verbatim::study {
 namespace {
 
 using check::Severity;
 
+constexpr std::array kHardwareRules{check::rule::kTimeout, check::rule::kRankFailed, check::rule::kWrongData};
+
 // Nothing, if the rule is off or is not checked.
 std::optional<double> count_findings(const Result& result, const Scenario& scenario,
                                      const std::string& rule) {
   const auto level = scenario.rules.find(rule);
-  if ((!result.checked && std::ranges::count(check::kCheckerRules, rule, &check::Rule::name) > 0) ||
+  if ((result.hardware && std::ranges::count(kHardwareRules, rule, &check::Rule::name) == 0) ||
+      (!result.checked && std::ranges::count(check::kCheckerRules, rule, &check::Rule::name) > 0) ||
       (level != scenario.rules.end() && level->second == Severity::kOff)) {
     return std::nullopt;
   }
@@ -80,6 +83,8 @@ void judge(Result& result, const Scenario& scenario) {
     const double failed = workload.metrics[Metric::kFlowsFailed].value_or(0);
     if (failed > 0 && workload.run_on != "command" && !failures_expected[index]) {
       fail(kFail, fmt::format("{:.0f} flow(s) of {} did not complete", failed, workload.name));
+    } else if (failed == 0 && workload.unfinished_ranks > 0 && !failures_expected[index]) {
+      fail(kFail, fmt::format("{} rank(s) did not finish {}", workload.unfinished_ranks, workload.name));
     }
   }
 }

@@ -1,9 +1,8 @@
-#include <fmt/core.h>
-
+// What the simulator has seen of the flows.
 #include <algorithm>
 
-#include "emu/sim/statistics.hpp"
 #include "study/run/session.hpp"
+#include "study/run/tally.hpp"
 
 namespace verbatim::study {
 namespace {
@@ -13,11 +12,11 @@ namespace {
 Time origin_of(const std::vector<FlowGroup>& groups, const Monitor& monitor, Time epoch) {
   Time origin = kNever;
   for (const FlowGroup& group : groups) {
-    for (std::size_t index = 0; index < group.outcomes.size(); ++index) {
-      const workloads::Flow& flow = group.flows[index];
-      if (const QpRecord* record = monitor.find(flow.source, group.outcomes[index].qp)) {
-        origin = std::min(origin, record->first_doorbell - static_cast<std::int64_t>(flow.start_ns) * 1ns);
-      }
+    for (std::size_t index = 0; const workloads::Flow& flow : group.traffic.flows) {
+      const workloads::FlowOutcome& outcome = group.outcomes.flows[index++];
+      if (const QpRecord* record = monitor.find(flow.source, outcome.qp))
+        origin = std::min(
+            origin, record->first_doorbell - from_rank(flow.scripted ? outcome.began_ns : flow.start_ns));
     }
   }
   for (const QpRecord* record : monitor.records()) {
@@ -27,140 +26,81 @@ Time origin_of(const std::vector<FlowGroup>& groups, const Monitor& monitor, Tim
   return origin == kNever ? epoch : origin;
 }
 
-// Each figure goes to the run's metrics, and to those of one workload.
-class Tally {
- public:
-  Tally(Result& result, Time origin) : result_(result), origin_(origin) {}
+void add_record(Result& result, FlowResult& flow, const QpRecord& record, Time origin) {
+  flow.start = record.first_doorbell - origin;
+  flow.nic = record.route.source;
+  flow.qp = record.qp;
+  flow.source_port = record.route.udp_source_port;
+  flow.path = record.path;
+  if (record.error != nic::Syndrome::kNone) flow.status = name(record.error);
+  tally(result, flow.workload, Metric::kWqes, record.wqes);
+  tally(result, flow.workload, Metric::kDoorbells, record.doorbells);
+  tally(result, flow.workload, Metric::kRetransmits, record.retransmits);
+  tally(result, flow.workload, Metric::kCnps, record.cnps);
+  tally(result, flow.workload, Metric::kDrops, record.drops);
+  tally(result, flow.workload, Metric::kEcnMarks, record.marks);
+}
 
-  template <class T>
-  void add(std::size_t workload, Metric metric, T value) {
-    result_.metrics.add(metric, value);
-    result_.workloads[workload].metrics.add(metric, value);
-  }
-
-  FlowResult& add_flow(std::size_t workload, const QpRecord* record) {
-    FlowResult& flow = result_.flows.emplace_back();
-    flow.workload = workload;
-    if (record == nullptr) return flow;
-    flow.start = record->first_doorbell - origin_;
-    flow.qp = record->qp;
-    flow.source_port = record->route.udp_source_port;
-    flow.path = record->path;
-    if (record->error != nic::Syndrome::kNone) flow.status = name(record->error);
-    add(workload, Metric::kWqes, record->wqes);
-    add(workload, Metric::kDoorbells, record->doorbells);
-    add(workload, Metric::kRetransmits, record->retransmits);
-    add(workload, Metric::kCnps, record->cnps);
-    add(workload, Metric::kDrops, record->drops);
-    add(workload, Metric::kEcnMarks, record->marks);
-    return flow;
-  }
-
-  void finish_flow(FlowResult& flow, Time completed) {
-    flow.status = "ok";
-    flow.completion_time = completed - origin_ - flow.start.value_or(Time{});
-  }
-
- private:
-  Result& result_;
-  Time origin_;
-};
+void finish_flow(FlowResult& flow, const QpRecord& record, Time completed) {
+  flow.status = "ok";
+  flow.completion_time = completed - record.first_doorbell;
+}
 
 // A flow ends with the completion of its last write. The signal behind it is for the receiver's sake.
-void measure_built_in(Tally& tally, const FlowGroup& group, std::size_t index, Monitor& monitor) {
-  const workloads::Flow& planned = group.flows[index];
-  const workloads::Outcome outcome =
-      index < group.outcomes.size() ? group.outcomes[index] : workloads::Outcome{};
-  const std::size_t workload = group.workloads[index];
+void measure_flow(Result& result, const FlowGroup& group, std::size_t index, const Monitor& monitor,
+                  Time origin) {
+  const workloads::Flow& planned = group.traffic.flows[index];
+  const workloads::FlowOutcome& outcome = group.outcomes.flows[index];
   const QpRecord* record = monitor.find(planned.source, outcome.qp);
-  FlowResult& flow = tally.add_flow(workload, record);
-  flow.source = planned.source;
-  flow.destination = planned.destination;
-  flow.bytes = planned.bytes;
-  flow.priority = planned.priority;
-  if (record != nullptr && record->error == nic::Syndrome::kNone && record->last_write_completion &&
-      outcome.arrived != 0) {
-    tally.finish_flow(flow, *record->last_write_completion);
+  FlowResult& flow = add_planned_flow(result, group, index);
+  if (record != nullptr) add_record(result, flow, *record, origin);
+  if (!outcome.arrived || (planned.scripted && !outcome.departed)) return;
+  if (planned.path != workloads::Path::kNic) {
+    time_by_rank(flow, outcome);
+  } else if (record != nullptr && record->error == nic::Syndrome::kNone) {
+    const auto end = record->last_write_completion || !planned.scripted ? record->last_write_completion
+                                                                        : record->last_completion;
+    if (end) finish_flow(flow, *record, *end);
   }
-  if (group.run_on != RunOn::kModel) {
-    const std::uint64_t checked = outcome.arrived != 0 ? planned.bytes : 0;
-    tally.add(workload, Metric::kBytesVerified, checked - std::min(checked, outcome.wrong_bytes));
-    tally.add(workload, Metric::kDataErrors, outcome.wrong_bytes);
-  }
-  if (outcome.wrong_bytes > 0) {
-    flow.status = "wrong_data";
-    monitor.report({.rule = check::rule::kWrongData,
-                    .message = fmt::format(
-                        "{} of the {} bytes from rank {} were wrong when their signal reached rank {}",
-                        outcome.wrong_bytes, planned.bytes, planned.source, planned.destination),
-                    .rank = planned.destination});
-  }
-  tally.add(workload, flow.status == "ok" ? Metric::kFlowsCompleted : Metric::kFlowsFailed, 1);
 }
 
 // Programs flush their QPs when they close, and need not ask for completions, so neither is a failure.
-void measure_command(Tally& tally, std::size_t workload, const QpRecord& record) {
-  FlowResult& flow = tally.add_flow(workload, &record);
+void measure_command(Result& result, std::size_t workload, const QpRecord& record, Time origin) {
+  FlowResult& flow = result.flows.emplace_back();
+  flow.workload = workload;
+  add_record(result, flow, record, origin);
   flow.source = record.rank;
   flow.destination = record.peer_rank;
   flow.bytes = record.bytes;
   flow.priority = record.route.priority;
   if (record.error != nic::Syndrome::kNone && record.error != nic::Syndrome::kFlushed) {
-    tally.add(workload, Metric::kFlowsFailed, 1);
+    tally(result, workload, Metric::kFlowsFailed, 1);
   } else if (record.last_completion) {
-    tally.finish_flow(flow, *record.last_completion);
-    tally.add(workload, Metric::kFlowsCompleted, 1);
+    finish_flow(flow, record, *record.last_completion);
+    tally(result, workload, Metric::kFlowsCompleted, 1);
   }
-}
-
-void summarize(Metrics& metrics, const std::vector<const FlowResult*>& flows) {
-  for (const Metric count : {Metric::kFlowsCompleted, Metric::kFlowsFailed, Metric::kWqes, Metric::kDoorbells,
-                             Metric::kRetransmits, Metric::kCnps, Metric::kDrops, Metric::kEcnMarks}) {
-    metrics.add(count, 0);
-  }
-  std::vector<Time> times;
-  Time first = kNever;
-  Time last{};
-  double bytes = 0;
-  for (const FlowResult* flow : flows) {
-    if (!flow->start || !flow->completion_time) continue;
-    times.push_back(*flow->completion_time);
-    first = std::min(first, *flow->start);
-    last = std::max(last, *flow->start + *flow->completion_time);
-    bytes += static_cast<double>(flow->bytes);
-  }
-  if (times.empty()) return;
-  std::ranges::sort(times);
-  metrics.set(Metric::kSimTime, nanoseconds(last));
-  metrics.set(Metric::kFctP50, nanoseconds(sim::percentile<Time>(times, 50)));
-  metrics.set(Metric::kFctP99, nanoseconds(sim::percentile<Time>(times, 99)));
-  metrics.set(Metric::kFctMax, nanoseconds(times.back()));
-  if (last > first) metrics.set(Metric::kGoodput, 8 * bytes / nanoseconds(last - first));
 }
 
 }  // namespace
 
-Time measure(Result& result, const std::vector<FlowGroup>& groups, Monitor& monitor,
+Time measure(Result& result, const Scenario& scenario, const std::vector<FlowGroup>& groups, Monitor& monitor,
              machine::Cluster& cluster, Time epoch, Time end) {
   const Time origin = origin_of(groups, monitor, epoch);
-  Tally tally(result, origin);
   for (const FlowGroup& group : groups) {
-    for (std::size_t index = 0; index < group.flows.size(); ++index)
-      measure_built_in(tally, group, index, monitor);
+    for (std::size_t index = 0; index < group.traffic.flows.size(); ++index)
+      measure_flow(result, group, index, monitor, origin);
+    for (check::Finding& finding : tally_group(result, scenario, group)) monitor.report(std::move(finding));
   }
   for (const QpRecord* record : monitor.records()) {
     const JobLabel* job = monitor.job(record->owner);
-    if (job != nullptr && job->command) measure_command(tally, *job->command, *record);
+    if (job != nullptr && job->command) measure_command(result, *job->command, *record, origin);
   }
-  std::ranges::stable_sort(result.flows, {}, &FlowResult::workload);
-
-  std::vector<const FlowResult*> all;
-  all.reserve(result.flows.size());
-  std::vector<std::vector<const FlowResult*>> by_workload(result.workloads.size());
-  for (const FlowResult& flow : result.flows) all.push_back(by_workload[flow.workload].emplace_back(&flow));
-  for (std::size_t index = 0; index < by_workload.size(); ++index)
-    summarize(result.workloads[index].metrics, by_workload[index]);
-  summarize(result.metrics, all);
+  for (const Metric count : {Metric::kWqes, Metric::kDoorbells, Metric::kRetransmits, Metric::kCnps,
+                             Metric::kDrops, Metric::kEcnMarks}) {
+    result.metrics.add(count, 0);
+    for (WorkloadResult& workload : result.workloads) workload.metrics.add(count, 0);
+  }
+  summarize_flows(result);
 
   const fabric::Counters counters = cluster.fabric().counters();
   result.metrics.set(Metric::kSimTime, nanoseconds(std::max(end, origin) - origin));
@@ -173,6 +113,7 @@ Time measure(Result& result, const std::vector<FlowGroup>& groups, Monitor& moni
   result.metrics.set(Metric::kPfcPauses, counters.pfc_pauses);
   result.metrics.set(Metric::kEcnMarks, counters.ecn_marks);
   result.metrics.set(Metric::kQueuePeak, counters.queue_peak_bytes);
+  measure_durations(result, scenario, groups);
   return origin;
 }
 

@@ -35,8 +35,8 @@ void Monitor::report(check::Finding finding) {
   findings_.push_back(std::move(finding));
 }
 
-const QpRecord* Monitor::find(std::uint32_t rank, std::uint32_t qp) const {
-  const auto found = records_.find(key(cluster_.host().nic_of_rank(rank), qp));
+const QpRecord* Monitor::find_on(fabric::HostId nic, std::uint32_t qp) const {
+  const auto found = records_.find(key(nic, qp));
   return found != records_.end() ? &found->second : nullptr;
 }
 
@@ -211,6 +211,7 @@ void Monitor::completed(const nic::QueuePair& qp, const nic::Completion& complet
 }
 
 void Monitor::cq_overrun(const nic::QueuePair& qp, std::uint32_t cq) {
+  if (qp.spec().space->is_gone()) return;  // hardware would have kept the pages pinned
   report({.rule = check::rule::kCqOverrun,
           .message = fmt::format(
               "{}: CQ {:#x} is full or unmapped, so its QPs fail. Poll it sooner, or make it larger",

@@ -88,7 +88,10 @@ class Monitor final : public fabric::Observer,
   void explain_unfinished(std::uint32_t rank, std::uint32_t qp);
 
   // On the NIC that a built-in rank uses.
-  const QpRecord* find(std::uint32_t rank, std::uint32_t qp) const;
+  const QpRecord* find(std::uint32_t rank, std::uint32_t qp) const {
+    return find_on(cluster_.host().nic_of_rank(rank), qp);
+  }
+  const QpRecord* find_on(fabric::HostId nic, std::uint32_t qp) const;
   std::vector<const QpRecord*> records() const;
   // The last packet or completion.
   Time last_activity() const { return std::max(last_activity_, cluster_.fabric().counters().last_sent); }

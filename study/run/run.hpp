@@ -16,8 +16,11 @@ struct RunOptions {
   std::vector<std::filesystem::path> ptx{};
   bool allow_idle = false;
   bool simulate_clocks = false;
+  bool real_gpu = false;
   std::filesystem::path capture{};
   std::filesystem::path trace{};
+  bool surveys = false;  // for a report
+  bool records = false;
   unsigned threads = 1;
   bool shows_progress = false;  // on standard error
 };

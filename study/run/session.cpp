@@ -2,16 +2,17 @@
 
 #include <fmt/core.h>
 #include <sys/resource.h>
-#include <sys/wait.h>
 
 #include <algorithm>
-#include <cstring>
 #include <map>
 
 #include "emu/check/checker.hpp"
 #include "emu/check/hang.hpp"
 #include "study/input/quantity.hpp"
+#include "study/run/causes.hpp"
 #include "study/run/division.hpp"
+#include "study/run/judge.hpp"
+#include "study/run/recorder.hpp"
 #include "study/run/relay.hpp"
 #include "study/run/trace.hpp"
 
@@ -25,8 +26,9 @@ constexpr auto kTimePerLook = 10ms;
 // Its receiver then waits for a signal that cannot come, which is no finding of its own.
 bool any_flow_failed(const Monitor& monitor, const std::vector<FlowGroup>& groups) {
   for (const FlowGroup& group : groups) {
-    for (std::size_t index = 0; index < group.outcomes.size(); ++index) {
-      const QpRecord* record = monitor.find(group.flows[index].source, group.outcomes[index].qp);
+    for (std::size_t index = 0; index < group.traffic.flows.size(); ++index) {
+      const QpRecord* record =
+          monitor.find(group.traffic.flows[index].source, group.outcomes.flows[index].qp);
       if (record != nullptr && record->error != nic::Syndrome::kNone) return true;
     }
   }
@@ -42,11 +44,13 @@ Session::Session(const Scenario& scenario, const RunOptions& options, bool whole
                whole ? fabric::Division{} : divide(scenario, options, notes_), options.threads),
       faults_(cluster_, scenario.faults, [this] { monitor_.look_for_stalls(); }),
       monitor_(cluster_, scenario.cluster.topology, faults_),
-      simulate_clocks_(options.simulate_clocks) {
+      stand_ins_{options.simulate_clocks, !options.real_gpu},
+      records_(options.records) {
   if (!options.capture.empty())
     monitor_.set_capture(&capture_.emplace(options.capture, scenario.cluster.nic.link_layer));
   if (!options.trace.empty())
     trace_ = std::make_unique<Trace>(options.trace, cluster_, scenario.cluster.topology);
+  if (options.surveys) survey_ = std::make_unique<Survey>(cluster_);
   observe();
   if (!options.shows_progress) return;
   progress_.emplace();
@@ -55,41 +59,45 @@ Session::Session(const Scenario& scenario, const RunOptions& options, bool whole
 
 void Session::show_progress() {
   if (!progress_->is_due()) return;
-  double planned = 0;
   double written = 0;
-  for (const Workload& workload : scenario_.workloads) {
-    if (workload.program) return progress_->show(cluster_.scheduler().now() - epoch_, std::nullopt);
-    for (const workloads::Flow& flow : workload.flows) planned += static_cast<double>(flow.bytes);
-  }
+  if (std::ranges::any_of(scenario_.workloads, [](const Workload& each) { return each.program.has_value(); }))
+    return progress_->show(cluster_.scheduler().now() - epoch_, std::nullopt);
   for (fabric::HostId nic = 0; nic < cluster_.nics(); ++nic)
     written += static_cast<double>(cluster_.nic(nic).count().written_bytes);
-  progress_->show(cluster_.scheduler().now() - epoch_, written / std::max(planned, written + 1));
+  progress_->show(cluster_.scheduler().now() - epoch_, written / std::max(planned_bytes_, written + 1));
 }
 
 Session::~Session() = default;
 
 // The monitor explains an error with what the checker has just noted of it.
 void Session::observe() {
-  if (!checker_ && !trace_) return;
+  if (!checker_ && !trace_ && !survey_) return;
   fanout_.clear();
   if (checker_) fanout_.add(*checker_);
   if (trace_) fanout_.add(*trace_);
+  if (survey_) fanout_.add(*survey_);
+  if (recorder_) fanout_.add(*recorder_);
   fanout_.add(monitor_);
   cluster_.observe(&fanout_, &fanout_, &fanout_);
 }
 
 process::Supervisor& Session::supervisor() {
   if (supervisor_) return *supervisor_;
-  if (scenario_.checker) {
+  // The recorder needs the checker's knowledge, even where its findings are not wanted.
+  if ((scenario_.checker && stand_ins_.gpus) || records_) {
     checker_ =
         std::make_unique<check::Checker>(cluster_.scheduler(), cluster_.nics(), !cluster_.outlets().empty());
     monitor_.set_ledger(&checker_->ledger());
+    if (records_) recorder_ = std::make_unique<Recorder>(cluster_, checker_->ledger());
     observe();
   }
-  return supervisor_.emplace(cluster_, limits_, monitor_, simulate_clocks_);
+  return supervisor_.emplace(cluster_, limits_, monitor_, stand_ins_);
 }
 
 void Session::launch(process::Command command, JobLabel label, std::uint32_t rank) {
+  // CUDA cannot share the host memory that then stands in for a GPU's.
+  if (!stand_ins_.gpus && std::getenv("GDAKI_TLS") == nullptr)
+    command.environment.try_emplace("GDAKI_TLS", "^peer");
   supervisor().launch(std::move(command));
   monitor_.add_job(std::move(label));
   ranks_.push_back(rank);
@@ -121,6 +129,10 @@ Stop Session::drain() {
 }
 
 void Session::run(const std::vector<FlowGroup>& groups) {
+  for (const FlowGroup& group : groups) {
+    for (const workloads::Flow& flow : group.traffic.flows)
+      planned_bytes_ += flow.path == workloads::Path::kNic ? static_cast<double>(flow.bytes) : 0;
+  }
   Stop stop = supervisor_ ? supervisor_->run() : Stop::kAllExited;
   for (std::uint32_t job = 0; job < ranks_.size(); ++job) {
     if (monitor_.job(job)->command && stop != Stop::kHang) commands_ended_ = cluster_.scheduler().now();
@@ -150,12 +162,7 @@ void Session::conclude(Stop stop, const std::vector<FlowGroup>& groups) {
 void Session::report_failure() {
   const process::Children& children = supervisor().children();
   const std::uint32_t job = children.first_failure().value_or(0);
-  const int status = children.all()[job].status.value_or(0);
-  const char* signal = WIFSIGNALED(status) ? sigabbrev_np(WTERMSIG(status)) : nullptr;
-  const std::string how = WIFSIGNALED(status)
-                              ? fmt::format("was killed by signal {} (SIG{})", WTERMSIG(status),
-                                            signal != nullptr ? signal : "RT")
-                              : fmt::format("exited with status {}", WEXITSTATUS(status));
+  const std::string how = describe_end(children.all()[job].status.value_or(0));
   const bool is_rank = !children.all()[job].command.foreground;
   check::Finding finding{check::rule::kRankFailed,
                          fmt::format("{} {}", is_rank ? monitor_.who(job, ranks_[job]) : "the command", how)};
@@ -211,18 +218,24 @@ Result Session::finish(Result result, const std::vector<FlowGroup>& groups) {
   }
   if (capture_) capture_->finish();
   if (trace_) trace_->finish();
-  const Time origin = measure(result, groups, monitor_, cluster_, epoch_, end);
+  const Time origin = measure(result, scenario_, groups, monitor_, cluster_, epoch_, end);
   for (const FlowResult& flow : result.flows) {
     if (flow.status == "unfinished" && cluster_.scheduler().empty())
       monitor_.explain_unfinished(flow.source, flow.qp);
   }
-  result.checked = checker_ != nullptr;
-  if (checker_) result.findings = checker_->ledger().findings();
+  result.checked = checker_ && scenario_.checker && stand_ins_.gpus;
+  if (result.checked) result.findings = checker_->ledger().findings();
   const Time last = std::max(end, result.findings.empty() ? end : result.findings.back().time);
   for (const check::Finding& finding : monitor_.findings())
     result.findings.emplace_back(finding).time = std::min(finding.time, last);
   std::ranges::stable_sort(result.findings, {}, &check::Finding::time);
   for (check::Finding& finding : result.findings) finding.time = std::max(finding.time, origin) - origin;
+  if (recorder_) result.recording = recorder_->finish(notes_);
+  if (survey_) {
+    survey_->stop(end);
+    std::vector<std::string> causes = find_causes(scenario_, result, *survey_, monitor_, origin);
+    result.view.emplace(std::move(*survey_).view(origin)).causes = std::move(causes);
+  }
   result.digest = cluster_.digest();
   if (supervisor_) result.irreproducible_because = supervisor_->looseness();
   result.notes.insert(result.notes.begin(), scenario_.notes.begin(), scenario_.notes.end());

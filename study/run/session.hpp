@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "emu/process/supervisor.hpp"
+#include "study/run/casting.hpp"
 #include "study/run/fanout.hpp"
 #include "study/run/monitor.hpp"
 #include "study/run/progress.hpp"
@@ -18,16 +19,10 @@ class Checker;
 
 namespace verbatim::study {
 
+class Recorder;
 class Relay;
+class Survey;
 class Trace;
-
-// The built-in flows of all workloads that run in one way.
-struct FlowGroup {
-  RunOn run_on;
-  std::vector<workloads::Flow> flows{};
-  std::vector<std::size_t> workloads{};  // of each flow
-  std::span<const workloads::Outcome> outcomes{};
-};
 
 class Session {
  public:
@@ -68,21 +63,23 @@ class Session {
   Monitor monitor_;
   std::unique_ptr<check::Checker> checker_;
   std::unique_ptr<Trace> trace_;
+  std::unique_ptr<Survey> survey_;
+  std::unique_ptr<Recorder> recorder_;
   std::unique_ptr<Relay> relay_;
   Fanout fanout_;
-  bool simulate_clocks_;
+  process::StandIns stand_ins_;
+  bool records_;
   std::optional<process::Supervisor> supervisor_;
   std::vector<std::uint32_t> ranks_;  // by job
   Time epoch_{};
+  double planned_bytes_ = 0;
   bool partial_ = false;
   std::optional<Time> commands_ended_;
 };
 
 // Fills in the flows and metrics of a result whose workloads are named. Returns the time that others count
 // from.
-Time measure(Result& result, const std::vector<FlowGroup>& groups, Monitor& monitor,
+Time measure(Result& result, const Scenario& scenario, const std::vector<FlowGroup>& groups, Monitor& monitor,
              machine::Cluster& cluster, Time epoch, Time end);
-// Applies the rules and expectations, and gives the verdict.
-void judge(Result& result, const Scenario& scenario);
 
 }  // namespace verbatim::study

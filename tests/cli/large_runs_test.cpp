@@ -61,7 +61,7 @@ TEST_F(AllToAll, JoinsEachPairOnce) {
   EXPECT_EQ(outcome.metric("bytes_verified"), 120'000);
   EXPECT_THAT(
       run(scenario, "--set workloads.w.ranks=all --set 'fabric.topology={kind: fat_tree, k: 24}'").err,
-      HasSubstr("3456 ranks would make more than"));
+      HasSubstr("11940480 flows in all"));
 }
 
 }  // namespace

@@ -54,7 +54,7 @@ TEST_F(Seeds, ABadRangeIsRefused) {
 TEST_F(Seeds, AHostileScheduleDependsOnTheSeedAlone) {
   const std::string scenario =
       "schedule: hostile\nfabric: {topology: {kind: star, hosts: 4}}\n"
-      "workloads: [{name: w, pattern: incast, to: 0, size: 20KB}]\n";
+      "workloads: [{name: w, pattern: incast, to: 0, size: 20KB, run_on: auto}]\n";
   std::set<double> times;
   for (const std::string seed : {"1", "2", "3", "4"}) {
     const Outcome outcome = run(scenario, "--seed " + seed);

@@ -50,7 +50,7 @@ TEST_F(Choice, ThatIsImpossibleListsEveryRefusal) {
             HasSubstr("peer: the GPUs are on different hosts"),
             HasSubstr("rc: no RDMA device is usable (mlx5_0: GDAKI_NET_DEVICES=mlx5_7 leaves it out)")));
   EXPECT_THAT(ring("", "GDAKI_TLS: 'self,tcp'").err,
-              HasSubstr("'tcp', but the transports are self, peer and rc"));
+              HasSubstr("'tcp', but the transports are self, peer, rc and verbs"));
 }
 
 TEST_F(Choice, AGidIndexMayBeNamed) {
@@ -96,11 +96,39 @@ TEST_F(Choice, InfoGivesTheReasonForWhatIsMissing) {
   const Outcome poor = shell(
       "GDAKI_NET_DEVICES=^mlx5_0 verbatim info --set 'host={gpus: 2, nics: 2, gpu_doorbell: false, "
       "gpu_memory: false, peer_access: false}'");
-  EXPECT_THAT(
-      poor.out,
-      AllOf(HasSubstr("mlx5_0     no: GDAKI_NET_DEVICES"), HasSubstr("rc         yes: on mlx5_1"),
-            HasSubstr("peer       no: the GPUs have no peer access"), HasSubstr("pinned     yes"),
-            ::testing::ContainsRegex("gpu +no: .*nvidia-peermem"), HasSubstr("auto       yes: proxy")));
+  EXPECT_THAT(poor.out,
+              AllOf(HasSubstr("mlx5_0     no: GDAKI_NET_DEVICES"), HasSubstr("rc         yes: on mlx5_1"),
+                    HasSubstr("peer       no: the GPUs have no peer access"), HasSubstr("pinned     yes"),
+                    ::testing::ContainsRegex("gpu +yes: staged .*no dma-buf.*nvidia-peermem"),
+                    HasSubstr("auto       yes: proxy")));
+}
+
+TEST_F(Choice, GpuMemoryIsRegisteredInTheBestWayThereIs) {
+  for (const auto& [host, way] : {std::pair{"dma_buf: true, gpu_memory: false", "by dma-buf\n"},
+                                  {"dma_buf: true", "by dma-buf\n"},
+                                  {"dma_buf: false", "by peer memory; not dma-buf"},
+                                  {"gpu_memory: false", "staged through the host; not dma-buf"}}) {
+    const std::string flag = std::string("--set 'host={") + host + "}'";
+    EXPECT_THAT(shell("verbatim info " + flag).out, HasSubstr(std::string("gpu        yes: ") + way));
+    for (const Outcome& outcome :
+         {ring(host), run_file(source_path("scenarios/incast.yaml"), flag + " --set workloads.0.size=100KB")})
+      EXPECT_EQ(outcome.status, 0) << host << outcome;
+  }
+}
+
+TEST_F(Choice, StagedWindowsAreNotSharedWithPeers) {
+  const Outcome outcome = ring("gpus: 2, gpu_memory: false");
+  ASSERT_EQ(outcome.status, 0) << outcome;
+  EXPECT_THAT(outcome.out, AllOf(HasSubstr("0 to 1: rc"), HasSubstr("peer: windows are staged")));
+  EXPECT_THAT(ring("gpus: 2, gpu_memory: false", "", "--set 'workloads.0.ranks=[0, 1]'").out,
+              HasSubstr("0 to 1: peer"));
+}
+
+TEST_F(Choice, PlainVerbsComeLast) {
+  const Outcome outcome = ring("", "GDAKI_TLS: ^rc");
+  ASSERT_EQ(outcome.status, 0) << outcome;
+  EXPECT_THAT(outcome.out,
+              AllOf(HasSubstr("0 to 1: verbs on mlx5_0 (proxy"), HasSubstr("rc: GDAKI_TLS=^rc")));
 }
 
 using Info = CommandTest;

@@ -1,5 +1,5 @@
 // Each run covers every operation in every scope and sharing mode: see tests/programs/matrix.hpp.
-#include "tests/support/command.hpp"
+#include "tests/support/stock.hpp"
 
 namespace verbatim::test {
 namespace {
@@ -69,6 +69,46 @@ TEST_F(OtherMatrix, PassesWithNoNicOnPeerMemoryAndOnOneRank) {
     EXPECT_THAT(outcome.out, ::testing::StartsWith(transport));
     EXPECT_EQ(outcome.metric("wqes"), 0);
   }
+}
+
+class KernelDriver : public CommandTest, public ::testing::WithParamInterface<std::string> {};
+
+TEST_P(KernelDriver, RunsTheMatrixAndReportsMistakes) {
+  REQUIRE_IN_BUILD("guest/initrd");
+  const bool is_iwarp = GetParam() == "siw";  // rxe retries for ever, and so never finds its peer gone
+  if (is_iwarp) REQUIRE_SOFT_IWARP();
+  write("cases.sh", R"(./host_cases mistakes
+export WORLD_SIZE=2 MASTER_ADDR=127.0.0.1
+for case in "$@"; do
+  RANK=1 ./host_cases $case &
+  RANK=0 ./host_cases $case
+  wait $!
+done)");
+  const Outcome outcome = shell("cp " + program("host_cases") + " . && '" + source_path("scripts/guest") +
+                                "' " + (is_iwarp ? "--iwarp $VERBATIM_SIW" : "") + " 'sh -e cases.sh matrix" +
+                                (is_iwarp ? " peer_gone'" : "'"));
+  EXPECT_EQ(outcome.status, 0) << outcome;
+}
+
+INSTANTIATE_TEST_SUITE_P(Soft, KernelDriver, ::testing::Values("rxe", "siw"),
+                         [](const auto& test) { return test.param; });
+
+using LongMatrix = CommandTest;
+
+TEST_F(LongMatrix, PassesOnPlainVerbs) {
+  const Outcome threads = run_pair("host_cases", "matrix", "--set workloads.0.env.GDAKI_TLS=verbs");
+  EXPECT_EQ(threads.status, 0) << threads;
+  REQUIRE_CUDA();
+  for (const char* which : {"full_ring", "failing_peer"}) {
+    const Outcome outcome = run_pair("matrix_cases", which, "--set workloads.0.env.GDAKI_TLS=verbs");
+    EXPECT_EQ(outcome.status, 0) << outcome;
+  }
+}
+
+TEST_F(LongMatrix, PassesOnStagedMemory) {
+  REQUIRE_CUDA();
+  const Outcome outcome = run_pair("matrix_cases", "full_ring", "--set host.gpu_memory=false");
+  EXPECT_EQ(outcome.status, 0) << outcome;
 }
 
 TEST_F(OtherMatrix, PassesOnHostThreads) {

@@ -25,8 +25,10 @@ bool has_large_count(std::string_view text) {
 
 // Whether it could name a file in another folder, or a topology that takes long to make.
 bool is_unwelcome(const study::Node& node, bool in_topology = false) {
-  if (node.key.ends_with("file") && node.text.find('/') != std::string::npos) return true;
-  in_topology = in_topology || node.key.find("topology") != std::string::npos;
+  const std::string key = study::lower_case(node.key);
+  if ((key.ends_with("file") || key.ends_with("sizes")) && node.text.find('/') != std::string::npos)
+    return true;
+  in_topology = in_topology || key.find("topology") != std::string::npos;
   if (in_topology && node.key != "rate" && node.key != "delay" && has_large_count(node.text)) return true;
   return std::ranges::any_of(node.children,
                              [&](const study::Node& child) { return is_unwelcome(child, in_topology); });

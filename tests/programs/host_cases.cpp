@@ -116,6 +116,40 @@ void handshake() {
   for (turn = 3; turn != 4;) std::this_thread::sleep_for(std::chrono::milliseconds(1));
 }
 
+// Between two queues of one process. Drivers agree only on some of the statuses.
+void mistakes() {
+  const gdaki::Device device;
+  const gdaki::Buffer buffer(device, Location::kHost, 64);
+  const gdaki::LocalAddress local = buffer.local();
+  const gdaki::RemoteAddress remote = buffer.remote();
+  gdaki::QueuePair* peer = nullptr;
+  const auto outcome = [&](const auto& action) {
+    gdaki::Queue queue(device, Location::kHost);
+    gdaki::Queue other(device, Location::kHost, {.receive_depth = 4});
+    queue.connect(other.endpoint());
+    other.connect(queue.endpoint());
+    peer = other.handle();
+    action(*queue.handle());
+    return gdaki::flush(*queue.handle());
+  };
+  CHECK(outcome([&](auto& qp) { gdaki::signal(qp, remote + 64); }) == Status::kRemoteAccess);
+  CHECK(outcome([&](auto& qp) { gdaki::signal(qp, remote + 4); }) != Status::kOk);
+  CHECK(outcome([&](auto& qp) { gdaki::put(qp, remote, local + 60, 8); }) != Status::kOk);
+  CHECK(outcome([&](auto& qp) { gdaki::put(qp, remote + 60, local, 8); }) ==
+        (device.name().starts_with("siw") ? Status::kRetriesExceeded : Status::kRemoteAccess));
+  CHECK(outcome([&](auto& qp) {
+          gdaki::post_receive(*peer, local + 32, 8);
+          gdaki::send(qp, local, 16);
+        }) != Status::kOk);
+  CHECK(outcome([&](auto& qp) {
+          buffer.data<char>()[0] = 'x';
+          gdaki::send(qp, local, 1);
+          std::this_thread::sleep_for(std::chrono::milliseconds(50));
+          CHECK(gdaki::wait(*peer, gdaki::post_receive(*peer, local + 32, 8)).bytes == 1);
+          CHECK(buffer.data<char>()[32] == 'x');
+        }) == Status::kOk);
+}
+
 void misuse() {
   const gdaki::Device device;
   const auto refused = [](auto action) {
@@ -160,5 +194,6 @@ int main(int argc, char** argv) {
                    {"hasty_exit", hasty_exit},
                    {"peer_gone", peer_gone},
                    {"unseen_spin", unseen_spin},
+                   {"mistakes", mistakes},
                    {"misuse", misuse}});
 }

@@ -84,11 +84,12 @@ TEST_F(Cm, SaysWhyAConnectionFails) {
   EXPECT_THAT(pair("rping -s", "env VERBATIM_HOST=0 rping -s").err, HasSubstr("Address already in use"));
 }
 
-// The ping-pong sets the clock loose. The CM server then starts only once its client waits for the answer.
+// The ping-pong sets the clock loose. The CM server then starts only once its client waits for the answer:
+// each thread in the stand-in, on a semaphore, or reading a completion channel.
 TEST_F(Cm, ARequestWaitsForAServerThatTheClockHasOutrun) {
   write("late.sh", R"sh(ibv_rc_pingpong -g 3 -p $1 127.0.0.1
 rping -c -C 1 -a 198.18.0.2 & client=$!
-while grep -Eqsv '^(45 .* 0x1 0x2|202) ' /proc/$client/task/*/syscall; do :; done
+while grep -Eqsv '^(45 .* 0x1 0x2|202|0 \S+ \S+ 0x8) ' /proc/$client/task/*/syscall; do :; done
 rping -s -C 1 &
 wait $client)sh");
   const Outcome outcome = pair("ibv_rc_pingpong -g 3 -p $port", "sh -e late.sh $port");

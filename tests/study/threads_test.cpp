@@ -51,6 +51,21 @@ TEST(Threads, ALargeRunIsPartitionedAnywayWithTheSameResult) {
   EXPECT_EQ(outcome_of(scenario, {}), outcome_of(scenario, {.capture = "/dev/null"}));
 }
 
+// From sixteen partitions on, events are anticipated. The longer links make a window outlast the queue's
+// wheel.
+TEST(Threads, ManyPartitionsGiveTheSameResult) {
+  for (const std::string fabric : {"link: {delay: 1us}", "link: {delay: 7us}", "kind: infiniband"}) {
+    const study::Scenario scenario = study::parse_scenario(
+        "fabric: {topology: {kind: fat_tree, k: 8}, " + fabric +
+            "}\nworkloads: [{name: w, pattern: permutation, size: 200KB, run_on: model}]\n"
+            "faults: [{at: 12us, link_down: [leaf0, spine0]}]",
+        "many.yaml");
+    std::vector<std::string> notes;
+    EXPECT_EQ(divide(scenario, {.threads = 16}, notes).count, 16U);
+    EXPECT_EQ(outcome_of(scenario, {}), outcome_of(scenario, {.threads = 16})) << fabric;
+  }
+}
+
 TEST(Threads, ThatCannotBeUsedAreNoted) {
   const std::string text =
       "fabric: {topology: {kind: star, hosts: 8}, link: {delay: 0ns}}\n"

@@ -5,10 +5,17 @@
 
 // For what `scripts/test` can install only with a network, or with conda. The test says that it skipped,
 // unless CI insists.
-#define REQUIRE_IN_BUILD(path)                                                             \
-  if (!std::filesystem::exists(verbatim::test::build_path(path))) {                        \
+#define REQUIRE_IN_BUILD(path) REQUIRE_PROGRAM(verbatim::test::build_path(path))
+#define REQUIRE_PROGRAM(path)                                                              \
+  if (!std::filesystem::exists(path)) {                                                    \
     ASSERT_EQ(std::getenv("VERBATIM_REQUIRE_JUDGES"), nullptr) << (path) << " is missing"; \
     GTEST_SKIP() << (path) << " is missing";                                               \
+  }
+
+// For `scripts/guest --iwarp "$VERBATIM_SIW"`.
+#define REQUIRE_SOFT_IWARP()                                                      \
+  if (std::getenv("VERBATIM_SIW") == nullptr) {                                   \
+    GTEST_SKIP() << "VERBATIM_SIW does not name a siw.ko for the guest's kernel"; \
   }
 
 namespace verbatim::test {

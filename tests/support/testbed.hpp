@@ -12,9 +12,10 @@ struct Testbed {
       : scenario(study::parse_scenario(text, "scenario.yaml", {settings})),
         cluster(scenario.cluster, scenario.seed),
         faults(cluster, scenario.faults, [] {}) {
-    for (const study::Workload& workload : scenario.workloads)
-      flows.insert(flows.end(), workload.flows.begin(), workload.flows.end());
-    ranks.emplace(cluster, flows, scenario.transport, 0);
+    workloads::Builder builder(false);
+    for (const study::Workload& workload : scenario.workloads) workload.add_to(builder, true);
+    traffic = std::move(builder).finish();
+    ranks.emplace(cluster, traffic, scenario.transport, 0);
   }
 
   void run(fabric::Observer& observer, Time until = kNever) {
@@ -47,7 +48,7 @@ struct Testbed {
   study::Scenario scenario;
   machine::Cluster cluster;
   study::Faults faults;
-  std::vector<workloads::Flow> flows;
+  workloads::Traffic traffic;
   std::optional<model::Ranks> ranks;
 };
 

@@ -64,7 +64,7 @@ TEST(Validation, PfcLosesNothingAtTheComputedHeadroom) {
 // n balls leave m (1 - 1/m)^n bins empty.
 TEST(Validation, EcmpCollidesAsBallsInBins) {
   Sheet sheet("ecmp", {"Flows", "Uplinks", "Theory, uplinks in use", "Verbatim", "Error"});
-  constexpr int kSeeds = 500;
+  constexpr int kDraws = 500;
   for (const int bins : {4, 8}) {
     for (const int balls : {2, 4, 8, 16}) {
       std::string text = fmt::format(
@@ -75,10 +75,10 @@ TEST(Validation, EcmpCollidesAsBallsInBins) {
         text += fmt::format("{{src: {}, dst: {}}}, ", ball, balls + ball);
       study::Scenario scenario = study::parse_scenario(text + "]}]", "scenario.yaml");
       double used = 0;
-      for (scenario.seed = 1; scenario.seed <= kSeeds; ++scenario.seed) {
+      for (scenario.seed = 1; scenario.seed <= kDraws; ++scenario.seed) {
         std::set<std::uint32_t> spines;
         for (const study::FlowResult& flow : study::run(scenario).flows) spines.insert(flow.path.at(1));
-        used += static_cast<double>(spines.size()) / kSeeds;
+        used += static_cast<double>(spines.size()) / kDraws;
       }
       sheet.compare(fmt::format("{} uplinks", bins), balls, {std::to_string(balls), std::to_string(bins)},
                     bins * (1 - std::pow(1 - 1.0 / bins, balls)), used, kTolerance);

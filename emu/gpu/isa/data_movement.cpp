@@ -23,9 +23,9 @@ __int128_t value_as(u64 bits, std::int32_t type) {
   return bits << unused >> unused;
 }
 
-u64 convert(u64 bits, std::int32_t to, std::int32_t from) {
-  return static_cast<u64>(value_as(static_cast<u64>(value_as(bits, from)), to));
-}
+// Takes the bits of `narrow`, extends `sign`, which is the highest of them or 0, and keeps the bits of
+// `wide`.
+u64 convert(u64 bits, u64 narrow, u64 sign, u64 wide) { return (((bits & narrow) ^ sign) - sign) & wide; }
 
 u64 saturate(u64 bits, std::int32_t to, std::int32_t from) {
   const __int128_t limit = __int128_t{1} << (to < 0 ? -to - 1 : to);
@@ -110,6 +110,22 @@ void decode_move(Decoder& decoder) {
   decoder.emit_simple(type.is_predicate() ? &lanewise<copy<bool>> : &lanewise<copy<u64>>, type, 1);
 }
 
+void decode_integer_conversion(Decoder& decoder) {
+  const Type to = decoder.take_type();
+  const Type from = decoder.take_type();
+  if (to.size > 8 || from.size > 8) Decoder::refuse("its type");
+  if (decoder.take("sat")) {
+    return decoder.emit_simple(&lanewise<saturate>, from, 1,
+                               {decoder.constant(describe(to)), decoder.constant(describe(from))});
+  }
+  const auto mask = [](const Type& type) { return UINT64_MAX >> (64 - 8 * type.size); };
+  const Type& narrow = to.size <= from.size ? to : from;
+  decoder.emit_simple(
+      &lanewise<convert>, from, 1,
+      {decoder.constant(mask(narrow)), decoder.constant(narrow.is_signed() ? mask(narrow) / 2 + 1 : 0),
+       decoder.constant(to.is_signed() ? UINT64_MAX : mask(to))});
+}
+
 Slot take_window(Decoder& decoder) {
   Window window = Window::kGlobal;
   if (!decoder.take_any({"shared", "shared::cta"}).empty()) window = Window::kShared;
@@ -129,11 +145,7 @@ bool decode_data_movement(Decoder& decoder) {
   } else if (name == "selp") {
     decoder.emit_simple(&lanewise<select>, decoder.take_type(), 3);
   } else if (name == "cvt" && !decoder.has_float_type()) {
-    const Type to = decoder.take_type();
-    const Type from = decoder.take_type();
-    if (to.size > 8 || from.size > 8) Decoder::refuse("its type");
-    decoder.emit_simple(decoder.take("sat") ? &lanewise<saturate> : &lanewise<convert>, from, 1,
-                        {decoder.constant(describe(to)), decoder.constant(describe(from))});
+    decode_integer_conversion(decoder);
   } else if (name == "cvta") {
     const Slot window = take_window(decoder);
     decoder.emit_simple(decoder.take("to") ? &lanewise<from_generic> : &lanewise<to_generic>,

@@ -38,11 +38,9 @@ void apply(Warp& warp, const Instruction& instruction, Lanes lanes, Result (* /*
            std::index_sequence<Index...> /*deduces*/) {
   const std::array<const Row*, sizeof...(Index)> in{&warp.row(instruction.in[Index])...};
   Row& out = warp.row(instruction.out[0]);
-  const auto one = [&](unsigned lane) {
+  for_lanes_at_once(lanes, [&](unsigned lane) {
     out[lane] = to_bits(Function(from_bits<Arguments>((*in[Index])[lane])...));
-  };
-  if (lanes != ~Lanes{0}) return for_each_lane(lanes, one);
-  for (unsigned lane = 0; lane < kWarpSize; ++lane) one(lane);
+  });
 }
 
 template <class Result, class... Arguments>

@@ -2,6 +2,7 @@
 // tells the checker.
 #include <algorithm>
 #include <cstring>
+#include <utility>
 
 #include "emu/gpu/isa/float_format.hpp"
 #include "emu/gpu/isa/lanewise.hpp"
@@ -19,6 +20,17 @@ Address address_of(Warp& warp, const Instruction& instruction, unsigned lane) {
 template <class T>
 void load(Warp& warp, const Instruction& instruction, Lanes lanes) {
   MemoryPort port(warp, instruction);
+  const std::size_t size = sizeof(T) * instruction.count;
+  if (const std::byte* bytes = port.coalesce(lanes, size, false)) {
+    for (unsigned at = 0; at < instruction.count; ++at) {
+      for (std::size_t offset = at * sizeof(T); u64 & value : warp.row(instruction.out[at])) {
+        T element;
+        std::memcpy(&element, bytes + std::exchange(offset, offset + size), sizeof element);
+        value = to_bits(element);
+      }
+    }
+    return;
+  }
   for_each_lane(lanes, [&](unsigned lane) {
     std::array<T, 4> values;
     port.load(lane, address_of(warp, instruction, lane),
@@ -31,6 +43,16 @@ void load(Warp& warp, const Instruction& instruction, Lanes lanes) {
 template <class T>
 void store(Warp& warp, const Instruction& instruction, Lanes lanes) {
   MemoryPort port(warp, instruction);
+  const std::size_t size = sizeof(T) * instruction.count;
+  if (std::byte* bytes = port.coalesce(lanes, size, true)) {
+    for (unsigned at = 0; at < instruction.count; ++at) {
+      for (std::size_t offset = at * sizeof(T); const u64 value : warp.row(instruction.in[at])) {
+        const T element = from_bits<T>(value);
+        std::memcpy(bytes + std::exchange(offset, offset + size), &element, sizeof element);
+      }
+    }
+    return;
+  }
   for_each_lane(lanes, [&](unsigned lane) {
     std::array<T, 4> values;
     for (unsigned at = 0; at < instruction.count; ++at)

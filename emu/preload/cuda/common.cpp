@@ -49,6 +49,7 @@ int attribute_of(const protocol::GpuProperties& gpu, int attribute) {
       {CU_DEVICE_ATTRIBUTE_CAN_USE_HOST_POINTER_FOR_REGISTERED_MEM, 1},
       {CU_DEVICE_ATTRIBUTE_GPU_DIRECT_RDMA_SUPPORTED, 1},
       {CU_DEVICE_ATTRIBUTE_GPU_DIRECT_RDMA_WRITES_ORDERING, CU_GPU_DIRECT_RDMA_WRITES_ORDERING_OWNER},
+      {CU_DEVICE_ATTRIBUTE_DMA_BUF_SUPPORTED, gpu.dma_buf},
       {CU_DEVICE_ATTRIBUTE_COOPERATIVE_LAUNCH, 1},
   };
   for (const auto& [name, value] : known) {

@@ -1,5 +1,7 @@
 // The CUDA driver API. Device 0's primary context is current until another is set.
 #include <dlfcn.h>
+#include <sys/mman.h>
+#include <unistd.h>
 
 #include <cstdio>
 #include <string>
@@ -120,10 +122,19 @@ CUresult cuPointerSetAttribute(const void* value, CUpointer_attribute attribute,
              : CUDA_ERROR_INVALID_VALUE;
 }
 
-// The device reports no dma-buf support, and callers fall back to registering by address.
-CUresult cuMemGetHandleForAddressRange(void* /*handle*/, CUdeviceptr /*pointer*/, std::size_t /*size*/,
-                                       CUmemRangeHandleType /*type*/, unsigned long long /*flags*/) {
-  return CUDA_ERROR_NOT_SUPPORTED;
+// That the range is GPU memory shows when it is registered.
+CUresult cuMemGetHandleForAddressRange(void* handle, CUdeviceptr pointer, std::size_t size,
+                                       CUmemRangeHandleType type, unsigned long long /*flags*/) {
+  constexpr std::size_t kPage = 4096;
+  if (properties().dma_buf == 0) return CUDA_ERROR_NOT_SUPPORTED;
+  if (handle == nullptr || type != CU_MEM_RANGE_HANDLE_TYPE_DMA_BUF_FD || size == 0 ||
+      (pointer | size) % kPage != 0)
+    return CUDA_ERROR_INVALID_VALUE;
+  const verbatim::protocol::DmaBuf range{verbatim::protocol::DmaBuf::kMark, pointer, size};
+  const int file = memfd_create("verbatim-dma-buf", MFD_CLOEXEC);
+  if (write(file, &range, sizeof range) == sizeof range) return give(static_cast<int*>(handle), file);
+  close(file);
+  return CUDA_ERROR_OUT_OF_MEMORY;
 }
 
 CUresult cuStreamCreateWithPriority(CUstream* stream, unsigned flags, int priority) {

@@ -53,6 +53,7 @@ Channel::Channel(Manager& manager, std::uint32_t host, memory::AddressSpace& spa
   inode_ = status.st_ino;
 }
 
+// NOLINTNEXTLINE(bugprone-exception-escape): only ids in a state that allows it are disconnected
 Channel::~Channel() { manager_.close(*this); }
 
 void Channel::raise(const Event& event) {

@@ -268,7 +268,8 @@ Answer Session::describe(Address properties, std::uint64_t ordinal) {
       narrow(machine::HostSpec::bus_of_gpu(gpu.id() % host.gpus)),
       narrow(gpu.id()),
       narrow(devices_.size()),
-      narrow(host.peer_access)};
+      narrow(host.peer_access),
+      narrow(host.dma_buf)};
   std::string_view(profile.name).copy(answer.name.data(), answer.name.size() - 1);
   require(process_.space().store(properties, answer));
   return {};

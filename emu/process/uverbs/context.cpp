@@ -13,6 +13,8 @@
 #include <array>
 #include <atomic>
 
+#include "emu/protocol/protocol.hpp"
+
 namespace verbatim::process::uverbs {
 namespace {
 
@@ -86,6 +88,23 @@ void Context::require_pinnable(memory::Address address, std::uint64_t size, bool
   require(space_.pinnable(address, size, writable) &&
               (region == nullptr || !region->on_gpu || driver_.cluster.host().gpu_memory),
           EFAULT, "the memory is not mapped");
+}
+
+memory::Address Context::pin_dma_buf(std::uint64_t descriptor, std::uint64_t offset,
+                                     std::uint64_t size) const {
+  const std::string path = fmt::format("/proc/{}/fd/{}", space_.pid(), static_cast<std::int32_t>(descriptor));
+  struct stat status {};
+  require(stat(path.c_str(), &status) == 0, EBADF, "no such descriptor");
+  const Descriptor file(S_ISREG(status.st_mode) ? open(path.c_str(), O_RDONLY | O_NONBLOCK | O_CLOEXEC) : -1);
+  protocol::DmaBuf range{};
+  require(pread(file.get(), &range, sizeof range, 0) == sizeof range && range.mark == protocol::DmaBuf::kMark,
+          EINVAL, "the descriptor is no dma-buf of a virtual GPU");
+  require(size > 0 && offset <= range.size && size <= range.size - offset, EINVAL,
+          "it reaches past the dma-buf");
+  const memory::Region* region = space_.find(range.address + offset, size);
+  require(region != nullptr && region->on_gpu && driver_.cluster.host().dma_buf, EFAULT,
+          "the dma-buf holds no GPU memory");
+  return range.address + offset;
 }
 
 void Context::refuse(const std::string& feature) {
@@ -196,6 +215,7 @@ void Context::execute(Ioctl& ioctl) {
     case key(UVERBS_OBJECT_PD, MLX5_IB_METHOD_PD_QUERY):
       return ioctl.output(MLX5_IB_ATTR_QUERY_PD_RESP_PDN,
                           objects_.number(ioctl.value(MLX5_IB_ATTR_QUERY_PD_HANDLE), Kind::kPd));
+    case key(UVERBS_OBJECT_MR, UVERBS_METHOD_REG_DMABUF_MR): return register_dma_buf(*this, ioctl);
     case key(UVERBS_OBJECT_MR, UVERBS_METHOD_QUERY_MR): return query_memory(*this, ioctl);
     case key(UVERBS_OBJECT_MW, UVERBS_METHOD_MW_DESTROY): return destroy(ioctl, Kind::kMemoryWindow);
     case key(UVERBS_OBJECT_XRCD, UVERBS_METHOD_XRCD_DESTROY): return destroy(ioctl, Kind::kXrcd);

@@ -49,6 +49,8 @@ class Context {
   Objects& objects() { return objects_; }
   // As the kernel pins memory.
   void require_pinnable(memory::Address address, std::uint64_t size, bool writable) const;
+  // The same for a part of the dma-buf with that descriptor. Returns its address in the process.
+  memory::Address pin_dma_buf(std::uint64_t descriptor, std::uint64_t offset, std::uint64_t size) const;
   // The file that the command names for an object's asynchronous events, or else the first.
   EventFile* async_file(const Ioctl& ioctl, Ioctl::Id id);
   [[noreturn]] void refuse(const std::string& feature);
@@ -90,6 +92,7 @@ void query_gid_table(Context& context, Ioctl& ioctl);
 // memory.cpp
 void allocate_pd(Context& context, Ioctl& ioctl);
 void register_memory(Context& context, Ioctl& ioctl);
+void register_dma_buf(Context& context, Ioctl& ioctl);
 void reregister_memory(Context& context, Ioctl& ioctl);
 void query_memory(Context& context, Ioctl& ioctl);
 void allocate_window(Context& context, Ioctl& ioctl);

@@ -109,11 +109,15 @@ void devx_register_umem(Context& context, Ioctl& ioctl) {
               .number = context.nic().allocate_umem(),
               .address = ioctl.value(MLX5_IB_ATTR_DEVX_UMEM_REG_ADDR),
               .length = ioctl.value(MLX5_IB_ATTR_DEVX_UMEM_REG_LEN)};
-  if (ioctl.has(MLX5_IB_ATTR_DEVX_UMEM_REG_DMABUF_FD)) context.refuse("dma-buf memory");
   require(umem.length > 0, EINVAL, "the umem is empty");
-  context.require_pinnable(
-      umem.address, umem.length,
-      (ioctl.input_or<std::uint32_t>(MLX5_IB_ATTR_DEVX_UMEM_REG_ACCESS, 0) & IBV_ACCESS_LOCAL_WRITE) != 0);
+  if (ioctl.has(MLX5_IB_ATTR_DEVX_UMEM_REG_DMABUF_FD)) {
+    umem.address =
+        context.pin_dma_buf(ioctl.value(MLX5_IB_ATTR_DEVX_UMEM_REG_DMABUF_FD), umem.address, umem.length);
+  } else {
+    context.require_pinnable(
+        umem.address, umem.length,
+        (ioctl.input_or<std::uint32_t>(MLX5_IB_ATTR_DEVX_UMEM_REG_ACCESS, 0) & IBV_ACCESS_LOCAL_WRITE) != 0);
+  }
   ioctl.output(MLX5_IB_ATTR_DEVX_UMEM_REG_OUT_ID, umem.number);
   ioctl.output_handle(MLX5_IB_ATTR_DEVX_UMEM_REG_HANDLE, context.objects().add(std::move(umem)));
 }

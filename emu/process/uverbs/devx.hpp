@@ -26,6 +26,7 @@ enum Opcode : std::uint16_t {
   kQueryRoceAddress = 0x760,
   kQueryHcaVportContext = 0x762,
   kAllocPd = 0x800,
+  kAttachToMcg = 0x806,
   kCreateRmp = 0x90c,
 };
 

@@ -153,6 +153,15 @@ Object create_qp(Context& context, const Bits& in) {
   return {Kind::kQp, context.nic().create_qp(spec), uses.handles};
 }
 
+Object attach_to_mcg(Context& context, const Bits& in) {
+  constexpr std::size_t kMulticastGid = 0x80;
+  Uses uses(context.objects());
+  Object membership{Kind::kMembership, uses.number(Kind::kQp, in.get(command::kNumber)), uses.handles};
+  in.get_bytes(kMulticastGid, membership.group);
+  context.nic().attach(membership.number, membership.group);
+  return membership;
+}
+
 // Bits of opt_param_mask, with the rights that they select.
 struct Right {
   std::uint32_t parameter;
@@ -197,6 +206,7 @@ Object create(Context& context, const Bits& in) {
     case kCreateCq: return create_cq(context, in);
     case kCreateQp: return create_qp(context, in);
     case kCreateDct: return create_dct(context, in);
+    case kAttachToMcg: return attach_to_mcg(context, in);
     case kCreateRmp: return create_rmp(context, in);
     default: context.refuse(fmt::format("DEVX command {:#x}", opcode));
   }

@@ -12,13 +12,17 @@ namespace {
 using Kind = Object::Kind;
 
 // Flags in the optional range are hints that a driver may ignore.
-void check(Context& context, nic::MemorySpec& spec, std::uint32_t flags) {
+void grant(Context& context, nic::MemorySpec& spec, std::uint32_t flags) {
   constexpr std::uint32_t kKnown = (IBV_ACCESS_HUGETLB << 1) - 1;
   require((flags & ~(kKnown | IB_UVERBS_ACCESS_OPTIONAL_RANGE)) == 0, EINVAL, "no such access flag");
   if ((flags & IBV_ACCESS_ON_DEMAND) != 0) context.refuse("on-demand paging");
   require((spec.address - spec.iova) % 4096 == 0, EINVAL, "the two addresses differ within their pages");
   spec.access = static_cast<std::uint8_t>(flags & nic::kAllAccess);
   spec.relaxed = spec.relaxed || (flags & IB_UVERBS_ACCESS_RELAXED_ORDERING) != 0;
+}
+
+void check(Context& context, nic::MemorySpec& spec, std::uint32_t flags) {
+  grant(context, spec, flags);
   context.require_pinnable(spec.address, spec.length,
                            (flags & (IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_MW_BIND)) != 0);
 }
@@ -39,6 +43,22 @@ void register_memory(Context& context, Ioctl& ioctl) {
   const std::uint32_t key = context.nic().keys().add(spec);
   const Handle handle = context.objects().add({Kind::kMemoryRegion, key, {command.pd_handle}});
   ioctl.output(UVERBS_ATTR_CORE_OUT, std::array{static_cast<std::uint32_t>(handle), key, key});
+}
+
+void register_dma_buf(Context& context, Ioctl& ioctl) {
+  const Handle pd = ioctl.value(UVERBS_ATTR_REG_DMABUF_MR_PD_HANDLE);
+  const auto length = ioctl.input<std::uint64_t>(UVERBS_ATTR_REG_DMABUF_MR_LENGTH);
+  nic::MemorySpec spec{
+      &context.space(), context.objects().number(pd, Kind::kPd),
+      context.pin_dma_buf(ioctl.input<std::uint32_t>(UVERBS_ATTR_REG_DMABUF_MR_FD),
+                          ioctl.input<std::uint64_t>(UVERBS_ATTR_REG_DMABUF_MR_OFFSET), length),
+      length, ioctl.input<std::uint64_t>(UVERBS_ATTR_REG_DMABUF_MR_IOVA)};
+  grant(context, spec, ioctl.input<std::uint32_t>(UVERBS_ATTR_REG_DMABUF_MR_ACCESS_FLAGS));
+  const std::uint32_t key = context.nic().keys().add(spec);
+  ioctl.output_handle(UVERBS_ATTR_REG_DMABUF_MR_HANDLE,
+                      context.objects().add({Kind::kMemoryRegion, key, {pd}}));
+  ioctl.output(UVERBS_ATTR_REG_DMABUF_MR_RESP_LKEY, key);
+  ioctl.output(UVERBS_ATTR_REG_DMABUF_MR_RESP_RKEY, key);
 }
 
 void reregister_memory(Context& context, Ioctl& ioctl) {

@@ -55,6 +55,9 @@ void Objects::destroy(Handle handle, Object::Kind kind) {
     nic_.keys().remove(object.number);
   if (kind == Object::Kind::kCq) nic_.destroy_cq(object.number);
   if (kind == Object::Kind::kSrq) nic_.destroy_srq(object.number);
+  // A verb may have left the group already.
+  if (kind == Object::Kind::kMembership && nic_.is_member(object.number, object.group))
+    nic_.detach(object.number, object.group);
   if (kind == Object::Kind::kQp && !object.shared) nic_.destroy_qp(object.number);
   for (const Handle used : object.uses) --objects_.at(used).users;
   by_number_.erase({kind, object.number});

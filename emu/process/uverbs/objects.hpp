@@ -24,7 +24,8 @@ struct Object {
     kUmem,
     kCq,
     kSrq,
-    kQp
+    kQp,
+    kMembership,  // of a QP in a multicast group, made through DEVX
   };
   Kind kind;
   std::uint32_t number = 0;
@@ -33,6 +34,7 @@ struct Object {
   std::uint64_t length = 0;
   std::uint32_t users = 0;
   bool signals_all = false;
+  nic::Gid group{};
   // Of an XRC domain or receive QP, which lasts until the last process has let go of it.
   std::shared_ptr<void> shared{};
 };

@@ -1,3 +1,5 @@
+#include <set>
+
 #include "tests/support/command.hpp"
 
 namespace verbatim::test {
@@ -69,6 +71,17 @@ faults: [{link: [host1, switch0], loss: 0.05}, {at: 50us, link_down: [host0, swi
 expect: [drops > 20]
 )");
   EXPECT_EQ(outcome.status, 0) << outcome;
+}
+
+// The NICs of one rail have LIDs that are equal modulo the number of spines.
+TEST_F(InfiniBand, SpreadsARailsHostsOverTheSpines) {
+  const Outcome outcome = run(
+      "fabric: {kind: infiniband, topology: {kind: rail, hosts: 4, spines: 4}}\nhost: {gpus: 4, nics: 4}\n"
+      "workloads: [{run_on: model, size: 1, flows: [{src: 0, dst: 1}, {src: 0, dst: 5}, {src: 0, dst: 9}, "
+      "{src: 0, dst: 13}]}]");
+  std::set<std::string> spines;
+  for (const auto& flow : outcome.result["flows"]) spines.insert(flow["path"][1]);
+  EXPECT_EQ(spines.size(), 4U);
 }
 
 }  // namespace

@@ -67,6 +67,67 @@ ld.s8 %d1, [%out+8]; st.u64 [%out+24], %d1;)");
   EXPECT_EQ(word(3), UINT64_MAX);
 }
 
+TEST_F(Interpreter, IntegersConvertAsInC) {
+  const auto each_type = [](auto visit) {
+    visit("s8", std::int8_t{}), visit("s16", std::int16_t{}), visit("s32", std::int32_t{});
+    visit("u8", std::uint8_t{}), visit("u16", std::uint16_t{}), visit("u32", std::uint32_t{});
+    visit("s64", std::int64_t{}), visit("u64", std::uint64_t{});
+  };
+  std::string body;
+  std::vector<std::uint64_t> expected;
+  for (const std::uint64_t bits : {0x8192'a3b4'c5d6'e7f8U, 0x7162'5344'b526'9708U, 0xf162'5344'3526'1788U}) {
+    each_type([&]<class To>(const std::string& to, To /*type*/) {
+      each_type([&]<class From>(const char* from, From /*type*/) {
+        body += "mov.u64 %d0, " + std::to_string(bits) + "; cvt." + to + "." + from +
+                " %d1, %d0; st.u64 [%out+" + std::to_string(8 * expected.size()) + "], %d1;\n";
+        // NOLINTNEXTLINE(bugprone-signed-char-misuse): the sign is meant to extend
+        expected.push_back(static_cast<std::uint64_t>(static_cast<To>(static_cast<From>(bits))));
+      });
+    });
+  }
+  launch(body);
+  for (std::size_t at = 0; at < expected.size(); ++at) EXPECT_EQ(word(at), expected[at]) << "at " << at;
+}
+
+// In these, the lanes of a whole warp access neighbouring addresses.
+TEST_F(Interpreter, AWarpMovesVectorsAndSignedElements) {
+  launch(R"(mad.wide.u32 %d0, %me, 8, %out; neg.s32 %r0, %me; st.global.v2.u32 [%d0], {%me, %r0};
+mad.wide.u32 %d1, %me, 4, %out; ld.global.s32 %d2, [%d1]; st.u64 [%d0+256], %d2;
+mov.u64 %d3, %d0; ld.v2.u32 {%d3, %r1}, [%d3]; st.v2.u32 [%d0+512], {%r1, %d3};
+mad.wide.s32 %d4, %r0, 8, %out; ld.u64 %d5, [%d4+248]; st.u64 [%d0+768], %d5;)",
+         32);
+  for (std::uint64_t lane = 0; lane < 32; ++lane) {
+    EXPECT_EQ(word(lane), -lane << 32 | lane);
+    EXPECT_EQ(word(32 + lane), lane % 2 == 0 ? lane / 2 : -(lane / 2));
+    EXPECT_EQ(word(64 + lane), lane << 32 | (-lane & UINT32_MAX));
+    EXPECT_EQ(word(96 + lane), word(31 - lane));
+  }
+}
+
+TEST_F(Interpreter, TheLastLaneOfAWarpHasBounds) {
+  launch("mad.wide.u32 %d0, %me, 8, %out; st.global.u64 [%d0+1800], 1;", 32);
+  EXPECT_THAT(fault(), HasSubstr("outside all GPU memory"));
+}
+
+TEST_F(Interpreter, AWarpMustBeAligned) {
+  launch("mad.wide.u32 %d0, %me, 8, %out; ld.global.u64 %d1, [%d0+4];", 32);
+  EXPECT_THAT(fault(), HasSubstr("misaligned"));
+}
+
+TEST_F(Interpreter, AWarpsStoreWakesAParkedThread) {
+  launch(R"(setp.ge.u32 %p0, %me, 32; @%p0 bra spin;
+nanosleep.u32 50000; mad.wide.u32 %d0, %me, 8, %out; st.global.u64 [%d0], 1; ret;
+spin: ld.volatile.u64 %d0, [%out+80]; setp.eq.u64 %p1, %d0, 0; @%p1 bra spin;)",
+         64);
+  EXPECT_TRUE(reached(done_));
+}
+
+TEST_F(Interpreter, AWarpPaysForOneLoad) {
+  launch("mad.wide.u32 %d0, %me, 8, %out; ld.global.u64 %d1, [%d0];", 32);
+  const Profile& profile = gpu_.profile();
+  EXPECT_NEAR(nanoseconds(scheduler_.now()), nanoseconds(profile.launch + profile.global_load), 20);
+}
+
 TEST_F(Interpreter, SetpCombinesAndGivesBothPredicates) {
   launch(R"(setp.lt.s32 %p0, -1, 1; setp.lt.and.u32 %p1|%p2, -1, 1, %p0; setp.eq.or.s32 %p3, 1, 2, !%p0;
 selp.u64 %d0, 1, 0, %p1; selp.u64 %d1, 1, 0, %p2; st.v2.u64 [%out], {%d0, %d1}; @%p3 trap;)");

@@ -2,6 +2,7 @@
 
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include <bit>
@@ -50,6 +51,17 @@ TEST_F(RemoteMemoryTest, GatheredWritesLandBeforeTheProcessRuns) {
     ASSERT_TRUE(memory_.write(at(offset), packet_, kMessage - offset));
   memory_.settle(true);
   EXPECT_THAT(bytes_, Each(std::byte{7}));
+}
+
+TEST_F(RemoteMemoryTest, IsGoneBeforeItsProcessIsReaped) {
+  EXPECT_FALSE(memory_.is_gone());
+  EXPECT_FALSE(RemoteMemory(0).is_gone());
+  const pid_t child = fork();
+  if (child == 0) _exit(0);
+  siginfo_t end{};
+  ASSERT_EQ(waitid(P_PID, static_cast<id_t>(child), &end, WEXITED | WNOWAIT), 0);
+  EXPECT_TRUE(RemoteMemory(child).is_gone());
+  waitpid(child, nullptr, 0);
 }
 
 }  // namespace

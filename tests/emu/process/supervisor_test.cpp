@@ -28,7 +28,7 @@ exit $status)sh");
   // The built-in ranks, on a copy of their PTX that `edit` has changed.
   Outcome run_edited(const std::string& edit) const {
     shell("mkdir edited && sed -E '" + edit + "' '" +
-          build_path("lib/verbatim/verbatim-rank.ptx/gpu_runner.ptx") + "' > edited/k.ptx");
+          build_path("lib/verbatim/libverbatim-rank-gpu.so.ptx/gpu_runner.ptx") + "' > edited/k.ptx");
     return run_file(source_path("scenarios/incast.yaml"), "--ptx edited --set workloads.gather.size=100KB");
   }
 };
@@ -54,7 +54,7 @@ TEST_F(Supervision, BuiltInRanksHangWithoutTheirDoorbell) {
 
 TEST_F(Supervision, TheReceivingKernelSeesWrongBytes) {
   REQUIRE_CUDA();
-  const Outcome outcome = run_edited("/\\.entry .*fill_source/,/^\\}/s/st\\.global\\.u64/st.global.u32/");
+  const Outcome outcome = run_edited("/\\.entry .*fill_source/,/^\\}/s/(st(\\.global)?)\\.u64/\\1.u32/");
   EXPECT_EQ(outcome.status, 1);
   EXPECT_EQ(outcome.metric("data_errors"), 8 * 50'000);
   EXPECT_EQ(outcome.metric("bytes_verified"), 8 * 50'000);

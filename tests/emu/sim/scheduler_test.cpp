@@ -35,6 +35,28 @@ TEST(Scheduler, OrdersByTimeThenComponentThenCounter) {
   EXPECT_THROW(first.schedule(1ms, recorder), std::logic_error);
 }
 
+// Events every 20 ns, for about as long as the wheel reaches, from a cursor at each place in a word of its
+// bitmap.
+TEST(EventQueue, AForecastIsInOrderAndEndsOnTime) {
+  for (Time now = 1ns; now < 34ns; now += Time(500)) {
+    EventQueue queue;
+    queue.push({1, now, nullptr, 0}, now);
+    queue.pop();
+    std::vector<Time> times;
+    for (Time time = now + 4190ns; time > now; time -= 20ns) {
+      queue.push({1, time, nullptr, 0}, now);
+      times.insert(times.begin(), time);
+    }
+    for (const Time end : {now + 1010ns, now + 10us}) {
+      std::vector<Event> forecast;
+      queue.forecast(end, forecast);
+      ASSERT_GE(forecast.size(), 50U);
+      EXPECT_LT(forecast.back().time, end);
+      EXPECT_TRUE(std::ranges::equal(forecast, std::span(times).first(forecast.size()), {}, &Event::time));
+    }
+  }
+}
+
 TEST(EventQueue, AgreesWithASortedSetAtEveryDistance) {
   std::mt19937_64 random(1);
   EventQueue queue;
@@ -56,6 +78,23 @@ TEST(EventQueue, AgreesWithASortedSetAtEveryDistance) {
     if (!queue.empty() && step % 3 == 0) {
       ASSERT_EQ(queue.top()->time, expected.begin()->first);
     }
+  }
+}
+
+// As the cells of a large scheduled fabric are: hundreds to a bucket, and in no order.
+TEST(EventQueue, SortsCrowdedBuckets) {
+  std::mt19937_64 random(2);
+  EventQueue queue;
+  std::set<std::pair<Time, std::uint64_t>> expected;
+  Time now{};
+  for (int step = 0; step < 100'000; ++step) {
+    const Event event{random() | 1, now + Time(static_cast<std::int64_t>(random() % 8000)), nullptr, 0};
+    queue.push(event, now);
+    expected.emplace(event.time, event.order);
+    if (step < 3000) continue;
+    const Event first = queue.pop();
+    ASSERT_EQ(std::pair(first.time, first.order), expected.extract(expected.begin()).value());
+    now = first.time;
   }
 }
 

@@ -1,0 +1,53 @@
+# The installed tree, in two components, and its packages. It names no absolute path, so it can be moved.
+# The folders are not GNUInstallDirs', because `verbatim` finds its parts at ../lib/verbatim.
+include(CMakePackageConfigHelpers)
+
+set(package_folder lib/cmake/verbatim)
+set(CMAKE_INSTALL_DEFAULT_COMPONENT_NAME library)
+install(TARGETS gdaki gdaki_device EXPORT gdakiTargets ARCHIVE DESTINATION lib INCLUDES DESTINATION include/gdaki)
+install(EXPORT gdakiTargets NAMESPACE gdaki:: DESTINATION ${package_folder})
+install(DIRECTORY device DESTINATION include/gdaki FILES_MATCHING PATTERN "*.hpp")
+foreach(name bootstrap buffer device error gdaki group info memory names partition queue)
+  install(FILES core/${name}.hpp DESTINATION include/gdaki/core)
+endforeach()
+configure_file(cmake/verbatimConfig.cmake.in package/verbatimConfig.cmake @ONLY)
+write_basic_package_version_file(package/verbatimConfigVersion.cmake COMPATIBILITY AnyNewerVersion)
+install(FILES "${PROJECT_BINARY_DIR}/package/verbatimConfig.cmake" "${PROJECT_BINARY_DIR}/package/verbatimConfigVersion.cmake"
+              cmake/VerbatimAddPtx.cmake cmake/VerbatimAddTest.cmake cmake/VerbatimCollectPtx.cmake
+        DESTINATION ${package_folder})
+
+if(VERBATIM_EMULATOR)
+  set(CMAKE_INSTALL_DEFAULT_COMPONENT_NAME emulator)
+  install(TARGETS verbatim EXPORT verbatimTargets RUNTIME DESTINATION bin)
+  install(EXPORT verbatimTargets NAMESPACE verbatim:: DESTINATION ${package_folder})
+  set(parts verbatim-rank verbatim-info verbatim-preload verbatim-clock)
+  if(GDAKI_WITH_CUDA)
+    list(APPEND parts verbatim-rank-gpu verbatim-cudart verbatim-cuda verbatim-real-gpu)
+    install(DIRECTORY "$<TARGET_FILE:verbatim-rank-gpu>.ptx" DESTINATION lib/verbatim)
+  endif()
+  install(TARGETS ${parts} DESTINATION lib/verbatim)
+  # The one that is left out runs a program of the checkout's.
+  install(DIRECTORY scenarios docs DESTINATION share/verbatim PATTERN green-contexts.yaml EXCLUDE)
+  install(FILES README.md DESTINATION share/verbatim)
+  install(DIRECTORY examples/project DESTINATION share/verbatim/examples PATTERN "build*" EXCLUDE)
+  install(FILES cli/verbatim.1 DESTINATION share/man/man1)
+  install(FILES cli/completion.bash DESTINATION share/bash-completion/completions RENAME verbatim)
+endif()
+
+if(PROJECT_IS_TOP_LEVEL)
+  set(CPACK_GENERATOR DEB TGZ)
+  set(CPACK_PACKAGE_CONTACT "The Verbatim project")
+  set(CPACK_PACKAGE_DESCRIPTION "Runs RDMA programs, GPU-initiated ones above all, on a machine with no NIC and no GPU.")
+  set(CPACK_PACKAGE_FILE_NAME "verbatim-${PROJECT_VERSION}-linux-${CMAKE_SYSTEM_PROCESSOR}")
+  set(CPACK_STRIP_FILES ON)
+  set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
+  set(CPACK_DEBIAN_PACKAGE_DEPENDS "ibverbs-providers, libibverbs-dev, librdmacm-dev")
+  set(CPACK_DEBIAN_PACKAGE_SUGGESTS "cmake, ibverbs-utils, openmpi-bin")
+  set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
+  if(GDAKI_WITH_CUDA)
+    # Only kernels on a real GPU need the runtime, so it is no dependency of the package.
+    file(REAL_PATH "${CUDA_cudart_LIBRARY}" runtime)
+    cmake_path(GET runtime PARENT_PATH CPACK_DEBIAN_PACKAGE_SHLIBDEPS_PRIVATE_DIRS)
+  endif()
+  include(CPack)
+endif()

@@ -1,0 +1,39 @@
+// What the datapath needs of a machine, for `model` ranks. device/host_platform.hpp explains each function.
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+
+#include "device/queue_pair.hpp"
+#include "emu/nic/nic.hpp"
+
+namespace verbatim::model {
+
+// One event runs at a time, so plain accesses do.
+struct Platform {
+  static constexpr bool kShared = false;
+  static std::uint64_t load(const std::uint64_t* word) { return *word; }
+  static void store(std::uint64_t* word, std::uint64_t value) { *word = value; }
+  static void release(std::uint32_t* word, std::uint32_t value) { *word = value; }
+  static void raise(std::uint64_t* word, std::uint64_t value) { *word = std::max(*word, value); }
+  static std::uint32_t peek(const std::uint32_t* word) { return *word; }
+  template <class T>
+  static T acquire(const T* word) {
+    return *word;
+  }
+  static void fence(bool /*system*/) {}
+  static void publish(std::uint32_t* word, std::uint32_t value) { *word = value; }
+  void ring(std::uint64_t* /*doorbell*/, gdaki::BigEndian32 first, gdaki::BigEndian32 second) const {
+    nic.doorbell(uar, std::uint64_t{second.bits} << 32 | first.bits);
+  }
+  void blueflame(std::uint64_t* doorbell, const gdaki::WqeSegment* wqe) const {
+    ring(doorbell, wqe->first, wqe->second);
+  }
+  std::uint64_t now_ns() const { return static_cast<std::uint64_t>((nic.now() - epoch) / 1ns); }
+
+  nic::Nic& nic;
+  std::uint32_t uar;
+  Time epoch{};
+};
+
+}  // namespace verbatim::model

@@ -1,0 +1,78 @@
+// scripts/gpu-checks runs those that need a GPU.
+#include "emu/process/real_gpu.hpp"
+
+#include "tests/support/command.hpp"
+
+namespace verbatim::test {
+namespace {
+
+class RealGpu : public CommandTest {
+ protected:
+  void SetUp() override {
+    REQUIRE_CUDA();
+    const std::string refusal = process::refusal_of_real_gpu();
+    if (refusal.empty()) return;
+    ASSERT_EQ(std::getenv("VERBATIM_REQUIRE_GPU"), nullptr) << refusal;
+    GTEST_SKIP() << refusal;
+  }
+};
+
+// The virtual GPU must give the host's results, and so must a real one.
+TEST_F(RealGpu, PassesTheInstructionTests) {
+  for (const auto& [name, which] : {std::pair{"instruction_cases", "integers"},
+                                    {"instruction_cases", "intrinsics"},
+                                    {"instruction_cases", "warps"},
+                                    {"float_cases", "floats"},
+                                    {"float_cases", "reduction"}}) {
+    const Outcome outcome = shell(program(name) + " " + which);
+    EXPECT_EQ(outcome.status, 0) << which << outcome;
+  }
+}
+
+TEST_F(RealGpu, RunsTheBuiltInWorkloads) {
+  const Outcome outcome = run_file(source_path("scenarios/incast.yaml"), "--gpu real --timeout 200s");
+  ASSERT_EQ(outcome.status, 0) << outcome;
+  EXPECT_EQ(outcome.metric("bytes_verified"), 16e6);
+  EXPECT_EQ(outcome.metric("gpu_instructions"), 0);
+}
+
+TEST_F(RealGpu, RunsTheExamples) {
+  for (const std::string name : {"put", "ring"}) {
+    const Outcome outcome =
+        run("fabric: {topology: {kind: star, hosts: 2}}\nexpect: [wqes >= 2]\nworkloads: [{command: ['" +
+                build_path("examples/" + name) + "']}]\n",
+            "--gpu real --timeout 100s");
+    EXPECT_EQ(outcome.status, 0) << outcome;
+  }
+}
+
+class MockedGpu : public CommandTest {
+ protected:
+  void SetUp() override { REQUIRE_CUDA(); }
+  Outcome with_mock(const std::string& command) const {
+    return shell("LD_LIBRARY_PATH=" + program("mock") + " verbatim exec --gpu real --json result.json -- " +
+                 command);
+  }
+};
+
+TEST_F(MockedGpu, AProgramsOwnMemoryIsReachedByTheNic) {
+  const Outcome outcome = with_mock(program("real_gpu_cases") + " own_memory");
+  EXPECT_EQ(outcome.status, 0) << outcome;
+  EXPECT_EQ(outcome.result["irreproducible_because"], "kernels run on a real GPU");
+}
+
+TEST_F(MockedGpu, TheLibraryStagesAndRingsThroughItsProxy) {
+  EXPECT_THAT(with_mock("verbatim info").out,
+              AllOf(HasSubstr("Mock at"), HasSubstr("gpu        yes: staged through the host"),
+                    HasSubstr("auto       yes: proxy")));
+}
+
+TEST_F(MockedGpu, WithoutAGpuTheFlagIsRefused) {
+  const Outcome outcome =
+      shell("CUDA_VISIBLE_DEVICES= verbatim run --gpu real '" + source_path("scenarios/incast.yaml") + "'");
+  EXPECT_EQ(outcome.status, 3);
+  EXPECT_THAT(outcome.err, HasSubstr("--gpu real: NVIDIA's driver"));
+}
+
+}  // namespace
+}  // namespace verbatim::test
