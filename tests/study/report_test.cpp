@@ -1,4 +1,5 @@
 #include <fmt/core.h>
+#include <unistd.h>
 
 #include "tests/support/stock.hpp"
 
@@ -35,11 +36,13 @@ class Report : public CommandTest {
 
   nlohmann::json render(const std::string& page) const {
     write("probe.html", read_text(folder_ / page) + kProbe);
+    // Chromium refuses to start as root with its sandbox on.
+    const std::string sandbox = geteuid() == 0 ? "--no-sandbox" : "";
     const Outcome browser = shell(
-        "HOME=$PWD chromium --headless --no-sandbox --disable-gpu --disable-background-networking "
-        "--disable-component-update "
-        "--host-resolver-rules='MAP * ~NOTFOUND' --user-data-dir=profile --window-size=1200,900 --dump-dom "
-        "file://$PWD/probe.html");
+        "HOME=$PWD chromium --headless --disable-gpu --disable-quic --no-first-run --disable-sync "
+        "--disable-background-networking --disable-component-update --host-resolver-rules='MAP * ~NOTFOUND' "
+        "--user-data-dir=profile --window-size=1200,900 --dump-dom " +
+        sandbox + " file://$PWD/probe.html");
     const std::size_t first = browser.out.find('{');
     nlohmann::json seen =
         nlohmann::json::parse(browser.out.substr(first, browser.out.rfind('}') + 1 - first));
