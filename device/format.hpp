@@ -15,6 +15,7 @@ struct QueueLayout {
   std::size_t depth;
   std::size_t receive_depth;  // 0, or at least 4
   std::size_t cq_alignment;
+  bool own_send_cq = true;
 
   // The NIC wants the receive ring first, and the send ring right behind it.
   constexpr std::size_t send_ring() const { return receive_depth * sizeof(WqeSegment); }
@@ -26,7 +27,8 @@ struct QueueLayout {
   constexpr std::size_t receive_cq_record() const { return receive_record() + 16; }
   constexpr std::size_t scratch() const { return receive_record() + 24; }
   constexpr std::size_t send_cqes() const { return aligned(scratch() + 8); }
-  constexpr std::size_t receive_cqes() const { return aligned(send_cqes() + depth * sizeof(Cqe)); }
+  constexpr std::size_t send_cq_depth() const { return own_send_cq ? depth : 0; }
+  constexpr std::size_t receive_cqes() const { return aligned(send_cqes() + send_cq_depth() * sizeof(Cqe)); }
   constexpr std::size_t ring_bytes() const { return receive_cqes() + receive_depth * sizeof(Cqe); }
 
   // The QueuePair comes first.
@@ -49,11 +51,17 @@ T* place(std::byte* base, std::size_t offset) {
   return reinterpret_cast<T*>(base + offset);
 }
 
-// `image` is zeroed, which would pass for completions of the first lap.
+// Zeros would pass for a completion of the first lap.
+constexpr Cqe unwritten_cqe() {
+  Cqe cqe{};
+  cqe.counter_and_owner = kCqeInvalid << 28 | 1U << 24;
+  return cqe;
+}
+
+// `image` is zeroed.
 inline void format_rings(std::byte* image, const QueueLayout& layout) {
-  Cqe unwritten{};
-  unwritten.counter_and_owner = kCqeInvalid << 28 | 1U << 24;
-  for (std::size_t slot = 0; slot < layout.depth; ++slot)
+  const Cqe unwritten = unwritten_cqe();
+  for (std::size_t slot = 0; slot < layout.send_cq_depth(); ++slot)
     std::memcpy(image + layout.send_cqes() + slot * sizeof(Cqe), &unwritten, sizeof unwritten);
   for (std::size_t slot = 0; slot < layout.receive_depth; ++slot)
     std::memcpy(image + layout.receive_cqes() + slot * sizeof(Cqe), &unwritten, sizeof unwritten);
@@ -72,7 +80,7 @@ inline WorkQueue describe_receives(const QueueLayout& layout, std::byte* rings) 
 inline QueuePair describe_queue(const QueueLayout& layout, std::byte* rings, std::byte* state) {
   QueuePair qp{};
   qp.wqes = place<WqeSegment>(rings, layout.send_ring());
-  qp.cqes = place<Cqe>(rings, layout.send_cqes());
+  if (layout.own_send_cq) qp.cqes = place<Cqe>(rings, layout.send_cqes());
   qp.record = place<std::uint32_t>(rings, layout.send_record());
   qp.mask = static_cast<std::uint32_t>(layout.depth - 1);
   qp.scratch.address = reinterpret_cast<std::uintptr_t>(rings + layout.scratch());

@@ -23,6 +23,7 @@ GDAKI_INLINE std::uint64_t global(const void* pointer) { return __cvta_generic_t
 template <Sharing Users>
 struct Platform {
   static constexpr bool kShared = Users != Sharing::kExclusive;
+  static constexpr bool kOwnSendCq = true;
 
   GDAKI_INLINE static std::uint64_t load(const std::uint64_t* word) {
     std::uint64_t value = 0;

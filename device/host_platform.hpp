@@ -15,6 +15,8 @@ namespace gdaki::detail {
 template <Sharing Users>
 struct Platform {
   static constexpr bool kShared = Users != Sharing::kExclusive;
+  // If not, whoever polls the common CQ keeps each queue's `completed` and `error`.
+  static constexpr bool kOwnSendCq = true;
 
   // Words that the threads of a queue share.
   template <class T>

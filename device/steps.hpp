@@ -71,7 +71,7 @@ class Queue : public QueueConstants {
   GDAKI_INLINE Status reached(Ticket end) const {
     const Ticket known = completed();
     if (end <= known) return Status::kOk;
-    if (end > known + depth()) return pending_unless_dead();
+    if (!Platform::kOwnSendCq || end > known + depth()) return pending_unless_dead();
     const Status status = read_cqe(end - 1);
     if (status == Status::kOk) platform_.raise(&work_.completed, end);
     return status;

@@ -12,6 +12,7 @@ namespace verbatim::model {
 // One event runs at a time, so plain accesses do.
 struct Platform {
   static constexpr bool kShared = false;
+  static constexpr bool kOwnSendCq = false;
   static std::uint64_t load(const std::uint64_t* word) { return *word; }
   static void store(std::uint64_t* word, std::uint64_t value) { *word = value; }
   static void release(std::uint32_t* word, std::uint32_t value) { *word = value; }

@@ -29,7 +29,8 @@ constexpr std::size_t kReceiverBytes = 32;
 memory::Address address_of(const void* pointer) { return std::bit_cast<memory::Address>(pointer); }
 
 gdaki::QueueLayout layout_of(const Flow& flow) {
-  return {flow.queue_depth(), flow.path == Path::kSwitch ? flow.queue_depth() : 0, kCqAlignment};
+  return {flow.queue_depth(), flow.path == Path::kSwitch ? flow.queue_depth() : 0, kCqAlignment,
+          Platform::kOwnSendCq};
 }
 
 std::size_t memory_for(const Flow& flow, bool sends) {
@@ -38,7 +39,7 @@ std::size_t memory_for(const Flow& flow, bool sends) {
 }
 
 std::size_t memory_for(const workloads::Plan& plan, std::span<const Flow> flows) {
-  std::size_t bytes = kReceiverBytes;  // a rank may only compute, and a region is never empty
+  std::size_t bytes = sizeof(SendCq);
   for (const workloads::End& end : plan.ends) bytes += memory_for(flows[end.flow], end.sends);
   return bytes;
 }
@@ -58,7 +59,9 @@ Rank::Rank(machine::Cluster& cluster, std::uint32_t rank, std::uint32_t owner, w
       pd_(nic_.allocate_pd()),
       key_(add_region(
           {address_of(memory_.data()), memory_.size(), memory::Region::Kind::kOwned, false, memory_.data()})),
-      payload_key_(add_region({kPayload, kPayload, memory::Region::Kind::kSizesOnly, true})) {
+      payload_key_(add_region({kPayload, kPayload, memory::Region::Kind::kSizesOnly, true})),
+      send_cq_(*new(memory_.data()) SendCq),
+      send_cq_number_(nic_.create_cq(send_cq_.spec(space_))) {
   space_.set_listener(this);
   channels_.reserve(plan_.ends.size());
 }
@@ -85,18 +88,16 @@ std::uint32_t Rank::add_channel(const Flow& flow) {
   spec.ring = address_of(base);
   spec.doorbell_record = spec.ring + layout.receive_record();
   spec.send_blocks = flow.queue_depth();
-  const auto create_cq = [&](std::size_t cqes, std::size_t record) {
-    return nic_.create_cq({.space = &space_,
-                           .ring = spec.ring + cqes,
-                           .doorbell_record = spec.ring + record,
-                           .entries = spec.send_blocks,
-                           .ignore_overrun = true});
-  };
-  spec.send_cq = create_cq(layout.send_cqes(), layout.send_cq_record());
+  spec.send_cq = send_cq_number_;
+  spec.user_index = static_cast<std::uint32_t>(channels_.size() - 1);
   std::byte* const state = base + layout.ring_bytes();
   if (flow.path == Path::kSwitch) {
     spec.service = fabric::Service::kUd;
-    spec.receive_cq = create_cq(layout.receive_cqes(), layout.receive_cq_record());
+    spec.receive_cq = nic_.create_cq({.space = &space_,
+                                      .ring = spec.ring + layout.receive_cqes(),
+                                      .doorbell_record = spec.ring + layout.receive_cq_record(),
+                                      .entries = spec.send_blocks,
+                                      .ignore_overrun = true});
     spec.receive_entries = spec.send_blocks / gdaki::step::kDatagramSlots;
     spec.receive_stride *= gdaki::step::kDatagramSlots;
     new (state + layout.receive_state()) gdaki::WorkQueue(gdaki::describe_receives(layout, base));
@@ -188,6 +189,7 @@ void Rank::start() {
 }
 
 void Rank::written() {
+  send_cq_.poll(channels_);
   if (std::exchange(asleep_, false)) schedule(now(), step_);
 }
 

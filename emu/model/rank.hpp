@@ -9,6 +9,7 @@
 
 #include "emu/machine/cluster.hpp"
 #include "emu/model/platform.hpp"
+#include "emu/model/send_cq.hpp"
 #include "workloads/executor.hpp"
 
 namespace verbatim::model {
@@ -51,12 +52,14 @@ class Rank final : sim::Component, memory::Listener {
   Platform platform_;
   memory::AddressSpace space_;
   std::vector<std::byte> memory_;
-  std::size_t used_ = 0;
+  std::size_t used_ = sizeof(SendCq);
   workloads::Plan plan_;
   workloads::Outcomes outcomes_;
   std::uint32_t pd_;
   gdaki::BigEndian32 key_;
   gdaki::BigEndian32 payload_key_;
+  SendCq& send_cq_;
+  std::uint32_t send_cq_number_;
   std::vector<workloads::Channel> channels_;
   std::map<std::size_t, Rank*> peers_;  // by end, over NVLink
   std::list<gdaki::step::Multicast> groups_;
