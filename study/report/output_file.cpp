@@ -1,14 +1,35 @@
 #include <fmt/core.h>
 #include <unistd.h>
 
+#include <csignal>
 #include <cstring>
 #include <fstream>
+#include <optional>
 
 #include "study/report/report.hpp"
 
 namespace verbatim::study {
+namespace {
 
 namespace fs = std::filesystem;
+
+// Signals wait while this lives, so that none ends the process with a temporary file left behind.
+class DeferredSignals {
+ public:
+  DeferredSignals() {
+    sigset_t all;
+    sigfillset(&all);
+    pthread_sigmask(SIG_BLOCK, &all, &original_);
+  }
+  DeferredSignals(const DeferredSignals&) = delete;
+  DeferredSignals& operator=(const DeferredSignals&) = delete;
+  ~DeferredSignals() { pthread_sigmask(SIG_SETMASK, &original_, nullptr); }
+
+ private:
+  sigset_t original_{};
+};
+
+}  // namespace
 
 void check_writable(const fs::path& file, const std::string& flag) {
   std::error_code ignored;
@@ -27,6 +48,8 @@ void write_atomically(const fs::path& file, const std::string& text) {
   const bool direct =
       (exists(status) && !is_regular_file(status)) || access(absolute(file).parent_path().c_str(), W_OK) != 0;
   const fs::path target = direct ? file : fs::path(fmt::format("{}.{}.part", file.string(), getpid()));
+  std::optional<DeferredSignals> deferred;
+  if (!direct) deferred.emplace();  // a pipe can block for ever
   std::ofstream stream(target, std::ios::binary);
   stream << text;
   stream.close();
