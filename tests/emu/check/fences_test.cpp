@@ -11,6 +11,7 @@ class Fences : public CommandTest {
  protected:
   void SetUp() override {
     REQUIRE_CUDA();
+    ASSERT_TRUE(std::filesystem::exists(build_path("bench/put_bench")));
     std::istringstream text(read_text(build_path("bench/put_bench.ptx/put_bench.ptx")));
     for (std::string line; std::getline(text, line);) lines_.push_back(line);
     if (lines_.size() < 100) GTEST_SKIP() << "NCCL's GPUNetIO headers are not installed";
