@@ -10,8 +10,6 @@
 #include "tests/programs/gpu_array.cuh"
 #include "tests/programs/gpunetio_qp.cuh"
 
-#ifdef VERBATIM_HAS_GPUNETIO
-
 namespace {
 
 // Each thread puts words of its own, and then waits for them.
@@ -29,6 +27,7 @@ __device__ void with_gdaki(gdaki::QueuePair* qp, const Work& work) {
   gdaki::flush<gdaki::Scope::kThread, Users>(*qp);
 }
 
+#ifdef VERBATIM_HAS_GPUNETIO
 // With its fastest settings: it is told at compile time that the GPU rings the doorbell.
 template <doca_gpu_dev_verbs_resource_sharing_mode Users>
 __device__ void with_gpunetio(doca_gpu_dev_verbs_qp* qp, const Work& work) {
@@ -41,6 +40,7 @@ __device__ void with_gpunetio(doca_gpu_dev_verbs_qp* qp, const Work& work) {
   }
   doca_gpu_dev_verbs_wait<Users, kHandler>(qp);
 }
+#endif
 
 }  // namespace
 
@@ -50,16 +50,17 @@ __global__ void gdaki_exclusive(gdaki::QueuePair* qp, Work work) {
   with_gdaki<gdaki::Sharing::kExclusive>(qp, work);
 }
 __global__ void gdaki_shared(gdaki::QueuePair* qp, Work work) { with_gdaki<gdaki::Sharing::kGpu>(qp, work); }
+#ifdef VERBATIM_HAS_GPUNETIO
 __global__ void gpunetio_exclusive(doca_gpu_dev_verbs_qp* qp, Work work) {
   with_gpunetio<DOCA_GPUNETIO_VERBS_RESOURCE_SHARING_MODE_EXCLUSIVE>(qp, work);
 }
 __global__ void gpunetio_shared(doca_gpu_dev_verbs_qp* qp, Work work) {
   with_gpunetio<DOCA_GPUNETIO_VERBS_RESOURCE_SHARING_MODE_GPU>(qp, work);
 }
+#endif
 }
 
 int main(int argc, char** argv) {
-  using verbatim::test::GpuArray;
   CHECK(argc == 5);
   const bool ours = std::string(argv[1]) == "gdaki";
   const bool shared = std::string(argv[2]) == "shared";
@@ -74,26 +75,26 @@ int main(int argc, char** argv) {
   source.write(0, words.data(), bytes);
   gdaki::Queue queue(nic, gdaki::Location::kGpu, {.depth = 1024});
   queue.connect(queue.endpoint());
-  gdaki::QueuePair state{};
-  CHECK(cudaMemcpy(&state, queue.handle(), sizeof state, cudaMemcpyDeviceToHost) == cudaSuccess);
-  const GpuArray<doca_gpu_dev_verbs_qp> theirs(
-      {verbatim::test::describe_to_gpunetio({queue.endpoint().qp, state.wqes, state.mask + 1, state.record,
-                                             state.doorbell, state.cq_number, state.cqes, state.mask + 1})});
 
   const Work work{source.local(), target.remote(), static_cast<std::uint32_t>(words.size())};
   if (ours) {
     (shared ? gdaki_shared : gdaki_exclusive)<<<1, threads>>>(queue.handle(), work);
+    CHECK(cudaGetLastError() == cudaSuccess && cudaDeviceSynchronize() == cudaSuccess);
   } else {
+#ifdef VERBATIM_HAS_GPUNETIO
+    gdaki::QueuePair state{};
+    CHECK(cudaMemcpy(&state, queue.handle(), sizeof state, cudaMemcpyDeviceToHost) == cudaSuccess);
+    const verbatim::test::GpuArray<doca_gpu_dev_verbs_qp> theirs({verbatim::test::describe_to_gpunetio(
+        {queue.endpoint().qp, state.wqes, state.mask + 1, state.record, state.doorbell, state.cq_number,
+         state.cqes, state.mask + 1})});
     (shared ? gpunetio_shared : gpunetio_exclusive)<<<1, threads>>>(theirs.get(), work);
+    CHECK(cudaGetLastError() == cudaSuccess && cudaDeviceSynchronize() == cudaSuccess);
+#else
+    std::puts("skipped: NCCL's GPUNetIO headers are not installed");
+    return 0;
+#endif
   }
-  CHECK(cudaGetLastError() == cudaSuccess && cudaDeviceSynchronize() == cudaSuccess);
   std::vector<std::uint64_t> landed(words.size());
   target.read(0, landed.data(), bytes);
   CHECK(landed == words);
 }
-
-#else
-
-int main() { std::puts("skipped: NCCL's GPUNetIO headers are not installed"); }
-
-#endif

@@ -3,6 +3,8 @@
 
 #include <CLI/CLI.hpp>
 #include <algorithm>
+#include <sstream>
+#include "study/output/output_file.hpp"
 
 namespace verbatim::cli {
 namespace {
@@ -21,6 +23,7 @@ void add_process_options(CLI::App& app, Arguments& arguments) {
   app.add_option("--ptx", arguments.ptx, "Look for the programs' PTX files here")
       ->type_name("DIR")
       ->allow_extra_args(false);
+  app.add_flag("--allow-idle", arguments.allow_idle, "Pass even if no command used a NIC or a GPU");
 }
 
 void add_sweep_options(CLI::App& app, Arguments& arguments) {
@@ -94,7 +97,6 @@ void add_exec_options(CLI::App& exec, Arguments& arguments) {
   exec.add_option("--scenario", arguments.scenario, "Take the fabric, faults and expectations from here")
       ->type_name("FILE")
       ->excludes(hosts);
-  exec.add_flag("--allow-idle", arguments.allow_idle, "Pass even if no process used a NIC or a GPU");
   exec.add_option("--clock", arguments.clock, "What the programs' own clocks show")
       ->check(CLI::IsMember({"wall", "simulated"}))
       ->type_name("");
@@ -163,7 +165,10 @@ std::variant<Arguments, int> parse_arguments(int argc, char** argv) {
       throw CLI::RequiredError("A command (run, check, exec, sweep, compare or info)");
     if (exec && arguments.program.empty()) throw CLI::RequiredError("A command after --");
   } catch (const CLI::ParseError& error) {
-    if (app.exit(error) == 0) return 0;
+    if (std::ostringstream help; app.exit(error, help) == 0) {
+      study::print(help.str());
+      return 0;
+    }
     if (is_exec) std::cerr << "Usage: verbatim exec [OPTIONS] -- COMMAND...\n";
     return is_exec ? 125 : 2;
   }

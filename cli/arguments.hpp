@@ -37,7 +37,8 @@ struct Arguments {
   std::optional<std::string> launcher;
   std::vector<std::string> results;
   bool allow_idle = false;
-  std::vector<std::string> program;
+  std::vector<std::string> program;  // of `exec`, or of the result that `run` repeats
+  std::string directory;             // in which that ran
 };
 
 // Or the exit status, once it has printed help or an error.

@@ -7,6 +7,7 @@
 #include <sstream>
 
 #include "study/input/limits.hpp"
+#include "study/input/secrets.hpp"
 
 namespace verbatim::cli {
 
@@ -14,8 +15,13 @@ namespace fs = std::filesystem;
 using Command = Arguments::Command;
 using study::InputError;
 
-study::Scenario load(const Arguments& arguments) {
-  study::Overrides overrides{arguments.settings, {}, arguments.command == Command::kRun};
+study::Scenario load(const Arguments& arguments, study::Snapshot* snapshot) {
+  const bool runs = arguments.command == Command::kRun;
+  study::Overrides overrides{.settings = arguments.settings,
+                             .workloads_required = runs,
+                             .runs_here = (runs || arguments.command == Command::kCheck) &&
+                                          !arguments.host_list && !arguments.launcher,
+                             .snapshot = snapshot};
   if (arguments.seed)
     overrides.seed =
         parse_flag("--seed", *arguments.seed, [](auto& text) { return study::parse_integer(text); });
@@ -29,6 +35,39 @@ study::Scenario load(const Arguments& arguments) {
       fmt::format("fabric: {{topology: {{kind: star, hosts: {}}}, switch: {{buffer: {}MiB}}}}", hosts,
                   std::max<std::uint64_t>(32, hosts / 4)),
       "--hosts", overrides);
+}
+
+Arguments with_saved_options(Arguments arguments, const study::Scenario& scenario) {
+  if (arguments.command != Command::kRun) return arguments;
+  const study::SavedOptions& saved = scenario.saved_options;
+  if (arguments.ptx.empty()) arguments.ptx = saved.ptx;
+  if (!arguments.timeout) arguments.timeout = saved.timeout;
+  arguments.allow_idle = arguments.allow_idle || saved.allow_idle;
+  if (saved.command.empty()) return arguments;
+  if (arguments.on == "hardware")
+    throw InputError(arguments.scenario,
+                     "it is the result of an `exec`. On hardware, run its command by itself");
+  if (std::error_code error; !fs::is_directory(saved.directory, error)) {
+    throw InputError(arguments.scenario,
+                     fmt::format("its command ran in {}, which is not here. Give the command "
+                                 "again: verbatim exec --scenario {} -- COMMAND",
+                                 saved.directory, quote(arguments.scenario)));
+  }
+  arguments.program = saved.command;
+  arguments.directory = saved.directory;
+  arguments.clock = saved.clock;
+  return arguments;
+}
+
+study::SavedOptions options_to_save(const Arguments& arguments) {
+  study::SavedOptions saved{
+      .allow_idle = arguments.allow_idle, .command = arguments.program, .clock = arguments.clock};
+  for (const std::string& folder : arguments.ptx) saved.ptx.push_back(fs::absolute(folder));
+  // A repeat is emulated, and takes another time than hardware did.
+  if (arguments.on != "hardware") saved.timeout = arguments.timeout;
+  std::error_code removed;
+  saved.directory = arguments.directory.empty() ? fs::current_path(removed).string() : arguments.directory;
+  return saved;
 }
 
 study::RunOptions options_of(const Arguments& arguments) {
@@ -46,7 +85,8 @@ study::RunOptions options_of(const Arguments& arguments) {
     options.threads = parse_flag("--threads", *arguments.threads,
                                  [](auto& text) { return study::parse_integer(text, 1, 256); });
   // Under exec the terminal is the command's.
-  options.shows_progress = arguments.command == Command::kRun && isatty(STDERR_FILENO) != 0;
+  options.shows_progress =
+      arguments.command == Command::kRun && arguments.program.empty() && isatty(STDERR_FILENO) != 0;
   for (const std::string& folder : arguments.ptx) {
     if (std::error_code error; !fs::exists(folder, error))
       throw InputError("--ptx", folder + " does not exist. Check the path, or build first");
@@ -106,17 +146,19 @@ std::string replay_command(const std::string& self, const Arguments& arguments, 
     text += arguments.scenario.empty() ? " exec --hosts " + quote(arguments.hosts)
                                        : " exec --scenario " + quote(arguments.scenario);
   }
-  for (const std::string& setting : arguments.settings) text += " --set " + quote(setting);
+  for (const std::string& setting : arguments.settings)
+    text += " --set " + quote(study::setting_without_secrets(setting));
   for (const std::string& folder : arguments.ptx) text += " --ptx " + quote(folder);
   text += fmt::format(" --seed {}", seed);
   if (arguments.timeout) text += " --timeout " + quote(*arguments.timeout);
-  if (arguments.clock != "wall") text += " --clock " + arguments.clock;
   if (arguments.gpu != "virtual") text += " --gpu " + arguments.gpu;
   if (arguments.on != "emulator") text += " --on " + arguments.on;
   if (arguments.host_list) text += " --hosts " + quote(*arguments.host_list);
   if (arguments.launcher) text += " --launcher " + quote(*arguments.launcher);
   if (arguments.allow_idle) text += " --allow-idle";
-  if (!arguments.program.empty()) text += " --";
+  if (arguments.command != Command::kExec) return text;
+  if (arguments.clock != "wall") text += " --clock " + arguments.clock;
+  text += " --";
   for (const std::string& word : arguments.program) text += " " + quote(word);
   return text;
 }

@@ -19,7 +19,10 @@ auto parse_flag(const std::string& flag, const std::string& text, Parse parse) {
   }
 }
 
-study::Scenario load(const Arguments& arguments);
+study::Scenario load(const Arguments& arguments, study::Snapshot* snapshot = nullptr);
+// When a result is repeated: the arguments, with those that it has saved where they say nothing else.
+Arguments with_saved_options(Arguments arguments, const study::Scenario& scenario);
+study::SavedOptions options_to_save(const Arguments& arguments);
 study::RunOptions options_of(const Arguments& arguments);
 // Nothing, unless the run is on hardware.
 std::optional<study::Site> site_of(const Arguments& arguments);

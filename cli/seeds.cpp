@@ -8,37 +8,54 @@
 
 #include <algorithm>
 #include <csignal>
-#include <cstdio>
 #include <map>
-#include <memory>
 #include <optional>
 #include <system_error>
 
+#include "cli/outputs.hpp"
 #include "study/input/quantity.hpp"
 
 namespace verbatim::cli {
 namespace {
 
+using process::Descriptor;
+using study::print;
+
 // So that one slow seed does not let the finished ones behind it use up all descriptors.
-constexpr std::size_t kMostWaiting = 256;
+constexpr std::size_t kMaxWaiting = 128;
 
 struct Child {
   pid_t pid = 0;
-  std::unique_ptr<std::FILE, int (*)(std::FILE*)> output{std::tmpfile(), &std::fclose};
+  Descriptor printed = study::temporary_file();
+  std::vector<std::pair<std::string, Descriptor>> shared_outputs;  // where each goes if this seed's is kept
   std::optional<int> status;
 };
 
+bool is_shared(const std::string& path) { return path_for_seed(path, 0) == path; }
+
+// The guard sees the outputs of all seeds, since those of two might have one name.
+Arguments arguments_of(const Search& plan, std::uint64_t seed, Child& child, study::OutputGuard& guard) {
+  Arguments own = plan.arguments;
+  own.seeds.reset();
+  own.seed = std::to_string(seed);
+  for (const auto& [member, flag] : kOutputFlags) {
+    std::string& path = own.*member;
+    if (path.empty()) continue;
+    if (!is_shared(path) || seed == plan.first) guard.add_output(path_for_seed(path, seed), flag);
+    if (is_shared(path))
+      path = fmt::format("/proc/self/fd/{}",
+                         child.shared_outputs.emplace_back(path, study::temporary_file()).second.get());
+  }
+  return own;
+}
+
 void start(Child& child, const std::function<int()>& run) {
-  std::fflush(nullptr);
-  child.pid = child.output ? fork() : -1;
-  if (child.pid < 0) throw std::system_error(errno, std::generic_category(), "cannot start a seed");
+  child.pid = process::checked(fork(), "start a seed");
   if (child.pid != 0) return;
   prctl(PR_SET_PDEATHSIG, SIGTERM);
   dup2(open("/dev/null", O_RDONLY | O_CLOEXEC), STDIN_FILENO);
-  for (const int stream : {STDOUT_FILENO, STDERR_FILENO}) dup2(fileno(child.output.get()), stream);
-  const int status = run();
-  std::fflush(nullptr);
-  _exit(status);
+  for (const int stream : {STDOUT_FILENO, STDERR_FILENO}) dup2(child.printed.get(), stream);
+  _exit(run());
 }
 
 void await_any(std::map<std::uint64_t, Child>& children) {
@@ -52,17 +69,16 @@ void await_any(std::map<std::uint64_t, Child>& children) {
   }
 }
 
-void show(const Child& child) {
-  if (std::fseek(child.output.get(), 0, SEEK_SET) != 0)
-    throw std::system_error(errno, std::generic_category(), "cannot read a seed's output");
-  for (int letter = 0; (letter = std::fgetc(child.output.get())) != EOF;) std::putchar(letter);
+void copy_out(const Descriptor& source, const std::string& path) {
+  study::OutputFile file(path);
+  file.write_from(source.get());
+  file.commit();
 }
 
-void dispose(const Search& plan, std::uint64_t seed, bool keep) {
-  std::error_code ignored;  // a run that could not start has written none
-  for (const std::string& path : plan.shared_outputs) {
-    keep ? std::filesystem::rename(output_of(path, seed), path, ignored)
-         : static_cast<void>(std::filesystem::remove(output_of(path, seed), ignored));
+void keep_outputs(const Child& child) {
+  for (const auto& [path, file] : child.shared_outputs) {
+    if (lseek(file.get(), 0, SEEK_END) > 0)
+      copy_out(file, path);  // a run that could not start has written none
   }
 }
 
@@ -76,12 +92,10 @@ std::pair<std::uint64_t, std::uint64_t> parse_seeds(const std::string& text) {
   return {first, study::parse_integer(text.substr(dots + 2), first, UINT64_MAX - 1)};
 }
 
-std::string output_of(const std::string& path, std::uint64_t seed) {
-  return fmt::format("{}.seed{}", path, seed);
-}
-
-int search(const Search& plan, const std::function<int(std::uint64_t)>& run,
+int search(const Search& plan, const std::function<int(const Arguments&)>& run,
            const std::function<std::string(std::uint64_t)>& replay) {
+  const bool keep_going = plan.arguments.keep_going;
+  study::OutputGuard guard = plan.guard;
   std::map<std::uint64_t, Child> children;
   const auto count = [&](auto test) {
     return static_cast<std::uint64_t>(
@@ -90,12 +104,12 @@ int search(const Search& plan, const std::function<int(std::uint64_t)>& run,
   std::optional<std::pair<std::uint64_t, int>> first_failure;
   std::uint64_t failures = 0;
   std::uint64_t seed = plan.first;
-  for (std::uint64_t next = plan.first; seed <= plan.last && (plan.keep_going || !first_failure);) {
-    while (
-        next <= plan.last && children.size() < kMostWaiting &&
-        count([](const Child& child) { return !child.status; }) < plan.jobs &&
-        (plan.keep_going || count([](const Child& child) { return child.status.value_or(0) != 0; }) == 0)) {
-      start(children[next], [&] { return run(next); });
+  for (std::uint64_t next = plan.first; seed <= plan.last && (keep_going || !first_failure);) {
+    while (next <= plan.last && children.size() < kMaxWaiting &&
+           count([](const Child& child) { return !child.status; }) < plan.jobs &&
+           (keep_going || count([](const Child& child) { return child.status.value_or(0) != 0; }) == 0)) {
+      const Arguments own = arguments_of(plan, next, children[next], guard);
+      start(children[next], [&] { return run(own); });
       ++next;
     }
     const Child& child = children.at(seed);
@@ -104,23 +118,22 @@ int search(const Search& plan, const std::function<int(std::uint64_t)>& run,
       continue;
     }
     const int status = *child.status;
-    fmt::print("seed {}: {}\n", seed, status == 0 ? "pass" : "fail");
-    dispose(plan, seed, !first_failure && (status != 0 || seed == plan.last));
-    if (status != 0 && !first_failure) show(child);
+    if (!first_failure && (status != 0 || seed == plan.last)) keep_outputs(child);
+    print(fmt::format("seed {}: {}\n", seed, status == 0 ? "pass" : "fail"));
+    if (status != 0 && !first_failure) copy_out(child.printed, "/proc/self/fd/1");
     if (status != 0 && !first_failure) first_failure = {seed, status};
     failures += static_cast<std::uint64_t>(status != 0);
     children.erase(seed++);
   }
   for (const auto& [later, child] : children) {
     if (!child.status && kill(child.pid, SIGTERM) == 0) waitpid(child.pid, nullptr, 0);
-    dispose(plan, later, false);
   }
   if (!first_failure) {
-    fmt::print("all {} seeds pass\n", seed - plan.first);
+    print(fmt::format("all {} seeds pass\n", seed - plan.first));
     return 0;
   }
-  fmt::print("{} of {} seeds fail. To replay the first:\n{}\n", failures, seed - plan.first,
-             replay(first_failure->first));
+  print(fmt::format("{} of {} seeds fail. To replay the first:\n{}\n", failures, seed - plan.first,
+                    replay(first_failure->first)));
   return first_failure->second;
 }
 

@@ -2,10 +2,11 @@
 #pragma once
 
 #include <cstdint>
-#include <filesystem>
 #include <functional>
 #include <string>
-#include <vector>
+
+#include "cli/arguments.hpp"
+#include "study/output/destination.hpp"
 
 namespace verbatim::cli {
 
@@ -13,20 +14,17 @@ struct Search {
   std::uint64_t first;
   std::uint64_t last;
   std::uint64_t jobs;
-  bool keep_going;
-  // Outputs whose paths do not hold {seed}. Each ends up as that of the first failure, or else of the last
-  // seed.
-  std::vector<std::string> shared_outputs;
+  Arguments arguments;
+  study::OutputGuard guard;  // which knows the inputs
 };
 
 // "A..B". Throws study::ValueError.
 std::pair<std::uint64_t, std::uint64_t> parse_seeds(const std::string& text);
-// Where one seed writes a shared output.
-std::string output_of(const std::string& path, std::uint64_t seed);
 
 // Prints a line for each seed, in order, and for a failure all that it printed and its `replay`. Returns the
-// status of the first failure, so the outcome does not depend on `jobs`.
-int search(const Search& plan, const std::function<int(std::uint64_t)>& run,
+// status of the first failure, so the outcome does not depend on `jobs`. An output whose path does not hold
+// {seed} is that of the first failure, or else of the last seed.
+int search(const Search& plan, const std::function<int(const Arguments&)>& run,
            const std::function<std::string(std::uint64_t)>& replay);
 
 }  // namespace verbatim::cli

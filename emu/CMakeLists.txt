@@ -25,4 +25,8 @@ endforeach()
 verbatim_batch(verbatim_check)
 verbatim_batch(verbatim_process)
 
+add_executable(verbatim-reaper reaper/main.cpp)
+# `pkill verbatim` must leave it to do its work.
+set_target_properties(verbatim-reaper PROPERTIES OUTPUT_NAME reaper RUNTIME_OUTPUT_DIRECTORY "${VERBATIM_LIB_DIR}")
+
 add_subdirectory(preload)

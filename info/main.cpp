@@ -4,4 +4,8 @@
 
 #include "core/info.hpp"
 
-int main() { return std::fputs(gdaki::describe_machine().c_str(), stdout) < 0 ? 3 : 0; }
+int main() {
+  if (std::fputs(gdaki::describe_machine().c_str(), stdout) >= 0 && std::fflush(stdout) == 0) return 0;
+  std::perror("verbatim: cannot write standard output");
+  return 3;
+}

@@ -63,7 +63,7 @@ cuda_option() { if [[ -n $1 ]]; then echo "-DCMAKE_CUDA_COMPILER=$1"; else echo 
 
 need_build_packages() {
   need_packages g++ cmake ninja-build ccache pkgconf libibverbs-dev librdmacm-dev ibverbs-providers libboost1.81-dev \
-    libcli11-dev libfmt-dev libyaml-cpp-dev nlohmann-json3-dev zlib1g-dev
+    libcli11-dev libcsv-dev libfmt-dev libicu-dev libyaml-cpp-dev nlohmann-json3-dev zlib1g-dev
 }
 
 # configure [CMAKE_OPTION...] prepares build/. Without options it does nothing when nothing has changed.

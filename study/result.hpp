@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "emu/check/finding.hpp"
+#include "emu/process/journal.hpp"
 #include "study/metrics.hpp"
 #include "study/traffic_view.hpp"
 #include "workloads/order.hpp"
@@ -59,6 +60,7 @@ struct Result {
   ExitStatus status = kPass;
   std::vector<std::string> reasons;  // why it did not pass
   bool partial = false;              // a signal or the timeout stopped it
+  bool cut_short = false;            // that, or a process failed
   int signal = 0;
   std::uint64_t digest = 0;
   std::string irreproducible_because;
@@ -72,7 +74,9 @@ struct Result {
   std::optional<TrafficView> view;  // these two if they were asked for
   std::optional<workloads::Recording> recording;
   std::optional<HardwareResult> hardware;  // if it ran there
-  int command_status = 0;                  // under `exec`, as a shell would report it
+  // By its processes, if that was asked for and all of them are known.
+  std::optional<std::vector<process::FileState>> files_read;
+  int command_status = 0;  // under `exec`, as a shell would report it
   double wall_seconds = 0;
   std::uint64_t peak_memory_bytes = 0;
 };

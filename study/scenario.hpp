@@ -13,6 +13,8 @@
 #include "emu/machine/spec.hpp"
 #include "study/input/document.hpp"
 #include "study/input/expectation.hpp"
+#include "study/input/result_file.hpp"
+#include "study/input/text_file.hpp"
 #include "workloads/builder.hpp"
 
 namespace verbatim::study {
@@ -23,6 +25,7 @@ struct Program {
   std::vector<std::string> command;
   std::vector<std::uint32_t> ranks;
   std::map<std::string, std::string> environment;
+  std::vector<std::string> unset_variables;  // that it was to take from Verbatim's own environment
   std::filesystem::path directory;
   std::vector<std::filesystem::path> ptx;
 };
@@ -93,12 +96,15 @@ struct Scenario {
   std::vector<std::string> notes;
   std::vector<std::filesystem::path> files;  // that it names, and that were read
   Node resolved;                             // with every default filled in
+  SavedOptions saved_options;                // if it was read from a result
 };
 
 struct Overrides {
   std::vector<std::string> settings{};  // KEY=VALUE
   std::optional<std::uint64_t> seed{};
   bool workloads_required = true;
+  bool runs_here = true;  // not so if a command takes the place of its workloads, or a launcher spreads them
+  Snapshot* snapshot = nullptr;  // without one, files are read afresh
 };
 
 // Both throw InputError. A result file is read as the scenario that it holds. Paths are relative to `file`.

@@ -95,7 +95,11 @@ void Checker::created(const nic::QueuePair& qp) {
 }
 
 void Checker::destroying(const nic::QueuePair& qp) {
-  if (Queue* queue = ledger_.find(qp)) queues_.remove(*queue);
+  Queue* queue = ledger_.find(qp);
+  if (queue == nullptr) return;
+  queues_.remove(*queue);
+  ledger_.retire(*queue);
+  if (ledger_.forget_retired()) data_.prune();
 }
 
 void Checker::doorbell(const nic::QueuePair& qp) {

@@ -111,7 +111,7 @@ std::uint8_t remote_access(nic::WqeOpcode opcode) {
 std::string state_of_peer(const Ledger& ledger, const Queue& queue, const Queue* peer) {
   if (peer == nullptr)
     return queue.qp->route().destination < ledger.nics && !ledger.has_guests
-               ? fmt::format("the NIC that it sends to has never had a QP {:#x}",
+               ? fmt::format("the NIC that it sends to has no QP {:#x}, and has had none lately",
                              queue.qp->attributes().remote_qp)
                : "";
   const std::string name = "its peer, " + name_of(*peer) + ", ";

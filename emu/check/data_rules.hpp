@@ -24,6 +24,8 @@ class DataRules {
   void executing(const nic::QueuePair& qp, const fabric::Packet& request, const nic::ScatterList* receive,
                  std::uint64_t offset);
   void completed(Queue& queue, const nic::Completion& completion);
+  // Follows the ledger in forgetting queues.
+  void prune();
 
   // The GPU's side, in data_rules.cpp. The range is the part of the access that lies in the page.
   void accessed(Process& process, const gpu::Access& access, Page& page, unsigned first, unsigned end,

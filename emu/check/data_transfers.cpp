@@ -2,6 +2,7 @@
 #include <fmt/core.h>
 
 #include <cstring>
+#include <set>
 
 #include "emu/check/data_rules.hpp"
 
@@ -193,6 +194,23 @@ void DataRules::check_order(const Arrival& arrival, const Message& earlier, std:
                   "flush in between"
                 : "either may land last. Use one QP, an atomic, or a word for each writer"};
   });
+}
+
+void DataRules::prune() {
+  std::set<std::uint64_t> in_use;
+  for (const Queue& queue : ledger_.queues()) {
+    if (queue.qp == nullptr) continue;
+    for (const std::uint32_t cq : {queue.qp->spec().send_cq, queue.qp->spec().receive_cq})
+      in_use.insert(cq_key(*queue.qp, cq));
+  }
+  for (auto next = cqs_.begin(); next != cqs_.end();) {
+    auto& [key, tells] = *next;
+    ledger_.prune(tells);
+    bool needed = in_use.contains(key);
+    tells->for_each(
+        [&](Agent agent, Tick /*tick*/) { needed = needed || ledger_.queue_of(agent) != nullptr; });
+    next = needed ? std::next(next) : cqs_.erase(next);
+  }
 }
 
 void DataRules::completed(Queue& queue, const nic::Completion& completion) {

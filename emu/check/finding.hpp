@@ -47,15 +47,16 @@ inline constexpr Rule kDeadlock{"deadlock", Severity::kError};
 inline constexpr Rule kPauseStorm{"pause-storm", Severity::kWarning};
 inline constexpr Rule kFaultNotFired{"fault-not-fired", Severity::kError};
 inline constexpr Rule kIdle{"idle", Severity::kError};
+inline constexpr Rule kUnusedFabric{"unused-fabric", Severity::kWarning};
 inline constexpr Rule kBadSetup{"bad-setup", Severity::kError};
 inline constexpr Rule kUnsupported{"unsupported", Severity::kError};
 inline constexpr Rule kNotice{"notice", Severity::kWarning};
 }  // namespace rule
 
 inline constexpr std::array kRules{
-    rule::kHang,      rule::kTimeout,         rule::kRankFailed,    rule::kWrongData, rule::kGpuFault,
-    rule::kCqOverrun, rule::kErrorCompletion, rule::kFaultNotFired, rule::kDeadlock,  rule::kPauseStorm,
-    rule::kIdle,      rule::kBadSetup,        rule::kUnsupported,   rule::kNotice};
+    rule::kHang,      rule::kTimeout,         rule::kRankFailed,    rule::kWrongData,   rule::kGpuFault,
+    rule::kCqOverrun, rule::kErrorCompletion, rule::kFaultNotFired, rule::kDeadlock,    rule::kPauseStorm,
+    rule::kIdle,      rule::kUnusedFabric,    rule::kBadSetup,      rule::kUnsupported, rule::kNotice};
 
 // Those that only the checker finds.
 inline constexpr std::array kCheckerRules{

@@ -33,7 +33,7 @@ std::vector<gpu::StuckThreads> fold(const std::vector<gpu::StuckThreads>& groups
 
 class Story {
  public:
-  Story(const std::vector<Waiting>& ranks, Ledger* ledger) : ledger_(ledger) {
+  Story(const std::vector<Waiting>& ranks, Ledger* ledger, bool hung) : ledger_(ledger), hung_(hung) {
     for (const Waiting& rank : ranks) add(rank);
   }
 
@@ -72,11 +72,13 @@ class Story {
         add(rank.rank, *threads.space, threads.words[at]);
     }
     if (rank.host_polls) {
-      lines.push_back(rank.who + ": a host thread polls for something that will not come");
+      lines.push_back(rank.who + ": a host thread polls" +
+                      (hung_ ? " for something that will not come" : ""));
       await_cqes_.insert(rank.rank);
     }
     if (rank.host_awaits_gpu && rank.gpu_threads.empty())
-      lines.push_back(rank.who + ": a host thread waits for work that cannot start on its GPU");
+      lines.push_back(rank.who + ": a host thread waits for work " + (hung_ ? "that cannot start " : "") +
+                      "on its GPU");
   }
 
   void add(std::uint32_t rank, const memory::AddressSpace& space, const gpu::Polled& polled) {
@@ -94,6 +96,7 @@ class Story {
   }
 
   Ledger* ledger_;
+  bool hung_;
   std::map<std::uint32_t, std::set<std::uint32_t>> awaited_;
   std::set<std::uint32_t> await_cqes_;
   std::map<std::uint32_t, gpu::ThreadPlace> places_;
@@ -124,38 +127,56 @@ std::string tell_chain(const Story& story, const std::vector<std::uint32_t>& cha
              : text;
 }
 
+// Adds those that may bear on the waits, and returns the rank of the first cause if one is proven. After a
+// timeout that takes a state in which correct programs never rest.
+std::optional<std::uint32_t> tell_stoppages(Finding& finding, const Story& story,
+                                            const std::vector<const nic::Nic*>& nics, Ledger* ledger,
+                                            bool hung) {
+  std::vector<Stoppage> stoppages =
+      ledger != nullptr ? find_stoppages(*ledger, hung) : std::vector<Stoppage>{};
+  const std::vector<Stoppage> unrung = find_unrung(nics);
+  stoppages.insert(stoppages.end(), unrung.begin(), unrung.end());
+  std::ranges::stable_partition(stoppages, &Stoppage::certain);
+  std::erase_if(stoppages, [&](const Stoppage& stoppage) {
+    return !stoppage.certain && !story.awaits_cqe(stoppage.rank) && (hung || story.waits(stoppage.rank));
+  });
+  stoppages.resize(std::min(stoppages.size(), kMostWords));
+  const bool proven = !stoppages.empty() && (hung || stoppages[0].certain);
+  for (const Stoppage& stoppage : stoppages) {
+    const char* lead = proven ? "first cause, at " : "this may be harmless, but at ";
+    finding.related.push_back(
+        fmt::format("{}rank {}: {}", finding.related.empty() ? lead : "", stoppage.rank, stoppage.text));
+  }
+  return proven ? std::optional(stoppages[0].rank) : std::nullopt;
+}
+
 }  // namespace
 
 Finding explain_hang(const std::vector<Waiting>& ranks, const std::vector<const nic::Nic*>& nics,
-                     Ledger* ledger, bool stopped) {
+                     Ledger* ledger, Ending ending) {
   Finding finding{rule::kHang, "nothing more can happen, and these wait:"};
   for (std::size_t at = 0; at < std::min(ranks.size(), kMostLines); ++at)
     finding.message += (at > 0 ? ", " : " ") + ranks[at].who;
   if (ranks.size() > kMostLines) finding.message += fmt::format(" and {} more", ranks.size() - kMostLines);
 
-  const Story story(ranks, ledger);
-  std::vector<Stoppage> stoppages = ledger != nullptr ? find_stoppages(*ledger) : std::vector<Stoppage>{};
-  const std::vector<Stoppage> unrung = find_unrung(nics);
-  stoppages.insert(std::ranges::find(stoppages, false, &Stoppage::certain), unrung.begin(), unrung.end());
-  std::erase_if(stoppages, [&](const Stoppage& stoppage) {
-    return !stoppage.certain && !story.awaits_cqe(stoppage.rank) && !(stopped && !story.waits(stoppage.rank));
-  });
-  stoppages.resize(std::min(stoppages.size(), kMostWords));
-  for (const Stoppage& stoppage : stoppages)
-    finding.related.push_back(fmt::format("{}rank {}: {}", finding.related.empty() ? "first cause, at " : "",
-                                          stoppage.rank, stoppage.text));
+  const Story story(ranks, ledger, ending == Ending::kHang);
+  std::optional<std::uint32_t> cause;
+  if (ending == Ending::kTimeoutAtWork) {
+    finding.related.emplace_back("the NICs still had work shortly before, so it may only need more time");
+  } else {
+    cause = tell_stoppages(finding, story, nics, ledger, ending == Ending::kHang);
+  }
 
   std::vector<std::uint32_t> longest;
   for (const Waiting& rank : ranks) {
     if (std::vector<std::uint32_t> chain = story.chain(rank.rank); chain.size() > longest.size())
       longest = std::move(chain);
   }
-  if (longest.size() > 1) finding.related.push_back(tell_chain(story, longest));
+  if (longest.size() > 1 && ending != Ending::kTimeoutAtWork)
+    finding.related.push_back(tell_chain(story, longest));
   // The place is that of the wait nearest to the cause.
   if (!longest.empty() && !story.waits(longest.back())) longest.pop_back();
-  if (!longest.empty())
-    story.place(finding,
-                !stoppages.empty() && story.waits(stoppages[0].rank) ? stoppages[0].rank : longest.back());
+  if (!longest.empty()) story.place(finding, cause && story.waits(*cause) ? *cause : longest.back());
 
   const std::size_t shown = std::min(story.lines.size(), 2 * kMostLines);
   finding.related.insert(finding.related.end(), story.lines.begin(),

@@ -22,9 +22,14 @@ struct Waiting {
   bool host_awaits_gpu;
 };
 
-// Without the checker's ledger, words have no names and there is no first cause. `stopped` is for a run that
-// was cut off, whose host threads may wait unseen.
+enum class Ending : std::uint8_t {
+  kHang,           // nothing more can happen
+  kTimeoutAtRest,  // cut off, long after the NICs last had work; host threads may wait unseen
+  kTimeoutAtWork,  // cut off, and perhaps only slow
+};
+
+// Without the checker's ledger, words have no names and there is no first cause.
 Finding explain_hang(const std::vector<Waiting>& ranks, const std::vector<const nic::Nic*>& nics,
-                     Ledger* ledger, bool stopped);
+                     Ledger* ledger, Ending ending);
 
 }  // namespace verbatim::check

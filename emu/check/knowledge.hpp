@@ -35,6 +35,10 @@ class Knowledge {
       entries_.emplace(found, agent, tick);
     }
   }
+  template <class Predicate>
+  void forget_if(Predicate is_gone) {
+    std::erase_if(entries_, [&](const Entry& entry) { return is_gone(entry.first); });
+  }
   void join(const Knowledge& other) {
     hosts = std::max(hosts, other.hosts);
     const auto own = static_cast<std::ptrdiff_t>(entries_.size());

@@ -9,6 +9,8 @@ namespace {
 
 using nic::WqeOpcode;
 
+constexpr std::size_t kMinRetiredKept = 256;
+
 std::string decode(const Message& message) {
   const std::string local = message.local.is_inline
                                 ? "inline"
@@ -55,6 +57,52 @@ Queue& Ledger::add_queue(Process& process, const nic::QueuePair& qp) {
   agents_.emplace_back(nullptr, &queue);
   process.queues.push_back(&queue);
   return *(by_number_[std::uint64_t{qp.nic().id()} << 32 | qp.number()] = &queue);
+}
+
+void Ledger::retire(Queue& queue) {
+  queue.qp = nullptr;
+  queue.ended_at = now();
+  queue.slots = std::vector<Queue::Slot>();
+  queue.last.reset();
+  queue.record_store = {};
+  queue.unpublished.reset();
+  queue.host_knowledge = queue.answers = queue.received = {};
+  std::erase(queue.process->queues, &queue);
+  newly_retired_.push_back(&queue);
+}
+
+// A pass costs as much as there are queues, so it waits for that many to be retired.
+bool Ledger::forget_retired() {
+  if (newly_retired_.size() < std::max(kMinRetiredKept, queues_.size() / 2)) return false;
+  std::ranges::sort(newly_retired_);
+  std::size_t failures = 0;
+  const auto is_needed = [&](Queue& queue) {
+    if (queue.qp != nullptr || std::ranges::binary_search(newly_retired_, &queue)) return true;
+    if (queue.failure && ++failures <= kMostFindingsPerRule)
+      return true;  // it may be the first cause of a hang
+    queue.failure.reset();
+    return queue.pin.use_count() > 1;
+  };
+  for (Queue& queue : queues_) {
+    if (!is_needed(queue)) agents_[queue.agent] = {};
+  }
+  newly_retired_.clear();
+  std::erase_if(by_number_, [&](const auto& entry) { return queue_of(entry.second->agent) == nullptr; });
+  queues_.remove_if([&](const Queue& queue) { return queue_of(queue.agent) == nullptr; });
+  for (Process& process : processes_) prune(process.knows);
+  for (Queue& queue : queues_) {
+    for (SharedKnowledge* knowledge : {&queue.answers, &queue.awaited, &queue.received}) prune(*knowledge);
+  }
+  return true;
+}
+
+void Ledger::prune(SharedKnowledge& knowledge) const {
+  const auto is_gone = [&](Agent agent) {
+    return queue_of(agent) == nullptr && process_of(agent) == nullptr;
+  };
+  bool any = false;
+  knowledge->for_each([&](Agent agent, Tick /*tick*/) { any = any || is_gone(agent); });
+  if (any) knowledge.change().forget_if(is_gone);
 }
 
 Queue* Ledger::find(fabric::HostId nic, std::uint32_t qp) const {

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <deque>
+#include <list>
 #include <map>
 #include <memory>
 #include <optional>
@@ -25,7 +26,7 @@ struct Process {
   Tick launched = 0;                  // its last kernel
   std::uint32_t kernels = 0;          // that are running
   Fences fences{};
-  std::vector<Queue*> queues{};
+  std::vector<Queue*> queues{};  // that have not been destroyed
 };
 
 // A WQE, from the moment that a doorbell record or a doorbell covers it.
@@ -41,7 +42,8 @@ struct Message {
   std::uint32_t length;
   std::uint32_t rkey;
   memory::Address remote_address;
-  nic::Segment local;  // the first
+  nic::Segment local;               // the first
+  std::shared_ptr<const void> pin;  // its queue's
 
   Tick landed = 0;  // at the responder; for a read or an atomic, also here
   bool completed = false;
@@ -82,6 +84,8 @@ struct Queue {
   Process* process;
   const nic::QueuePair* qp;  // null when it has been destroyed or reset
   std::uint32_t number;
+  // Each of its messages holds a copy, which keeps the queue in the ledger.
+  std::shared_ptr<const void> pin = std::make_shared<char>();
   Time ended_at{};
   std::optional<std::uint32_t> peer_rank{};
 
@@ -128,12 +132,18 @@ class Ledger {
   Process* find(const memory::AddressSpace& space);
   void close(const memory::AddressSpace& space);
   Queue& add_queue(Process& process, const nic::QueuePair& qp);
-  // The latest of that number, even if it has been destroyed.
+  // Drops what the queue held. The rest of it stays for a while, to explain a peer's error.
+  void retire(Queue& queue);
+  // Now and then, forgets the destroyed queues that nothing refers to any more. Returns whether it has.
+  bool forget_retired();
+  // Takes the forgotten queues out of it.
+  void prune(SharedKnowledge& knowledge) const;
+  // The latest of that number, even if it has been destroyed lately.
   Queue* find(fabric::HostId nic, std::uint32_t qp) const;
   Queue* find(const nic::QueuePair& qp) const { return find(qp.nic().id(), qp.number()); }
   Queue* peer_of(const nic::QueuePair& qp) const;
-  std::deque<Queue>& queues() { return queues_; }
-  // Null if the agent is of the other kind.
+  std::list<Queue>& queues() { return queues_; }
+  // Null if the agent is of the other kind, or has been forgotten.
   Queue* queue_of(Agent agent) const { return agents_[agent].second; }
   Process* process_of(Agent agent) const { return agents_[agent].first; }
 
@@ -165,7 +175,8 @@ class Ledger {
   Tick tick_ = 1;
   std::vector<std::pair<Process*, Queue*>> agents_{1};
   std::deque<Process> processes_;
-  std::deque<Queue> queues_;
+  std::list<Queue> queues_;
+  std::vector<const Queue*> newly_retired_;
   std::unordered_map<const memory::AddressSpace*, Process*> by_space_;
   Process* last_process_ = nullptr;
   std::unordered_map<std::uint64_t, Queue*> by_number_;

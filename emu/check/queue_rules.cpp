@@ -72,9 +72,6 @@ void QueueRules::remove(Queue& queue) {
   ledger_.shadow.for_each_page(queue.ring, std::uint64_t{queue.qp->spec().send_blocks} * nic::kBasicBlock,
                                false, forget);
   ledger_.shadow.for_each_page(queue.record, 4, false, forget);
-  queue.qp = nullptr;
-  queue.ended_at = ledger_.now();
-  queue.slots = {};
 }
 
 void QueueRules::stored(Queue& queue, Location at, const Store& store) {
@@ -233,12 +230,12 @@ void QueueRules::adopt(Queue& queue, const nic::SendWqe& wqe, const Site& announ
                        const SharedKnowledge& knowledge) {
   if (wqe.error == nic::Syndrome::kLocalQpOperation && queue.qp->state() <= nic::QpState::kReadyToSend)
     report_flaw(queue, wqe, announcer);
-  queue.last = std::make_shared<Message>(
-      Message{&queue, ledger_.step(), ledger_.now(), queue.slot(wqe.index).writer.value_or(announcer),
-              knowledge, wqe.index, wqe.opcode, wqe.signaled,
-              static_cast<std::uint32_t>(is_atomic(wqe.opcode) ? wqe.atomic_bytes : wqe.data.length),
-              wqe.rkey, wqe.remote_address,
-              wqe.data.segments.empty() ? nic::Segment{0, 0, 0, true} : wqe.data.segments.front()});
+  queue.last = std::make_shared<Message>(Message{
+      &queue, ledger_.step(), ledger_.now(), queue.slot(wqe.index).writer.value_or(announcer), knowledge,
+      wqe.index, wqe.opcode, wqe.signaled,
+      static_cast<std::uint32_t>(is_atomic(wqe.opcode) ? wqe.atomic_bytes : wqe.data.length), wqe.rkey,
+      wqe.remote_address, wqe.data.segments.empty() ? nic::Segment{0, 0, 0, true} : wqe.data.segments.front(),
+      queue.pin});
   for (std::uint32_t block = 0; block < wqe.blocks; ++block) {
     Queue::Slot& slot = queue.slot(wqe.index + block);
     slot.message = queue.last;

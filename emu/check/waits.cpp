@@ -81,7 +81,7 @@ Word identify(Ledger& ledger, const memory::AddressSpace& space, memory::Address
   return word;
 }
 
-std::vector<Stoppage> find_stoppages(Ledger& ledger) {
+std::vector<Stoppage> find_stoppages(Ledger& ledger, bool hung) {
   std::multimap<Time, Stoppage> ranked;
   constexpr Time kNeverLeft = kNever - 2ns;
   constexpr Time kNoCqe = kNever - 1ns;
@@ -96,7 +96,7 @@ std::vector<Stoppage> find_stoppages(Ledger& ledger) {
                        failure->message ? ledger.describe(*failure->message) + ","
                                         : fmt::format("a receive of QP {:#x}", queue.number),
                        name(failure->completion.syndrome)),
-                   true});
+                   hung || queue.qp != nullptr});
     }
     if (queue.qp == nullptr || queue.failure) continue;
     const nic::QpSpec& spec = queue.qp->spec();

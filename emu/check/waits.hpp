@@ -21,7 +21,7 @@ struct Stoppage {
   bool certain;  // correct programs never leave a queue so
 };
 // The likeliest first: errors in order of time, then WQEs that never left, then CQEs that nobody asked for or
-// took.
-std::vector<Stoppage> find_stoppages(Ledger& ledger);
+// took. Unless the run has `hung`, the error of a QP that has since been destroyed may have been handled.
+std::vector<Stoppage> find_stoppages(Ledger& ledger, bool hung);
 
 }  // namespace verbatim::check

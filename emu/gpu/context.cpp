@@ -110,7 +110,8 @@ void Context::lose(Address address) {
 void Context::fail(const ThreadPlace& place, const Fault& fault) {
   if (fault_) return;
   fault_ = fault;
-  if (gpu_.observer() != nullptr) gpu_.observer()->faulted(place, fault);
+  // A real GPU would have stopped with its process, before the memory went.
+  if (gpu_.observer() != nullptr && !space_.is_gone()) gpu_.observer()->faulted(place, fault);
   streams_.abandon();
 }
 

@@ -12,14 +12,15 @@ function(verbatim_preload_library target exports)
                                              SKIP_BUILD_RPATH ON)
 endfunction()
 
-verbatim_preload_library(verbatim-preload "{ local: _Z*; };" channel.cpp devices.cpp interfaces.cpp netlink.cpp paths.cpp
-                         waits.cpp)
+verbatim_preload_library(verbatim-preload "{ local: _Z*; };" channel.cpp children.cpp devices.cpp interfaces.cpp journal.cpp
+                         netlink.cpp paths.cpp waits.cpp)
+verbatim_preload_library(verbatim-audit "{ local: _Z*; };" audit.cpp)
 verbatim_preload_library(verbatim-clock "{ local: _Z*; };" clock/clock.cpp clock/timestamp_counter.cpp)
 target_link_libraries(verbatim-clock PRIVATE verbatim-preload)
 # Threads are cancelled inside these, and the unwinder of a static C++ runtime cannot take part in that.
 target_compile_options(verbatim-preload PRIVATE -fno-exceptions)
 target_compile_options(verbatim-clock PRIVATE -fno-exceptions)
-add_custom_target(verbatim_preloads DEPENDS verbatim-preload verbatim-clock)
+add_custom_target(verbatim_preloads DEPENDS verbatim-preload verbatim-clock verbatim-audit)
 if(NOT GDAKI_WITH_CUDA)
   file(REMOVE "${VERBATIM_LIB_DIR}/libverbatim-cudart.so")  # by which `verbatim` knows that it has CUDA
   return()

@@ -7,6 +7,8 @@
 #include <sys/un.h>
 #include <unistd.h>
 
+#include <sys/stat.h>
+#include <sys/syscall.h>
 #include <atomic>
 #include <cerrno>
 #include <cstdio>
@@ -24,15 +26,42 @@ struct Settings {
   std::uint64_t job = 0;
 };
 
+// A program may close any descriptor, by any means, and then use its number for a file of its own.
+class Socket {
+ public:
+  Socket() = default;
+  explicit Socket(int descriptor) : descriptor_(descriptor), identity_(identity_of(descriptor)) {}
+
+  int descriptor() const { return descriptor_; }
+  bool is_open() const { return descriptor_ >= 0 && identity_of(descriptor_) == identity_; }
+  void close() {
+    if (is_open()) ::close(descriptor_);
+    descriptor_ = -1;
+  }
+
+ private:
+  static std::pair<dev_t, ino_t> identity_of(int descriptor) {
+    struct stat status {};
+    syscall(SYS_fstat, descriptor, &status);
+    return {status.st_dev, status.st_ino};
+  }
+
+  int descriptor_ = -1;
+  std::pair<dev_t, ino_t> identity_{};
+};
+
+// Above those that a program expects to get next, as a daemon does 0, 1 and 2.
+constexpr int kLowestDescriptor = 32;
+
 pthread_once_t started = PTHREAD_ONCE_INIT;
 Settings settings;
 pthread_key_t thread_end;
 pthread_mutex_t lifeline_mutex = PTHREAD_MUTEX_INITIALIZER;
 pthread_mutex_t gpu_mutex = PTHREAD_MUTEX_INITIALIZER;
-int lifeline = -1;
+Socket lifeline;  // made once: if the program closes it, the simulator watches the process by other means
 bool gpu_attached = false;
 std::atomic<bool> uses_hardware = false;
-thread_local int connection = -1;
+thread_local constinit Socket connection;
 thread_local bool in_call = false;
 thread_local std::uint64_t calls = 0;
 std::uint64_t shown_time = 0;
@@ -42,16 +71,12 @@ std::uint64_t shown_time = 0;
   _exit(125);
 }
 
-void close_connection(void* /*unused*/) {
-  if (connection >= 0) close(connection);
-  connection = -1;
-}
+void close_connection(void* /*unused*/) { connection.close(); }
 
 // A child is a new process to the simulator, and must not keep its parent's connections alive.
 void after_fork() {
-  close_connection(nullptr);
-  if (lifeline >= 0) close(lifeline);
-  lifeline = -1;
+  connection.close();
+  lifeline.close();
   gpu_attached = uses_hardware = false;
   lifeline_mutex = gpu_mutex = PTHREAD_MUTEX_INITIALIZER;
 }
@@ -97,24 +122,26 @@ void send_request(int socket, const protocol::Request& message) {
   }
 }
 
-int open_connection(pid_t thread) {
+Socket open_connection(pid_t thread) {
   errno = ENOENT;
   if (directory() == nullptr) die("has Verbatim's libraries but no simulator; start it with `verbatim exec`");
   sockaddr_un address{.sun_family = AF_UNIX, .sun_path = {}};
   const int length =
       std::snprintf(address.sun_path, sizeof address.sun_path, "%s/%s", directory(), protocol::kSocketName);
-  const int socket = ::socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0);
+  int socket = ::socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0);
   if (length < 0 || socket < 0) die("cannot reach the simulator");
+  if (const int higher = fcntl(socket, F_DUPFD_CLOEXEC, kLowestDescriptor); higher >= 0)
+    close(std::exchange(socket, higher));
   while (connect(socket, reinterpret_cast<const sockaddr*>(&address), sizeof address) != 0) {
     if (errno != EINTR) die("cannot reach the simulator");
   }
   send_request(socket, hello(thread));
-  return socket;
+  return Socket(socket);
 }
 
 void connect_thread() {
   pthread_mutex_lock(&lifeline_mutex);
-  if (lifeline < 0) lifeline = open_connection(0);
+  if (lifeline.descriptor() < 0) lifeline = open_connection(0);
   pthread_mutex_unlock(&lifeline_mutex);
   connection = open_connection(gettid());
   pthread_setspecific(thread_end, &connection);
@@ -125,7 +152,7 @@ void receive_reply(Reply& reply, int* descriptor) {
   alignas(cmsghdr) std::array<char, CMSG_SPACE(sizeof(int))> control{};
   msghdr message{nullptr, 0, &data, 1, control.data(), control.size(), 0};
   ssize_t received = 0;
-  while ((received = recvmsg(connection, &message, MSG_CMSG_CLOEXEC)) < 0 && errno == EINTR) {
+  while ((received = recvmsg(connection.descriptor(), &message, MSG_CMSG_CLOEXEC)) < 0 && errno == EINTR) {
   }
   if (received == 0) errno = ECONNRESET;
   if (received != sizeof reply) die("has lost the simulator");
@@ -157,6 +184,11 @@ const char* directory() {
   return settings.directory[0] != '\0' ? settings.directory.data() : nullptr;
 }
 
+std::uint32_t job() {
+  pthread_once(&started, &start);
+  return static_cast<std::uint32_t>(settings.job);
+}
+
 bool may_park() { return uses_hardware && !in_call; }
 void note_hardware_use() { uses_hardware = true; }
 std::uint64_t calls_made() { return calls; }
@@ -172,11 +204,11 @@ void verbatim_call(const verbatim::protocol::Request* request, Reply* reply, int
   pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancellation);
   // A signal handler that calls in the middle of a call gets a connection of its own.
   const bool nested = std::exchange(in_call, true);
-  const int interrupted = nested ? std::exchange(connection, -1) : -1;
-  if (connection < 0) connect_thread();
-  send_request(connection, *request);
+  const Socket interrupted = nested ? std::exchange(connection, {}) : Socket();
+  if (!connection.is_open()) connect_thread();
+  send_request(connection.descriptor(), *request);
   receive_reply(*reply, descriptor);
-  if (nested) close(std::exchange(connection, interrupted));
+  if (nested) std::exchange(connection, interrupted).close();
   in_call = nested;
   ++calls;
   pthread_setcancelstate(cancellation, nullptr);

@@ -33,6 +33,7 @@ using protocol::Reply;
 
 // Null when the process does not run under the simulator.
 const char* directory();
+std::uint32_t job();
 // Whether this thread may be parked in a call: the process uses the hardware, and no call is under way.
 bool may_park();
 void note_hardware_use();

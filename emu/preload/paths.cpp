@@ -1,5 +1,6 @@
 // Sends the paths of RDMA devices to the tree that the simulator keeps for this process's host. Which of
 // these functions a program calls depends on the C library that it was built against, so all are covered.
+// Other paths go into the journal.
 #undef _FORTIFY_SOURCE  // NOLINT(bugprone-reserved-identifier): it would define some of these inline
 
 #include <dirent.h>
@@ -19,13 +20,17 @@
 #include <cstdlib>
 #include <string_view>
 
+#include <cstring>
 #include "emu/preload/channel.hpp"
 #include "emu/preload/devices.hpp"
 #include "emu/preload/interfaces.hpp"
+#include "emu/preload/journal.hpp"
 #include "emu/preload/real.hpp"
 
 namespace verbatim::preload {
 namespace {
+
+using protocol::Entry;
 
 constexpr std::string_view kDevice = "/dev/infiniband/uverbs";
 // The buses of the emulated GPUs and NICs are among these.
@@ -64,7 +69,9 @@ bool works_in_tree() {
 // Takes the place of a path argument. The simulator brings the tree up to date as it is named.
 class Redirected {
  public:
-  explicit Redirected(const char* path) : path_(path) {
+  // Without a `use`, what the file held decides nothing.
+  explicit Redirected(const char* path, int at = AT_FDCWD, std::optional<Entry> use = Entry::kLookedUp)
+      : path_(path) {
     // The C library's headers promise the compiler that no path is null, but callers have made no such
     // promise.
     const char* const volatile checked = path;
@@ -79,6 +86,7 @@ class Redirected {
     } else {
       redirect(name);
     }
+    if (use && path_ == path) journal_file(*use, at, path);
     errno = saved_errno;
   }
 
@@ -107,9 +115,29 @@ class Redirected {
   std::array<char, PATH_MAX> buffer_;
 };
 
+std::optional<Entry> use_of(int open_flags) {
+  if ((open_flags & O_ACCMODE) == O_WRONLY || (open_flags & (O_TRUNC | O_EXCL)) != 0) return std::nullopt;
+  return (open_flags & O_PATH) != 0 || (open_flags & O_TMPFILE) == O_TMPFILE ? Entry::kLookedUp
+                                                                             : Entry::kOpened;
+}
+
+std::optional<Entry> use_of(const char* fopen_mode) {
+  const bool reads =
+      fopen_mode[0] == 'r' || (fopen_mode[0] == 'a' && std::strchr(fopen_mode, '+') != nullptr);
+  return reads ? std::optional(Entry::kOpened) : std::nullopt;
+}
+
+// Anybody may write to a device, though its file in the tree is the simulator's.
+int access_path(int at, const char* path, int mode, int flags) {
+  const Redirected redirected(path, at);
+  if (redirected.device()) mode &= ~W_OK;
+  return at == AT_FDCWD && flags == 0 ? VERBATIM_REAL(access)(redirected.get(), mode)
+                                      : VERBATIM_REAL(faccessat)(at, redirected.get(), mode, flags);
+}
+
 template <class Open>
-int open_path(const char* path, int flags, Open open) {
-  const Redirected redirected(path);
+int open_path(int at, const char* path, int flags, Open open) {
+  const Redirected redirected(path, at, use_of(flags));
   const std::optional<unsigned> device = redirected.device();
   return device ? open_device(*device, flags) : open(redirected.get());
 }
@@ -127,8 +155,8 @@ int as_device(int result, std::optional<unsigned> device, Status* status) {
 }
 
 template <class Status, class Stat>
-int stat_path(const char* path, Status* status, Stat stat) {
-  const Redirected redirected(path);
+int stat_path(int at, const char* path, Status* status, Stat stat) {
+  const Redirected redirected(path, at);
   return as_device(stat(redirected.get()), redirected.device(), status);
 }
 
@@ -151,20 +179,26 @@ using namespace verbatim::preload;
 #define VERBATIM_FILE_FUNCTIONS(bits)                                                                      \
   VERBATIM_EXPORT int open##bits(const char* path, int flags, ...) {                                       \
     VERBATIM_READ_MODE(mode, flags);                                                                       \
-    return open_path(path, flags,                                                                          \
+    return open_path(AT_FDCWD, path, flags,                                                                \
                      [&](const char* to) { return VERBATIM_REAL(open##bits)(to, flags, mode); });          \
   }                                                                                                        \
   VERBATIM_EXPORT int openat##bits(int at, const char* path, int flags, ...) {                             \
     VERBATIM_READ_MODE(mode, flags);                                                                       \
-    return open_path(path, flags,                                                                          \
+    return open_path(at, path, flags,                                                                      \
                      [&](const char* to) { return VERBATIM_REAL(openat##bits)(at, to, flags, mode); });    \
   }                                                                                                        \
   VERBATIM_EXPORT int __open##bits##_2(const char* path, int flags) { return open##bits(path, flags, 0); } \
+  VERBATIM_EXPORT int __openat##bits##_2(int at, const char* path, int flags) {                            \
+    return openat##bits(at, path, flags, 0);                                                               \
+  }                                                                                                        \
+  VERBATIM_EXPORT FILE* freopen##bits(const char* path, const char* mode, FILE* stream) {                  \
+    return VERBATIM_REAL(freopen##bits)(Redirected(path, AT_FDCWD, use_of(mode)).get(), mode, stream);     \
+  }                                                                                                        \
   VERBATIM_EXPORT FILE* fopen##bits(const char* path, const char* mode) {                                  \
-    return VERBATIM_REAL(fopen##bits)(Redirected(path).get(), mode);                                       \
+    return VERBATIM_REAL(fopen##bits)(Redirected(path, AT_FDCWD, use_of(mode)).get(), mode);               \
   }                                                                                                        \
   VERBATIM_EXPORT int fstatat##bits(int at, const char* path, struct stat##bits* status, int flags) {      \
-    return stat_path(path, status,                                                                         \
+    return stat_path(at, path, status,                                                                     \
                      [&](const char* to) { return VERBATIM_REAL(fstatat##bits)(at, to, status, flags); }); \
   }                                                                                                        \
   VERBATIM_EXPORT int stat##bits(const char* path, struct stat##bits* status) {                            \
@@ -186,7 +220,8 @@ using namespace verbatim::preload;
   VERBATIM_EXPORT int scandir##bits(const char* path, dirent##bits*** names,                               \
                                     int (*filter)(const dirent##bits*),                                    \
                                     int (*compare)(const dirent##bits**, const dirent##bits**)) {          \
-    return VERBATIM_REAL(scandir##bits)(Redirected(path).get(), names, filter, compare);                   \
+    return VERBATIM_REAL(scandir##bits)(Redirected(path, AT_FDCWD, Entry::kOpened).get(), names, filter,   \
+                                        compare);                                                          \
   }
 
 VERBATIM_FILE_FUNCTIONS()
@@ -207,14 +242,14 @@ VERBATIM_EXPORT int chdir(const char* path) {
   return result;
 }
 
-VERBATIM_EXPORT DIR* opendir(const char* path) { return VERBATIM_REAL(opendir)(Redirected(path).get()); }
-
-VERBATIM_EXPORT int access(const char* path, int mode) {
-  return VERBATIM_REAL(access)(Redirected(path).get(), mode);
+VERBATIM_EXPORT DIR* opendir(const char* path) {
+  return VERBATIM_REAL(opendir)(Redirected(path, AT_FDCWD, Entry::kOpened).get());
 }
 
+VERBATIM_EXPORT int access(const char* path, int mode) { return access_path(AT_FDCWD, path, mode, 0); }
+
 VERBATIM_EXPORT int faccessat(int at, const char* path, int mode, int flags) {
-  return VERBATIM_REAL(faccessat)(at, Redirected(path).get(), mode, flags);
+  return access_path(at, path, mode, flags);
 }
 
 VERBATIM_EXPORT ssize_t readlink(const char* path, char* target, std::size_t size) {
@@ -230,5 +265,5 @@ VERBATIM_EXPORT ssize_t lgetxattr(const char* path, const char* name, void* valu
 }
 
 VERBATIM_EXPORT int statx(int at, const char* path, int flags, unsigned mask, struct statx* status) {
-  return VERBATIM_REAL(statx)(at, Redirected(path).get(), flags, mask, status);
+  return VERBATIM_REAL(statx)(at, Redirected(path, at).get(), flags, mask, status);
 }

@@ -11,6 +11,7 @@
 
 #include "emu/process/census.hpp"
 #include "emu/process/descriptor.hpp"
+#include "emu/protocol/search_path.hpp"
 
 namespace verbatim::process {
 namespace {
@@ -35,6 +36,18 @@ void become(const Command& command, const sigset_t& signal_mask, pid_t parent) {
 
 }  // namespace
 
+std::vector<std::filesystem::path> program_candidates(const Command& command) {
+  const auto own = command.environment.find("PATH");
+  std::vector<std::filesystem::path> candidates;
+  protocol::search_path(command.arguments[0].c_str(),
+                        own != command.environment.end() ? own->second.c_str() : std::getenv("PATH"),
+                        [&](const char* path) {
+                          candidates.push_back(absolute(command.directory / "." / path).lexically_normal());
+                          return protocol::is_executable(candidates.back().c_str());
+                        });
+  return candidates;
+}
+
 Children::Children(const sigset_t& signal_mask) : signal_mask_(signal_mask) {
   prctl(PR_SET_CHILD_SUBREAPER, 1);
 }
@@ -57,6 +70,7 @@ Children::~Children() {
 }
 
 void Children::launch(Command command) {
+  if (!reaper_ && !command.built_in) reaper_.emplace();  // a built-in rank starts no process
   std::array<int, 2> ends{};
   checked(pipe2(ends.data(), O_CLOEXEC), "make a pipe");
   const Descriptor reader(ends[0]);
@@ -64,6 +78,7 @@ void Children::launch(Command command) {
   const pid_t parent = getpid();
   const pid_t pid = checked(fork(), "start a process");
   if (pid == 0) {
+    if (reaper_) reaper_->mark_this_process();
     become(command, signal_mask_, parent);
     const int error = errno;
     _exit(write(writer.get(), &error, sizeof error) > 0 ? 127 : 126);
@@ -82,7 +97,10 @@ bool Children::reap() {
   for (pid_t pid = 0; (pid = waitpid(-1, &status, WNOHANG)) > 0; any = true) {
     const auto child = std::ranges::find_if(
         children_, [&](const Child& known) { return known.pid == pid && !known.status; });
-    if (child == children_.end()) continue;
+    if (child == children_.end()) {
+      orphans_.emplace_back(pid, status);
+      continue;
+    }
     child->status = status;
     if (status != 0) failures_.push_back(static_cast<std::uint32_t>(child - children_.begin()));
   }

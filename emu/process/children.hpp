@@ -11,6 +11,8 @@
 #include <string>
 #include <vector>
 
+#include "emu/process/reaper.hpp"
+
 namespace verbatim::process {
 
 struct Command {
@@ -28,6 +30,9 @@ struct Command {
   int output = 1;  // becomes its standard output
 };
 
+// The paths at which its program is looked for, up to the one that is found. Never empty.
+std::vector<std::filesystem::path> program_candidates(const Command& command);
+
 class LaunchError : public std::runtime_error {
  public:
   LaunchError(int code, const std::string& message) : std::runtime_error(message), code_(code) {}
@@ -38,7 +43,7 @@ class LaunchError : public std::runtime_error {
 };
 
 // The processes that the simulator starts. Orphans among their descendants become its children too, and all
-// are killed with this object.
+// are killed with this object, or with this process.
 class Children {
  public:
   struct Child {
@@ -57,13 +62,17 @@ class Children {
   const std::vector<Child>& all() const { return children_; }
   // Whether any process has ended since the last call.
   bool reap();
+  // The process id and status of each orphan that has ended since the last call.
+  std::vector<std::pair<pid_t, int>> take_orphans() { return std::exchange(orphans_, {}); }
   bool all_exited() const;
   // The one most likely to have failed first, since the others then lose their peer.
   std::optional<std::uint32_t> first_failure() const;
 
  private:
   sigset_t signal_mask_;
+  std::optional<Reaper> reaper_;
   std::vector<Child> children_;
+  std::vector<std::pair<pid_t, int>> orphans_;
   std::vector<std::uint32_t> failures_;
 };
 

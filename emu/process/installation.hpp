@@ -18,7 +18,11 @@ class Installation {
 
   std::filesystem::path rank_program() const;
   std::filesystem::path info_program() const;
+  std::filesystem::path reaper_program() const;
+  std::filesystem::path audit_library() const;
   bool has_cuda() const;
+  // All of them, and the running program.
+  std::vector<std::filesystem::path> files() const;
   // The libraries that every process gets.
   std::vector<std::filesystem::path> preloads(StandIns wanted) const;
 
@@ -26,20 +30,6 @@ class Installation {
   std::filesystem::path existing(const char* name) const;
 
   std::filesystem::path folder_;
-};
-
-// A folder that only this user can enter, and that goes away with this object.
-class PrivateDirectory {
- public:
-  PrivateDirectory();
-  PrivateDirectory(const PrivateDirectory&) = delete;
-  PrivateDirectory& operator=(const PrivateDirectory&) = delete;
-  ~PrivateDirectory();
-
-  const std::filesystem::path& path() const { return path_; }
-
- private:
-  std::filesystem::path path_;
 };
 
 }  // namespace verbatim::process

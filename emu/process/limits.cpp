@@ -9,9 +9,15 @@ Limits::Limits(std::optional<Clock::duration> timeout)
   sigset_t set;
   sigemptyset(&set);
   for (const int number : {SIGINT, SIGTERM, SIGQUIT, SIGPIPE, SIGCHLD}) sigaddset(&set, number);
-  struct sigaction hangup {};
-  sigaction(SIGHUP, nullptr, &hangup);
-  if (hangup.sa_handler != SIG_IGN) sigaddset(&set, SIGHUP);  // unless under nohup
+  // The others that would end the process, unless they are ignored, as under nohup, or are handled.
+  const auto add_if_fatal = [&](int number) {
+    if (struct sigaction action{}; sigaction(number, nullptr, &action) == 0 && action.sa_handler == SIG_DFL)
+      sigaddset(&set, number);
+  };
+  for (const int number :
+       {SIGHUP, SIGUSR1, SIGUSR2, SIGALRM, SIGVTALRM, SIGPROF, SIGXCPU, SIGXFSZ, SIGIO, SIGPWR, SIGSTKFLT})
+    add_if_fatal(number);
+  for (int number = SIGRTMIN; number <= SIGRTMAX; ++number) add_if_fatal(number);
   std::signal(SIGCHLD, SIG_DFL);  // if a parent left it ignored, children's statuses would be lost
   sigprocmask(SIG_BLOCK, &set, &original_mask_);
   signals_ = Descriptor(checked(signalfd(-1, &set, SFD_NONBLOCK | SFD_CLOEXEC), "watch for signals"));

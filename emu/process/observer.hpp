@@ -1,5 +1,7 @@
 #pragma once
 
+#include <sys/types.h>
+
 #include <cstdint>
 #include <string>
 
@@ -15,7 +17,8 @@ enum class Problem : std::uint8_t {
 class Observer {
  public:
   virtual ~Observer() = default;
-  virtual void problem(Problem kind, std::uint32_t job, std::uint32_t rank, const std::string& message) = 0;
+  virtual void problem(Problem kind, std::uint32_t job, std::uint32_t rank, pid_t pid,
+                       const std::string& message) = 0;
 };
 
 }  // namespace verbatim::process

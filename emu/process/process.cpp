@@ -21,14 +21,27 @@ using protocol::Call;
 // such as GPUNetIO's write_lat, count on that. An estimate.
 constexpr Time kTeardownTime = 100us;
 
+void Environment::catch_up() {
+  for (const auto& [pid, status] : journal.read()) users.note_end(pid, status);
+  users.ask_kernel();
+}
+
 Process::Process(Environment& environment, Identity identity)
     : environment_(environment),
       identity_(std::move(identity)),
       space_(identity_.job, identity_.pid, identity_.rank) {
   space_.set_listener(this);
+  if (!identity_.built_in)
+    memory_file_ = Descriptor(open(fmt::format("/proc/{}/mem", identity_.pid).c_str(), O_RDONLY | O_CLOEXEC));
 }
 
 Process::~Process() = default;
+
+// That file stays with the address space that it was opened on, and is empty once that is gone.
+bool Process::is_alive() const {
+  char byte = 0;
+  return memory_file_.get() >= 0 && pread(memory_file_.get(), &byte, 1, 0) != 0;
+}
 
 void Process::written() {
   ++news_;
@@ -37,7 +50,7 @@ void Process::written() {
 }
 
 void Process::report(Problem kind, const std::string& message) {
-  environment_.observer.problem(kind, identity_.job, identity_.rank, message);
+  environment_.observer.problem(kind, identity_.job, identity_.rank, identity_.pid, message);
 }
 
 bool Process::has_output() const { return cuda_ && cuda_->has_output(); }
@@ -89,6 +102,10 @@ std::optional<Process::Uar> Process::uar_at(memory::Address address) const {
 
 bool Process::usable() {
   if (usable_) return *usable_;
+  if (!identity_.built_in) {
+    environment_.catch_up();  // an earlier process may have had its id
+    environment_.users.add(identity_.pid, identity_.job, identity_.rank);
+  }
   std::byte probe{};
   const iovec local{&probe, 1};
   const iovec remote{nullptr, 1};
@@ -105,7 +122,8 @@ bool Process::usable() {
     report(Problem::kUnsupported,
            "this machine does not let the simulator read a process's memory. Set kernel.yama.ptrace_scope to "
            "0 or 1; in a "
-           "container, allow process_vm_readv and process_vm_writev; and do not run set-user-ID programs.");
+           "container, allow process_vm_readv and process_vm_writev, and CAP_SYS_PTRACE if a program changes "
+           "its user; and do not run set-user-ID programs.");
   } else {
     usable_ = true;
   }
@@ -137,7 +155,6 @@ Answer Process::serve(const protocol::Request& request, pid_t thread) {
   if (request.call == Call::kInterface) return describe_interface(in[0], in[1]);
   const bool for_cuda = request.call >= Call::kUnsupported;
   if (!usable()) return {{.status = for_cuda ? protocol::kNoDevice : ENODEV, .values = {identity_.host}}};
-  environment_.hardware_used = true;
   const bool may_tear_down = request.call == Call::kIoctl || request.call == Call::kCloseDevice ||
                              request.call == Call::kExit || request.call == Call::kFree ||
                              request.call == Call::kResetDevice;

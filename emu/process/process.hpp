@@ -18,6 +18,8 @@
 #include "emu/machine/cluster.hpp"
 #include "emu/process/answer.hpp"
 #include "emu/process/cm/manager.hpp"
+#include "emu/process/device_users.hpp"
+#include "emu/process/journal.hpp"
 #include "emu/process/observer.hpp"
 #include "emu/process/sysfs.hpp"
 #include "emu/process/uverbs/driver.hpp"
@@ -42,14 +44,18 @@ struct Environment {
   machine::Cluster& cluster;
   Observer& observer;
   std::filesystem::path directory;
+  Journal journal;
+  DeviceUsers users{};
   gpu::ptx::Cache ptx_cache{};
   std::vector<SharedPages> shared_pages{};
   uverbs::Driver driver{cluster};
   std::optional<cm::Manager> connection_manager{};
   std::map<std::uint32_t, Sysfs> sysfs{};  // by host
   bool loose = false;                      // the clock no longer waits for the processes
-  bool hardware_used = false;
-  bool attention = false;  // a waiting thread may be able to go on
+  bool attention = false;                  // a waiting thread may be able to go on
+
+  // Brings the journal and the users up to date.
+  void catch_up();
 };
 
 struct Identity {
@@ -67,6 +73,8 @@ class Process final : memory::Listener {
   ~Process() override;
 
   const Identity& identity() const { return identity_; }
+  // Whether it has neither exited nor called exec.
+  bool is_alive() const;
   Answer serve(const protocol::Request& request, pid_t thread);
   bool has_output() const;
   // Catches up with the process's native stores. Returns whether it had rung a doorbell.
@@ -94,6 +102,7 @@ class Process final : memory::Listener {
   std::vector<SharedPages>& shared_pages() { return environment_.shared_pages; }
   std::string read_text(memory::Address address, std::uint64_t size) const;
   memory::AddressSpace& space() { return space_; }
+  Journal& journal() { return environment_.journal; }
   gpu::ptx::Cache& ptx_cache() { return environment_.ptx_cache; }
   const std::vector<std::filesystem::path>& ptx_folders() const { return identity_.ptx_folders; }
   std::optional<Uar> uar_at(memory::Address address) const;
@@ -110,6 +119,7 @@ class Process final : memory::Listener {
 
   Environment& environment_;
   Identity identity_;
+  Descriptor memory_file_;
   std::uint64_t news_ = 0;
   std::uint64_t rings_ = 0;
   std::uint64_t stimuli_ = 0;

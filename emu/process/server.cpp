@@ -4,9 +4,11 @@
 #include <sys/socket.h>
 #include <sys/un.h>
 
+#include <sys/stat.h>
 #include <algorithm>
 #include <cstring>
 #include <tuple>
+#include "emu/process/census.hpp"
 
 namespace verbatim::process {
 namespace {
@@ -34,6 +36,7 @@ Server::Server(Environment& environment, const Children& children)
   const std::string path = environment.directory / protocol::kSocketName;
   path.copy(address.sun_path, sizeof address.sun_path - 1);
   checked(bind(listener_.get(), reinterpret_cast<const sockaddr*>(&address), sizeof address), "bind " + path);
+  chmod(path.c_str(), 0666);  // for a program that becomes another user
   checked(listen(listener_.get(), SOMAXCONN), "listen at " + path);
 }
 
@@ -45,7 +48,8 @@ void Server::accept_connections() {
     ucred peer{};
     socklen_t size = sizeof peer;
     getsockopt(socket.get(), SOL_SOCKET, SO_PEERCRED, &peer, &size);
-    connections_.push_back({std::move(socket), peer.pid});
+    if (peer.uid == geteuid() || std::ranges::count(descendants(), peer.pid) > 0)
+      connections_.push_back({std::move(socket), peer.pid});
   }
 }
 
@@ -87,26 +91,41 @@ bool Server::read_message(Connection& connection) {
   return true;
 }
 
+// A program may close all its descriptors and go on.
+void Server::end(std::list<Connection>::iterator connection) {
+  if (connection->thread == 0 && connection->process && connection->process->is_alive()) {
+    connection->socket = Descriptor();
+  } else {
+    connections_.erase(connection);
+  }
+}
+
 bool Server::collect(std::chrono::nanoseconds patience, std::span<const int> also) {
   std::vector<pollfd> watched{{listener_.get(), POLLIN, 0}};
   for (const int descriptor : also) watched.push_back({descriptor, POLLIN, 0});
-  for (const Connection& connection : connections_) watched.push_back({connection.socket.get(), POLLIN, 0});
+  for (const Connection& connection : connections_) {
+    if (connection.socket.get() >= 0) watched.push_back({connection.socket.get(), POLLIN, 0});
+  }
   const timespec timeout{patience / 1s, (patience % 1s).count()};
-  if (ppoll(watched.data(), watched.size(), &timeout, nullptr) <= 0) return false;
+  const bool any = ppoll(watched.data(), watched.size(), &timeout, nullptr) > 0;
 
   // Ends first: after an exec, the old process must be gone before the new one, with the same pid, says
   // hello.
+  const std::size_t gone = connections_.remove_if(
+      [](const Connection& each) { return each.socket.get() < 0 && !each.process->is_alive(); });
+  if (!any) return gone > 0;
   bool greeted = false;
   for (const bool ending : {true, false}) {
     auto connection = connections_.begin();
     for (pollfd& entry : std::span(watched).subspan(1 + also.size())) {
       if (entry.fd < 0) continue;
+      while (connection->socket.get() < 0) ++connection;
       const auto current = connection++;
       if (ending ? (entry.revents & (POLLHUP | POLLERR)) == 0 : entry.revents == 0) continue;
       expected_ -= static_cast<std::size_t>(std::exchange(current->expected, false));
       greeted = greeted || !current->process;
       if (!ending && read_message(*current)) continue;
-      connections_.erase(current);
+      end(current);
       entry.fd = -1;
     }
   }
@@ -293,8 +312,12 @@ std::vector<Server::Waiter> Server::waiters() const {
   for (const Connection& connection : connections_) {
     if (!connection.answer) continue;
     const Identity& identity = connection.process->identity();
-    result.push_back({identity.job, identity.rank, polls_only_hardware(connection), connection.answer->polls,
-                      connection.answer->spins});
+    result.push_back({.job = identity.job,
+                      .rank = identity.rank,
+                      .only_hardware = polls_only_hardware(connection),
+                      .yields = connection.answer->polls,
+                      .spins = connection.answer->spins,
+                      .awaits_gpu = !std::ranges::all_of(connection.answer->markers, gpu::reached)});
   }
   return result;
 }

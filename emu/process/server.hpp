@@ -56,14 +56,15 @@ class Server {
     std::uint32_t job;
     std::uint32_t rank;
     bool only_hardware;  // can end its wait
-    bool yields;         // otherwise it waits for its GPU
+    bool yields;
     bool spins;
+    bool awaits_gpu;
   };
   std::vector<Waiter> waiters() const;
 
  private:
   struct Connection {
-    Descriptor socket;
+    Descriptor socket;  // none, if the process has closed its lasting connection and lives on
     pid_t pid = 0;
     pid_t thread = 0;
     std::shared_ptr<Process> process{};
@@ -77,6 +78,7 @@ class Server {
   };
 
   void accept_connections();
+  void end(std::list<Connection>::iterator connection);
   bool read_message(Connection& connection);
   bool greet(Connection& connection, const protocol::Request& hello);
   static bool polls_only_hardware(const Connection& connection);

@@ -7,6 +7,7 @@
 #include <atomic>
 #include <fstream>
 
+#include <sys/stat.h>
 #include "emu/process/descriptor.hpp"
 
 namespace verbatim::process {
@@ -25,7 +26,7 @@ void write_cpu_info(const std::filesystem::path& file) {
     if (line.starts_with("model name") && line.find('@') != std::string::npos)
       line = fmt::format("{}@ {}.00GHz", line.substr(0, line.find('@')), protocol::kCyclesPerNanosecond);
   }
-  checked(copy.flush() ? 0 : -1, "write " + file.string());
+  checked(copy.flush() ? chmod(file.c_str(), 0444) : -1, "write " + file.string());
 }
 
 // In whole seconds, so that readings round alike in every run.
@@ -42,6 +43,7 @@ SimulatedClock::SimulatedClock(const std::filesystem::path& directory) {
   const std::string path = directory / protocol::kClockFileName;
   const Descriptor file(open(path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0400));
   checked(ftruncate(file.get(), sizeof(protocol::ClockFile)), "write " + path);
+  fchmod(file.get(), 0444);
   void* const page =
       mmap(nullptr, sizeof(protocol::ClockFile), PROT_READ | PROT_WRITE, MAP_SHARED, file.get(), 0);
   checked(page != MAP_FAILED ? 0 : -1, "map " + path);

@@ -38,24 +38,35 @@ constexpr const char* kPolled =
 constexpr auto kHangGrace = 500ms;
 constexpr auto kYieldingHangGrace = 3s;
 
+// The user's own come first.
+void append_to_list(Command& command, const char* variable, const std::string& paths) {
+  const char* inherited = std::getenv(variable);
+  std::string& list =
+      command.environment.try_emplace(variable, inherited != nullptr ? inherited : "").first->second;
+  list += (list.empty() ? "" : ":") + paths;
+}
+
 }  // namespace
 
-Supervisor::Supervisor(machine::Cluster& cluster, Limits& limits, Observer& observer, StandIns stand_ins)
+Supervisor::Supervisor(machine::Cluster& cluster, Limits& limits, Observer& observer, StandIns stand_ins,
+                       bool journals_files)
     : scheduler_(cluster.scheduler()),
       limits_(limits),
-      environment_{cluster, observer, directory_.path()},
+      environment_{cluster, observer, directory_.path(), Journal(directory_.path(), journals_files)},
       server_(environment_, children_),
       children_(limits.original_mask()) {
-  // Through links, because LD_PRELOAD cannot hold a path with a space.
-  for (const std::filesystem::path& library : Installation().preloads(stand_ins)) {
-    create_symlink(library, directory() / library.filename());
-    preloads_ += (preloads_.empty() ? "" : ":") + (directory() / library.filename()).string();
+  for (const std::filesystem::path& library : Installation().preloads(stand_ins))
+    preloads_ += (preloads_.empty() ? "" : ":") + directory_.add_library(library).string();
+  if (journals_files) {
+    audit_ = directory_.add_library(Installation().audit_library());
+    for (const std::filesystem::path& file : Installation().files()) journal().note_file(file);
   }
   if (stand_ins.clocks) environment_.driver.epoch = simulated_.emplace(directory()).epoch();
   for (auto& [path, outlet] : cluster.outlets()) guests_.emplace_back(path, outlet);
   if (!guests_.empty()) come_loose("a machine outside the simulator is attached");
   if (!stand_ins.gpus) come_loose("kernels run on a real GPU");
   has_unseen_actors_ = loose();
+  if (has_unseen_actors_) journal().note_unknown_reads();
   rlimit descriptors{};
   getrlimit(RLIMIT_NOFILE, &descriptors);
   descriptors.rlim_cur = std::max(descriptors.rlim_cur, std::min<rlim_t>(descriptors.rlim_max, 16384));
@@ -65,11 +76,12 @@ Supervisor::Supervisor(machine::Cluster& cluster, Limits& limits, Observer& obse
 
 std::uint32_t Supervisor::launch(Command command) {
   const auto job = static_cast<std::uint32_t>(children_.all().size());
-  // The user's own come first.
-  const char* inherited = std::getenv("LD_PRELOAD");
-  std::string& preload =
-      command.environment.try_emplace("LD_PRELOAD", inherited != nullptr ? inherited : "").first->second;
-  preload += (preload.empty() ? "" : ":") + preloads_;
+  append_to_list(command, "LD_PRELOAD", preloads_);
+  command.environment[protocol::kJournalVariable] = journal().path();
+  if (journal().takes_files()) {
+    append_to_list(command, "LD_AUDIT", audit_);
+    command.environment[protocol::kJournalFilesVariable] = "1";
+  }
   // AddressSanitizer would refuse to start behind any preloaded library.
   const char* sanitizer = std::getenv("ASAN_OPTIONS");
   command.environment.try_emplace("ASAN_OPTIONS", sanitizer != nullptr ? sanitizer : "")
@@ -81,6 +93,9 @@ std::uint32_t Supervisor::launch(Command command) {
   command.environment[protocol::kHostsVariable] = std::to_string(environment_.cluster.hosts());
   if (command.built_in) command.environment[protocol::kClockVariable] = "1";
   (command.built_in ? has_built_in_ : has_foreign_) = true;
+  const std::vector<std::filesystem::path> candidates = program_candidates(command);
+  for (const std::filesystem::path& candidate : candidates) journal().note_file(candidate);
+  if (!command.built_in) journal().note_program(job, candidates.back());
   children_.launch(std::move(command));
   return job;
 }
@@ -288,6 +303,15 @@ std::optional<Stop> Supervisor::reason_to_stop() {
 }
 
 Stop Supervisor::run(bool until_idle) {
+  const Stop stop = run_until_stopped(until_idle);
+  // A doorbell that has just rung must not be reported as missing.
+  if (stop == Stop::kTimeout) server_.take_stores();
+  for (const auto& [pid, status] : children_.take_orphans()) environment_.users.note_end(pid, status);
+  environment_.catch_up();
+  return stop;
+}
+
+Stop Supervisor::run_until_stopped(bool until_idle) {
   stirred_ = true;
   stalled_at_ = Clock::now();
   note_progress();

@@ -19,6 +19,7 @@
 #include "emu/process/guest_link.hpp"
 #include "emu/process/installation.hpp"
 #include "emu/process/limits.hpp"
+#include "emu/process/private_directory.hpp"
 #include "emu/process/server.hpp"
 #include "emu/process/simulated_clock.hpp"
 
@@ -28,7 +29,8 @@ enum class Stop : std::uint8_t { kIdle, kAllExited, kChildFailed, kHang, kTimeou
 
 class Supervisor {
  public:
-  Supervisor(machine::Cluster& cluster, Limits& limits, Observer& observer, StandIns stand_ins = {});
+  Supervisor(machine::Cluster& cluster, Limits& limits, Observer& observer, StandIns stand_ins = {},
+             bool journals_files = false);
 
   const std::filesystem::path& directory() const { return directory_.path(); }
   // Returns its job number. Throws LaunchError.
@@ -39,7 +41,8 @@ class Supervisor {
   const Children& children() const { return children_; }
   std::vector<Server::Waiter> waiters() const { return server_.waiters(); }
   const std::list<GuestLink>& guests() const { return guests_; }
-  bool hardware_used() const { return environment_.hardware_used; }
+  const DeviceUsers& users() const { return environment_.users; }
+  Journal& journal() { return environment_.journal; }
   // Why the run cannot be repeated exactly; empty if it can.
   const std::string& looseness() const { return looseness_; }
 
@@ -74,11 +77,13 @@ class Supervisor {
   bool pace(Time target);
   bool hung();
   std::optional<Stop> reason_to_stop();
+  Stop run_until_stopped(bool until_idle);
 
   sim::Scheduler& scheduler_;
   Limits& limits_;
   PrivateDirectory directory_;
   std::string preloads_;
+  std::string audit_;
   Environment environment_;
   Server server_;
   Children children_;  // after the server, so that processes die before their connections

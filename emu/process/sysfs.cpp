@@ -5,6 +5,7 @@
 
 #include <span>
 
+#include <sys/stat.h>
 #include "emu/process/descriptor.hpp"
 #include "emu/process/uverbs/identity.hpp"
 
@@ -14,17 +15,26 @@ namespace {
 namespace fs = std::filesystem;
 using machine::HostSpec;
 
+// Whatever the umask, since a program may become another user.
+void make_folders(const fs::path& folder) {
+  if (exists(folder)) return;
+  make_folders(folder.parent_path());
+  create_directory(folder);
+  chmod(folder.c_str(), 0755);
+}
+
 // In place, so that a reader never finds it empty.
 void write(const fs::path& file, const std::string& line) {
-  fs::create_directories(file.parent_path());
+  make_folders(file.parent_path());
   const Descriptor stream(open(file.c_str(), O_WRONLY | O_CREAT | O_CLOEXEC, 0644));
+  fchmod(stream.get(), 0644);
   const std::string text = line + "\n";
   checked(pwrite(stream.get(), text.data(), text.size(), 0), "write " + file.string());
   checked(ftruncate(stream.get(), static_cast<off_t>(text.size())), "write " + file.string());
 }
 
 void link(const fs::path& from, const fs::path& to) {
-  fs::create_directories(from.parent_path());
+  make_folders(from.parent_path());
   fs::create_directory_symlink(to.lexically_relative(from.parent_path()), from);
 }
 

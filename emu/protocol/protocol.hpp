@@ -16,6 +16,8 @@ inline constexpr const char* kHostsVariable = "VERBATIM_HOSTS";  // how many the
 inline constexpr const char* kJobVariable = "VERBATIM_JOB";
 inline constexpr const char* kClockVariable = "VERBATIM_SIMULATED_CLOCK";
 inline constexpr const char* kSocketName = "socket";
+inline constexpr const char* kPreloadName = "libverbatim-preload.so";
+inline constexpr const char* kAuditName = "libverbatim-audit.so";
 
 inline constexpr std::uint64_t kUnreadableNumber = UINT64_MAX;
 inline constexpr std::uint64_t kUnknownHost = UINT64_MAX - 1;

@@ -11,4 +11,13 @@ inline void ensure(bool holds, const char* invariant) {
   }
 }
 
+// A run would pass kEndOfTime, which is the fault of its input.
+class ClockOverflow : public std::range_error {
+ public:
+  ClockOverflow()
+      : std::range_error(
+            "simulated time would pass 100 days, which is the clock's range. Send less, use faster links, or "
+            "wait less") {}
+};
+
 }  // namespace verbatim

@@ -21,6 +21,7 @@ void EventQueue::add(Heap& heap, std::uint64_t order, Time time, Handler* handle
 
 void EventQueue::push_slowly(std::uint64_t order, Time time, Handler* handler, std::uint64_t argument,
                              const Time& now) {
+  if (time > kEndOfTime) throw ClockOverflow();
   ensure(time >= now, "no event is scheduled in the past");
   const Event event{order, time, handler, argument};
   if (full_buckets_ == 0) cursor_ = std::max(cursor_, bucket_of(now));

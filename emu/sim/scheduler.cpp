@@ -51,6 +51,7 @@ void Scheduler::post(std::uint32_t partition, std::uint64_t order, Time time, Ha
 }
 
 void Scheduler::advance_to(Time time) {
+  if (time > kEndOfTime) throw ClockOverflow();
   ensure(time >= now_ && time <= next_time(), "the clock moves forward and passes no event");
   while (queue_.top() != nullptr && queue_.top()->time < time) step();
   now_ = time;

@@ -9,6 +9,8 @@ namespace verbatim {
 using Time = std::chrono::duration<std::int64_t, std::pico>;
 inline constexpr Time kNever = Time::max();
 using namespace std::chrono_literals;
+// No run goes past this. The rest of the range is room for the longest single wait.
+inline constexpr Time kEndOfTime = 100 * 24h;
 
 constexpr double nanoseconds(Time time) { return static_cast<double>(time.count()) / 1e3; }
 

@@ -7,6 +7,7 @@
 
 #include "study/hardware/launch.hpp"
 #include "study/hardware/measure.hpp"
+#include "study/input/secrets.hpp"
 #include "study/run/judge.hpp"
 
 namespace verbatim::study {
@@ -130,6 +131,7 @@ Result attempt(const Scenario& scenario, const Site& site, process::Limits& limi
 Result run_on_hardware(const Scenario& scenario, const Site& site, const RunOptions& options) {
   const auto began = process::Limits::Clock::now();
   check_runnable(scenario);
+  require_variables(scenario);
   process::Limits limits(options.timeout);
   Result result = attempt(scenario, site, limits, RunOn::kGpu);
   result.signal = limits.interrupt();

@@ -8,6 +8,7 @@
 #include <algorithm>
 
 #include "emu/process/installation.hpp"
+#include "emu/process/private_directory.hpp"
 #include "emu/protocol/protocol.hpp"
 #include "study/run/casting.hpp"
 

@@ -3,15 +3,11 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <array>
 #include <cctype>
-#include <cstring>
-#include <fstream>
 #include <numeric>
 #include <utility>
 #include <vector>
 
-#include "study/input/limits.hpp"
 #include "study/input/quantity.hpp"
 
 namespace verbatim::study {
@@ -34,6 +30,12 @@ std::size_t edit_distance(std::string_view a, std::string_view b) {
 
 }  // namespace
 
+InputError::InputError(const std::string& place, const std::string& message)
+    : std::runtime_error(fmt::format("{}: {}{}", place, message,
+                                     message.find("\ufffd") != std::string::npos
+                                         ? ". The file has bytes that are not UTF-8: save it as UTF-8"
+                                         : "")) {}
+
 const Node* Node::find(std::string_view name) const {
   auto child = std::ranges::find(children, name, &Node::key);
   // Only the names of environment variables tell letter cases apart.
@@ -46,23 +48,6 @@ Node* Node::find(std::string_view name) { return const_cast<Node*>(std::as_const
 
 Node& Node::add(std::string_view name) {
   return children.emplace_back(Node{.place = place, .key = std::string(name)});
-}
-
-std::string read_file(const std::filesystem::path& file, const std::string& named_at) {
-  std::ifstream stream(file, std::ios::binary);
-  std::string text;
-  std::error_code unknown;  // as of a pipe
-  const bool too_large = file_size(file, unknown) > kLargestFile && !unknown;
-  for (std::array<char, 1 << 16> chunk; stream && !too_large && text.size() <= kLargestFile;) {
-    text.append(chunk.data(), static_cast<std::size_t>(stream.read(chunk.data(), chunk.size()).gcount()));
-  }
-  if (too_large || text.size() > kLargestFile)
-    throw InputError(named_at, fmt::format("{} is over {} MiB. Check the path, or split it", file.string(),
-                                           kLargestFile >> 20));
-  if (!stream.eof())
-    throw InputError(named_at,
-                     fmt::format("cannot read {}: {}. Check the path", file.string(), std::strerror(errno)));
-  return text;
 }
 
 std::string suggest(std::string_view word, std::span<const std::string_view> choices) {

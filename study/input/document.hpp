@@ -15,8 +15,7 @@ namespace verbatim::study {
 // The user's input is wrong. The message has the place and the remedy.
 class InputError : public std::runtime_error {
  public:
-  InputError(const std::string& place, const std::string& message)
-      : std::runtime_error(place + ": " + message) {}
+  InputError(const std::string& place, const std::string& message);
 };
 
 struct Node {
@@ -33,12 +32,10 @@ struct Node {
   Node& add(std::string_view name);
 };
 
-// These throw InputError. `origin` is a file's name; without `numbered`, places have no line.
-std::string read_file(const std::filesystem::path& file, const std::string& named_at);
+// Throws InputError. `origin` is a file's name; without `numbered`, places have no line.
 Node parse_yaml(std::string text, const std::string& origin, bool numbered = true);
-// Nothing, unless the text is that of a result file.
-std::optional<Node> scenario_of_result(const std::string& text, const std::string& origin);
 std::string to_yaml(const Node& root);
+std::string to_one_line_yaml(const Node& node);
 
 // "Did you mean 'x'?" for a near miss, and then the choices.
 std::string suggest(std::string_view word, std::span<const std::string_view> choices);

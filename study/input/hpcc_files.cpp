@@ -5,9 +5,12 @@
 #include <algorithm>
 
 #include "study/input/document.hpp"
+#include "study/input/flow_files.hpp"
 #include "study/input/limits.hpp"
 #include "study/input/lines.hpp"
+#include "study/input/numbers.hpp"
 #include "study/input/quantity.hpp"
+#include "study/input/titles.hpp"
 
 namespace verbatim::study {
 namespace {
@@ -46,11 +49,15 @@ TopologyFile parse_hpcc_topology(const std::string& text, const std::string& fil
   Lines lines(text, file);
   TopologyFile result;
   try {
+    lines.skip_heading();
     const auto header = lines.next(3, "nodes switches links");
     const std::uint64_t nodes = parse_integer(header[0], 2, kMostHosts);
     const std::uint64_t links = parse_integer(header[2], 1, kMostLinks);
     const std::vector<fabric::NodeId> numbers =
         read_nodes(lines, nodes, parse_integer(header[1], 0, nodes - 2), result);
+    const std::string_view heading = lines.skip_heading();
+    const std::string rate_unit = declared_unit(heading, Role::kRate);
+    const std::string delay_unit = declared_unit(heading, Role::kDelay);
     std::vector<bool> attached(nodes);
     while (result.topology.links.size() < links) {
       const auto& fields = lines.next(5, "node node rate delay error_rate");
@@ -67,7 +74,8 @@ TopologyFile parse_hpcc_topology(const std::string& text, const std::string& fil
       result.topology.links.push_back(
           {numbers[a],
            numbers[b],
-           {parse_rate(fields[2]), parse_time(fields[3]), parse_probability(fields[4])}});
+           {parse_rate(with_unit(fields[2], rate_unit)), parse_time(with_unit(fields[3], delay_unit)),
+            parse_probability(fields[4])}});
     }
     for (std::size_t node = 0; node < nodes; ++node) {
       if (result.hosts[node] && !attached[node]) {
@@ -95,19 +103,34 @@ std::vector<workloads::Flow> parse_hpcc_flows(const std::string& text, const std
     return *number;
   };
   std::vector<workloads::Flow> flows;
+  std::size_t column = 0;
   try {
-    for (const std::uint64_t count = parse_integer(lines.next(1, "number_of_flows")[0], 1, kMostFlows);
-         flows.size() < count;) {
-      // RoCEv2 has one destination port, so the file's is not used.
-      const auto& fields = lines.next(6, "source destination priority port bytes start_seconds");
-      const Time start = parse_time(fmt::format("{}s", parse_number(fields[5], 0, 86400)));
-      flows.push_back({host(fields[0]), host(fields[1]), parse_integer(fields[4], 0, kLargestFlow),
-                       to_nanoseconds(start), static_cast<std::uint8_t>(parse_integer(fields[2], 0, 7))});
+    lines.skip_heading();
+    const std::uint64_t count = parse_integer(lines.next(1, "number_of_flows")[0], 1, kMostFlows);
+    const std::string_view heading = lines.skip_heading();
+    const std::string size_unit = declared_unit(heading, Role::kSize);
+    const std::string start_unit = declared_unit(heading, Role::kStart);
+    // Some generators leave out the port. RoCEv2 has one destination port, so it is not used.
+    const bool has_port = Lines(lines).next().size() != 5;
+    const std::size_t size = has_port ? 4 : 3;
+    NumberReader numbers(Table(std::string_view(text).substr(heading.size()), file, ' '), {size, size + 1});
+    while (flows.size() < count) {
+      const Fields& fields =
+          lines.next(size + 2, has_port ? "source destination priority port bytes start_seconds"
+                                        : "source destination priority bytes start_seconds");
+      const auto field = [&](std::size_t index) { return fields[column = index]; };
+      workloads::Flow& flow = flows.emplace_back();
+      flow.source = host(field(0));
+      flow.destination = host(field(1));
+      flow.priority = static_cast<std::uint8_t>(parse_integer(field(2), 0, 7));
+      flow.bytes = parse_flow_size(numbers.plain(field(size), size, NumberReader::Kind::kSize, size_unit));
+      flow.start_ns = to_nanoseconds(parse_time(numbers.plain(
+          field(size + 1), size + 1, NumberReader::Kind::kTime, start_unit.empty() ? "s" : start_unit)));
       if (flows.back().source == flows.back().destination)
         lines.fail("the flow's two ends are one host. Correct one of them");
     }
   } catch (const ValueError& error) {
-    lines.fail(error.what());
+    lines.fail(fmt::format("{} (column {})", error.what(), column + 1));
   }
   lines.note_rest("flows", notes);
   return flows;

@@ -11,6 +11,7 @@
 #include "study/input/limits.hpp"
 #include "study/input/lines.hpp"
 #include "study/input/quantity.hpp"
+#include "study/input/titles.hpp"
 
 namespace verbatim::study {
 namespace {
@@ -65,7 +66,13 @@ class Matrix {
   void read_connection(const Fields& fields, std::size_t arrow) {
     const auto index = static_cast<std::uint32_t>(flows_.size());
     workloads::Flow& flow = flows_.emplace_back(DependentFlow{file_.shape}).flow;
-    parse_ends(fields[0].substr(0, arrow), fields[0].substr(arrow + 2), file_.ranks, flow);
+    flow.source = parse_rank(fields[0].substr(0, arrow), file_.ranks);
+    flow.destination = parse_rank(fields[0].substr(arrow + 2), file_.ranks);
+    check_ends(flow);
+    if (index == 0) {
+      size_unit_ = declared_unit(lines_.above(), Role::kSize);
+      start_unit_ = declared_unit(lines_.above(), Role::kStart);
+    }
     flow.bytes = 0;
     for (std::size_t at = 1; at < fields.size(); at += 2) {
       const std::string key = lower_case(fields[at]);
@@ -73,9 +80,10 @@ class Matrix {
         throw ValueError(fmt::format("'{}' has no value. Add one, or remove it", key));
       const std::string_view value = fields[at + 1];
       if (key == "size") {
-        flow.bytes = parse_flow_size(value);
+        flow.bytes = parse_flow_size(with_unit(value, size_unit_));
       } else if (key == "start") {
-        flow.start_ns += to_nanoseconds(parse_time(fmt::format("{}ps", value)));
+        flow.start_ns +=
+            to_nanoseconds(parse_time(with_unit(value, start_unit_.empty() ? "ps" : start_unit_)));
       } else if (key == "trigger") {
         triggers_[parse_integer(value)].started.push_back(index);
       } else if (key == "send_done_trigger" || key == "recv_done_trigger") {
@@ -168,6 +176,8 @@ class Matrix {
 
   const FlowFile& file_;
   Lines lines_;
+  std::string size_unit_;  // these two if a comment gives them
+  std::string start_unit_;
   std::uint64_t declared_ = 0;
   std::uint64_t conditions_ = 0;
   bool noted_ = false;

@@ -1,4 +1,4 @@
-// Text files of one record a line, as editors and spreadsheets save them.
+// Text files of one record a line, with blanks between its fields.
 #pragma once
 
 #include <cstdint>
@@ -16,32 +16,36 @@ inline constexpr int kLongestTitle = 50;
 // Blank lines and # comments are skipped. Failures throw InputError.
 class Lines {
  public:
-  Lines(std::string_view text, const std::string& file);
+  Lines(std::string_view text, const std::string& file) : text_(text), rest_(text), file_(file) {}
 
   [[noreturn]] void fail(const std::string& message) const;
-  // By default fields are parted by blanks. Other separators let a field be empty, or stand in quotes.
-  void separate_by(char separator) { separator_ = separator; }
 
   // Empty at the end of the file.
   const Fields& next();
   const Fields& next(std::size_t count, std::string_view form);
-  // The whole of the last line, and how many at most follow it.
-  std::string_view line() const { return line_; }
-  std::size_t most_left() const;
+  // Passes over titles and headers, up to a line that begins with a digit. Returns all the text above that
+  // line.
+  std::string_view skip_heading();
+  // All the text above the last line.
+  std::string_view above() const { return text_.substr(0, line_start_); }
   // Notes the next line if it looks like data.
   void note_rest(std::string_view what, std::vector<std::string>& notes);
 
  private:
+  std::string_view text_;
   std::string_view rest_;
   const std::string& file_;
   std::uint32_t number_ = 0;
-  char separator_ = ' ';
-  std::string_view line_;
+  std::size_t line_start_ = 0;
   Fields fields_;
 };
 
-// As Lines does it. A row of nothing but separators has no fields.
-void split_fields(std::string_view line, char separator, Fields& fields);
+// Removes it from `text`, with its end of any kind.
+std::string_view take_first_line(std::string_view& text);
+// At most.
+std::size_t count_lines(std::string_view text);
 bool begins_with_digit(std::string_view text);
+// The unit is for a field that has none.
+std::string with_unit(std::string_view field, std::string_view unit);
 
 }  // namespace verbatim::study

@@ -62,11 +62,14 @@ Split split(std::string_view text, std::string_view example) {
 }  // namespace
 
 std::string_view trim(std::string_view text) {
-  constexpr std::string_view kNoBreakSpace = "\u00a0";
+  // The second has no width, and is left where files with byte-order marks have been joined.
+  constexpr std::array<std::string_view, 2> kNoBreakSpaces{"\u00a0", "\ufeff"};
   for (std::size_t before = SIZE_MAX; before != text.size();) {
     before = text.size();
-    if (text.starts_with(kNoBreakSpace)) text.remove_prefix(kNoBreakSpace.size());
-    if (text.ends_with(kNoBreakSpace)) text.remove_suffix(kNoBreakSpace.size());
+    for (const std::string_view space : kNoBreakSpaces) {
+      if (text.starts_with(space)) text.remove_prefix(space.size());
+      if (text.ends_with(space)) text.remove_suffix(space.size());
+    }
     text.remove_prefix(std::min(text.find_first_not_of(" \t\r\n"), text.size()));
     text = text.substr(0, text.find_last_not_of(" \t\r\n") + 1);
   }
@@ -96,6 +99,14 @@ std::uint64_t parse_size(std::string_view text) {
         fmt::format("'{}' is not a unit of size. Use B, KB, MB, GB, TB, KiB, MiB, GiB or TiB", unit));
   if (unit.ends_with('b'))
     throw ValueError(fmt::format("'{}' could be bits or bytes. A size is in bytes: write a capital B", text));
+  if (const std::size_t point = digits.find('.'); *factor == 1 && number >= 1 && point <= 3 &&
+                                                  digits.size() == point + 4 &&
+                                                  digits.find_first_of("eE") == std::string_view::npos) {
+    throw ValueError(
+        fmt::format("the dot in '{}' is ambiguous: it could group thousands, and a size is whole bytes. "
+                    "Write the number without it",
+                    text));
+  }
   const long double bytes = number * *factor;
   if (bytes > 0x1p50L) throw ValueError(fmt::format("'{}' is too large. The most is 1024TiB", text));
   if (std::abs(bytes - std::round(bytes)) > 1e-3L)

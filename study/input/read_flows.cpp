@@ -50,10 +50,14 @@ void read_poisson(const Draft& draft) {
   workloads::SizeDistribution sizes;
   if (field.has("size")) {
     if (field.has("sizes")) field.fail("it has both 'size' and 'sizes'. Remove one");
+    draft.reader.note_unused(field, {"size_unit"}, "no file gives the sizes");
     sizes.points = {{std::max(1.0, static_cast<double>(sized_shape(draft).bytes)), 1}};
   } else {
     const Reader::File file = draft.reader.open(field.required("sizes", "distribution.txt"));
-    sizes = parse_size_distribution(file.text, file.name);
+    std::optional<std::uint64_t> unit_bytes;
+    if (field.has("size_unit")) unit_bytes = field.get("size_unit", {}).as(parse_flow_size);
+    if (unit_bytes == 0) field.get("size_unit", {}).fail("it is 0. Give one byte or more, such as 1460B");
+    sizes = parse_size_distribution(file.text, file.name, unit_bytes);
   }
   const Field load = field.required("load", "30%");
   if (load.as(parse_probability) == 0) load.fail("with no load there are no flows. Give one such as 30%");
@@ -80,9 +84,11 @@ void read_matrix(const Draft& draft, const FlowFile& file) {
   }
   draft.count(static_cast<double>(flows.size()), 0);
   for (workloads::DependentFlow& each : flows) {
-    workload.ranks.push_back(each.flow.source);
+    workload.ranks.insert(workload.ranks.end(), {each.flow.source, each.flow.destination});
     each.flow.start_ns -= file.shape.start_ns;  // the builder adds it
   }
+  draft.count_time(static_cast<double>(
+      std::ranges::max(flows, {}, [](const auto& each) { return each.flow.start_ns; }).flow.start_ns));
   workload.script = [flows = std::move(flows)](workloads::Builder& builder) {
     add_dependent(builder, flows);
   };
@@ -92,7 +98,12 @@ void read_flow_file(const Draft& draft, const Field& name) {
   Reader& reader = draft.reader;
   const auto [text, path] = reader.open(name);
   const FlowFormat format = format_of(text, path);
-  const FlowFile file{text, path, reader.scenario.cluster.ranks(), draft.shape(), reader.scenario.notes};
+  const FlowFile file{text,
+                      path,
+                      reader.scenario.cluster.ranks(),
+                      draft.shape(),
+                      reader.scenario.notes,
+                      reader.scenario.cluster.host.gpus};
   reader.note_unused(draft.field, {"size"}, "the flow file gives each flow's own");
   if (format == FlowFormat::kHtsim) return read_matrix(draft, file);
   draft.workload.flows = format == FlowFormat::kCsv
@@ -144,7 +155,7 @@ std::vector<PatternKind> flow_patterns() {
           {"incast", {"ranks", "size", "to"}, read_incast},
           {"permutation", {"ranks", "size"}, read_permutation},
           {"all_to_all", {"ranks", "size", "groups", "placement"}, read_all_to_all},
-          {"poisson", {"ranks", "size", "sizes", "load", "duration"}, read_poisson}};
+          {"poisson", {"ranks", "size", "sizes", "size_unit", "load", "duration"}, read_poisson}};
 }
 
 }  // namespace verbatim::study

@@ -35,6 +35,8 @@ void read_switch_options(const Draft& draft, const Groups& groups, CollectiveOpt
   const Field algorithm = draft.field.get("algorithm", {});
   const machine::ClusterSpec& cluster = draft.reader.scenario.cluster;
   const std::uint32_t slots = cluster.switches.reduction_slots.value_or(0);
+  if (cluster.topology.tiers.empty())
+    algorithm.fail("the topology has no switch. Use one that has, or ring or tree");
   if (slots == 0)
     algorithm.fail(
         "these switches do not reduce. Set fabric.reduction to true on any kind but voq, or use ring or "

@@ -72,6 +72,9 @@ void equip_hosts(Reader& reader, const Field& field) {
   }
   if (cluster.topology.nics != cluster.host.nics)
     cluster.topology = fabric::with_nics(cluster.topology, cluster.host.nics);
+  if (cluster.topology.links.size() > kMostLinks)
+    field.fail(fmt::format("it has {} links, and the most is {}. Use fewer switches or NICs",
+                           cluster.topology.links.size(), kMostLinks));
   for (fabric::HostId host = reader.file_hosts.empty() ? 0 : cluster.hosts(); host < hosts; ++host)
     reader.file_hosts.emplace_back(host);
   for (std::optional<fabric::HostId>& number : reader.file_hosts) {

@@ -11,6 +11,23 @@
 namespace verbatim::study {
 namespace {
 
+void read_variables(const Field& env, Program& program) {
+  // The usual message would show the text, which may hold a secret.
+  if (env.node().kind == Node::Kind::kScalar) env.fail("expected a map, written as {NAME: value}");
+  for (const Field& variable : env.entries()) {
+    const std::string& name = variable.node().key;
+    if (name.empty() || name.find('=') != std::string::npos)
+      env.fail("a variable's name is empty or holds '='. Write it as {NAME: value}");
+    if (variable.node().kind != Node::Kind::kNull) {
+      program.environment[name] = variable.text();
+    } else if (const char* inherited = std::getenv(name.c_str())) {
+      program.environment[name] = inherited;
+    } else {
+      program.unset_variables.push_back(name);
+    }
+  }
+}
+
 Program read_program(const Reader& reader, const Field& field) {
   Program program;
   const Field command = field.get("command", {});
@@ -23,8 +40,7 @@ Program read_program(const Reader& reader, const Field& field) {
     command.fail("the command is empty. Write it as in [./my_app, --rank, \"{rank}\"]");
   program.ranks = reader.ranks(field.get("ranks", "all"));
   program.directory = field.get("cwd", ".").path(reader.folder);
-  for (const Field& variable : field.get("env", {}).entries())
-    program.environment[variable.node().key] = variable.text();
+  read_variables(field.get("env", {}), program);
   if (!field.has("ptx")) return program;
   const Field ptx = field.get("ptx", {});
   for (const Field& folder : ptx.node().kind == Node::Kind::kList ? ptx.items() : std::vector{ptx}) {
@@ -36,12 +52,11 @@ Program read_program(const Reader& reader, const Field& field) {
 std::string read_name(const Scenario& scenario, const Field& workload) {
   const Field field = workload.get("name", fmt::format("workload{}", scenario.workloads.size()));
   const std::string& name = field.text();
-  const auto plain = [](unsigned char letter) {
-    return std::isalnum(letter) != 0 || letter == '_' || letter == '-' || letter >= 0x80;
-  };
-  if (name.empty() || name == "findings" || !std::ranges::all_of(name, plain)) {
-    field.fail(
-        fmt::format("'{}' cannot be used in expectations and settings. Use letters, digits, _ and -", name));
+  if (name.empty() || name == "findings" || name != trim(name) ||
+      name.find_first_of(".=!<>") != std::string::npos ||
+      std::ranges::any_of(name, [](unsigned char letter) { return std::iscntrl(letter) != 0; })) {
+    field.fail(fmt::format(
+        "'{}' cannot be used in expectations and settings. Choose a name without . = ! < or >", name));
   }
   if (std::ranges::count(scenario.workloads, name, &Workload::name) > 0)
     field.fail("another workload has this name. Rename one");
@@ -85,6 +100,20 @@ void read_after(const Draft& draft) {
   }
 }
 
+// `own_ns` is what the workload computes and waits between its start and its end.
+void check_end(const Draft& draft, double own_ns) {
+  const auto& [reader, field, workload] = draft;
+  double after_ns = 0;
+  for (const std::uint32_t earlier : workload.setting.after)
+    after_ns = std::max(after_ns, reader.ends_ns[earlier]);
+  std::uint64_t start_ns = workload.setting.start_ns;
+  for (const workloads::Flow& flow : workload.flows) start_ns = std::max(start_ns, flow.start_ns);
+  reader.ends_ns.resize(workload.setting.workload + 1);
+  reader.ends_ns.back() = after_ns + static_cast<double>(start_ns) + own_ns;
+  if (reader.ends_ns.back() > kMaxWaitNs)
+    field.fail("with its start and those before it, it computes and waits for over 24h. Shorten them");
+}
+
 void read_pattern(const Draft& draft, const std::vector<PatternKind>& patterns, Words foreign) {
   const auto& [reader, field, workload] = draft;
   Words names;
@@ -113,6 +142,7 @@ void read_pattern(const Draft& draft, const std::vector<PatternKind>& patterns, 
       if (!has_nvlink) reader.note_unused(field, {"inside_hosts"}, "the hosts have no NVLink of their own");
     }
   }
+  const double earlier_ns = reader.time_ns;
   kind.read(draft);
   if (!workload.script) {
     if (workload.flows.empty()) field.fail("it has no flows. Give it two ranks or more");
@@ -126,6 +156,7 @@ void read_pattern(const Draft& draft, const std::vector<PatternKind>& patterns, 
     if (takes_part[rank]) workload.ranks.push_back(rank);
   }
   read_after(draft);
+  check_end(draft, reader.time_ns - earlier_ns);
 }
 
 }  // namespace
@@ -197,10 +228,9 @@ void Draft::count(double flows, double messages) const {
   }
 }
 
-// Picoseconds run out after 106 days.
 void Draft::count_time(double time_ns) const {
   reader.time_ns += time_ns;
-  if (reader.time_ns > 24 * 3600e9)
+  if (reader.time_ns > kMaxWaitNs)
     field.fail("the workloads compute and wait for over 24h in all. Shorten them");
 }
 

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <iterator>
 
+#include "study/input/feasibility.hpp"
 #include "study/input/limits.hpp"
 #include "study/input/settings.hpp"
 
@@ -53,6 +54,10 @@ std::uint32_t read_index(const Field& field, std::string_view text, std::uint32_
   }
 }
 
+std::string text_of(const std::filesystem::path& file, const std::string& named_at, Snapshot* snapshot) {
+  return snapshot != nullptr ? snapshot->text(file, named_at) : read_text_file(file, named_at);
+}
+
 }  // namespace
 
 std::uint32_t Reader::rank(const Field& field, std::string_view text) const {
@@ -65,7 +70,7 @@ std::uint32_t Reader::host(const Field& field) const {
 
 Reader::File Reader::open(const Field& name) {
   const std::filesystem::path& path = scenario.files.emplace_back(name.path(folder));
-  return {read_file(path, name.place()), path};
+  return {text_of(path, name.place(), snapshot), path};
 }
 
 void Reader::note_unused(const Field& parent, const Words& keys, const std::string& reason) {
@@ -107,14 +112,16 @@ bool enabled(const Field& field, const Words& keys) {
 Scenario parse_scenario(const std::string& text, const std::filesystem::path& file,
                         const Overrides& overrides) {
   Scenario scenario;
-  std::optional<Node> repeated = scenario_of_result(text, file);
+  std::optional<SavedRun> repeated = parse_result(text, file);
   if (!repeated && text.size() > kLargestScenario) {
     throw InputError(
         file,
         fmt::format("a scenario is at most {} MiB. Put its flows or its topology in a file of their own",
                     kLargestScenario >> 20));
   }
-  Node& tree = scenario.resolved = repeated ? std::move(*repeated) : parse_yaml(text, file);
+  if (repeated) scenario.saved_options = std::move(repeated->options);
+  const bool workloads_required = overrides.workloads_required && scenario.saved_options.command.empty();
+  Node& tree = scenario.resolved = repeated ? std::move(repeated->scenario) : parse_yaml(text, file);
   const Field root(tree, "");
   root.entries();
   for (const std::string& setting : overrides.settings) apply_setting(tree, setting);
@@ -131,26 +138,30 @@ Scenario parse_scenario(const std::string& text, const std::filesystem::path& fi
   scenario.cluster.hostile = root.get("schedule", "nominal").choice({"nominal", "hostile"}) == "hostile";
   scenario.checker = root.get("checker", "true").as(parse_boolean);
 
-  Reader reader{scenario, absolute(file).parent_path()};
+  Reader reader{scenario, absolute(file).parent_path(), overrides.snapshot};
   reader.read_host(root);
   reader.read_fabric(root.required("fabric", "{topology: {kind: star, hosts: 4}}"));
   reader.read_overrides(root);
   reader.read_nic(root);
-  if (overrides.workloads_required) root.required("workloads", "[{pattern: incast, size: 2MB}]");
+  if (workloads_required) root.required("workloads", "[{pattern: incast, size: 2MB}]");
   for (const Field& workload : root.list("workloads")) reader.read_workload(workload);
-  if (overrides.workloads_required && scenario.workloads.empty()) {
+  if (workloads_required && scenario.workloads.empty()) {
     root.get("workloads", {}).fail("the list is empty. Add a workload, such as {pattern: incast, size: 2MB}");
   }
   for (const Field& fault : root.list("faults")) reader.read_fault(fault);
   read_rules(reader, root);
   for (const Field& variant : root.get("variants", {}).entries()) variant.entries();
   read_expectations(scenario, root);
+  if (overrides.runs_here && scenario.saved_options.command.empty()) {
+    check_process_count(scenario);
+    check_flows(scenario);
+  }
   sort_keys(tree, keys);
   return scenario;
 }
 
 Scenario load_scenario(const std::filesystem::path& file, const Overrides& overrides) {
-  return parse_scenario(read_file(file, "the scenario"), file, overrides);
+  return parse_scenario(text_of(file, "the scenario", overrides.snapshot), file, overrides);
 }
 
 }  // namespace verbatim::study

@@ -13,11 +13,13 @@ namespace verbatim::study {
 struct Reader {
   Scenario& scenario;
   std::filesystem::path folder;
+  Snapshot* snapshot;
   HostNumbers file_hosts{};  // how a flow file's node numbers map to ranks: each host's first
   double flows = 0;          // these four of the workloads so far
   double messages = 0;
   double time_ns = 0;
   std::uint32_t switch_groups = 0;
+  std::vector<double> ends_ns{};  // by workload: when its waits are over, with those of the ones before it
 
   void read_fabric(const Field& fabric);
   void read_topology(const Field& fabric);

@@ -5,6 +5,8 @@
 #include <vector>
 
 #include "study/input/field.hpp"
+#include "study/input/limits.hpp"
+#include "study/input/secrets.hpp"
 
 namespace verbatim::study {
 namespace {
@@ -21,6 +23,8 @@ Node& item_of(Node& list, const std::string& word, const std::string& place) {
 }
 
 void assign(Node& root, const std::string& path, Node value) {
+  if (std::ranges::count(path, '.') >= kMaxDepth)
+    throw InputError(value.place, fmt::format("this key nests more than {} deep. Correct it", kMaxDepth));
   Node* node = &root;
   for (std::size_t start = 0; start <= path.size();) {
     const std::size_t end = std::min(path.find('.', start), path.size());
@@ -59,7 +63,7 @@ void apply_variant(Node& scenario, const std::string& name, const std::string& p
 }  // namespace
 
 void apply_setting(Node& scenario, const std::string& setting) {
-  const std::string place = "--set " + setting;
+  const std::string place = "--set " + setting_without_secrets(setting);
   const std::size_t equals = setting.find('=');
   if (equals == std::string::npos) throw InputError(place, "expected KEY=VALUE, as in fabric.pfc=false");
   const std::string key(trim(setting.substr(0, equals)));

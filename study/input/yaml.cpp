@@ -10,11 +10,10 @@
 #include <utility>
 
 #include "study/input/document.hpp"
+#include "study/input/limits.hpp"
 
 namespace verbatim::study {
 namespace {
-
-constexpr int kDeepest = 32;
 
 // yaml-cpp does not consume a token that cannot begin a document, such as a comma. It finds empty documents
 // before it without end, and LoadAll keeps them all.
@@ -60,7 +59,7 @@ class Converter {
   }
 
   Node convert(const YAML::Node& from, const std::string& at, int depth) {
-    if (depth > kDeepest || budget_-- == 0) refuse(at);
+    if (depth > kMaxDepth || budget_-- == 0) refuse(at);
     Node node{.place = at};
     if (from.IsScalar()) {
       node.kind = Node::Kind::kScalar;
@@ -108,17 +107,20 @@ bool is_flat(const Node& node) {
          std::ranges::all_of(node.children, [](const Node& child) { return child.children.empty(); });
 }
 
-void emit(YAML::Emitter& out, const Node& node, bool top) {
+enum class Layout : std::uint8_t { kBlock, kOneLineIfFlat, kOneLine };
+
+void emit(YAML::Emitter& out, const Node& node, Layout layout) {
   if (node.kind == Node::Kind::kNull) return void(out << YAML::Null);
   if (node.kind == Node::Kind::kScalar)
     return void(node.quoted ? out << YAML::DoubleQuoted << node.text : out << node.text);
   const bool is_map = node.kind == Node::Kind::kMap;
-  out << (is_flat(node) && !top && (node.key != "expect" || node.children.empty()) ? YAML::Flow
+  const bool fits = is_flat(node) && (node.key != "expect" || node.children.empty());
+  out << (layout == Layout::kOneLine || (layout == Layout::kOneLineIfFlat && fits) ? YAML::Flow
                                                                                    : YAML::Block);
   out << (is_map ? YAML::BeginMap : YAML::BeginSeq);
   for (const Node& child : node.children) {
     if (is_map) out << YAML::Key << child.key << YAML::Value;
-    emit(out, child, false);
+    emit(out, child, std::max(layout, Layout::kOneLineIfFlat));
   }
   out << (is_map ? YAML::EndMap : YAML::EndSeq);
 }
@@ -176,8 +178,14 @@ Node parse_yaml(std::string text, const std::string& origin, bool numbered) {
 
 std::string to_yaml(const Node& root) {
   YAML::Emitter out;
-  emit(out, root, true);
+  emit(out, root, Layout::kBlock);
   return std::string(out.c_str()) + "\n";
+}
+
+std::string to_one_line_yaml(const Node& node) {
+  YAML::Emitter out;
+  emit(out, node, Layout::kOneLine);
+  return out.c_str();
 }
 
 }  // namespace verbatim::study

@@ -3,9 +3,9 @@
 
 #include <algorithm>
 #include <cmath>
-#include <fstream>
 #include <nlohmann/json.hpp>
 
+#include "study/input/text_file.hpp"
 #include "study/report/report.hpp"
 
 namespace verbatim::study {
@@ -93,14 +93,15 @@ Side read_side(const std::filesystem::path& file) {
   const auto refuse = [&](const std::string& why) {
     return InputError(file.string(), why + ". Name a file that `verbatim run --json` has written");
   };
-  std::ifstream stream(file);
-  if (std::error_code error; !stream || is_directory(file, error)) throw refuse("it cannot be read");
+  if (std::error_code error; !exists(file, error) || is_directory(file, error))
+    throw refuse("it cannot be read");
+  const std::string text = read_text_file(file, "compare", kLargestResult);
   const auto shallow = [](int depth, nlohmann::json::parse_event_t /*event*/,
                           const nlohmann::json& /*parsed*/) {
     return depth <= kDeepest ? true : throw std::range_error("it nests too deeply");
   };
   try {
-    const nlohmann::json result = nlohmann::json::parse(stream, shallow);
+    const nlohmann::json result = nlohmann::json::parse(text, shallow);
     if (const int version = result.at("version").get<int>(); version > kResultVersion)
       throw InputError(file.string(), fmt::format("it is of version {}. Use a later Verbatim", version));
     return read_side(result);

@@ -3,6 +3,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include "study/input/secrets.hpp"
 #include "study/report/report.hpp"
 
 namespace verbatim::study {
@@ -77,6 +78,13 @@ Json convert(const check::Finding& finding) {
           {"count", finding.count}};
 }
 
+Json convert(const SavedOptions& options) {
+  Json json{{"ptx", options.ptx}, {"timeout", or_null(options.timeout)}, {"allow_idle", options.allow_idle}};
+  if (!options.command.empty())
+    json.update({{"command", options.command}, {"cwd", options.directory}, {"clock", options.clock}});
+  return json;
+}
+
 void add_hardware(Json& json, const HardwareResult& hardware) {
   for (const char* list : {"ranks", "nics"}) json[list] = Json::array();
   for (const auto& [rank, host, way] : hardware.ranks)
@@ -121,7 +129,8 @@ std::string to_json(const Report& report) {
                        {"cables", parts.cables},      {"nics", parts.nics},
                        {"cost", or_null(parts.cost)}, {"power_w", or_null(parts.power_w)}};
   json["notes"] = result.notes;
-  json["scenario"] = convert(report.scenario.resolved);
+  json["scenario"] = convert(without_secrets(report.scenario.resolved));
+  json["options"] = convert(report.options);
   json["cost"] = {{"wall_time_s", result.wall_seconds}, {"peak_memory_bytes", result.peak_memory_bytes}};
   return json.dump(2, ' ', false, Json::error_handler_t::replace) + "\n";
 }

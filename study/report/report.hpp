@@ -10,13 +10,12 @@
 
 namespace verbatim::study {
 
-inline constexpr int kResultVersion = 1;
-
 struct Report {
   const Scenario& scenario;
   const Result& result;
   std::string title;   // the scenario's file, or the command
   std::string replay;  // the command that repeats the run
+  SavedOptions options{};
 };
 
 std::string to_summary(const Report& report);
@@ -39,10 +38,5 @@ std::string show(const std::optional<double>& value, Unit unit);
 // Of the flows that completed, in one workload or in all: at most 100 times in nanoseconds, at even steps.
 std::vector<double> completion_quantiles(const Result& result, std::optional<std::size_t> workload = {});
 std::string_view verdict_of(ExitStatus status);
-
-// Throws InputError, so that a long run does not end with nowhere to put its result.
-void check_writable(const std::filesystem::path& file, const std::string& flag);
-// A reader sees the old file or the new one, never a part.
-void write_atomically(const std::filesystem::path& file, const std::string& text);
 
 }  // namespace verbatim::study

@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "study/input/quantity.hpp"
+#include "study/input/secrets.hpp"
 #include "study/report/html.hpp"
 #include "study/report/maps.hpp"
 
@@ -139,7 +140,7 @@ std::string findings(const Result& result) {
 }  // namespace
 
 std::string scenario_text(const Scenario& scenario) {
-  const std::string text = to_yaml(scenario.resolved);
+  const std::string text = to_yaml(without_secrets(scenario.resolved));
   return text.size() <= kLongestScenario
              ? text
              : fmt::format("{}\n# cut short here; --json has all\n", text.substr(0, kLongestScenario));
@@ -159,7 +160,7 @@ std::vector<double> completion_quantiles(const Result& result, std::optional<std
 }
 
 std::string to_html(const Report& report) {
-  const auto& [scenario, result, title, replay] = report;
+  const auto& [scenario, result, title, replay, options] = report;
   const TrafficView none;
   const TrafficView& view = result.view ? *result.view : none;
   std::string body =

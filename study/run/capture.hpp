@@ -2,28 +2,23 @@
 // frame.
 #pragma once
 
-#include <filesystem>
-#include <fstream>
-
 #include "emu/fabric/port.hpp"
 #include "emu/nic/frame.hpp"
+#include "study/output/output_file.hpp"
 
 namespace verbatim::study {
 
 class Capture {
  public:
-  Capture(std::filesystem::path file, fabric::LinkLayer layer);
+  Capture(OutputFile& file, fabric::LinkLayer layer);
 
   void add(const fabric::Port& port, const fabric::Packet& packet);
   void add_pause(const fabric::Port& port, unsigned priority, std::uint16_t quanta);
-  // Throws CannotRun if anything could not be written.
-  void finish();
 
  private:
   void write(Time time, const nic::Frame& frame);
 
-  std::filesystem::path file_;
-  std::ofstream stream_;
+  OutputFile& file_;
   bool infiniband_;
 };
 

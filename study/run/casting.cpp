@@ -18,8 +18,6 @@ using process::checked;
 using process::Descriptor;
 using Variables = std::map<std::string, std::string>;
 
-constexpr std::size_t kMostProcesses = 1024;
-
 RunOn resolve_mode(const Workload& workload, Result& result, RunOn usual) {
   if (workload.run_on == RunOn::kCpu || workload.run_on == RunOn::kModel) return workload.run_on;
   if (process::Installation().has_cuda()) return workload.run_on == RunOn::kAuto ? usual : RunOn::kGpu;
@@ -79,16 +77,14 @@ std::map<std::uint32_t, std::set<std::size_t>> ranks_of(const FlowGroup& group) 
 
 // Better a refusal than the kernel's out-of-memory killer.
 void check_size(const FlowGroup& group) {
-  const std::size_t ranks = group.traffic.plans.size();
   double bytes = 0;
   for (const auto& [rank, plan] : group.traffic.plans) bytes += static_cast<double>(plan.bytes);
   const double memory =
       static_cast<double>(sysconf(_SC_PHYS_PAGES)) * static_cast<double>(sysconf(_SC_PAGESIZE));
-  if (bytes <= memory && ranks <= kMostProcesses) return;
+  if (bytes <= memory) return;
   throw CannotRun(
-      fmt::format("`run_on: {}` would need {} processes and {} of payload; the limits are {} and this "
-                  "machine's {}. Use `run_on: model`",
-                  name_of(group.run_on), ranks, show_size(bytes), kMostProcesses, show_size(memory)));
+      fmt::format("`run_on: {}` would need {} of payload, and this machine has {}. Use `run_on: model`",
+                  name_of(group.run_on), show_size(bytes), show_size(memory)));
 }
 
 Variables rank_variables(std::size_t index, std::size_t count, std::uint32_t local_rank, std::uint16_t port) {

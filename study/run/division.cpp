@@ -20,7 +20,7 @@ const char* obstacle(const Scenario& scenario, const RunOptions& options) {
                           [](const Workload& each) { return each.setting.nvlink_ranks > 1; }))
     return "a workload uses NVLink";
   if (switches.reduction_slots) return "the switches reduce";
-  if (!options.capture.empty() || !options.trace.empty() || options.surveys)
+  if (options.capture != nullptr || options.trace != nullptr || options.surveys)
     return "a capture, a trace or a report is being written";
   if (switches.kind == fabric::Kind::kVoq) return "the fabric is a scheduled one";
   if (switches.pfc && switches.pfc->watchdog) return "the PFC watchdog is on";

@@ -17,9 +17,17 @@ Monitor::Monitor(machine::Cluster& cluster, const fabric::Topology& topology, Fa
   cluster.observe(this, this, this);
 }
 
-std::string Monitor::who(std::uint32_t job_number, std::uint32_t rank) const {
+std::string Monitor::name(std::uint32_t job_number, std::uint32_t rank, pid_t pid) const {
   const JobLabel* label = job(job_number);
-  return label != nullptr ? fmt::format("rank {} ({})", rank, label->workload) : fmt::format("rank {}", rank);
+  if (label == nullptr) return {};
+  const std::string programs = users_ != nullptr ? users_->programs(job_number, rank, pid) : "";
+  if (programs.empty() || programs == label->program) return label->workload;
+  return label->workload == label->program ? programs : label->workload + ": " + programs;
+}
+
+std::string Monitor::who(std::uint32_t job_number, std::uint32_t rank, pid_t pid) const {
+  const std::string text = name(job_number, rank, pid);
+  return text.empty() ? fmt::format("rank {}", rank) : fmt::format("rank {} ({})", rank, text);
 }
 
 void Monitor::report(check::Finding finding) {
@@ -158,6 +166,7 @@ void Monitor::cnp_received(const nic::QueuePair& qp) {
 
 void Monitor::doorbell(const nic::QueuePair& qp) {
   faults_.start();
+  ++work_count_;
   QpRecord& entry = record(qp);
   ++entry.doorbells;
   if (entry.qp != 0) return;
@@ -191,8 +200,9 @@ void Monitor::count_wqe(const nic::QueuePair& qp, std::uint64_t bytes) {
 
 void Monitor::completed(const nic::QueuePair& qp, const nic::Completion& completion) {
   last_activity_ = qp.nic().now();
+  ++work_count_;
   const bool failed = completion.syndrome != nic::Syndrome::kNone;
-  if (failed && completion.syndrome != nic::Syndrome::kFlushed) {
+  if (failed && completion.syndrome != nic::Syndrome::kFlushed && !qp.spec().space->is_gone()) {
     check::Finding finding = check::explain_error(qp, completion);
     if (const check::Queue* queue = ledger_ != nullptr ? ledger_->find(qp) : nullptr)
       trace_error(*ledger_, *queue, finding);
@@ -215,7 +225,7 @@ void Monitor::cq_overrun(const nic::QueuePair& qp, std::uint32_t cq) {
   report({.rule = check::rule::kCqOverrun,
           .message = fmt::format(
               "{}: CQ {:#x} is full or unmapped, so its QPs fail. Poll it sooner, or make it larger",
-              who(qp.spec().space->owner(), qp.spec().space->rank()), cq),
+              who(qp.spec().space->owner(), qp.spec().space->rank(), qp.spec().space->pid()), cq),
           .rank = qp.spec().space->rank()});
 }
 
@@ -223,13 +233,13 @@ void Monitor::faulted(const gpu::ThreadPlace& place, const gpu::Fault& fault) {
   report(check::explain_fault(place.gpu, who(place.owner, place.gpu), place, fault));
 }
 
-void Monitor::problem(process::Problem kind, std::uint32_t job_number, std::uint32_t rank,
+void Monitor::problem(process::Problem kind, std::uint32_t job_number, std::uint32_t rank, pid_t pid,
                       const std::string& message) {
   check::Rule rule = check::rule::kNotice;
   if (kind != process::Problem::kWarning)
     rule = kind == process::Problem::kBadInput ? check::rule::kBadSetup : check::rule::kUnsupported;
-  const JobLabel* label = job(job_number);
-  check::Finding finding{rule, label != nullptr ? label->workload + ": " + message : message};
+  const std::string source = name(job_number, rank, pid);
+  check::Finding finding{rule, source.empty() ? message : source + ": " + message};
   if (rank < cluster_.ranks()) finding.rank = rank;
   report(std::move(finding));
 }

@@ -11,6 +11,7 @@
 
 #include "emu/check/finding.hpp"
 #include "emu/machine/cluster.hpp"
+#include "emu/process/device_users.hpp"
 #include "emu/process/observer.hpp"
 #include "study/run/capture.hpp"
 #include "study/run/faults.hpp"
@@ -25,6 +26,7 @@ namespace verbatim::study {
 struct JobLabel {
   std::string workload;                // or the names of several
   std::optional<std::size_t> command;  // the workload's index, unless the job is a built-in rank
+  std::string program{};               // that was launched, which may be a wrapper such as sh
 };
 
 struct QpRecord {
@@ -72,11 +74,14 @@ class Monitor final : public fabric::Observer,
     cluster_.observe(this, this, this);
   }
   void set_ledger(const check::Ledger* ledger) { ledger_ = ledger; }
+  void set_users(const process::DeviceUsers* users) { users_ = users; }
 
   // In order of job number.
   void add_job(JobLabel label) { jobs_.push_back(std::move(label)); }
   const JobLabel* job(std::uint32_t number) const { return number < jobs_.size() ? &jobs_[number] : nullptr; }
-  std::string who(std::uint32_t job, std::uint32_t rank) const;
+  // Its workload, and the programs behind a wrapper: that of `pid`, if one is given.
+  std::string name(std::uint32_t job, std::uint32_t rank, pid_t pid = 0) const;
+  std::string who(std::uint32_t job, std::uint32_t rank, pid_t pid = 0) const;
 
   // Stamps it with the time. Repeats are only counted.
   void report(check::Finding finding);
@@ -93,6 +98,8 @@ class Monitor final : public fabric::Observer,
   }
   const QpRecord* find_on(fabric::HostId nic, std::uint32_t qp) const;
   std::vector<const QpRecord*> records() const;
+  // Rises with each doorbell and each completion.
+  std::uint64_t work_count() const { return work_count_; }
   // The last packet or completion.
   Time last_activity() const { return std::max(last_activity_, cluster_.fabric().counters().last_sent); }
 
@@ -116,7 +123,7 @@ class Monitor final : public fabric::Observer,
   void completed(const nic::QueuePair& qp, const nic::Completion& completion) override;
   void cq_overrun(const nic::QueuePair& qp, std::uint32_t cq) override;
   void faulted(const gpu::ThreadPlace& place, const gpu::Fault& fault) override;
-  void problem(process::Problem kind, std::uint32_t job, std::uint32_t rank,
+  void problem(process::Problem kind, std::uint32_t job, std::uint32_t rank, pid_t pid,
                const std::string& message) override;
 
  private:
@@ -132,12 +139,14 @@ class Monitor final : public fabric::Observer,
   const fabric::Topology& topology_;
   Capture* capture_ = nullptr;
   const check::Ledger* ledger_ = nullptr;
+  const process::DeviceUsers* users_ = nullptr;
   std::vector<JobLabel> jobs_;
   std::unordered_map<std::uint64_t, QpRecord> records_;
   std::vector<check::Finding> findings_;
   std::map<std::string_view, std::vector<std::size_t>> findings_by_rule_;
   std::set<std::string> reported_;
   Time last_activity_{};
+  std::uint64_t work_count_ = 0;
 };
 
 }  // namespace verbatim::study

@@ -34,7 +34,7 @@ void Recorder::doorbell(const nic::QueuePair& qp) {
     if (messages > 0) ring.conditions.push_back({source.first, messages, source.second});
   }
   std::erase_if(news, [](const auto& entry) { return entry.second.empty(); });
-  senders_[queue].rings.emplace_back(
+  senders_[queue->agent].rings.emplace_back(
       rings_.size(), read_record(qp.spec(), qp.number(), nic::Record::kSend).value_or(nic::WqeIndex()));
   rings_.push_back(std::move(ring));
 }
@@ -47,7 +47,7 @@ std::optional<std::uint32_t> Recorder::connection_of(const check::Queue& queue, 
   const std::uint32_t remote_qp = addressed ? wqe.remote_qp : qp.attributes().remote_qp;
   if (route.destination >= cluster_.nics()) return std::nullopt;
   const auto [entry, added] =
-      connections_.try_emplace({&queue, route.destination, remote_qp}, counts_.size());
+      connections_.try_emplace({queue.agent, route.destination, remote_qp}, counts_.size());
   if (!added) return entry->second;
   const check::Queue* peer = ledger_.find(route.destination, remote_qp);
   const workloads::Flow& flow = recording_.connections.emplace_back(workloads::Flow{
@@ -62,7 +62,7 @@ std::optional<std::uint32_t> Recorder::connection_of(const check::Queue& queue, 
 
 void Recorder::fetched(const nic::QueuePair& qp, const nic::SendWqe& wqe) {
   const check::Queue* queue = ledger_.find(qp);
-  const auto found = senders_.find(queue);
+  const auto found = queue != nullptr ? senders_.find(queue->agent) : senders_.end();
   if (found == senders_.end()) return void(++left_out_);
   Sender& sender = found->second;
   while (sender.rings.size() > 1 && wqe.index - sender.rings.front().second >= 0) sender.rings.pop_front();
@@ -83,7 +83,7 @@ void Recorder::fetched(const nic::QueuePair& qp, const nic::SendWqe& wqe) {
 }
 
 void Recorder::add_news(const check::Queue* queue, nic::WqeIndex index, bool completed) {
-  const auto sender = senders_.find(queue);
+  const auto sender = queue != nullptr ? senders_.find(queue->agent) : senders_.end();
   if (sender == senders_.end()) return;
   const auto found = sender->second.posted.find(index.value());
   if (found == sender->second.posted.end()) return;

@@ -58,9 +58,9 @@ class Recorder final : public nic::Observer {
   const check::Ledger& ledger_;
   Recording recording_;
   std::vector<std::uint32_t> counts_;  // by connection
-  std::map<std::tuple<const check::Queue*, fabric::HostId, std::uint32_t>, std::uint32_t> connections_;
+  std::map<std::tuple<check::Agent, fabric::HostId, std::uint32_t>, std::uint32_t> connections_;
   std::deque<Ring> rings_;
-  std::unordered_map<const check::Queue*, Sender> senders_;
+  std::unordered_map<check::Agent, Sender> senders_;
   std::unordered_map<std::uint32_t, News> news_;  // by rank
   std::uint64_t left_out_ = 0;
 };

@@ -12,6 +12,7 @@
 
 #include "emu/model/ranks.hpp"
 #include "emu/process/real_gpu.hpp"
+#include "study/input/secrets.hpp"
 #include "study/run/heap.hpp"
 #include "study/run/session.hpp"
 #include "workloads/job.hpp"
@@ -91,7 +92,8 @@ void launch_program(Session& session, std::size_t index, const RunOptions& optio
 
 }  // namespace
 
-Result run(const Scenario& scenario, const RunOptions& options) {
+Result run(const Scenario& scenario, const RunOptions& options) try {
+  require_variables(scenario);
   Result result;
   check_gpu(options, result);
   std::vector<FlowGroup> groups = group_flows(scenario, result, RunOn::kGpu, !options.real_gpu);
@@ -122,9 +124,12 @@ Result run(const Scenario& scenario, const RunOptions& options) {
   }
   if (models) models->finish();
   return session.finish(std::move(result), groups);
+} catch (const ClockOverflow& error) {
+  throw InputError("the scenario", error.what());
 }
 
-Result exec(const Scenario& scenario, const std::vector<std::string>& command, const RunOptions& options) {
+Result exec(const Scenario& scenario, const std::vector<std::string>& command, const RunOptions& options,
+            const std::filesystem::path& directory) try {
   // The scenario's own workloads keep their names, and measure nothing.
   Result result;
   check_gpu(options, result);
@@ -136,7 +141,7 @@ Result exec(const Scenario& scenario, const std::vector<std::string>& command, c
 
   Session session(scenario, options, true);
   try {
-    session.launch({.arguments = command, .ptx = options.ptx, .foreground = true},
+    session.launch({.arguments = command, .directory = directory, .ptx = options.ptx, .foreground = true},
                    {result.workloads.back().name, scenario.workloads.size()}, 0);
   } catch (const process::LaunchError& error) {
     throw CannotExecute(error.code() == ENOENT ? 127 : 126, error.what());
@@ -144,12 +149,9 @@ Result exec(const Scenario& scenario, const std::vector<std::string>& command, c
   session.run({});
   const std::optional<int> status = session.supervisor().children().all()[0].status;
   if (status) result.command_status = WIFSIGNALED(*status) ? 128 + WTERMSIG(*status) : WEXITSTATUS(*status);
-  if (status == 0 && !options.allow_idle && !session.supervisor().hardware_used()) {
-    session.monitor().report(
-        {check::rule::kIdle,
-         "no process used a NIC or a GPU, so nothing was tested. If that is intended, pass --allow-idle"});
-  }
   return session.finish(std::move(result), {});
+} catch (const ClockOverflow& error) {
+  throw InputError(command[0], error.what());
 }
 
 }  // namespace verbatim::study

@@ -11,16 +11,19 @@
 
 namespace verbatim::study {
 
+class OutputFile;
+
 struct RunOptions {
   std::optional<std::chrono::nanoseconds> timeout{};  // in wall time
   std::vector<std::filesystem::path> ptx{};
   bool allow_idle = false;
   bool simulate_clocks = false;
   bool real_gpu = false;
-  std::filesystem::path capture{};
-  std::filesystem::path trace{};
+  OutputFile* capture = nullptr;  // the caller commits these two
+  OutputFile* trace = nullptr;
   bool surveys = false;  // for a report
   bool records = false;
+  bool journals_files = false;  // for Result::files_read
   unsigned threads = 1;
   bool shows_progress = false;  // on standard error
 };
@@ -40,7 +43,8 @@ class CannotExecute : public std::runtime_error {
 };
 
 Result run(const Scenario& scenario, const RunOptions& options = {});
-// Runs a command in place of the scenario's workloads.
-Result exec(const Scenario& scenario, const std::vector<std::string>& command, const RunOptions& options);
+// Runs a command in place of the scenario's workloads, in `directory` if that is given.
+Result exec(const Scenario& scenario, const std::vector<std::string>& command, const RunOptions& options,
+            const std::filesystem::path& directory = {});
 
 }  // namespace verbatim::study

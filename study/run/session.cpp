@@ -10,7 +10,9 @@
 #include "emu/check/hang.hpp"
 #include "study/input/quantity.hpp"
 #include "study/run/causes.hpp"
+#include "study/run/command_findings.hpp"
 #include "study/run/division.hpp"
+#include "study/run/inputs.hpp"
 #include "study/run/judge.hpp"
 #include "study/run/recorder.hpp"
 #include "study/run/relay.hpp"
@@ -22,6 +24,9 @@ namespace {
 using process::Stop;
 
 constexpr auto kTimePerLook = 10ms;
+// The NICs are at rest once they have had no work for a quarter of the timeout, within these bounds.
+constexpr auto kShortestRest = 250ms;
+constexpr auto kLongestRest = 2s;
 
 // Its receiver then waits for a signal that cannot come, which is no finding of its own.
 bool any_flow_failed(const Monitor& monitor, const std::vector<FlowGroup>& groups) {
@@ -39,22 +44,29 @@ bool any_flow_failed(const Monitor& monitor, const std::vector<FlowGroup>& group
 
 Session::Session(const Scenario& scenario, const RunOptions& options, bool whole)
     : scenario_(scenario),
+      options_(options),
       limits_(options.timeout),
       cluster_(scenario.cluster, scenario.seed,
                whole ? fabric::Division{} : divide(scenario, options, notes_), options.threads),
       faults_(cluster_, scenario.faults, [this] { monitor_.look_for_stalls(); }),
       monitor_(cluster_, scenario.cluster.topology, faults_),
-      stand_ins_{options.simulate_clocks, !options.real_gpu},
-      records_(options.records) {
-  if (!options.capture.empty())
-    monitor_.set_capture(&capture_.emplace(options.capture, scenario.cluster.nic.link_layer));
-  if (!options.trace.empty())
-    trace_ = std::make_unique<Trace>(options.trace, cluster_, scenario.cluster.topology);
+      stand_ins_{options.simulate_clocks, !options.real_gpu} {
+  if (options.capture != nullptr)
+    monitor_.set_capture(&capture_.emplace(*options.capture, scenario.cluster.nic.link_layer));
+  if (options.trace != nullptr)
+    trace_ = std::make_unique<Trace>(*options.trace, cluster_, scenario.cluster.topology);
   if (options.surveys) survey_ = std::make_unique<Survey>(cluster_);
   observe();
-  if (!options.shows_progress) return;
-  progress_.emplace();
-  limits_.look_up = [this] { show_progress(); };
+  if (options.shows_progress) progress_.emplace();
+  limits_.look_up = [this] {
+    note_work();
+    if (progress_) show_progress();
+  };
+}
+
+void Session::note_work() {
+  if (std::exchange(work_count_, monitor_.work_count()) != monitor_.work_count())
+    worked_at_ = process::Limits::Clock::now();
 }
 
 void Session::show_progress() {
@@ -84,20 +96,27 @@ void Session::observe() {
 process::Supervisor& Session::supervisor() {
   if (supervisor_) return *supervisor_;
   // The recorder needs the checker's knowledge, even where its findings are not wanted.
-  if ((scenario_.checker && stand_ins_.gpus) || records_) {
+  if ((scenario_.checker && stand_ins_.gpus) || options_.records) {
     checker_ =
         std::make_unique<check::Checker>(cluster_.scheduler(), cluster_.nics(), !cluster_.outlets().empty());
     monitor_.set_ledger(&checker_->ledger());
-    if (records_) recorder_ = std::make_unique<Recorder>(cluster_, checker_->ledger());
+    if (options_.records) recorder_ = std::make_unique<Recorder>(cluster_, checker_->ledger());
     observe();
   }
-  return supervisor_.emplace(cluster_, limits_, monitor_, stand_ins_);
+  supervisor_.emplace(cluster_, limits_, monitor_, stand_ins_, options_.journals_files);
+  monitor_.set_users(&supervisor_->users());
+  return *supervisor_;
 }
 
 void Session::launch(process::Command command, JobLabel label, std::uint32_t rank) {
   // CUDA cannot share the host memory that then stands in for a GPU's.
   if (!stand_ins_.gpus && std::getenv("GDAKI_TLS") == nullptr)
     command.environment.try_emplace("GDAKI_TLS", "^peer");
+  label.program = std::filesystem::path(command.arguments[0]).filename();
+  // A program may read them by system calls of its own, which the preload does not see.
+  if (options_.journals_files && !command.built_in) {
+    for (const std::filesystem::path& file : inputs_of(command)) supervisor().journal().note_file(file);
+  }
   supervisor().launch(std::move(command));
   monitor_.add_job(std::move(label));
   ranks_.push_back(rank);
@@ -139,19 +158,30 @@ void Session::run(const std::vector<FlowGroup>& groups) {
   }
   if (stop == Stop::kAllExited && std::ranges::count(groups, RunOn::kModel, &FlowGroup::run_on) > 0)
     stop = drain();
+  if (supervisor_) report_processes(*supervisor_, monitor_);
+  if (supervisor_ && stop == Stop::kAllExited)
+    report_unused(*supervisor_, monitor_, scenario_, cluster_, options_.allow_idle);
   conclude(stop, groups);
 }
 
 void Session::conclude(Stop stop, const std::vector<FlowGroup>& groups) {
   partial_ = stop == Stop::kInterrupt || stop == Stop::kTimeout;
-  if (stop == Stop::kChildFailed) report_failure();
+  process_failed_ = stop == Stop::kChildFailed;
+  if (process_failed_) report_failure();
   if (stop == Stop::kHang) {
-    if (check::Finding hang = explain_waits(any_flow_failed(monitor_, groups), false); hang.rank)
+    if (check::Finding hang = explain_waits(any_flow_failed(monitor_, groups), check::Ending::kHang);
+        hang.rank)
       monitor_.report(std::move(hang));
   }
   if (stop == Stop::kTimeout) {
+    note_work();
+    const auto rest =
+        std::clamp<std::chrono::nanoseconds>(options_.timeout.value_or(0s) / 4, kShortestRest, kLongestRest);
+    const check::Ending ending = process::Limits::Clock::now() < worked_at_ + rest
+                                     ? check::Ending::kTimeoutAtWork
+                                     : check::Ending::kTimeoutAtRest;
     check::Finding finding =
-        supervisor_ ? explain_waits(false, true) : check::Finding{check::rule::kTimeout, {}};
+        supervisor_ ? explain_waits(false, ending) : check::Finding{check::rule::kTimeout, {}};
     finding.rule = check::rule::kTimeout;
     finding.message = fmt::format("the run was stopped by --timeout, after {} of simulated time",
                                   show_time(cluster_.scheduler().now() - epoch_));
@@ -164,22 +194,24 @@ void Session::report_failure() {
   const std::uint32_t job = children.first_failure().value_or(0);
   const std::string how = describe_end(children.all()[job].status.value_or(0));
   const bool is_rank = !children.all()[job].command.foreground;
-  check::Finding finding{check::rule::kRankFailed,
-                         fmt::format("{} {}", is_rank ? monitor_.who(job, ranks_[job]) : "the command", how)};
+  check::Finding finding{
+      check::rule::kRankFailed,
+      fmt::format("{} {}", is_rank ? monitor_.who(job, ranks_[job], children.all()[job].pid) : "the command",
+                  how)};
   if (is_rank) finding.rank = ranks_[job];
   monitor_.report(std::move(finding));
 }
 
-check::Finding Session::explain_waits(bool skip_built_in, bool stopped) {
-  if (checker_) checker_->stop(!stopped);
+check::Finding Session::explain_waits(bool skip_built_in, check::Ending ending) {
+  if (checker_) checker_->stop(ending == check::Ending::kHang);
   std::map<std::pair<std::uint32_t, std::uint32_t>, check::Waiting> by_rank;
   const auto entry = [&](std::uint32_t rank, std::uint32_t job) -> check::Waiting& {
     return by_rank.try_emplace({rank, job}, check::Waiting{rank, monitor_.who(job, rank), {}, false, false})
         .first->second;
   };
   for (const process::Server::Waiter& waiter : supervisor().waiters()) {
-    check::Waiting& waiting = entry(waiter.rank, waiter.job);
-    (waiter.yields ? waiting.host_polls : waiting.host_awaits_gpu) = true;
+    if (waiter.yields) entry(waiter.rank, waiter.job).host_polls = true;
+    if (waiter.awaits_gpu) entry(waiter.rank, waiter.job).host_awaits_gpu = true;
   }
   std::vector<const nic::Nic*> nics(cluster_.nics());
   for (fabric::HostId nic = 0; nic < cluster_.nics(); ++nic) nics[nic] = &cluster_.nic(nic);
@@ -191,7 +223,10 @@ check::Finding Session::explain_waits(bool skip_built_in, bool stopped) {
   for (auto& [key, rank] : by_rank) {
     if (!skip_built_in || monitor_.job(key.second)->command) waiting.push_back(std::move(rank));
   }
-  return check::explain_hang(waiting, nics, checker_ ? &checker_->ledger() : nullptr, stopped);
+  check::Finding finding =
+      check::explain_hang(waiting, nics, checker_ ? &checker_->ledger() : nullptr, ending);
+  std::ranges::move(describe_killed(supervisor(), monitor_), std::back_inserter(finding.related));
+  return finding;
 }
 
 Result Session::finish(Result result, const std::vector<FlowGroup>& groups) {
@@ -199,6 +234,8 @@ Result Session::finish(Result result, const std::vector<FlowGroup>& groups) {
   const Time end = std::max({epoch_, monitor_.last_activity(), commands_ended_.value_or(epoch_)});
   monitor_.look_for_stalls();
   result.partial = partial_;
+  result.cut_short = partial_ || process_failed_;
+  result.files_read = supervisor_ ? supervisor_->journal().files() : std::vector<process::FileState>();
   result.signal = limits_.interrupt();
   for (const Fault* fault : partial_ ? std::vector<const Fault*>() : faults_.not_fired_by(end)) {
     monitor_.report({check::rule::kFaultNotFired, fault->place +
@@ -216,7 +253,6 @@ Result Session::finish(Result result, const std::vector<FlowGroup>& groups) {
                                  "stream,id=n,server=on,addr.type=unix,addr.path={0}",
                                  path)});
   }
-  if (capture_) capture_->finish();
   if (trace_) trace_->finish();
   const Time origin = measure(result, scenario_, groups, monitor_, cluster_, epoch_, end);
   for (const FlowResult& flow : result.flows) {

@@ -15,7 +15,8 @@
 
 namespace verbatim::check {
 class Checker;
-}
+enum class Ending : std::uint8_t;
+}  // namespace verbatim::check
 
 namespace verbatim::study {
 
@@ -48,11 +49,13 @@ class Session {
   process::Stop drain();
   void conclude(process::Stop stop, const std::vector<FlowGroup>& groups);
   void report_failure();
-  check::Finding explain_waits(bool skip_built_in, bool stopped);
+  check::Finding explain_waits(bool skip_built_in, check::Ending ending);
+  void note_work();
   void observe();
   void show_progress();
 
   const Scenario& scenario_;
+  RunOptions options_;
   process::Limits::Clock::time_point began_ = process::Limits::Clock::now();
   process::Limits limits_;
   std::optional<Progress> progress_;
@@ -68,12 +71,14 @@ class Session {
   std::unique_ptr<Relay> relay_;
   Fanout fanout_;
   process::StandIns stand_ins_;
-  bool records_;
   std::optional<process::Supervisor> supervisor_;
   std::vector<std::uint32_t> ranks_;  // by job
   Time epoch_{};
   double planned_bytes_ = 0;
   bool partial_ = false;
+  bool process_failed_ = false;
+  std::uint64_t work_count_ = 0;
+  process::Limits::Clock::time_point worked_at_;  // when the NICs were last seen to have work
   std::optional<Time> commands_ended_;
 };
 

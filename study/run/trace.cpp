@@ -3,7 +3,6 @@
 #include <fmt/core.h>
 
 #include "emu/gpu/context.hpp"
-#include "study/run/run.hpp"
 
 namespace verbatim::study {
 namespace {
@@ -27,23 +26,22 @@ std::string plain(std::string text) {
 
 }  // namespace
 
-Trace::Trace(std::filesystem::path file, machine::Cluster& cluster, const fabric::Topology& topology)
-    : path_(std::move(file)), file_(path_), cluster_(cluster), topology_(topology) {
-  file_ << R"({"displayTimeUnit":"ns","traceEvents":[)" << '\n'
-        << R"({"name":"process_name","ph":"M","pid":0,"args":{"name":"Verbatim"}})";
+Trace::Trace(OutputFile& file, machine::Cluster& cluster, const fabric::Topology& topology)
+    : file_(file), cluster_(cluster), topology_(topology) {
+  file_.write(R"({"displayTimeUnit":"ns","traceEvents":[
+{"name":"process_name","ph":"M","pid":0,"args":{"name":"Verbatim"}})");
 }
 
 void Trace::finish() {
   while (!open_.empty()) end(open_.begin()->first);
-  file_ << "\n]}\n";
-  file_.close();
-  if (!file_) throw CannotRun("--trace: " + path_.string() + " could not be written. Make room on its disk");
+  file_.write("\n]}\n");
+  finished_ = true;
 }
 
 void Trace::name(Track track, const std::string& process, const std::string& thread) {
   for (const auto& [what, text] : {std::pair("process", process), std::pair("thread", thread)}) {
-    file_ << fmt::format(R"(,{}{{"name":"{}_name","ph":"M","pid":{},"tid":{},"args":{{"name":"{}"}}}})", '\n',
-                         what, track.process, track.thread, text);
+    file_.write(fmt::format(R"(,{}{{"name":"{}_name","ph":"M","pid":{},"tid":{},"args":{{"name":"{}"}}}})",
+                            '\n', what, track.process, track.thread, text));
   }
 }
 
@@ -68,10 +66,10 @@ Trace::Track Trace::track_of(const fabric::Port& port) {
 
 void Trace::write(const std::string& category, const std::string& title, char phase, Track track,
                   const std::string& more) {
-  if (!file_.is_open()) return;
-  file_ << fmt::format(R"(,{}{{"cat":"{}","name":"{}","ph":"{}","ts":{:.6f},"pid":{},"tid":{},{}}})", '\n',
-                       category, title, phase, nanoseconds(cluster_.scheduler().now()) / 1e3, track.process,
-                       track.thread, more);
+  if (finished_) return;
+  file_.write(fmt::format(R"(,{}{{"cat":"{}","name":"{}","ph":"{}","ts":{:.6f},"pid":{},"tid":{},{}}})", '\n',
+                          category, title, phase, nanoseconds(cluster_.scheduler().now()) / 1e3,
+                          track.process, track.thread, more));
 }
 
 std::uint64_t Trace::begin(const Span& span, const std::string& arguments) {

@@ -2,21 +2,19 @@
 // switch is a process there, and each QP and port a thread.
 #pragma once
 
-#include <filesystem>
-#include <fstream>
 #include <map>
 #include <set>
 #include <string>
 #include <unordered_map>
 
 #include "emu/machine/cluster.hpp"
+#include "study/output/output_file.hpp"
 
 namespace verbatim::study {
 
 class Trace final : public fabric::Observer, public nic::Observer, public gpu::Observer {
  public:
-  Trace(std::filesystem::path file, machine::Cluster& cluster, const fabric::Topology& topology);
-  // Throws if the file could not be written whole.
+  Trace(OutputFile& file, machine::Cluster& cluster, const fabric::Topology& topology);
   void finish();
 
   void sent(const fabric::Port& port, const fabric::Packet& packet) override;
@@ -54,8 +52,8 @@ class Trace final : public fabric::Observer, public nic::Observer, public gpu::O
   std::uint64_t begin(const Span& span, const std::string& arguments);
   void end(std::uint64_t span);
 
-  std::filesystem::path path_;
-  std::ofstream file_;
+  OutputFile& file_;
+  bool finished_ = false;
   machine::Cluster& cluster_;
   const fabric::Topology& topology_;
   std::set<std::pair<std::uint32_t, std::uint32_t>> named_;

@@ -3,6 +3,7 @@
 
 #include <filesystem>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -11,7 +12,6 @@
 namespace verbatim::study {
 
 struct Abstract {
-  std::uint64_t inputs = 0;  // the fingerprint of all that the run depends on
   ExitStatus status = kCannotRun;
   std::string reasons{};
   std::string digest{};  // empty if it has no result
@@ -19,13 +19,31 @@ struct Abstract {
   std::vector<std::pair<std::string, std::optional<double>>> figures{};
   std::vector<double> quantiles{};
   std::vector<std::string> causes{};
+  std::set<std::string> warnings{};  // their rules
 
   std::optional<double> figure(std::string_view name) const;
 };
 
-Abstract abstract_of(const Report& report, std::uint64_t inputs);
-void store(const std::filesystem::path& file, const Abstract& abstract);
+// What decided a run, and so whether a later sweep may use it.
+struct Provenance {
+  std::uint64_t inputs = 0;  // the fingerprint of the scenario, its tables, the flags and Verbatim itself
+  std::uint64_t stamp = 0;   // random, to tell two runs of one point apart
+  bool is_final = false;     // it ran to its end, its set-up was right, and all that it read is known
+  std::uint64_t environment = 0;  // these two are of its processes
+  std::vector<process::FileState> files{};
+
+  bool still_holds(std::uint64_t present_environment) const;
+};
+
+struct StoredRun {
+  Abstract abstract;
+  Provenance provenance;
+};
+
+Abstract abstract_of(const Report& report);
+Provenance provenance_of(const Result& result, std::uint64_t inputs, std::uint64_t environment);
+void store(const std::filesystem::path& file, const StoredRun& run);
 // Nothing if the file is missing, damaged, or of other inputs.
-std::optional<Abstract> load_abstract(const std::filesystem::path& file, std::uint64_t inputs);
+std::optional<StoredRun> load_run(const std::filesystem::path& file, std::uint64_t inputs);
 
 }  // namespace verbatim::study

@@ -10,6 +10,7 @@
 #include "study/input/document.hpp"
 #include "study/input/limits.hpp"
 #include "study/input/quantity.hpp"
+#include "study/input/secrets.hpp"
 
 namespace verbatim::study {
 namespace {
@@ -38,6 +39,11 @@ std::vector<std::string> split_values(std::string_view text) {
 }
 
 }  // namespace
+
+std::string Axis::label(std::size_t index) const {
+  const std::string setting = key + "=" + values[index];
+  return setting_without_secrets(setting) == setting ? values[index] : fmt::format("value {}", index + 1);
+}
 
 std::string Choice::label() const {
   std::string text;
@@ -77,11 +83,13 @@ std::vector<Choice> combine(const std::vector<Axis>& axes, std::uint64_t seeds) 
                              kMostRuns));
   std::vector<Choice> choices(1);
   for (const Axis& axis : axes) {
+    std::vector<std::string> labels(axis.values.size());
+    for (std::size_t index = 0; index < labels.size(); ++index) labels[index] = axis.label(index);
     for (const Choice& earlier : std::exchange(choices, {})) {
-      for (const std::string& value : axis.values) {
+      for (std::size_t index = 0; index < labels.size(); ++index) {
         Choice& choice = choices.emplace_back(earlier);
-        choice.values.push_back(value);
-        choice.settings.push_back(axis.key + "=" + value);
+        choice.values.push_back(labels[index]);
+        choice.settings.push_back(axis.key + "=" + axis.values[index]);
       }
     }
   }
@@ -102,7 +110,8 @@ std::string name_of(const Choice& choice, std::uint64_t seed) {
     }
   }
   std::uint64_t mark = 0;
-  for (const std::string& setting : choice.settings) mark = fingerprint(setting, mark);
+  for (std::size_t axis = 0; const std::string& setting : choice.settings)
+    mark = fingerprint(setting.substr(0, setting.find('=') + 1) + choice.values[axis++], mark);
   return fmt::format("{}{}{:010x}-seed{}", name, name.empty() || name.ends_with('-') ? "" : "-", mark >> 24,
                      seed);
 }

@@ -11,17 +11,20 @@ struct Axis {
   std::string key;
   std::string title;  // the key, made unique
   std::vector<std::string> values;
+
+  // As reports show one: a value that may be a secret has only its number.
+  std::string label(std::size_t index) const;
 };
 
 // One value of each axis.
 struct Choice {
-  std::vector<std::string> values;
+  std::vector<std::string> values;    // as labels
   std::vector<std::string> settings;  // KEY=VALUE
 
   std::string label() const;
 };
 
-// Of flags KEY=A,B. Commas inside brackets or quotes part nothing. Throws InputError.
+// Of flags KEY=A,B. A comma inside brackets or quotes does not separate values. Throws InputError.
 std::vector<Axis> parse_axes(const std::vector<std::string>& flags);
 // The last axis changes fastest. Throws InputError if they would be too many with so many seeds.
 std::vector<Choice> combine(const std::vector<Axis>& axes, std::uint64_t seeds);

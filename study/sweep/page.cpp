@@ -92,7 +92,7 @@ std::string explanations(const Sweep& sweep) {
             html::list(sentences);
     if (std::error_code ignored; outcome.digest.empty() || !exists(sweep.file(*point, ".html"), ignored))
       continue;
-    const std::string page = read_file(sweep.file(*point, ".html"), "--out");
+    const std::string page = read_text_file(sweep.file(*point, ".html"), "--out");
     text += text.size() + page.size() < kRoomForRuns
                 ? html::details("This run's whole report", std::string(html::body_of(page)))
                 : element("p", fmt::format("Its report is runs/{}.html.", point->name), "quiet");

@@ -1,5 +1,4 @@
-// The processes of a sweep share nothing but its folder. A lock on one byte of a file claims a point, and
-// ends with its holder. So a sweep needs no MPI library, and outlives the loss of any process.
+// Runs the points of a sweep, each in a process of its own.
 #include <fcntl.h>
 #include <fmt/core.h>
 #include <sys/prctl.h>
@@ -15,6 +14,7 @@
 
 #include "emu/process/descriptor.hpp"
 #include "study/input/quantity.hpp"
+#include "study/sweep/folder.hpp"
 #include "study/sweep/sweep.hpp"
 
 namespace verbatim::study {
@@ -31,13 +31,8 @@ class Runner {
  public:
   using Action = std::function<void(const Point&)>;
 
-  Runner(Sweep& sweep, const Crew& crew, const Action& run, const Action& ended)
-      : sweep_(sweep),
-        crew_(crew),
-        run_(run),
-        ended_(ended),
-        locks_(checked(open((sweep.folder / "runs" / ".locks").c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0666),
-                       "open the sweep's lock file")) {
+  Runner(Sweep& sweep, const SweepFolder& folder, const Crew& crew, const Action& run, const Action& ended)
+      : sweep_(sweep), folder_(folder), crew_(crew), run_(run), ended_(ended) {
     for (std::size_t index = 0; Point & point : sweep.points) {
       if (!point.outcome) (index % crew.size == crew.rank ? own_ : others_).push_back(&point);
       ++index;
@@ -58,17 +53,11 @@ class Runner {
   }
 
  private:
-  // A file system without locks leaves each rank to run what it finds undone.
-  bool lock(const Point& point, short type) const {
-    struct flock range {};
-    range.l_type = type;
-    range.l_start = static_cast<off_t>(fingerprint(point.name) >> 24);
-    range.l_len = 1;
-    return fcntl(locks_.get(), F_SETLK, &range) == 0 || (errno != EAGAIN && errno != EACCES);
-  }
-
+  // A run that has been stored since this sweep began is its own, even one that no later sweep could use.
   bool load(Point& point) const {
-    point.outcome = load_abstract(sweep_.file(point, ".done"), point.inputs);
+    std::optional<StoredRun> stored = load_run(sweep_.file(point, ".done"), point.inputs);
+    if (stored && stored->provenance.stamp != point.outdated_stamp)
+      point.outcome = std::move(stored->abstract);
     return point.outcome.has_value();
   }
 
@@ -76,11 +65,15 @@ class Runner {
     for (auto next = points.begin(); next != points.end() && running_.size() < crew_.jobs;) {
       Point& point = **next;
       if (!load(point)) {
-        if (!may_start || !lock(point, F_WRLCK)) {
+        if (!may_start || !folder_.claim(point)) {
           ++next;
           continue;
         }
-        load(point) ? static_cast<void>(lock(point, F_UNLCK)) : start(point);
+        if (load(point)) {
+          folder_.release(point);
+        } else {
+          start(point);
+        }
       }
       next = points.erase(next);
     }
@@ -89,11 +82,11 @@ class Runner {
   void start(Point& point) {
     // What an earlier sweep left must not pass for this run's.
     std::error_code ignored;
-    for (const char* extension : {".done", ".json", ".html"}) remove(sweep_.file(point, extension), ignored);
+    for (const char* extension : {".done", ".json", ".html", ".log"})
+      remove(sweep_.file(point, extension), ignored);
     const process::Descriptor log(
         checked(open(sweep_.file(point, ".log").c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666),
                 "write a run's log"));
-    std::fflush(nullptr);
     const pid_t child = checked(fork(), "start a run");
     if (child != 0) {
       running_[child] = &point;
@@ -105,9 +98,9 @@ class Runner {
     try {
       run_(point);
     } catch (const std::exception& error) {
-      fmt::print(stderr, "{}\n", error.what());
+      std::fprintf(stderr, "%s\n", error.what());
+      _exit(dynamic_cast<const InputError*>(&error) != nullptr ? kBadInput : kCannotRun);
     }
-    std::fflush(nullptr);
     _exit(0);
   }
 
@@ -121,22 +114,23 @@ class Runner {
     std::error_code unknown;
     const bool silent = file_size(log, unknown) == 0 || unknown;
     if (!load(point)) {
-      const std::string text(trim(silent ? "it was interrupted" : read_file(log, "a run's log")));
-      point.outcome = {.reasons = WIFSIGNALED(status)
-                                      ? fmt::format("it was killed by signal {}", WTERMSIG(status))
-                                      : text.substr(text.rfind('\n') + 1)};
+      const std::string text(trim(silent ? "it was interrupted" : read_text_file(log, "a run's log")));
+      point.outcome = {
+          .status = WIFEXITED(status) && WEXITSTATUS(status) == kBadInput ? kBadInput : kCannotRun,
+          .reasons = WIFSIGNALED(status) ? fmt::format("it was killed by signal {}", WTERMSIG(status))
+                                         : text.substr(text.rfind('\n') + 1)};
     }
     if (silent) remove(log, unknown);
-    lock(point, F_UNLCK);
+    folder_.release(point);
     ended_(point);
     return true;
   }
 
   Sweep& sweep_;
+  const SweepFolder& folder_;
   const Crew& crew_;
   const Action& run_;
   const Action& ended_;
-  process::Descriptor locks_;
   std::list<Point*> own_;
   std::list<Point*> others_;
   std::map<pid_t, Point*> running_;
@@ -162,9 +156,39 @@ Crew find_crew() {
   return {0, 1, std::max(1U, std::thread::hardware_concurrency())};
 }
 
-void run_points(Sweep& sweep, const Crew& crew, const std::function<void(const Point&)>& run,
+std::uint64_t environment_fingerprint(const Crew& crew) {
+  std::vector<std::string_view> ignored{
+      "_=", "DBUS_", "OLDPWD=", "PWD=", "SHLVL=", "SLURM", "SSH_", "TMUX", "WINDOWID=", "XDG_SESSION_"};
+  if (crew.size > 1) ignored.insert(ignored.end(), {"HFI_", "HYDRA_", "MPI_LOCAL", "OMPI_", "PMI", "PRTE_"});
+  std::uint64_t sum = 0;  // in any order
+  for (char** variable = environ; *variable != nullptr; ++variable) {
+    const std::string_view text = *variable;
+    if (std::ranges::none_of(ignored, [&](std::string_view start) { return text.starts_with(start); }))
+      sum += fingerprint(text);
+  }
+  return sum;
+}
+
+std::size_t reuse_runs(Sweep& sweep) {
+  std::size_t reused = 0;
+  for (Point& point : sweep.points) {
+    std::optional<StoredRun> stored =
+        point.outcome ? std::nullopt : load_run(sweep.file(point, ".done"), point.inputs);
+    if (!stored) continue;
+    if (stored->provenance.still_holds(sweep.environment) && exists(sweep.file(point, ".json"))) {
+      point.outcome = std::move(stored->abstract);
+      ++reused;
+    } else {
+      point.outdated_stamp = stored->provenance.stamp;
+    }
+  }
+  return reused;
+}
+
+void run_points(Sweep& sweep, const SweepFolder& folder, const Crew& crew,
+                const std::function<void(const Point&)>& run,
                 const std::function<void(const Point&)>& ended) {
-  Runner(sweep, crew, run, ended).run();
+  Runner(sweep, folder, crew, run, ended).run();
 }
 
 }  // namespace verbatim::study

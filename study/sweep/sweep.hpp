@@ -17,6 +17,7 @@ struct Point {
   std::uint64_t seed;
   std::string name;
   std::uint64_t inputs;
+  std::uint64_t outdated_stamp = 0;  // of the run that an earlier sweep has left, if that cannot be used
   std::optional<Abstract> outcome{};
 };
 
@@ -39,6 +40,8 @@ struct Sweep {
   std::vector<Choice> choices;
   std::vector<Point> points;  // by choice, and then by seed
   Criterion criterion;
+  std::uint64_t basis = 0;  // the fingerprint of what all its runs share: the scenario's text and the flags
+  std::uint64_t environment = 0;  // and that of the variables which their processes inherit
 
   std::filesystem::path file(const Point& point, std::string_view extension) const {
     return folder / "runs" / (point.name + std::string(extension));
@@ -53,11 +56,17 @@ struct Crew {
 };
 // From the variables of Open MPI, of MPICH and its kin, or of srun.
 Crew find_crew();
+// Of the variables, less those that name the session or, in a crew, this launch.
+std::uint64_t environment_fingerprint(const Crew& crew);
+
+class SweepFolder;
+// Gives the points the outcomes that earlier sweeps have left and that still hold. Returns how many.
+std::size_t reuse_runs(Sweep& sweep);
 
 // Runs the points that have no result yet, each in a child process, in which `run` writes its files. Rank 0
 // returns when all have one. `ended` hears of each point that this process has run.
-void run_points(Sweep& sweep, const Crew& crew, const std::function<void(const Point&)>& run,
-                const std::function<void(const Point&)>& ended);
+void run_points(Sweep& sweep, const SweepFolder& folder, const Crew& crew,
+                const std::function<void(const Point&)>& run, const std::function<void(const Point&)>& ended);
 
 // One choice over its seeds.
 struct Standing {

@@ -7,12 +7,15 @@ function(verbs_program target source)
   target_link_options(${target} PRIVATE ${ARGN})
 endfunction()
 
-foreach(name verbs_cases event_cases service_cases clock_cases conformance interop failover)
+foreach(name verbs_cases event_cases service_cases clock_cases conformance interop failover process_cases)
   verbs_program(${name} ${name})
 endforeach()
 foreach(sanitizer address thread)
   verbs_program(service_cases_${sanitizer} service_cases -fsanitize=${sanitizer})
 endforeach()
+
+add_executable(static_program static_program.cpp)
+target_link_options(static_program PRIVATE -static)
 
 pkg_check_modules(mpi REQUIRED IMPORTED_TARGET ompi-c)
 add_executable(all_reduce all_reduce.cpp)

@@ -4,6 +4,7 @@
 #include <array>
 #include <cassert>
 #include <cmath>
+#include <csignal>
 #include <cstdint>
 #include <numeric>
 
@@ -205,6 +206,20 @@ void query_for_ever() {
   }
 }
 
+__global__ void count_for_ever(volatile unsigned* count) {
+  while (true) *count = *count + 1;
+}
+
+void killed_during_a_kernel() {
+  unsigned* count = nullptr;
+  CHECK(cudaHostAlloc(&count, sizeof *count, cudaHostAllocMapped) == cudaSuccess);
+  *count = 0;
+  count_for_ever<<<1, 1>>>(count);
+  while (*static_cast<volatile unsigned*>(count) < 1000) {
+  }
+  std::raise(SIGKILL);
+}
+
 void bad_calls() {
   const GpuArray<int> words(4);
   int local = 0;
@@ -268,6 +283,7 @@ int main(int argc, char** argv) {
                    {"host_memory", host_memory},
                    {"bad_calls", bad_calls},
                    {"green_contexts", green_contexts},
+                   {"killed_during_a_kernel", killed_during_a_kernel},
                    {"query_for_ever", query_for_ever},
                    {"out_of_bounds", [] { fault(0, 16, cudaErrorIllegalAddress); }},
                    {"misaligned", [] { fault(2, 0, cudaErrorMisalignedAddress); }},

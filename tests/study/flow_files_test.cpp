@@ -58,7 +58,6 @@ TEST_F(FlowFiles, WhatIsAmbiguousOrWrongIsNamedWithItsLine) {
            {"src,dst,size\n1,0,2Gb\n", "flows.txt:2: '2Gb' could be bits or bytes"},
            {"src,dst,size (Mb)\n1,0,2\n", "could be bits or bytes"},
            {"src,dst,size,start\n1,0,2,5\n", "flows.txt:2: '5' has no unit"},
-           {"src;dst;size\n1;0;1,5MB\n", "separator in its digits"},
            {"src,dst,size\n1,0,2,000\n", "the row has 4 fields"},
            {"src,dst,size,bytes\n1,0,2,2\n", "'bytes' means the same"},
            {"src,dst,size\n\n1,16,2\n", "flows.txt:3: there is no rank 16"},

@@ -1,4 +1,5 @@
 // A partitioned run gives what one scheduler gives.
+#include "study/output/output_file.hpp"
 #include "study/report/report.hpp"
 #include "study/run/division.hpp"
 #include "tests/support/command.hpp"
@@ -48,7 +49,8 @@ TEST(Threads, ALargeRunIsPartitionedAnywayWithTheSameResult) {
   const study::Scenario scenario = study::parse_scenario(text, "large.yaml");
   std::vector<std::string> notes;
   EXPECT_EQ(divide(scenario, {}, notes).count, 3U);
-  EXPECT_EQ(outcome_of(scenario, {}), outcome_of(scenario, {.capture = "/dev/null"}));
+  study::OutputFile nowhere("/dev/null");
+  EXPECT_EQ(outcome_of(scenario, {}), outcome_of(scenario, {.capture = &nowhere}));
 }
 
 // From sixteen partitions on, events are anticipated. The longer links make a window outlast the queue's

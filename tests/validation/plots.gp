@@ -39,13 +39,13 @@ set xtics 32
 set xlabel "Message"; set ylabel "Latency, us"
 set logscale y; set yrange [1:1000]
 array latency[3] = ["Loom ib_write_lat", "Loom ib_read_lat", "Azure HC ib_send_lat -I 0"]
-file(n) = n < 3 ? "hardware" : "hardware-unfitted"
+file(n) = n < 3 ? "hardware" : "hardware-shown"
 plot for [n=1:3] rows(file(n), latency[n]) using 2:3 with lines linetype n notitle, \
      for [n=1:3] rows(file(n), latency[n]) using 2:4 linetype n pointtype 7 pointsize 0.6 title latency[n]
 unset logscale y; set yrange [0:270]; set ylabel "Gb/s"
 array bandwidth[3] = ["AKS ib_write_bw", "charlie0129 ib_send_bw", "Azure HC ib_send_bw"]
-plot for [n=1:3] rows("hardware-unfitted", bandwidth[n]) using 2:3 with lines linetype n notitle, \
-     for [n=1:3] rows("hardware-unfitted", bandwidth[n]) using 2:4 linetype n pointtype 7 pointsize 0.6 title bandwidth[n]
+plot for [n=1:3] rows("hardware-shown", bandwidth[n]) using 2:3 with lines linetype n notitle, \
+     for [n=1:3] rows("hardware-shown", bandwidth[n]) using 2:4 linetype n pointtype 7 pointsize 0.6 title bandwidth[n]
 unset multiplot
 
 unset logscale

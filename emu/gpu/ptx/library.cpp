@@ -20,18 +20,6 @@ constexpr std::string_view kRemedy =
     "Call verbatim_add_ptx(target) in CMake; or build with NVCC_APPEND_FLAGS=\"--keep --keep-dir DIR -cudart "
     "shared -lineinfo\" and pass --ptx DIR.";
 
-std::vector<fs::path> ptx_files(const fs::path& place) {
-  std::error_code error;
-  if (fs::is_regular_file(place, error)) return {place};
-  std::vector<fs::path> files;
-  for (fs::recursive_directory_iterator entry(place, error), end; !error && entry != end;
-       entry.increment(error)) {
-    if (entry->path().extension() == ".ptx" && entry->is_regular_file(error)) files.push_back(entry->path());
-  }
-  std::ranges::sort(files);
-  return files;
-}
-
 // A name-based SHA-1 UUID: the one hash that both CMake and Boost offer.
 std::string fingerprint(const std::string& text) {
   return to_string(boost::uuids::name_generator_sha1(boost::uuids::ns::url())(text));
@@ -59,6 +47,18 @@ bool defines(const Module& module, std::string_view name) {
 }
 
 }  // namespace
+
+std::vector<fs::path> ptx_files(const fs::path& place) {
+  std::error_code error;
+  if (fs::is_regular_file(place, error)) return {place};
+  std::vector<fs::path> files;
+  for (fs::recursive_directory_iterator entry(place, error), end; !error && entry != end;
+       entry.increment(error)) {
+    if (entry->path().extension() == ".ptx" && entry->is_regular_file(error)) files.push_back(entry->path());
+  }
+  std::ranges::sort(files);
+  return files;
+}
 
 const Module& Cache::get(const fs::path& file) {
   std::unique_ptr<Module>& module = modules_[file];

@@ -52,4 +52,7 @@ class Library {
 // A C++ name as the programmer wrote it, without its parameters.
 std::string demangle(std::string_view name);
 
+// A file itself, or those in a folder and below it, in order.
+std::vector<std::filesystem::path> ptx_files(const std::filesystem::path& place);
+
 }  // namespace verbatim::gpu::ptx

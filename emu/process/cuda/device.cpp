@@ -107,8 +107,11 @@ Answer Device::load(Address list, std::uint64_t size, bool is_kernel) {
   for (std::string name; std::getline(stream, name, '\0');) names.push_back(name);
   require(names.size() > 3);
   gpu::Loader*& loader = loaders_[names[0]];
-  if (loader == nullptr)
+  if (loader == nullptr) {
+    for (const std::filesystem::path& folder : process_.ptx_folders()) process_.journal().note_ptx(folder);
+    process_.journal().note_ptx(names[0] + ".ptx");
     loader = &context_.load({process_.ptx_cache(), {names[0], names[1]}, process_.ptx_folders()});
+  }
   const std::string& name = names[2];
   const gpu::ptx::Module& module = loader->library().find(name, {names.begin() + 3, names.end()});
   if (const std::string warning = loader->library().staleness(module); !warning.empty()) {

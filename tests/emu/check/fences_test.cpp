@@ -14,7 +14,6 @@ class Fences : public CommandTest {
     ASSERT_TRUE(std::filesystem::exists(build_path("bench/put_bench")));
     std::istringstream text(read_text(build_path("bench/put_bench.ptx/put_bench.ptx")));
     for (std::string line; std::getline(text, line);) lines_.push_back(line);
-    if (lines_.size() < 100) GTEST_SKIP() << "NCCL's GPUNetIO headers are not installed";
   }
 
   Outcome run_with(const std::string& arguments, std::size_t at, const std::string& line) const {
@@ -58,6 +57,9 @@ TEST_F(Fences, EachOfOursIsMissed) {
 // A shared QP has three: before the WQE is marked ready, and before each of two doorbells. The first doorbell
 // needs none, since the WQE is published by then and the second doorbell follows the record.
 TEST_F(Fences, EachThatGpunetioNeedsIsMissed) {
+  if (std::ranges::none_of(
+          lines_, [](const std::string& line) { return line.find("gpunetio_shared") != std::string::npos; }))
+    GTEST_SKIP() << "NCCL's GPUNetIO headers are not installed";
   EXPECT_THAT(verdicts("gpunetio", "exclusive", 1), ElementsAre(true, true));
   EXPECT_THAT(verdicts("gpunetio", "shared", 64), ElementsAre(true, false, true));
 }

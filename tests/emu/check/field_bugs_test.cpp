@@ -48,6 +48,17 @@ INSTANTIATE_TEST_SUITE_P(, FieldBug, ::testing::ValuesIn(listed_cases()), [](con
   return std::regex_replace(test.param.first, std::regex("-"), "_");
 });
 
+TEST(FieldBugs, ThoseThatAreOnlyWarningsByDefaultSaySo) {
+  const std::string page = read_text(source_path("examples/bugs/README.md"));
+  for (const auto& [name, rule] : listed_cases()) {
+    const bool raised =
+        read_text(source_path("examples/bugs/" + name + ".yaml")).find(rule + ": error") != std::string::npos;
+    EXPECT_EQ(std::regex_search(page, std::regex("\\[" + name + "\\]\\S+ \\| `" + rule + "`, a warning")),
+              raised)
+        << name;
+  }
+}
+
 TEST(FieldBugs, AllAreListed) {
   std::vector<std::string> listed;
   for (const auto& [name, rule] : listed_cases()) listed.push_back(name);

@@ -121,7 +121,7 @@ workloads:
     ranks: [5, 2]
     env: {MINE: "seed{seed}"}
 )yaml");
-  EXPECT_EQ(run_file("sub/scenario.yaml").status, 0);
+  EXPECT_EQ(run_file("sub/scenario.yaml", "--allow-idle").status, 0);
   EXPECT_EQ(read_text(folder_ / "sub/0"), "0/2 0/2 0 5 127.0.0.1 seed7 0\n");
   EXPECT_EQ(read_text(folder_ / "sub/1"), "1/2 1/2 0 2 127.0.0.1 seed7 0\n");
 }

@@ -10,7 +10,7 @@ jobs:
         run: >
           apt-get update && apt-get install -y --no-install-recommends ca-certificates git g++ cmake ninja-build pkgconf
           librdmacm-dev ibverbs-providers libboost1.81-dev libcli11-dev libfmt-dev libyaml-cpp-dev nlohmann-json3-dev
-          zlib1g-dev
+          libcsv-dev libicu-dev zlib1g-dev
       - uses: actions/checkout@v4
       - name: Build
         run: cmake -S . -B build -G Ninja -DVERBATIM_GIT="${{ vars.VERBATIM_GIT }}" && cmake --build build

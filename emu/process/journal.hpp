@@ -1,0 +1,68 @@
+// The simulator's end of the journal: see emu/protocol/journal.hpp.
+#pragma once
+
+#include <sys/types.h>
+
+#include <cstdint>
+#include <filesystem>
+#include <map>
+#include <optional>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "emu/process/descriptor.hpp"
+#include "emu/protocol/journal.hpp"
+
+namespace verbatim::process {
+
+// A file as a run first found it, even if it found none.
+struct FileState {
+  std::string path;
+  protocol::Entry use;
+  std::uint64_t state;
+
+  bool still_holds() const { return protocol::state_of(path.c_str(), use) == state; }
+};
+
+// A program that cannot see the emulated hardware.
+struct Bypass {
+  std::uint32_t job;
+  std::string program;
+  std::string reason;  // with its remedy
+
+  auto operator<=>(const Bypass&) const = default;
+};
+
+class Journal {
+ public:
+  Journal(const std::filesystem::path& directory, bool takes_files);
+
+  const std::string& path() const { return path_; }
+  bool takes_files() const { return takes_files_; }
+  // What the simulator itself does for the processes.
+  void note_file(const std::filesystem::path& file, protocol::Entry use = protocol::Entry::kOpened);
+  void note_ptx(const std::filesystem::path& place);
+  void note_program(std::uint32_t job, const std::filesystem::path& program);
+  void note_unknown_reads() { files_known_ = false; }
+
+  // Takes in what has been appended. Returns the id and status of each process that has ended.
+  std::vector<std::pair<pid_t, int>> read();
+  const std::set<Bypass>& bypasses() const { return bypasses_; }
+  // Nothing, unless all that the processes have read is known.
+  std::optional<std::vector<FileState>> files() const;
+
+ private:
+  void add_file(const std::string& file, protocol::Entry use, std::uint64_t state);
+
+  std::string path_;
+  Descriptor file_;
+  off_t read_until_ = 0;
+  bool takes_files_;
+  bool files_known_ = true;
+  std::set<std::pair<std::uint32_t, std::string>> programs_;
+  std::set<Bypass> bypasses_;
+  std::map<std::pair<std::string, protocol::Entry>, std::uint64_t> files_;
+};
+
+}  // namespace verbatim::process

@@ -1,0 +1,159 @@
+#include "study/input/titles.hpp"
+
+#include <algorithm>
+#include <array>
+#include <cctype>
+
+#include "study/input/lines.hpp"
+#include "study/input/quantity.hpp"
+
+namespace verbatim::study {
+namespace {
+
+// Lists of words, each between spaces. This one is by role.
+constexpr std::array<std::string_view, 10> kRoleWords{
+    " src source sender from ",
+    " dst dest destination receiver to ",
+    " size sizes bytes length ",
+    " start starts time times arrival arrivals arrive arrives begin timestamp ts t at when launch release "
+    "submit ",
+    " class priority prio ",
+    " cdf share cumulative percent percentile fraction probability ",
+    " rate bandwidth ",
+    " delay ",
+    " end finish finished stop completion completed fct duration elapsed latency rtt ",
+    " deadline interval gap interarrival wait timeout period date datetime clock epoch departure "};
+constexpr std::string_view kFillers = " flow flows rank host node id in of is are message msg payload ";
+
+struct Spellings {
+  Role role;
+  std::string_view unit;
+  std::string_view words;
+};
+constexpr std::array<Spellings, 19> kUnits{{
+    {Role::kSize, "B", " b byte bytes "},
+    {Role::kSize, "KB", " kb kbyte kbytes kilobytes "},
+    {Role::kSize, "MB", " mb mbyte mbytes megabytes "},
+    {Role::kSize, "GB", " gb gbyte gbytes gigabytes "},
+    {Role::kSize, "TB", " tb terabytes "},
+    {Role::kSize, "KiB", " kib kibibytes "},
+    {Role::kSize, "MiB", " mib mebibytes "},
+    {Role::kSize, "GiB", " gib gibibytes "},
+    {Role::kSize, "TiB", " tib "},
+    {Role::kSize, kPackets, " packet packets pkt pkts mss "},
+    {Role::kSize, "bits", " bit bits kbit kbits mbit mbits gbit gbits "},
+    {Role::kStart, "ps", " ps psec picoseconds "},
+    {Role::kStart, "ns", " ns nsec nanos nanoseconds "},
+    {Role::kStart, "us", " us \u00b5s \u03bcs usec usecs micros microseconds "},
+    {Role::kStart, "ms", " ms msec msecs millis milliseconds "},
+    {Role::kStart, "s", " s sec secs second seconds "},
+    {Role::kStart, "min", " minutes "},
+    {Role::kRate, "Gbps", " gbps "},
+    {Role::kRate, "Mbps", " mbps "},
+}};
+
+bool is_among(std::string_view words, std::string_view word) {
+  return words.find(" " + lower_case(word) + " ") != std::string_view::npos;
+}
+
+Role role_of(std::string_view word) {
+  return static_cast<Role>(
+      std::ranges::find_if(kRoleWords, [&](std::string_view words) { return is_among(words, word); }) -
+      kRoleWords.begin());
+}
+
+// Empty if it is none. Letter case tells bits from bytes only where it is mixed, as in Mb.
+std::string unit_of(std::string_view word, Role role) {
+  const auto* const found = std::ranges::find_if(kUnits, [&](const Spellings& each) {
+    return each.role == (role == Role::kDelay ? Role::kStart : role) && is_among(each.words, word);
+  });
+  if (found == kUnits.end()) return {};
+  const bool may_be_bits = (word.ends_with('b') && lower_case(word) != word) || word.ends_with("Bps");
+  return std::string(may_be_bits ? word : found->unit);
+}
+
+// Without fillers. A capital begins a word too, unless it is that of KiB.
+Fields words_of(std::string_view text) {
+  constexpr std::string_view kMarks = " \t\r\n_-()[]/,;:=#\"*";
+  const auto is_lower = [](unsigned char letter) { return std::islower(letter) != 0; };
+  Fields words;
+  std::size_t begin = 0;
+  for (std::size_t at = 0; at <= text.size(); ++at) {
+    const bool is_mark = at == text.size() || kMarks.find(text[at]) != std::string_view::npos;
+    if (!is_mark && !(at >= begin + 3 && std::isupper(static_cast<unsigned char>(text[at])) != 0 &&
+                      is_lower(text[at - 1])))
+      continue;
+    if (const std::string_view word = trim(text.substr(begin, at - begin));
+        !word.empty() && !is_among(kFillers, word))
+      words.push_back(word);
+    begin = at + (is_mark ? 1 : 0);
+  }
+  return words;
+}
+
+Role role_of_other(const Fields& words) {
+  const auto has = [&](Role role) { return std::ranges::count(words, role, role_of) > 0; };
+  if (has(Role::kMeasuredTime)) return Role::kMeasuredTime;
+  if (has(Role::kShare)) return Role::kShare;
+  // Not the s of Gb/s.
+  const bool has_unit =
+      !words.empty() && !unit_of(words.back(), Role::kStart).empty() &&
+      std::ranges::all_of(words, [](std::string_view word) { return unit_of(word, Role::kSize).empty(); });
+  return has_unit || has(Role::kStart) || has(Role::kDelay) || has(Role::kOtherTime) ? Role::kOtherTime
+                                                                                     : Role::kUnknown;
+}
+
+}  // namespace
+
+Title read_title(std::string_view text) {
+  Fields words = words_of(text);
+  if (words.empty()) return {Role::kUnknown, ""};
+  const Role role = role_of(words[0]);
+  const std::string own_unit = unit_of(words[0], Role::kSize);  // "bytes" is both
+  if (role == Role::kSize || role == Role::kStart) {
+    // As in "arrival time" and "size, bytes".
+    while (words.size() > 1 && role_of(words[1]) == role && unit_of(words[1], role).empty())
+      words.erase(words.begin() + 1);
+    if (words.size() == 1) return {role, own_unit};
+    if (words.size() == 2 && role_of(words[1]) != Role::kMeasuredTime) {
+      const std::string unit = unit_of(words[1], role);
+      return {role, unit.empty() ? std::string(words[1]) : unit};
+    }
+  } else if (words.size() == 1 && role <= Role::kClass) {
+    return {role, ""};
+  }
+  return {role_of_other(words), ""};
+}
+
+Cells join_units(Cells titles, char separator) {
+  for (std::size_t at = titles.size(); separator == ' ' && at-- > 1;) {
+    if (titles[at].find_first_of("([") != 0) continue;
+    titles[at - 1] += " " + titles[at];
+    titles.erase(titles.begin() + static_cast<std::ptrdiff_t>(at));
+  }
+  return titles;
+}
+
+std::string declared_unit(std::string_view heading, Role role) {
+  while (!heading.empty()) {
+    const Fields words = words_of(take_first_line(heading));
+    for (std::size_t at = 1; at < words.size(); ++at) {
+      // "time (ms): 100" is a remark on the whole file.
+      if (role_of(words[at - 1]) != role || (at + 1 < words.size() && begins_with_digit(words[at + 1])))
+        continue;
+      if (std::string unit = unit_of(words[at], role); !unit.empty()) return unit;
+    }
+  }
+  return {};
+}
+
+std::string size_unit_in(std::string_view text) {
+  const Fields words = words_of(text);
+  for (std::size_t at = 0; at < words.size(); ++at) {
+    if (at > 0 && begins_with_digit(words[at - 1])) continue;  // as in "mean: 1.7 MB"
+    if (std::string unit = unit_of(words[at], Role::kSize); !unit.empty()) return unit;
+  }
+  return {};
+}
+
+}  // namespace verbatim::study

@@ -1,0 +1,42 @@
+// What the titles of a table's columns say: what each holds, and in which unit.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+#include "study/input/table.hpp"
+
+namespace verbatim::study {
+
+enum class Role : std::uint8_t {
+  kSource,
+  kDestination,
+  kSize,
+  kStart,
+  kClass,
+  kShare,
+  kRate,
+  kDelay,
+  kMeasuredTime,  // what became of a flow, such as its end
+  kOtherTime,
+  kUnknown,
+};
+
+struct Title {
+  Role role;
+  std::string unit;  // of bare numbers, as the parsers of quantity.hpp spell it if they know it
+};
+
+// As in "Start time (us)", "size_bytes" and "srcRank".
+Title read_title(std::string_view text);
+// Between blanks, a unit in brackets is a cell of its own. This gives it back to its title.
+Cells join_units(Cells titles, char separator);
+// The unit that comments or titles give to a role, as "# sizes in KB" does. Empty if they give none.
+std::string declared_unit(std::string_view heading, Role role);
+// The first word of `text` that is a unit of size. Empty if there is none.
+std::string size_unit_in(std::string_view text);
+
+inline constexpr std::string_view kPackets = "packets";
+
+}  // namespace verbatim::study

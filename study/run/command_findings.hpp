@@ -1,0 +1,18 @@
+// What the exit status of a command does not tell.
+#pragma once
+
+#include "emu/process/supervisor.hpp"
+#include "study/run/monitor.hpp"
+#include "study/scenario.hpp"
+
+namespace verbatim::study {
+
+// Processes that crashed beneath a wrapper, and programs that ran without the preload.
+void report_processes(process::Supervisor& supervisor, Monitor& monitor);
+// A line for each process that used the hardware and was then killed, which may be why others wait.
+std::vector<std::string> describe_killed(const process::Supervisor& supervisor, const Monitor& monitor);
+// For commands that have all succeeded: whether they used the hardware, and the fabric.
+void report_unused(const process::Supervisor& supervisor, Monitor& monitor, const Scenario& scenario,
+                   machine::Cluster& cluster, bool allow_idle);
+
+}  // namespace verbatim::study

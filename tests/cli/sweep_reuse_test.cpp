@@ -1,0 +1,119 @@
+// A sweep uses an earlier run only if all that decided it is the same.
+#include "tests/support/command.hpp"
+
+namespace verbatim::test {
+namespace {
+
+class SweepReuse : public CommandTest {
+ protected:
+  void set_command(const std::string& words) const {
+    write("s.yaml", "{fabric: {}, workloads: [{ranks: [0], command: [" + words + "]}]}");
+  }
+  Outcome sweep(const std::string& flags = "", const std::string& variables = "") const {
+    return shell("PATH=$PWD/first:$PWD/second:$PATH " + variables + " verbatim sweep s.yaml --out out " +
+                 flags);
+  }
+  bool reuses(const std::string& flags = "", const std::string& variables = "") const {
+    return sweep(flags, variables).out.find("done already") != std::string::npos;
+  }
+};
+
+TEST_F(SweepReuse, EndsWithAnyFileThatTheRunReached) {
+  set_command("sh, -c, '. ./job.sh'");
+  write("job.sh", "tool && ls listed && if [ -e optional ]; then true; fi\n");
+  write("second/tool", "#!/bin/sh\ncat data\n");
+  write("data", "one");
+  shell("mkdir first listed; chmod +x second/tool");
+  ASSERT_EQ(sweep().status, 0);
+  for (const char* change : {"echo >>job.sh", "echo >>second/tool", "cp second/tool first", "touch optional",
+                             "touch listed/new", "touch -r data old; printf two >data; touch -r old data"}) {
+    EXPECT_TRUE(reuses()) << "before " << change;
+    shell(change);
+    EXPECT_FALSE(reuses()) << change;
+  }
+  write("job.sh", "exit 1");
+  EXPECT_EQ(sweep().status, 1);
+}
+
+TEST_F(SweepReuse, EndsWithALibraryAVariableOrAFlag) {
+  set_command("ibv_devinfo");
+  const std::string variables = "LD_LIBRARY_PATH=$PWD/lib";
+  ASSERT_EQ(sweep("", variables).status, 0);
+  EXPECT_TRUE(reuses("", variables));
+  shell("mkdir lib; cp $(ldd $(which ibv_devinfo) | awk '/libibverbs/ { print $3 }') lib");
+  EXPECT_FALSE(reuses("", variables));
+  EXPECT_FALSE(reuses());
+  EXPECT_TRUE(reuses());
+  EXPECT_FALSE(reuses("--ptx lib"));
+}
+
+TEST_F(SweepReuse, EndsWithThePtx) {
+  REQUIRE_CUDA();
+  shell("cp " + program("cuda_cases") + " k; cp -r " + program("cuda_cases.ptx") + " kept; mkdir ptx");
+  set_command("./k, barriers");
+  EXPECT_EQ(sweep("--ptx ptx").status, 2);
+  EXPECT_FALSE(reuses("--ptx ptx"));
+  shell("cp kept/*.ptx ptx");
+  EXPECT_EQ(sweep("--ptx ptx").status, 0);
+  EXPECT_TRUE(reuses("--ptx ptx"));
+  shell("sed -i 's/ret;/trap;/' ptx/*.ptx");
+  EXPECT_EQ(sweep("--ptx ptx").status, 1);
+}
+
+TEST_F(SweepReuse, IsNotForARunThatWasPartialOrUnseen) {
+  for (const std::string& words : {std::string("sleep, '100'"), std::string("'false'"),
+                                   std::string("env, -i, /bin/true"), program("static_program")}) {
+    set_command(words);
+    EXPECT_LT(sweep("--timeout 1s").status, 2) << words;
+    EXPECT_FALSE(reuses("--timeout 1s")) << words;
+  }
+}
+
+// The first run edits both files.
+TEST_F(SweepReuse, AllRunsSeeTheScenarioAsItWasAtTheStart) {
+  write("flows.csv", "src,dst,size\n0,1,1000\n");
+  write("edit.sh", "sed -i s/1000/9/ s.yaml flows.csv");
+  write("s.yaml",
+        "{fabric: {}, workloads: [{ranks: [0], command: [sh, edit.sh]}, {file: flows.csv, run_on: model}, "
+        "{pattern: incast, size: 1000, run_on: model}]}");
+  ASSERT_EQ(sweep("--seeds 1..2 --jobs 1").status, 0);
+  EXPECT_EQ(shell("cat out/runs/*.json | grep -c '\"bytes\": 1000'").out, "4\n");
+}
+
+TEST_F(SweepReuse, AnotherSweepIsKeptOutOfTheFolder) {
+  write("s.yaml", "{fabric: {}, workloads: [{pattern: incast, size: 1KB, run_on: model}]}");
+  ASSERT_EQ(sweep("--vary fabric.mtu=256,512").status, 0);
+  const std::string table = read_text(folder_ / "out/results.csv");
+  for (const char* other : {"cp s.yaml t.yaml; verbatim sweep t.yaml --vary fabric.mtu=256",
+                            "verbatim sweep s.yaml --vary checker=on,off"}) {
+    const Outcome outcome = shell(other + std::string(" --out out"));
+    EXPECT_EQ(outcome.status, 2);
+    EXPECT_THAT(outcome.err, HasSubstr("holds another sweep, of \"../s.yaml over fabric.mtu\""));
+  }
+  EXPECT_EQ(read_text(folder_ / "out/results.csv"), table);
+  // A run of the same scenario stays for later, and one of an earlier scenario does not.
+  sweep("--vary fabric.mtu=256");
+  EXPECT_EQ(shell("ls out/runs/*.json | wc -l").out, "2\n");
+  sweep("--vary fabric.mtu=256 --set workloads.0.size=2KB");
+  EXPECT_EQ(shell("ls out/runs/*.json | wc -l").out, "1\n");
+}
+
+TEST_F(SweepReuse, TwoVersionsOfASweepCannotWorkInOneFolderAtOnce) {
+  set_command("sh, -c, 'mkdir started || exit 0; until [ -e go ]; do sleep 0.01; done'");
+  const Outcome outcome = shell(R"sh(verbatim sweep s.yaml --out out & first=$!
+until [ -e started ]; do sleep 0.01; done
+timeout 20 verbatim sweep s.yaml --set fabric.mtu=256 --out out; status=$?
+touch go; wait $first && exit $status)sh");
+  EXPECT_EQ(outcome.status, 2);
+  EXPECT_THAT(outcome.err, HasSubstr("another sweep is at work in out"));
+}
+
+TEST_F(SweepReuse, AnIdleCommandIsAWarningUnlessTheScenarioSaysOtherwise) {
+  set_command("'true'");
+  EXPECT_THAT(sweep().out, HasSubstr("(warnings: idle)"));
+  EXPECT_EQ(shell("verbatim run out/runs/*.json").status, 0);
+  EXPECT_EQ(sweep("--set rules.idle=error").status, 1);
+}
+
+}  // namespace
+}  // namespace verbatim::test

@@ -1,0 +1,70 @@
+// What a process may do to itself, and what is left when a run ends badly.
+#include <unistd.h>
+
+#include "tests/support/command.hpp"
+
+namespace verbatim::test {
+namespace {
+
+using Lifetime = CommandTest;
+
+TEST_F(Lifetime, AProgramMayCloseAllItsDescriptors) {
+  for (const char* name : {" closes_all", " closes_all_but_its_device"}) {
+    const Outcome outcome = exec(program("process_cases") + name, "--timeout 60s");
+    EXPECT_EQ(outcome.status, 0) << outcome;
+  }
+}
+
+// Neither TMPDIR nor the installation is open to the other user.
+TEST_F(Lifetime, AProgramMayDropItsPrivileges) {
+  if (geteuid() != 0) GTEST_SKIP() << "only root has privileges to drop";
+  const Outcome outcome =
+      shell("umask 077; export TMPDIR=$PWD; cp -r '" + build_path("bin") + "' '" + build_path("lib") +
+            "' .\n" + "bin/verbatim exec -- " + program("process_cases") +
+            " drops_privileges &&\n"
+            "bin/verbatim exec -- setpriv --reuid=65534 --regid=65534 --clear-groups ibv_devinfo");
+  if (outcome.err.find("CAP_SYS_PTRACE") != std::string::npos)
+    GTEST_SKIP() << "this container lacks CAP_SYS_PTRACE";
+  EXPECT_EQ(outcome.status, 0) << outcome;
+  EXPECT_THAT(outcome.out, HasSubstr("mlx5_0"));
+}
+
+TEST_F(Lifetime, AfterSigkillNoDescendantLivesAndTheNextRunRemovesTheFolder) {
+  const Outcome outcome = shell(R"sh(mkdir t; export TMPDIR=$PWD/t
+verbatim exec -- sh -c 'sleep 100 & echo $! >pids; (env -i setsid sleep 100 & echo $! >>pids); touch ready; wait' & run=$!
+until [ -e ready ]; do sleep 0.01; done
+verbatim exec --allow-idle -- true; echo "in use: $(ls t/*/socket | wc -l)"
+kill -KILL $run; wait $run
+lives() { grep -qs '^State:.[^Z]' /proc/$1/status; }
+for pid in $(cat pids); do
+  for turn in $(seq 1000); do lives $pid || break; sleep 0.01; done
+  lives $pid && kill $pid && echo "lived on"
+done
+verbatim exec --allow-idle -- true; echo "left: $(ls t | wc -l)")sh");
+  EXPECT_EQ(outcome.out, "in use: 1\nleft: 0\n");
+}
+
+TEST_F(Lifetime, AnySignalThatCanBeCaughtLeavesAPartialResultAndNoFolder) {
+  for (const std::string signal : {"USR1", "ALRM", "XCPU", "RTMIN"}) {
+    const Outcome outcome =
+        shell("mkdir -p t; ulimit -c 0; TMPDIR=$PWD/t verbatim exec --json result.json -- sh -c 'kill -s " +
+              signal + " $PPID; sleep 100'; kill -l $?; ls t");
+    EXPECT_EQ(outcome.out, signal + "\n");
+    EXPECT_EQ(outcome.result.at("partial"), true);
+  }
+}
+
+// A QP of this depth took the checker 8 KiB. What may stay is the flow that the result lists.
+TEST_F(Lifetime, MemoryDoesNotGrowWithDestroyedQps) {
+  const auto peak = [&](const std::string& count) {
+    const Outcome outcome =
+        shell("ASAN_OPTIONS=quarantine_size_mb=0 COUNT=" + count + " verbatim exec --json result.json -- " +
+              program("process_cases") + " makes_and_destroys_qps");
+    EXPECT_EQ(outcome.status, 0) << outcome;
+    return outcome.result.at("cost").at("peak_memory_bytes").get<double>();
+  };
+  EXPECT_LT((peak("2500") - peak("500")) / 2000, 2048);
+}
+
+}  // namespace
+}  // namespace verbatim::test

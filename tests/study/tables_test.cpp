@@ -1,0 +1,135 @@
+// Tables as people save them are read rightly, or refused with their line and column.
+#include <fmt/core.h>
+
+#include "study/input/flow_files.hpp"
+#include "study/scenario.hpp"
+#include "tests/support/command.hpp"
+
+namespace verbatim::test {
+namespace {
+
+using Examples = std::vector<std::pair<std::string, std::string>>;
+
+class Tables : public CommandTest {
+ protected:
+  // "SRC>DST BYTES START_NS;" for each flow, or the message.
+  std::string flows(const std::string& table, const std::string& more = "") const try {
+    write("t.csv", table);
+    const study::Scenario scenario = study::parse_scenario(
+        "fabric: {topology: {kind: star, hosts: 4}}\nworkloads: [{run_on: model, file: t.csv}]\n" + more,
+        folder_ / "s.yaml");
+    std::string text;
+    for (const workloads::Flow& flow : scenario.workloads[0].flows)
+      text += fmt::format("{}>{} {} {};", flow.source, flow.destination, flow.bytes, flow.start_ns);
+    return text;
+  } catch (const study::InputError& error) {
+    return error.what();
+  }
+
+  // "BYTES:SHARE " for each point, or the message.
+  static std::string points(const std::string& table) try {
+    std::string text;
+    for (const auto& point : study::parse_size_distribution(table, "t.csv").points)
+      text += fmt::format("{}:{} ", point.bytes, point.share);
+    return text;
+  } catch (const study::InputError& error) {
+    return error.what();
+  }
+};
+
+TEST_F(Tables, NumbersAreReadInTheWayOfAnyCountry) {
+  for (const auto& [table, expected] : Examples{
+           {"src;dst;size (MB)\n1;0;1,5\n", "1>0 1500000 0;"},
+           {"src;dst;size\n1;0;1,5MB\n", "1>0 1500000 0;"},
+           {"src,dst,size\nhost1,host0,\"2,000,000\"\nhost2,host0,\"2,000\"\n", "1>0 2000000 0;2>0 2000 0;"},
+           {"src;dst;size\n1;0;250.000\n2;0;2.000.000\n", "1>0 250000 0;2>0 2000000 0;"},
+           {"src;dst;size;start_us\n1;0;250.000;0,5\n", "1>0 250000 500;"},
+           {"src;dst;size (KB)\n1;0;1.234,5\n2;0;1,500\n", "1>0 1234500 0;2>0 1500 0;"},
+           {"src;dst;size\n1;0;2 000\n1;0;2\u202f000\n1;0;2'000\n1;0;2,00E+03\n",
+            "1>0 2000 0;1>0 2000 0;1>0 2000 0;1>0 2000 0;"},
+           {"src,dst,size (MB)\n1,0,1.500\n", "1>0 1500000 0;"},
+           {"src,dst,size\n1,0,\"20,00,000\"\n", "1>0 2000000 0;"},
+       })
+    EXPECT_EQ(flows(table), expected) << table;
+}
+
+TEST_F(Tables, WhatIsAmbiguousIsRefusedWithItsLineAndColumn) {
+  for (const auto& [table, message] : Examples{
+           {"src;dst;size\n1;0;250.000\n", "t.csv:2: the dot in '250.000' is ambiguous.*column 3"},
+           {"src,dst,size,start_us\n1,0,250.000,0.5\n", "t.csv:2: the dot in '250.000' is ambiguous"},
+           {"size (MB);src;dst\n\n1,500;1;0\n", "t.csv:3: the comma in '1,500' is ambiguous.*column 1"},
+           {"src;dst;size\n1;0;1.23.4\n", "t.csv:2: .* not in groups of three"},
+           {"1\n1 0 3 250.000 0\n", "t.csv:2: the dot .* ambiguous.*column 4"},
+           {"Connections 1\n1->0 size 250.000\n", "t.csv:2: the dot .* ambiguous"},
+           {"src,dst,size,note\n1,0,5,\"a\nb\"\n1,9,5,\n", "t.csv:4: there is no rank 9.*column 2"},
+           {"src,dst,size,note\n1,0,5,\"open\n2,0,5,\"shut\"\n", "t.csv:2: a quote is not closed.*column 4"},
+           {"src,dst,size\nhost1,hots0,5\n", "t.csv:2: 'hots0' is no rank's number.*column 2"},
+           {"src,dst,size,start\n1,0,5,5\xb5s\n", "not UTF-8"},
+       })
+    EXPECT_THAT(flows(table), ::testing::ContainsRegex(message));
+}
+
+TEST_F(Tables, AColumnOfTimesIsUsedOrRefused) {
+  for (const std::string title :
+       {"arrival_us", "Arrival time (\u00b5s)", "startTimeUs", "t [us]", "timestamp in microseconds"})
+    EXPECT_EQ(flows("src,dst,size," + title + "\n2,0,5,500\n"), "2>0 5 500000;") << title;
+  for (const std::string title :
+       {"offset_us", "delay", "inter-arrival time", "end (us)", "start_us,deadline_us"})
+    EXPECT_THAT(flows("src,dst,size," + title + "\n2,0,5,500\n"),
+                ::testing::ContainsRegex("t.csv:1: .* looks like a time"))
+        << title;
+  EXPECT_THAT(flows("src,dst,size,Zeit\n2,0,5,500us\n"), HasSubstr("'Zeit' looks like a time"));
+  EXPECT_EQ(flows("src,dst,size,start_us,fct_us,rate (Gb/s)\n2,0,5,500,7,1\n"), "2>0 5 500000;");
+}
+
+TEST_F(Tables, UnitsInAHeaderCountInEveryKindOfFile) {
+  for (const char* table : {
+           "src dst size (KB) start (us)\n2 0 5 500\n",
+           "# src,dst,size_kb,start_us\n2,0,5,500\n",
+           "src,dst,\"Size\n(kilobytes)\",start_us,note\n2,0,5,500,\"two\n# lines, \"\"quoted\"\"\"\n",
+           "1\n2 0 3 5000 0.0005\n",
+           "1\nsrc dst pg size(KB) start(us)\n2 0 3 5 500\n",
+           "# sizes in KB, start in ms\n1\n2 0 3 100 5 0,5\n",
+           "# size (KB), start (us)\nConnections 1\n2->0 start 500 size 5\n",
+       })
+    EXPECT_EQ(flows(table), "2>0 5000 500000;") << table;
+  for (const char* table :
+       {"size (KB),cdf\n1,0\n20,0.5\n200,1\n", "CDF (%);Size in kB\n0;1\n50,0;20\n100;200\n",
+        "# size_kb cdf\n1 0\n20 0,5\n200 1\n", "Gr\u00f6\u00dfe (KB)\tAnteil\n1\t0\n20\t50 %\n200\t100 %\n",
+        "size(KB) n cdf\n1 1 0\n20 1 0.5\n200 1 1\n"})
+    EXPECT_EQ(points(table), "1000:0 20000:0.5 200000:1 ") << table;
+  EXPECT_THAT(points("size (blocks),cdf\n1,0\n2,1\n"), HasSubstr("'blocks' is not a unit of size"));
+}
+
+TEST_F(Tables, SizesThatMayCountPacketsNeedTheirUnit) {
+  for (const char* table : {"6 1 0\n6 1 1\n", "size (packets),cdf\n6,0\n6,1\n"}) {
+    EXPECT_THAT(points(table), HasSubstr("`size_unit: 1460B`"));
+    write("sizes.txt", table);
+    const Outcome outcome =
+        run("{fabric: {}, workloads: [{pattern: poisson, sizes: sizes.txt, size_unit: 1460B, load: 10%, "
+            "duration: 20us, run_on: model}]}");
+    EXPECT_EQ(outcome.result.at("flows").at(0).at("bytes"), 6 * 1460);
+  }
+}
+
+TEST_F(Tables, HostsMayHaveNames) {
+  EXPECT_EQ(flows("src,dst,size\nHost 1,rank0,5\nhost2.gpu1,3,5\n", "host: {gpus: 2}"), "2>0 5 0;5>3 5 0;");
+  EXPECT_EQ(flows("src,dst,size\nn\u0153ud 10,n\u0153ud 9,5\nn\u0153ud 9,alpha,5\n"), "2>1 5 0;1>0 5 0;");
+}
+
+TEST_F(Tables, EveryReaderTakesUtf16AndNamesWithAccentsAndSpaces) {
+  write("t", "src\tdst\tsize\r\n1\t0\t5\r\n");
+  write("s",
+        "fabric: {}\nworkloads: [{name: \u00e9t\u00e9 2, file: t.txt, run_on: model}]\nexpect: "
+        "[\u00e9t\u00e9 2.flows_completed == 1]\n");
+  const Outcome outcome = shell(
+      "wide() { iconv -f UTF-8 -t UTF-16 $1 >$2; }; wide t t.txt; wide s s.yaml\n"
+      "verbatim run s.yaml --set 'workloads.\u00e9t\u00e9 2.class=3' --json r && wide r r.json && verbatim "
+      "run r.json && verbatim compare r r.json");
+  EXPECT_EQ(outcome.status, 0) << outcome;
+  EXPECT_THAT(outcome.out, HasSubstr("  workload  src  dst  size  start  completion time  status\n  "
+                                     "\u00e9t\u00e9 2       1    0   5 B"));
+}
+
+}  // namespace
+}  // namespace verbatim::test
