@@ -17,6 +17,8 @@
 #include <initializer_list>
 #include <utility>
 
+#include "emu/preload/journal.hpp"
+
 namespace verbatim::preload {
 namespace {
 
@@ -90,8 +92,6 @@ void start() {
   pthread_atfork(nullptr, nullptr, &after_fork);
 }
 
-__attribute__((constructor)) void on_load() { pthread_once(&started, &start); }
-
 __attribute__((destructor)) void on_unload() {
   if (may_park()) call(request(Call::kExit));
 }
@@ -107,12 +107,25 @@ std::uint64_t number_in(std::initializer_list<const char*> variables, std::uint6
   return otherwise;
 }
 
+std::uint64_t launchers_rank(std::uint64_t otherwise) {
+  return number_in({"OMPI_COMM_WORLD_RANK", "PMI_RANK", "PMIX_RANK", "SLURM_PROCID"}, otherwise);
+}
+
+// A process that falls back on sockets never calls, and would leave no sign of its host.
+__attribute__((constructor)) void on_load() {
+  pthread_once(&started, &start);
+  constexpr std::uint64_t kNone = protocol::kUnknownHost;
+  if (const std::uint64_t host = number_in({protocol::kHostVariable}, kNone); host != kNone) {
+    journal_number(protocol::Entry::kOnHost, host);
+  } else if (const std::uint64_t rank = launchers_rank(kNone); rank != kNone) {
+    journal_number(protocol::Entry::kOfRank, rank);
+  }
+}
+
 protocol::Request hello(pid_t thread) {
   const std::uint64_t host = number_in({protocol::kHostVariable}, protocol::kUnknownHost);
   const std::uint64_t rank =
-      host == protocol::kUnknownHost
-          ? number_in({"OMPI_COMM_WORLD_RANK", "PMI_RANK", "PMIX_RANK", "SLURM_PROCID"}, 0)
-          : number_in({"LOCAL_RANK"}, 0);
+      host == protocol::kUnknownHost ? launchers_rank(0) : number_in({"LOCAL_RANK"}, 0);
   return request(Call::kHello, protocol::kVersion, thread, host, settings.job, rank);
 }
 

@@ -65,12 +65,16 @@ void journal_program(const char* path, char* const* environment) {
   errno = saved_errno;
 }
 
-void journal_end(pid_t process, int status) {
+void journal_number(Entry kind, std::uint64_t number) {
   if (journal().path[0] == '\0') return;
   const int saved_errno = errno;
-  append_entry(journal().path.data(), Entry::kEnded, job(),
-               static_cast<std::uint64_t>(process) << 32 | static_cast<std::uint32_t>(status));
+  append_entry(journal().path.data(), kind, job(), number);
   errno = saved_errno;
+}
+
+void journal_end(pid_t process, int status) {
+  journal_number(Entry::kEnded,
+                 static_cast<std::uint64_t>(process) << 32 | static_cast<std::uint32_t>(status));
 }
 
 }  // namespace verbatim::preload

@@ -51,10 +51,11 @@ std::string preload_obstacle(const fs::path& program, int depth = 0) {
 }  // namespace
 
 // A process that has become another user can write to it, and nobody who is not told its name can find it.
-Journal::Journal(const fs::path& directory, bool takes_files)
+Journal::Journal(const fs::path& directory, bool takes_files, std::uint32_t gpus_per_host)
     : path_(directory / "journal-XXXXXX"),
       file_(checked(mkostemp(path_.data(), O_CLOEXEC), "make a file in " + directory.string())),
-      takes_files_(takes_files) {
+      takes_files_(takes_files),
+      gpus_per_host_(gpus_per_host) {
   fchmod(file_.get(), 0622);
 }
 
@@ -108,6 +109,8 @@ std::vector<std::pair<pid_t, int>> Journal::read() {
             {header.job, fs::path(text).filename(),
              "it was started without LD_PRELOAD or the VERBATIM_ variables, as by `env -i`. Pass them on"});
         break;
+      case Entry::kOnHost: hosts_.emplace(header.job, header.value); break;
+      case Entry::kOfRank: hosts_.emplace(header.job, header.value / gpus_per_host_); break;
       case Entry::kEnded:
         ended.emplace_back(static_cast<pid_t>(header.value >> 32),
                            static_cast<int>(header.value & UINT32_MAX));

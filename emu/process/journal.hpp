@@ -36,7 +36,7 @@ struct Bypass {
 
 class Journal {
  public:
-  Journal(const std::filesystem::path& directory, bool takes_files);
+  Journal(const std::filesystem::path& directory, bool takes_files, std::uint32_t gpus_per_host);
 
   const std::string& path() const { return path_; }
   bool takes_files() const { return takes_files_; }
@@ -49,6 +49,8 @@ class Journal {
   // Takes in what has been appended. Returns the id and status of each process that has ended.
   std::vector<std::pair<pid_t, int>> read();
   const std::set<Bypass>& bypasses() const { return bypasses_; }
+  // Each job and a host that one of its processes has claimed.
+  const std::set<std::pair<std::uint32_t, std::uint64_t>>& hosts() const { return hosts_; }
   // Nothing, unless all that the processes have read is known.
   std::optional<std::vector<FileState>> files() const;
 
@@ -59,9 +61,11 @@ class Journal {
   Descriptor file_;
   off_t read_until_ = 0;
   bool takes_files_;
+  std::uint32_t gpus_per_host_;
   bool files_known_ = true;
   std::set<std::pair<std::uint32_t, std::string>> programs_;
   std::set<Bypass> bypasses_;
+  std::set<std::pair<std::uint32_t, std::uint64_t>> hosts_;
   std::map<std::pair<std::string, protocol::Entry>, std::uint64_t> files_;
 };
 

@@ -52,7 +52,8 @@ Supervisor::Supervisor(machine::Cluster& cluster, Limits& limits, Observer& obse
                        bool journals_files)
     : scheduler_(cluster.scheduler()),
       limits_(limits),
-      environment_{cluster, observer, directory_.path(), Journal(directory_.path(), journals_files)},
+      environment_{cluster, observer, directory_.path(),
+                   Journal(directory_.path(), journals_files, cluster.host().gpus)},
       server_(environment_, children_),
       children_(limits.original_mask()) {
   for (const std::filesystem::path& library : Installation().preloads(stand_ins))

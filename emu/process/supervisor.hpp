@@ -42,6 +42,7 @@ class Supervisor {
   std::vector<Server::Waiter> waiters() const { return server_.waiters(); }
   const std::list<GuestLink>& guests() const { return guests_; }
   const DeviceUsers& users() const { return environment_.users; }
+  const Journal& journal() const { return environment_.journal; }
   Journal& journal() { return environment_.journal; }
   // Why the run cannot be repeated exactly; empty if it can.
   const std::string& looseness() const { return looseness_; }

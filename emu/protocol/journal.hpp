@@ -28,6 +28,8 @@ enum class Entry : std::uint32_t {
   kStarted,       // a program's path
   kStartedBare,   // the same, with an environment that lacks the preload
   kUnknownReads,  // a process reads what will not be journalled
+  kOnHost,        // a process has started whose variables name this host
+  kOfRank,        // or this rank of its launcher
   kEnded,         // the process id in the upper half, and its status from waitpid in the lower
 };
 

@@ -181,6 +181,7 @@ std::vector<workloads::Flow> parse_csv_flows(const FlowFile& file) {
     }
     flows.push_back(table.read(*cells));
   }
+  if (flows.empty()) rows.fail("no row follows the header. Add a flow");
   return flows;
 }
 

@@ -63,6 +63,7 @@ FlowEnds::FlowEnds(Table rows, std::array<std::size_t, 2> columns, const FlowFil
 }
 
 std::uint32_t FlowEnds::rank(std::string_view cell) const {
+  if (cell.empty()) throw ValueError("the cell is empty. Give a rank or a host, or remove the row");
   if (!is_name(cell)) return parse_rank(cell, file_.ranks);
   const auto host = hosts_.find(lower_case(cell));
   const std::optional<std::uint64_t> rank =

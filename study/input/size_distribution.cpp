@@ -15,14 +15,31 @@
 namespace verbatim::study {
 namespace {
 
-bool is_point(const Cells& cells) { return cells.size() >= 2 && is_number(cells[0]) && is_number(cells[1]); }
+bool is_point(const Cells& cells) {
+  return std::ranges::count_if(cells, is_number) >= 2 &&
+         is_number(*std::ranges::find_if_not(cells, &std::string::empty));
+}
+
+// Whether the row above the first point is one too, with a bad cell, and so must not pass for a title.
+bool is_damaged_point(const Cells& cells, const Cells& first_point, char separator) {
+  if (separator != ' ') return cells.size() > 1 && std::ranges::any_of(cells, is_number);
+  // Between blanks, "Figure 4" has two cells as well.
+  return cells.size() == first_point.size() &&
+         (is_number(cells[0]) ||
+          (is_number(cells.back()) &&
+           std::strtod(cells.back().c_str(), nullptr) <= std::strtod(first_point.back().c_str(), nullptr)));
+}
 
 struct SizeTable {
   Table rows;  // from the first point
-  std::size_t width = 0;
+  Cells first_point{};
   std::string heading{};  // the titles and comments above it
   Cells header{};         // the last line of those that is not a comment, or else the last
   std::size_t fitting_rows = 0;
+
+  std::size_t width() const { return first_point.size(); }
+  // Empty columns do not count.
+  std::ptrdiff_t columns() const { return std::ssize(first_point) - std::ranges::count(first_point, ""); }
 };
 
 // Above the points may stand titles, a header, and the mean with which Homa's files begin.
@@ -30,18 +47,26 @@ SizeTable find_points(const std::string& text, const std::string& file, char sep
   SizeTable table{Table(text, file, separator)};
   bool has_header = false;
   Table ahead = table.rows;
-  for (const Cells* cells = &ahead.next_heading(); !cells->empty(); cells = &ahead.next_heading()) {
-    const bool is_data = !ahead.was_comment() && is_point(*cells);
-    if (is_data && table.width == 0) table.width = cells->size();
-    if (table.width > 0) {
-      table.fitting_rows += static_cast<std::size_t>(is_data && cells->size() == table.width);
+  for (Cells cells = ahead.next_heading(); !cells.empty(); cells = ahead.next_heading()) {
+    if (table.width() == 0 && !ahead.was_comment()) {
+      Table below = ahead;
+      if (is_point(cells)) {
+        table.first_point = cells;
+      } else if (const Cells& next = below.next_heading();
+                 is_point(next) && !below.was_comment() && is_damaged_point(cells, next, separator)) {
+        table.first_point = next;
+      }
+    }
+    if (table.width() > 0) {
+      table.fitting_rows +=
+          static_cast<std::size_t>(!ahead.was_comment() && is_point(cells) && cells.size() == table.width());
       continue;
     }
     table.rows = ahead;
-    for (const std::string& cell : *cells) table.heading += cell + " ";
+    for (const std::string& cell : cells) table.heading += cell + " ";
     table.heading += '\n';
-    if (is_number((*cells)[0]) || (ahead.was_comment() && has_header)) continue;
-    table.header = join_units(*cells, separator);
+    if (is_number(cells[0]) || (ahead.was_comment() && has_header)) continue;
+    table.header = join_units(cells, separator);
     has_header = !ahead.was_comment();
   }
   return table;
@@ -56,18 +81,20 @@ struct SizeColumns {
 };
 
 SizeColumns find_columns(const SizeTable& table) {
-  SizeColumns columns{.share = table.width - 1};
+  const auto first = std::ranges::find_if(table.first_point, is_number);
+  SizeColumns columns{.size = static_cast<std::size_t>(first - table.first_point.begin()),
+                      .share = table.width() - 1};
   std::vector<Title> titles;
   std::ranges::transform(table.header, std::back_inserter(titles), read_title);
   const auto size = std::ranges::find(titles, Role::kSize, &Title::role);
   const auto share = std::ranges::find(titles.rbegin(), titles.rend(), Role::kShare, &Title::role);
-  if (titles.size() == table.width && size != titles.end() && share != titles.rend()) {
+  if (titles.size() == table.width() && size != titles.end() && share != titles.rend()) {
     columns = {.size = static_cast<std::size_t>(size - titles.begin()),
                .share = static_cast<std::size_t>(titles.rend() - share - 1),
                .unit = size->unit,
                .named = true};
   }
-  if (titles.size() == table.width) {
+  if (titles.size() == table.width()) {
     if (columns.unit.empty()) columns.unit = size_unit_in(table.header[columns.size]);
     columns.in_percent = table.header[columns.share].find('%') != std::string::npos;
   }
@@ -87,7 +114,7 @@ class PointReader {
         unit_bytes_(unit_bytes),
         // pFabric's files have a third column, and count packets.
         may_be_packets_(columns.unit == kPackets ||
-                        (columns.unit.empty() && table.width == 3 && !columns.named)) {}
+                        (columns.unit.empty() && table.columns() == 3 && !columns.named)) {}
 
   double bytes(const std::string& cell) {
     const bool is_bare = begins_with_digit(cell.empty() ? "" : cell.substr(cell.size() - 1));
@@ -129,7 +156,7 @@ workloads::SizeDistribution parse_size_distribution(const std::string& text, con
   for (const char separator : kSeparators) tables.push_back(find_points(text, file, separator));
   const SizeTable& table = *std::ranges::max_element(tables, {}, &SizeTable::fitting_rows);
   Table rows = table.rows;
-  if (table.width == 0)
+  if (table.width() == 0)
     rows.fail("no line has a size and a cumulative share. Write lines such as `30000 100`");
   const SizeColumns columns = find_columns(table);
   PointReader reader(table, columns, unit_bytes);
@@ -137,7 +164,7 @@ workloads::SizeDistribution parse_size_distribution(const std::string& text, con
   workloads::SizeDistribution sizes;
   auto& points = sizes.points;
   for (const Cells* cells = &rows.next(); !cells->empty(); cells = &rows.next()) {
-    if (cells->size() != table.width || (table.width > 3 && !columns.named))
+    if (cells->size() != table.width() || (table.columns() > 3 && !columns.named))
       rows.fail(fmt::format("expected a size and a cumulative share, but found {} field(s). Correct the line",
                             cells->size()));
     std::size_t column = columns.size;

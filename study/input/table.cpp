@@ -13,6 +13,14 @@
 namespace verbatim::study {
 namespace {
 
+// A spreadsheet's error values begin with # too.
+bool begins_comment(std::string_view text) {
+  constexpr std::array<std::string_view, 7> kErrors{"#DIV/0!", "#N/A",  "#NAME?", "#NULL!",
+                                                    "#NUM!",   "#REF!", "#VALUE!"};
+  return text.starts_with('#') &&
+         std::ranges::none_of(kErrors, [&](std::string_view error) { return text.starts_with(error); });
+}
+
 // Reads one row, a line at a time.
 class RowParser {
  public:
@@ -70,7 +78,9 @@ std::string_view Table::take_line() {
 // A cell may hold a # of its own.
 std::string_view Table::without_comment(std::string_view line, bool is_heading) const {
   const std::size_t mark = std::min(line.find(" #"), line.find("\t#"));
-  if (mark == std::string_view::npos || std::ranges::count(line.substr(0, mark), '"') % 2 != 0) return line;
+  if (mark == std::string_view::npos || !begins_comment(line.substr(mark + 1)) ||
+      std::ranges::count(line.substr(0, mark), '"') % 2 != 0)
+    return line;
   const std::string_view comment = line.substr(mark + 2);
   const bool has_more_cells =
       separator_ != ' ' &&
@@ -90,7 +100,7 @@ bool Table::read_lines(std::string_view first) {
 const Cells& Table::read_row(bool is_heading) {
   for (cells_.clear(); cells_.empty() && !rest_.empty();) {
     std::string_view line = take_line();
-    was_comment_ = trim(line).starts_with('#');
+    was_comment_ = begins_comment(trim(line));
     if (was_comment_ && !is_heading) continue;
     if (was_comment_) line.remove_prefix(line.find('#') + 1);
     if (trim(line).empty()) continue;

@@ -45,9 +45,9 @@ std::map<std::size_t, Usage> usage_by_workload(const process::Supervisor& superv
   for (std::uint32_t job = 0; const JobLabel* label = monitor.job(job); ++job) {
     if (label->command) usage_of(job)->name = label->workload;
   }
-  for (auto& [index, usage] : usages) {
-    if (index >= scenario.workloads.size()) continue;  // the command of `exec`
-    for (const std::uint32_t rank : scenario.workloads[index].program->ranks) usage.hosts.insert(rank / gpus);
+  for (const auto& [job, host] : supervisor.journal().hosts()) {
+    if (Usage* usage = usage_of(job); usage != nullptr && host < scenario.cluster.hosts())
+      usage->hosts.insert(static_cast<std::uint32_t>(host));
   }
   for (const DeviceUser& user : supervisor.users().all()) {
     if (Usage* usage = usage_of(user.job)) {
@@ -66,7 +66,7 @@ std::map<std::size_t, Usage> usage_by_workload(const process::Supervisor& superv
 
 }  // namespace
 
-void report_processes(process::Supervisor& supervisor, Monitor& monitor) {
+void report_processes(const process::Supervisor& supervisor, Monitor& monitor) {
   const std::vector<process::Children::Child>& children = supervisor.children().all();
   for (const DeviceUser& user : supervisor.users().all()) {
     // The end of a process that the simulator has started is reported as that of its job.

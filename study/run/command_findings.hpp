@@ -8,7 +8,7 @@
 namespace verbatim::study {
 
 // Processes that crashed beneath a wrapper, and programs that ran without the preload.
-void report_processes(process::Supervisor& supervisor, Monitor& monitor);
+void report_processes(const process::Supervisor& supervisor, Monitor& monitor);
 // A line for each process that used the hardware and was then killed, which may be why others wait.
 std::vector<std::string> describe_killed(const process::Supervisor& supervisor, const Monitor& monitor);
 // For commands that have all succeeded: whether they used the hardware, and the fabric.

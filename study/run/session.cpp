@@ -193,12 +193,14 @@ void Session::report_failure() {
   const process::Children& children = supervisor().children();
   const std::uint32_t job = children.first_failure().value_or(0);
   const std::string how = describe_end(children.all()[job].status.value_or(0));
-  const bool is_rank = !children.all()[job].command.foreground;
-  check::Finding finding{
-      check::rule::kRankFailed,
-      fmt::format("{} {}", is_rank ? monitor_.who(job, ranks_[job], children.all()[job].pid) : "the command",
-                  how)};
-  if (is_rank) finding.rank = ranks_[job];
+  const pid_t pid = children.all()[job].pid;
+  check::Finding finding{check::rule::kRankFailed, "the command " + how};
+  if (!children.all()[job].command.foreground) finding.rank = ranks_[job];
+  // A wrapper such as env has become the program, perhaps on a host of its own choice.
+  for (const process::DeviceUser& user : supervisor().users().all()) {
+    if (user.pid == pid && user.rank < cluster_.ranks()) finding.rank = user.rank;
+  }
+  if (finding.rank) finding.message = fmt::format("{} {}", monitor_.who(job, *finding.rank, pid), how);
   monitor_.report(std::move(finding));
 }
 

@@ -65,6 +65,9 @@ std::string identity_of(const Sweep& sweep) {
 void remove_other_runs(const Sweep& sweep) {
   std::set<std::string> names;
   for (const Point& point : sweep.points) names.insert(point.name);
+  for (const char* name : kSummaries) {
+    if (is_regular_file(symlink_status(sweep.folder / name))) remove(sweep.folder / name);
+  }
   for (const fs::directory_entry& entry : fs::directory_iterator(sweep.folder / "runs")) {
     if (is_run_file(entry.path()) && !names.contains(entry.path().stem())) remove(entry.path());
   }

@@ -63,6 +63,7 @@ TEST_F(Tables, WhatIsAmbiguousIsRefusedWithItsLineAndColumn) {
            {"Connections 1\n1->0 size 250.000\n", "t.csv:2: the dot .* ambiguous"},
            {"src,dst,size,note\n1,0,5,\"a\nb\"\n1,9,5,\n", "t.csv:4: there is no rank 9.*column 2"},
            {"src,dst,size,note\n1,0,5,\"open\n2,0,5,\"shut\"\n", "t.csv:2: a quote is not closed.*column 4"},
+           {"size,src,dst\n5,1,0\n#N/A,2,0\n", "t.csv:3: .*not '#N/A'.*column 1"},
            {"src,dst,size\nhost1,hots0,5\n", "t.csv:2: 'hots0' is no rank's number.*column 2"},
            {"src,dst,size,start\n1,0,5,5\xb5s\n", "not UTF-8"},
        })
@@ -99,6 +100,14 @@ TEST_F(Tables, UnitsInAHeaderCountInEveryKindOfFile) {
         "size(KB) n cdf\n1 1 0\n20 1 0.5\n200 1 1\n"})
     EXPECT_EQ(points(table), "1000:0 20000:0.5 200000:1 ") << table;
   EXPECT_THAT(points("size (blocks),cdf\n1,0\n2,1\n"), HasSubstr("'blocks' is not a unit of size"));
+}
+
+TEST_F(Tables, ABadFirstPointIsNotTakenForATitle) {
+  for (const char* table :
+       {"size (KB),cdf\nn/a,0\n20,1\n", "size,cdf\n,0\n20,1\n", "sizes\nNaN 0\n20 1\n", "sizes\n5 ?\n20 1\n"})
+    EXPECT_THAT(points(table), ::testing::ContainsRegex("t.csv:2: expected .*column")) << table;
+  EXPECT_EQ(points("Figure 4\n5 0\n20 1\n"), "5:0 20:1 ");
+  EXPECT_EQ(points(",size,,cdf\n,5,,0\n,20,,1\n"), "5:0 20:1 ");
 }
 
 TEST_F(Tables, SizesThatMayCountPacketsNeedTheirUnit) {

@@ -26,6 +26,8 @@ TEST_F(Verdicts, ACrashFailsTheRunWhateverItsParentReturns) {
     EXPECT_EQ(outcome.finding("rank-failed")["message"],
               "rank 0 (process_cases) was killed by signal 11 (SIGSEGV)");
   }
+  EXPECT_EQ(script("exec env VERBATIM_HOST=1 " + cases("aborts")).finding("rank-failed")["message"],
+            "rank 1 (process_cases) was killed by signal 6 (SIGABRT)");
   write("job.sh", "ulimit -c 0; " + cases("aborts") + "; true");
   EXPECT_EQ(run("{fabric: {}, workloads: [{name: w, command: [sh, job.sh], ranks: [1]}]}")
                 .finding("rank-failed")["message"],
@@ -54,6 +56,8 @@ TEST_F(Verdicts, AJobOfSeveralHostsThatLeavesTheFabricUnusedIsWarnedOf) {
   EXPECT_EQ(outcome.status, 0);
   EXPECT_EQ(outcome.finding("unused-fabric")["severity"], "warning");
   EXPECT_EQ(run_pair("process_cases", "writes_to_itself").finding("unused-fabric")["severity"], "warning");
+  // As when MPI looks at the NICs, and its ranks then use shared memory.
+  EXPECT_EQ(script("ibv_devices; OMPI_COMM_WORLD_RANK=1 ls").finding("unused-fabric")["severity"], "warning");
   EXPECT_THAT(script(local).result["findings"], ::testing::IsEmpty());
   EXPECT_THAT(run_pair("host_cases", "unseen_spin").result["findings"], ::testing::IsEmpty());
 }

@@ -29,6 +29,18 @@ TEST_F(Lifetime, AProgramMayDropItsPrivileges) {
   EXPECT_THAT(outcome.out, HasSubstr("mlx5_0"));
 }
 
+TEST_F(Lifetime, AnotherUsersProcessIsServedOnlyIfItIsOfTheRun) {
+  if (geteuid() != 0) GTEST_SKIP() << "only root can act as another user";
+  const Outcome outcome = shell(R"sh(
+verbatim exec --allow-idle -- sh -c 'echo "$VERBATIM_DIRECTORY $LD_PRELOAD" >part; mv part found; until [ -e done ]; do sleep 0.01; done' &
+until [ -e found ]; do sleep 0.01; done; read -r folder preload <found
+nobody="setpriv --reuid=65534 --regid=65534 --clear-groups"
+$nobody ls $folder; $nobody env VERBATIM_DIRECTORY=$folder LD_PRELOAD=$preload ibv_devinfo
+touch done; wait)sh");
+  EXPECT_EQ(outcome.out, "");
+  EXPECT_THAT(outcome.err, AllOf(HasSubstr("Permission denied"), HasSubstr("has lost the simulator")));
+}
+
 TEST_F(Lifetime, AfterSigkillNoDescendantLivesAndTheNextRunRemovesTheFolder) {
   const Outcome outcome = shell(R"sh(mkdir t; export TMPDIR=$PWD/t
 verbatim exec -- sh -c 'sleep 100 & echo $! >pids; (env -i setsid sleep 100 & echo $! >>pids); touch ready; wait' & run=$!
