@@ -46,6 +46,11 @@ Outputs::Outputs(Arguments arguments, const study::Scenario& scenario) : argumen
 }
 
 void Outputs::attach(study::RunOptions& options) {
+  // Only the run can show which files its scripts read and start.
+  for (const OutputFlag& flag : kOutputFlags) {
+    if (std::error_code unknown; fs::is_regular_file(arguments_.*flag.path, unknown))
+      options.file_journal = process::FileJournal::kAllButLibraries;
+  }
   if (!arguments_.pcap.empty()) options.capture = &capture_.emplace(arguments_.pcap);
   if (!arguments_.trace.empty()) options.trace = &trace_.emplace(arguments_.trace);
 }
@@ -53,8 +58,20 @@ void Outputs::attach(study::RunOptions& options) {
 std::vector<std::string> Outputs::write(const study::Report& report) {
   std::vector<std::string> failures;
   const auto attempt = [&](const std::string& path, auto action) {
+    if (path.empty()) return;
+    const auto is_this = [&](const process::FileState& file) {
+      std::error_code unknown;
+      return file.use == protocol::Entry::kOpened && fs::is_regular_file(path, unknown) &&
+             fs::equivalent(file.path, path, unknown);
+    };
+    if (std::ranges::any_of(report.result.files_read, is_this)) {
+      failures.push_back(path +
+                         " is an input of this run, since one of its programs opened it, and is left as it "
+                         "was. Choose another name");
+      return;
+    }
     try {
-      if (!path.empty()) action();
+      action();
     } catch (const std::system_error& error) {
       failures.emplace_back(error.what());
     }

@@ -118,6 +118,8 @@ Sweep plan(const std::string& self, const Arguments& arguments, study::Snapshot&
                        snapshot);
       require_variables(run->scenario);
       point.inputs = fingerprint_of(*run, program, snapshot);
+      for (const fs::path& file : run->scenario.files)
+        sweep.tables[file] = fingerprint(snapshot.text(file, file));
       if (!arguments.seeds) point.seed = run->scenario.seed;
       for (fs::path& file : inputs_of(run->arguments, run->scenario)) inputs.insert(std::move(file));
     } catch (const study::InputError& error) {
@@ -140,7 +142,8 @@ Sweep plan(const std::string& self, const Arguments& arguments, study::Snapshot&
 void run_point(const std::string& self, const Run& loaded, const Sweep& sweep, const Point& point) {
   const auto& [arguments, scenario] = loaded;
   study::RunOptions options = options_of(arguments);
-  options.surveys = options.journals_files = true;
+  options.surveys = true;
+  options.file_journal = process::FileJournal::kAll;
   const study::Result result = run(scenario, options);
   if (result.signal != 0) return;
   const study::Report report{scenario, result,

@@ -73,9 +73,9 @@ struct Result {
   std::vector<std::string> notes;
   std::optional<TrafficView> view;  // these two if they were asked for
   std::optional<workloads::Recording> recording;
-  std::optional<HardwareResult> hardware;  // if it ran there
-  // By its processes, if that was asked for and all of them are known.
-  std::optional<std::vector<process::FileState>> files_read;
+  std::optional<HardwareResult> hardware;      // if it ran there
+  std::vector<process::FileState> files_read;  // by its processes, if that was asked for
+  bool all_files_known = false;
   int command_status = 0;  // under `exec`, as a shell would report it
   double wall_seconds = 0;
   std::uint64_t peak_memory_bytes = 0;

@@ -13,7 +13,7 @@ function(verbatim_preload_library target exports)
 endfunction()
 
 verbatim_preload_library(verbatim-preload "{ local: _Z*; };" channel.cpp children.cpp devices.cpp interfaces.cpp journal.cpp
-                         netlink.cpp paths.cpp waits.cpp)
+                         netlink.cpp paths.cpp waits.cpp walks.cpp)
 verbatim_preload_library(verbatim-audit "{ local: _Z*; };" audit.cpp)
 verbatim_preload_library(verbatim-clock "{ local: _Z*; };" clock/clock.cpp clock/timestamp_counter.cpp)
 target_link_libraries(verbatim-clock PRIVATE verbatim-preload)

@@ -69,7 +69,7 @@ bool works_in_tree() {
 // Takes the place of a path argument. The simulator brings the tree up to date as it is named.
 class Redirected {
  public:
-  // Without a `use`, what the file held decides nothing.
+  // Without a `use`, what the file held decides nothing, and only its folder must be there.
   explicit Redirected(const char* path, int at = AT_FDCWD, std::optional<Entry> use = Entry::kLookedUp)
       : path_(path) {
     // The C library's headers promise the compiler that no path is null, but callers have made no such
@@ -87,6 +87,10 @@ class Redirected {
       redirect(name);
     }
     if (use && path_ == path) journal_file(*use, at, path);
+    if (const std::size_t slash = name.rfind('/'); !use && path_ == path && slash != std::string_view::npos) {
+      std::snprintf(buffer_.data(), buffer_.size(), "%.*s", static_cast<int>(slash), path);
+      journal_file(Entry::kLookedUp, at, buffer_.data());
+    }
     errno = saved_errno;
   }
 
@@ -250,6 +254,15 @@ VERBATIM_EXPORT int access(const char* path, int mode) { return access_path(AT_F
 
 VERBATIM_EXPORT int faccessat(int at, const char* path, int mode, int flags) {
   return access_path(at, path, mode, flags);
+}
+
+VERBATIM_EXPORT int euidaccess(const char* path, int mode) {
+  return VERBATIM_REAL(euidaccess)(Redirected(path).get(), mode);
+}
+VERBATIM_EXPORT int eaccess(const char* path, int mode) { return euidaccess(path, mode); }
+
+VERBATIM_EXPORT ssize_t readlinkat(int at, const char* path, char* target, std::size_t size) {
+  return VERBATIM_REAL(readlinkat)(at, Redirected(path, at).get(), target, size);
 }
 
 VERBATIM_EXPORT ssize_t readlink(const char* path, char* target, std::size_t size) {

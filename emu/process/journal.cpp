@@ -21,17 +21,32 @@ bool read_at(const Descriptor& file, std::uint64_t offset, T& value) {
   return pread(file.get(), &value, sizeof value, static_cast<off_t>(offset)) == sizeof value;
 }
 
-// Why the dynamic loader would not preload anything into it; empty if it would.
-std::string preload_obstacle(const fs::path& program, int depth = 0) {
+// Empty unless it is a script.
+std::string interpreter_of(const fs::path& program) {
   const Descriptor file(open(program.c_str(), O_RDONLY | O_NONBLOCK | O_CLOEXEC));
   std::array<char, 256> start{};
-  struct stat status {};
-  if (pread(file.get(), start.data(), start.size() - 1, 0) < 2 || fstat(file.get(), &status) != 0) return {};
-  if (std::string_view(start.data()).starts_with("#!")) {
-    std::string interpreter;
+  std::string interpreter;
+  if (pread(file.get(), start.data(), start.size() - 1, 0) > 2 &&
+      std::string_view(start.data()).starts_with("#!"))
     std::istringstream(start.data() + 2) >> interpreter;
-    return depth < kMaxInterpreters ? preload_obstacle(interpreter, depth + 1) : "";
-  }
+  return interpreter;
+}
+
+// Whether the processes will inherit one that is open for reading, beside their standard input.
+bool passes_on_a_file() {
+  return std::ranges::any_of(fs::directory_iterator("/proc/self/fd"), [](const fs::directory_entry& entry) {
+    const int descriptor = std::stoi(entry.path().filename());
+    std::error_code closed;
+    return descriptor > STDERR_FILENO && fcntl(descriptor, F_GETFD) == 0 &&
+           (fcntl(descriptor, F_GETFL) & O_ACCMODE) != O_WRONLY && entry.is_regular_file(closed);
+  });
+}
+
+// Why the dynamic loader would not preload anything into it; empty if it would.
+std::string preload_obstacle(const fs::path& program) {
+  const Descriptor file(open(program.c_str(), O_RDONLY | O_NONBLOCK | O_CLOEXEC));
+  struct stat status {};
+  if (fstat(file.get(), &status) != 0) return {};
   Elf64_Ehdr header{};
   if (!read_at(file, 0, header) || std::memcmp(header.e_ident, ELFMAG, SELFMAG) != 0) return {};
   if (header.e_ident[EI_CLASS] != ELFCLASS64) return "it is a 32-bit program. Build it for 64 bits";
@@ -51,11 +66,12 @@ std::string preload_obstacle(const fs::path& program, int depth = 0) {
 }  // namespace
 
 // A process that has become another user can write to it, and nobody who is not told its name can find it.
-Journal::Journal(const fs::path& directory, bool takes_files, std::uint32_t gpus_per_host)
+Journal::Journal(const fs::path& directory, FileJournal files, std::uint32_t gpus_per_host)
     : path_(directory / "journal-XXXXXX"),
       file_(checked(mkostemp(path_.data(), O_CLOEXEC), "make a file in " + directory.string())),
-      takes_files_(takes_files),
-      gpus_per_host_(gpus_per_host) {
+      takes_files_(files != FileJournal::kNone),
+      gpus_per_host_(gpus_per_host),
+      files_known_(files == FileJournal::kAll && !passes_on_a_file()) {
   fchmod(file_.get(), 0622);
 }
 
@@ -89,7 +105,10 @@ void Journal::note_ptx(const fs::path& place) {
 
 void Journal::note_program(std::uint32_t job, const fs::path& program) {
   if (!programs_.emplace(job, program).second) return;
-  if (std::string reason = preload_obstacle(program); !reason.empty())
+  fs::path binary = program;
+  for (int depth = 0; depth < kMaxInterpreters && !interpreter_of(binary).empty(); ++depth)
+    note_file(binary = interpreter_of(binary));
+  if (std::string reason = preload_obstacle(binary); !reason.empty())
     bypasses_.insert({job, program.filename(), std::move(reason)});
 }
 
@@ -121,8 +140,7 @@ std::vector<std::pair<pid_t, int>> Journal::read() {
   return ended;
 }
 
-std::optional<std::vector<FileState>> Journal::files() const {
-  if (!takes_files_ || !files_known_ || !bypasses_.empty()) return std::nullopt;
+std::vector<FileState> Journal::files() const {
   std::vector<FileState> states;
   states.reserve(files_.size());
   for (const auto& [key, state] : files_) states.push_back({key.first, key.second, state});

@@ -6,7 +6,6 @@
 #include <cstdint>
 #include <filesystem>
 #include <map>
-#include <optional>
 #include <set>
 #include <string>
 #include <vector>
@@ -34,9 +33,13 @@ struct Bypass {
   auto operator<=>(const Bypass&) const = default;
 };
 
+// Which files that the processes read are journalled. Seeing all takes an audit library in each dynamic
+// loader.
+enum class FileJournal : std::uint8_t { kNone, kAllButLibraries, kAll };
+
 class Journal {
  public:
-  Journal(const std::filesystem::path& directory, bool takes_files, std::uint32_t gpus_per_host);
+  Journal(const std::filesystem::path& directory, FileJournal files, std::uint32_t gpus_per_host);
 
   const std::string& path() const { return path_; }
   bool takes_files() const { return takes_files_; }
@@ -51,8 +54,8 @@ class Journal {
   const std::set<Bypass>& bypasses() const { return bypasses_; }
   // Each job and a host that one of its processes has claimed.
   const std::set<std::pair<std::uint32_t, std::uint64_t>>& hosts() const { return hosts_; }
-  // Nothing, unless all that the processes have read is known.
-  std::optional<std::vector<FileState>> files() const;
+  std::vector<FileState> files() const;
+  bool knows_all_files() const { return files_known_ && bypasses_.empty(); }
 
  private:
   void add_file(const std::string& file, protocol::Entry use, std::uint64_t state);
@@ -62,7 +65,7 @@ class Journal {
   off_t read_until_ = 0;
   bool takes_files_;
   std::uint32_t gpus_per_host_;
-  bool files_known_ = true;
+  bool files_known_;
   std::set<std::pair<std::uint32_t, std::string>> programs_;
   std::set<Bypass> bypasses_;
   std::set<std::pair<std::uint32_t, std::uint64_t>> hosts_;

@@ -49,16 +49,16 @@ void append_to_list(Command& command, const char* variable, const std::string& p
 }  // namespace
 
 Supervisor::Supervisor(machine::Cluster& cluster, Limits& limits, Observer& observer, StandIns stand_ins,
-                       bool journals_files)
+                       FileJournal files)
     : scheduler_(cluster.scheduler()),
       limits_(limits),
       environment_{cluster, observer, directory_.path(),
-                   Journal(directory_.path(), journals_files, cluster.host().gpus)},
+                   Journal(directory_.path(), files, cluster.host().gpus)},
       server_(environment_, children_),
       children_(limits.original_mask()) {
   for (const std::filesystem::path& library : Installation().preloads(stand_ins))
     preloads_ += (preloads_.empty() ? "" : ":") + directory_.add_library(library).string();
-  if (journals_files) {
+  if (files == FileJournal::kAll) {
     audit_ = directory_.add_library(Installation().audit_library());
     for (const std::filesystem::path& file : Installation().files()) journal().note_file(file);
   }
@@ -79,10 +79,9 @@ std::uint32_t Supervisor::launch(Command command) {
   const auto job = static_cast<std::uint32_t>(children_.all().size());
   append_to_list(command, "LD_PRELOAD", preloads_);
   command.environment[protocol::kJournalVariable] = journal().path();
-  if (journal().takes_files()) {
-    append_to_list(command, "LD_AUDIT", audit_);
-    command.environment[protocol::kJournalFilesVariable] = "1";
-  }
+  if (journal().takes_files()) command.environment[protocol::kJournalFilesVariable] = "1";
+  if (!audit_.empty()) append_to_list(command, "LD_AUDIT", audit_);
+  if (!command.directory.empty()) journal().note_file(command.directory, protocol::Entry::kLookedUp);
   // AddressSanitizer would refuse to start behind any preloaded library.
   const char* sanitizer = std::getenv("ASAN_OPTIONS");
   command.environment.try_emplace("ASAN_OPTIONS", sanitizer != nullptr ? sanitizer : "")

@@ -30,7 +30,7 @@ enum class Stop : std::uint8_t { kIdle, kAllExited, kChildFailed, kHang, kTimeou
 class Supervisor {
  public:
   Supervisor(machine::Cluster& cluster, Limits& limits, Observer& observer, StandIns stand_ins = {},
-             bool journals_files = false);
+             FileJournal files = FileJournal::kNone);
 
   const std::filesystem::path& directory() const { return directory_.path(); }
   // Returns its job number. Throws LaunchError.

@@ -19,7 +19,7 @@
 namespace verbatim::protocol {
 
 inline constexpr const char* kJournalVariable = "VERBATIM_JOURNAL";
-// Set if files are to be journalled too, as a sweep needs them.
+// Set if files are to be journalled too.
 inline constexpr const char* kJournalFilesVariable = "VERBATIM_JOURNAL_FILES";
 
 enum class Entry : std::uint32_t {
@@ -54,17 +54,26 @@ inline void append_entry(const char* journal, Entry kind, std::uint32_t job, std
 // Of a pipe: nobody can tell whether it will give the same bytes again.
 inline constexpr std::uint64_t kUnknownState = 0;
 
-// Differs whenever the file has been written, replaced, made or removed. No program can set a ctime back.
-inline std::uint64_t state_of(const char* path, Entry use) {
-  struct stat status {};
-  if (syscall(SYS_newfstatat, AT_FDCWD, path, &status, 0) != 0) return static_cast<std::uint64_t>(errno);
-  if (S_ISFIFO(status.st_mode) && use == Entry::kOpened) return kUnknownState;
-  if (!S_ISREG(status.st_mode) && !(S_ISDIR(status.st_mode) && use == Entry::kOpened)) return status.st_mode;
+inline std::uint64_t state_of(const struct stat& status) {
   std::uint64_t state = status.st_ino;
   for (const long field : {status.st_size, status.st_mtim.tv_sec, status.st_mtim.tv_nsec,
                            status.st_ctim.tv_sec, status.st_ctim.tv_nsec})
     state = (state ^ static_cast<std::uint64_t>(field)) * 0x100000001b3;  // FNV's prime
   return state;
+}
+
+// Differs whenever the file, or a link by that name, has been written, replaced, made or removed. No program
+// can set a ctime back.
+inline std::uint64_t state_of(const char* path, Entry use) {
+  struct stat status {};
+  const bool is_link =
+      syscall(SYS_newfstatat, AT_FDCWD, path, &status, AT_SYMLINK_NOFOLLOW) == 0 && S_ISLNK(status.st_mode);
+  const std::uint64_t link = is_link ? state_of(status) * 3 : 0;
+  if (syscall(SYS_newfstatat, AT_FDCWD, path, &status, 0) != 0)
+    return link + static_cast<std::uint64_t>(errno);
+  if (S_ISFIFO(status.st_mode) && use == Entry::kOpened) return kUnknownState;
+  const bool has_content = S_ISREG(status.st_mode) || (S_ISDIR(status.st_mode) && use == Entry::kOpened);
+  return link + (has_content ? state_of(status) : status.st_mode);
 }
 
 // Calls `use` with the absolute form of a path that is relative to the descriptor `at`.

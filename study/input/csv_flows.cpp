@@ -63,6 +63,19 @@ Header find_header(const FlowFile& file) {
       "do. Add one");
 }
 
+// For the columns whose titles have none.
+void take_units_from_above(Header& header, const FlowFile& file) try {
+  std::string_view rest = file.text;
+  for (std::uint32_t line = 1; line < header.rows.line(); ++line) take_first_line(rest);
+  const std::string_view heading(file.text.data(), file.text.size() - rest.size());
+  for (auto& [role, unit] : header.meanings) {
+    if (unit.empty() && (role == Role::kSize || role == Role::kStart))
+      unit = declared_unit(heading, role, "B");
+  }
+} catch (const ValueError& error) {
+  header.rows.fail(error.what());
+}
+
 bool looks_like_time(const std::string& cell) {
   static const std::regex time(
       "[0-9][0-9.,]* ?(ps|ns|us|\u00b5s|\u03bcs|ms|s)|([0-9]{4}-[0-9]{2}-[0-9]{2}[ "
@@ -155,7 +168,8 @@ class FlowTable {
 }  // namespace
 
 std::vector<workloads::Flow> parse_csv_flows(const FlowFile& file) {
-  const Header header = find_header(file);
+  Header header = find_header(file);
+  take_units_from_above(header, file);
   const std::vector<std::size_t> unused = check_columns(header);
   if (header.rows.most_left() > kMostFlows)
     header.rows.fail(fmt::format("more than {} lines follow. Use fewer flows", kMostFlows));

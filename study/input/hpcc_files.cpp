@@ -42,6 +42,19 @@ std::vector<fabric::NodeId> read_nodes(Lines& lines, std::uint64_t nodes, std::u
   return numbers;
 }
 
+constexpr std::uint64_t kLongestPlausibleStartNs = 60'000'000'000;
+
+// The last line that names so many columns, in a comment or not. Empty if there is none.
+Cells find_flow_header(std::string_view heading, const std::string& file, std::size_t columns) {
+  Cells header;
+  Table rows(heading, file, ' ');
+  for (Cells cells = rows.next_heading(); !cells.empty(); cells = rows.next_heading()) {
+    cells = join_units(cells, ' ');
+    if (cells.size() == columns && read_title(cells[0]).role == Role::kSource) header = cells;
+  }
+  return header;
+}
+
 }  // namespace
 
 TopologyFile parse_hpcc_topology(const std::string& text, const std::string& file,
@@ -56,8 +69,8 @@ TopologyFile parse_hpcc_topology(const std::string& text, const std::string& fil
     const std::vector<fabric::NodeId> numbers =
         read_nodes(lines, nodes, parse_integer(header[1], 0, nodes - 2), result);
     const std::string_view heading = lines.skip_heading();
-    const std::string rate_unit = declared_unit(heading, Role::kRate);
-    const std::string delay_unit = declared_unit(heading, Role::kDelay);
+    const std::string rate_unit = declared_unit(heading, Role::kRate, "");
+    const std::string delay_unit = declared_unit(heading, Role::kDelay, "");
     std::vector<bool> attached(nodes);
     while (result.topology.links.size() < links) {
       const auto& fields = lines.next(5, "node node rate delay error_rate");
@@ -108,11 +121,16 @@ std::vector<workloads::Flow> parse_hpcc_flows(const std::string& text, const std
     lines.skip_heading();
     const std::uint64_t count = parse_integer(lines.next(1, "number_of_flows")[0], 1, kMostFlows);
     const std::string_view heading = lines.skip_heading();
-    const std::string size_unit = declared_unit(heading, Role::kSize);
-    const std::string start_unit = declared_unit(heading, Role::kStart);
     // Some generators leave out the port. RoCEv2 has one destination port, so it is not used.
     const bool has_port = Lines(lines).next().size() != 5;
     const std::size_t size = has_port ? 4 : 3;
+    const Cells header = find_flow_header(heading, file, size + 2);
+    const auto unit_of = [&](std::size_t index, Role role, std::string_view usual) {
+      const std::string unit = header.empty() ? "" : unit_in_title(header[index], role);
+      return unit.empty() ? declared_unit(heading, role, usual) : unit;
+    };
+    const std::string size_unit = unit_of(size, Role::kSize, "B");
+    const std::string start_unit = unit_of(size + 1, Role::kStart, "s");
     NumberReader numbers(Table(std::string_view(text).substr(heading.size()), file, ' '), {size, size + 1});
     while (flows.size() < count) {
       const Fields& fields =
@@ -126,6 +144,12 @@ std::vector<workloads::Flow> parse_hpcc_flows(const std::string& text, const std
       flow.bytes = parse_flow_size(numbers.plain(field(size), size, NumberReader::Kind::kSize, size_unit));
       flow.start_ns = to_nanoseconds(parse_time(numbers.plain(
           field(size + 1), size + 1, NumberReader::Kind::kTime, start_unit.empty() ? "s" : start_unit)));
+      // HPCC's port is 100.
+      if (!has_port && start_unit.empty() && fields[size] == "100" &&
+          flow.start_ns >= kLongestPlausibleStartNs)
+        throw ValueError(
+            "this looks like a line of six columns that lacks its start. Add that, or give the start its "
+            "unit");
       if (flows.back().source == flows.back().destination)
         lines.fail("the flow's two ends are one host. Correct one of them");
     }

@@ -70,8 +70,8 @@ class Matrix {
     flow.destination = parse_rank(fields[0].substr(arrow + 2), file_.ranks);
     check_ends(flow);
     if (index == 0) {
-      size_unit_ = declared_unit(lines_.above(), Role::kSize);
-      start_unit_ = declared_unit(lines_.above(), Role::kStart);
+      size_unit_ = declared_unit(lines_.above(), Role::kSize, "B");
+      start_unit_ = declared_unit(lines_.above(), Role::kStart, "ps");
     }
     flow.bytes = 0;
     for (std::size_t at = 1; at < fields.size(); at += 2) {

@@ -11,7 +11,7 @@
 namespace verbatim::study {
 namespace {
 
-void read_variables(const Field& env, Program& program) {
+void read_variables(const Field& env, Program& program, std::vector<std::string>& notes) {
   // The usual message would show the text, which may hold a secret.
   if (env.node().kind == Node::Kind::kScalar) env.fail("expected a map, written as {NAME: value}");
   for (const Field& variable : env.entries()) {
@@ -22,6 +22,7 @@ void read_variables(const Field& env, Program& program) {
       program.environment[name] = variable.text();
     } else if (const char* inherited = std::getenv(name.c_str())) {
       program.environment[name] = inherited;
+      notes.push_back(variable.place() + ": its value is taken from the environment");
     } else {
       program.unset_variables.push_back(name);
     }
@@ -40,7 +41,7 @@ Program read_program(const Reader& reader, const Field& field) {
     command.fail("the command is empty. Write it as in [./my_app, --rank, \"{rank}\"]");
   program.ranks = reader.ranks(field.get("ranks", "all"));
   program.directory = field.get("cwd", ".").path(reader.folder);
-  read_variables(field.get("env", {}), program);
+  read_variables(field.get("env", {}), program, reader.scenario.notes);
   if (!field.has("ptx")) return program;
   const Field ptx = field.get("ptx", {});
   for (const Field& folder : ptx.node().kind == Node::Kind::kList ? ptx.items() : std::vector{ptx}) {

@@ -19,8 +19,9 @@ constexpr std::array<std::string_view, 24> kLibraryPrefixes{
     "HCOLL_",  "IBV_",   "I_MPI_",  "MLX5_",  "MPICH_", "NCCL_",       "NIXL_",    "NVSHMEM_",
     "OMPI_",   "RDMAV_", "SHARP_",  "SHMEM_", "UCC_",   "TORCH_NCCL_", "UCX_",     "VERBATIM_"};
 // Even behind one of those.
-constexpr std::array<std::string_view, 8> kSecretWords{"AUTH",   "CREDENTIAL", "CREDENTIALS", "KEY",
-                                                       "PASSWD", "PASSWORD",   "SECRET",      "TOKEN"};
+constexpr std::array<std::string_view, 4> kSecretWords{"AUTH", "KEY", "PASS", "PWD"};
+constexpr std::array<std::string_view, 6> kSecretParts{"accesskey", "apikey", "credential",
+                                                       "passw",     "secret", "token"};
 constexpr std::array<std::string_view, 5> kPlaceholders{"{rank}", "{ranks}", "{local_rank}", "{port}",
                                                         "{seed}"};
 
@@ -34,7 +35,10 @@ bool is_public(const std::string& name, const std::string& value) {
   append_parts(words, name, '_');
   return std::ranges::any_of(kLibraryPrefixes,
                              [&](std::string_view prefix) { return name.starts_with(prefix); }) &&
-         std::ranges::find_first_of(words, kSecretWords, same_word) == words.end();
+         std::ranges::find_first_of(words, kSecretWords, same_word) == words.end() &&
+         std::ranges::none_of(kSecretParts, [text = lower_case(name)](std::string_view part) {
+           return text.find(part) != std::string::npos;
+         });
 }
 
 // How many keys of the path follow `env`. A workload or a variant may have that name too.
@@ -87,6 +91,7 @@ std::string setting_without_secrets(const std::string& setting) {
   append_parts(path, trim(setting.substr(0, equals)), '.');
   try {
     Node value = parse_yaml(setting.substr(equals + 1), "", false);
+    if (value.kind == Node::Kind::kNull && depth_in_env(path)) return key;  // as is a text that begins with #
     if (!remove_secrets(value, path)) return setting;
     return value.kind == Node::Kind::kNull ? key : key + to_one_line_yaml(value);
   } catch (const InputError&) {

@@ -95,13 +95,16 @@ SizeColumns find_columns(const SizeTable& table) {
                .named = true};
   }
   if (titles.size() == table.width()) {
-    if (columns.unit.empty()) columns.unit = size_unit_in(table.header[columns.size]);
+    // A title such as "Sizes (Hadoop) 2019" may have as many cells as a header.
+    const std::string unit = unit_in_title(table.header[columns.size], Role::kSize);
+    if (share != titles.rend() || table.rows.separator() != ' ' || unit == unit_in_title(unit, Role::kSize))
+      columns.unit = unit;
     columns.in_percent = table.header[columns.share].find('%') != std::string::npos;
   }
-  if (columns.unit.empty()) columns.unit = declared_unit(table.heading, Role::kSize);
-  for (std::size_t at = 0; at < table.header.size() && columns.unit.empty(); ++at) {
-    if (at == 0 || table.header[at].find_first_of("([") != std::string::npos)
-      columns.unit = size_unit_in(table.header[at]);
+  try {
+    if (columns.unit.empty()) columns.unit = declared_unit(table.heading, Role::kSize, "B");
+  } catch (const ValueError& error) {
+    table.rows.fail(error.what());
   }
   return columns;
 }
@@ -153,6 +156,7 @@ class PointReader {
 workloads::SizeDistribution parse_size_distribution(const std::string& text, const std::string& file,
                                                     std::optional<std::uint64_t> unit_bytes) {
   std::vector<SizeTable> tables;
+  tables.reserve(kSeparators.size());
   for (const char separator : kSeparators) tables.push_back(find_points(text, file, separator));
   const SizeTable& table = *std::ranges::max_element(tables, {}, &SizeTable::fitting_rows);
   Table rows = table.rows;

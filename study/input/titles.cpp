@@ -1,5 +1,7 @@
 #include "study/input/titles.hpp"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <array>
 #include <cctype>
@@ -15,7 +17,8 @@ constexpr std::array<std::string_view, 10> kRoleWords{
     " src source sender from ",
     " dst dest destination receiver to ",
     " size sizes bytes length ",
-    " start starts time times arrival arrivals arrive arrives begin timestamp ts t at when launch release "
+    " start starts started time times arrival arrivals arrive arrives begin timestamp ts t at when launch "
+    "release "
     "submit ",
     " class priority prio ",
     " cdf share cumulative percent percentile fraction probability ",
@@ -25,6 +28,10 @@ constexpr std::array<std::string_view, 10> kRoleWords{
     " deadline interval gap interarrival wait timeout period date datetime clock epoch departure "};
 constexpr std::string_view kFillers = " flow flows rank host node id in of is are message msg payload ";
 
+// The other words that a line may have which does nothing but give units.
+constexpr std::string_view kDeclarationWords =
+    " all and count distribution dport error given loss n pg port unit units values ";
+
 struct Spellings {
   Role role;
   std::string_view unit;
@@ -32,20 +39,20 @@ struct Spellings {
 };
 constexpr std::array<Spellings, 19> kUnits{{
     {Role::kSize, "B", " b byte bytes "},
-    {Role::kSize, "KB", " kb kbyte kbytes kilobytes "},
-    {Role::kSize, "MB", " mb mbyte mbytes megabytes "},
-    {Role::kSize, "GB", " gb gbyte gbytes gigabytes "},
-    {Role::kSize, "TB", " tb terabytes "},
-    {Role::kSize, "KiB", " kib kibibytes "},
-    {Role::kSize, "MiB", " mib mebibytes "},
-    {Role::kSize, "GiB", " gib gibibytes "},
+    {Role::kSize, "KB", " kb kbyte kbytes kilobyte kilobytes "},
+    {Role::kSize, "MB", " mb mbyte mbytes megabyte megabytes "},
+    {Role::kSize, "GB", " gb gbyte gbytes gigabyte gigabytes "},
+    {Role::kSize, "TB", " tb terabyte terabytes "},
+    {Role::kSize, "KiB", " kib kibibyte kibibytes "},
+    {Role::kSize, "MiB", " mib mebibyte mebibytes "},
+    {Role::kSize, "GiB", " gib gibibyte gibibytes "},
     {Role::kSize, "TiB", " tib "},
     {Role::kSize, kPackets, " packet packets pkt pkts mss "},
     {Role::kSize, "bits", " bit bits kbit kbits mbit mbits gbit gbits "},
-    {Role::kStart, "ps", " ps psec picoseconds "},
-    {Role::kStart, "ns", " ns nsec nanos nanoseconds "},
-    {Role::kStart, "us", " us \u00b5s \u03bcs usec usecs micros microseconds "},
-    {Role::kStart, "ms", " ms msec msecs millis milliseconds "},
+    {Role::kStart, "ps", " ps psec picosecond picoseconds "},
+    {Role::kStart, "ns", " ns nsec nanos nanosecond nanoseconds "},
+    {Role::kStart, "us", " us \u00b5s \u03bcs \u00b5sec usec usecs micros microsecond microseconds "},
+    {Role::kStart, "ms", " ms msec msecs millis millisecond milliseconds "},
     {Role::kStart, "s", " s sec secs second seconds "},
     {Role::kStart, "min", " minutes "},
     {Role::kRate, "Gbps", " gbps "},
@@ -72,9 +79,19 @@ std::string unit_of(std::string_view word, Role role) {
   return std::string(may_be_bits ? word : found->unit);
 }
 
+// As in "starttime" and "sizekb". 0 if it is not two words.
+std::size_t first_word_length(std::string_view word) {
+  for (const std::string_view first : {"size", "start", "time", "arrival"}) {
+    if (!same_word(word.substr(0, first.size()), first) || role_of(word) != Role::kUnknown) continue;
+    const std::string_view rest = word.substr(first.size());
+    if (role_of(rest) == role_of(first) || !unit_of(rest, role_of(first)).empty()) return first.size();
+  }
+  return 0;
+}
+
 // Without fillers. A capital begins a word too, unless it is that of KiB.
 Fields words_of(std::string_view text) {
-  constexpr std::string_view kMarks = " \t\r\n_-()[]/,;:=#\"*";
+  constexpr std::string_view kMarks = " \t\r\n_-.()[]/,;:=#\"*";
   const auto is_lower = [](unsigned char letter) { return std::islower(letter) != 0; };
   Fields words;
   std::size_t begin = 0;
@@ -83,12 +100,46 @@ Fields words_of(std::string_view text) {
     if (!is_mark && !(at >= begin + 3 && std::isupper(static_cast<unsigned char>(text[at])) != 0 &&
                       is_lower(text[at - 1])))
       continue;
-    if (const std::string_view word = trim(text.substr(begin, at - begin));
-        !word.empty() && !is_among(kFillers, word))
-      words.push_back(word);
+    const std::string_view word = trim(text.substr(begin, at - begin));
+    const std::size_t split = first_word_length(word);
+    for (const std::string_view part : {word.substr(0, split), word.substr(split)}) {
+      if (!part.empty() && !is_among(kFillers, part)) words.push_back(part);
+    }
     begin = at + (is_mark ? 1 : 0);
   }
   return words;
+}
+
+bool hints_at_time(std::string_view word) {
+  const std::string text = lower_case(word);
+  return text.find("time") != std::string::npos || text.find("arriv") != std::string::npos ||
+         text.starts_with("start") || (text.starts_with('t') && begins_with_digit(text.substr(1)));
+}
+
+// The unit of that role which it names, if it has no other words than those of titles and units.
+std::string unit_declared_by(const Fields& words, Role role) {
+  std::string unit;
+  for (const std::string_view word : words) {
+    const auto is_unit = [&](Role kind) { return !unit_of(word, kind).empty(); };
+    if (role_of(word) >= Role::kMeasuredTime && !is_among(kDeclarationWords, word) &&
+        std::ranges::none_of(std::array{Role::kSize, Role::kStart, Role::kRate}, is_unit))
+      return {};
+    if (is_unit(role) && (unit.empty() || unit == "B"))
+      unit = unit_of(word, role);  // "bytes" may be only the title
+  }
+  return unit;
+}
+
+// Whether it has the role's name and then a unit. "time (ms): 100" and "completion time in us" are about
+// other things.
+std::string unit_mentioned_by(const Fields& words, Role role) {
+  for (std::size_t at = 1; at < words.size(); ++at) {
+    if (role_of(words[at - 1]) != role || (at + 1 < words.size() && begins_with_digit(words[at + 1])) ||
+        (at > 1 && role_of(words[at - 2]) == Role::kMeasuredTime))
+      continue;
+    if (std::string unit = unit_of(words[at], role); !unit.empty()) return unit;
+  }
+  return {};
 }
 
 Role role_of_other(const Fields& words) {
@@ -99,8 +150,10 @@ Role role_of_other(const Fields& words) {
   const bool has_unit =
       !words.empty() && !unit_of(words.back(), Role::kStart).empty() &&
       std::ranges::all_of(words, [](std::string_view word) { return unit_of(word, Role::kSize).empty(); });
-  return has_unit || has(Role::kStart) || has(Role::kDelay) || has(Role::kOtherTime) ? Role::kOtherTime
-                                                                                     : Role::kUnknown;
+  return has_unit || std::ranges::any_of(words, hints_at_time) || has(Role::kStart) || has(Role::kDelay) ||
+                 has(Role::kOtherTime)
+             ? Role::kOtherTime
+             : Role::kUnknown;
 }
 
 }  // namespace
@@ -134,26 +187,32 @@ Cells join_units(Cells titles, char separator) {
   return titles;
 }
 
-std::string declared_unit(std::string_view heading, Role role) {
+std::string declared_unit(std::string_view heading, Role role, std::string_view usual) {
+  std::string_view doubt;
+  std::string mentioned;
   while (!heading.empty()) {
-    const Fields words = words_of(take_first_line(heading));
-    for (std::size_t at = 1; at < words.size(); ++at) {
-      // "time (ms): 100" is a remark on the whole file.
-      if (role_of(words[at - 1]) != role || (at + 1 < words.size() && begins_with_digit(words[at + 1])))
-        continue;
-      if (std::string unit = unit_of(words[at], role); !unit.empty()) return unit;
+    const std::string_view line = take_first_line(heading);
+    const Fields words = words_of(line);
+    if (std::string unit = unit_declared_by(words, role); !unit.empty()) return unit;
+    if (std::string unit = unit_mentioned_by(words, role); !unit.empty() && unit != usual) {
+      doubt = line;
+      mentioned = std::move(unit);
     }
   }
-  return {};
+  if (mentioned.empty()) return {};
+  throw ValueError(fmt::format(
+      "'{}' may give the unit of the data. If so, add a line `# unit: {}` above the data; if not, reword it",
+      trim(doubt), mentioned));
 }
 
-std::string size_unit_in(std::string_view text) {
+std::string unit_in_title(std::string_view text, Role role) {
+  if (const Title title = read_title(text); title.role == role) return title.unit;
   const Fields words = words_of(text);
-  for (std::size_t at = 0; at < words.size(); ++at) {
-    if (at > 0 && begins_with_digit(words[at - 1])) continue;  // as in "mean: 1.7 MB"
-    if (std::string unit = unit_of(words[at], Role::kSize); !unit.empty()) return unit;
-  }
-  return {};
+  const std::size_t open = text.find_first_of("([");
+  if (open != std::string_view::npos && !words.empty() && role_of(words[0]) == role)
+    return std::string(text.substr(open));
+  const bool ends_with_unit = words.size() == 1 || (words.size() > 1 && !begins_with_digit(words.end()[-2]));
+  return ends_with_unit ? unit_of(words.back(), role) : "";
 }
 
 }  // namespace verbatim::study

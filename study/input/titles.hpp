@@ -32,10 +32,11 @@ struct Title {
 Title read_title(std::string_view text);
 // Between blanks, a unit in brackets is a cell of its own. This gives it back to its title.
 Cells join_units(Cells titles, char separator);
-// The unit that comments or titles give to a role, as "# sizes in KB" does. Empty if they give none.
-std::string declared_unit(std::string_view heading, Role role);
-// The first word of `text` that is a unit of size. Empty if there is none.
-std::string size_unit_in(std::string_view text);
+// The unit that a comment or a title gives to a role, as "# sizes in KB" does. Empty if none does. Throws
+// ValueError if a sentence mentions another than the `usual` one, and may be about something else.
+std::string declared_unit(std::string_view heading, Role role, std::string_view usual);
+// Of a column whose role is known by its place. It may be one that no parser knows.
+std::string unit_in_title(std::string_view text, Role role);
 
 inline constexpr std::string_view kPackets = "packets";
 

@@ -62,9 +62,8 @@ std::optional<std::uint32_t> Recorder::connection_of(const check::Queue& queue, 
 
 void Recorder::fetched(const nic::QueuePair& qp, const nic::SendWqe& wqe) {
   const check::Queue* queue = ledger_.find(qp);
-  const auto found = queue != nullptr ? senders_.find(queue->agent) : senders_.end();
-  if (found == senders_.end()) return void(++left_out_);
-  Sender& sender = found->second;
+  if (queue == nullptr || !senders_.contains(queue->agent)) return void(++left_out_);
+  Sender& sender = senders_.at(queue->agent);
   while (sender.rings.size() > 1 && wqe.index - sender.rings.front().second >= 0) sender.rings.pop_front();
   if (!is_local(wqe.opcode)) {
     std::shared_ptr<const check::Message> message = queue->message(wqe.index);

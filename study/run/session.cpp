@@ -103,7 +103,7 @@ process::Supervisor& Session::supervisor() {
     if (options_.records) recorder_ = std::make_unique<Recorder>(cluster_, checker_->ledger());
     observe();
   }
-  supervisor_.emplace(cluster_, limits_, monitor_, stand_ins_, options_.journals_files);
+  supervisor_.emplace(cluster_, limits_, monitor_, stand_ins_, options_.file_journal);
   monitor_.set_users(&supervisor_->users());
   return *supervisor_;
 }
@@ -114,7 +114,7 @@ void Session::launch(process::Command command, JobLabel label, std::uint32_t ran
     command.environment.try_emplace("GDAKI_TLS", "^peer");
   label.program = std::filesystem::path(command.arguments[0]).filename();
   // A program may read them by system calls of its own, which the preload does not see.
-  if (options_.journals_files && !command.built_in) {
+  if (supervisor().journal().takes_files() && !command.built_in) {
     for (const std::filesystem::path& file : inputs_of(command)) supervisor().journal().note_file(file);
   }
   supervisor().launch(std::move(command));
@@ -237,7 +237,8 @@ Result Session::finish(Result result, const std::vector<FlowGroup>& groups) {
   monitor_.look_for_stalls();
   result.partial = partial_;
   result.cut_short = partial_ || process_failed_;
-  result.files_read = supervisor_ ? supervisor_->journal().files() : std::vector<process::FileState>();
+  if (supervisor_) result.files_read = supervisor_->journal().files();
+  result.all_files_known = !supervisor_ || supervisor_->journal().knows_all_files();
   result.signal = limits_.interrupt();
   for (const Fault* fault : partial_ ? std::vector<const Fault*>() : faults_.not_fired_by(end)) {
     monitor_.report({check::rule::kFaultNotFired, fault->place +

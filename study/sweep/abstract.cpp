@@ -57,12 +57,12 @@ bool Provenance::still_holds(std::uint64_t present_environment) const {
 
 Provenance provenance_of(const Result& result, std::uint64_t inputs, std::uint64_t environment) {
   std::random_device device;
-  const bool is_final = !result.cut_short && result.status <= kFail && result.files_read.has_value();
+  const bool is_final = !result.cut_short && result.status <= kFail && result.all_files_known;
   return {.inputs = inputs,
           .stamp = std::uniform_int_distribution<std::uint64_t>(1)(device),
           .is_final = is_final,
           .environment = environment,
-          .files = is_final ? *result.files_read : std::vector<process::FileState>()};
+          .files = is_final ? result.files_read : std::vector<process::FileState>()};
 }
 
 void store(const std::filesystem::path& file, const StoredRun& run) {

@@ -78,10 +78,14 @@ void take_over(const Sweep& sweep) {
   const auto dump = [](const nlohmann::json& json) {
     return json.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
   };
-  const nlohmann::json own =
-      nlohmann::json::parse(dump({{"sweep", identity_of(sweep)}, {"basis", sweep.basis}}));
+  nlohmann::json own = nlohmann::json::parse(
+      dump({{"sweep", identity_of(sweep)}, {"basis", sweep.basis}, {"tables", sweep.tables}}));
   nlohmann::json found = nlohmann::json::parse(exists(file) ? read_bytes(file, "--out") : "", nullptr, false);
-  if (found == own) return;
+  // Earlier runs may have had more tables, or fewer.
+  if (found.contains("tables") && found["tables"].is_object() && found["basis"] == own["basis"]) {
+    for (const auto& [name, mark] : found["tables"].items()) own["tables"].emplace(name, mark);
+    for (const auto& [name, mark] : own["tables"].items()) found["tables"].emplace(name, mark);
+  }
   if (found.contains("sweep") && found["sweep"] != own["sweep"]) {
     const fs::directory_iterator runs(sweep.folder / "runs");
     if (std::any_of(begin(runs), end(runs),
@@ -90,7 +94,7 @@ void take_over(const Sweep& sweep) {
                        fmt::format("{} holds another sweep, of {}. Choose another folder, or delete this one",
                                    sweep.folder.string(), found["sweep"].dump()));
   }
-  if (found.contains("sweep")) remove_other_runs(sweep);
+  if (found.contains("sweep") && found != own) remove_other_runs(sweep);
   write_file(file, dump(own) + "\n");
 }
 

@@ -158,12 +158,14 @@ Crew find_crew() {
 
 std::uint64_t environment_fingerprint(const Crew& crew) {
   std::vector<std::string_view> ignored{
-      "_=", "DBUS_", "OLDPWD=", "PWD=", "SHLVL=", "SLURM", "SSH_", "TMUX", "WINDOWID=", "XDG_SESSION_"};
-  if (crew.size > 1) ignored.insert(ignored.end(), {"HFI_", "HYDRA_", "MPI_LOCAL", "OMPI_", "PMI", "PRTE_"});
+      "_=", "DBUS_", "OLDPWD=", "PWD=", "SHLVL=", "SSH_", "TMUX", "WINDOWID=", "XDG_SESSION_"};
+  if (crew.size > 1)
+    ignored.insert(ignored.end(), {"HFI_", "HYDRA_", "MPI_LOCAL", "OMPI_", "PMI", "PRTE_", "SLURM"});
   std::uint64_t sum = 0;  // in any order
   for (char** variable = environ; *variable != nullptr; ++variable) {
     const std::string_view text = *variable;
-    if (std::ranges::none_of(ignored, [&](std::string_view start) { return text.starts_with(start); }))
+    if (text.starts_with("SLURM_ARRAY_TASK_ID=") ||
+        std::ranges::none_of(ignored, [&](std::string_view start) { return text.starts_with(start); }))
       sum += fingerprint(text);
   }
   return sum;

@@ -3,6 +3,7 @@
 
 #include <filesystem>
 #include <functional>
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -41,7 +42,8 @@ struct Sweep {
   std::vector<Point> points;  // by choice, and then by seed
   Criterion criterion;
   std::uint64_t basis = 0;  // the fingerprint of what all its runs share: the scenario's text and the flags
-  std::uint64_t environment = 0;  // and that of the variables which their processes inherit
+  std::uint64_t environment = 0;                  // and that of the variables which their processes inherit
+  std::map<std::string, std::uint64_t> tables{};  // and that of each file that a scenario names
 
   std::filesystem::path file(const Point& point, std::string_view extension) const {
     return folder / "runs" / (point.name + std::string(extension));

@@ -11,7 +11,7 @@ workloads:
   - name: w
     ranks: [1]
     command: [sh, -c, 'echo $A_TOKEN $NCCL_ALGO $MY_RANK >seen; exit 1']
-    env: {A_TOKEN: hush-file, NCCL_ALGO: ring, NCCL_API_KEY: hush-library, MY_RANK: "{rank}"}
+    env: {A_TOKEN: hush-file, NCCL_ALGO: ring, NCCL_APIKEY: hush-library, MY_RANK: "{rank}"}
   - {name: env, pattern: compute, time: 1us, run_on: model, env: {UNUSED: hush-unused}}
 variants:
   a: {workloads.w.env.IN_KEY: hush-key}
@@ -28,7 +28,7 @@ TEST_F(Repeat, NoOutputHoldsASecret) {
   EXPECT_EQ(
       outcome.result["scenario"]["workloads"][0]["env"],
       nlohmann::json::parse(
-          R"({"A_TOKEN": null, "NCCL_ALGO": "ring", "NCCL_API_KEY": null, "MY_RANK": "{rank}", "B_TOKEN": null})"));
+          R"({"A_TOKEN": null, "NCCL_ALGO": "ring", "NCCL_APIKEY": null, "MY_RANK": "{rank}", "B_TOKEN": null})"));
   EXPECT_EQ(outcome.result["scenario"]["workloads"][1]["time"], "1us");
   EXPECT_THAT(outcome.out + outcome.result.dump(), Not(HasSubstr("hush")));
   const Outcome sweep = shell(
@@ -43,8 +43,9 @@ TEST_F(Repeat, TakesHiddenValuesFromTheEnvironmentAndNamesTheMissing) {
   std::filesystem::rename(folder_ / "result.json", folder_ / "first.json");
   const Outcome lacking = shell("verbatim run first.json");
   EXPECT_EQ(lacking.status, 2);
-  EXPECT_THAT(lacking.err, HasSubstr("missing from the environment: A_TOKEN, NCCL_API_KEY"));
-  EXPECT_EQ(shell("A_TOKEN=again NCCL_API_KEY= NCCL_ALGO=tree verbatim run first.json").status, 1);
+  EXPECT_THAT(lacking.err, HasSubstr("missing from the environment: A_TOKEN, NCCL_APIKEY"));
+  EXPECT_THAT(shell("A_TOKEN=again NCCL_APIKEY= NCCL_ALGO=tree verbatim run first.json").out,
+              HasSubstr("env.A_TOKEN: its value is taken from the environment"));
   EXPECT_EQ(read_text(folder_ / "seen"), "again ring 0\n");
 }
 

@@ -35,6 +35,29 @@ TEST_F(SweepReuse, EndsWithAnyFileThatTheRunReached) {
   EXPECT_EQ(sweep().status, 1);
 }
 
+TEST_F(SweepReuse, EndsWithALinkAnInterpreterOrAFolder) {
+  set_command("./job");
+  write("job", "#!" + (folder_ / "shell").string() + "\nreadlink current >logs/log\n");
+  shell("chmod +x job; mkdir a b logs; ln -s a current; ln -s /bin/sh shell");
+  ASSERT_EQ(sweep().status, 0);
+  for (const char* change : {"ln -sfn b current", "ln -sf /bin/bash shell", "rm -r logs"}) {
+    EXPECT_TRUE(reuses()) << "before " << change;
+    shell(change);
+    EXPECT_FALSE(reuses()) << change;
+  }
+}
+
+TEST_F(SweepReuse, IsNotForARunThatMayHaveReadUnseen) {
+  write("data", "");
+  set_command("'true'");
+  sweep("7<data");
+  EXPECT_FALSE(reuses("7<data"));
+  write("walk.py", "import ctypes; ctypes.CDLL(None).glob(b'*', 0, None, ctypes.create_string_buffer(256))");
+  set_command("python3, -I, walk.py");
+  EXPECT_EQ(sweep().status, 0);
+  EXPECT_FALSE(reuses());
+}
+
 TEST_F(SweepReuse, EndsWithALibraryAVariableOrAFlag) {
   set_command("ibv_devinfo");
   const std::string variables = "LD_LIBRARY_PATH=$PWD/lib";
@@ -95,6 +118,12 @@ TEST_F(SweepReuse, AnotherSweepIsKeptOutOfTheFolder) {
   sweep("--vary fabric.mtu=256");
   EXPECT_EQ(shell("ls out/runs/*.json | wc -l").out, "2\n");
   sweep("--vary fabric.mtu=256 --set workloads.0.size=2KB");
+  EXPECT_EQ(shell("ls out/runs/*.json | wc -l").out, "1\n");
+  write("s.yaml", "{fabric: {}, workloads: [{file: flows.csv, run_on: model}]}");
+  write("flows.csv", "src,dst,size\n0,1,1\n");
+  sweep("--vary fabric.mtu=256,512");
+  write("flows.csv", "src,dst,size\n0,1,2\n");
+  sweep("--vary fabric.mtu=256");
   EXPECT_EQ(shell("ls out/runs/*.json | wc -l").out, "1\n");
 }
 

@@ -212,7 +212,7 @@ __global__ void count_for_ever(volatile unsigned* count) {
 
 void killed_during_a_kernel() {
   unsigned* count = nullptr;
-  CHECK(cudaHostAlloc(&count, sizeof *count, cudaHostAllocMapped) == cudaSuccess);
+  CHECK(cudaHostAlloc(reinterpret_cast<void**>(&count), sizeof *count, cudaHostAllocMapped) == cudaSuccess);
   *count = 0;
   count_for_ever<<<1, 1>>>(count);
   while (*static_cast<volatile unsigned*>(count) < 1000) {

@@ -77,8 +77,7 @@ void drops_privileges() {
 void makes_and_destroys_qps() {
   const Device device;
   const char* count = std::getenv("COUNT");
-  CHECK(count != nullptr);
-  for (long left = std::stol(count); left > 0; --left) Connection(device).write();
+  for (long left = std::stol(count != nullptr ? count : "1"); left > 0; --left) Connection(device).write();
 }
 
 void sends_for_ever() {

@@ -1,3 +1,5 @@
+#include <fmt/core.h>
+
 #include "tests/support/command.hpp"
 
 namespace verbatim::test {
@@ -38,12 +40,24 @@ TEST_F(OutputFiles, ProgramsScriptsAndPtxAreInputsToo) {
   write("c.yaml", "{fabric: {}, workloads: [{command: [tool, --script=job.sh], ptx: ptx}]}");
   for (const std::string path : {"bin/tool", "job.sh", "ptx/k.ptx"}) {
     const std::string start = "chmod +x bin/tool; PATH=$PWD/bin:$PATH verbatim ";
-    EXPECT_EQ(shell(start + "run c.yaml --json " + path).status, 2) << path;
-    EXPECT_EQ(shell(start + "exec --ptx ptx --json " + path + " -- tool job.sh").status, 125) << path;
+    EXPECT_EQ(shell(fmt::format("{}run c.yaml --json {}", start, path)).status, 2) << path;
+    EXPECT_EQ(shell(fmt::format("{}exec --ptx ptx --json {} -- tool job.sh", start, path)).status, 125)
+        << path;
   }
   write("results.csv", kFlows);
   EXPECT_EQ(shell("verbatim sweep s.yaml --set workloads.0.file=results.csv --out .").status, 2);
   EXPECT_EQ(read_text(folder_ / "results.csv"), kFlows);
+}
+
+TEST_F(OutputFiles, WhatAScriptReadsOrStartsIsSpared) {
+  write("bin/tool", "#!/bin/sh\ncat flows.csv\n");
+  const Outcome outcome = shell(
+      "chmod +x bin/tool; PATH=$PWD/bin:$PATH verbatim exec --allow-idle --pcap flows.csv --junit bin/tool "
+      "--json result.json -- env tool");
+  EXPECT_EQ(outcome.status, 125);
+  EXPECT_EQ(read_text(folder_ / "flows.csv"), kFlows);
+  EXPECT_EQ(read_text(folder_ / "bin/tool"), "#!/bin/sh\ncat flows.csv\n");
+  EXPECT_EQ(outcome.result.at("verdict"), "pass");
 }
 
 TEST_F(OutputFiles, NoneReplacesAnother) {
@@ -56,8 +70,9 @@ TEST_F(OutputFiles, NoneReplacesAnother) {
 TEST_F(OutputFiles, GoThroughLinksAndKeepTheirMode) {
   for (const std::string way : kWays) {
     const Outcome outcome = run_with(
-        way + "soft >/dev/null && verbatim run s.yaml " + way +
-            "hard >/dev/null; stat -c '%F %a' soft real twin; cmp hard twin; test -s real -a -s twin",
+        fmt::format("{0}soft >/dev/null && verbatim run s.yaml {0}hard >/dev/null; stat -c '%F %a' soft real "
+                    "twin; cmp hard twin; test -s real -a -s twin",
+                    way),
         "rm -f soft real hard twin; touch real twin; chmod 640 real twin; ln -s real soft; ln twin hard");
     EXPECT_EQ(outcome.out, "symbolic link 777\nregular file 640\nregular file 640\n") << way;
     EXPECT_EQ(outcome.status, 0) << way;
@@ -77,12 +92,14 @@ TEST_F(OutputFiles, GoIntoPipesAndDescriptors) {
 }
 
 TEST_F(OutputFiles, AFailureGivesItsReasonAndSparesTheOthers) {
+  // A device of its own, since a writer that went wrong under root would replace the machine's.
+  shell("{ mknod full c 1 7 && : >full; } || ln -sf /dev/full full");
   for (const std::string way : kWays) {
-    const Outcome outcome = run_with(way + "/dev/full");
+    const Outcome outcome = run_with(way + "full");
     EXPECT_EQ(outcome.status, 3) << way;
-    EXPECT_THAT(outcome.err, HasSubstr("cannot write /dev/full: No space left on device"));
+    EXPECT_THAT(outcome.err, HasSubstr("cannot write full: No space left on device"));
   }
-  EXPECT_EQ(run_with("--pcap /dev/full --json result.json").result.at("verdict"), "pass");
+  EXPECT_EQ(run_with("--pcap full --json result.json").result.at("verdict"), "pass");
   EXPECT_THAT(run_with("--json flows.csv/a/b").err, HasSubstr("Not a directory"));
 }
 

@@ -63,6 +63,9 @@ TEST_F(Tables, WhatIsAmbiguousIsRefusedWithItsLineAndColumn) {
            {"Connections 1\n1->0 size 250.000\n", "t.csv:2: the dot .* ambiguous"},
            {"src,dst,size,note\n1,0,5,\"a\nb\"\n1,9,5,\n", "t.csv:4: there is no rank 9.*column 2"},
            {"src,dst,size,note\n1,0,5,\"open\n2,0,5,\"shut\"\n", "t.csv:2: a quote is not closed.*column 4"},
+           {"# buffer size in KB: see above\nConnections 1\n1->0 size 5\n", "t.csv:3: .* may give the unit"},
+           {"1\n# src dst pg size(K) start\n1 0 3 5 0\n", "t.csv:3: .* decimal or binary"},
+           {"1\n1 0 3 100 2000\n", "t.csv:2: .* lacks its start"},
            {"size,src,dst\n5,1,0\n#N/A,2,0\n", "t.csv:3: .*not '#N/A'.*column 1"},
            {"src,dst,size\nhost1,hots0,5\n", "t.csv:2: 'hots0' is no rank's number.*column 2"},
            {"src,dst,size,start\n1,0,5,5\xb5s\n", "not UTF-8"},
@@ -71,11 +74,11 @@ TEST_F(Tables, WhatIsAmbiguousIsRefusedWithItsLineAndColumn) {
 }
 
 TEST_F(Tables, AColumnOfTimesIsUsedOrRefused) {
-  for (const std::string title :
-       {"arrival_us", "Arrival time (\u00b5s)", "startTimeUs", "t [us]", "timestamp in microseconds"})
+  for (const std::string title : {"arrival_us", "Arrival time (\u00b5s)", "startTimeUs", "t [us]",
+                                  "STARTTIME.us", "timestamp in microseconds"})
     EXPECT_EQ(flows("src,dst,size," + title + "\n2,0,5,500\n"), "2>0 5 500000;") << title;
-  for (const std::string title :
-       {"offset_us", "delay", "inter-arrival time", "end (us)", "start_us,deadline_us"})
+  for (const std::string title : {"offset_us", "delay", "inter-arrival time", "end (us)", "t0",
+                                  "frame.time_relative", "start_us,deadline_us"})
     EXPECT_THAT(flows("src,dst,size," + title + "\n2,0,5,500\n"),
                 ::testing::ContainsRegex("t.csv:1: .* looks like a time"))
         << title;
@@ -89,6 +92,9 @@ TEST_F(Tables, UnitsInAHeaderCountInEveryKindOfFile) {
            "# src,dst,size_kb,start_us\n2,0,5,500\n",
            "src,dst,\"Size\n(kilobytes)\",start_us,note\n2,0,5,500,\"two\n# lines, \"\"quoted\"\"\"\n",
            "1\n2 0 3 5000 0.0005\n",
+           "# size in KB\n# start in us\nsrc,dst,size,start\n2,0,5,500\n",
+           "1\nsrc dst pg port KB start(microsecond)\n2 0 3 100 5 500\n",
+           "# completion time in us is written to fct.txt\n1\n2 0 3 100 5000 0.0005\n",
            "1\nsrc dst pg size(KB) start(us)\n2 0 3 5 500\n",
            "# sizes in KB, start in ms\n1\n2 0 3 100 5 0,5\n",
            "# size (KB), start (us)\nConnections 1\n2->0 start 500 size 5\n",
@@ -97,9 +103,13 @@ TEST_F(Tables, UnitsInAHeaderCountInEveryKindOfFile) {
   for (const char* table :
        {"size (KB),cdf\n1,0\n20,0.5\n200,1\n", "CDF (%);Size in kB\n0;1\n50,0;20\n100;200\n",
         "# size_kb cdf\n1 0\n20 0,5\n200 1\n", "Gr\u00f6\u00dfe (KB)\tAnteil\n1\t0\n20\t50 %\n200\t100 %\n",
+        "Flow size distribution (KB)\nsize,cdf\n1,0\n20,0.5\n200,1\n",
+        "# unit: KB\n# source: a paper\n1 0\n20 0.5\n200 1\n",
+        "# web search (MB-scale tail)\n1000 0\n20000 0.5\n200000 1\n",
         "size(KB) n cdf\n1 1 0\n20 1 0.5\n200 1 1\n"})
     EXPECT_EQ(points(table), "1000:0 20000:0.5 200000:1 ") << table;
   EXPECT_THAT(points("size (blocks),cdf\n1,0\n2,1\n"), HasSubstr("'blocks' is not a unit of size"));
+  EXPECT_THAT(points("size (1000 bytes),cdf\n1,0\n2,1\n"), HasSubstr("is not a unit of size"));
 }
 
 TEST_F(Tables, ABadFirstPointIsNotTakenForATitle) {

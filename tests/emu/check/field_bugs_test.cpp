@@ -1,4 +1,6 @@
 // Runs each case of examples/bugs. The table in its README says which rule must find it.
+#include <fmt/core.h>
+
 #include <regex>
 
 #include "tests/support/command.hpp"
@@ -53,7 +55,7 @@ TEST(FieldBugs, ThoseThatAreOnlyWarningsByDefaultSaySo) {
   for (const auto& [name, rule] : listed_cases()) {
     const bool raised =
         read_text(source_path("examples/bugs/" + name + ".yaml")).find(rule + ": error") != std::string::npos;
-    EXPECT_EQ(std::regex_search(page, std::regex("\\[" + name + "\\]\\S+ \\| `" + rule + "`, a warning")),
+    EXPECT_EQ(std::regex_search(page, std::regex(fmt::format(R"(\[{}\]\S+ \| `{}`, a warning)", name, rule))),
               raised)
         << name;
   }
