@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <string>
 #include <variant>
@@ -20,6 +21,8 @@ struct Arguments {
   std::string trace;
   std::string report;
   std::string record;
+  // Under --seeds: for an output that one seed writes to a temporary file, the path at which it may end up.
+  std::map<std::string, std::string> final_paths;
   std::vector<std::string> axes;
   std::string out;
   std::string rank_by = "sim_time";

@@ -45,10 +45,15 @@ Outputs::Outputs(Arguments arguments, const study::Scenario& scenario) : argumen
   }
 }
 
+std::string Outputs::final_path(const std::string& path) const {
+  const auto found = arguments_.final_paths.find(path);
+  return found != arguments_.final_paths.end() ? found->second : path;
+}
+
 void Outputs::attach(study::RunOptions& options) {
   // Only the run can show which files its scripts read and start.
   for (const OutputFlag& flag : kOutputFlags) {
-    if (std::error_code unknown; fs::is_regular_file(arguments_.*flag.path, unknown))
+    if (std::error_code unknown; fs::is_regular_file(final_path(arguments_.*flag.path), unknown))
       options.file_journal = process::FileJournal::kAllButLibraries;
   }
   if (!arguments_.pcap.empty()) options.capture = &capture_.emplace(arguments_.pcap);
@@ -57,7 +62,8 @@ void Outputs::attach(study::RunOptions& options) {
 
 std::vector<std::string> Outputs::write(const study::Report& report) {
   std::vector<std::string> failures;
-  const auto attempt = [&](const std::string& path, auto action) {
+  const auto attempt = [&](const std::string& given, auto action) {
+    const std::string path = final_path(given);
     if (path.empty()) return;
     const auto is_this = [&](const process::FileState& file) {
       std::error_code unknown;
@@ -68,6 +74,8 @@ std::vector<std::string> Outputs::write(const study::Report& report) {
       failures.push_back(path +
                          " is an input of this run, since one of its programs opened it, and is left as it "
                          "was. Choose another name");
+      // A capture has been streamed into the temporary file already.
+      if (std::error_code ignored; given != path) fs::resize_file(given, 0, ignored);
       return;
     }
     try {

@@ -41,6 +41,8 @@ class Outputs {
   std::vector<std::string> write(const study::Report& report);
 
  private:
+  std::string final_path(const std::string& path) const;
+
   Arguments arguments_;
   std::optional<study::OutputFile> capture_;
   std::optional<study::OutputFile> trace_;

@@ -42,9 +42,10 @@ Arguments arguments_of(const Search& plan, std::uint64_t seed, Child& child, stu
     std::string& path = own.*member;
     if (path.empty()) continue;
     if (!is_shared(path) || seed == plan.first) guard.add_output(path_for_seed(path, seed), flag);
-    if (is_shared(path))
-      path = fmt::format("/proc/self/fd/{}",
-                         child.shared_outputs.emplace_back(path, study::temporary_file()).second.get());
+    if (!is_shared(path)) continue;
+    const Descriptor& file = child.shared_outputs.emplace_back(path, study::temporary_file()).second;
+    const std::string temporary = fmt::format("/proc/self/fd/{}", file.get());
+    own.final_paths[temporary] = std::exchange(path, temporary);
   }
   return own;
 }

@@ -55,6 +55,7 @@ TEST_F(OutputFiles, WhatAScriptReadsOrStartsIsSpared) {
       "chmod +x bin/tool; PATH=$PWD/bin:$PATH verbatim exec --allow-idle --pcap flows.csv --junit bin/tool "
       "--json result.json -- env tool");
   EXPECT_EQ(outcome.status, 125);
+  EXPECT_EQ(shell("verbatim exec --allow-idle --seeds 1..2 --pcap flows.csv -- bin/tool").status, 125);
   EXPECT_EQ(read_text(folder_ / "flows.csv"), kFlows);
   EXPECT_EQ(read_text(folder_ / "bin/tool"), "#!/bin/sh\ncat flows.csv\n");
   EXPECT_EQ(outcome.result.at("verdict"), "pass");
