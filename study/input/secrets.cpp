@@ -86,7 +86,7 @@ Node without_secrets(Node scenario) {
 std::string setting_without_secrets(const std::string& setting) {
   const std::size_t equals = setting.find('=');
   if (equals == std::string::npos) return setting;
-  const std::string key = setting.substr(0, equals + 1);
+  std::string key = setting.substr(0, equals + 1);
   KeyPath path;
   append_parts(path, trim(setting.substr(0, equals)), '.');
   try {
