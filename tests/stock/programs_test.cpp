@@ -12,12 +12,14 @@ class Examples : public StockTest, public ::testing::WithParamInterface<std::str
   void SetUp() override {
     if (GetParam() == "debian") return;
     REQUIRE_IN_BUILD("rdma-core/bin/rping");
-    // A copy, which nobody can reach. Its programs find their libraries beside them.
-    ASSERT_EQ(
-        shell("mkdir rdma && cp -a '" + build_path("rdma-core/bin") + "' rdma && mkdir rdma/lib && cp -a '" +
-              build_path("rdma-core/lib") + "'/lib{ibverbs,rdmacm,mlx5,nl-,gcc_s}* rdma/lib")
-            .status,
-        0);
+    // A copy, since the user nobody may not reach the build. Its programs find their libraries beside them.
+    // libibverbs looks for its provider where it was installed, and then beside itself.
+    ASSERT_EQ(shell("mkdir rdma && cp -a '" + build_path("rdma-core/bin") +
+                    "' rdma && mkdir rdma/lib && cp -a '" + build_path("rdma-core/lib") +
+                    "'/lib{ibverbs,rdmacm,mlx5,nl-,gcc_s}* rdma/lib && cd rdma/lib && ln -s "
+                    "libibverbs/libmlx5-rdmav*.so .")
+                  .status,
+              0);
     prefix_ = "env RDMAV_DRIVERS=mlx5 rdma/bin/";
   }
   Outcome both(const std::string& command, const std::string& server, const std::string& client,
