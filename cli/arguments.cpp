@@ -4,6 +4,7 @@
 #include <CLI/CLI.hpp>
 #include <algorithm>
 #include <sstream>
+
 #include "study/output/output_file.hpp"
 
 namespace verbatim::cli {

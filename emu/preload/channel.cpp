@@ -4,11 +4,11 @@
 #include <pthread.h>
 #include <sys/mman.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
 #include <sys/un.h>
 #include <unistd.h>
 
-#include <sys/stat.h>
-#include <sys/syscall.h>
 #include <atomic>
 #include <cerrno>
 #include <cstdio>

@@ -18,9 +18,9 @@
 #include <cstdarg>
 #include <cstdio>
 #include <cstdlib>
+#include <cstring>
 #include <string_view>
 
-#include <cstring>
 #include "emu/preload/channel.hpp"
 #include "emu/preload/devices.hpp"
 #include "emu/preload/interfaces.hpp"

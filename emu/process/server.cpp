@@ -2,12 +2,13 @@
 
 #include <poll.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 #include <sys/un.h>
 
-#include <sys/stat.h>
 #include <algorithm>
 #include <cstring>
 #include <tuple>
+
 #include "emu/process/census.hpp"
 
 namespace verbatim::process {

@@ -3,11 +3,11 @@
 #include <fcntl.h>
 #include <fmt/core.h>
 #include <sys/mman.h>
+#include <sys/stat.h>
 
 #include <atomic>
 #include <fstream>
 
-#include <sys/stat.h>
 #include "emu/process/descriptor.hpp"
 
 namespace verbatim::process {

@@ -2,10 +2,10 @@
 
 #include <fcntl.h>
 #include <fmt/format.h>
+#include <sys/stat.h>
 
 #include <span>
 
-#include <sys/stat.h>
 #include "emu/process/descriptor.hpp"
 #include "emu/process/uverbs/identity.hpp"
 

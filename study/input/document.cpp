@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "study/input/quantity.hpp"
+#include "study/input/text_file.hpp"
 
 namespace verbatim::study {
 namespace {
@@ -31,8 +32,8 @@ std::size_t edit_distance(std::string_view a, std::string_view b) {
 }  // namespace
 
 InputError::InputError(const std::string& place, const std::string& message)
-    : std::runtime_error(fmt::format("{}: {}{}", place, message,
-                                     message.find("\ufffd") != std::string::npos
+    : std::runtime_error(fmt::format("{}: {}{}", place, valid_utf8(message),
+                                     valid_utf8(message) != message
                                          ? ". The file has bytes that are not UTF-8: save it as UTF-8"
                                          : "")) {}
 

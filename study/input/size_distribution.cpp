@@ -21,8 +21,9 @@ bool is_point(const Cells& cells) {
 }
 
 // Whether the row above the first point is one too, with a bad cell, and so must not pass for a title.
-bool is_damaged_point(const Cells& cells, const Cells& first_point, char separator) {
-  if (separator != ' ') return cells.size() > 1 && std::ranges::any_of(cells, is_number);
+bool is_damaged_point(const Cells& cells, const Cells& first_point, char separator, bool below_header) {
+  if (cells.size() == 1) return below_header && is_number(cells[0]);  // elsewhere it is a mean
+  if (separator != ' ') return std::ranges::any_of(cells, is_number);
   // Between blanks, "Figure 4" has two cells as well.
   return cells.size() == first_point.size() &&
          (is_number(cells[0]) ||
@@ -50,10 +51,13 @@ SizeTable find_points(const std::string& text, const std::string& file, char sep
   for (Cells cells = ahead.next_heading(); !cells.empty(); cells = ahead.next_heading()) {
     if (table.width() == 0 && !ahead.was_comment()) {
       Table below = ahead;
+      const bool below_header =
+          has_header && table.header.size() > 1 && read_title(table.header.back()).role == Role::kShare;
       if (is_point(cells)) {
         table.first_point = cells;
       } else if (const Cells& next = below.next_heading();
-                 is_point(next) && !below.was_comment() && is_damaged_point(cells, next, separator)) {
+                 is_point(next) && !below.was_comment() &&
+                 is_damaged_point(cells, next, separator, below_header)) {
         table.first_point = next;
       }
     }

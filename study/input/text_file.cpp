@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 #include <unicode/ucnv.h>
+#include <unicode/unistr.h>
 
 #include <array>
 #include <cstring>
@@ -31,20 +32,26 @@ std::string read_bytes(const std::filesystem::path& file, const std::string& nam
 
 std::string read_text_file(const std::filesystem::path& file, const std::string& named_at,
                            std::uint64_t max_bytes) {
-  const std::string bytes = read_bytes(file, named_at, max_bytes);
+  std::string bytes = read_bytes(file, named_at, max_bytes);
   const auto size = static_cast<std::int32_t>(bytes.size());
   UErrorCode status = U_ZERO_ERROR;
   std::int32_t mark = 0;
   const char* marked = ucnv_detectUnicodeSignature(bytes.data(), size, &mark, &status);
+  if (marked == nullptr) return bytes;
   std::string text(bytes.size(), '\0');
   do {
     status = U_ZERO_ERROR;
-    text.resize(static_cast<std::size_t>(ucnv_convert("UTF-8", marked != nullptr ? marked : "UTF-8",
-                                                      text.data(), static_cast<std::int32_t>(text.size()),
+    text.resize(static_cast<std::size_t>(ucnv_convert("UTF-8", marked, text.data(),
+                                                      static_cast<std::int32_t>(text.size()),
                                                       bytes.data() + mark, size - mark, &status)));
   } while (status == U_BUFFER_OVERFLOW_ERROR);
   if (U_FAILURE(status) != 0) throw InputError(named_at, file.string() + " is not text. Save it as UTF-8");
   return text;
+}
+
+std::string valid_utf8(std::string_view text) {
+  std::string valid;
+  return icu::UnicodeString::fromUTF8(text).toUTF8String(valid);
 }
 
 const std::string& Snapshot::text(const std::filesystem::path& file, const std::string& named_at) {

@@ -51,7 +51,7 @@ constexpr std::array<Spellings, 19> kUnits{{
     {Role::kSize, "bits", " bit bits kbit kbits mbit mbits gbit gbits "},
     {Role::kStart, "ps", " ps psec picosecond picoseconds "},
     {Role::kStart, "ns", " ns nsec nanos nanosecond nanoseconds "},
-    {Role::kStart, "us", " us \u00b5s \u03bcs \u00b5sec usec usecs micros microsecond microseconds "},
+    {Role::kStart, "us", " us \u00b5s \u03bcs \u039cs \u00b5sec usec usecs micros microsecond microseconds "},
     {Role::kStart, "ms", " ms msec msecs millis millisecond milliseconds "},
     {Role::kStart, "s", " s sec secs second seconds "},
     {Role::kStart, "min", " minutes "},

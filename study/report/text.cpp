@@ -5,6 +5,8 @@
 
 #include <algorithm>
 
+#include "study/input/text_file.hpp"
+
 namespace verbatim::study {
 namespace {
 
@@ -16,10 +18,8 @@ std::size_t width_of(const std::string& text) {
 
 // XML cannot hold control characters or broken UTF-8 in any form.
 std::string escape(std::string_view text) {
-  std::string whole;
-  icu::UnicodeString::fromUTF8(text).toUTF8String(whole);
   std::string result;
-  for (const char letter : whole) {
+  for (const char letter : valid_utf8(text)) {
     if (std::string_view("<>&\"'").find(letter) != std::string_view::npos) {
       result += letter == '<' ? "&lt;" : letter == '>' ? "&gt;" : fmt::format("&#{};", int{letter});
     } else {

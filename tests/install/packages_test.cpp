@@ -60,7 +60,8 @@ TEST_F(Installed, ATreeWorksWhereverItIsMoved) {
       "set -e\n" + kInstall +
       "first\nmv first 'a tree'\n'a tree/bin/verbatim' run 'a tree/share/verbatim/scenarios/incast.yaml'\n" +
       "grep -rlF " + quoted_source("") + " 'a tree/lib/cmake' && exit 1\n" +
-      "ldd 'a tree'/bin/verbatim 'a tree'/lib/verbatim/verbatim-{rank,info} | grep libcuda && exit 1\n'a "
+      "ldd 'a tree'/bin/verbatim 'a tree'/lib/verbatim/verbatim-{rank,info} | grep -v libicudata | grep -i "
+      "cuda && exit 1\n'a "
       "tree/bin/verbatim' info\n" +
       test_project("'a tree/share/verbatim/examples/project'",
                    "-DCMAKE_PREFIX_PATH=\"$PWD/a tree\"" + nvcc_option()));

@@ -75,7 +75,7 @@ TEST_F(Tables, WhatIsAmbiguousIsRefusedWithItsLineAndColumn) {
 
 TEST_F(Tables, AColumnOfTimesIsUsedOrRefused) {
   for (const std::string title : {"arrival_us", "Arrival time (\u00b5s)", "startTimeUs", "t [us]",
-                                  "STARTTIME.us", "timestamp in microseconds"})
+                                  "STARTTIME.us", "START (\u039cS)", "timestamp in microseconds"})
     EXPECT_EQ(flows("src,dst,size," + title + "\n2,0,5,500\n"), "2>0 5 500000;") << title;
   for (const std::string title : {"offset_us", "delay", "inter-arrival time", "end (us)", "t0",
                                   "frame.time_relative", "start_us,deadline_us"})
@@ -116,6 +116,9 @@ TEST_F(Tables, ABadFirstPointIsNotTakenForATitle) {
   for (const char* table :
        {"size (KB),cdf\nn/a,0\n20,1\n", "size,cdf\n,0\n20,1\n", "sizes\nNaN 0\n20 1\n", "sizes\n5 ?\n20 1\n"})
     EXPECT_THAT(points(table), ::testing::ContainsRegex("t.csv:2: expected .*column")) << table;
+  for (const char* table : {"size,cdf\n5,\n20,1\n", "size cdf\n5\n20 1\n"})
+    EXPECT_THAT(points(table), HasSubstr("t.csv:2: expected a size and a cumulative share")) << table;
+  EXPECT_EQ(points("A title\n12.5\n5 0\n20 1\n"), "5:0 20:1 ");
   EXPECT_EQ(points("Figure 4\n5 0\n20 1\n"), "5:0 20:1 ");
   EXPECT_EQ(points(",size,,cdf\n,5,,0\n,20,,1\n"), "5:0 20:1 ");
 }
@@ -148,6 +151,18 @@ TEST_F(Tables, EveryReaderTakesUtf16AndNamesWithAccentsAndSpaces) {
   EXPECT_EQ(outcome.status, 0) << outcome;
   EXPECT_THAT(outcome.out, HasSubstr("  workload  src  dst  size  start  completion time  status\n  "
                                      "\u00e9t\u00e9 2       1    0   5 B"));
+}
+
+TEST_F(Tables, TextInAnOlderEncodingKeepsItsBytes) {
+  write("t.csv", "src,dst,size\nn\xe9,a,5\nn\xe8,a,7\n");
+  const Outcome outcome =
+      run("fabric: {topology: {kind: star, hosts: 3}}\nworkloads:\n- {file: t.csv, run_on: model}\n"
+          "- {ranks: [0], command: [sh, -c, 'echo caf\xe9 $X >seen'], env: {X: \xe8}}",
+          "--allow-idle");
+  ASSERT_EQ(outcome.status, 0) << outcome;
+  EXPECT_EQ(outcome.result.at("flows").at(0).at("src"), 2);
+  EXPECT_EQ(outcome.result.at("flows").at(1).at("src"), 1);
+  EXPECT_EQ(read_text(folder_ / "seen"), "caf\xe9 \xe8\n");
 }
 
 }  // namespace
