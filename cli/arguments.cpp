@@ -133,6 +133,13 @@ std::variant<Arguments, int> parse_arguments(int argc, char** argv) {
       "exec", "Run any command with emulated NICs and GPUs: verbatim exec [OPTIONS] -- COMMAND...");
   add_exec_options(exec, arguments);
 
+  CLI::App& build = *app.add_subcommand(
+      "build",
+      "Run any build so that its CUDA code can run on the virtual GPU: verbatim build -- COMMAND...");
+  build.footer(
+      "It links the shared CUDA runtime, and keeps each object's PTX in that object. The status is the "
+      "command's.");
+
   CLI::App& sweep =
       *app.add_subcommand("sweep", "Run every combination of some keys' values, and compare them");
   add_sweep_options(sweep, arguments);
@@ -158,23 +165,27 @@ std::variant<Arguments, int> parse_arguments(int argc, char** argv) {
 
   // All that follows the dashes is the command's own.
   const bool is_exec = argc > 1 && std::string_view(argv[1]) == "exec";
-  char** const dashes = is_exec ? std::find(argv, argv + argc, std::string_view("--")) : argv + argc;
+  const bool is_build = argc > 1 && std::string_view(argv[1]) == "build";
+  char** const dashes =
+      is_exec || is_build ? std::find(argv, argv + argc, std::string_view("--")) : argv + argc;
   if (dashes != argv + argc) arguments.program.assign(dashes + 1, argv + argc);
   try {
     app.parse(static_cast<int>(dashes - argv), argv);
     if (app.get_subcommands().empty())
-      throw CLI::RequiredError("A command (run, check, exec, sweep, compare or info)");
-    if (exec && arguments.program.empty()) throw CLI::RequiredError("A command after --");
+      throw CLI::RequiredError("A command (run, check, exec, build, sweep, compare or info)");
+    if ((exec || build) && arguments.program.empty()) throw CLI::RequiredError("A command after --");
   } catch (const CLI::ParseError& error) {
     if (std::ostringstream help; app.exit(error, help) == 0) {
       study::print(help.str());
       return 0;
     }
     if (is_exec) std::cerr << "Usage: verbatim exec [OPTIONS] -- COMMAND...\n";
+    if (is_build) std::cerr << "Usage: verbatim build -- COMMAND...\n";
     return is_exec ? 125 : 2;
   }
   if (check) arguments.command = Arguments::Command::kCheck;
   if (exec) arguments.command = Arguments::Command::kExec;
+  if (build) arguments.command = Arguments::Command::kBuild;
   if (sweep) arguments.command = Arguments::Command::kSweep;
   if (compare) arguments.command = Arguments::Command::kCompare;
   if (info)

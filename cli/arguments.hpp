@@ -10,7 +10,7 @@
 namespace verbatim::cli {
 
 struct Arguments {
-  enum class Command : std::uint8_t { kRun, kCheck, kExec, kSweep, kCompare, kInfo, kEmulatedInfo };
+  enum class Command : std::uint8_t { kRun, kCheck, kExec, kBuild, kSweep, kCompare, kInfo, kEmulatedInfo };
   Command command = Command::kRun;
   std::string scenario;
   std::vector<std::string> settings;
@@ -40,7 +40,7 @@ struct Arguments {
   std::optional<std::string> launcher;
   std::vector<std::string> results;
   bool allow_idle = false;
-  std::vector<std::string> program;  // of `exec`, or of the result that `run` repeats
+  std::vector<std::string> program;  // of `exec` or `build`, or of the result that `run` repeats
   std::string directory;             // in which that ran
 };
 

@@ -7,6 +7,7 @@
 #include <thread>
 
 #include "cli/arguments.hpp"
+#include "cli/build.hpp"
 #include "cli/invocation.hpp"
 #include "cli/outputs.hpp"
 #include "cli/seeds.hpp"
@@ -133,6 +134,7 @@ int run_seeds(const std::string& self, const Arguments& given, const std::string
 }
 
 int dispatch(const std::string& self, const Arguments& arguments) {
+  if (arguments.command == Command::kBuild) return build(arguments.program);
   if (arguments.command == Command::kSweep) return sweep(self, arguments);
   if (arguments.command == Command::kCompare) {
     study::print(study::compare(arguments.results.at(0), arguments.results.at(1)));

@@ -18,7 +18,6 @@
 namespace verbatim::cli {
 namespace {
 
-using process::Descriptor;
 using study::print;
 
 // So that one slow seed does not let the finished ones behind it use up all descriptors.
@@ -51,7 +50,7 @@ Arguments arguments_of(const Search& plan, std::uint64_t seed, Child& child, stu
 }
 
 void start(Child& child, const std::function<int()>& run) {
-  child.pid = process::checked(fork(), "start a seed");
+  child.pid = checked(fork(), "start a seed");
   if (child.pid != 0) return;
   prctl(PR_SET_PDEATHSIG, SIGTERM);
   dup2(open("/dev/null", O_RDONLY | O_CLOEXEC), STDIN_FILENO);

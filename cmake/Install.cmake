@@ -20,12 +20,15 @@ if(VERBATIM_EMULATOR)
   set(CMAKE_INSTALL_DEFAULT_COMPONENT_NAME emulator)
   install(TARGETS verbatim EXPORT verbatimTargets RUNTIME DESTINATION bin)
   install(EXPORT verbatimTargets NAMESPACE verbatim:: DESTINATION ${package_folder})
-  set(parts verbatim-rank verbatim-info verbatim-reaper verbatim-preload verbatim-clock verbatim-audit)
+  set(parts verbatim-rank verbatim-info verbatim-reaper verbatim-preload verbatim-clock verbatim-audit
+            verbatim-toolchain)
   if(GDAKI_WITH_CUDA)
-    list(APPEND parts verbatim-rank-gpu verbatim-cudart verbatim-cuda verbatim-real-gpu)
+    list(APPEND parts verbatim-rank-gpu verbatim-cudart verbatim-cuda verbatim-nvml verbatim-cudart-link
+         verbatim-cuda-link verbatim-nvml-link verbatim-real-gpu)
     install(DIRECTORY "$<TARGET_FILE:verbatim-rank-gpu>.ptx" DESTINATION lib/verbatim)
   endif()
   install(TARGETS ${parts} DESTINATION lib/verbatim)
+  install(PROGRAMS emu/process/remote-shell DESTINATION lib/verbatim)
   # The one that is left out runs a program of the checkout's.
   install(DIRECTORY scenarios docs DESTINATION share/verbatim PATTERN green-contexts.yaml EXCLUDE)
   install(FILES README.md CHANGELOG.md DESTINATION share/verbatim)

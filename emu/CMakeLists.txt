@@ -1,3 +1,5 @@
+add_library(verbatim_protocol INTERFACE)
+target_include_directories(verbatim_protocol INTERFACE "${PROJECT_SOURCE_DIR}")
 verbatim_folder(verbatim_sim sim PRIVATE Threads::Threads)
 verbatim_folder(verbatim_memory memory PUBLIC verbatim_sim)
 verbatim_folder(verbatim_fabric fabric PUBLIC verbatim_sim)
@@ -8,25 +10,27 @@ verbatim_registry(verbatim_nic emu/nic/controls)
 if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
   set_target_properties(verbatim_fabric verbatim_nic PROPERTIES INTERPROCEDURAL_OPTIMIZATION_RELEASE ON)
 endif()
-verbatim_folder(verbatim_gpu gpu PUBLIC verbatim_memory PRIVATE fmt::fmt Boost::headers)
+verbatim_folder(verbatim_gpu gpu PUBLIC verbatim_memory verbatim_protocol PRIVATE fmt::fmt Boost::headers)
 verbatim_folder(verbatim_machine machine PUBLIC verbatim_nic verbatim_gpu)
 verbatim_folder(verbatim_check check PUBLIC verbatim_nic verbatim_gpu PRIVATE fmt::fmt)
 verbatim_folder(verbatim_model model PUBLIC verbatim_machine verbatim_workloads)
 
-add_library(verbatim_protocol INTERFACE)
-target_include_directories(verbatim_protocol INTERFACE "${PROJECT_SOURCE_DIR}")
-verbatim_folder(verbatim_process process PUBLIC verbatim_machine verbatim_protocol PRIVATE fmt::fmt)
+verbatim_folder(verbatim_cuda cuda PUBLIC verbatim_machine PRIVATE fmt::fmt)
+verbatim_folder(verbatim_process process PUBLIC verbatim_cuda PRIVATE fmt::fmt)
 
 target_precompile_headers(verbatim_sim PRIVATE ${VERBATIM_STANDARD_HEADERS})
-foreach(folder memory fabric nic gpu machine check model process)
+foreach(folder memory fabric nic gpu machine check model cuda process)
   target_precompile_headers(verbatim_${folder} REUSE_FROM verbatim_sim)
 endforeach()
 
 verbatim_batch(verbatim_check)
+verbatim_batch(verbatim_cuda)
 verbatim_batch(verbatim_process)
 
 add_executable(verbatim-reaper reaper/main.cpp)
 # `pkill verbatim` must leave it to do its work.
 set_target_properties(verbatim-reaper PROPERTIES OUTPUT_NAME reaper RUNTIME_OUTPUT_DIRECTORY "${VERBATIM_LIB_DIR}")
+
+configure_file(process/remote-shell "${VERBATIM_LIB_DIR}/remote-shell" COPYONLY)
 
 add_subdirectory(preload)

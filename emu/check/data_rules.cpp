@@ -90,7 +90,7 @@ void DataRules::report_late_write(const Site& site, const Message& message, bool
 void DataRules::read(Process& process, const gpu::Access& access, const Site& site, Spans::Span& span) {
   if (!span.message) return learn(process, span);
   const Message& message = *span.message;
-  const bool polls = access.instruction->visible;
+  const bool polls = access.instruction->access.is_strong();
   // A response that has not come tells nothing.
   if (polls && message.queue->process == &process && awaits_response(message.opcode) && message.landed == 0)
     return;
@@ -139,8 +139,8 @@ void DataRules::check_store(const Process& process, const Site& site, Page& page
 void DataRules::accessed(Process& process, const gpu::Access& access, Page& page, unsigned first,
                          unsigned end, std::uint32_t done) {
   const Site site = ledger_.sites.of(access, done);
-  const bool strong = access.instruction->visible;
-  const bool atomic = access.instruction->combine != nullptr;
+  const bool strong = access.instruction->access.is_strong();
+  const bool atomic = access.instruction->access.is_atomic();
   if (access.write) {
     if (!atomic && !(page.sources.empty() && page.written.empty()))
       check_store(process, site, page, first, end);
@@ -168,23 +168,26 @@ void DataRules::accessed(Process& process, const gpu::Access& access, Page& page
 
 // A host may poll by copying, and may tell a running kernel something by copying.
 void DataRules::copied(Process& process, memory::Address address, std::uint64_t size, bool write) {
-  const memory::Region* region = process.space->find(address, size);
-  if (region == nullptr) return;
+  if (process.space->find(address, 1) == nullptr) return;
   host_acted(process);
+  if (!write) {
+    return ledger_.for_each_page(process, address, size, false,
+                                 [&](Page& page, unsigned first, unsigned end, std::uint64_t /*done*/) {
+                                   for (Spans::Span& span : page.written.overlapping(first, end)) {
+                                     if (!span.message || span.message->landed != 0) learn(process, span);
+                                   }
+                                 });
+  }
   const Site site{.line = Site::kCopyEngine, .rank = process.rank};
-  ledger_.shadow.for_each_page(
-      Ledger::locate(process, region, address), size, write,
-      [&](Page& page, unsigned first, unsigned end, std::uint64_t /*done*/) {
-        if (!write) {
-          for (Spans::Span& span : page.written.overlapping(first, end)) {
-            if (!span.message || span.message->landed != 0) learn(process, span);
-          }
-          return;
-        }
-        check_store(process, site, page, first, end);
-        page.toucher = process.agent;
-        page.touch(first, end, {0, ledger_.tick(), Site::kCopyEngine, 0, 1, 0}, Page::kBytes);
-      });
+  const Touch touch{0, ledger_.tick(), Site::kCopyEngine, 0, 1, 0};
+  const Location start = Ledger::locate(process, address);
+  ledger_.shadow.note_copy(start, size, process.agent, touch);
+  ledger_.shadow.for_each_page(start, size, false,
+                               [&](Page& page, unsigned first, unsigned end, std::uint64_t /*done*/) {
+                                 check_store(process, site, page, first, end);
+                                 page.toucher = process.agent;
+                                 page.touch(first, end, touch, Page::kBytes);
+                               });
 }
 
 }  // namespace verbatim::check

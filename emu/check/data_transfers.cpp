@@ -44,9 +44,8 @@ void DataRules::posted(const std::shared_ptr<Message>& message, const nic::SendW
         segment.is_inline ? std::nullopt
                           : resolve(*queue.qp, segment.key, segment.address, segment.length, nic::kLocalRead);
     if (!place || place->space != queue.process->space || !kernels_reach(*place)) continue;
-    ledger_.shadow.for_each_page(
-        Ledger::locate(*queue.process, place->address),
-        is_atomic(wqe.opcode) ? wqe.atomic_bytes : segment.length, true,
+    ledger_.for_each_page(
+        *queue.process, place->address, is_atomic(wqe.opcode) ? wqe.atomic_bytes : segment.length, true,
         [&](Page& page, unsigned first, unsigned end, std::uint64_t /*done*/) {
           (awaits_response(wqe.opcode) ? page.written : page.sources).put(span_of(first, end, message));
         });
@@ -125,25 +124,24 @@ void DataRules::arrive(const Arrival& arrival, std::uint32_t size) {
   // Host code may be polling it.
   if (!arrival.place.on_gpu) note_learnt(*message.queue, message.tick);
   if (!kernels_reach(arrival.place) && message.length > kFlagBytes) return;
-  ledger_.shadow.for_each_page(Ledger::locate(arrival.target, arrival.place.address), size, true,
-                               [&](Page& page, unsigned first, unsigned end, std::uint64_t done) {
-                                 check_touches(arrival, page, first, end);
-                                 Spans::Span span = span_of(first, end, arrival.message);
-                                 for (const Spans::Span& old : page.written.overlapping(first, end)) {
-                                   if (old.message && old.message != arrival.message &&
-                                       !(is_atomic(old.message->opcode) && is_atomic(message.opcode))) {
-                                     const unsigned from = std::max<unsigned>(first, old.first);
-                                     check_order(arrival, *old.message, done + from - first,
-                                                 std::min<unsigned>(end, old.end) - from);
-                                   }
-                                   // A sum tells of all its terms.
-                                   if (!is_atomic(message.opcode) || old.seen_by == arrival.target.agent)
-                                     continue;
-                                   span.tells = old.tells;
-                                   if (old.message) add_news(span.tells.change(), *old.message);
-                                 }
-                                 page.written.put(std::move(span));
-                               });
+  ledger_.for_each_page(arrival.target, arrival.place.address, size, true,
+                        [&](Page& page, unsigned first, unsigned end, std::uint64_t done) {
+                          check_touches(arrival, page, first, end);
+                          Spans::Span span = span_of(first, end, arrival.message);
+                          for (const Spans::Span& old : page.written.overlapping(first, end)) {
+                            if (old.message && old.message != arrival.message &&
+                                !(is_atomic(old.message->opcode) && is_atomic(message.opcode))) {
+                              const unsigned from = std::max<unsigned>(first, old.first);
+                              check_order(arrival, *old.message, done + from - first,
+                                          std::min<unsigned>(end, old.end) - from);
+                            }
+                            // A sum tells of all its terms.
+                            if (!is_atomic(message.opcode) || old.seen_by == arrival.target.agent) continue;
+                            span.tells = old.tells;
+                            if (old.message) add_news(span.tells.change(), *old.message);
+                          }
+                          page.written.put(std::move(span));
+                        });
 }
 
 void DataRules::check_touches(const Arrival& arrival, Page& page, unsigned first, unsigned end) {

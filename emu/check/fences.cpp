@@ -21,7 +21,7 @@ void Fences::release(const gpu::Warp& warp, gpu::Lanes lanes, gpu::Scope scope) 
     if (auto own = block.open.extract(warp.thread(lane)))
       block.pool.emplace_back(std::move(own.mapped()))->pooled = true;
   });
-  if (scope == gpu::Scope::kBlock) return;
+  if (scope < gpu::Scope::kGpu) return;
   for (const auto& batch : block.pool) batch->published_at = fences_;
   block.pool.clear();
 }

@@ -151,6 +151,18 @@ class Ledger {
   static Location locate(const Process& process, memory::Address address) {
     return locate(process, process.space->find(address, 1), address);
   }
+  // As the shadow's, for a range that may run through several regions.
+  template <class Visit>
+  void for_each_page(const Process& process, memory::Address address, std::uint64_t size, bool create,
+                     Visit visit) {
+    for (std::uint64_t before = 0, piece = 0; before < size; before += piece) {
+      piece = process.space->first_piece(address + before, size - before);
+      shadow.for_each_page(locate(process, address + before), piece, create,
+                           [&](Page& page, unsigned first, unsigned end, std::uint64_t done) {
+                             visit(page, first, end, before + done);
+                           });
+    }
+  }
 
   // `finding()` is called only for the first at this pair of lines; the others are counted.
   template <class Make>

@@ -78,13 +78,41 @@ const Touch* Page::last_store(unsigned offset) const {
 }
 
 Page* Shadow::look_up(std::uint64_t number, bool create) {
-  const auto found = create ? pages_.try_emplace(number).first : pages_.find(number);
-  if (found == pages_.end()) return nullptr;
+  auto found = pages_.find(number);
+  if (found == pages_.end()) {
+    if (!create) return nullptr;
+    found = pages_.try_emplace(number).first;
+    if (auto copy = copies_.upper_bound(number); copy != copies_.begin() && (--copy)->second.end > number) {
+      found->second.toucher = copy->second.agent;
+      found->second.touch(0, Page::kBytes, copy->second.touch, Page::kBytes);
+    }
+  }
   recent(number) = {number, &found->second};
   return &found->second;
 }
 
+void Shadow::forget_copies(std::uint64_t first, std::uint64_t end) {
+  for (const std::uint64_t edge : {first, end}) {
+    auto copy = copies_.lower_bound(edge);
+    if (copy == copies_.begin() || (--copy)->second.end <= edge) continue;
+    copies_[edge] = copy->second;
+    copy->second.end = edge;
+  }
+  copies_.erase(copies_.lower_bound(first), copies_.lower_bound(end));
+}
+
+void Shadow::note_copy(Location start, std::uint64_t size, Agent agent, const Touch& touch) {
+  const std::uint64_t first = start / Page::kBytes;
+  const std::uint64_t last = (start + size - 1) / Page::kBytes;
+  find(first, true);
+  find(last, true);
+  if (last <= first + 1) return;
+  forget_copies(first + 1, last);
+  copies_[first + 1] = {last, agent, touch};
+}
+
 void Shadow::forget(Location start, std::uint64_t size) {
+  forget_copies(start / Page::kBytes, (start + size) / Page::kBytes);
   for_each_page(start, size, false, [&](Page& page, unsigned first, unsigned end, std::uint64_t done) {
     if (end - first == Page::kBytes) {
       pages_.erase((start + done) / Page::kBytes);

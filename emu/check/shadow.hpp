@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <array>
 #include <cstdint>
+#include <map>
 #include <memory>
 #include <unordered_map>
 #include <vector>
@@ -112,9 +113,19 @@ class Shadow {
       done += end - first;
     }
   }
+  // Creates the pages at the two ends of what a copy or a fill has written. Any other learns of it when it is
+  // created, so that filling gigabytes takes no memory.
+  void note_copy(Location start, std::uint64_t size, Agent agent, const Touch& touch);
   void forget(Location start, std::uint64_t size);
 
  private:
+  struct Copied {
+    std::uint64_t end;  // a page's number
+    Agent agent;
+    Touch touch;
+  };
+
+  void forget_copies(std::uint64_t first, std::uint64_t end);
   Page* find(std::uint64_t number, bool create) {
     const auto& [known, page] = recent(number);
     return known == number && page != nullptr ? page : look_up(number, create);
@@ -123,6 +134,7 @@ class Shadow {
   std::pair<std::uint64_t, Page*>& recent(std::uint64_t number) { return recent_[number % recent_.size()]; }
 
   std::unordered_map<std::uint64_t, Page> pages_;
+  std::map<std::uint64_t, Copied> copies_;  // by first page; disjoint
   std::array<std::pair<std::uint64_t, Page*>, 256> recent_{};
 };
 

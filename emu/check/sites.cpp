@@ -13,12 +13,11 @@ std::string locate(std::string_view kernel, const std::vector<gpu::SourceLine>& 
                      source.size() > 1 ? fmt::format(" (inlined from {}:{})", inner.file, inner.line) : "");
 }
 
-std::uint32_t Sites::intern(const gpu::Access& access) {
-  const auto [known, is_new] = by_instruction_.try_emplace(access.instruction);
+std::uint32_t Sites::intern(const gpu::Access& access, const gpu::Program& program) {
+  const auto [known, is_new] = by_instruction_.try_emplace({access.instruction, &program});
   if (!is_new) return known->second;
   const std::vector<gpu::SourceLine> source = source_of(*access.instruction);
-  const auto [entry, added] =
-      by_text_.try_emplace(locate(access.warp->program().name, source), lines_.size());
+  const auto [entry, added] = by_text_.try_emplace(locate(program.name, source), lines_.size());
   if (added) {
     const std::pair own(std::string(source.back().file), source.back().line);
     lines_.push_back(
@@ -28,10 +27,11 @@ std::uint32_t Sites::intern(const gpu::Access& access) {
 }
 
 Site Sites::of(const gpu::Access& access, std::uint32_t offset) {
-  auto& [instruction, line] =
-      recent_[std::bit_cast<std::uintptr_t>(access.instruction) / sizeof(gpu::Instruction) % recent_.size()];
-  if (std::exchange(instruction, access.instruction) != access.instruction) line = intern(access);
   const gpu::Warp& warp = *access.warp;
+  const Key key{access.instruction, &warp.block().launch().program()};
+  auto& [known, line] =
+      recent_[std::bit_cast<std::uintptr_t>(access.instruction) / sizeof(gpu::Instruction) % recent_.size()];
+  if (std::exchange(known, key) != key) line = intern(access, *key.second);
   return {line, warp.thread(access.lane + (offset == 0 ? 0 : offset / access.size)),
           static_cast<std::uint32_t>(warp.block().index()), warp.context().gpu().id()};
 }

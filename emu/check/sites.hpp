@@ -6,10 +6,10 @@
 #include <map>
 #include <string>
 #include <tuple>
-#include <unordered_map>
 #include <vector>
 
 #include "emu/check/finding.hpp"
+#include "emu/gpu/loader.hpp"
 #include "emu/gpu/observer.hpp"
 
 namespace verbatim::check {
@@ -48,13 +48,16 @@ class Sites {
     std::uint32_t user_line = 0;
     std::string text;
   };
-  std::uint32_t intern(const gpu::Access& access);
+  // Kernels share the instructions of the functions that they call.
+  using Key = std::pair<const gpu::Instruction*, const gpu::Program*>;
+
+  std::uint32_t intern(const gpu::Access& access, const gpu::Program& program);
 
   std::vector<Line> lines_{{}, {{}, 0, 1, {}}};
   std::map<std::string, std::uint32_t> by_text_;
   std::map<std::pair<std::string, std::uint32_t>, std::uint32_t> user_lines_;
-  std::unordered_map<const gpu::Instruction*, std::uint32_t> by_instruction_;
-  std::array<std::pair<const gpu::Instruction*, std::uint32_t>, 512> recent_{};  // a cache of that
+  std::map<Key, std::uint32_t> by_instruction_;
+  std::array<std::pair<Key, std::uint32_t>, 512> recent_{};  // a cache of that
 };
 
 // As in "send at put.cu:41 (inlined from post.hpp:7)". The outermost line is the programmer's own.

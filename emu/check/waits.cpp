@@ -66,7 +66,7 @@ Word identify(Ledger& ledger, const memory::AddressSpace& space, memory::Address
   Word word{registered ? "a word that peers may write, and none has" : "a word that no NIC may write",
             registered ? peers_of(ledger, *process) : std::set<std::uint32_t>{}};
   ledger.shadow.for_each_page(
-      Ledger::locate(*process, address), 1, false,
+      Ledger::locate(*process, address), 1, true,
       [&](Page& page, unsigned first, unsigned end, std::uint64_t /*done*/) {
         const std::span<Spans::Span> spans = page.written.overlapping(first, end);
         if (!spans.empty() && spans[0].message) {

@@ -1,69 +1,54 @@
-// One process's use of a GPU: its memory, its loaded code and its streams.
+// One process's use of a GPU: its work under way, and the fault that ends all of it.
 #pragma once
 
 #include <cstdint>
-#include <functional>
-#include <list>
 #include <optional>
 #include <set>
 #include <string>
-#include <utility>
 
 #include "emu/gpu/gpu.hpp"
-#include "emu/gpu/heap.hpp"
-#include "emu/gpu/loader.hpp"
-#include "emu/gpu/streams.hpp"
+#include "emu/gpu/operation.hpp"
+#include "emu/gpu/tasks.hpp"
+#include "emu/gpu/virtual_memory.hpp"
 
 namespace verbatim::gpu {
 
 class Context {
  public:
-  // GPU memory gets addresses from `base` on. `progress` is called whenever a stream has completed something.
-  Context(Gpu& gpu, memory::AddressSpace& space, Address base, std::uint64_t range,
-          std::function<void()> progress)
-      : gpu_(gpu),
-        space_(space),
-        heap_(space, base, range, gpu.id(), gpu.profile().memory),
-        streams_(gpu, std::move(progress)) {}
+  static constexpr std::uint64_t kDefaultStackLimit = 1024;
+
+  // What kernels print is added to `output`.
+  Context(Gpu& gpu, VirtualMemory& memory, std::string& output)
+      : gpu_(gpu), memory_(memory), space_(memory.space()), output_(output), tasks_(gpu.clock()) {}
 
   Gpu& gpu() const { return gpu_; }
+  VirtualMemory& memory() const { return memory_; }
   memory::AddressSpace& space() const { return space_; }
-  Heap& heap() { return heap_; }
-  Streams& streams() { return streams_; }
-  const Streams& streams() const { return streams_; }
+  const Tasks& tasks() const { return tasks_; }
   // The other GPUs whose memory its kernels may use.
   std::set<std::uint32_t>& peers() { return peers_; }
-  Loader& load(ptx::Library library) {
-    return loaders_.emplace_back(std::move(library), space_, heap_, gpu_.profile());
-  }
+  // Bytes for each thread's recursive calls.
+  std::uint64_t& stack_limit() { return stack_limit_; }
 
-  bool can_launch(const Program& program, const Shape& shape) const;
-  Marker launch(Streams::Id stream, const Program& program, const Shape& shape,
-                std::vector<std::byte> parameters, const Placement& placement = {});
-  // Both ranges must be reachable. Host memory that is not registered is read at once, as CUDA stages it.
-  Marker copy(Streams::Id stream, Address to, Address from, std::uint64_t size);
-  Marker fill(Streams::Id stream, Address to, std::byte value, std::uint64_t size);
+  bool can_launch(const Kernel& kernel, const Shape& shape) const;
+  // A kernel must be one that it can launch. A graph's nodes take no work queue.
+  Marker submit(const Operation& operation, const Marker& after = {},
+                std::optional<std::size_t> work_queue = {});
 
   // The first fault ends all work, and stays.
   const std::optional<Fault>& fault() const { return fault_; }
   void fail(const ThreadPlace& place, const Fault& fault);
-
   void print(const std::string& text);
-  std::string& output() { return output_; }
 
  private:
-  bool on_gpu(Address address, std::uint64_t size) const;
-  Time transfer_time(Address to, Address from, std::uint64_t size) const;
-  void lose(Address address);
-
   Gpu& gpu_;
+  VirtualMemory& memory_;
   memory::AddressSpace& space_;
-  Heap heap_;
-  std::list<Loader> loaders_;
+  std::string& output_;
   std::set<std::uint32_t> peers_;
+  std::uint64_t stack_limit_ = kDefaultStackLimit;
   std::optional<Fault> fault_;
-  std::string output_;
-  Streams streams_;  // last, so that kernels end before their memory and code
+  Tasks tasks_;
 };
 
 }  // namespace verbatim::gpu

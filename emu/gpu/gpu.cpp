@@ -7,22 +7,30 @@ namespace verbatim::gpu {
 namespace {
 
 constexpr std::uint32_t kBlocksPerMultiprocessor = 32;
+constexpr std::uint32_t kSharedAllocationUnit = 128;
 
 }  // namespace
 
 Gpu::Gpu(sim::Scheduler& scheduler, std::uint32_t id, const Profile& profile)
     : AlarmClock(scheduler), Alarm(static_cast<AlarmClock&>(*this)), id_(id), profile_(profile) {}
 
-Gpu::Load Gpu::load_of(const Program& program, const Shape& shape) {
+void Gpu::record(std::initializer_list<std::uint64_t> work) {
+  digest_.add(static_cast<std::uint64_t>(now().count()));
+  for (const std::uint64_t value : work) digest_.add(value);
+}
+
+Gpu::Load Gpu::load_of(const Kernel& kernel, const Shape& shape) const {
   const auto warps = static_cast<std::uint32_t>((shape.threads() + kWarpSize - 1) / kWarpSize);
-  return {warps * kWarpSize, program.shared_bytes + shape.dynamic_shared, 1};
+  return {warps * kWarpSize,
+          align_up(kernel.shared_bytes + shape.dynamic_shared + profile_.reserved_shared_per_block,
+                   kSharedAllocationUnit),
+          1};
 }
 
 std::uint32_t Gpu::room(const Load& present, const Load& need) const {
-  return std::min(
-      {(profile_.threads_per_multiprocessor - present.threads) / need.threads,
-       need.shared == 0 ? UINT32_MAX : (profile_.shared_per_multiprocessor - present.shared) / need.shared,
-       kBlocksPerMultiprocessor - present.blocks});
+  return std::min({(profile_.threads_per_multiprocessor - present.threads) / need.threads,
+                   (profile_.shared_per_multiprocessor - present.shared) / need.shared,
+                   kBlocksPerMultiprocessor - present.blocks});
 }
 
 bool Gpu::fits_at_once(const Launch& launch, const Multiprocessors& allowed) const {
@@ -82,11 +90,12 @@ void Gpu::ring() {
       launch->start_block(*index);
     }
   }
+  std::erase_if(launches_, [](const Launch* launch) { return !launch->has_waiting_blocks(); });
 }
 
 std::vector<StuckThreads> Gpu::stuck() const {
   std::vector<StuckThreads> groups;
-  for (const Launch* launch : launches_) std::ranges::move(launch->stuck(), std::back_inserter(groups));
+  for (const Waiting* work : waiting_) std::ranges::move(work->stuck(), std::back_inserter(groups));
   return groups;
 }
 

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <cstdint>
+#include <list>
 #include <optional>
 #include <vector>
 
@@ -11,6 +12,7 @@
 #include "emu/gpu/observer.hpp"
 #include "emu/gpu/peer_links.hpp"
 #include "emu/gpu/profile.hpp"
+#include "emu/sim/random.hpp"
 
 namespace verbatim::gpu {
 
@@ -33,9 +35,16 @@ class Gpu final : public AlarmClock, Alarm {
   PeerLinks* peer_links() const { return peer_links_; }
   void set_peer_links(PeerLinks* links) { peer_links_ = links; }
   Counters& counters() { return counters_; }
+  // Adds some work that ends now to the digest, which is 0 until then.
+  void record(std::initializer_list<std::uint64_t> work);
+  std::uint64_t digest() const { return digest_.value(); }
+  // These three are for all processes together.
+  std::uint64_t& free_memory() { return free_memory_; }
+  std::uint64_t& recursive_registers() { return recursive_registers_; }
+  std::list<const Waiting*>& waiting() { return waiting_; }
   // How many blocks of a kernel one multiprocessor holds.
-  std::uint32_t occupancy(const Program& program, const Shape& shape) const {
-    return room({}, load_of(program, shape));
+  std::uint32_t occupancy(const Kernel& kernel, const Shape& shape) const {
+    return room({}, load_of(kernel, shape));
   }
   std::vector<StuckThreads> stuck() const;
 
@@ -52,7 +61,7 @@ class Gpu final : public AlarmClock, Alarm {
     std::uint32_t blocks = 0;
   };
 
-  static Load load_of(const Program& program, const Shape& shape);
+  Load load_of(const Kernel& kernel, const Shape& shape) const;
   std::uint32_t room(const Load& present, const Load& need) const;
   bool fits_at_once(const Launch& launch, const Multiprocessors& allowed) const;
   std::optional<std::uint32_t> emptiest(const Multiprocessors& allowed, const Load& need) const;
@@ -64,7 +73,11 @@ class Gpu final : public AlarmClock, Alarm {
   PeerLinks* peer_links_ = nullptr;
   Counters counters_;
   std::vector<Load> multiprocessors_;
-  std::vector<Launch*> launches_;
+  std::vector<Launch*> launches_;  // whose blocks have not all started
+  std::list<const Waiting*> waiting_;
+  std::uint64_t free_memory_ = profile_.memory;
+  std::uint64_t recursive_registers_ = 0;
+  sim::Digest digest_;
 };
 
 }  // namespace verbatim::gpu

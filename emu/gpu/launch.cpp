@@ -9,16 +9,17 @@
 
 namespace verbatim::gpu {
 
-Launch::Launch(Context& context, const Program& program, const Shape& shape, const Placement& placement,
-               std::vector<std::byte> parameters)
-    : Alarm(context.gpu().clock()),
-      context_(context),
-      program_(program),
-      shape_(shape),
-      placement_(placement),
-      parameters_(std::move(parameters)) {
+Waiting::Waiting(Gpu& gpu) : all_(gpu.waiting()), entry_(all_.insert(all_.end(), this)) {}
+Waiting::~Waiting() { all_.erase(entry_); }
+
+Launch::Launch(Context& context, RunKernel run)
+    : Waiting(context.gpu()), Alarm(context.gpu().clock()), context_(context), run_(std::move(run)) {
   constexpr std::uint64_t kWorkspaceSize = 64;
-  if (shape.cooperative) grid_workspace_ = context.heap().allocate(kWorkspaceSize).value_or(0);
+  if (shape().cooperative) {
+    const Mapping* workspace =
+        context.memory().allocate(context.gpu(), kWorkspaceSize, Mapping::Kind::kInternal);
+    grid_workspace_ = workspace != nullptr ? workspace->address : 0;
+  }
   if (Observer* observer = context.gpu().observer()) observer->enqueued(*this);
 }
 
@@ -26,9 +27,9 @@ Launch::~Launch() {
   if (Observer* observer = context_.gpu().observer(); observer != nullptr && admitted_)
     observer->ended(*this, blocks_.empty() && !has_waiting_blocks());
   for (const auto& block : blocks_) context_.gpu().vacate(*this, block->multiprocessor());
-  context_.gpu().remove(*this);
+  if (admitted_) context_.gpu().remove(*this);
   blocks_.clear();
-  static_cast<void>(context_.heap().free(grid_workspace_));
+  context_.memory().free(grid_workspace_);
 }
 
 void Launch::start() { ring_by(clock_time() + context_.gpu().profile().launch + context_.gpu().stall(0.75)); }
@@ -47,7 +48,11 @@ void Launch::ring() {
     if (block->finished()) context_.gpu().vacate(*this, block->multiprocessor());
     return block->finished();
   });
-  if (blocks_.empty() && !has_waiting_blocks()) finish();
+  if (!blocks_.empty() || has_waiting_blocks()) return;
+  Gpu& gpu = context_.gpu();
+  gpu.record({std::hash<std::string>{}(program().name), shape().blocks(), shape().threads(),
+              gpu.counters().instructions});
+  finish();
 }
 
 std::vector<StuckThreads> Launch::stuck() const {

@@ -4,73 +4,107 @@
 
 #include <algorithm>
 
-#include "emu/gpu/linker.hpp"
+#include "emu/gpu/gpu.hpp"
+#include "emu/gpu/translator.hpp"
 
 namespace verbatim::gpu {
+namespace {
 
-const Program& Loader::kernel(const ptx::Module& module, std::string_view name) {
-  const auto entry = module.functions.find(name);
-  if (entry == module.functions.end() || !entry->second.kernel) {
-    throw ptx::Error(fmt::format("{} is not a kernel in {}.", ptx::demangle(name), module.path));
-  }
-  const ptx::Function* function = &entry->second;
-  if (!programs_.contains(function)) programs_[function] = Linker(*this).link({&module, nullptr, function});
-  return programs_[function];
+// Wide, so that a field of a missing variable still leads to its name.
+constexpr Address kEntrySpacing = 4096;
+
+}  // namespace
+
+Program::Program(Loader& loader, const ptx::Definition& entry)
+    : Kernel(loader.library(), entry), loader_(loader) {}
+
+Program::Linked& Program::link(const ptx::Definition& function) {
+  if (const auto known = linked_.find(function.function); known != linked_.end()) return known->second;
+  Linked linked{&routine_of(*function.module, *function.function, loader_.gpu().profile()), {}};
+  for (const Reference& reference : linked.routine->references)
+    linked.addresses.emplace_back().fill(address_of(*function.module, reference));
+  return linked_[function.function] = std::move(linked);
 }
 
-std::optional<Definition> Loader::resolve(const ptx::Module& from, std::string_view name) const {
-  const auto look_in = [&](const ptx::Module& module) -> std::optional<Definition> {
-    if (const auto function = module.functions.find(name); function != module.functions.end()) {
-      return Definition{&module, nullptr, &function->second};
-    }
-    const auto variable = module.variables.find(name);
-    if (variable == module.variables.end()) return std::nullopt;
-    // An external shared array is dynamic shared memory, and has no definition.
-    if (variable->second.external && variable->second.space != "shared") return std::nullopt;
-    return Definition{&module, &variable->second, nullptr};
-  };
-  if (const auto own = look_in(from)) return own;
-  const ptx::Module* other = library_.exporter(name);
-  return other != nullptr ? look_in(*other) : std::nullopt;
+Address Program::address_of(const ptx::Module& module, const Reference& reference) const {
+  const ptx::Variable* variable = reference.own_shared;
+  if (variable == nullptr) {
+    const auto declared = module.variables.find(reference.name);
+    if (declared != module.variables.end() && declared->second.is_dynamic_shared()) return shared_bytes;
+    const std::optional<ptx::Definition> owner = loader_.library().resolve(module, reference.name);
+    const bool shared = declared != module.variables.end() && declared->second.space == "shared";
+    if (!shared) return owner ? loader_.address_of(*owner) : loader_.address_of_missing(reference.name);
+    if (owner) variable = owner->variable;
+  }
+  const auto offset = shared_offsets.find(variable);
+  if (offset != shared_offsets.end()) return offset->second;
+  throw ptx::Error(fmt::format("{}: the shared variable {} is in none of the PTX files that {} may use.",
+                               module.path, ptx::demangle(reference.name), name));
+}
+
+Loader::~Loader() {
+  for (const auto& [variable, address] : variables_) memory_.free(address);
+}
+
+std::shared_ptr<Program> Loader::kernel(const ptx::Definition& definition) {
+  return {shared_from_this(), &programs_.try_emplace(definition.function, *this, definition).first->second};
+}
+
+Address Loader::add_entry(const void* key, const Entry& entry) {
+  const auto [known, added] =
+      entry_addresses_.try_emplace(key, in_window(Window::kFunctions, kEntrySpacing * entries_.size()));
+  if (added) entries_.push_back(entry);
+  return known->second;
+}
+
+const Loader::Entry* Loader::entry_at(Address address) const {
+  const Address index = (address & UINT32_MAX) / kEntrySpacing;
+  return window_of(address) == Window::kFunctions && index < entries_.size() ? &entries_[index] : nullptr;
+}
+
+Address Loader::address_of_missing(std::string_view name) { return add_entry(name.data(), {{}, name}); }
+
+const ptx::Definition* Loader::function_at(Address address) const {
+  const Entry* entry = address % kEntrySpacing == 0 ? entry_at(address) : nullptr;
+  return entry != nullptr && entry->function.function != nullptr ? &entry->function : nullptr;
+}
+
+std::string_view Loader::missing_name_at(Address address) const {
+  const Entry* entry = entry_at(address);
+  return entry != nullptr ? entry->name : std::string_view();
 }
 
 // A list and not recursion, since variables may point to each other in a chain of any length.
-Address Loader::address_of(const Definition& definition) {
-  std::vector<Definition> placed;
+Address Loader::address_of(const ptx::Definition& definition) {
+  std::vector<ptx::Definition> placed;
   const Address address = place(definition, placed);
   try {
     for (std::size_t next = 0; next < placed.size(); ++next) initialize(placed[next], placed);
   } catch (const ptx::Error&) {
     // Another kernel must not find them there without their values.
-    for (const Definition& each : placed)
-      static_cast<void>(heap_.free(variables_.extract(each.variable).mapped()));
+    for (const ptx::Definition& each : placed) memory_.free(variables_.extract(each.variable).mapped());
     throw;
   }
   return address;
 }
 
-Address Loader::place(const Definition& definition, std::vector<Definition>& placed) {
-  if (definition.function != nullptr) {
-    const auto index =
-        std::ranges::find(functions_, definition.function, &Definition::function) - functions_.begin();
-    if (index == std::ssize(functions_)) functions_.push_back(definition);
-    return in_window(Window::kFunctions, 16 * static_cast<Address>(index));
-  }
+Address Loader::place(const ptx::Definition& definition, std::vector<ptx::Definition>& placed) {
+  if (definition.function != nullptr) return add_entry(definition.function, {definition, {}});
   if (const auto known = variables_.find(definition.variable); known != variables_.end())
     return known->second;
-  const auto address = heap_.allocate(std::max<std::uint64_t>(definition.variable->size, 1));
-  if (!address) {
-    throw ptx::Error(fmt::format("{} does not fit in GPU memory.", ptx::demangle(definition.variable->name)));
-  }
-  variables_[definition.variable] = *address;
+  const Mapping* mapping = memory_.allocate(gpu_, std::max<std::uint64_t>(definition.variable->size, 1),
+                                            Mapping::Kind::kInternal, context_);
+  if (mapping == nullptr)
+    throw OutOfMemory(
+        fmt::format("{} does not fit in GPU memory.", ptx::demangle(definition.variable->name)));
   placed.push_back(definition);
-  return *address;
+  return variables_[definition.variable] = mapping->address;
 }
 
-void Loader::initialize(Definition definition, std::vector<Definition>& placed) {
+void Loader::initialize(ptx::Definition definition, std::vector<ptx::Definition>& placed) {
   const auto evaluate = [&](const ptx::Operand& operand) {
     if (operand.kind != ptx::Operand::Kind::kName) return literal_bits(operand, definition.variable->type);
-    const auto target = resolve(*definition.module, operand.name);
+    const auto target = library_->resolve(*definition.module, operand.name);
     if (!target) {
       throw ptx::Error(fmt::format("{}: {} is not defined in any PTX file.", definition.module->path,
                                    ptx::demangle(operand.name)));
@@ -83,7 +117,8 @@ void Loader::initialize(Definition definition, std::vector<Definition>& placed) 
     std::uint64_t value = evaluate(item);
     if (!item.items.empty() && value != 0)
       value = (evaluate(item.items[0]) & value) >> std::countr_zero(value);
-    static_cast<void>(space_.write(address, std::as_bytes(std::span(&value, 1)).first(std::min(size, 8U))));
+    static_cast<void>(
+        memory_.space().write(address, std::as_bytes(std::span(&value, 1)).first(std::min(size, 8U))));
     address += size;
   }
 }

@@ -2,51 +2,90 @@
 
 #include <map>
 #include <memory>
-#include <optional>
-#include <string_view>
+#include <string>
+#include <unordered_map>
 #include <vector>
 
-#include "emu/gpu/heap.hpp"
-#include "emu/gpu/profile.hpp"
-#include "emu/gpu/program.hpp"
-#include "emu/gpu/ptx/library.hpp"
+#include "emu/gpu/kernel.hpp"
+#include "emu/gpu/virtual_memory.hpp"
 
 namespace verbatim::gpu {
 
-// A module-scope name, traced to the module that defines it.
-struct Definition {
-  const ptx::Module* module = nullptr;
-  const ptx::Variable* variable = nullptr;
-  const ptx::Function* function = nullptr;
+class Gpu;
+class Loader;
+
+// A variable that does not fit in what is left of the GPU's memory.
+class OutOfMemory : public ptx::Error {
+ public:
+  using ptx::Error::Error;
 };
 
-// Brings a library's kernels and variables into one process, each when it is first needed. Throws ptx::Error.
-class Loader {
+// A kernel in one context.
+class Program : public Kernel {
  public:
-  Loader(ptx::Library library, memory::AddressSpace& space, Heap& heap, const Profile& profile)
-      : library_(std::move(library)), space_(space), heap_(heap), profile_(profile) {}
+  // A routine, with the addresses of what it names.
+  struct Linked {
+    Routine* routine;
+    std::vector<Row> addresses;
+  };
 
-  const ptx::Library& library() const { return library_; }
-  const Profile& profile() const { return profile_; }
+  Program(Loader& loader, const ptx::Definition& entry);
 
-  const Program& kernel(const ptx::Module& module, std::string_view name);
-  std::optional<Definition> resolve(const ptx::Module& from, std::string_view name) const;
-  // Of a function, or of a variable in global or constant memory.
-  Address address_of(const Definition& definition);
-  // The functions whose address has been taken: what an indirect call may reach.
-  const std::vector<Definition>& addressed_functions() const { return functions_; }
+  Loader& loader() const { return loader_; }
+  // Of the kernel itself or a function that it calls. Throws ptx::Error.
+  Linked& link(const ptx::Definition& function);
 
  private:
-  // Both add to `placed` the variables that have just got their memory, and still need their values.
-  Address place(const Definition& definition, std::vector<Definition>& placed);
-  void initialize(Definition definition, std::vector<Definition>& placed);
+  Address address_of(const ptx::Module& module, const Reference& reference) const;
 
-  ptx::Library library_;
-  memory::AddressSpace& space_;
-  Heap& heap_;
-  const Profile& profile_;
+  Loader& loader_;
+  std::unordered_map<const ptx::Function*, Linked> linked_;
+};
+
+// Brings a library's kernels and variables into one context, each when it is first needed. Throws ptx::Error.
+class Loader : public std::enable_shared_from_this<Loader> {
+ public:
+  Loader(std::shared_ptr<const ptx::Library> library, VirtualMemory& memory, Gpu& gpu,
+         std::uint64_t context = 0)
+      : library_(std::move(library)), memory_(memory), gpu_(gpu), context_(context) {}
+  Loader(const Loader&) = delete;
+  Loader& operator=(const Loader&) = delete;
+  ~Loader();
+
+  const ptx::Library& library() const { return *library_; }
+  Gpu& gpu() const { return gpu_; }
+
+  // The result keeps the loader alive.
+  std::shared_ptr<Program> kernel(const ptx::Definition& definition);
+  // Of a function, or of a variable in global or constant memory.
+  Address address_of(const ptx::Definition& definition);
+  // For a name that no module defines. It is an error only when a thread uses it.
+  Address address_of_missing(std::string_view name);
+  // Null if there is none.
+  const ptx::Definition* function_at(Address address) const;
+  // Empty unless the address comes from `address_of_missing`.
+  std::string_view missing_name_at(Address address) const;
+
+ private:
+  // What lies in the window of functions.
+  struct Entry {
+    ptx::Definition function;
+    std::string_view name;
+  };
+
+  const Entry* entry_at(Address address) const;
+  Address add_entry(const void* key, const Entry& entry);
+  // Both add to `placed` the variables that have just got their memory, and still need their values.
+  Address place(const ptx::Definition& definition, std::vector<ptx::Definition>& placed);
+  void initialize(ptx::Definition definition, std::vector<ptx::Definition>& placed);
+
+  std::shared_ptr<const ptx::Library> library_;
+  VirtualMemory& memory_;
+  Gpu& gpu_;
+  std::uint64_t context_;
   std::map<const ptx::Variable*, Address> variables_;
-  std::vector<Definition> functions_;
+  std::vector<Entry> entries_;
+  std::unordered_map<const void*, Address> entry_addresses_;
   std::map<const ptx::Function*, Program> programs_;
 };
 

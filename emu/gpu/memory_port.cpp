@@ -32,6 +32,18 @@ Byte* within(std::span<Byte> memory, unsigned lane, Address address, std::size_t
   return memory.data() + offset;
 }
 
+// A memcpy of unknown size may store a word twice, and so undo what a host thread has stored in between.
+void move_once(std::byte* to, const std::byte* from, std::size_t size) {
+  switch (size) {
+    case 1: *to = *from; break;
+    case 2: std::memcpy(to, from, 2); break;
+    case 4: std::memcpy(to, from, 4); break;
+    case 8: std::memcpy(to, from, 8); break;
+    case 16: std::memcpy(to, from, 16); break;
+    default: std::memcpy(to, from, size);
+  }
+}
+
 constexpr memory::Actor kThread{memory::Actor::Kind::kGpuThread};
 constexpr std::string_view kOutsideLocal = "outside the thread's local memory";
 constexpr std::string_view kOutsideShared = "outside the block's shared memory";
@@ -42,123 +54,127 @@ MemoryPort::MemoryPort(Warp& warp, const Instruction& instruction)
     : warp_(warp), instruction_(instruction), space_(warp.context().space()) {}
 
 MemoryPort::~MemoryPort() {
-  tell_observer();
+  end_run();
   start_crossing();
+  if (shared_changed_) warp_.block().shared_changed();
   warp_.spend(latency_);
 }
 
-// An atomic counts as its load alone: it is one request and one response.
-void MemoryPort::cross_link(std::size_t size, bool stores) {
-  if (stores && instruction_.combine != nullptr) return;
-  if (crossing_.to != region_->gpu || crossing_.stores != stores) start_crossing();
-  crossing_ = {warp_.context().gpu().id(), region_->gpu, crossing_.bytes + size, stores};
+void MemoryPort::enter_region(unsigned lane, Address address, std::size_t size, bool write) {
+  if (region_ != nullptr && region_->allocates(address, size) && (writable_ || !write)) return;
+  const memory::Region* const found = space_.find(address, size);
+  if (found == nullptr || !found->allocates(address, size)) {
+    warp_.refuse_if_missing(address, lane);
+    illegal(lane, address, size, "outside all GPU memory and registered host memory");
+  }
+  Context& context = warp_.context();
+  const Gpu& gpu = context.gpu();
+  const bool of_peer = found->on_gpu && found->gpu != gpu.id();
+  if (found->rights && !found->rights->allow(gpu.id(), write)) {
+    illegal(lane, address, size,
+            found->rights->allow(gpu.id(), false) ? "in memory that this GPU may only read"
+                                                  : "in memory to which this GPU has not been given access");
+  }
+  if (!found->rights && of_peer && !context.peers().contains(found->gpu))
+    illegal(lane, address, size, "in another GPU's memory, to which peer access is not enabled");
+  region_ = found;
+  writable_ = write;
+  load_time_ = found->on_gpu ? gpu.profile().global_load : gpu.profile().host_load;
+  if (of_peer && gpu.peer_links() == nullptr) load_time_ = gpu.profile().peer_load;
+}
+
+void MemoryPort::add_to_run(unsigned lane, Address address, std::size_t size, std::size_t bytes, bool write) {
+  if (!write) latency_ = std::max(latency_, load_time_);
+  if (address != run_.address + run_.bytes || region_ != run_.region || write != run_.write ||
+      (lane - run_.lane) * size != run_.bytes) {
+    end_run();
+    run_ = {&warp_, &instruction_, region_, address, 0, static_cast<std::uint32_t>(size), lane, write};
+  }
+  run_.bytes += static_cast<std::uint32_t>(bytes);
+}
+
+void MemoryPort::end_run() {
+  if (run_.bytes == 0) return;
+  const Access run = std::exchange(run_, {});
+  const memory::Region& region = *run.region;
+  const Gpu& gpu = warp_.context().gpu();
+  if (space_.observed()) gpu.observer()->accessed(run);
+  if (run.write && region.bytes != nullptr) space_.note_written(region, run.address, run.bytes);
+  // An atomic counts as its load alone: it is one request and one response.
+  if (!region.on_gpu || region.gpu == gpu.id() || gpu.peer_links() == nullptr ||
+      (run.write && instruction_.access.is_atomic()))
+    return;
+  if (crossing_.to != region.gpu || crossing_.stores != run.write) start_crossing();
+  crossing_ = {gpu.id(), region.gpu, crossing_.bytes + run.bytes, run.write};
 }
 
 void MemoryPort::start_crossing() {
   if (crossing_.bytes > 0) warp_.start_transfer(std::exchange(crossing_, {}));
 }
 
-const memory::Region& MemoryPort::region(unsigned lane, Address address, std::size_t size) {
-  if (region_ != nullptr && region_->holds(address, size)) return *region_;
-  region_ = space_.find(address, size);
-  if (region_ == nullptr) illegal(lane, address, size, "outside all GPU memory and registered host memory");
-  Context& context = warp_.context();
-  const Profile& profile = context.gpu().profile();
-  load_time_ = region_->on_gpu ? profile.global_load : profile.host_load;
-  over_link_ = false;
-  if (region_->on_gpu && region_->gpu != context.gpu().id()) {
-    if (!context.peers().contains(region_->gpu))
-      illegal(lane, address, size, "in another GPU's memory, to which peer access is not enabled");
-    over_link_ = context.gpu().peer_links() != nullptr;
-    if (!over_link_) load_time_ = profile.peer_load;
-  }
-  return *region_;
-}
-
-void MemoryPort::observe(unsigned lane, Address address, std::size_t size, bool write) {
-  if (address == access_.address + access_.bytes && region_ == access_.region && write == access_.write &&
-      (lane - access_.lane) * size == access_.bytes) {
-    access_.bytes += access_.size;
-    return;
-  }
-  tell_observer();
-  const auto bytes = static_cast<std::uint32_t>(size);
-  access_ = {&warp_, &instruction_, region_, address, bytes, bytes, lane, write};
-}
-
-void MemoryPort::tell_observer() {
-  if (access_.bytes > 0) warp_.context().gpu().observer()->accessed(std::exchange(access_, {}));
-}
-
-void MemoryPort::note_read(unsigned lane, Address address, std::span<const std::byte> data) {
-  if (instruction_.visible) {
-    Reading reading{address, 0, static_cast<std::uint32_t>(std::min<std::size_t>(data.size(), 8)), 1U << lane,
+void MemoryPort::note_read(Lanes lanes, Address address, std::span<const std::byte> data) {
+  const auto reading_at = [&](std::size_t at) {
+    Reading reading{address + at, 0, static_cast<std::uint32_t>(std::min<std::size_t>(data.size(), 8)), lanes,
                     &instruction_};
-    std::memcpy(&reading.value, data.data(), reading.size);
-    warp_.note_poll(reading);
-  }
-  for (std::size_t at = 0; warp_.spin().probing() && at < data.size(); at += 8) {
-    Reading reading{address + at, 0, static_cast<std::uint32_t>(std::min<std::size_t>(data.size(), 8)),
-                    1U << lane, &instruction_};
-    std::memcpy(&reading.value, &data[at], reading.size);
-    warp_.spin().read(reading);
-  }
+    move_once(reinterpret_cast<std::byte*>(&reading.value), &data[at], reading.size);
+    return reading;
+  };
+  if (instruction_.access.is_strong()) warp_.note_poll(reading_at(0));
+  for (std::size_t at = 0; warp_.spin().probing() && at < data.size(); at += 8)
+    warp_.spin().read(reading_at(at));
 }
 
 std::byte* MemoryPort::coalesce(Lanes lanes, std::size_t size, bool write) {
-  if (lanes != kAllLanes || instruction_.visible || instruction_.window != Window::kGlobal ||
-      (write ? !space_.unwatched() : warp_.spin().probing()))
-    return nullptr;
+  if (lanes != kAllLanes || instruction_.window != Window::kGlobal) return nullptr;
   const Row& bases = warp_.row(instruction_.base);
   const Address first = bases[0] + instruction_.offset;
   std::uint64_t strays = first & (size - 1);
   for (unsigned lane = 1; lane < kWarpSize; ++lane) strays |= bases[lane] - bases[lane - 1] - size;
-  const auto bytes = static_cast<std::uint32_t>(size * kWarpSize);
-  const memory::Region* own =
-      strays == 0 && window_of(first) == Window::kGlobal ? space_.find(first, bytes) : nullptr;
-  const Gpu& gpu = warp_.context().gpu();
-  if (own == nullptr || !own->on_gpu || own->gpu != gpu.id() || (write && own->is_shared())) return nullptr;
-  if (space_.observed())
-    access_ = {&warp_, &instruction_, own, first, bytes, static_cast<std::uint32_t>(size), 0, write};
+  const std::size_t bytes = size * kWarpSize;
+  const memory::Region* region = strays == 0 ? space_.find(first, bytes) : nullptr;
+  // A host thread may use the same words meanwhile, so those of strong accesses must each be moved once.
+  if (region == nullptr || region->bytes == nullptr || !region->allocates(first, bytes) ||
+      (!region->on_gpu && instruction_.access.is_strong()))
+    return nullptr;
+  enter_region(0, first, size, write);
+  add_to_run(0, first, size, bytes, write);
+  std::byte* const data = region->bytes + (first - region->base);
   if (write) {
     warp_.spin().disturb(lanes);
   } else {
-    latency_ = gpu.profile().global_load;
+    for_each_lane(warp_.spin().probing() ? lanes : 1, [&](unsigned lane) {
+      note_read(1U << lane, first + lane * size, {data + lane * size, size});
+    });
   }
-  return own->bytes + (first - own->base);
+  return data;
 }
 
-void MemoryPort::load(unsigned lane, Address address, std::span<std::byte> data) {
+void MemoryPort::load(Lanes lanes, Address address, std::span<std::byte> data) {
   const std::size_t size = data.size();
-  const Profile& profile = warp_.context().gpu().profile();
+  const unsigned lane = first_of(lanes);
   check_alignment(lane, address, size);
   switch (window_of(address)) {
     case Window::kLocal:
-      std::memcpy(data.data(), within(warp_.local(lane), lane, address, size, kOutsideLocal), size);
-      return;
+      return move_once(data.data(), within(warp_.local(lane), lane, address, size, kOutsideLocal), size);
     case Window::kParameters:
-      std::memcpy(
+      return move_once(
           data.data(),
           within(warp_.block().launch().parameters(), lane, address, size, "outside the kernel's parameters"),
           size);
-      return;
     case Window::kShared:
-      std::memcpy(data.data(), within(warp_.block().shared(), lane, address, size, kOutsideShared), size);
-      latency_ = std::max(latency_, profile.shared_load);
+      move_once(data.data(), within(warp_.block().shared(), lane, address, size, kOutsideShared), size);
+      latency_ = std::max(latency_, warp_.context().gpu().profile().shared_load);
       break;
-    default: {
-      const memory::Region& source = region(lane, address, size);
-      latency_ = std::max(latency_, load_time_);
-      if (over_link_) cross_link(size, false);
-      if (space_.observed()) observe(lane, address, size, false);
-      if (source.on_gpu) {
-        std::memcpy(data.data(), source.bytes + (address - source.base), size);
+    default:
+      enter_region(lane, address, size, false);
+      add_to_run(lane, address, size, size, false);
+      if (region_->bytes != nullptr) {
+        move_once(data.data(), region_->bytes + (address - region_->base), size);
       } else if (!space_.read(address, data, kThread)) {
         illegal(lane, address, size, "in host memory that cannot be read");
       }
-    }
   }
-  note_read(lane, address, data);
+  note_read(lanes, address, data);
 }
 
 void MemoryPort::store(unsigned lane, Address address, std::span<const std::byte> data) {
@@ -166,26 +182,23 @@ void MemoryPort::store(unsigned lane, Address address, std::span<const std::byte
   check_alignment(lane, address, size);
   switch (window_of(address)) {
     case Window::kLocal:
-      std::memcpy(within(warp_.local_for_write(lane), lane, address, size, kOutsideLocal), data.data(), size);
-      return;
+      return move_once(within(warp_.local_for_write(lane), lane, address, size, kOutsideLocal), data.data(),
+                       size);
     case Window::kShared:
-      std::memcpy(within(warp_.block().shared(), lane, address, size, kOutsideShared), data.data(), size);
-      warp_.block().shared_changed();
+      move_once(within(warp_.block().shared(), lane, address, size, kOutsideShared), data.data(), size);
+      shared_changed_ = true;
       break;
-    default: {
-      const memory::Region& target = region(lane, address, size);
-      if (over_link_) cross_link(size, true);
-      if (space_.observed()) {
-        if (target.device != nullptr) tell_observer();
-        observe(lane, address, size, true);
-        if (target.device != nullptr) warp_.context().gpu().observer()->storing_to_device(access_, data);
-      }
-      if (target.on_gpu && space_.unwatched() && !target.is_shared()) {
-        std::memcpy(target.bytes + (address - target.base), data.data(), size);
+    default:
+      enter_region(lane, address, size, true);
+      if (region_->device != nullptr) end_run();
+      add_to_run(lane, address, size, size, true);
+      if (region_->device != nullptr && space_.observed())
+        warp_.context().gpu().observer()->storing_to_device(run_, data);
+      if (region_->bytes != nullptr) {
+        move_once(region_->bytes + (address - region_->base), data.data(), size);
       } else if (!space_.write(address, data, kThread)) {
         illegal(lane, address, size, "in host memory that cannot be written");
       }
-    }
   }
   warp_.spin().disturb(1U << lane);
 }

@@ -5,13 +5,13 @@
 
 #include "emu/gpu/observer.hpp"
 #include "emu/gpu/peer_links.hpp"
-#include "emu/gpu/program.hpp"
+#include "emu/gpu/routine.hpp"
 #include "emu/memory/address_space.hpp"
 
 namespace verbatim::gpu {
 
-// The accesses of one instruction to generic addresses. They are checked for bounds and alignment, and throw
-// a Fault. The warp pays for the slowest load.
+// All accesses of one instruction to memory, by generic addresses. They are checked for bounds, alignment and
+// rights, and throw a Fault. The warp pays for the slowest load.
 class MemoryPort {
  public:
   MemoryPort(Warp& warp, const Instruction& instruction);
@@ -19,29 +19,30 @@ class MemoryPort {
   MemoryPort& operator=(const MemoryPort&) = delete;
   ~MemoryPort();
 
-  void load(unsigned lane, Address address, std::span<std::byte> data);
+  // The lanes all read the same bytes.
+  void load(Lanes lanes, Address address, std::span<std::byte> data);
   void store(unsigned lane, Address address, std::span<const std::byte> data);
-  // Stands for the accesses of all lanes, of `size` bytes each, if they are weak and follow each other in
-  // this GPU's own memory. The caller moves the bytes. Null if the lanes must go one by one.
+  // Stands for the accesses of a whole warp, of `size` bytes each, if they follow each other in memory that
+  // the simulator holds. The caller moves the bytes. Null if the lanes must go one by one.
   std::byte* coalesce(Lanes lanes, std::size_t size, bool write);
 
  private:
-  const memory::Region& region(unsigned lane, Address address, std::size_t size);
-  void cross_link(std::size_t size, bool stores);
+  void enter_region(unsigned lane, Address address, std::size_t size, bool write);
+  void add_to_run(unsigned lane, Address address, std::size_t size, std::size_t bytes, bool write);
+  void end_run();
   void start_crossing();
-  void observe(unsigned lane, Address address, std::size_t size, bool write);
-  void tell_observer();
-  void note_read(unsigned lane, Address address, std::span<const std::byte> data);
+  void note_read(Lanes lanes, Address address, std::span<const std::byte> data);
 
   Warp& warp_;
   const Instruction& instruction_;
   memory::AddressSpace& space_;
   const memory::Region* region_ = nullptr;
-  Time load_time_{};  // from `region_`
+  bool writable_ = false;  // as far as has been checked
+  Time load_time_{};       // from `region_`
   Time latency_{};
-  bool over_link_ = false;  // whether `region_` lies across NVLink
-  PeerAccess crossing_{};   // neighbouring lanes share packets
-  Access access_{};         // and share a call to the observer
+  Access run_{};           // of neighbouring lanes, which the observer and the watchers hear of together
+  PeerAccess crossing_{};  // the lanes share NVLink packets
+  bool shared_changed_ = false;
 };
 
 }  // namespace verbatim::gpu

@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "emu/gpu/program.hpp"
+#include "emu/gpu/routine.hpp"
 
 namespace verbatim::gpu {
 
@@ -20,6 +20,7 @@ struct Fault {
     kIllegalInstruction,
     kTrap,
     kAssertion,
+    kOutOfMemory,
     kUnsupported,  // Verbatim's shortcoming, not the program's
   };
   Kind kind;

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <set>
 
+#include "emu/gpu/call_stack.hpp"
+
 namespace verbatim::gpu {
 namespace {
 
@@ -29,36 +31,38 @@ std::vector<Reading> RecentPolls::repeated(Time now) const {
   return readings;
 }
 
-// Follows the loaded value down the code, to the first comparison that it reaches.
-Polled describe_poll(const Program& program, const std::vector<Row>& registers, const Reading& reading) {
+Test find_test(const Instruction& load) {
   constexpr std::ptrdiff_t kFarthest = 24;
-  Polled polled{reading.address, reading.value};
-  const auto value_of = [&](Slot slot, std::string_view opcode) {
-    const std::uint64_t value = registers[slot][static_cast<std::size_t>(std::countr_zero(reading.lanes))];
-    return opcode.ends_with("64") ? value : value & (opcode.ends_with("16") ? UINT16_MAX : UINT32_MAX);
-  };
-  const Instruction* const load = reading.instruction;
-  if (load->syntax->opcode.find(".cas") != std::string_view::npos) {
-    polled.awaited = value_of(load->in[0], load->syntax->opcode);
-    polled.relation = "==";
-    return polled;
-  }
+  if (load.opcode.find(".cas") != std::string_view::npos) return {&load, load.in[0]};
   bool whole = true;
-  std::set<Slot> carriers(load->out.begin(), load->out.end());
+  std::set<Slot> carriers(load.out.begin(), load.out.end());
   const auto carries = [&](Slot slot) { return slot != Instruction::kDiscard && carriers.contains(slot); };
-  const Instruction* const end = load + std::min(kFarthest, program.code.data() + program.code.size() - load);
-  for (const Instruction* next = load + 1; next != end; ++next) {
-    if (std::ranges::none_of(next->in, carries)) continue;
-    const std::string_view opcode = next->syntax->opcode;
-    if (opcode.starts_with("setp")) {
-      const bool swapped = !carries(next->in[0]);
-      const std::uint64_t other = value_of(next->in[swapped ? 0 : 1], opcode);
-      polled.awaited = other;
-      if (whole) polled.relation = awaited_relation(opcode, swapped, reading.value, other);
-      break;
+  const std::vector<Instruction>& code = load.routine->code;
+  const Instruction* const end = &load + std::min(kFarthest, code.data() + code.size() - &load);
+  for (const Instruction* next = &load + 1; next != end; ++next) {
+    if (std::ranges::none_of(next->in, carries)) {
+      for (const Slot slot : next->out) carriers.erase(slot);
+      continue;
     }
-    whole = whole && (opcode.starts_with("mov") || opcode.starts_with("cvt"));
+    if (next->opcode.starts_with("setp")) return {next, next->in[carries(next->in[0]) ? 1 : 0], whole};
+    whole = whole && (next->opcode.starts_with("mov") || next->opcode.starts_with("cvt"));
     carriers.insert(next->out[0]);
+  }
+  return {};
+}
+
+Polled describe_poll(const Frame* frame, const Reading& reading) {
+  Polled polled{reading.address, reading.value};
+  const Test test = find_test(*reading.instruction);
+  if (test.comparison == nullptr || frame == nullptr) return polled;
+  const std::string_view opcode = test.comparison->opcode;
+  std::uint64_t other = frame->row(test.awaited)[first_of(reading.lanes)];
+  if (!opcode.ends_with("64")) other &= opcode.ends_with("16") ? UINT16_MAX : UINT32_MAX;
+  polled.awaited = other;
+  if (test.comparison == reading.instruction) {
+    polled.relation = "==";
+  } else if (test.whole) {
+    polled.relation = awaited_relation(opcode, test.awaited != test.comparison->in[1], reading.value, other);
   }
   return polled;
 }

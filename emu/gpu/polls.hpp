@@ -8,6 +8,8 @@
 
 namespace verbatim::gpu {
 
+struct Frame;
+
 // A warp's last few strong loads.
 class RecentPolls {
  public:
@@ -32,6 +34,15 @@ class RecentPolls {
   unsigned next_ = 0;
 };
 
-Polled describe_poll(const Program& program, const std::vector<Row>& registers, const Reading& reading);
+// The comparison that a loaded value reaches first.
+struct Test {
+  const Instruction* comparison = nullptr;
+  Slot awaited = Instruction::kDiscard;  // its other operand
+  bool whole = true;                     // the value has not been masked or shifted on the way
+};
+Test find_test(const Instruction& load);
+
+// `frame` is null if the load's own call has returned.
+Polled describe_poll(const Frame* frame, const Reading& reading);
 
 }  // namespace verbatim::gpu

@@ -17,6 +17,7 @@ struct Profile {
   std::uint32_t threads_per_block = 1024;
   std::uint32_t shared_per_block = 227 * 1024;
   std::uint32_t shared_per_multiprocessor = 228 * 1024;
+  std::uint32_t reserved_shared_per_block = 1024;
   std::uint64_t memory = std::uint64_t{80} << 30;
   Time cycle = Time(505);  // 1.98 GHz
 
@@ -38,6 +39,8 @@ struct Profile {
   Time copy_setup = 2us;
   Rate host_copy = Rate::gbps(400);
   Rate device_copy = Rate::gbps(12'000);
+
+  std::uint64_t max_threads() const { return std::uint64_t{multiprocessors} * threads_per_multiprocessor; }
 };
 
 }  // namespace verbatim::gpu

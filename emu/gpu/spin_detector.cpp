@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <utility>
 
 namespace verbatim::gpu {
 namespace {
@@ -16,18 +17,19 @@ constexpr std::uint32_t kQuietTurns = 256;
 
 }  // namespace
 
-void SpinDetector::save(Slot slot) {
-  if (!probing() || slot == Instruction::kDiscard || is_saved_[slot]) return;
-  if (saved_slots_.size() == kMostRegisters) return disturb(lanes_);
-  is_saved_[slot] = true;
-  saved_slots_.push_back(slot);
-  saved_rows_.push_back(registers_[slot]);
+void SpinDetector::save(Frame& frame, Slot slot) {
+  if (!probing() || slot == Instruction::kDiscard) return;
+  frame.saved_in.resize(frame.registers.size());
+  if (std::exchange(frame.saved_in[slot], probes_) == probes_) return;
+  if (registers_.size() == kMostRegisters) return disturb(lanes_);
+  registers_.push_back(&frame.registers[slot]);
+  saved_rows_.push_back(frame.registers[slot]);
 }
 
 void SpinDetector::save_local() {
   if (!probing() || !saved_local_.empty()) return;
-  if (local_.size() > kMostLocalBytes) return disturb(lanes_);
-  saved_local_ = local_;
+  if (stack_.local().size() > kMostLocalBytes) return disturb(lanes_);
+  saved_local_.assign(stack_.local().begin(), stack_.local().end());
 }
 
 void SpinDetector::read(const Reading& reading) {
@@ -43,19 +45,20 @@ void SpinDetector::read(const Reading& reading) {
 }
 
 Lanes SpinDetector::unchanged(Lanes lanes) const {
-  for (std::size_t at = 0; at < saved_slots_.size(); ++at) {
-    const Row& now = registers_[saved_slots_[at]];
+  for (std::size_t at = 0; at < registers_.size(); ++at) {
+    const Row& now = *registers_[at];
     for_each_lane(lanes,
                   [&](unsigned lane) { lanes &= now[lane] == saved_rows_[at][lane] ? ~0U : ~(1U << lane); });
   }
   const std::size_t frame = saved_local_.size() / kWarpSize;
   for_each_lane(frame > 0 ? lanes : 0, [&](unsigned lane) {
-    if (std::memcmp(&local_[lane * frame], &saved_local_[lane * frame], frame) != 0) lanes &= ~(1U << lane);
+    if (std::memcmp(stack_.local(lane).data(), &saved_local_[lane * frame], frame) != 0)
+      lanes &= ~(1U << lane);
   });
   return (joined_ & ~lanes) == 0 ? lanes : lanes & ~joined_;
 }
 
-Lanes SpinDetector::turn(std::uint32_t branch, Lanes taken, bool polled) {
+Lanes SpinDetector::turn(Position branch, Lanes taken, bool polled) {
   ++turns_;
   polled_ = polled_ || polled;
   if (probing()) {
@@ -73,9 +76,8 @@ Lanes SpinDetector::turn(std::uint32_t branch, Lanes taken, bool polled) {
   anchor_ = branch;
   joined_ = turns_ = 0;
   polled_ = polled;
-  is_saved_.resize(registers_.size());
-  for (const Slot slot : saved_slots_) is_saved_[slot] = false;
-  saved_slots_.clear();
+  ++probes_;
+  registers_.clear();
   saved_rows_.clear();
   saved_local_.clear();
   readings_.clear();

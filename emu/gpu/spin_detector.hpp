@@ -10,20 +10,19 @@
 #include <cstdint>
 #include <vector>
 
+#include "emu/gpu/call_stack.hpp"
 #include "emu/gpu/observer.hpp"
-#include "emu/gpu/program.hpp"
 
 namespace verbatim::gpu {
 
 class SpinDetector {
  public:
-  SpinDetector(const std::vector<Row>& registers, const std::vector<std::byte>& local)
-      : registers_(registers), local_(local) {}
+  explicit SpinDetector(const CallStack& stack) : stack_(stack) {}
 
   bool probing() const { return lanes_ != 0; }
 
   // The warp calls these before it overwrites a register or local memory.
-  void save(Slot slot);
+  void save(Frame& frame, Slot slot);
   void save_local();
   void read(const Reading& reading);
   // The lanes did something that may differ next time, or that others can see.
@@ -32,23 +31,22 @@ class SpinDetector {
   void join(Lanes lanes) { joined_ |= (lanes & lanes_) != 0 ? lanes : 0; }
 
   // Call at each backward branch; `polled` if a strong load came since the last. Returns the lanes that spin.
-  Lanes turn(std::uint32_t branch, Lanes taken, bool polled);
+  Lanes turn(Position branch, Lanes taken, bool polled);
   // What the probe read. Valid after `turn` has returned lanes.
   const std::vector<Reading>& readings() const { return readings_; }
 
  private:
   Lanes unchanged(Lanes lanes) const;
 
-  const std::vector<Row>& registers_;
-  const std::vector<std::byte>& local_;
+  const CallStack& stack_;
   Lanes lanes_ = 0;
   Lanes joined_ = 0;
-  std::uint32_t anchor_ = 0;
+  Position anchor_ = 0;
   std::uint32_t turns_ = 0;
   std::uint32_t window_ = 1;
   bool polled_ = false;
-  std::vector<bool> is_saved_;  // by slot
-  std::vector<Slot> saved_slots_;
+  std::uint32_t probes_ = 0;
+  std::vector<const Row*> registers_;  // those that have been saved
   std::vector<Row> saved_rows_;
   std::vector<std::byte> saved_local_;
   std::vector<Reading> readings_;

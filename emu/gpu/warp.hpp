@@ -16,7 +16,7 @@
 #include "emu/gpu/observer.hpp"
 #include "emu/gpu/peer_links.hpp"
 #include "emu/gpu/polls.hpp"
-#include "emu/gpu/program.hpp"
+#include "emu/gpu/routine.hpp"
 #include "emu/gpu/spin_detector.hpp"
 #include "emu/memory/address_space.hpp"
 
@@ -32,15 +32,15 @@ class Warp final : Alarm {
 
   Block& block() const { return block_; }
   Context& context() const { return context_; }
-  const Program& program() const { return program_; }
   std::uint32_t index() const { return index_; }
   std::uint32_t thread(unsigned lane) const { return index_ * kWarpSize + lane; }
   Lanes alive() const { return alive_; }
   std::vector<StuckThreads> stuck() const;
 
   // For instructions.
-  Row& row(Slot slot) { return registers_[slot]; }
-  std::span<const std::byte> local(unsigned lane) const;
+  Frame& frame() const { return *frame_; }
+  Row& row(Slot slot) const { return frame_->row(slot); }
+  std::span<const std::byte> local(unsigned lane) const { return stack_.local(lane); }
   std::span<std::byte> local_for_write(unsigned lane);
   SpinDetector& spin() { return spin_; }
   Time now() const { return time_; }
@@ -51,8 +51,14 @@ class Warp final : Alarm {
     recent_polls_.note(reading, time_);
   }
   void note_release(Lanes lanes, Scope scope) const;
-  void jump(unsigned lane, std::uint32_t target) { counters_[lane] = target; }
+  void jump(unsigned lane, std::uint32_t target) { counters_[lane] = frame_->start | target; }
   void branch(Lanes lanes, std::uint32_t target);
+  // Returns the callee's frame.
+  Frame& call(Lanes lanes, Program::Linked& callee);
+  // The lanes have the same return address.
+  void return_from_call(Lanes lanes);
+  // Throws a Fault if the address stands for a name that no PTX defines.
+  void refuse_if_missing(Address address, unsigned lane) const;
   void sleep(unsigned lane, Time time);
   void converge(Lanes lanes);
   void exit(Lanes lanes);
@@ -75,12 +81,20 @@ class Warp final : Alarm {
   };
 
   Lanes runnable() const { return alive_ & ~(sleeping_ | parked_ | converging_ | held_); }
-  const Instruction& last_instruction(unsigned lane) const { return program_.code[counters_[lane] - 1]; }
+  const Instruction& instruction_at(Position position) const {
+    return stack_.frame_at(position).routine->code[position & UINT32_MAX];
+  }
+  const Instruction& last_instruction(unsigned lane) const { return instruction_at(counters_[lane] - 1); }
+  // In the frame that the lane is in, which need not be the running group's.
+  std::uint64_t& register_of(unsigned lane, Slot slot) const {
+    return stack_.frame_at(counters_[lane]).row(slot)[lane];
+  }
+  void run();
   ThreadPlace place(unsigned lane, const Instruction& instruction) const;
   void initialize();
   void ring() override;
-  bool run_group(Lanes group, std::uint32_t until);
-  Lanes select(std::uint32_t& until);
+  bool run_group(Lanes group, Position until);
+  Lanes select(Position& until);
   Lanes enabled(const Instruction& instruction, Lanes group) const;
   bool awaits_link(const Instruction& next) const;
   void resume();
@@ -91,12 +105,11 @@ class Warp final : Alarm {
 
   Block& block_;
   Context& context_;
-  const Program& program_;
   std::uint32_t index_;
-  std::vector<Row> registers_;
-  std::vector<std::byte> local_;
-  SpinDetector spin_{registers_, local_};
-  std::array<std::uint32_t, kWarpSize> counters_{};
+  CallStack stack_;
+  Frame* frame_ = nullptr;  // of the running group
+  SpinDetector spin_{stack_};
+  std::array<Position, kWarpSize> counters_{};
   std::array<Time, kWarpSize> wake_at_{};
   std::vector<std::unique_ptr<Parking>> parkings_;
 
@@ -110,7 +123,7 @@ class Warp final : Alarm {
   Lanes converging_ = 0;  // at a warp-wide operation
   Lanes held_ = 0;        // at a barrier
   Lanes yielded_ = 0;     // runnable, but behind the others
-  std::uint32_t pc_ = 0;  // of the instruction being executed
+  Position pc_ = 0;       // of the instruction being executed
   std::uint32_t budget_ = 0;
   std::uint32_t turns_ = 0;
   bool polled_ = false;

@@ -66,6 +66,14 @@ void Cluster::observe_partition(std::uint32_t index, fabric::Observer* fabric, n
 std::uint64_t Cluster::digest() const {
   sim::Digest digest;
   for (const auto& nic : nics_) digest.add(nic->digest());
+  // Those that have done nothing are left out, so that the digest of the network alone does not depend on
+  // them.
+  for (const auto& gpu : gpus_) {
+    if (gpu->digest() != 0) digest.add(gpu->digest() + gpu->id());
+  }
+  for (const Nvlink& links : nvlinks_) {
+    if (links.digest() != 0) digest.add(links.digest());
+  }
   return digest.value();
 }
 

@@ -41,7 +41,7 @@ class Cluster {
 
   void observe(fabric::Observer* fabric, nic::Observer* nics, gpu::Observer* gpus);
   void observe_partition(std::uint32_t index, fabric::Observer* fabric, nic::Observer* nics);
-  // Of every delivery and completion so far.
+  // Of every delivery, completion, kernel and copy so far.
   std::uint64_t digest() const;
   gpu::Counters gpu_counters() const;
   // Data packets inside hosts, once for each link.

@@ -33,16 +33,35 @@ struct HostSpec {
   std::uint32_t pcie_switches() const { return std::min(gpus, nics); }
   std::uint32_t switch_of_gpu(std::uint32_t gpu) const { return gpu * pcie_switches() / gpus; }
   std::uint32_t switch_of_nic(std::uint32_t nic) const { return nic * pcie_switches() / nics; }
-  static std::uint32_t bus_of_gpu(std::uint32_t gpu) { return 0x8a + 2 * gpu; }
-  static std::uint32_t bus_of_nic(std::uint32_t nic) { return 0x8b + 2 * nic; }
+  // The first of each kind on a switch, or the count of them all for the switch after the last.
+  std::uint32_t first_gpu_on(std::uint32_t pcie_switch) const {
+    return (pcie_switch * gpus + pcie_switches() - 1) / pcie_switches();
+  }
+  std::uint32_t first_nic_on(std::uint32_t pcie_switch) const {
+    return (pcie_switch * nics + pcie_switches() - 1) / pcie_switches();
+  }
+
+  // A switch's PCI buses follow each other: that of its upstream port, that of its downstream ports, its
+  // first GPU's, its NICs', and its other GPUs'.
+  std::uint32_t bus_of_switch(std::uint32_t pcie_switch) const {
+    return 0x88 + 2 * pcie_switch + first_gpu_on(pcie_switch) + first_nic_on(pcie_switch);
+  }
+  std::uint32_t bus_of_gpu(std::uint32_t gpu) const {
+    const std::uint32_t own = switch_of_gpu(gpu);
+    return gpu == first_gpu_on(own) ? bus_of_switch(own) + 2
+                                    : bus_of_switch(own + 1) - (first_gpu_on(own + 1) - gpu);
+  }
+  std::uint32_t bus_of_nic(std::uint32_t nic) const {
+    return bus_of_switch(switch_of_nic(nic)) + 3 + nic - first_nic_on(switch_of_nic(nic));
+  }
 
   // The first NIC on the switch of a rank's GPU, by its number in the cluster.
   std::uint32_t nic_of_rank(std::uint32_t rank) const {
-    return rank / gpus * nics + (switch_of_gpu(rank % gpus) * nics + pcie_switches() - 1) / pcie_switches();
+    return rank / gpus * nics + first_nic_on(switch_of_gpu(rank % gpus));
   }
   // The other way round.
   std::uint32_t rank_of_nic(std::uint32_t nic) const {
-    return nic / nics * gpus + (switch_of_nic(nic % nics) * gpus + pcie_switches() - 1) / pcie_switches();
+    return nic / nics * gpus + first_gpu_on(switch_of_nic(nic % nics));
   }
 };
 

@@ -36,6 +36,12 @@ void Nvlink::start(const gpu::PeerAccess& access, Time time,
       {access.from % gpus_, access.to % gpus_, access.bytes, access.stores}, time, transfers);
 }
 
+std::uint64_t Nvlink::digest() const {
+  sim::Digest all;
+  for (const auto& endpoint : endpoints_) all.add(endpoint->digest());
+  return all.value();
+}
+
 void Nvlink::Endpoint::start(const gpu::PeerAccess& access, Time time,
                              const std::shared_ptr<gpu::Transfers>& transfers) {
   (access.stores ? transfers->storing : transfers->loading) += access.bytes;
@@ -75,6 +81,8 @@ Packet* Nvlink::Endpoint::dequeue(fabric::Port& /*port*/, unsigned lane) {
 
 void Nvlink::Endpoint::receive(fabric::Port& /*port*/, Packet* packet) {
   return_credits(*packet, now());
+  digest_.add(static_cast<std::uint64_t>(now().count()));
+  digest_.add(std::uint64_t{packet->route.source} << 32 | packet->wire_bytes);
   if (packet->route.priority == kResponseLane) answered(*packet);
   if (!packet->ack_request) return packets().release(packet);
   const bool loads = packet->opcode == Opcode::kReadRequest;

@@ -20,6 +20,8 @@ class Nvlink final : public gpu::PeerLinks {
   void start(const gpu::PeerAccess& access, Time time,
              const std::shared_ptr<gpu::Transfers>& transfers) override;
   std::uint64_t data_packet_hops() const { return fabric_ ? fabric_->counters().data_packet_hops : 0; }
+  // Of the packets that have been delivered; 0 if none has.
+  std::uint64_t digest() const;
 
  private:
   class Endpoint final : public fabric::Node {
@@ -27,6 +29,7 @@ class Nvlink final : public gpu::PeerLinks {
     Endpoint(fabric::Medium& medium, fabric::HostId id) : Node(medium, id, {}) {}
 
     fabric::Port& port() { return port_; }
+    std::uint64_t digest() const { return digest_.value(); }
     void start(const gpu::PeerAccess& access, Time time, const std::shared_ptr<gpu::Transfers>& transfers);
     void receive(fabric::Port& port, fabric::Packet* packet) override;
     fabric::Packet* dequeue(fabric::Port& port, unsigned lane) override;
@@ -48,6 +51,7 @@ class Nvlink final : public gpu::PeerLinks {
     std::vector<std::uint32_t> free_slots_;
     sim::Fifo<std::uint32_t> ready_;
     fabric::PacketQueue responses_;
+    sim::Digest digest_;
     sim::Callback<Endpoint, &Endpoint::issue> issue_{*this};
   };
 

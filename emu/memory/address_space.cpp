@@ -1,14 +1,28 @@
 #include "emu/memory/address_space.hpp"
 
 #include <algorithm>
+#include <atomic>
 #include <cstring>
 #include <fstream>
 #include <string>
+
+#include "emu/memory/sparse_fill.hpp"
 
 namespace verbatim::memory {
 namespace {
 
 constexpr std::uint64_t kLargestWatch = 8;
+constexpr std::uint64_t kLongWrite = 64 << 10;
+
+void overwrite(std::byte* bytes, std::span<const std::byte> data, bool on_gpu) {
+  // A copy from one untouched range to another then leaves both free of cost.
+  if (data.size() >= kLongWrite && std::memcmp(bytes, data.data(), data.size()) == 0) return;
+  // Host threads poll the last byte of a message or a CQE.
+  const std::size_t last = on_gpu ? 0 : std::min(data.size(), sizeof(std::uint64_t));
+  std::memmove(bytes, data.data(), data.size() - last);
+  std::atomic_thread_fence(std::memory_order_release);
+  std::memmove(bytes + data.size() - last, data.last(last).data(), last);
+}
 
 }  // namespace
 
@@ -41,8 +55,18 @@ void AddressSpace::unmap(Address base) {
   const Region* region = find(base, 1);
   if (region != nullptr && observer_ != nullptr) observer_->unmapping(*this, *region);
   if (region != nullptr && region->aliases != nullptr) std::erase(*region->aliases, std::pair(this, base));
-  std::erase_if(regions_, [&](const Region& other) { return other.base == base; });
+  if (region != nullptr) regions_.erase(regions_.begin() + (region - regions_.data()));
   reread_watches();
+}
+
+void AddressSpace::set_rights(Address base, const Rights& rights) {
+  std::ranges::lower_bound(regions_, base, {}, &Region::base)->rights = rights;
+}
+
+std::uint64_t AddressSpace::first_piece(Address address, std::uint64_t size) const {
+  const Region* region = find(address, 1);
+  const bool owned = region != nullptr && region->kind == Region::Kind::kOwned;
+  return owned ? std::min(size, region->size - (address - region->base)) : size;
 }
 
 const Region* AddressSpace::find(Address address, std::uint64_t size) const {
@@ -52,6 +76,7 @@ const Region* AddressSpace::find(Address address, std::uint64_t size) const {
 }
 
 bool AddressSpace::reachable(Address address, std::uint64_t size) const {
+  for (std::uint64_t piece = 0; (piece = first_piece(address, size)) < size; size -= piece) address += piece;
   if (size == 0 || find(address, size) != nullptr) return true;
   std::byte probe{};
   return address + size > address && remote_.read(address, {&probe, 1}) &&
@@ -60,6 +85,7 @@ bool AddressSpace::reachable(Address address, std::uint64_t size) const {
 
 bool AddressSpace::pinnable(Address address, std::uint64_t size, bool writable) const {
   if (!reachable(address, size)) return false;
+  for (std::uint64_t piece = 0; (piece = first_piece(address, size)) < size; size -= piece) address += piece;
   if (size == 0 || find(address, size) != nullptr) return true;
   const Address end = address + size;
   std::ifstream maps("/proc/" + std::to_string(pid()) + "/maps");
@@ -76,6 +102,9 @@ bool AddressSpace::pinnable(Address address, std::uint64_t size, bool writable) 
 
 bool AddressSpace::fetch(Address address, std::span<std::byte> data, std::uint64_t following) const {
   const Region* region = find(address, data.size());
+  if (const std::uint64_t piece = region == nullptr ? first_piece(address, data.size()) : data.size();
+      piece < data.size())
+    return fetch(address, data.first(piece)) && fetch(address + piece, data.subspan(piece), following);
   switch (region != nullptr ? region->kind : Region::Kind::kRemote) {
     case Region::Kind::kOwned:
       std::memmove(data.data(), region->bytes + (address - region->base), data.size());
@@ -97,11 +126,16 @@ bool AddressSpace::read(Address address, std::span<std::byte> data, const Actor&
 bool AddressSpace::write(Address address, std::span<const std::byte> data, const Actor& actor, Extent extent,
                          std::uint64_t following) {
   if (data.empty()) return true;
-  if (observer_ != nullptr) observer_->accessed(*this, actor, address, data.size(), true);
   const Region* region = find(address, data.size());
+  if (const std::uint64_t piece = region == nullptr ? first_piece(address, data.size()) : data.size();
+      piece < data.size()) {
+    return write(address, data.first(piece), actor, Extent::kPartial) &&
+           write(address + piece, data.subspan(piece), actor, extent, following);
+  }
+  if (observer_ != nullptr) observer_->accessed(*this, actor, address, data.size(), true);
   switch (region != nullptr ? region->kind : Region::Kind::kRemote) {
     case Region::Kind::kOwned:
-      std::memmove(region->bytes + (address - region->base), data.data(), data.size());
+      overwrite(region->bytes + (address - region->base), data, region->on_gpu);
       break;
     case Region::Kind::kRemote:
       if (!remote_.write(address, data, following)) return false;
@@ -109,17 +143,34 @@ bool AddressSpace::write(Address address, std::span<const std::byte> data, const
     case Region::Kind::kMmio: region->device->store(address - region->base, data); return true;
     case Region::Kind::kSizesOnly: return true;
   }
-  if (listener_ != nullptr && extent == Extent::kWhole && actor.kind != Actor::Kind::kDriver &&
-      (region == nullptr || !region->on_gpu)) {
-    listener_->written();
-  }
-  if (region != nullptr && region->is_shared()) {
-    for (const auto& [space, base] : *region->aliases)
-      space->wake_written(base + (address - region->base), data.size());
-  } else {
-    wake_written(address, data.size());
+  announce(region, address, data.size(), extent == Extent::kWhole && actor.kind != Actor::Kind::kDriver);
+  return true;
+}
+
+bool AddressSpace::fill(Address address, std::uint64_t size, std::uint32_t pattern, const Actor& actor) {
+  for (std::uint64_t piece = 0; size > 0; address += piece, size -= piece) {
+    piece = first_piece(address, size);
+    if (const Region* region = find(address, piece); region != nullptr && region->on_gpu) {
+      if (observer_ != nullptr) observer_->accessed(*this, actor, address, piece, true);
+      fill_sparsely({region->bytes + (address - region->base), piece}, pattern);
+      announce(region, address, piece, false);
+      continue;
+    }
+    std::vector<std::byte> buffer(piece = std::min(piece, kLongWrite));
+    fill_densely(buffer, pattern);
+    if (!write(address, buffer, actor)) return false;
   }
   return true;
+}
+
+void AddressSpace::announce(const Region* region, Address address, std::uint64_t size, bool to_listener) {
+  const auto tell = [&](AddressSpace& space, Address there) {
+    if (space.listener_ != nullptr && to_listener && (region == nullptr || !region->on_gpu))
+      space.listener_->written();
+    space.wake_written(there, size);
+  };
+  if (region == nullptr || !region->is_shared()) return tell(*this, address);
+  for (const auto& [space, base] : *region->aliases) tell(*space, base + (address - region->base));
 }
 
 void AddressSpace::wake_written(Address address, std::uint64_t size) {

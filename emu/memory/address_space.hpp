@@ -6,6 +6,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <map>
+#include <optional>
 #include <span>
 #include <utility>
 #include <vector>
@@ -27,6 +28,21 @@ class Device {
 // Every place at which the same bytes are mapped.
 using Aliases = std::vector<std::pair<AddressSpace*, Address>>;
 
+// Which of a host's GPUs may use a region. Their numbers in the cluster are consecutive, and fewer than 32.
+struct Rights {
+  std::uint32_t readers = 0;
+  std::uint32_t writers = 0;
+
+  bool allow(std::uint32_t gpu, bool write) const {
+    return ((write ? writers : readers) >> gpu % 32 & 1) != 0;
+  }
+  void set(std::uint32_t gpu, bool read, bool write) {
+    const std::uint32_t bit = 1U << gpu % 32;
+    readers = (readers & ~bit) | (read ? bit : 0);
+    writers = (writers & ~bit) | (write ? bit : 0);
+  }
+};
+
 struct Region {
   enum class Kind : std::uint8_t {
     kOwned,      // bytes inside the simulator
@@ -40,12 +56,17 @@ struct Region {
   bool on_gpu = false;
   std::byte* bytes = nullptr;
   Device* device = nullptr;
-  std::uint32_t gpu = 0;       // whose memory it is, if `on_gpu`
-  Aliases* aliases = nullptr;  // kept up by map and unmap
+  std::uint32_t gpu = 0;           // whose memory it is, if `on_gpu`
+  Aliases* aliases = nullptr;      // kept up by map and unmap
+  std::uint64_t padding = 0;       // the end of its last page, which was not asked for but can be pinned
+  std::optional<Rights> rights{};  // if they are given one by one
 
   bool is_shared() const { return aliases != nullptr && aliases->size() > 1; }
   bool holds(Address address, std::uint64_t length) const {
     return address - base < size && length <= size - (address - base);
+  }
+  bool allocates(Address address, std::uint64_t length) const {
+    return holds(address, length) && address - base + length <= size - padding;
   }
 };
 
@@ -110,8 +131,11 @@ class AddressSpace {
   // False if the region is empty or overlaps another. The caller keeps its bytes or device alive.
   [[nodiscard]] bool map(const Region& region);
   void unmap(Address base);
+  void set_rights(Address base, const Rights& rights);
   // The region that holds the whole range, until the next map or unmap.
   const Region* find(Address address, std::uint64_t size) const;
+  // A range may run on from an owned region into the next. This is how much of it lies before that happens.
+  std::uint64_t first_piece(Address address, std::uint64_t size) const;
   // Whether both ends of the range can be read, as pinning it would require.
   bool reachable(Address address, std::uint64_t size) const;
   // The same for all of it, and for writing if asked. It is slower.
@@ -122,6 +146,13 @@ class AddressSpace {
                           std::uint64_t following = 0) const;
   [[nodiscard]] bool write(Address address, std::span<const std::byte> data, const Actor& actor = {},
                            Extent extent = Extent::kWhole, std::uint64_t following = 0);
+  // Repeats the four bytes of `pattern`.
+  [[nodiscard]] bool fill(Address address, std::uint64_t size, std::uint32_t pattern,
+                          const Actor& actor = {});
+  // After a kernel has stored into an owned region's bytes.
+  void note_written(const Region& region, Address address, std::uint64_t size) {
+    if (!region.on_gpu || region.is_shared() || !watches_.empty()) announce(&region, address, size, true);
+  }
   template <class T>
   [[nodiscard]] bool load(Address address, T& value, const Actor& actor = {}) const {
     return read(address, std::as_writable_bytes(std::span(&value, 1)), actor);
@@ -135,8 +166,6 @@ class AddressSpace {
     if (listener_ != nullptr) listener_->landed(end);
   }
 
-  // True while nobody watches, so that the bytes of an owned region that is not shared may be used directly.
-  bool unwatched() const { return watches_.empty(); }
   bool observed() const { return observer_ != nullptr; }
   // Native stores raise no event: call this whenever the process has run, and before it runs again.
   void reread_watches(bool keep_reading = false) {
@@ -147,6 +176,7 @@ class AddressSpace {
  private:
   friend class Watcher;
   bool fetch(Address address, std::span<std::byte> data, std::uint64_t following = 0) const;
+  void announce(const Region* region, Address address, std::uint64_t size, bool to_listener);
   void wake(Address first, Address last);
   void wake_written(Address address, std::uint64_t size);
 

@@ -3,7 +3,7 @@
 function(verbatim_preload_library target exports)
   add_library(${target} SHARED ${ARGN})
   target_link_libraries(${target} PRIVATE verbatim_protocol ${CMAKE_DL_LIBS})
-  target_compile_options(${target} PRIVATE -fno-sanitize=all)
+  target_compile_options(${target} PRIVATE -fno-sanitize=all -ffunction-sections)
   set(script "${CMAKE_CURRENT_BINARY_DIR}/${target}.map")
   file(CONFIGURE OUTPUT "${script}" CONTENT "${exports}\n")
   target_link_options(${target} PRIVATE -fno-sanitize=all -static-libstdc++ -static-libgcc "LINKER:--version-script=${script}"
@@ -12,53 +12,59 @@ function(verbatim_preload_library target exports)
                                              SKIP_BUILD_RPATH ON)
 endfunction()
 
-verbatim_preload_library(verbatim-preload "{ local: _Z*; };" channel.cpp children.cpp devices.cpp interfaces.cpp journal.cpp
-                         netlink.cpp paths.cpp waits.cpp walks.cpp)
+verbatim_preload_library(verbatim-preload "{ local: _Z*; };" channel.cpp children.cpp devices.cpp host_names.cpp
+                         interfaces.cpp journal.cpp netlink.cpp netlink_rdma.cpp netlink_routes.cpp paths.cpp redirection.cpp
+                         waits.cpp walks.cpp)
 verbatim_preload_library(verbatim-audit "{ local: _Z*; };" audit.cpp)
+verbatim_preload_library(verbatim-toolchain "{ local: *; };" toolchain/keep_ptx.cpp toolchain/shared_runtime.cpp toolchain/steps.cpp)
 verbatim_preload_library(verbatim-clock "{ local: _Z*; };" clock/clock.cpp clock/timestamp_counter.cpp)
 target_link_libraries(verbatim-clock PRIVATE verbatim-preload)
 # Threads are cancelled inside these, and the unwinder of a static C++ runtime cannot take part in that.
 target_compile_options(verbatim-preload PRIVATE -fno-exceptions)
 target_compile_options(verbatim-clock PRIVATE -fno-exceptions)
-add_custom_target(verbatim_preloads DEPENDS verbatim-preload verbatim-clock verbatim-audit)
+add_custom_target(verbatim_preloads DEPENDS verbatim-preload verbatim-clock verbatim-audit verbatim-toolchain)
 if(NOT GDAKI_WITH_CUDA)
   file(REMOVE "${VERBATIM_LIB_DIR}/libverbatim-cudart.so")  # by which `verbatim` knows that it has CUDA
   return()
 endif()
 
-# A stand-in takes the real library's soname, so the loader is content with it. Every function that the toolkit's
-# header declares gets a weak definition that refuses by name; the implemented ones override theirs.
-function(verbatim_cuda_stand_in target soname version prefix header)
-  find_file(path_of_${target} ${header} PATHS ${CUDAToolkit_INCLUDE_DIRS} NO_DEFAULT_PATH NO_CACHE REQUIRED)
-  file(READ "${path_of_${target}}" text)
-  string(REGEX MATCHALL "API +${prefix}[A-Z][A-Za-z0-9_]*\\(" declared "${text}")
-  string(REGEX MATCHALL "[ (]${prefix}[A-Z][A-Za-z0-9]*_v[2-9]" renamed "${text}")
-  set(names ${declared} ${renamed})
-  list(TRANSFORM names REPLACE "^API +|[ (]" "")
-  list(TRANSFORM names REPLACE "_pt(sz|ds)$" "")
-  list(REMOVE_DUPLICATES names)
-  set(source "extern \"C\" int verbatim_refuse(const char* name);\n")
-  foreach(name IN LISTS names)
-    foreach(suffix "" _ptsz _ptds)
-      string(APPEND source "extern \"C\" __attribute__((weak)) int ${name}${suffix}() { return verbatim_refuse(__func__); }\n")
-    endforeach()
-  endforeach()
-  set(refusals "${CMAKE_CURRENT_BINARY_DIR}/${target}-refusals.cpp")
-  file(CONFIGURE OUTPUT "${refusals}" CONTENT "${source}")
-
-  verbatim_preload_library(${target} "${version} { global: ${prefix}*; __${prefix}*; local: *; };" cuda/common.cpp
-                           cuda/green_contexts.cpp "${refusals}" ${ARGN})
-  target_include_directories(${target} SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS})
-  target_link_libraries(${target} PRIVATE verbatim-preload)
-  target_link_options(${target} PRIVATE "LINKER:-soname=${soname}")
+# A stand-in takes the real library's soname, so the loader is content with it.
+function(verbatim_stand_in target soname needed exports)
+  verbatim_preload_library(${target} "${exports}" ${ARGN})
+  target_link_libraries(${target} PRIVATE ${needed})
+  target_link_options(${target} PRIVATE "LINKER:-soname=${soname}" LINKER:--no-as-needed)
   set_target_properties(${target} PROPERTIES NO_SONAME ON)
   add_dependencies(verbatim_preloads ${target})
 endfunction()
 
-set(runtime libcudart.so.${CUDAToolkit_VERSION_MAJOR})
-verbatim_cuda_stand_in(verbatim-cudart ${runtime} ${runtime} cuda cuda_runtime_api.h cuda/runtime_device.cpp
-                       cuda/runtime_green_contexts.cpp cuda/runtime_kernels.cpp cuda/runtime_memory.cpp)
-verbatim_cuda_stand_in(verbatim-cuda libcuda.so.1 "" cu cuda.h cuda/driver.cpp cuda/driver_green_contexts.cpp)
+include(cuda/Symbols.cmake)
+verbatim_driver_symbols("${CMAKE_CURRENT_BINARY_DIR}/driver_symbols.cpp")
+verbatim_runtime_symbols("${CMAKE_CURRENT_BINARY_DIR}/runtime_symbols.cpp")
+file(GLOB driver CONFIGURE_DEPENDS cuda/driver/*.cpp)
+file(GLOB runtime CONFIGURE_DEPENDS cuda/runtime/*.cpp)
+set(cudart libcudart.so.${CUDAToolkit_VERSION_MAJOR})
+verbatim_stand_in(verbatim-cuda libcuda.so.1 verbatim-preload "{ global: cu*; verbatim_*; local: *; };" ${driver})
+verbatim_stand_in(verbatim-cudart ${cudart} "verbatim-preload;$<TARGET_FILE:verbatim-cuda>"
+                  "${cudart} { global: cuda*; __cuda*; local: *; };" ${runtime})
+verbatim_stand_in(verbatim-nvml libnvidia-ml.so.1 verbatim-preload "{ global: nvml*; local: *; };" cuda/nvml.cpp)
+foreach(target verbatim-cuda verbatim-cudart)
+  verbatim_batch(${target})
+  target_include_directories(${target} SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS})
+  target_compile_definitions(${target} PRIVATE __CUDA_API_VERSION_INTERNAL)
+endforeach()
+target_sources(verbatim-cuda PRIVATE "${CMAKE_CURRENT_BINARY_DIR}/driver_symbols.cpp")
+target_sources(verbatim-cudart PRIVATE "${CMAKE_CURRENT_BINARY_DIR}/runtime_symbols.cpp")
+math(EXPR version "${CUDAToolkit_VERSION_MAJOR} * 1000 + ${CUDAToolkit_VERSION_MINOR} * 10")
+target_compile_definitions(verbatim-nvml PRIVATE VERBATIM_CUDA_VERSION=${version})
+# A request's results are left out of its initializer.
+foreach(target verbatim-cuda verbatim-cudart verbatim-nvml)
+  target_compile_options(${target} PRIVATE -Wno-missing-field-initializers)
+endforeach()
+
+# Programs also load them by the names that the linker uses.
+verbatim_stand_in(verbatim-cuda-link libcuda.so "$<TARGET_FILE:verbatim-cuda>" "{ local: *; };" cuda/empty.cpp)
+verbatim_stand_in(verbatim-cudart-link libcudart.so "$<TARGET_FILE:verbatim-cudart>" "{ local: *; };" cuda/empty.cpp)
+verbatim_stand_in(verbatim-nvml-link libnvidia-ml.so "$<TARGET_FILE:verbatim-nvml>" "{ local: *; };" cuda/empty.cpp)
 
 verbatim_preload_library(verbatim-real-gpu "{ global: cu*; local: *; };" cuda/real_gpu.cpp)
 target_include_directories(verbatim-real-gpu SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS})

@@ -2,13 +2,13 @@
 
 #include <fcntl.h>
 #include <pthread.h>
-#include <sys/mman.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/un.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <atomic>
 #include <cerrno>
 #include <cstdio>
@@ -26,6 +26,7 @@ namespace {
 struct Settings {
   std::array<char, sizeof(sockaddr_un::sun_path)> directory{};
   std::uint64_t job = 0;
+  ClusterShape shape{};
 };
 
 // A program may close any descriptor, by any means, and then use its number for a file of its own.
@@ -59,9 +60,7 @@ pthread_once_t started = PTHREAD_ONCE_INIT;
 Settings settings;
 pthread_key_t thread_end;
 pthread_mutex_t lifeline_mutex = PTHREAD_MUTEX_INITIALIZER;
-pthread_mutex_t gpu_mutex = PTHREAD_MUTEX_INITIALIZER;
 Socket lifeline;  // made once: if the program closes it, the simulator watches the process by other means
-bool gpu_attached = false;
 std::atomic<bool> uses_hardware = false;
 thread_local constinit Socket connection;
 thread_local bool in_call = false;
@@ -79,21 +78,8 @@ void close_connection(void* /*unused*/) { connection.close(); }
 void after_fork() {
   connection.close();
   lifeline.close();
-  gpu_attached = uses_hardware = false;
-  lifeline_mutex = gpu_mutex = PTHREAD_MUTEX_INITIALIZER;
-}
-
-void start() {
-  const char* path = std::getenv(protocol::kDirectoryVariable);
-  const char* job = std::getenv(protocol::kJobVariable);
-  std::snprintf(settings.directory.data(), settings.directory.size(), "%s", path != nullptr ? path : "");
-  settings.job = job != nullptr ? std::strtoull(job, nullptr, 10) : 0;
-  pthread_key_create(&thread_end, &close_connection);
-  pthread_atfork(nullptr, nullptr, &after_fork);
-}
-
-__attribute__((destructor)) void on_unload() {
-  if (may_park()) call(request(Call::kExit));
+  uses_hardware = false;
+  lifeline_mutex = PTHREAD_MUTEX_INITIALIZER;
 }
 
 std::uint64_t number_in(std::initializer_list<const char*> variables, std::uint64_t otherwise) {
@@ -107,15 +93,46 @@ std::uint64_t number_in(std::initializer_list<const char*> variables, std::uint6
   return otherwise;
 }
 
+void start() {
+  const char* path = std::getenv(protocol::kDirectoryVariable);
+  const char* job = std::getenv(protocol::kJobVariable);
+  std::snprintf(settings.directory.data(), settings.directory.size(), "%s", path != nullptr ? path : "");
+  settings.job = job != nullptr ? std::strtoull(job, nullptr, 10) : 0;
+  const auto count = [](const char* variable) {
+    return std::max<std::uint64_t>(number_in({variable}, 1), 1);
+  };
+  if (path != nullptr)
+    settings.shape = {count(protocol::kHostsVariable), count(protocol::kGpusVariable),
+                      count(protocol::kNicsVariable)};
+  pthread_key_create(&thread_end, &close_connection);
+  pthread_atfork(nullptr, nullptr, &after_fork);
+}
+
+__attribute__((destructor)) void on_unload() {
+  if (may_park()) call(request(Call::kExit));
+}
+
 std::uint64_t launchers_rank(std::uint64_t otherwise) {
   return number_in({"OMPI_COMM_WORLD_RANK", "PMI_RANK", "PMIX_RANK", "SLURM_PROCID"}, otherwise);
+}
+
+// kUnknownHost if it goes by its launcher's rank, as it does when that takes the whole cluster for one
+// machine.
+std::uint64_t declared_host() {
+  constexpr std::uint64_t kNone = protocol::kUnknownHost;
+  // MPICH gives its ranks the environment of mpiexec, wherever they run.
+  const std::uint64_t login =
+      std::getenv("PMI_RANK") != nullptr ? number_in({protocol::kLoginHostVariable}, kNone) : kNone;
+  const bool spread = number_in({"OMPI_COMM_WORLD_LOCAL_SIZE", "MPI_LOCALNRANKS"}, kNone) <
+                      number_in({"OMPI_COMM_WORLD_SIZE", "PMI_SIZE"}, 0);
+  return login != kNone ? login : number_in({protocol::kHostVariable}, spread ? 0 : kNone);
 }
 
 // A process that falls back on sockets never calls, and would leave no sign of its host.
 __attribute__((constructor)) void on_load() {
   pthread_once(&started, &start);
   constexpr std::uint64_t kNone = protocol::kUnknownHost;
-  if (const std::uint64_t host = number_in({protocol::kHostVariable}, kNone); host != kNone) {
+  if (const std::uint64_t host = declared_host(); host != kNone) {
     journal_number(protocol::Entry::kOnHost, host);
   } else if (const std::uint64_t rank = launchers_rank(kNone); rank != kNone) {
     journal_number(protocol::Entry::kOfRank, rank);
@@ -123,9 +140,11 @@ __attribute__((constructor)) void on_load() {
 }
 
 protocol::Request hello(pid_t thread) {
-  const std::uint64_t host = number_in({protocol::kHostVariable}, protocol::kUnknownHost);
+  const std::uint64_t host = declared_host();
   const std::uint64_t rank =
-      host == protocol::kUnknownHost ? launchers_rank(0) : number_in({"LOCAL_RANK"}, 0);
+      host == protocol::kUnknownHost
+          ? launchers_rank(0)
+          : number_in({"OMPI_COMM_WORLD_LOCAL_RANK", "MPI_LOCALRANKID", "LOCAL_RANK"}, 0);
   return request(Call::kHello, protocol::kVersion, thread, host, settings.job, rank);
 }
 
@@ -174,22 +193,6 @@ void receive_reply(Reply& reply, int* descriptor) {
   if (rights != nullptr && descriptor != nullptr) std::memcpy(descriptor, CMSG_DATA(rights), sizeof(int));
 }
 
-// GPU memory needs addresses that nothing else in the process has, and at which a native access faults.
-void attach_gpu() {
-  pthread_mutex_lock(&gpu_mutex);
-  const std::size_t gpus = gpu_attached ? 0 : call(request(Call::kCountGpus)).values[0];
-  for (std::size_t range = gpus << 37; !gpu_attached && range > 0; range /= 2) {
-    void* base = mmap(nullptr, range, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-    if (base == MAP_FAILED) continue;
-    madvise(base, range, MADV_DONTDUMP);
-    const char* visible = std::getenv("CUDA_VISIBLE_DEVICES");
-    call(request(Call::kAttachGpu, base, range, visible, visible != nullptr ? std::strlen(visible) : 0,
-                 number_in({"CUDA_DEVICE_MAX_CONNECTIONS"}, 0)));
-    gpu_attached = uses_hardware = true;
-  }
-  pthread_mutex_unlock(&gpu_mutex);
-}
-
 }  // namespace
 
 const char* directory() {
@@ -202,8 +205,19 @@ std::uint32_t job() {
   return static_cast<std::uint32_t>(settings.job);
 }
 
+const ClusterShape& cluster_shape() {
+  pthread_once(&started, &start);
+  return settings.shape;
+}
+
+std::optional<std::uint64_t> own_host() {
+  const std::uint64_t declared = declared_host();
+  const std::uint64_t host =
+      declared != protocol::kUnknownHost ? declared : launchers_rank(0) / cluster_shape().gpus;
+  return host < cluster_shape().hosts ? std::optional(host) : std::nullopt;
+}
+
 bool may_park() { return uses_hardware && !in_call; }
-void note_hardware_use() { uses_hardware = true; }
 std::uint64_t calls_made() { return calls; }
 
 }  // namespace verbatim::preload
@@ -228,18 +242,7 @@ void verbatim_call(const verbatim::protocol::Request* request, Reply* reply, int
   errno = saved_errno;
 }
 
-void verbatim_cuda_call(const verbatim::protocol::Request* request, Reply* reply) {
-  attach_gpu();
-  *reply = call(*request);
-  for (bool more = reply->has_output; more;) {
-    std::array<char, 4096> text;
-    const Reply chunk = call(verbatim::preload::request(Call::kTakeOutput, text.data(), text.size()));
-    std::fwrite(text.data(), 1, chunk.values[0], stdout);
-    more = chunk.has_output;
-    if (!more) std::fflush(stdout);
-  }
-}
-
+void verbatim_note_hardware_use() { uses_hardware = true; }
 const char* verbatim_directory() { return directory(); }
 std::uint64_t* verbatim_shown_time() { return &shown_time; }
 
@@ -251,7 +254,3 @@ bool verbatim_spin(std::uint64_t nanoseconds) {
 // For a suite that replaces the ASAN_OPTIONS which the simulator has set.
 // NOLINTNEXTLINE(bugprone-reserved-identifier, readability-identifier-naming): the sanitizer's name
 VERBATIM_EXPORT const char* __asan_default_options() { return "verify_asan_link_order=0"; }
-
-int verbatim_unsupported(const char* name) {
-  return call(request(Call::kUnsupported, name, std::strlen(name))).status;
-}

@@ -3,6 +3,7 @@
 
 #include <bit>
 #include <cstdint>
+#include <optional>
 #include <type_traits>
 
 #include "emu/protocol/protocol.hpp"
@@ -13,11 +14,8 @@
 // simulator cannot be reached, the process ends with a message.
 VERBATIM_EXPORT void verbatim_call(const verbatim::protocol::Request* request,
                                    verbatim::protocol::Reply* reply, int* descriptor);
-// The same for CUDA: attaches the GPU first, and prints what kernels have printed.
-VERBATIM_EXPORT void verbatim_cuda_call(const verbatim::protocol::Request* request,
-                                        verbatim::protocol::Reply* reply);
-// Reports a function that has no stand-in, and returns CUDA's status for that.
-VERBATIM_EXPORT int verbatim_unsupported(const char* name);
+// From then on the process's threads tell the simulator when they yield.
+VERBATIM_EXPORT void verbatim_note_hardware_use();
 // These three are for the simulated clock. The first gives the simulator's folder, or null.
 VERBATIM_EXPORT const char* verbatim_directory();
 // The latest time that the process has been shown, in nanoseconds.
@@ -34,9 +32,16 @@ using protocol::Reply;
 // Null when the process does not run under the simulator.
 const char* directory();
 std::uint32_t job();
+struct ClusterShape {
+  std::uint64_t hosts = 0;  // none outside the simulator
+  std::uint64_t gpus = 1;   // in each
+  std::uint64_t nics = 1;
+};
+const ClusterShape& cluster_shape();
+// As its environment says, with no call to the simulator. Nothing if that names none of the hosts.
+std::optional<std::uint64_t> own_host();
 // Whether this thread may be parked in a call: the process uses the hardware, and no call is under way.
 bool may_park();
-void note_hardware_use();
 // By this thread.
 std::uint64_t calls_made();
 
@@ -55,14 +60,6 @@ protocol::Request request(Call call, Arguments... arguments) {
 inline Reply call(const protocol::Request& request, int* descriptor = nullptr) {
   Reply reply;
   verbatim_call(&request, &reply, descriptor);
-  return reply;
-}
-
-template <class... Arguments>
-Reply cuda_call(Call kind, Arguments... arguments) {
-  const protocol::Request message = request(kind, arguments...);
-  Reply reply;
-  verbatim_cuda_call(&message, &reply);
   return reply;
 }
 

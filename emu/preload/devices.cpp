@@ -5,7 +5,6 @@
 
 #include <dirent.h>
 #include <fcntl.h>
-#include <linux/netlink.h>
 #include <pthread.h>
 #include <rdma/rdma_user_cm.h>
 #include <rdma/rdma_user_ioctl_cmds.h>
@@ -110,7 +109,7 @@ int open_device(unsigned number, int flags) {
   int descriptor = -1;
   if (const Reply reply = call(request(Call::kOpenDevice, number), &descriptor); reply.status != 0)
     return fail(reply.status);
-  note_hardware_use();
+  verbatim_note_hardware_use();
   find_provider();
   fcntl(descriptor, F_SETFL, flags & O_NONBLOCK);
   for (std::size_t slot = 0; slot < devices.size(); ++slot) {
@@ -176,11 +175,4 @@ VERBATIM_EXPORT ssize_t write(int descriptor, const void* data, std::size_t size
   rdma_ucm_cmd_hdr header{};
   std::memcpy(&header, data, std::min(size, sizeof header));
   return (header.cmd == RDMA_USER_CM_CMD_GET_EVENT ? get_event : write_command)(descriptor, data, size);
-}
-
-// libibverbs asks netlink for devices first, and reads sysfs only if that fails.
-VERBATIM_EXPORT int socket(int domain, int type, int protocol) {
-  if (domain == AF_NETLINK && protocol == NETLINK_RDMA && directory() != nullptr)
-    return fail(EPROTONOSUPPORT);
-  return VERBATIM_REAL(socket)(domain, type, protocol);
 }

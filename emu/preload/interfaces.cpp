@@ -5,11 +5,9 @@
 #include <ifaddrs.h>
 #include <net/if.h>
 #include <net/if_arp.h>
-#include <netdb.h>
 #include <netinet/in.h>
 #include <sys/ioctl.h>
 
-#include <cstdio>
 #include <cstdlib>
 #include <cstring>
 
@@ -21,7 +19,6 @@ namespace {
 
 using protocol::Interface;
 
-constexpr std::uint32_t kNetwork = 198U << 24 | 18U << 16;
 constexpr std::uint32_t kMask = ~0U << (32 - protocol::kIpv4PrefixLength);
 
 sockaddr_in ipv4_address(in_addr_t address) { return {AF_INET, 0, {address}, {}}; }
@@ -54,6 +51,8 @@ std::optional<Interface> find_interface(std::string_view name) {
     if (!interface || name == interface->name.data()) return interface;
   }
 }
+
+bool is_on_fabric(in_addr_t address) { return (ntohl(address) & kMask) == protocol::kIpv4Network; }
 
 unsigned flags_of(const Interface& interface) {
   return IFF_UP | IFF_BROADCAST | IFF_MULTICAST | (interface.running ? IFF_RUNNING : 0);
@@ -90,7 +89,7 @@ const sockaddr* on_loopback(const sockaddr* address, socklen_t size, AddressRoom
   const bool mapped = copy.sin6_family == AF_INET6 && IN6_IS_ADDR_V4MAPPED(&copy.sin6_addr);
   // An IPv4 address lies where an IPv6 one has its flow information.
   std::uint32_t& ipv4 = mapped ? copy.sin6_addr.s6_addr32[3] : copy.sin6_flowinfo;
-  if ((copy.sin6_family != AF_INET && !mapped) || (ntohl(ipv4) & kMask) != kNetwork || directory() == nullptr)
+  if ((copy.sin6_family != AF_INET && !mapped) || !is_on_fabric(ipv4) || directory() == nullptr)
     return address;
   ipv4 = htonl(IN_LOOPBACKNET << 24 | (ntohl(ipv4) & 0xffffff));
   return reinterpret_cast<const sockaddr*>(&room);
@@ -109,19 +108,6 @@ VERBATIM_EXPORT char* if_indextoname(unsigned index, char* name) {
   const std::optional<Interface> interface = find_interface(index - verbatim::protocol::kFirstInterface);
   return interface ? static_cast<char*>(std::memcpy(name, interface->name.data(), IF_NAMESIZE))
                    : VERBATIM_REAL(if_indextoname)(index, name);
-}
-
-// The C library looks up the interface of a link-local address past our hook, but it takes an index too.
-VERBATIM_EXPORT int getaddrinfo(const char* node, const char* service, const addrinfo* hints,
-                                addrinfo** addresses) {
-  const char* const scope = node != nullptr ? std::strchr(node, '%') : nullptr;
-  const std::optional<Interface> interface =
-      scope != nullptr ? find_interface(std::string_view(scope + 1)) : std::nullopt;
-  std::array<char, 64> numbered{};
-  if (interface)
-    std::snprintf(numbered.data(), numbered.size(), "%.*s%%%u", static_cast<int>(scope - node), node,
-                  interface->index);
-  return VERBATIM_REAL(getaddrinfo)(interface ? numbered.data() : node, service, hints, addresses);
 }
 
 VERBATIM_EXPORT int getifaddrs(ifaddrs** list) {
@@ -165,10 +151,4 @@ VERBATIM_EXPORT int bind(int socket, const sockaddr* address, socklen_t size) {
 VERBATIM_EXPORT int connect(int socket, const sockaddr* address, socklen_t size) {
   AddressRoom room{};
   return VERBATIM_REAL(connect)(socket, on_loopback(address, size, room), size);
-}
-
-VERBATIM_EXPORT ssize_t sendto(int socket, const void* data, std::size_t length, int flags,
-                               const sockaddr* address, socklen_t size) {
-  AddressRoom room{};
-  return VERBATIM_REAL(sendto)(socket, data, length, flags, on_loopback(address, size, room), size);
 }

@@ -14,6 +14,7 @@ namespace verbatim::preload {
 std::optional<protocol::Interface> find_interface(std::uint32_t nic);
 std::optional<protocol::Interface> find_interface(std::string_view name);
 unsigned flags_of(const protocol::Interface& interface);
+bool is_on_fabric(in_addr_t address);
 // False unless it is a question about one of them.
 bool answer_interface_ioctl(unsigned long command, void* argument);
 

@@ -1,123 +1,29 @@
-// Sends the paths of RDMA devices to the tree that the simulator keeps for this process's host. Which of
-// these functions a program calls depends on the C library that it was built against, so all are covered.
-// Other paths go into the journal.
+// Passes every path that a program names through Redirected. Which of these functions a program calls depends
+// on the C library that it was built against, so all are covered.
 #undef _FORTIFY_SOURCE  // NOLINT(bugprone-reserved-identifier): it would define some of these inline
 
 #include <dirent.h>
 #include <fcntl.h>
 #include <sys/stat.h>
-#include <sys/syscall.h>
 #include <sys/sysmacros.h>
 #include <sys/xattr.h>
 #include <unistd.h>
 
 #include <algorithm>
-#include <atomic>
-#include <cerrno>
-#include <climits>
 #include <cstdarg>
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
-#include <string_view>
 
 #include "emu/preload/channel.hpp"
 #include "emu/preload/devices.hpp"
-#include "emu/preload/interfaces.hpp"
-#include "emu/preload/journal.hpp"
 #include "emu/preload/real.hpp"
+#include "emu/preload/redirection.hpp"
 
 namespace verbatim::preload {
 namespace {
 
 using protocol::Entry;
-
-constexpr std::string_view kDevice = "/dev/infiniband/uverbs";
-// The buses of the emulated GPUs and NICs are among these.
-constexpr std::array<std::string_view, 3> kPciFolders{
-    "/sys/bus/pci/devices/0000:8", "/sys/bus/pci/devices/0000:9", "/sys/bus/pci/devices/0000:a"};
-
-constexpr std::string_view kInterfaces = "/sys/class/net/";
-
-bool is_emulated(std::string_view name) {
-  if (name.starts_with(kInterfaces)) {
-    name.remove_prefix(kInterfaces.size());
-    return find_interface(name.substr(0, name.find('/'))).has_value();
-  }
-  return name.starts_with("/sys/class/infiniband") || name.starts_with("/dev/infiniband") ||
-         name.starts_with("/sys/class/misc/rdma_cm");
-}
-
-bool is_in_tree(std::string_view name) {
-  const std::string_view root = directory();
-  return name.starts_with(root) && name.substr(root.size()).starts_with("/host");
-}
-
-enum class Place : std::uint8_t { kUnknown, kOutside, kInTree };
-std::atomic<Place> working_directory;
-
-bool works_in_tree() {
-  if (working_directory == Place::kUnknown) {
-    std::array<char, 256> name{};
-    working_directory = syscall(SYS_getcwd, name.data(), name.size()) > 0 && is_in_tree(name.data())
-                            ? Place::kInTree
-                            : Place::kOutside;
-  }
-  return working_directory == Place::kInTree;
-}
-
-// Takes the place of a path argument. The simulator brings the tree up to date as it is named.
-class Redirected {
- public:
-  // Without a `use`, what the file held decides nothing, and only its folder must be there.
-  explicit Redirected(const char* path, int at = AT_FDCWD, std::optional<Entry> use = Entry::kLookedUp)
-      : path_(path) {
-    // The C library's headers promise the compiler that no path is null, but callers have made no such
-    // promise.
-    const char* const volatile checked = path;
-    if (checked == nullptr || directory() == nullptr) return;
-    const std::string_view name = path;
-    const int saved_errno = errno;
-    if (name == "/proc/cpuinfo") {
-      std::snprintf(buffer_.data(), buffer_.size(), "%s/%s", directory(), protocol::kCpuInfoName);
-      if (exists()) path_ = buffer_.data();
-    } else if (name.starts_with('/') ? is_in_tree(name) : works_in_tree()) {
-      call(request(Call::kDescribe));
-    } else {
-      redirect(name);
-    }
-    if (use && path_ == path) journal_file(*use, at, path);
-    if (const std::size_t slash = name.rfind('/'); !use && path_ == path && slash != std::string_view::npos) {
-      std::snprintf(buffer_.data(), buffer_.size(), "%.*s", static_cast<int>(slash), path);
-      journal_file(Entry::kLookedUp, at, buffer_.data());
-    }
-    errno = saved_errno;
-  }
-
-  const char* get() const { return path_; }
-  // The number of the device that it names.
-  std::optional<unsigned> device() const { return device_; }
-
- private:
-  bool exists() const { return syscall(SYS_faccessat, AT_FDCWD, buffer_.data(), F_OK) == 0; }
-
-  void redirect(std::string_view name) {
-    const bool pci =
-        std::ranges::any_of(kPciFolders, [&](std::string_view start) { return name.starts_with(start); });
-    if (pci ? !may_park() : !is_emulated(name)) return;
-    const auto host = static_cast<unsigned long>(call(request(Call::kDescribe)).values[0]);
-    std::snprintf(buffer_.data(), buffer_.size(), "%s/host%lu%s", directory(), host, path_);
-    const bool there = exists();
-    if (there && name.starts_with(kDevice))
-      device_ = static_cast<unsigned>(std::strtoul(path_ + kDevice.size(), nullptr, 10));
-    if (there && name == "/dev/infiniband/rdma_cm") device_ = protocol::kConnectionManager;
-    if (there || !pci) path_ = buffer_.data();
-  }
-
-  const char* path_;
-  std::optional<unsigned> device_;
-  std::array<char, PATH_MAX> buffer_;
-};
 
 std::optional<Entry> use_of(int open_flags) {
   if ((open_flags & O_ACCMODE) == O_WRONLY || (open_flags & (O_TRUNC | O_EXCL)) != 0) return std::nullopt;
@@ -218,6 +124,13 @@ using namespace verbatim::preload;
   VERBATIM_EXPORT int __xstat##bits(int, const char* path, struct stat##bits* status) {                    \
     return stat##bits(path, status);                                                                       \
   }                                                                                                        \
+  VERBATIM_EXPORT int __lxstat##bits(int, const char* path, struct stat##bits* status) {                   \
+    return lstat##bits(path, status);                                                                      \
+  }                                                                                                        \
+  VERBATIM_EXPORT int __fxstatat##bits(int, int at, const char* path, struct stat##bits* status,           \
+                                       int flags) {                                                        \
+    return fstatat##bits(at, path, status, flags);                                                         \
+  }                                                                                                        \
   VERBATIM_EXPORT int __fxstat##bits(int, int descriptor, struct stat##bits* status) {                     \
     return fstat##bits(descriptor, status);                                                                \
   }                                                                                                        \
@@ -234,15 +147,23 @@ VERBATIM_FILE_FUNCTIONS(64)
 VERBATIM_EXPORT char* __realpath_chk(const char* path, char* resolved, std::size_t /*size*/) {
   return realpath(path, resolved);
 }
+VERBATIM_EXPORT ssize_t __readlink_chk(const char* path, char* target, std::size_t size, std::size_t room) {
+  return readlink(path, target, std::min(size, room));
+}
+VERBATIM_EXPORT ssize_t __readlinkat_chk(int at, const char* path, char* target, std::size_t size,
+                                         std::size_t room) {
+  return readlinkat(at, path, target, std::min(size, room));
+}
 // NOLINTEND(bugprone-reserved-identifier, bugprone-macro-parentheses, readability-identifier-naming)
 
 VERBATIM_EXPORT char* realpath(const char* path, char* resolved) {
-  return VERBATIM_REAL(realpath)(Redirected(path).get(), resolved);
+  return as_on_host(VERBATIM_REAL(realpath)(Redirected(path).get(), resolved));
 }
+VERBATIM_EXPORT char* canonicalize_file_name(const char* path) { return realpath(path, nullptr); }
 
 VERBATIM_EXPORT int chdir(const char* path) {
   const int result = VERBATIM_REAL(chdir)(Redirected(path).get());
-  working_directory = Place::kUnknown;
+  note_new_working_directory();
   return result;
 }
 

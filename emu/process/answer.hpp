@@ -2,12 +2,10 @@
 
 #include <functional>
 #include <optional>
-#include <utility>
-#include <vector>
 
-#include "emu/gpu/streams.hpp"
-#include "emu/process/descriptor.hpp"
+#include "emu/gpu/marker.hpp"
 #include "emu/protocol/protocol.hpp"
+#include "emu/sim/descriptor.hpp"
 
 namespace verbatim::process {
 
@@ -15,12 +13,13 @@ namespace verbatim::process {
 struct Answer {
   protocol::Reply reply{};
   Descriptor descriptor{};
-  std::vector<gpu::Marker> markers{};
+  gpu::Marker awaited{};
   Time not_before{};
   // The thread only polls. It may go on sooner, and the clock does not move for its sake alone.
   bool polls = false;
   Time busy_until{};   // but a poller never goes on before this
   bool spins = false;  // its wait is only inferred, and so is never called a hang
+  bool idles = false;  // it is a thread of the CUDA driver's, whose wait is never called a hang
   // Instead of a reply: the request is served again once the wait is over.
   std::optional<protocol::Request> again{};
   // Replaces `reply` once the wait is over.

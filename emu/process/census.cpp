@@ -15,7 +15,7 @@
 #include <memory>
 #include <string>
 
-#include "emu/process/descriptor.hpp"
+#include "emu/sim/descriptor.hpp"
 
 namespace verbatim::process {
 namespace {

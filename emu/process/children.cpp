@@ -10,8 +10,8 @@
 #include <cstring>
 
 #include "emu/process/census.hpp"
-#include "emu/process/descriptor.hpp"
 #include "emu/protocol/search_path.hpp"
+#include "emu/sim/descriptor.hpp"
 
 namespace verbatim::process {
 namespace {

@@ -13,7 +13,7 @@
 #include <string>
 #include <vector>
 
-#include "emu/process/descriptor.hpp"
+#include "emu/sim/descriptor.hpp"
 
 namespace verbatim::process {
 

@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "emu/machine/outlet.hpp"
-#include "emu/process/descriptor.hpp"
+#include "emu/sim/descriptor.hpp"
 
 namespace verbatim::process {
 

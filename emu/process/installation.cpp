@@ -2,8 +2,8 @@
 
 #include <string>
 
-#include "emu/process/descriptor.hpp"
 #include "emu/protocol/protocol.hpp"
+#include "emu/sim/descriptor.hpp"
 
 namespace verbatim::process {
 namespace {
@@ -27,6 +27,8 @@ fs::path Installation::existing(const char* name) const {
 fs::path Installation::rank_program() const { return existing("verbatim-rank"); }
 fs::path Installation::info_program() const { return existing("verbatim-info"); }
 fs::path Installation::reaper_program() const { return existing("reaper"); }
+fs::path Installation::toolchain_library() const { return existing("libverbatim-toolchain.so"); }
+fs::path Installation::remote_shell() const { return existing("remote-shell"); }
 fs::path Installation::audit_library() const { return existing(protocol::kAuditName); }
 
 bool Installation::has_cuda() const { return access((folder_ / kRuntime).c_str(), R_OK) == 0; }
@@ -42,8 +44,11 @@ std::vector<fs::path> Installation::preloads(StandIns wanted) const {
   std::vector<fs::path> libraries{existing(protocol::kPreloadName)};
   if (wanted.clocks) libraries.insert(libraries.begin(), existing("libverbatim-clock.so"));
   if (!wanted.gpus) libraries.push_back(existing("libverbatim-real-gpu.so"));
-  if (wanted.gpus && has_cuda())
-    libraries.insert(libraries.end(), {existing(kRuntime), existing("libverbatim-cuda.so")});
+  if (!wanted.gpus || !has_cuda()) return libraries;
+  for (const char* name :
+       {kRuntime, "libverbatim-cuda.so", "libverbatim-nvml.so", "libverbatim-cudart-link.so",
+        "libverbatim-cuda-link.so", "libverbatim-nvml-link.so"})
+    libraries.push_back(existing(name));
   return libraries;
 }
 

@@ -20,6 +20,8 @@ class Installation {
   std::filesystem::path info_program() const;
   std::filesystem::path reaper_program() const;
   std::filesystem::path audit_library() const;
+  std::filesystem::path toolchain_library() const;
+  std::filesystem::path remote_shell() const;
   bool has_cuda() const;
   // All of them, and the running program.
   std::vector<std::filesystem::path> files() const;

@@ -6,7 +6,7 @@
 #include <cstring>
 #include <sstream>
 
-#include "emu/gpu/ptx/library.hpp"
+#include "emu/gpu/ptx/cache.hpp"
 
 namespace verbatim::process {
 namespace {

@@ -10,8 +10,8 @@
 #include <string>
 #include <vector>
 
-#include "emu/process/descriptor.hpp"
 #include "emu/protocol/journal.hpp"
+#include "emu/sim/descriptor.hpp"
 
 namespace verbatim::process {
 

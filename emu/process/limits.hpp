@@ -5,7 +5,7 @@
 #include <functional>
 #include <optional>
 
-#include "emu/process/descriptor.hpp"
+#include "emu/sim/descriptor.hpp"
 
 namespace verbatim::process {
 

@@ -5,14 +5,11 @@
 #include <cstdint>
 #include <string>
 
+#include "emu/cuda/problem.hpp"
+
 namespace verbatim::process {
 
-// Something that kept a process from being served as hardware would serve it.
-enum class Problem : std::uint8_t {
-  kBadInput,     // the user's set-up: missing PTX, a host that does not exist
-  kUnsupported,  // Verbatim or the machine lacks something
-  kWarning,
-};
+using Problem = cuda::Problem;
 
 class Observer {
  public:

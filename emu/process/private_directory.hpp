@@ -2,7 +2,7 @@
 
 #include <filesystem>
 
-#include "emu/process/descriptor.hpp"
+#include "emu/sim/descriptor.hpp"
 
 namespace verbatim::process {
 

@@ -9,8 +9,8 @@
 #include <cstdio>
 #include <fstream>
 
+#include "emu/machine/doorbell_window.hpp"
 #include "emu/process/cm/channel.hpp"
-#include "emu/process/cuda/session.hpp"
 #include "emu/process/uverbs/context.hpp"
 
 namespace verbatim::process {
@@ -53,7 +53,7 @@ void Process::report(Problem kind, const std::string& message) {
   environment_.observer.problem(kind, identity_.job, identity_.rank, identity_.pid, message);
 }
 
-bool Process::has_output() const { return cuda_ && cuda_->has_output(); }
+bool Process::has_output() const { return cuda_ && cuda::has_output(*cuda_); }
 
 bool Process::take_stores() {
   bool rung = false;
@@ -78,7 +78,7 @@ bool Process::deliver_events() {
 }
 
 // The process mapped the page without the simulator's help, so only the kernel knows what it is.
-std::optional<Process::Uar> Process::uar_at(memory::Address address) const {
+std::unique_ptr<memory::Device> Process::doorbell_at(memory::Address address) const {
   std::ifstream maps(fmt::format("/proc/{}/maps", identity_.pid));
   for (std::string line; std::getline(maps, line);) {
     std::uint64_t start = 0;
@@ -94,10 +94,12 @@ std::optional<Process::Uar> Process::uar_at(memory::Address address) const {
     for (const auto& device : devices_) {
       if (device->inode() != inode) continue;
       const auto uar = device->uar_at((offset + address - start) & ~(machine::DoorbellWindow::kPageSize - 1));
-      if (uar) return Uar{&device->nic(), *uar};
+      if (uar)
+        return std::make_unique<machine::DoorbellWindow>(device->nic(), *uar,
+                                                         address % machine::DoorbellWindow::kPageSize);
     }
   }
-  return std::nullopt;
+  return nullptr;
 }
 
 bool Process::usable() {
@@ -139,9 +141,10 @@ bool Process::has_work_in_flight() {
   });
 }
 
-std::string Process::read_text(memory::Address address, std::uint64_t size) const {
-  std::string text(std::min<std::uint64_t>(size, 256), '?');
-  return space_.read(address, std::as_writable_bytes(std::span(text))) ? text : "?";
+std::vector<std::filesystem::path> Process::ptx_folders_for(const std::filesystem::path& binary) {
+  for (const std::filesystem::path& folder : identity_.ptx_folders) environment_.journal.note_ptx(folder);
+  environment_.journal.note_ptx(binary.string() + ".ptx");
+  return identity_.ptx_folders;
 }
 
 Answer Process::serve(const protocol::Request& request, pid_t thread) {
@@ -153,39 +156,40 @@ Answer Process::serve(const protocol::Request& request, pid_t thread) {
     return {.not_before = now + static_cast<std::int64_t>(std::min(in[0], kLongestSleepNs)) * 1ns};
   }
   if (request.call == Call::kInterface) return describe_interface(in[0], in[1]);
-  const bool for_cuda = request.call >= Call::kUnsupported;
-  if (!usable()) return {{.status = for_cuda ? protocol::kNoDevice : ENODEV, .values = {identity_.host}}};
+  if (request.call == Call::kDescribeMachine) return describe_host(false);
+  const bool for_cuda = request.call == Call::kCuda;
+  const cuda::Message message{in[0], in[1], thread, in[2], in[3]};
+  if (!usable())
+    return {{.status = for_cuda ? protocol::cuda::kNoDevice : ENODEV, .values = {identity_.host}}};
   const bool may_tear_down = request.call == Call::kIoctl || request.call == Call::kCloseDevice ||
-                             request.call == Call::kExit || request.call == Call::kFree ||
-                             request.call == Call::kResetDevice;
+                             request.call == Call::kExit || (for_cuda && cuda::tears_down(message));
   if (may_tear_down && delayed_.erase(thread) == 0 && has_work_in_flight()) {
     delayed_.insert(thread);
     return {.not_before = now + kTeardownTime, .again = request};
   }
   if (request.call == Call::kExit) return {};
-  if (!for_cuda) return serve_device(request);
+  return for_cuda ? serve_cuda(message) : serve_device(request);
+}
 
-  if (request.call == Call::kUnsupported) {
-    report(
-        Problem::kUnsupported,
-        fmt::format(
-            "{} is not implemented. Keep it off the path under test; docs/gpu.md lists the calls that are.",
-            read_text(in[0], in[1])));
-    return {{protocol::kNotSupported}};
-  }
-  if (request.call == Call::kStaticRuntime) {
-    report(Problem::kBadInput,
-           "the program, or one of its libraries, links the CUDA runtime statically. Link it with `-cudart "
-           "shared`; in "
-           "CMake, verbatim_add_ptx(target) does so.");
-    return {{protocol::kNotSupported}};
-  }
-  if (request.call == Call::kCountGpus) return {{.values = {cluster().host().gpus}}};
-  if (request.call == Call::kAttachGpu && !cuda_ && in[0] + in[1] > in[0]) {
-    cuda_ = std::make_unique<cuda::Session>(*this, in);
-    return {};
-  }
-  return cuda_ ? cuda_->serve(request, thread) : Answer{{protocol::kNotInitialized}};
+Answer Process::serve_cuda(const cuda::Message& message) {
+  if (!cuda_) cuda_ = environment_.cuda.open_session(*this);
+  cuda::Outcome outcome = cuda::serve(*cuda_, message);
+  gpu::when_reached(outcome.awaited, [&environment = environment_] { environment.attention = true; });
+  return {.descriptor = std::move(outcome.descriptor),
+          .awaited = outcome.awaited,
+          .not_before = outcome.not_before,
+          .polls = outcome.polls,
+          .idles = outcome.idles,
+          .finish = [finish = std::move(outcome.finish)] { return protocol::Reply{finish()}; }};
+}
+
+Answer Process::describe_host(bool with_ports) {
+  if (identity_.host >= cluster().hosts()) return {{ENODEV, false, {identity_.host}}};
+  const std::filesystem::path root = environment_.directory / fmt::format("host{}", identity_.host);
+  Sysfs& sysfs = environment_.sysfs.try_emplace(host(), root, cluster(), host()).first->second;
+  if (!identity_.built_in) sysfs.complete();
+  if (!identity_.built_in && with_ports) sysfs.refresh_ports();
+  return {{.values = {identity_.host}}};
 }
 
 // Any program may list its interfaces, so this is no use of the hardware.
@@ -220,12 +224,7 @@ Answer Process::open_device(std::uint64_t number) {
 }
 
 Answer Process::serve_device(const protocol::Request& request) try {
-  if (request.call == Call::kDescribe) {
-    const std::filesystem::path root = environment_.directory / fmt::format("host{}", identity_.host);
-    environment_.sysfs.try_emplace(host(), root, cluster(), host())
-        .first->second.refresh(!identity_.built_in);
-    return {{.values = {identity_.host}}};
-  }
+  if (request.call == Call::kDescribe) return describe_host(true);
   if (request.call == Call::kOpenDevice) return open_device(request.arguments[0]);
   if (const auto channel = std::ranges::find(channels_, request.arguments[0], &cm::Channel::inode);
       channel != channels_.end()) {

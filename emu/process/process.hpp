@@ -13,8 +13,7 @@
 #include <string>
 #include <vector>
 
-#include "emu/gpu/heap.hpp"
-#include "emu/gpu/ptx/library.hpp"
+#include "emu/cuda/driver.hpp"
 #include "emu/machine/cluster.hpp"
 #include "emu/process/answer.hpp"
 #include "emu/process/cm/manager.hpp"
@@ -26,18 +25,9 @@
 
 namespace verbatim::process {
 
-namespace cuda {
-class Session;
-}
 namespace uverbs {
 class Context;
 }
-
-// GPU memory for which an IPC handle has been made.
-struct SharedPages {
-  std::weak_ptr<gpu::Pages> pages;
-  pid_t exporter;
-};
 
 // What all processes of a run share.
 struct Environment {
@@ -46,8 +36,7 @@ struct Environment {
   std::filesystem::path directory;
   Journal journal;
   DeviceUsers users{};
-  gpu::ptx::Cache ptx_cache{};
-  std::vector<SharedPages> shared_pages{};
+  cuda::Driver cuda{cluster};
   uverbs::Driver driver{cluster};
   std::optional<cm::Manager> connection_manager{};
   std::map<std::uint32_t, Sysfs> sysfs{};  // by host
@@ -67,7 +56,7 @@ struct Identity {
   std::vector<std::filesystem::path> ptx_folders;
 };
 
-class Process final : memory::Listener {
+class Process final : memory::Listener, cuda::Client {
  public:
   Process(Environment& environment, Identity identity);
   ~Process() override;
@@ -92,29 +81,22 @@ class Process final : memory::Listener {
   Time busy_until() const { return busy_until_; }
   void note_shown(Time time) { busy_until_ = std::max(busy_until_, time); }
 
-  // For the CUDA session.
-  struct Uar {
-    nic::Nic* nic;
-    std::uint32_t number;
-  };
-  machine::Cluster& cluster() { return environment_.cluster; }
-  std::uint32_t host() const { return static_cast<std::uint32_t>(identity_.host); }
-  std::vector<SharedPages>& shared_pages() { return environment_.shared_pages; }
-  std::string read_text(memory::Address address, std::uint64_t size) const;
-  memory::AddressSpace& space() { return space_; }
-  Journal& journal() { return environment_.journal; }
-  gpu::ptx::Cache& ptx_cache() { return environment_.ptx_cache; }
-  const std::vector<std::filesystem::path>& ptx_folders() const { return identity_.ptx_folders; }
-  std::optional<Uar> uar_at(memory::Address address) const;
-  void call_attention() { environment_.attention = true; }
-  void report(Problem kind, const std::string& message);
-
  private:
+  memory::AddressSpace& space() override { return space_; }
+  std::uint32_t host() const override { return static_cast<std::uint32_t>(identity_.host); }
+  std::unique_ptr<memory::Device> doorbell_at(memory::Address address) const override;
+  std::vector<std::filesystem::path> ptx_folders_for(const std::filesystem::path& binary) override;
+  void report(Problem kind, const std::string& message) override;
+
+  machine::Cluster& cluster() { return environment_.cluster; }
+  void call_attention() { environment_.attention = true; }
   void written() override;
   bool usable();
   bool has_work_in_flight();
   Answer serve_device(const protocol::Request& request);
+  Answer serve_cuda(const cuda::Message& message);
   Answer open_device(std::uint64_t number);
+  Answer describe_host(bool with_ports);
   Answer describe_interface(std::uint64_t index, memory::Address place);
 
   Environment& environment_;
@@ -127,7 +109,7 @@ class Process final : memory::Listener {
   std::optional<bool> usable_;
   std::set<pid_t> delayed_;  // threads whose call has had its delay
   memory::AddressSpace space_;
-  std::unique_ptr<cuda::Session> cuda_;
+  std::shared_ptr<cuda::Session> cuda_;
   std::vector<std::unique_ptr<uverbs::Context>> devices_;
   std::vector<std::unique_ptr<cm::Channel>> channels_;
 };

@@ -3,7 +3,7 @@
 #include <dlfcn.h>
 #include <sys/wait.h>
 
-#include "emu/process/descriptor.hpp"
+#include "emu/sim/descriptor.hpp"
 
 namespace verbatim::process {
 namespace {

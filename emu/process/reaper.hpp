@@ -7,7 +7,7 @@
 
 #include <cstdint>
 
-#include "emu/process/descriptor.hpp"
+#include "emu/sim/descriptor.hpp"
 
 namespace verbatim::process {
 

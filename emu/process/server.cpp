@@ -215,7 +215,7 @@ bool Server::serve(bool only_yields) {
     }
     acted = acted || !answer.polls;
     const Time now = environment_.cluster.scheduler().now();
-    const bool waits = answer.not_before > now || !std::ranges::all_of(answer.markers, gpu::reached);
+    const bool waits = answer.not_before > now || !gpu::reached(answer.awaited);
     connection.calls_without_waiting = waits ? 0 : connection.calls_without_waiting + 1;
     if (connection.calls_without_waiting > kFreeCalls) answer.not_before = now + kCallTime;
   }
@@ -233,7 +233,7 @@ bool Server::may_go_on(const Connection& connection, bool all_yielders) const {
   const bool due = connection.answer->not_before <= environment_.cluster.scheduler().now();
   if (connection.answer->busy_until > environment_.cluster.scheduler().now()) return false;
   if (connection.answer->polls) return due || all_yielders || has_news(connection, *connection.answer);
-  return due && std::ranges::all_of(connection.answer->markers, gpu::reached);
+  return due && gpu::reached(connection.answer->awaited);
 }
 
 bool Server::release(bool all_yielders) {
@@ -311,14 +311,14 @@ Time Server::earliest(bool yields) const {
 std::vector<Server::Waiter> Server::waiters() const {
   std::vector<Waiter> result;
   for (const Connection& connection : connections_) {
-    if (!connection.answer) continue;
+    if (!connection.answer || connection.answer->idles) continue;
     const Identity& identity = connection.process->identity();
     result.push_back({.job = identity.job,
                       .rank = identity.rank,
                       .only_hardware = polls_only_hardware(connection),
                       .yields = connection.answer->polls,
                       .spins = connection.answer->spins,
-                      .awaits_gpu = !std::ranges::all_of(connection.answer->markers, gpu::reached)});
+                      .awaits_gpu = !gpu::reached(connection.answer->awaited)});
   }
   return result;
 }

@@ -8,7 +8,7 @@
 #include <atomic>
 #include <fstream>
 
-#include "emu/process/descriptor.hpp"
+#include "emu/sim/descriptor.hpp"
 
 namespace verbatim::process {
 namespace {

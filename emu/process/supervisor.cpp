@@ -7,6 +7,8 @@
 #include <cstdlib>
 #include <thread>
 
+#include "emu/process/launchers.hpp"
+
 namespace verbatim::process {
 namespace {
 
@@ -91,6 +93,9 @@ std::uint32_t Supervisor::launch(Command command) {
   command.environment[protocol::kDirectoryVariable] = directory();
   command.environment[protocol::kJobVariable] = std::to_string(job);
   command.environment[protocol::kHostsVariable] = std::to_string(environment_.cluster.hosts());
+  command.environment[protocol::kGpusVariable] = std::to_string(environment_.cluster.host().gpus);
+  command.environment[protocol::kNicsVariable] = std::to_string(environment_.cluster.host().nics);
+  if (!command.built_in) add_launcher_settings(command);
   if (command.built_in) command.environment[protocol::kClockVariable] = "1";
   (command.built_in ? has_built_in_ : has_foreign_) = true;
   const std::vector<std::filesystem::path> candidates = program_candidates(command);
@@ -98,6 +103,15 @@ std::uint32_t Supervisor::launch(Command command) {
   if (!command.built_in) journal().note_program(job, candidates.back());
   children_.launch(std::move(command));
   return job;
+}
+
+void Supervisor::add_launcher_settings(Command& command) {
+  if (launcher_settings_.empty())
+    launcher_settings_ = launcher_settings(environment_.cluster, directory(),
+                                           directory_.add_library(Installation().remote_shell()));
+  for (const auto& [name, value] : launcher_settings_) {
+    if (std::getenv(name.c_str()) == nullptr) command.environment.try_emplace(name, value);
+  }
 }
 
 void Supervisor::come_loose(const char* reason) {

@@ -64,6 +64,7 @@ class Supervisor {
   };
 
   bool loose() const { return !looseness_.empty(); }
+  void add_launcher_settings(Command& command);
   void come_loose(const char* reason);
   bool is_built_in(pid_t process) const;
   void collect();
@@ -85,6 +86,7 @@ class Supervisor {
   PrivateDirectory directory_;
   std::string preloads_;
   std::string audit_;
+  std::map<std::string, std::string> launcher_settings_;
   Environment environment_;
   Server server_;
   Children children_;  // after the server, so that processes die before their connections

@@ -1,42 +1,17 @@
 #include "emu/process/sysfs.hpp"
 
-#include <fcntl.h>
 #include <fmt/format.h>
-#include <sys/stat.h>
 
 #include <span>
 
-#include "emu/process/descriptor.hpp"
+#include "emu/process/sysfs_files.hpp"
 #include "emu/process/uverbs/identity.hpp"
+#include "emu/protocol/uuid.hpp"
 
 namespace verbatim::process {
 namespace {
 
 namespace fs = std::filesystem;
-using machine::HostSpec;
-
-// Whatever the umask, since a program may become another user.
-void make_folders(const fs::path& folder) {
-  if (exists(folder)) return;
-  make_folders(folder.parent_path());
-  create_directory(folder);
-  chmod(folder.c_str(), 0755);
-}
-
-// In place, so that a reader never finds it empty.
-void write(const fs::path& file, const std::string& line) {
-  make_folders(file.parent_path());
-  const Descriptor stream(open(file.c_str(), O_WRONLY | O_CREAT | O_CLOEXEC, 0644));
-  fchmod(stream.get(), 0644);
-  const std::string text = line + "\n";
-  checked(pwrite(stream.get(), text.data(), text.size(), 0), "write " + file.string());
-  checked(ftruncate(stream.get(), static_cast<off_t>(text.size())), "write " + file.string());
-}
-
-void link(const fs::path& from, const fs::path& to) {
-  make_folders(from.parent_path());
-  fs::create_directory_symlink(to.lexically_relative(from.parent_path()), from);
-}
 
 std::string in_groups(std::span<const std::uint8_t> bytes) {
   std::string text;
@@ -45,16 +20,7 @@ std::string in_groups(std::span<const std::uint8_t> bytes) {
   return text;
 }
 
-fs::path pci_path(const fs::path& root, std::uint32_t pcie_switch, std::uint32_t bus) {
-  return root / fmt::format("sys/devices/pci0000:80/0000:80:{:02x}.0/0000:{:02x}:00.0", pcie_switch + 1, bus);
-}
-
-void add_pci_device(const fs::path& root, const fs::path& pci, std::uint32_t vendor, std::uint32_t part) {
-  write(pci / "vendor", fmt::format("{:#06x}", vendor));
-  write(pci / "device", fmt::format("{:#06x}", part));
-  write(pci / "numa_node", "0");
-  link(root / "sys/bus/pci/devices" / pci.filename(), pci);
-}
+std::string firmware_version() { return fmt::format("{}", fmt::join(uverbs::kFirmware, ".")); }
 
 std::string device_name(std::uint32_t index) { return fmt::format("mlx5_{}", index); }
 
@@ -64,114 +30,116 @@ std::string device_name(std::uint32_t index) { return fmt::format("mlx5_{}", ind
 protocol::Interface interface_of(machine::Cluster& cluster, std::uint32_t host, std::uint32_t index) {
   nic::Nic& nic = cluster.nic(host * cluster.host().nics + index);
   const nic::Gid ipv4 = nic::gid_of(nic.id(), true);
+  const std::uint32_t lid = nic.is_infiniband() ? nic::lid_of(nic.id()) : 0;
   protocol::Interface interface {
-    {}, protocol::kFirstInterface + index,
-        nic.spec().mtu == 1024 ? 1500 : nic.spec().mtu + 104, nic.port().up(),
-        nic.is_infiniband() || nic.gids().find(nic::GidKind::kIpv4V2).has_value(), nic::mac_of(nic.id()),
-        {ipv4[12], ipv4[13], ipv4[14], ipv4[15]}, nic::gid_of(nic.id(), false)
+    .name = {}, .index = protocol::kFirstInterface + index,
+    .mtu = nic.spec().mtu == 1024 ? 1500 : nic.spec().mtu + 104, .running = nic.port().up(),
+    .has_ipv4 = nic.is_infiniband() || nic.gids().find(nic::GidKind::kIpv4V2).has_value(),
+    .mac = nic::mac_of(nic.id()), .ipv4 = {ipv4[12], ipv4[13], ipv4[14], ipv4[15]},
+    .ipv6 = nic::gid_of(nic.id(), false),
+    .guid = be64toh(std::bit_cast<std::uint64_t>(nic::guid_of(nic.id()))), .firmware = {}, .lid = lid,
+    .sm_lid = lid != 0 ? nic::lid_of(0) : 0U
   };
+  firmware_version().copy(interface.firmware.data(), interface.firmware.size() - 1);
   fmt::format_to(interface.name.begin(), fmt::runtime(nic.is_infiniband() ? "ibp{}s0" : "enp{}s0np0"),
-                 HostSpec::bus_of_nic(index));
+                 cluster.host().bus_of_nic(index));
   return interface;
 }
 
 Sysfs::Sysfs(fs::path root, machine::Cluster& cluster, std::uint32_t host)
-    : root_(std::move(root)), cluster_(cluster), host_(host) {
-  constexpr std::uint32_t kNvidia = 0x10de;
-  constexpr std::uint32_t kH100 = 0x2330;
-  const HostSpec& spec = cluster.host();
-  for (std::uint32_t nic = 0; nic < spec.nics; ++nic) add_nic(nic);
-  for (std::uint32_t gpu = 0; gpu < spec.gpus; ++gpu)
-    add_pci_device(root_, pci_path(root_, spec.switch_of_gpu(gpu), HostSpec::bus_of_gpu(gpu)), kNvidia,
-                   kH100);
-  write(root_ / "sys/class/infiniband_verbs/abi_version", "6");
+    : root_(std::move(root)),
+      cluster_(cluster),
+      host_(host),
+      pci_(root_, cluster.host(), cluster.nic(host * cluster.host().nics)) {
+  for (std::uint32_t nic = 0; nic < cluster.host().nics; ++nic) add_nic(nic);
+  write_line(root_ / "sys/class/infiniband_verbs/abi_version", "6");
 }
 
-fs::path Sysfs::pci_folder(std::uint32_t nic) const {
-  return pci_path(root_, cluster_.host().switch_of_nic(nic), HostSpec::bus_of_nic(nic));
+void Sysfs::add_identity() {
+  const auto id = std::bit_cast<protocol::Uuid>(std::array{sim::mix(~host_), sim::mix(host_ + 1)});
+  write_line(root_ / "etc/machine-id", fmt::format("{:02x}", fmt::join(id, "")));
+  write_line(root_ / "proc/sys/kernel/random/boot_id", protocol::uuid_text("", id).data());
+  for (const char* file : {"etc/hostname", "proc/sys/kernel/hostname"})
+    write_line(root_ / file, fmt::format("host{}", host_));
+}
+
+void Sysfs::complete() {
+  if (std::exchange(complete_, true)) return;
+  add_identity();
+  pci_.add_details();
+  for (std::uint32_t index = 0; index < cluster_.host().nics; ++index) add_details(index);
+  // By this libraries know that a NIC can register GPU memory.
+  if (cluster_.host().gpu_memory) write_line(root_ / "sys/module/nvidia_peermem/version", "580.65.06");
+  std::error_code ignored;
+  for (const fs::directory_entry& real : fs::directory_iterator("/sys/class/net", ignored))
+    fs::create_symlink(real.path(), root_ / "sys/class/net" / real.path().filename(), ignored);
 }
 
 void Sysfs::set(const fs::path& file, const std::string& line) {
-  if (std::exchange(contents_[file.native()], line) != line) write(file, line);
+  if (std::exchange(contents_[file.native()], line) != line) write_line(file, line);
 }
 
 void Sysfs::add_nic(std::uint32_t index) {
   const nic::Nic& nic = cluster_.nic(host_ * cluster_.host().nics + index);
-  const std::uint16_t part = nic.spec().profile.pci_device;
-  const fs::path pci = pci_folder(index);
-  add_pci_device(root_, pci, uverbs::kPciVendor, part);
+  const fs::path& pci = pci_.folder_of_nic(index);
   const std::string name = device_name(index);
   const std::string node = fmt::format("uverbs{}", index);
-  // libibverbs picks the provider by this.
-  write(pci / "modalias",
-        fmt::format("pci:v{0:08X}d{1:08X}sv{0:08X}sd00000001bc02sc00i00", uverbs::kPciVendor, part));
 
   const fs::path device = pci / "infiniband" / name;
-  write(device / "node_type", "1: CA");
-  write(device / "node_guid", in_groups(nic::guid_of(nic.id())));
-  write(device / "sys_image_guid", in_groups(nic::guid_of(nic.id())));
-  write(device / "board_id", "VERBATIM");
-  write(device / "fw_ver",
-        fmt::format("{}.{}.{}", uverbs::kFirmware[0], uverbs::kFirmware[1], uverbs::kFirmware[2]));
-  link(device / "device", pci);
-  link(root_ / "sys/class/infiniband" / name, device);
+  write_line(device / "node_type", "1: CA");
+  write_line(device / "node_guid", in_groups(nic::guid_of(nic.id())));
+  write_line(device / "sys_image_guid", in_groups(nic::guid_of(nic.id())));
+  write_line(device / "board_id", "VERBATIM");
+  write_line(device / "fw_ver", firmware_version());
+  link_folder(device / "device", pci);
+  link_folder(root_ / "sys/class/infiniband" / name, device);
 
   const fs::path verbs = pci / "infiniband_verbs" / node;
-  write(verbs / "ibdev", name);
-  write(verbs / "dev", fmt::format("{}:{}", protocol::kUverbsMajor, protocol::kUverbsMinor + index));
-  write(verbs / "abi_version", "1");
-  link(verbs / "device", pci);
-  link(root_ / "sys/class/infiniband_verbs" / node, verbs);
-  write(root_ / "dev/infiniband" / node, "");
+  write_line(verbs / "ibdev", name);
+  write_line(verbs / "dev", fmt::format("{}:{}", protocol::kUverbsMajor, protocol::kUverbsMinor + index));
+  write_line(verbs / "abi_version", "1");
+  link_folder(verbs / "device", pci);
+  link_folder(root_ / "sys/class/infiniband_verbs" / node, verbs);
+  write_line(root_ / "dev/infiniband" / node, "");
 }
 
 void Sysfs::add_details(std::uint32_t index) {
   nic::Nic& nic = cluster_.nic(host_ * cluster_.host().nics + index);
-  const fs::path pci = pci_folder(index);
-  const auto cpus = static_cast<unsigned>(sysconf(_SC_NPROCESSORS_CONF));
-  std::string mask = fmt::format("{:x}", (std::uint64_t{2} << (cpus - 1) % 32) - 1);
-  for (unsigned word = 0; word < (cpus - 1) / 32; ++word) mask += ",ffffffff";
-  write(pci / "local_cpus", mask);
-  write(pci / "local_cpulist", fmt::format("0-{}", cpus - 1));
-  write(pci / "class", nic.is_infiniband() ? "0x020700" : "0x020000");
-  for (const std::string which : {"current", "max"}) {
-    write(pci / (which + "_link_speed"),
-          fmt::format("{}.0 GT/s PCIe", nic.spec().profile.pcie_gigatransfers));
-    write(pci / (which + "_link_width"), "16");
-  }
+  const fs::path& pci = pci_.folder_of_nic(index);
+  const protocol::Interface interface = interface_of(cluster_, host_, index);
 
   const fs::path device = pci / "infiniband" / device_name(index);
   const uverbs::PortSpeed speed = uverbs::port_speed(nic.port().link().rate);
-  write(device / "hca_type", fmt::format("MT{}", nic.spec().profile.pci_device));
-  write(device / "hw_rev", "0x0");
-  write(device / "node_desc", fmt::format("host{} {}", host_, device_name(index)));
-  write(device / "ports/1/link_layer", nic.is_infiniband() ? "InfiniBand" : "Ethernet");
-  write(device / "ports/1/rate", fmt::format("{} Gb/sec ({})", speed.gbps, speed.name));
-  write(device / "ports/1/lid", fmt::format("{:#x}", nic.is_infiniband() ? nic::lid_of(nic.id()) : 0));
-  write(device / "ports/1/sm_lid", fmt::format("{:#x}", nic.is_infiniband() ? nic::lid_of(0) : 0));
-  write(device / "ports/1/lid_mask_count", "0");
-  write(device / "ports/1/pkeys/0", "0xffff");
+  write_line(device / "hca_type", fmt::format("MT{}", nic.spec().profile.pci_device));
+  write_line(device / "hw_rev", "0x0");
+  write_line(device / "node_desc", fmt::format("host{} {}", host_, device_name(index)));
+  write_line(device / "ports/1/link_layer", nic.is_infiniband() ? "InfiniBand" : "Ethernet");
+  write_line(device / "ports/1/rate", fmt::format("{} Gb/sec ({})", speed.gbps, speed.name));
+  write_line(device / "ports/1/lid", fmt::format("{:#x}", interface.lid));
+  write_line(device / "ports/1/sm_lid", fmt::format("{:#x}", interface.sm_lid));
+  write_line(device / "ports/1/sm_sl", "0");
+  write_line(device / "ports/1/cap_mask",
+             fmt::format("{:#010x}", uverbs::port_capabilities(nic.is_infiniband())));
+  link_folder(device / "subsystem", root_ / "sys/class/infiniband");
+  write_line(device / "ports/1/lid_mask_count", "0");
+  write_line(device / "ports/1/pkeys/0", "0xffff");
 
-  const protocol::Interface interface = interface_of(cluster_, host_, index);
   const fs::path net = pci / "net" / interface.name.data();
-  write(net / "address", fmt::format("{:02x}", fmt::join(interface.mac, ":")));
-  write(net / "ifindex", std::to_string(interface.index));
-  write(net / "mtu", std::to_string(interface.mtu));
-  write(net / "speed", std::to_string(speed.gbps * 1000));
-  write(net / "dev_port", "0");
-  link(net / "device", pci);
-  link(root_ / "sys/class/net" / interface.name.data(), net);
-  write(root_ / "sys/class/misc/rdma_cm/abi_version", "4");
-  write(root_ / "dev/infiniband/rdma_cm", "");
+  write_line(net / "address", fmt::format("{:02x}", fmt::join(interface.mac, ":")));
+  write_line(net / "ifindex", std::to_string(interface.index));
+  write_line(net / "mtu", std::to_string(interface.mtu));
+  write_line(net / "speed", std::to_string(speed.gbps * 1000));
+  write_line(net / "dev_port", "0");
+  write_line(net / "type", "1");
+  link_folder(net / "subsystem", root_ / "sys/class/net");
+  link_folder(net / "device", pci);
+  link_folder(root_ / "sys/class/net" / interface.name.data(), net);
+  write_line(root_ / "sys/class/misc/rdma_cm/abi_version", "4");
+  write_line(root_ / "dev/infiniband/rdma_cm", "");
 }
 
-void Sysfs::refresh(bool detail) {
-  if (!detail) return;
-  for (std::uint32_t index = 0; index < cluster_.host().nics; ++index) {
-    if (!detailed_) add_details(index);
-    refresh_port(index);
-  }
-  detailed_ = true;
+void Sysfs::refresh_ports() {
+  for (std::uint32_t index = 0; index < cluster_.host().nics; ++index) refresh_port(index);
 }
 
 // Of the GID table's empty tail only a few entries are there.
@@ -179,10 +147,11 @@ void Sysfs::refresh_port(std::uint32_t index) {
   constexpr std::size_t kEmptyShown = 4;
   nic::Nic& nic = cluster_.nic(host_ * cluster_.host().nics + index);
   const protocol::Interface interface = interface_of(cluster_, host_, index);
-  const fs::path port = pci_folder(index) / "infiniband" / device_name(index) / "ports/1";
+  const fs::path port = pci_.folder_of_nic(index) / "infiniband" / device_name(index) / "ports/1";
   set(port / "state", interface.running ? "4: ACTIVE" : "1: DOWN");
   set(port / "phys_state", interface.running ? "5: LinkUp" : "3: Disabled");
-  set(pci_folder(index) / "net" / interface.name.data() / "operstate", interface.running ? "up" : "down");
+  set(pci_.folder_of_nic(index) / "net" / interface.name.data() / "operstate",
+      interface.running ? "up" : "down");
   for (std::size_t entry = 0;
        entry < std::min<std::size_t>(nic.gids().end() + kEmptyShown, nic::kGidTableSize); ++entry) {
     const std::optional<nic::GidKind> kind = nic.gids().at(entry);

@@ -6,6 +6,7 @@
 #include <string>
 
 #include "emu/machine/cluster.hpp"
+#include "emu/process/pci_tree.hpp"
 #include "emu/protocol/protocol.hpp"
 
 namespace verbatim::process {
@@ -13,18 +14,21 @@ namespace verbatim::process {
 // Of the NIC with that index in its host.
 protocol::Interface interface_of(machine::Cluster& cluster, std::uint32_t host, std::uint32_t index);
 
-// The parts of /sys and /dev by which programs find a host's NICs, and its PCI tree, as files under `root`.
+// The parts of /sys, /dev, /proc and /etc by which programs know a host and find its devices, as files under
+// `root`.
 class Sysfs {
  public:
+  // It keeps to what gdaki reads, which spares a run of many ranks some 200 files for each.
   Sysfs(std::filesystem::path root, machine::Cluster& cluster, std::uint32_t host);
 
-  // Rewrites what has changed. Without `detail` it keeps to what gdaki reads, which spares a run of many
-  // ranks some 100 files for each.
-  void refresh(bool detail);
+  // Adds the rest of what never changes.
+  void complete();
+  // Rewrites what has changed.
+  void refresh_ports();
 
  private:
+  void add_identity();
   void set(const std::filesystem::path& file, const std::string& line);
-  std::filesystem::path pci_folder(std::uint32_t nic) const;
   void add_nic(std::uint32_t index);
   void add_details(std::uint32_t index);
   void refresh_port(std::uint32_t index);
@@ -33,7 +37,8 @@ class Sysfs {
   std::filesystem::path root_;
   machine::Cluster& cluster_;
   std::uint32_t host_;
-  bool detailed_ = false;
+  PciTree pci_;
+  bool complete_ = false;
   std::map<std::string, std::string> contents_;
 };
 

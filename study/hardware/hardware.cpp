@@ -94,8 +94,7 @@ Result attempt(const Scenario& scenario, const Site& site, process::Limits& limi
   Result result;
   FlowGroup group = only_group(scenario, result, usual);
   if (site.launcher.empty()) check_size(group);
-  const process::Descriptor file(
-      process::checked(memfd_create("verbatim-job", MFD_CLOEXEC), "make the job file"));
+  const Descriptor file(checked(memfd_create("verbatim-job", MFD_CLOEXEC), "make the job file"));
   const workloads::Job job(file.get(), group.traffic, scenario.transport);
   group.outcomes = job.outcomes();
   workloads::Order order{VERBATIM_VERSION,

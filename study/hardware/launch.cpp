@@ -15,9 +15,7 @@
 namespace verbatim::study {
 namespace {
 
-using process::checked;
 using process::Command;
-using process::Descriptor;
 using Clock = process::Limits::Clock;
 using Words = std::vector<std::string>;
 

@@ -13,8 +13,6 @@ namespace verbatim::study {
 namespace {
 
 namespace fs = std::filesystem;
-using process::checked;
-using process::Descriptor;
 
 constexpr std::size_t kBufferBytes = 1 << 16;
 

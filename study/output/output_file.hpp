@@ -6,7 +6,7 @@
 #include <string>
 #include <string_view>
 
-#include "emu/process/descriptor.hpp"
+#include "emu/sim/descriptor.hpp"
 #include "study/output/destination.hpp"
 
 namespace verbatim::study {
@@ -31,7 +31,7 @@ class OutputFile {
 
   std::filesystem::path path_;
   Destination destination_;
-  process::Descriptor file_;
+  Descriptor file_;
   bool staged_ = false;
   std::string buffer_;
   int error_ = 0;
@@ -41,7 +41,7 @@ void write_file(const std::filesystem::path& path, std::string_view text);
 // To standard output, at once.
 void print(std::string_view text);
 // It has no name, and goes with its last descriptor.
-process::Descriptor temporary_file();
+Descriptor temporary_file();
 // So that no file opened later is taken for a standard stream that was closed. Using one still fails.
 void reserve_standard_descriptors();
 

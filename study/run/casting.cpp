@@ -7,15 +7,13 @@
 
 #include <cstring>
 
-#include "emu/process/descriptor.hpp"
 #include "emu/process/installation.hpp"
+#include "emu/sim/descriptor.hpp"
 #include "study/input/quantity.hpp"
 
 namespace verbatim::study {
 namespace {
 
-using process::checked;
-using process::Descriptor;
 using Variables = std::map<std::string, std::string>;
 
 RunOn resolve_mode(const Workload& workload, Result& result, RunOn usual) {

@@ -2,7 +2,7 @@
 
 #include <set>
 
-#include "emu/gpu/ptx/library.hpp"
+#include "emu/gpu/ptx/cache.hpp"
 #include "study/run/casting.hpp"
 
 namespace verbatim::study {

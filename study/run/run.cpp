@@ -20,9 +20,6 @@
 namespace verbatim::study {
 namespace {
 
-using process::checked;
-using process::Descriptor;
-
 constexpr std::uint32_t kModelOwner = UINT32_MAX;
 
 void check_gpu(const RunOptions& options, Result& result) {

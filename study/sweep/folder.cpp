@@ -102,9 +102,8 @@ void take_over(const Sweep& sweep) {
 
 SweepFolder::SweepFolder(const Sweep& sweep, const Crew& crew, const std::vector<fs::path>& inputs) {
   check_outputs(sweep, inputs);
-  locks_ = process::Descriptor(
-      process::checked(open((sweep.folder / kLocksName).c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0666),
-                       "open the sweep's lock file"));
+  locks_ = Descriptor(checked(open((sweep.folder / kLocksName).c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0666),
+                              "open the sweep's lock file"));
   lock(kManifestByte, F_WRLCK, F_SETLKW);
   const std::uint64_t own = byte_of(sweep, crew);
   if (is_locked(kSweepBytes, own - kSweepBytes) || is_locked(own + 1, kManifestByte - own - 1))

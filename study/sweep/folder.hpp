@@ -6,7 +6,7 @@
 #include <filesystem>
 #include <vector>
 
-#include "emu/process/descriptor.hpp"
+#include "emu/sim/descriptor.hpp"
 #include "study/sweep/sweep.hpp"
 
 namespace verbatim::study {
@@ -25,7 +25,7 @@ class SweepFolder {
   bool lock(std::uint64_t byte, short type, int command) const;
   bool is_locked(std::uint64_t first, std::uint64_t count) const;
 
-  process::Descriptor locks_;
+  Descriptor locks_;
 };
 
 }  // namespace verbatim::study

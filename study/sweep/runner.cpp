@@ -12,7 +12,7 @@
 #include <map>
 #include <thread>
 
-#include "emu/process/descriptor.hpp"
+#include "emu/sim/descriptor.hpp"
 #include "study/input/quantity.hpp"
 #include "study/sweep/folder.hpp"
 #include "study/sweep/sweep.hpp"
@@ -21,7 +21,6 @@ namespace verbatim::study {
 namespace {
 
 using Clock = std::chrono::steady_clock;
-using process::checked;
 
 // Launchers start their ranks at different times. For so long each keeps to its own share.
 constexpr auto kHeadStart = 3s;
@@ -84,7 +83,7 @@ class Runner {
     std::error_code ignored;
     for (const char* extension : {".done", ".json", ".html", ".log"})
       remove(sweep_.file(point, extension), ignored);
-    const process::Descriptor log(
+    const Descriptor log(
         checked(open(sweep_.file(point, ".log").c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666),
                 "write a run's log"));
     const pid_t child = checked(fork(), "start a run");

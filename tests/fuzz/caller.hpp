@@ -69,7 +69,7 @@ class Caller final : memory::Device {
       process::uverbs::Ioctl ioctl(space_, kBase + kHeader);
       context.execute(ioctl);
       done = true;
-      if (process::Descriptor file = ioctl.take_descriptor(); file.get() >= 0)
+      if (Descriptor file = ioctl.take_descriptor(); file.get() >= 0)
         numbers_.push_back(files_.emplace_back(std::move(file)).get());
       for (;; ++known_) {
         const process::uverbs::Object& added = context.objects().get(known_);
@@ -119,7 +119,7 @@ class Caller final : memory::Device {
   std::vector<std::byte> bytes_{kSize};
   memory::AddressSpace space_{0, getpid()};
   std::map<Kind, std::vector<std::pair<std::uint64_t, std::uint32_t>>> objects_;
-  std::vector<process::Descriptor> files_;
+  std::vector<Descriptor> files_;
   std::vector<std::uint64_t> numbers_;  // of those
   std::uint64_t known_ = 0;             // the first handle that has not been seen
   std::uint64_t rings_ = 0;

@@ -28,7 +28,7 @@ bool decode_carry(Decoder& decoder) {
   Slot a = decoder.source(1);
   Slot b = decoder.source(2);
   if (name.starts_with("mad")) {
-    const Slot product = decoder.linker().temporary();
+    const Slot product = decoder.translator().temporary();
     decoder.emit(take_multiply(decoder, type), {product}, {a, b, decoder.constant(0)});
     a = product;
     b = decoder.source(3);
@@ -37,7 +37,7 @@ bool decode_carry(Decoder& decoder) {
     using Bits = std::make_unsigned_t<T>;
     return name.starts_with("sub") ? &with_carry<Bits, true> : &with_carry<Bits, false>;
   };
-  const Slot flag = decoder.linker().carry_flag();
+  const Slot flag = decoder.translator().carry_flag();
   decoder.emit(with_integer(type, choose),
                {decoder.destination(0), carries_out ? flag : Instruction::kDiscard},
                {a, b, carries_in ? flag : decoder.constant(0)});

@@ -62,7 +62,7 @@ void decode_setp(Decoder& decoder, const Type& type, Instruction::Execute compar
   if (operation.empty() && results.size() == 1)
     return decoder.emit_simple(comparison, type, 2, {relations, mode});
 
-  const Slot outcome = decoder.linker().temporary();
+  const Slot outcome = decoder.translator().temporary();
   decoder.emit(comparison, {outcome},
                {decoder.source(1, type.name), decoder.source(2, type.name), relations, mode});
   decoder.emit(

@@ -2,8 +2,8 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <cstring>
 
+#include "emu/gpu/block.hpp"
 #include "emu/gpu/context.hpp"
 #include "emu/gpu/isa/lanewise.hpp"
 #include "emu/gpu/isa/printf.hpp"
@@ -17,7 +17,7 @@ void branch(Warp& warp, const Instruction& instruction, Lanes lanes) {
 }
 
 void branch_indexed(Warp& warp, const Instruction& instruction, Lanes lanes) {
-  const std::vector<std::uint32_t>& table = warp.program().branch_tables[instruction.target];
+  const std::vector<std::uint32_t>& table = instruction.routine->branch_tables[instruction.target];
   for_each_lane(lanes, [&](unsigned lane) {
     const auto index = static_cast<std::uint32_t>(warp.row(instruction.in[0])[lane]);
     if (index >= table.size())
@@ -29,8 +29,7 @@ void branch_indexed(Warp& warp, const Instruction& instruction, Lanes lanes) {
 void exit(Warp& warp, const Instruction& /*instruction*/, Lanes lanes) { warp.exit(lanes); }
 
 void trap(Warp& /*warp*/, const Instruction& /*instruction*/, Lanes lanes) {
-  throw Fault{Fault::Kind::kTrap, "the kernel executed a trap",
-              static_cast<unsigned>(std::countr_zero(lanes))};
+  throw Fault{Fault::Kind::kTrap, "the kernel executed a trap", first_of(lanes)};
 }
 
 void sleep(Warp& warp, const Instruction& instruction, Lanes lanes) {
@@ -41,48 +40,62 @@ void sleep(Warp& warp, const Instruction& instruction, Lanes lanes) {
   });
 }
 
-void pass(Warp& warp, unsigned lane, const std::vector<Extent>& from, const std::vector<Extent>& to) {
-  std::byte* const frame = warp.local_for_write(lane).data();
+// From the variables of one frame to those of another.
+void pass(Warp& warp, Lanes lanes, const Frame& source, const std::vector<Extent>& from, const Frame& target,
+          const std::vector<Extent>& to) {
   for (std::size_t at = 0; at < std::min(from.size(), to.size()); ++at) {
-    std::memmove(frame + to[at].offset, frame + from[at].offset, std::min(from[at].size, to[at].size));
+    for_each_lane(lanes, [&](unsigned lane) {
+      std::byte* const local = warp.local_for_write(lane).data();
+      std::copy_n(local + source.local_start + from[at].offset, std::min(from[at].size, to[at].size),
+                  local + target.local_start + to[at].offset);
+    });
   }
 }
 
+Program::Linked& callee_at(Warp& warp, Address address, unsigned lane) {
+  Program& program = warp.block().launch().program();
+  const ptx::Definition* callee = program.loader().function_at(address);
+  if (callee != nullptr && !callee->function->kernel) return program.link(*callee);
+  warp.refuse_if_missing(address, lane);
+  throw Fault{Fault::Kind::kIllegalAddress, "a call goes to no function that this kernel can see", lane};
+}
+
+// Those of the lanes that have the same value as the first.
+Lanes like_the_first(const Row& values, Lanes lanes) {
+  Lanes same = 0;
+  for_each_lane(lanes,
+                [&](unsigned lane) { same |= values[lane] == values[first_of(lanes)] ? 1U << lane : 0; });
+  return same;
+}
+
 void call(Warp& warp, const Instruction& instruction, Lanes lanes) {
-  const Program& program = warp.program();
-  for_each_lane(lanes, [&](unsigned lane) {
-    const auto found = program.routines.find(warp.row(instruction.in[0])[lane]);
-    if (found == program.routines.end()) {
-      throw Fault{Fault::Kind::kIllegalAddress, "a call goes to no function that this kernel can see", lane};
-    }
-    const Routine& callee = found->second;
-    warp.spin().save(callee.return_address);
-    std::uint64_t& return_address = warp.row(callee.return_address)[lane];
-    if (return_address != 0) {
-      throw Fault{Fault::Kind::kUnsupported, "recursion is not implemented. Write it as a loop", lane};
-    }
-    return_address = static_cast<std::uint64_t>(&instruction - program.code.data()) + 1;
-    pass(warp, lane, program.call_sites[instruction.target].parameters, callee.signature.parameters);
-    warp.jump(lane, callee.entry);
-  });
+  const Row& addresses = warp.row(instruction.in[0]);
+  for (Lanes group = 0; (lanes &= ~group) != 0;) {
+    group = like_the_first(addresses, lanes);
+    const Frame& callee = warp.call(group, callee_at(warp, addresses[first_of(group)], first_of(group)));
+    pass(warp, group, warp.frame(), instruction.routine->call_sites[instruction.target].parameters, callee,
+         callee.routine->signature.parameters);
+  }
 }
 
 void return_to_caller(Warp& warp, const Instruction& instruction, Lanes lanes) {
-  const Program& program = warp.program();
-  for_each_lane(lanes, [&](unsigned lane) {
-    const auto next = static_cast<std::uint32_t>(std::exchange(warp.row(instruction.out[0])[lane], 0));
-    pass(warp, lane, program.call_sites[instruction.target].results,
-         program.call_sites[program.code[next - 1].target].results);
-    warp.jump(lane, next);
-  });
+  const Frame& caller = *warp.frame().caller;
+  const Row& addresses = warp.row(kReturnAddress);
+  for (Lanes group = 0; (lanes &= ~group) != 0;) {
+    group = like_the_first(addresses, lanes);
+    const Instruction& site = caller.routine->code[addresses[first_of(group)] - 1];
+    pass(warp, group, warp.frame(), instruction.routine->signature.results, caller,
+         caller.routine->call_sites[site.target].results);
+    warp.return_from_call(group);
+  }
 }
 
 std::uint64_t argument(Warp& warp, const Instruction& instruction, unsigned lane, std::size_t index) {
-  const std::vector<Extent>& parameters = warp.program().call_sites[instruction.target].parameters;
+  const std::vector<Extent>& parameters = instruction.routine->call_sites[instruction.target].parameters;
   std::uint64_t value = 0;
   if (index < parameters.size()) {
-    std::memcpy(&value, warp.local(lane).data() + parameters[index].offset,
-                std::min(parameters[index].size, 8U));
+    std::copy_n(warp.local(lane).data() + warp.frame().local_start + parameters[index].offset,
+                std::min(parameters[index].size, 8U), reinterpret_cast<std::byte*>(&value));
   }
   return value;
 }
@@ -93,9 +106,9 @@ void print(Warp& warp, const Instruction& instruction, Lanes lanes) {
     const Printed printed =
         format(port, lane, argument(warp, instruction, lane, 0), argument(warp, instruction, lane, 1));
     warp.context().print(printed.text);
-    for (const Extent& result : warp.program().call_sites[instruction.target].results) {
-      std::memcpy(warp.local_for_write(lane).data() + result.offset, &printed.arguments,
-                  std::min(result.size, 4U));
+    for (const Extent& result : instruction.routine->call_sites[instruction.target].results) {
+      std::copy_n(reinterpret_cast<const std::byte*>(&printed.arguments), std::min(result.size, 4U),
+                  warp.local_for_write(lane).data() + warp.frame().local_start + result.offset);
     }
   });
   warp.spin().disturb(lanes);
@@ -103,7 +116,7 @@ void print(Warp& warp, const Instruction& instruction, Lanes lanes) {
 
 void fail_assertion(Warp& warp, const Instruction& instruction, Lanes lanes) {
   MemoryPort port(warp, instruction);
-  const auto lane = static_cast<unsigned>(std::countr_zero(lanes));
+  const unsigned lane = first_of(lanes);
   throw Fault{
       Fault::Kind::kAssertion,
       fmt::format("assertion `{}` failed", read_string(port, lane, argument(warp, instruction, lane, 0))),
@@ -113,23 +126,19 @@ void fail_assertion(Warp& warp, const Instruction& instruction, Lanes lanes) {
 std::vector<Extent> extents(Decoder& decoder, std::size_t operand) {
   std::vector<Extent> result;
   for (const ptx::Operand& item : decoder.items(operand)) {
-    const Linker::Symbol symbol = decoder.linker().find(item.name);
+    const Translator::Symbol symbol = decoder.translator().find(item.name);
     if (symbol.window != Window::kLocal) Decoder::refuse("an argument that is not a .param variable");
     result.push_back({symbol.index, symbol.size});
   }
   return result;
 }
 
-Instruction& steer(Decoder& decoder, Instruction::Execute execute, std::initializer_list<Slot> in = {}) {
+Instruction& steer(Decoder& decoder, Instruction::Execute execute, Flow flow,
+                   std::initializer_list<Slot> in = {}) {
   Instruction& instruction = decoder.emit(execute, {}, in);
   instruction.steers = true;
+  instruction.flow = flow;
   return instruction;
-}
-
-std::uint32_t add_call_site(Decoder& decoder, Signature signature) {
-  std::vector<Signature>& sites = decoder.linker().program().call_sites;
-  sites.push_back(std::move(signature));
-  return static_cast<std::uint32_t>(sites.size() - 1);
 }
 
 void decode_call(Decoder& decoder) {
@@ -140,7 +149,9 @@ void decode_call(Decoder& decoder) {
   Signature site;
   if (callee == 1) site.results = extents(decoder, 0);
   if (is_list(callee + 1)) site.parameters = extents(decoder, callee + 1);
-  const std::uint32_t index = add_call_site(decoder, std::move(site));
+  std::vector<Signature>& sites = decoder.translator().routine().call_sites;
+  const auto index = static_cast<std::uint32_t>(sites.size());
+  sites.push_back(std::move(site));
 
   const std::string_view name = decoder.operand(callee).name;
   if (name == "vprintf" || name == "__assertfail") {
@@ -149,13 +160,11 @@ void decode_call(Decoder& decoder) {
     instruction.visible = true;
     return;
   }
-  const Linker::Symbol symbol = decoder.linker().find(name);
-  if (symbol.kind == Linker::Symbol::Kind::kRegister) decoder.linker().note_indirect_call();
-  steer(decoder, &call, {symbol.slot}).target = index;
+  steer(decoder, &call, Flow::kContinues, {decoder.source(callee)}).target = index;
 }
 
-std::uint32_t index_of(Decoder& decoder, std::size_t operand, Linker::Symbol::Kind kind) {
-  const Linker::Symbol symbol = decoder.linker().find(decoder.operand(operand).name);
+std::uint32_t index_of(Decoder& decoder, std::size_t operand, Translator::Symbol::Kind kind) {
+  const Translator::Symbol symbol = decoder.translator().find(decoder.operand(operand).name);
   if (symbol.kind != kind) Decoder::refuse("its target");
   return symbol.index;
 }
@@ -165,28 +174,26 @@ std::uint32_t index_of(Decoder& decoder, std::size_t operand, Linker::Symbol::Ki
 bool decode_control(Decoder& decoder) {
   const std::string_view name = decoder.name();
   if (name == "bra" || name == "brx" || name == "call" || name == "ret") decoder.take("uni");
-  const Routine* routine = decoder.linker().routine();
   if (name == "bra") {
-    const std::uint32_t label = index_of(decoder, 0, Linker::Symbol::Kind::kLabel);
-    decoder.finish();
-    steer(decoder, &branch).target = label;
-    decoder.linker().note_label_use();
+    const std::uint32_t label = index_of(decoder, 0, Translator::Symbol::Kind::kLabel);
+    steer(decoder, &branch, Flow::kBranches).target = label;
   } else if (name == "brx" && decoder.take("idx")) {
-    const std::uint32_t table = index_of(decoder, 1, Linker::Symbol::Kind::kBranchTable);
-    steer(decoder, &branch_indexed, {decoder.source(0)}).target = table;
+    const std::uint32_t table = index_of(decoder, 1, Translator::Symbol::Kind::kBranchTable);
+    steer(decoder, &branch_indexed, Flow::kBranchesByTable, {decoder.source(0)}).target = table;
   } else if (name == "call") {
     decode_call(decoder);
-  } else if (name == "ret" && routine != nullptr) {
-    Instruction& instruction = steer(decoder, &return_to_caller);
-    instruction.out = {routine->return_address};
-    instruction.target = add_call_site(decoder, routine->signature);
+  } else if (name == "ret" && !decoder.translator().routine().function->kernel) {
+    steer(decoder, &return_to_caller, Flow::kLeaves);
   } else if (name == "ret" || name == "exit") {
-    steer(decoder, &exit).visible = true;
+    steer(decoder, &exit, Flow::kLeaves).visible = true;
   } else if (name == "trap") {
-    decoder.emit(&trap).visible = true;
+    steer(decoder, &trap, Flow::kLeaves).visible = true;
   } else if (name == "nanosleep") {
     decoder.take_type();
-    steer(decoder, &sleep, {decoder.source(0)});
+    steer(decoder, &sleep, Flow::kContinues, {decoder.source(0)});
+  } else if (name == "griddepcontrol" && !decoder.take_any({"launch_dependents", "wait"}).empty()) {
+    // A kernel starts only when the one before it has ended, which is one of the legal orders.
+    decoder.emit([](Warp&, const Instruction&, Lanes) {});
   } else {
     return false;
   }

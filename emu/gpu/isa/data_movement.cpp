@@ -52,13 +52,6 @@ void unpack(Warp& warp, const Instruction& instruction, Lanes lanes) {
   });
 }
 
-// `offset` is the length of a tick, and `size` the bytes to skip.
-void read_clock(Warp& warp, const Instruction& instruction, Lanes lanes) {
-  const u64 ticks = static_cast<u64>(warp.now().count()) / instruction.offset >> 8U * instruction.size;
-  for_each_lane(lanes, [&](unsigned lane) { warp.row(instruction.out[0])[lane] = ticks; });
-  warp.spin().disturb(lanes);
-}
-
 // Moves between one slot and its parts, in either direction.
 void move_parts(Decoder& decoder, Slot whole, u32 bytes, std::span<const ptx::Operand> parts, bool to_parts) {
   if (parts.empty() || parts.size() > 4 || bytes % parts.size() != 0) Decoder::refuse("the number of parts");
@@ -98,14 +91,9 @@ void decode_move(Decoder& decoder) {
   if (from.kind == ptx::Operand::Kind::kList) {
     return move_parts(decoder, decoder.destination(0), type.size, from.items, false);
   }
-  if (from.name.starts_with("%clock") || from.name.starts_with("%globaltimer")) {
-    Instruction& instruction = decoder.emit(&read_clock, {decoder.destination(0)});
-    const Time tick = from.name.starts_with("%clock") ? decoder.profile().cycle : 1ns;
-    instruction.offset = static_cast<u64>(tick.count());
-    instruction.size = from.name.ends_with("_hi") ? 4 : 0;
-    instruction.visible = true;
+  if (!decoder.translator().declares(from.name) &&
+      read_special_register(decoder, from.name, decoder.destination(0)))
     return;
-  }
   // A predicate is always 0 or 1, though true is also written -1.
   decoder.emit_simple(type.is_predicate() ? &lanewise<copy<bool>> : &lanewise<copy<u64>>, type, 1);
 }

@@ -14,15 +14,15 @@ using Kind = ptx::Operand::Kind;
 
 bool invert(bool predicate) { return !predicate; }
 
-void complain(Warp& warp, const Instruction& instruction, Lanes lanes) {
-  throw Fault{Fault::Kind::kUnsupported, warp.program().complaints[instruction.target],
-              static_cast<unsigned>(std::countr_zero(lanes))};
+void complain(Warp& /*warp*/, const Instruction& instruction, Lanes lanes) {
+  throw Fault{Fault::Kind::kUnsupported, instruction.routine->complaints[instruction.target],
+              first_of(lanes)};
 }
 
 }  // namespace
 
-Decoder::Decoder(Linker& linker, const ptx::Module& module, const ptx::Instruction& syntax)
-    : linker_(linker), module_(module), syntax_(syntax) {
+Decoder::Decoder(Translator& translator, const ptx::Instruction& syntax)
+    : translator_(translator), syntax_(syntax) {
   std::string_view rest = syntax.opcode;
   name_ = rest.substr(0, rest.find('.'));
   for (rest.remove_prefix(name_.size()); !rest.empty(); rest.remove_prefix(modifiers_.back().size() + 1)) {
@@ -77,40 +77,50 @@ Slot Decoder::source(const ptx::Operand& operand, std::string_view type) {
     return constant(literal_bits(operand, type));
   if (operand.kind == Kind::kList && operand.items.size() == 1) return source(operand.items[0], type);
   if (operand.kind != Kind::kName) refuse("the form of an operand");
-  const Slot slot = linker_.find(operand.name).slot;
-  if (!operand.negated && operand.value == 0) return slot;
-  const Slot result = linker_.temporary();
+  if (operand.name.starts_with('%') && !translator_.declares(operand.name)) {
+    const Slot value = translator_.temporary();
+    if (read_special_register(*this, operand.name, value)) return value;
+  }
+  const Translator::Symbol symbol = translator_.find(operand.name);
+  const std::uint64_t offset = symbol.offset + operand.value;
+  if (!operand.negated && offset == 0) return symbol.slot;
+  const Slot result = translator_.temporary();
   emit(operand.negated ? &lanewise<invert> : &lanewise<add<std::uint64_t>>, {result},
-       {slot, constant(operand.value)});
+       {symbol.slot, constant(offset)});
   return result;
 }
 
 Slot Decoder::destination(const ptx::Operand& operand) {
   if (operand.name == "_") return Instruction::kDiscard;
   if (operand.kind != Kind::kName) refuse("the form of its result");
-  const Linker::Symbol symbol = linker_.find(operand.name);
-  if (symbol.kind != Linker::Symbol::Kind::kRegister) refuse("its result is not a register");
+  const Translator::Symbol symbol = translator_.find(operand.name);
+  if (symbol.kind != Translator::Symbol::Kind::kRegister) refuse("its result is not a register");
   return symbol.slot;
 }
 
 Slot Decoder::wide_register(const ptx::Operand& operand) {
   // Not through destination(): callers also use the next slot, and the sink has only one.
-  const Linker::Symbol symbol = linker_.find(operand.name);
-  if (operand.kind != Kind::kName || symbol.kind != Linker::Symbol::Kind::kRegister || symbol.size != 16)
+  const Translator::Symbol symbol = translator_.find(operand.name);
+  if (operand.kind != Kind::kName || symbol.kind != Translator::Symbol::Kind::kRegister || symbol.size != 16)
     refuse("an operand is not a 128-bit register");
   return symbol.slot;
 }
 
 Instruction& Decoder::emit(Instruction::Execute execute, std::initializer_list<Slot> out,
                            std::initializer_list<Slot> in) {
-  Instruction instruction{.execute = execute, .module = &module_, .syntax = &syntax_};
+  Routine& routine = translator_.routine();
+  Instruction instruction{.execute = execute,
+                          .routine = &routine,
+                          .opcode = routine.names.keep(syntax_.opcode),
+                          .line = syntax_.line,
+                          .location = syntax_.location};
   std::ranges::copy(out, instruction.out.begin());
   std::ranges::copy(in, instruction.in.begin());
-  if (!syntax_.guard.name.empty()) instruction.guard = linker_.find(syntax_.guard.name).slot;
+  if (!syntax_.guard.name.empty()) instruction.guard = destination(syntax_.guard);
   instruction.guard_negated = syntax_.guard.negated;
   instruction.counted = !std::exchange(emitted_, true);
   if (instruction.counted) instruction.cost = profile().arithmetic;
-  return linker_.program().code.emplace_back(instruction);
+  return routine.code.emplace_back(instruction);
 }
 
 void Decoder::emit_simple(Instruction::Execute execute, const Type& type, std::size_t sources,
@@ -128,10 +138,11 @@ void Decoder::finish() const {
 
 void Decoder::refuse(std::string_view why) { throw Unsupported(std::string(why)); }
 
-void decode(Linker& linker, const ptx::Module& module, const ptx::Instruction& syntax) {
-  Program& program = linker.program();
-  const std::size_t first = program.code.size();
-  Decoder decoder(linker, module, syntax);
+void decode(Translator& translator, const ptx::Instruction& syntax) {
+  Routine& routine = translator.routine();
+  const ptx::Module& module = *routine.module;
+  const std::size_t first = routine.code.size();
+  Decoder decoder(translator, syntax);
   try {
     if (!decode_data_movement(decoder) && !decode_memory(decoder) && !decode_control(decoder) &&
         !decode_synchronization(decoder) && !decode_float(decoder) && !decode_carry(decoder) &&
@@ -141,14 +152,14 @@ void decode(Linker& linker, const ptx::Module& module, const ptx::Instruction& s
     decoder.finish();
   } catch (const Unsupported& unsupported) {
     const std::string_view why = unsupported.what();
-    program.code.resize(first);
+    routine.code.resize(first);
     try {
-      decoder.emit(&complain).target = static_cast<std::uint32_t>(program.complaints.size());
+      decoder.emit(&complain).target = static_cast<std::uint32_t>(routine.complaints.size());
     } catch (const Unsupported&) {
       throw ptx::Error(
           fmt::format("{}:{}: {} is not declared.", module.path, syntax.line, syntax.guard.name));
     }
-    program.complaints.push_back(fmt::format(
+    routine.complaints.push_back(fmt::format(
         "{} at {}:{} is not implemented{}. Keep it off the path under test; docs/gpu.md lists what runs",
         syntax.opcode, module.path, syntax.line, why.empty() ? "" : fmt::format(" ({})", why)));
   }

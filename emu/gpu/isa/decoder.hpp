@@ -7,8 +7,8 @@
 #include <string_view>
 #include <vector>
 
-#include "emu/gpu/linker.hpp"
-#include "emu/gpu/program.hpp"
+#include "emu/gpu/routine.hpp"
+#include "emu/gpu/translator.hpp"
 
 namespace verbatim::gpu::isa {
 
@@ -23,10 +23,10 @@ struct Type {
 
 class Decoder {
  public:
-  Decoder(Linker& linker, const ptx::Module& module, const ptx::Instruction& syntax);
+  Decoder(Translator& translator, const ptx::Instruction& syntax);
 
-  Linker& linker() { return linker_; }
-  const Profile& profile() const { return linker_.profile(); }
+  Translator& translator() { return translator_; }
+  const Profile& profile() const { return translator_.profile(); }
   std::string_view name() const { return name_; }
 
   // Each consumes what it finds among the modifiers.
@@ -46,7 +46,7 @@ class Decoder {
   Slot destination(std::size_t index) { return destination(operand(index)); }
   // The first of the two slots of a 128-bit register.
   Slot wide_register(const ptx::Operand& operand);
-  Slot constant(std::uint64_t value) { return linker_.constant(value); }
+  Slot constant(std::uint64_t value) { return translator_.constant(value); }
 
   // The reference lasts until the next instruction is added.
   Instruction& emit(Instruction::Execute execute, std::initializer_list<Slot> out = {},
@@ -59,8 +59,7 @@ class Decoder {
   [[noreturn]] static void refuse(std::string_view why = {});
 
  private:
-  Linker& linker_;
-  const ptx::Module& module_;
+  Translator& translator_;
   const ptx::Instruction& syntax_;
   std::string_view name_;
   std::vector<std::string_view> modifiers_;
@@ -80,6 +79,9 @@ bool decode_synchronization(Decoder& decoder);
 // The half of an integer product that the modifiers ask for, plus a third input.
 Instruction::Execute take_multiply(Decoder& decoder, const Type& type);
 
-void decode(Linker& linker, const ptx::Module& module, const ptx::Instruction& syntax);
+// Such as %tid.x. False if there is none of that name.
+bool read_special_register(Decoder& decoder, std::string_view name, Slot into);
+
+void decode(Translator& translator, const ptx::Instruction& syntax);
 
 }  // namespace verbatim::gpu::isa

@@ -165,7 +165,7 @@ Mode take_mode(Decoder& decoder, bool* whole = nullptr) {
 void emit_with(Decoder& decoder, Instruction::Execute execute, const Type& type, std::size_t sources,
                const Mode& mode) {
   decoder.emit_simple(execute, type, sources);
-  decoder.linker().program().code.back().offset = std::bit_cast<u64>(mode);
+  decoder.translator().routine().code.back().offset = std::bit_cast<u64>(mode);
 }
 
 void decode_conversion(Decoder& decoder) {

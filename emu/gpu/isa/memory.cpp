@@ -17,6 +17,18 @@ Address address_of(Warp& warp, const Instruction& instruction, unsigned lane) {
   return in_window(instruction.window, warp.row(instruction.base)[lane] + instruction.offset);
 }
 
+// Whether all the lanes name one place.
+bool is_broadcast(Warp& warp, const Instruction& instruction, Lanes lanes) {
+  const Row& bases = warp.row(instruction.base);
+  u64 differences = 0;
+  if (lanes == kAllLanes) {
+    differences = all_same(bases) ? 0 : 1;
+  } else {
+    for_each_lane(lanes, [&](unsigned lane) { differences |= bases[lane] ^ bases[first_of(lanes)]; });
+  }
+  return differences == 0 && window_of(address_of(warp, instruction, first_of(lanes))) != Window::kLocal;
+}
+
 template <class T>
 void load(Warp& warp, const Instruction& instruction, Lanes lanes) {
   MemoryPort port(warp, instruction);
@@ -31,13 +43,17 @@ void load(Warp& warp, const Instruction& instruction, Lanes lanes) {
     }
     return;
   }
-  for_each_lane(lanes, [&](unsigned lane) {
+  const auto load_for = [&](Lanes readers) {
     std::array<T, 4> values;
-    port.load(lane, address_of(warp, instruction, lane),
+    port.load(readers, address_of(warp, instruction, first_of(readers)),
               std::as_writable_bytes(std::span(values).first(instruction.count)));
-    for (unsigned at = 0; at < instruction.count; ++at)
-      warp.row(instruction.out[at])[lane] = to_bits(values[at]);
-  });
+    for (unsigned at = 0; at < instruction.count; ++at) {
+      Row& out = warp.row(instruction.out[at]);
+      for_lanes_at_once(readers, [&](unsigned lane) { out[lane] = to_bits(values[at]); });
+    }
+  };
+  if (is_broadcast(warp, instruction, lanes)) return load_for(lanes);
+  for_each_lane(lanes, [&](unsigned lane) { load_for(1U << lane); });
 }
 
 template <class T>
@@ -67,7 +83,7 @@ void atomic(Warp& warp, const Instruction& instruction, Lanes lanes) {
   for_each_lane(lanes, [&](unsigned lane) {
     const Address address = address_of(warp, instruction, lane);
     u64 old = 0;
-    port.load(lane, address, std::as_writable_bytes(std::span(&old, 1)).first(instruction.size));
+    port.load(1U << lane, address, std::as_writable_bytes(std::span(&old, 1)).first(instruction.size));
     const u64 next =
         instruction.combine(old, warp.row(instruction.in[0])[lane], warp.row(instruction.in[1])[lane]);
     // One that changes nothing, such as a failed compare-and-swap, is only a read.
@@ -89,7 +105,7 @@ void bulk_copy(Warp& warp, const Instruction& instruction, Lanes lanes) {
     const auto size = static_cast<std::uint32_t>(warp.row(instruction.in[2])[lane]);
     for (std::uint32_t done = 0; done < size; done += kUnit) {
       std::array<std::byte, kUnit> bytes;
-      port.load(lane, from + done, bytes);
+      port.load(1U << lane, from + done, bytes);
       port.store(lane, to + done, bytes);
     }
   });
@@ -97,52 +113,59 @@ void bulk_copy(Warp& warp, const Instruction& instruction, Lanes lanes) {
 
 void nothing(Warp& /*warp*/, const Instruction& /*instruction*/, Lanes /*lanes*/) {}
 
-void release(Warp& warp, const Instruction& instruction, Lanes lanes) {
-  warp.note_release(lanes, instruction.releases);
+void fence(Warp& warp, const Instruction& instruction, Lanes lanes) {
+  if (instruction.access.releases()) warp.note_release(lanes, instruction.access.scope);
 }
 
-struct Ordering {
-  bool strong = false;
-  Scope releases = Scope::kNone;
-  bool orders = false;
-};
+using Kind = AccessType::Kind;
+using Semantics = AccessType::Semantics;
 
-// No launch has clusters, so one is a block.
-Scope take_scope(Decoder& decoder) {
-  const std::string_view scope = decoder.take_any({"cta", "cluster", "gpu", "gl", "sys"});
-  if (scope == "cta" || scope == "cluster") return Scope::kBlock;
-  return scope == "sys" ? Scope::kSystem : Scope::kGpu;
+Scope take_scope(Decoder& decoder, Scope otherwise) {
+  if (decoder.take("cta")) return Scope::kBlock;
+  if (decoder.take("cluster")) return Scope::kCluster;
+  if (decoder.take("sys")) return Scope::kSystem;
+  return decoder.take_any({"gpu", "gl"}).empty() ? otherwise : Scope::kGpu;
 }
 
-Instruction& emit_release(Decoder& decoder, Scope scope) {
+Semantics take_semantics(Decoder& decoder, Semantics otherwise) {
+  if (decoder.take("relaxed")) return Semantics::kRelaxed;
+  if (decoder.take("acquire")) return Semantics::kAcquire;
+  if (decoder.take("release")) return Semantics::kRelease;
+  return decoder.take_any({"acq_rel", "sc"}).empty() ? otherwise : Semantics::kAcquireRelease;
+}
+
+// Only a release waits for earlier stores.
+Instruction& emit_fence(Decoder& decoder, const AccessType& type) {
   const Profile& profile = decoder.profile();
-  const std::array costs{profile.block_fence, profile.block_fence, profile.gpu_fence, profile.system_fence};
-  Instruction& instruction = decoder.emit(scope != Scope::kNone ? &release : &nothing);
-  instruction.releases = scope;
-  instruction.cost = costs.at(static_cast<std::size_t>(scope));
+  Instruction& instruction = decoder.emit(&fence);
+  instruction.access = type;
+  instruction.cost = profile.block_fence;
+  if (type.releases() && type.scope >= Scope::kGpu)
+    instruction.cost = type.scope == Scope::kGpu ? profile.gpu_fence : profile.system_fence;
   return instruction;
 }
 
-Ordering take_ordering(Decoder& decoder) {
-  const bool mmio = decoder.take("mmio");
-  const std::string_view semantics =
-      decoder.take_any({"weak", "volatile", "relaxed", "acquire", "release", "acq_rel"});
-  const Scope scope = take_scope(decoder);
-  const bool releases = semantics == "release" || semantics == "acq_rel";
-  // These three bypass the L1 cache, which is how code polled before PTX had a memory model.
+AccessType take_access_type(Decoder& decoder, Kind kind) {
+  // A volatile access counts as relaxed, at system scope. So do the three that bypass the L1 cache, which is
+  // how code polled before PTX had a memory model.
+  const bool legacy = decoder.take("volatile");
   const bool uncached = !decoder.take_any({"cv", "cg", "wt"}).empty();
+  const bool strong = decoder.take("mmio") || legacy || uncached || kind == Kind::kAtomic;
+  AccessType type{kind, take_semantics(decoder, strong ? Semantics::kRelaxed : Semantics::kWeak)};
+  if (type.is_strong()) type.scope = take_scope(decoder, legacy || uncached ? Scope::kSystem : Scope::kGpu);
+  decoder.take("weak");
   decoder.take_any({"ca", "cs", "lu", "wb"});
   decoder.take("nc");
   decoder.ignore_prefixed("L1::");
   decoder.ignore_prefixed("L2::");
-  return {mmio || uncached || (!semantics.empty() && semantics != "weak"), releases ? scope : Scope::kNone,
-          releases || semantics == "acquire"};
+  return type;
 }
 
 // A release waits for earlier stores before its own appears.
-Instruction& emit_access(Decoder& decoder, Instruction::Execute execute, std::size_t address_operand) {
-  const Ordering ordering = take_ordering(decoder);
-  if (ordering.releases != Scope::kNone) emit_release(decoder, ordering.releases);
+Instruction& emit_access(Decoder& decoder, Instruction::Execute execute, Kind kind,
+                         std::size_t address_operand) {
+  const AccessType type = take_access_type(decoder, kind);
+  if (type.releases()) emit_fence(decoder, {Kind::kFence, Semantics::kRelease, type.scope});
 
   Window window = Window::kGlobal;
   if (!decoder.take_any({"shared", "shared::cta"}).empty()) window = Window::kShared;
@@ -151,18 +174,20 @@ Instruction& emit_access(Decoder& decoder, Instruction::Execute execute, std::si
   const ptx::Operand& address = decoder.operand(address_operand);
   if (address.kind != ptx::Operand::Kind::kAddress) Decoder::refuse("the form of its address");
   Slot base = decoder.constant(0);
+  u64 offset = address.value;
   if (!address.name.empty()) {
-    const Linker::Symbol symbol = decoder.linker().find(address.name);
+    const Translator::Symbol symbol = decoder.translator().find(address.name);
     base = symbol.slot;
+    offset += symbol.offset;
     if (window == Window::kGlobal) window = symbol.window;
   }
 
   Instruction& instruction = decoder.emit(execute);
   instruction.window = window;
   instruction.base = base;
-  instruction.offset = address.value;
-  instruction.visible = ordering.strong;
-  instruction.orders = ordering.orders;
+  instruction.offset = offset;
+  instruction.access = type;
+  instruction.visible = type.is_strong();
   instruction.cost = decoder.profile().store;
   return instruction;
 }
@@ -185,8 +210,8 @@ void decode_transfer(Decoder& decoder, bool loads) {
   const auto choose = [&]<class T>(T) { return loads ? &load<T> : &store<std::make_unsigned_t<T>>; };
   const auto byte = type.is_signed() ? choose(std::int8_t{}) : choose(std::uint8_t{});
   const Type bits{type.is_signed() ? "s" : "u", std::min(type.size, 8U)};
-  Instruction& instruction =
-      emit_access(decoder, type.size == 1 ? byte : with_integer(bits, choose), loads ? 1 : 0);
+  Instruction& instruction = emit_access(decoder, type.size == 1 ? byte : with_integer(bits, choose),
+                                         loads ? Kind::kLoad : Kind::kStore, loads ? 1 : 0);
   (loads ? instruction.out : instruction.in) = slots;
   instruction.count = static_cast<std::uint8_t>(count);
 }
@@ -220,12 +245,11 @@ void decode_atomic(Decoder& decoder, bool has_result) {
   const Slot b = decoder.source(address + 1, type.name);
   const Slot c = name == "cas" ? decoder.source(address + 2, type.name) : b;
   const Slot result = has_result ? decoder.destination(0) : Instruction::kDiscard;
-  Instruction& instruction = emit_access(decoder, &atomic, address);
+  Instruction& instruction = emit_access(decoder, &atomic, Kind::kAtomic, address);
   instruction.in = {b, c};
   instruction.out = {result};
   instruction.size = static_cast<std::uint8_t>(type.size);
   instruction.combine = combine;
-  instruction.visible = true;
 }
 
 void decode_bulk_copy(Decoder& decoder) {
@@ -237,21 +261,24 @@ void decode_bulk_copy(Decoder& decoder) {
   }
   if (!decoder.take("bulk_group") || !decoder.take("shared::cta")) Decoder::refuse("its direction");
   const ptx::Operand& from = decoder.operand(1);
-  const std::array<Slot, 4> in{decoder.linker().find(from.name).slot, decoder.constant(from.value),
+  const std::array<Slot, 4> in{decoder.translator().find(from.name).slot, decoder.constant(from.value),
                                decoder.source(2)};
-  Instruction& instruction = emit_access(decoder, &bulk_copy, 0);
+  Instruction& instruction = emit_access(decoder, &bulk_copy, Kind::kStore, 0);
+  instruction.access = {Kind::kStore, Semantics::kRelaxed, Scope::kSystem, AccessType::Proxy::kAsync};
   instruction.in = in;
   instruction.visible = true;
 }
 
 void decode_fence(Decoder& decoder) {
-  decoder.take_any({"sc", "acq_rel", "release"});
-  // An acquire or a proxy fence waits for no store.
-  const bool cheap = !decoder.take_any({"acquire", "proxy"}).empty();
-  decoder.take_any({"async", "alias"});
-  decoder.take_any({"global", "shared::cta"});
-  const Scope scope = take_scope(decoder);
-  emit_release(decoder, cheap ? Scope::kNone : scope).orders = true;
+  AccessType type{Kind::kFence, take_semantics(decoder, Semantics::kAcquireRelease),
+                  take_scope(decoder, Scope::kGpu)};
+  if (decoder.take("proxy")) {
+    type.semantics = Semantics::kWeak;
+    type.proxy = decoder.take_any({"async", "alias"}) == "alias" ? AccessType::Proxy::kAlias
+                                                                 : AccessType::Proxy::kAsync;
+    decoder.take_any({"global", "shared::cta"});
+  }
+  emit_fence(decoder, type);
 }
 
 }  // namespace

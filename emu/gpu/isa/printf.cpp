@@ -16,7 +16,7 @@ class Arguments {
   T take() {
     T value{};
     next_ = (next_ + sizeof(T) - 1) / sizeof(T) * sizeof(T);
-    port_.load(lane_, next_, std::as_writable_bytes(std::span(&value, 1)));
+    port_.load(1U << lane_, next_, std::as_writable_bytes(std::span(&value, 1)));
     next_ += sizeof(T);
     return value;
   }
@@ -53,7 +53,7 @@ class Arguments {
 std::string read_string(MemoryPort& port, unsigned lane, Address address) {
   std::string text;
   for (std::byte letter{}; text.size() < kLongestString; text += static_cast<char>(letter)) {
-    port.load(lane, address + text.size(), {&letter, 1});
+    port.load(1U << lane, address + text.size(), {&letter, 1});
     if (letter == std::byte{0}) break;
   }
   return text;

@@ -64,6 +64,12 @@ std::string_view Lexer::next() {
   return token;
 }
 
+void Lexer::skip(std::size_t size, std::uint32_t lines) {
+  rest_ = rest().substr(size);
+  line_ += lines;
+  advance();
+}
+
 bool Lexer::accept(std::string_view token) {
   if (token_ != token) return false;
   advance();

@@ -8,7 +8,7 @@
 #include <boost/uuid/uuid_io.hpp>
 #include <cstdlib>
 #include <fstream>
-#include <sstream>
+#include <set>
 #include <tuple>
 
 namespace verbatim::gpu::ptx {
@@ -17,8 +17,11 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr std::string_view kRemedy =
-    "Call verbatim_add_ptx(target) in CMake; or build with NVCC_APPEND_FLAGS=\"--keep --keep-dir DIR -cudart "
-    "shared -lineinfo\" and pass --ptx DIR.";
+    "Build it from clean with `verbatim build -- COMMAND`; or, in CMake, call verbatim_add_ptx(target); or "
+    "name "
+    "its PTX files with --ptx DIR.";
+
+std::string text_of(const Module& module) { return module.read(0, module.size); }
 
 // A name-based SHA-1 UUID: the one hash that both CMake and Boost offer.
 std::string fingerprint(const std::string& text) {
@@ -35,105 +38,142 @@ void check_record(std::istream& record, Cache& cache, const Binary& binary, cons
   std::getline(record, build_id);
   if (build_id != binary.build_id) throw stale("it was kept for another build of the program");
   for (std::string hash, name; record >> hash && std::getline(record >> std::ws, name);) {
-    if (fingerprint(cache.get(folder / name).text) != hash)
+    if (fingerprint(text_of(*cache.file(folder / name))) != hash)
       throw stale(name + " has changed since the build");
   }
 }
 
-bool defines(const Module& module, std::string_view name) {
+std::optional<Definition> own_definition(const Module& module, std::string_view name) {
+  if (const auto function = module.functions.find(name); function != module.functions.end())
+    return Definition{&module, nullptr, &function->second};
   const auto variable = module.variables.find(name);
-  return module.functions.contains(name) ||
-         (variable != module.variables.end() && !variable->second.external);
+  if (variable == module.variables.end() || variable->second.linkage == Linkage::kExternal)
+    return std::nullopt;
+  return Definition{&module, &variable->second, nullptr};
+}
+
+Linkage linkage_of(const Definition& definition) {
+  return definition.function != nullptr ? definition.function->linkage : definition.variable->linkage;
+}
+
+// A GPU runs the newest PTX that is not newer than itself.
+long nearness(const Module& module) {
+  return module.target <= 90 ? long{module.target} : -long{module.target};
 }
 
 }  // namespace
 
-std::vector<fs::path> ptx_files(const fs::path& place) {
-  std::error_code error;
-  if (fs::is_regular_file(place, error)) return {place};
-  std::vector<fs::path> files;
-  for (fs::recursive_directory_iterator entry(place, error), end; !error && entry != end;
-       entry.increment(error)) {
-    if (entry->path().extension() == ".ptx" && entry->is_regular_file(error)) files.push_back(entry->path());
-  }
-  std::ranges::sort(files);
-  return files;
-}
-
-const Module& Cache::get(const fs::path& file) {
-  std::unique_ptr<Module>& module = modules_[file];
-  if (!module) {
-    const std::ifstream stream(file, std::ios::binary);
-    if (!stream) throw Error(fmt::format("{} cannot be read. {}", file.string(), kRemedy));
-    std::ostringstream text;
-    text << stream.rdbuf();
-    module = parse(file, std::move(text).str());
-  }
-  return *module;
-}
-
 Library::Library(Cache& cache, const Binary& binary, const std::vector<fs::path>& folders) : binary_(binary) {
-  const auto add = [&](const fs::path& folder) {
-    for (const fs::path& file : ptx_files(folder)) modules_.push_back(&cache.get(file));
+  const auto add = [&](const fs::path& folder, Origin origin) {
+    for (const fs::path& file : ptx_files(folder)) members_.push_back({cache.file(file), origin});
   };
-  // The folders that the user names win, so that edited PTX can be tried against an unchanged binary.
-  for (const fs::path& folder : folders) add(folder);
-  named_ = modules_.size();
+  for (const fs::path& folder : folders) add(folder, Origin::kNamed);
+  for (const Embedded& each : cache.embedded_in(binary.path))
+    members_.push_back({each.module, Origin::kEmbedded, each.registration});
   const fs::path beside = binary.path.string() + ".ptx";
-  add(beside);
+  add(beside, Origin::kBeside);
   if (std::ifstream record(beside / "build-record"); record) {
     check_record(record, cache, binary, beside);
     recorded_ = true;
   }
+  index();
 }
 
-const Module& Library::find(std::string_view name, const std::vector<std::string>& companions) const {
-  // Most companions; then a folder that the user named; fewest strangers; the nearest target to ours.
-  const auto fit = [&](std::size_t index) {
-    const Module& module = *modules_[index];
-    const auto known =
-        std::ranges::count_if(companions, [&](const auto& other) { return defines(module, other); });
-    const auto kernels =
-        std::ranges::count_if(module.functions, [](const auto& entry) { return entry.second.kernel; });
-    return std::tuple(known, index < named_, -kernels, -std::abs(2 * static_cast<long>(module.target) - 181));
-  };
-  std::vector<std::size_t> found;
-  for (std::size_t index = 0; index < modules_.size(); ++index) {
-    if (defines(*modules_[index], name)) found.push_back(index);
+Library::Library(std::shared_ptr<const Module> module) : members_{{std::move(module), Origin::kEmbedded}} {
+  index();
+}
+
+void Library::index() {
+  std::ranges::stable_sort(members_, std::greater{},
+                           [](const Member& each) { return std::pair(each.origin, nearness(*each.module)); });
+  for (std::size_t at = 0; at < members_.size(); ++at) {
+    for (const auto& [name, function] : members_[at].module->functions) definers_[name].push_back(at);
+    for (const auto& [name, variable] : members_[at].module->variables) {
+      if (variable.linkage != Linkage::kExternal) definers_[name].push_back(at);
+    }
   }
+}
+
+const Library::Member& Library::member_of(const Module& module) const {
+  return *std::ranges::find(members_, &module, [](const Member& each) { return each.module.get(); });
+}
+
+Definition Library::find(std::string_view name, const Registration& registration) const {
+  std::vector<std::size_t> found;
+  if (const auto entry = definers_.find(name); entry != definers_.end()) found = entry->second;
+  std::erase_if(found, [&](std::size_t at) {
+    return members_[at].registration != 0 && members_[at].registration != registration.address;
+  });
   if (found.empty()) {
     throw Error(fmt::format("no PTX defines {} of {} ({} PTX files were searched). {}", demangle(name),
-                            binary_.path.string(), modules_.size(), kRemedy));
+                            binary_.path.string(), members_.size(), kRemedy));
   }
+  // Most of the names that were registered with it; then its origin; fewest other kernels; its target.
+  const auto fit = [&](std::size_t at) {
+    const Member& member = members_[at];
+    const auto known = std::ranges::count_if(registration.names, [&](const std::string& other) {
+      return own_definition(*member.module, other).has_value();
+    });
+    const auto kernels = std::ranges::count_if(member.module->functions,
+                                               [](const auto& entry) { return entry.second.kernel; });
+    return std::tuple(known, member.origin, -kernels, nearness(*member.module));
+  };
   std::ranges::stable_sort(found, std::greater{}, fit);
-  const Module& best = *modules_[found[0]];
-  for (const std::size_t index : found) {
-    if (fit(index) == fit(found[0]) && modules_[index]->text != best.text) {
+  const Module& best = *members_[found[0]].module;
+  const Definition definition = resolve(best, name).value_or(Definition{});
+  for (const std::size_t at : std::span(found).subspan(1)) {
+    const Module& other = *members_[at].module;
+    if (linkage_of(definition) != Linkage::kWeak && fit(at) == fit(found[0]) &&
+        text_of(other) != text_of(best)) {
       throw Error(
           fmt::format("{} is defined in both {} and {}. Rename one, or keep each program's PTX apart.",
-                      demangle(name), best.path, modules_[index]->path));
+                      demangle(name), best.path, other.path));
     }
   }
-  return best;
+  return definition;
 }
 
-const Module* Library::exporter(std::string_view name) const {
-  for (const Module* module : modules_) {
-    const auto function = module->functions.find(name);
-    const auto variable = module->variables.find(name);
-    if ((function != module->functions.end() && function->second.visible) ||
-        (variable != module->variables.end() && variable->second.visible)) {
-      return module;
+std::optional<Definition> Library::resolve(const Module& from, std::string_view name) const {
+  const std::optional<Definition> own = own_definition(from, name);
+  if (own && (linkage_of(*own) != Linkage::kWeak || member_of(from).registration != 0)) return own;
+  const auto entry = definers_.find(name);
+  if (entry == definers_.end()) return std::nullopt;
+  // All modules use one of the weak definitions, and only if there is no other.
+  for (const Linkage wanted : {Linkage::kVisible, Linkage::kWeak}) {
+    for (const std::size_t at : entry->second) {
+      const std::optional<Definition> other = own_definition(*members_[at].module, name);
+      if (other && members_[at].registration == 0 && linkage_of(*other) == wanted) return other;
     }
   }
-  return nullptr;
+  return std::nullopt;
+}
+
+std::vector<Definition> Library::address_taken_functions(const Module& from) const {
+  std::vector<Definition> functions;
+  const bool links = member_of(from).registration == 0;
+  for (const Member& member : members_) {
+    const Module& module = *member.module;
+    if (&module != &from && (!links || member.registration != 0)) continue;
+    std::set<std::string_view> names;
+    for (const auto& [name, function] : module.functions)
+      names.insert(function.operands.begin(), function.operands.end());
+    for (const auto& [name, variable] : module.variables) {
+      for (const Operand& value : variable.initializer)
+        names.insert(value.items.empty() ? value.name : value.items[0].name);
+    }
+    for (const std::string_view name : names) {
+      const std::optional<Definition> target = resolve(module, name);
+      if (target && target->function != nullptr && !target->function->kernel) functions.push_back(*target);
+    }
+  }
+  return functions;
 }
 
 std::string Library::staleness(const Module& module) const {
-  const auto index = static_cast<std::size_t>(std::ranges::find(modules_, &module) - modules_.begin());
+  const Origin origin = member_of(module).origin;
   std::error_code error;
   const auto written = fs::last_write_time(module.path, error);
-  if (error || (recorded_ && index >= named_)) return {};
+  if (error || origin == Origin::kEmbedded || (recorded_ && origin == Origin::kBeside)) return {};
   for (const auto& [number, source] : module.files) {
     if (fs::last_write_time(source, error) > written && !error) {
       return fmt::format("{} is newer than {}, which may be stale. Build the PTX again.", source,

@@ -1,14 +1,23 @@
-// A PTX file as written. All names are views into the module's text.
+// PTX as written. A library such as NCCL has hundreds of megabytes of it, so a module holds only its
+// declarations, and a function's body is parsed when it is first run.
 #pragma once
 
+#include <array>
 #include <cstdint>
+#include <functional>
 #include <map>
 #include <memory>
+#include <optional>
+#include <set>
 #include <stdexcept>
 #include <string>
 #include <string_view>
 #include <variant>
 #include <vector>
+
+namespace verbatim::gpu {
+struct Routine;
+}
 
 namespace verbatim::gpu::ptx {
 
@@ -16,6 +25,18 @@ namespace verbatim::gpu::ptx {
 class Error : public std::runtime_error {
  public:
   using std::runtime_error::runtime_error;
+};
+
+// Keeps names when the text that they came from has gone.
+class Names {
+ public:
+  std::string_view keep(std::string_view name) {
+    const auto found = names_.find(name);
+    return found != names_.end() ? *found : *names_.emplace(name).first;
+  }
+
+ private:
+  std::set<std::string, std::less<>> names_;
 };
 
 struct Operand {
@@ -33,6 +54,8 @@ struct Operand {
   std::vector<Operand> items{};
 };
 
+enum class Linkage : std::uint8_t { kInternal, kExternal, kVisible, kWeak };
+
 struct Variable {
   std::string_view space;  // without its dot, as is `type`
   std::string_view type;
@@ -41,9 +64,10 @@ struct Variable {
   std::uint32_t alignment = 1;
   std::uint64_t size = 0;
   std::uint32_t range = 0;  // n in name<n>
-  bool external = false;
-  bool visible = false;
+  Linkage linkage = Linkage::kInternal;
   std::vector<Operand> initializer;
+
+  bool is_dynamic_shared() const { return space == "shared" && linkage == Linkage::kExternal && size == 0; }
 };
 
 struct Instruction {
@@ -51,7 +75,7 @@ struct Instruction {
   std::string_view opcode;
   std::vector<Operand> operands;
   std::uint32_t line = 0;
-  std::uint32_t location = 0;  // an index into the module's; 0 is unknown
+  std::uint32_t location = 0;  // an index into the body's; 0 is unknown
 };
 
 struct Label {
@@ -61,15 +85,6 @@ struct OpenScope {};
 struct CloseScope {};
 using Statement = std::variant<Instruction, Label, Variable, OpenScope, CloseScope>;
 
-struct Function {
-  std::string_view name;
-  bool kernel = false;
-  bool visible = false;
-  std::vector<Variable> results;
-  std::vector<Variable> parameters;
-  std::vector<Statement> body;
-};
-
 // A line of the CUDA source, from a .loc directive.
 struct Location {
   std::uint32_t file = 0;
@@ -77,19 +92,66 @@ struct Location {
   std::uint32_t inlined_at = 0;
 };
 
+// Its names are views into its text.
+struct Body {
+  std::unique_ptr<const std::string> text;
+  std::vector<Statement> statements{};
+  std::vector<Location> locations{1};
+};
+
+using Dimensions = std::array<std::uint32_t, 3>;
+
+// The directives that restrict how a kernel is launched.
+struct LaunchBounds {
+  std::optional<Dimensions> max_threads;       // .maxntid: only their product counts
+  std::optional<Dimensions> required_threads;  // .reqntid
+  std::optional<Dimensions> required_cluster;  // .reqnctapercluster
+  std::uint32_t max_cluster_blocks = 0;        // .maxclusterrank
+  bool needs_cluster = false;                  // .explicitcluster
+};
+
+struct Function {
+  std::string_view name;
+  bool kernel = false;
+  Linkage linkage = Linkage::kInternal;
+  std::vector<Variable> results;
+  std::vector<Variable> parameters;
+  LaunchBounds bounds;
+
+  // Where the body lies in the module's text.
+  std::uint64_t offset = 0;
+  std::uint64_t size = 0;
+  std::uint32_t line = 0;
+
+  // What a launch must know of the body before it is parsed.
+  std::vector<Variable> shared;  // declared in it
+  std::uint64_t local_bytes = 0;
+  std::vector<std::string_view> callees;
+  std::vector<std::string_view> operands;  // the module's variables and functions that it names otherwise
+  bool calls_indirectly = false;
+
+  mutable std::shared_ptr<Routine> routine;  // once it has been decoded, for all processes
+};
+
 struct Module {
+  using Reader = std::function<std::string(std::uint64_t offset, std::uint64_t size)>;
+
   std::string path;
-  std::string text;
+  Reader read;               // gives a part of its text
+  std::uint64_t size = 0;    // of that text
   std::uint32_t target = 0;  // 90 for sm_90
   std::map<std::string_view, Variable> variables;
   std::map<std::string_view, Function> functions;  // those with a body
   std::map<std::uint32_t, std::string_view> files;
-  std::vector<Location> locations{1};
+  Names names;
 };
 
 // The size in bytes of a type such as "u32", or 0 if it is none.
 std::uint32_t size_of(std::string_view type);
 
+// Reads the whole text once, and does not keep it.
+std::unique_ptr<Module> parse(std::string path, Module::Reader read, std::uint64_t size);
 std::unique_ptr<Module> parse(std::string path, std::string text);
+Body parse_body(const Module& module, const Function& function);
 
 }  // namespace verbatim::gpu::ptx

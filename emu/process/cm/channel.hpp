@@ -9,7 +9,7 @@
 
 #include "emu/memory/address_space.hpp"
 #include "emu/process/cm/manager.hpp"
-#include "emu/process/descriptor.hpp"
+#include "emu/sim/descriptor.hpp"
 
 namespace verbatim::process::cm {
 

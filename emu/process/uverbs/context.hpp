@@ -11,11 +11,11 @@
 #include <string>
 
 #include "emu/machine/doorbell_window.hpp"
-#include "emu/process/descriptor.hpp"
 #include "emu/process/uverbs/driver.hpp"
 #include "emu/process/uverbs/events.hpp"
 #include "emu/process/uverbs/ioctl.hpp"
 #include "emu/process/uverbs/objects.hpp"
+#include "emu/sim/descriptor.hpp"
 
 namespace verbatim::process::uverbs {
 

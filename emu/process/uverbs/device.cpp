@@ -117,14 +117,14 @@ void query_port(Context& context, Ioctl& ioctl) {
   port.active_width = port_speed(link.link().rate).width;
   port.active_speed = port_speed(link.link().rate).speed;
   if (context.nic().is_infiniband()) {
-    port.port_cap_flags = IBV_PORT_CM_SUP | IBV_PORT_SYS_IMAGE_GUID_SUP;
+    port.port_cap_flags = port_capabilities(true);
     port.link_layer = IBV_LINK_LAYER_INFINIBAND;
     port.lid = nic::lid_of(context.nic().id());
     port.sm_lid = nic::lid_of(0);
     port.max_vl_num = 4;  // the code for VL0 to VL7
     port.subnet_timeout = 18;
   } else {
-    port.port_cap_flags = IBV_PORT_CM_SUP | IBV_PORT_IP_BASED_GIDS;
+    port.port_cap_flags = port_capabilities(false);
     port.link_layer = IBV_LINK_LAYER_ETHERNET;
     port.flags = IBV_QPF_GRH_REQUIRED;
   }

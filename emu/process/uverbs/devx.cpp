@@ -98,6 +98,7 @@ void query(const nic::Nic& nic, const Bits& in, const Bits& out) {
       require(nic.is_infiniband(), EINVAL, "the port is not InfiniBand");
       out.set(command::kVportLid, nic::lid_of(nic.id()));
       return;
+    case kQueryLag: return;  // all zeros: the port is in no bond
     default: throw nic::CommandError(ENOSYS, "no such command");
   }
 }

@@ -24,6 +24,7 @@ enum Opcode : std::uint16_t {
   kInit2InitQp = 0x50e,
   kCreateDct = 0x710,
   kQueryRoceAddress = 0x760,
+  kQueryLag = 0x842,
   kQueryHcaVportContext = 0x762,
   kAllocPd = 0x800,
   kAttachToMcg = 0x806,

@@ -12,8 +12,8 @@
 #include <vector>
 
 #include "emu/nic/events.hpp"
-#include "emu/process/descriptor.hpp"
 #include "emu/process/uverbs/objects.hpp"
+#include "emu/sim/descriptor.hpp"
 
 namespace verbatim::process::uverbs {
 

@@ -1,6 +1,8 @@
 // What the device says of itself, in sysfs and through verbs alike.
 #pragma once
 
+#include <infiniband/verbs.h>
+
 #include <algorithm>
 #include <array>
 #include <cmath>
@@ -16,6 +18,10 @@ inline constexpr std::array<std::uint64_t, 3> kFirmware{28, 43, 1000};
 inline constexpr std::uint32_t kLogMostQps = 17;
 inline constexpr std::uint32_t kCompletionVectors = 16;
 inline constexpr std::uint32_t kCoreClockKhz = 1'000'000;  // so a timestamp counts nanoseconds
+
+constexpr std::uint32_t port_capabilities(bool infiniband) {
+  return IBV_PORT_CM_SUP | (infiniband ? IBV_PORT_SYS_IMAGE_GUID_SUP : IBV_PORT_IP_BASED_GIDS);
+}
 
 struct PortSpeed {
   int gbps;

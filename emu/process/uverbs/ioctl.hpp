@@ -8,7 +8,7 @@
 
 #include "emu/memory/address_space.hpp"
 #include "emu/nic/commands.hpp"
-#include "emu/process/descriptor.hpp"
+#include "emu/sim/descriptor.hpp"
 
 namespace verbatim::process::uverbs {
 

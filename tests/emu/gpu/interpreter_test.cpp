@@ -4,7 +4,7 @@
 
 #include <random>
 
-#include "emu/gpu/context.hpp"
+#include "tests/support/one_gpu.hpp"
 
 namespace verbatim::gpu {
 namespace {
@@ -23,14 +23,13 @@ ld.param.u64 %out, [out]; mov.u32 %me, %tid.x;
          "\nret;\n}\n";
 }
 
-class Interpreter : public ::testing::Test {
+class Interpreter : public ::testing::Test, protected test::OneGpu {
  protected:
   void launch(const std::string& body, std::uint32_t threads = 1) {
-    const ptx::Module& module = *modules_.emplace_back(ptx::parse("test.ptx", kernel_with(body)));
     const auto bytes = std::as_bytes(std::span(&out_, 1));
-    done_ = context_.launch(context_.streams().create(false),
-                            context_.load(ptx::Library({&module})).kernel(module, "test"),
-                            {.block = {threads, 1, 1}}, {bytes.begin(), bytes.end()});
+    done_ = context_.submit(RunKernel{kernel(ptx::parse("test.ptx", kernel_with(body)), "test"),
+                                      {.block = {threads, 1, 1}},
+                                      {bytes.begin(), bytes.end()}});
     scheduler_.run(100'000);
   }
   std::uint64_t word(std::size_t index) {
@@ -40,12 +39,7 @@ class Interpreter : public ::testing::Test {
   }
   std::string fault() const { return context_.fault().value_or(Fault{}).message; }
 
-  std::vector<std::unique_ptr<ptx::Module>> modules_;
-  sim::Scheduler scheduler_{1};
-  Gpu gpu_{scheduler_, 0, {}};
-  memory::AddressSpace space_;
-  Context context_{gpu_, space_, 1 << 30, 1 << 30, [] {}};
-  Address out_ = context_.heap().allocate(2048).value_or(0);
+  Address out_ = allocate(2048);
   Marker done_;
 };
 
@@ -214,12 +208,12 @@ TEST_F(Interpreter, SharedMemoryHasBounds) {
 }
 
 TEST(PtxParser, NamesTheLineOfAnError) {
-  EXPECT_THAT([] { ptx::parse("k.ptx", kernel_with("add.u32 %r0 %r1;")); },
+  EXPECT_THAT([] { test::OneGpu().kernel(ptx::parse("k.ptx", kernel_with("add.u32 %r0 %r1;")), "test"); },
               ::testing::ThrowsMessage<ptx::Error>(HasSubstr("k.ptx:7: expected ','")));
 }
 
 // PTX is a rank's input: it may be refused or fault, but never harms the simulator.
-TEST_F(Interpreter, DamagedPtxIsRefusedOrFaults) {
+TEST(PtxParser, DamagedPtxIsRefusedOrFaults) {
   const std::string body =
       R"(.shared .b32 s[4]; .local .b64 l[2]; top: mov.b64 %d0, {%r0, %r1}; st.local.u64 [l+8], %d0;
 shfl.sync.up.b32 %r0|%p0, %me, 1, 0, -1; atom.shared.cas.b32 %r1, [s+4], 0, 1; bar.red.popc.u32 %r2, 0, !%p0;
@@ -231,13 +225,12 @@ table: .branchtargets top, end; brx.idx 1, table; end: ld.v2.u32 {%r0, %r1}, [%o
     std::string text = kernel_with(body);
     text.replace(random() % text.size(), random() % 4, text.substr(random() % text.size(), random() % 4));
     try {
-      const auto module = ptx::parse("test.ptx", text);
-      memory::AddressSpace space;
-      Context context(gpu_, space, 1 << 30, 1 << 30, [] {});
-      const Program& program = context.load(ptx::Library({module.get()})).kernel(*module, "test");
-      context.launch(0, program, {.block = {40, 1, 1}}, std::vector<std::byte>(program.parameter_bytes));
-      scheduler_.run(200);
-      faulted += static_cast<int>(context.fault().has_value());
+      test::OneGpu own;
+      const auto program = own.kernel(ptx::parse("test.ptx", text), "test");
+      own.context_.submit(
+          RunKernel{program, {.block = {40, 1, 1}}, std::vector<std::byte>(program->parameter_bytes)});
+      own.scheduler_.run(200);
+      faulted += static_cast<int>(own.context_.fault().has_value());
     } catch (const ptx::Error&) {
       ++refused;
     }

@@ -2,7 +2,7 @@
 #include <gtest/gtest.h>
 #include <pthread.h>
 
-#include "emu/gpu/context.hpp"
+#include "tests/support/one_gpu.hpp"
 
 namespace verbatim::gpu {
 namespace {
@@ -22,18 +22,13 @@ void run_on_small_stack(std::function<void()> work) {
   pthread_attr_destroy(&attributes);
 }
 
-class OddPtx : public ::testing::Test {
+class OddPtx : public ::testing::Test, protected test::OneGpu {
  protected:
   Loader& load(const std::string& text) {
-    module_ = ptx::parse("test.ptx", ".version 8.0\n" + text);
-    return context_.load(ptx::Library({module_.get()}));
+    return *(loader_ = OneGpu::load(ptx::parse("test.ptx", ".version 8.0\n" + text)));
   }
 
-  std::unique_ptr<ptx::Module> module_;
-  sim::Scheduler scheduler_{1};
-  Gpu gpu_{scheduler_, 0, {}};
-  memory::AddressSpace space_;
-  Context context_{gpu_, space_, 1 << 30, std::uint64_t{1} << 40, [] {}};
+  std::shared_ptr<Loader> loader_;
 };
 
 TEST_F(OddPtx, ALongChainOfPointersIsInitialized) {
@@ -43,7 +38,7 @@ TEST_F(OddPtx, ALongChainOfPointersIsInitialized) {
     text += ".global .u64 v" + std::to_string(at) + " = v" + std::to_string(at + 1) + ";\n";
   Loader& loader = load(text + ".global .u64 v" + std::to_string(kLinks) + " = 7;");
   Address next = 0;
-  run_on_small_stack([&] { next = loader.address_of(loader.resolve(*module_, "v0").value()); });
+  run_on_small_stack([&] { next = loader.address_of(loader.library().find("v0")); });
   for (int at = 0; at <= kLinks; ++at) ASSERT_TRUE(space_.load(next, next));
   EXPECT_EQ(next, 7U);
 }
@@ -51,17 +46,17 @@ TEST_F(OddPtx, ALongChainOfPointersIsInitialized) {
 TEST_F(OddPtx, AFailedInitializerLeavesNoVariableHalfMade) {
   Loader& loader = load(".global .u64 good = 7; .global .u64 bad[2] = {good, missing};");
   for (int attempt = 0; attempt < 2; ++attempt)
-    EXPECT_THROW(loader.address_of(loader.resolve(*module_, "bad").value()), ptx::Error);
+    EXPECT_THROW(loader.address_of(loader.library().find("bad")), ptx::Error);
   std::uint64_t value = 0;
-  ASSERT_TRUE(space_.load(loader.address_of(loader.resolve(*module_, "good").value()), value));
+  ASSERT_TRUE(space_.load(loader.address_of(loader.library().find("good")), value));
   EXPECT_EQ(value, 7U);
 }
 
-// The slot behind the sink's here holds the return address.
+// The slot behind the sink's holds the frame pointer.
 TEST_F(OddPtx, AWideRegisterWithTheSinksNameSpoilsNoOtherSlot) {
   Loader& loader = load(R"(.func f() { .reg .b128 _; mov.b128 _, {0, 0x7fffffff}; ret; }
 .entry k() { call f; })");
-  const Marker done = context_.launch(0, loader.kernel(*module_, "k"), {}, {});
+  const Marker done = context_.submit(RunKernel{loader.kernel(loader.library().find("k"))});
   scheduler_.run(1000);
   EXPECT_TRUE(reached(done));
   EXPECT_FALSE(context_.fault().has_value());

@@ -1,0 +1,15 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+
+namespace verbatim::memory {
+
+// Repeats the four bytes of `pattern` over private pages from mmap. A long range then takes next to no memory
+// until it is written again.
+void fill_sparsely(std::span<std::byte> bytes, std::uint32_t pattern);
+// The same for any memory, which it writes.
+void fill_densely(std::span<std::byte> bytes, std::uint32_t pattern);
+
+}  // namespace verbatim::memory

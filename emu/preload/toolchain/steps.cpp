@@ -1,0 +1,42 @@
+#include "emu/preload/toolchain/steps.hpp"
+
+#include <unistd.h>
+
+#include <cerrno>
+#include <cstdio>
+#include <cstring>
+#include <string_view>
+
+namespace verbatim::preload::toolchain {
+namespace {
+
+// Such as ld, ld.gold and x86_64-linux-gnu-ld.
+bool is_linker(std::string_view name) {
+  name.remove_prefix(name.rfind('-') + 1);
+  return name == "ld" || name.starts_with("ld.") || name == "mold";
+}
+
+// glibc gives a constructor the program's arguments.
+__attribute__((constructor)) void enter(int count, char** arguments) {
+  const std::string_view name = program_invocation_short_name;
+  if (name == "nvcc") enter_nvcc();
+  if (name == "cicc") enter_cicc({arguments, arguments + count});
+  if (is_linker(name)) enter_linker({arguments, arguments + count});
+}
+
+}  // namespace
+
+void fail(const std::string& what) {
+  std::fprintf(stderr, "verbatim build: cannot %s: %s\n", what.c_str(), std::strerror(errno));
+  _exit(1);
+}
+
+void restart(const CommandLine& command) {
+  std::vector<char*> arguments;
+  for (const std::string& argument : command) arguments.push_back(const_cast<char*>(argument.c_str()));
+  arguments.push_back(nullptr);
+  execv("/proc/self/exe", arguments.data());
+  fail("start " + command[0]);
+}
+
+}  // namespace verbatim::preload::toolchain
