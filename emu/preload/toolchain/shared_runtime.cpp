@@ -105,6 +105,9 @@ void enter_linker(const CommandLine& command) {
     folder = fs::canonical(archive.parent_path(), absent);
     const std::string shared = folder / "libcudart.so";
     if (access(shared.c_str(), R_OK) != 0) fail("link " + shared + " in place of the static CUDA runtime");
+    // A device link of PTX alone refers to the device runtime, which a build such as NCCL's does not name.
+    if (const fs::path device_runtime = folder / "libcudadevrt.a"; fs::exists(device_runtime, absent))
+      changed.push_back(device_runtime);
     changed.insert(changed.end(), {"--push-state", "-Bdynamic", "--as-needed", shared, "--pop-state"});
   }
   if (folder.empty()) return;
