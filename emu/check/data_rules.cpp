@@ -11,13 +11,20 @@ bool came_before_launch(const Process& process, const Message& message) {
   return message.landed != 0 && message.landed <= process.launched;
 }
 
-}  // namespace
-
-bool DataRules::knows_of(const Knowledge& knowledge, const Message& message) {
-  if (knowledge.of(message.queue->agent) >= message.tick) return true;
+bool hosts_have_told(const Knowledge& knowledge, const Message& message) {
   const auto& steps = message.queue->learnt;
   const auto step = std::ranges::lower_bound(steps, message.tick, {}, &std::pair<Tick, Tick>::first);
   return step != steps.end() && step->second <= knowledge.hosts;
+}
+
+void note_signaled(const Process& process, Queue& queue, Tick tick) {
+  if (queue.poller == &process) queue.signaled = std::max(queue.signaled, tick);
+}
+
+}  // namespace
+
+bool DataRules::knows_of(const Knowledge& knowledge, const Message& message) {
+  return knowledge.of(message.queue->agent) >= message.tick || hosts_have_told(knowledge, message);
 }
 
 void DataRules::add_news(Knowledge& knowledge, const Message& message) {
@@ -47,11 +54,16 @@ void DataRules::learn(Process& process, Spans::Span& span) {
   Knowledge& knows = process.knows.change();
   knows.join(*span.tells);
   note_learnt(*span.tells);
+  span.tells->for_each([&](Agent agent, Tick tick) {
+    if (Queue* queue = ledger_.queue_of(agent)) note_signaled(process, *queue, tick);
+  });
   if (!span.message) return;
   Message& message = *span.message;
   add_news(knows, message);
   message.seen = message.relaxed;
-  if (!message.relaxed) note_learnt(*message.queue, message.tick);
+  if (message.relaxed) return;
+  note_learnt(*message.queue, message.tick);
+  note_signaled(process, *message.queue, message.tick);
 }
 
 void DataRules::report_early_read(const Process& process, const Site& site, const Message& message,
@@ -87,28 +99,28 @@ void DataRules::report_late_write(const Site& site, const Message& message, bool
   });
 }
 
-void DataRules::read(Process& process, const gpu::Access& access, const Site& site, Spans::Span& span) {
+void DataRules::read(Process& process, const gpu::Access& access, const Site& site, Spans::Span& span,
+                     memory::Address end) {
   if (!span.message) return learn(process, span);
-  const Message& message = *span.message;
-  const bool polls = access.instruction->access.is_strong();
-  // A response that has not come tells nothing.
-  if (polls && message.queue->process == &process && awaits_response(message.opcode) && message.landed == 0)
+  Message& message = *span.message;
+  const bool known = is_known(*process.knows, message);
+  const bool only_polled = message.polled_end != 0 && message.queue->signaled < message.tick && !hosts_have_told(*process.knows, message);
+  if (!access.instruction->access.is_strong()) {
+    if (!known) {
+      report_early_read(process, site, message,
+                        came_before_launch(process, message) || is_atomic(message.opcode),
+                        message.landed != 0 ? "that happens to have landed" : "that has not all landed");
+    } else if (only_polled) {
+      read_polled_payload(site, message, end);
+    }
     return;
-  if (!is_known(*process.knows, message)) {
-    if (!polls) {
-      return report_early_read(
-          process, site, message, came_before_launch(process, message) || is_atomic(message.opcode),
-          message.landed != 0 ? "that happens to have landed" : "that has not all landed");
-    }
-    if (message.length > kFlagBytes) {
-      ledger_.report(as_warning(rule::kEarlyRead), site, message.site, [&] {
-        return Lines{"polls a byte of a payload", "the payload is that of " + ledger_.describe(message),
-                     "that tells of its other bytes only where the NIC writes in order. A signal behind it "
-                     "always does"};
-      });
-    }
   }
-  if (polls) learn(process, span);
+  // A response that has not come tells nothing.
+  if (message.queue->process == &process && awaits_response(message.opcode) && message.landed == 0) return;
+  if (message.length > kFlagBytes && (only_polled || !known))
+    return poll_payload(process, access, site, message, end);
+  check_passing(process, site, message);
+  learn(process, span);
 }
 
 void DataRules::check_store(const Process& process, const Site& site, Page& page, unsigned first,
@@ -155,7 +167,7 @@ void DataRules::accessed(Process& process, const gpu::Access& access, Page& page
     for (Spans::Span& span : page.written.overlapping(first, end)) {
       if (span.seen_by != process.agent)
         read(process, access, span.first > first ? ledger_.sites.of(access, done + span.first - first) : site,
-             span);
+             span, access.address + done + std::min<unsigned>(end, span.end) - first);
     }
     if (strong && !access.region->on_gpu && page.queues.empty()) host_acted(process);
   }

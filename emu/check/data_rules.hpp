@@ -46,11 +46,22 @@ class DataRules {
   void note_learnt(Queue& queue, Tick tick);
   void note_learnt(const Knowledge& knowledge);
   void learn(Process& process, Spans::Span& span);
-  void read(Process& process, const gpu::Access& access, const Site& site, Spans::Span& span);
+  // `end` is the address behind the bytes of the span that the access reads.
+  void read(Process& process, const gpu::Access& access, const Site& site, Spans::Span& span,
+            memory::Address end);
   void check_store(const Process& process, const Site& site, Page& page, unsigned first, unsigned end);
   void report_early_read(const Process& process, const Site& site, const Message& message, bool lowered,
                          const char* when);
   void report_late_write(const Site& site, const Message& message, bool lowered, const std::string& what);
+
+  // Flags inside payload, and keys with relaxed ordering, in placement.cpp.
+  static void note_placement(const nic::QueuePair& qp, const fabric::Packet& request, Process& target,
+                             Message& message);
+  void poll_payload(Process& process, const gpu::Access& access, const Site& site, Message& message,
+                    memory::Address end);
+  void read_polled_payload(const Site& site, const Message& message, memory::Address end);
+  void report_unsafe_poll(const Site& site, const Message& message, const char* what);
+  void check_passing(const Process& process, const Site& site, const Message& signal);
 
   void arrive(const Arrival& arrival, std::uint32_t size);
   void check_touches(const Arrival& arrival, Page& page, unsigned first, unsigned end);

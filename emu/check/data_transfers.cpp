@@ -61,6 +61,7 @@ void DataRules::executing(const nic::QueuePair& qp, const fabric::Packet& reques
   if (!message || target == nullptr) return;
   const fabric::OpcodeTraits& kind = traits(request.opcode);
   sender->peer_rank = target->rank;
+  if (sender->qp != nullptr && sender->qp->route().reorderable) message->placement = Placement::kLoad;
   for (const std::uint32_t cq : sender->awaited_cqs)
     sender->awaited.change().join(*cqs_[cq_key(*sender->qp, cq)]);
 
@@ -88,9 +89,7 @@ void DataRules::executing(const nic::QueuePair& qp, const fabric::Packet& reques
     const auto place = resolve(qp, request.rkey, request.virtual_address, size, nic::kLocalRead);
     if (place && !writes) answer(*sender, *target, *place, size);
     if (place && kind.operation != Operation::kRead) {
-      message->relaxed =
-          qp.nic().keys().find(request.rkey)->relaxed && !kind.immediate && message->length <= kFlagBytes;
-      sender->has_relaxed = sender->has_relaxed || message->relaxed;
+      note_placement(qp, request, *target, *message);
       const bool has_data = writes && request.payload != nullptr;
       arrive({message, *target, *place, {has_data ? request.payload->data() : nullptr, has_data ? size : 0}},
              size);

@@ -27,6 +27,14 @@ struct Process {
   std::uint32_t kernels = 0;          // that are running
   Fences fences{};
   std::vector<Queue*> queues{};  // that have not been destroyed
+  std::optional<bool> uses_nvshmem{};  // found out when it first matters
+};
+
+// The largest part of a write that becomes visible in order.
+enum class Placement : std::uint8_t {
+  kMessage,
+  kLine,  // of 128 bytes, which is one PCIe write: its key has relaxed ordering
+  kLoad,  // of 16 bytes at most: its packets may take different paths
 };
 
 // A WQE, from the moment that a doorbell record or a doorbell covers it.
@@ -49,6 +57,9 @@ struct Message {
   bool completed = false;
   bool relaxed = false;  // it may have passed earlier ones on the way to memory
   bool seen = false;     // by a process that learnt nothing of those
+  Tick may_pass = 0;     // the earlier write that it may have passed, by NVSHMEM's choice of key
+  Placement placement = Placement::kMessage;
+  memory::Address polled_end = 0;  // how far its reader has polled it, before it knew of it in another way
 };
 
 // A store to a WQE or a record.
@@ -103,6 +114,9 @@ struct Queue {
   std::optional<fabric::HostId> checked_route{};
   bool ends_checked = false;
   bool has_relaxed = false;  // among its signals
+  Tick last_write = 0;       // that has reached its responder
+  const Process* poller = nullptr;  // of its payload
+  Tick signaled = 0;         // the last message that the poller knows of in another way
 
   SharedKnowledge answers{};   // what its responders knew as they answered
   SharedKnowledge awaited{};   // what its WAITs and sends have waited for

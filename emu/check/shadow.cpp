@@ -63,6 +63,15 @@ void Page::touch(unsigned first, unsigned end, Touch touch, unsigned stride) {
     touch.thread = (thread + (std::max(index * Touch::kBytes, first) - first) / stride) % 1024;
     last = touch;
   }
+  if (end == kBytes) merge_touches();
+}
+
+// One thread may fill hundreds of megabytes, as NVSHMEM's start-up does.
+void Page::merge_touches() {
+  const Touch first = touches_->front();
+  if (first.bytes != UINT32_MAX || !displaced_.empty() || std::ranges::count(*touches_, first) != std::ssize(*touches_)) return;
+  whole_ = first;
+  touches_.reset();
 }
 
 const Touch* Page::last_store(unsigned offset) const {

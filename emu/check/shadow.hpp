@@ -53,6 +53,8 @@ struct Touch {
   std::uint32_t thread : 10 = 0;
   std::uint32_t write : 1 = 0;
   std::uint32_t block = 0;
+
+  bool operator==(const Touch& other) const = default;
 };
 
 class Page {
@@ -94,7 +96,9 @@ class Page {
     return static_cast<std::uint32_t>(below(end) & ~below(first));
   }
 
-  Touch whole_;  // by a copy, which is too long to note piece by piece
+  void merge_touches();
+
+  Touch whole_;  // by a copy or by one thread, which may be too long to note piece by piece
   std::unique_ptr<std::array<Touch, kBytes / Touch::kBytes>> touches_;
   std::vector<std::pair<unsigned, Touch>>
       displaced_;  // by an access to other bytes of the 32; only the last few

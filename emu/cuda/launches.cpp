@@ -149,7 +149,8 @@ std::vector<std::byte> parameters_for(const memory::AddressSpace& space, const g
   if (call.buffer.address != 0) {
     // NCCL passes only the part of its parameter that the kernel will read.
     require(call.arguments == 0 && call.buffer.size > 0 &&
-            space.read(call.buffer.address, std::span(parameters).first(std::min(call.buffer.size, parameters.size()))));
+            space.read(call.buffer.address,
+                       std::span(parameters).first(std::min(call.buffer.size, parameters.size()))));
     return parameters;
   }
   std::vector<Address> arguments(kernel.parameters.size());

@@ -9,6 +9,7 @@
 #include "emu/gpu/block.hpp"
 #include "emu/gpu/context.hpp"
 #include "emu/gpu/warp.hpp"
+#include "emu/memory/sparse_fill.hpp"
 
 namespace verbatim::gpu {
 namespace {
@@ -195,7 +196,10 @@ void MemoryPort::store(unsigned lane, Address address, std::span<const std::byte
       if (region_->device != nullptr && space_.observed())
         warp_.context().gpu().observer()->storing_to_device(run_, data);
       if (region_->bytes != nullptr) {
-        move_once(region_->bytes + (address - region_->base), data.data(), size);
+        std::byte* const bytes = region_->bytes + (address - region_->base);
+        // Zeros over zeros would only commit the page.
+        if (!region_->on_gpu || !memory::is_zero(data) || !memory::is_zero({bytes, size}))
+          move_once(bytes, data.data(), size);
       } else if (!space_.write(address, data, kThread)) {
         illegal(lane, address, size, "in host memory that cannot be written");
       }

@@ -51,6 +51,18 @@ Test find_test(const Instruction& load) {
   return {};
 }
 
+bool ends_in_vote(const Instruction& load) {
+  constexpr std::size_t kLongestLoop = 256;
+  const std::vector<Instruction>& code = load.routine->code;
+  const auto start = static_cast<std::size_t>(&load - code.data());
+  bool voted = false;
+  for (std::size_t at = start; at < std::min(code.size(), start + kLongestLoop); ++at) {
+    voted = voted || code[at].opcode.starts_with("vote");
+    if (code[at].flow == Flow::kBranches && code[at].target <= start) return voted;
+  }
+  return false;
+}
+
 Polled describe_poll(const Frame* frame, const Reading& reading) {
   Polled polled{reading.address, reading.value};
   const Test test = find_test(*reading.instruction);

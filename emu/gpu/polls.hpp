@@ -41,6 +41,8 @@ struct Test {
   bool whole = true;                     // the value has not been masked or shifted on the way
 };
 Test find_test(const Instruction& load);
+// Whether the lanes vote on going round the loop that a load is in.
+bool ends_in_vote(const Instruction& load);
 
 // `frame` is null if the load's own call has returned.
 Polled describe_poll(const Frame* frame, const Reading& reading);

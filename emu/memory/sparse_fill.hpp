@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <span>
@@ -11,5 +12,9 @@ namespace verbatim::memory {
 void fill_sparsely(std::span<std::byte> bytes, std::uint32_t pattern);
 // The same for any memory, which it writes.
 void fill_densely(std::span<std::byte> bytes, std::uint32_t pattern);
+
+inline bool is_zero(std::span<const std::byte> bytes) {
+  return std::ranges::all_of(bytes, [](std::byte value) { return value == std::byte{0}; });
+}
 
 }  // namespace verbatim::memory

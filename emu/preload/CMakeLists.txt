@@ -12,7 +12,7 @@ function(verbatim_preload_library target exports)
                                              SKIP_BUILD_RPATH ON)
 endfunction()
 
-verbatim_preload_library(verbatim-preload "{ local: _Z*; };" channel.cpp children.cpp devices.cpp host_names.cpp
+verbatim_preload_library(verbatim-preload "{ local: _Z*; };" channel.cpp children.cpp deep_bind.cpp devices.cpp host_names.cpp
                          interfaces.cpp journal.cpp netlink.cpp netlink_rdma.cpp netlink_routes.cpp paths.cpp redirection.cpp
                          waits.cpp walks.cpp)
 verbatim_preload_library(verbatim-audit "{ local: _Z*; };" audit.cpp)

@@ -68,6 +68,7 @@ class Decoder {
 
 // Each family returns false for an opcode that is not its own.
 bool decode_float(Decoder& decoder);
+bool decode_fp8(Decoder& decoder);
 bool decode_carry(Decoder& decoder);
 bool decode_integer(Decoder& decoder);
 bool decode_bits(Decoder& decoder);

@@ -7,6 +7,7 @@
 #include "emu/gpu/isa/float_format.hpp"
 #include "emu/gpu/isa/lanewise.hpp"
 #include "emu/gpu/memory_port.hpp"
+#include "emu/memory/sparse_fill.hpp"
 
 namespace verbatim::gpu::isa {
 namespace {
@@ -61,6 +62,11 @@ void store(Warp& warp, const Instruction& instruction, Lanes lanes) {
   MemoryPort port(warp, instruction);
   const std::size_t size = sizeof(T) * instruction.count;
   if (std::byte* bytes = port.coalesce(lanes, size, true)) {
+    // Zeros over zeros would only commit the page.
+    const auto is_zero = [&](Slot slot) { return warp.row(slot)[0] == 0 && all_same(warp.row(slot)); };
+    if (std::all_of(instruction.in.begin(), instruction.in.begin() + instruction.count, is_zero) &&
+        memory::is_zero({bytes, size * kWarpSize}))
+      return;
     for (unsigned at = 0; at < instruction.count; ++at) {
       for (std::size_t offset = at * sizeof(T); const u64 value : warp.row(instruction.in[at])) {
         const T element = from_bits<T>(value);

@@ -42,6 +42,13 @@ struct Memory {
   unsigned long long used;
 };
 
+struct FabricInfo {
+  std::array<unsigned char, 16> cluster;
+  Result status;
+  unsigned clique;
+  unsigned char state;
+};
+
 struct FieldValue {
   unsigned field;
   unsigned scope;
@@ -276,8 +283,18 @@ Result nvmlDeviceGetFieldValues(Device device, int count, FieldValue* fields) {
 }
 
 // NVLink ends at the host, and there is no confidential computing.
-Result nvmlDeviceGetGpuFabricInfo(Device /*device*/, void* /*result*/) { return kNotSupported; }
-Result nvmlDeviceGetGpuFabricInfoV(Device /*device*/, void* /*result*/) { return kNotSupported; }
+// Zeros say that NVLink ends at the host. A versioned structure begins with its size, in 24 bits.
+Result nvmlDeviceGetGpuFabricInfo(Device device, FabricInfo* info) {
+  return with_gpu(device, [&](const Gpu& /*gpu*/) { return give(info, FabricInfo{}); });
+}
+Result nvmlDeviceGetGpuFabricInfoV(Device device, unsigned* versioned) {
+  return with_gpu(device, [&](const Gpu& /*gpu*/) {
+    const std::size_t words = versioned != nullptr ? (*versioned & 0xffffff) / sizeof(unsigned) : 0;
+    if (words <= sizeof(FabricInfo) / sizeof(unsigned)) return kInvalidArgument;
+    std::fill_n(versioned + 1, words - 1, 0);
+    return kSuccess;
+  });
+}
 Result nvmlDeviceGetPlatformInfo(Device /*device*/, void* /*result*/) { return kNotSupported; }
 Result nvmlSystemGetConfComputeState(void* /*result*/) { return kNotSupported; }
 Result nvmlSystemGetConfComputeSettings(void* /*result*/) { return kNotSupported; }
