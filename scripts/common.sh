@@ -98,10 +98,15 @@ build_sanitized() {
 # Other people's programs, which the tests run as judges.
 install_judges() {
   need_packages ibverbs-utils rdmacm-utils perftest ucx-utils openmpi-bin python3-pyverbs python3-scapy iproute2 tshark gdb \
-    chromium fonts-dejavu-core python3-jsonschema python3-yaml groff-base
+    chromium fonts-dejavu-core python3-jsonschema python3-yaml groff-base pciutils hwloc-nox infiniband-diags
   "$root/scripts/guest" --prepare || say "that failed; the tests against soft-RoCE will be skipped"
   [[ -x $root/build/rdma-core/bin/rping ]] || from_conda_forge "$root/build/rdma-core" rdma-core ||
     say "the tests on the current rdma-core will be skipped"
+  local mpi
+  for mpi in openmpi mpich; do
+    [[ -x $root/build/$mpi/bin/mpiexec ]] || from_conda_forge "$root/build/$mpi" "$mpi>=5" "ucx>=1.22" ||
+      say "the tests on the current $mpi and UCX will be skipped"
+  done
 }
 
 need_test_packages() {

@@ -14,7 +14,7 @@ endif()
 add_executable(verbatim_tests ${sources})
 target_link_libraries(verbatim_tests PRIVATE verbatim_study gdaki fmt::fmt nlohmann_json::nlohmann_json GTest::gmock GTest::gtest_main)
 target_compile_definitions(verbatim_tests PRIVATE VERBATIM_SOURCE_DIR="${PROJECT_SOURCE_DIR}"
-                                                  VERBATIM_BUILD_DIR="${PROJECT_BINARY_DIR}")
+                                                  VERBATIM_BUILD_DIR="${PROJECT_BINARY_DIR}" VERBATIM_NVCC="${CMAKE_CUDA_COMPILER}")
 target_compile_options(verbatim_tests PRIVATE -O0)  # the tests' own code takes longer to optimize than to run
 target_precompile_headers(verbatim_tests PRIVATE ${VERBATIM_STANDARD_HEADERS} <regex> <fmt/format.h> support/command.hpp)
 verbatim_batch(verbatim_tests)

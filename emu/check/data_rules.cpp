@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include "emu/memory/sparse_fill.hpp"
+
 namespace verbatim::check {
 namespace {
 
@@ -9,6 +11,13 @@ constexpr std::size_t kMostSteps = 64;
 
 bool came_before_launch(const Process& process, const Message& message) {
   return message.landed != 0 && message.landed <= process.launched;
+}
+
+// Benchmarks such as UCX's count their writes there, and are content if a later count arrives early.
+bool is_last_word(const Message& message, memory::Address address) {
+  return message.opcode == nic::WqeOpcode::kWrite && message.length > kFlagBytes &&
+         message.local.length == message.length &&
+         address + kFlagBytes >= message.local.address + message.length;
 }
 
 bool hosts_have_told(const Knowledge& knowledge, const Message& message) {
@@ -104,7 +113,8 @@ void DataRules::read(Process& process, const gpu::Access& access, const Site& si
   if (!span.message) return learn(process, span);
   Message& message = *span.message;
   const bool known = is_known(*process.knows, message);
-  const bool only_polled = message.polled_end != 0 && message.queue->signaled < message.tick && !hosts_have_told(*process.knows, message);
+  const bool only_polled = message.polled_end != 0 && message.queue->signaled < message.tick &&
+                           !hosts_have_told(*process.knows, message);
   if (!access.instruction->access.is_strong()) {
     if (!known) {
       report_early_read(process, site, message,
@@ -123,20 +133,21 @@ void DataRules::read(Process& process, const gpu::Access& access, const Site& si
   learn(process, span);
 }
 
-void DataRules::check_store(const Process& process, const Site& site, Page& page, unsigned first,
-                            unsigned end) {
+void DataRules::check_store(const Process& process, const Site& site, memory::Address address, Page& page,
+                            unsigned first, unsigned end) {
   const bool copies = !site.in_kernel();
   for (const Spans::Span& span : page.sources.overlapping(first, end)) {
     const Message& message = *span.message;
     if (is_known(*process.knows, message) || (copies && message.landed != 0)) continue;
-    ledger_.report(
-        as_warning(rule::kSourceChanged, came_before_launch(process, message)), site, message.site, [&] {
-          return Lines{
-              fmt::format("stores to the source of a transfer {}",
-                          message.completed ? "whose completion it has not seen" : "that has not completed"),
-              "that is " + ledger_.describe(message),
-              "the NIC reads a source late, and again after a loss. Flush that QP first"};
-        });
+    ledger_.report(as_warning(rule::kSourceChanged,
+                              came_before_launch(process, message) || is_last_word(message, address)),
+                   site, message.site, [&] {
+                     return Lines{fmt::format("stores to the source of a transfer {}",
+                                              message.completed ? "whose completion it has not seen"
+                                                                : "that has not completed"),
+                                  "that is " + ledger_.describe(message),
+                                  "the NIC reads a source late, and again after a loss. Flush that QP first"};
+                   });
   }
   for (const Spans::Span& span : page.written.overlapping(first, end)) {
     if (span.message && !is_known(*process.knows, *span.message) && !(copies && span.message->landed != 0))
@@ -155,7 +166,7 @@ void DataRules::accessed(Process& process, const gpu::Access& access, Page& page
   const bool atomic = access.instruction->access.is_atomic();
   if (access.write) {
     if (!atomic && !(page.sources.empty() && page.written.empty()))
-      check_store(process, site, page, first, end);
+      check_store(process, site, access.address + done, page, first, end);
     // Other processes map these bytes, and may poll them.
     if (strong && access.region->is_shared()) {
       Spans::Span flag{static_cast<std::uint16_t>(first), static_cast<std::uint16_t>(end), nullptr,
@@ -176,6 +187,11 @@ void DataRules::accessed(Process& process, const gpu::Access& access, Page& page
   page.touch(first, end,
              {0, ledger_.tick(), site.line % (1U << 21), site.thread % 1024, access.write, site.block},
              access.size);
+  // Kernels clear hundreds of megabytes, as NVSHMEM's start-up does, and that must take no memory.
+  const memory::Region& region = *access.region;
+  if (access.write && end == Page::kBytes && region.on_gpu && region.bytes != nullptr &&
+      memory::is_zero({region.bytes + (access.address + done - first - region.base), Page::kBytes}))
+    page.merge_touches();
 }
 
 // A host may poll by copying, and may tell a running kernel something by copying.
@@ -195,8 +211,8 @@ void DataRules::copied(Process& process, memory::Address address, std::uint64_t 
   const Location start = Ledger::locate(process, address);
   ledger_.shadow.note_copy(start, size, process.agent, touch);
   ledger_.shadow.for_each_page(start, size, false,
-                               [&](Page& page, unsigned first, unsigned end, std::uint64_t /*done*/) {
-                                 check_store(process, site, page, first, end);
+                               [&](Page& page, unsigned first, unsigned end, std::uint64_t done) {
+                                 check_store(process, site, address + done, page, first, end);
                                  page.toucher = process.agent;
                                  page.touch(first, end, touch, Page::kBytes);
                                });

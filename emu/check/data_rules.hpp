@@ -49,7 +49,9 @@ class DataRules {
   // `end` is the address behind the bytes of the span that the access reads.
   void read(Process& process, const gpu::Access& access, const Site& site, Spans::Span& span,
             memory::Address end);
-  void check_store(const Process& process, const Site& site, Page& page, unsigned first, unsigned end);
+  // `address` is that of the first byte.
+  void check_store(const Process& process, const Site& site, memory::Address address, Page& page,
+                   unsigned first, unsigned end);
   void report_early_read(const Process& process, const Site& site, const Message& message, bool lowered,
                          const char* when);
   void report_late_write(const Site& site, const Message& message, bool lowered, const std::string& what);

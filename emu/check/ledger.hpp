@@ -26,7 +26,7 @@ struct Process {
   Tick launched = 0;                  // its last kernel
   std::uint32_t kernels = 0;          // that are running
   Fences fences{};
-  std::vector<Queue*> queues{};  // that have not been destroyed
+  std::vector<Queue*> queues{};        // that have not been destroyed
   std::optional<bool> uses_nvshmem{};  // found out when it first matters
 };
 
@@ -113,10 +113,10 @@ struct Queue {
   std::optional<Failure> failure{};
   std::optional<fabric::HostId> checked_route{};
   bool ends_checked = false;
-  bool has_relaxed = false;  // among its signals
-  Tick last_write = 0;       // that has reached its responder
+  bool has_relaxed = false;         // among its signals
+  Tick last_write = 0;              // that has reached its responder
   const Process* poller = nullptr;  // of its payload
-  Tick signaled = 0;         // the last message that the poller knows of in another way
+  Tick signaled = 0;                // the last message that the poller knows of in another way
 
   SharedKnowledge answers{};   // what its responders knew as they answered
   SharedKnowledge awaited{};   // what its WAITs and sends have waited for

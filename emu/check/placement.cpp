@@ -53,7 +53,8 @@ void DataRules::check_passing(const Process& process, const Site& site, const Me
   ledger_.report(as_warning(rule::kEarlyRead), {.rank = site.rank}, {}, [&] {
     return Lines{
         "has let NVSHMEM register memory with relaxed ordering, so a signal may pass the data before it",
-        fmt::format("the first was seen by {}, and is {}", ledger_.sites.describe(site), ledger_.describe(signal)),
+        fmt::format("the first was seen by {}, and is {}", ledger_.sites.describe(site),
+                    ledger_.describe(signal)),
         "that is NVSHMEM's default. Set NVSHMEM_IB_ENABLE_RELAXED_ORDERING=0 to rule it out"};
   });
 }
@@ -62,11 +63,13 @@ void DataRules::report_unsafe_poll(const Site& site, const Message& message, con
   ledger_.report(as_warning(rule::kEarlyRead), site, message.site, [&] {
     const char* cause = "a NIC writes from the first byte to the last. Poll the last, or a signal behind it";
     if (message.placement == Placement::kLine)
-      cause = "its key has relaxed ordering, so its bytes may land in any order. Wait for a signal behind it, "
-              "through a key without that";
+      cause =
+          "its key has relaxed ordering, so its bytes may land in any order. Wait for a signal behind it, "
+          "through a key without that";
     if (message.placement == Placement::kLoad)
-      cause = "under spraying or adaptive routing its packets may land in any order. Wait for a signal behind "
-              "it. NCCL does so with NCCL_PROTO=^LL128";
+      cause =
+          "under spraying or adaptive routing its packets may land in any order. Wait for a signal behind "
+          "it. NCCL does so with NCCL_PROTO=^LL128";
     return Lines{what, "the payload is that of " + ledger_.describe(message), cause};
   });
 }

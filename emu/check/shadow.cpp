@@ -63,13 +63,16 @@ void Page::touch(unsigned first, unsigned end, Touch touch, unsigned stride) {
     touch.thread = (thread + (std::max(index * Touch::kBytes, first) - first) / stride) % 1024;
     last = touch;
   }
-  if (end == kBytes) merge_touches();
 }
 
-// One thread may fill hundreds of megabytes, as NVSHMEM's start-up does.
 void Page::merge_touches() {
+  if (!touches_ || !displaced_.empty()) return;
   const Touch first = touches_->front();
-  if (first.bytes != UINT32_MAX || !displaced_.empty() || std::ranges::count(*touches_, first) != std::ssize(*touches_)) return;
+  const auto is_alike = [&](const Touch& touch) {
+    return touch.bytes == UINT32_MAX && touch.line == first.line && touch.tick == first.tick &&
+           touch.write == first.write;
+  };
+  if (!std::ranges::all_of(*touches_, is_alike)) return;
   whole_ = first;
   touches_.reset();
 }

@@ -53,8 +53,6 @@ struct Touch {
   std::uint32_t thread : 10 = 0;
   std::uint32_t write : 1 = 0;
   std::uint32_t block = 0;
-
-  bool operator==(const Touch& other) const = default;
 };
 
 class Page {
@@ -63,6 +61,8 @@ class Page {
 
   // `touch.bytes` is ignored. The threads of an access follow each other at `stride` bytes.
   void touch(unsigned first, unsigned end, Touch touch, unsigned stride);
+  // If one line has touched the whole page, keeps only the first of its threads.
+  void merge_touches();
   // Calls `visit` for the touches of a range that came after `since`, and forgets all of them.
   template <class Visit>
   void take_touches(unsigned first, unsigned end, Tick since, Visit visit) {
@@ -96,9 +96,7 @@ class Page {
     return static_cast<std::uint32_t>(below(end) & ~below(first));
   }
 
-  void merge_touches();
-
-  Touch whole_;  // by a copy or by one thread, which may be too long to note piece by piece
+  Touch whole_;  // by a copy or a fill, which may be too long to note piece by piece
   std::unique_ptr<std::array<Touch, kBytes / Touch::kBytes>> touches_;
   std::vector<std::pair<unsigned, Touch>>
       displaced_;  // by an access to other bytes of the 32; only the last few

@@ -14,7 +14,8 @@ void fill_sparsely(std::span<std::byte> bytes, std::uint32_t pattern);
 void fill_densely(std::span<std::byte> bytes, std::uint32_t pattern);
 
 inline bool is_zero(std::span<const std::byte> bytes) {
-  return std::ranges::all_of(bytes, [](std::byte value) { return value == std::byte{0}; });
+  return bytes.empty() ||
+         (bytes[0] == std::byte{0} && std::equal(bytes.begin() + 1, bytes.end(), bytes.begin()));
 }
 
 }  // namespace verbatim::memory

@@ -3,7 +3,8 @@
 #include "emu/preload/channel.hpp"
 #include "emu/preload/real.hpp"
 
-// The loader searches the run path of whoever called it, so this must be a tail call at any optimization level.
+// The loader searches the run path of whoever called it, so this must be a tail call at any optimization
+// level.
 #if defined(__clang__)
 VERBATIM_EXPORT void* dlopen(const char* file, int flags) {
   [[clang::musttail]] return VERBATIM_REAL(dlopen)(file, flags & ~RTLD_DEEPBIND);

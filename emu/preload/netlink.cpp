@@ -14,9 +14,12 @@
 #include "emu/preload/channel.hpp"
 #include "emu/preload/interfaces.hpp"
 #include "emu/preload/real.hpp"
+#include "emu/preload/waits.hpp"
 
 namespace verbatim::preload {
 namespace {
+
+constexpr std::size_t kMaxRequestBytes = 1024;
 
 struct Pending {
   int socket;
@@ -108,17 +111,27 @@ VERBATIM_EXPORT ssize_t sendto(int socket, const void* data, std::size_t length,
 }
 
 VERBATIM_EXPORT ssize_t sendmsg(int socket, const msghdr* message, int flags) {
-  const iovec first = message->msg_iovlen == 1 ? message->msg_iov[0] : iovec{};
+  // UCX sends a request's header and its body as two pieces.
+  std::array<std::byte, kMaxRequestBytes> gathered;
+  const bool in_pieces = message->msg_iovlen > 1 && message->msg_iov[0].iov_len == sizeof(nlmsghdr) &&
+                         directory() != nullptr && is_routing_socket(socket);
+  iovec whole = message->msg_iovlen == 1 ? message->msg_iov[0] : iovec{gathered.data(), 0};
+  for (const iovec& piece : std::span(message->msg_iov, in_pieces ? message->msg_iovlen : 0)) {
+    const std::size_t size = std::min(piece.iov_len, gathered.size() - whole.iov_len);
+    std::copy_n(static_cast<const std::byte*>(piece.iov_base), size, gathered.begin() + whole.iov_len);
+    whole.iov_len += size;
+  }
   AddressRoom room{};
   msghdr copy = *message;
   copy.msg_name =
       const_cast<sockaddr*>(on_loopback(static_cast<sockaddr*>(copy.msg_name), copy.msg_namelen, room));
-  return ask(socket, first.iov_base, first.iov_len,
+  return ask(socket, whole.iov_base, whole.iov_len,
              [&] { return VERBATIM_REAL(sendmsg)(socket, &copy, flags); });
 }
 
 VERBATIM_EXPORT ssize_t recv(int socket, void* data, std::size_t size, int flags) {
-  return has_answer(socket) ? take_answer(data, size, flags) : VERBATIM_REAL(recv)(socket, data, size, flags);
+  return has_answer(socket) ? take_answer(data, size, flags)
+                            : note_socket_call(VERBATIM_REAL(recv)(socket, data, size, flags));
 }
 
 // NOLINTNEXTLINE(bugprone-reserved-identifier, readability-identifier-naming): libc's name
@@ -127,7 +140,8 @@ VERBATIM_EXPORT ssize_t __recv_chk(int socket, void* data, std::size_t size, std
 }
 
 VERBATIM_EXPORT ssize_t recvmsg(int socket, msghdr* message, int flags) {
-  if (!has_answer(socket) || message->msg_iovlen == 0) return VERBATIM_REAL(recvmsg)(socket, message, flags);
+  if (!has_answer(socket) || message->msg_iovlen == 0)
+    return note_socket_call(VERBATIM_REAL(recvmsg)(socket, message, flags));
   const sockaddr_nl kernel{AF_NETLINK, 0, 0, 0};
   if (message->msg_name != nullptr)
     std::memcpy(message->msg_name, &kernel, std::min<std::size_t>(sizeof kernel, message->msg_namelen));

@@ -4,11 +4,13 @@
 #include <link.h>
 #include <pthread.h>
 #include <sched.h>
+#include <sys/socket.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <atomic>
+#include <cerrno>
 #include <cstdlib>
 #include <cstring>
 #include <ctime>
@@ -61,6 +63,21 @@ __attribute__((constructor)) void find_real_clock() { real_clock = VERBATIM_REAL
 }  // namespace
 
 void verbatim::preload::find_provider() { dl_iterate_phdr(&note_provider, nullptr); }
+
+ssize_t verbatim::preload::note_socket_call(ssize_t result) {
+  constexpr unsigned kEmptyCallsBeforeYield = 8;
+  thread_local unsigned empty_calls = 0;
+  empty_calls = result < 0 && errno == EAGAIN ? empty_calls + 1 : 0;
+  if (empty_calls >= kEmptyCallsBeforeYield && may_park()) {
+    empty_calls = 0;
+    VERBATIM_REAL(sched_yield)();
+  }
+  return result;
+}
+
+VERBATIM_EXPORT int accept(int socket, sockaddr* address, socklen_t* size) {
+  return static_cast<int>(note_socket_call(VERBATIM_REAL(accept)(socket, address, size)));
+}
 
 // libmlx5 takes a spin lock around each poll and each post, which is the only sign that a loop over
 // ibv_poll_cq gives of itself.

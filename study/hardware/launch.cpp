@@ -40,8 +40,11 @@ std::vector<Command> local_commands(const std::vector<std::uint32_t>& hosts, con
 
 // Launchers differ in which variables they pass on, so `env` sets those that the library reads.
 Words rank_words(const workloads::Order& order) {
-  Words words{"env", "-u", "RANK", "-u", "MASTER_ADDR"};
-  if (!order.slots[0].host.empty()) words.push_back("MASTER_ADDR=" + order.slots[0].host);
+  Words words{"env", "-u", "RANK"};
+  // Where the launcher places the ranks, only the user can say where the first will be.
+  const char* const first =
+      !order.slots[0].host.empty() ? order.slots[0].host.c_str() : std::getenv("MASTER_ADDR");
+  if (first != nullptr) words.push_back(fmt::format("MASTER_ADDR={}", first));
   for (char** variable = environ; *variable != nullptr; ++variable) {
     if (std::string_view(*variable).starts_with("GDAKI_")) words.emplace_back(*variable);
   }

@@ -27,7 +27,7 @@ target_link_libraries(host_cases PRIVATE gdaki::gdaki Threads::Threads)
 
 if(GDAKI_WITH_CUDA)
   foreach(name kernel_cases matrix_cases edge_cases device_cases cuda_cases instruction_cases float_cases gpunetio_cases
-               latency checker_cases)
+               latency checker_cases memory_cases stream_cases driver_cases)
     add_executable(${name} ${name}.cu)
     target_link_libraries(${name} PRIVATE gdaki::gdaki CUDA::cuda_driver)
     verbatim_add_ptx(${name})

@@ -1,6 +1,7 @@
 // Sums that MPI works out, from one that fits a packet to one that goes by rendezvous.
 #include <mpi.h>
 
+#include <array>
 #include <cstdio>
 #include <vector>
 
@@ -17,7 +18,15 @@ int main(int argc, char** argv) {
     MPI_Allreduce(MPI_IN_PLACE, values.data(), count, MPI_INT, MPI_SUM, MPI_COMM_WORLD);
     for (int at = 0; at < count; ++at) wrong += values[at] != ranks * at + ranks * (ranks - 1) / 2 ? 1 : 0;
   }
-  std::printf("rank %d of %d: %d wrong\n", rank, ranks, wrong);
+  MPI_Comm node = MPI_COMM_NULL;
+  int local_rank = 0;
+  MPI_Comm_split_type(MPI_COMM_WORLD, MPI_COMM_TYPE_SHARED, rank, MPI_INFO_NULL, &node);
+  MPI_Comm_rank(node, &local_rank);
+  std::array<char, MPI_MAX_PROCESSOR_NAME> host{};
+  int length = 0;
+  MPI_Get_processor_name(host.data(), &length);
+  std::printf("rank %d of %d: %d wrong, as number %d on %s\n", rank, ranks, wrong, local_rank, host.data());
+  MPI_Comm_free(&node);
   MPI_Finalize();
   return wrong == 0 ? 0 : 1;
 }

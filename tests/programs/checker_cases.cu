@@ -41,9 +41,59 @@ __global__ void read_fetched(Link link) {
   gdaki::flush(*link.qp);
 }
 
-__global__ void poll_payload(Link link) {
+// Every word is a flag, for whoever takes it for one.
+__global__ void put_flags(Link link) {
+  for (int at = 0; at < 16; ++at) link.mine->data[at] = u64{1} << 32 | 1;
+  gdaki::put_signal(*link.qp, link.there + kData, link.here + kData, 128, link.there);
+  gdaki::flush(*link.qp);
+}
+
+__global__ void poll_last_word(Link link) {
   if (link.fixed) gdaki::wait(&link.mine->signal, 1);
-  while (*static_cast<volatile u64*>(&link.mine->data[7]) == 0) {  // at polled_payload
+  while (*static_cast<volatile u64*>(&link.mine->data[15]) == 0) {  // at polled_last_word
+  }
+  __threadfence();
+  link.mine->credit = link.mine->data[0];
+}
+
+__global__ void poll_first_word(Link link) {
+  while (*static_cast<volatile u64*>(&link.mine->data[0]) == 0) {
+  }
+  if (link.fixed) gdaki::wait(&link.mine->signal, 1);
+  __threadfence();
+  link.mine->credit = link.mine->data[15];  // at polled_first_word
+}
+
+// As in NCCL's LL protocol.
+__global__ void poll_data_with_flags(Link link) {
+  for (int at = 0; at < 16; ++at) {
+    uint2 pair{};
+    while (pair.y != 1)
+      asm volatile("ld.volatile.global.v2.u32 {%0, %1}, [%2];"
+                   : "=r"(pair.x), "=r"(pair.y)
+                   : "l"(&link.mine->data[at]));
+    link.mine->credit += pair.x;
+  }
+}
+
+// As in NCCL's LL128 protocol: eight lanes read 128 bytes, whose last word is the flag.
+__global__ void poll_line(Link link) {
+  if (link.fixed) gdaki::wait(&link.mine->signal, 1);
+  const u64* const part = &link.mine->data[std::size_t{2} * threadIdx.x];
+  ulonglong2 pair{};
+  do {
+    asm volatile("ld.volatile.global.v2.u64 {%0, %1}, [%2];"
+                 : "=l"(pair.x), "=l"(pair.y)
+                 : "l"(part));  // at polled_line
+  } while (__any_sync(0xff, static_cast<int>(threadIdx.x == 7 && pair.y == 0)) != 0);
+  atomicAdd(reinterpret_cast<unsigned long long*>(&link.mine->credit), pair.x);
+}
+
+__global__ void count_in_last_word(Link link) {
+  for (u64 count = 1; count <= 2; ++count) {
+    link.mine->data[7] = count;  // at counted_writes
+    gdaki::put(*link.qp, link.there + kData, link.here + kData, 64);
+    if (link.fixed || count == 2) gdaki::flush(*link.qp);
   }
 }
 
@@ -114,15 +164,26 @@ __global__ void time_and_spin(Link link) {
 void run(Rank& self) {
   using Kernel = void (*)(Link);
   const std::map<std::string, std::pair<Kernel, Kernel>> cases{
-      {"source_changed", {reuse_source, nullptr}},         {"wrong_flush", {flush_other_qp, nullptr}},
-      {"lucky_read", {put_and_signal, sleep_and_read}},    {"early_get", {read_fetched, nullptr}},
-      {"polled_payload", {put_and_signal, poll_payload}},  {"reply", {ask, reply}},
-      {"unfenced_record", {ring_at_once, nullptr}},        {"block_fence", {fence_for_others, nullptr}},
-      {"gpu_fence", {fence_for_the_gpu, nullptr}},         {"empty_slot", {skip_a_slot, nullptr}},
-      {"counting_loop", {put_and_signal, count_and_spin}}, {"timing_loop", {put_and_signal, time_and_spin}}};
+      {"source_changed", {reuse_source, nullptr}},
+      {"wrong_flush", {flush_other_qp, nullptr}},
+      {"lucky_read", {put_and_signal, sleep_and_read}},
+      {"early_get", {read_fetched, nullptr}},
+      {"polled_last_word", {put_flags, poll_last_word}},
+      {"polled_first_word", {put_flags, poll_first_word}},
+      {"polled_pairs", {put_flags, poll_data_with_flags}},
+      {"polled_line", {put_flags, poll_line}},
+      {"counted_writes", {count_in_last_word, nullptr}},
+      {"reply", {ask, reply}},
+      {"unfenced_record", {ring_at_once, nullptr}},
+      {"block_fence", {fence_for_others, nullptr}},
+      {"gpu_fence", {fence_for_the_gpu, nullptr}},
+      {"empty_slot", {skip_a_slot, nullptr}},
+      {"counting_loop", {put_and_signal, count_and_spin}},
+      {"timing_loop", {put_and_signal, time_and_spin}}};
   const char* const name = std::getenv("CASE");
   const auto [first, second] = cases.at(name != nullptr ? name : "");
   self.connect();
+  std::map<Kernel, unsigned> threads{{fence_for_others, 64}, {poll_line, 8}};
   if (const Kernel kernel = self.rank == 0 ? first : second)
-    kernel<<<1, kernel == fence_for_others ? 64 : 1>>>(self.to(1 - self.rank));
+    kernel<<<1, std::max(threads[kernel], 1U)>>>(self.to(1 - self.rank));
 }

@@ -91,6 +91,7 @@ void green_contexts() {
   CUdevResource all{};
   std::array<CUdevResource, 3> parts{};
   unsigned groups = 0;
+  CHECK(cuInit(0) == CUDA_SUCCESS);
   CHECK(cuDeviceGetDevResource(0, &all, CU_DEV_RESOURCE_TYPE_SM) == CUDA_SUCCESS && all.sm.smCount == 132);
   CHECK(cuDevSmResourceSplitByCount(nullptr, &groups, &all, nullptr, 0, 20) == CUDA_SUCCESS && groups == 5);
   CHECK(cuDevSmResourceSplitByCount(nullptr, &groups, &all, nullptr, 1, 19) == CUDA_SUCCESS && groups == 6);
@@ -265,10 +266,7 @@ void unimplemented_instruction() {
   CHECK(cudaDeviceSynchronize() != cudaSuccess);
 }
 
-void unimplemented_call() {
-  cudaGraph_t graph = nullptr;
-  CHECK(cudaGraphCreate(&graph, 0) == cudaErrorNotSupported);
-}
+void unimplemented_call() { CHECK(cudaDestroyTextureObject(0) == cudaErrorNotSupported); }
 
 }  // namespace
 }  // namespace verbatim::test

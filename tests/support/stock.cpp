@@ -7,7 +7,6 @@
 #include <regex>
 
 namespace verbatim::test {
-namespace {
 
 int free_port() {
   const int probe = socket(AF_INET, SOCK_STREAM, 0);
@@ -18,8 +17,6 @@ int free_port() {
   close(probe);
   return ntohs(address.sin_port);
 }
-
-}  // namespace
 
 // A server is ready with a listening socket (state 0A), or when each thread waits: for a CM event (the only
 // `recv` with MSG_PEEK, or a `poll`), or for another thread (`futex`).

@@ -22,6 +22,8 @@ namespace verbatim::test {
 
 inline const std::string kInfiniBand = "--set fabric.kind=infiniband ";
 
+int free_port();
+
 class StockTest : public CommandTest {
  protected:
   // The server is on host 0, at 198.18.0.1, and the client on host 1. Both may use $port, which is free. The

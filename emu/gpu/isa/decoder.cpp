@@ -144,9 +144,9 @@ void decode(Translator& translator, const ptx::Instruction& syntax) {
   const std::size_t first = routine.code.size();
   Decoder decoder(translator, syntax);
   try {
-    if (!decode_fp8(decoder) && !decode_data_movement(decoder) && !decode_memory(decoder) && !decode_control(decoder) &&
-        !decode_synchronization(decoder) && !decode_float(decoder) && !decode_carry(decoder) &&
-        !decode_integer(decoder) && !decode_bits(decoder)) {
+    if (!decode_fp8(decoder) && !decode_data_movement(decoder) && !decode_memory(decoder) &&
+        !decode_control(decoder) && !decode_synchronization(decoder) && !decode_float(decoder) &&
+        !decode_carry(decoder) && !decode_integer(decoder) && !decode_bits(decoder)) {
       Decoder::refuse();
     }
     decoder.finish();

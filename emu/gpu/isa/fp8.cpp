@@ -29,7 +29,8 @@ double from_fp8(const Fp8& format, u64 bits) {
   const int steps = std::max(static_cast<int>(magnitude >> format.fraction), 1) - 1;
   double value = std::ldexp(static_cast<double>(magnitude) - std::ldexp(steps, format.fraction),
                             format.least_exponent + steps - format.fraction);
-  if (magnitude > format.largest) value = format.has_infinity && magnitude == format.largest + 1 ? INFINITY : NAN;
+  if (magnitude > format.largest)
+    value = format.has_infinity && magnitude == format.largest + 1 ? INFINITY : NAN;
   return (bits & kFp8Sign) != 0 ? -value : value;
 }
 
@@ -56,7 +57,9 @@ u64 from_halves(u64 pair, bool rectifies) {
 
 template <const Fp8& Kind>
 u64 to_halves(u64 pair, bool rectifies) {
-  const auto half = [&](u64 bits) { return encode(Format::kHalf, rectified(from_fp8(Kind, bits), rectifies)); };
+  const auto half = [&](u64 bits) {
+    return encode(Format::kHalf, rectified(from_fp8(Kind, bits), rectifies));
+  };
   return half(pair >> 8) << 16 | half(pair);
 }
 
@@ -66,9 +69,11 @@ void emit_conversion(Decoder& decoder) {
   const Slot rectifies = decoder.constant(decoder.take("relu") ? 1 : 0);
   const bool narrows = decoder.take("satfinite");
   const Type other = decoder.take_type();
-  if (narrows && other.name == "f32") return decoder.emit_simple(&lanewise<from_singles<Kind>>, other, 2, {rectifies});
+  if (narrows && other.name == "f32")
+    return decoder.emit_simple(&lanewise<from_singles<Kind>>, other, 2, {rectifies});
   if (other.name != "f16x2") Decoder::refuse("its type");
-  decoder.emit_simple(narrows ? &lanewise<from_halves<Kind>> : &lanewise<to_halves<Kind>>, other, 1, {rectifies});
+  decoder.emit_simple(narrows ? &lanewise<from_halves<Kind>> : &lanewise<to_halves<Kind>>, other, 1,
+                      {rectifies});
 }
 
 }  // namespace

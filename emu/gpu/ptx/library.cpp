@@ -148,9 +148,11 @@ std::optional<Definition> Library::resolve(const Module& from, std::string_view 
   return std::nullopt;
 }
 
-std::vector<Definition> Library::address_taken_functions(const Module& from) const {
-  std::vector<Definition> functions;
+const std::vector<Definition>& Library::address_taken_functions(const Module& from) const {
   const bool links = member_of(from).registration == 0;
+  auto [entry, is_new] = address_taken_.try_emplace(links ? nullptr : &from);
+  std::vector<Definition>& functions = entry->second;
+  if (!is_new) return functions;
   for (const Member& member : members_) {
     const Module& module = *member.module;
     if (&module != &from && (!links || member.registration != 0)) continue;

@@ -45,7 +45,7 @@ class Library {
   // A name that a module uses: its own, or one that another exports, as with -rdc=true.
   std::optional<Definition> resolve(const Module& from, std::string_view name) const;
   // What an indirect call from that module may reach.
-  std::vector<Definition> address_taken_functions(const Module& from) const;
+  const std::vector<Definition>& address_taken_functions(const Module& from) const;
   // A warning if the module has no build record and one of its sources is newer; otherwise empty.
   std::string staleness(const Module& module) const;
 
@@ -65,6 +65,8 @@ class Library {
   Binary binary_;
   std::vector<Member> members_;  // the preferred ones first
   std::unordered_map<std::string_view, std::vector<std::size_t>> definers_;
+  // By module, or under null for all those that are linked with each other.
+  mutable std::unordered_map<const Module*, std::vector<Definition>> address_taken_;
   bool recorded_ = false;  // those beside the binary have a build record
 };
 

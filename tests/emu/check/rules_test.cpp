@@ -47,7 +47,12 @@ INSTANTIATE_TEST_SUITE_P(
                       Mistake{"wrong_flush", "source-changed", "whose completion it has not seen"},
                       Mistake{"lucky_read", "early-read", "happens to have landed"},
                       Mistake{"early_get", "early-read", "has not all landed"},
-                      Mistake{"polled_payload", "early-read", "polls a byte of a payload", "warning"},
+                      Mistake{"polled_last_word", "early-read", "polls a byte of a payload", "warning",
+                              "--set fabric.routing=spray"},
+                      Mistake{"polled_line", "early-read", "NCCL_PROTO=^LL128", "warning",
+                              "--set fabric.routing=spray"},
+                      Mistake{"polled_first_word", "early-read", "Poll the last", "warning"},
+                      Mistake{"counted_writes", "source-changed", "that has not completed", "warning"},
                       Mistake{"reply", "source-changed", "Flush that QP first"},
                       Mistake{"unfenced_record", "unfenced-wqe", "before its doorbell record was published"},
                       Mistake{"block_fence", "unfenced-wqe", "a fence of block scope"},
@@ -55,6 +60,31 @@ INSTANTIATE_TEST_SUITE_P(
                               "--set rules.gpu-scope-fence=error"},
                       Mistake{"empty_slot", "bad-wqe", "never been written"}),
     [](const auto& test) { return test.param.name; });
+
+TEST_F(Checker, FlagsInsidePayloadAreSilentWhereTheFabricKeepsThemSafe) {
+  REQUIRE_CUDA();
+  for (const auto& [name, routing] : {std::pair{"polled_last_word", "ecmp"},
+                                      {"polled_line", "ecmp"},
+                                      {"polled_pairs", "ecmp"},
+                                      {"polled_pairs", "spray"}}) {
+    const Outcome outcome = run_case(name, "faulty", std::string("--set fabric.routing=") + routing);
+    EXPECT_EQ(outcome.status, 0) << outcome;
+    EXPECT_THAT(outcome.result["findings"], IsEmpty()) << name << " under " << routing;
+  }
+}
+
+// Any library of that name stands for NVSHMEM.
+TEST_F(Checker, RelaxedOrderingThatNvshmemChoseIsOneWarning) {
+  REQUIRE_CUDA();
+  ASSERT_EQ(shell("g++ -shared -x c++ /dev/null -o nvshmem_transport_ibgda.so").status, 0);
+  const std::string scenario = "workloads: [{command: ['" + build_path("examples/bugs/11-relaxed-signal") +
+                               "']}]\nfabric: {topology: {kind: star, hosts: 2}}\n";
+  EXPECT_EQ(run(scenario).finding("early-read")["severity"], "error");
+  const Outcome outcome = run(scenario, "--set workloads.0.env.LD_PRELOAD=$PWD/nvshmem_transport_ibgda.so");
+  EXPECT_EQ(outcome.status, 0) << outcome;
+  EXPECT_EQ(outcome.result["findings"].size(), 1U);
+  EXPECT_THAT(outcome.out, HasSubstr("NVSHMEM_IB_ENABLE_RELAXED_ORDERING=0"));
+}
 
 TEST_F(Checker, AScenarioLowersSuppressesOrExpectsARule) {
   REQUIRE_CUDA();

@@ -101,7 +101,7 @@ TEST_F(Cuda, AFaultNamesItsThreadAndLine) {
 
 TEST_F(Cuda, WhatIsNotImplementedIsNamed) {
   for (const auto& [name, text] : {std::pair{"unimplemented_instruction", "pmevent at "},
-                                   {"unimplemented_call", "cudaGraphCreate is not implemented"}}) {
+                                   {"unimplemented_call", "cudaDestroyTextureObject is not implemented"}}) {
     const Outcome outcome = run_case(name);
     EXPECT_EQ(outcome.status, 125);
     EXPECT_THAT(outcome.err, HasSubstr(text));

@@ -1,0 +1,103 @@
+// The families of the CUDA API that communication libraries use.
+#include <regex>
+
+#include "tests/support/command.hpp"
+
+namespace verbatim::test {
+namespace {
+
+class CudaApi : public CommandTest {
+ protected:
+  void SetUp() override { REQUIRE_CUDA(); }
+};
+
+class CudaApiCase : public CudaApi,
+                    public ::testing::WithParamInterface<std::pair<const char*, const char*>> {};
+
+TEST_P(CudaApiCase, Passes) {
+  const Outcome outcome = exec(program(GetParam().first) + " " + GetParam().second,
+                               "--set host.gpus=2 --allow-idle --timeout 60s");
+  EXPECT_EQ(outcome.status, 0) << outcome;
+  EXPECT_THAT(outcome.out, HasSubstr("passed"));
+}
+
+INSTANTIATE_TEST_SUITE_P(, CudaApiCase,
+                         ::testing::ValuesIn(std::vector<std::pair<const char*, const char*>>{
+                             {"memory_cases", "aliases"},
+                             {"memory_cases", "host_allocation"},
+                             {"memory_cases", "shared_handle"},
+                             {"memory_cases", "ipc"},
+                             {"memory_cases", "pools"},
+                             {"memory_cases", "pointers_and_copies"},
+                             {"memory_cases", "exhaustion"},
+                             {"stream_cases", "host_functions"},
+                             {"stream_cases", "memory_operations"},
+                             {"stream_cases", "per_thread_streams"},
+                             {"stream_cases", "captured_graph"},
+                             {"stream_cases", "built_graph"},
+                             {"stream_cases", "updated_graph"},
+                             {"stream_cases", "bad_captures"},
+                             {"stream_cases", "user_objects"},
+                             {"driver_cases", "contexts"},
+                             {"driver_cases", "look_up"},
+                             {"driver_cases", "modules"},
+                             {"driver_cases", "attributes"},
+                             {"driver_cases", "nvml"},
+                             {"driver_cases", "recursion"},
+                             {"driver_cases", "fp8"}}),
+                         [](const auto& test) { return test.param.second; });
+
+TEST_F(CudaApi, AKernelThatBreaksALimitFailsAloneAndIsToldWhy) {
+  for (const auto& [command, cause] :
+       {std::pair{program("memory_cases") + " read_only_mapping", "may only read"},
+        {program("driver_cases") + " stack_overflow", "cudaLimitStackSize"}}) {
+    const Outcome outcome = exec(command);
+    EXPECT_THAT(outcome.out, HasSubstr("passed"));
+    EXPECT_THAT(outcome.finding("gpu-fault")["message"].get<std::string>(), HasSubstr(cause));
+  }
+}
+
+// Kept whole, one heap would take over 1 GiB, or 64 MiB for the part that its kernel clears.
+TEST_F(CudaApi, HeapsThatAreUntouchedOrFilledWithOneByteTakeNoMemory) {
+  const Outcome outcome = run("fabric: {topology: {kind: star, hosts: 8}}\nworkloads: [{command: [" +
+                                  program("memory_cases") + ", heap]}]\n",
+                              "--set rules.unused-fabric=off");
+  ASSERT_EQ(outcome.status, 0) << outcome;
+  EXPECT_LT(outcome.result["cost"]["peak_memory_bytes"], 60 << 20);
+}
+
+TEST_F(CudaApi, TheDigestCoversKernels) {
+  const auto digest = [&](const std::string& setting) {
+    return exec("env " + setting + " " + program("driver_cases") + " idle_kernel").result["digest"];
+  };
+  EXPECT_EQ(digest("A=1"), digest("B=1"));
+  EXPECT_NE(digest("A=1"), digest("WIDE=1"));
+}
+
+// What has no stand-in is exported too, as a weak symbol that refuses.
+TEST_F(CudaApi, TheManualListsTheCallsThatAreImplemented) {
+  const auto names_in = [](const std::string& text, const std::string& pattern) {
+    std::set<std::string> names;
+    const std::regex expression(pattern);
+    for (std::sregex_iterator match(text.begin(), text.end(), expression), end; match != end; ++match)
+      names.insert(match->str(1));
+    return names;
+  };
+  const std::string symbols =
+      shell("nm -D --defined-only '" + build_path("lib/verbatim") + "'/libverbatim-{cudart,cuda,nvml}.so")
+          .out;
+  const std::string name = "((?:cu|nvml)[A-Za-z0-9]+)";
+  const std::set<std::string> implemented = names_in(symbols, " T " + name + "(?:_v[0-9])?[@\n]");
+  const std::set<std::string> declared = names_in(symbols, " [TW] " + name);
+  std::set<std::string> listed = names_in(read_text(source_path("docs/cuda-calls.md")), "`" + name + "`");
+  // Other toolkits have other calls.
+  std::erase_if(listed,
+                [&](const std::string& call) { return call.starts_with("cu") && !declared.contains(call); });
+  EXPECT_GT(implemented.size(), 300U);
+  std::vector<std::string> differences;
+  std::ranges::set_symmetric_difference(implemented, listed, std::back_inserter(differences));
+  EXPECT_THAT(differences, ::testing::IsEmpty());
+}
+
+}  // namespace
+}  // namespace verbatim::test
