@@ -102,7 +102,7 @@ std::string Session::read_text(const request::Span& text) const {
 
 std::vector<Handle> Session::read_list(const request::Span& list) const {
   require(list.size <= kMaxTextSize / sizeof(Handle) &&
-          client.space().reachable(list.address, list.size * sizeof(Handle)));
+          (list.size == 0 || client.space().reachable(list.address, list.size * sizeof(Handle))));
   std::vector<Handle> values(list.size);
   require(client.space().read(list.address, std::as_writable_bytes(std::span(values))));
   return values;

@@ -95,6 +95,9 @@ struct Share {
 // Where a lane goes after an instruction, within its function.
 enum class Flow : std::uint8_t { kContinues, kBranches, kBranchesByTable, kLeaves };
 
+// What an instruction does with a loop's counter, if it may take one: see loop_counters.hpp.
+enum class Counting : std::uint8_t { kNone, kAdds, kSubtracts, kCopies, kSelects, kMasks, kCompares };
+
 struct Instruction {
   using Execute = void (*)(Warp&, const Instruction&, Lanes);
   using Combine = std::uint64_t (*)(std::uint64_t old, std::uint64_t b, std::uint64_t c);
@@ -110,6 +113,7 @@ struct Instruction {
   bool visible = false;  // to other warps or devices, so it runs at its exact time
   bool steers = false;   // it may change which lanes run, or where
   Flow flow = Flow::kContinues;
+  Counting counting = Counting::kNone;
   AccessType access{};
   Time cost{};
 

@@ -139,6 +139,7 @@ void Warp::run() {
                 [&](unsigned lane) { sleeping_ &= wake_at_[lane] <= time_ ? ~(1U << lane) : ~0U; });
   budget_ = kInstructionsPerEvent;
   running_ = true;
+  if (parked_ != 0) unpark_due();
   link_wait_ = false;
   for (Position until = 0; runnable() != 0;) {
     const Lanes group = select(until);
@@ -151,9 +152,7 @@ void Warp::run() {
     time_ += context_.gpu().stall(context_.gpu().is_slow(block_.index() << 5 | index_) ? 0.1 : 0.01);
     return resume();
   }
-  Time earliest = kNever;
-  for_each_lane(sleeping_, [&](unsigned lane) { earliest = std::min(earliest, wake_at_[lane]); });
-  ring_by(std::max(earliest, time_));
+  ring_by(std::max(next_wake(), time_));
 }
 
 // Sets `pc_` to the group's, and `until` to where it would meet the next one.
@@ -207,9 +206,7 @@ bool Warp::run_group(Lanes group, Position until) {
     if (lanes == 0) continue;
     if (instruction.counted && instruction.access.orders())
       executed.fences += static_cast<std::uint64_t>(std::popcount(lanes));
-    if (spin_.probing()) {
-      for (const Slot slot : instruction.out) spin_.save(*frame_, slot);
-    }
+    if (spin_.probing()) spin_.note(*frame_, instruction, lanes);
     if (instruction.steers) continue_at(pc_ + 1);
     instruction.execute(*this, instruction, lanes);
     if (instruction.steers) return true;
@@ -224,7 +221,7 @@ void Warp::branch(Lanes lanes, std::uint32_t target) {
   if (next > pc_) return;
   const bool polled = std::exchange(polled_, false);
   if (polled || ++turns_ % kTurnsBeforeYield == 0) yielded_ |= lanes;
-  if (const Lanes spinning = spin_.turn(pc_, lanes, polled); spinning != 0) park(spinning);
+  if (const Lanes spinning = spin_.turn(pc_, lanes, polled, time_); spinning != 0) park(spinning);
 }
 
 void Warp::note_release(Lanes lanes, Scope scope) const {

@@ -78,6 +78,12 @@ class Warp final : Alarm {
     Lanes lanes = 0;
     bool reads_shared = false;
     std::vector<Reading> readings;
+
+    // Of a loop that counts. It must run again once its turns are no longer alike.
+    std::optional<LoopCounters> counters;
+    Time since{};
+    Time period{};
+    Time until = kNever;
   };
 
   Lanes runnable() const { return alive_ & ~(sleeping_ | parked_ | converging_ | held_); }
@@ -102,6 +108,8 @@ class Warp final : Alarm {
   bool holds(const Reading& reading) const;
   void park(Lanes lanes);
   void unpark(Parking& parking);
+  void unpark_due();
+  Time next_wake() const;
 
   Block& block_;
   Context& context_;

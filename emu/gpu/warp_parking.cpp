@@ -31,6 +31,17 @@ void Warp::park(Lanes lanes) {
   }
   parking.lanes = lanes;
   parking.reads_shared = false;
+  parking.counters = spin_.counters();
+  parking.since = time_;
+  parking.period = time_ - spin_.started();
+  parking.until = kNever;
+  if (parking.counters && parking.counters->turns_alike() != LoopCounters::kEndless) {
+    // In steps, so that a loop which never ends cannot run the clock to its end.
+    constexpr Time kLongestSkip = 10ms;
+    const auto turns =
+        std::min<std::uint64_t>(parking.counters->turns_alike(), 1 + kLongestSkip / parking.period);
+    parking.until = time_ + parking.period * static_cast<Time::rep>(turns);
+  }
   parked_ |= lanes;
   for (const Reading& reading : parking.readings) {
     if (window_of(reading.address) == Window::kShared) {
@@ -44,9 +55,31 @@ void Warp::park(Lanes lanes) {
 
 void Warp::unpark(Parking& parking) {
   parking.cancel();
+  if (parking.counters) {
+    const Time now = std::clamp(running_ ? time_ : clock_time(), parking.since, parking.until);
+    parking.counters->skip(static_cast<std::uint64_t>((now - parking.since) / parking.period));
+  }
   if (parking.reads_shared) block_.count_shared_watchers(-1);
   parked_ &= ~std::exchange(parking.lanes, 0);
   resume();
+}
+
+void Warp::unpark_due() {
+  for (const auto& parking : parkings_) {
+    if (parking->lanes != 0 && parking->until <= time_) unpark(*parking);
+  }
+}
+
+Time Warp::next_wake() const {
+  Time earliest = kNever;
+  for_each_lane(sleeping_, [&](unsigned lane) { earliest = std::min(earliest, wake_at_[lane]); });
+  for (const auto& parking : parkings_) {
+    if (parking->lanes == 0 || parking->until == kNever) continue;
+    // An event cannot be cancelled, so none lies much further ahead than the lanes have waited.
+    constexpr Time kFirstLook = 10us;
+    earliest = std::min({earliest, parking->until, time_ + (time_ - parking->since) + kFirstLook});
+  }
+  return earliest;
 }
 
 void Warp::recheck_shared() {
@@ -85,7 +118,7 @@ std::vector<StuckThreads> Warp::stuck() const {
     if (parking->lanes != 0)
       add(parking->lanes, instruction_at(counters_[first_of(parking->lanes)]), parking->readings);
   }
-  // A loop with a counter or a clock is never parked, and is met only when a run is stopped.
+  // A loop that reads a clock is never parked, and is met only when a run is stopped.
   if (const Lanes busy = runnable() | sleeping_; busy != 0)
     add(busy, instruction_at(counters_[first_of(busy)]), recent_polls_.repeated(time_));
   if (const Lanes waiting = held_ | converging_; waiting != 0)

@@ -41,18 +41,16 @@ struct HostSpec {
     return (pcie_switch * nics + pcie_switches() - 1) / pcie_switches();
   }
 
-  // A switch's PCI buses follow each other: that of its upstream port, that of its downstream ports, its
-  // first GPU's, its NICs', and its other GPUs'.
+  // A switch's PCI buses follow each other: that of its upstream port, that of its downstream ports, and its
+  // GPUs' and NICs' in turn. Of one kind it has only one.
   std::uint32_t bus_of_switch(std::uint32_t pcie_switch) const {
-    return 0x88 + 2 * pcie_switch + first_gpu_on(pcie_switch) + first_nic_on(pcie_switch);
+    return 0x88 + 2 * pcie_switch + 2 * std::max(first_gpu_on(pcie_switch), first_nic_on(pcie_switch));
   }
   std::uint32_t bus_of_gpu(std::uint32_t gpu) const {
-    const std::uint32_t own = switch_of_gpu(gpu);
-    return gpu == first_gpu_on(own) ? bus_of_switch(own) + 2
-                                    : bus_of_switch(own + 1) - (first_gpu_on(own + 1) - gpu);
+    return bus_of_switch(switch_of_gpu(gpu)) + 2 + 2 * (gpu - first_gpu_on(switch_of_gpu(gpu)));
   }
   std::uint32_t bus_of_nic(std::uint32_t nic) const {
-    return bus_of_switch(switch_of_nic(nic)) + 3 + nic - first_nic_on(switch_of_nic(nic));
+    return bus_of_switch(switch_of_nic(nic)) + 3 + 2 * (nic - first_nic_on(switch_of_nic(nic)));
   }
 
   // The first NIC on the switch of a rank's GPU, by its number in the cluster.

@@ -16,7 +16,8 @@ verbatim_preload_library(verbatim-preload "{ local: _Z*; };" channel.cpp childre
                          interfaces.cpp journal.cpp netlink.cpp netlink_rdma.cpp netlink_routes.cpp paths.cpp redirection.cpp
                          waits.cpp walks.cpp)
 verbatim_preload_library(verbatim-audit "{ local: _Z*; };" audit.cpp)
-verbatim_preload_library(verbatim-toolchain "{ local: *; };" toolchain/keep_ptx.cpp toolchain/shared_runtime.cpp toolchain/steps.cpp)
+verbatim_preload_library(verbatim-toolchain "{ local: *; };" toolchain/keep_ptx.cpp toolchain/shared_runtime.cpp toolchain/steps.cpp
+                         toolchain/weak_stubs.cpp)
 verbatim_preload_library(verbatim-clock "{ local: _Z*; };" clock/clock.cpp clock/timestamp_counter.cpp)
 target_link_libraries(verbatim-clock PRIVATE verbatim-preload)
 # Threads are cancelled inside these, and the unwinder of a static C++ runtime cannot take part in that.

@@ -59,6 +59,24 @@ target_link_libraries(app CUDA::cudart_static))");
   EXPECT_EQ(outcome.out + outcome.err, "1 2\n");
 }
 
+// NCCL has such stubs, for runtimes that lack those calls.
+TEST_F(Build, TheSharedRuntimeOverridesWeakStubsAsTheStaticOneWould) {
+  const auto write_stub = [&](const std::string& file, const std::string& name) {
+    write(file, "extern \"C\" __attribute__((weak, visibility(\"hidden\"))) int " + name +
+                    "(...) { return 34; }\n");
+  };
+  write_stub("loose.cpp", "cudaSetDevice");
+  write_stub("member.cpp", "cudaDeviceSynchronize");
+  write_stub("needed.cpp", "cudaOfALaterRelease");
+  write("main.cpp", R"(#include <cstdio>
+extern "C" int cudaSetDevice(int), cudaDeviceSynchronize(), cudaOfALaterRelease();
+int main() { printf("%d %d %d\n", cudaSetDevice(0), cudaDeviceSynchronize(), cudaOfALaterRelease()); })");
+  const Outcome built = build(
+      "sh -c 'g++ -c *.cpp && ar rc libstubs.a member.o && nvcc main.o loose.o needed.o -L. -lstubs -o app'");
+  ASSERT_EQ(built.status, 0) << built;
+  EXPECT_EQ(exec("./app", "--allow-idle").out, "0 0 34\n");
+}
+
 // NCCL's kernels and its device functions share one such array.
 TEST_F(Build, ModulesThatAreLinkedShareOneSharedArray) {
   write("user.cu",

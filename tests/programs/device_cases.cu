@@ -53,7 +53,7 @@ void several_gpus() {
   int number = 0;
   OK(cudaGetDeviceCount(&number));
   CHECK(number == 4 && cudaSetDevice(4) == cudaErrorInvalidDevice);
-  OK(cudaDeviceGetByPCIBusId(&number, "0000:92:00.0"));
+  OK(cudaDeviceGetByPCIBusId(&number, "0000:8e:00.0"));
   CHECK(number == 2 && cudaGetLastError() == cudaErrorInvalidDevice);
   const GpuArray<int> first(1);
   cudaStream_t waiting = new_stream();

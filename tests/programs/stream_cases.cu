@@ -127,6 +127,28 @@ void captured_graph() {
   CHECK(*result == 1212129);
 }
 
+// NCCL brings a stream of its own into a capture with no dependencies.
+void edited_capture() {
+  const GpuArray<int> word(1);
+  cudaStream_t origin = new_stream();
+  cudaStream_t own = new_stream();
+  cudaGraph_t graph = capture(origin, [&] {
+    append<<<1, 1, 0, origin>>>(word.get(), 2, 200'000);
+    SUCCEEDS(cudaStreamWaitEvent(own, record(origin)));
+#if CUDART_VERSION >= 13000
+    SUCCEEDS(cudaStreamUpdateCaptureDependencies(own, nullptr, nullptr, 0, cudaStreamSetCaptureDependencies));
+#else
+    SUCCEEDS(cudaStreamUpdateCaptureDependencies(own, nullptr, 0, cudaStreamSetCaptureDependencies));
+#endif
+    append<<<1, 1, 0, own>>>(word.get(), 1, 0);
+    SUCCEEDS(cudaStreamWaitEvent(origin, record(own)));
+  });
+  std::size_t roots = 0;
+  SUCCEEDS(cudaGraphGetRootNodes(graph, nullptr, &roots));
+  SUCCEEDS(cudaGraphLaunch(instantiate(graph), nullptr));
+  CHECK(roots == 2 && word.read()[0] == 12);
+}
+
 void built_graph() {
   const GpuArray<int> word({77});
   cudaGraph_t graph = nullptr;
@@ -214,6 +236,7 @@ int main(int argc, char** argv) {
                    {"memory_operations", memory_operations},
                    {"per_thread_streams", per_thread_streams},
                    {"captured_graph", captured_graph},
+                   {"edited_capture", edited_capture},
                    {"built_graph", built_graph},
                    {"updated_graph", updated_graph},
                    {"bad_captures", bad_captures},

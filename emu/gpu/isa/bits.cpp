@@ -120,7 +120,8 @@ bool decode_untyped(Decoder& decoder) {
   }};
   const auto* const entry = std::ranges::find(kEntries, decoder.name(), &Entry::name);
   if (entry == kEntries.end()) return false;
-  decoder.emit_simple(entry->execute, decoder.take_type(), entry->sources);
+  Instruction& instruction = decoder.emit_simple(entry->execute, decoder.take_type(), entry->sources);
+  if (entry->name == "and") instruction.counting = Counting::kMasks;
   return true;
 }
 

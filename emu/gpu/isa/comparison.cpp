@@ -59,12 +59,16 @@ void decode_setp(Decoder& decoder, const Type& type, Instruction::Execute compar
   const std::string_view operation = decoder.take_any({"and", "or", "xor"});
   const auto results = decoder.items(0);
   if (results.empty()) Decoder::refuse("the form of its result");
+  const auto describe = [&](Instruction& instruction) {
+    instruction.counting = type.is_float() ? Counting::kNone : Counting::kCompares;
+    instruction.size = static_cast<std::uint8_t>(type.size);
+  };
   if (operation.empty() && results.size() == 1)
-    return decoder.emit_simple(comparison, type, 2, {relations, mode});
+    return describe(decoder.emit_simple(comparison, type, 2, {relations, mode}));
 
   const Slot outcome = decoder.translator().temporary();
-  decoder.emit(comparison, {outcome},
-               {decoder.source(1, type.name), decoder.source(2, type.name), relations, mode});
+  describe(decoder.emit(comparison, {outcome},
+                        {decoder.source(1, type.name), decoder.source(2, type.name), relations, mode}));
   decoder.emit(
       &combine,
       {decoder.destination(results[0]),

@@ -95,7 +95,8 @@ void decode_move(Decoder& decoder) {
       read_special_register(decoder, from.name, decoder.destination(0)))
     return;
   // A predicate is always 0 or 1, though true is also written -1.
-  decoder.emit_simple(type.is_predicate() ? &lanewise<copy<bool>> : &lanewise<copy<u64>>, type, 1);
+  decoder.emit_simple(type.is_predicate() ? &lanewise<copy<bool>> : &lanewise<copy<u64>>, type, 1).counting =
+      Counting::kCopies;
 }
 
 void decode_integer_conversion(Decoder& decoder) {
@@ -103,15 +104,18 @@ void decode_integer_conversion(Decoder& decoder) {
   const Type from = decoder.take_type();
   if (to.size > 8 || from.size > 8) Decoder::refuse("its type");
   if (decoder.take("sat")) {
-    return decoder.emit_simple(&lanewise<saturate>, from, 1,
-                               {decoder.constant(describe(to)), decoder.constant(describe(from))});
+    decoder.emit_simple(&lanewise<saturate>, from, 1,
+                        {decoder.constant(describe(to)), decoder.constant(describe(from))});
+    return;
   }
   const auto mask = [](const Type& type) { return UINT64_MAX >> (64 - 8 * type.size); };
   const Type& narrow = to.size <= from.size ? to : from;
-  decoder.emit_simple(
-      &lanewise<convert>, from, 1,
-      {decoder.constant(mask(narrow)), decoder.constant(narrow.is_signed() ? mask(narrow) / 2 + 1 : 0),
-       decoder.constant(to.is_signed() ? UINT64_MAX : mask(to))});
+  decoder
+      .emit_simple(
+          &lanewise<convert>, from, 1,
+          {decoder.constant(mask(narrow)), decoder.constant(narrow.is_signed() ? mask(narrow) / 2 + 1 : 0),
+           decoder.constant(to.is_signed() ? UINT64_MAX : mask(to))})
+      .counting = Counting::kMasks;
 }
 
 Slot take_window(Decoder& decoder) {
@@ -131,7 +135,7 @@ bool decode_data_movement(Decoder& decoder) {
   if (name == "mov") {
     decode_move(decoder);
   } else if (name == "selp") {
-    decoder.emit_simple(&lanewise<select>, decoder.take_type(), 3);
+    decoder.emit_simple(&lanewise<select>, decoder.take_type(), 3).counting = Counting::kSelects;
   } else if (name == "cvt" && !decoder.has_float_type()) {
     decode_integer_conversion(decoder);
   } else if (name == "cvta") {

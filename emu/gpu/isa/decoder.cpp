@@ -123,13 +123,15 @@ Instruction& Decoder::emit(Instruction::Execute execute, std::initializer_list<S
   return routine.code.emplace_back(instruction);
 }
 
-void Decoder::emit_simple(Instruction::Execute execute, const Type& type, std::size_t sources,
-                          std::initializer_list<Slot> extra) {
+Instruction& Decoder::emit_simple(Instruction::Execute execute, const Type& type, std::size_t sources,
+                                  std::initializer_list<Slot> extra) {
   if (operands() != sources + 1) refuse("the number of operands");
   std::array<Slot, 4> in{};
   for (std::size_t index = 0; index < sources; ++index) in.at(index) = source(index + 1, type.name);
   for (const Slot slot : extra) in.at(sources++) = slot;
-  emit(execute, {destination(0)}).in = in;
+  Instruction& instruction = emit(execute, {destination(0)});
+  instruction.in = in;
+  return instruction;
 }
 
 void Decoder::finish() const {

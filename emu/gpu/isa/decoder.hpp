@@ -52,8 +52,8 @@ class Decoder {
   Instruction& emit(Instruction::Execute execute, std::initializer_list<Slot> out = {},
                     std::initializer_list<Slot> in = {});
   // The common form: operand 0 is the result and the next `sources` are its inputs, followed by `extra`.
-  void emit_simple(Instruction::Execute execute, const Type& type, std::size_t sources,
-                   std::initializer_list<Slot> extra = {});
+  Instruction& emit_simple(Instruction::Execute execute, const Type& type, std::size_t sources,
+                           std::initializer_list<Slot> extra = {});
 
   void finish() const;
   [[noreturn]] static void refuse(std::string_view why = {});

@@ -164,8 +164,7 @@ Mode take_mode(Decoder& decoder, bool* whole = nullptr) {
 
 void emit_with(Decoder& decoder, Instruction::Execute execute, const Type& type, std::size_t sources,
                const Mode& mode) {
-  decoder.emit_simple(execute, type, sources);
-  decoder.translator().routine().code.back().offset = std::bit_cast<u64>(mode);
+  decoder.emit_simple(execute, type, sources).offset = std::bit_cast<u64>(mode);
 }
 
 void decode_conversion(Decoder& decoder) {
@@ -180,15 +179,16 @@ void decode_conversion(Decoder& decoder) {
     const Type& integer = to.is_float() ? from : to;
     mode.integer_bits =
         static_cast<std::int8_t>(static_cast<int>(integer.size) * (integer.is_signed() ? -8 : 8));
-    return decoder.emit_simple(to.is_float() ? &lanewise<from_integer> : &lanewise<to_integer>, from, 1,
-                               {decoder.constant(std::bit_cast<u64>(mode))});
+    decoder.emit_simple(to.is_float() ? &lanewise<from_integer> : &lanewise<to_integer>, from, 1,
+                        {decoder.constant(std::bit_cast<u64>(mode))});
+  } else if (to.name.ends_with("x2")) {
+    decoder.emit_simple(&lanewise<to_pair>, from, 2, {decoder.constant(std::bit_cast<u64>(mode))});
+  } else {
+    emit_with(decoder,
+              whole ? &arithmetic<unary<[](double a) { return std::nearbyint(a); }>>
+                    : &arithmetic<unary<[](double a) { return a; }>>,
+              from, 1, mode);
   }
-  if (to.name.ends_with("x2"))
-    return decoder.emit_simple(&lanewise<to_pair>, from, 2, {decoder.constant(std::bit_cast<u64>(mode))});
-  emit_with(decoder,
-            whole ? &arithmetic<unary<[](double a) { return std::nearbyint(a); }>>
-                  : &arithmetic<unary<[](double a) { return a; }>>,
-            from, 1, mode);
 }
 
 }  // namespace

@@ -69,11 +69,14 @@ void emit_conversion(Decoder& decoder) {
   const Slot rectifies = decoder.constant(decoder.take("relu") ? 1 : 0);
   const bool narrows = decoder.take("satfinite");
   const Type other = decoder.take_type();
-  if (narrows && other.name == "f32")
-    return decoder.emit_simple(&lanewise<from_singles<Kind>>, other, 2, {rectifies});
-  if (other.name != "f16x2") Decoder::refuse("its type");
-  decoder.emit_simple(narrows ? &lanewise<from_halves<Kind>> : &lanewise<to_halves<Kind>>, other, 1,
-                      {rectifies});
+  if (narrows && other.name == "f32") {
+    decoder.emit_simple(&lanewise<from_singles<Kind>>, other, 2, {rectifies});
+  } else if (other.name == "f16x2") {
+    decoder.emit_simple(narrows ? &lanewise<from_halves<Kind>> : &lanewise<to_halves<Kind>>, other, 1,
+                        {rectifies});
+  } else {
+    Decoder::refuse("its type");
+  }
 }
 
 }  // namespace

@@ -90,7 +90,9 @@ bool decode_integer(Decoder& decoder) {
         return name == "div" ? &lanewise<divide<T>> : &lanewise<remainder<T>>;
       return name == "min" ? &lanewise<minimum<T>> : &lanewise<maximum<T>>;
     };
-    decoder.emit_simple(with_integer(type, choose), type, 2);
+    Instruction& instruction = decoder.emit_simple(with_integer(type, choose), type, 2);
+    if (name == "add") instruction.counting = Counting::kAdds;
+    if (name == "sub") instruction.counting = Counting::kSubtracts;
   } else {
     return false;
   }

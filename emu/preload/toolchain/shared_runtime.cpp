@@ -1,5 +1,4 @@
 // Gives the linker the shared CUDA runtime wherever its command names the static one.
-#include <sys/mman.h>
 #include <unistd.h>
 
 #include <cctype>
@@ -50,10 +49,7 @@ std::string as_response_file(const CommandLine& words) {
       text += letter == '"' || letter == '\\' ? std::string{'\\', letter} : std::string{letter};
     text += "\"\n";
   }
-  const int file = memfd_create("arguments", 0);
-  if (file < 0 || write(file, text.data(), text.size()) != std::ssize(text))
-    fail("write the linker's arguments");
-  return "@/proc/self/fd/" + std::to_string(file);
+  return "@" + as_file(text);
 }
 
 // "-L DIR" becomes "-LDIR", and likewise for -l and the long forms.
@@ -73,15 +69,18 @@ CommandLine with_joined_options(const CommandLine& words) {
   return joined;
 }
 
-// Where the archive lies, if the word names it.
-fs::path static_runtime(const std::string& word, const CommandLine& words) {
-  if (fs::path(word).filename() == kStaticRuntime) return fs::absolute(word);
-  if (word != "-lcudart_static" && word != "-l:" + std::string(kStaticRuntime)) return {};
+// The object or archive that a word names, if it does.
+fs::path input_named(const std::string& word, const CommandLine& words) {
+  if (!word.starts_with('-')) return word.ends_with(".o") || word.ends_with(".a") ? word : "";
+  if (!word.starts_with("-l")) return {};
+  const bool exact = word.starts_with("-l:");
   std::error_code absent;
   for (const std::string& option : words) {
-    const fs::path archive =
-        fs::path(option.substr(std::min<std::size_t>(option.size(), 2))) / kStaticRuntime;
-    if (option.starts_with("-L") && fs::exists(archive, absent)) return fs::absolute(archive);
+    if (!option.starts_with("-L")) continue;
+    const std::string stem = fs::path(option.substr(2)) / (exact ? word.substr(3) : "lib" + word.substr(2));
+    if (!exact && fs::exists(stem + ".so", absent)) return {};
+    if (const std::string file = exact ? stem : stem + ".a"; fs::exists(file, absent))
+      return input_named(file, {});
   }
   return {};
 }
@@ -96,13 +95,13 @@ void enter_linker(const CommandLine& command) {
   fs::path folder;
   for (const std::string& word : words) {
     if (word == "-r" || word == "--relocatable") return;
-    const fs::path archive = static_runtime(word, words);
-    if (archive.empty()) {
+    const fs::path archive = input_named(word, words);
+    if (archive.filename() != kStaticRuntime) {
       changed.push_back(word);
       continue;
     }
     std::error_code absent;
-    folder = fs::canonical(archive.parent_path(), absent);
+    folder = fs::canonical(fs::absolute(archive).parent_path(), absent);
     const std::string shared = folder / "libcudart.so";
     if (access(shared.c_str(), R_OK) != 0) fail("link " + shared + " in place of the static CUDA runtime");
     // A device link of PTX alone refers to the device runtime, which a build such as NCCL's does not name.
@@ -111,6 +110,9 @@ void enter_linker(const CommandLine& command) {
     changed.insert(changed.end(), {"--push-state", "-Bdynamic", "--as-needed", shared, "--pop-state"});
   }
   if (folder.empty()) return;
+  const Functions runtime = exported_by(folder / "libcudart.so");
+  for (std::string& word : changed)
+    word = without_weak_stubs(input_named(word, words), runtime).value_or(word);
   // The program needed no library path for the runtime before, and must not now.
   changed.insert(changed.end(), {"-rpath", folder});
   restart({command[0], as_response_file(changed)});

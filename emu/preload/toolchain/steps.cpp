@@ -1,5 +1,6 @@
 #include "emu/preload/toolchain/steps.hpp"
 
+#include <sys/mman.h>
 #include <unistd.h>
 
 #include <cerrno>
@@ -29,6 +30,15 @@ __attribute__((constructor)) void enter(int count, char** arguments) {
 void fail(const std::string& what) {
   std::fprintf(stderr, "verbatim build: cannot %s: %s\n", what.c_str(), std::strerror(errno));
   _exit(1);
+}
+
+std::string as_file(std::string_view content) {
+  const int file = memfd_create("verbatim-build", 0);
+  for (ssize_t written = 0; !content.empty(); content.remove_prefix(static_cast<std::size_t>(written))) {
+    written = write(file, content.data(), content.size());
+    if (written < 0) fail("write a file for the linker");
+  }
+  return "/proc/self/fd/" + std::to_string(file);
 }
 
 void restart(const CommandLine& command) {

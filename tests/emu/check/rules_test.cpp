@@ -121,11 +121,11 @@ TEST_F(Checker, ChangesNoDigest) {
               run_case(name, "faulty", "--set checker=false").result.at("digest"));
 }
 
-TEST_F(Checker, LoopsWithACounterOrAClockAreExplainedAtTheTimeout) {
+TEST_F(Checker, LoopsWithACounterOrAClockAreExplained) {
   REQUIRE_CUDA();
-  for (const char* name : {"counting_loop", "timing_loop"}) {
+  for (const auto& [name, rule] : {std::pair{"counting_loop", "hang"}, {"timing_loop", "timeout"}}) {
     const Outcome outcome = run_case(name, "faulty", "--timeout 4s");
-    const nlohmann::json finding = outcome.finding("timeout");
+    const nlohmann::json finding = outcome.finding(rule);
     EXPECT_EQ(finding["rank"], 3);
     EXPECT_EQ(finding["line"], line(name));
     EXPECT_THAT(outcome.out,

@@ -173,12 +173,64 @@ third: ld.volatile.u64 %d0, [%out]; setp.eq.u64 %p0, %d0, 0; @%p0 bra second;)")
   EXPECT_EQ(gpu_.stuck().size(), 1U);
 }
 
-TEST_F(Interpreter, ALoopWithACounterOrAClockIsNeverParked) {
-  launch(R"(mov.u32 %r0, 0;
-count: ld.volatile.u64 %d0, [%out]; add.u32 %r0, %r0, 1; setp.lt.u32 %p0, %r0, 500; @%p0 bra count;
-time: ld.volatile.u64 %d0, [%out]; mov.u64 %d1, %globaltimer; setp.lt.u64 %p0, %d1, 200000; mov.u64 %d1, 0; @%p0 bra time;)");
+TEST_F(Interpreter, ALoopThatReadsAClockIsNeverParked) {
+  launch(
+      "time: ld.volatile.u64 %d0, [%out]; mov.u64 %d1, %globaltimer; setp.lt.u64 %p0, %d1, 200000; mov.u64 "
+      "%d1, 0; @%p0 bra time;");
   EXPECT_TRUE(reached(done_));
   EXPECT_NEAR(nanoseconds(scheduler_.now()), 200'000, 200);
+}
+
+// Each turn takes a load and four other instructions. Run one by one, they would need ten times the events.
+TEST_F(Interpreter, ALoopThatGivesUpAfterACountTakesAllItsTurns) {
+  launch(R"(mov.u32 %r0, 1000000; mov.u64 %d1, 0;
+count: ld.volatile.u64 %d0, [%out]; add.u64 %d1, %d1, 3; add.s32 %r0, %r0, -1; setp.gt.s32 %p0, %r0, -5; @%p0 bra count;
+st.u64 [%out+8], %d1;)");
+  ASSERT_TRUE(reached(done_));
+  EXPECT_EQ(word(1), 3 * 1'000'005U);
+  const Profile& profile = gpu_.profile();
+  EXPECT_NEAR(nanoseconds(scheduler_.now()),
+              nanoseconds(profile.launch +
+                          1'000'005 * (profile.store + profile.global_load + 4 * profile.arithmetic)),
+              50);
+}
+
+// The lanes start from different counts.
+TEST_F(Interpreter, CountersThatAreMaskedResetOrWrappedComeOutRight) {
+  launch(
+      R"(mad.lo.u32 %r0, %me, 1000, 0xfffe0000; mov.u32 %r1, 0; mov.u32 %r2, 0; mov.u32 %r3, 0; mov.u64 %d1, 0;
+turn: ld.volatile.u64 %d0, [%out]; add.u32 %r0, %r0, 1; and.b32 %r4, %r0, 0xffff; setp.eq.u32 %p0, %r4, 0; @%p0 add.u32 %r1, %r1, 1;
+add.u32 %r2, %r2, 1; setp.ge.u32 %p1, %r2, 70000; selp.b32 %r2, 0, %r2, %p1; @%p1 add.u32 %r3, %r3, 1;
+cvt.s64.s32 %d2, %r0; add.u64 %d1, %d1, 1; setp.lt.s64 %p2, %d2, 200000; @%p2 bra turn;
+mad.wide.u32 %d3, %me, 32, %out; st.u32 [%d3+8], %r1; st.u32 [%d3+16], %r2; st.u32 [%d3+24], %r3; st.u64 [%d3+32], %d1;)",
+      3);
+  ASSERT_TRUE(reached(done_));
+  for (std::uint64_t lane = 0; lane < 3; ++lane) {
+    const std::uint64_t turns = 200'000 + 0x20000 - 1000 * lane;
+    EXPECT_EQ(word(4 * lane + 1), 5U);  // from -65,536 to 196,608
+    EXPECT_EQ(word(4 * lane + 2), turns % 70'000);
+    EXPECT_EQ(word(4 * lane + 3), turns / 70'000);
+    EXPECT_EQ(word(4 * lane + 4), turns);
+  }
+}
+
+TEST_F(Interpreter, ACounterThatOnlyCountsLetsTheLoopBeParked) {
+  launch(R"(mov.u64 %d1, 0;
+spin: ld.volatile.u64 %d0, [%out]; add.u64 %d1, %d1, 1; setp.eq.u64 %p0, %d0, 0; @%p0 bra spin; st.u64 [%out+8], %d1;)");
+  ASSERT_TRUE(scheduler_.empty());
+  scheduler_.advance_to(1s);
+  ASSERT_TRUE(space_.store(out_, 1));
+  scheduler_.run(100);
+  const Profile& profile = gpu_.profile();
+  const Time turn = profile.store + profile.global_load + 3 * profile.arithmetic;
+  EXPECT_NEAR(static_cast<double>(word(1)), static_cast<double>((1s - profile.launch) / turn), 2);
+}
+
+TEST_F(Interpreter, ACounterThatPicksTheAddressIsNotSkipped) {
+  ASSERT_TRUE(space_.store(out_ + 1600, 1));
+  launch(R"(mov.u64 %d1, %out;
+scan: add.u64 %d1, %d1, 8; ld.volatile.u64 %d0, [%d1]; setp.eq.u64 %p0, %d0, 0; @%p0 bra scan; st.u64 [%out], %d1;)");
+  EXPECT_EQ(word(0), out_ + 1600);
 }
 
 TEST_F(Interpreter, ACountingSpinnerDoesNotStarveItsNeighbour) {

@@ -59,7 +59,7 @@ TEST_F(Hosts, AProcessUsesSeveralGpus) {
                 "--set host.gpus=4")
         .out;
   };
-  EXPECT_THAT(visible("3,0,9,1"), HasSubstr("cudaSuccess: 0000:96:00.0 0000:8A:00.0."));
+  EXPECT_THAT(visible("3,0,9,1"), HasSubstr("cudaSuccess: 0000:90:00.0 0000:8A:00.0."));
   EXPECT_THAT(visible(""), HasSubstr("cudaErrorNoDevice:."));
 }
 

@@ -71,6 +71,15 @@ CUresult describe(cudaFuncAttributes& result, CUfunction function) {
   return status;
 }
 
+// The runtime launches only on the current device. The driver would follow the stream.
+bool is_of_another_device(cudaStream_t stream) {
+  CUcontext context = nullptr;
+  CUdevice current = 0;
+  return stream != nullptr && cuStreamGetCtx(stream, &context) == CUDA_SUCCESS &&
+         cuCtxGetDevice(&current) == CUDA_SUCCESS &&
+         static_cast<CUdevice>(cuda::device_of(word(context))) != current;
+}
+
 }  // namespace
 
 extern "C" {
@@ -90,8 +99,10 @@ cudaError_t cudaLaunchKernelExC(const cudaLaunchConfig_t* config, const void* st
                               config->stream,
                               as<CUlaunchAttribute*>(config->attrs),
                               config->numAttrs};
-  return with_kernel(
-      stub, [&](CUfunction function) { return cuLaunchKernelEx(&launch, function, arguments, nullptr); });
+  return with_kernel(stub, [&](CUfunction function) {
+    return is_of_another_device(config->stream) ? CUDA_ERROR_INVALID_HANDLE
+                                                : cuLaunchKernelEx(&launch, function, arguments, nullptr);
+  });
 }
 
 cudaError_t cudaLaunchKernel(const void* stub, dim3 grid, dim3 block, void** arguments, std::size_t shared,
