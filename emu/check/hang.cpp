@@ -136,6 +136,9 @@ std::optional<std::uint32_t> tell_stoppages(Finding& finding, const Story& story
       ledger != nullptr ? find_stoppages(*ledger, hung) : std::vector<Stoppage>{};
   const std::vector<Stoppage> unrung = find_unrung(nics);
   stoppages.insert(stoppages.end(), unrung.begin(), unrung.end());
+  for (Stoppage& stoppage : stoppages) {
+    if (stoppage.receiver) stoppage.certain = story.waits(*stoppage.receiver);
+  }
   std::ranges::stable_partition(stoppages, &Stoppage::certain);
   std::erase_if(stoppages, [&](const Stoppage& stoppage) {
     return !stoppage.certain && !story.awaits_cqe(stoppage.rank) && (hung || story.waits(stoppage.rank));

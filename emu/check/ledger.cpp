@@ -60,6 +60,11 @@ Queue& Ledger::add_queue(Process& process, const nic::QueuePair& qp) {
 }
 
 void Ledger::retire(Queue& queue) {
+  if (const Queue* peer = peer_of(*queue.qp); peer != nullptr && queue.last && queue.last->landed == 0 &&
+                                              !is_local(queue.last->opcode) && !queue.failure) {
+    queue.abandoned = describe(*queue.last);
+    queue.peer_rank = peer->process->rank;
+  }
   queue.qp = nullptr;
   queue.ended_at = now();
   queue.slots = std::vector<Queue::Slot>();

@@ -111,6 +111,7 @@ struct Queue {
   SharedKnowledge host_knowledge{};  // at the last doorbell that no kernel rang
   std::shared_ptr<Message> last{};
   std::optional<Failure> failure{};
+  std::string abandoned{};  // describes its last WQE, if that had not arrived when the queue was destroyed
   std::optional<fabric::HostId> checked_route{};
   bool ends_checked = false;
   bool has_relaxed = false;         // among its signals

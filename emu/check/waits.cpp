@@ -98,6 +98,14 @@ std::vector<Stoppage> find_stoppages(Ledger& ledger, bool hung) {
                        name(failure->completion.syndrome)),
                    hung || queue.qp != nullptr});
     }
+    if (!queue.abandoned.empty()) {
+      ranked.emplace(
+          queue.ended_at,
+          Stoppage{rank,
+                   queue.abandoned + ", had not arrived when its QP was destroyed, and nothing sends a lost "
+                                     "packet again after that. Wait for its completion first",
+                   false, queue.peer_rank});
+    }
     if (queue.qp == nullptr || queue.failure) continue;
     const nic::QpSpec& spec = queue.qp->spec();
     const std::optional<Site> writer =

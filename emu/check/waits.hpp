@@ -18,7 +18,8 @@ Word identify(Ledger& ledger, const memory::AddressSpace& space, memory::Address
 struct Stoppage {
   std::uint32_t rank;
   std::string text;
-  bool certain;  // correct programs never leave a queue so
+  bool certain;                             // correct programs never leave a queue so
+  std::optional<std::uint32_t> receiver{};  // if this rank waits, it is certain too
 };
 // The likeliest first: errors in order of time, then WQEs that never left, then CQEs that nobody asked for or
 // took. Unless the run has `hung`, the error of a QP that has since been destroyed may have been handled.

@@ -39,12 +39,8 @@ bool is_joined(Session& session, const Capture& capture) {
       work.insert(work.end(), graph.nodes[node].dependencies.begin(), graph.nodes[node].dependencies.end());
     before[node] = true;
   }
-  return std::ranges::all_of(capture.streams, [&](Handle member) {
-    return !session.streams.contains(member) ||
-           std::ranges::all_of(session.streams.at(member).dependencies, [&](Handle node) {
-             return before[index_of_node(session, capture.graph, node)];
-           });
-  });
+  return std::ranges::all_of(
+      capture.ends, [&](Handle node) { return before[index_of_node(session, capture.graph, node)]; });
 }
 
 void serve(Caller& caller, request::BeginCapture& call) {
@@ -102,7 +98,10 @@ void serve(Caller& caller, request::UpdateCaptureDependencies& call) {
   require(stream.capture != nullptr, request::kIllegalState);
   const std::vector<Handle> nodes = caller.session.read_list(call.dependencies);
   for (const Handle node : nodes) index_of_node(caller.session, stream.capture->graph, node);
-  if (call.replaces != 0) stream.dependencies.clear();
+  // Nodes that are taken out this way need not be joined, and neither need those that were not captured.
+  if (call.replaces != 0) {
+    for (const Handle node : std::exchange(stream.dependencies, {})) stream.capture->ends.erase(node);
+  }
   add_dependencies(stream, nodes);
 }
 
@@ -137,8 +136,10 @@ void require_legacy_stream_usable(Session& session, const Stream& legacy) {
 
 void capture_operation(Session& session, Stream& stream, Operation operation) {
   require(!stream.capture->invalidated, request::kCaptureInvalidated);
-  stream.dependencies = {
-      add_node(session, stream.capture->graph, {std::move(operation), stream.context}, stream.dependencies)};
+  const Handle node =
+      add_node(session, stream.capture->graph, {std::move(operation), stream.context}, stream.dependencies);
+  for (const Handle earlier : std::exchange(stream.dependencies, {node})) stream.capture->ends.erase(earlier);
+  stream.capture->ends.insert(node);
 }
 
 // A stream that waits for a captured event becomes part of that capture.

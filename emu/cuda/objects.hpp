@@ -83,6 +83,7 @@ struct Capture {
   pid_t thread;
   std::uint32_t mode;
   std::set<Handle> streams{};
+  std::set<Handle> ends{};  // captured nodes that no later one follows, which must be joined
   bool invalidated = false;
   bool ended = false;
 };

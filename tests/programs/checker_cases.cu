@@ -145,6 +145,10 @@ __global__ void skip_a_slot(Link link) {
   await_cqe(*link.qp, 0);
 }
 
+__global__ void signal_and_leave(Link link) { gdaki::signal(*link.qp, link.there); }
+
+__global__ void await_signal(Link link) { gdaki::wait(&link.mine->signal, 1); }
+
 __global__ void count_and_spin(Link link) {
   const volatile u64* const signal = &link.mine->signal;
   u64 turns = 0;
@@ -178,6 +182,7 @@ void run(Rank& self) {
       {"block_fence", {fence_for_others, nullptr}},
       {"gpu_fence", {fence_for_the_gpu, nullptr}},
       {"empty_slot", {skip_a_slot, nullptr}},
+      {"early_teardown", {signal_and_leave, await_signal}},
       {"counting_loop", {put_and_signal, count_and_spin}},
       {"timing_loop", {put_and_signal, time_and_spin}}};
   const char* const name = std::getenv("CASE");
@@ -186,4 +191,6 @@ void run(Rank& self) {
   std::map<Kernel, unsigned> threads{{fence_for_others, 64}, {poll_line, 8}};
   if (const Kernel kernel = self.rank == 0 ? first : second)
     kernel<<<1, std::max(threads[kernel], 1U)>>>(self.to(1 - self.rank));
+  if (self.rank == 0 && first == signal_and_leave && cudaDeviceSynchronize() == cudaSuccess)
+    self.queues.clear();
 }

@@ -127,7 +127,16 @@ void captured_graph() {
   CHECK(*result == 1212129);
 }
 
-// NCCL brings a stream of its own into a capture with no dependencies.
+void set_dependencies(cudaStream_t stream, cudaGraphNode_t* nodes, std::size_t count) {
+#if CUDART_VERSION >= 13000
+  SUCCEEDS(
+      cudaStreamUpdateCaptureDependencies(stream, nodes, nullptr, count, cudaStreamSetCaptureDependencies));
+#else
+  SUCCEEDS(cudaStreamUpdateCaptureDependencies(stream, nodes, count, cudaStreamSetCaptureDependencies));
+#endif
+}
+
+// NCCL brings a stream of its own into a capture with no dependencies, and never joins its last node.
 void edited_capture() {
   const GpuArray<int> word(1);
   cudaStream_t origin = new_stream();
@@ -135,18 +144,20 @@ void edited_capture() {
   cudaGraph_t graph = capture(origin, [&] {
     append<<<1, 1, 0, origin>>>(word.get(), 2, 200'000);
     SUCCEEDS(cudaStreamWaitEvent(own, record(origin)));
-#if CUDART_VERSION >= 13000
-    SUCCEEDS(cudaStreamUpdateCaptureDependencies(own, nullptr, nullptr, 0, cudaStreamSetCaptureDependencies));
-#else
-    SUCCEEDS(cudaStreamUpdateCaptureDependencies(own, nullptr, 0, cudaStreamSetCaptureDependencies));
-#endif
+    set_dependencies(own, nullptr, 0);
     append<<<1, 1, 0, own>>>(word.get(), 1, 0);
     SUCCEEDS(cudaStreamWaitEvent(origin, record(own)));
+    cudaStreamCaptureStatus status{};
+    cudaGraph_t growing = nullptr;
+    cudaGraphNode_t last = nullptr;
+    SUCCEEDS(cudaStreamGetCaptureInfo(own, &status, nullptr, &growing));
+    SUCCEEDS(cudaGraphAddEmptyNode(&last, growing, nullptr, 0));
+    set_dependencies(own, &last, 1);
   });
   std::size_t roots = 0;
   SUCCEEDS(cudaGraphGetRootNodes(graph, nullptr, &roots));
   SUCCEEDS(cudaGraphLaunch(instantiate(graph), nullptr));
-  CHECK(roots == 2 && word.read()[0] == 12);
+  CHECK(roots == 3 && word.read()[0] == 12);
 }
 
 void built_graph() {

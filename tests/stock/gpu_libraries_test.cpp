@@ -25,7 +25,7 @@ class GpuLibrary : public StockTest {
   Outcome launch(int gpus, const std::string& variables, const std::string& arguments,
                  const std::string& flags = "") const {
     return exec(fmt::format("env {} mpirun --allow-run-as-root {}", variables, arguments),
-                fmt::format("--timeout 20min --set host.gpus={0} --set host.nics={0} {1}", gpus, flags));
+                fmt::format("--timeout 10min --set host.gpus={0} --set host.nics={0} {1}", gpus, flags));
   }
   static std::string with_nccl() { return "LD_LIBRARY_PATH=" + in_tree("VERBATIM_NCCL", "build/lib"); }
 };
@@ -86,7 +86,8 @@ class LongNcclDeviceApi : public GpuLibrary, public ::testing::WithParamInterfac
     const std::map<std::string, std::string> flags{
         {"nominal", ""},
         {"hostile", "--set schedule=hostile"},
-        {"lossy", "--set 'faults=[{link: [host1, switch0], loss: 0.05}]'"}};
+        {"lossy",
+         "--set 'faults=[{link: [host1, switch0], loss: 0.05, after: {host: 0, sent: 8KB}, for: 5us}]'"}};
     const Outcome outcome = launch(
         2, with_nccl() + " " + variables,
         fmt::format("-n {} {}", ranks, in_tree("VERBATIM_NCCL", "docs/examples/06_device_api/" + example)),

@@ -134,6 +134,16 @@ TEST_F(Checker, LoopsWithACounterOrAClockAreExplained) {
   }
 }
 
+// NCCL's GIN examples end so: their last barrier is not flushed.
+TEST_F(Checker, ASignalThatWasLostBeforeItsQpWasDestroyedIsTheFirstCause) {
+  REQUIRE_CUDA();
+  EXPECT_EQ(run_case("early_teardown", "faulty").status, 0);
+  const Outcome outcome =
+      run_case("early_teardown", "faulty", "--set 'faults=[{link: [host3, switch0], loss: 1, for: 20us}]'");
+  EXPECT_THAT(outcome.finding("hang")["related"][0],
+              AllOf(HasSubstr("first cause, at rank 2"), HasSubstr("when its QP was destroyed")));
+}
+
 TEST_F(Checker, AHostThreadThatSpinsIsExplainedAtTheTimeout) {
   const Outcome outcome = exec(program("verbs_cases") + " spin_after_error", "--timeout 4s");
   EXPECT_THAT(outcome.finding("timeout")["related"][0],
