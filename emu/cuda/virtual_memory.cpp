@@ -110,9 +110,21 @@ void serve(Caller& caller, request::Map& call) {
   caller.outcome.descriptor = std::move(file);
 }
 
+// The range may have holes: NVSHMEM unmaps all the addresses that a peer's heap could have grown to.
 void serve(Caller& caller, request::Unmap& call) {
   Session& session = caller.session;
-  for (const gpu::Mapping* mapping : mappings_of(session, call.range)) {
+  const gpu::VirtualMemory::Range range{call.range.address, call.range.size};
+  const auto reservation = session.memory->reservation_at(range.address);
+  const gpu::Mapping* const first = session.memory->find(range.address);
+  require(range.size > 0 && reservation && reservation->holds(range.address, range.size) &&
+          (first == nullptr || first->address == range.address));
+  std::vector<const gpu::Mapping*> inside;
+  const auto& all = session.memory->mappings();
+  for (auto next = all.lower_bound(range.address); next != all.end() && range.holds(next->first, 1); ++next) {
+    require(next->second.kind == gpu::Mapping::Kind::kVirtual && range.holds(next->first, next->second.size));
+    inside.push_back(&next->second);
+  }
+  for (const gpu::Mapping* mapping : inside) {
     const Handle allocation = mapping->handle;
     session.memory->free(mapping->address);
     --session.allocations.at(allocation).mappings;

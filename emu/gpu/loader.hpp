@@ -1,5 +1,6 @@
 #pragma once
 
+#include <deque>
 #include <map>
 #include <memory>
 #include <string>
@@ -84,7 +85,7 @@ class Loader : public std::enable_shared_from_this<Loader> {
   Gpu& gpu_;
   std::uint64_t context_;
   std::map<const ptx::Variable*, Address> variables_;
-  std::vector<Entry> entries_;
+  std::deque<Entry> entries_;  // linking one adds others, so none may move
   std::unordered_map<const void*, Address> entry_addresses_;
   std::map<const ptx::Function*, Program> programs_;
 };

@@ -173,17 +173,38 @@ void AddressSpace::announce(const Region* region, Address address, std::uint64_t
   for (const auto& [space, base] : *region->aliases) tell(*space, base + (address - region->base));
 }
 
-void AddressSpace::wake_written(Address address, std::uint64_t size) {
-  if (!watches_.empty()) wake(address - std::min(address, kLargestWatch - 1), address + size - 1);
+bool AddressSpace::has_changed(const Watcher::Watches::value_type& entry) const {
+  std::uint64_t value = 0;
+  const auto bytes = std::as_writable_bytes(std::span(&value, 1)).first(entry.second.size);
+  return !fetch(entry.first, bytes) || value != entry.second.value;
 }
 
-void AddressSpace::wake(Address first, Address last) {
+void AddressSpace::wake_written(Address address, std::uint64_t size) {
   std::vector<Watcher::Watch> due;
-  for (auto entry = watches_.lower_bound(first); entry != watches_.end() && entry->first <= last; ++entry) {
-    std::uint64_t value = 0;
-    const auto bytes = std::as_writable_bytes(std::span(&value, 1)).first(entry->second.size);
-    if (!fetch(entry->first, bytes) || value != entry->second.value) due.push_back(entry->second);
+  for (auto entry = watches_.lower_bound(address - std::min(address, kLargestWatch - 1));
+       entry != watches_.end() && entry->first < address + size; ++entry) {
+    if (has_changed(*entry)) due.push_back(entry->second);
   }
+  if (!due.empty()) wake(std::move(due));
+}
+
+void AddressSpace::reread_watches(bool keep_reading) {
+  remote_.settle(keep_reading);
+  std::vector<Watcher::Watch> due;
+  for (auto entry = watches_.begin(); entry != watches_.end();) {
+    // Host code cannot store to GPU memory, in which a collective's threads watch thousands of words.
+    const Region* const region = find(entry->first, 1);
+    if (region != nullptr && region->on_gpu && region->kind == Region::Kind::kOwned) {
+      entry = watches_.lower_bound(region->base + region->size);
+      continue;
+    }
+    if (has_changed(*entry)) due.push_back(entry->second);
+    ++entry;
+  }
+  wake(std::move(due));
+}
+
+void AddressSpace::wake(std::vector<Watcher::Watch> due) {
   // In order of creation: the order of addresses differs from run to run.
   std::ranges::sort(due, {}, &Watcher::Watch::serial);
   for (const Watcher::Watch& watch : due) {

@@ -168,16 +168,14 @@ class AddressSpace {
 
   bool observed() const { return observer_ != nullptr; }
   // Native stores raise no event: call this whenever the process has run, and before it runs again.
-  void reread_watches(bool keep_reading = false) {
-    remote_.settle(keep_reading);
-    wake(0, UINT64_MAX);
-  }
+  void reread_watches(bool keep_reading = false);
 
  private:
   friend class Watcher;
   bool fetch(Address address, std::span<std::byte> data, std::uint64_t following = 0) const;
   void announce(const Region* region, Address address, std::uint64_t size, bool to_listener);
-  void wake(Address first, Address last);
+  bool has_changed(const Watcher::Watches::value_type& entry) const;
+  static void wake(std::vector<Watcher::Watch> due);
   void wake_written(Address address, std::uint64_t size);
 
   std::vector<Region> regions_;  // sorted by base

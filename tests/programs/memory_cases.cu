@@ -81,7 +81,8 @@ void aliases() {
   SUCCEEDS(cuMemUnmap(base, kGranule));
   CHECK(word_at(pointer_to<int>(base + kGranule + 8)) == 7);
   SUCCEEDS(cuMemGetInfo(&before, &total));
-  SUCCEEDS(cuMemUnmap(base + kGranule, kGranule));
+  // NVSHMEM unmaps more than is mapped.
+  SUCCEEDS(cuMemUnmap(base + kGranule, 8 * kGranule));
   SUCCEEDS(cuMemGetInfo(&after, &total));
   CHECK(after == before + kGranule);
   SUCCEEDS(cuMemAddressFree(base, 640 * kGibibyte));

@@ -62,6 +62,20 @@ TEST_F(OddPtx, AWideRegisterWithTheSinksNameSpoilsNoOtherSlot) {
   EXPECT_FALSE(context_.fault().has_value());
 }
 
+TEST_F(OddPtx, AFunctionThatNamesManyOthersIsLinkedWhenItIsCalled) {
+  std::string text;
+  std::string calls;
+  for (int at = 0; at < 5000; ++at) {
+    text += ".func g" + std::to_string(at) + "() { ret; }\n";
+    calls += "call g" + std::to_string(at) + ";\n";
+  }
+  Loader& loader = load(text + ".func f() {" + calls + "ret; }\n.entry k() { call f; }");
+  const Marker done = context_.submit(RunKernel{loader.kernel(loader.library().find("k"))});
+  scheduler_.run(100'000);
+  EXPECT_TRUE(reached(done));
+  EXPECT_FALSE(context_.fault().has_value());
+}
+
 TEST(Demangle, LeavesAnUnmatchedBracketAlone) {
   EXPECT_EQ(ptx::demangle("_Z2a)"), "a)");
   EXPECT_EQ(ptx::demangle("_Z1fPFviE"), "f");
