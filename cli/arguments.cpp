@@ -107,6 +107,16 @@ void add_exec_options(CLI::App& exec, Arguments& arguments) {
       "for an error of Verbatim's.");
 }
 
+void add_info_options(CLI::App& info, Arguments& arguments) {
+  CLI::Option* emulated =
+      info.add_option("--hosts", arguments.hosts, "Describe the first of so many emulated hosts instead")
+          ->type_name("N");
+  info.add_option("--scenario", arguments.scenario, "Describe this scenario's first host instead")
+      ->type_name("FILE")
+      ->excludes(emulated);
+  add_scenario_options(info, arguments);
+}
+
 }  // namespace
 
 std::variant<Arguments, int> parse_arguments(int argc, char** argv) {
@@ -153,13 +163,7 @@ std::variant<Arguments, int> parse_arguments(int argc, char** argv) {
 
   CLI::App& info =
       *app.add_subcommand("info", "List this machine's devices, transports, memory kinds and doorbell modes");
-  CLI::Option* emulated =
-      info.add_option("--hosts", arguments.hosts, "Describe the first of so many emulated hosts instead")
-          ->type_name("N");
-  info.add_option("--scenario", arguments.scenario, "Describe this scenario's first host instead")
-      ->type_name("FILE")
-      ->excludes(emulated);
-  add_scenario_options(info, arguments);
+  add_info_options(info, arguments);
   for (CLI::App* command : {&run, &check, &exec, &sweep, &info}) command->get_option("--set")->take_all();
   for (CLI::App* command : {&run, &exec, &sweep}) command->get_option("--ptx")->take_all();
 

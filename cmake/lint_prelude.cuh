@@ -7,6 +7,7 @@
 #define __CUDACC__
 #include <cuda_runtime_api.h>
 
+#include <cassert>
 #include <cstddef>
 
 // Before <cstring>, so that std::memcpy takes this one along.
@@ -22,6 +23,7 @@ extern "C" __device__ void* memcpy(void* to, const void* from, std::size_t size)
 #pragma clang force_cuda_host_device begin
 #include <cuda_bf16.h>
 #include <cuda_fp16.h>
+#include <cuda_fp8.h>
 #pragma clang force_cuda_host_device end
 #pragma pop_macro("__CUDA_ARCH__")
 #define __CUDACC__
@@ -40,6 +42,9 @@ template <class T>
 cudaError_t cudaMemcpyToSymbol(const T& symbol, const void* from, std::size_t size);
 template <class T>
 cudaError_t cudaMemcpyFromSymbol(void* to, const T& symbol, std::size_t size);
+
+template <class T>
+cudaError_t cudaFuncGetAttributes(cudaFuncAttributes* attributes, T* kernel);
 
 #define VERBATIM_INTRINSIC(result, name) \
   template <class... Arguments>          \

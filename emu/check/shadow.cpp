@@ -89,14 +89,19 @@ const Touch* Page::last_store(unsigned offset) const {
   return whole_.write != 0 ? &whole_ : nullptr;
 }
 
+Shadow::Copied* Shadow::copy_over(std::uint64_t number) {
+  const auto next = copies_.upper_bound(number);
+  return next != copies_.begin() && std::prev(next)->second.end > number ? &std::prev(next)->second : nullptr;
+}
+
 Page* Shadow::look_up(std::uint64_t number, bool create) {
   auto found = pages_.find(number);
   if (found == pages_.end()) {
     if (!create) return nullptr;
     found = pages_.try_emplace(number).first;
-    if (auto copy = copies_.upper_bound(number); copy != copies_.begin() && (--copy)->second.end > number) {
-      found->second.toucher = copy->second.agent;
-      found->second.touch(0, Page::kBytes, copy->second.touch, Page::kBytes);
+    if (const Copied* copy = copy_over(number)) {
+      found->second.toucher = copy->agent;
+      found->second.touch(0, Page::kBytes, copy->touch, Page::kBytes);
     }
   }
   recent(number) = {number, &found->second};
@@ -105,10 +110,8 @@ Page* Shadow::look_up(std::uint64_t number, bool create) {
 
 void Shadow::forget_copies(std::uint64_t first, std::uint64_t end) {
   for (const std::uint64_t edge : {first, end}) {
-    auto copy = copies_.lower_bound(edge);
-    if (copy == copies_.begin() || (--copy)->second.end <= edge) continue;
-    copies_[edge] = copy->second;
-    copy->second.end = edge;
+    Copied* const copy = copy_over(edge);
+    if (copy != nullptr && copies_.try_emplace(edge, *copy).second) copy->end = edge;
   }
   copies_.erase(copies_.lower_bound(first), copies_.lower_bound(end));
 }

@@ -127,6 +127,7 @@ class Shadow {
     Touch touch;
   };
 
+  Copied* copy_over(std::uint64_t number);
   void forget_copies(std::uint64_t first, std::uint64_t end);
   Page* find(std::uint64_t number, bool create) {
     const auto& [known, page] = recent(number);

@@ -25,7 +25,7 @@ const Handler* find_handler(std::uint64_t id) {
 }
 
 template <class Action>
-void attempt(Caller& caller, Action action) {
+void attempt(Caller& caller, const Action& action) {
   try {
     action();
   } catch (const Refusal& refusal) {
@@ -78,6 +78,7 @@ Outcome serve(Session& session, const Message& message) {
 }
 
 // All work ends first, since what waits for it may hold memory and user objects.
+// NOLINTNEXTLINE(bugprone-exception-escape): `take` refuses only when none is due
 Session::~Session() {
   contexts.clear();
   while (gpu::reached(host_functions.finish())) host_functions.take();

@@ -16,8 +16,8 @@ std::vector<ptx::Definition> reachable_functions(const ptx::Library& library, co
     if (callee.function != nullptr && seen.insert(callee.function).second) functions.push_back(callee);
   };
   bool indirect = false;
-  for (std::size_t next = 0; next < functions.size(); ++next) {
-    const ptx::Definition caller = functions[next];
+  for (std::size_t next = 0; next < functions.size();) {
+    const ptx::Definition caller = functions[next++];
     for (const std::string_view name : caller.function->callees)
       add(library.resolve(*caller.module, name).value_or(ptx::Definition{}));
     if (caller.function->calls_indirectly && !std::exchange(indirect, true))
@@ -30,6 +30,7 @@ std::vector<ptx::Definition> reachable_functions(const ptx::Library& library, co
 
 std::vector<Extent> lay_out_parameters(const ptx::Module& module, const ptx::Function& kernel) {
   std::vector<Extent> extents;
+  extents.reserve(kernel.parameters.size());
   std::uint32_t used = 0;
   for (const ptx::Variable& parameter : kernel.parameters) extents.push_back(append(module, parameter, used));
   return extents;

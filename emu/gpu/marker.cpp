@@ -13,7 +13,10 @@ void WorkPoint::reach(Time time) {
   const bool nested = !due.empty();
   for (auto& action : std::exchange(actions_, {})) due.emplace_back(std::move(action), time);
   if (nested) return;
-  for (std::size_t next = 0; next < due.size(); ++next) std::exchange(due[next].first, {})(due[next].second);
+  for (std::size_t next = 0; next < due.size();) {
+    const auto [action, when] = std::move(due[next++]);
+    action(when);
+  }
   due.clear();
 }
 

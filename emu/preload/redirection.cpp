@@ -108,8 +108,7 @@ void Redirected::redirect(std::string_view name) {
   const bool pci = is_under(name, kPciPaths);
   const bool lists_interfaces = name == kInterfaces || name == kInterfaces.substr(0, kInterfaces.size() - 1);
   if (!rdma && (!(pci || lists_interfaces || is_under(name, kMachinePaths)) || !own_host())) return;
-  const auto host =
-      static_cast<unsigned long>(rdma ? call(request(Call::kDescribe)).values[0] : describe_machine());
+  const unsigned long host = rdma ? call(request(Call::kDescribe)).values[0] : describe_machine();
   std::snprintf(buffer_.data(), buffer_.size(), "%s/host%lu%s", directory(), host, path_);
   const bool there = exists();
   if (there && name.starts_with(kDevice))

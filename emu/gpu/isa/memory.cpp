@@ -123,7 +123,6 @@ void fence(Warp& warp, const Instruction& instruction, Lanes lanes) {
   if (instruction.access.releases()) warp.note_release(lanes, instruction.access.scope);
 }
 
-using Kind = AccessType::Kind;
 using Semantics = AccessType::Semantics;
 
 Scope take_scope(Decoder& decoder, Scope otherwise) {
@@ -151,12 +150,12 @@ Instruction& emit_fence(Decoder& decoder, const AccessType& type) {
   return instruction;
 }
 
-AccessType take_access_type(Decoder& decoder, Kind kind) {
+AccessType take_access_type(Decoder& decoder, AccessType::Kind kind) {
   // A volatile access counts as relaxed, at system scope. So do the three that bypass the L1 cache, which is
   // how code polled before PTX had a memory model.
   const bool legacy = decoder.take("volatile");
   const bool uncached = !decoder.take_any({"cv", "cg", "wt"}).empty();
-  const bool strong = decoder.take("mmio") || legacy || uncached || kind == Kind::kAtomic;
+  const bool strong = decoder.take("mmio") || legacy || uncached || kind == AccessType::Kind::kAtomic;
   AccessType type{kind, take_semantics(decoder, strong ? Semantics::kRelaxed : Semantics::kWeak)};
   if (type.is_strong()) type.scope = take_scope(decoder, legacy || uncached ? Scope::kSystem : Scope::kGpu);
   decoder.take("weak");
@@ -168,10 +167,10 @@ AccessType take_access_type(Decoder& decoder, Kind kind) {
 }
 
 // A release waits for earlier stores before its own appears.
-Instruction& emit_access(Decoder& decoder, Instruction::Execute execute, Kind kind,
+Instruction& emit_access(Decoder& decoder, Instruction::Execute execute, AccessType::Kind kind,
                          std::size_t address_operand) {
   const AccessType type = take_access_type(decoder, kind);
-  if (type.releases()) emit_fence(decoder, {Kind::kFence, Semantics::kRelease, type.scope});
+  if (type.releases()) emit_fence(decoder, {AccessType::Kind::kFence, Semantics::kRelease, type.scope});
 
   Window window = Window::kGlobal;
   if (!decoder.take_any({"shared", "shared::cta"}).empty()) window = Window::kShared;
@@ -216,8 +215,9 @@ void decode_transfer(Decoder& decoder, bool loads) {
   const auto choose = [&]<class T>(T) { return loads ? &load<T> : &store<std::make_unsigned_t<T>>; };
   const auto byte = type.is_signed() ? choose(std::int8_t{}) : choose(std::uint8_t{});
   const Type bits{type.is_signed() ? "s" : "u", std::min(type.size, 8U)};
-  Instruction& instruction = emit_access(decoder, type.size == 1 ? byte : with_integer(bits, choose),
-                                         loads ? Kind::kLoad : Kind::kStore, loads ? 1 : 0);
+  Instruction& instruction =
+      emit_access(decoder, type.size == 1 ? byte : with_integer(bits, choose),
+                  loads ? AccessType::Kind::kLoad : AccessType::Kind::kStore, loads ? 1 : 0);
   (loads ? instruction.out : instruction.in) = slots;
   instruction.count = static_cast<std::uint8_t>(count);
 }
@@ -251,7 +251,7 @@ void decode_atomic(Decoder& decoder, bool has_result) {
   const Slot b = decoder.source(address + 1, type.name);
   const Slot c = name == "cas" ? decoder.source(address + 2, type.name) : b;
   const Slot result = has_result ? decoder.destination(0) : Instruction::kDiscard;
-  Instruction& instruction = emit_access(decoder, &atomic, Kind::kAtomic, address);
+  Instruction& instruction = emit_access(decoder, &atomic, AccessType::Kind::kAtomic, address);
   instruction.in = {b, c};
   instruction.out = {result};
   instruction.size = static_cast<std::uint8_t>(type.size);
@@ -269,14 +269,15 @@ void decode_bulk_copy(Decoder& decoder) {
   const ptx::Operand& from = decoder.operand(1);
   const std::array<Slot, 4> in{decoder.translator().find(from.name).slot, decoder.constant(from.value),
                                decoder.source(2)};
-  Instruction& instruction = emit_access(decoder, &bulk_copy, Kind::kStore, 0);
-  instruction.access = {Kind::kStore, Semantics::kRelaxed, Scope::kSystem, AccessType::Proxy::kAsync};
+  Instruction& instruction = emit_access(decoder, &bulk_copy, AccessType::Kind::kStore, 0);
+  instruction.access = {AccessType::Kind::kStore, Semantics::kRelaxed, Scope::kSystem,
+                        AccessType::Proxy::kAsync};
   instruction.in = in;
   instruction.visible = true;
 }
 
 void decode_fence(Decoder& decoder) {
-  AccessType type{Kind::kFence, take_semantics(decoder, Semantics::kAcquireRelease),
+  AccessType type{AccessType::Kind::kFence, take_semantics(decoder, Semantics::kAcquireRelease),
                   take_scope(decoder, Scope::kGpu)};
   if (decoder.take("proxy")) {
     type.semantics = Semantics::kWeak;

@@ -9,6 +9,7 @@
 #include <cstdlib>
 #include <fstream>
 #include <set>
+#include <span>
 #include <tuple>
 
 namespace verbatim::gpu::ptx {

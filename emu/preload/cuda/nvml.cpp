@@ -133,6 +133,7 @@ void fill_in(FieldValue& field, const Gpu& gpu) {
 }  // namespace
 
 // NOLINTBEGIN(readability-identifier-naming): NVML's names
+// NOLINTNEXTLINE(bugprone-macro-parentheses): it declares that name
 #define VERBATIM_ALSO(older, newer) decltype(newer) older __attribute__((alias(#newer)))
 
 extern "C" {

@@ -15,6 +15,8 @@ template <class To, class From>
 To as(From from) {
   if constexpr (std::is_convertible_v<From, To> && (std::is_pointer_v<To> || std::is_same_v<To, From>)) {
     return from;
+  } else if constexpr (std::is_pointer_v<To> && std::is_pointer_v<From>) {
+    return std::bit_cast<To>(std::bit_cast<std::uintptr_t>(from));
   } else if constexpr (std::is_pointer_v<To> || std::is_pointer_v<From> || std::is_class_v<To>) {
     return std::bit_cast<To>(from);
   } else {

@@ -48,7 +48,8 @@ void append(const std::string& path, const std::string& text) {
 
 // A GPU runs the newest PTX that is not newer than itself.
 int preference(const std::string& architecture) {
-  const int number = std::atoi(architecture.c_str() + architecture.find('_') + 1);
+  const auto number =
+      static_cast<int>(std::strtol(architecture.c_str() + architecture.find('_') + 1, nullptr, 10));
   return number <= kVirtualArchitecture ? 1000 + number : 1000 - number;
 }
 

@@ -27,11 +27,10 @@ void expand(const std::string& argument, CommandLine& words, int depth = 0) {
   std::string word;
   char quote = 0;
   for (char letter = 0; file.get(letter);) {
-    if (letter == '\\' && file.get(letter)) {
-      word += letter;
-    } else if (letter == quote || (quote == 0 && (letter == '"' || letter == '\''))) {
+    const bool escaped = letter == '\\' && file.get(letter);
+    if (!escaped && (letter == quote || (quote == 0 && (letter == '"' || letter == '\'')))) {
       quote = quote == 0 ? letter : '\0';
-    } else if (quote != 0 || std::isspace(static_cast<unsigned char>(letter)) == 0) {
+    } else if (escaped || quote != 0 || std::isspace(static_cast<unsigned char>(letter)) == 0) {
       word += letter;
     } else if (!word.empty()) {
       expand(std::exchange(word, {}), words, depth + 1);

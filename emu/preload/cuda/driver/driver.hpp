@@ -19,6 +19,7 @@ extern "C" CUresult cuCtxSynchronize_v2(CUcontext context);
 #endif
 
 // An older version of a function that takes the same arguments.
+// NOLINTNEXTLINE(bugprone-macro-parentheses): it declares that name
 #define VERBATIM_SAME_AS(older, newer) decltype(newer) older __attribute__((alias(#newer)))
 
 namespace verbatim::preload::driver {

@@ -74,9 +74,11 @@ CUresult load_file(Library* library, const char* path, const JitOptions& options
   if (file == nullptr) return refuse_binary(path);
   std::string text;
   std::array<char, 1 << 16> block;
-  for (std::size_t got = 0; (text.empty() || is_text(text.c_str())) &&
-                            (got = std::fread(block.data(), 1, text.empty() ? 1 : block.size(), file)) > 0;)
-    text.append(block.data(), got);
+  // Of a binary it reads only the first byte.
+  for (std::size_t wanted = 1; std::feof(file) == 0 && std::ferror(file) == 0; wanted = block.size()) {
+    text.append(block.data(), std::fread(block.data(), 1, wanted, file));
+    if (!is_text(text.c_str())) break;
+  }
   std::fclose(file);
   return is_text(text.c_str()) ? load_text(library, name.c_str(), text.c_str(), options)
                                : refuse_binary(path);

@@ -16,8 +16,10 @@ CUresult allocate_on_host(Pointer* pointer, std::size_t size, unsigned flags, bo
   if (address == nullptr) return CUDA_ERROR_OUT_OF_MEMORY;
   int file = -1;
   CUresult status = send(cuda::AllocateOnHost{{word(address), size}, flags, flag(managed)}, &file);
-  if (status == CUDA_SUCCESS && (status = map_file(address, size, file)) != CUDA_SUCCESS)
-    send(cuda::Free{word(address), flag(!managed)});
+  if (status == CUDA_SUCCESS) {
+    status = map_file(address, size, file);
+    if (status != CUDA_SUCCESS) send(cuda::Free{word(address), flag(!managed)});
+  }
   if (status != CUDA_SUCCESS) munmap(address, size);
   return give(pointer, address, status);
 }

@@ -125,8 +125,9 @@ CUresult cuMemMap(CUdeviceptr pointer, std::size_t size, std::size_t offset,
   if (offset != 0) return CUDA_ERROR_NOT_SUPPORTED;
   int file = -1;
   CUresult status = send(cuda::Map{{pointer, size}, handle}, &file);
-  if (file >= 0 && (status = map_file(as<void*>(pointer), size, file)) != CUDA_SUCCESS)
-    send(cuda::Unmap{{pointer, size}});
+  if (file < 0) return status;
+  status = map_file(as<void*>(pointer), size, file);
+  if (status != CUDA_SUCCESS) send(cuda::Unmap{{pointer, size}});
   return status;
 }
 

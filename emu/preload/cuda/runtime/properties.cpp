@@ -6,9 +6,9 @@ using namespace verbatim::preload::runtime;
 
 namespace {
 
-void fill_in(cudaDeviceProp& result, int device) {
-  // The elements of an array are attributes that follow each other.
-  const auto take = [device]<class Field>(Field& field, int first) {
+// The elements of an array are attributes that follow each other.
+auto reader_of(int device) {
+  return [device]<class Field>(Field& field, int first) {
     using Element = std::remove_extent_t<Field>;
     for (Element& element :
          std::span(reinterpret_cast<Element*>(&field), std::max<std::size_t>(std::extent_v<Field>, 1))) {
@@ -17,24 +17,10 @@ void fill_in(cudaDeviceProp& result, int device) {
       element = static_cast<Element>(value);
     }
   };
-  cuDeviceGetName(result.name, sizeof result.name, device);
-  cuDeviceGetUuid_v2(&result.uuid, device);
-  cuDeviceTotalMem_v2(&result.totalGlobalMem, device);
-  take(result.sharedMemPerBlock, CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK);
-  take(result.regsPerBlock, CU_DEVICE_ATTRIBUTE_MAX_REGISTERS_PER_BLOCK);
-  take(result.warpSize, CU_DEVICE_ATTRIBUTE_WARP_SIZE);
-  take(result.memPitch, CU_DEVICE_ATTRIBUTE_MAX_PITCH);
-  take(result.maxThreadsPerBlock, CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_BLOCK);
-  take(result.maxThreadsDim, CU_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_X);
-  take(result.maxGridSize, CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_X);
-  take(result.totalConstMem, CU_DEVICE_ATTRIBUTE_TOTAL_CONSTANT_MEMORY);
-  take(result.major, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR);
-  take(result.minor, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR);
-  take(result.textureAlignment, CU_DEVICE_ATTRIBUTE_TEXTURE_ALIGNMENT);
-  take(result.texturePitchAlignment, CU_DEVICE_ATTRIBUTE_TEXTURE_PITCH_ALIGNMENT);
-  take(result.multiProcessorCount, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT);
-  take(result.integrated, CU_DEVICE_ATTRIBUTE_INTEGRATED);
-  take(result.canMapHostMemory, CU_DEVICE_ATTRIBUTE_CAN_MAP_HOST_MEMORY);
+}
+
+void fill_in_textures(cudaDeviceProp& result, int device) {
+  const auto take = reader_of(device);
   take(result.maxTexture1D, CU_DEVICE_ATTRIBUTE_MAXIMUM_TEXTURE1D_WIDTH);
   take(result.maxTexture1DMipmap, CU_DEVICE_ATTRIBUTE_MAXIMUM_TEXTURE1D_MIPMAPPED_WIDTH);
   take(result.maxTexture2D, CU_DEVICE_ATTRIBUTE_MAXIMUM_TEXTURE2D_WIDTH);
@@ -55,6 +41,51 @@ void fill_in(cudaDeviceProp& result, int device) {
   take(result.maxSurfaceCubemap, CU_DEVICE_ATTRIBUTE_MAXIMUM_SURFACECUBEMAP_WIDTH);
   take(result.maxSurfaceCubemapLayered, CU_DEVICE_ATTRIBUTE_MAXIMUM_SURFACECUBEMAP_LAYERED_WIDTH);
   take(result.surfaceAlignment, CU_DEVICE_ATTRIBUTE_SURFACE_ALIGNMENT);
+}
+
+void fill_in_by_version(cudaDeviceProp& result, int device) {
+  const auto take = reader_of(device);
+#if CUDART_VERSION >= 13000
+  take(result.deviceNumaConfig, CU_DEVICE_ATTRIBUTE_NUMA_CONFIG);
+  take(result.deviceNumaId, CU_DEVICE_ATTRIBUTE_NUMA_ID);
+  take(result.mpsEnabled, CU_DEVICE_ATTRIBUTE_MPS_ENABLED);
+  take(result.hostNumaId, CU_DEVICE_ATTRIBUTE_HOST_NUMA_ID);
+  take(result.gpuPciDeviceID, CU_DEVICE_ATTRIBUTE_GPU_PCI_DEVICE_ID);
+  take(result.gpuPciSubsystemID, CU_DEVICE_ATTRIBUTE_GPU_PCI_SUBSYSTEM_ID);
+  take(result.hostNumaMultinodeIpcSupported, CU_DEVICE_ATTRIBUTE_HOST_NUMA_MULTINODE_IPC_SUPPORTED);
+#else
+  take(result.clockRate, CU_DEVICE_ATTRIBUTE_CLOCK_RATE);
+  take(result.deviceOverlap, CU_DEVICE_ATTRIBUTE_GPU_OVERLAP);
+  take(result.kernelExecTimeoutEnabled, CU_DEVICE_ATTRIBUTE_KERNEL_EXEC_TIMEOUT);
+  take(result.computeMode, CU_DEVICE_ATTRIBUTE_COMPUTE_MODE);
+  take(result.maxTexture1DLinear, CU_DEVICE_ATTRIBUTE_MAXIMUM_TEXTURE1D_LINEAR_WIDTH);
+  take(result.memoryClockRate, CU_DEVICE_ATTRIBUTE_MEMORY_CLOCK_RATE);
+  take(result.singleToDoublePrecisionPerfRatio, CU_DEVICE_ATTRIBUTE_SINGLE_TO_DOUBLE_PRECISION_PERF_RATIO);
+  take(result.cooperativeMultiDeviceLaunch, CU_DEVICE_ATTRIBUTE_COOPERATIVE_MULTI_DEVICE_LAUNCH);
+#endif
+}
+
+void fill_in(cudaDeviceProp& result, int device) {
+  const auto take = reader_of(device);
+  cuDeviceGetName(result.name, sizeof result.name, device);
+  cuDeviceGetUuid_v2(&result.uuid, device);
+  cuDeviceTotalMem_v2(&result.totalGlobalMem, device);
+  take(result.sharedMemPerBlock, CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK);
+  take(result.regsPerBlock, CU_DEVICE_ATTRIBUTE_MAX_REGISTERS_PER_BLOCK);
+  take(result.warpSize, CU_DEVICE_ATTRIBUTE_WARP_SIZE);
+  take(result.memPitch, CU_DEVICE_ATTRIBUTE_MAX_PITCH);
+  take(result.maxThreadsPerBlock, CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_BLOCK);
+  take(result.maxThreadsDim, CU_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_X);
+  take(result.maxGridSize, CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_X);
+  take(result.totalConstMem, CU_DEVICE_ATTRIBUTE_TOTAL_CONSTANT_MEMORY);
+  take(result.major, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR);
+  take(result.minor, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR);
+  take(result.textureAlignment, CU_DEVICE_ATTRIBUTE_TEXTURE_ALIGNMENT);
+  take(result.texturePitchAlignment, CU_DEVICE_ATTRIBUTE_TEXTURE_PITCH_ALIGNMENT);
+  take(result.multiProcessorCount, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT);
+  take(result.integrated, CU_DEVICE_ATTRIBUTE_INTEGRATED);
+  take(result.canMapHostMemory, CU_DEVICE_ATTRIBUTE_CAN_MAP_HOST_MEMORY);
+  fill_in_textures(result, device);
   take(result.concurrentKernels, CU_DEVICE_ATTRIBUTE_CONCURRENT_KERNELS);
   take(result.ECCEnabled, CU_DEVICE_ATTRIBUTE_ECC_ENABLED);
   take(result.pciBusID, CU_DEVICE_ATTRIBUTE_PCI_BUS_ID);
@@ -101,24 +132,7 @@ void fill_in(cudaDeviceProp& result, int device) {
   take(result.ipcEventSupported, CU_DEVICE_ATTRIBUTE_IPC_EVENT_SUPPORTED);
   take(result.clusterLaunch, CU_DEVICE_ATTRIBUTE_CLUSTER_LAUNCH);
   take(result.unifiedFunctionPointers, CU_DEVICE_ATTRIBUTE_UNIFIED_FUNCTION_POINTERS);
-#if CUDART_VERSION >= 13000
-  take(result.deviceNumaConfig, CU_DEVICE_ATTRIBUTE_NUMA_CONFIG);
-  take(result.deviceNumaId, CU_DEVICE_ATTRIBUTE_NUMA_ID);
-  take(result.mpsEnabled, CU_DEVICE_ATTRIBUTE_MPS_ENABLED);
-  take(result.hostNumaId, CU_DEVICE_ATTRIBUTE_HOST_NUMA_ID);
-  take(result.gpuPciDeviceID, CU_DEVICE_ATTRIBUTE_GPU_PCI_DEVICE_ID);
-  take(result.gpuPciSubsystemID, CU_DEVICE_ATTRIBUTE_GPU_PCI_SUBSYSTEM_ID);
-  take(result.hostNumaMultinodeIpcSupported, CU_DEVICE_ATTRIBUTE_HOST_NUMA_MULTINODE_IPC_SUPPORTED);
-#else
-  take(result.clockRate, CU_DEVICE_ATTRIBUTE_CLOCK_RATE);
-  take(result.deviceOverlap, CU_DEVICE_ATTRIBUTE_GPU_OVERLAP);
-  take(result.kernelExecTimeoutEnabled, CU_DEVICE_ATTRIBUTE_KERNEL_EXEC_TIMEOUT);
-  take(result.computeMode, CU_DEVICE_ATTRIBUTE_COMPUTE_MODE);
-  take(result.maxTexture1DLinear, CU_DEVICE_ATTRIBUTE_MAXIMUM_TEXTURE1D_LINEAR_WIDTH);
-  take(result.memoryClockRate, CU_DEVICE_ATTRIBUTE_MEMORY_CLOCK_RATE);
-  take(result.singleToDoublePrecisionPerfRatio, CU_DEVICE_ATTRIBUTE_SINGLE_TO_DOUBLE_PRECISION_PERF_RATIO);
-  take(result.cooperativeMultiDeviceLaunch, CU_DEVICE_ATTRIBUTE_COOPERATIVE_MULTI_DEVICE_LAUNCH);
-#endif
+  fill_in_by_version(result, device);
 }
 
 }  // namespace
