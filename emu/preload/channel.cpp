@@ -132,6 +132,8 @@ std::uint64_t declared_host() {
 __attribute__((constructor)) void on_load() {
   pthread_once(&started, &start);
   constexpr std::uint64_t kNone = protocol::kUnknownHost;
+  // Open MPI starts a daemon on each host, whether or not that gets a rank.
+  if (std::getenv(protocol::kLoginHostVariable) != nullptr && launchers_rank(kNone) == kNone) return;
   if (const std::uint64_t host = declared_host(); host != kNone) {
     journal_number(protocol::Entry::kOnHost, host);
   } else if (const std::uint64_t rank = launchers_rank(kNone); rank != kNone) {

@@ -59,7 +59,10 @@ void host_functions() {
   append<<<1, 1, 0, stream>>>(word, 2, 0);
   SUCCEEDS(cudaStreamAddCallback(
       stream,
-      [](cudaStream_t, cudaError_t error, void* data) { SUCCEEDS(error); append_nine(data); },
+      [](cudaStream_t, cudaError_t error, void* data) {
+        SUCCEEDS(error);
+        append_nine(data);
+      },
       word, 0));
   SUCCEEDS(cudaStreamSynchronize(stream));
   CHECK(*word == 1929);

@@ -83,11 +83,12 @@ class LongNcclDeviceApi : public GpuLibrary, public ::testing::WithParamInterfac
  protected:
   void SetUp() override { REQUIRE_TREE("VERBATIM_NCCL"); }
   Outcome expect_pass(const std::string& example, int ranks, const std::string& variables) const {
+    // The loss comes early, since the examples do not wait for their last signals to arrive.
     const std::map<std::string, std::string> flags{
         {"nominal", ""},
         {"hostile", "--set schedule=hostile"},
         {"lossy",
-         "--set 'faults=[{link: [host1, switch0], loss: 0.05, after: {host: 0, sent: 8KB}, for: 5us}]'"}};
+         "--set 'faults=[{link: [host1, switch0], loss: 1, after: {host: 0, sent: 4KB}, for: 3us}]'"}};
     const Outcome outcome = launch(
         2, with_nccl() + " " + variables,
         fmt::format("-n {} {}", ranks, in_tree("VERBATIM_NCCL", "docs/examples/06_device_api/" + example)),

@@ -49,6 +49,12 @@ TEST_F(Machine, NetworkToolsShowItsPortsAndRoutes) {
               AllOf(HasSubstr("State: Active"), HasSubstr("Link layer: InfiniBand")));
 }
 
+TEST_F(Machine, AJobThatFitsOneHostIsNotToldOfAnUnusedFabric) {
+  const Outcome outcome = exec("mpirun --allow-run-as-root -n 2 ibv_devinfo", "--set host.gpus=2");
+  EXPECT_EQ(outcome.status, 0) << outcome;
+  EXPECT_THAT(outcome.result["findings"], ::testing::IsEmpty());
+}
+
 TEST_F(Machine, ALibraryThatIsBoundDeeplySeesTheHostToo) {
   write("library.cpp",
         "#include <unistd.h>\n#include <cstdio>\nint shown = [] { char name[64]; gethostname(name, 64); "
