@@ -132,8 +132,7 @@ std::uint64_t declared_host() {
 __attribute__((constructor)) void on_load() {
   pthread_once(&started, &start);
   constexpr std::uint64_t kNone = protocol::kUnknownHost;
-  // Open MPI starts a daemon on each host, whether or not that gets a rank.
-  if (std::getenv(protocol::kLoginHostVariable) != nullptr && launchers_rank(kNone) == kNone) return;
+  if (is_launchers_daemon()) return;
   if (const std::uint64_t host = declared_host(); host != kNone) {
     journal_number(protocol::Entry::kOnHost, host);
   } else if (const std::uint64_t rank = launchers_rank(kNone); rank != kNone) {
@@ -217,6 +216,10 @@ std::optional<std::uint64_t> own_host() {
   const std::uint64_t host =
       declared != protocol::kUnknownHost ? declared : launchers_rank(0) / cluster_shape().gpus;
   return host < cluster_shape().hosts ? std::optional(host) : std::nullopt;
+}
+
+bool is_launchers_daemon() {
+  return std::getenv(protocol::kLoginHostVariable) != nullptr && launchers_rank(protocol::kUnknownHost) == protocol::kUnknownHost;
 }
 
 bool may_park() { return uses_hardware && !in_call; }

@@ -40,6 +40,8 @@ struct ClusterShape {
 const ClusterShape& cluster_shape();
 // As its environment says, with no call to the simulator. Nothing if that names none of the hosts.
 std::optional<std::uint64_t> own_host();
+// Open MPI starts one on each host, even where no rank will run. Its look at the devices is no use of them.
+bool is_launchers_daemon();
 // Whether this thread may be parked in a call: the process uses the hardware, and no call is under way.
 bool may_park();
 // By this thread.

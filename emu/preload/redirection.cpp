@@ -76,6 +76,10 @@ std::uint64_t describe_machine() {
   return described & UINT32_MAX;
 }
 
+std::uint64_t describe_with_ports() {
+  return is_launchers_daemon() ? describe_machine() : call(request(Call::kDescribe)).values[0];
+}
+
 }  // namespace
 
 Redirected::Redirected(const char* path, int at, std::optional<Entry> use) : path_(path) {
@@ -89,7 +93,7 @@ Redirected::Redirected(const char* path, int at, std::optional<Entry> use) : pat
     std::snprintf(buffer_.data(), buffer_.size(), "%s/%s", directory(), protocol::kCpuInfoName);
     if (exists()) path_ = buffer_.data();
   } else if (name.starts_with('/') ? is_in_tree(name) : works_in_tree()) {
-    call(request(Call::kDescribe));
+    describe_with_ports();
   } else {
     redirect(name);
   }
@@ -108,7 +112,7 @@ void Redirected::redirect(std::string_view name) {
   const bool pci = is_under(name, kPciPaths);
   const bool lists_interfaces = name == kInterfaces || name == kInterfaces.substr(0, kInterfaces.size() - 1);
   if (!rdma && (!(pci || lists_interfaces || is_under(name, kMachinePaths)) || !own_host())) return;
-  const unsigned long host = rdma ? call(request(Call::kDescribe)).values[0] : describe_machine();
+  const unsigned long host = rdma ? describe_with_ports() : describe_machine();
   std::snprintf(buffer_.data(), buffer_.size(), "%s/host%lu%s", directory(), host, path_);
   const bool there = exists();
   if (there && name.starts_with(kDevice))

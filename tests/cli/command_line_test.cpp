@@ -26,7 +26,7 @@ TEST_F(CommandLine, BadInputExitsWithTwo) {
            {"run good.yaml --json good.yaml/x.json", "cannot write"},
            {"run good.yaml --set 'workloads=[{command: [./absent]}]'", "cannot run"},
            {"run good.yaml --frobnicate", "--frobnicate"},
-           {"", "run, check, exec, sweep, compare or info"}}) {
+           {"", "run, check, exec, build, sweep, compare or info"}}) {
     const Outcome outcome = shell("verbatim " + arguments);
     EXPECT_EQ(outcome.status, 2) << arguments;
     EXPECT_THAT(outcome.err, HasSubstr(message));

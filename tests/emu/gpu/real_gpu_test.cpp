@@ -32,8 +32,11 @@ TEST_F(RealGpu, PassesTheInstructionTests) {
 // Those that hold on any GPU. They show whether the stand-ins have read the manuals rightly.
 TEST_F(RealGpu, PassesTheApiCases) {
   const std::map<std::string, std::vector<std::string>> cases{
-      {"memory_cases", {"aliases", "read_only_mapping", "host_allocation", "shared_handle", "pools", "pointers_and_copies"}},
-      {"stream_cases", {"host_functions", "memory_operations", "per_thread_streams", "captured_graph", "edited_capture", "built_graph", "updated_graph", "bad_captures", "user_objects"}},
+      {"memory_cases",
+       {"aliases", "read_only_mapping", "host_allocation", "shared_handle", "pools", "pointers_and_copies"}},
+      {"stream_cases",
+       {"host_functions", "memory_operations", "per_thread_streams", "captured_graph", "edited_capture",
+        "built_graph", "updated_graph", "bad_captures", "user_objects"}},
       {"driver_cases", {"contexts", "look_up", "modules", "recursion", "fp8"}}};
   for (const auto& [name, list] : cases) {
     for (const std::string& which : list) {
