@@ -219,7 +219,8 @@ std::optional<std::uint64_t> own_host() {
 }
 
 bool is_launchers_daemon() {
-  return std::getenv(protocol::kLoginHostVariable) != nullptr && launchers_rank(protocol::kUnknownHost) == protocol::kUnknownHost;
+  return std::getenv(protocol::kLoginHostVariable) != nullptr &&
+         launchers_rank(protocol::kUnknownHost) == protocol::kUnknownHost;
 }
 
 bool may_park() { return uses_hardware && !in_call; }

@@ -60,11 +60,13 @@ TEST_F(CudaApi, AKernelThatBreaksALimitFailsAloneAndIsToldWhy) {
 
 // Kept whole, one heap would take over 1 GiB, or 64 MiB for the part that its kernel clears.
 TEST_F(CudaApi, HeapsThatAreUntouchedOrFilledWithOneByteTakeNoMemory) {
-  const Outcome outcome = run("fabric: {topology: {kind: star, hosts: 8}}\nworkloads: [{command: [" +
-                                  program("memory_cases") + ", heap]}]\n",
-                              "--set rules.unused-fabric=off");
-  ASSERT_EQ(outcome.status, 0) << outcome;
-  EXPECT_LT(outcome.result["cost"]["peak_memory_bytes"], 60 << 20);
+  const auto peak = [&](int hosts) {
+    write("heaps.yaml", "fabric: {topology: {kind: star, hosts: " + std::to_string(hosts) + "}}\nworkloads: [{command: [" + program("memory_cases") + ", heap]}]\n");
+    const Outcome outcome = shell("ASAN_OPTIONS=quarantine_size_mb=0 verbatim run heaps.yaml --json result.json");
+    EXPECT_EQ(outcome.status, 0) << outcome;
+    return outcome.result.at("cost").at("peak_memory_bytes").get<double>();
+  };
+  EXPECT_LT((peak(8) - peak(2)) / 6, 7 << 20);
 }
 
 TEST_F(CudaApi, TheDigestCoversKernels) {
