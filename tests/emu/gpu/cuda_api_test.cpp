@@ -61,8 +61,10 @@ TEST_F(CudaApi, AKernelThatBreaksALimitFailsAloneAndIsToldWhy) {
 // Kept whole, one heap would take over 1 GiB, or 64 MiB for the part that its kernel clears.
 TEST_F(CudaApi, HeapsThatAreUntouchedOrFilledWithOneByteTakeNoMemory) {
   const auto peak = [&](int hosts) {
-    write("heaps.yaml", "fabric: {topology: {kind: star, hosts: " + std::to_string(hosts) + "}}\nworkloads: [{command: [" + program("memory_cases") + ", heap]}]\n");
-    const Outcome outcome = shell("ASAN_OPTIONS=quarantine_size_mb=0 verbatim run heaps.yaml --json result.json");
+    write("heaps.yaml", "fabric: {topology: {kind: star, hosts: " + std::to_string(hosts) +
+                            "}}\nworkloads: [{command: [" + program("memory_cases") + ", heap]}]\n");
+    const Outcome outcome =
+        shell("ASAN_OPTIONS=quarantine_size_mb=0 verbatim run heaps.yaml --json result.json");
     EXPECT_EQ(outcome.status, 0) << outcome;
     return outcome.result.at("cost").at("peak_memory_bytes").get<double>();
   };
