@@ -90,6 +90,17 @@ void several_gpus() {
   OK(cudaDeviceSynchronize());
 }
 
+// One kernel on device 0 stores to the memory of device 1.
+void peer_store() {
+  OK(cudaSetDevice(1));
+  void* word = nullptr;  // no GpuArray, whose copy would be work for the peer
+  OK(cudaMalloc(&word, sizeof(int)));
+  OK(cudaSetDevice(0));
+  OK(cudaDeviceEnablePeerAccess(1, 0));
+  visit<<<1, 1>>>(static_cast<int*>(word));
+  OK(cudaDeviceSynchronize());
+}
+
 // Prints the GB/s of a copy to a peer, and of two at once to the same peer.
 void peer_copies() {
   constexpr std::size_t kWords = 8'000'000;
@@ -266,6 +277,7 @@ int main(int argc, char** argv) {
   return run_case(argc, argv,
                   {{"several_gpus", several_gpus},
                    {"visible_gpus", visible_gpus},
+                   {"peer_store", peer_store},
                    {"peer_copies", peer_copies},
                    {"cooperative", cooperative},
                    {"work_queues", work_queues},

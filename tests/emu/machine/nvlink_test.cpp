@@ -19,6 +19,20 @@ TEST_F(Nvlink, PeerCopiesShareTheReceiversLinks) {
   EXPECT_NEAR(shared, alone / 2, 0.1 * alone);
 }
 
+// The kernel and its time are the same for either peer. Only the packets' path differs.
+TEST_F(Nvlink, TheDigestCoversItsPackets) {
+  REQUIRE_CUDA();
+  const auto digest = [&](const std::string& peer) {
+    const Outcome outcome =
+        exec("env CUDA_VISIBLE_DEVICES=0," + peer + " " + program("device_cases") + " peer_store",
+             "--set host.gpus=3");
+    EXPECT_EQ(outcome.status, 0) << outcome;
+    return outcome.result.at("digest");
+  };
+  EXPECT_EQ(digest("1"), digest("1"));
+  EXPECT_NE(digest("1"), digest("2"));
+}
+
 TEST_F(Nvlink, CarriesThePeerTransport) {
   REQUIRE_CUDA();
   const auto ring = [&](const std::string& nvlink) {
