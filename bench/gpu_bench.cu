@@ -2,7 +2,7 @@
 #include <cstdint>
 #include <vector>
 
-#include "tests/programs/gpu_array.cuh"
+#include "tests/programs/cuda/gpu_array.cuh"
 
 __global__ void stir(std::uint32_t* words, float* sums, int turns) {
   const unsigned own = blockIdx.x * blockDim.x + threadIdx.x;

@@ -7,8 +7,8 @@
 
 #include "core/gdaki.hpp"
 #include "device/gdaki.hpp"
-#include "tests/programs/gpu_array.cuh"
-#include "tests/programs/gpunetio_qp.cuh"
+#include "tests/programs/cuda/gpu_array.cuh"
+#include "tests/programs/gdaki/gpunetio_qp.cuh"
 
 namespace {
 

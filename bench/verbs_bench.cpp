@@ -4,7 +4,7 @@
 #include <bit>
 
 #include "tests/programs/twin.hpp"
-#include "tests/programs/verbs_end.hpp"
+#include "tests/programs/verbs/verbs_end.hpp"
 
 namespace verbatim::test {
 namespace {

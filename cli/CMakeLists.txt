@@ -1,4 +1,5 @@
 add_executable(verbatim main.cpp arguments.cpp build.cpp invocation.cpp outputs.cpp seeds.cpp sweep.cpp)
+verbatim_batch(verbatim)
 add_executable(verbatim::verbatim ALIAS verbatim)
 target_link_libraries(verbatim PRIVATE verbatim_study CLI11::CLI11)
 set_target_properties(verbatim PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${VERBATIM_BIN_DIR}")

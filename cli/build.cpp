@@ -8,7 +8,7 @@
 #include <cstring>
 #include <stdexcept>
 
-#include "emu/process/installation.hpp"
+#include "emu/supervisor/launch/installation.hpp"
 
 namespace verbatim::cli {
 namespace {
@@ -21,7 +21,7 @@ void append_to_variable(const char* name, const std::string& entry) {
 }  // namespace
 
 int build(std::vector<std::string> command) {
-  const std::filesystem::path library = process::Installation().toolchain_library();
+  const std::filesystem::path library = supervisor::Installation().toolchain_library();
   if (library.native().find_first_of(":;") != std::string::npos)
     throw std::runtime_error(
         fmt::format("the loader cannot take {}. Install Verbatim where the path has no colon or semicolon",

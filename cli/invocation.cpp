@@ -6,8 +6,8 @@
 #include <iomanip>
 #include <sstream>
 
-#include "study/input/limits.hpp"
-#include "study/input/secrets.hpp"
+#include "study/input/document/secrets.hpp"
+#include "study/input/scenario/limits.hpp"
 
 namespace verbatim::cli {
 

@@ -5,7 +5,7 @@
 
 #include "cli/arguments.hpp"
 #include "study/hardware/hardware.hpp"
-#include "study/input/quantity.hpp"
+#include "study/input/text/quantity.hpp"
 #include "study/run/run.hpp"
 
 namespace verbatim::cli {

@@ -12,7 +12,7 @@
 #include "cli/outputs.hpp"
 #include "cli/seeds.hpp"
 #include "cli/sweep.hpp"
-#include "study/input/secrets.hpp"
+#include "study/input/document/secrets.hpp"
 #include "study/report/report.hpp"
 #include "study/run/info.hpp"
 #include "study/run/run.hpp"

@@ -1,8 +1,8 @@
 #include "cli/outputs.hpp"
 
-#include "emu/process/installation.hpp"
-#include "study/input/recording_file.hpp"
-#include "study/run/inputs.hpp"
+#include "emu/supervisor/launch/installation.hpp"
+#include "study/input/formats/recording_file.hpp"
+#include "study/run/setup/inputs.hpp"
 
 namespace verbatim::cli {
 
@@ -17,10 +17,10 @@ std::string path_for_seed(std::string path, std::uint64_t seed) {
 
 std::vector<fs::path> inputs_of(const Arguments& arguments, const study::Scenario& scenario) {
   std::vector<fs::path> files = study::inputs_of(scenario);
-  const process::Command command{.arguments = arguments.program,
-                                 .directory = arguments.directory,
-                                 .ptx = {arguments.ptx.begin(), arguments.ptx.end()}};
-  for (const auto& more : {study::inputs_of(command), process::Installation().files()})
+  const supervisor::Command command{.arguments = arguments.program,
+                                    .directory = arguments.directory,
+                                    .ptx = {arguments.ptx.begin(), arguments.ptx.end()}};
+  for (const auto& more : {study::inputs_of(command), supervisor::Installation().files()})
     files.insert(files.end(), more.begin(), more.end());
   if (!arguments.scenario.empty()) files.emplace_back(arguments.scenario);
   return files;
@@ -54,7 +54,7 @@ void Outputs::attach(study::RunOptions& options) {
   // Only the run can show which files its scripts read and start.
   for (const OutputFlag& flag : kOutputFlags) {
     if (std::error_code unknown; fs::is_regular_file(final_path(arguments_.*flag.path), unknown))
-      options.file_journal = process::FileJournal::kAllButLibraries;
+      options.file_journal = supervisor::FileJournal::kAllButLibraries;
   }
   if (!arguments_.pcap.empty()) options.capture = &capture_.emplace(arguments_.pcap);
   if (!arguments_.trace.empty()) options.trace = &trace_.emplace(arguments_.trace);
@@ -65,7 +65,7 @@ std::vector<std::string> Outputs::write(const study::Report& report) {
   const auto attempt = [&](const std::string& given, auto action) {
     const std::string path = final_path(given);
     if (path.empty()) return;
-    const auto is_this = [&](const process::FileState& file) {
+    const auto is_this = [&](const supervisor::FileState& file) {
       std::error_code unknown;
       return file.use == protocol::Entry::kOpened && fs::is_regular_file(path, unknown) &&
              fs::equivalent(file.path, path, unknown);

@@ -13,7 +13,7 @@
 #include <system_error>
 
 #include "cli/outputs.hpp"
-#include "study/input/quantity.hpp"
+#include "study/input/text/quantity.hpp"
 
 namespace verbatim::cli {
 namespace {

@@ -9,7 +9,7 @@
 #include "cli/invocation.hpp"
 #include "cli/outputs.hpp"
 #include "cli/seeds.hpp"
-#include "study/input/secrets.hpp"
+#include "study/input/document/secrets.hpp"
 #include "study/sweep/folder.hpp"
 #include "study/sweep/sweep.hpp"
 
@@ -143,7 +143,7 @@ void run_point(const std::string& self, const Run& loaded, const Sweep& sweep, c
   const auto& [arguments, scenario] = loaded;
   study::RunOptions options = options_of(arguments);
   options.surveys = true;
-  options.file_journal = process::FileJournal::kAll;
+  options.file_journal = supervisor::FileJournal::kAll;
   const study::Result result = run(scenario, options);
   if (result.signal != 0) return;
   const study::Report report{scenario, result,

@@ -56,20 +56,7 @@ function(verbatim_folder target folder)
   add_library(${target} STATIC ${sources})
   target_include_directories(${target} PUBLIC "$<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}>")
   target_link_libraries(${target} PUBLIC ${arg_PUBLIC} PRIVATE ${arg_PRIVATE})
-endfunction()
-
-# Compiles the sources of each folder several at a time, since they instantiate the same templates.
-function(verbatim_batch target)
-  set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
-  get_target_property(sources ${target} SOURCES)
-  foreach(source IN LISTS sources)
-    cmake_path(GET source PARENT_PATH folder)
-    cmake_path(RELATIVE_PATH folder BASE_DIRECTORY "${PROJECT_SOURCE_DIR}")
-    string(MAKE_C_IDENTIFIER "${folder}" folder)
-    math(EXPR seen_${folder} "${seen_${folder}} + 1")
-    math(EXPR batch "(${seen_${folder}} - 1) / 7")
-    set_source_files_properties("${source}" PROPERTIES UNITY_GROUP ${folder}_${batch})
-  endforeach()
+  verbatim_batch(${target})
 endfunction()
 
 # Lists the sources of a folder in FOLDER.inc, as VERBATIM_ENTRY(name), so that adding one takes no other edit.

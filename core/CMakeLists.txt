@@ -1,4 +1,4 @@
-verbatim_folder(gdaki . PUBLIC gdaki_device Threads::Threads
+verbatim_folder(gdaki detail PUBLIC gdaki_device Threads::Threads
                 PRIVATE "$<BUILD_INTERFACE:PkgConfig::rdma;Boost::headers>" "$<INSTALL_INTERFACE:ibverbs;mlx5;rdmacm>" ${CMAKE_DL_LIBS})
 add_library(gdaki::gdaki ALIAS gdaki)
 set_target_properties(gdaki PROPERTIES POSITION_INDEPENDENT_CODE ON)
@@ -7,4 +7,10 @@ if(GDAKI_WITH_CUDA)
   # gdaki loads the runtime itself. In a build folder this tells it where that is.
   target_link_libraries(gdaki PUBLIC "$<BUILD_INTERFACE:CUDA::cudart>")
   target_link_options(gdaki INTERFACE "$<BUILD_INTERFACE:$<HOST_LINK:LINKER:--as-needed>>")
+endif()
+
+if(VERBATIM_EMULATOR)
+  add_executable(verbatim-info tools/info.cpp)
+  target_link_libraries(verbatim-info PRIVATE gdaki)
+  set_target_properties(verbatim-info PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${VERBATIM_LIB_DIR}")
 endif()

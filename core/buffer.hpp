@@ -3,8 +3,8 @@
 #include <cstddef>
 #include <memory>
 
+#include "core/detail/memory/memory.hpp"
 #include "core/device.hpp"
-#include "core/memory.hpp"
 #include "device/types.hpp"
 
 struct ibv_mr;

@@ -4,9 +4,9 @@
 #include <cstdint>
 
 #ifdef __CUDA_ARCH__
-#include "device/gpu_platform.hpp"
+#include "device/detail/gpu_platform.hpp"
 #else
-#include "device/host_platform.hpp"
+#include "device/detail/host_platform.hpp"
 #endif
 
 namespace gdaki {

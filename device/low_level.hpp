@@ -4,7 +4,7 @@
 
 #include <cstdint>
 
-#include "device/post.hpp"
+#include "device/detail/post.hpp"
 
 namespace gdaki::low {
 

@@ -6,8 +6,8 @@
 
 #include <cstdint>
 
-#include "device/mapped.hpp"
-#include "device/post.hpp"
+#include "device/detail/mapped.hpp"
+#include "device/detail/post.hpp"
 
 // The leading template parameters of every operation.
 #define GDAKI_COOPERATION Scope Callers = Scope::kThread, Sharing Users = Sharing::kGpu

@@ -4,8 +4,8 @@ verbatim_folder(verbatim_sim sim PRIVATE Threads::Threads)
 verbatim_folder(verbatim_memory memory PUBLIC verbatim_sim)
 verbatim_folder(verbatim_fabric fabric PUBLIC verbatim_sim)
 verbatim_folder(verbatim_nic nic PUBLIC verbatim_fabric verbatim_memory PRIVATE ZLIB::ZLIB)
-verbatim_registry(verbatim_fabric emu/fabric/policies)
-verbatim_registry(verbatim_nic emu/nic/controls)
+verbatim_registry(verbatim_fabric emu/fabric/routing/policies)
+verbatim_registry(verbatim_nic emu/nic/congestion/controls)
 # A packet's path crosses these folders' files, so inlining must too.
 if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
   set_target_properties(verbatim_fabric verbatim_nic PROPERTIES INTERPROCEDURAL_OPTIMIZATION_RELEASE ON)
@@ -16,21 +16,18 @@ verbatim_folder(verbatim_check check PUBLIC verbatim_nic verbatim_gpu PRIVATE fm
 verbatim_folder(verbatim_model model PUBLIC verbatim_machine verbatim_workloads)
 
 verbatim_folder(verbatim_cuda cuda PUBLIC verbatim_machine PRIVATE fmt::fmt)
-verbatim_folder(verbatim_process process PUBLIC verbatim_cuda PRIVATE fmt::fmt)
+verbatim_folder(verbatim_kernel kernel PUBLIC verbatim_machine PRIVATE fmt::fmt)
+verbatim_folder(verbatim_supervisor supervisor PUBLIC verbatim_kernel verbatim_cuda PRIVATE fmt::fmt)
 
 target_precompile_headers(verbatim_sim PRIVATE ${VERBATIM_STANDARD_HEADERS})
-foreach(folder memory fabric nic gpu machine check model cuda process)
+foreach(folder memory fabric nic gpu machine check model cuda kernel supervisor)
   target_precompile_headers(verbatim_${folder} REUSE_FROM verbatim_sim)
 endforeach()
-
-verbatim_batch(verbatim_check)
-verbatim_batch(verbatim_cuda)
-verbatim_batch(verbatim_process)
 
 add_executable(verbatim-reaper reaper/main.cpp)
 # `pkill verbatim` must leave it to do its work.
 set_target_properties(verbatim-reaper PROPERTIES OUTPUT_NAME reaper RUNTIME_OUTPUT_DIRECTORY "${VERBATIM_LIB_DIR}")
 
-configure_file(process/remote-shell "${VERBATIM_LIB_DIR}/remote-shell" COPYONLY)
+configure_file(supervisor/launch/remote-shell "${VERBATIM_LIB_DIR}/remote-shell" COPYONLY)
 
 add_subdirectory(preload)

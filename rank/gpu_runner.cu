@@ -3,7 +3,7 @@
 #include <stdexcept>
 #include <string>
 
-#include "core/memory.hpp"
+#include "core/detail/memory/memory.hpp"
 #include "rank/runner.hpp"
 
 namespace verbatim::rank {

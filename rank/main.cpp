@@ -9,7 +9,7 @@
 #include <exception>
 #include <string>
 
-#include "rank/ordered.hpp"
+#include "rank/hardware_rank.hpp"
 #include "rank/wiring.hpp"
 
 namespace verbatim::rank {

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "core/group_parts.hpp"
+#include "core/detail/group/group_parts.hpp"
 
 namespace verbatim::rank {
 namespace {

@@ -6,8 +6,8 @@
 #include <memory>
 #include <vector>
 
+#include "core/detail/mlx5/reduction_queue.hpp"
 #include "core/gdaki.hpp"
-#include "core/reduction_queue.hpp"
 #include "rank/runner.hpp"
 #include "workloads/job.hpp"
 

@@ -1,8 +1,7 @@
-verbatim_folder(verbatim_study . PUBLIC verbatim_process verbatim_model verbatim_check fmt::fmt
+verbatim_folder(verbatim_study . PUBLIC verbatim_supervisor verbatim_model verbatim_check fmt::fmt
                 PRIVATE yaml-cpp nlohmann_json::nlohmann_json ICU::uc ${CSV_LIBRARY})
 target_compile_definitions(verbatim_study PUBLIC VERBATIM_VERSION="${PROJECT_VERSION}")
 target_precompile_headers(verbatim_study PRIVATE ${VERBATIM_STANDARD_HEADERS} <fmt/format.h>)
-verbatim_batch(verbatim_study)
 if(VERBATIM_SANITIZED)
   target_compile_options(verbatim_study PRIVATE -O0)
 endif()

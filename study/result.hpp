@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "emu/check/finding.hpp"
-#include "emu/process/journal.hpp"
+#include "emu/supervisor/journal.hpp"
 #include "study/metrics.hpp"
 #include "study/traffic_view.hpp"
 #include "workloads/order.hpp"
@@ -73,8 +73,8 @@ struct Result {
   std::vector<std::string> notes;
   std::optional<TrafficView> view;  // these two if they were asked for
   std::optional<workloads::Recording> recording;
-  std::optional<HardwareResult> hardware;      // if it ran there
-  std::vector<process::FileState> files_read;  // by its processes, if that was asked for
+  std::optional<HardwareResult> hardware;         // if it ran there
+  std::vector<supervisor::FileState> files_read;  // by its processes, if that was asked for
   bool all_files_known = false;
   int command_status = 0;  // under `exec`, as a shell would report it
   double wall_seconds = 0;

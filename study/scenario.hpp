@@ -11,10 +11,10 @@
 
 #include "emu/check/finding.hpp"
 #include "emu/machine/spec.hpp"
-#include "study/input/document.hpp"
-#include "study/input/expectation.hpp"
-#include "study/input/result_file.hpp"
-#include "study/input/text_file.hpp"
+#include "study/input/document/document.hpp"
+#include "study/input/formats/result_file.hpp"
+#include "study/input/scenario/expectation.hpp"
+#include "study/input/text/text_file.hpp"
 #include "workloads/builder.hpp"
 
 namespace verbatim::study {

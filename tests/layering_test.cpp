@@ -38,7 +38,7 @@ std::string folder_of(const std::string& path) {
 TEST(Layering, NoIncludeRunsAgainstTheTable) {
   const Table table = read_table();
   int includes = 0;
-  for (const char* top : {"device", "core", "workloads", "rank", "info", "emu", "study", "cli"}) {
+  for (const char* top : {"device", "core", "workloads", "rank", "emu", "study", "cli"}) {
     for (const fs::directory_entry& file :
          fs::recursive_directory_iterator(fs::path(VERBATIM_SOURCE_DIR) / top)) {
       const std::string name = file.path().lexically_relative(VERBATIM_SOURCE_DIR);

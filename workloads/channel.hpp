@@ -2,7 +2,7 @@
 
 #include <cstdint>
 
-#include "device/datagrams.hpp"
+#include "device/detail/datagrams.hpp"
 #include "workloads/flow.hpp"
 
 namespace verbatim::workloads {

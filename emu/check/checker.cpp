@@ -4,7 +4,7 @@
 
 #include "emu/check/connection_rules.hpp"
 #include "emu/gpu/context.hpp"
-#include "emu/gpu/warp.hpp"
+#include "emu/gpu/sm/warp.hpp"
 
 namespace verbatim::check {
 

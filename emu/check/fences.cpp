@@ -1,6 +1,6 @@
 #include "emu/check/fences.hpp"
 
-#include "emu/gpu/block.hpp"
+#include "emu/gpu/sm/block.hpp"
 
 namespace verbatim::check {
 

@@ -5,7 +5,7 @@
 #include <fstream>
 
 #include "emu/check/data_rules.hpp"
-#include "emu/gpu/polls.hpp"
+#include "emu/gpu/sm/polls.hpp"
 
 namespace verbatim::check {
 namespace {

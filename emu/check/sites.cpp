@@ -2,8 +2,8 @@
 
 #include <fmt/core.h>
 
-#include "emu/gpu/block.hpp"
 #include "emu/gpu/context.hpp"
+#include "emu/gpu/sm/block.hpp"
 
 namespace verbatim::check {
 

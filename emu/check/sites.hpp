@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "emu/check/finding.hpp"
-#include "emu/gpu/loader.hpp"
+#include "emu/gpu/loader/loader.hpp"
 #include "emu/gpu/observer.hpp"
 
 namespace verbatim::check {

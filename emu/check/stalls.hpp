@@ -5,7 +5,7 @@
 #include <string>
 
 #include "emu/check/finding.hpp"
-#include "emu/fabric/topology.hpp"
+#include "emu/fabric/topology/topology.hpp"
 
 namespace verbatim::check {
 

@@ -1,7 +1,7 @@
 // Copies, fills, and a stream's waits for and writes of values. When the host waits is as in the runtime
 // manual's "API synchronization behavior".
 #include "emu/cuda/session.hpp"
-#include "emu/gpu/copy_engine.hpp"
+#include "emu/gpu/scheduling/copy_engine.hpp"
 
 namespace verbatim::cuda {
 namespace {

@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
-#include "emu/fabric/credit_switch.hpp"
-#include "emu/fabric/deadlock.hpp"
-#include "emu/fabric/ethernet_switch.hpp"
+#include "emu/fabric/switches/credit_switch.hpp"
+#include "emu/fabric/switches/deadlock.hpp"
+#include "emu/fabric/switches/ethernet_switch.hpp"
 
 namespace verbatim::fabric {
 

@@ -7,9 +7,9 @@
 #include <span>
 #include <vector>
 
-#include "emu/fabric/routing.hpp"
-#include "emu/fabric/scheduled_switch.hpp"
-#include "emu/fabric/topology.hpp"
+#include "emu/fabric/routing/routing.hpp"
+#include "emu/fabric/switches/scheduled_switch.hpp"
+#include "emu/fabric/topology/topology.hpp"
 
 namespace verbatim::fabric {
 

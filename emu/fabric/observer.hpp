@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <span>
 
-#include "emu/fabric/packet.hpp"
+#include "emu/fabric/packet/packet.hpp"
 
 namespace verbatim::fabric {
 

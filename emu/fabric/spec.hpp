@@ -8,7 +8,7 @@
 #include <optional>
 #include <string_view>
 
-#include "emu/fabric/port.hpp"
+#include "emu/fabric/link/port.hpp"
 
 namespace verbatim::fabric {
 

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "emu/gpu/copy_engine.hpp"
+#include "emu/gpu/scheduling/copy_engine.hpp"
 
 namespace verbatim::gpu {
 namespace {

@@ -7,9 +7,9 @@
 #include <string>
 
 #include "emu/gpu/gpu.hpp"
-#include "emu/gpu/operation.hpp"
-#include "emu/gpu/tasks.hpp"
-#include "emu/gpu/virtual_memory.hpp"
+#include "emu/gpu/memory/virtual_memory.hpp"
+#include "emu/gpu/scheduling/operation.hpp"
+#include "emu/gpu/scheduling/tasks.hpp"
 
 namespace verbatim::gpu {
 

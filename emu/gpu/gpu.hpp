@@ -7,11 +7,11 @@
 #include <optional>
 #include <vector>
 
-#include "emu/gpu/alarm.hpp"
-#include "emu/gpu/launch.hpp"
+#include "emu/gpu/memory/peer_links.hpp"
 #include "emu/gpu/observer.hpp"
-#include "emu/gpu/peer_links.hpp"
 #include "emu/gpu/profile.hpp"
+#include "emu/gpu/scheduling/alarm.hpp"
+#include "emu/gpu/scheduling/launch.hpp"
 #include "emu/sim/random.hpp"
 
 namespace verbatim::gpu {

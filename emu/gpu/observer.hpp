@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "emu/gpu/routine.hpp"
+#include "emu/gpu/loader/routine.hpp"
 
 namespace verbatim::gpu {
 

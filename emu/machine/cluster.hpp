@@ -7,8 +7,8 @@
 #include <memory>
 #include <vector>
 
-#include "emu/fabric/division.hpp"
 #include "emu/fabric/fabric.hpp"
+#include "emu/fabric/topology/division.hpp"
 #include "emu/gpu/gpu.hpp"
 #include "emu/machine/nvlink.hpp"
 #include "emu/machine/outlet.hpp"

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "emu/fabric/fabric.hpp"
-#include "emu/gpu/peer_links.hpp"
+#include "emu/gpu/memory/peer_links.hpp"
 #include "emu/machine/host.hpp"
 
 namespace verbatim::machine {

@@ -6,8 +6,8 @@
 #include <functional>
 #include <span>
 
-#include "emu/fabric/port.hpp"
-#include "emu/nic/frame.hpp"
+#include "emu/fabric/link/port.hpp"
+#include "emu/nic/port/frame.hpp"
 
 namespace verbatim::machine {
 

@@ -4,8 +4,8 @@
 #include <map>
 #include <string>
 
-#include "emu/fabric/switch.hpp"
-#include "emu/fabric/topology.hpp"
+#include "emu/fabric/switches/switch.hpp"
+#include "emu/fabric/topology/topology.hpp"
 #include "emu/machine/host.hpp"
 #include "emu/nic/spec.hpp"
 

@@ -1,4 +1,5 @@
-// What the datapath needs of a machine, for `model` ranks. device/host_platform.hpp explains each function.
+// What the datapath needs of a machine, for `model` ranks. device/detail/host_platform.hpp explains each
+// function.
 #pragma once
 
 #include <algorithm>

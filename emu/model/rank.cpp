@@ -7,7 +7,7 @@
 #include <cstring>
 #include <utility>
 
-#include "device/format.hpp"
+#include "device/detail/format.hpp"
 #include "emu/sim/ensure.hpp"
 
 namespace verbatim::model {

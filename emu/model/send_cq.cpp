@@ -5,7 +5,7 @@
 
 #include <bit>
 
-#include "device/format.hpp"
+#include "device/detail/format.hpp"
 
 namespace verbatim::model {
 

@@ -5,8 +5,8 @@
 #include <stdexcept>
 
 #include "emu/memory/address_space.hpp"
-#include "emu/nic/address.hpp"
 #include "emu/nic/events.hpp"
+#include "emu/nic/port/address.hpp"
 
 namespace verbatim::nic {
 

@@ -4,8 +4,8 @@
 #include <array>
 #include <cstdint>
 
-#include "emu/fabric/packet.hpp"
-#include "emu/nic/completion.hpp"
+#include "emu/fabric/packet/packet.hpp"
+#include "emu/nic/queues/completion.hpp"
 
 namespace verbatim::nic {
 

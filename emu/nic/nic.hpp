@@ -8,18 +8,18 @@
 #include <span>
 #include <vector>
 
-#include "emu/fabric/port.hpp"
+#include "emu/fabric/link/port.hpp"
 #include "emu/nic/commands.hpp"
-#include "emu/nic/completion_queue.hpp"
 #include "emu/nic/counters.hpp"
-#include "emu/nic/dc_responders.hpp"
-#include "emu/nic/memory_keys.hpp"
+#include "emu/nic/memory/memory_keys.hpp"
 #include "emu/nic/observer.hpp"
-#include "emu/nic/queue_pair.hpp"
-#include "emu/nic/receive_buffer.hpp"
-#include "emu/nic/shared_receive_queue.hpp"
+#include "emu/nic/port/receive_buffer.hpp"
+#include "emu/nic/port/transmitter.hpp"
+#include "emu/nic/queues/completion_queue.hpp"
+#include "emu/nic/queues/queue_pair.hpp"
+#include "emu/nic/queues/shared_receive_queue.hpp"
 #include "emu/nic/spec.hpp"
-#include "emu/nic/transmitter.hpp"
+#include "emu/nic/transport/dc_responders.hpp"
 
 namespace verbatim::nic {
 

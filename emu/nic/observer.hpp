@@ -2,8 +2,8 @@
 
 #include <cstdint>
 
-#include "emu/fabric/packet.hpp"
-#include "emu/nic/completion.hpp"
+#include "emu/fabric/packet/packet.hpp"
+#include "emu/nic/queues/completion.hpp"
 
 namespace verbatim::nic {
 

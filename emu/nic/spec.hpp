@@ -3,8 +3,8 @@
 #include <cstdint>
 #include <memory>
 
-#include "emu/fabric/packet.hpp"
-#include "emu/nic/congestion_control.hpp"
+#include "emu/fabric/packet/packet.hpp"
+#include "emu/nic/congestion/congestion_control.hpp"
 #include "emu/nic/profile.hpp"
 
 namespace verbatim::nic {

@@ -1,4 +1,4 @@
-// Ends a run's processes if the simulator is killed before it can. See emu/process/reaper.hpp.
+// Ends a run's processes if the simulator is killed before it can. See emu/supervisor/launch/reaper.hpp.
 // Usage: reaper MARK DESCRIPTOR
 #include <sys/resource.h>
 #include <unistd.h>

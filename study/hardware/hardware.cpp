@@ -7,8 +7,8 @@
 
 #include "study/hardware/launch.hpp"
 #include "study/hardware/measure.hpp"
-#include "study/input/secrets.hpp"
-#include "study/run/judge.hpp"
+#include "study/input/document/secrets.hpp"
+#include "study/run/results/judge.hpp"
 
 namespace verbatim::study {
 namespace {
@@ -63,7 +63,7 @@ std::vector<Slot> cast(const Scenario& scenario, const FlowGroup& group) {
     const Workload& workload = scenario.workloads[index];
     if (!workload.program) continue;
     const auto first_slot = static_cast<std::uint32_t>(slot_of(workload.program->ranks[0]) - slots.begin());
-    for (std::size_t at = 0; const process::Command& command : commands_of(scenario, workload)) {
+    for (std::size_t at = 0; const supervisor::Command& command : commands_of(scenario, workload)) {
       slot_of(workload.program->ranks[at++])
           ->errands.push_back({index, first_slot, command.arguments, command.environment,
                                std::filesystem::absolute(command.directory / ".")});
@@ -90,7 +90,7 @@ std::vector<std::uint32_t> name_hosts(std::vector<Slot>& slots, const Scenario& 
   return hosts;
 }
 
-Result attempt(const Scenario& scenario, const Site& site, process::Limits& limits, RunOn usual) {
+Result attempt(const Scenario& scenario, const Site& site, supervisor::Limits& limits, RunOn usual) {
   Result result;
   FlowGroup group = only_group(scenario, result, usual);
   if (site.launcher.empty()) check_size(group);
@@ -128,10 +128,10 @@ Result attempt(const Scenario& scenario, const Site& site, process::Limits& limi
 }  // namespace
 
 Result run_on_hardware(const Scenario& scenario, const Site& site, const RunOptions& options) {
-  const auto began = process::Limits::Clock::now();
+  const auto began = supervisor::Limits::Clock::now();
   check_runnable(scenario);
   require_variables(scenario);
-  process::Limits limits(options.timeout);
+  supervisor::Limits limits(options.timeout);
   Result result = attempt(scenario, site, limits, RunOn::kGpu);
   result.signal = limits.interrupt();
   result.partial = result.signal != 0 || limits.timed_out();
@@ -143,7 +143,7 @@ Result run_on_hardware(const Scenario& scenario, const Site& site, const RunOpti
   if (std::ranges::any_of(result.expectations, [](const ExpectationResult& each) { return !each.actual; }))
     result.notes.emplace_back(
         "what hardware cannot measure does not pass. A variant can give it its own `expect`");
-  result.wall_seconds = std::chrono::duration<double>(process::Limits::Clock::now() - began).count();
+  result.wall_seconds = std::chrono::duration<double>(supervisor::Limits::Clock::now() - began).count();
   return result;
 }
 

@@ -7,16 +7,16 @@
 
 #include <algorithm>
 
-#include "emu/process/installation.hpp"
-#include "emu/process/private_directory.hpp"
 #include "emu/protocol/protocol.hpp"
-#include "study/run/casting.hpp"
+#include "emu/supervisor/launch/installation.hpp"
+#include "emu/supervisor/launch/private_directory.hpp"
+#include "study/run/setup/rank_assignment.hpp"
 
 namespace verbatim::study {
 namespace {
 
-using process::Command;
-using Clock = process::Limits::Clock;
+using supervisor::Command;
+using Clock = supervisor::Limits::Clock;
 using Words = std::vector<std::string>;
 
 // For the ranks to report once they have been asked to, or to end after one has failed.
@@ -33,7 +33,7 @@ std::vector<Command> local_commands(const std::vector<std::uint32_t>& hosts, con
     auto variables = rank_variables(slot, hosts.size(), local_rank, 0);
     variables["MASTER_ADDR"] = meeting;
     if (machines > 0) variables[protocol::kHostVariable] = std::to_string(hosts[slot] % machines);
-    commands.push_back({{process::Installation().rank_program(), "ordered"}, std::move(variables)});
+    commands.push_back({{supervisor::Installation().rank_program(), "ordered"}, std::move(variables)});
   }
   return commands;
 }
@@ -48,7 +48,7 @@ Words rank_words(const workloads::Order& order) {
   for (char** variable = environ; *variable != nullptr; ++variable) {
     if (std::string_view(*variable).starts_with("GDAKI_")) words.emplace_back(*variable);
   }
-  words.insert(words.end(), {process::Installation().rank_program(), "ordered"});
+  words.insert(words.end(), {supervisor::Installation().rank_program(), "ordered"});
   return words;
 }
 
@@ -139,14 +139,14 @@ std::vector<workloads::RankReport> read_reports(const std::string& output) {
   return reports;
 }
 
-void start(process::Children& children, std::vector<Command> commands, const Line& line) {
+void start(supervisor::Children& children, std::vector<Command> commands, const Line& line) {
   const Descriptor nothing(checked(open("/dev/null", O_RDONLY | O_CLOEXEC), "open /dev/null"));
   for (Command& command : commands) {
     command.input = children.all().empty() ? line.their_input.get() : nothing.get();
     command.output = line.their_output.get();
     try {
       children.launch(std::move(command));
-    } catch (const process::LaunchError& error) {
+    } catch (const supervisor::LaunchError& error) {
       throw CannotRun(fmt::format("{}. Install it, or name another with --launcher", error.what()));
     }
   }
@@ -156,10 +156,10 @@ void start(process::Children& children, std::vector<Command> commands, const Lin
 
 std::vector<workloads::RankReport> launch(const workloads::Order& order,
                                           const std::vector<std::uint32_t>& hosts, const Site& site,
-                                          process::Limits& limits) {
-  const process::PrivateDirectory folder;
+                                          supervisor::Limits& limits) {
+  const supervisor::PrivateDirectory folder;
   Line line(order);
-  process::Children children(limits.original_mask());
+  supervisor::Children children(limits.original_mask());
   start(children,
         site.launcher.empty() ? local_commands(hosts, folder.path() / "meeting")
                               : std::vector{launcher_command(order, site)},

@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "emu/process/limits.hpp"
+#include "emu/supervisor/limits.hpp"
 #include "study/hardware/hardware.hpp"
 #include "workloads/order.hpp"
 
@@ -12,6 +12,6 @@ namespace verbatim::study {
 // there are none if they then fail to come. `hosts` has each slot's host, counted among those in use.
 std::vector<workloads::RankReport> launch(const workloads::Order& order,
                                           const std::vector<std::uint32_t>& hosts, const Site& site,
-                                          process::Limits& limits);
+                                          supervisor::Limits& limits);
 
 }  // namespace verbatim::study

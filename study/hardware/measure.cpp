@@ -4,8 +4,8 @@
 
 #include <algorithm>
 
-#include "emu/nic/completion.hpp"
-#include "study/run/tally.hpp"
+#include "emu/nic/queues/completion.hpp"
+#include "study/run/results/tally.hpp"
 
 namespace verbatim::study {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "study/run/casting.hpp"
+#include "study/run/setup/rank_assignment.hpp"
 #include "workloads/job.hpp"
 
 namespace verbatim::study {

@@ -7,7 +7,7 @@
 
 #include <system_error>
 
-#include "study/input/document.hpp"
+#include "study/input/document/document.hpp"
 
 namespace verbatim::study {
 namespace {

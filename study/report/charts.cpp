@@ -5,7 +5,7 @@
 #include <array>
 #include <cmath>
 
-#include "study/input/quantity.hpp"
+#include "study/input/text/quantity.hpp"
 #include "study/report/html.hpp"
 
 namespace verbatim::study::html {

@@ -5,7 +5,7 @@
 #include <cmath>
 #include <nlohmann/json.hpp>
 
-#include "study/input/text_file.hpp"
+#include "study/input/text/text_file.hpp"
 #include "study/report/report.hpp"
 
 namespace verbatim::study {

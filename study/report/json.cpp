@@ -3,7 +3,7 @@
 
 #include <nlohmann/json.hpp>
 
-#include "study/input/secrets.hpp"
+#include "study/input/document/secrets.hpp"
 #include "study/report/report.hpp"
 
 namespace verbatim::study {

@@ -7,7 +7,7 @@
 #include <map>
 #include <numeric>
 
-#include "study/input/quantity.hpp"
+#include "study/input/text/quantity.hpp"
 #include "study/report/html.hpp"
 
 namespace verbatim::study {

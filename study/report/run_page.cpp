@@ -3,8 +3,8 @@
 
 #include <algorithm>
 
-#include "study/input/quantity.hpp"
-#include "study/input/secrets.hpp"
+#include "study/input/document/secrets.hpp"
+#include "study/input/text/quantity.hpp"
 #include "study/report/html.hpp"
 #include "study/report/maps.hpp"
 

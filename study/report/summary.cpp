@@ -5,7 +5,7 @@
 #include <set>
 #include <vector>
 
-#include "study/input/quantity.hpp"
+#include "study/input/text/quantity.hpp"
 #include "study/report/report.hpp"
 #include "study/report/text.hpp"
 

@@ -5,7 +5,7 @@
 
 #include <algorithm>
 
-#include "study/input/text_file.hpp"
+#include "study/input/text/text_file.hpp"
 
 namespace verbatim::study {
 namespace {

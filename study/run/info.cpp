@@ -4,19 +4,19 @@
 
 #include <system_error>
 
-#include "emu/process/installation.hpp"
+#include "emu/supervisor/launch/installation.hpp"
 #include "study/run/run.hpp"
 
 namespace verbatim::study {
 
 void describe_machine() {
-  const std::string program = process::Installation().info_program();
+  const std::string program = supervisor::Installation().info_program();
   execl(program.c_str(), program.c_str(), nullptr);
   throw std::system_error(errno, std::generic_category(), "cannot run " + program);
 }
 
 int describe_host(const Scenario& scenario) {
-  const Result result = exec(scenario, {process::Installation().info_program()}, {.allow_idle = true});
+  const Result result = exec(scenario, {supervisor::Installation().info_program()}, {.allow_idle = true});
   return result.command_status == 0 ? kPass : kCannotRun;
 }
 

@@ -11,10 +11,10 @@
 #include <list>
 
 #include "emu/model/ranks.hpp"
-#include "emu/process/real_gpu.hpp"
-#include "study/input/secrets.hpp"
-#include "study/run/heap.hpp"
+#include "emu/supervisor/launch/real_gpu.hpp"
+#include "study/input/document/secrets.hpp"
 #include "study/run/session.hpp"
+#include "study/run/setup/heap.hpp"
 #include "workloads/job.hpp"
 
 namespace verbatim::study {
@@ -24,8 +24,8 @@ constexpr std::uint32_t kModelOwner = UINT32_MAX;
 
 void check_gpu(const RunOptions& options, Result& result) {
   if (!options.real_gpu) return;
-  const std::string refusal = process::Installation().has_cuda() ? process::refusal_of_real_gpu()
-                                                                 : "this Verbatim was built without CUDA";
+  const std::string refusal = supervisor::Installation().has_cuda() ? supervisor::refusal_of_real_gpu()
+                                                                    : "this Verbatim was built without CUDA";
   if (!refusal.empty())
     throw CannotRun("--gpu real: " + refusal + ". Leave the flag out, for the virtual GPU");
   result.notes.emplace_back(
@@ -48,7 +48,7 @@ workloads::Job launch_ranks(Session& session, const FlowGroup& group, int gate, 
     variables[protocol::kHostVariable] = std::to_string(rank / host.gpus);
     if (!on_real_gpu) variables["CUDA_VISIBLE_DEVICES"] = variables["LOCAL_RANK"];
     variables["GDAKI_NET_DEVICES"] = fmt::format("mlx5_{}", host.nic_of_rank(rank) % host.nics);
-    session.launch({.arguments = {process::Installation().rank_program(), name_of(group.run_on),
+    session.launch({.arguments = {supervisor::Installation().rank_program(), name_of(group.run_on),
                                   std::to_string(rank), std::to_string(file.get())},
                     .environment = std::move(variables),
                     .ptx = options.ptx,
@@ -63,7 +63,7 @@ workloads::Job launch_ranks(Session& session, const FlowGroup& group, int gate, 
 void launch_program(Session& session, std::size_t index, const RunOptions& options) {
   const Workload& workload = session.scenario().workloads[index];
   const Descriptor nothing(checked(open("/dev/null", O_RDONLY | O_CLOEXEC), "open /dev/null"));
-  for (std::size_t at = 0; process::Command & command : commands_of(session.scenario(), workload)) {
+  for (std::size_t at = 0; supervisor::Command & command : commands_of(session.scenario(), workload)) {
     const std::uint32_t rank = workload.program->ranks[at++];
     command.ptx.insert(command.ptx.end(), options.ptx.begin(), options.ptx.end());
     for (const auto& places : {command.ptx, {command.directory}}) {
@@ -79,7 +79,7 @@ void launch_program(Session& session, std::size_t index, const RunOptions& optio
                                     std::to_string(rank / session.cluster().host().gpus));
     try {
       session.launch(std::move(command), {workload.name, index}, rank);
-    } catch (const process::LaunchError& error) {
+    } catch (const supervisor::LaunchError& error) {
       throw InputError(
           workload.place,
           fmt::format("{}. Check the path, which is relative to the scenario, or build first", error.what()));
@@ -140,7 +140,7 @@ Result exec(const Scenario& scenario, const std::vector<std::string>& command, c
   try {
     session.launch({.arguments = command, .directory = directory, .ptx = options.ptx, .foreground = true},
                    {result.workloads.back().name, scenario.workloads.size()}, 0);
-  } catch (const process::LaunchError& error) {
+  } catch (const supervisor::LaunchError& error) {
     throw CannotExecute(error.code() == ENOENT ? 127 : 126, error.what());
   }
   session.run({});

@@ -23,7 +23,7 @@ struct RunOptions {
   OutputFile* trace = nullptr;
   bool surveys = false;  // for a report
   bool records = false;
-  process::FileJournal file_journal = process::FileJournal::kNone;  // for Result::files_read
+  supervisor::FileJournal file_journal = supervisor::FileJournal::kNone;  // for Result::files_read
   unsigned threads = 1;
   bool shows_progress = false;  // on standard error
 };

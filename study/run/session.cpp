@@ -8,20 +8,20 @@
 
 #include "emu/check/checker.hpp"
 #include "emu/check/hang.hpp"
-#include "study/input/quantity.hpp"
-#include "study/run/causes.hpp"
-#include "study/run/command_findings.hpp"
-#include "study/run/division.hpp"
-#include "study/run/inputs.hpp"
-#include "study/run/judge.hpp"
-#include "study/run/recorder.hpp"
-#include "study/run/relay.hpp"
-#include "study/run/trace.hpp"
+#include "study/input/text/quantity.hpp"
+#include "study/run/observers/recorder.hpp"
+#include "study/run/observers/relay.hpp"
+#include "study/run/observers/trace.hpp"
+#include "study/run/results/causes.hpp"
+#include "study/run/results/command_findings.hpp"
+#include "study/run/results/judge.hpp"
+#include "study/run/setup/division.hpp"
+#include "study/run/setup/inputs.hpp"
 
 namespace verbatim::study {
 namespace {
 
-using process::Stop;
+using supervisor::Stop;
 
 constexpr auto kTimePerLook = 10ms;
 // The NICs are at rest once they have had no work for a quarter of the timeout, within these bounds.
@@ -66,7 +66,7 @@ Session::Session(const Scenario& scenario, const RunOptions& options, bool whole
 
 void Session::note_work() {
   if (std::exchange(work_count_, monitor_.work_count()) != monitor_.work_count())
-    worked_at_ = process::Limits::Clock::now();
+    worked_at_ = supervisor::Limits::Clock::now();
 }
 
 void Session::show_progress() {
@@ -93,7 +93,7 @@ void Session::observe() {
   cluster_.observe(&fanout_, &fanout_, &fanout_);
 }
 
-process::Supervisor& Session::supervisor() {
+supervisor::Supervisor& Session::supervisor() {
   if (supervisor_) return *supervisor_;
   // The recorder needs the checker's knowledge, even where its findings are not wanted.
   if ((scenario_.checker && stand_ins_.gpus) || options_.records) {
@@ -108,7 +108,7 @@ process::Supervisor& Session::supervisor() {
   return *supervisor_;
 }
 
-void Session::launch(process::Command command, JobLabel label, std::uint32_t rank) {
+void Session::launch(supervisor::Command command, JobLabel label, std::uint32_t rank) {
   // CUDA cannot share the host memory that then stands in for a GPU's.
   if (!stand_ins_.gpus && std::getenv("GDAKI_TLS") == nullptr)
     command.environment.try_emplace("GDAKI_TLS", "^peer");
@@ -138,8 +138,8 @@ Stop Session::drain() {
     const bool more = partitions.advance(faults_.await_start());
     if (relay_) relay_->pass_on();
     if (!more) return Stop::kIdle;
-    if (process::Limits::Clock::now() < look_at) continue;
-    look_at = process::Limits::Clock::now() + kTimePerLook;
+    if (supervisor::Limits::Clock::now() < look_at) continue;
+    look_at = supervisor::Limits::Clock::now() + kTimePerLook;
     limits_.look_up();
     limits_.read_signals();
     if (limits_.interrupt() != 0) return Stop::kInterrupt;
@@ -177,7 +177,7 @@ void Session::conclude(Stop stop, const std::vector<FlowGroup>& groups) {
     note_work();
     const auto rest =
         std::clamp<std::chrono::nanoseconds>(options_.timeout.value_or(0s) / 4, kShortestRest, kLongestRest);
-    const check::Ending ending = process::Limits::Clock::now() < worked_at_ + rest
+    const check::Ending ending = supervisor::Limits::Clock::now() < worked_at_ + rest
                                      ? check::Ending::kTimeoutAtWork
                                      : check::Ending::kTimeoutAtRest;
     check::Finding finding =
@@ -190,14 +190,14 @@ void Session::conclude(Stop stop, const std::vector<FlowGroup>& groups) {
 }
 
 void Session::report_failure() {
-  const process::Children& children = supervisor().children();
+  const supervisor::Children& children = supervisor().children();
   const std::uint32_t job = children.first_failure().value_or(0);
   const std::string how = describe_end(children.all()[job].status.value_or(0));
   const pid_t pid = children.all()[job].pid;
   check::Finding finding{check::rule::kRankFailed, "the command " + how};
   if (!children.all()[job].command.foreground) finding.rank = ranks_[job];
   // A wrapper such as env has become the program, perhaps on a host of its own choice.
-  for (const process::DeviceUser& user : supervisor().users().all()) {
+  for (const supervisor::DeviceUser& user : supervisor().users().all()) {
     if (user.pid == pid && user.rank < cluster_.ranks()) finding.rank = user.rank;
   }
   if (finding.rank) finding.message = fmt::format("{} {}", monitor_.who(job, *finding.rank, pid), how);
@@ -211,7 +211,7 @@ check::Finding Session::explain_waits(bool skip_built_in, check::Ending ending) 
     return by_rank.try_emplace({rank, job}, check::Waiting{rank, monitor_.who(job, rank), {}, false, false})
         .first->second;
   };
-  for (const process::Server::Waiter& waiter : supervisor().waiters()) {
+  for (const supervisor::Server::Waiter& waiter : supervisor().waiters()) {
     if (waiter.yields) entry(waiter.rank, waiter.job).host_polls = true;
     if (waiter.awaits_gpu) entry(waiter.rank, waiter.job).host_awaits_gpu = true;
   }
@@ -247,7 +247,7 @@ Result Session::finish(Result result, const std::vector<FlowGroup>& groups) {
   }
   for (const auto& [path, outlet] : cluster_.outlets()) {
     if (supervisor_ &&
-        std::ranges::any_of(supervisor_->guests(), [&, &wanted = path](const process::GuestLink& guest) {
+        std::ranges::any_of(supervisor_->guests(), [&, &wanted = path](const supervisor::GuestLink& guest) {
           return guest.path() == wanted && guest.has_connected();
         }))
       continue;
@@ -284,7 +284,7 @@ Result Session::finish(Result result, const std::vector<FlowGroup>& groups) {
   rusage usage{};
   getrusage(RUSAGE_SELF, &usage);
   result.peak_memory_bytes = static_cast<std::uint64_t>(usage.ru_maxrss) * 1024;
-  result.wall_seconds = std::chrono::duration<double>(process::Limits::Clock::now() - began_).count();
+  result.wall_seconds = std::chrono::duration<double>(supervisor::Limits::Clock::now() - began_).count();
   return result;
 }
 

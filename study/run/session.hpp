@@ -6,12 +6,12 @@
 #include <span>
 #include <vector>
 
-#include "emu/process/supervisor.hpp"
-#include "study/run/casting.hpp"
-#include "study/run/fanout.hpp"
-#include "study/run/monitor.hpp"
-#include "study/run/progress.hpp"
+#include "emu/supervisor/supervisor.hpp"
+#include "study/run/observers/fanout.hpp"
+#include "study/run/observers/monitor.hpp"
+#include "study/run/observers/progress.hpp"
 #include "study/run/run.hpp"
+#include "study/run/setup/rank_assignment.hpp"
 
 namespace verbatim::check {
 class Checker;
@@ -35,8 +35,8 @@ class Session {
   machine::Cluster& cluster() { return cluster_; }
   Monitor& monitor() { return monitor_; }
   // Made on first use: a run of `model` ranks alone needs no socket and no folder.
-  process::Supervisor& supervisor();
-  void launch(process::Command command, JobLabel label, std::uint32_t rank);
+  supervisor::Supervisor& supervisor();
+  void launch(supervisor::Command command, JobLabel label, std::uint32_t rank);
 
   // Lets the processes set themselves up. Time then starts to count. False if one has failed.
   bool settle();
@@ -46,8 +46,8 @@ class Session {
   Result finish(Result result, const std::vector<FlowGroup>& groups);
 
  private:
-  process::Stop drain();
-  void conclude(process::Stop stop, const std::vector<FlowGroup>& groups);
+  supervisor::Stop drain();
+  void conclude(supervisor::Stop stop, const std::vector<FlowGroup>& groups);
   void report_failure();
   check::Finding explain_waits(bool skip_built_in, check::Ending ending);
   void note_work();
@@ -56,8 +56,8 @@ class Session {
 
   const Scenario& scenario_;
   RunOptions options_;
-  process::Limits::Clock::time_point began_ = process::Limits::Clock::now();
-  process::Limits limits_;
+  supervisor::Limits::Clock::time_point began_ = supervisor::Limits::Clock::now();
+  supervisor::Limits limits_;
   std::optional<Progress> progress_;
   std::vector<std::string> notes_;
   machine::Cluster cluster_;
@@ -70,15 +70,15 @@ class Session {
   std::unique_ptr<Recorder> recorder_;
   std::unique_ptr<Relay> relay_;
   Fanout fanout_;
-  process::StandIns stand_ins_;
-  std::optional<process::Supervisor> supervisor_;
+  supervisor::StandIns stand_ins_;
+  std::optional<supervisor::Supervisor> supervisor_;
   std::vector<std::uint32_t> ranks_;  // by job
   Time epoch_{};
   double planned_bytes_ = 0;
   bool partial_ = false;
   bool process_failed_ = false;
   std::uint64_t work_count_ = 0;
-  process::Limits::Clock::time_point worked_at_;  // when the NICs were last seen to have work
+  supervisor::Limits::Clock::time_point worked_at_;  // when the NICs were last seen to have work
   std::optional<Time> commands_ended_;
 };
 

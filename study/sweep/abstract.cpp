@@ -52,7 +52,7 @@ Abstract abstract_of(const Report& report) {
 
 bool Provenance::still_holds(std::uint64_t present_environment) const {
   return is_final && (files.empty() || environment == present_environment) &&
-         std::ranges::all_of(files, &process::FileState::still_holds);
+         std::ranges::all_of(files, &supervisor::FileState::still_holds);
 }
 
 Provenance provenance_of(const Result& result, std::uint64_t inputs, std::uint64_t environment) {
@@ -62,7 +62,7 @@ Provenance provenance_of(const Result& result, std::uint64_t inputs, std::uint64
           .stamp = std::uniform_int_distribution<std::uint64_t>(1)(device),
           .is_final = is_final,
           .environment = environment,
-          .files = is_final ? result.files_read : std::vector<process::FileState>()};
+          .files = is_final ? result.files_read : std::vector<supervisor::FileState>()};
 }
 
 void store(const std::filesystem::path& file, const StoredRun& run) {

@@ -30,7 +30,7 @@ struct Provenance {
   std::uint64_t stamp = 0;   // random, to tell two runs of one point apart
   bool is_final = false;     // it ran to its end, its set-up was right, and all that it read is known
   std::uint64_t environment = 0;  // these two are of its processes
-  std::vector<process::FileState> files{};
+  std::vector<supervisor::FileState> files{};
 
   bool still_holds(std::uint64_t present_environment) const;
 };

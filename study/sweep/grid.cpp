@@ -7,10 +7,10 @@
 #include <utility>
 
 #include "emu/sim/random.hpp"
-#include "study/input/document.hpp"
-#include "study/input/limits.hpp"
-#include "study/input/quantity.hpp"
-#include "study/input/secrets.hpp"
+#include "study/input/document/document.hpp"
+#include "study/input/document/secrets.hpp"
+#include "study/input/scenario/limits.hpp"
+#include "study/input/text/quantity.hpp"
 
 namespace verbatim::study {
 namespace {

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "study/input/quantity.hpp"
+#include "study/input/text/quantity.hpp"
 #include "study/sweep/sweep.hpp"
 
 namespace verbatim::study {

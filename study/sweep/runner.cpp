@@ -13,7 +13,7 @@
 #include <thread>
 
 #include "emu/sim/descriptor.hpp"
-#include "study/input/quantity.hpp"
+#include "study/input/text/quantity.hpp"
 #include "study/sweep/folder.hpp"
 #include "study/sweep/sweep.hpp"
 

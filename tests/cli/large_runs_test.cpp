@@ -1,6 +1,6 @@
 #include <set>
 
-#include "study/run/progress.hpp"
+#include "study/run/observers/progress.hpp"
 #include "tests/support/command.hpp"
 
 namespace verbatim::test {

@@ -1,8 +1,8 @@
 #include <cstdlib>
 #include <map>
 
+#include "core/detail/bootstrap/launcher.hpp"
 #include "core/error.hpp"
-#include "core/launcher.hpp"
 #include "tests/support/command.hpp"
 
 namespace verbatim::test {

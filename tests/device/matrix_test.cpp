@@ -1,4 +1,4 @@
-// Each run covers every operation in every scope and sharing mode: see tests/programs/matrix.hpp.
+// Each run covers every operation in every scope and sharing mode: see tests/programs/gdaki/matrix.hpp.
 #include "tests/support/stock.hpp"
 
 namespace verbatim::test {

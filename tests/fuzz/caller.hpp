@@ -6,12 +6,12 @@
 
 #include <map>
 
-#include "emu/process/uverbs/context.hpp"
+#include "emu/kernel/uverbs/context.hpp"
 #include "tests/fuzz/work.hpp"
 
 namespace verbatim::fuzz {
 
-using Kind = process::uverbs::Object::Kind;
+using Kind = kernel::uverbs::Object::Kind;
 
 struct Attribute {
   static constexpr std::uint16_t kOutput = 512;
@@ -40,7 +40,7 @@ class Caller final : memory::Device {
   static constexpr memory::Address kBase = std::uint64_t{1} << 60;
   static constexpr std::uint64_t kSize = 64 << 10;
 
-  Caller(Input& choices, process::uverbs::Driver& driver)
+  Caller(Input& choices, kernel::uverbs::Driver& driver)
       : input(choices),
         context(
             driver, 0, space_, [](const std::string& /*feature*/) {}, [] {}) {
@@ -66,13 +66,13 @@ class Caller final : memory::Device {
     lay_out(call);
     bool done = false;
     try {
-      process::uverbs::Ioctl ioctl(space_, kBase + kHeader);
+      kernel::uverbs::Ioctl ioctl(space_, kBase + kHeader);
       context.execute(ioctl);
       done = true;
       if (Descriptor file = ioctl.take_descriptor(); file.get() >= 0)
         numbers_.push_back(files_.emplace_back(std::move(file)).get());
       for (;; ++known_) {
-        const process::uverbs::Object& added = context.objects().get(known_);
+        const kernel::uverbs::Object& added = context.objects().get(known_);
         objects_[added.kind].emplace_back(known_, added.number);
       }
     } catch (const nic::CommandError&) {
@@ -126,7 +126,7 @@ class Caller final : memory::Device {
   std::uint64_t records_ = 0;
 
  public:
-  process::uverbs::Context context;  // last, so that its queues go before their memory
+  kernel::uverbs::Context context;  // last, so that its queues go before their memory
 };
 
 }  // namespace verbatim::fuzz

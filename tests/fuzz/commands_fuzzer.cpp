@@ -44,7 +44,7 @@ void run(Input choices, std::size_t prepared) {
     spec.nic.link_layer = fabric::LinkLayer::kInfiniBand;
   }
   machine::Cluster cluster(spec, 1);
-  process::uverbs::Driver driver{.cluster = cluster, .epoch = 0ns};
+  kernel::uverbs::Driver driver{.cluster = cluster, .epoch = 0ns};
   {
     Input input;
     Caller caller(input, driver);

@@ -1,9 +1,9 @@
 // Reads the text as each kind of file that a scenario may name.
 #include "emu/model/ranks.hpp"
-#include "study/input/document.hpp"
-#include "study/input/flow_files.hpp"
-#include "study/input/hpcc_files.hpp"
-#include "study/input/recording_file.hpp"
+#include "study/input/document/document.hpp"
+#include "study/input/formats/flow_files.hpp"
+#include "study/input/formats/hpcc_files.hpp"
+#include "study/input/formats/recording_file.hpp"
 
 namespace verbatim::fuzz {
 namespace {

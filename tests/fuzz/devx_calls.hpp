@@ -3,14 +3,14 @@
 
 #include <rdma/mlx5_user_ioctl_cmds.h>
 
-#include "emu/process/uverbs/devx.hpp"
+#include "emu/kernel/devx/devx.hpp"
 #include "tests/fuzz/caller.hpp"
 
 namespace verbatim::fuzz::devx {
 
-using namespace process::uverbs;
-using namespace process::uverbs::devx;
-using process::Bits;
+using namespace kernel::uverbs;
+using namespace kernel::uverbs::devx;
+using kernel::Bits;
 
 struct Mailbox {
   explicit Mailbox(Opcode opcode) { at(0).set(command::kOpcode, opcode); }

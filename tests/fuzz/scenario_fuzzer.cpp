@@ -3,8 +3,8 @@
 #include <sstream>
 
 #include "emu/machine/cluster.hpp"
-#include "study/input/limits.hpp"
-#include "study/input/quantity.hpp"
+#include "study/input/scenario/limits.hpp"
+#include "study/input/text/quantity.hpp"
 #include "study/scenario.hpp"
 
 namespace verbatim::fuzz {

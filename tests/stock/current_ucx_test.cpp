@@ -83,9 +83,10 @@ TEST_P(DefaultMpi, SeesSeparateNodesAndReduces) {
   const bool from_conda = !GetParam().folder.empty();
   if (from_conda) {
     REQUIRE_IN_BUILD(GetParam().folder + "/bin/mpiexec");
-    const Outcome built = shell(
-        "p='" + build_path(GetParam().folder) + "'; g++ '" + source_path("tests/programs/all_reduce.cpp") +
-        R"(' -I"$p/include" -L"$p/lib" -lmpi -Wl,-rpath,"$p/lib",--allow-shlib-undefined -o app)");
+    const Outcome built =
+        shell("p='" + build_path(GetParam().folder) + "'; g++ '" +
+              source_path("tests/programs/verbs/all_reduce.cpp") +
+              R"(' -I"$p/include" -L"$p/lib" -lmpi -Wl,-rpath,"$p/lib",--allow-shlib-undefined -o app)");
     ASSERT_EQ(built.status, 0) << built;
     command = "'" + build_path(GetParam().folder + "/bin/mpiexec") + "' -n 4 ./app";
   }

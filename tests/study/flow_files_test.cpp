@@ -1,4 +1,4 @@
-#include "study/input/flow_files.hpp"
+#include "study/input/formats/flow_files.hpp"
 
 #include <fmt/core.h>
 

@@ -1,8 +1,8 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
-#include "study/input/hpcc_files.hpp"
-#include "study/input/quantity.hpp"
+#include "study/input/formats/hpcc_files.hpp"
+#include "study/input/text/quantity.hpp"
 #include "study/scenario.hpp"
 
 namespace verbatim::study {

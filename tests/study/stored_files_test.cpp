@@ -2,7 +2,7 @@
 // made.
 #include <fmt/core.h>
 
-#include "study/input/recording_file.hpp"
+#include "study/input/formats/recording_file.hpp"
 #include "study/scenario.hpp"
 #include "tests/support/command.hpp"
 

@@ -1,7 +1,7 @@
 // Tables as people save them are read rightly, or refused with their line and column.
 #include <fmt/core.h>
 
-#include "study/input/flow_files.hpp"
+#include "study/input/formats/flow_files.hpp"
 #include "study/scenario.hpp"
 #include "tests/support/command.hpp"
 

@@ -1,7 +1,7 @@
 // A partitioned run gives what one scheduler gives.
 #include "study/output/output_file.hpp"
 #include "study/report/report.hpp"
-#include "study/run/division.hpp"
+#include "study/run/setup/division.hpp"
 #include "tests/support/command.hpp"
 #include "tests/support/simulate.hpp"
 #include "tests/validation/random_scenario.hpp"

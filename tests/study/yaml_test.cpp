@@ -1,7 +1,7 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
-#include "study/input/document.hpp"
+#include "study/input/document/document.hpp"
 
 namespace verbatim::study {
 namespace {

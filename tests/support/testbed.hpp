@@ -2,7 +2,7 @@
 #pragma once
 
 #include "emu/model/ranks.hpp"
-#include "study/run/faults.hpp"
+#include "study/run/setup/faults.hpp"
 #include "study/scenario.hpp"
 
 namespace verbatim::test {

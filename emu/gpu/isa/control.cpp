@@ -3,11 +3,11 @@
 
 #include <algorithm>
 
-#include "emu/gpu/block.hpp"
 #include "emu/gpu/context.hpp"
 #include "emu/gpu/isa/lanewise.hpp"
 #include "emu/gpu/isa/printf.hpp"
-#include "emu/gpu/memory_port.hpp"
+#include "emu/gpu/memory/memory_port.hpp"
+#include "emu/gpu/sm/block.hpp"
 
 namespace verbatim::gpu::isa {
 namespace {

@@ -7,8 +7,8 @@
 #include <string_view>
 #include <vector>
 
-#include "emu/gpu/routine.hpp"
-#include "emu/gpu/translator.hpp"
+#include "emu/gpu/loader/routine.hpp"
+#include "emu/gpu/loader/translator.hpp"
 
 namespace verbatim::gpu::isa {
 

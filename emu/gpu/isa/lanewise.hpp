@@ -7,7 +7,7 @@
 #include <utility>
 
 #include "emu/gpu/isa/decoder.hpp"
-#include "emu/gpu/warp.hpp"
+#include "emu/gpu/sm/warp.hpp"
 
 namespace verbatim::gpu::isa {
 

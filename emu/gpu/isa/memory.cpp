@@ -6,7 +6,7 @@
 
 #include "emu/gpu/isa/float_format.hpp"
 #include "emu/gpu/isa/lanewise.hpp"
-#include "emu/gpu/memory_port.hpp"
+#include "emu/gpu/memory/memory_port.hpp"
 #include "emu/memory/sparse_fill.hpp"
 
 namespace verbatim::gpu::isa {

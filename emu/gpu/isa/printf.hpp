@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <string>
 
-#include "emu/gpu/memory_port.hpp"
+#include "emu/gpu/memory/memory_port.hpp"
 
 namespace verbatim::gpu::isa {
 

@@ -1,9 +1,9 @@
 // The registers that tell a thread who it is, and what time it is.
 #include <algorithm>
 
-#include "emu/gpu/block.hpp"
 #include "emu/gpu/context.hpp"
 #include "emu/gpu/isa/lanewise.hpp"
+#include "emu/gpu/sm/block.hpp"
 
 namespace verbatim::gpu::isa {
 namespace {

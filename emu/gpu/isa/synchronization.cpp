@@ -1,8 +1,8 @@
 // Operations in which the lanes of a warp, or the threads of a block, meet.
 #include <algorithm>
 
-#include "emu/gpu/block.hpp"
 #include "emu/gpu/isa/lanewise.hpp"
+#include "emu/gpu/sm/block.hpp"
 
 namespace verbatim::gpu::isa {
 namespace {

@@ -11,7 +11,7 @@ class Checker : public CommandTest {
     return run_pair("checker_cases", version, "--set workloads.0.env.CASE=" + name + " " + flags);
   }
   static int line(const std::string& name) {
-    return line_of("tests/programs/checker_cases.cu", "// at " + name);
+    return line_of("tests/programs/gdaki/checker_cases.cu", "// at " + name);
   }
 };
 

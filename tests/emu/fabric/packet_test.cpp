@@ -1,4 +1,4 @@
-#include "emu/fabric/packet.hpp"
+#include "emu/fabric/packet/packet.hpp"
 
 #include <gtest/gtest.h>
 

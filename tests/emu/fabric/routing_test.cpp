@@ -1,4 +1,4 @@
-#include "emu/fabric/routing.hpp"
+#include "emu/fabric/routing/routing.hpp"
 
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>

@@ -1,5 +1,5 @@
 // scripts/gpu-checks runs those that need a GPU.
-#include "emu/process/real_gpu.hpp"
+#include "emu/supervisor/launch/real_gpu.hpp"
 
 #include "tests/support/command.hpp"
 
@@ -10,7 +10,7 @@ class RealGpu : public CommandTest {
  protected:
   void SetUp() override {
     REQUIRE_CUDA();
-    const std::string refusal = process::refusal_of_real_gpu();
+    const std::string refusal = supervisor::refusal_of_real_gpu();
     if (refusal.empty()) return;
     ASSERT_EQ(std::getenv("VERBATIM_REQUIRE_GPU"), nullptr) << refusal;
     GTEST_SKIP() << refusal;

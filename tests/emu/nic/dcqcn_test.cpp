@@ -1,4 +1,4 @@
-#include "emu/nic/controls/dcqcn.hpp"
+#include "emu/nic/congestion/controls/dcqcn.hpp"
 
 #include <gtest/gtest.h>
 

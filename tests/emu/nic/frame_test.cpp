@@ -1,4 +1,4 @@
-#include "emu/nic/frame.hpp"
+#include "emu/nic/port/frame.hpp"
 
 #include <gtest/gtest.h>
 

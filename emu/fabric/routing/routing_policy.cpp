@@ -1,0 +1,16 @@
+#include "emu/fabric/routing/routing_policy.hpp"
+
+namespace verbatim::fabric {
+
+#define VERBATIM_ENTRY(name) RoutingKind name##_kind();
+#include "emu/fabric/policies.inc"
+#undef VERBATIM_ENTRY
+
+std::vector<RoutingKind> routing_kinds() {
+#define VERBATIM_ENTRY(name) name##_kind(),
+  return {
+#include "emu/fabric/policies.inc"
+  };
+}
+
+}  // namespace verbatim::fabric

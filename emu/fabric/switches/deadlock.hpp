@@ -1,0 +1,17 @@
+// Finds queues that wait for each other: a PFC deadlock, or a credit loop.
+#pragma once
+
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "emu/fabric/switches/switch.hpp"
+
+namespace verbatim::fabric {
+
+// The queues that are blocked, and have not moved for that long.
+std::vector<Queue> stalled_queues(std::span<const std::unique_ptr<Switch>> switches, Time age);
+// Cycles among them that nothing can break.
+std::vector<std::vector<Queue>> find_deadlocks(std::span<const std::unique_ptr<Switch>> switches, Time age);
+
+}  // namespace verbatim::fabric

@@ -1,0 +1,16 @@
+#include "emu/nic/congestion/congestion_control.hpp"
+
+namespace verbatim::nic {
+
+#define VERBATIM_ENTRY(name) CongestionControlKind name##_kind();
+#include "emu/nic/controls.inc"
+#undef VERBATIM_ENTRY
+
+std::vector<CongestionControlKind> congestion_control_kinds() {
+#define VERBATIM_ENTRY(name) name##_kind(),
+  return {
+#include "emu/nic/controls.inc"
+  };
+}
+
+}  // namespace verbatim::nic

@@ -1,0 +1,68 @@
+// The addresses of an emulated host. IPv4 addresses come from 198.18.0.0/15, which RFC 2544 reserves for test
+// networks; MAC addresses are locally administered.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <optional>
+#include <vector>
+
+#include "emu/fabric/routing/groups.hpp"
+
+namespace verbatim::nic {
+
+using Mac = std::array<std::uint8_t, 6>;
+using Guid = std::array<std::uint8_t, 8>;
+using fabric::Gid;
+using fabric::LinkLayer;
+
+inline constexpr std::uint32_t kMostHosts = (1U << 17) - 2;
+inline constexpr unsigned kGidTableSize = 255;
+inline constexpr std::uint16_t kFirstMulticastLid = 0xc000;
+inline constexpr std::uint16_t kRoceV2Port = 4791;
+
+// In the order in which mlx5 fills a RoCE port's table. An InfiniBand port has only the first.
+enum class GidKind : std::uint8_t { kLinkLocalV1, kLinkLocalV2, kIpv4V1, kIpv4V2 };
+inline constexpr std::uint8_t kRoceV2Ipv4Gid = 3;
+
+constexpr bool is_ipv4(GidKind kind) { return kind >= GidKind::kIpv4V1; }
+constexpr bool is_v2(GidKind kind) { return kind == GidKind::kLinkLocalV2 || kind == GidKind::kIpv4V2; }
+bool is_ipv4(const Gid& gid);
+bool is_multicast(const Gid& gid);
+
+Mac mac_of(fabric::HostId host);
+// Of a multicast GID too; all zeros if no host could have it.
+Mac mac_of(const Gid& gid);
+Guid guid_of(fabric::HostId host);
+Gid gid_of(fabric::HostId host, bool ipv4);
+inline Gid gid_of(fabric::HostId host, GidKind kind) { return gid_of(host, is_ipv4(kind)); }
+Gid gid_of(fabric::HostId host, unsigned index) = delete;  // only a port's table knows
+// The host that would own `gid`, or kNoHost.
+fabric::HostId host_of(const Gid& gid);
+constexpr std::uint16_t lid_of(fabric::HostId destination) {
+  return static_cast<std::uint16_t>(fabric::is_group(destination) ? kFirstMulticastLid + (destination & 0xfff)
+                                                                  : destination + 1);
+}
+
+class GidTable {
+ public:
+  explicit GidTable(LinkLayer layer);
+
+  std::optional<GidKind> at(std::size_t index) const {
+    return index < entries_.size() ? entries_[index] : std::nullopt;
+  }
+  std::optional<std::uint8_t> find(GidKind kind) const;
+  // Entries from here on have never been used.
+  std::size_t end() const { return entries_.size(); }
+
+  // Linux cannot use an index again while a QP still refers to it, so the address returns at new ones. Both
+  // return whether the table has changed.
+  bool withdraw_ipv4();
+  bool restore_ipv4();
+
+ private:
+  std::vector<std::optional<GidKind>> entries_;
+  unsigned withdrawals_ = 0;
+};
+
+}  // namespace verbatim::nic

@@ -1,0 +1,291 @@
+// The CUDA stand-ins, and how the virtual GPU schedules threads.
+#include <cuda.h>
+
+#include <array>
+#include <cassert>
+#include <cmath>
+#include <csignal>
+#include <cstdint>
+#include <numeric>
+
+#include "tests/programs/cuda/gpu_array.cuh"
+
+namespace verbatim::test {
+
+__device__ int counter = 5;
+__device__ int* counter_address = &counter;
+__constant__ int factor;
+
+__global__ void use_variables() { atomicAdd(counter_address, factor); }
+
+__global__ void print(int number, const char* text) {
+  printf("%d|%5s|%#llx|%-3c|%%|%.2f\n", number, text, 1ULL << 40, 'x', 2.5);
+}
+
+// Reverses each block's part through shared memory; threads past the end leave before the barrier.
+__global__ void reverse(unsigned* values, unsigned count, int* evens) {
+  extern __shared__ unsigned tile[];  // NOLINT(modernize-avoid-c-arrays)
+  const unsigned thread = threadIdx.y * blockDim.x + threadIdx.x;
+  if (thread >= count) return;
+  unsigned* const part = values + std::size_t{blockIdx.y * gridDim.x + blockIdx.x} * count;
+  tile[thread] = part[thread];
+  const int even = __syncthreads_count(static_cast<int>(tile[thread] % 2 == 0));
+  part[thread] = tile[count - 1 - thread];
+  if (thread == 0) atomicAdd(evens, even);
+}
+
+// Lanes of one warp contend, which hangs if they run in lockstep.
+__global__ void take_lock(int* lock, volatile int* total) {
+  while (atomicCAS(lock, 0, 1) != 0) {
+  }
+  *total = *total + 1;
+  __threadfence();
+  atomicExch(lock, 0);
+}
+
+// Each thread waits for the one after it, through shared memory.
+__global__ void pass_baton(unsigned* order) {
+  __shared__ volatile unsigned turn;
+  if (threadIdx.x == 0) turn = blockDim.x - 1;
+  __syncthreads();
+  while (turn != threadIdx.x) {
+  }
+  order[threadIdx.x] = atomicAdd(order + blockDim.x, 1);
+  turn = threadIdx.x - 1;
+}
+
+__global__ void pause_then_set(volatile int* flag, unsigned nanoseconds, int value) {
+  __nanosleep(nanoseconds);
+  *flag = value;
+}
+
+__global__ void await_flag(const volatile int* flag, int* result) {
+  while (*flag == 0) {
+  }
+  *result = *flag;
+}
+
+__global__ void store_at(int* values, int index) {
+  values[index * static_cast<int>(threadIdx.x == 37)] = 1;  // the line of the fault
+}
+
+__global__ void check_positive(int value) {
+  if (value <= 0) __assert_fail("value > 0", __FILE__, __LINE__, "check_positive");
+}
+
+__global__ void use_unimplemented(int* result) {
+  if (result != nullptr) asm volatile("pmevent 1;");
+}
+
+__global__ void note_multiprocessor(int* used) {
+  unsigned index = 0;
+  asm("mov.u32 %0, %%smid;" : "=r"(index));
+  used[index] = 1;
+}
+
+namespace {
+
+#if CUDA_VERSION >= 12050
+// Splits come in eights, are disjoint, and confine the kernels of whichever context is current.
+void green_contexts() {
+  CUdevResource all{};
+  std::array<CUdevResource, 3> parts{};
+  unsigned groups = 0;
+  CHECK(cuInit(0) == CUDA_SUCCESS);
+  CHECK(cuDeviceGetDevResource(0, &all, CU_DEV_RESOURCE_TYPE_SM) == CUDA_SUCCESS && all.sm.smCount == 132);
+  CHECK(cuDevSmResourceSplitByCount(nullptr, &groups, &all, nullptr, 0, 20) == CUDA_SUCCESS && groups == 5);
+  CHECK(cuDevSmResourceSplitByCount(nullptr, &groups, &all, nullptr, 1, 19) == CUDA_SUCCESS && groups == 6);
+  groups = 2;
+  CHECK(cuDevSmResourceSplitByCount(parts.data(), &groups, &all, &parts[2], 0, 20) == CUDA_SUCCESS);
+  CHECK(cuDevSmResourceSplitByCount(nullptr, &groups, parts.data(), nullptr, 0, 8) != CUDA_SUCCESS);
+  const GpuArray<int> used(132);
+  for (std::size_t part = 0; part < parts.size(); ++part) {
+    CUdevResourceDesc descriptor = nullptr;
+    CUgreenCtx green = nullptr;
+    CUcontext context = nullptr;
+    CHECK(cuDevResourceGenerateDesc(&descriptor, &parts.at(part), 1) == CUDA_SUCCESS);
+    CHECK(cuGreenCtxCreate(&green, descriptor, 0, CU_GREEN_CTX_DEFAULT_STREAM) == CUDA_SUCCESS);
+    CHECK(cuCtxFromGreenCtx(&context, green) == CUDA_SUCCESS && cuCtxSetCurrent(context) == CUDA_SUCCESS);
+    note_multiprocessor<<<500, 32>>>(used.get());
+    const std::vector<int> seen = used.read();
+    CHECK(std::accumulate(seen.begin(), seen.end(), 0) == (std::array{24, 48, 132}.at(part)));
+    CHECK(cuGreenCtxDestroy(green) == CUDA_SUCCESS && cuCtxSetCurrent(context) == CUDA_ERROR_INVALID_CONTEXT);
+  }
+}
+#else
+void green_contexts() { std::puts("skipped: green contexts need CUDA 12.5"); }
+#endif
+
+void variables_and_printf() {
+  int value = 3;
+  CHECK(cudaMemcpyToSymbol(factor, &value, sizeof value) == cudaSuccess);
+  use_variables<<<1000, 33>>>();
+  CHECK(cudaMemcpyFromSymbol(&value, counter, sizeof value) == cudaSuccess);
+  CHECK(value == 5 + 3 * 33000);
+  const GpuArray<char> text({'a', 'b', '\0'});
+  print<<<1, 1>>>(-7, text.get());
+  CHECK(cudaDeviceSynchronize() == cudaSuccess);
+}
+
+void barriers() {
+  constexpr unsigned kCount = 70;
+  std::vector<unsigned> values(std::size_t{6} * kCount);
+  for (unsigned at = 0; at < values.size(); ++at) values[at] = at;
+  const GpuArray<unsigned> array(values);
+  const GpuArray<int> evens(1);
+  reverse<<<dim3(3, 2), dim3(25, 5), kCount * sizeof(unsigned)>>>(array.get(), kCount, evens.get());
+  values = array.read();
+  for (unsigned at = 0; at < values.size(); ++at)
+    CHECK(values[at] == at / kCount * kCount + kCount - 1 - at % kCount);
+  CHECK(evens.read()[0] == 3 * kCount);
+}
+
+void independent_threads() {
+  const GpuArray<int> words(2);
+  take_lock<<<3, 96>>>(words.get(), words.get() + 1);
+  CHECK(words.read()[1] == 3 * 96);
+  const GpuArray<unsigned> order(81);
+  pass_baton<<<1, 80>>>(order.get());
+  const std::vector<unsigned> turns = order.read();
+  for (unsigned thread = 0; thread < 80; ++thread) CHECK(turns[thread] == 79 - thread);
+}
+
+void streams_and_events() {
+  const GpuArray<int> words(3);
+  cudaStream_t first = nullptr;
+  cudaStream_t second = nullptr;
+  cudaEvent_t start = nullptr;
+  CUevent end = nullptr;
+  CHECK(cudaStreamCreate(&first) == cudaSuccess &&
+        cudaStreamCreateWithFlags(&second, cudaStreamNonBlocking) == cudaSuccess);
+  CHECK(cudaEventCreate(&start) == cudaSuccess && cuEventCreate(&end, 0) == CUDA_SUCCESS);
+
+  // Two streams run side by side, and the driver's events work on the runtime's streams.
+  cudaEventRecord(start, first);
+  await_flag<<<1, 1, 0, first>>>(words.get(), words.get() + 1);
+  cuEventRecord(end, first);
+  CHECK(cudaStreamQuery(first) == cudaErrorNotReady);
+  pause_then_set<<<1, 1, 0, second>>>(words.get(), 500'000, 9);
+  while (cuEventQuery(end) == CUDA_ERROR_NOT_READY) {
+  }
+  float milliseconds = 0;
+  CHECK(cudaEventElapsedTime(&milliseconds, start, end) == cudaSuccess &&
+        std::abs(milliseconds - 0.505F) < 0.005F);
+  CHECK(words.read()[1] == 9);
+
+  // The default stream waits for a blocking stream, and a stream for an event.
+  pause_then_set<<<1, 1, 0, first>>>(words.get(), 100'000, 1);
+  CHECK(cudaStreamQuery(first) == cudaErrorNotReady);
+  pause_then_set<<<1, 1>>>(words.get(), 50'000, 2);
+  cudaEventRecord(start);
+  cudaStreamWaitEvent(second, start);
+  await_flag<<<1, 1, 0, second>>>(words.get(), words.get() + 2);
+  CHECK(cudaStreamSynchronize(second) == cudaSuccess);
+  CHECK(words.read()[0] == 2 && words.read()[2] == 2);
+}
+
+void host_memory() {
+  int* words = nullptr;
+  CHECK(cudaHostAlloc(reinterpret_cast<void**>(&words), 2 * sizeof(int), cudaHostAllocMapped) == cudaSuccess);
+  words[0] = words[1] = 0;
+  cudaStream_t other = nullptr;
+  cudaStreamCreateWithFlags(&other, cudaStreamNonBlocking);
+  const GpuArray<int> scratch(1);
+  await_flag<<<1, 1>>>(words, words + 1);
+  // Once that kernel has long been parked, a native store must wake it.
+  pause_then_set<<<1, 1, 0, other>>>(scratch.get(), 100'000, 1);
+  cudaStreamSynchronize(other);
+  words[0] = 4;
+  CHECK(cudaDeviceSynchronize() == cudaSuccess && words[1] == 4);
+  CHECK(cudaFreeHost(words) == cudaSuccess);
+}
+
+void query_for_ever() {
+  const GpuArray<int> words(2);
+  await_flag<<<1, 1>>>(words.get(), words.get() + 1);
+  while (cudaStreamQuery(nullptr) == cudaErrorNotReady) {
+  }
+}
+
+__global__ void count_for_ever(volatile unsigned* count) {
+  while (true) *count = *count + 1;
+}
+
+void killed_during_a_kernel() {
+  unsigned* count = nullptr;
+  CHECK(cudaHostAlloc(reinterpret_cast<void**>(&count), sizeof *count, cudaHostAllocMapped) == cudaSuccess);
+  *count = 0;
+  count_for_ever<<<1, 1>>>(count);
+  while (*static_cast<volatile unsigned*>(count) < 1000) {
+  }
+  std::raise(SIGKILL);
+}
+
+void bad_calls() {
+  const GpuArray<int> words(4);
+  int local = 0;
+  void* huge = nullptr;
+  CHECK(cudaMalloc(&huge, std::size_t{1} << 40) == cudaErrorMemoryAllocation);
+  CHECK(cudaFree(&local) == cudaErrorInvalidValue);
+  CHECK(cudaMemset(words.get(), 0, 17) == cudaErrorInvalidValue);
+  CHECK(cudaMemcpy(words.get() + 4, &local, 4, cudaMemcpyHostToDevice) == cudaErrorInvalidValue);
+  CHECK(cudaSetDevice(1) == cudaErrorInvalidDevice);
+  use_variables<<<1, 1025>>>();
+  CHECK(cudaGetLastError() == cudaErrorInvalidConfiguration);
+  use_variables<<<1, 1, 49 * 1024>>>();
+  CHECK(cudaGetLastError() == cudaErrorInvalidValue);
+  CHECK(cudaGetLastError() == cudaSuccess);
+  int device = -1;
+  CHECK(cudaDeviceGetByPCIBusId(&device, "8A:00.0") == cudaSuccess && device == 0);
+}
+
+// The error stays, and the context is dead until it is reset.
+void expect_fault(cudaError_t error) {
+  void* memory = nullptr;
+  CHECK(cudaDeviceSynchronize() == error && cudaMalloc(&memory, 8) == error);
+  CHECK(cudaDeviceReset() == cudaSuccess && cudaMalloc(&memory, 8) == cudaSuccess);
+}
+
+void fault(int offset, int index, cudaError_t error) {
+  char* bytes = nullptr;
+  cudaMalloc(reinterpret_cast<void**>(&bytes), 64);
+  store_at<<<1, 64>>>(reinterpret_cast<int*>(bytes + offset), index);
+  expect_fault(error);
+}
+
+void assertion() {
+  check_positive<<<1, 1>>>(0);
+  expect_fault(cudaErrorAssert);
+}
+
+void unimplemented_instruction() {
+  const GpuArray<int> word(1);
+  use_unimplemented<<<1, 1>>>(nullptr);
+  CHECK(cudaDeviceSynchronize() == cudaSuccess);
+  use_unimplemented<<<1, 1>>>(word.get());
+  CHECK(cudaDeviceSynchronize() != cudaSuccess);
+}
+
+void unimplemented_call() { CHECK(cudaDestroyTextureObject(0) == cudaErrorNotSupported); }
+
+}  // namespace
+}  // namespace verbatim::test
+
+int main(int argc, char** argv) {
+  using namespace verbatim::test;
+  return run_case(argc, argv,
+                  {{"variables_and_printf", variables_and_printf},
+                   {"barriers", barriers},
+                   {"independent_threads", independent_threads},
+                   {"streams_and_events", streams_and_events},
+                   {"host_memory", host_memory},
+                   {"bad_calls", bad_calls},
+                   {"green_contexts", green_contexts},
+                   {"killed_during_a_kernel", killed_during_a_kernel},
+                   {"query_for_ever", query_for_ever},
+                   {"out_of_bounds", [] { fault(0, 16, cudaErrorIllegalAddress); }},
+                   {"misaligned", [] { fault(2, 0, cudaErrorMisalignedAddress); }},
+                   {"assertion", assertion},
+                   {"unimplemented_instruction", unimplemented_instruction},
+                   {"unimplemented_call", unimplemented_call}});
+}
