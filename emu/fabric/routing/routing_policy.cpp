@@ -3,13 +3,13 @@
 namespace verbatim::fabric {
 
 #define VERBATIM_ENTRY(name) RoutingKind name##_kind();
-#include "emu/fabric/policies.inc"
+#include "emu/fabric/routing/policies.inc"
 #undef VERBATIM_ENTRY
 
 std::vector<RoutingKind> routing_kinds() {
 #define VERBATIM_ENTRY(name) name##_kind(),
   return {
-#include "emu/fabric/policies.inc"
+#include "emu/fabric/routing/policies.inc"
   };
 }
 

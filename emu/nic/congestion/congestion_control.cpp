@@ -3,13 +3,13 @@
 namespace verbatim::nic {
 
 #define VERBATIM_ENTRY(name) CongestionControlKind name##_kind();
-#include "emu/nic/controls.inc"
+#include "emu/nic/congestion/controls.inc"
 #undef VERBATIM_ENTRY
 
 std::vector<CongestionControlKind> congestion_control_kinds() {
 #define VERBATIM_ENTRY(name) name##_kind(),
   return {
-#include "emu/nic/controls.inc"
+#include "emu/nic/congestion/controls.inc"
   };
 }
 
