@@ -1,6 +1,7 @@
 # yaml-language-server: $schema=schema.json
-# Three ways to add up a buffer on 32 ranks. A ring nears the link's 49 GB/s when the buffer is large, and takes 62
-# hops however small it is. A tree takes 10. Switches that add halve the bytes on each link.
+# Compares three all-reduce algorithms on 32 ranks. With a large buffer, a ring comes close to the link's 49 GB/s.
+# However small the buffer is, a ring needs 62 steps, where a tree needs 10. When the switches do the sums, each link
+# carries half as many bytes.
 fabric:
   kind: infiniband
   topology: {kind: leaf_spine, leaves: 4, spines: 8, hosts_per_leaf: 8}

@@ -1,6 +1,7 @@
 # yaml-language-server: $schema=schema.json
-# Three routes go the long way round a triangle for 100 us, as they may while routing converges. Each switch then
-# holds packets that wait for the next one's buffer, and that lasts when the routes have healed.
+# Three switches form a triangle. For 100 us, each sends packets the long way round, as can happen while routing
+# converges. Each switch then holds packets that wait for room in the next switch's buffer. This PFC deadlock remains
+# after the routes are correct again. In the variant `watchdog`, the PFC watchdog breaks it.
 fabric:
   topology:
     links: [[host0, switch0], [host1, switch1], [host2, switch2], [switch0, switch1], [switch1, switch2], [switch2, switch0]]

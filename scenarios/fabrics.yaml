@@ -1,16 +1,17 @@
 # yaml-language-server: $schema=schema.json
-# One workload on four fabrics. Eight GPUs send to a ninth, and beside them a victim sends to an idle one. PFC and
-# credits hold the victim up with the incast. A scheduled fabric queues by destination, and leaves it alone.
+# Runs the same traffic on four kinds of fabric. Eight GPUs send to a ninth, while a victim flow goes to an idle GPU.
+# With PFC or credits, the incast blocks the victim too. A scheduled fabric has a queue for each destination, so the
+# victim is not affected.
 #
-# Try:  --set fabric.kind=infiniband      or voq, or nvlink
-#       --set variant=alone               the victim without the incast
-#       --set variant=permutation         all send at once, over four spines; add --set fabric.routing=spray
+# Try:  --set fabric.kind=infiniband      uses another fabric; voq and nvlink work too
+#       --set variant=alone               runs the victim without the incast
+#       --set variant=permutation         makes all hosts send at once over four spines; also try --set fabric.routing=spray
 version: 1
 fabric:
   kind: roce
   topology: {kind: leaf_spine, leaves: 4, spines: 1, hosts_per_leaf: 4}
   link: {rate: 400Gbps, delay: 500ns}
-  uplink: {rate: 1600Gbps}  # so the core does not block
+  uplink: {rate: 1600Gbps}  # as fast as the four hosts of a leaf together
   routing: ecmp
   switch: {buffer: 8MiB}
 nic:

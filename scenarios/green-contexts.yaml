@@ -1,6 +1,7 @@
 # yaml-language-server: $schema=schema.json
-# A latency-critical put beside a kernel that fills the GPU: at equal priority, at high priority, and on reserved
-# multiprocessors. The program, examples/green_contexts.cu, fails unless each way is much faster than the one before.
+# Times a put (an RDMA write) while another kernel fills the GPU. The put runs at equal priority, then at high
+# priority, and then on reserved multiprocessors. The program, examples/green_contexts.cu, fails unless each way is
+# much faster than the one before.
 fabric:
   topology: {kind: star, hosts: 2}
 workloads:

@@ -1,6 +1,7 @@
 # yaml-language-server: $schema=schema.json
-# Eight flows cross eight spines, so each could have one to itself and take 0.2 ms. ECMP hashes them at random, and
-# the chance that no two meet is 8!/8^8, or 0.2%. Those that meet take twice as long.
+# Eight flows cross a fabric with eight spines, so each flow could have its own spine and take 0.2 ms. But ECMP hashes
+# the flows onto the spines at random, and the chance of no collision is 8!/8^8, or 0.2%. Two flows that share a spine
+# take twice as long.
 fabric:
   topology: {kind: leaf_spine, leaves: 2, spines: 8, hosts_per_leaf: 8}
   routing: ecmp

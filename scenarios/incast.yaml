@@ -1,9 +1,9 @@
 # yaml-language-server: $schema=schema.json
-# Eight GPUs each put 2 MB to a ninth, through one RoCE switch. The switch's queue grows until it marks packets
-# and pauses its inputs, and DCQCN slows the senders. The receiver's kernel checks every byte.
+# Eight GPUs each write 2 MB to a ninth, through one RoCE switch. The switch's queue grows until the switch marks
+# packets and pauses its inputs, and DCQCN then slows the senders. The receiver's kernel checks every byte.
 #
-# Try:  --set fabric.ecn=false                          PFC alone
-#       --set fabric.pfc=false --set fabric.ecn=false   drops and go-back-N
+# Try:  --set fabric.ecn=false                          uses PFC alone
+#       --set fabric.pfc=false --set fabric.ecn=false   causes drops, and go-back-N retransmissions
 version: 1
 seed: 1
 fabric:

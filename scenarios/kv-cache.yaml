@@ -1,6 +1,7 @@
 # yaml-language-server: $schema=schema.json
-# Four prefill ranks each make a cache of 32 layers of 4 MB, and send a layer while they compute the next. A layer
-# takes 100 us to compute and 86 us to send, so only the last one's transfer shows. At 100 Gb/s all of them do.
+# Four prefill ranks each compute a KV cache with 32 layers of 4 MB, and send each layer while they compute the next.
+# A layer takes 100 us to compute and 86 us to send, so only the last layer's transfer adds to the total time. At
+# 100 Gb/s (the variant `slow`), every layer's transfer adds to it.
 fabric:
   topology: {kind: star, hosts: 36}
 workloads:

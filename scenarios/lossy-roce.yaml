@@ -1,6 +1,7 @@
 # yaml-language-server: $schema=schema.json
-# RoCE with no PFC, on a long link that loses one packet in a hundred. Go-back-N sends a round trip's worth again for
-# each loss, which is about 250 packets here, so it keeps 100 in 350. Selective repeat sends only the lost ones.
+# RoCE runs without PFC on a long link that loses one packet in a hundred. After each loss, go-back-N resends a whole
+# round trip of packets, which is about 250 here, so only 100 of every 350 packets are useful. Selective repeat (the
+# variant `selective`) resends only the lost packets.
 fabric:
   topology: {kind: star, hosts: 2}
   link: {rate: 400Gbps, delay: 5us}

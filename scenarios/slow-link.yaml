@@ -1,6 +1,6 @@
 # yaml-language-server: $schema=schema.json
-# One host's cable has come up at a quarter of its rate. Every byte of a ring all-reduce crosses it, so all 16 ranks
-# get a quarter of their 49 GB/s.
+# One host's cable runs at a quarter of its normal rate. Every byte of a ring all-reduce crosses that cable, so all 16
+# ranks get a quarter of their usual 49 GB/s.
 fabric:
   topology: {kind: leaf_spine, leaves: 4, spines: 4, hosts_per_leaf: 4}
 nic: {congestion_control: none}

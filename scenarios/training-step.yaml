@@ -1,6 +1,7 @@
 # yaml-language-server: $schema=schema.json
-# One step of 4 layers on 16 GPUs computes for 6 ms. Each layer's gradients are all-reduced beside the next layer's
-# backward pass, so only the last all-reduce, of 0.32 ms, is not hidden. Other tenants' traffic stretches it.
+# One training step of 4 layers on 16 GPUs computes for 6 ms. Each layer's gradients are all-reduced during the next
+# layer's backward pass, so only the last all-reduce, of 0.32 ms, adds to the step's time. In the variant `shared`,
+# other tenants' traffic makes the step longer.
 fabric:
   topology: {kind: leaf_spine, leaves: 4, spines: 4, hosts_per_leaf: 4}
 workloads:

@@ -1,5 +1,6 @@
 # yaml-language-server: $schema=schema.json
-# One host puts 1 MB to another. Hardware can measure all that this expects, so try it with --on hardware too.
+# One host writes 1 MB to another. Real hardware can measure both expectations, so you can also run this scenario with
+# --on hardware.
 fabric:
   topology: {kind: star, hosts: 2}
 workloads:

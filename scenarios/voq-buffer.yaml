@@ -1,6 +1,7 @@
 # yaml-language-server: $schema=schema.json
-# A scheduled fabric grants only into free egress buffer, so that buffer must cover a grant's round trip. Here the
-# trip is over 8 us, in which 400 Gb/s is 400 KB. With 100 KB a port idles for three quarters of the time.
+# A scheduled fabric grants a packet only when the egress buffer has room, so that buffer must hold a round trip of
+# data. Here the round trip of a grant is over 8 us, which at 400 Gb/s is 400 KB. With a buffer of 100 KB, the port is
+# idle for three quarters of the time.
 fabric:
   kind: voq
   topology: {kind: leaf_spine, leaves: 2, spines: 2, hosts_per_leaf: 2}
