@@ -1,4 +1,5 @@
-// Holds scenarios/schema.json to the reader, which lists what it knows when it meets something else.
+// Checks that scenarios/schema.json has the same keys and choices as the scenario reader. The tests learn
+// what the reader accepts by giving it an unknown word, because its error message then lists the valid words.
 #include <set>
 #include <sstream>
 
@@ -11,27 +12,29 @@ namespace {
 using Json = nlohmann::json;
 using Names = std::set<std::string>;
 
-// Between them they reach every key.
-const std::vector<std::string> kContexts{
-    "{fabric: {topology: {kind: star, hosts: 4}}, workloads: [{size: 1, flows: [{src: 0, dst: 1}]}], "
-    "overrides: [{mtu: 1024, hosts: "
-    "[0]}], faults: [{host_down: host0}]}",
-    "{fabric: {kind: infiniband}, nic: {congestion_control: ibcc}, workloads: [{pattern: all_reduce, size: "
-    "8, inside_hosts: nic}]}",
-    "{fabric: {kind: voq}, workloads: [{pattern: dispatch}]}",
-    "{fabric: {topology: {links: [{link: [host0..1, switch0]}]}}, faults: [{static_route: {switch: switch0, "
-    "to: host0, via: host0}}]}",
+const std::string kUnknownWord = "zzzzzzzz";
+
+// The reader looks at some keys only for one kind of fabric or workload. For every key of the schema, at
+// least one of these scenarios makes the reader look at it.
+const std::vector<std::string> kBaseScenarios{
+    R"({fabric: {topology: {kind: star, hosts: 4}}, workloads: [{size: 1, flows: [{src: 0, dst: 1}]}],
+        overrides: [{mtu: 1024, hosts: [0]}], faults: [{host_down: host0}]})",
+    R"({fabric: {kind: infiniband}, nic: {congestion_control: ibcc},
+        workloads: [{pattern: all_reduce, size: 8, inside_hosts: nic}]})",
+    R"({fabric: {kind: voq}, workloads: [{pattern: dispatch}]})",
+    R"({fabric: {topology: {links: [{link: [host0..1, switch0]}]}},
+        faults: [{static_route: {switch: switch0, to: host0, via: host0}}]})",
 };
 
-// What the reader offers in place of the value at a dotted path.
-Names offered(const std::string& path, const std::string& value) {
-  const std::string setting = path + "=" + value;
-  for (const std::string& context : kContexts) {
+// Applies a setting, KEY=VALUE, that contains kUnknownWord. Returns the words that the reader suggests
+// instead.
+Names words_suggested_for(const std::string& setting) {
+  for (const std::string& scenario : kBaseScenarios) {
     try {
-      study::parse_scenario(context, "s.yaml", {.settings = {setting}, .workloads_required = false});
+      study::parse_scenario(scenario, "s.yaml", {.settings = {setting}, .workloads_required = false});
     } catch (const study::InputError& error) {
       const std::string message = error.what();
-      if (message.find("'zzzzzzzz'. Use one of: ") == std::string::npos) continue;
+      if (message.find("'" + kUnknownWord + "'. Use one of: ") == std::string::npos) continue;
       std::istringstream words(message.substr(message.rfind(": ") + 2));
       Names names;
       for (std::string word; std::getline(words >> std::ws, word, ',');) names.insert(word);
@@ -41,58 +44,66 @@ Names offered(const std::string& path, const std::string& value) {
   return {};
 }
 
-int compare(const Json& schema, const std::string& path) {
-  int compared = 0;
+// Compares the part of the schema at a dotted path, and everything beneath it, with the reader. Returns the
+// number of lists of keys or choices that it compared.
+int compare_with_reader(const Json& schema, const std::string& path) {
+  int lists_compared = 0;
   const std::string prefix = path.empty() ? "" : path + ".";
   if (schema.contains("enum")) {
-    EXPECT_EQ(offered(path, "zzzzzzzz"), schema["enum"].get<Names>()) << path;
-    ++compared;
+    EXPECT_EQ(words_suggested_for(path + "=" + kUnknownWord), schema["enum"].get<Names>()) << path;
+    ++lists_compared;
   }
+  // The short form `routing: ecmp` must have the same choices as the long form `routing: {kind: ecmp}`.
   if (schema.contains("then")) {
     EXPECT_EQ(schema["then"]["enum"], schema["properties"]["kind"]["enum"]) << path;
   }
-  if (schema.contains("items")) compared += compare(schema["items"], prefix + "0");
-  if (!schema.contains("properties")) return compared;
-  Names keys;
-  for (const auto& [key, inner] : schema["properties"].items()) {
-    keys.insert(key);
-    compared += compare(inner, prefix + key);
+  if (schema.contains("items")) lists_compared += compare_with_reader(schema["items"], prefix + "0");
+  if (!schema.contains("properties")) return lists_compared;
+
+  Names schema_keys;
+  for (const auto& [key, key_schema] : schema["properties"].items()) {
+    schema_keys.insert(key);
+    lists_compared += compare_with_reader(key_schema, prefix + key);
   }
-  EXPECT_EQ(
-      schema.contains("items") ? offered(path, "{file: f, zzzzzzzz: 1}") : offered(prefix + "zzzzzzzz", "1"),
-      keys)
-      << path;
-  return compared + 1;
+  // `flows` may be a list or a map. The base scenario has a list there, so the setting must replace it.
+  const bool may_be_list = schema.contains("items");
+  const std::string unknown_key_setting =
+      may_be_list ? path + "={file: f, " + kUnknownWord + ": 1}" : prefix + kUnknownWord + "=1";
+  EXPECT_EQ(words_suggested_for(unknown_key_setting), schema_keys) << path;
+  return lists_compared + 1;
 }
 
 using Schema = CommandTest;
 
 TEST_F(Schema, HasTheKeysAndChoicesOfTheReader) {
-  EXPECT_GT(compare(Json::parse(read_text(source_path("scenarios/schema.json"))), ""), 40);
+  const Json schema = Json::parse(read_text(source_path("scenarios/schema.json")));
+  EXPECT_GT(compare_with_reader(schema, ""), 40);
 }
 
-// With every default filled in, so a map that the schema lacks is met too.
+// The test also validates the output of `verbatim check`. That output has every default filled in, so it
+// reveals a section that is missing from the schema.
 TEST_F(Schema, AcceptsTheGalleryAndRefusesMistakes) {
   REQUIRE_PROGRAM("/usr/lib/python3/dist-packages/jsonschema");
-  const std::string check =
-      "valid() { /usr/bin/python3 -c 'import json, sys, jsonschema, yaml\n"
-      "schema = json.load(open(sys.argv[1]))\n"
-      "for name in sys.argv[2:]: "
-      "jsonschema.Draft202012Validator(schema).validate(yaml.safe_load(open(name)))' " +
-      source_path("scenarios/schema.json") + " \"$@\"; }\n";
-  const Outcome gallery = shell(
-      check + "set -e; studies=" + source_path("scenarios") +
-      "; for file in $studies/*.yaml; do verbatim check $file >$(basename $file); done\n"
-      "verbatim check $studies/fabrics.yaml --set fabric.kind=infiniband --set nic.congestion_control=ibcc "
-      "--set fabric.routing=adaptive --set fabric.reduction=true >more.yaml\n"
-      "verbatim check $studies/pause-storm.yaml --set variant=watchdog >most.yaml\n"
-      "valid *.yaml $studies/*.yaml $studies/../examples/*.yaml $studies/../examples/bugs/*.yaml");
+  write("validate.py", R"(import json, sys, jsonschema, yaml
+schema = json.load(open(sys.argv[1]))
+for name in sys.argv[2:]:
+    jsonschema.Draft202012Validator(schema).validate(yaml.safe_load(open(name)))
+)");
+  const std::string validate = "/usr/bin/python3 validate.py " + source_path("scenarios/schema.json");
+
+  const Outcome gallery = shell("set -e; gallery=" + source_path("scenarios") + R"(
+for file in $gallery/*.yaml; do verbatim check $file >$(basename $file); done
+verbatim check $gallery/fabrics.yaml --set fabric.kind=infiniband --set nic.congestion_control=ibcc \
+  --set fabric.routing=adaptive --set fabric.reduction=true >with-infiniband.yaml
+verbatim check $gallery/pause-storm.yaml --set variant=watchdog >with-watchdog.yaml
+)" + validate + " *.yaml $gallery/*.yaml $gallery/../examples/*.yaml $gallery/../examples/bugs/*.yaml");
   EXPECT_EQ(gallery.status, 0) << gallery.err;
-  for (const char* wrong : {"seed: 1", "fabric: {routing: ecmq}", "fabric: {link: {rate: 400}}",
-                            "fabric: {}\nworkloads: [{sise: 1}]"}) {
-    write("wrong.yaml", wrong);
-    EXPECT_THAT(shell(check + "valid wrong.yaml").err, HasSubstr("ValidationError")) << wrong;
-    EXPECT_EQ(shell("verbatim check wrong.yaml").status, 2) << wrong;
+
+  for (const char* mistake : {"seed: 1", "fabric: {routing: ecmq}", "fabric: {link: {rate: 400}}",
+                              "fabric: {}\nworkloads: [{sise: 1}]"}) {
+    write("wrong.yaml", mistake);
+    EXPECT_THAT(shell(validate + " wrong.yaml").err, HasSubstr("ValidationError")) << mistake;
+    EXPECT_EQ(shell("verbatim check wrong.yaml").status, 2) << mistake;
   }
 }
 
