@@ -1,5 +1,7 @@
-// Reads values out of a document. A default is written into the tree as it is used, so the tree ends up as
-// the resolved scenario.
+// Reads typed, checked values out of a scenario's YAML tree. Every part of the scenario reader uses it.
+//
+// Reading also writes: when a key is absent, its default is added to the tree. So after reading, the tree is
+// the resolved scenario, which `verbatim check` prints and a result file stores.
 #pragma once
 
 #include <algorithm>
@@ -14,67 +16,87 @@
 
 namespace verbatim::study {
 
+// A list of keys, or of the values that a key may have.
 using Words = std::vector<std::string_view>;
 
-// A node, with the dotted path that leads to it.
+// A handle to a node, with the node's key path, such as "fabric.link.rate". Like a pointer, a const Field can
+// still change its node. A method throws InputError if the node does not have the form that the method needs.
 class Field {
  public:
-  Field(Node& node, std::string path) : node_(&node), path_(std::move(path)) {}
+  Field(Node& node, std::string key_path) : node_(&node), key_path_(std::move(key_path)) {}
 
   Node& node() const { return *node_; }
-  std::string place() const { return node_->place + (path_.empty() ? "" : ": " + path_); }
+  // Returns "file:line: key.path".
+  std::string location() const;
   [[noreturn]] void fail(const std::string& message) const;
 
-  // Requires a map with no other keys. Nothing, or a word such as `true`, is not yet a map: see `expand`.
-  const Field& with_keys(const Words& keys) const;
+  // Maps. A null node counts as an empty map.
+
+  void require_map() const;
+  // Fails on any key that is not in `known_keys`, and corrects the letter case of the others.
+  void check_keys(const Words& known_keys) const;
   bool has(std::string_view key) const { return node_->find(key) != nullptr; }
-  Field required(std::string_view key, std::string_view example) const;
-  Field get(std::string_view key, std::string_view fallback) const;
-  // An empty map or list if the key is absent.
-  Field section(std::string_view key, const Words& keys) const;
-  std::vector<Field> list(std::string_view key) const;
-  std::vector<Field> items() const;
+  // Fails if the key is absent. `example` is a valid value, for the error message.
+  Field require(std::string_view key, std::string_view example) const;
+  // If the key is absent, adds it with `default_value`, or with a null value if there is no default.
+  Field get(std::string_view key, std::string_view default_value = {}) const;
+  // Returns the map under `key` after checking its keys. The map is empty if the key is absent.
+  Field section(std::string_view key, const Words& known_keys) const;
   std::vector<Field> entries() const;
 
+  // Lists. A null node counts as an empty list.
+
+  std::vector<Field> items() const;
+
+  // Scalars.
+
   const std::string& text() const;
-  template <class Parse>
-  auto as(Parse parse) const {
+  // Applies a parser to the text, and adds this field's location to any ValueError.
+  template <class Parser>
+  auto parse_with(Parser parser) const {
     try {
-      return parse(text());
+      return parser(text());
     } catch (const ValueError& error) {
       fail(error.what());
     }
   }
-  std::uint64_t size() const { return as(parse_size); }
-  Time time() const { return as(parse_time); }
-  std::uint64_t time_ns() const { return to_nanoseconds(time()); }
-  Rate rate() const { return as(parse_rate); }
-  template <class T = std::uint32_t>
-  T integer(std::uint64_t least, std::uint64_t most) const {
-    return static_cast<T>(as([&](std::string_view word) { return parse_integer(word, least, most); }));
+  bool as_boolean() const { return parse_with(parse_boolean); }
+  std::uint64_t as_size() const { return parse_with(parse_size); }
+  Time as_time() const { return parse_with(parse_time); }
+  std::uint64_t as_nanoseconds() const { return to_nanoseconds(as_time()); }
+  Rate as_rate() const { return parse_with(parse_rate); }
+  double as_probability() const { return parse_with(parse_probability); }
+  template <class Integer = std::uint32_t>
+  Integer as_integer(std::uint64_t min, std::uint64_t max) const {
+    const auto parser = [&](std::string_view value) { return parse_integer(value, min, max); };
+    return static_cast<Integer>(parse_with(parser));
   }
-  double number(double least, double most) const {
-    return as([&](std::string_view word) { return parse_number(word, least, most); });
+  double as_number(double min, double max) const {
+    return parse_with([&](std::string_view value) { return parse_number(value, min, max); });
   }
-  // One of `choices`, in any letter case.
-  std::string_view choice(const Words& choices) const;
-  // The same, as the enumerator in that place.
+  // Returns the choice that the text names, in any letter case.
+  std::string_view as_choice(const Words& choices) const;
+  std::size_t as_choice_index(const Words& choices) const;
+  // `names` must list the enumerators in the order of their values.
   template <class Enum>
-  Enum one_of(const Words& choices) const {
-    return static_cast<Enum>(std::ranges::find(choices, choice(choices)) - choices.begin());
+  Enum as_enum(const Words& names) const {
+    return static_cast<Enum>(as_choice_index(names));
   }
-  // Made absolute, in the tree too.
-  std::filesystem::path path(const std::filesystem::path& base) const;
+  // Resolves a path against `base_folder`, and stores the absolute path in the tree.
+  std::filesystem::path as_path(const std::filesystem::path& base_folder) const;
+
+  // For a feature that is written as `false`, as `true`, or as a map of its settings. If the feature is on,
+  // turns the node into a map, checks its keys and returns true.
+  bool expand_if_enabled(const Words& known_keys) const;
 
  private:
   Field child(Node& node) const;
-  void require_map() const;
 
   Node* node_;
-  std::string path_;
+  std::string key_path_;
 };
 
-// Turns a shorthand into the map that it stands for: `true` into {}, and `dcqcn` into {kind: dcqcn}.
-void expand(Node& node);
+// Turns a scalar into the map that it abbreviates: `true` becomes {}, and `dcqcn` becomes {kind: dcqcn}.
+void expand_shorthand(Node& node);
 
 }  // namespace verbatim::study

@@ -1,4 +1,5 @@
-// The settings that a model names for itself, read from a map of the scenario.
+// Implements sim::Parameters over a map of the scenario. A model, such as a congestion control or a routing
+// policy, reads its own keys through that interface, so the scenario reader does not need to know them.
 #pragma once
 
 #include "emu/sim/parameters.hpp"
@@ -6,40 +7,42 @@
 
 namespace verbatim::study {
 
+// Each method takes the default in `value`, and replaces it with the scenario's value if the map has the key.
 class FieldParameters final : public sim::Parameters {
  public:
   explicit FieldParameters(Field map) : map_(std::move(map)) {}
 
-  void time(std::string_view name, Time& value, Time least) override;
-  void rate(std::string_view name, Rate& value) override;
-  void rate_or_zero(std::string_view name, std::optional<Rate>& value) override;
-  void size(std::string_view name, std::uint64_t& value) override { size(name, value, 0, UINT64_MAX); }
-  void size(std::string_view name, std::uint64_t& value, std::uint64_t least, std::uint64_t most);
-  void integer(std::string_view name, std::uint32_t& value, std::uint32_t least, std::uint32_t most) override;
-  void flag(std::string_view name, bool& value) override;
-  void priorities(std::string_view name, std::uint8_t& value) override;
-  std::string_view choice(std::string_view name, const Words& choices) override;
-  void number(std::string_view name, double& value, double least, double most);
-  // `auto` stands for none.
-  void size_or_auto(std::string_view name, std::optional<std::uint64_t>& value);
+  void time(std::string_view key, Time& value, Time min) override;
+  void rate(std::string_view key, Rate& value) override;
+  void rate_or_zero(std::string_view key, std::optional<Rate>& value) override;
+  void size(std::string_view key, std::uint64_t& value) override;
+  void integer(std::string_view key, std::uint32_t& value, std::uint32_t min, std::uint32_t max) override;
+  void flag(std::string_view key, bool& value) override;
+  void priorities(std::string_view key, std::uint8_t& value) override;
+  std::string_view choice(std::string_view key, const Words& choices) override;
 
-  // The keys that have been read.
-  const Words& names() const { return names_; }
+  // Only the scenario reader itself uses these three.
+  void size_in_range(std::string_view key, std::uint64_t& value, std::uint64_t min, std::uint64_t max);
+  void number(std::string_view key, double& value, double min, double max);
+  // Leaves `value` unchanged if the scenario says `auto`, which is the default.
+  void size_or_auto(std::string_view key, std::optional<std::uint64_t>& value);
+
+  const Words& keys_read() const { return keys_read_; }
 
  private:
-  Field get(std::string_view name, std::string_view fallback);
+  Field get(std::string_view key, std::string_view default_value);
 
   Field map_;
-  Words names_;
+  Words keys_read_;
 };
 
-// The keys that `read` takes from its parameters.
-template <class Read>
-Words names_read_by(Read read) {
-  Node scratch{Node::Kind::kMap};
-  FieldParameters parameters(Field(scratch, {}));
-  read(parameters);
-  return parameters.names();
+// Finds out which keys a model has, by letting `read_parameters` read from an empty map.
+template <class Function>
+Words keys_read_by(Function read_parameters) {
+  Node empty_map{.kind = Node::Kind::kMap};
+  FieldParameters parameters(Field(empty_map, /*key_path=*/""));
+  read_parameters(parameters);
+  return parameters.keys_read();
 }
 
 }  // namespace verbatim::study

@@ -7,72 +7,82 @@
 #include <ranges>
 #include <set>
 
-#include "study/input/text/quantity.hpp"
+#include "study/input/text/strings.hpp"
 
 namespace verbatim::study {
 namespace {
 
+// The keys that lead from the scenario's root to a node.
 using KeyPath = std::vector<std::string>;
 
+// A variable with one of these prefixes configures a library under test.
 constexpr std::array<std::string_view, 24> kLibraryPrefixes{
     "CUBLAS_", "CUDA_",  "DEEPEP_", "DOCA_",  "FI_",    "GDAKI_",      "GDRCOPY_", "GLOO_",
     "HCOLL_",  "IBV_",   "I_MPI_",  "MLX5_",  "MPICH_", "NCCL_",       "NIXL_",    "NVSHMEM_",
     "OMPI_",   "RDMAV_", "SHARP_",  "SHMEM_", "UCC_",   "TORCH_NCCL_", "UCX_",     "VERBATIM_"};
-// Even behind one of those.
+// A library's variable is still secret if its name has one of these words between underscores, or one of
+// these substrings anywhere.
 constexpr std::array<std::string_view, 4> kSecretWords{"AUTH", "KEY", "PASS", "PWD"};
-constexpr std::array<std::string_view, 6> kSecretParts{"accesskey", "apikey", "credential",
-                                                       "passw",     "secret", "token"};
-constexpr std::array<std::string_view, 5> kPlaceholders{"{rank}", "{ranks}", "{local_rank}", "{port}",
-                                                        "{seed}"};
+constexpr std::array<std::string_view, 6> kSecretSubstrings{"accesskey", "apikey", "credential",
+                                                            "passw",     "secret", "token"};
+// Verbatim replaces these values when it starts a process, so they reveal nothing.
+constexpr std::array<std::string_view, 5> kPublicPlaceholders{"{rank}", "{ranks}", "{local_rank}", "{port}",
+                                                              "{seed}"};
 
-void append_parts(KeyPath& parts, std::string_view text, char separator) {
+void split_and_append(std::string_view text, char separator, std::vector<std::string>& parts) {
   for (const auto part : std::views::split(text, separator)) parts.emplace_back(part.begin(), part.end());
 }
 
-bool is_public(const std::string& name, const std::string& value) {
-  if (std::ranges::count(kPlaceholders, value) > 0) return true;
-  KeyPath words;
-  append_parts(words, name, '_');
-  return std::ranges::any_of(kLibraryPrefixes,
-                             [&](std::string_view prefix) { return name.starts_with(prefix); }) &&
-         std::ranges::find_first_of(words, kSecretWords, same_word) == words.end() &&
-         std::ranges::none_of(kSecretParts, [text = lower_case(name)](std::string_view part) {
-           return text.find(part) != std::string::npos;
-         });
+bool name_suggests_secret(const std::string& name) {
+  std::vector<std::string> words;
+  split_and_append(name, '_', words);
+  if (std::ranges::find_first_of(words, kSecretWords, same_word) != words.end()) return true;
+  const std::string lower_name = to_lower(name);
+  return std::ranges::any_of(kSecretSubstrings,
+                             [&](std::string_view part) { return has_substring(lower_name, part); });
 }
 
-// How many keys of the path follow `env`. A workload or a variant may have that name too.
-std::optional<std::size_t> depth_in_env(const KeyPath& path) {
-  for (std::size_t at = 0; at < path.size(); ++at) {
-    const bool is_name = at == 1 || (at == 3 && same_word(path[0], "variants"));
-    if (!is_name && same_word(path[at], "env")) return path.size() - at - 1;
+bool is_public_variable(const std::string& name, const std::string& value) {
+  if (is_one_of(value, kPublicPlaceholders)) return true;
+  const bool configures_library =
+      std::ranges::any_of(kLibraryPrefixes, [&](std::string_view prefix) { return name.starts_with(prefix); });
+  return configures_library && !name_suggests_secret(name);
+}
+
+// Returns 0 for an `env` map, 1 for a variable in it, and so on. Returns nothing for a path outside `env`.
+std::optional<std::size_t> depth_below_env(const KeyPath& path) {
+  for (std::size_t i = 0; i < path.size(); ++i) {
+    // The user chooses the NAMEs in workloads.NAME and variants.NAME.workloads.NAME, and may choose "env".
+    const bool is_chosen_name = i == 1 || (i == 3 && same_word(path[0], "variants"));
+    if (!is_chosen_name && same_word(path[i], "env")) return path.size() - i - 1;
   }
   return std::nullopt;
 }
 
-// Returns whether it has removed any.
+// `path` leads to `node`. Returns whether any value was removed.
 bool remove_secrets(Node& node, KeyPath& path) {
-  const std::optional<std::size_t> depth = depth_in_env(path);
-  if (depth && (*depth > 0 || node.kind != Node::Kind::kMap)) {
-    if (node.kind == Node::Kind::kNull ||
-        (*depth == 1 && node.kind == Node::Kind::kScalar && is_public(path.back(), node.text)))
+  const std::optional<std::size_t> depth = depth_below_env(path);
+  const bool is_env_map = depth == 0U && node.kind == Node::Kind::kMap;
+  if (depth && !is_env_map) {
+    const bool is_variable = depth == 1U && node.kind == Node::Kind::kScalar;
+    if (node.kind == Node::Kind::kNull || (is_variable && is_public_variable(path.back(), node.text)))
       return false;
-    node = {.place = node.place, .key = node.key};
+    node = {.kind = Node::Kind::kNull, .location = node.location, .key = node.key};
     return true;
   }
-  bool removed = false;
-  const std::size_t length = path.size();
+  const std::size_t own_length = path.size();
+  const bool is_variant = own_length == 2 && same_word(path[0], "variants");
+  bool has_removed = false;
   for (Node& child : node.children) {
-    // A variant's keys are dotted paths.
-    if (length == 2 && same_word(path[0], "variants")) {
-      append_parts(path, child.key, '.');
+    if (is_variant) {
+      split_and_append(child.key, '.', path);  // A variant's keys are dotted paths.
     } else {
       path.push_back(child.key);
     }
-    removed = remove_secrets(child, path) || removed;
-    path.resize(length);
+    if (remove_secrets(child, path)) has_removed = true;
+    path.resize(own_length);
   }
-  return removed;
+  return has_removed;
 }
 
 }  // namespace
@@ -86,33 +96,35 @@ Node without_secrets(Node scenario) {
 std::string setting_without_secrets(const std::string& setting) {
   const std::size_t equals = setting.find('=');
   if (equals == std::string::npos) return setting;
-  std::string key = setting.substr(0, equals + 1);
+  std::string without_value = setting.substr(0, equals + 1);
   KeyPath path;
-  append_parts(path, trim(setting.substr(0, equals)), '.');
+  split_and_append(trim(setting.substr(0, equals)), '.', path);
   try {
-    Node value = parse_yaml(setting.substr(equals + 1), "", false);
-    if (value.kind == Node::Kind::kNull && depth_in_env(path)) return key;  // as is a text that begins with #
+    Node value = parse_yaml_fragment(setting.substr(equals + 1), /*location=*/"");
+    // A secret that starts with # is a YAML comment, and so parses as null.
+    if (value.kind == Node::Kind::kNull && depth_below_env(path)) return without_value;
     if (!remove_secrets(value, path)) return setting;
-    return value.kind == Node::Kind::kNull ? key : key + to_one_line_yaml(value);
+    return value.kind == Node::Kind::kNull ? without_value : without_value + to_one_line_yaml(value);
   } catch (const InputError&) {
-    return lower_case(setting).find("env") != std::string::npos ? key + "..." : setting;
+    // The value is not YAML, so any part of it could be a secret.
+    return has_substring(to_lower(setting), "env") ? without_value + "..." : setting;
   }
 }
 
 void require_variables(const Scenario& scenario) {
-  std::set<std::string> unset;
-  std::string place;
+  std::set<std::string> missing;
+  std::string first_location;
   for (const Workload& workload : scenario.workloads) {
     if (!workload.program || workload.program->unset_variables.empty()) continue;
-    if (place.empty()) place = workload.place;
-    unset.insert(workload.program->unset_variables.begin(), workload.program->unset_variables.end());
+    if (first_location.empty()) first_location = workload.place;
+    missing.insert(workload.program->unset_variables.begin(), workload.program->unset_variables.end());
   }
-  if (unset.empty()) return;
+  if (missing.empty()) return;
   throw InputError(
-      place + ".env",
-      fmt::format("missing from the environment: {}. A variable with no value here, as a result keeps "
-                  "it, is taken from there. Export it, or give it a value with --set",
-                  fmt::join(unset, ", ")));
+      first_location + ".env",
+      fmt::format("missing from the environment: {}. A variable that is listed with no value, as it is in a "
+                  "result file, gets its value from the environment. Export it, or give it a value with --set",
+                  fmt::join(missing, ", ")));
 }
 
 }  // namespace verbatim::study

@@ -1,3 +1,4 @@
+// Applies a setting, the KEY=VALUE argument of --set, to a scenario's YAML tree before the tree is read.
 #pragma once
 
 #include <string>
@@ -6,8 +7,9 @@
 
 namespace verbatim::study {
 
-// Applies KEY=VALUE from the command line. A key is a dotted path, with a list's item by name or index, and
-// the value is YAML. variant=NAME applies one of the scenario's variants.
+// KEY is a dotted path, which selects a list's item by its name or its index, as in workloads.0.size. VALUE is
+// YAML. The special setting variant=NAME applies all settings that the scenario lists under variants.NAME.
+// Throws InputError.
 void apply_setting(Node& scenario, const std::string& setting);
 
 }  // namespace verbatim::study

@@ -1,4 +1,4 @@
-// The only file that sees yaml-cpp.
+// Converts between YAML text and the Node tree of document.hpp. This is the only file that uses yaml-cpp.
 #include <fmt/core.h>
 #include <yaml-cpp/depthguard.h>
 #include <yaml-cpp/eventhandler.h>
@@ -11,17 +11,20 @@
 
 #include "study/input/document/document.hpp"
 #include "study/input/scenario/limits.hpp"
+#include "study/input/text/strings.hpp"
 
 namespace verbatim::study {
 namespace {
 
-// yaml-cpp does not consume a token that cannot begin a document, such as a comma. It finds empty documents
-// before it without end, and LoadAll keeps them all.
-class ProgressCheck final : public YAML::EventHandler {
+// Works around a bug in yaml-cpp. Its parser does not consume a token that cannot start a document, such as a
+// comma. It reports an endless series of empty documents there, which YAML::LoadAll would store until memory
+// runs out. This handler throws when two documents start at the same position.
+class StuckParserDetector final : public YAML::EventHandler {
  public:
-  void run(const std::string& text) {
+  void check(const std::string& text) {
     std::istringstream stream(text);
-    for (YAML::Parser parser(stream); parser.HandleNextDocument(*this);) {
+    YAML::Parser parser(stream);
+    while (parser.HandleNextDocument(*this)) {
     }
   }
 
@@ -30,8 +33,9 @@ class ProgressCheck final : public YAML::EventHandler {
   using Text = const std::string&;
 
   void OnDocumentStart(Mark mark) override {
-    if (std::exchange(last_start_, mark.pos) == mark.pos)
+    if (mark.pos == previous_start_)
       throw YAML::ParserException(mark, "a stray character, such as a comma outside brackets");
+    previous_start_ = mark.pos;
   }
   void OnDocumentEnd() override {}
   void OnNull(Mark, YAML::anchor_t) override {}
@@ -42,149 +46,185 @@ class ProgressCheck final : public YAML::EventHandler {
   void OnMapStart(Mark, Text, YAML::anchor_t, YAML::EmitterStyle::value) override {}
   void OnMapEnd() override {}
 
-  int last_start_ = -1;
+  int previous_start_ = -1;
 };
 
-class Converter {
- public:
-  // Aliases may repeat a part of the text, but not blow it up.
-  Converter(std::string origin, bool numbered, std::size_t text_size)
-      : origin_(std::move(origin)),
-        numbered_(numbered),
-        budget_(text_size + 100'000),
-        text_budget_(2 * text_size + (16 << 20)) {}
+// Where a YAML text came from.
+struct YamlSource {
+  std::string name;
+  bool has_line_numbers;
 
-  std::string place(const YAML::Mark& mark) const {
-    return numbered_ ? fmt::format("{}:{}", origin_, std::max(mark.line, 0) + 1) : origin_;
+  std::string location(const YAML::Mark& mark) const {
+    return has_line_numbers ? fmt::format("{}:{}", name, std::max(mark.line, 0) + 1) : name;
   }
+};
 
-  Node convert(const YAML::Node& from, const std::string& at, int depth) {
-    if (depth > kMaxDepth || budget_-- == 0) refuse(at);
-    Node node{.place = at};
-    if (from.IsScalar()) {
+// Copies yaml-cpp's tree into a Node tree. Each YAML alias becomes a copy, so a short text could expand
+// exponentially. Two budgets limit how much larger than its text the tree may grow.
+class YamlTreeConverter {
+ public:
+  YamlTreeConverter(const YamlSource& source, std::size_t text_size)
+      : source_(source), node_budget_(text_size + kExtraNodes), byte_budget_(2 * text_size + kExtraBytes) {}
+
+  Node convert(const YAML::Node& yaml, const std::string& location, int depth) {
+    if (depth > kMaxNestingDepth || node_budget_ == 0) fail_too_large(location);
+    --node_budget_;
+    Node node{.location = location};
+    if (yaml.IsScalar()) {
       node.kind = Node::Kind::kScalar;
-      node.text = text_of(from, at);
-      node.quoted = from.Tag() == "!";
-    } else if (from.IsSequence()) {
+      node.text = scalar_text(yaml, location);
+      node.quoted = yaml.Tag() == "!";  // YAML gives this tag to every scalar that is not plain.
+    } else if (yaml.IsSequence()) {
       node.kind = Node::Kind::kList;
-      for (const YAML::Node& item : from)
-        node.children.push_back(convert(item, item.IsNull() ? at : place(item.Mark()), depth + 1));
-    } else if (from.IsMap()) {
-      node.kind = Node::Kind::kMap;
-      std::set<std::string> seen;
-      for (const auto& entry : from) {
-        const std::string here = place(entry.first.Mark());
-        if (!entry.first.IsScalar())
-          throw InputError(here, "a key must be a plain word. Put text with braces or brackets in quotes");
-        const std::string& key = text_of(entry.first, here);
-        if (!seen.insert(key).second)
-          throw InputError(here, fmt::format("'{}' is given twice. Remove one", key));
-        node.children.emplace_back(convert(entry.second, here, depth + 1)).key = key;
+      for (const YAML::Node& item : yaml) {
+        const std::string item_location = item.IsNull() ? location : source_.location(item.Mark());
+        node.children.push_back(convert(item, item_location, depth + 1));
       }
+    } else if (yaml.IsMap()) {
+      node.kind = Node::Kind::kMap;
+      convert_entries(yaml, node, depth + 1);
     }
     return node;
   }
 
  private:
-  [[noreturn]] static void refuse(const std::string& at) {
-    throw InputError(at, "this nests too deeply, or its aliases expand too far. Write it out more simply");
+  static constexpr std::size_t kExtraNodes = 100'000;
+  static constexpr std::size_t kExtraBytes = 16 << 20;
+
+  void convert_entries(const YAML::Node& yaml, Node& map, int depth) {
+    std::set<std::string> keys;
+    for (const auto& entry : yaml) {
+      const std::string location = source_.location(entry.first.Mark());
+      if (!entry.first.IsScalar())
+        throw InputError(location, "a key must be a plain word. Put text with braces or brackets in quotes");
+      const std::string& key = scalar_text(entry.first, location);
+      const bool is_new = keys.insert(key).second;
+      if (!is_new) throw InputError(location, fmt::format("'{}' is given twice. Remove one", key));
+      map.children.push_back(convert(entry.second, location, depth));
+      map.children.back().key = key;
+    }
   }
 
-  const std::string& text_of(const YAML::Node& scalar, const std::string& at) {
-    if (scalar.Scalar().size() > text_budget_) refuse(at);
-    text_budget_ -= scalar.Scalar().size();
+  // Charges the text to the byte budget.
+  const std::string& scalar_text(const YAML::Node& scalar, const std::string& location) {
+    if (scalar.Scalar().size() > byte_budget_) fail_too_large(location);
+    byte_budget_ -= scalar.Scalar().size();
     return scalar.Scalar();
   }
 
-  std::string origin_;
-  bool numbered_;
-  std::size_t budget_;  // of nodes
-  std::size_t text_budget_;
+  [[noreturn]] static void fail_too_large(const std::string& location) {
+    throw InputError(location, "the document nests too deeply, or its aliases expand too far. Simplify it");
+  }
+
+  const YamlSource& source_;
+  std::size_t node_budget_;
+  std::size_t byte_budget_;
 };
 
-bool is_flat(const Node& node) {
-  return node.children.size() <= 8 &&
+// yaml-cpp reports an unclosed bracket where parsing fails, which may be many lines after the bracket. Returns
+// a sentence that names the bracket's own line, or an empty string.
+std::string describe_unclosed_bracket(const std::string& text, const YAML::Mark& error_mark) {
+  std::vector<int> open_bracket_lines;
+  int line = 1;
+  for (std::size_t i = 0; i < text.size() && line <= error_mark.line + 1; ++i) {
+    const bool is_comment = text[i] == '#' && (i == 0 || text[i - 1] == ' ' || text[i - 1] == '\n');
+    if (is_comment) i = std::min(text.find('\n', i), text.size() - 1);
+    if (text[i] == '\n') ++line;
+    if (text[i] == '{' || text[i] == '[') open_bracket_lines.push_back(line);
+    if ((text[i] == '}' || text[i] == ']') && !open_bracket_lines.empty()) open_bracket_lines.pop_back();
+  }
+  if (open_bracket_lines.empty()) return "";
+  return fmt::format("A bracket opened on line {} is not closed. ", open_bracket_lines.back());
+}
+
+// A tab or a no-break space looks like a space, and may cause an error many lines later. Returns a sentence
+// that names the line of the first such character, or an empty string.
+std::string describe_invisible_character(const std::string& text) {
+  const auto line_at = [&](std::size_t offset) { return 1 + std::ranges::count(text.substr(0, offset), '\n'); };
+  if (const std::size_t newline = text.find("\n\t"); newline != std::string::npos)
+    return fmt::format("Line {} is indented with a tab. ", line_at(newline + 1));
+  if (const std::size_t space = text.find("\u00a0"); space != std::string::npos)
+    return fmt::format("Line {} has a no-break space. ", line_at(space));
+  return "";
+}
+
+Node parse_yaml_document(std::string text, const YamlSource& source) {
+  // The YAML specification accepts a lone carriage return as a line break, but yaml-cpp does not.
+  if (!has_substring(text, "\n")) std::ranges::replace(text, '\r', '\n');
+  try {
+    StuckParserDetector().check(text);
+    std::vector<YAML::Node> documents = YAML::LoadAll(text);
+    while (!documents.empty() && documents.back().IsNull()) documents.pop_back();
+    if (documents.size() > 1) {
+      throw InputError(source.location(documents[1].Mark()),
+                       "a second YAML document begins here. Put each scenario in a file of its own");
+    }
+    const YAML::Node root = documents.empty() ? YAML::Node() : documents[0];
+    return YamlTreeConverter(source, text.size()).convert(root, source.location(root.Mark()), /*depth=*/0);
+  } catch (const YAML::DeepRecursion& error) {
+    throw InputError(source.location(error.mark), "the document nests too deeply. Simplify it");
+  } catch (const YAML::Exception& error) {
+    std::string hints;
+    if (source.has_line_numbers)
+      hints = describe_unclosed_bracket(text, error.mark) + describe_invisible_character(text);
+    throw InputError(source.location(error.mark),
+                     fmt::format("this is not valid YAML: {}. {}Check that brackets and quotes close, that a "
+                                 "space follows each colon, and that indentation uses spaces",
+                                 error.msg, hints));
+  }
+}
+
+enum class YamlLayout : std::uint8_t { kBlock, kOneLineIfShort, kOneLine };
+
+bool is_short_collection(const Node& node) {
+  constexpr std::size_t kMaxItemsOnOneLine = 8;
+  if (node.key == "expect") return node.children.empty();  // Each expectation gets a line of its own.
+  return node.children.size() <= kMaxItemsOnOneLine &&
          std::ranges::all_of(node.children, [](const Node& child) { return child.children.empty(); });
 }
 
-enum class Layout : std::uint8_t { kBlock, kOneLineIfFlat, kOneLine };
-
-void emit(YAML::Emitter& out, const Node& node, Layout layout) {
-  if (node.kind == Node::Kind::kNull) return void(out << YAML::Null);
-  if (node.kind == Node::Kind::kScalar)
-    return void(node.quoted ? out << YAML::DoubleQuoted << node.text : out << node.text);
+void emit_yaml(YAML::Emitter& out, const Node& node, YamlLayout layout) {
+  if (node.kind == Node::Kind::kNull) {
+    out << YAML::Null;
+    return;
+  }
+  if (node.kind == Node::Kind::kScalar) {
+    if (node.quoted) out << YAML::DoubleQuoted;
+    out << node.text;
+    return;
+  }
   const bool is_map = node.kind == Node::Kind::kMap;
-  const bool fits = is_flat(node) && (node.key != "expect" || node.children.empty());
-  out << (layout == Layout::kOneLine || (layout == Layout::kOneLineIfFlat && fits) ? YAML::Flow
-                                                                                   : YAML::Block);
+  const bool is_one_line =
+      layout == YamlLayout::kOneLine || (layout == YamlLayout::kOneLineIfShort && is_short_collection(node));
+  const YamlLayout child_layout = layout == YamlLayout::kBlock ? YamlLayout::kOneLineIfShort : layout;
+  out << (is_one_line ? YAML::Flow : YAML::Block);
   out << (is_map ? YAML::BeginMap : YAML::BeginSeq);
   for (const Node& child : node.children) {
     if (is_map) out << YAML::Key << child.key << YAML::Value;
-    emit(out, child, std::max(layout, Layout::kOneLineIfFlat));
+    emit_yaml(out, child, child_layout);
   }
   out << (is_map ? YAML::EndMap : YAML::EndSeq);
 }
 
-// yaml-cpp finds an unclosed bracket where the text can no longer go on, which may be many lines later.
-std::string unclosed_bracket(const std::string& text, const YAML::Mark& mark) {
-  std::vector<int> open;
-  int line = 1;
-  for (std::size_t at = 0; at < text.size() && line <= mark.line + 1; ++at) {
-    if (text[at] == '#' && (at == 0 || text[at - 1] == ' ' || text[at - 1] == '\n'))
-      at = std::min(text.find('\n', at), text.size() - 1);
-    if (text[at] == '\n') ++line;
-    if (text[at] == '{' || text[at] == '[') open.push_back(line);
-    if ((text[at] == '}' || text[at] == ']') && !open.empty()) open.pop_back();
-  }
-  return open.empty() ? "" : fmt::format("A bracket opened on line {} is not closed. ", open.back());
-}
-
-// Either may be the cause of an error lines later, and neither can be seen.
-std::string invisible_characters(const std::string& text) {
-  const auto line_at = [&](std::size_t at) { return 1 + std::ranges::count(text.substr(0, at + 1), '\n'); };
-  if (const std::size_t at = text.find("\n\t"); at != std::string::npos)
-    return fmt::format("Line {} is indented with a tab. ", line_at(at));
-  const std::size_t at = text.find("\u00a0");
-  return at != std::string::npos ? fmt::format("Line {} has a no-break space. ", line_at(at)) : "";
-}
-
 }  // namespace
 
-Node parse_yaml(std::string text, const std::string& origin, bool numbered) {
-  // YAML takes a lone carriage return for a line break, and yaml-cpp does not.
-  if (text.find('\n') == std::string::npos) std::ranges::replace(text, '\r', '\n');
-  Converter converter(origin, numbered, text.size());
-  try {
-    ProgressCheck().run(text);
-    std::vector<YAML::Node> documents = YAML::LoadAll(text);
-    while (!documents.empty() && documents.back().IsNull()) documents.pop_back();
-    if (documents.size() > 1) {
-      throw InputError(converter.place(documents[1].Mark()),
-                       "a second YAML document begins here. Keep one scenario to a file");
-    }
-    const YAML::Node root = documents.empty() ? YAML::Node() : documents[0];
-    return converter.convert(root, converter.place(root.Mark()), 0);
-  } catch (const YAML::DeepRecursion& error) {
-    throw InputError(converter.place(error.mark), "this nests too deeply. Write it out more simply");
-  } catch (const YAML::Exception& error) {
-    throw InputError(
-        converter.place(error.mark),
-        fmt::format(
-            "this is not valid YAML: {}. {}Check that brackets and quotes close, that a space follows "
-            "each colon, and that indentation uses spaces",
-            error.msg, numbered ? unclosed_bracket(text, error.mark) + invisible_characters(text) : ""));
-  }
+Node parse_yaml(std::string text, const std::string& file_name) {
+  return parse_yaml_document(std::move(text), {.name = file_name, .has_line_numbers = true});
+}
+
+Node parse_yaml_fragment(std::string text, const std::string& location) {
+  return parse_yaml_document(std::move(text), {.name = location, .has_line_numbers = false});
 }
 
 std::string to_yaml(const Node& root) {
   YAML::Emitter out;
-  emit(out, root, Layout::kBlock);
+  emit_yaml(out, root, YamlLayout::kBlock);
   return std::string(out.c_str()) + "\n";
 }
 
 std::string to_one_line_yaml(const Node& node) {
   YAML::Emitter out;
-  emit(out, node, Layout::kOneLine);
+  emit_yaml(out, node, YamlLayout::kOneLine);
   return out.c_str();
 }
 

@@ -1,3 +1,5 @@
+// Upper limits on the user's input. The readers check them before they allocate, so that a mistyped number is
+// refused at once instead of exhausting memory or time.
 #pragma once
 
 #include <cstdint>
@@ -6,17 +8,26 @@
 
 namespace verbatim::study {
 
+// The size of the cluster.
 inline constexpr std::uint64_t kMostHosts = nic::kMostHosts;
 inline constexpr std::uint64_t kMostLinks = 1 << 20;
-inline constexpr std::uint64_t kMostFlows = 1 << 22;
-inline constexpr std::uint64_t kMostMessages = 1 << 24;
-inline constexpr std::uint64_t kMaxProcesses = 1024;  // that a run starts on one machine
+
+// Totals over all workloads of a scenario.
+inline constexpr std::uint64_t kMaxFlows = 1 << 22;
+inline constexpr std::uint64_t kMaxMessages = 1 << 24;
+inline constexpr std::uint64_t kMaxProcesses = 1024;
+// The simulated time that workloads may spend computing and waiting: 24 hours.
 inline constexpr double kMaxWaitNs = 24 * 3600e9;
-inline constexpr std::uint64_t kMostRuns = 100'000;  // of a sweep
-inline constexpr int kMaxDepth = 32;                 // of a scenario
-inline constexpr std::uint64_t kLargestScenario = 4 << 20;
-inline constexpr std::uint64_t kLargestFile = 256 << 20;
-inline constexpr std::uint64_t kLargestResult = 2000 << 20;  // has room for the most flows
-inline constexpr std::uint64_t kLargestFlow = std::uint64_t{1} << 40;
+
+inline constexpr std::uint64_t kMaxFlowBytes = std::uint64_t{1} << 40;
+inline constexpr std::uint64_t kMostRuns = 100'000;
+
+// How deeply the maps and lists of a scenario may nest.
+inline constexpr int kMaxNestingDepth = 32;
+
+// The sizes of input files. A result file has room for kMaxFlows flows.
+inline constexpr std::uint64_t kMaxScenarioBytes = 4 << 20;
+inline constexpr std::uint64_t kMaxFileBytes = 256 << 20;
+inline constexpr std::uint64_t kLargestResult = 2000 << 20;
 
 }  // namespace verbatim::study

@@ -1,45 +1,44 @@
-// Values as users type them. Where a spelling could mean two things, it is refused and both are named.
+// Parses and formats sizes, times, rates and other values as users type them: "2MB", "500ns", "400Gbps".
+// The parsers throw ValueError. They refuse a spelling that could mean two things, such as "2M", and name both
+// meanings in the message.
 #pragma once
 
 #include <cstdint>
-#include <stdexcept>
 #include <string>
 #include <string_view>
 
 #include "emu/sim/units.hpp"
+#include "study/input/errors.hpp"
+#include "study/input/text/strings.hpp"
 
 namespace verbatim::study {
 
-// Whoever catches it knows the place.
-class ValueError : public std::runtime_error {
- public:
-  using std::runtime_error::runtime_error;
-};
-
+// Returns bytes. A number with no unit is a count of bytes.
 std::uint64_t parse_size(std::string_view text);
 Time parse_time(std::string_view text);
-// Rounded, as plans count time.
-std::uint64_t to_nanoseconds(Time time);
 Rate parse_rate(std::string_view text);
-// In watts.
-double parse_power(std::string_view text);
-std::uint64_t parse_integer(std::string_view text, std::uint64_t least = 0, std::uint64_t most = UINT64_MAX);
-double parse_number(std::string_view text, double least, double most);
-// From 0 to 1, or a percentage.
+double parse_watts(std::string_view text);
+// The bounds are inclusive.
+std::uint64_t parse_integer(std::string_view text, std::uint64_t min = 0, std::uint64_t max = UINT64_MAX);
+double parse_number(std::string_view text, double min, double max);
+// Accepts a number from 0 to 1, or a percentage.
 double parse_probability(std::string_view text);
+// Accepts true, false, yes, no, on and off, in any letter case.
 bool parse_boolean(std::string_view text);
 bool is_boolean(std::string_view text);
 
-// To about four figures, for people.
+// Appends `unit` to a number that has none.
+std::string with_default_unit(std::string_view number, std::string_view unit);
+
+// Rounds to the nearest nanosecond, the unit in which workloads count time.
+std::uint64_t to_nanoseconds(Time time);
+
+// These round to four or five digits, for reports and messages.
 std::string show_size(double bytes);
 std::string show_time(Time time);
-// Exactly, for files.
+// These lose no precision, so that the parsers read the same value back.
 std::string exact(Time time);
 std::string exact(Rate rate);
-
-std::string_view trim(std::string_view text);
-std::string lower_case(std::string_view text);
-// In any letter case.
-bool same_word(std::string_view a, std::string_view b);
+std::string format_exact_size(std::uint64_t bytes);
 
 }  // namespace verbatim::study
