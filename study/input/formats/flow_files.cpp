@@ -2,48 +2,55 @@
 
 #include <fmt/core.h>
 
-#include <algorithm>
-
 #include "study/input/scenario/limits.hpp"
-#include "study/input/text/lines.hpp"
+#include "study/input/text/line_reader.hpp"
 #include "study/input/text/quantity.hpp"
 
 namespace verbatim::study {
+namespace {
 
-FlowFormat format_of(const std::string& text, const std::string& file) {
-  const auto is_count = [](const Fields& fields) {
-    return fields.size() == 1 && fields[0].find_first_not_of("0123456789") == std::string_view::npos;
-  };
-  Lines lines(text, file);
-  for (int line = 0; line < kLongestTitle; ++line) {
-    const Fields& fields = lines.next();
-    if (fields.size() == 2 && same_word(fields[0], "connections")) return FlowFormat::kHtsim;
-    if (!is_count(fields)) continue;
-    // Below a title, a lone number could be a year.
-    Lines ahead = lines;
-    if (const Fields& flow = ahead.next(); line == 0 || (flow.size() >= 5 && begins_with_digit(flow[0])))
-      return FlowFormat::kHpcc;
+// An HPCC flow file starts with a line that has only the number of flows.
+bool is_hpcc_flow_count(const Tokens& tokens) {
+  return tokens.size() == 1 && tokens[0].find_first_not_of(kDecimalDigits) == std::string_view::npos;
+}
+
+bool is_hpcc_flow_next(LineReader lookahead) {
+  constexpr std::size_t kMinTokensInFlow = 5;
+  const Tokens& tokens = lookahead.next_line();
+  return tokens.size() >= kMinTokensInFlow && starts_with_digit(tokens[0]);
+}
+
+}  // namespace
+
+FlowFormat detect_flow_format(const std::string& text, const std::string& file_name) {
+  LineReader lines(text, file_name);
+  for (int line = 0; line < kMaxPreambleLines; ++line) {
+    const Tokens& tokens = lines.next_line();
+    if (tokens.size() == 2 && same_word(tokens[0], "connections")) return FlowFormat::kHtsim;
+    // Below a title a lone number could be a year, so there it counts only if a flow follows.
+    if (is_hpcc_flow_count(tokens) && (line == 0 || is_hpcc_flow_next(lines))) return FlowFormat::kHpcc;
   }
   return FlowFormat::kCsv;
 }
 
 std::uint64_t parse_flow_size(std::string_view text) {
   const std::uint64_t bytes = parse_size(text);
-  if (bytes > kLargestFlow) throw ValueError("a flow is at most 1TiB. Use several");
+  if (bytes > kMaxFlowBytes) throw ValueError("a flow is at most 1TiB. Split it into several flows");
   return bytes;
 }
 
-std::uint32_t parse_rank(std::string_view text, std::uint32_t ranks) {
-  const std::uint64_t number = parse_integer(text, 0, UINT32_MAX);
-  if (number >= ranks)
+std::uint32_t parse_rank(std::string_view text, std::uint32_t rank_count) {
+  const std::uint64_t rank = parse_integer(text, 0, UINT32_MAX);
+  if (rank >= rank_count) {
     throw ValueError(
-        fmt::format("there is no rank {}: the topology has {}. Use a larger one", number, ranks));
-  return static_cast<std::uint32_t>(number);
+        fmt::format("there is no rank {}: the topology has {} ranks. Use a larger topology", rank, rank_count));
+  }
+  return static_cast<std::uint32_t>(rank);
 }
 
-void check_ends(const workloads::Flow& flow) {
+void check_distinct_ends(const workloads::Flow& flow) {
   if (flow.source == flow.destination)
-    throw ValueError("the flow's two ends are one rank. Correct one of them");
+    throw ValueError("the flow's source and destination are the same rank. Correct one of them");
 }
 
 }  // namespace verbatim::study

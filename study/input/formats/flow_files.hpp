@@ -1,8 +1,9 @@
-// Flows and flow sizes in other tools' files. All throw InputError.
+// Reads the file of flows that a workload names with `file`. The file is a CSV table, a connection matrix of
+// the htsim simulator, or a flow file of HPCC's ns-3 simulator (see hpcc_files.hpp). docs/workloads.md
+// describes the formats.
 #pragma once
 
 #include <cstdint>
-#include <optional>
 #include <string>
 #include <vector>
 
@@ -11,29 +12,30 @@
 namespace verbatim::study {
 
 enum class FlowFormat : std::uint8_t { kHpcc, kHtsim, kCsv };
-FlowFormat format_of(const std::string& text, const std::string& file);
 
+// Recognizes the format from the first lines. Any text that is neither HPCC's nor htsim's counts as CSV.
+FlowFormat detect_flow_format(const std::string& text, const std::string& file_name);
+
+// A flow file, and what its parser needs to know about the scenario.
 struct FlowFile {
   const std::string& text;
   const std::string& name;
-  std::uint32_t ranks;
-  workloads::Flow shape;  // for what the file leaves out
+  std::uint32_t rank_count;
+  std::uint32_t gpus_per_host = 1;
+  // Each flow starts as a copy of this one. The file's start times are added to its start time.
+  workloads::Flow default_flow{};
+  // The parser appends remarks for the user that are not errors.
   std::vector<std::string>& notes;
-  std::uint32_t gpus = 1;  // in each host
 };
 
-// A table whose header names its columns.
+// Parses a table whose header names its columns. Throws InputError.
 std::vector<workloads::Flow> parse_csv_flows(const FlowFile& file);
-// A connection matrix. The flows come in an order in which each follows those that trigger it.
+// Parses a connection matrix. Each flow comes after the flows that trigger it. Throws InputError.
 std::vector<workloads::DependentFlow> parse_htsim_flows(const FlowFile& file);
-// Lines of a size and the share of flows that are no larger, in percent or from 0 to 1. `unit_bytes` is what
-// a size of 1 stands for, if the scenario says so.
-workloads::SizeDistribution parse_size_distribution(const std::string& text, const std::string& file,
-                                                    std::optional<std::uint64_t> unit_bytes = {});
 
-// These three throw ValueError.
+// The parsers share these three checks, which throw ValueError.
 std::uint64_t parse_flow_size(std::string_view text);
-std::uint32_t parse_rank(std::string_view text, std::uint32_t ranks);
-void check_ends(const workloads::Flow& flow);
+std::uint32_t parse_rank(std::string_view text, std::uint32_t rank_count);
+void check_distinct_ends(const workloads::Flow& flow);
 
 }  // namespace verbatim::study

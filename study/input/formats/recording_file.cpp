@@ -4,11 +4,11 @@
 
 #include <algorithm>
 #include <array>
+#include <span>
 
 #include "device/queue_pair.hpp"
-#include "study/input/document/document.hpp"
 #include "study/input/scenario/limits.hpp"
-#include "study/input/text/lines.hpp"
+#include "study/input/text/line_reader.hpp"
 #include "study/input/text/quantity.hpp"
 
 namespace verbatim::study {
@@ -16,104 +16,150 @@ namespace {
 
 using workloads::Recording;
 
-constexpr std::string_view kMagic = "verbatim-traffic";
+constexpr std::string_view kRecordingMagic = "verbatim-traffic";
 constexpr std::uint64_t kRecordingVersion = 1;
-constexpr std::uint64_t kLongestGapNs = std::uint64_t{86400} * 1'000'000'000;
-constexpr std::array<std::string_view, 4> kOperations{"write", "send", "read", "atomic"};
+// The names are in the order of Recording::Operation.
+constexpr std::array<std::string_view, 4> kOperationNames{"write", "send", "read", "atomic"};
 
-std::uint32_t number(std::string_view text, std::uint64_t least, std::uint64_t most) {
-  return static_cast<std::uint32_t>(parse_integer(text, least, most));
+std::uint32_t parse_uint32(std::string_view text, std::uint64_t min, std::uint64_t max) {
+  return static_cast<std::uint32_t>(parse_integer(text, min, max));
 }
 
-// `posted` counts each connection's messages so far.
-Recording::Message read_message(const Fields& fields, const Recording& recording,
-                                const std::vector<std::uint32_t>& posted) {
-  const std::string word = lower_case(fields[0]);
-  const auto* const operation = std::ranges::find(kOperations, word);
-  if (operation == kOperations.end())
-    throw ValueError(fmt::format("unknown operation '{}'. {}", word, suggest(word, kOperations)));
-  if (fields.size() < 4 || fields.size() % 3 != 1)
-    throw ValueError(
-        "expected `OPERATION CONNECTION BYTES GAP_NS`, and then any of `arrived|completed CONNECTION "
-        "MESSAGES`");
-  Recording::Message message{number(fields[1], 0, posted.size() - 1),
-                             static_cast<Recording::Operation>(operation - kOperations.begin()),
-                             number(fields[2], 0, gdaki::kLargestMessage),
-                             parse_integer(fields[3], 0, kLongestGapNs)};
-  const std::uint32_t rank = recording.connections[message.connection].source;
-  for (std::size_t at = 4; at < fields.size(); at += 3) {
-    const bool completed = same_word(fields[at], "completed");
-    const std::uint32_t connection = number(fields[at + 1], 0, posted.size() - 1);
-    const std::uint32_t messages = number(fields[at + 2], 1, UINT32_MAX);
-    const workloads::Flow& other = recording.connections[connection];
-    if ((!completed && !same_word(fields[at], "arrived")) ||
-        (completed ? other.source : other.destination) != rank || messages > posted[connection]) {
-      throw ValueError(
-          fmt::format("rank {} cannot see `{} {} {}`. It may wait for earlier lines that arrive at it, or "
-                      "that it completes",
-                      rank, fields[at], connection, messages));
+class RecordingParser {
+ public:
+  RecordingParser(const std::string& text, const std::string& file_name) : lines_(text, file_name) {}
+
+  Recording parse() {
+    try {
+      if (read_named_number(kRecordingMagic, UINT32_MAX) != kRecordingVersion) {
+        throw ValueError(
+            fmt::format("this Verbatim reads recordings of version {}. Use a newer Verbatim", kRecordingVersion));
+      }
+      recording_.ranks = read_named_number("ranks", kMostHosts);
+      read_connections();
+      read_messages();
+    } catch (const ValueError& error) {
+      lines_.fail(error.what());
     }
-    message.conditions.push_back({connection, messages, completed});
+    return std::move(recording_);
   }
-  return message;
-}
+
+ private:
+  static constexpr std::size_t kMessageTokens = 4;
+  static constexpr std::size_t kConditionTokens = 3;
+
+  // Reads a line such as `ranks 8`.
+  std::uint32_t read_named_number(std::string_view name, std::uint64_t max) {
+    const Tokens& tokens = lines_.next_line();
+    if (tokens.size() != 2 || !same_word(tokens[0], name))
+      throw ValueError(fmt::format("expected `{} N`. Name a file that --record wrote", name));
+    if (tokens[1] == "0") throw ValueError("the recording is empty. Record a program that sends something");
+    return parse_uint32(tokens[1], 1, max);
+  }
+
+  void read_connections() {
+    const std::uint32_t count = read_named_number("connections", kMaxFlows);
+    while (recording_.connections.size() < count) {
+      const Tokens& tokens = lines_.require_line(4, "src dst class src_port");
+      recording_.connections.push_back(
+          {.source = parse_uint32(tokens[0], 0, recording_.ranks - 1),
+           .destination = parse_uint32(tokens[1], 0, recording_.ranks - 1),
+           .priority = static_cast<std::uint8_t>(parse_integer(tokens[2], 0, kMaxTrafficClass)),
+           .source_port = static_cast<std::uint16_t>(parse_integer(tokens[3], 0, UINT16_MAX))});
+    }
+  }
+
+  void read_messages() {
+    messages_posted_.resize(recording_.connections.size());
+    const std::uint32_t count = read_named_number("messages", kMaxMessages);
+    while (recording_.messages.size() < count) {
+      const Tokens& tokens = lines_.next_line();
+      if (tokens.empty()) {
+        throw ValueError(fmt::format("the file ends {} message(s) too soon. Copy it again, or lower `messages`",
+                                     count - recording_.messages.size()));
+      }
+      const Recording::Message& message = recording_.messages.emplace_back(parse_message(tokens));
+      ++messages_posted_[message.connection];
+    }
+    if (!lines_.next_line().empty())
+      throw ValueError("the file has more messages than its `messages` line declares. Correct the count");
+  }
+
+  Recording::Message parse_message(const Tokens& tokens) const {
+    const std::string name = to_lower(tokens[0]);
+    const auto* const operation = std::ranges::find(kOperationNames, name);
+    if (operation == kOperationNames.end())
+      throw ValueError(fmt::format("unknown operation '{}'. {}", name, suggest_choices(name, kOperationNames)));
+    if (tokens.size() < kMessageTokens || (tokens.size() - kMessageTokens) % kConditionTokens != 0) {
+      throw ValueError(
+          "expected `OPERATION CONNECTION BYTES GAP_NS`, and then any number of `arrived|completed CONNECTION "
+          "MESSAGES`");
+    }
+    Recording::Message message{
+        .connection = parse_connection_index(tokens[1]),
+        .operation = static_cast<Recording::Operation>(operation - kOperationNames.begin()),
+        .bytes = parse_uint32(tokens[2], 0, gdaki::kLargestMessage),
+        .gap_ns = parse_integer(tokens[3], 0, static_cast<std::uint64_t>(kMaxWaitNs))};
+    const std::uint32_t sender = recording_.connections[message.connection].source;
+    for (std::size_t i = kMessageTokens; i < tokens.size(); i += kConditionTokens)
+      message.conditions.push_back(parse_condition(std::span(tokens).subspan(i, kConditionTokens), sender));
+    return message;
+  }
+
+  // Parses `arrived|completed CONNECTION MESSAGES`. A rank can wait only for messages on earlier lines, and
+  // only for an event that it can observe: an arrival at itself, or the completion of its own message.
+  Recording::Condition parse_condition(std::span<const std::string_view> tokens, std::uint32_t rank) const {
+    const std::string_view event = tokens[0];
+    const Recording::Condition condition{.connection = parse_connection_index(tokens[1]),
+                                         .messages = parse_uint32(tokens[2], 1, UINT32_MAX),
+                                         .completed = same_word(event, "completed")};
+    const workloads::Flow& awaited = recording_.connections[condition.connection];
+    const bool is_own_completion = condition.completed && awaited.source == rank;
+    const bool is_own_arrival = same_word(event, "arrived") && awaited.destination == rank;
+    const bool is_earlier = condition.messages <= messages_posted_[condition.connection];
+    if (is_earlier && (is_own_completion || is_own_arrival)) return condition;
+    throw ValueError(
+        fmt::format("rank {} cannot see `{} {} {}`. A rank can wait only for messages on earlier lines: for the "
+                    "arrival of those that it receives, or the completion of those that it sends",
+                    rank, event, condition.connection, condition.messages));
+  }
+
+  std::uint32_t parse_connection_index(std::string_view text) const {
+    return parse_uint32(text, 0, recording_.connections.size() - 1);
+  }
+
+  LineReader lines_;
+  Recording recording_;
+  std::vector<std::uint32_t> messages_posted_;  // For each connection, the number of its messages read so far.
+};
 
 }  // namespace
 
 std::string to_text(const Recording& recording) {
-  std::string text = fmt::format("{} {}\nranks {}\nconnections {}\n# src dst class src_port\n", kMagic,
-                                 kRecordingVersion, recording.ranks, recording.connections.size());
+  std::string text = fmt::format("{} {}\n", kRecordingMagic, kRecordingVersion);
+  text += fmt::format("ranks {}\n", recording.ranks);
+
+  text += fmt::format("connections {}\n", recording.connections.size());
+  text += "# src dst class src_port\n";
   for (const workloads::Flow& flow : recording.connections)
     text += fmt::format("{} {} {} {}\n", flow.source, flow.destination, flow.priority, flow.source_port);
-  text += fmt::format(
-      "messages {}\n# operation connection bytes gap_ns [arrived|completed connection messages]...\n",
-      recording.messages.size());
+
+  text += fmt::format("messages {}\n", recording.messages.size());
+  text += "# operation connection bytes gap_ns [arrived|completed connection messages]...\n";
   for (const Recording::Message& message : recording.messages) {
-    text += fmt::format("{} {} {} {}", kOperations.at(static_cast<std::size_t>(message.operation)),
+    text += fmt::format("{} {} {} {}", kOperationNames.at(static_cast<std::size_t>(message.operation)),
                         message.connection, message.bytes, message.gap_ns);
-    for (const auto& [connection, messages, completed] : message.conditions)
-      text += fmt::format(" {} {} {}", completed ? "completed" : "arrived", connection, messages);
+    for (const Recording::Condition& condition : message.conditions) {
+      text += fmt::format(" {} {} {}", condition.completed ? "completed" : "arrived", condition.connection,
+                          condition.messages);
+    }
     text += '\n';
   }
   return text;
 }
 
-Recording parse_recording(const std::string& text, const std::string& file) {
-  Lines lines(text, file);
-  Recording recording;
-  const auto count = [&](std::string_view name, std::uint64_t most) {
-    const Fields& fields = lines.next();
-    if (fields.size() != 2 || !same_word(fields[0], name))
-      throw ValueError(fmt::format("expected `{} N`. Name a file that --record wrote", name));
-    if (fields[1] == "0") throw ValueError("the recording is empty. Record a program that sends something");
-    return number(fields[1], 1, most);
-  };
-  try {
-    if (count(kMagic, UINT32_MAX) != kRecordingVersion)
-      throw ValueError(
-          fmt::format("this Verbatim reads recordings of version {}. Use a newer one", kRecordingVersion));
-    recording.ranks = count("ranks", kMostHosts);
-    for (std::uint32_t left = count("connections", kMostFlows); left > 0; --left) {
-      const Fields& fields = lines.next(4, "src dst class src_port");
-      recording.connections.push_back(
-          {.source = number(fields[0], 0, recording.ranks - 1),
-           .destination = number(fields[1], 0, recording.ranks - 1),
-           .priority = static_cast<std::uint8_t>(number(fields[2], 0, 7)),
-           .source_port = static_cast<std::uint16_t>(number(fields[3], 0, UINT16_MAX))});
-    }
-    std::vector<std::uint32_t> posted(recording.connections.size());
-    for (std::uint32_t left = count("messages", kMostMessages); left > 0; --left) {
-      const Fields& fields = lines.next();
-      if (fields.empty())
-        throw ValueError(
-            fmt::format("the file ends {} message(s) too soon. Copy it again, or lower `messages`", left));
-      ++posted[recording.messages.emplace_back(read_message(fields, recording, posted)).connection];
-    }
-    if (!lines.next().empty()) throw ValueError("`messages` counts fewer than follow it. Correct the count");
-  } catch (const ValueError& error) {
-    lines.fail(error.what());
-  }
-  return recording;
+Recording parse_recording(const std::string& text, const std::string& file_name) {
+  return RecordingParser(text, file_name).parse();
 }
 
 }  // namespace verbatim::study

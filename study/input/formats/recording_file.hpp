@@ -1,4 +1,5 @@
-// The file of recorded traffic, which docs/workloads.md describes.
+// Writes and parses a recording: the RDMA messages that a real program sent, with what each message had to wait
+// for. `--record` writes the file, and the `replay` pattern reads it. docs/workloads.md describes the format.
 #pragma once
 
 #include <string>
@@ -9,6 +10,6 @@ namespace verbatim::study {
 
 std::string to_text(const workloads::Recording& recording);
 // Throws InputError.
-workloads::Recording parse_recording(const std::string& text, const std::string& file);
+workloads::Recording parse_recording(const std::string& text, const std::string& file_name);
 
 }  // namespace verbatim::study

@@ -1,4 +1,5 @@
-// A result file, read in order to repeat its run.
+// Reads the scenario and the options out of a result file (the JSON that `--json` writes), so that
+// `verbatim run result.json` can repeat the run.
 #pragma once
 
 #include <optional>
@@ -9,14 +10,16 @@
 
 namespace verbatim::study {
 
+// The version of the result format that this Verbatim writes. It also reads all earlier versions.
 inline constexpr int kResultVersion = 1;
 
-// What a result keeps of its command line, beside the scenario.
+// The command-line options that a result stores in addition to its scenario.
 struct SavedOptions {
   std::vector<std::string> ptx{};
   std::optional<std::string> timeout{};
   bool allow_idle = false;
-  std::vector<std::string> command{};  // these three are of an `exec`
+  // Only `verbatim exec` sets the next three.
+  std::vector<std::string> command{};
   std::string directory{};
   std::string clock = "wall";
 };
@@ -25,7 +28,8 @@ struct SavedRun {
   Node scenario;
   SavedOptions options;
 };
-// Nothing, unless the text is that of a result file. Throws InputError.
-std::optional<SavedRun> parse_result(const std::string& text, const std::string& origin);
+
+// Returns nothing if the text is not a result file. Throws InputError if the result is damaged or too new.
+std::optional<SavedRun> parse_result(const std::string& text, const std::string& file_name);
 
 }  // namespace verbatim::study

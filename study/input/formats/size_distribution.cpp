@@ -1,201 +1,242 @@
-// A table of flow sizes and their cumulative shares. It needs no header, so its first row says how it is laid
-// out.
+// A size distribution need not have a header, so the parser infers the separator and the columns from the data.
+#include "study/input/formats/size_distribution.hpp"
+
 #include <fmt/core.h>
 
 #include <algorithm>
 #include <cmath>
 
+#include "study/input/formats/column_titles.hpp"
 #include "study/input/formats/flow_files.hpp"
-#include "study/input/formats/titles.hpp"
 #include "study/input/scenario/limits.hpp"
-#include "study/input/text/lines.hpp"
-#include "study/input/text/numbers.hpp"
+#include "study/input/text/localized_numbers.hpp"
 #include "study/input/text/quantity.hpp"
 
 namespace verbatim::study {
 namespace {
 
-bool is_point(const Cells& cells) {
+// The file as it reads with one candidate separator.
+struct SizeTable {
+  TableReader rows;     // Positioned before the first row of data.
+  Cells first_point{};  // The first valid row of data, which sets the layout. Empty if there is none.
+  // The rows above the data: titles, comments, a header, and the mean size with which Homa's files start.
+  std::string preamble{};
+  // The last row of the preamble that is not a comment, or else the last comment.
+  Cells header{};
+  bool has_uncommented_header = false;
+  // How many rows are points with the layout of the first. The separator with the highest count is chosen.
+  std::size_t matching_rows = 0;
+
+  std::size_t width() const { return first_point.size(); }
+  std::ptrdiff_t nonempty_columns() const {
+    return std::ssize(first_point) - std::ranges::count(first_point, "");
+  }
+};
+
+// A point has at least two numbers, and its first nonempty cell is one of them.
+bool is_cdf_point(const Cells& cells) {
   return std::ranges::count_if(cells, is_number) >= 2 &&
          is_number(*std::ranges::find_if_not(cells, &std::string::empty));
 }
 
-// Whether the row above the first point is one too, with a bad cell, and so must not pass for a title.
-bool is_damaged_point(const Cells& cells, const Cells& first_point, char separator, bool below_header) {
-  if (cells.size() == 1) return below_header && is_number(cells[0]);  // elsewhere it is a mean
-  if (separator != ' ') return std::ranges::any_of(cells, is_number);
-  // Between blanks, "Figure 4" has two cells as well.
-  return cells.size() == first_point.size() &&
-         (is_number(cells[0]) ||
-          (is_number(cells.back()) &&
-           std::strtod(cells.back().c_str(), nullptr) <= std::strtod(first_point.back().c_str(), nullptr)));
+// Whether the row just above the first valid point is a point with a bad cell. Such a row must be reported,
+// and not skipped as a title.
+bool is_damaged_point(const Cells& cells, const Cells& next_point, const SizeTable& table) {
+  if (cells.size() == 1) {
+    // A lone number is Homa's mean size, unless it comes below a header.
+    const bool is_below_header = table.has_uncommented_header && table.header.size() > 1 &&
+                                 parse_column_title(table.header.back()).role == ColumnRole::kShare;
+    return is_below_header && is_number(cells[0]);
+  }
+  if (table.rows.separator() != ' ') return std::ranges::any_of(cells, is_number);
+  // Where spaces separate the cells, a title such as "Figure 4" also has two cells and a number. That number
+  // can be a share only if it does not exceed the next share.
+  if (cells.size() != next_point.size()) return false;
+  const auto last_value = [](const Cells& row) { return std::strtod(row.back().c_str(), nullptr); };
+  return is_number(cells[0]) || (is_number(cells.back()) && last_value(cells) <= last_value(next_point));
 }
 
-struct SizeTable {
-  Table rows;  // from the first point
-  Cells first_point{};
-  std::string heading{};  // the titles and comments above it
-  Cells header{};         // the last line of those that is not a comment, or else the last
-  std::size_t fitting_rows = 0;
+// If the data starts at the row `cells`, returns the first valid point. Otherwise returns no cells.
+// `lookahead` must be positioned after that row.
+Cells find_first_point(const Cells& cells, TableReader lookahead, const SizeTable& table) {
+  if (lookahead.is_comment()) return {};
+  if (is_cdf_point(cells)) return cells;
+  const Cells& next = lookahead.next_preamble_row();
+  if (is_cdf_point(next) && !lookahead.is_comment() && is_damaged_point(cells, next, table)) return next;
+  return {};
+}
 
-  std::size_t width() const { return first_point.size(); }
-  // Empty columns do not count.
-  std::ptrdiff_t columns() const { return std::ssize(first_point) - std::ranges::count(first_point, ""); }
-};
+// `rows` must be positioned after the row `cells`.
+void add_preamble_row(SizeTable& table, const Cells& cells, const TableReader& rows) {
+  table.rows = rows;
+  for (const std::string& cell : cells) table.preamble += cell + " ";
+  table.preamble += '\n';
+  if (is_number(cells[0]) || (rows.is_comment() && table.has_uncommented_header)) return;
+  table.header = attach_units_to_titles(cells, rows.separator());
+  table.has_uncommented_header = !rows.is_comment();
+}
 
-// Above the points may stand titles, a header, and the mean with which Homa's files begin.
-SizeTable find_points(const std::string& text, const std::string& file, char separator) {
-  SizeTable table{Table(text, file, separator)};
-  bool has_header = false;
-  Table ahead = table.rows;
-  for (Cells cells = ahead.next_heading(); !cells.empty(); cells = ahead.next_heading()) {
-    if (table.width() == 0 && !ahead.was_comment()) {
-      Table below = ahead;
-      const bool below_header =
-          has_header && table.header.size() > 1 && read_title(table.header.back()).role == Role::kShare;
-      if (is_point(cells)) {
-        table.first_point = cells;
-      } else if (const Cells& next = below.next_heading();
-                 is_point(next) && !below.was_comment() &&
-                 is_damaged_point(cells, next, separator, below_header)) {
-        table.first_point = next;
-      }
+SizeTable scan_size_table(const std::string& text, const std::string& file_name, char separator) {
+  TableReader rows(text, file_name, separator);
+  SizeTable table{.rows = rows};
+  for (Cells cells = rows.next_preamble_row(); !cells.empty(); cells = rows.next_preamble_row()) {
+    if (table.first_point.empty()) table.first_point = find_first_point(cells, rows, table);
+    if (table.first_point.empty()) {
+      add_preamble_row(table, cells, rows);
+    } else if (!rows.is_comment() && is_cdf_point(cells) && cells.size() == table.width()) {
+      ++table.matching_rows;
     }
-    if (table.width() > 0) {
-      table.fitting_rows +=
-          static_cast<std::size_t>(!ahead.was_comment() && is_point(cells) && cells.size() == table.width());
-      continue;
-    }
-    table.rows = ahead;
-    for (const std::string& cell : cells) table.heading += cell + " ";
-    table.heading += '\n';
-    if (is_number(cells[0]) || (ahead.was_comment() && has_header)) continue;
-    table.header = join_units(cells, separator);
-    has_header = !ahead.was_comment();
   }
   return table;
+}
+
+SizeTable scan_with_best_separator(const std::string& text, const std::string& file_name) {
+  std::vector<SizeTable> candidates;
+  candidates.reserve(kCellSeparators.size());
+  for (const char separator : kCellSeparators) candidates.push_back(scan_size_table(text, file_name, separator));
+  return std::move(*std::ranges::max_element(candidates, {}, &SizeTable::matching_rows));
 }
 
 struct SizeColumns {
   std::size_t size = 0;
   std::size_t share = 0;
-  std::string unit{};
-  bool named = false;
-  bool in_percent = false;
+  std::string size_unit{};  // Empty unless the file gives a unit.
+  bool are_named_by_header = false;
+  bool is_share_in_percent = false;
 };
 
-SizeColumns find_columns(const SizeTable& table) {
-  const auto first = std::ranges::find_if(table.first_point, is_number);
-  SizeColumns columns{.size = static_cast<std::size_t>(first - table.first_point.begin()),
+// For a header with one title for each column.
+void apply_size_header(const SizeTable& table, SizeColumns& columns) {
+  std::optional<std::size_t> first_size;
+  std::optional<std::size_t> last_share;
+  for (std::size_t i = 0; i < table.header.size(); ++i) {
+    const ColumnRole role = parse_column_title(table.header[i]).role;
+    if (role == ColumnRole::kSize && !first_size) first_size = i;
+    if (role == ColumnRole::kShare) last_share = i;
+  }
+  if (first_size && last_share) {
+    columns.size = *first_size;
+    columns.share = *last_share;
+    columns.are_named_by_header = true;
+  }
+  // Where spaces separate the cells, a title such as "Sizes (Hadoop) 2019" may have as many cells as a header.
+  // "Hadoop" must not be refused as a unit, so there only a known unit counts.
+  const std::string unit = find_unit_in_title(table.header[columns.size], ColumnRole::kSize);
+  const bool is_surely_header = last_share.has_value() || table.rows.separator() != ' ';
+  const bool is_known_unit = unit == find_unit_in_title(unit, ColumnRole::kSize);
+  if (is_surely_header || is_known_unit) columns.size_unit = unit;
+  columns.is_share_in_percent = has_substring(table.header[columns.share], "%");
+}
+
+// Unless a header says otherwise, the size is the first number in a row and the share is the last cell.
+SizeColumns find_size_columns(const SizeTable& table) {
+  const auto first_number = std::ranges::find_if(table.first_point, is_number);
+  SizeColumns columns{.size = static_cast<std::size_t>(first_number - table.first_point.begin()),
                       .share = table.width() - 1};
-  std::vector<Title> titles;
-  std::ranges::transform(table.header, std::back_inserter(titles), read_title);
-  const auto size = std::ranges::find(titles, Role::kSize, &Title::role);
-  const auto share = std::ranges::find(titles.rbegin(), titles.rend(), Role::kShare, &Title::role);
-  if (titles.size() == table.width() && size != titles.end() && share != titles.rend()) {
-    columns = {.size = static_cast<std::size_t>(size - titles.begin()),
-               .share = static_cast<std::size_t>(titles.rend() - share - 1),
-               .unit = size->unit,
-               .named = true};
-  }
-  if (titles.size() == table.width()) {
-    // A title such as "Sizes (Hadoop) 2019" may have as many cells as a header.
-    const std::string unit = unit_in_title(table.header[columns.size], Role::kSize);
-    if (share != titles.rend() || table.rows.separator() != ' ' || unit == unit_in_title(unit, Role::kSize))
-      columns.unit = unit;
-    columns.in_percent = table.header[columns.share].find('%') != std::string::npos;
-  }
+  if (table.header.size() == table.width()) apply_size_header(table, columns);
+  if (!columns.size_unit.empty()) return columns;
   try {
-    if (columns.unit.empty()) columns.unit = declared_unit(table.heading, Role::kSize, "B");
+    columns.size_unit = find_unit_in_preamble(table.preamble, ColumnRole::kSize, "B");
   } catch (const ValueError& error) {
     table.rows.fail(error.what());
   }
   return columns;
 }
 
-class PointReader {
+class CdfPointParser {
  public:
-  PointReader(const SizeTable& table, const SizeColumns& columns, std::optional<std::uint64_t> unit_bytes)
-      : columns_(columns),
-        numbers_(table.rows, {columns.size, columns.share}),
-        unit_bytes_(unit_bytes),
-        // pFabric's files have a third column, and count packets.
-        may_be_packets_(columns.unit == kPackets ||
-                        (columns.unit.empty() && table.columns() == 3 && !columns.named)) {}
-
-  double bytes(const std::string& cell) {
-    const bool is_bare = begins_with_digit(cell.empty() ? "" : cell.substr(cell.size() - 1));
-    if (is_bare && may_be_packets_ && !unit_bytes_) {
-      throw ValueError(
-          "such sizes often count packets, so their unit is needed. Give the workload `size_unit: 1460B` for "
-          "packets of "
-          "that size, or `size_unit: 1B` for bytes");
-    }
-    if (!unit_bytes_ || !is_bare)
-      return static_cast<double>(
-          parse_flow_size(numbers_.plain(cell, columns_.size, NumberReader::Kind::kSize, columns_.unit)));
-    if (!columns_.unit.empty() && columns_.unit != kPackets &&
-        parse_size("1" + columns_.unit) != *unit_bytes_)
-      throw ValueError(fmt::format(
-          "the file gives its sizes in {}, and `size_unit` says otherwise. Remove one", columns_.unit));
-    const auto unit = static_cast<double>(*unit_bytes_);
-    return std::round(unit * parse_number(numbers_.plain(cell, columns_.size, NumberReader::Kind::kSize, ""),
-                                          0, kLargestFlow / unit));
+  CdfPointParser(const SizeTable& table, const SizeColumns& columns, std::optional<std::uint64_t> size_unit_bytes)
+      : columns_(columns), numbers_(table.rows, {columns.size, columns.share}), size_unit_bytes_(size_unit_bytes) {
+    // pFabric's files have three unnamed columns, and count packets.
+    const bool looks_like_pfabric =
+        columns.size_unit.empty() && table.nonempty_columns() == 3 && !columns.are_named_by_header;
+    may_count_packets_ = columns.size_unit == kPacketsUnit || looks_like_pfabric;
   }
 
-  double share(std::string_view cell) {
-    if (cell.ends_with('%')) cell = trim(cell.substr(0, cell.size() - 1));
-    return parse_number(numbers_.plain(cell, columns_.share, NumberReader::Kind::kShare, ""), 0, 100);
+  // `rows` is used to report a mistake.
+  workloads::SizeDistribution::Point parse(const Cells& cells, const TableReader& rows) {
+    std::size_t current_column = columns_.size;
+    try {
+      const double bytes = parse_bytes(cells[columns_.size]);
+      current_column = columns_.share;
+      return {.bytes = bytes, .share = parse_share(cells[columns_.share])};
+    } catch (const ValueError& error) {
+      rows.fail(current_column, error.what());
+    }
   }
 
  private:
+  using Quantity = NumberNormalizer::Quantity;
+
+  double parse_bytes(std::string_view cell) {
+    const bool has_no_unit = ends_with_digit(cell);
+    if (has_no_unit && size_unit_bytes_) return parse_in_workload_unit(cell);
+    if (has_no_unit && may_count_packets_) {
+      throw ValueError(
+          "the sizes in a file of this form often count packets, so their unit is needed. Give the workload "
+          "`size_unit: 1460B` for packets of that size, or `size_unit: 1B` for bytes");
+    }
+    const std::string size = numbers_.normalize(cell, columns_.size, Quantity::kSize, columns_.size_unit);
+    return static_cast<double>(parse_flow_size(size));
+  }
+
+  double parse_in_workload_unit(std::string_view cell) {
+    const std::string& file_unit = columns_.size_unit;
+    if (!file_unit.empty() && file_unit != kPacketsUnit && parse_size("1" + file_unit) != *size_unit_bytes_) {
+      throw ValueError(
+          fmt::format("the file gives its sizes in {}, but `size_unit` says otherwise. Remove one", file_unit));
+    }
+    const auto unit_bytes = static_cast<double>(*size_unit_bytes_);
+    const std::string count = numbers_.normalize(cell, columns_.size, Quantity::kSize);
+    return std::round(unit_bytes * parse_number(count, 0, kMaxFlowBytes / unit_bytes));
+  }
+
+  double parse_share(std::string_view cell) {
+    if (cell.ends_with('%')) cell = trim(cell.substr(0, cell.size() - 1));
+    return parse_number(numbers_.normalize(cell, columns_.share, Quantity::kShare), 0, 100);
+  }
+
   SizeColumns columns_;
-  NumberReader numbers_;
-  std::optional<std::uint64_t> unit_bytes_;
-  bool may_be_packets_;
+  NumberNormalizer numbers_;
+  std::optional<std::uint64_t> size_unit_bytes_;
+  bool may_count_packets_ = false;
 };
 
 }  // namespace
 
-workloads::SizeDistribution parse_size_distribution(const std::string& text, const std::string& file,
-                                                    std::optional<std::uint64_t> unit_bytes) {
-  std::vector<SizeTable> tables;
-  tables.reserve(kSeparators.size());
-  for (const char separator : kSeparators) tables.push_back(find_points(text, file, separator));
-  const SizeTable& table = *std::ranges::max_element(tables, {}, &SizeTable::fitting_rows);
-  Table rows = table.rows;
-  if (table.width() == 0)
+workloads::SizeDistribution parse_size_distribution(const std::string& text, const std::string& file_name,
+                                                    std::optional<std::uint64_t> size_unit_bytes) {
+  const SizeTable table = scan_with_best_separator(text, file_name);
+  TableReader rows = table.rows;
+  if (table.first_point.empty())
     rows.fail("no line has a size and a cumulative share. Write lines such as `30000 100`");
-  const SizeColumns columns = find_columns(table);
-  PointReader reader(table, columns, unit_bytes);
+  const SizeColumns columns = find_size_columns(table);
+  const bool has_too_many_columns = table.nonempty_columns() > 3 && !columns.are_named_by_header;
+  CdfPointParser parser(table, columns, size_unit_bytes);
 
-  workloads::SizeDistribution sizes;
-  auto& points = sizes.points;
-  for (const Cells* cells = &rows.next(); !cells->empty(); cells = &rows.next()) {
-    if (cells->size() != table.width() || (table.columns() > 3 && !columns.named))
+  workloads::SizeDistribution distribution;
+  auto& points = distribution.points;
+  for (const Cells* cells = &rows.next_row(); !cells->empty(); cells = &rows.next_row()) {
+    if (cells->size() != table.width() || has_too_many_columns) {
       rows.fail(fmt::format("expected a size and a cumulative share, but found {} field(s). Correct the line",
                             cells->size()));
-    std::size_t column = columns.size;
-    try {
-      const double bytes = reader.bytes((*cells)[column]);
-      column = columns.share;
-      points.push_back({bytes, reader.share((*cells)[column])});
-    } catch (const ValueError& error) {
-      rows.fail(column, error.what());
     }
-    if (points.size() > 1 &&
-        (points.back().bytes < points.end()[-2].bytes || points.back().share < points.end()[-2].share))
-      rows.fail("sizes and shares may only rise. Sort the lines, and make the shares cumulative");
+    const auto point = parser.parse(*cells, rows);
+    if (!points.empty() && (point.bytes < points.back().bytes || point.share < points.back().share))
+      rows.fail("sizes and shares must not decrease. Sort the lines, and make the shares cumulative");
+    points.push_back(point);
   }
-  const double whole = points.empty() ? 0 : points.back().share;
-  if ((whole != 100 && (whole != 1 || columns.in_percent)) || points.back().bytes == 0)
+
+  const double total_share = points.empty() ? 0 : points.back().share;
+  const bool is_complete = total_share == 100 || (total_share == 1 && !columns.is_share_in_percent);
+  if (!is_complete || points.back().bytes == 0) {
     rows.fail(
-        "the last line must have a size over 0, and a share of 100% or of 1. Write lines such as `30000 "
-        "100`");
-  for (auto& point : points) point.share /= whole;
-  if (sizes.mean() < 1)
+        "the last line must have a size over 0, and a share of 100% or of 1. Write lines such as `30000 100`");
+  }
+  for (auto& point : points) point.share /= total_share;
+  if (distribution.mean() < 1)
     rows.fail("the mean size is under one byte. Name the unit, as in the header `size (KB),cdf`");
-  return sizes;
+  return distribution;
 }
 
 }  // namespace verbatim::study
