@@ -44,8 +44,8 @@ bool name_suggests_secret(const std::string& name) {
 
 bool is_public_variable(const std::string& name, const std::string& value) {
   if (is_one_of(value, kPublicPlaceholders)) return true;
-  const bool configures_library =
-      std::ranges::any_of(kLibraryPrefixes, [&](std::string_view prefix) { return name.starts_with(prefix); });
+  const bool configures_library = std::ranges::any_of(
+      kLibraryPrefixes, [&](std::string_view prefix) { return name.starts_with(prefix); });
   return configures_library && !name_suggests_secret(name);
 }
 
@@ -122,9 +122,10 @@ void require_variables(const Scenario& scenario) {
   if (missing.empty()) return;
   throw InputError(
       first_location + ".env",
-      fmt::format("missing from the environment: {}. A variable that is listed with no value, as it is in a "
-                  "result file, gets its value from the environment. Export it, or give it a value with --set",
-                  fmt::join(missing, ", ")));
+      fmt::format(
+          "missing from the environment: {}. A variable that is listed with no value, as it is in a "
+          "result file, gets its value from the environment. Export it, or give it a value with --set",
+          fmt::join(missing, ", ")));
 }
 
 }  // namespace verbatim::study

@@ -1,7 +1,7 @@
 // Keeps secrets out of results, reports and messages, which users share and upload. A variable under a
-// workload's `env` may hold a token, so those outputs keep only the variable's name. The value is kept as well
-// if the variable configures a library under test, as NCCL_DEBUG does. When a result is run again, a variable
-// with no value gets its value from the environment.
+// workload's `env` may hold a token, so those outputs keep only the variable's name. The value is kept as
+// well if the variable configures a library under test, as NCCL_DEBUG does. When a result is run again, a
+// variable with no value gets its value from the environment.
 #pragma once
 
 #include <string>

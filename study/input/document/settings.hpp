@@ -7,8 +7,8 @@
 
 namespace verbatim::study {
 
-// KEY is a dotted path, which selects a list's item by its name or its index, as in workloads.0.size. VALUE is
-// YAML. The special setting variant=NAME applies all settings that the scenario lists under variants.NAME.
+// KEY is a dotted path, which selects a list's item by its name or its index, as in workloads.0.size. VALUE
+// is YAML. The special setting variant=NAME applies all settings that the scenario lists under variants.NAME.
 // Throws InputError.
 void apply_setting(Node& scenario, const std::string& setting);
 

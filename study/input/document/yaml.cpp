@@ -121,8 +121,8 @@ class YamlTreeConverter {
   std::size_t byte_budget_;
 };
 
-// yaml-cpp reports an unclosed bracket where parsing fails, which may be many lines after the bracket. Returns
-// a sentence that names the bracket's own line, or an empty string.
+// yaml-cpp reports an unclosed bracket where parsing fails, which may be many lines after the bracket.
+// Returns a sentence that names the bracket's own line, or an empty string.
 std::string describe_unclosed_bracket(const std::string& text, const YAML::Mark& error_mark) {
   std::vector<int> open_bracket_lines;
   int line = 1;
@@ -140,7 +140,9 @@ std::string describe_unclosed_bracket(const std::string& text, const YAML::Mark&
 // A tab or a no-break space looks like a space, and may cause an error many lines later. Returns a sentence
 // that names the line of the first such character, or an empty string.
 std::string describe_invisible_character(const std::string& text) {
-  const auto line_at = [&](std::size_t offset) { return 1 + std::ranges::count(text.substr(0, offset), '\n'); };
+  const auto line_at = [&](std::size_t offset) {
+    return 1 + std::ranges::count(text.substr(0, offset), '\n');
+  };
   if (const std::size_t newline = text.find("\n\t"); newline != std::string::npos)
     return fmt::format("Line {} is indented with a tab. ", line_at(newline + 1));
   if (const std::size_t space = text.find("\u00a0"); space != std::string::npos)

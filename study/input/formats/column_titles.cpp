@@ -97,7 +97,8 @@ std::string unit_of_word(std::string_view word, ColumnRole role) {
 
 bool is_unit_for(std::string_view word, ColumnRole role) { return !unit_of_word(word, role).empty(); }
 
-// Returns where the second word starts in a compound such as "starttime" or "sizekb", or 0 for any other word.
+// Returns where the second word starts in a compound such as "starttime" or "sizekb", or 0 for any other
+// word.
 std::size_t find_compound_split(std::string_view word) {
   if (role_of_word(word) != ColumnRole::kUnknown) return 0;
   for (const std::string_view first : {"size", "start", "time", "arrival"}) {
@@ -144,7 +145,8 @@ bool can_be_in_unit_declaration(std::string_view word) {
          is_unit_for(word, ColumnRole::kRate);
 }
 
-// For a line that does nothing but declare units, such as "sizes in KB, start in ms", returns the role's unit.
+// For a line that does nothing but declare units, such as "sizes in KB, start in ms", returns the role's
+// unit.
 std::string find_declared_unit(const Tokens& words, ColumnRole role) {
   if (!std::ranges::all_of(words, can_be_in_unit_declaration)) return {};
   std::string unit;
@@ -220,7 +222,8 @@ std::string find_unit_in_title(std::string_view title, ColumnRole role) {
   if (const ColumnInfo column = parse_column_title(title); column.role == role) return column.unit;
   const Tokens words = split_title_words(title);
   if (words.empty()) return {};
-  // A title such as "size (1000 bytes)" has a unit that no parser knows. It is returned in order to be refused.
+  // A title such as "size (1000 bytes)" has a unit that no parser knows. It is returned in order to be
+  // refused.
   const std::size_t bracket = title.find_first_of("([");
   if (bracket != std::string_view::npos && role_of_word(words[0]) == role)
     return std::string(title.substr(bracket));
@@ -242,10 +245,10 @@ std::string find_unit_in_preamble(std::string_view preamble, ColumnRole role, st
     }
   }
   if (doubtful_unit.empty()) return {};
-  throw ValueError(
-      fmt::format("'{}' may give the unit of the data. If it does, add a line `# unit: {}` above the data. If "
-                  "it does not, reword it",
-                  trim(doubtful_line), doubtful_unit));
+  throw ValueError(fmt::format(
+      "'{}' may give the unit of the data. If it does, add a line `# unit: {}` above the data. If "
+      "it does not, reword it",
+      trim(doubtful_line), doubtful_unit));
 }
 
 Cells attach_units_to_titles(Cells titles, char separator) {

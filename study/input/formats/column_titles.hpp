@@ -42,12 +42,14 @@ inline constexpr std::string_view kPacketsUnit = "packets";
 // Understands titles such as "Start time (us)", "size_bytes" and "srcRank".
 ColumnInfo parse_column_title(std::string_view title);
 
-// Returns the unit in the title of a column whose role is already known from its position, or an empty string.
+// Returns the unit in the title of a column whose role is already known from its position, or an empty
+// string.
 std::string find_unit_in_title(std::string_view title, ColumnRole role);
 
 // Returns the unit that a line such as "# sizes in KB" declares for a role, or an empty string. Throws
 // ValueError if a line mentions a unit other than `usual_unit` but may be about something else.
-std::string find_unit_in_preamble(std::string_view preamble, ColumnRole role, std::string_view usual_unit = {});
+std::string find_unit_in_preamble(std::string_view preamble, ColumnRole role,
+                                  std::string_view usual_unit = {});
 
 // Where spaces separate the cells, "size (KB)" is read as two cells. This function joins them again.
 Cells attach_units_to_titles(Cells titles, char separator);

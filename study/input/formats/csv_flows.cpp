@@ -106,8 +106,8 @@ void check_csv_columns(const CsvHeader& header) {
       header.rows.fail(
           i, fmt::format("the column '{}' means the same as an earlier one. Remove one", header.titles[i]));
     }
-    const bool may_be_start =
-        role == ColumnRole::kOtherTime || (role == ColumnRole::kMeasuredTime && !header.has(ColumnRole::kStart));
+    const bool may_be_start = role == ColumnRole::kOtherTime ||
+                              (role == ColumnRole::kMeasuredTime && !header.has(ColumnRole::kStart));
     if (may_be_start) fail_on_time_column(header.rows, i, header.titles[i]);
   }
 }

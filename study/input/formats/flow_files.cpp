@@ -42,8 +42,8 @@ std::uint64_t parse_flow_size(std::string_view text) {
 std::uint32_t parse_rank(std::string_view text, std::uint32_t rank_count) {
   const std::uint64_t rank = parse_integer(text, 0, UINT32_MAX);
   if (rank >= rank_count) {
-    throw ValueError(
-        fmt::format("there is no rank {}: the topology has {} ranks. Use a larger topology", rank, rank_count));
+    throw ValueError(fmt::format("there is no rank {}: the topology has {} ranks. Use a larger topology",
+                                 rank, rank_count));
   }
   return static_cast<std::uint32_t>(rank);
 }

@@ -14,8 +14,8 @@
 
 namespace verbatim::study {
 
-// HPCC numbers hosts and switches in one sequence. This table maps such a node number to Verbatim's number for
-// the host. The entry of a switch is empty.
+// HPCC numbers hosts and switches in one sequence. This table maps such a node number to Verbatim's number
+// for the host. The entry of a switch is empty.
 using HpccNodeMap = std::vector<std::optional<fabric::HostId>>;
 
 struct HpccTopology {

@@ -62,8 +62,8 @@ HpccFlowLayout detect_hpcc_layout(LineReader lookahead, std::string_view preambl
   return layout;
 }
 
-// A line that lacks its start has five columns, like a line that lacks its port. It then reads as a flow whose
-// size is HPCC's usual port, 100, and whose start is the real size in seconds.
+// A line that lacks its start has five columns, like a line that lacks its port. It then reads as a flow
+// whose size is HPCC's usual port, 100, and whose start is the real size in seconds.
 bool seems_to_lack_start(const HpccFlowLayout& layout, const Tokens& tokens, const workloads::Flow& flow) {
   constexpr std::uint64_t kImplausibleStartNs = 60'000'000'000;
   return !layout.has_port && layout.start_unit.empty() && tokens[layout.size_column()] == "100" &&
@@ -107,8 +107,8 @@ std::vector<workloads::Flow> parse_hpcc_flows(const std::string& text, const std
       workloads::Flow& flow = flows.emplace_back();
       flow.source = parse_hpcc_host(token(HpccFlowLayout::kSourceColumn), hosts, lines);
       flow.destination = parse_hpcc_host(token(HpccFlowLayout::kDestinationColumn), hosts, lines);
-      flow.priority =
-          static_cast<std::uint8_t>(parse_integer(token(HpccFlowLayout::kPriorityColumn), 0, kMaxTrafficClass));
+      flow.priority = static_cast<std::uint8_t>(
+          parse_integer(token(HpccFlowLayout::kPriorityColumn), 0, kMaxTrafficClass));
       flow.bytes = parse_flow_size(number(layout.size_column(), Quantity::kSize, layout.size_unit));
       flow.start_ns = to_nanoseconds(parse_time(number(layout.start_column(), Quantity::kTime, start_unit)));
       if (seems_to_lack_start(layout, tokens, flow)) {

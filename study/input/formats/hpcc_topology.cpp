@@ -16,14 +16,16 @@ namespace verbatim::study {
 namespace {
 
 // Returns one flag for each node. The list of switches may span several lines.
-std::vector<bool> read_hpcc_switches(LineReader& lines, std::uint64_t node_count, std::uint64_t switch_count) {
+std::vector<bool> read_hpcc_switches(LineReader& lines, std::uint64_t node_count,
+                                     std::uint64_t switch_count) {
   std::vector<bool> is_switch(node_count);
   std::uint64_t switches_read = 0;
   while (switches_read < switch_count) {
     const Tokens& tokens = lines.next_line();
     switches_read += tokens.size();
     if (tokens.empty() || switches_read > switch_count)
-      lines.fail(fmt::format("expected the node numbers of {} switches, as the first line declares", switch_count));
+      lines.fail(
+          fmt::format("expected the node numbers of {} switches, as the first line declares", switch_count));
     for (const std::string_view token : tokens) {
       const std::uint64_t node = parse_integer(token, 0, node_count - 1);
       if (is_switch[node]) lines.fail(fmt::format("switch {} is listed twice. Remove one", node));

@@ -73,14 +73,15 @@ class HtsimParser {
       lines_.fail(error.what());
     }
     if (flows_.size() != declared_flows_) {
-      lines_.fail(fmt::format("the file has {} connections, but declares {}. Correct the count", flows_.size(),
-                              declared_flows_));
+      lines_.fail(fmt::format("the file has {} connections, but declares {}. Correct the count",
+                              flows_.size(), declared_flows_));
     }
     for (const auto& [id, trigger] : triggers_) apply_trigger(id, trigger);
     std::vector<DependentFlow> sorted = sort_by_dependency(std::move(flows_));
     if (sorted.size() < declared_flows_) {
-      throw InputError(file_.name,
-                       "some triggers wait for each other in a cycle. Give one of their connections a start time");
+      throw InputError(
+          file_.name,
+          "some triggers wait for each other in a cycle. Give one of their connections a start time");
     }
     return sorted;
   }
@@ -100,7 +101,8 @@ class HtsimParser {
       parse_trigger(tokens);
     } else if (keyword == "failure") {
       throw ValueError(
-          "a `failure` line refers to htsim's own topology. Remove the line, and put a fault in the scenario");
+          "a `failure` line refers to htsim's own topology. Remove the line, and put a fault in the "
+          "scenario");
     } else if (!is_in_preamble && !is_unused_count) {
       throw ValueError("expected a connection such as `0->1 start 0 size 2000000`, or a trigger");
     }
@@ -109,7 +111,8 @@ class HtsimParser {
   // The line has `SOURCE->DESTINATION`, and then pairs of a key and a value.
   void parse_connection(const Tokens& tokens) {
     if (flows_.size() == declared_flows_)
-      throw ValueError("the file has more connections than its `Connections` line declares. Correct the count");
+      throw ValueError(
+          "the file has more connections than its `Connections` line declares. Correct the count");
     workloads::Flow flow = file_.default_flow;
     const std::size_t arrow = tokens[0].find(kArrow);
     flow.source = parse_rank(tokens[0].substr(0, arrow), file_.rank_count);
@@ -119,7 +122,8 @@ class HtsimParser {
     flow.bytes = 0;
     for (std::size_t i = 1; i < tokens.size(); i += 2) {
       const std::string key = to_lower(tokens[i]);
-      if (i + 1 == tokens.size()) throw ValueError(fmt::format("'{}' has no value. Add one, or remove it", key));
+      if (i + 1 == tokens.size())
+        throw ValueError(fmt::format("'{}' has no value. Add one, or remove it", key));
       parse_attribute(key, tokens[i + 1], flow);
     }
     if (flow.bytes == 0)
@@ -170,7 +174,8 @@ class HtsimParser {
   // Turns a trigger into conditions of the flows that it starts.
   void apply_trigger(std::uint64_t id, const HtsimTrigger& trigger) {
     if (trigger.kind != "oneshot" && trigger.kind != "multishot" && trigger.kind != "barrier") {
-      fail_trigger(id, fmt::format("has no kind. Add `trigger id {} oneshot`, `multishot` or `barrier count N`", id));
+      fail_trigger(
+          id, fmt::format("has no kind. Add `trigger id {} oneshot`, `multishot` or `barrier count N`", id));
     }
     if (trigger.starts.empty()) return;
     const bool is_multishot = trigger.kind == "multishot";
@@ -184,7 +189,8 @@ class HtsimParser {
     if (is_multishot && trigger.starts.size() > 1) note_multishot_order();
     condition_count_ += trigger.starts.size() * (is_multishot ? 1 : firings);
     if (condition_count_ > kMaxMessages) {
-      fail_trigger(id, fmt::format("brings the dependencies between connections to over {}. Use fewer", kMaxMessages));
+      fail_trigger(
+          id, fmt::format("brings the dependencies between connections to over {}. Use fewer", kMaxMessages));
     }
     for (std::size_t i = 0; i < trigger.starts.size(); ++i) {
       DependentFlow& waiting = flows_[trigger.starts[i]];
@@ -211,9 +217,10 @@ class HtsimParser {
   void note_multishot_order() {
     if (has_noted_multishot_order_) return;
     has_noted_multishot_order_ = true;
-    file_.notes.push_back(file_.name +
-                          ": a multishot trigger starts its nth connection when the nth connection that fires "
-                          "it has ended. Both are counted in the file's order");
+    file_.notes.push_back(
+        file_.name +
+        ": a multishot trigger starts its nth connection when the nth connection that fires "
+        "it has ended. Both are counted in the file's order");
   }
 
   [[noreturn]] void fail_trigger(std::uint64_t id, const std::string& message) const {

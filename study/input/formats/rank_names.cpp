@@ -11,8 +11,8 @@
 namespace verbatim::study {
 namespace {
 
-// If `text` starts with `prefix` and a number, as in "host12", "host 12" or "Host-12", removes both from `text`
-// and returns the number.
+// If `text` starts with `prefix` and a number, as in "host12", "host 12" or "Host-12", removes both from
+// `text` and returns the number.
 std::optional<std::uint64_t> consume_numbered_name(std::string_view& text, std::string_view prefix) {
   constexpr std::size_t kMaxDigits = 9;
   if (!same_word(text.substr(0, prefix.size()), prefix)) return std::nullopt;
@@ -68,9 +68,9 @@ RankNames::RankNames(TableReader rows, std::array<std::size_t, 2> columns, const
   const std::vector<std::string> names = collect_external_names(rows, columns, file.gpus_per_host);
   if (names.empty()) return;
   for (std::size_t host = 0; host < names.size(); ++host) host_by_external_name_[names[host]] = host;
-  file.notes.push_back(
-      fmt::format("{}: its {} names stand for the hosts in sorted order, from '{}' as host0 to '{}' as host{}",
-                  file.name, names.size(), names.front(), names.back(), names.size() - 1));
+  file.notes.push_back(fmt::format(
+      "{}: its {} names stand for the hosts in sorted order, from '{}' as host0 to '{}' as host{}", file.name,
+      names.size(), names.front(), names.back(), names.size() - 1));
 }
 
 std::uint32_t RankNames::rank_of(std::string_view cell) const {
@@ -81,14 +81,15 @@ std::uint32_t RankNames::rank_of(std::string_view cell) const {
                                                 ? external->second * file_.gpus_per_host
                                                 : rank_of_verbatim_name(cell, file_.gpus_per_host);
   if (!rank) {
-    throw ValueError(
-        fmt::format("'{}' is neither a rank number nor a name such as host1 or host1.gpu0. Other cells of the "
-                    "file have those forms, so this one must too. Correct it",
-                    cell));
+    throw ValueError(fmt::format(
+        "'{}' is neither a rank number nor a name such as host1 or host1.gpu0. Other cells of the "
+        "file have those forms, so this one must too. Correct it",
+        cell));
   }
   if (*rank >= file_.rank_count) {
-    throw ValueError(fmt::format("'{}' would be rank {}, but the topology has {} ranks. Use a larger topology",
-                                 cell, *rank, file_.rank_count));
+    throw ValueError(
+        fmt::format("'{}' would be rank {}, but the topology has {} ranks. Use a larger topology", cell,
+                    *rank, file_.rank_count));
   }
   return static_cast<std::uint32_t>(*rank);
 }

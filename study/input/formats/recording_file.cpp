@@ -32,8 +32,8 @@ class RecordingParser {
   Recording parse() {
     try {
       if (read_named_number(kRecordingMagic, UINT32_MAX) != kRecordingVersion) {
-        throw ValueError(
-            fmt::format("this Verbatim reads recordings of version {}. Use a newer Verbatim", kRecordingVersion));
+        throw ValueError(fmt::format("this Verbatim reads recordings of version {}. Use a newer Verbatim",
+                                     kRecordingVersion));
       }
       recording_.ranks = read_named_number("ranks", kMostHosts);
       read_connections();
@@ -75,8 +75,9 @@ class RecordingParser {
     while (recording_.messages.size() < count) {
       const Tokens& tokens = lines_.next_line();
       if (tokens.empty()) {
-        throw ValueError(fmt::format("the file ends {} message(s) too soon. Copy it again, or lower `messages`",
-                                     count - recording_.messages.size()));
+        throw ValueError(
+            fmt::format("the file ends {} message(s) too soon. Copy it again, or lower `messages`",
+                        count - recording_.messages.size()));
       }
       const Recording::Message& message = recording_.messages.emplace_back(parse_message(tokens));
       ++messages_posted_[message.connection];
@@ -89,10 +90,12 @@ class RecordingParser {
     const std::string name = to_lower(tokens[0]);
     const auto* const operation = std::ranges::find(kOperationNames, name);
     if (operation == kOperationNames.end())
-      throw ValueError(fmt::format("unknown operation '{}'. {}", name, suggest_choices(name, kOperationNames)));
+      throw ValueError(
+          fmt::format("unknown operation '{}'. {}", name, suggest_choices(name, kOperationNames)));
     if (tokens.size() < kMessageTokens || (tokens.size() - kMessageTokens) % kConditionTokens != 0) {
       throw ValueError(
-          "expected `OPERATION CONNECTION BYTES GAP_NS`, and then any number of `arrived|completed CONNECTION "
+          "expected `OPERATION CONNECTION BYTES GAP_NS`, and then any number of `arrived|completed "
+          "CONNECTION "
           "MESSAGES`");
     }
     Recording::Message message{
@@ -118,10 +121,10 @@ class RecordingParser {
     const bool is_own_arrival = same_word(event, "arrived") && awaited.destination == rank;
     const bool is_earlier = condition.messages <= messages_posted_[condition.connection];
     if (is_earlier && (is_own_completion || is_own_arrival)) return condition;
-    throw ValueError(
-        fmt::format("rank {} cannot see `{} {} {}`. A rank can wait only for messages on earlier lines: for the "
-                    "arrival of those that it receives, or the completion of those that it sends",
-                    rank, event, condition.connection, condition.messages));
+    throw ValueError(fmt::format(
+        "rank {} cannot see `{} {} {}`. A rank can wait only for messages on earlier lines: for the "
+        "arrival of those that it receives, or the completion of those that it sends",
+        rank, event, condition.connection, condition.messages));
   }
 
   std::uint32_t parse_connection_index(std::string_view text) const {
@@ -130,7 +133,8 @@ class RecordingParser {
 
   LineReader lines_;
   Recording recording_;
-  std::vector<std::uint32_t> messages_posted_;  // For each connection, the number of its messages read so far.
+  std::vector<std::uint32_t>
+      messages_posted_;  // For each connection, the number of its messages read so far.
 };
 
 }  // namespace

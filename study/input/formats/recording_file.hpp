@@ -1,5 +1,6 @@
-// Writes and parses a recording: the RDMA messages that a real program sent, with what each message had to wait
-// for. `--record` writes the file, and the `replay` pattern reads it. docs/workloads.md describes the format.
+// Writes and parses a recording: the RDMA messages that a real program sent, with what each message had to
+// wait for. `--record` writes the file, and the `replay` pattern reads it. docs/workloads.md describes the
+// format.
 #pragma once
 
 #include <string>

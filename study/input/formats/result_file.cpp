@@ -19,7 +19,8 @@ using Json = nlohmann::ordered_json;
 Json parse_result_json(const std::string& text, const std::string& file_name) {
   const auto should_keep = [&](int depth, Json::parse_event_t event, const Json& parsed) {
     // The scenario starts one level below the root.
-    if (depth > kMaxNestingDepth + 1) throw InputError(file_name, "the document nests too deeply. Simplify it");
+    if (depth > kMaxNestingDepth + 1)
+      throw InputError(file_name, "the document nests too deeply. Simplify it");
     const bool is_top_level_key = depth == 1 && event == Json::parse_event_t::key;
     if (!is_top_level_key) return true;
     return parsed == "version" || parsed == "scenario" || parsed == "verdict" || parsed == "options";
@@ -48,8 +49,8 @@ std::optional<SavedRun> parse_result(const std::string& text, const std::string&
     const Json result = parse_result_json(text, file_name);
     if (!result.contains("scenario") || !result.contains("verdict")) return std::nullopt;
     if (const int version = result.value("version", kResultVersion); version > kResultVersion) {
-      throw InputError(file_name,
-                       fmt::format("this is a result of version {}. Use a later Verbatim to read it", version));
+      throw InputError(
+          file_name, fmt::format("this is a result of version {}. Use a later Verbatim to read it", version));
     }
     const std::string scenario = result["scenario"].dump();
     // The caller then treats the text as a scenario, and refuses it as too large.

@@ -1,4 +1,5 @@
-// A size distribution need not have a header, so the parser infers the separator and the columns from the data.
+// A size distribution need not have a header, so the parser infers the separator and the columns from the
+// data.
 #include "study/input/formats/size_distribution.hpp"
 
 #include <fmt/core.h>
@@ -93,7 +94,8 @@ SizeTable scan_size_table(const std::string& text, const std::string& file_name,
 SizeTable scan_with_best_separator(const std::string& text, const std::string& file_name) {
   std::vector<SizeTable> candidates;
   candidates.reserve(kCellSeparators.size());
-  for (const char separator : kCellSeparators) candidates.push_back(scan_size_table(text, file_name, separator));
+  for (const char separator : kCellSeparators)
+    candidates.push_back(scan_size_table(text, file_name, separator));
   return std::move(*std::ranges::max_element(candidates, {}, &SizeTable::matching_rows));
 }
 
@@ -119,8 +121,8 @@ void apply_size_header(const SizeTable& table, SizeColumns& columns) {
     columns.share = *last_share;
     columns.are_named_by_header = true;
   }
-  // Where spaces separate the cells, a title such as "Sizes (Hadoop) 2019" may have as many cells as a header.
-  // "Hadoop" must not be refused as a unit, so there only a known unit counts.
+  // Where spaces separate the cells, a title such as "Sizes (Hadoop) 2019" may have as many cells as a
+  // header. "Hadoop" must not be refused as a unit, so there only a known unit counts.
   const std::string unit = find_unit_in_title(table.header[columns.size], ColumnRole::kSize);
   const bool is_surely_header = last_share.has_value() || table.rows.separator() != ' ';
   const bool is_known_unit = unit == find_unit_in_title(unit, ColumnRole::kSize);
@@ -145,8 +147,11 @@ SizeColumns find_size_columns(const SizeTable& table) {
 
 class CdfPointParser {
  public:
-  CdfPointParser(const SizeTable& table, const SizeColumns& columns, std::optional<std::uint64_t> size_unit_bytes)
-      : columns_(columns), numbers_(table.rows, {columns.size, columns.share}), size_unit_bytes_(size_unit_bytes) {
+  CdfPointParser(const SizeTable& table, const SizeColumns& columns,
+                 std::optional<std::uint64_t> size_unit_bytes)
+      : columns_(columns),
+        numbers_(table.rows, {columns.size, columns.share}),
+        size_unit_bytes_(size_unit_bytes) {
     // pFabric's files have three unnamed columns, and count packets.
     const bool looks_like_pfabric =
         columns.size_unit.empty() && table.nonempty_columns() == 3 && !columns.are_named_by_header;
@@ -183,8 +188,8 @@ class CdfPointParser {
   double parse_in_workload_unit(std::string_view cell) {
     const std::string& file_unit = columns_.size_unit;
     if (!file_unit.empty() && file_unit != kPacketsUnit && parse_size("1" + file_unit) != *size_unit_bytes_) {
-      throw ValueError(
-          fmt::format("the file gives its sizes in {}, but `size_unit` says otherwise. Remove one", file_unit));
+      throw ValueError(fmt::format(
+          "the file gives its sizes in {}, but `size_unit` says otherwise. Remove one", file_unit));
     }
     const auto unit_bytes = static_cast<double>(*size_unit_bytes_);
     const std::string count = numbers_.normalize(cell, columns_.size, Quantity::kSize);
@@ -231,7 +236,8 @@ workloads::SizeDistribution parse_size_distribution(const std::string& text, con
   const bool is_complete = total_share == 100 || (total_share == 1 && !columns.is_share_in_percent);
   if (!is_complete || points.back().bytes == 0) {
     rows.fail(
-        "the last line must have a size over 0, and a share of 100% or of 1. Write lines such as `30000 100`");
+        "the last line must have a size over 0, and a share of 100% or of 1. Write lines such as `30000 "
+        "100`");
   }
   for (auto& point : points) point.share /= total_share;
   if (distribution.mean() < 1)

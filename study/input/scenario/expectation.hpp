@@ -1,3 +1,5 @@
+// An expectation is one line under a scenario's `expect` key, such as `drops == 0`. It is checked after the
+// run, and the run fails if it does not hold.
 #pragma once
 
 #include <cstddef>
@@ -10,21 +12,22 @@
 
 namespace verbatim::study {
 
-// `[workload.]metric OP value`, or `findings.rule OP count`.
+// The text has the form `METRIC OP VALUE`, `WORKLOAD.METRIC OP VALUE` or `findings.RULE OP COUNT`.
 struct Expectation {
   std::string text;
-  std::string rule;  // if it counts findings
+  // If this is not empty, the expectation counts the findings of this rule, and `metric` is unused.
+  std::string rule;
   Metric metric = Metric::kDrops;
-  std::optional<std::size_t> workload;
-  std::string comparison;
-  double bound = 0;  // in the metric's unit
+  std::optional<std::size_t> workload;  // An index into the scenario's workloads, or empty for the whole run.
+  std::string comparison;               // One of == != < <= > >=.
+  double bound = 0;                     // The right-hand side, in unit().
 
   Unit unit() const { return rule.empty() ? info(metric).unit : Unit::kCount; }
   bool holds(double actual) const;
 };
 
 // Throws ValueError.
-Expectation parse_expectation(const std::string& text, std::span<const std::string_view> workloads,
-                              std::span<const std::string_view> rules);
+Expectation parse_expectation(const std::string& text, std::span<const std::string_view> workload_names,
+                              std::span<const std::string_view> rule_names);
 
 }  // namespace verbatim::study

@@ -13,111 +13,135 @@ namespace {
 using workloads::Flow;
 using workloads::Path;
 
-// For each node, one node of the connected part that it lies in: a switch, if that part has any.
-std::vector<fabric::NodeId> connected_parts(const fabric::Topology& topology) {
-  std::vector<fabric::NodeId> parts(topology.nodes());
-  std::iota(parts.begin(), parts.end(), 0);
-  const auto part_of = [&](fabric::NodeId node) {
-    while (parts[node] != node) node = parts[node] = parts[parts[node]];
+// Labels each node with the highest node number in its connected component (union-find). Switches are
+// numbered after hosts, so the label is a switch if the component has any.
+std::vector<fabric::NodeId> label_components(const fabric::Topology& topology) {
+  std::vector<fabric::NodeId> parents(topology.nodes());
+  std::iota(parents.begin(), parents.end(), 0);
+  const auto find_root = [&](fabric::NodeId node) {
+    while (parents[node] != node) {
+      parents[node] = parents[parents[node]];
+      node = parents[node];
+    }
     return node;
   };
   for (const fabric::Topology::Link& link : topology.links) {
-    const auto [low, high] = std::minmax({part_of(link.a), part_of(link.b)});
-    parts[low] = high;
+    const auto [lower_root, higher_root] = std::minmax({find_root(link.a), find_root(link.b)});
+    parents[lower_root] = higher_root;
   }
-  for (fabric::NodeId node = 0; node < parts.size(); ++node) parts[node] = part_of(node);
-  return parts;
+  for (fabric::NodeId node = 0; node < parents.size(); ++node) parents[node] = find_root(node);
+  return parents;
 }
 
-double seconds_for(double bytes, Rate rate) { return bytes * 8 / rate.bits_per_second(); }
+bool fits_in_clock_range(std::uint64_t bytes, Rate rate) {
+  constexpr double kClockRangeSeconds = std::chrono::duration<double>(kEndOfTime).count();
+  return static_cast<double>(bytes) * 8 / rate.bits_per_second() < kClockRangeSeconds;
+}
 
-class FlowCheck {
+class FlowFeasibility {
  public:
-  explicit FlowCheck(const machine::ClusterSpec& cluster)
-      : cluster_(cluster), parts_(connected_parts(cluster.topology)), rates_(cluster.topology.hosts) {
+  explicit FlowFeasibility(const machine::ClusterSpec& cluster)
+      : cluster_(cluster),
+        components_(label_components(cluster.topology)),
+        nic_rates_(cluster.topology.hosts) {
     for (const fabric::Topology::Link& link : cluster.topology.links) {
-      for (const fabric::NodeId end : {link.a, link.b}) {
-        if (end < rates_.size()) rates_[end] = link.spec.rate;
+      for (const fabric::NodeId node : {link.a, link.b}) {
+        if (node < cluster.topology.hosts) nic_rates_[node] = link.spec.rate;
       }
     }
   }
 
-  // Working out the flows of a large collective takes a while, and most clusters can carry any.
-  bool passes_any_flow() const {
-    const auto is_fast = [](Rate rate) { return seconds_for(kLargestFlow, rate) < kRangeSeconds; };
-    return std::ranges::count(parts_, parts_[0]) == std::ssize(parts_) &&
-           std::ranges::all_of(rates_, is_fast) &&
-           (!cluster_.host.nvlink || is_fast(cluster_.host.nvlink->rate));
+  // Whether the fabric is connected, and every link of a host is fast enough for the largest possible flow.
+  bool can_carry_any_flow() const {
+    const auto is_fast_enough = [](Rate rate) { return fits_in_clock_range(kMaxFlowBytes, rate); };
+    const bool is_connected = std::ranges::count(components_, components_[0]) == std::ssize(components_);
+    const auto& nvlink = cluster_.host.nvlink;
+    return is_connected && std::ranges::all_of(nic_rates_, is_fast_enough) &&
+           (!nvlink || is_fast_enough(nvlink->rate));
   }
 
   void check(const Flow& flow, const Workload& workload) {
-    const fabric::HostId from = cluster_.host.nic_of_rank(flow.source);
-    const fabric::HostId to = flow.path == Path::kSwitch ? groups_.try_emplace(flow.group, from).first->second
-                                                         : cluster_.host.nic_of_rank(flow.destination);
-    const auto name = [&](fabric::HostId nic) { return cluster_.topology.name(nic); };
-    if (flow.path != Path::kNvlink && parts_[from] != parts_[to]) {
+    if (flow.path == Path::kNvlink) {
+      check_duration(flow, cluster_.host.nvlink->rate, workload);
+      return;
+    }
+    const fabric::Topology& topology = cluster_.topology;
+    const fabric::HostId source_nic = cluster_.host.nic_of_rank(flow.source);
+    // The members of a switch reduction must all reach each other, so each is checked against the first.
+    const bool is_reduction = flow.path == Path::kSwitch;
+    const fabric::HostId peer_nic =
+        is_reduction ? first_nic_of_group_.try_emplace(flow.group, source_nic).first->second
+                     : cluster_.host.nic_of_rank(flow.destination);
+    if (components_[source_nic] != components_[peer_nic]) {
+      const std::uint32_t peer_rank = is_reduction ? cluster_.host.rank_of_nic(peer_nic) : flow.destination;
       throw InputError(
           workload.place,
-          fmt::format(
-              "rank {} must reach rank {}, and no cables lead from {} to {}. Join them by a switch, or "
-              "choose other ranks",
-              flow.source, flow.path == Path::kNic ? flow.destination : cluster_.host.rank_of_nic(to),
-              name(from), name(to)));
+          fmt::format("rank {} must reach rank {}, but no cables lead from {} to {}. Join them by a "
+                      "switch, or choose other ranks",
+                      flow.source, peer_rank, topology.name(source_nic), topology.name(peer_nic)));
     }
-    if (flow.path == Path::kSwitch && parts_[from] < cluster_.topology.hosts)
-      throw InputError(workload.place, fmt::format("{} reaches no switch. Use ring or tree", name(from)));
-    if (flow.path == Path::kNic && from == to) return;  // it never leaves the NIC
-    for (const fabric::HostId end : {from, to}) {
-      const Rate rate = flow.path == Path::kNvlink ? cluster_.host.nvlink->rate : rates_[end];
-      if (seconds_for(static_cast<double>(flow.bytes), rate) < kRangeSeconds) continue;
-      throw InputError(
-          workload.place,
-          fmt::format(
-              "{} at {} take over 100 days, which is the clock's range. Send less, or use a faster link",
-              show_size(static_cast<double>(flow.bytes)), exact(rate)));
+    const bool reaches_switch = components_[source_nic] >= topology.hosts;
+    if (is_reduction && !reaches_switch) {
+      throw InputError(workload.place, fmt::format("{} reaches no switch. Use the ring or tree algorithm",
+                                                   topology.name(source_nic)));
     }
+    const bool is_loopback = !is_reduction && source_nic == peer_nic;
+    if (is_loopback) return;
+    check_duration(flow, nic_rates_[source_nic], workload);
+    check_duration(flow, nic_rates_[peer_nic], workload);
   }
 
  private:
-  static constexpr double kRangeSeconds = std::chrono::duration<double>(kEndOfTime).count();
+  static void check_duration(const Flow& flow, Rate rate, const Workload& workload) {
+    if (fits_in_clock_range(flow.bytes, rate)) return;
+    throw InputError(workload.place,
+                     fmt::format("sending {} at {} takes over 100 days, which is the range of the simulated "
+                                 "clock. Send less, or use a faster link",
+                                 show_size(static_cast<double>(flow.bytes)), exact(rate)));
+  }
 
   const machine::ClusterSpec& cluster_;
-  std::vector<fabric::NodeId> parts_;
-  std::vector<Rate> rates_;                        // by NIC
-  std::map<std::uint8_t, fabric::HostId> groups_;  // the first NIC of each that the switches serve
+  std::vector<fabric::NodeId> components_;  // Indexed by node.
+  std::vector<Rate> nic_rates_;
+  std::map<std::uint8_t, fabric::HostId> first_nic_of_group_;
 };
 
 }  // namespace
 
 void check_process_count(const Scenario& scenario) {
-  std::set<std::pair<bool, std::uint32_t>>
-      built_in;  // a rank has one process for the CPU and one for the GPU
-  std::size_t commands = 0;
+  // On each rank, all built-in workloads on the CPU share one process, and all those on the GPU share
+  // another.
+  std::set<std::uint32_t> cpu_ranks;
+  std::set<std::uint32_t> gpu_ranks;
+  std::size_t command_processes = 0;
   for (const Workload& workload : scenario.workloads) {
     if (workload.program) {
-      commands += workload.program->ranks.size();
+      command_processes += workload.program->ranks.size();
+    } else if (workload.run_on == RunOn::kCpu) {
+      cpu_ranks.insert(workload.ranks.begin(), workload.ranks.end());
     } else if (workload.run_on != RunOn::kModel) {
-      for (const std::uint32_t rank : workload.ranks) built_in.emplace(workload.run_on == RunOn::kCpu, rank);
+      gpu_ranks.insert(workload.ranks.begin(), workload.ranks.end());
     }
-    if (built_in.size() + commands <= kMaxProcesses) continue;
+    const std::size_t processes = cpu_ranks.size() + gpu_ranks.size() + command_processes;
+    if (processes <= kMaxProcesses) continue;
     throw InputError(
         workload.place,
-        fmt::format("this makes {} processes in all, and the most on one machine is {}. Use fewer ranks{}",
-                    built_in.size() + commands, kMaxProcesses,
-                    workload.program ? "" : ", or `run_on: model`"));
+        fmt::format("this makes {} processes in all, but the maximum on one machine is {}. Use fewer ranks{}",
+                    processes, kMaxProcesses, workload.program ? "" : ", or `run_on: model`"));
   }
 }
 
-void check_flows(const Scenario& scenario) {
-  FlowCheck flows(scenario.cluster);
-  if (flows.passes_any_flow()) return;
-  workloads::Builder builder(false);
+void check_flows_can_complete(const Scenario& scenario) {
+  FlowFeasibility feasibility(scenario.cluster);
+  // Listing the flows of a large collective is slow, and for most clusters it is unnecessary.
+  if (feasibility.can_carry_any_flow()) return;
+  workloads::Builder builder(/*has_payload=*/false);
   for (const Workload& workload : scenario.workloads) {
-    if (!workload.program) workload.add_to(builder, workload.run_on != RunOn::kCpu);
+    if (!workload.program) workload.add_to(builder, /*has_nvlink=*/workload.run_on != RunOn::kCpu);
   }
   const workloads::Traffic traffic = std::move(builder).finish();
-  for (std::size_t index = 0; index < traffic.flows.size(); ++index)
-    flows.check(traffic.flows[index], scenario.workloads[traffic.workloads[index]]);
+  for (std::size_t i = 0; i < traffic.flows.size(); ++i)
+    feasibility.check(traffic.flows[i], scenario.workloads[traffic.workloads[i]]);
 }
 
 }  // namespace verbatim::study

@@ -1,3 +1,5 @@
+// Reads the scenario's `fabric` section. The topology is read in read_topology.cpp, and the switches' buffers
+// and flow control in read_switches.cpp.
 #include <fmt/core.h>
 
 #include <algorithm>
@@ -5,125 +7,154 @@
 
 #include "emu/nic/port/address.hpp"
 #include "study/input/document/parameters.hpp"
-#include "study/input/scenario/reader.hpp"
+#include "study/input/scenario/sections.hpp"
 
 namespace verbatim::study {
 namespace {
 
 using fabric::Kind;
 
-constexpr std::uint32_t kMostNvlinkGpus = 256;
-
 Kind read_fabric_kind(const Field& field) {
-  Words kinds;
-  for (const fabric::KindInfo& kind : fabric::kKinds) kinds.push_back(kind.key);
-  return static_cast<Kind>(std::ranges::find(kinds, field.choice(kinds)) - kinds.begin());
+  Words names;
+  for (const fabric::KindInfo& kind : fabric::kKinds) names.push_back(kind.key);
+  return field.as_enum<Kind>(names);
 }
 
-void check_size(const Field& topology, const machine::ClusterSpec& cluster) {
-  if (cluster.switches.kind == Kind::kInfiniBand && cluster.topology.hosts >= nic::kFirstMulticastLid)
+void check_fabric_size(const Field& topology, const machine::ClusterSpec& cluster) {
+  constexpr std::uint32_t kMaxNvlinkGpus = 256;
+  if (cluster.switches.kind == Kind::kInfiniBand && cluster.topology.hosts >= nic::kFirstMulticastLid) {
+    topology.fail(fmt::format("an InfiniBand subnet has LIDs for {} NICs. Use fewer NICs",
+                              nic::kFirstMulticastLid - 1));
+  }
+  if (cluster.switches.kind == Kind::kNvlink && cluster.ranks() > kMaxNvlinkGpus) {
     topology.fail(
-        fmt::format("an InfiniBand subnet has LIDs for {} NICs. Use fewer", nic::kFirstMulticastLid - 1));
-  if (cluster.switches.kind == Kind::kNvlink && cluster.ranks() > kMostNvlinkGpus)
-    topology.fail(
-        fmt::format("this has {} GPUs, and an NVLink domain at most {}. Use fewer, or another fabric.kind",
-                    cluster.ranks(), kMostNvlinkGpus));
+        fmt::format("the topology has {} GPUs, but an NVLink domain has at most {}. Use fewer GPUs, or "
+                    "another fabric.kind",
+                    cluster.ranks(), kMaxNvlinkGpus));
+  }
 }
 
-void read_routing(Reader& reader, const Field& fabric) {
-  fabric::SwitchSpec& spec = reader.scenario.cluster.switches;
-  if (spec.kind == Kind::kVoq) return reader.note_foreign(fabric, {"routing"});
-  const std::vector<fabric::RoutingKind> kinds = fabric::routing_kinds();
-  std::map<std::string_view, Words> keys;
-  for (const fabric::RoutingKind& kind : kinds)
-    keys[kind.name] = names_read_by([&](sim::Parameters& scratch) { kind.make(scratch, spec.kind); });
-  const std::string_view usual = spec.kind == Kind::kNvlink ? "spray" : "ecmp";
-  const Field field = fabric.get("routing", usual);
-  if (is_boolean(field.node().text)) field.fail("routing is not turned on or off. Name one, such as ecmp");
-  expand(field.node());
-  FieldParameters parameters(field);
-  spec.routing = std::ranges::find(kinds, reader.read_kind(field, keys, usual, "the routing"),
-                                   &fabric::RoutingKind::name)
-                     ->make(parameters, spec.kind);
+// Each routing policy reads its own keys, so a new policy needs no change here.
+void read_routing(ReadContext& context, const Field& fabric) {
+  fabric::SwitchSpec& spec = context.scenario.cluster.switches;
+  if (spec.kind == Kind::kVoq) {
+    context.note_unused_by_fabric(fabric, {"routing"});
+    return;
+  }
+  const std::vector<fabric::RoutingKind> policies = fabric::routing_kinds();
+  KeysByKind keys_by_policy;
+  for (const fabric::RoutingKind& policy : policies) {
+    keys_by_policy[policy.name] =
+        keys_read_by([&](sim::Parameters& parameters) { policy.make(parameters, spec.kind); });
+  }
+  const std::string_view default_policy = spec.kind == Kind::kNvlink ? "spray" : "ecmp";
+  const Field routing = fabric.get("routing", default_policy);
+  if (is_boolean(routing.node().text))
+    routing.fail("routing cannot be turned on or off. Name a policy, such as ecmp");
+  expand_shorthand(routing.node());
+  const std::string_view name = context.read_kind(routing, keys_by_policy, default_policy, "the routing");
+  const auto policy = std::ranges::find(policies, name, &fabric::RoutingKind::name);
+  FieldParameters parameters(routing);
+  spec.routing = policy->make(parameters, spec.kind);
 }
 
-// A map whose keys are the table's indexes.
+// Reads a map such as {26: 3, 48: 6}, whose keys are indexes into `table`. Other entries of `table` are kept.
 template <std::size_t Size>
-void read_table(const Field& map, std::array<std::uint8_t, Size>& table, std::uint8_t most) {
+void read_lookup_table(const Field& map, std::array<std::uint8_t, Size>& table, std::uint8_t max_value) {
   for (const Field& entry : map.entries()) {
+    const auto value = entry.as_integer<std::uint8_t>(0, max_value);
     try {
-      table.at(parse_integer(entry.node().key, 0, Size - 1)) = entry.integer<std::uint8_t>(0, most);
+      table.at(parse_integer(entry.node().key, 0, Size - 1)) = value;
     } catch (const ValueError& error) {
       entry.fail(error.what());
     }
   }
 }
 
-void read_qos(Reader& reader, const Field& qos) {
-  machine::ClusterSpec& cluster = reader.scenario.cluster;
+void read_qos(ReadContext& context, const Field& fabric) {
+  constexpr std::uint8_t kMaxPriority = fabric::kPriorities - 1;
+  const Field qos = fabric.section("qos", {"dscp", "service_levels", "strict", "weights"});
+  machine::ClusterSpec& cluster = context.scenario.cluster;
   fabric::Arbitration& arbitration = cluster.switches.arbitration;
   if (cluster.switches.uses_credits()) {
-    reader.note_foreign(qos, {"dscp"});
-    arbitration.strict = 0;
+    context.note_unused_by_fabric(qos, {"dscp"});
+    arbitration.strict = 0;  // By default, no virtual lane has strict priority.
   } else {
-    read_table(qos.get("dscp", {}), cluster.nic.dscp_priorities, fabric::kPriorities - 1);
+    read_lookup_table(qos.get("dscp"), cluster.nic.dscp_priorities, kMaxPriority);
   }
-  read_table(qos.get("service_levels", {}), cluster.nic.service_lanes, fabric::kPriorities - 1);
+  read_lookup_table(qos.get("service_levels"), cluster.nic.service_lanes, kMaxPriority);
   FieldParameters(qos).priorities("strict", arbitration.strict);
-  if (const Field weights = qos.get("weights", {}); !weights.entries().empty())
-    read_table(weights, arbitration.weights.emplace(), UINT8_MAX);
+  const Field weights = qos.get("weights");
+  if (!weights.entries().empty()) read_lookup_table(weights, arbitration.weights.emplace(), UINT8_MAX);
+}
+
+double parse_price(std::string_view text) {
+  constexpr double kMaxPrice = 1e12;
+  return parse_number(text, 0, kMaxPrice);
+}
+
+// Reads `cost` or `power`, which has a figure for each kind of part, and returns the total for the fabric.
+std::optional<double> read_inventory_total(const Field& fabric, std::string_view key,
+                                           const Inventory& inventory,
+                                           double (*parse_figure)(std::string_view)) {
+  if (!fabric.has(key)) return std::nullopt;
+  const Field figures = fabric.section(key, {"switch", "port", "cable", "nic"});
+  double total = 0;
+  const auto add = [&](std::string_view part, std::uint64_t count) {
+    total += figures.get(part, "0").parse_with(parse_figure) * static_cast<double>(count);
+  };
+  add("switch", inventory.switches);
+  add("port", inventory.switch_ports);
+  add("cable", inventory.cables);
+  add("nic", inventory.nics);
+  return total;
 }
 
 Inventory read_inventory(const Field& fabric, const fabric::Topology& topology) {
-  Inventory parts{topology.nodes() - topology.hosts,
-                  2 * topology.links.size() - topology.hosts,
-                  topology.links.size(),
-                  topology.hosts,
-                  {},
-                  {}};
-  const auto total = [&](std::string_view key, double (*parse)(std::string_view)) -> std::optional<double> {
-    if (!fabric.has(key)) return std::nullopt;
-    const Field units = fabric.section(key, {"switch", "port", "cable", "nic"});
-    double sum = 0;
-    for (const auto& [name, count] : {std::pair("switch", parts.switches),
-                                      {"port", parts.switch_ports},
-                                      {"cable", parts.cables},
-                                      {"nic", parts.nics}})
-      sum += units.get(name, "0").as(parse) * static_cast<double>(count);
-    return sum;
-  };
-  parts.cost = total("cost", [](std::string_view text) { return parse_number(text, 0, 1e12); });
-  parts.power_w = total("power", parse_power);
-  return parts;
+  Inventory inventory;
+  inventory.switches = topology.nodes() - topology.hosts;
+  inventory.cables = topology.links.size();
+  inventory.nics = topology.hosts;
+  // Every end of a cable is either a NIC or a switch's port.
+  inventory.switch_ports = 2 * inventory.cables - inventory.nics;
+  inventory.cost = read_inventory_total(fabric, "cost", inventory, parse_price);
+  inventory.power_w = read_inventory_total(fabric, "power", inventory, parse_watts);
+  return inventory;
 }
 
 }  // namespace
 
 std::uint32_t read_mtu(const Field& field) {
-  const std::uint64_t mtu = field.size();
-  if (mtu < 256 || mtu > fabric::kLargestMtu || !std::has_single_bit(mtu)) {
+  constexpr std::uint64_t kMinMtu = 256;
+  const std::uint64_t mtu = field.as_size();
+  if (mtu < kMinMtu || mtu > fabric::kLargestMtu || !std::has_single_bit(mtu))
     field.fail(fmt::format("{} is not an RDMA MTU. Use 256, 512, 1024, 2048 or 4096", field.text()));
-  }
   return static_cast<std::uint32_t>(mtu);
 }
 
-void Reader::read_fabric(const Field& fabric) {
-  fabric.with_keys({"kind", "topology", "link", "uplink", "mtu", "routing", "reroute_delay", "switch", "qos",
-                    "pfc", "ecn", "credits", "fecn", "voq", "reduction", "cost", "power"});
-  machine::ClusterSpec& cluster = scenario.cluster;
+void read_fabric(ReadContext& context, const Field& fabric) {
+  fabric.check_keys({"kind", "topology", "link", "uplink", "mtu", "routing", "reroute_delay", "switch", "qos",
+                     "pfc", "ecn", "credits", "fecn", "voq", "reduction", "cost", "power"});
+  machine::ClusterSpec& cluster = context.scenario.cluster;
   cluster.switches.kind = read_fabric_kind(fabric.get("kind", "roce"));
   if (cluster.switches.uses_credits()) cluster.nic.link_layer = fabric::LinkLayer::kInfiniBand;
   cluster.nic.on_nvlink = cluster.switches.kind == Kind::kNvlink;
+  // On an NVLink fabric, each GPU's own NVLink port is modelled as a NIC.
   if (cluster.nic.on_nvlink) cluster.host.nics = cluster.host.gpus;
-  read_topology(fabric);
-  check_size(fabric.get("topology", {}), cluster);
-  if (cluster.nic.on_nvlink) note_foreign(fabric, {"mtu"});
-  cluster.nic.mtu = cluster.nic.on_nvlink ? fabric::kNvlinkMtu : read_mtu(fabric.get("mtu", "4096"));
-  read_routing(*this, fabric);
-  cluster.switches.reroute_delay = fabric.get("reroute_delay", "0ns").time();
-  read_switches(fabric);
-  read_qos(*this, fabric.section("qos", {"dscp", "service_levels", "strict", "weights"}));
-  scenario.inventory = read_inventory(fabric, cluster.topology);
+
+  read_topology(context, fabric);
+  check_fabric_size(fabric.get("topology"), cluster);
+  if (cluster.nic.on_nvlink) {
+    context.note_unused_by_fabric(fabric, {"mtu"});
+    cluster.nic.mtu = fabric::kNvlinkMtu;
+  } else {
+    cluster.nic.mtu = read_mtu(fabric.get("mtu", "4096"));
+  }
+  read_routing(context, fabric);
+  cluster.switches.reroute_delay = fabric.get("reroute_delay", "0ns").as_time();
+  read_switches(context, fabric);
+  read_qos(context, fabric);
+  context.scenario.inventory = read_inventory(fabric, cluster.topology);
 }
 
 }  // namespace verbatim::study

@@ -1,172 +1,242 @@
-// The buffers and the flow control of each kind of fabric.
+// Reads the keys of the `fabric` section that configure the switches: their latency, buffers, flow control,
+// congestion marking and in-network reduction. Which keys apply depends on the kind of fabric.
 #include <fmt/core.h>
 
 #include <algorithm>
 
 #include "study/input/document/parameters.hpp"
-#include "study/input/scenario/reader.hpp"
+#include "study/input/scenario/sections.hpp"
 
 namespace verbatim::study {
 namespace {
 
 using fabric::Kind;
 
-constexpr std::uint64_t kLargestMemory = std::uint64_t{1} << 42;
+// Sizes are limited to this, so that a sum over all ports cannot overflow.
+constexpr std::uint64_t kMaxSwitchMemoryBytes = std::uint64_t{1} << 42;
+// The range of alpha, the share of the free shared buffer that one queue may fill.
+constexpr double kMinBufferAlpha = 1e-6;
+constexpr double kMaxBufferAlpha = 1024;
 
-std::optional<fabric::PfcSpec> read_pfc(Reader& reader, const Field& field) {
-  if (!enabled(field, {"priorities", "alpha", "resume_offset", "headroom", "quanta", "watchdog"}))
+std::uint64_t pfc_headroom_bytes(const fabric::SwitchSpec& switches, const fabric::Topology::Link& link) {
+  return std::min(switches.headroom(link.spec), kMaxSwitchMemoryBytes);
+}
+
+std::optional<fabric::WatchdogSpec> read_pfc_watchdog(const Field& field) {
+  if (!field.expand_if_enabled({"detect", "restore"})) return std::nullopt;
+  fabric::WatchdogSpec watchdog;
+  FieldParameters parameters(field);
+  parameters.time("detect", watchdog.detect, /*min=*/10us);
+  parameters.time("restore", watchdog.restore, /*min=*/0ns);
+  return watchdog;
+}
+
+std::optional<fabric::PfcSpec> read_pfc(ReadContext& context, const Field& field) {
+  // A switch renews a pause when half of its time has passed, and the new pause frame may wait behind a
+  // packet. So a pause must last several packets. One quantum is the time that 64 bytes take on the link.
+  constexpr std::uint32_t kBytesPerQuantum = 64;
+  constexpr std::uint32_t kMinQuanta = 4 * fabric::kLargestPacket / kBytesPerQuantum;
+  if (!field.expand_if_enabled({"priorities", "alpha", "resume_offset", "headroom", "quanta", "watchdog"}))
     return std::nullopt;
   fabric::PfcSpec pfc;
-  FieldParameters read(field);
-  read.priorities("priorities", pfc.priorities);
-  read.size_or_auto("headroom", pfc.headroom);
-  // A pause is renewed at half of its time, and the frame may wait behind a packet.
-  constexpr std::uint32_t kFewestQuanta = 4 * fabric::kLargestPacket / 64;
+  FieldParameters parameters(field);
+  parameters.priorities("priorities", pfc.priorities);
+  parameters.size_or_auto("headroom", pfc.headroom);
   pfc.quanta =
-      field.get("quanta", std::to_string(pfc.quanta)).integer<std::uint16_t>(kFewestQuanta, UINT16_MAX);
-  if (reader.scenario.cluster.switches.kind == Kind::kVoq) {
-    reader.note_foreign(field, {"alpha", "resume_offset", "watchdog"});
+      field.get("quanta", std::to_string(pfc.quanta)).as_integer<std::uint16_t>(kMinQuanta, UINT16_MAX);
+  if (context.scenario.cluster.switches.kind == Kind::kVoq) {
+    context.note_unused_by_fabric(field, {"alpha", "resume_offset", "watchdog"});
     return pfc;
   }
-  read.number("alpha", pfc.alpha, 1e-6, 1024);
-  pfc.resume_offset = field.get("resume_offset", std::to_string(pfc.resume_offset)).size();
-  if (const Field watchdog = field.get("watchdog", "false"); enabled(watchdog, {"detect", "restore"})) {
-    FieldParameters(watchdog).time("detect", pfc.watchdog.emplace().detect, 10us);
-    FieldParameters(watchdog).time("restore", pfc.watchdog->restore, {});
-  }
+  parameters.number("alpha", pfc.alpha, kMinBufferAlpha, kMaxBufferAlpha);
+  pfc.resume_offset = field.get("resume_offset", std::to_string(pfc.resume_offset)).as_size();
+  pfc.watchdog = read_pfc_watchdog(field.get("watchdog", "false"));
   return pfc;
 }
 
 std::optional<fabric::EcnSpec> read_ecn(const Field& field) {
-  if (!enabled(field, {"kmin", "kmax", "pmax"})) return std::nullopt;
+  if (!field.expand_if_enabled({"kmin", "kmax", "pmax"})) return std::nullopt;
   fabric::EcnSpec ecn;
-  ecn.kmin = field.get("kmin", fmt::format("{}KB", ecn.kmin / 1000)).size();
-  ecn.kmax = field.get("kmax", fmt::format("{}KB", ecn.kmax / 1000)).size();
-  ecn.pmax = field.get("pmax", fmt::format("{}", ecn.pmax)).as(parse_probability);
+  ecn.kmin = field.get("kmin", fmt::format("{}KB", ecn.kmin / 1000)).as_size();
+  ecn.kmax = field.get("kmax", fmt::format("{}KB", ecn.kmax / 1000)).as_size();
+  ecn.pmax = field.get("pmax", fmt::format("{}", ecn.pmax)).as_probability();
   if (ecn.kmin > ecn.kmax)
-    field.fail(fmt::format("kmin ({} B) is above kmax ({} B). Lower the one or raise the other", ecn.kmin,
-                           ecn.kmax));
+    field.fail(
+        fmt::format("kmin ({} B) is above kmax ({} B). Lower kmin, or raise kmax", ecn.kmin, ecn.kmax));
   return ecn;
 }
 
-void check_buffer(const Field& buffer, const machine::ClusterSpec& cluster) {
+// A switch's shared buffer must hold the PFC headroom of all its ports, and two packets more.
+void check_shared_buffer(const Field& buffer, const machine::ClusterSpec& cluster) {
+  constexpr std::uint64_t kTwoPacketsBytes =
+      2 * fabric::wire_size(fabric::Framing::kRoceV2Ipv6, fabric::Opcode::kWriteOnly, fabric::kLargestMtu);
   const fabric::Topology& topology = cluster.topology;
-  std::vector<std::uint64_t> headroom(topology.nodes());
+  const bool has_switches = topology.nodes() > topology.hosts;
+  if (!has_switches) return;
+  std::vector<std::uint64_t> headroom_by_node(topology.nodes());
   for (const fabric::Topology::Link& link : topology.links) {
     for (const fabric::NodeId node : {link.a, link.b}) {
-      headroom[node] +=
-          node < topology.hosts ? 0 : std::min(cluster.switches.headroom(link.spec), kLargestMemory);
+      if (node >= topology.hosts) headroom_by_node[node] += pfc_headroom_bytes(cluster.switches, link);
     }
   }
-  constexpr std::uint64_t kTwoPackets =
-      2 * fabric::wire_size(fabric::Framing::kRoceV2Ipv6, fabric::Opcode::kWriteOnly, fabric::kLargestMtu);
-  const auto worst = std::ranges::max_element(headroom);
-  if (topology.nodes() == topology.hosts || *worst + kTwoPackets <= cluster.switches.buffer) return;
-  if (*worst == 0)
+  const auto max_headroom = std::ranges::max_element(headroom_by_node);
+  const std::uint64_t required_bytes = *max_headroom + kTwoPacketsBytes;
+  if (cluster.switches.buffer >= required_bytes) return;
+  if (*max_headroom == 0) {
     buffer.fail(
-        fmt::format("{} does not hold two packets. Raise it to {} or more", buffer.text(), kTwoPackets));
+        fmt::format("{} does not hold two packets. Raise it to {} or more", buffer.text(), required_bytes));
+  }
+  const auto neediest_switch = static_cast<fabric::NodeId>(max_headroom - headroom_by_node.begin());
   buffer.fail(
       fmt::format("{} is too small: {} needs {} for PFC headroom alone. Raise the buffer above {}, or lower "
                   "fabric.pfc.headroom",
-                  buffer.text(), topology.name(static_cast<fabric::NodeId>(worst - headroom.begin())),
-                  show_size(static_cast<double>(*worst)), *worst + kTwoPackets));
+                  buffer.text(), topology.name(neediest_switch),
+                  show_size(static_cast<double>(*max_headroom)), required_bytes));
 }
 
-void read_shared_buffer(const Field& switches, machine::ClusterSpec& cluster) {
-  FieldParameters read(switches);
-  read.size("buffer", cluster.switches.buffer);
-  read.number("lossy_alpha", cluster.switches.lossy_alpha, 1e-6, 1024);
-  check_buffer(switches.get("buffer", {}), cluster);
+void read_shared_buffer(const Field& switch_section, machine::ClusterSpec& cluster) {
+  FieldParameters parameters(switch_section);
+  parameters.size("buffer", cluster.switches.buffer);
+  parameters.number("lossy_alpha", cluster.switches.lossy_alpha, kMinBufferAlpha, kMaxBufferAlpha);
+  check_shared_buffer(switch_section.get("buffer"), cluster);
 }
 
-// Each host has an equal share of its switch's memory, which must hold its headroom and then some packets.
-void check_memory(const Field& field, const machine::ClusterSpec& cluster) {
+// A switch of a scheduled (VOQ) fabric divides its memory equally among its hosts. Each share must hold that
+// host's PFC headroom and four packets.
+void check_voq_memory(const Field& voq, const machine::ClusterSpec& cluster) {
   const fabric::Topology& topology = cluster.topology;
-  std::vector<std::uint64_t> hosts(topology.nodes());
-  std::uint64_t needed = 0;
+  std::vector<std::uint64_t> hosts_by_switch(topology.nodes());
+  std::uint64_t bytes_per_host = 0;
   for (const fabric::Topology::Link& link : topology.links) {
-    if (std::min(link.a, link.b) >= topology.hosts) continue;
-    const std::uint64_t each =
-        std::min(cluster.switches.headroom(link.spec), kLargestMemory) + 4 * fabric::kLargestPacket;
-    needed = std::max(needed, each);
-    ++hosts[std::max(link.a, link.b)];
+    if (!is_host_link(topology, link)) continue;
+    bytes_per_host =
+        std::max(bytes_per_host, pfc_headroom_bytes(cluster.switches, link) + 4 * fabric::kLargestPacket);
+    const fabric::NodeId switch_node = std::max(link.a, link.b);
+    ++hosts_by_switch[switch_node];
   }
-  needed *= *std::ranges::max_element(hosts);
-  if (cluster.switches.voq.on_chip + cluster.switches.voq.deep_memory < needed)
-    field.fail(
+  const std::uint64_t required_bytes = bytes_per_host * std::ranges::max(hosts_by_switch);
+  if (cluster.switches.voq.on_chip + cluster.switches.voq.deep_memory < required_bytes) {
+    voq.fail(
         fmt::format("on_chip and deep_memory cannot hold the hosts' PFC headroom and a few packets. Raise "
                     "their sum to {} or more",
-                    needed));
+                    required_bytes));
+  }
 }
 
 void read_voq(const Field& fabric, machine::ClusterSpec& cluster) {
   const Field field = fabric.section("voq", {"cell", "credit", "egress_buffer", "on_chip", "deep_memory",
                                              "deep_latency", "deep_rate", "speedup", "timeout"});
   fabric::VoqSpec& voq = cluster.switches.voq;
-  FieldParameters read(field);
-  std::uint64_t cell = voq.cell;
-  read.size("cell", cell, 64, fabric::kLargestMtu);
-  voq.cell = static_cast<std::uint32_t>(cell);
-  read.size("credit", voq.credit, 64, 1 << 20);
-  read.size_or_auto("egress_buffer", voq.egress_buffer);
-  read.size("on_chip", voq.on_chip, 0, kLargestMemory);
-  read.size("deep_memory", voq.deep_memory, 0, kLargestMemory);
-  read.time("deep_latency", voq.deep_latency, {});
-  read.rate("deep_rate", voq.deep_rate);
-  read.number("speedup", voq.speedup, 0.1, 10);
-  read.time("timeout", voq.timeout, 1us);
-  check_memory(field, cluster);
+  FieldParameters parameters(field);
+  std::uint64_t cell_bytes = voq.cell;
+  parameters.size_in_range("cell", cell_bytes, /*min=*/64, fabric::kLargestMtu);
+  voq.cell = static_cast<std::uint32_t>(cell_bytes);
+  parameters.size_in_range("credit", voq.credit, /*min=*/64, /*max=*/1 << 20);
+  parameters.size_or_auto("egress_buffer", voq.egress_buffer);
+  parameters.size_in_range("on_chip", voq.on_chip, /*min=*/0, kMaxSwitchMemoryBytes);
+  parameters.size_in_range("deep_memory", voq.deep_memory, /*min=*/0, kMaxSwitchMemoryBytes);
+  parameters.time("deep_latency", voq.deep_latency, /*min=*/0ns);
+  parameters.rate("deep_rate", voq.deep_rate);
+  parameters.number("speedup", voq.speedup, /*min=*/0.1, /*max=*/10);
+  parameters.time("timeout", voq.timeout, /*min=*/1us);
+  check_voq_memory(field, cluster);
 }
 
-// InfiniBand's default is the most that its credits can announce.
-void read_credits(const Field& fabric, machine::ClusterSpec& cluster) {
-  fabric::SwitchSpec& spec = cluster.switches;
-  if (spec.kind == Kind::kNvlink) {
-    spec.credits = 0;
-    for (const fabric::Topology::Link& link : cluster.topology.links)
-      spec.credits = std::max(
-          spec.credits, fabric::nvlink_credits(link.spec.rate.bytes_in(2 * link.spec.delay + spec.latency)));
-    return;
+// NVLink's buffers cannot be configured. They are sized for the link with the most bytes in flight.
+std::uint32_t derive_nvlink_credits(const machine::ClusterSpec& cluster) {
+  std::uint32_t credits = 0;
+  for (const fabric::Topology::Link& link : cluster.topology.links) {
+    const Time round_trip = 2 * link.spec.delay + cluster.switches.latency;
+    credits = std::max(credits, fabric::nvlink_credits(link.spec.rate.bytes_in(round_trip)));
   }
+  return credits;
+}
+
+std::uint32_t read_infiniband_credits(const Field& fabric) {
+  constexpr std::uint64_t kCreditsPerPacket = 66;  // This covers a payload of 4096 bytes and its headers.
+  constexpr std::uint64_t kMinBytes = kCreditsPerPacket * fabric::kCreditBytes;
+  constexpr std::uint64_t kMaxBytes = 1 << 30;
+  // The default is the largest buffer that InfiniBand's flow control packets can advertise.
   const Field buffer = fabric.section("credits", {"buffer"}).get("buffer", "128KiB");
-  constexpr std::uint64_t kOnePacket = std::uint64_t{66} * fabric::kCreditBytes;
-  if (buffer.size() < kOnePacket || buffer.size() > 1U << 30)
-    buffer.fail(fmt::format("{} is out of range. Use from {} B, which is one packet, to 1GiB", buffer.text(),
-                            kOnePacket));
-  spec.credits = static_cast<std::uint32_t>(buffer.size() / fabric::kCreditBytes);
-  FieldParameters fecn(fabric.section("fecn", {"threshold", "marking_rate"}));
-  fecn.size("threshold", spec.fecn.emplace().threshold);
-  fecn.integer("marking_rate", spec.fecn->marking_rate, 0, UINT16_MAX);
+  const std::uint64_t bytes = buffer.as_size();
+  if (bytes < kMinBytes || bytes > kMaxBytes) {
+    buffer.fail(fmt::format("{} is out of range. Use a size from {} B, which is one packet, to 1GiB",
+                            buffer.text(), kMinBytes));
+  }
+  return static_cast<std::uint32_t>(bytes / fabric::kCreditBytes);
+}
+
+fabric::FecnSpec read_fecn(const Field& fabric) {
+  fabric::FecnSpec fecn;
+  FieldParameters parameters(fabric.section("fecn", {"threshold", "marking_rate"}));
+  parameters.size("threshold", fecn.threshold);
+  parameters.integer("marking_rate", fecn.marking_rate, 0, UINT16_MAX);
+  return fecn;
+}
+
+// For InfiniBand and NVLink.
+void read_credit_flow_control(ReadContext& context, const Field& fabric) {
+  fabric::SwitchSpec& spec = context.scenario.cluster.switches;
+  context.note_unused_by_fabric(fabric, {"pfc", "ecn"});
+  spec.pfc.reset();
+  spec.ecn.reset();
+  if (spec.kind == Kind::kNvlink) {
+    spec.credits = derive_nvlink_credits(context.scenario.cluster);
+  } else {
+    spec.credits = read_infiniband_credits(fabric);
+    spec.fecn = read_fecn(fabric);
+  }
+}
+
+// For RoCE and the scheduled fabric.
+void read_ethernet_flow_control(ReadContext& context, const Field& fabric, const Field& switch_section) {
+  machine::ClusterSpec& cluster = context.scenario.cluster;
+  fabric::SwitchSpec& spec = cluster.switches;
+  spec.pfc = read_pfc(context, fabric.get("pfc", "true"));
+  spec.ecn = read_ecn(fabric.get("ecn", "true"));
+  cluster.nic.lossless = spec.lossless();
+  if (spec.kind == Kind::kVoq) {
+    read_voq(fabric, cluster);
+  } else {
+    read_shared_buffer(switch_section, cluster);
+  }
+}
+
+// Returns how many packets a switch can be reducing at once, or nothing if the switches do not reduce.
+std::optional<std::uint32_t> read_reduction_slots(const Field& fabric, Kind kind) {
+  constexpr std::uint32_t kMaxSlots = 1 << 20;
+  const Field reduction = fabric.get("reduction", kind == Kind::kNvlink ? "true" : "false");
+  if (!reduction.expand_if_enabled({"slots"})) return std::nullopt;
+  // Both defaults are estimates of the packets in one round trip. NVLink's packets are smaller, so it needs
+  // more.
+  return reduction.get("slots", kind == Kind::kNvlink ? "8192" : "1024").as_integer(1, kMaxSlots);
 }
 
 }  // namespace
 
-void Reader::read_switches(const Field& fabric) {
-  machine::ClusterSpec& cluster = scenario.cluster;
-  fabric::SwitchSpec& spec = cluster.switches;
-  const Field switches = fabric.section("switch", {"latency", "buffer", "lossy_alpha"});
-  // With cut-through, the default is what is claimed for a QM8790.
-  spec.latency = switches.get("latency", exact(spec.uses_credits() ? 130ns : spec.latency)).time();
-  if (spec.kind != Kind::kRoce) note_foreign(switches, {"buffer", "lossy_alpha"});
-  if (spec.kind != Kind::kInfiniBand) note_foreign(fabric, {"credits", "fecn"});
-  note_foreign(fabric, {spec.kind == Kind::kVoq ? "reduction" : "voq"});
-  if (spec.kind != Kind::kVoq) {
-    const Field reduction = fabric.get("reduction", spec.kind == Kind::kNvlink ? "true" : "false");
-    // Both estimates cover a round trip, which holds more of NVLink's small packets.
-    if (enabled(reduction, {"slots"}))
-      spec.reduction_slots =
-          reduction.get("slots", spec.kind == Kind::kNvlink ? "8192" : "1024").integer(1, 1 << 20);
+void read_switches(ReadContext& context, const Field& fabric) {
+  // Switches with credits forward cut-through. Their default is the latency that is claimed for NVIDIA's
+  // QM8790.
+  constexpr Time kCutThroughLatency = 130ns;
+  fabric::SwitchSpec& spec = context.scenario.cluster.switches;
+  const Field switch_section = fabric.section("switch", {"latency", "buffer", "lossy_alpha"});
+  const Time default_latency = spec.uses_credits() ? kCutThroughLatency : spec.latency;
+  spec.latency = switch_section.get("latency", exact(default_latency)).as_time();
+
+  if (spec.kind != Kind::kRoce) context.note_unused_by_fabric(switch_section, {"buffer", "lossy_alpha"});
+  if (spec.kind != Kind::kInfiniBand) context.note_unused_by_fabric(fabric, {"credits", "fecn"});
+  if (spec.kind == Kind::kVoq) {
+    context.note_unused_by_fabric(fabric, {"reduction"});
+  } else {
+    context.note_unused_by_fabric(fabric, {"voq"});
+    spec.reduction_slots = read_reduction_slots(fabric, spec.kind);
   }
+
   if (spec.uses_credits()) {
-    note_foreign(fabric, {"pfc", "ecn"});
-    spec.pfc.reset();
-    spec.ecn.reset();
-    return read_credits(fabric, cluster);
+    read_credit_flow_control(context, fabric);
+  } else {
+    read_ethernet_flow_control(context, fabric, switch_section);
   }
-  spec.pfc = read_pfc(*this, fabric.get("pfc", "true"));
-  spec.ecn = read_ecn(fabric.get("ecn", "true"));
-  cluster.nic.lossless = spec.lossless();
-  spec.kind == Kind::kVoq ? read_voq(fabric, cluster) : read_shared_buffer(switches, cluster);
 }
 
 }  // namespace verbatim::study

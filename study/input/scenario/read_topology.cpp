@@ -1,9 +1,11 @@
+// Reads `fabric.topology`, `fabric.link` and `fabric.uplink`, and builds the graph of the fabric. The upper
+// limit of each count depends on the counts before it, so that no oversized topology is ever built.
 #include <fmt/core.h>
 
 #include <algorithm>
 
 #include "study/input/scenario/limits.hpp"
-#include "study/input/scenario/reader.hpp"
+#include "study/input/scenario/sections.hpp"
 
 namespace verbatim::study {
 namespace {
@@ -11,119 +13,169 @@ namespace {
 using fabric::LinkSpec;
 using fabric::Topology;
 
-Topology read_rail(const Field& field, std::uint32_t rails, const LinkSpec& link) {
-  const std::uint32_t hosts = field.required("hosts", "32").integer(1, kMostHosts / rails);
-  const std::uint32_t per_leaf =
-      field.get("hosts_per_leaf", std::to_string(std::min(hosts, 32U))).integer(1, kMostHosts);
-  const std::uint32_t leaves = (hosts + per_leaf - 1) / per_leaf * rails;
-  const Field spines = field.get("spines", std::to_string(leaves > 1 ? std::min(per_leaf, hosts) : 0));
-  return fabric::rail(hosts, rails, per_leaf, spines.integer(0, std::min(kMostLinks / leaves, kMostHosts)),
-                      link);
+// Returns how many switches a tier may have, if each has a link to each of `lower_count` nodes below it.
+std::uint64_t max_upper_switches(std::uint32_t lower_count) {
+  return std::min(kMostLinks / lower_count, kMostHosts);
 }
 
+Topology read_leaf_spine(const Field& field, const LinkSpec& link) {
+  const std::uint32_t leaves = field.require("leaves", "4").as_integer(1, kMostHosts);
+  const std::uint32_t spines = field.require("spines", "2").as_integer(1, max_upper_switches(leaves));
+  const std::uint32_t hosts_per_leaf =
+      field.require("hosts_per_leaf", "8").as_integer(1, kMostHosts / leaves);
+  return fabric::leaf_spine(leaves, spines, hosts_per_leaf, link);
+}
+
+Topology read_fat_tree(const Field& field, const LinkSpec& link) {
+  constexpr std::uint32_t kMaxRadix = 80;
+  const Field radix_field = field.require("k", "8");
+  const std::uint32_t radix = radix_field.as_integer(2, kMaxRadix);
+  if (radix % 2 != 0) radix_field.fail("a fat tree's k must be even. Add or subtract 1");
+  return fabric::fat_tree(radix, link);
+}
+
+// A rail-optimized topology has one rail for each NIC of a host.
+Topology read_rail(const Field& field, std::uint32_t rails, const LinkSpec& link) {
+  constexpr std::uint32_t kDefaultHostsPerLeaf = 32;
+  const std::uint32_t hosts = field.require("hosts", "32").as_integer(1, kMostHosts / rails);
+  const std::uint32_t hosts_per_leaf =
+      field.get("hosts_per_leaf", std::to_string(std::min(hosts, kDefaultHostsPerLeaf)))
+          .as_integer(1, kMostHosts);
+  const std::uint32_t leaves_per_rail = (hosts + hosts_per_leaf - 1) / hosts_per_leaf;
+  const std::uint32_t leaves = leaves_per_rail * rails;
+  // By default a leaf has as many uplinks as hosts, so the fabric is not oversubscribed.
+  const std::uint32_t default_spines = leaves > 1 ? std::min(hosts_per_leaf, hosts) : 0;
+  const std::uint32_t spines =
+      field.get("spines", std::to_string(default_spines)).as_integer(0, max_upper_switches(leaves));
+  return fabric::rail(hosts, rails, hosts_per_leaf, spines, link);
+}
+
+// `leaves` and `spines` are counted in each pod.
 Topology read_three_tier(const Field& field, const LinkSpec& link) {
   fabric::Pods shape{};
-  shape.pods = field.required("pods", "4").integer(1, kMostHosts);
-  shape.leaves = field.required("leaves", "8").integer(1, kMostHosts / shape.pods);
-  const std::uint32_t leaves = shape.pods * shape.leaves;
-  shape.spines =
-      field.required("spines", "4").integer(1, std::min(kMostLinks / leaves, kMostHosts / shape.pods));
-  shape.hosts_per_leaf = field.required("hosts_per_leaf", "16").integer(1, kMostHosts / leaves);
-  const Field cores = field.required("cores", "8");
-  shape.cores = cores.integer(1, std::min(kMostLinks / shape.pods, kMostHosts));
-  if (shape.cores % shape.spines != 0)
-    cores.fail(fmt::format("each of a pod's {0} spines has its own share of the cores. Use a multiple of {0}",
+  shape.pods = field.require("pods", "4").as_integer(1, kMostHosts);
+  const std::uint64_t max_per_pod = kMostHosts / shape.pods;
+  shape.leaves = field.require("leaves", "8").as_integer(1, max_per_pod);
+  const std::uint32_t total_leaves = shape.pods * shape.leaves;
+  shape.spines = field.require("spines", "4").as_integer(1, std::min(kMostLinks / total_leaves, max_per_pod));
+  shape.hosts_per_leaf = field.require("hosts_per_leaf", "16").as_integer(1, kMostHosts / total_leaves);
+  const Field cores = field.require("cores", "8");
+  shape.cores = cores.as_integer(1, max_upper_switches(shape.pods));
+  if (shape.cores % shape.spines != 0) {
+    cores.fail(fmt::format("the cores are divided equally among a pod's {0} spines. Use a multiple of {0}",
                            shape.spines));
+  }
   return fabric::three_tier(shape, link);
 }
 
-Topology generate(const Field& field, std::string_view kind, const LinkSpec& link) {
+Topology generate_topology(const Field& field, std::string_view kind, const LinkSpec& link,
+                           std::uint32_t nics_per_host) {
   if (kind == "back_to_back") return fabric::back_to_back(link);
-  if (kind == "star") return fabric::star(field.get("hosts", "2").integer(1, kMostHosts), link);
+  if (kind == "star") return fabric::star(field.get("hosts", "2").as_integer(1, kMostHosts), link);
+  if (kind == "leaf_spine") return read_leaf_spine(field, link);
+  if (kind == "fat_tree") return read_fat_tree(field, link);
+  if (kind == "rail") return read_rail(field, nics_per_host, link);
   if (kind == "three_tier") return read_three_tier(field, link);
-  if (kind == "custom") return read_graph(field.required("links", "[[host0..3, switch0]]"), link);
-  if (kind == "fat_tree") {
-    const Field k = field.required("k", "8");
-    if (k.integer(2, 80) % 2 != 0) k.fail("a fat tree's k is even. Add or subtract 1");
-    return fabric::fat_tree(k.integer(2, 80), link);
-  }
-  const std::uint32_t leaves = field.required("leaves", "4").integer(1, kMostHosts);
-  const std::uint32_t spines =
-      field.required("spines", "2").integer(1, std::min(kMostLinks / leaves, kMostHosts));
-  return fabric::leaf_spine(leaves, spines,
-                            field.required("hosts_per_leaf", "8").integer(1, kMostHosts / leaves), link);
+  return read_custom_topology(field.require("links", "[[host0..3, switch0]]"), link);
 }
 
-void read_uplinks(const Field& fabric, const LinkSpec& usual, Topology& topology) {
+// An uplink is a link between two switches.
+void read_uplinks(const Field& fabric, const LinkSpec& defaults, Topology& topology) {
   if (!fabric.has("uplink")) return;
-  const LinkSpec uplink = read_link_spec(fabric.section("uplink", {"rate", "delay"}), usual);
+  const LinkSpec uplink = read_link_spec(fabric.section("uplink", {"rate", "delay"}), defaults);
   for (Topology::Link& link : topology.links) {
-    if (std::min(link.a, link.b) >= topology.hosts) link.spec = uplink;
+    if (!is_host_link(topology, link)) link.spec = uplink;
   }
 }
 
-void equip_hosts(Reader& reader, const Field& field) {
-  machine::ClusterSpec& cluster = reader.scenario.cluster;
+void read_generated_topology(ReadContext& context, const Field& fabric, std::string_view kind) {
+  machine::ClusterSpec& cluster = context.scenario.cluster;
+  LinkSpec default_link;
+  if (cluster.switches.kind == fabric::Kind::kNvlink) {
+    const machine::NvlinkSpec nvlink;
+    default_link = {.rate = nvlink.rate, .delay = nvlink.delay};
+  }
+  const LinkSpec link = read_link_spec(fabric.section("link", {"rate", "delay"}), default_link);
+  cluster.topology = generate_topology(fabric.get("topology"), kind, link, cluster.host.nics);
+  if (kind == "custom") {
+    context.note_unused(fabric, {"uplink"}, "a custom topology gives its links their own rates");
+  } else {
+    read_uplinks(fabric, link, cluster.topology);
+  }
+}
+
+void read_topology_file(ReadContext& context, const Field& fabric) {
+  const DataFile file = context.read_file(fabric.get("topology").require("file", "topology.txt"));
+  HpccTopology parsed = parse_hpcc_topology(file.text, file.name, context.scenario.notes);
+  context.scenario.cluster.topology = std::move(parsed.topology);
+  context.rank_of_hpcc_node = std::move(parsed.hosts);
+  context.note_unused(fabric, {"link", "uplink"}, "the topology file gives each link's rate and delay");
+}
+
+// Every topology except `rail` is built with one NIC for each host. This function adds the other NICs.
+void add_host_nics(machine::ClusterSpec& cluster, const Field& field) {
   const std::uint64_t hosts = cluster.topology.hosts / cluster.topology.nics;
   if (hosts * std::max(cluster.host.gpus, cluster.host.nics) > kMostHosts) {
     field.fail(fmt::format(
-        "its hosts have more than {} GPUs or NICs in all. Use fewer hosts, or lower host.gpus and host.nics",
+        "the hosts have more than {} GPUs or NICs in all. Use fewer hosts, or lower host.gpus and host.nics",
         kMostHosts));
   }
   if (cluster.topology.nics != cluster.host.nics)
     cluster.topology = fabric::with_nics(cluster.topology, cluster.host.nics);
-  if (cluster.topology.links.size() > kMostLinks)
-    field.fail(fmt::format("it has {} links, and the most is {}. Use fewer switches or NICs",
+  if (cluster.topology.links.size() > kMostLinks) {
+    field.fail(fmt::format("the topology has {} links, but the maximum is {}. Use fewer switches or NICs",
                            cluster.topology.links.size(), kMostLinks));
-  for (fabric::HostId host = reader.file_hosts.empty() ? 0 : cluster.hosts(); host < hosts; ++host)
-    reader.file_hosts.emplace_back(host);
-  for (std::optional<fabric::HostId>& number : reader.file_hosts) {
-    if (number) *number *= cluster.host.gpus;
   }
+}
+
+// A topology file has already filled the map with host numbers. Without such a file, node N is host N.
+void map_hpcc_nodes_to_ranks(const machine::ClusterSpec& cluster, HpccNodeMap& nodes) {
+  if (nodes.empty()) {
+    for (fabric::HostId host = 0; host < cluster.hosts(); ++host) nodes.emplace_back(host);
+  }
+  for (std::optional<fabric::HostId>& host : nodes) {
+    if (host) *host *= cluster.host.gpus;
+  }
+}
+
+// Returns an empty string if the map must have a `kind`.
+std::string_view default_topology_kind(const Field& field) {
+  if (field.has("file")) return "file";
+  if (field.has("links")) return "custom";
+  return "";
 }
 
 }  // namespace
 
-LinkSpec read_link_spec(const Field& map, const LinkSpec& usual) {
-  return {map.get("rate", exact(usual.rate)).rate(), map.get("delay", exact(usual.delay)).time()};
+LinkSpec read_link_spec(const Field& map, const LinkSpec& defaults) {
+  return {.rate = map.get("rate", exact(defaults.rate)).as_rate(),
+          .delay = map.get("delay", exact(defaults.delay)).as_time()};
 }
 
-void Reader::read_topology(const Field& fabric) {
-  const Field field = fabric.get("topology", "star");
-  expand(field.node());
-  const std::string_view kind =
-      read_kind(field,
-                {{"back_to_back", {}},
-                 {"star", {"hosts"}},
-                 {"leaf_spine", {"leaves", "spines", "hosts_per_leaf"}},
-                 {"fat_tree", {"k"}},
-                 {"rail", {"hosts", "hosts_per_leaf", "spines"}},
-                 {"three_tier", {"pods", "leaves", "spines", "hosts_per_leaf", "cores"}},
-                 {"custom", {"links"}},
-                 {"file", {"file"}}},
-                field.has("file") ? "file" : (field.has("links") ? "custom" : ""), "the topology");
+bool is_host_link(const Topology& topology, const Topology::Link& link) {
+  return link.a < topology.hosts || link.b < topology.hosts;
+}
 
-  machine::ClusterSpec& cluster = scenario.cluster;
+void read_topology(ReadContext& context, const Field& fabric) {
+  const KeysByKind keys_by_kind{{"back_to_back", {}},
+                                {"star", {"hosts"}},
+                                {"leaf_spine", {"leaves", "spines", "hosts_per_leaf"}},
+                                {"fat_tree", {"k"}},
+                                {"rail", {"hosts", "hosts_per_leaf", "spines"}},
+                                {"three_tier", {"pods", "leaves", "spines", "hosts_per_leaf", "cores"}},
+                                {"custom", {"links"}},
+                                {"file", {"file"}}};
+  const Field field = fabric.get("topology", "star");
+  expand_shorthand(field.node());
+  const std::string_view kind =
+      context.read_kind(field, keys_by_kind, default_topology_kind(field), "the topology");
   if (kind == "file") {
-    const Field name = field.required("file", "topology.txt");
-    const File file = open(name);
-    TopologyFile read = parse_hpcc_topology(file.text, file.name, scenario.notes);
-    cluster.topology = std::move(read.topology);
-    file_hosts = std::move(read.hosts);
-    note_unused(fabric, {"link", "uplink"}, "the topology file gives each link's rate and delay");
-    return equip_hosts(*this, field);
-  }
-  const machine::NvlinkSpec nvlink;
-  const LinkSpec link = read_link_spec(
-      fabric.section("link", {"rate", "delay"}),
-      cluster.switches.kind == fabric::Kind::kNvlink ? LinkSpec{nvlink.rate, nvlink.delay} : LinkSpec{});
-  cluster.topology = kind == "rail" ? read_rail(field, cluster.host.nics, link) : generate(field, kind, link);
-  if (kind == "custom") {
-    note_unused(fabric, {"uplink"}, "a custom topology gives its links their own rates");
+    read_topology_file(context, fabric);
   } else {
-    read_uplinks(fabric, link, cluster.topology);
+    read_generated_topology(context, fabric, kind);
   }
-  equip_hosts(*this, field);
+  add_host_nics(context.scenario.cluster, field);
+  map_hpcc_nodes_to_ranks(context.scenario.cluster, context.rank_of_hpcc_node);
 }
 
 }  // namespace verbatim::study

@@ -24,7 +24,8 @@ class LineReader {
 
   // Returns the tokens of the next line, or no tokens at the end of the file.
   const Tokens& next_line();
-  // Like next_line(), but fails unless the line has `token_count` tokens. `syntax` names them for the message.
+  // Like next_line(), but fails unless the line has `token_count` tokens. `syntax` names them for the
+  // message.
   const Tokens& require_line(std::size_t token_count, std::string_view syntax);
   // Stops before the next line that starts with a digit, and returns all the text above that line.
   std::string_view skip_preamble();

@@ -154,7 +154,8 @@ bool NumberNormalizer::is_decimal_mark(char mark, std::string_view cell, std::si
     if (!counts_bytes) return true;
   }
 
-  // The separator is the last hint: a table with commas or spaces between its cells usually has decimal points.
+  // The separator is the last hint: a table with commas or spaces between its cells usually has decimal
+  // points.
   const char separator = rows_.separator();
   if (mark == '.' && !counts_bytes && (separator == ',' || separator == ' ')) return true;
   if (mark == ',' && counts_bytes && separator == ',') return false;

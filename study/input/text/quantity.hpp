@@ -1,6 +1,6 @@
 // Parses and formats sizes, times, rates and other values as users type them: "2MB", "500ns", "400Gbps".
-// The parsers throw ValueError. They refuse a spelling that could mean two things, such as "2M", and name both
-// meanings in the message.
+// The parsers throw ValueError. They refuse a spelling that could mean two things, such as "2M", and name
+// both meanings in the message.
 #pragma once
 
 #include <cstdint>

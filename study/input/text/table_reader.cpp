@@ -88,7 +88,8 @@ const Cells& TableReader::read_row(Section section) {
     if (!parse_cells(strip_trailing_comment(line, section))) {
       if (section == Section::kData) {
         fail(cells_.size(),
-             "a quote is not closed, or text follows the closing quote. Inside a quoted cell, write each quote "
+             "a quote is not closed, or text follows the closing quote. Inside a quoted cell, write each "
+             "quote "
              "twice");
       }
       // The line is a title with a stray quote. Give back the lines that were read in search of its end.

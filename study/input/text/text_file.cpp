@@ -73,4 +73,9 @@ const std::string& Snapshot::text(const std::filesystem::path& file, const std::
   return entry->second;
 }
 
+std::string read_text_through(Snapshot* snapshot, const std::filesystem::path& file,
+                              const std::string& referenced_at) {
+  return snapshot != nullptr ? snapshot->text(file, referenced_at) : read_text_file(file, referenced_at);
+}
+
 }  // namespace verbatim::study

@@ -33,4 +33,8 @@ class Snapshot {
   std::map<std::filesystem::path, std::string> texts_;
 };
 
+// Reads from the snapshot, or from disk if `snapshot` is null.
+std::string read_text_through(Snapshot* snapshot, const std::filesystem::path& file,
+                              const std::string& referenced_at);
+
 }  // namespace verbatim::study
