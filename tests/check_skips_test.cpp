@@ -15,7 +15,7 @@ class CheckSkips : public CommandTest {
 
 TEST_F(CheckSkips, OnlyAListedTestMaySkip) {
   EXPECT_EQ(check("Fences.EachOfOursIsMissed", "true").status, 0);
-  EXPECT_EQ(check("FlowFiles.ThePeersOwnSamplesAreRead", "echo skipped").status, 0);
+  EXPECT_EQ(check("FlowFiles.SampleFilesOfHpccAndHtsimAreRead", "echo skipped").status, 0);
   const Outcome unlisted = check("Fences.EachOfOursIsMissed", "echo skipped");
   EXPECT_EQ(unlisted.status, 1);
   EXPECT_THAT(unlisted.err, HasSubstr("Fences.EachOfOursIsMissed"));

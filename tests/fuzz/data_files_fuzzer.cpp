@@ -1,75 +1,83 @@
-// Reads the text as each kind of file that a scenario may name.
+// Fuzzes the parsers of the data files that a scenario may name. Each input goes to every parser. A parser
+// may refuse the input with an InputError, but the simulator must be able to use whatever a parser accepts.
 #include "emu/model/ranks.hpp"
-#include "study/input/document/document.hpp"
+#include "study/input/errors.hpp"
 #include "study/input/formats/flow_files.hpp"
 #include "study/input/formats/hpcc_files.hpp"
 #include "study/input/formats/recording_file.hpp"
+#include "study/input/formats/size_distribution.hpp"
 
 namespace verbatim::fuzz {
 namespace {
 
 constexpr std::uint32_t kRanks = 4;
+constexpr std::uint64_t kSeed = 1;
 
-void read_topology(const std::string& text) try {
-  std::vector<std::string> notes;
-  const study::TopologyFile file = study::parse_hpcc_topology(text, "topology.txt", notes);
-  // The fabric must take whatever the reader accepts. PFC's headroom is for the scenario's reader to check.
-  if (file.topology.nodes() <= 32) const machine::Cluster cluster({file.topology, {.pfc = std::nullopt}}, 1);
-} catch (const study::InputError&) {  // NOLINT(bugprone-empty-catch): a refusal is no finding
-}
-
-void read_flows(const std::string& text) try {
-  study::HostNumbers hosts;
-  for (fabric::HostId host = 0; host < 128; ++host) hosts.emplace_back(host);
-  hosts.emplace_back();  // a switch
-  std::vector<std::string> notes;
-  for (const workloads::Flow& flow : study::parse_hpcc_flows(text, "flows.txt", hosts, notes))
-    ensure(flow.source != flow.destination && std::max(flow.source, flow.destination) < 128,
-           "a flow joins two hosts");
-} catch (const study::InputError&) {  // NOLINT(bugprone-empty-catch): a refusal is no finding
-}
-
-// Whatever the reader accepts must be able to run to its end.
-void run(workloads::Builder builder) {
+// Runs the traffic on a small cluster and checks that it ends. Large flows would take too long, and are
+// skipped.
+void run_to_end(workloads::Builder builder) {
+  constexpr std::uint64_t kMaxBytesToRun = 1 << 16;
+  constexpr int kEventsPerStep = 1000;
   builder.end();
   workloads::Traffic traffic = std::move(builder).finish();
-  if (std::ranges::any_of(traffic.flows, [](const workloads::Flow& flow) { return flow.bytes > 1 << 16; }))
-    return;
-  machine::Cluster cluster({fabric::star(kRanks, {})}, 1);
+  const auto is_large = [](const workloads::Flow& flow) { return flow.bytes > kMaxBytesToRun; };
+  if (std::ranges::any_of(traffic.flows, is_large)) return;
+  machine::Cluster cluster({.topology = fabric::star(kRanks, {})}, kSeed);
   model::Ranks ranks(cluster, traffic, {}, 0);
   ranks.start();
-  while (cluster.scheduler().run(1000)) {
+  while (cluster.scheduler().run(kEventsPerStep)) {
   }
   for (std::size_t part = 0; part < traffic.parts.size(); ++part)
     ensure(ranks.outcomes().parts[part].ended, "every rank ends");
 }
 
-void read_table(const std::string& text) try {
+void fuzz_hpcc_topology(const std::string& text) {
+  constexpr std::uint32_t kMaxNodesToBuild = 32;
+  std::vector<std::string> notes;
+  const study::HpccTopology file = study::parse_hpcc_topology(text, "topology.txt", notes);
+  if (file.topology.nodes() > kMaxNodesToBuild) return;
+  // PFC is off, because it is the scenario reader that checks the headroom, and not this parser.
+  const machine::Cluster cluster({.topology = file.topology, .switches = {.pfc = std::nullopt}}, kSeed);
+}
+
+void fuzz_hpcc_flows(const std::string& text) {
+  constexpr fabric::HostId kHosts = 128;
+  study::HpccNodeMap nodes;
+  for (fabric::HostId host = 0; host < kHosts; ++host) nodes.emplace_back(host);
+  nodes.emplace_back(std::nullopt);  // The last node is a switch.
+  std::vector<std::string> notes;
+  for (const workloads::Flow& flow : study::parse_hpcc_flows(text, "flows.txt", nodes, notes)) {
+    ensure(flow.source != flow.destination && flow.source < kHosts && flow.destination < kHosts,
+           "a flow joins two hosts");
+  }
+}
+
+void fuzz_csv_or_htsim_flows(const std::string& text) {
   std::vector<std::string> notes;
   const std::string name = "flows.txt";
-  const study::FlowFile file{text, name, kRanks, {}, notes};
-  workloads::Builder builder(false);
+  const study::FlowFile file{.text = text, .name = name, .rank_count = kRanks, .notes = notes};
+  workloads::Builder builder(/*payload=*/false);
   builder.begin({});
-  study::format_of(text, name) == study::FlowFormat::kHtsim ? add_dependent(builder, parse_htsim_flows(file))
-                                                            : builder.add_plain(parse_csv_flows(file));
-  run(std::move(builder));
-} catch (const study::InputError&) {  // NOLINT(bugprone-empty-catch): a refusal is no finding
+  if (study::detect_flow_format(text, name) == study::FlowFormat::kHtsim) {
+    add_dependent(builder, parse_htsim_flows(file));
+  } else {
+    builder.add_plain(parse_csv_flows(file));
+  }
+  run_to_end(std::move(builder));
 }
 
-void read_sizes(const std::string& text) try {
+void fuzz_size_distribution(const std::string& text) {
   const workloads::SizeDistribution sizes = study::parse_size_distribution(text, "sizes.txt");
-  ensure(sizes.quantile(0) <= sizes.quantile(0.999), "quantiles rise");
-} catch (const study::InputError&) {  // NOLINT(bugprone-empty-catch): a refusal is no finding
+  ensure(sizes.quantile(0) <= sizes.quantile(0.999), "quantiles do not decrease");
 }
 
-void read_recording(const std::string& text) try {
+void fuzz_recording(const std::string& text) {
   const workloads::Recording recording = study::parse_recording(text, "traffic.txt");
   if (recording.ranks > kRanks) return;
-  workloads::Builder builder(false);
+  workloads::Builder builder(/*payload=*/false);
   builder.begin({});
   add_replay(builder, recording, std::array<std::uint32_t, kRanks>{0, 1, 2, 3});
-  run(std::move(builder));
-} catch (const study::InputError&) {  // NOLINT(bugprone-empty-catch): a refusal is no finding
+  run_to_end(std::move(builder));
 }
 
 }  // namespace
@@ -77,11 +85,13 @@ void read_recording(const std::string& text) try {
 // NOLINTNEXTLINE(readability-identifier-naming)
 extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
   const std::string text(data, data + size);
-  read_topology(text);
-  read_flows(text);
-  read_table(text);
-  read_sizes(text);
-  read_recording(text);
+  for (const auto fuzz_parser : {fuzz_hpcc_topology, fuzz_hpcc_flows, fuzz_csv_or_htsim_flows,
+                                 fuzz_size_distribution, fuzz_recording}) {
+    try {
+      fuzz_parser(text);
+    } catch (const study::InputError&) {  // NOLINT(bugprone-empty-catch): refusing the input is correct
+    }
+  }
   return 0;
 }
 

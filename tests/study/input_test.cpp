@@ -1,3 +1,4 @@
+// Tests the parsers of quantities, the scenario reader's error messages, --set, and HPCC's files.
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
@@ -14,7 +15,7 @@ using ::testing::HasSubstr;
 using ::testing::StartsWith;
 using ::testing::ThrowsMessage;
 
-TEST(Quantity, ReadsTheUsualSpellings) {
+TEST(Quantity, UsualSpellingsAreAccepted) {
   EXPECT_EQ(parse_size("2MB"), 2'000'000U);
   EXPECT_EQ(parse_size("1.5 KiB"), 1536U);
   EXPECT_EQ(parse_size("150kB"), 150'000U);
@@ -28,7 +29,7 @@ TEST(Quantity, ReadsTheUsualSpellings) {
   }
 }
 
-TEST(Quantity, RefusesWhatCouldMeanTwoThings) {
+TEST(Quantity, AmbiguousOrInvalidSpellingsAreRefused) {
   for (const char* text : {"2M", "2Mb", "1,5MB", "0.5B", "-1", "nan", "1e30", "", "MB"})
     EXPECT_THROW(parse_size(text), ValueError) << text;
   for (const char* text : {"100", "100GB/s", "100GBps", "0Gbps", "100Gb"})
@@ -54,24 +55,25 @@ expect:
   - drops == 0
 )";
 
-Scenario with(const std::vector<std::string>& settings) {
-  return parse_scenario(kScenario, "s.yaml", {settings});
+Scenario parse_with_settings(const std::vector<std::string>& settings) {
+  return parse_scenario(kScenario, "s.yaml", {.settings = settings});
 }
 
+// A mistake is made by replacing one piece of kScenario.
 struct Mistake {
   const char* name;
-  const char* right;
-  const char* wrong;
-  int line;
-  const char* remedy;
+  const char* original;
+  const char* replacement;
+  int line;            // The line that the message must name.
+  const char* remedy;  // Text that the message must contain.
 };
 
 class ScenarioMistake : public ::testing::TestWithParam<Mistake> {};
 
-TEST_P(ScenarioMistake, GivesFileLineAndRemedy) {
+TEST_P(ScenarioMistake, IsReportedWithFileLineAndRemedy) {
   const Mistake& mistake = GetParam();
   std::string text = kScenario;
-  text.replace(text.find(mistake.right), std::string_view(mistake.right).size(), mistake.wrong);
+  text.replace(text.find(mistake.original), std::string_view(mistake.original).size(), mistake.replacement);
   EXPECT_THAT([&] { parse_scenario(text, "s.yaml"); },
               ThrowsMessage<InputError>(AllOf(StartsWith("s.yaml:" + std::to_string(mistake.line) + ":"),
                                               HasSubstr(mistake.remedy))));
@@ -98,23 +100,25 @@ const std::vector<Mistake> kMistakes{
     {"MissingKey", "    size: 2MB\n", "", 7, "`size: 2MB`"},
     {"UnknownNode", "spine1]", "spine2]", 12, "spine0 to spine1"},
     {"NoSuchLink", "spine1]", "leaf1]", 12, "neighbour of leaf0: host0 host1 spine0 spine1"},
-    {"OtherFabric", "fabric:", "fabric:\n  kind: vog", 2, "Did you mean 'voq'"},
+    {"MisspeltFabricKind", "fabric:", "fabric:\n  kind: vog", 2, "Did you mean 'voq'"},
     {"CreditsBelowAPacket", "fabric:", "fabric:\n  kind: infiniband\n  credits: {buffer: 4KiB}", 3, "4224 B"},
-    {"GidsOfASwitch", "spine1]", "spine1], moves_gids: true", 12, "Name a host"},
+    {"MovesGidsOnALinkBetweenSwitches", "spine1]", "spine1], moves_gids: true", 12, "Name a host"},
     {"SocketOfTwoHosts", "nic:", "overrides: [{hosts: [0, 1], socket: a}]\nnic:", 4, "an entry of its own"},
     {"SocketOnInfiniBand", "fabric:", "overrides: [{hosts: [0], socket: a}]\nfabric:\n  kind: infiniband", 1,
      "kind: roce"},
     {"MisspeltRouting", "fabric:", "fabric:\n  routing: sprey", 2, "Did you mean 'spray'"},
     {"DscpOutOfRange", "fabric:", "fabric:\n  qos: {dscp: {64: 3}}", 2, "from 0 to 63"},
     {"TooFewQuanta", "fabric:", "fabric:\n  pfc: {quanta: 10}", 2, "to 65535"},
-    {"NoRoomInVoq", "fabric:", "fabric:\n  kind: voq\n  voq: {on_chip: 1KB, deep_memory: 0}", 3,
+    {"VoqMemoryTooSmall", "fabric:", "fabric:\n  kind: voq\n  voq: {on_chip: 1KB, deep_memory: 0}", 3,
      "Raise their sum"},
     {"TwoFaultsInOne", "spine1]", "spine1], host_down: 0", 12, "Write one of them"},
-    {"FasterLink", "link_down: [leaf0, spine1]", "link: [leaf0, spine1], rate: 800G", 12, "at most its 400"},
-    {"StuckSwitch", "link_down: [leaf0, spine1]", "stuck_receiver: leaf0", 12, "Name a host"},
-    {"RouteViaAStranger", "link_down: [leaf0, spine1]", "static_route: {switch: leaf0, to: 3, via: leaf1}",
-     12, "neighbour of leaf0"},
-    {"GapInAGraph", "kind: leaf_spine", "kind: custom, links: [[host0..3, leaf1]]", 2, "leaf0 has no link"},
+    {"FaultMakesALinkFaster", "link_down: [leaf0, spine1]", "link: [leaf0, spine1], rate: 800G", 12,
+     "at most its 400"},
+    {"StuckReceiverIsASwitch", "link_down: [leaf0, spine1]", "stuck_receiver: leaf0", 12, "Name a host"},
+    {"RouteViaANonNeighbour", "link_down: [leaf0, spine1]",
+     "static_route: {switch: leaf0, to: 3, via: leaf1}", 12, "neighbour of leaf0"},
+    {"GapInCustomNodeNumbers", "kind: leaf_spine", "kind: custom, links: [[host0..3, leaf1]]", 2,
+     "leaf0 has no link"},
     {"HostWithTwoLinks", "kind: leaf_spine", "kind: custom, links: [[host0..3, leaf0..1]]", 2,
      "set host.nics"},
     {"UnevenCores", "kind: leaf_spine", "kind: three_tier, pods: 2, cores: 3", 2, "multiple of 2"},
@@ -128,51 +132,53 @@ const std::vector<Mistake> kMistakes{
 INSTANTIATE_TEST_SUITE_P(, ScenarioMistake, ::testing::ValuesIn(kMistakes),
                          [](const auto& test) { return test.param.name; });
 
-TEST(Settings, ReachWorkloadsByNameOrIndex) {
-  EXPECT_EQ(with({"workloads.gather.size=1KiB"}).workloads[0].flows.at(2).bytes, 1024U);
-  EXPECT_EQ(with({"workloads.0.to=3"}).workloads[0].flows.at(0).destination, 3U);
-  EXPECT_THAT([] { with({"workloads.gater.size=1"}); },
+TEST(Settings, AWorkloadIsSelectedByNameOrIndex) {
+  EXPECT_EQ(parse_with_settings({"workloads.gather.size=1KiB"}).workloads[0].flows.at(2).bytes, 1024U);
+  EXPECT_EQ(parse_with_settings({"workloads.0.to=3"}).workloads[0].flows.at(0).destination, 3U);
+  EXPECT_THAT([] { parse_with_settings({"workloads.gater.size=1"}); },
               ThrowsMessage<InputError>(HasSubstr("Did you mean 'gather'?")));
-  EXPECT_THAT([] { with({"fabric.mut=1024"}); },
+  EXPECT_THAT([] { parse_with_settings({"fabric.mut=1024"}); },
               ThrowsMessage<InputError>(StartsWith("--set fabric.mut=1024: fabric.mut: unknown key")));
 }
 
-TEST(Settings, ExpandAShorthand) {
-  const Scenario scenario =
-      with({"nic.congestion_control.preset=paper", "fabric.pfc=true", "fabric.pfc.priorities=[3, 4]"});
+TEST(Settings, AKeyBelowAShorthandExpandsItIntoAMap) {
+  const Scenario scenario = parse_with_settings(
+      {"nic.congestion_control.preset=paper", "fabric.pfc=true", "fabric.pfc.priorities=[3, 4]"});
   EXPECT_EQ(scenario.cluster.nic.congestion_control->cnp_interval(), 50us);
   EXPECT_EQ(scenario.cluster.switches.pfc.value_or(fabric::PfcSpec{}).priorities, 0b11000);
 }
 
-TEST(Settings, ApplyAVariant) {
-  const Scenario scenario = with({"variant=healthy"});
+TEST(Settings, AVariantAppliesAllItsSettings) {
+  const Scenario scenario = parse_with_settings({"variant=healthy"});
   EXPECT_TRUE(scenario.faults.empty());
   EXPECT_EQ(scenario.workloads[0].flows[0].bytes, 1000U);
 }
 
 TEST(Settings, AKeyOfAnotherKindIsListedAsUnused) {
-  EXPECT_THAT(with({"fabric.credits.buffer=64KiB"}).notes, ElementsAre(HasSubstr("fabric.credits: unused")));
-  EXPECT_EQ(with({"fabric.topology.kind=fat_tree", "fabric.topology.k=4"}).notes.size(), 3U);
+  EXPECT_THAT(parse_with_settings({"fabric.credits.buffer=64KiB"}).notes,
+              ElementsAre(HasSubstr("fabric.credits: unused")));
+  EXPECT_EQ(parse_with_settings({"fabric.topology.kind=fat_tree", "fabric.topology.k=4"}).notes.size(), 3U);
 }
 
-TEST(Scenario, TakesAnyLineEndAndAByteOrderMark) {
-  for (const char* end : {"\r", "\r\n"}) {
+TEST(Scenario, AnyLineEndingAndAByteOrderMarkAreAccepted) {
+  for (const char* line_ending : {"\r", "\r\n"}) {
     std::string text = "\xef\xbb\xbf";
-    for (const char letter : kScenario) text += letter == '\n' ? std::string(end) : std::string(1, letter);
-    EXPECT_EQ(to_yaml(parse_scenario(text, "s.yaml").resolved), to_yaml(with({}).resolved));
+    for (const char letter : kScenario)
+      text += letter == '\n' ? std::string(line_ending) : std::string(1, letter);
+    EXPECT_EQ(to_yaml(parse_scenario(text, "s.yaml").resolved), to_yaml(parse_with_settings({}).resolved));
   }
 }
 
 TEST(Scenario, ResolvingTwiceChangesNothing) {
-  const std::string resolved = to_yaml(with({}).resolved);
+  const std::string resolved = to_yaml(parse_with_settings({}).resolved);
   EXPECT_THAT(resolved, HasSubstr("rpg_time_reset: 300us"));
   EXPECT_EQ(to_yaml(parse_scenario(resolved, "s.yaml").resolved), resolved);
 }
 
-// The switch comes first, the counts fall short, and prose follows, as in HPCC's own samples.
-TEST(HpccFiles, ReadOnlyWhatIsCountedAndRenumberTheHosts) {
+// As in HPCC's own samples, the switch is node 0, there are more links than declared, and prose follows them.
+TEST(HpccFiles, OnlyTheDeclaredLinesAreReadAndHostsAreRenumbered) {
   std::vector<std::string> notes;
-  const TopologyFile file = parse_hpcc_topology(
+  const HpccTopology file = parse_hpcc_topology(
       "\xef\xbb\xbf"
       "3 1 2\r\n0\r\n\r\n0 1 100Gbps 0.001ms 0\r\n0\t2 25Gbps 500ns 0.01 # slow\r\n0 3 1Gbps 1ms 0\r\nsome "
       "prose\r\n",
@@ -189,18 +195,22 @@ TEST(HpccFiles, ReadOnlyWhatIsCountedAndRenumberTheHosts) {
               ThrowsMessage<InputError>(StartsWith("f.txt:2: node 0 is not a host")));
 }
 
-TEST(HpccFiles, NameTheLineOfAMistake) {
-  for (const auto& mistake : std::vector<std::pair<std::string, std::string>>{
-           {"", "t.txt:1: the file ends"},
-           {"3 1 2\n2\n0 2 1Gbps 1us 0\n", "t.txt:3: the file ends"},
-           {"3 1 2\n2\n0 2 100 1us 0\n", "t.txt:3: '100' has no unit"},
-           {"3 1 2\n2\n0 3 1Gbps 1us 0\n", "t.txt:3: expected a whole number from 0 to 2"},
-           {"3 1 2\n2\n0 2 1Gbps 1us 0\n0 1 1Gbps 1us 0\n",
-            "t.txt:4: node 0 is a host, and already has a link"},
-           {"3 1 1\n2\n0 2 1Gbps 1us 0\n", "t.txt:3: the 1 counted links end here, and node 1 has none"}}) {
+TEST(HpccFiles, AMistakeInATopologyIsReportedWithItsLine) {
+  struct BadTopology {
+    std::string text;
+    std::string message;
+  };
+  const std::vector<BadTopology> examples{
+      {"", "t.txt:1: the file ends"},
+      {"3 1 2\n2\n0 2 1Gbps 1us 0\n", "t.txt:3: the file ends"},
+      {"3 1 2\n2\n0 2 100 1us 0\n", "t.txt:3: '100' has no unit"},
+      {"3 1 2\n2\n0 3 1Gbps 1us 0\n", "t.txt:3: expected a whole number from 0 to 2"},
+      {"3 1 2\n2\n0 2 1Gbps 1us 0\n0 1 1Gbps 1us 0\n", "t.txt:4: node 0 is a host, and already has a link"},
+      {"3 1 1\n2\n0 2 1Gbps 1us 0\n", "t.txt:3: the 1 declared links end here, and node 1 has none"}};
+  for (const BadTopology& example : examples) {
     std::vector<std::string> notes;
-    EXPECT_THAT([&] { parse_hpcc_topology(mistake.first, "t.txt", notes); },
-                ThrowsMessage<InputError>(StartsWith(mistake.second)));
+    EXPECT_THAT([&] { parse_hpcc_topology(example.text, "t.txt", notes); },
+                ThrowsMessage<InputError>(StartsWith(example.message)));
   }
 }
 

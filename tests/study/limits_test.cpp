@@ -1,4 +1,4 @@
-// Scenarios that pass a limit, or that no cluster could run, are bad input.
+// Tests that a scenario which exceeds a limit, or which its cluster cannot run, is refused as bad input.
 #include <fmt/core.h>
 
 #include "tests/support/command.hpp"
@@ -6,8 +6,9 @@
 namespace verbatim::test {
 namespace {
 
-class Impossible : public CommandTest {
+class ImpossibleScenario : public CommandTest {
  protected:
+  // Runs `verbatim check`, which reads the scenario without running it.
   Outcome check(const std::string& scenario) const {
     write("s.yaml", scenario);
     return shell("verbatim check s.yaml >/dev/null");
@@ -19,26 +20,26 @@ class Impossible : public CommandTest {
   }
 };
 
-// 1,024 leaves with 1,024 uplinks each are at the limit before any host has its link.
-TEST_F(Impossible, LinksAreCountedOverTheWholeTopology) {
+// The 1,024 x 1,024 uplinks alone reach the limit, and the hosts' links exceed it.
+TEST_F(ImpossibleScenario, LinksAreCountedOverTheWholeTopology) {
   expect_refused("fabric: {topology: {kind: leaf_spine, leaves: 1024, spines: 1024, hosts_per_leaf: 1}}",
-                 "it has 1049600 links, and the most is 1048576");
+                 "the topology has 1049600 links, but the maximum is 1048576");
 }
 
-TEST_F(Impossible, ProcessesAreCountedOverAllWorkloads) {
-  const std::string start =
+TEST_F(ImpossibleScenario, ProcessesAreCountedOverAllWorkloads) {
+  const std::string cluster_of_1025 =
       "fabric: {topology: {kind: leaf_spine, leaves: 41, spines: 1, hosts_per_leaf: 25}}\nworkloads: ";
   for (const char* workloads :
        {"[{pattern: permutation, size: 1}]", "[{command: ['true']}]",
         "[{pattern: permutation, size: 1, ranks: 0..999, run_on: cpu}, {command: ['true'], ranks: 0..24}]"})
-    expect_refused(start + workloads, "1025 processes in all");
-  EXPECT_EQ(
-      check(start + "[{command: ['true'], ranks: 0..1023}, {pattern: permutation, size: 1, run_on: model}]")
-          .status,
-      0);
+    expect_refused(cluster_of_1025 + workloads, "1025 processes in all");
+  EXPECT_EQ(check(cluster_of_1025 +
+                  "[{command: ['true'], ranks: 0..1023}, {pattern: permutation, size: 1, run_on: model}]")
+                .status,
+            0);
 }
 
-TEST_F(Impossible, AFlowNeedsCablesAndReductionASwitch) {
+TEST_F(ImpossibleScenario, AFlowNeedsCablesAndAReductionNeedsASwitch) {
   const auto scenario = [](const std::string& topology, const std::string& workload) {
     return fmt::format(
         "{{fabric: {{topology: {}, reduction: true}}, host: {{gpus: 2, nics: 2}}, workloads: [{{run_on: "
@@ -55,23 +56,28 @@ TEST_F(Impossible, AFlowNeedsCablesAndReductionASwitch) {
   EXPECT_EQ(run(scenario(rails, "size: 4KB, flows: [{src: 0, dst: 2}, {src: 1, dst: 7}]")).status, 0);
 }
 
-TEST_F(Impossible, StartsAddUpAlongAfter) {
-  const std::string first =
+TEST_F(ImpossibleScenario, StartTimesAddUpAlongAChainOfAfter) {
+  const std::string first_workload =
       "fabric: {}\nworkloads:\n- {name: a, start: 20h, pattern: all_reduce, size: 8, run_on: model}\n";
-  expect_refused(first + "- {after: a, start: 20h, pattern: all_reduce, size: 8, run_on: model}", "over 24h");
-  expect_refused(first + "- {start: 20h, flows: [{src: 0, dst: 1, size: 8, start: 20h}], run_on: model}",
+  expect_refused(first_workload + "- {after: a, start: 20h, pattern: all_reduce, size: 8, run_on: model}",
                  "over 24h");
-  EXPECT_EQ(check(first + "- {start: 20h, pattern: all_reduce, size: 8, run_on: model}").status, 0);
+  expect_refused(
+      first_workload + "- {start: 20h, flows: [{src: 0, dst: 1, size: 8, start: 20h}], run_on: model}",
+      "over 24h");
+  EXPECT_EQ(check(first_workload + "- {start: 20h, pattern: all_reduce, size: 8, run_on: model}").status, 0);
 }
 
-// At 1 Kb/s a flow of 600 MB takes 56 days, so only the run finds that two do not fit.
-TEST_F(Impossible, TimePastTheClocksRange) {
-  const std::string slow =
-      "fabric: {link: {rate: 1Kbps}, pfc: false, ecn: false}\nnic: {ack_timeout: 0, congestion_control: "
-      "none}\n"
-      "workloads: [{run_on: model, size: 600MB, flows: [{src: 1, dst: 0";
-  expect_refused(slow + ", size: 2GB}]}]", "over 100 days");
-  const Outcome outcome = run(slow + "}, {src: 1, dst: 0}]}]");
+// The clock's range is 100 days. At 1 Kb/s a flow of 2 GB exceeds it, which the reader can tell. A flow of
+// 600 MB takes 56 days, so only the run can find that two such flows exceed it.
+TEST_F(ImpossibleScenario, ARunLongerThanTheClocksRangeIsRefused) {
+  const auto scenario_with_flows = [](const std::string& flows) {
+    return "fabric: {link: {rate: 1Kbps}, pfc: false, ecn: false}\n"
+           "nic: {ack_timeout: 0, congestion_control: none}\n"
+           "workloads: [{run_on: model, size: 600MB, flows: " +
+           flows + "}]";
+  };
+  expect_refused(scenario_with_flows("[{src: 1, dst: 0, size: 2GB}]"), "over 100 days");
+  const Outcome outcome = run(scenario_with_flows("[{src: 1, dst: 0}, {src: 1, dst: 0}]"));
   EXPECT_EQ(outcome.status, 2);
   EXPECT_THAT(outcome.err, HasSubstr("would pass 100 days"));
 }

@@ -1,5 +1,5 @@
-// What users stored with a release opens, whole, in every later one. tests/data/README.md says how each was
-// made.
+// Tests that the scenarios, results and recordings of an earlier release can still be read with nothing lost.
+// tests/data/README.md says how each stored file was made.
 #include <fmt/core.h>
 
 #include "study/input/formats/recording_file.hpp"
@@ -14,70 +14,74 @@ using study::Node;
 
 const fs::path kRelease = source_path("tests/data/d852db9");
 
-// A path is made absolute, and a shorthand becomes a map.
-void expect_kept(const Node& written, const Node& read) {
-  SCOPED_TRACE(written.place + " " + written.key);
-  if (written.kind == Node::Kind::kScalar && read.kind == Node::Kind::kMap) {
-    EXPECT_TRUE(written.text == "true" ||
-                (read.find("kind") != nullptr && read.find("kind")->text == written.text));
+// Checks that the resolved scenario has every value that the file has. The reader may change two things: it
+// makes paths absolute, and it expands a shorthand into a map.
+void expect_values_kept(const Node& written, const Node& resolved) {
+  SCOPED_TRACE(written.location + " " + written.key);
+  if (written.kind == Node::Kind::kScalar && resolved.kind == Node::Kind::kMap) {
+    const Node* kind = resolved.find("kind");
+    EXPECT_TRUE(written.text == "true" || (kind != nullptr && kind->text == written.text));
   } else if (written.kind == Node::Kind::kScalar) {
-    EXPECT_EQ(read.text, read.text.starts_with('/')
-                             ? (kRelease / "scenarios" / written.text).lexically_normal().string()
-                             : written.text);
-  }
-  if (written.kind == Node::Kind::kList) {
-    ASSERT_EQ(read.children.size(), written.children.size());
-  }
-  for (auto item = read.children.begin(); const Node& child : written.children) {
-    const Node* found = written.kind == Node::Kind::kList ? &*item++ : read.find(child.key);
-    ASSERT_NE(found, nullptr) << child.key;
-    expect_kept(child, *found);
+    const bool is_path = resolved.text.starts_with('/');
+    const std::string as_path = (kRelease / "scenarios" / written.text).lexically_normal();
+    EXPECT_EQ(resolved.text, is_path ? as_path : written.text);
+  } else if (written.kind == Node::Kind::kList) {
+    ASSERT_EQ(resolved.children.size(), written.children.size());
+    auto resolved_item = resolved.children.begin();
+    for (const Node& item : written.children) expect_values_kept(item, *resolved_item++);
+  } else {
+    for (const Node& entry : written.children) {
+      const Node* resolved_entry = resolved.find(entry.key);
+      ASSERT_NE(resolved_entry, nullptr) << entry.key;
+      expect_values_kept(entry, *resolved_entry);
+    }
   }
 }
 
 using StoredFiles = CommandTest;
 
-TEST_F(StoredFiles, EachScenarioOfTheGalleryOpensWithAllItsKeysAndVariants) {
+TEST_F(StoredFiles, EveryGalleryScenarioIsReadWithAllItsKeysAndVariants) {
   int scenarios = 0;
   for (const fs::directory_entry& entry : fs::directory_iterator(kRelease / "scenarios")) {
     if (entry.path().extension() != ".yaml") continue;
     ++scenarios;
     const Node written = study::parse_yaml(read_text(entry.path()), entry.path());
     const study::Scenario scenario = study::load_scenario(entry.path());
-    expect_kept(written, scenario.resolved);
+    expect_values_kept(written, scenario.resolved);
     EXPECT_THAT(scenario.notes, ::testing::IsEmpty());
     for (const Node& variant : scenario.resolved.find("variants")->children)
-      EXPECT_NO_THROW(study::load_scenario(entry.path(), {{"variant=" + variant.key}}))
+      EXPECT_NO_THROW(study::load_scenario(entry.path(), {.settings = {"variant=" + variant.key}}))
           << entry << variant.key;
   }
   EXPECT_EQ(scenarios, 17);
 }
 
-TEST_F(StoredFiles, AResultRepeatsAndCompares) {
+TEST_F(StoredFiles, AResultCanBeRunAgainAndCompared) {
   const std::string file = kRelease / "result.json";
   const nlohmann::json stored = nlohmann::json::parse(read_text(file));
-  const Outcome again = shell("unset LOG_LEVEL; verbatim run '" + file +
+  const Outcome rerun = shell("unset LOG_LEVEL; verbatim run '" + file +
                               "' --allow-idle --set workloads.say.cwd=$PWD --json result.json");
-  ASSERT_EQ(again.status, 0) << again;
-  EXPECT_THAT(again.out, HasSubstr("LOG_LEVEL is debug"));
-  const nlohmann::json keys = again.result["scenario"].flatten();
+  ASSERT_EQ(rerun.status, 0) << rerun;
+  EXPECT_THAT(rerun.out, HasSubstr("LOG_LEVEL is debug"));
+  const nlohmann::json keys = rerun.result["scenario"].flatten();
   const nlohmann::json stored_keys = stored["scenario"].flatten();
   for (const auto& [key, value] : stored_keys.items()) {
     if (key.ends_with("/cwd") || key.ends_with("/LOG_LEVEL")) continue;
     EXPECT_EQ(keys.at(key), value) << key;
   }
-  ASSERT_EQ(again.result["flows"].size(), stored["flows"].size());
-  const std::string compared = shell("verbatim compare '" + file + "' '" + file + "'").out;
-  for (std::size_t index = 0; const nlohmann::json& flow : stored["flows"]) {
+  ASSERT_EQ(rerun.result["flows"].size(), stored["flows"].size());
+  const std::string comparison = shell("verbatim compare '" + file + "' '" + file + "'").out;
+  for (std::size_t index = 0; index < stored["flows"].size(); ++index) {
+    const nlohmann::json& flow = stored["flows"][index];
     for (const char* key : {"workload", "src", "dst", "bytes"})
-      EXPECT_EQ(again.result["flows"][index][key], flow[key]);
-    EXPECT_THAT(compared, ::testing::ContainsRegex(fmt::format("{} to {} +{:.5g} us", flow["src"].dump(),
-                                                               flow["dst"].dump(),
-                                                               flow["fct_ns"].get<double>() / 1e3)));
-    ++index;
+      EXPECT_EQ(rerun.result["flows"][index][key], flow[key]);
+    const double fct_us = flow["fct_ns"].get<double>() / 1e3;
+    const std::string row =
+        fmt::format("{} to {} +{:.5g} us", flow["src"].dump(), flow["dst"].dump(), fct_us);
+    EXPECT_THAT(comparison, ::testing::ContainsRegex(row));
   }
   for (const nlohmann::json& expectation : stored["expectations"])
-    EXPECT_THAT(compared, HasSubstr(expectation["text"].get<std::string>()));
+    EXPECT_THAT(comparison, HasSubstr(expectation["text"].get<std::string>()));
 }
 
 TEST_F(StoredFiles, ARecordingReplaysEveryByte) {

@@ -1,22 +1,28 @@
-// Tables as people save them are read rightly, or refused with their line and column.
+// Tests tables in the many forms in which spreadsheets and scripts save them. Each must be read correctly, or
+// be refused with its line and column.
 #include <fmt/core.h>
 
-#include "study/input/formats/flow_files.hpp"
+#include "study/input/formats/size_distribution.hpp"
 #include "study/scenario.hpp"
 #include "tests/support/command.hpp"
 
 namespace verbatim::test {
 namespace {
 
-using Examples = std::vector<std::pair<std::string, std::string>>;
+struct TableExample {
+  std::string table;
+  std::string expected;  // The flows, or a regular expression for the error message.
+};
+using Examples = std::vector<TableExample>;
 
 class Tables : public CommandTest {
  protected:
-  // "SRC>DST BYTES START_NS;" for each flow, or the message.
-  std::string flows(const std::string& table, const std::string& more = "") const try {
+  // Returns "SRC>DST BYTES START_NS;" for each flow, or the error message if the table is refused.
+  std::string flows_or_error(const std::string& table, const std::string& extra_yaml = "") const try {
     write("t.csv", table);
     const study::Scenario scenario = study::parse_scenario(
-        "fabric: {topology: {kind: star, hosts: 4}}\nworkloads: [{run_on: model, file: t.csv}]\n" + more,
+        "fabric: {topology: {kind: star, hosts: 4}}\nworkloads: [{run_on: model, file: t.csv}]\n" +
+            extra_yaml,
         folder_ / "s.yaml");
     std::string text;
     for (const workloads::Flow& flow : scenario.workloads[0].flows)
@@ -26,8 +32,8 @@ class Tables : public CommandTest {
     return error.what();
   }
 
-  // "BYTES:SHARE " for each point, or the message.
-  static std::string points(const std::string& table) try {
+  // Returns "BYTES:SHARE " for each point of a size distribution, or the error message.
+  static std::string points_or_error(const std::string& table) try {
     std::string text;
     for (const auto& point : study::parse_size_distribution(table, "t.csv").points)
       text += fmt::format("{}:{} ", point.bytes, point.share);
@@ -37,7 +43,7 @@ class Tables : public CommandTest {
   }
 };
 
-TEST_F(Tables, NumbersAreReadInTheWayOfAnyCountry) {
+TEST_F(Tables, NumbersAreReadInAnyLocalesNotation) {
   for (const auto& [table, expected] : Examples{
            {"src;dst;size (MB)\n1;0;1,5\n", "1>0 1500000 0;"},
            {"src;dst;size\n1;0;1,5MB\n", "1>0 1500000 0;"},
@@ -50,10 +56,10 @@ TEST_F(Tables, NumbersAreReadInTheWayOfAnyCountry) {
            {"src,dst,size (MB)\n1,0,1.500\n", "1>0 1500000 0;"},
            {"src,dst,size\n1,0,\"20,00,000\"\n", "1>0 2000000 0;"},
        })
-    EXPECT_EQ(flows(table), expected) << table;
+    EXPECT_EQ(flows_or_error(table), expected) << table;
 }
 
-TEST_F(Tables, WhatIsAmbiguousIsRefusedWithItsLineAndColumn) {
+TEST_F(Tables, AnAmbiguousCellIsRefusedWithItsLineAndColumn) {
   for (const auto& [table, message] : Examples{
            {"src;dst;size\n1;0;250.000\n", "t.csv:2: the dot in '250.000' is ambiguous.*column 3"},
            {"src,dst,size,start_us\n1,0,250.000,0.5\n", "t.csv:2: the dot in '250.000' is ambiguous"},
@@ -67,26 +73,26 @@ TEST_F(Tables, WhatIsAmbiguousIsRefusedWithItsLineAndColumn) {
            {"1\n# src dst pg size(K) start\n1 0 3 5 0\n", "t.csv:3: .* decimal or binary"},
            {"1\n1 0 3 100 2000\n", "t.csv:2: .* lacks its start"},
            {"size,src,dst\n5,1,0\n#N/A,2,0\n", "t.csv:3: .*not '#N/A'.*column 1"},
-           {"src,dst,size\nhost1,hots0,5\n", "t.csv:2: 'hots0' is no rank's number.*column 2"},
+           {"src,dst,size\nhost1,hots0,5\n", "t.csv:2: 'hots0' is neither a rank number.*column 2"},
            {"src,dst,size,start\n1,0,5,5\xb5s\n", "not UTF-8"},
        })
-    EXPECT_THAT(flows(table), ::testing::ContainsRegex(message));
+    EXPECT_THAT(flows_or_error(table), ::testing::ContainsRegex(message));
 }
 
 TEST_F(Tables, AColumnOfTimesIsUsedOrRefused) {
   for (const std::string title : {"arrival_us", "Arrival time (\u00b5s)", "startTimeUs", "t [us]",
                                   "STARTTIME.us", "START (\u039cS)", "timestamp in microseconds"})
-    EXPECT_EQ(flows("src,dst,size," + title + "\n2,0,5,500\n"), "2>0 5 500000;") << title;
+    EXPECT_EQ(flows_or_error("src,dst,size," + title + "\n2,0,5,500\n"), "2>0 5 500000;") << title;
   for (const std::string title : {"offset_us", "delay", "inter-arrival time", "end (us)", "t0",
                                   "frame.time_relative", "start_us,deadline_us"})
-    EXPECT_THAT(flows("src,dst,size," + title + "\n2,0,5,500\n"),
+    EXPECT_THAT(flows_or_error("src,dst,size," + title + "\n2,0,5,500\n"),
                 ::testing::ContainsRegex("t.csv:1: .* looks like a time"))
         << title;
-  EXPECT_THAT(flows("src,dst,size,Zeit\n2,0,5,500us\n"), HasSubstr("'Zeit' looks like a time"));
-  EXPECT_EQ(flows("src,dst,size,start_us,fct_us,rate (Gb/s)\n2,0,5,500,7,1\n"), "2>0 5 500000;");
+  EXPECT_THAT(flows_or_error("src,dst,size,Zeit\n2,0,5,500us\n"), HasSubstr("'Zeit' looks like a time"));
+  EXPECT_EQ(flows_or_error("src,dst,size,start_us,fct_us,rate (Gb/s)\n2,0,5,500,7,1\n"), "2>0 5 500000;");
 }
 
-TEST_F(Tables, UnitsInAHeaderCountInEveryKindOfFile) {
+TEST_F(Tables, UnitsInAHeaderApplyInEveryFormat) {
   for (const char* table : {
            "src dst size (KB) start (us)\n2 0 5 500\n",
            "# src,dst,size_kb,start_us\n2,0,5,500\n",
@@ -99,7 +105,7 @@ TEST_F(Tables, UnitsInAHeaderCountInEveryKindOfFile) {
            "# sizes in KB, start in ms\n1\n2 0 3 100 5 0,5\n",
            "# size (KB), start (us)\nConnections 1\n2->0 start 500 size 5\n",
        })
-    EXPECT_EQ(flows(table), "2>0 5000 500000;") << table;
+    EXPECT_EQ(flows_or_error(table), "2>0 5000 500000;") << table;
   for (const char* table :
        {"size (KB),cdf\n1,0\n20,0.5\n200,1\n", "CDF (%);Size in kB\n0;1\n50,0;20\n100;200\n",
         "# size_kb cdf\n1 0\n20 0,5\n200 1\n", "Gr\u00f6\u00dfe (KB)\tAnteil\n1\t0\n20\t50 %\n200\t100 %\n",
@@ -107,25 +113,26 @@ TEST_F(Tables, UnitsInAHeaderCountInEveryKindOfFile) {
         "# unit: KB\n# source: a paper\n1 0\n20 0.5\n200 1\n",
         "# web search (MB-scale tail)\n1000 0\n20000 0.5\n200000 1\n",
         "size(KB) n cdf\n1 1 0\n20 1 0.5\n200 1 1\n"})
-    EXPECT_EQ(points(table), "1000:0 20000:0.5 200000:1 ") << table;
-  EXPECT_THAT(points("size (blocks),cdf\n1,0\n2,1\n"), HasSubstr("'blocks' is not a unit of size"));
-  EXPECT_THAT(points("size (1000 bytes),cdf\n1,0\n2,1\n"), HasSubstr("is not a unit of size"));
+    EXPECT_EQ(points_or_error(table), "1000:0 20000:0.5 200000:1 ") << table;
+  EXPECT_THAT(points_or_error("size (blocks),cdf\n1,0\n2,1\n"), HasSubstr("'blocks' is not a unit of size"));
+  EXPECT_THAT(points_or_error("size (1000 bytes),cdf\n1,0\n2,1\n"), HasSubstr("is not a unit of size"));
 }
 
-TEST_F(Tables, ABadFirstPointIsNotTakenForATitle) {
+TEST_F(Tables, ABadFirstPointIsNotMistakenForATitle) {
   for (const char* table :
        {"size (KB),cdf\nn/a,0\n20,1\n", "size,cdf\n,0\n20,1\n", "sizes\nNaN 0\n20 1\n", "sizes\n5 ?\n20 1\n"})
-    EXPECT_THAT(points(table), ::testing::ContainsRegex("t.csv:2: expected .*column")) << table;
+    EXPECT_THAT(points_or_error(table), ::testing::ContainsRegex("t.csv:2: expected .*column")) << table;
   for (const char* table : {"size,cdf\n5,\n20,1\n", "size cdf\n5\n20 1\n"})
-    EXPECT_THAT(points(table), HasSubstr("t.csv:2: expected a size and a cumulative share")) << table;
-  EXPECT_EQ(points("A title\n12.5\n5 0\n20 1\n"), "5:0 20:1 ");
-  EXPECT_EQ(points("Figure 4\n5 0\n20 1\n"), "5:0 20:1 ");
-  EXPECT_EQ(points(",size,,cdf\n,5,,0\n,20,,1\n"), "5:0 20:1 ");
+    EXPECT_THAT(points_or_error(table), HasSubstr("t.csv:2: expected a size and a cumulative share"))
+        << table;
+  EXPECT_EQ(points_or_error("A title\n12.5\n5 0\n20 1\n"), "5:0 20:1 ");
+  EXPECT_EQ(points_or_error("Figure 4\n5 0\n20 1\n"), "5:0 20:1 ");
+  EXPECT_EQ(points_or_error(",size,,cdf\n,5,,0\n,20,,1\n"), "5:0 20:1 ");
 }
 
 TEST_F(Tables, SizesThatMayCountPacketsNeedTheirUnit) {
   for (const char* table : {"6 1 0\n6 1 1\n", "size (packets),cdf\n6,0\n6,1\n"}) {
-    EXPECT_THAT(points(table), HasSubstr("`size_unit: 1460B`"));
+    EXPECT_THAT(points_or_error(table), HasSubstr("`size_unit: 1460B`"));
     write("sizes.txt", table);
     const Outcome outcome =
         run("{fabric: {}, workloads: [{pattern: poisson, sizes: sizes.txt, size_unit: 1460B, load: 10%, "
@@ -135,25 +142,28 @@ TEST_F(Tables, SizesThatMayCountPacketsNeedTheirUnit) {
 }
 
 TEST_F(Tables, HostsMayHaveNames) {
-  EXPECT_EQ(flows("src,dst,size\nHost 1,rank0,5\nhost2.gpu1,3,5\n", "host: {gpus: 2}"), "2>0 5 0;5>3 5 0;");
-  EXPECT_EQ(flows("src,dst,size\nn\u0153ud 10,n\u0153ud 9,5\nn\u0153ud 9,alpha,5\n"), "2>1 5 0;1>0 5 0;");
+  EXPECT_EQ(flows_or_error("src,dst,size\nHost 1,rank0,5\nhost2.gpu1,3,5\n", "host: {gpus: 2}"),
+            "2>0 5 0;5>3 5 0;");
+  EXPECT_EQ(flows_or_error("src,dst,size\nn\u0153ud 10,n\u0153ud 9,5\nn\u0153ud 9,alpha,5\n"),
+            "2>1 5 0;1>0 5 0;");
 }
 
-TEST_F(Tables, EveryReaderTakesUtf16AndNamesWithAccentsAndSpaces) {
+TEST_F(Tables, EveryReaderAcceptsUtf16AndNamesWithAccentsAndSpaces) {
   write("t", "src\tdst\tsize\r\n1\t0\t5\r\n");
   write("s",
         "fabric: {}\nworkloads: [{name: \u00e9t\u00e9 2, file: t.txt, run_on: model}]\nexpect: "
         "[\u00e9t\u00e9 2.flows_completed == 1]\n");
   const Outcome outcome = shell(
-      "wide() { iconv -f UTF-8 -t UTF-16 $1 >$2; }; wide t t.txt; wide s s.yaml\n"
-      "verbatim run s.yaml --set 'workloads.\u00e9t\u00e9 2.class=3' --json r && wide r r.json && verbatim "
+      "to_utf16() { iconv -f UTF-8 -t UTF-16 $1 >$2; }; to_utf16 t t.txt; to_utf16 s s.yaml\n"
+      "verbatim run s.yaml --set 'workloads.\u00e9t\u00e9 2.class=3' --json r && to_utf16 r r.json && "
+      "verbatim "
       "run r.json && verbatim compare r r.json");
   EXPECT_EQ(outcome.status, 0) << outcome;
   EXPECT_THAT(outcome.out, HasSubstr("  workload  src  dst  size  start  completion time  status\n  "
                                      "\u00e9t\u00e9 2       1    0   5 B"));
 }
 
-TEST_F(Tables, TextInAnOlderEncodingKeepsItsBytes) {
+TEST_F(Tables, TextThatIsNotUtf8KeepsItsBytes) {
   write("t.csv", "src,dst,size\nn\xe9,a,5\nn\xe8,a,7\n");
   const Outcome outcome =
       run("fabric: {topology: {kind: star, hosts: 3}}\nworkloads:\n- {file: t.csv, run_on: model}\n"

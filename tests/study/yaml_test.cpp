@@ -1,3 +1,4 @@
+// Tests YAML input that could make the parser loop forever or exhaust memory.
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
@@ -17,7 +18,7 @@ TEST(Yaml, AStrayCommaIsRefused) {
   }
 }
 
-TEST(Yaml, EmptyDocumentsMayFollow) {
+TEST(Yaml, EmptyDocumentsAfterTheScenarioAreIgnored) {
   EXPECT_EQ(parse_yaml("---\na: 1\n...\n---\n---\n", "s.yaml").children.size(), 1U);
 }
 

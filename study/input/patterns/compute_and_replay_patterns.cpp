@@ -43,7 +43,7 @@ void read_replay(const PatternReader& reader) {
   const std::size_t ranks_needed = copies * recording->ranks;
   if (ranks_needed > ranks.size()) {
     field.fail(
-        fmt::format("{} copies of a recording of {} ranks need {} ranks, but there are {}. Use fewer "
+        fmt::format("{} copies of a recording of {} ranks need {}, and there are {}. Use fewer "
                     "copies, or a larger topology",
                     copies, recording->ranks, ranks_needed, ranks.size()));
   }
