@@ -156,8 +156,7 @@ TEST_F(Tables, EveryReaderAcceptsUtf16AndNamesWithAccentsAndSpaces) {
   const Outcome outcome = shell(
       "to_utf16() { iconv -f UTF-8 -t UTF-16 $1 >$2; }; to_utf16 t t.txt; to_utf16 s s.yaml\n"
       "verbatim run s.yaml --set 'workloads.\u00e9t\u00e9 2.class=3' --json r && to_utf16 r r.json && "
-      "verbatim "
-      "run r.json && verbatim compare r r.json");
+      "verbatim run r.json && verbatim compare r r.json");
   EXPECT_EQ(outcome.status, 0) << outcome;
   EXPECT_THAT(outcome.out, HasSubstr("  workload  src  dst  size  start  completion time  status\n  "
                                      "\u00e9t\u00e9 2       1    0   5 B"));

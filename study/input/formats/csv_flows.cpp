@@ -180,7 +180,7 @@ class CsvFlowReader {
       if (start_column_ && !cell(*start_column_).empty())
         flow.start_ns += to_nanoseconds(parse_time(number(*start_column_, Quantity::kTime)));
       if (class_column_ && !cell(*class_column_).empty())
-        flow.priority = static_cast<std::uint8_t>(parse_integer(cell(*class_column_), 0, kMaxTrafficClass));
+        flow.priority = static_cast<std::uint8_t>(parse_integer(cell(*class_column_), 0, kMaxFlowPriority));
     } catch (const ValueError& error) {
       rows_.fail(current_column, error.what());
     }

@@ -108,7 +108,7 @@ std::vector<workloads::Flow> parse_hpcc_flows(const std::string& text, const std
       flow.source = parse_hpcc_host(token(HpccFlowLayout::kSourceColumn), hosts, lines);
       flow.destination = parse_hpcc_host(token(HpccFlowLayout::kDestinationColumn), hosts, lines);
       flow.priority = static_cast<std::uint8_t>(
-          parse_integer(token(HpccFlowLayout::kPriorityColumn), 0, kMaxTrafficClass));
+          parse_integer(token(HpccFlowLayout::kPriorityColumn), 0, kMaxFlowPriority));
       flow.bytes = parse_flow_size(number(layout.size_column(), Quantity::kSize, layout.size_unit));
       flow.start_ns = to_nanoseconds(parse_time(number(layout.start_column(), Quantity::kTime, start_unit)));
       if (seems_to_lack_start(layout, tokens, flow)) {

@@ -64,7 +64,7 @@ class RecordingParser {
       recording_.connections.push_back(
           {.source = parse_uint32(tokens[0], 0, recording_.ranks - 1),
            .destination = parse_uint32(tokens[1], 0, recording_.ranks - 1),
-           .priority = static_cast<std::uint8_t>(parse_integer(tokens[2], 0, kMaxTrafficClass)),
+           .priority = static_cast<std::uint8_t>(parse_integer(tokens[2], 0, kMaxFlowPriority)),
            .source_port = static_cast<std::uint16_t>(parse_integer(tokens[3], 0, UINT16_MAX))});
     }
   }
@@ -95,8 +95,7 @@ class RecordingParser {
     if (tokens.size() < kMessageTokens || (tokens.size() - kMessageTokens) % kConditionTokens != 0) {
       throw ValueError(
           "expected `OPERATION CONNECTION BYTES GAP_NS`, and then any number of `arrived|completed "
-          "CONNECTION "
-          "MESSAGES`");
+          "CONNECTION MESSAGES`");
     }
     Recording::Message message{
         .connection = parse_connection_index(tokens[1]),

@@ -107,7 +107,7 @@ struct SizeColumns {
   bool is_share_in_percent = false;
 };
 
-// For a header with one title for each column.
+// The header must have one title for each column.
 void apply_size_header(const SizeTable& table, SizeColumns& columns) {
   std::optional<std::size_t> first_size;
   std::optional<std::size_t> last_share;

@@ -151,7 +151,7 @@ Flow read_listed_flow(const PatternReader& reader, const Field& item, Flow flow)
   if (item.has("size") || !reader.field.has("size")) flow.bytes = read_flow_bytes(item);
   flow.start_ns += item.get("start", "0ns").as_nanoseconds();
   flow.priority =
-      item.get("class", std::to_string(flow.priority)).as_integer<std::uint8_t>(0, kMaxTrafficClass);
+      item.get("class", std::to_string(flow.priority)).as_integer<std::uint8_t>(0, kMaxFlowPriority);
   if (item.has("src_port")) {
     const Field port = item.get("src_port");
     flow.source_port = port.as_integer<std::uint16_t>(kMinRoceSourcePort, UINT16_MAX);

@@ -20,8 +20,8 @@ inline constexpr std::uint64_t kMaxProcesses = 1024;
 inline constexpr double kMaxWaitNs = 24 * 3600e9;
 
 inline constexpr std::uint64_t kMaxFlowBytes = std::uint64_t{1} << 40;
-// A flow's traffic class is its priority on Ethernet, and its service level on InfiniBand.
-inline constexpr std::uint64_t kMaxTrafficClass = 7;
+// The `class` key gives a flow's priority on Ethernet, and its service level on InfiniBand.
+inline constexpr std::uint64_t kMaxFlowPriority = 7;
 
 // The number of runs in one sweep.
 inline constexpr std::uint64_t kMostRuns = 100'000;

@@ -126,8 +126,7 @@ void read_fault_effect(const machine::ClusterSpec& cluster, const Field& field, 
   if (other_effects + (is_impairment ? 1 : 0) != 1) {
     field.fail(
         "a fault is one of link_down, switch_down, host_down, stuck_receiver, static_route, or link with "
-        "loss, "
-        "corruption or rate. Write one of them");
+        "loss, corruption or rate. Write one of them");
   }
   // The three kinds of outage keep the default Fault::Kind::kOutage, and differ only in their links.
   const Topology& topology = cluster.topology;

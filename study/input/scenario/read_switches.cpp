@@ -174,7 +174,7 @@ fabric::FecnSpec read_fecn(const Field& fabric) {
   return fecn;
 }
 
-// For InfiniBand and NVLink.
+// InfiniBand and NVLink use credits.
 void read_credit_flow_control(ReadContext& context, const Field& fabric) {
   fabric::SwitchSpec& spec = context.scenario.cluster.switches;
   context.note_unused_by_fabric(fabric, {"pfc", "ecn"});
@@ -188,7 +188,7 @@ void read_credit_flow_control(ReadContext& context, const Field& fabric) {
   }
 }
 
-// For RoCE and the scheduled fabric.
+// RoCE and the scheduled fabric use PFC and ECN.
 void read_ethernet_flow_control(ReadContext& context, const Field& fabric, const Field& switch_section) {
   machine::ClusterSpec& cluster = context.scenario.cluster;
   fabric::SwitchSpec& spec = cluster.switches;

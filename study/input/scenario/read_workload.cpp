@@ -108,7 +108,7 @@ void read_common_pattern_keys(const PatternReader& reader, const PatternKind& pa
                         "the recording gives each message's class and path");
     return;
   }
-  workload.setting.priority = field.get("class", "3").as_integer<std::uint8_t>(0, kMaxTrafficClass);
+  workload.setting.priority = field.get("class", "3").as_integer<std::uint8_t>(0, kMaxFlowPriority);
   read_inside_hosts(reader, pattern);
 }
 

@@ -13,7 +13,7 @@ inline constexpr std::string_view kDecimalDigits = "0123456789";
 
 // Removes white space, no-break spaces and byte-order marks from both ends.
 std::string_view trim(std::string_view text);
-// These two know the letter case of ASCII only.
+// The next two functions treat only ASCII letters as having a case.
 std::string to_lower(std::string_view text);
 bool same_word(std::string_view left, std::string_view right);
 

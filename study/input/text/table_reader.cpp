@@ -89,8 +89,7 @@ const Cells& TableReader::read_row(Section section) {
       if (section == Section::kData) {
         fail(cells_.size(),
              "a quote is not closed, or text follows the closing quote. Inside a quoted cell, write each "
-             "quote "
-             "twice");
+             "quote twice");
       }
       // The line is a title with a stray quote. Give back the lines that were read in search of its end.
       unread_ = after_first_line;
