@@ -1,91 +1,103 @@
+// Runs a plan in a kernel of one block, for `run_on: gpu`.
 #include <cuda_runtime_api.h>
 
 #include <stdexcept>
 #include <string>
 
 #include "core/detail/memory/memory.hpp"
-#include "rank/runner.hpp"
+#include "rank/run_loop.hpp"
 
 namespace verbatim::rank {
 
-using workloads::Binding;
+using workloads::BoundPlan;
 using workloads::Step;
 
-__global__ void fill_sources(Binding plan, const Step* fills, std::uint32_t count) {
-  for (const Step* fill = fills; fill != fills + count; ++fill) work(plan, *fill, threadIdx.x, blockDim.x);
+__global__ void fill_sources(BoundPlan plan, const Step* fills, std::uint32_t count) {
+  for (const Step* fill = fills; fill != fills + count; ++fill)
+    run_memory_step(plan, *fill, threadIdx.x, blockDim.x);
 }
 
-// One thread runs the plan. The whole block does its work on memory.
-__global__ void run_plan(Binding plan, Stopwatch stopwatch) {
-  __shared__ workloads::Lane* lane;
+// Thread 0 runs the Executor. The whole block shares the steps that touch payload memory.
+__global__ void run_plan(BoundPlan plan, FlowTimer timer) {
+  __shared__ workloads::StreamState* stream;
   __shared__ unsigned long long wrong_bytes;
   workloads::Executor executor(plan, Platform::now_ns());
   while (true) {
     if (threadIdx.x == 0) {
-      lane = next_work(plan, executor, stopwatch);
+      stream = run_until_delegated(plan, executor, timer);
       wrong_bytes = 0;
     }
     __syncthreads();
-    if (lane == nullptr) return;
-    if (const std::uint64_t wrong = work(plan, plan.steps[lane->next], threadIdx.x, blockDim.x); wrong > 0)
-      atomicAdd(&wrong_bytes, wrong);
+    if (stream == nullptr) return;
+    const std::uint64_t own_wrong_bytes =
+        run_memory_step(plan, plan.steps[stream->next_step], threadIdx.x, blockDim.x);
+    if (own_wrong_bytes > 0) atomicAdd(&wrong_bytes, own_wrong_bytes);
     __syncthreads();
-    if (threadIdx.x == 0) end_work(plan, executor, *lane, wrong_bytes);
+    if (threadIdx.x == 0) finish_memory_step(plan, executor, *stream, wrong_bytes);
   }
 }
 
 namespace {
 
-constexpr unsigned kThreads = 512;
+constexpr unsigned kThreadsPerBlock = 512;
 
-void check(cudaError_t error) {
+void check_cuda(cudaError_t error) {
   if (error != cudaSuccess) throw std::runtime_error(std::string("CUDA: ") + cudaGetErrorString(error));
+}
+
+void wait_for_kernel() {
+  check_cuda(cudaGetLastError());
+  check_cuda(cudaDeviceSynchronize());
 }
 
 class GpuRunner final : public Runner {
  public:
-  explicit GpuRunner(Task& task) : stopwatch_(stopwatch_for(task)) {
-    std::byte* const host = task.outcome_bytes.data();
-    void* device = nullptr;
-    check(cudaHostRegister(host, task.outcome_bytes.size(), cudaHostRegisterMapped));
-    registration_.reset(host, &cudaHostUnregister);
-    check(cudaHostGetDevicePointer(&device, host, 0));
-    const auto mapped = [&]<class T>(T* outcomes) {
-      return reinterpret_cast<T*>(static_cast<std::byte*>(device) +
-                                  (reinterpret_cast<std::byte*>(outcomes) - host));
-    };
-    plan_ = {upload(task.plan.steps),
-             upload(task.plan.lanes),
-             static_cast<std::uint32_t>(task.plan.lanes.size()),
-             upload(task.channels),
-             task.memory,
-             {mapped(task.outcomes.flows), mapped(task.outcomes.parts), mapped(task.outcomes.checks)}};
-    fill_sources<<<1, kThreads>>>(plan_, upload(task.plan.fills),
-                                  static_cast<std::uint32_t>(task.plan.fills.size()));
-    finish();
+  explicit GpuRunner(Task& task) : timer_(make_flow_timer(task)) {
+    const workloads::Outcomes outcomes = map_outcomes(task);
+    plan_ = {.steps = upload(task.plan.steps),
+             .streams = upload(task.plan.streams),
+             .stream_count = static_cast<std::uint32_t>(task.plan.streams.size()),
+             .flow_ends = upload(task.flow_ends),
+             .memory = task.memory,
+             .outcomes = outcomes};
+    fill_sources<<<1, kThreadsPerBlock>>>(plan_, upload(task.plan.fills),
+                                          static_cast<std::uint32_t>(task.plan.fills.size()));
+    wait_for_kernel();
   }
 
   void run() override {
-    run_plan<<<1, kThreads>>>(plan_, stopwatch_);
-    finish();
+    run_plan<<<1, kThreadsPerBlock>>>(plan_, timer_);
+    wait_for_kernel();
   }
 
  private:
+  // The kernel writes its outcomes straight into the job file, so they can be read even if it never ends.
+  workloads::Outcomes map_outcomes(const Task& task) {
+    std::byte* const host_base = task.outcome_bytes.data();
+    void* device_base = nullptr;
+    check_cuda(cudaHostRegister(host_base, task.outcome_bytes.size(), cudaHostRegisterMapped));
+    host_registration_.reset(host_base, &cudaHostUnregister);
+    check_cuda(cudaHostGetDevicePointer(&device_base, host_base, /*flags=*/0));
+    const auto to_device = [&]<class T>(T* host_pointer) {
+      const std::ptrdiff_t offset = reinterpret_cast<std::byte*>(host_pointer) - host_base;
+      return reinterpret_cast<T*>(static_cast<std::byte*>(device_base) + offset);
+    };
+    return {.flows = to_device(task.outcomes.flows),
+            .parts = to_device(task.outcomes.parts),
+            .checks = to_device(task.outcomes.checks)};
+  }
+
+  // Returns a copy in GPU memory, which lives as long as this runner.
   template <class T>
   T* upload(const std::vector<T>& items) {
-    return reinterpret_cast<T*>(
-        tables_.emplace_back(gdaki::detail::table_of(gdaki::Location::kGpu, items)).data());
+    uploads_.push_back(gdaki::detail::table_of(gdaki::Location::kGpu, items));
+    return reinterpret_cast<T*>(uploads_.back().data());
   }
 
-  static void finish() {
-    check(cudaGetLastError());
-    check(cudaDeviceSynchronize());
-  }
-
-  std::vector<gdaki::detail::Block> tables_;
-  std::shared_ptr<void> registration_;
-  Binding plan_{};
-  Stopwatch stopwatch_;
+  std::vector<gdaki::detail::Block> uploads_;
+  std::shared_ptr<void> host_registration_;
+  BoundPlan plan_{};
+  FlowTimer timer_;
 };
 
 }  // namespace

@@ -1,10 +1,10 @@
+// The rank program's mode for `verbatim run --on hardware`, where no simulator watches the ranks.
 #pragma once
-
-#include "rank/counters.hpp"
 
 namespace verbatim::rank {
 
-// A rank's whole life when no simulator watches it: see workloads/order.hpp.
-void follow_order();
+// Receives a RunRequest, runs this rank's part of it, and sends a RankReport. See
+// workloads/rank_protocol.hpp.
+void run_hardware_rank();
 
 }  // namespace verbatim::rank

@@ -1,8 +1,10 @@
-// One rank of the built-in workloads. It uses gdaki alone, so it cannot tell hardware from the emulator.
+// The program that runs one rank of the built-in workloads. It uses only gdaki, so the same code runs under
+// the emulator and on hardware. `verbatim run` starts it in one of two ways:
 //
-//   verbatim-rank gpu|cpu HOST_RANK JOB_DESCRIPTOR   connects its flows, waits for the end of its standard
-//                                                    input, and runs its plan
-//   verbatim-rank ordered                            does as rank 0's standard input says, and reports
+//   verbatim-rank gpu|cpu RANK JOB_DESCRIPTOR   Under the emulator. It connects its flows, waits for the end
+//   of
+//                                               its standard input, and runs its plan from the job file.
+//   verbatim-rank hardware                      On hardware. See hardware_rank.hpp.
 #include <unistd.h>
 
 #include <cstdio>
@@ -10,21 +12,30 @@
 #include <string>
 
 #include "rank/hardware_rank.hpp"
-#include "rank/wiring.hpp"
+#include "rank/nic_counters.hpp"
+#include "rank/resources.hpp"
 
 namespace verbatim::rank {
 namespace {
 
-void run(bool on_gpu, std::uint32_t rank, const workloads::Job& job) {
+// The simulator starts all ranks at the same instant by closing their standard input.
+void wait_for_end_of_input() {
+  char ignored = 0;
+  while (read(STDIN_FILENO, &ignored, 1) > 0) {
+  }
+}
+
+void run_emulated_rank(bool on_gpu, std::uint32_t rank, const workloads::Job& job) {
   gdaki::Bootstrap world;
-  Wiring wiring(world, gdaki::Device(), on_gpu ? gdaki::Location::kGpu : gdaki::Location::kHost, rank, job);
-  const std::unique_ptr<Runner> runner = on_gpu ? gpu_runner(wiring.task()) : cpu_runner(wiring.task());
+  Resources resources(world, gdaki::Device(), on_gpu ? gdaki::Location::kGpu : gdaki::Location::kHost, rank,
+                      job);
+  const std::unique_ptr<Runner> runner =
+      on_gpu ? make_gpu_runner(resources.task()) : make_cpu_runner(resources.task());
   world.barrier();
 
-  for (char ignored = 0; read(STDIN_FILENO, &ignored, 1) > 0;) {
-  }
+  wait_for_end_of_input();
   runner->run();
-  // A QP that went away now would leave its peer's retransmissions unanswered.
+  // The QPs must stay until all ranks have finished, so that they can answer their peers' retransmissions.
   world.barrier();
 }
 
@@ -32,21 +43,23 @@ void run(bool on_gpu, std::uint32_t rank, const workloads::Job& job) {
 }  // namespace verbatim::rank
 
 int main(int argc, char** argv) {
-  const bool ordered = argc == 2 && std::string_view(argv[1]) == "ordered";
-  if (argc != 4 && !ordered) {
+  const bool is_on_hardware = argc == 2 && std::string_view(argv[1]) == "hardware";
+  if (argc != 4 && !is_on_hardware) {
     std::fputs("This program is started by `verbatim run`.\n", stderr);
     return 2;
   }
   try {
-    if (ordered) {
-      verbatim::rank::follow_order();
+    if (is_on_hardware) {
+      verbatim::rank::run_hardware_rank();
     } else {
-      verbatim::rank::run(std::string_view(argv[1]) == "gpu", static_cast<std::uint32_t>(std::stoul(argv[2])),
-                          verbatim::workloads::Job(std::stoi(argv[3])));
+      const bool on_gpu = std::string_view(argv[1]) == "gpu";
+      const auto rank = static_cast<std::uint32_t>(std::stoul(argv[2]));
+      const verbatim::workloads::Job job(std::stoi(argv[3]));
+      verbatim::rank::run_emulated_rank(on_gpu, rank, job);
     }
   } catch (const std::exception& error) {
-    std::fprintf(stderr, "rank %s: %s\n", ordered ? ("on " + verbatim::rank::host_name()).c_str() : argv[2],
-                 error.what());
+    const std::string which_rank = is_on_hardware ? "on " + verbatim::rank::host_name() : argv[2];
+    std::fprintf(stderr, "rank %s: %s\n", which_rank.c_str(), error.what());
     return 1;
   }
 }

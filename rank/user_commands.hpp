@@ -1,3 +1,4 @@
+// On hardware, each rank process also starts its part of the workloads that are the user's own commands.
 #pragma once
 
 #include <sys/types.h>
@@ -8,24 +9,24 @@
 
 namespace verbatim::rank {
 
-// The users' commands of one rank. What they print goes to standard error, since standard output is for the
-// report. Each has a process group of its own, which ends with this object.
-class Errands {
+// The running commands of one rank. Each has its own process group, which is killed when this object is
+// destroyed. Their standard output goes to standard error, because the rank's own carries the reports.
+class UserCommands {
  public:
-  static constexpr int kRunning = -1;
+  UserCommands() = default;
+  UserCommands(const UserCommands&) = delete;
+  UserCommands& operator=(const UserCommands&) = delete;
+  ~UserCommands() { kill_all(); }
 
-  Errands() = default;
-  Errands(const Errands&) = delete;
-  Errands& operator=(const Errands&) = delete;
-  ~Errands() { kill_all(); }
-
-  void start(const workloads::Errand& errand);
-  // As from waitpid.
-  const std::vector<int>& statuses();
+  void start(const workloads::UserCommand& command);
+  // For each command: a waitpid status, or workloads::kStillRunning.
+  const std::vector<int>& poll_statuses();
+  bool is_any_running();
+  bool has_any_failed();
   void kill_all();
 
  private:
-  std::vector<pid_t> groups_;
+  std::vector<pid_t> process_groups_;
   std::vector<int> statuses_;
 };
 

@@ -12,236 +12,285 @@ namespace {
 
 using Kind = Step::Kind;
 
-// The largest plain flow fits, so that posting it never holds up the rank's next one.
-constexpr std::uint32_t kDeepestQueue = 4096;
+constexpr std::uint32_t kMinQueueDepth = 2;
+// The largest plain flow fits in a queue this deep, so posting it never delays the rank's next flow.
+constexpr std::uint32_t kMaxQueueDepth = 4096;
+constexpr std::uint32_t kMinDatagramQueueDepth = 4;
+constexpr std::uint32_t kSlotsPerDatagram = 2;  // in the send ring and in the receive ring
+constexpr std::uint64_t kBufferAlignment = 16;
 
 template <class T>
-std::uint32_t count(const std::vector<T>& items) {
+std::uint32_t size32(const std::vector<T>& items) {
   return static_cast<std::uint32_t>(items.size());
+}
+
+Step transfer_step(Kind kind, Transfer transfer) {
+  return {.kind = kind, .amount = transfer.bytes, .from = transfer.from, .to = transfer.to};
+}
+
+Step pattern_step(Kind kind, std::uint64_t offset, std::uint64_t bytes, PayloadPattern pattern) {
+  return {.kind = kind, .amount = bytes, .from = pattern.first_word, .to = offset, .factor = pattern.factor};
 }
 
 }  // namespace
 
-// A datagram takes two slots of each ring.
 std::uint32_t Flow::queue_depth() const {
-  return std::bit_ceil(path == Path::kSwitch ? std::max(2U * window, 4U)
-                                             : std::clamp(wqes, 2U, kDeepestQueue));
+  if (path == Path::kSwitch)
+    return std::bit_ceil(std::max(kSlotsPerDatagram * window, kMinDatagramQueueDepth));
+  return std::bit_ceil(std::clamp(wqes, kMinQueueDepth, kMaxQueueDepth));
 }
 
-void Builder::begin(Setting setting) {
-  setting_ = std::move(setting);
-  timed_ = true;
+void Builder::begin(Setting options) {
+  options_ = std::move(options);
+  is_scripted_ = true;
   first_part_ = traffic_.parts.size();
 }
 
 void Builder::end() {
   for (auto part = static_cast<std::uint32_t>(first_part_); part < traffic_.parts.size(); ++part)
-    append(main_stream(traffic_.parts[part].rank), {Kind::kEnd, part});
+    append(main_stream(traffic_.parts[part].rank), {.kind = Kind::kEndPart, .index = part});
 }
 
 Stream Builder::add_stream(std::uint32_t rank) {
-  std::vector<std::vector<Step>>& lanes = drafts_[rank].lanes;
-  lanes.emplace_back();
-  return {rank, count(lanes) - 1};
+  std::vector<std::vector<Step>>& streams = plan_drafts_[rank].streams;
+  streams.emplace_back();
+  return {.rank = rank, .index = size32(streams) - 1};
 }
 
 Stream Builder::main_stream(std::uint32_t rank) {
-  std::map<std::uint32_t, Stream>& mains = drafts_[rank].mains;
-  if (const auto found = mains.find(setting_.workload); found != mains.end()) return found->second;
-  const Stream stream = mains[setting_.workload] = add_stream(rank);
-  for (const std::uint32_t earlier : setting_.after) {
-    if (const auto found = mains.find(earlier); found != mains.end()) order(found->second, stream);
+  std::map<std::uint32_t, Stream>& main_streams = plan_drafts_[rank].main_streams;
+  if (const auto found = main_streams.find(options_.workload); found != main_streams.end())
+    return found->second;
+
+  const Stream stream = add_stream(rank);
+  main_streams[options_.workload] = stream;
+  for (const std::uint32_t earlier_workload : options_.after) {
+    const auto earlier = main_streams.find(earlier_workload);
+    if (earlier != main_streams.end()) wait_for_stream(stream, earlier->second);
   }
-  if (!setting_.after.empty()) append(stream, {Kind::kRebase});
-  if (!timed_) return stream;
-  delay(stream, 0);
-  append(stream, {Kind::kBegin, count(traffic_.parts)});
-  traffic_.parts.push_back({setting_.workload, rank});
+  if (!options_.after.empty()) append(stream, {.kind = Kind::kResetOrigin});
+  if (is_scripted_) {
+    delay_until(stream, /*since_start_ns=*/0);
+    append(stream, {.kind = Kind::kBeginPart, .index = size32(traffic_.parts)});
+    traffic_.parts.push_back({.workload = options_.workload, .rank = rank});
+  }
   return stream;
 }
 
-void Builder::order(Stream earlier, Stream later) {
-  append(later, {Kind::kAwait, earlier.lane, drafts_[earlier.rank].lanes[earlier.lane].size()});
+void Builder::wait_for_stream(Stream waiter, Stream awaited) {
+  append(waiter, {.kind = Kind::kWaitForStream, .index = awaited.index, .amount = steps_of(awaited).size()});
+}
+
+void Builder::compute(Stream stream, std::uint64_t duration_ns) {
+  if (duration_ns > 0) append(stream, {.kind = Kind::kCompute, .amount = duration_ns});
+}
+
+void Builder::delay_until(Stream stream, std::uint64_t since_start_ns) {
+  const std::uint64_t time_ns = since_start_ns + (is_scripted_ ? options_.start_ns : 0);
+  if (time_ns > 0) append(stream, {.kind = Kind::kDelay, .amount = time_ns});
 }
 
 Builder::FlowId Builder::connect(std::uint32_t source, std::uint32_t destination) {
-  return connect({.source = source, .destination = destination, .priority = setting_.priority});
+  return connect({.source = source, .destination = destination, .priority = options_.priority});
+}
+
+std::uint32_t Builder::add_flow_end(std::uint32_t rank, FlowEnd flow_end) {
+  std::vector<FlowEnd>& flow_ends = plan_drafts_[rank].plan.flow_ends;
+  flow_ends.push_back(flow_end);
+  return size32(flow_ends) - 1;
 }
 
 Builder::FlowId Builder::connect(Flow flow) {
-  const FlowId id = count(traffic_.flows);
-  flow.bytes = 0;
-  flow.scripted = timed_ || !setting_.after.empty();
-  if (flow.source != flow.destination && host_of(flow.source) == host_of(flow.destination))
+  const FlowId id = size32(traffic_.flows);
+  flow.bytes = 0;  // each step that posts on the flow adds its own bytes
+  flow.scripted = is_scripted_ || !options_.after.empty();
+  if (flow.source != flow.destination && nvlink_domain_of(flow.source) == nvlink_domain_of(flow.destination))
     flow.path = Path::kNvlink;
-  const auto add_end = [&](std::uint32_t rank, bool sends) {
-    std::vector<End>& ends = drafts_[rank].plan.ends;
-    ends.push_back({id, sends});
-    return count(ends) - 1;
-  };
-  const std::uint32_t sending = add_end(flow.source, true);
-  links_.push_back({sending, flow.path == Path::kSwitch ? sending : add_end(flow.destination, false)});
+  const std::uint32_t sending_end = add_flow_end(flow.source, {.flow = id, .is_sender = true});
+  // A flow to the switches has only one end, which both sends and receives.
+  const std::uint32_t receiving_end = flow.path == Path::kSwitch
+                                          ? sending_end
+                                          : add_flow_end(flow.destination, {.flow = id, .is_sender = false});
+  flow_drafts_.push_back({.sending_end = sending_end, .receiving_end = receiving_end});
   traffic_.flows.push_back(flow);
-  traffic_.workloads.push_back(setting_.workload);
+  traffic_.workloads.push_back(options_.workload);
   return id;
 }
 
-Builder::FlowId Builder::join_switch(std::uint32_t rank, std::uint8_t group, std::uint16_t window) {
+Builder::FlowId Builder::connect_to_switch(std::uint32_t rank, std::uint8_t group, std::uint16_t window) {
   return connect({.source = rank,
                   .destination = rank,
-                  .priority = setting_.priority,
+                  .priority = options_.priority,
                   .path = Path::kSwitch,
                   .group = group,
                   .window = window});
 }
 
-void Builder::post(Stream stream, FlowId flow, Kind kind, Transfer transfer) {
+void Builder::append_post(Stream stream, FlowId flow, Kind kind, Transfer transfer) {
   Flow& totals = traffic_.flows[flow];
   totals.bytes += transfer.bytes;
   totals.wqes += kind == Kind::kPutSignal ? 2 : 1;
-  totals.signals += kind == Kind::kPutSignal || kind == Kind::kSignal ? 1 : 0;
-  append(stream, {kind, links_[flow].sending_end, transfer.bytes, transfer.from, transfer.to});
+  if (kind == Kind::kPutSignal || kind == Kind::kSignal) ++totals.signals;
+  Step step = transfer_step(kind, transfer);
+  step.index = flow_drafts_[flow].sending_end;
+  append(stream, step);
 }
 
-void Builder::put(Stream stream, FlowId flow, Transfer transfer, bool signal) {
-  constexpr std::uint64_t kMost = gdaki::kLargestMessage;
-  for (; transfer.bytes > kMost;
-       transfer = {transfer.from + kMost, transfer.to + kMost, transfer.bytes - kMost})
-    post(stream, flow, Kind::kPut, {transfer.from, transfer.to, kMost});
-  post(stream, flow, signal ? Kind::kPutSignal : Kind::kPut, transfer);
+// A transfer that is too large for one WQE is split. Only its last put carries the signal.
+void Builder::put(Stream stream, FlowId flow, Transfer transfer, Signal signal) {
+  constexpr std::uint64_t kMaxPutBytes = gdaki::kLargestMessage;
+  while (transfer.bytes > kMaxPutBytes) {
+    append_post(stream, flow, Kind::kPut, {.from = transfer.from, .to = transfer.to, .bytes = kMaxPutBytes});
+    transfer.from += kMaxPutBytes;
+    transfer.to += kMaxPutBytes;
+    transfer.bytes -= kMaxPutBytes;
+  }
+  append_post(stream, flow, signal == Signal::kAfterPut ? Kind::kPutSignal : Kind::kPut, transfer);
 }
 
-void Builder::send(Stream stream, FlowId flow, std::uint64_t bytes, bool signal) {
+void Builder::put_and_check(Stream stream, FlowId flow, std::uint64_t bytes, Signal signal) {
   const std::uint32_t destination = traffic_.flows[flow].destination;
-  const Transfer transfer{allocate(stream.rank, bytes), allocate(destination, bytes), bytes};
-  const Pattern pattern = add_pattern();
+  const Transfer transfer{
+      .from = allocate(stream.rank, bytes), .to = allocate(destination, bytes), .bytes = bytes};
+  const PayloadPattern pattern = new_pattern();
   fill(stream.rank, transfer.from, bytes, pattern);
   put(stream, flow, transfer, signal);
-  expect(destination, transfer.to, bytes, pattern);
+  check(destination, transfer.to, bytes, pattern);
 }
 
-void Builder::signal(Stream stream, FlowId flow) { post(stream, flow, Kind::kSignal, {}); }
-void Builder::get(Stream stream, FlowId flow, std::uint64_t bytes) {
-  post(stream, flow, Kind::kGet, {0, 0, bytes});
+void Builder::signal(Stream stream, FlowId flow) { append_post(stream, flow, Kind::kSignal, {}); }
+
+void Builder::wait_for_signals(Stream stream, FlowId flow, std::uint64_t signals) {
+  append(stream, {.kind = Kind::kWaitSignals, .index = flow_drafts_[flow].receiving_end, .amount = signals});
 }
-void Builder::atomic(Stream stream, FlowId flow) { post(stream, flow, Kind::kAtomic, {}); }
+
+// Only a flow through a NIC needs a flush. On the other paths, a step finishes when its data has been
+// delivered.
+void Builder::flush(Stream stream, FlowId flow, std::uint64_t wqes) {
+  if (traffic_.flows[flow].path == Path::kNic)
+    append(stream, {.kind = Kind::kFlush, .index = flow_drafts_[flow].sending_end, .amount = wqes});
+}
+
+void Builder::switch_sum(Stream stream, FlowId flow, Transfer transfer, std::uint32_t datagram_bytes) {
+  append_post(stream, flow, Kind::kSwitchSum, transfer);
+  steps_of(stream).back().factor = datagram_bytes;
+}
 
 void Builder::put_watched(Stream stream, FlowId flow, std::uint64_t bytes) {
   bytes = std::max<std::uint64_t>(bytes, 1);
-  const std::uint64_t top =
-      kWatchedWindows + (std::uint64_t{links_[flow].receiving_end + 1} << kLogWatchedWindow);
-  post(stream, flow, Kind::kPut, {0, top - bytes, bytes});
+  const std::uint64_t window_end =
+      kWatchedWindowsBase + (std::uint64_t{flow_drafts_[flow].receiving_end + 1} << kLog2WatchedWindow);
+  append_post(stream, flow, Kind::kPut, {.from = 0, .to = window_end - bytes, .bytes = bytes});
   ++traffic_.flows[flow].signals;
 }
 
-void Builder::wait(Stream stream, FlowId flow, std::uint64_t signals) {
-  append(stream, {Kind::kWait, links_[flow].receiving_end, signals});
+void Builder::get(Stream stream, FlowId flow, std::uint64_t bytes) {
+  append_post(stream, flow, Kind::kGet, {.from = 0, .to = 0, .bytes = bytes});
 }
 
-// Stores over NVLink have ended when their step has.
-void Builder::flush(Stream stream, FlowId flow, std::uint64_t wqes) {
-  if (traffic_.flows[flow].path == Path::kNic) append(stream, {Kind::kFlush, links_[flow].sending_end, wqes});
-}
-
-void Builder::switch_sum(Stream stream, FlowId flow, Transfer transfer, std::uint32_t datagram) {
-  post(stream, flow, Kind::kSwitchSum, transfer);
-  drafts_[stream.rank].lanes[stream.lane].back().factor = datagram;
-}
-
-void Builder::compute(Stream stream, std::uint64_t time_ns) {
-  if (time_ns > 0) append(stream, {Kind::kCompute, 0, time_ns});
-}
-
-void Builder::delay(Stream stream, std::uint64_t since_start_ns) {
-  const std::uint64_t time_ns = since_start_ns + (timed_ ? setting_.start_ns : 0);
-  if (time_ns > 0) append(stream, {Kind::kDelay, 0, time_ns});
-}
+void Builder::atomic(Stream stream, FlowId flow) { append_post(stream, flow, Kind::kAtomic, {}); }
 
 std::uint64_t Builder::allocate(std::uint32_t rank, std::uint64_t bytes) {
-  if (!payload_) return 0;
-  std::uint64_t& used = drafts_[rank].plan.bytes;
-  return std::exchange(used, used + (bytes + 15) / 16 * 16);
+  if (!has_payload_) return 0;
+  Plan& plan = plan_drafts_[rank].plan;
+  const std::uint64_t offset = plan.bytes;
+  plan.bytes += (bytes + kBufferAlignment - 1) / kBufferAlignment * kBufferAlignment;
+  return offset;
 }
 
-void Builder::fill(std::uint32_t rank, std::uint64_t at, std::uint64_t bytes, Pattern pattern) {
-  if (payload_)
-    drafts_[rank].plan.fills.push_back({Kind::kFill, 0, bytes, pattern.start, at, pattern.factor});
+void Builder::fill(std::uint32_t rank, std::uint64_t offset, std::uint64_t bytes, PayloadPattern pattern) {
+  if (has_payload_)
+    plan_drafts_[rank].plan.fills.push_back(pattern_step(Kind::kFill, offset, bytes, pattern));
 }
 
-std::uint32_t Builder::add_check(std::uint32_t rank, std::uint64_t bytes, std::optional<FlowId> flow) {
-  traffic_.checks.push_back({{setting_.workload, rank}, bytes, flow});
-  return count(traffic_.checks) - 1;
+std::uint32_t Builder::register_check(std::uint32_t rank, std::uint64_t bytes, std::optional<FlowId> flow) {
+  traffic_.checks.push_back({.part = {options_.workload, rank}, .bytes = bytes, .flow = flow});
+  return size32(traffic_.checks) - 1;
 }
 
-void Builder::expect(std::uint32_t rank, std::uint64_t at, std::uint64_t bytes, Pattern pattern) {
-  if (!payload_) return;
-  drafts_[rank].checks.push_back(
-      {Kind::kCheck, 0, bytes, pattern.start, at, pattern.factor, add_check(rank, bytes, std::nullopt)});
+void Builder::check(std::uint32_t rank, std::uint64_t offset, std::uint64_t bytes, PayloadPattern pattern) {
+  if (!has_payload_) return;
+  Step step = pattern_step(Kind::kCheck, offset, bytes, pattern);
+  step.check = register_check(rank, bytes, std::nullopt);
+  plan_drafts_[rank].final_checks.push_back(step);
 }
 
-void Builder::add(Stream stream, Transfer transfer) {
-  if (payload_) append(stream, {Kind::kAdd, 0, transfer.bytes, transfer.from, transfer.to});
+void Builder::accumulate(Stream stream, Transfer transfer) {
+  if (has_payload_) append(stream, transfer_step(Kind::kAdd, transfer));
 }
 
 void Builder::copy(Stream stream, Transfer transfer) {
-  if (payload_) append(stream, {Kind::kCopy, 0, transfer.bytes, transfer.from, transfer.to});
+  if (has_payload_) append(stream, transfer_step(Kind::kCopy, transfer));
 }
 
-// Each rank posts in order of start.
+void Builder::put_plain_flow(FlowId id, const Flow& flow) {
+  const Stream stream = main_stream(flow.source);
+  const Transfer transfer{.from = allocate(flow.source, flow.bytes),
+                          .to = allocate(flow.destination, flow.bytes),
+                          .bytes = flow.bytes};
+  delay_until(stream, flow.start_ns);
+  put(stream, id, transfer, Signal::kAfterPut);
+  if (!has_payload_) return;
+
+  const PayloadPattern pattern = new_pattern();
+  fill(flow.source, transfer.from, flow.bytes, pattern);
+  Step arrival = pattern_step(Kind::kWaitAllSignals, transfer.to, flow.bytes, pattern);
+  arrival.index = flow_drafts_[id].receiving_end;
+  arrival.check = register_check(flow.destination, flow.bytes, id);
+  plan_drafts_[flow.destination].checks_on_arrival.push_back(arrival);
+}
+
 void Builder::add_plain(std::span<const Flow> flows) {
-  timed_ = false;
-  const FlowId first = count(traffic_.flows);
+  is_scripted_ = false;
+  const FlowId first_id = size32(traffic_.flows);
   for (const Flow& flow : flows) connect(flow);
-  std::vector<std::uint32_t> by_start(flows.size());
-  std::iota(by_start.begin(), by_start.end(), 0);
-  std::ranges::stable_sort(by_start, {}, [&](std::uint32_t at) { return flows[at].start_ns; });
-  for (const std::uint32_t at : by_start) {
-    const Flow& flow = flows[at];
-    const Stream stream = main_stream(flow.source);
-    const Transfer transfer{allocate(flow.source, flow.bytes), allocate(flow.destination, flow.bytes),
-                            flow.bytes};
-    delay(stream, flow.start_ns);
-    put(stream, first + at, transfer, true);
-    if (!payload_) continue;
-    const Pattern pattern = add_pattern();
-    fill(flow.source, transfer.from, flow.bytes, pattern);
-    drafts_[flow.destination].arrivals.push_back({Kind::kArrival, links_[first + at].receiving_end,
-                                                  flow.bytes, pattern.start, transfer.to, pattern.factor,
-                                                  add_check(flow.destination, flow.bytes, first + at)});
-  }
-  for (FlowId id = first; setting_.awaited && id < traffic_.flows.size(); ++id) {
+
+  // A rank posts all its flows from one stream, so they must be in order of start time.
+  std::vector<std::uint32_t> by_start_time(flows.size());
+  std::iota(by_start_time.begin(), by_start_time.end(), 0);
+  std::ranges::stable_sort(by_start_time, {}, [&](std::uint32_t index) { return flows[index].start_ns; });
+  for (const std::uint32_t index : by_start_time) put_plain_flow(first_id + index, flows[index]);
+
+  if (!options_.awaited) return;
+  // A later workload waits for the main streams, so they must last until the flows have finished.
+  for (FlowId id = first_id; id < traffic_.flows.size(); ++id) {
     flush(main_stream(traffic_.flows[id].source), id);
-    wait(main_stream(traffic_.flows[id].destination), id);
+    wait_for_next_signal(main_stream(traffic_.flows[id].destination), id);
   }
 }
 
-// A model rank needs none: it has nothing to check, and its queues can be read after the run.
-void Builder::add_closing_lane(std::uint32_t rank, Draft& draft) {
+// The closing stream runs after all others. It waits for every flow to finish, and then checks the buffers.
+// A `model` rank needs no such stream: it has nothing to check, and the simulator reads its queues after the
+// run.
+void Builder::add_closing_stream(std::uint32_t rank, PlanDraft& draft) {
   const Stream closing = add_stream(rank);
-  for (std::uint32_t lane = 0; lane < closing.lane; ++lane) order({rank, lane}, closing);
-  std::vector<bool> has_arrival(draft.plan.ends.size());
-  for (const Step& arrival : draft.arrivals) {
-    has_arrival[arrival.index] = true;
+  for (std::uint32_t index = 0; index < closing.index; ++index)
+    wait_for_stream(closing, {.rank = rank, .index = index});
+
+  std::vector<bool> is_awaited(draft.plan.flow_ends.size());
+  for (const Step& arrival : draft.checks_on_arrival) {
+    is_awaited[arrival.index] = true;
     append(closing, arrival);
   }
-  for (std::uint32_t index = 0; index < draft.plan.ends.size(); ++index) {
-    const End& end = draft.plan.ends[index];
-    if (traffic_.flows[end.flow].path == Path::kSwitch || has_arrival[index]) continue;
-    append(closing,
-           {.kind = end.sends ? Kind::kDeparture : Kind::kArrival, .index = index, .check = kNoCheck});
+  for (std::uint32_t index = 0; index < draft.plan.flow_ends.size(); ++index) {
+    const FlowEnd& flow_end = draft.plan.flow_ends[index];
+    if (traffic_.flows[flow_end.flow].path == Path::kSwitch || is_awaited[index]) continue;
+    const Kind kind = flow_end.is_sender ? Kind::kFlushAll : Kind::kWaitAllSignals;
+    append(closing, {.kind = kind, .index = index, .check = kNoCheck});
   }
-  for (const Step& check : draft.checks) append(closing, check);
+  for (const Step& step : draft.final_checks) append(closing, step);
 }
 
 Traffic Builder::finish() && {
-  for (auto& [rank, draft] : drafts_) {
-    if (payload_) add_closing_lane(rank, draft);
+  for (auto& [rank, draft] : plan_drafts_) {
+    if (has_payload_) add_closing_stream(rank, draft);
     Plan& plan = draft.plan;
-    for (std::vector<Step>& lane : draft.lanes) {
-      const std::uint32_t first = count(plan.steps);
-      plan.steps.insert(plan.steps.end(), lane.begin(), lane.end());
-      plan.lanes.push_back({first, first, count(plan.steps)});
-      lane = std::vector<Step>();
+    for (std::vector<Step>& steps : draft.streams) {
+      const std::uint32_t first_step = size32(plan.steps);
+      plan.steps.insert(plan.steps.end(), steps.begin(), steps.end());
+      plan.streams.push_back(
+          {.first_step = first_step, .next_step = first_step, .end_step = size32(plan.steps)});
+      steps = std::vector<Step>();  // frees the draft's copy, which can be large
     }
     traffic_.plans[rank] = std::move(plan);
   }

@@ -6,52 +6,63 @@
 namespace verbatim::workloads {
 namespace {
 
-constexpr std::uint64_t kSmallestSlice = 16 << 10;
-constexpr std::uint64_t kLargestSlice = 1 << 20;
-// Slices to a step of a ring, so that one is on the wire while the next is awaited.
-constexpr std::uint64_t kRingSlices = 4;
-constexpr std::uint64_t kTreeSlices = 128;
-constexpr std::uint64_t kChainSlicesPerRank = 16;
+// A slice is the data of one put. Each algorithm aims for a number of slices, so that a rank can forward one
+// slice while it waits for the next.
+constexpr std::uint64_t kMinSliceBytes = 16 << 10;
+constexpr std::uint64_t kMaxSliceBytes = 1 << 20;
+constexpr std::uint64_t kSlicesPerRingHop = 4;
+constexpr std::uint64_t kSlicesPerTree = 128;
+constexpr std::uint64_t kBroadcastSlicesPerRank = 16;
 
-std::uint64_t slice_of(const CollectiveOptions& options, std::uint64_t bytes, std::uint64_t wanted) {
-  return (options.slice != 0 ? options.slice + 7
-                             : std::clamp(bytes / wanted + 7, kSmallestSlice, kLargestSlice)) /
-         8 * 8;
+std::uint64_t round_up_to_words(std::uint64_t bytes) {
+  return (bytes + kWordBytes - 1) / kWordBytes * kWordBytes;
 }
 
-// Nodes are numbered in order, so the odd ones are leaves. The root is 0, and has one child.
-std::size_t parent_in_tree(std::size_t node, std::size_t nodes) {
-  const std::size_t bit = node & -node;
-  const std::size_t above = (node ^ bit) | bit << 1;
-  return above < nodes ? above : node ^ bit;
+std::uint64_t choose_slice_bytes(const CollectiveOptions& options, std::uint64_t bytes,
+                                 std::uint64_t target_slices) {
+  if (options.slice != 0) return round_up_to_words(options.slice);
+  return std::clamp(round_up_to_words(bytes / target_slices), kMinSliceBytes, kMaxSliceBytes);
+}
+
+// The nodes of the binary tree are numbered in in-order, so the odd nodes are leaves, and a node's lowest set
+// bit gives its height. The root is node 0, which has one child.
+std::size_t parent_in_tree(std::size_t node, std::size_t node_count) {
+  const std::size_t lowest_bit = node & -node;
+  const std::size_t parent_in_full_tree = (node ^ lowest_bit) | (lowest_bit << 1);
+  return parent_in_full_tree < node_count ? parent_in_full_tree : node ^ lowest_bit;
 }
 
 }  // namespace
 
 double bus_factor(Collective collective, std::size_t ranks) {
-  const double others = static_cast<double>(ranks - 1) / static_cast<double>(ranks);
   if (collective == Collective::kBroadcast) return 1;
-  return collective == Collective::kAllReduce ? 2 * others : others;
+  const double remote_share = static_cast<double>(ranks - 1) / static_cast<double>(ranks);
+  return collective == Collective::kAllReduce ? 2 * remote_share : remote_share;
 }
 
 std::uint64_t estimate_messages(Collective collective, const CollectiveOptions& options, std::uint64_t ranks,
                                 std::uint64_t bytes) {
   if (options.algorithm == Algorithm::kSwitch) return ranks;
   const std::uint64_t channels = std::max(options.channels, 1U);
-  const auto count = [&](std::uint64_t pieces, std::uint64_t wanted) {
-    const std::uint64_t piece = bytes / pieces + 1;
-    return std::min(pieces * (piece / slice_of(options, piece, wanted) + 1), bytes / 8 + 1);
+  // Counts the slices of a buffer that is first divided into `pieces`. No slice is smaller than a word.
+  const auto count_slices = [&](std::uint64_t pieces, std::uint64_t target_slices) {
+    const std::uint64_t piece_bytes = bytes / pieces + 1;
+    const std::uint64_t per_piece = piece_bytes / choose_slice_bytes(options, piece_bytes, target_slices) + 1;
+    return std::min(pieces * per_piece, bytes / kWordBytes + 1);
   };
-  if (collective == Collective::kBroadcast) return ranks * count(channels, kChainSlicesPerRank * ranks);
-  if (options.algorithm == Algorithm::kTree) return 2 * ranks * count(2 * channels, kTreeSlices);
-  return (collective == Collective::kAllReduce ? 2 : 1) * (ranks - 1) * count(ranks * channels, kRingSlices);
+  if (collective == Collective::kBroadcast)
+    return ranks * count_slices(channels, kBroadcastSlicesPerRank * ranks);
+  if (options.algorithm == Algorithm::kTree) return 2 * ranks * count_slices(2 * channels, kSlicesPerTree);
+  const std::uint64_t laps = collective == Collective::kAllReduce ? 2 : 1;
+  return laps * (ranks - 1) * count_slices(ranks * channels, kSlicesPerRingHop);
 }
 
-// It is cut between words.
-Communicator::Range Communicator::Range::share(std::uint64_t index, std::uint64_t count) const {
-  const std::uint64_t words = (size() + 7) / 8;
-  const auto cut = [&](std::uint64_t at) { return std::min(end, begin + words * at / count * 8); };
-  return {cut(index), cut(index + 1)};
+Communicator::Range Communicator::Range::piece(std::uint64_t index, std::uint64_t count) const {
+  const std::uint64_t words = round_up_to_words(size()) / kWordBytes;
+  const auto start_of = [&](std::uint64_t number) {
+    return std::min(end, begin + words * number / count * kWordBytes);
+  };
+  return {start_of(index), start_of(index + 1)};
 }
 
 Communicator::Communicator(Builder& builder, std::vector<Stream> members, const CollectiveOptions& options)
@@ -59,74 +70,92 @@ Communicator::Communicator(Builder& builder, std::vector<Stream> members, const 
   if (options.algorithm == Algorithm::kSwitch) {
     const std::uint8_t group = builder.add_switch_group();
     for (const Stream& member : members_)
-      to_switch_.push_back(builder.join_switch(member.rank, group, options.window));
+      switch_flows_.push_back(builder.connect_to_switch(member.rank, group, options.window));
     return;
   }
-  std::vector<std::vector<Member>> hosts;
-  std::map<std::uint32_t, std::size_t> places;
-  std::size_t most = 0;
-  for (Member member = 0; member < members_.size(); ++member) {
-    const auto [place, added] = places.try_emplace(builder.host_of(rank(member)), hosts.size());
-    if (added) hosts.emplace_back();
-    hosts[place->second].push_back(member);
-    most = std::max(most, hosts[place->second].size());
-  }
-  for (std::size_t channel = 0; channel < (options.channels != 0 ? options.channels : most); ++channel) {
+  const Hosts hosts = group_by_host();
+  std::size_t max_members_per_host = 0;
+  for (const std::vector<Member>& host : hosts)
+    max_members_per_host = std::max(max_members_per_host, host.size());
+  const std::size_t channels = options.channels != 0 ? options.channels : max_members_per_host;
+  for (std::size_t channel = 0; channel < channels; ++channel) {
     if (options.algorithm == Algorithm::kRing) {
       add_ring(hosts, channel);
     } else {
-      for (const bool second : {false, true}) add_tree(hosts, channel, second);
+      add_tree(hosts, channel, WhichTree::kFirst);
+      add_tree(hosts, channel, WhichTree::kSecond);
     }
   }
 }
 
-Stream Communicator::add_stream(Member member) {
-  return streams_.emplace_back(member, builder_.add_stream(rank(member))).second;
+Communicator::Hosts Communicator::group_by_host() const {
+  Hosts hosts;
+  std::map<std::uint32_t, std::size_t> host_of_domain;
+  for (Member member = 0; member < members_.size(); ++member) {
+    const auto [entry, is_new] =
+        host_of_domain.try_emplace(builder_.nvlink_domain_of(rank_of(member)), hosts.size());
+    if (is_new) hosts.emplace_back();
+    hosts[entry->second].push_back(member);
+  }
+  return hosts;
 }
 
-// Each channel leaves a host by another NIC. Every other host is crossed backwards, so that rings stay on a
-// rail.
-void Communicator::add_ring(const std::vector<std::vector<Member>>& hosts, std::size_t channel) {
+Stream Communicator::add_channel_stream(Member member) {
+  const Stream stream = builder_.add_stream(rank_of(member));
+  channel_streams_.push_back({member, stream});
+  return stream;
+}
+
+// Each channel rotates the order of a host's members, so that the channels leave the host through different
+// NICs. The ring visits every second host in reverse order, so that each hop between hosts stays on one rail.
+void Communicator::add_ring(const Hosts& hosts, std::size_t channel) {
   Ring& ring = rings_.emplace_back();
   for (std::size_t host = 0; host < hosts.size(); ++host) {
     const std::size_t count = hosts[host].size();
-    for (std::size_t at = 0; at < count; ++at) {
-      const Member member = hosts[host][(channel + (host % 2 == 0 ? at : count - 1 - at)) % count];
-      ring.push_back({member, add_stream(member), 0});
+    for (std::size_t i = 0; i < count; ++i) {
+      const std::size_t position = host % 2 == 0 ? i : count - 1 - i;
+      const Member member = hosts[host][(channel + position) % count];
+      ring.push_back({.member = member, .stream = add_channel_stream(member), .to_next = 0});
     }
   }
-  for (std::size_t at = 0; at < ring.size(); ++at)
-    ring[at].onward = builder_.connect(rank(ring[at].member), rank(ring[(at + 1) % ring.size()].member));
+  for (std::size_t i = 0; i < ring.size(); ++i)
+    ring[i].to_next = builder_.connect(rank_of(ring[i].member), rank_of(ring[(i + 1) % ring.size()].member));
 }
 
-// A tree of hosts, and a chain inside each. The leaves of the first tree are the inner nodes of the second.
-void Communicator::add_tree(const std::vector<std::vector<Member>>& hosts, std::size_t channel, bool second) {
+// The hosts form a binary tree, and the members of each host form a chain. The second tree is the first one
+// mirrored or shifted, so that the leaves of one tree are the inner nodes of the other.
+void Communicator::add_tree(const Hosts& hosts, std::size_t channel, WhichTree which) {
   Tree& tree = trees_.emplace_back();
   for (Member member = 0; member < members_.size(); ++member)
-    tree.push_back({add_stream(member), add_stream(member)});
-  const auto attach = [&](Member child, Member parent) {
-    tree[child].parent = tree[parent].children.emplace_back(Edge{
-        builder_.connect(rank(child), rank(parent)), builder_.connect(rank(parent), rank(child)), child});
+    tree.push_back({.up_stream = add_channel_stream(member), .down_stream = add_channel_stream(member)});
+  const auto add_edge = [&](Member child, Member parent) {
+    const TreeEdge edge{.up = builder_.connect(rank_of(child), rank_of(parent)),
+                        .down = builder_.connect(rank_of(parent), rank_of(child)),
+                        .child = child};
+    tree[parent].children.push_back(edge);
+    tree[child].parent = edge;
   };
   const std::size_t count = hosts.size();
-  const auto member_at = [&](std::size_t node, std::size_t depth) {
-    const std::size_t moved = count % 2 == 0 ? count - 1 - node : (node + 1) % count;
-    const std::vector<Member>& host = hosts[second ? moved : node];
-    return host[(channel + depth) % host.size()];
+  const auto host_at = [&](std::size_t node) -> const std::vector<Member>& {
+    if (which == WhichTree::kFirst) return hosts[node];
+    return hosts[count % 2 == 0 ? count - 1 - node : (node + 1) % count];
+  };
+  const auto chain_member = [&](std::size_t node, std::size_t depth) {
+    return host_at(node)[(channel + depth) % host_at(node).size()];
   };
   for (std::size_t node = 0; node < count; ++node) {
-    for (std::size_t depth = 1; member_at(node, depth) != member_at(node, 0); ++depth)
-      attach(member_at(node, depth), member_at(node, depth - 1));
-    if (node > 0) attach(member_at(node, 0), member_at(parent_in_tree(node, count), 0));
+    for (std::size_t depth = 1; depth < host_at(node).size(); ++depth)
+      add_edge(chain_member(node, depth), chain_member(node, depth - 1));
+    if (node > 0) add_edge(chain_member(node, 0), chain_member(parent_in_tree(node, count), 0));
   }
 }
 
-void Communicator::fork() {
-  for (const auto& [member, stream] : streams_) builder_.order(members_[member], stream);
+void Communicator::fork_channels() {
+  for (const auto& [member, stream] : channel_streams_) builder_.wait_for_stream(stream, members_[member]);
 }
 
-void Communicator::join() {
-  for (const auto& [member, stream] : streams_) builder_.order(stream, members_[member]);
+void Communicator::join_channels() {
+  for (const auto& [member, stream] : channel_streams_) builder_.wait_for_stream(members_[member], stream);
 }
 
 Communicator::Buffers Communicator::allocate(std::uint64_t bytes) {
@@ -135,85 +164,99 @@ Communicator::Buffers Communicator::allocate(std::uint64_t bytes) {
   return buffers;
 }
 
-// Returns their sum.
-Pattern Communicator::fill_terms(const Buffers& inputs, std::uint64_t bytes) {
-  const Pattern pattern = builder_.add_pattern();
-  std::uint32_t total = 0;
+PayloadPattern Communicator::fill_inputs(const Buffers& inputs, std::uint64_t bytes) {
+  const PayloadPattern pattern = builder_.new_pattern();
+  std::uint32_t total_factor = 0;
   for (Member member = 0; member < members_.size(); ++member) {
-    builder_.fill(rank(member), inputs[member], bytes, pattern.times(weight_of(rank(member))));
-    total += weight_of(rank(member));
+    const std::uint32_t factor = contributor_factor(rank_of(member));
+    builder_.fill(rank_of(member), inputs[member], bytes, pattern.times(factor));
+    total_factor += factor;
   }
-  return pattern.times(total);
+  return pattern.times(total_factor);
 }
 
-std::vector<Communicator::Range> Communicator::slices(Range range, std::uint64_t wanted) const {
-  const std::uint64_t slice = slice_of(options_, range.size(), wanted);
-  std::vector<Range> result;
-  for (std::uint64_t at = range.begin; at < range.end; at += slice)
-    result.push_back({at, std::min(at + slice, range.end)});
-  return result;
+std::vector<Communicator::Range> Communicator::split_into_slices(Range range,
+                                                                 std::uint64_t target_slices) const {
+  const std::uint64_t slice_bytes = choose_slice_bytes(options_, range.size(), target_slices);
+  std::vector<Range> slices;
+  for (std::uint64_t begin = range.begin; begin < range.end; begin += slice_bytes)
+    slices.push_back({begin, std::min(begin + slice_bytes, range.end)});
+  return slices;
 }
 
-// At hop h a station sends the chunk that it received at hop h - 1. No place is written twice, so nobody has
-// to say that a buffer is free.
-void Communicator::circulate(std::uint64_t bytes, const Buffers* inputs, const Buffers& outputs,
-                             std::size_t laps) {
+// At each hop, a member forwards the chunk that it received at the previous hop. Partial sums go to a buffer
+// of their own, so no byte is received twice, and a receiver never has to tell its sender that a buffer is
+// free.
+void Communicator::pass_around_rings(std::uint64_t bytes, const Buffers* inputs, const Buffers& outputs,
+                                     std::size_t laps) {
   const std::size_t count = members_.size();
-  const std::size_t adding = inputs != nullptr ? count - 1 : 0;
-  const Buffers partial = allocate(inputs != nullptr ? bytes : 0);
-  const auto landing = [&](Member member, std::size_t hop) {
-    return (hop + 1 < adding ? partial : outputs)[member];
+  const std::size_t total_hops = laps * (count - 1);
+  const std::size_t reducing_hops = inputs != nullptr ? count - 1 : 0;
+  const Buffers partial_sums = allocate(inputs != nullptr ? bytes : 0);
+  const auto receive_buffer = [&](Member member, std::size_t hop) {
+    return hop + 1 < reducing_hops ? partial_sums[member] : outputs[member];
   };
+  // A reduction starts one position later in the ring, so that each chunk's sum ends up at its owner.
+  const std::size_t first_distance = reducing_hops > 0 ? 1 : 0;
+
   for (std::size_t channel = 0; channel < rings_.size(); ++channel) {
     const Ring& ring = rings_[channel];
-    for (std::size_t at = 0; at < count; ++at) {
-      const auto [member, stream, onward] = ring[at];
-      const std::uint64_t first = inputs != nullptr ? (*inputs)[member] : outputs[member];
-      for (std::size_t hop = 0; hop <= laps * (count - 1); ++hop) {
-        const Member owner = ring[(at + 3 * count - hop - (adding > 0 ? 1 : 0)) % count].member;
-        const std::uint64_t source = hop == 0 ? first : landing(member, hop - 1);
-        for (const Range slice :
-             slices(Range{0, bytes}.share(owner, count).share(channel, rings_.size()), kRingSlices)) {
-          if (hop > 0) builder_.wait(stream, ring[(at + count - 1) % count].onward);
-          if (hop > 0 && hop <= adding)
-            builder_.add(stream, {first + slice.begin, source + slice.begin, slice.size()});
-          if (hop == laps * (count - 1)) continue;
-          builder_.put(
-              stream, onward,
-              {source + slice.begin, landing(ring[(at + 1) % count].member, hop) + slice.begin, slice.size()},
-              true);
+    for (std::size_t position = 0; position < count; ++position) {
+      const RingNode& node = ring[position];
+      const RingNode& previous = ring[(position + count - 1) % count];
+      const RingNode& next = ring[(position + 1) % count];
+      const std::uint64_t own_data = inputs != nullptr ? (*inputs)[node.member] : outputs[node.member];
+      // The last turn of this loop only receives.
+      for (std::size_t hop = 0; hop <= total_hops; ++hop) {
+        const std::size_t distance_from_owner = (first_distance + hop) % count;
+        const Member owner = ring[(position + count - distance_from_owner) % count].member;
+        const Range chunk = Range{0, bytes}.piece(owner, count).piece(channel, rings_.size());
+        const std::uint64_t source = hop == 0 ? own_data : receive_buffer(node.member, hop - 1);
+        const std::uint64_t destination = receive_buffer(next.member, hop);
+        for (const Range slice : split_into_slices(chunk, kSlicesPerRingHop)) {
+          if (hop > 0) builder_.wait_for_next_signal(node.stream, previous.to_next);
+          if (hop > 0 && hop <= reducing_hops)
+            builder_.accumulate(node.stream, slice.transfer(own_data, source));
+          if (hop < total_hops)
+            builder_.put(node.stream, node.to_next, slice.transfer(source, destination), Signal::kAfterPut);
         }
       }
     }
   }
 }
 
-// Sums go up in the inputs' place, and the total comes down.
-void Communicator::reduce_over(const Tree& tree, Range range, const Buffers& inputs, const Buffers& outputs) {
-  Buffers at_parent(tree.size());
+// On the way up, each member adds its children's sums to its own input. The root's total then goes back down,
+// into the outputs.
+void Communicator::all_reduce_on_tree(const Tree& tree, Range range, const Buffers& inputs,
+                                      const Buffers& outputs) {
+  // For each member, the buffer at its parent that receives its sum. It holds only `range`.
+  Buffers buffer_at_parent(tree.size());
   for (Member member = 0; member < tree.size(); ++member) {
-    for (const Edge& edge : tree[member].children)
-      at_parent[edge.child] = builder_.allocate(rank(member), range.size());
+    for (const TreeEdge& edge : tree[member].children)
+      buffer_at_parent[edge.child] = builder_.allocate(rank_of(member), range.size());
   }
   for (Member member = 0; member < tree.size(); ++member) {
-    const Node& node = tree[member];
-    for (const Range slice : slices(range, kTreeSlices)) {
-      const std::uint64_t own = inputs[member] + slice.begin;
-      const std::uint64_t total = outputs[member] + slice.begin;
-      for (const Edge& edge : node.children) {
-        builder_.wait(node.upward, edge.up);
-        builder_.add(node.upward, {at_parent[edge.child] + slice.begin - range.begin, own, slice.size()});
+    const TreeNode& node = tree[member];
+    for (const Range slice : split_into_slices(range, kSlicesPerTree)) {
+      const std::uint64_t own_sum = inputs[member] + slice.begin;
+      const std::uint64_t offset_in_range = slice.begin - range.begin;
+      for (const TreeEdge& edge : node.children) {
+        const std::uint64_t child_sum = buffer_at_parent[edge.child] + offset_in_range;
+        builder_.wait_for_next_signal(node.up_stream, edge.up);
+        builder_.accumulate(node.up_stream, {.from = child_sum, .to = own_sum, .bytes = slice.size()});
       }
       if (node.parent) {
-        builder_.put(node.upward, node.parent->up,
-                     {own, at_parent[member] + slice.begin - range.begin, slice.size()}, true);
-        builder_.wait(node.downward, node.parent->down);
+        const Transfer to_parent{
+            .from = own_sum, .to = buffer_at_parent[member] + offset_in_range, .bytes = slice.size()};
+        builder_.put(node.up_stream, node.parent->up, to_parent, Signal::kAfterPut);
+        builder_.wait_for_next_signal(node.down_stream, node.parent->down);
       } else {
-        builder_.copy(node.upward, {own, total, slice.size()});
+        builder_.copy(node.up_stream, slice.transfer(inputs[member], outputs[member]));
       }
-      for (const Edge& edge : node.children) {
-        builder_.put(node.parent ? node.downward : node.upward, edge.down,
-                     {total, outputs[edge.child] + slice.begin, slice.size()}, true);
+      const Stream stream_with_total = node.parent ? node.down_stream : node.up_stream;
+      for (const TreeEdge& edge : node.children) {
+        builder_.put(stream_with_total, edge.down, slice.transfer(outputs[member], outputs[edge.child]),
+                     Signal::kAfterPut);
       }
     }
   }
@@ -222,68 +265,76 @@ void Communicator::reduce_over(const Tree& tree, Range range, const Buffers& inp
 void Communicator::all_reduce(std::uint64_t bytes) {
   const Buffers inputs = allocate(bytes);
   const Buffers outputs = allocate(bytes);
-  const Pattern sum = fill_terms(inputs, bytes);
-  fork();
-  if (!rings_.empty()) circulate(bytes, &inputs, outputs, 2);
-  for (std::size_t at = 0; at < trees_.size(); ++at)
-    reduce_over(trees_[at], Range{0, bytes}.share(at, trees_.size()), inputs, outputs);
-  for (Member member = 0; member < to_switch_.size(); ++member)
-    builder_.switch_sum(members_[member], to_switch_[member], {inputs[member], outputs[member], bytes},
-                        options_.datagram);
-  join();
+  const PayloadPattern sum = fill_inputs(inputs, bytes);
+  const Range buffer{0, bytes};
+  fork_channels();
+  // Only one of rings_, trees_ and switch_flows_ has entries.
+  if (!rings_.empty()) pass_around_rings(bytes, &inputs, outputs, /*laps=*/2);
+  for (std::size_t i = 0; i < trees_.size(); ++i)
+    all_reduce_on_tree(trees_[i], buffer.piece(i, trees_.size()), inputs, outputs);
+  for (Member member = 0; member < switch_flows_.size(); ++member) {
+    builder_.switch_sum(members_[member], switch_flows_[member],
+                        buffer.transfer(inputs[member], outputs[member]), options_.datagram);
+  }
+  join_channels();
   for (Member member = 0; member < members_.size(); ++member)
-    builder_.expect(rank(member), outputs[member], bytes, sum);
+    builder_.check(rank_of(member), outputs[member], bytes, sum);
 }
 
 void Communicator::reduce_scatter(std::uint64_t bytes) {
   const Buffers inputs = allocate(bytes);
   const Buffers outputs = allocate(bytes);
-  const Pattern sum = fill_terms(inputs, bytes);
-  fork();
-  circulate(bytes, &inputs, outputs, 1);
-  join();
+  const PayloadPattern sum = fill_inputs(inputs, bytes);
+  fork_channels();
+  pass_around_rings(bytes, &inputs, outputs, /*laps=*/1);
+  join_channels();
   for (Member member = 0; member < members_.size(); ++member) {
-    const Range chunk = Range{0, bytes}.share(member, members_.size());
-    builder_.expect(rank(member), outputs[member] + chunk.begin, chunk.size(), sum.at(chunk.begin));
+    const Range chunk = Range{0, bytes}.piece(member, members_.size());
+    builder_.check(rank_of(member), outputs[member] + chunk.begin, chunk.size(),
+                   sum.from_offset(chunk.begin));
   }
 }
 
 void Communicator::all_gather(std::uint64_t bytes) {
   const Buffers outputs = allocate(bytes);
-  const Pattern pattern = builder_.add_pattern();
+  const PayloadPattern pattern = builder_.new_pattern();
   for (Member member = 0; member < members_.size(); ++member) {
-    const Range chunk = Range{0, bytes}.share(member, members_.size());
-    builder_.fill(rank(member), outputs[member] + chunk.begin, chunk.size(), pattern.at(chunk.begin));
-    builder_.expect(rank(member), outputs[member], bytes, pattern);
+    const Range chunk = Range{0, bytes}.piece(member, members_.size());
+    builder_.fill(rank_of(member), outputs[member] + chunk.begin, chunk.size(),
+                  pattern.from_offset(chunk.begin));
+    builder_.check(rank_of(member), outputs[member], bytes, pattern);
   }
-  fork();
-  circulate(bytes, nullptr, outputs, 1);
-  join();
+  fork_channels();
+  pass_around_rings(bytes, /*inputs=*/nullptr, outputs, /*laps=*/1);
+  join_channels();
 }
 
+// Each ring serves as a chain that starts at the root.
 void Communicator::broadcast(std::uint64_t bytes) {
+  constexpr Member kRoot = 0;
   const std::size_t count = members_.size();
   const Buffers buffers = allocate(bytes);
-  const Pattern pattern = builder_.add_pattern();
-  builder_.fill(rank(0), buffers[0], bytes, pattern);
-  fork();
+  const PayloadPattern pattern = builder_.new_pattern();
+  builder_.fill(rank_of(kRoot), buffers[kRoot], bytes, pattern);
+  fork_channels();
   for (std::size_t channel = 0; channel < rings_.size(); ++channel) {
     const Ring& ring = rings_[channel];
-    for (std::size_t at = 0; at < count; ++at) {
-      const auto [member, stream, onward] = ring[at];
-      const Member next = ring[(at + 1) % count].member;
-      for (const Range slice :
-           slices(Range{0, bytes}.share(channel, rings_.size()), kChainSlicesPerRank * count)) {
-        if (member != 0) builder_.wait(stream, ring[(at + count - 1) % count].onward);
-        if (next != 0)
-          builder_.put(stream, onward,
-                       {buffers[member] + slice.begin, buffers[next] + slice.begin, slice.size()}, true);
+    const Range chunk = Range{0, bytes}.piece(channel, rings_.size());
+    for (std::size_t position = 0; position < count; ++position) {
+      const RingNode& node = ring[position];
+      const RingNode& previous = ring[(position + count - 1) % count];
+      const RingNode& next = ring[(position + 1) % count];
+      for (const Range slice : split_into_slices(chunk, kBroadcastSlicesPerRank * count)) {
+        if (node.member != kRoot) builder_.wait_for_next_signal(node.stream, previous.to_next);
+        if (next.member == kRoot) continue;
+        builder_.put(node.stream, node.to_next, slice.transfer(buffers[node.member], buffers[next.member]),
+                     Signal::kAfterPut);
       }
     }
   }
-  join();
+  join_channels();
   for (Member member = 1; member < count; ++member)
-    builder_.expect(rank(member), buffers[member], bytes, pattern);
+    builder_.check(rank_of(member), buffers[member], bytes, pattern);
 }
 
 }  // namespace verbatim::workloads

@@ -1,205 +1,234 @@
-// Runs a plan on gdaki's non-blocking steps. A kernel, a host thread and a `model` rank all run this code;
-// they differ in their platform, in how they wait, and in how they work on memory.
+// The Executor runs one rank's plan, using the non-blocking steps of gdaki's datapath. The same code runs in
+// a kernel, on a host thread and in a `model` rank. Each of those callers supplies a Platform (loads, stores,
+// fences, the doorbell and a clock), decides how to wait, and carries out the steps that touch payload
+// memory.
 #pragma once
 
 #include <cstdint>
 
-#include "workloads/channel.hpp"
+#include "workloads/flow_end_state.hpp"
 #include "workloads/plan.hpp"
 
 namespace verbatim::workloads {
 
-// A plan, bound to a rank's queues and memory. The executor changes all of it.
-struct Binding {
+// A plan together with the rank's queues and memory, as plain pointers that a kernel can use. The Executor
+// modifies the arrays that they point to.
+struct BoundPlan {
   Step* steps;
-  Lane* lanes;
-  std::uint32_t lane_count;
-  Channel* channels;  // by end
-  gdaki::LocalAddress memory;
+  StreamState* streams;
+  std::uint32_t stream_count;
+  FlowEndState* flow_ends;
+  gdaki::LocalAddress memory;  // the start of the payload memory
   Outcomes outcomes;
 };
 
+// Says why Executor::advance has returned, and so what its caller should wait for.
 struct Progress {
-  static constexpr std::uint64_t kNoAlarm = UINT64_MAX;
+  static constexpr std::uint64_t kNoWakeTime = UINT64_MAX;
 
-  bool done = true;
-  bool polls = false;                 // a lane waits for the NIC or a peer to write something
-  std::uint64_t alarm_ns = kNoAlarm;  // a lane sleeps until then
-  Lane* work = nullptr;               // its next step is the caller's, who then calls `resume`
+  bool is_done = true;
+  bool is_polling = false;              // a stream waits for the NIC or a peer to write something
+  std::uint64_t wake_ns = kNoWakeTime;  // the earliest time at which a sleeping stream can continue
+  // If set, the caller must carry out this stream's next step and then call Executor::finish_delegated_step.
+  // Steps on payload memory and stores over NVLink are delegated in this way.
+  StreamState* delegated = nullptr;
 };
 
 class Executor {
  public:
-  // Times count from `epoch_ns`.
-  GDAKI_INLINE Executor(const Binding& plan, std::uint64_t epoch_ns) : plan_(plan), epoch_ns_(epoch_ns) {}
+  // All times count from `epoch_ns` on the platform's clock.
+  GDAKI_INLINE Executor(const BoundPlan& plan, std::uint64_t epoch_ns) : plan_(plan), epoch_ns_(epoch_ns) {}
 
-  // A flow that fails does not stop the others: its error is in its CQ.
+  // Runs steps until every stream has ended or must wait, or until a step is delegated. A flow that fails
+  // does not stop the others; its error stays in its CQ.
   template <class Platform>
   GDAKI_INLINE Progress advance(Platform& platform) {
     while (true) {
       Progress progress;
-      bool again = false;  // an earlier lane may await one that has moved
-      for (Lane* lane = plan_.lanes; lane != plan_.lanes + plan_.lane_count; ++lane) {
-        for (; lane->next != lane->end && !lane->working && take(platform, *lane, progress); ++lane->next)
-          again = again || !progress.done;
-        progress.done = progress.done && lane->next == lane->end;
-        if (progress.work != nullptr) return progress;
+      // An unfinished stream may be waiting for a later one, so it is tried again if a later one advances.
+      bool needs_another_pass = false;
+      for (StreamState* stream = plan_.streams; stream != plan_.streams + plan_.stream_count; ++stream) {
+        while (stream->next_step != stream->end_step && !stream->is_delegated &&
+               try_step(platform, *stream, progress)) {
+          needs_another_pass = needs_another_pass || !progress.is_done;
+          ++stream->next_step;
+        }
+        progress.is_done = progress.is_done && stream->next_step == stream->end_step;
+        if (progress.delegated != nullptr) return progress;
       }
-      if (!again) return progress;
+      if (!needs_another_pass) return progress;
     }
   }
 
   template <class Platform>
-  GDAKI_INLINE void resume(Platform& platform, Lane& lane) {
-    const Step& step = plan_.steps[lane.next++];
-    lane.working = false;
-    if (step.kind >= Kind::kPut && step.kind <= Kind::kSignal)
-      outcome(plan_.channels[step.index]).ended_ns = elapsed(platform);
+  GDAKI_INLINE void finish_delegated_step(Platform& platform, StreamState& stream) {
+    const Step& step = plan_.steps[stream.next_step++];
+    stream.is_delegated = false;
+    const bool was_nvlink_store = step.kind >= Kind::kPut && step.kind <= Kind::kSignal;
+    if (was_nvlink_store) outcome_of(plan_.flow_ends[step.index]).ended_ns = elapsed_ns(platform);
   }
 
   template <class Platform>
-  GDAKI_INLINE std::uint64_t elapsed(Platform& platform) const {
+  GDAKI_INLINE std::uint64_t elapsed_ns(Platform& platform) const {
     return platform.now_ns() - epoch_ns_;
   }
 
  private:
   using Kind = Step::Kind;
-  // So many arrivals and departures are watched at a time.
-  static constexpr std::uint32_t kWindow = 64;
-  // Datagrams to a doorbell.
-  static constexpr std::uint32_t kBatch = 16;
+  // How many consecutive kWaitAllSignals and kFlushAll steps are polled at a time.
+  static constexpr std::uint32_t kMaxPolledFlows = 64;
+  static constexpr std::uint32_t kDatagramsPerDoorbell = 16;
 
-  GDAKI_INLINE FlowOutcome& outcome(const Channel& channel) const {
-    return plan_.outcomes.flows[channel.flow];
+  GDAKI_INLINE FlowOutcome& outcome_of(const FlowEndState& flow_end) const {
+    return plan_.outcomes.flows[flow_end.flow];
   }
 
-  GDAKI_INLINE static bool hand_over(Lane& lane, Progress& progress) {
-    lane.working = true;
-    progress.work = &lane;
+  // Passes the stream's next step to the caller. Returns false, because the step has not finished yet.
+  GDAKI_INLINE static bool delegate(StreamState& stream, Progress& progress) {
+    stream.is_delegated = true;
+    progress.delegated = &stream;
     return false;
   }
 
+  // Returns true once `time_ns` has been reached. Until then, it asks the caller to wake up at that time.
   template <class Platform>
-  GDAKI_INLINE bool has_come(Platform& platform, std::uint64_t time_ns, Progress& progress) const {
-    if (elapsed(platform) >= time_ns) return true;
-    if (time_ns < progress.alarm_ns) progress.alarm_ns = time_ns;
+  GDAKI_INLINE bool try_sleep_until(Platform& platform, std::uint64_t time_ns, Progress& progress) const {
+    if (elapsed_ns(platform) >= time_ns) return true;
+    if (time_ns < progress.wake_ns) progress.wake_ns = time_ns;
     return false;
   }
 
-  // Whether the lane's next step is done.
+  // Attempts the stream's next step. Like each try_ function here, it returns whether the step has finished.
   template <class Platform>
-  GDAKI_INLINE bool take(Platform& platform, Lane& lane, Progress& progress) {
-    const Step& step = plan_.steps[lane.next];
+  GDAKI_INLINE bool try_step(Platform& platform, StreamState& stream, Progress& progress) {
+    const Step& step = plan_.steps[stream.next_step];
     switch (step.kind) {
-      case Kind::kDelay: return has_come(platform, lane.origin_ns + step.amount, progress);
-      case Kind::kRebase: lane.origin_ns = elapsed(platform); return true;
+      case Kind::kDelay: return try_sleep_until(platform, stream.origin_ns + step.amount, progress);
+      case Kind::kResetOrigin: stream.origin_ns = elapsed_ns(platform); return true;
       case Kind::kCompute:
-        if (lane.ready_ns == 0) lane.ready_ns = elapsed(platform) + step.amount;
-        if (!has_come(platform, lane.ready_ns, progress)) return false;
-        lane.ready_ns = 0;
+        if (stream.compute_end_ns == 0) stream.compute_end_ns = elapsed_ns(platform) + step.amount;
+        if (!try_sleep_until(platform, stream.compute_end_ns, progress)) return false;
+        stream.compute_end_ns = 0;
         return true;
-      case Kind::kAwait: return plan_.lanes[step.index].next - plan_.lanes[step.index].first >= step.amount;
-      case Kind::kBegin: plan_.outcomes.parts[step.index].began_ns = elapsed(platform); return true;
-      case Kind::kEnd:
-        plan_.outcomes.parts[step.index].ended_ns = elapsed(platform);
-        return plan_.outcomes.parts[step.index].ended = true;
+      case Kind::kWaitForStream: {
+        const StreamState& awaited = plan_.streams[step.index];
+        return awaited.next_step - awaited.first_step >= step.amount;
+      }
+      case Kind::kBeginPart: plan_.outcomes.parts[step.index].began_ns = elapsed_ns(platform); return true;
+      case Kind::kEndPart:
+        plan_.outcomes.parts[step.index].ended_ns = elapsed_ns(platform);
+        plan_.outcomes.parts[step.index].ended = true;
+        return true;
       case Kind::kAdd:
       case Kind::kCopy:
       case Kind::kFill:
-      case Kind::kCheck: return hand_over(lane, progress);
+      case Kind::kCheck: return delegate(stream, progress);
       default: break;
     }
-    if (communicate(platform, lane, progress)) return true;
-    progress.polls = true;
+    if (try_flow_step(platform, stream, progress)) return true;
+    progress.is_polling = true;
     return false;
   }
 
   template <class Platform>
-  GDAKI_INLINE bool communicate(Platform& platform, Lane& lane, Progress& progress) {
-    const Step& step = plan_.steps[lane.next];
-    Channel& channel = plan_.channels[step.index];
-    if (step.kind == Kind::kWait) return platform.acquire(channel.signal) >= step.amount;
+  GDAKI_INLINE bool try_flow_step(Platform& platform, StreamState& stream, Progress& progress) {
+    const Step& step = plan_.steps[stream.next_step];
+    FlowEndState& flow_end = plan_.flow_ends[step.index];
+    if (step.kind == Kind::kWaitSignals) return platform.acquire(flow_end.signal) >= step.amount;
     if (step.kind == Kind::kFlush)
-      return has_ended(platform, channel, step.amount) != gdaki::Status::kPending;
-    if (step.kind == Kind::kArrival || step.kind == Kind::kDeparture) {
-      return find_finished(platform, lane) && (step.check == kNoCheck || hand_over(lane, progress));
+      return completion_status(platform, flow_end, step.amount) != gdaki::Status::kPending;
+    if (step.kind == Kind::kWaitAllSignals || step.kind == Kind::kFlushAll) {
+      // After the swap, `step` refers to the step that has finished.
+      return swap_in_finished_flow(platform, stream) &&
+             (step.check == kNoCheck || delegate(stream, progress));
     }
-    if (!channel.begun) outcome(channel).began_ns = elapsed(platform);
-    channel.begun = true;
-    if (channel.path == Path::kNvlink) return hand_over(lane, progress);
-    return step.kind == Kind::kSwitchSum ? switch_sum(platform, channel, step)
-                                         : post(platform, channel, step);
+    if (!flow_end.has_started) outcome_of(flow_end).began_ns = elapsed_ns(platform);
+    flow_end.has_started = true;
+    if (flow_end.path == Path::kNvlink) return delegate(stream, progress);
+    return step.kind == Kind::kSwitchSum ? try_switch_sum(platform, flow_end, step)
+                                         : try_post(platform, flow_end, step);
   }
 
+  // The status of the flow's first `wqes` WQEs.
   template <class Platform>
-  GDAKI_INLINE static gdaki::Status has_ended(Platform& platform, const Channel& channel,
-                                              gdaki::Ticket wqes) {
-    if (channel.path != Path::kNic) return gdaki::Status::kOk;
-    // A queue that failed has not been given the rest.
-    const gdaki::step::Queue queue(platform, *channel.qp);
+  GDAKI_INLINE static gdaki::Status completion_status(Platform& platform, const FlowEndState& flow_end,
+                                                      gdaki::Ticket wqes) {
+    if (flow_end.path != Path::kNic) return gdaki::Status::kOk;
+    const gdaki::step::Queue queue(platform, *flow_end.qp);
+    // Fewer WQEs than planned have been posted if the queue has failed.
     return queue.reached(wqes < queue.ready() ? wqes : queue.ready());
   }
 
-  // RC executes a write and the addition behind it in order.
+  // Posts the step's WQEs if the send queue has room. On a queue that has failed, the step is skipped. A put
+  // needs no fence before its signal, because an RC QP executes a write and a following atomic in order.
   template <class Platform>
-  GDAKI_INLINE bool post(Platform& platform, const Channel& channel, const Step& step) const {
+  GDAKI_INLINE bool try_post(Platform& platform, const FlowEndState& flow_end, const Step& step) const {
     namespace low = gdaki::low;
-    const gdaki::step::Queue queue(platform, *channel.qp);
-    const std::uint32_t count = step.kind == Kind::kPutSignal ? 2 : 1;
+    const gdaki::step::Queue queue(platform, *flow_end.qp);
+    const std::uint32_t wqe_count = step.kind == Kind::kPutSignal ? 2 : 1;
     const auto bytes = static_cast<std::uint32_t>(step.amount);
-    gdaki::Ticket first = 0;
-    if (const gdaki::Status room = queue.try_reserve(count, first); room != gdaki::Status::kOk)
-      return room != gdaki::Status::kPending;
+    gdaki::Ticket first_ticket = 0;
+    const gdaki::Status reservation = queue.try_reserve(wqe_count, first_ticket);
+    if (reservation != gdaki::Status::kOk) return reservation != gdaki::Status::kPending;
+
     if (step.kind == Kind::kGet) {
-      low::fill_get(queue, first, plan_.memory + step.to, channel.remote_data + step.from, bytes);
+      low::fill_get(queue, first_ticket, plan_.memory + step.to, flow_end.remote_data + step.from, bytes);
     } else if (step.kind == Kind::kPut || step.kind == Kind::kPutSignal) {
-      low::fill_put(queue, first, channel.remote_data + step.to, plan_.memory + step.from, bytes);
+      low::fill_put(queue, first_ticket, flow_end.remote_data + step.to, plan_.memory + step.from, bytes);
     }
     if (step.kind != Kind::kGet && step.kind != Kind::kPut) {
-      low::fill_fetch_add(queue, first + count - 1,
-                          channel.remote_signal + (step.kind == Kind::kAtomic ? sizeof *channel.signal : 0),
-                          std::uint64_t{1}, channel.qp->scratch);
+      // An atomic that is not a signal goes to the word after the signal counter.
+      low::fill_fetch_add(queue, first_ticket + wqe_count - 1,
+                          flow_end.remote_signal + (step.kind == Kind::kAtomic ? sizeof *flow_end.signal : 0),
+                          std::uint64_t{1}, flow_end.qp->scratch);
     }
-    queue.submit(first, count);
+    queue.submit(first_ticket, wqe_count);
     return true;
   }
 
-  // The window keeps the switches' slots from running out.
+  // Sends the buffer in datagrams and receives a sum for each. The flow's window limits the datagrams in
+  // flight, so that the switches do not run out of reduction slots. Tickets count datagrams here, and
+  // `multicast.done` is the first ticket of this step.
   template <class Platform>
-  GDAKI_INLINE bool switch_sum(Platform& platform, const Channel& channel, const Step& step) const {
-    gdaki::step::Multicast& group = *channel.group;
-    const gdaki::Ticket end = group.done + (step.amount + step.factor - 1) / step.factor;
-    gdaki::step::collect_answers(platform, *channel.qp, group);
-    const gdaki::Ticket limit = group.answered + channel.window < end ? group.answered + channel.window : end;
-    while (group.sent < limit) {
-      const std::uint64_t offset = (group.sent - group.done) * step.factor;
+  GDAKI_INLINE bool try_switch_sum(Platform& platform, const FlowEndState& flow_end, const Step& step) const {
+    gdaki::step::Multicast& multicast = *flow_end.multicast;
+    const gdaki::Ticket step_end = multicast.done + (step.amount + step.factor - 1) / step.factor;
+    gdaki::step::collect_answers(platform, *flow_end.qp, multicast);
+    const gdaki::Ticket window_end = multicast.answered + flow_end.window;
+    const gdaki::Ticket limit = window_end < step_end ? window_end : step_end;
+    while (multicast.sent < limit) {
+      const std::uint64_t offset = (multicast.sent - multicast.done) * step.factor;
       const std::uint64_t bytes = step.amount - offset < step.factor ? step.amount - offset : step.factor;
-      gdaki::step::fill_exchange(gdaki::step::Queue(platform, *channel.qp), group,
+      gdaki::step::fill_exchange(gdaki::step::Queue(platform, *flow_end.qp), multicast,
                                  plan_.memory + step.to + offset, plan_.memory + step.from + offset,
                                  static_cast<std::uint32_t>(bytes));
-      if (group.sent == limit || group.sent % kBatch == 0)
-        gdaki::step::submit_exchanges(platform, *channel.qp, group);
+      if (multicast.sent == limit || multicast.sent % kDatagramsPerDoorbell == 0)
+        gdaki::step::submit_exchanges(platform, *flow_end.qp, multicast);
     }
-    if (group.answered < end) return false;
-    group.done = end;
-    outcome(channel).ended_ns = elapsed(platform);
-    return outcome(channel).departed = outcome(channel).arrived = true;
+    if (multicast.answered < step_end) return false;
+    multicast.done = step_end;
+    outcome_of(flow_end).ended_ns = elapsed_ns(platform);
+    outcome_of(flow_end).arrived = true;
+    outcome_of(flow_end).departed = true;
+    return true;
   }
 
-  // One that has ended is moved to the front.
+  // Searches the stream's upcoming kWaitAllSignals and kFlushAll steps for one whose flow has finished. If
+  // there is one, it is swapped with the stream's next step, and the result is true.
   template <class Platform>
-  GDAKI_INLINE bool find_finished(Platform& platform, const Lane& lane) const {
-    Step* const front = plan_.steps + lane.next;
-    for (Step* step = front; step != plan_.steps + lane.end && step != front + kWindow; ++step) {
-      if (step->kind != Kind::kArrival && step->kind != Kind::kDeparture) break;
-      const Channel& channel = plan_.channels[step->index];
-      if (step->kind == Kind::kArrival) {
-        if (platform.acquire(channel.signal) < channel.signals) continue;
-        outcome(channel).arrived = true;
+  GDAKI_INLINE bool swap_in_finished_flow(Platform& platform, const StreamState& stream) const {
+    Step* const front = plan_.steps + stream.next_step;
+    for (Step* step = front; step != plan_.steps + stream.end_step && step != front + kMaxPolledFlows;
+         ++step) {
+      if (step->kind != Kind::kWaitAllSignals && step->kind != Kind::kFlushAll) break;
+      const FlowEndState& flow_end = plan_.flow_ends[step->index];
+      if (step->kind == Kind::kWaitAllSignals) {
+        if (platform.acquire(flow_end.signal) < flow_end.total_signals) continue;
+        outcome_of(flow_end).arrived = true;
       } else {
-        const gdaki::Status status = has_ended(platform, channel, channel.wqes);
+        const gdaki::Status status = completion_status(platform, flow_end, flow_end.total_wqes);
         if (status == gdaki::Status::kPending) continue;
-        outcome(channel).departed = status == gdaki::Status::kOk;
+        outcome_of(flow_end).departed = status == gdaki::Status::kOk;
       }
       const Step finished = *step;
       *step = *front;
@@ -209,7 +238,7 @@ class Executor {
     return false;
   }
 
-  Binding plan_;
+  BoundPlan plan_;
   std::uint64_t epoch_ns_;
 };
 

@@ -3,147 +3,192 @@
 #include <algorithm>
 #include <numeric>
 
-#include "workloads/draws.hpp"
+#include "workloads/random_draws.hpp"
 
 namespace verbatim::workloads {
 namespace {
 
-// Draws the experts of a token, without replacement.
-class Router {
+constexpr std::uint64_t kBf16Bytes = 2;
+constexpr std::uint64_t kDispatchHeaderBytes = 16;
+constexpr std::uint64_t kFp8ValuesPerScale = 128;
+constexpr std::uint64_t kFp8ScaleBytes = 4;
+
+// Draws the experts of each token, by weight and without replacement. A "position" is an expert's place in
+// the order of popularity.
+class TokenRouter {
  public:
-  explicit Router(const Experts& spec) : draws_(spec.seed), by_popularity_(spec.experts), top_k_(spec.top_k) {
-    std::iota(by_popularity_.begin(), by_popularity_.end(), 0);
-    draws_.shuffle(by_popularity_);
-    for (std::uint32_t place = 1; place <= spec.experts; ++place)
-      weights_.push_back(std::pow(place, -spec.skew));
-    std::partial_sum(weights_.begin(), weights_.end(), std::back_inserter(sums_));
+  explicit TokenRouter(const Experts& spec)
+      : draws_(spec.seed), experts_by_popularity_(spec.experts), top_k_(spec.top_k) {
+    std::iota(experts_by_popularity_.begin(), experts_by_popularity_.end(), 0);
+    draws_.shuffle(experts_by_popularity_);
+    for (std::uint32_t nth = 1; nth <= spec.experts; ++nth) weights_.push_back(std::pow(nth, -spec.skew));
+    std::partial_sum(weights_.begin(), weights_.end(), std::back_inserter(cumulative_weights_));
   }
 
-  // Each draw is over the weight that is left, and steps over the places that are taken.
-  void route(std::vector<std::uint32_t>& experts) {
-    std::vector<std::size_t> taken;  // sorted
-    for (double left = sums_.back(); taken.size() < top_k_;) {
-      double point = draws_.fraction() * left;
-      for (const std::size_t place : taken)
-        point += point >= sums_[place] - weights_[place] ? weights_[place] : 0;
-      auto place =
-          static_cast<std::size_t>(std::ranges::upper_bound(sums_, point) - sums_.begin()) % sums_.size();
-      while (std::ranges::binary_search(taken, place)) place = (place + 1) % sums_.size();  // by rounding
-      taken.insert(std::ranges::upper_bound(taken, place), place);
-      left -= weights_[place];
-      experts.push_back(by_popularity_[place]);
+  // Appends the next token's top_k experts to `experts`.
+  void route_token(std::vector<std::uint32_t>& experts) {
+    std::vector<std::size_t> chosen;  // positions, sorted
+    double remaining_weight = cumulative_weights_.back();
+    while (chosen.size() < top_k_) {
+      const std::size_t position = find_position(draws_.fraction() * remaining_weight, chosen);
+      chosen.insert(std::ranges::upper_bound(chosen, position), position);
+      remaining_weight -= weights_[position];
+      experts.push_back(experts_by_popularity_[position]);
     }
   }
 
  private:
-  Draws draws_;
-  std::vector<std::uint32_t> by_popularity_;
+  // Returns the position at the cumulative weight `point`, not counting the weight of the `chosen` positions.
+  std::size_t find_position(double point, const std::vector<std::size_t>& chosen) const {
+    for (const std::size_t position : chosen) {
+      if (point >= cumulative_weights_[position] - weights_[position]) point += weights_[position];
+    }
+    const std::size_t count = weights_.size();
+    const auto found = std::ranges::upper_bound(cumulative_weights_, point);
+    std::size_t position = static_cast<std::size_t>(found - cumulative_weights_.begin()) % count;
+    // A rounding error can still select a position that was chosen before.
+    while (std::ranges::binary_search(chosen, position)) position = (position + 1) % count;
+    return position;
+  }
+
+  RandomDraws draws_;
+  std::vector<std::uint32_t> experts_by_popularity_;
   std::uint32_t top_k_;
-  std::vector<double> weights_;
-  std::vector<double> sums_;
+  std::vector<double> weights_;  // by position
+  std::vector<double> cumulative_weights_;
 };
 
-class Exchange {
+// Writes the rounds of dispatch and combine for one group of ranks. A "member" is an index into that group.
+class ExpertExchange {
  public:
-  Exchange(Builder& builder, std::span<const std::uint32_t> ranks, const Experts& spec)
-      : builder_(builder), spec_(spec), router_(spec), count_(ranks.size()), flows_(count_ * count_) {
+  ExpertExchange(Builder& builder, std::span<const std::uint32_t> ranks, const Experts& spec)
+      : builder_(builder),
+        spec_(spec),
+        router_(spec),
+        member_count_(ranks.size()),
+        flows_(member_count_ * member_count_) {
     for (const std::uint32_t rank : ranks) streams_.push_back(builder.main_stream(rank));
-    for_each_pair([&](std::size_t from, std::size_t to) {
-      flows_[from * count_ + to] = builder.connect(ranks[from], ranks[to]);
-    });
+    for_each_pair(
+        [&](std::size_t from, std::size_t to) { flow(from, to) = builder.connect(ranks[from], ranks[to]); });
   }
 
-  void run() {
+  void add_round() {
     routes_.clear();
-    for (std::size_t token = 0; token < count_ * spec_.tokens; ++token) router_.route(routes_);
-    if (spec_.dispatch) dispatch();
+    for (std::size_t token = 0; token < total_tokens(); ++token) router_.route_token(routes_);
+    if (spec_.dispatch) add_dispatch();
     for (const Stream stream : streams_) builder_.compute(stream, spec_.compute_ns);
-    if (spec_.combine) combine();
+    if (spec_.combine) add_combine();
   }
 
  private:
-  // Each rank begins with the one after it.
+  // Each sender starts with the member after itself, so that the senders do not all start with the same one.
   template <class Visit>
   void for_each_pair(Visit visit) const {
-    for (std::size_t from = 0; from < count_; ++from) {
-      for (std::size_t step = 1; step < count_; ++step) visit(from, (from + step) % count_);
+    for (std::size_t from = 0; from < member_count_; ++from) {
+      for (std::size_t distance = 1; distance < member_count_; ++distance)
+        visit(from, (from + distance) % member_count_);
     }
   }
 
-  std::size_t home_of(std::uint32_t expert) const { return expert * count_ / spec_.experts; }
+  Builder::FlowId& flow(std::size_t from, std::size_t to) { return flows_[from * member_count_ + to]; }
+  std::uint32_t rank_of(std::size_t member) const { return streams_[member].rank; }
+  std::size_t total_tokens() const { return member_count_ * spec_.tokens; }
+  std::size_t member_of_expert(std::uint32_t expert) const { return expert * member_count_ / spec_.experts; }
   std::span<const std::uint32_t> experts_of(std::size_t token) const {
     return std::span(routes_).subspan(token * spec_.top_k, spec_.top_k);
   }
 
-  // Returns where the bytes land.
+  // Moves a buffer of member `from` into a new buffer of member `to`, and returns the new buffer's offset.
   std::uint64_t send(std::size_t from, std::size_t to, std::uint64_t source, std::uint64_t bytes) {
-    const Transfer transfer{source, builder_.allocate(streams_[to].rank, bytes), bytes};
-    from == to ? builder_.copy(streams_[from], transfer)
-               : builder_.put(streams_[from], flows_[from * count_ + to], transfer, false);
+    const Transfer transfer{.from = source, .to = builder_.allocate(rank_of(to), bytes), .bytes = bytes};
+    if (from == to) {
+      builder_.copy(streams_[from], transfer);
+    } else {
+      builder_.put(streams_[from], flow(from, to), transfer, Signal::kNone);
+    }
     return transfer.to;
   }
 
-  std::uint64_t prepare(std::size_t member, std::uint64_t bytes, Pattern pattern) {
-    const std::uint64_t place = builder_.allocate(streams_[member].rank, bytes);
-    builder_.fill(streams_[member].rank, place, bytes, pattern);
-    return place;
+  std::uint64_t allocate_filled(std::size_t member, std::uint64_t bytes, PayloadPattern pattern) {
+    const std::uint64_t offset = builder_.allocate(rank_of(member), bytes);
+    builder_.fill(rank_of(member), offset, bytes, pattern);
+    return offset;
   }
 
-  void meet() {
+  void add_barrier() {
+    for_each_pair([&](std::size_t from, std::size_t to) { builder_.signal(streams_[from], flow(from, to)); });
     for_each_pair([&](std::size_t from, std::size_t to) {
-      builder_.signal(streams_[from], flows_[from * count_ + to]);
+      builder_.wait_for_next_signal(streams_[to], flow(from, to));
     });
-    for_each_pair(
-        [&](std::size_t from, std::size_t to) { builder_.wait(streams_[to], flows_[from * count_ + to]); });
   }
 
-  void dispatch() {
+  void add_dispatch() {
     const std::uint64_t bytes = spec_.dispatch_bytes();
-    for (std::size_t token = 0; token < count_ * spec_.tokens; ++token) {
+    for (std::size_t token = 0; token < total_tokens(); ++token) {
       const std::size_t owner = token / spec_.tokens;
-      const Pattern pattern = builder_.add_pattern();
-      const std::uint64_t source = prepare(owner, bytes, pattern);
-      for (const std::uint32_t expert : experts_of(token))
-        builder_.expect(streams_[home_of(expert)].rank, send(owner, home_of(expert), source, bytes), bytes,
-                        pattern);
+      const PayloadPattern pattern = builder_.new_pattern();
+      const std::uint64_t source = allocate_filled(owner, bytes, pattern);
+      for (const std::uint32_t expert : experts_of(token)) {
+        const std::size_t receiver = member_of_expert(expert);
+        const std::uint64_t received = send(owner, receiver, source, bytes);
+        builder_.check(rank_of(receiver), received, bytes, pattern);
+      }
     }
-    meet();
+    add_barrier();
   }
 
-  // The experts' answers are made up beforehand. Each token's owner adds up its own.
-  void combine() {
+  // The experts' outputs are not computed from the tokens, but filled in before the run. After the barrier,
+  // each token's owner adds up the outputs that it has received.
+  void add_combine() {
+    struct Addition {
+      std::size_t owner;
+      Transfer transfer;
+    };
     const std::uint64_t bytes = spec_.combine_bytes();
-    std::vector<std::pair<std::size_t, Transfer>> additions;
-    for (std::size_t turn = 0; turn < count_ * spec_.tokens; ++turn) {
-      const std::size_t owner = turn % count_;
-      const Pattern pattern = builder_.add_pattern();
-      const std::uint64_t sum = builder_.allocate(streams_[owner].rank, bytes);
-      std::uint32_t total = 0;
-      for (const std::uint32_t expert : experts_of(owner * spec_.tokens + turn / count_)) {
-        const std::uint64_t answer = prepare(home_of(expert), bytes, pattern.times(weight_of(expert)));
-        additions.emplace_back(owner, Transfer{send(home_of(expert), owner, answer, bytes), sum, bytes});
-        total += weight_of(expert);
+    std::vector<Addition> additions;
+    // The loop alternates between the owners, so that the experts do not all send to one rank at a time.
+    for (std::size_t i = 0; i < total_tokens(); ++i) {
+      const std::size_t owner = i % member_count_;
+      const std::size_t token = owner * spec_.tokens + i / member_count_;
+      const PayloadPattern pattern = builder_.new_pattern();
+      const std::uint64_t sum = builder_.allocate(rank_of(owner), bytes);
+      std::uint32_t total_factor = 0;
+      for (const std::uint32_t expert : experts_of(token)) {
+        const std::size_t sender = member_of_expert(expert);
+        const std::uint64_t output =
+            allocate_filled(sender, bytes, pattern.times(contributor_factor(expert)));
+        const std::uint64_t received = send(sender, owner, output, bytes);
+        additions.push_back({owner, {.from = received, .to = sum, .bytes = bytes}});
+        total_factor += contributor_factor(expert);
       }
-      builder_.expect(streams_[owner].rank, sum, bytes, pattern.times(total));
+      builder_.check(rank_of(owner), sum, bytes, pattern.times(total_factor));
     }
-    meet();
-    for (const auto& [owner, addition] : additions) builder_.add(streams_[owner], addition);
+    add_barrier();
+    for (const auto& [owner, transfer] : additions) builder_.accumulate(streams_[owner], transfer);
   }
 
   Builder& builder_;
   const Experts& spec_;
-  Router router_;
-  std::size_t count_;
-  std::vector<Stream> streams_;
-  std::vector<Builder::FlowId> flows_;  // by sender and receiver
-  std::vector<std::uint32_t> routes_;   // by owner, token and choice
+  TokenRouter router_;
+  std::size_t member_count_;
+  std::vector<Stream> streams_;         // by member
+  std::vector<Builder::FlowId> flows_;  // by sender, then by receiver
+  std::vector<std::uint32_t> routes_;   // the top_k experts of each token in this round
 };
 
 }  // namespace
 
+std::uint64_t Experts::dispatch_bytes() const {
+  if (!fp8) return kDispatchHeaderBytes + kBf16Bytes * hidden;
+  const std::uint64_t scales = (hidden + kFp8ValuesPerScale - 1) / kFp8ValuesPerScale;
+  return kDispatchHeaderBytes + hidden + scales * kFp8ScaleBytes;
+}
+
+std::uint64_t Experts::combine_bytes() const { return kBf16Bytes * hidden; }
+
 void add_experts(Builder& builder, std::span<const std::uint32_t> ranks, const Experts& spec) {
-  Exchange exchange(builder, ranks, spec);
-  for (std::uint32_t round = 0; round < spec.repeat; ++round) exchange.run();
+  ExpertExchange exchange(builder, ranks, spec);
+  for (std::uint32_t round = 0; round < spec.repeat; ++round) exchange.add_round();
 }
 
 }  // namespace verbatim::workloads

@@ -1,5 +1,7 @@
-// Expert parallelism, as DeepEP's low-latency kernels do it: one put for each token and expert, and then a
-// signal to every rank, since nobody knows beforehand who sends to it.
+// The traffic of a mixture-of-experts layer under expert parallelism, modelled on DeepEP's low-latency
+// kernels. In the dispatch phase, each token goes to its experts; in the combine phase, their outputs come
+// back. A phase has one put for each token and expert. Then every rank signals every other rank, because a
+// receiver does not know in advance which ranks will send to it.
 #pragma once
 
 #include <cstdint>
@@ -12,19 +14,19 @@ namespace verbatim::workloads {
 struct Experts {
   bool dispatch = true;
   bool combine = true;
-  std::uint32_t tokens = 0;  // of each rank
-  std::uint32_t top_k = 0;
-  std::uint32_t experts = 0;  // spread evenly over the ranks
-  std::uint64_t hidden = 0;
-  bool fp8 = true;               // else BF16, which a combine always is
+  std::uint32_t tokens = 0;      // on each rank
+  std::uint32_t top_k = 0;       // how many experts each token goes to
+  std::uint32_t experts = 0;     // in all; they are spread evenly over the ranks
+  std::uint64_t hidden = 0;      // the number of values in a token
+  bool fp8 = true;               // dispatch uses FP8 instead of BF16; combine always uses BF16
   double skew = 0;               // the nth most popular expert has the weight n^-skew
-  std::uint64_t compute_ns = 0;  // between the two
+  std::uint64_t compute_ns = 0;  // the time between dispatch and combine
   std::uint32_t repeat = 1;
   std::uint64_t seed = 0;
 
-  // With a header of 16 bytes, and under FP8 a 4-byte scale for every 128 values.
-  std::uint64_t dispatch_bytes() const { return 16 + (fp8 ? hidden + (hidden + 127) / 128 * 4 : 2 * hidden); }
-  std::uint64_t combine_bytes() const { return 2 * hidden; }
+  // The size of one token's message in each phase.
+  std::uint64_t dispatch_bytes() const;
+  std::uint64_t combine_bytes() const;
 };
 
 void add_experts(Builder& builder, std::span<const std::uint32_t> ranks, const Experts& spec);

@@ -1,16 +1,20 @@
+// A flow is all the traffic that one rank sends to another on one QP. Every built-in workload is made of
+// flows, and a result reports a completion time for each.
 #pragma once
 
 #include <cstdint>
 
 namespace verbatim::workloads {
 
+// How a flow's bytes travel.
 enum class Path : std::uint8_t {
-  kNic,
-  kNvlink,  // stores into the memory of another GPU of the host
-  kSwitch,  // datagrams that the switches add up. The flow's two ends are one rank
+  kNic,     // RDMA on an RC QP
+  kNvlink,  // stores into the memory of another GPU of the same host
+  kSwitch,  // datagrams that the switches add up; the source and the destination are the same rank
 };
 
-// All that one rank sends to another on one QP. A plain flow is one put, and a signal behind it.
+// A plain flow is a single put followed by a signal. A scripted flow carries whatever its sender's plan
+// posts.
 struct Flow {
   std::uint32_t source = 0;
   std::uint32_t destination = 0;
@@ -18,22 +22,24 @@ struct Flow {
   std::uint64_t start_ns = 0;
   std::uint8_t priority = 3;
   Path path = Path::kNic;
-  std::uint16_t source_port = 0;  // 0 leaves it to the library
+  std::uint16_t source_port = 0;  // the UDP source port; 0 lets gdaki choose
 
-  // The builder fills in the rest.
-  bool scripted = false;   // its plan decides when it starts
-  std::uint8_t group = 0;  // these two on kSwitch
-  std::uint16_t window = 0;
-  std::uint32_t wqes = 0;
-  std::uint32_t signals = 0;
+  // The Builder fills in the fields below.
+  bool scripted = false;      // the sender's plan decides when the flow starts, not `start_ns`
+  std::uint8_t group = 0;     // for Path::kSwitch: the multicast group
+  std::uint16_t window = 0;   // for Path::kSwitch: the maximum number of datagrams in flight
+  std::uint32_t wqes = 0;     // how many WQEs the sender posts in all
+  std::uint32_t signals = 0;  // how many signals the receiver gets in all
 
-  // 26 for priority 3, as is the convention.
+  // Follows the RoCE convention that maps priority 3 to DSCP 26.
   std::uint8_t dscp() const { return static_cast<std::uint8_t>(priority * 8 + 2); }
+  // The number of slots in the sender's queue, a power of two.
   std::uint32_t queue_depth() const;
 };
 
+// The QP attributes that all flows of a run share.
 struct Transport {
-  std::uint8_t ack_timeout = 14;
+  std::uint8_t ack_timeout = 14;  // the timeout is 4.096 us * 2^ack_timeout
   std::uint8_t retry_count = 7;
 };
 

@@ -1,5 +1,6 @@
-// The file through which a launcher gives plans to its ranks and gets their outcomes back. All map it, so an
-// outcome survives a rank that hangs or is killed later. It is private to one build, and is never stored.
+// The job file carries the plans from the `verbatim` command to its rank processes, and carries their
+// outcomes back. Every process maps the same file, so an outcome survives even if its rank later hangs or is
+// killed. The format is private to one build of Verbatim, and the file is never stored.
 #pragma once
 
 #include <cstddef>
@@ -11,47 +12,57 @@
 
 namespace verbatim::workloads {
 
+// A mapping of a job file. All constructors throw std::system_error on failure.
 class Job {
  public:
-  // Writes a new job into an empty file. Both throw std::system_error.
-  Job(int file, const Traffic& traffic, const Transport& transport);
-  explicit Job(int file);
-  // A copy of another's bytes, for this process alone.
+  // Writes a new job into the empty file `descriptor`.
+  Job(int descriptor, const Traffic& traffic, const Transport& transport);
+  // Maps a job that another process has written.
+  explicit Job(int descriptor);
+  // Makes a private copy from the `bytes()` of another job. Ranks on hardware use this, as they share no
+  // file.
   explicit Job(std::span<const std::byte> bytes);
 
   const Transport& transport() const { return header().transport; }
   std::span<const Flow> flows() const { return view<const Flow>(header().flows); }
-  // Empty for a rank that has no part in the job.
+  // The plan is empty for a rank that takes no part in the job.
   Plan plan(std::uint32_t rank) const;
   // The whole file.
-  std::span<const std::byte> bytes() const {
-    return view<const std::byte>({0, header().outcomes.offset + header().outcomes.bytes});
-  }
+  std::span<const std::byte> bytes() const;
   Outcomes outcomes() const;
-  // All the bytes that those point to.
-  std::span<std::byte> outcome_bytes() const { return view<std::byte>(header().outcomes); }
+  // The part of the file that holds all outcomes.
+  std::span<std::byte> outcome_bytes() const { return view<std::byte>(header().all_outcomes); }
 
  private:
+  // Where an array is in the file.
   struct Extent {
     std::uint64_t offset;
     std::uint64_t bytes;
   };
-  struct Entry {
+  struct PlanEntry {
     std::uint32_t rank;
-    std::uint64_t bytes;
-    Extent ends, steps, lanes, fills;
+    std::uint64_t memory_bytes;
+    Extent flow_ends;
+    Extent steps;
+    Extent streams;
+    Extent fills;
   };
   struct Header {
     Transport transport;
-    Extent flows, entries, outcomes, flow_outcomes, part_outcomes, check_outcomes;
+    Extent flows;
+    Extent plan_entries;
+    Extent all_outcomes;  // covers the next three, and ends where the file ends
+    Extent flow_outcomes;
+    Extent part_outcomes;
+    Extent check_outcomes;
   };
 
-  void map(int file);
+  void map(int descriptor);
   const Header& header() const { return *static_cast<const Header*>(mapping_.get()); }
   template <class T>
   std::span<T> view(Extent extent) const {
-    return {reinterpret_cast<T*>(static_cast<std::byte*>(mapping_.get()) + extent.offset),
-            extent.bytes / sizeof(T)};
+    std::byte* const start = static_cast<std::byte*>(mapping_.get()) + extent.offset;
+    return {reinterpret_cast<T*>(start), extent.bytes / sizeof(T)};
   }
 
   std::shared_ptr<void> mapping_;

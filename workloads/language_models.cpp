@@ -1,60 +1,65 @@
 #include "workloads/language_models.hpp"
 
-#include "workloads/draws.hpp"
 #include "workloads/patterns.hpp"
+#include "workloads/random_draws.hpp"
 
 namespace verbatim::workloads {
 
 void add_kv_cache(Builder& builder, const KvCache& spec) {
-  Draws draws(spec.seed);
-  double arrival_ns = 0;
+  RandomDraws draws(spec.seed);
+  double request_time_ns = 0;
   for (std::uint32_t request = 0; request < spec.requests; ++request) {
-    const Stream from = builder.main_stream(spec.prefill[request % spec.prefill.size()]);
-    const Stream to = builder.main_stream(spec.decode[draws.below(spec.decode.size())]);
-    const Builder::FlowId flow = builder.connect(from.rank, to.rank);
-    builder.delay(from, static_cast<std::uint64_t>(arrival_ns));
+    const Stream prefill = builder.main_stream(spec.prefill[request % spec.prefill.size()]);
+    const Stream decode = builder.main_stream(spec.decode[draws.integer_below(spec.decode.size())]);
+    const Builder::FlowId flow = builder.connect(prefill.rank, decode.rank);
+    builder.delay_until(prefill, static_cast<std::uint64_t>(request_time_ns));
     for (std::uint32_t layer = 0; layer < spec.layers; ++layer) {
-      builder.compute(from, spec.compute_ns);
-      builder.send(from, flow, spec.layer_bytes, layer + 1 == spec.layers);
+      const bool is_last_layer = layer + 1 == spec.layers;
+      builder.compute(prefill, spec.compute_ns);
+      builder.put_and_check(prefill, flow, spec.layer_bytes,
+                            is_last_layer ? Signal::kAfterPut : Signal::kNone);
     }
-    builder.wait(to, flow);
-    arrival_ns += draws.exponential(static_cast<double>(spec.interval_ns));
+    builder.wait_for_next_signal(decode, flow);
+    request_time_ns += draws.exponential(static_cast<double>(spec.interval_ns));
   }
 }
 
 void add_training_step(Builder& builder, std::span<const std::uint32_t> ranks, const TrainingStep& spec) {
-  std::vector<Stream> computing;
-  std::vector<Stream> reducing;
+  std::vector<Stream> compute_streams;
+  std::vector<Stream> gradient_streams;
   for (const std::uint32_t rank : ranks) {
-    computing.push_back(builder.main_stream(rank));
-    reducing.push_back(builder.add_stream(rank));
+    compute_streams.push_back(builder.main_stream(rank));
+    gradient_streams.push_back(builder.add_stream(rank));
   }
-  const auto communicators = [&](const std::vector<Stream>& streams, std::size_t count, Placement placement) {
-    std::vector<Communicator> result;
-    for (const std::vector<Stream>& group : split(streams, count, placement)) {
-      if (group.size() > 1) result.emplace_back(builder, group, spec.options);
+  const auto make_groups = [&](const std::vector<Stream>& streams, std::size_t count, Placement placement) {
+    std::vector<Communicator> groups;
+    for (const std::vector<Stream>& members : split(streams, count, placement)) {
+      if (members.size() > 1) groups.emplace_back(builder, members, spec.options);
     }
-    return result;
+    return groups;
   };
-  std::vector<Communicator> tensor =
-      communicators(computing, ranks.size() / spec.tensor_parallel, Placement::kPacked);
-  std::vector<Communicator> data = communicators(reducing, spec.tensor_parallel, Placement::kStrided);
-  const auto pass_layer = [&](std::uint64_t time_ns) {
-    for (const std::uint64_t half : {time_ns / 2, time_ns - time_ns / 2}) {
-      for (const Stream stream : computing) builder.compute(stream, half);
-      for (Communicator& group : tensor) group.all_reduce(spec.activation_bytes);
+  std::vector<Communicator> tensor_groups =
+      make_groups(compute_streams, ranks.size() / spec.tensor_parallel, Placement::kPacked);
+  std::vector<Communicator> data_groups =
+      make_groups(gradient_streams, spec.tensor_parallel, Placement::kStrided);
+
+  const auto add_layer = [&](std::uint64_t layer_ns) {
+    for (const std::uint64_t half_ns : {layer_ns / 2, layer_ns - layer_ns / 2}) {
+      for (const Stream stream : compute_streams) builder.compute(stream, half_ns);
+      for (Communicator& group : tensor_groups) group.all_reduce(spec.activation_bytes);
     }
   };
   for (std::uint32_t step = 0; step < spec.repeat; ++step) {
-    for (std::uint32_t layer = 0; layer < spec.layers; ++layer) pass_layer(spec.forward_ns);
+    for (std::uint32_t layer = 0; layer < spec.layers; ++layer) add_layer(spec.forward_ns);
     for (std::uint32_t layer = 0; layer < spec.layers; ++layer) {
-      pass_layer(spec.backward_ns);
-      for (std::size_t at = 0; at < ranks.size(); ++at) builder.order(computing[at], reducing[at]);
-      for (Communicator& group : data) group.all_reduce(spec.gradient_bytes);
+      add_layer(spec.backward_ns);
+      for (std::size_t i = 0; i < ranks.size(); ++i)
+        builder.wait_for_stream(gradient_streams[i], compute_streams[i]);
+      for (Communicator& group : data_groups) group.all_reduce(spec.gradient_bytes);
     }
-    for (std::size_t at = 0; at < ranks.size(); ++at) {
-      builder.order(reducing[at], computing[at]);
-      builder.compute(computing[at], spec.optimizer_ns);
+    for (std::size_t i = 0; i < ranks.size(); ++i) {
+      builder.wait_for_stream(compute_streams[i], gradient_streams[i]);
+      builder.compute(compute_streams[i], spec.optimizer_ns);
     }
   }
 }

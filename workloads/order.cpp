@@ -1,3 +1,4 @@
+// Both messages are serialized as MessagePack, because its strings can hold arbitrary bytes.
 #include "workloads/order.hpp"
 
 #include <nlohmann/json.hpp>
@@ -5,63 +6,83 @@
 
 namespace verbatim::workloads {
 
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Errand, workload, first_slot, arguments, environment, directory)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Slot, rank, nic, host, errands)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Order, version, on_gpu, slots, job)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(NicCounters, host, device, guid, counters)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(RankReport, host, lacks, lacks_gpu, way, nics, outcome_words, statuses)
-
 using Json = nlohmann::json;
 
-// A report is written in base 4, with characters that no label has.
-constexpr std::string_view kDigits = "{|}~";
-constexpr char kBegin = '\2';
-constexpr char kEnd = '\3';
+// A report can hold many words, so each is written as a pair without field names.
+void to_json(Json& json, const OutcomeWord& word) { json = Json::array({word.index, word.value}); }
+void from_json(const Json& json, OutcomeWord& word) { word = {.index = json.at(0), .value = json.at(1)}; }
 
-// MessagePack, whose strings may hold any bytes.
-std::string encode(const Order& order) {
-  std::string bytes;
-  Json::to_msgpack(order, bytes);
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(UserCommand, workload, first_slot, arguments, environment, directory)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Slot, rank, nic, host, commands)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(RunRequest, version, on_gpu, slots, job_file)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(NicCounters, host, device, guid, counters)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(RankReport, host, hardware_error, is_gpu_error, transport_summary, nics,
+                                   outcome_words, command_statuses)
+
+namespace {
+
+// A report is written in base 4, low digit first. No launcher uses these digits in its labels, so the decoder
+// can skip all other characters.
+constexpr std::string_view kDigits = "{|}~";
+constexpr unsigned kBitsPerDigit = 2;
+constexpr char kReportStart = '\2';  // ASCII STX
+constexpr char kReportEnd = '\3';    // ASCII ETX
+
+std::vector<std::uint8_t> decode_base4(std::string_view text) {
+  std::vector<std::uint8_t> bytes;
+  unsigned shift = 0;
+  for (const char character : text) {
+    const std::size_t digit = kDigits.find(character);
+    if (digit == std::string_view::npos) continue;
+    if (shift == 0) bytes.push_back(0);
+    bytes.back() |= static_cast<std::uint8_t>(digit << shift);
+    shift = (shift + kBitsPerDigit) % 8;
+  }
   return bytes;
 }
 
-std::string encode(const RankReport& report) {
-  std::string line(1, kBegin);
-  for (const std::uint8_t byte : Json::to_msgpack(report)) {
-    for (int shift = 0; shift < 8; shift += 2) line += kDigits[byte >> shift & 3];
-  }
-  return line + kEnd + '\n';
+}  // namespace
+
+std::string encode_request(const RunRequest& request) {
+  std::string bytes;
+  Json::to_msgpack(request, bytes);
+  return bytes;
 }
 
-Order decode_order(std::string_view bytes) try {
-  return Json::from_msgpack(bytes).get<Order>();
-} catch (const Json::exception&) {
-  throw std::runtime_error("its standard input holds no order of this version's");
-}
-
-std::vector<RankReport> decode_reports(std::string_view output, std::string& others) try {
-  std::vector<RankReport> reports;
-  for (std::size_t begin = 0; (begin = output.find(kBegin)) != std::string_view::npos;) {
-    const std::size_t end = output.find(kEnd, begin);
-    if (end == std::string_view::npos) return reports;  // it was cut short
-    others += output.substr(0, output.rfind('\n', begin) + 1);
-    std::vector<std::uint8_t> bytes;
-    unsigned shift = 0;
-    for (const char letter : output.substr(begin, end - begin)) {
-      const std::size_t digit = kDigits.find(letter);
-      if (digit == std::string_view::npos) continue;
-      if (shift % 8 == 0) bytes.push_back(0);
-      bytes.back() |= static_cast<std::uint8_t>(digit << shift % 8);
-      shift += 2;
-    }
-    reports.push_back(Json::from_msgpack(bytes).get<RankReport>());
-    output.remove_prefix(std::min(output.find('\n', end), output.size() - 1) + 1);
-  }
-  others += output;
-  return reports;
+RunRequest decode_request(std::string_view bytes) try {
+  return Json::from_msgpack(bytes).get<RunRequest>();
 } catch (const Json::exception&) {
   throw std::runtime_error(
-      "the ranks' report is garbled. The launcher must pass rank 0's output on unchanged");
+      "rank 0's standard input does not hold a request from this version of Verbatim. Install the same "
+      "version "
+      "on every machine");
+}
+
+std::string encode_report(const RankReport& report) {
+  std::string line(1, kReportStart);
+  for (const std::uint8_t byte : Json::to_msgpack(report)) {
+    for (unsigned shift = 0; shift < 8; shift += kBitsPerDigit)
+      line += kDigits[(byte >> shift) % kDigits.size()];
+  }
+  return line + kReportEnd + '\n';
+}
+
+std::vector<RankReport> decode_reports(std::string_view output, std::string& other_lines) try {
+  constexpr std::size_t kNotFound = std::string_view::npos;
+  std::vector<RankReport> reports;
+  for (std::size_t start = output.find(kReportStart); start != kNotFound; start = output.find(kReportStart)) {
+    const std::size_t end = output.find(kReportEnd, start);
+    if (end == kNotFound) return reports;  // the last report is incomplete
+    const std::size_t previous_newline = output.rfind('\n', start);
+    if (previous_newline != kNotFound) other_lines += output.substr(0, previous_newline + 1);
+    reports.push_back(Json::from_msgpack(decode_base4(output.substr(start, end - start))).get<RankReport>());
+    const std::size_t next_newline = output.find('\n', end);
+    output.remove_prefix(next_newline != kNotFound ? next_newline + 1 : output.size());
+  }
+  other_lines += output;
+  return reports;
+} catch (const Json::exception&) {
+  throw std::runtime_error("a rank's report is garbled. The launcher must pass on rank 0's output unchanged");
 }
 
 }  // namespace verbatim::workloads

@@ -1,63 +1,77 @@
-// What a launcher and its ranks on hardware tell each other. They share no file: rank 0 reads the order from
-// its standard input, and prints all ranks' reports. The format is private to one version.
+// The messages between the `verbatim` command and its rank processes in a run on real hardware. The machines
+// share no file. Instead, rank 0 reads one RunRequest from its standard input, and at the end it prints a
+// RankReport for each rank on its standard output. The format is private to one version of Verbatim.
 #pragma once
 
 #include <cstdint>
 #include <map>
 #include <string>
 #include <string_view>
-#include <utility>
 #include <vector>
 
 namespace verbatim::workloads {
 
-// One rank of a user's command.
-struct Errand {
+// One rank of a workload that runs the user's own command.
+struct UserCommand {
   std::uint32_t workload;
-  std::uint32_t first_slot;  // where the command's rank 0 runs
+  std::uint32_t first_slot;  // the slot on which this workload's rank 0 runs
   std::vector<std::string> arguments;
   std::map<std::string, std::string> environment;
   std::string directory;
 };
 
-// A process of the launcher's, for one of the scenario's ranks.
+// One of the processes that the launcher (mpirun or srun) starts. Only the scenario's ranks that have work
+// get a slot, so a slot's index is the launcher's rank, which may differ from the scenario's.
 struct Slot {
-  std::uint32_t rank;
-  std::uint32_t nic;  // its index in the scenario's host
-  std::string host;   // its name in the host list, if there is one
-  std::vector<Errand> errands;
+  std::uint32_t rank;  // the rank in the scenario
+  std::uint32_t nic;   // the index of the rank's NIC within its host
+  std::string host;    // the name from --hosts; empty without that flag
+  std::vector<UserCommand> commands;
 };
 
-struct Order {
-  std::string version;
+struct RunRequest {
+  std::string version;  // of Verbatim
   bool on_gpu = false;
   std::vector<Slot> slots;
-  std::string job;  // the bytes of its file
+  std::string job_file;  // the contents of the job file
 };
 
 struct NicCounters {
   std::string host;
   std::string device;
   std::string guid;
-  std::map<std::string, std::uint64_t> counters;  // by how much each has risen
+  std::map<std::string, std::uint64_t> counters;  // in a report: the increase of each counter during the run
 };
+
+// One 64-bit word of the outcomes in the job file.
+struct OutcomeWord {
+  std::uint64_t index;
+  std::uint64_t value;
+};
+
+// The status of a user's command that had not exited.
+inline constexpr int kStillRunning = -1;
 
 struct RankReport {
   std::string host;
-  std::string lacks;  // what its machine lacks; if any rank's is not empty, nothing has run
-  bool lacks_gpu = false;
-  std::string way;  // its transport, NIC, doorbell and memory
-  std::vector<NicCounters> nics;
-  std::vector<std::pair<std::uint64_t, std::uint64_t>> outcome_words;  // those that are not 0, by index
-  std::vector<int> statuses;  // of its errands, as from waitpid; -1 for one that was cut short
+  // Why the rank's machine cannot run the job. If any rank has such an error, no rank has run.
+  std::string hardware_error{};
+  bool is_gpu_error = false;        // `hardware_error` is about the GPU, not the NIC
+  std::string transport_summary{};  // the transport, NIC, doorbell mode and kind of memory that the rank used
+  std::vector<NicCounters> nics{};
+  std::vector<OutcomeWord> outcome_words{};  // only the words that are not 0
+  std::vector<int> command_statuses{};       // for each UserCommand: a waitpid status, or kStillRunning
 };
 
-std::string encode(const Order& order);
-// A line, which survives being cut into pieces that each get a label, as launchers do to output.
-std::string encode(const RankReport& report);
-// These throw std::runtime_error.
-Order decode_order(std::string_view bytes);
-// The lines that hold no report go to `others`.
-std::vector<RankReport> decode_reports(std::string_view output, std::string& others);
+std::string encode_request(const RunRequest& request);
+// Throws std::runtime_error if the bytes are not a request.
+RunRequest decode_request(std::string_view bytes);
+
+// Returns one line of text. It can be decoded even if the launcher breaks it up and labels each piece, as
+// `mpirun --tag-output` does.
+std::string encode_report(const RankReport& report);
+// Decodes all reports in the launcher's output, and appends the lines that hold no report to `other_lines`.
+// Throws std::runtime_error if a report is damaged.
+std::vector<RankReport> decode_reports(std::string_view output, std::string& other_lines);
 
 }  // namespace verbatim::workloads

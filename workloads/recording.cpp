@@ -1,51 +1,69 @@
 #include "workloads/recording.hpp"
 
-#include <algorithm>
-
 namespace verbatim::workloads {
+namespace {
+
+struct ReplayedConnection {
+  Builder::FlowId flow;
+  Stream stream;
+  std::vector<bool> is_awaited{};  // for each message: whether some other message waits for its arrival
+  // Entry n is the number of signals among the first n messages. It grows as the messages are replayed.
+  std::vector<std::uint32_t> signals_in_first{0};
+};
+
+// A message that is awaited is replayed in a form that signals its receiver.
+void replay_message(Builder& builder, ReplayedConnection& connection, const Recording::Message& message) {
+  using Operation = Recording::Operation;
+  const std::size_t index = connection.signals_in_first.size() - 1;
+  // A read changes nothing at its target, so the target cannot wait for it.
+  const bool is_signal = connection.is_awaited[index] && message.operation != Operation::kRead;
+  connection.signals_in_first.push_back(connection.signals_in_first.back() + (is_signal ? 1 : 0));
+
+  const Stream stream = connection.stream;
+  if (message.operation == Operation::kRead) {
+    builder.get(stream, connection.flow, message.bytes);
+  } else if (message.operation == Operation::kAtomic && is_signal) {
+    builder.signal(stream, connection.flow);
+  } else if (message.operation == Operation::kAtomic) {
+    builder.atomic(stream, connection.flow);
+  } else if (is_signal) {
+    builder.put_watched(stream, connection.flow, message.bytes);
+  } else {
+    builder.put(stream, connection.flow, {.from = 0, .to = 0, .bytes = message.bytes}, Signal::kNone);
+  }
+}
+
+}  // namespace
 
 void add_replay(Builder& builder, const Recording& recording, std::span<const std::uint32_t> ranks) {
-  using Operation = Recording::Operation;
-  struct Connection {
-    Builder::FlowId flow;
-    Stream stream;
-    std::vector<bool> awaited{};            // by message
-    std::vector<std::uint32_t> signals{0};  // among its first so many messages
-  };
-  std::vector<Connection> connections;
+  std::vector<ReplayedConnection> connections;
   for (Flow flow : recording.connections) {
     flow.source = ranks[flow.source];
     flow.destination = ranks[flow.destination];
-    connections.push_back({builder.connect(flow), builder.main_stream(flow.source)});
+    connections.push_back({.flow = builder.connect(flow), .stream = builder.main_stream(flow.source)});
   }
   for (const Recording::Message& message : recording.messages) {
-    connections[message.connection].awaited.push_back(false);
+    connections[message.connection].is_awaited.push_back(false);
     for (const Recording::Condition& condition : message.conditions) {
-      if (!condition.completed) connections[condition.connection].awaited[condition.messages - 1] = true;
+      if (!condition.completed) connections[condition.connection].is_awaited[condition.messages - 1] = true;
     }
   }
   for (const Recording::Message& message : recording.messages) {
-    Connection& own = connections[message.connection];
-    for (const auto& [number, messages, completed] : message.conditions) {
-      const Connection& other = connections[number];
-      completed ? builder.flush(own.stream, other.flow, messages)
-                : builder.wait(own.stream, other.flow, other.signals[messages]);
+    ReplayedConnection& connection = connections[message.connection];
+    for (const Recording::Condition& condition : message.conditions) {
+      const ReplayedConnection& awaited = connections[condition.connection];
+      if (condition.completed) {
+        builder.flush(connection.stream, awaited.flow, condition.messages);
+      } else {
+        builder.wait_for_signals(connection.stream, awaited.flow,
+                                 awaited.signals_in_first[condition.messages]);
+      }
     }
-    builder.compute(own.stream, message.gap_ns);
-    // A read leaves nothing at its target to wait for.
-    const bool signals = own.awaited[own.signals.size() - 1] && message.operation != Operation::kRead;
-    own.signals.push_back(own.signals.back() + (signals ? 1 : 0));
-    if (message.operation == Operation::kRead) {
-      builder.get(own.stream, own.flow, message.bytes);
-    } else if (message.operation == Operation::kAtomic) {
-      signals ? builder.signal(own.stream, own.flow) : builder.atomic(own.stream, own.flow);
-    } else {
-      signals ? builder.put_watched(own.stream, own.flow, message.bytes)
-              : builder.put(own.stream, own.flow, {0, 0, message.bytes}, false);
-    }
+    builder.compute(connection.stream, message.gap_ns);
+    replay_message(builder, connection, message);
   }
-  // A rank's part lasts until all that it sent has completed.
-  for (const Connection& connection : connections) builder.flush(connection.stream, connection.flow);
+  // A rank's part of the workload lasts until everything that it sent has completed.
+  for (const ReplayedConnection& connection : connections) builder.flush(connection.stream, connection.flow);
 }
 
 }  // namespace verbatim::workloads

@@ -1,4 +1,5 @@
-// The traffic of a real program, with what each message had to wait for.
+// A recording holds the messages that a real program sent, and what each message had to wait for. The flag
+// --record writes one, and `pattern: replay` plays it back on any fabric.
 #pragma once
 
 #include <cstdint>
@@ -11,27 +12,28 @@ namespace verbatim::workloads {
 
 struct Recording {
   enum class Operation : std::uint8_t { kWrite, kSend, kRead, kAtomic };
-  // The first so many messages of a connection had arrived at their destination, or completed at their
-  // source.
+  // Something that the sender had seen before it posted a message.
   struct Condition {
     std::uint32_t connection;
-    std::uint32_t messages;
-    bool completed;
+    std::uint32_t messages;  // the condition is about this many messages, from the connection's first on
+    bool completed;          // true if they had completed at their source; false if they had arrived at their
+                             // destination
   };
   struct Message {
     std::uint32_t connection;
     Operation operation;
     std::uint32_t bytes;
-    std::uint64_t gap_ns;  // since the later of its rank's previous message and its last condition
+    // The time since the rank's previous message, or since the last condition came true if that was later.
+    std::uint64_t gap_ns;
     std::vector<Condition> conditions{};
   };
 
   std::uint32_t ranks = 0;
-  std::vector<Flow> connections;  // their ends, priorities and source ports
-  std::vector<Message> messages;  // in order of time, so conditions name earlier ones
+  std::vector<Flow> connections;  // only the ranks, priority and source port of each Flow are set
+  std::vector<Message> messages;  // in order of time, so a condition refers only to earlier messages
 };
 
-// The recording's rank r plays on ranks[r]. Only model ranks can run it.
+// Rank r of the recording is played by ranks[r]. Only `model` ranks can run a replay.
 void add_replay(Builder& builder, const Recording& recording, std::span<const std::uint32_t> ranks);
 
 }  // namespace verbatim::workloads

@@ -1,4 +1,4 @@
-// The built-in workloads of one run, as flows and plans.
+// The Builder's output: the built-in workloads of one run, as a list of flows and a plan for each rank.
 #pragma once
 
 #include <cstdint>
@@ -10,23 +10,23 @@
 
 namespace verbatim::workloads {
 
-// One rank's share of a workload.
+// One rank's part of a scripted workload. The rank records when its part starts and ends.
 struct Part {
   std::uint32_t workload;
   std::uint32_t rank;
 };
 
-// Some bytes whose values are known beforehand.
+// A buffer that a rank compares with its expected contents.
 struct Check {
   Part part;
   std::uint64_t bytes;
-  std::optional<std::uint32_t> flow;  // if it is the payload of a plain one
+  std::optional<std::uint32_t> flow;  // set if the buffer is the destination of a plain flow
 };
 
 struct Traffic {
   std::vector<Flow> flows;
-  std::vector<std::uint32_t> workloads;  // of each flow
-  std::vector<Part> parts;               // of the workloads that are not just plain flows
+  std::vector<std::uint32_t> workloads;  // the workload that each flow belongs to
+  std::vector<Part> parts;               // a workload that has only plain flows has no parts
   std::vector<Check> checks;
   std::map<std::uint32_t, Plan> plans;  // by rank
 };

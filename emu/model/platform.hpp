@@ -1,5 +1,5 @@
-// What the datapath needs of a machine, for `model` ranks. device/detail/host_platform.hpp explains each
-// function.
+// The memory operations, doorbell and clock on which gdaki's datapath runs in a `model` rank.
+// device/detail/host_platform.hpp says what each function must do.
 #pragma once
 
 #include <algorithm>
@@ -10,10 +10,11 @@
 
 namespace verbatim::model {
 
-// One event runs at a time, so plain accesses do.
+// A rank and its NIC never run at the same time, so plain loads and stores are enough.
 struct Platform {
   static constexpr bool kShared = false;
-  static constexpr bool kOwnSendCq = false;
+  static constexpr bool kOwnSendCq = false;  // all queues of the rank share one SendCq
+
   static std::uint64_t load(const std::uint64_t* word) { return *word; }
   static void store(std::uint64_t* word, std::uint64_t value) { *word = value; }
   static void release(std::uint32_t* word, std::uint32_t value) { *word = value; }
@@ -25,6 +26,7 @@ struct Platform {
   }
   static void fence(bool /*system*/) {}
   static void publish(std::uint32_t* word, std::uint32_t value) { *word = value; }
+  // There is no doorbell page. A doorbell is a direct call to the NIC model.
   void ring(std::uint64_t* /*doorbell*/, gdaki::BigEndian32 first, gdaki::BigEndian32 second) const {
     nic.doorbell(uar, std::uint64_t{second.bits} << 32 | first.bits);
   }
@@ -35,7 +37,7 @@ struct Platform {
 
   nic::Nic& nic;
   std::uint32_t uar;
-  Time epoch{};
+  Time epoch{};  // when the rank started
 };
 
 }  // namespace verbatim::model

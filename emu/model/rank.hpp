@@ -1,4 +1,6 @@
-// One `model` rank: the executor stepped by events inside the simulator.
+// One `model` rank: a component of the simulator that runs a plan without a process. It runs the same
+// Executor as a real rank does. It wakes up when its NIC writes to its memory, or when a delay in its plan
+// ends.
 #pragma once
 
 #include <cstdint>
@@ -16,57 +18,60 @@ namespace verbatim::model {
 
 class Rank final : sim::Component, memory::Listener {
  public:
+  // `owner` labels the rank's address space, for observers.
   Rank(machine::Cluster& cluster, std::uint32_t rank, std::uint32_t owner, workloads::Plan plan,
        std::span<const workloads::Flow> flows, const workloads::Outcomes& outcomes);
 
-  struct Opened {
-    std::size_t end;
-    std::uint32_t qp;  // 0 over NVLink
+  struct Endpoint {
+    std::size_t flow_end;  // an index into the plan's flow ends
+    std::uint32_t qp;      // the QP number; 0 for a flow over NVLink
   };
-  // The plan's next end.
-  Opened open(const workloads::Flow& flow) {
-    const std::size_t end = channels_.size();
-    return {end, add_channel(flow)};
-  }
-  // As gdaki::Queue::connect would.
-  void connect(Opened own, Rank& peer, Opened theirs, const workloads::Flow& flow,
+  // Sets up the next flow end of the plan, which must belong to `flow`.
+  Endpoint create_endpoint(const workloads::Flow& flow);
+  // Does what gdaki::Queue::connect does in a real rank.
+  void connect(Endpoint local, Rank& peer, Endpoint remote, const workloads::Flow& flow,
                const workloads::Transport& transport);
   void start();
-  // Notes which flows have departed and arrived.
+  // Records in the outcomes which flows have completed and which have arrived.
   void finish();
 
  private:
-  std::uint32_t add_channel(const workloads::Flow& flow);
-  gdaki::BigEndian32 add_region(const memory::Region& region);
+  // Registers the region with the NIC, and returns its memory key.
+  gdaki::BigEndian32 register_region(const memory::Region& region);
+  // `memory` is the flow end's share of `queue_memory_`.
+  nic::QpSpec receiver_qp_spec(std::byte* memory);
+  std::uint32_t create_sender_qp(const workloads::Flow& flow, std::byte* memory);
   nic::Path path_to(const nic::Gid& gid, std::uint16_t lid, const workloads::Flow& flow) const;
-  void make_ready(std::uint32_t qp, const nic::QpAttributes& attributes);
-  void join_switch(std::uint32_t qp, const workloads::Flow& flow);
-  void store_to_peer(workloads::Lane& lane);
+  void move_qp_to_rts(std::uint32_t qp, const nic::QpAttributes& attributes);
+  void join_multicast_group(std::uint32_t qp, const workloads::Flow& flow);
+  void start_nvlink_put(workloads::StreamState& stream);
 
   void written() override;
   void landed(memory::Address end) override;
-  void step(std::uint64_t alarm_ns);
+  // Runs the plan as far as possible. `timer_ns` is the time of the timer that has expired, or 0 if none has.
+  void advance(std::uint64_t timer_ns);
 
   machine::Cluster& cluster_;
   nic::Nic& nic_;
   Platform platform_;
   memory::AddressSpace space_;
-  std::vector<std::byte> memory_;
-  std::size_t used_ = sizeof(SendCq);
+  // Holds the SendCq, and then the rings or the signal counter of each flow end.
+  std::vector<std::byte> queue_memory_;
+  std::size_t queue_memory_used_ = sizeof(SendCq);
   workloads::Plan plan_;
   workloads::Outcomes outcomes_;
   std::uint32_t pd_;
-  gdaki::BigEndian32 key_;
+  gdaki::BigEndian32 queue_memory_key_;
   gdaki::BigEndian32 payload_key_;
   SendCq& send_cq_;
   std::uint32_t send_cq_number_;
-  std::vector<workloads::Channel> channels_;
-  std::map<std::size_t, Rank*> peers_;  // by end, over NVLink
-  std::list<gdaki::step::Multicast> groups_;
+  std::vector<workloads::FlowEndState> flow_ends_;
+  std::map<std::size_t, Rank*> nvlink_peers_;  // by flow end
+  std::list<gdaki::step::Multicast> multicast_groups_;
   workloads::Executor executor_{{}, 0};
-  bool asleep_ = false;
-  std::uint64_t alarm_ns_ = workloads::Progress::kNoAlarm;  // the earliest that is set
-  sim::Callback<Rank, &Rank::step> step_{*this};
+  bool wakes_on_write_ = false;
+  std::uint64_t earliest_timer_ns_ = workloads::Progress::kNoWakeTime;
+  sim::Callback<Rank, &Rank::advance> advance_{*this};
 };
 
 }  // namespace verbatim::model

@@ -1,5 +1,5 @@
-// `model` ranks post real WQEs to the same NIC model as processes do, but their payload is sizes only, and
-// they need no process.
+// All `model` ranks of a run. A `model` rank runs inside the simulator and needs no process. It posts real
+// WQEs to the same NIC model that processes use, but its messages have only a size and no payload bytes.
 #pragma once
 
 #include <cstdint>
@@ -16,20 +16,22 @@ class Rank;
 
 class Ranks {
  public:
-  // Takes the plans out of `traffic`, and builds and connects a QP at each end of each flow. `owner` labels
-  // the ranks' address spaces.
+  // Moves the plans out of `traffic`, and creates and connects a QP at each end of each flow. `owner` labels
+  // the ranks' address spaces, for observers.
   Ranks(machine::Cluster& cluster, workloads::Traffic& traffic, const workloads::Transport& transport,
         std::uint32_t owner);
   ~Ranks();
 
   void start();
-  // Completes the outcomes.
+  // Call this after the run. It records in the outcomes which flows have completed and which have arrived.
   void finish();
-  workloads::Outcomes outcomes() { return {flows_.data(), parts_.data(), nullptr}; }
+  workloads::Outcomes outcomes() {
+    return {.flows = flow_outcomes_.data(), .parts = part_outcomes_.data(), .checks = nullptr};
+  }
 
  private:
-  std::vector<workloads::FlowOutcome> flows_;
-  std::vector<workloads::PartOutcome> parts_;
+  std::vector<workloads::FlowOutcome> flow_outcomes_;
+  std::vector<workloads::PartOutcome> part_outcomes_;
   std::map<std::uint32_t, std::unique_ptr<Rank>> ranks_;
 };
 

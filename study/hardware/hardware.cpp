@@ -16,7 +16,7 @@ namespace {
 using workloads::RankReport;
 using workloads::Slot;
 
-void check_runnable(const Scenario& scenario) {
+void check_runnable_on_hardware(const Scenario& scenario) {
   if (!scenario.faults.empty())
     throw InputError(scenario.faults[0].place,
                      "faults cannot be injected into hardware. Add --set 'faults=[]'");
@@ -29,22 +29,24 @@ void check_runnable(const Scenario& scenario) {
   }
 }
 
-FlowGroup only_group(const Scenario& scenario, Result& result, RunOn usual) {
-  std::vector<FlowGroup> groups = group_flows(scenario, result, usual, true);
+// On hardware each rank is one process, so all built-in workloads must have the same `run_on`.
+FlowGroup build_single_group(const Scenario& scenario, Result& result, RunOn auto_mode) {
+  std::vector<FlowGroup> groups = group_flows(scenario, result, auto_mode, /*has_nvlink=*/true);
   if (groups.size() > 1)
     throw InputError("--on hardware",
-                     "some workloads run on gpu and some on cpu. Give all the same `run_on`");
+                     "some workloads run on gpu and some on cpu. Give them all the same `run_on`");
   FlowGroup group = groups.empty() ? FlowGroup{RunOn::kCpu} : std::move(groups[0]);
   for (std::size_t index = 0; index < group.traffic.flows.size(); ++index) {
     if (group.traffic.flows[index].path == workloads::Path::kSwitch) {
       throw InputError(scenario.workloads[group.traffic.workloads[index]].place,
-                       "only emulated switches add up datagrams. Choose another algorithm");
+                       "only emulated switches can reduce data. Choose another algorithm");
     }
   }
   return group;
 }
 
-std::vector<Slot> cast(const Scenario& scenario, const FlowGroup& group) {
+// Returns a slot for each rank that has work, in order of rank.
+std::vector<Slot> make_slots(const Scenario& scenario, const FlowGroup& group) {
   std::set<std::uint32_t> ranks;
   for (const auto& [rank, workloads] : ranks_of(group)) ranks.insert(rank);
   for (const Workload& workload : scenario.workloads) {
@@ -55,84 +57,113 @@ std::vector<Slot> cast(const Scenario& scenario, const FlowGroup& group) {
   const machine::HostSpec& host = scenario.cluster.host;
   std::vector<Slot> slots;
   slots.reserve(ranks.size());
-  for (const std::uint32_t rank : ranks) slots.push_back({rank, host.nic_of_rank(rank) % host.nics, {}, {}});
+  for (const std::uint32_t rank : ranks)
+    slots.push_back({.rank = rank, .nic = host.nic_of_rank(rank) % host.nics, .host = {}, .commands = {}});
+  return slots;
+}
+
+void assign_user_commands(const Scenario& scenario, std::vector<Slot>& slots) {
   const auto slot_of = [&](std::uint32_t rank) {
-    return std::ranges::lower_bound(slots, rank, {}, &Slot::rank);
+    return static_cast<std::uint32_t>(std::ranges::lower_bound(slots, rank, {}, &Slot::rank) - slots.begin());
   };
   for (std::uint32_t index = 0; index < scenario.workloads.size(); ++index) {
     const Workload& workload = scenario.workloads[index];
     if (!workload.program) continue;
-    const auto first_slot = static_cast<std::uint32_t>(slot_of(workload.program->ranks[0]) - slots.begin());
-    for (std::size_t at = 0; const supervisor::Command& command : commands_of(scenario, workload)) {
-      slot_of(workload.program->ranks[at++])
-          ->errands.push_back({index, first_slot, command.arguments, command.environment,
-                               std::filesystem::absolute(command.directory / ".")});
+    const std::vector<std::uint32_t>& ranks = workload.program->ranks;
+    const std::vector<supervisor::Command> commands = commands_of(scenario, workload);
+    for (std::size_t i = 0; i < commands.size(); ++i) {
+      slots[slot_of(ranks[i])].commands.push_back(
+          {.workload = index,
+           .first_slot = slot_of(ranks[0]),
+           .arguments = commands[i].arguments,
+           .environment = commands[i].environment,
+           .directory = std::filesystem::absolute(commands[i].directory / ".")});
     }
   }
-  return slots;
 }
 
-// Returns each slot's host, counted among those in use.
-std::vector<std::uint32_t> name_hosts(std::vector<Slot>& slots, const Scenario& scenario, const Site& site) {
-  const auto host_of = [&](std::size_t slot) { return slots[slot].rank / scenario.cluster.host.gpus; };
-  std::vector<std::uint32_t> hosts{0};
-  for (std::size_t slot = 1; slot < slots.size(); ++slot)
-    hosts.push_back(hosts.back() + (host_of(slot) != host_of(slot - 1) ? 1 : 0));
-  if (site.hosts.empty()) return hosts;
-  if (site.hosts.size() <= hosts.back()) {
-    throw InputError("--hosts",
-                     fmt::format("the workloads use {} hosts, and this names {}. A name may come twice",
-                                 hosts.back() + 1, site.hosts.size()));
+// Gives each slot its host's name from --hosts. Returns each slot's host number, counting only the hosts that
+// have a slot.
+std::vector<std::uint32_t> assign_hosts(const Scenario& scenario, const std::vector<std::string>& host_names,
+                                        std::vector<Slot>& slots) {
+  const auto scenario_host_of = [&](std::size_t slot) {
+    return slots[slot].rank / scenario.cluster.host.gpus;
+  };
+  std::vector<std::uint32_t> host_numbers{0};
+  for (std::size_t slot = 1; slot < slots.size(); ++slot) {
+    const bool is_new_host = scenario_host_of(slot) != scenario_host_of(slot - 1);
+    host_numbers.push_back(host_numbers.back() + (is_new_host ? 1 : 0));
   }
+  if (host_names.empty()) return host_numbers;
+  const std::size_t hosts_in_use = host_numbers.back() + 1;
+  if (host_names.size() < hosts_in_use) {
+    throw InputError("--hosts",
+                     fmt::format("the workloads use {} hosts, but this list has only {}. Add names; the "
+                                 "same name may appear more than once",
+                                 hosts_in_use, host_names.size()));
+  }
+  // The list may name either every host of the scenario, or only the hosts in use.
+  const bool names_every_host = host_names.size() >= scenario.cluster.hosts();
   for (std::size_t slot = 0; slot < slots.size(); ++slot)
-    slots[slot].host =
-        site.hosts[site.hosts.size() >= scenario.cluster.hosts() ? host_of(slot) : hosts[slot]];
-  return hosts;
+    slots[slot].host = host_names[names_every_host ? scenario_host_of(slot) : host_numbers[slot]];
+  return host_numbers;
 }
 
-Result attempt(const Scenario& scenario, const Site& site, supervisor::Limits& limits, RunOn usual) {
+bool requires_gpu(const Scenario& scenario) {
+  return std::ranges::any_of(scenario.workloads, [](const Workload& workload) {
+    return !workload.program && workload.run_on == RunOn::kGpu;
+  });
+}
+
+// `auto_mode` is what `run_on: auto` stands for. If that is gpu and some rank has no GPU, the run is started
+// again on cpu.
+Result launch_and_measure(const Scenario& scenario, const LaunchOptions& launch, supervisor::Limits& limits,
+                          RunOn auto_mode) {
   Result result;
-  FlowGroup group = only_group(scenario, result, usual);
-  if (site.launcher.empty()) check_size(group);
+  FlowGroup group = build_single_group(scenario, result, auto_mode);
+  if (launch.launcher.empty()) check_size(group);
   const Descriptor file(checked(memfd_create("verbatim-job", MFD_CLOEXEC), "make the job file"));
   const workloads::Job job(file.get(), group.traffic, scenario.transport);
   group.outcomes = job.outcomes();
-  workloads::Order order{VERBATIM_VERSION,
-                         group.run_on == RunOn::kGpu,
-                         cast(scenario, group),
-                         {reinterpret_cast<const char*>(job.bytes().data()), job.bytes().size()}};
-  const std::vector<std::uint32_t> hosts = name_hosts(order.slots, scenario, site);
-  const std::vector<RankReport> reports = launch(order, hosts, site, limits);
+  workloads::RunRequest request{
+      .version = VERBATIM_VERSION,
+      .on_gpu = group.run_on == RunOn::kGpu,
+      .slots = make_slots(scenario, group),
+      .job_file = {reinterpret_cast<const char*>(job.bytes().data()), job.bytes().size()}};
+  assign_user_commands(scenario, request.slots);
+  const std::vector<std::uint32_t> host_numbers = assign_hosts(scenario, launch.hosts, request.slots);
+  const std::vector<RankReport> reports = run_hardware_ranks(request, host_numbers, launch, limits);
 
-  const auto poor =
-      std::ranges::find_if(reports, [](const RankReport& report) { return !report.lacks.empty(); });
-  if (poor == reports.end()) {
-    measure_hardware(result, scenario, group, job, order.slots, reports);
+  const auto failed =
+      std::ranges::find_if(reports, [](const RankReport& report) { return !report.hardware_error.empty(); });
+  if (failed == reports.end()) {
+    measure_hardware(result, scenario, group, job, request.slots, reports);
     return result;
   }
-  const std::string lack =
-      fmt::format("rank {} on {}: {}", order.slots[static_cast<std::size_t>(poor - reports.begin())].rank,
-                  poor->host, poor->lacks);
-  const auto needs_gpu = [](const Workload& each) { return !each.program && each.run_on == RunOn::kGpu; };
-  if (!poor->lacks_gpu || usual == RunOn::kCpu || std::ranges::any_of(scenario.workloads, needs_gpu)) {
-    throw CannotRun(fmt::format(
-        "--on hardware: {}. {}", lack,
-        poor->lacks_gpu ? "`run_on: cpu` or `auto` needs no GPU"
-                        : "`verbatim info` says more there; without the flag, NICs are emulated"));
+  const Slot& failed_slot = request.slots[static_cast<std::size_t>(failed - reports.begin())];
+  const std::string error =
+      fmt::format("rank {} on {}: {}", failed_slot.rank, failed->host, failed->hardware_error);
+  if (!failed->is_gpu_error) {
+    throw CannotRun(
+        fmt::format("--on hardware: {}. Run `verbatim info` on that machine for details, or leave out the "
+                    "flag to use emulated NICs",
+                    error));
   }
-  result = attempt(scenario, site, limits, RunOn::kCpu);
-  result.notes.push_back("`auto` runs on cpu, because of " + lack);
+  if (auto_mode == RunOn::kCpu || requires_gpu(scenario))
+    throw CannotRun(fmt::format("--on hardware: {}. Use `run_on: cpu` or `auto`, which need no GPU", error));
+  result = launch_and_measure(scenario, launch, limits, RunOn::kCpu);
+  result.notes.push_back("`auto` runs on cpu, because of " + error);
   return result;
 }
 
 }  // namespace
 
-Result run_on_hardware(const Scenario& scenario, const Site& site, const RunOptions& options) {
-  const auto began = supervisor::Limits::Clock::now();
-  check_runnable(scenario);
+Result run_on_hardware(const Scenario& scenario, const LaunchOptions& launch, const RunOptions& options) {
+  const auto start_time = supervisor::Limits::Clock::now();
+  check_runnable_on_hardware(scenario);
   require_variables(scenario);
   supervisor::Limits limits(options.timeout);
-  Result result = attempt(scenario, site, limits, RunOn::kGpu);
+  Result result = launch_and_measure(scenario, launch, limits, RunOn::kGpu);
   result.signal = limits.interrupt();
   result.partial = result.signal != 0 || limits.timed_out();
   if (limits.timed_out())
@@ -140,10 +171,14 @@ Result run_on_hardware(const Scenario& scenario, const Site& site, const RunOpti
   result.irreproducible_because = "it ran on hardware";
   result.notes.insert(result.notes.begin(), scenario.notes.begin(), scenario.notes.end());
   judge(result, scenario);
-  if (std::ranges::any_of(result.expectations, [](const ExpectationResult& each) { return !each.actual; }))
+  const auto is_unmeasured = [](const ExpectationResult& expectation) { return !expectation.actual; };
+  if (std::ranges::any_of(result.expectations, is_unmeasured)) {
     result.notes.emplace_back(
-        "what hardware cannot measure does not pass. A variant can give it its own `expect`");
-  result.wall_seconds = std::chrono::duration<double>(supervisor::Limits::Clock::now() - began).count();
+        "an expectation fails if its metric cannot be measured on hardware. Add a variant with its own "
+        "`expect` "
+        "for runs on hardware");
+  }
+  result.wall_seconds = std::chrono::duration<double>(supervisor::Limits::Clock::now() - start_time).count();
   return result;
 }
 

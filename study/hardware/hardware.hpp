@@ -1,4 +1,4 @@
-// Runs a scenario's workloads on real NICs and GPUs.
+// `verbatim run --on hardware`: runs a scenario's workloads on real NICs and GPUs instead of emulated ones.
 #pragma once
 
 #include <string>
@@ -8,12 +8,12 @@
 
 namespace verbatim::study {
 
-// With neither, all ranks run on this machine.
-struct Site {
+// Where the ranks run and what starts them. If both lists are empty, all ranks run on this machine.
+struct LaunchOptions {
   std::vector<std::string> hosts;
-  std::vector<std::string> launcher;  // mpirun or srun, and its options
+  std::vector<std::string> launcher;  // mpirun or srun, followed by its options
 };
 
-Result run_on_hardware(const Scenario& scenario, const Site& site, const RunOptions& options);
+Result run_on_hardware(const Scenario& scenario, const LaunchOptions& launch, const RunOptions& options);
 
 }  // namespace verbatim::study

@@ -19,176 +19,225 @@ using supervisor::Command;
 using Clock = supervisor::Limits::Clock;
 using Words = std::vector<std::string>;
 
-// For the ranks to report once they have been asked to, or to end after one has failed.
-constexpr auto kGrace = 5s;
-constexpr int kLookMs = 100;
+// How long the ranks get to report after they were asked to stop, or to exit after one of them has failed.
+constexpr auto kGracePeriod = 5s;
+constexpr int kPollIntervalMs = 100;
+constexpr int kNoDescriptor = -1;  // poll ignores it
 
-std::vector<Command> local_commands(const std::vector<std::uint32_t>& hosts, const std::string& meeting) {
-  // Inside `verbatim exec` this machine is a cluster.
-  const char* emulated = std::getenv(protocol::kHostsVariable);
-  const std::size_t machines = emulated != nullptr ? std::strtoul(emulated, nullptr, 10) : 0;
+Words rank_program_words() { return {supervisor::Installation().rank_program(), "hardware"}; }
+
+// The commands that start all ranks on this machine. The ranks find each other through `bootstrap_socket`.
+std::vector<Command> local_commands(const std::vector<std::uint32_t>& host_numbers,
+                                    const std::string& bootstrap_socket) {
+  // Inside `verbatim exec`, this machine emulates several hosts, and the ranks are spread over them.
+  const char* hosts_variable = std::getenv(protocol::kHostsVariable);
+  const std::size_t emulated_hosts =
+      hosts_variable != nullptr ? std::strtoul(hosts_variable, nullptr, 10) : 0;
   std::vector<Command> commands;
-  for (std::size_t slot = 0; slot < hosts.size(); ++slot) {
-    const auto local_rank = static_cast<std::uint32_t>(std::count(hosts.data(), &hosts[slot], hosts[slot]));
-    auto variables = rank_variables(slot, hosts.size(), local_rank, 0);
-    variables["MASTER_ADDR"] = meeting;
-    if (machines > 0) variables[protocol::kHostVariable] = std::to_string(hosts[slot] % machines);
-    commands.push_back({{supervisor::Installation().rank_program(), "ordered"}, std::move(variables)});
+  for (std::size_t slot = 0; slot < host_numbers.size(); ++slot) {
+    const std::uint32_t host = host_numbers[slot];
+    const auto local_rank =
+        static_cast<std::uint32_t>(std::count(host_numbers.data(), &host_numbers[slot], host));
+    auto variables = rank_variables(slot, host_numbers.size(), local_rank, /*port=*/0);
+    variables["MASTER_ADDR"] = bootstrap_socket;
+    if (emulated_hosts > 0) variables[protocol::kHostVariable] = std::to_string(host % emulated_hosts);
+    commands.push_back({.arguments = rank_program_words(), .environment = std::move(variables)});
   }
   return commands;
 }
 
-// Launchers differ in which variables they pass on, so `env` sets those that the library reads.
-Words rank_words(const workloads::Order& order) {
+// The command that the launcher runs for each rank. Launchers differ in which variables they pass on, so
+// `env` sets the variables that gdaki reads.
+Words remote_rank_words(const workloads::RunRequest& request) {
   Words words{"env", "-u", "RANK"};
-  // Where the launcher places the ranks, only the user can say where the first will be.
-  const char* const first =
-      !order.slots[0].host.empty() ? order.slots[0].host.c_str() : std::getenv("MASTER_ADDR");
-  if (first != nullptr) words.push_back(fmt::format("MASTER_ADDR={}", first));
+  // Without --hosts the launcher places the ranks, and only the user can say where the first one will be.
+  const std::string& first_host = request.slots[0].host;
+  const char* const master_address = !first_host.empty() ? first_host.c_str() : std::getenv("MASTER_ADDR");
+  if (master_address != nullptr) words.push_back(fmt::format("MASTER_ADDR={}", master_address));
   for (char** variable = environ; *variable != nullptr; ++variable) {
     if (std::string_view(*variable).starts_with("GDAKI_")) words.emplace_back(*variable);
   }
-  words.insert(words.end(), {supervisor::Installation().rank_program(), "ordered"});
+  std::ranges::copy(rank_program_words(), std::back_inserter(words));
   return words;
 }
 
-Command launcher_command(const workloads::Order& order, const Site& site) {
-  // A rank and its proxy must not be bound to one core, and the host list says how many ranks a host takes.
-  Command command{site.launcher,
-                  {{"OMPI_MCA_hwloc_base_binding_policy", "none"},
-                   {"OMPI_MCA_rmaps_base_oversubscribe", "1"},
-                   {"PRTE_MCA_hwloc_default_binding_policy", "none"}}};
-  std::erase_if(command.environment,
+// Settings for Open MPI, unless the user has set them. Binding is off, because a rank and its proxy thread
+// must not share one core. Oversubscription is on, because the host list decides how many ranks a host runs.
+std::map<std::string, std::string> launcher_variables() {
+  std::map<std::string, std::string> variables{{"OMPI_MCA_hwloc_base_binding_policy", "none"},
+                                               {"OMPI_MCA_rmaps_base_oversubscribe", "1"},
+                                               {"PRTE_MCA_hwloc_default_binding_policy", "none"}};
+  std::erase_if(variables,
                 [](const auto& variable) { return std::getenv(variable.first.c_str()) != nullptr; });
+  return variables;
+}
+
+Command launcher_command(const workloads::RunRequest& request, const LaunchOptions& launch) {
+  Command command{.arguments = launch.launcher, .environment = launcher_variables()};
   const auto append = [&](const Words& words) {
     std::ranges::copy(words, std::back_inserter(command.arguments));
   };
-  Words hosts;
-  for (const workloads::Slot& slot : order.slots) hosts.push_back(slot.host);
-  const bool by_srun = std::filesystem::path(site.launcher[0]).filename() == "srun";
-  if (by_srun || site.hosts.empty()) {
-    append({"-n", std::to_string(hosts.size())});
-    if (by_srun) append({"--input=0", "--kill-on-bad-exit"});
-    if (!site.hosts.empty())
-      append({"--distribution=arbitrary", fmt::format("--nodelist={}", fmt::join(hosts, ","))});
-    append(rank_words(order));
+  Words slot_hosts;
+  for (const workloads::Slot& slot : request.slots) slot_hosts.push_back(slot.host);
+  const bool is_srun = std::filesystem::path(launch.launcher[0]).filename() == "srun";
+  if (is_srun || launch.hosts.empty()) {
+    append({"-n", std::to_string(slot_hosts.size())});
+    if (is_srun) append({"--input=0", "--kill-on-bad-exit"});
+    if (!launch.hosts.empty())
+      append({"--distribution=arbitrary", fmt::format("--nodelist={}", fmt::join(slot_hosts, ","))});
+    append(remote_rank_words(request));
     return command;
   }
-  // One program for each host, which is how both Open MPI and MPICH number ranks in the order given.
-  for (auto first = hosts.begin(); first != hosts.end();) {
-    const auto last =
-        std::find_if(first, hosts.end(), [&](const std::string& host) { return host != *first; });
-    if (first != hosts.begin()) append({":"});
-    append({"-n", std::to_string(last - first), "-host", fmt::format("{}:{}", *first, last - first)});
-    append(rank_words(order));
-    first = last;
+  // Each host gets its own section of mpirun's command line. In that form, both Open MPI and MPICH number the
+  // ranks in the order given.
+  for (auto first = slot_hosts.begin(); first != slot_hosts.end();) {
+    const auto end =
+        std::find_if(first, slot_hosts.end(), [&](const std::string& host) { return host != *first; });
+    const auto rank_count = end - first;
+    if (first != slot_hosts.begin()) append({":"});
+    append({"-n", std::to_string(rank_count), "-host", fmt::format("{}:{}", *first, rank_count)});
+    append(remote_rank_words(request));
+    first = end;
   }
   return command;
 }
 
-// Rank 0's standard input, and the ranks' standard output.
-class Line {
+// Sends the request to rank 0's standard input, and collects the standard output of the ranks.
+class RankPipes {
  public:
-  explicit Line(const workloads::Order& order) : unsent_(encode(order)) {
-    const std::uint64_t size = unsent_.size();
-    unsent_.insert(0, reinterpret_cast<const char*>(&size), sizeof size);
+  explicit RankPipes(const workloads::RunRequest& request) : request_bytes_(encode_request(request)) {
+    const std::uint64_t size = request_bytes_.size();
+    request_bytes_.insert(0, reinterpret_cast<const char*>(&size), sizeof size);
     std::array<int, 2> ends{};
-    // A socket, on which writing to a rank that has died raises no signal.
+    // The input is a socket, because MSG_NOSIGNAL then prevents SIGPIPE if rank 0 has died.
     checked(socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()), "make a socket");
-    their_input = Descriptor(ends[0]);
-    input_ = Descriptor(ends[1]);
+    child_input_ = Descriptor(ends[0]);
+    request_writer_ = Descriptor(ends[1]);
     checked(pipe2(ends.data(), O_CLOEXEC), "make a pipe");
-    output_ = Descriptor(ends[0]);
-    their_output = Descriptor(ends[1]);
+    output_reader_ = Descriptor(ends[0]);
+    child_output_ = Descriptor(ends[1]);
   }
 
-  // Returns whether any output has come.
-  bool exchange(int signals, int patience_ms) {
-    std::array waits{pollfd{output_.get(), POLLIN, 0},
-                     pollfd{sent_ < unsent_.size() ? input_.get() : -1, POLLOUT, 0},
-                     pollfd{signals, POLLIN, 0}};
-    poll(waits.data(), waits.size(), patience_ms);
-    if (waits[1].revents != 0) {
-      const ssize_t count =
-          send(input_.get(), &unsent_[sent_], unsent_.size() - sent_, MSG_DONTWAIT | MSG_NOSIGNAL);
-      sent_ += static_cast<std::size_t>(std::max<ssize_t>(count, 0));
-    }
-    std::array<char, 65536> bytes{};
-    const ssize_t count = waits[0].revents != 0 ? read(output_.get(), bytes.data(), bytes.size()) : 0;
-    if (count > 0) received.append(bytes.data(), static_cast<std::size_t>(count));
-    return count > 0;
+  // Sends and receives whatever is possible within `timeout_ms`. It returns early if `signal_descriptor`
+  // becomes readable. The result says whether any output was received.
+  bool transfer(int signal_descriptor, int timeout_ms) {
+    const bool has_unsent_bytes = sent_bytes_ < request_bytes_.size();
+    std::array polled{
+        pollfd{.fd = output_reader_.get(), .events = POLLIN, .revents = 0},
+        pollfd{
+            .fd = has_unsent_bytes ? request_writer_.get() : kNoDescriptor, .events = POLLOUT, .revents = 0},
+        pollfd{.fd = signal_descriptor, .events = POLLIN, .revents = 0}};
+    poll(polled.data(), polled.size(), timeout_ms);
+    const bool can_read = polled[0].revents != 0;
+    const bool can_write = polled[1].revents != 0;
+    if (can_write) send_some();
+    return can_read && read_some();
   }
-  void ask_to_stop() { input_ = Descriptor(); }
+  // Rank 0 treats the end of its input as a request to stop.
+  void ask_to_stop() { request_writer_ = Descriptor(); }
 
-  Descriptor their_input;
-  Descriptor their_output;
-  std::string received;
+  int child_input() const { return child_input_.get(); }
+  int child_output() const { return child_output_.get(); }
+  const std::string& output() const { return output_; }
 
  private:
-  std::string unsent_;
-  std::size_t sent_ = 0;
-  Descriptor input_;
-  Descriptor output_;
+  void send_some() {
+    const ssize_t count = send(request_writer_.get(), &request_bytes_[sent_bytes_],
+                               request_bytes_.size() - sent_bytes_, MSG_DONTWAIT | MSG_NOSIGNAL);
+    if (count > 0) sent_bytes_ += static_cast<std::size_t>(count);
+  }
+
+  bool read_some() {
+    std::array<char, 1 << 16> buffer{};
+    const ssize_t count = read(output_reader_.get(), buffer.data(), buffer.size());
+    if (count > 0) output_.append(buffer.data(), static_cast<std::size_t>(count));
+    return count > 0;
+  }
+
+  std::string request_bytes_;  // the request's size, followed by the request
+  std::size_t sent_bytes_ = 0;
+  std::string output_;
+  Descriptor child_input_;
+  Descriptor child_output_;
+  Descriptor request_writer_;
+  Descriptor output_reader_;
 };
 
-// The launcher's own lines are passed on.
-std::vector<workloads::RankReport> read_reports(const std::string& output) {
-  std::string others;
-  std::vector<workloads::RankReport> reports = workloads::decode_reports(output, others);
-  fmt::print(stderr, "{}", others);
+// Lines that the launcher itself has printed are passed on to standard error.
+std::vector<workloads::RankReport> extract_reports(const std::string& output) {
+  std::string other_lines;
+  std::vector<workloads::RankReport> reports = workloads::decode_reports(output, other_lines);
+  fmt::print(stderr, "{}", other_lines);
   return reports;
 }
 
-void start(supervisor::Children& children, std::vector<Command> commands, const Line& line) {
-  const Descriptor nothing(checked(open("/dev/null", O_RDONLY | O_CLOEXEC), "open /dev/null"));
+// The first command, which is the launcher or rank 0, gets the request on its standard input.
+void start_commands(supervisor::Children& children, std::vector<Command> commands, const RankPipes& pipes) {
+  const Descriptor null_input(checked(open("/dev/null", O_RDONLY | O_CLOEXEC), "open /dev/null"));
   for (Command& command : commands) {
-    command.input = children.all().empty() ? line.their_input.get() : nothing.get();
-    command.output = line.their_output.get();
+    command.input = children.all().empty() ? pipes.child_input() : null_input.get();
+    command.output = pipes.child_output();
     try {
       children.launch(std::move(command));
     } catch (const supervisor::LaunchError& error) {
-      throw CannotRun(fmt::format("{}. Install it, or name another with --launcher", error.what()));
+      throw CannotRun(fmt::format("{}. Install it, or name another launcher with --launcher", error.what()));
     }
+  }
+}
+
+// Waits until all children have exited, or until the grace period after a stop or a failure is over. Returns
+// whether the run was stopped by a signal or by the timeout.
+bool wait_for_children(supervisor::Children& children, RankPipes& pipes, supervisor::Limits& limits) {
+  bool was_stopped = false;
+  auto deadline = Clock::time_point::max();
+  while (!children.all_exited() && Clock::now() < deadline) {
+    pipes.transfer(limits.descriptor(), kPollIntervalMs);
+    limits.read_signals();
+    children.reap();
+    was_stopped = was_stopped || limits.interrupt() != 0 || limits.timed_out();
+    if (was_stopped) pipes.ask_to_stop();
+    if (was_stopped || children.first_failure()) deadline = std::min(deadline, Clock::now() + kGracePeriod);
+  }
+  return was_stopped;
+}
+
+// SIGTERM lets the launcher end its ranks. SIGKILL would leave them running.
+void terminate_launcher(supervisor::Children& children, RankPipes& pipes) {
+  kill(children.all()[0].pid, SIGTERM);
+  const auto deadline = Clock::now() + kGracePeriod;
+  while (!children.all_exited() && Clock::now() < deadline) {
+    pipes.transfer(kNoDescriptor, kPollIntervalMs);
+    children.reap();
   }
 }
 
 }  // namespace
 
-std::vector<workloads::RankReport> launch(const workloads::Order& order,
-                                          const std::vector<std::uint32_t>& hosts, const Site& site,
-                                          supervisor::Limits& limits) {
+std::vector<workloads::RankReport> run_hardware_ranks(const workloads::RunRequest& request,
+                                                      const std::vector<std::uint32_t>& host_numbers,
+                                                      const LaunchOptions& launch,
+                                                      supervisor::Limits& limits) {
+  const bool has_launcher = !launch.launcher.empty();
   const supervisor::PrivateDirectory folder;
-  Line line(order);
+  RankPipes pipes(request);
   supervisor::Children children(limits.original_mask());
-  start(children,
-        site.launcher.empty() ? local_commands(hosts, folder.path() / "meeting")
-                              : std::vector{launcher_command(order, site)},
-        line);
-  bool stopped = false;
-  for (auto deadline = Clock::time_point::max(); !children.all_exited() && Clock::now() < deadline;) {
-    line.exchange(limits.descriptor(), kLookMs);
-    limits.read_signals();
-    children.reap();
-    stopped = stopped || limits.interrupt() != 0 || limits.timed_out();
-    if (stopped) line.ask_to_stop();
-    if (stopped || children.first_failure()) deadline = std::min(deadline, Clock::now() + kGrace);
-  }
-  // A launcher that is killed outright leaves its ranks behind.
-  if (!site.launcher.empty() && !children.all_exited()) kill(children.all()[0].pid, SIGTERM);
-  for (const auto deadline = Clock::now() + kGrace;
-       !site.launcher.empty() && !children.all_exited() && Clock::now() < deadline; children.reap())
-    line.exchange(-1, kLookMs);
-  while (line.exchange(-1, 0)) {
+  std::vector<Command> commands = has_launcher ? std::vector{launcher_command(request, launch)}
+                                               : local_commands(host_numbers, folder.path() / "meeting");
+  start_commands(children, std::move(commands), pipes);
+  const bool was_stopped = wait_for_children(children, pipes, limits);
+  if (has_launcher && !children.all_exited()) terminate_launcher(children, pipes);
+  // Read the output that is still in the pipe.
+  while (pipes.transfer(kNoDescriptor, /*timeout_ms=*/0)) {
   }
 
-  std::vector<workloads::RankReport> reports = read_reports(line.received);
-  if (reports.size() == order.slots.size()) return reports;
-  if (stopped) return {};
+  std::vector<workloads::RankReport> reports = extract_reports(pipes.output());
+  if (reports.size() == request.slots.size()) return reports;
+  if (was_stopped) return {};
   const std::uint32_t child = children.first_failure().value_or(0);
-  throw CannotRun(
-      fmt::format("the ranks gave no report: {} {}. Its own message is above, if it left one",
-                  site.launcher.empty() ? fmt::format("rank {}", order.slots[child].rank) : site.launcher[0],
-                  describe_end(children.all()[child].status.value_or(0))));
+  const std::string child_name =
+      has_launcher ? launch.launcher[0] : fmt::format("rank {}", request.slots[child].rank);
+  throw CannotRun(fmt::format("the ranks gave no report: {} {}. If it printed a message, that is above",
+                              child_name, describe_end(children.all()[child].status.value_or(0))));
 }
 
 }  // namespace verbatim::study

@@ -1,3 +1,5 @@
+// Starts the rank processes of a run on hardware, directly or through mpirun or srun, and collects their
+// reports.
 #pragma once
 
 #include <vector>
@@ -8,10 +10,13 @@
 
 namespace verbatim::study {
 
-// Starts a process for each slot, and waits for their reports. A signal or the timeout asks for them early;
-// there are none if they then fail to come. `hosts` has each slot's host, counted among those in use.
-std::vector<workloads::RankReport> launch(const workloads::Order& order,
-                                          const std::vector<std::uint32_t>& hosts, const Site& site,
-                                          supervisor::Limits& limits);
+// Starts a process for each slot of the request, and returns a report for each. `host_numbers` gives each
+// slot's host, counting only the hosts in use.
+//
+// After a signal or a timeout, the ranks are asked to report at once. The result is empty if they do not.
+std::vector<workloads::RankReport> run_hardware_ranks(const workloads::RunRequest& request,
+                                                      const std::vector<std::uint32_t>& host_numbers,
+                                                      const LaunchOptions& launch,
+                                                      supervisor::Limits& limits);
 
 }  // namespace verbatim::study

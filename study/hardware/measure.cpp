@@ -13,17 +13,18 @@ namespace {
 using workloads::NicCounters;
 using workloads::RankReport;
 
-// No two ranks write the same field.
+// Each rank had its own copy of the job file. No two ranks write the same field, so OR merges the copies.
 void merge_outcomes(const workloads::Job& job, const RankReport& report) {
   const std::span words(reinterpret_cast<std::uint64_t*>(job.outcome_bytes().data()),
                         job.outcome_bytes().size() / sizeof(std::uint64_t));
-  for (const auto& [index, word] : report.outcome_words) {
-    if (index >= words.size()) throw CannotRun("a rank reports on flows that the scenario does not have");
-    words[index] |= word;
+  for (const auto& [index, value] : report.outcome_words) {
+    if (index >= words.size())
+      throw CannotRun("a rank's report refers to flows that the scenario does not have");
+    words[index] |= value;
   }
 }
 
-void measure_flow(Result& result, const FlowGroup& group, std::size_t index) {
+void add_reported_flow(Result& result, const FlowGroup& group, std::size_t index) {
   const workloads::FlowOutcome& outcome = group.outcomes.flows[index];
   FlowResult& flow = add_planned_flow(result, group, index);
   flow.qp = outcome.qp;
@@ -35,42 +36,41 @@ void measure_flow(Result& result, const FlowGroup& group, std::size_t index) {
   }
 }
 
-void add_rank(Result& result, const Scenario& scenario, const workloads::Slot& slot,
-              const RankReport& report) {
-  result.hardware->ranks.push_back({slot.rank, report.host, report.way});
+void add_rank_report(Result& result, const Scenario& scenario, const workloads::Slot& slot,
+                     const RankReport& report) {
+  result.hardware->ranks.push_back({slot.rank, report.host, report.transport_summary});
   std::vector<NicCounters>& nics = result.hardware->nics;
+  // Ranks on one host report the same NICs.
   for (const NicCounters& nic : report.nics) {
     const auto is_same = [&](const NicCounters& known) {
       return std::tie(known.host, known.device, known.guid) == std::tie(nic.host, nic.device, nic.guid);
     };
     if (std::ranges::none_of(nics, is_same)) nics.push_back(nic);
   }
-  for (std::size_t at = 0; at < std::min(report.statuses.size(), slot.errands.size()); ++at) {
-    const std::uint32_t workload = slot.errands[at].workload;
-    if (report.statuses[at] < 0) ++result.workloads[workload].unfinished_ranks;
-    if (report.statuses[at] <= 0) continue;
+  for (std::size_t i = 0; i < std::min(report.command_statuses.size(), slot.commands.size()); ++i) {
+    const std::uint32_t workload = slot.commands[i].workload;
+    const int status = report.command_statuses[i];
+    if (status == workloads::kStillRunning) ++result.workloads[workload].unfinished_ranks;
+    if (status <= 0) continue;
     result.findings.push_back(
         {.rule = check::rule::kRankFailed,
          .message = fmt::format("rank {} ({}) on {} {}", slot.rank, scenario.workloads[workload].name,
-                                report.host, describe_end(report.statuses[at])),
+                                report.host, describe_end(status)),
          .rank = slot.rank});
   }
 }
 
-// Only mlx5's RoCE counters mean what a metric does. Those of retransmission count events, not packets.
-void add_counters(Result& result) {
+// Sets the metric to the sum of a counter, provided that every NIC has that counter.
+void add_counter_metric(Result& result, Metric metric, const std::string& counter) {
   const std::vector<NicCounters>& nics = result.hardware->nics;
-  for (const auto& [metric, counter] : {std::pair(Metric::kCnps, "rp_cnp_handled"),
-                                        std::pair(Metric::kEcnMarks, "np_ecn_marked_roce_packets")}) {
-    if (std::ranges::any_of(
-            nics, [name = counter](const NicCounters& nic) { return !nic.counters.contains(name); }))
-      continue;
-    for (const NicCounters& nic : nics) result.metrics.add(metric, nic.counters.at(counter));
-  }
+  const auto has_counter = [&](const NicCounters& nic) { return nic.counters.contains(counter); };
+  if (!std::ranges::all_of(nics, has_counter)) return;
+  for (const NicCounters& nic : nics) result.metrics.add(metric, nic.counters.at(counter));
 }
 
-// Nobody sees a command's flows, so figures of the whole run would leave them out.
-void forget_commands(Result& result) {
+// On hardware, the flows of a user's command cannot be observed. Metrics of the whole run would silently
+// leave them out, so only the results of the payload checks are kept.
+void drop_incomplete_metrics(Result& result) {
   for (WorkloadResult& workload : result.workloads) {
     if (workload.run_on != "command") continue;
     workload.metrics = {};
@@ -88,16 +88,20 @@ void measure_hardware(Result& result, const Scenario& scenario, const FlowGroup&
                       const workloads::Job& job, const std::vector<workloads::Slot>& slots,
                       const std::vector<RankReport>& reports) {
   result.hardware.emplace();
-  for (std::size_t at = 0; at < reports.size(); ++at) {
-    merge_outcomes(job, reports[at]);
-    add_rank(result, scenario, slots[at], reports[at]);
+  for (std::size_t slot = 0; slot < reports.size(); ++slot) {
+    merge_outcomes(job, reports[slot]);
+    add_rank_report(result, scenario, slots[slot], reports[slot]);
   }
-  for (std::size_t index = 0; index < group.traffic.flows.size(); ++index) measure_flow(result, group, index);
+  for (std::size_t index = 0; index < group.traffic.flows.size(); ++index)
+    add_reported_flow(result, group, index);
   std::ranges::move(tally_group(result, scenario, group), std::back_inserter(result.findings));
   summarize_flows(result);
   measure_durations(result, scenario, {group});
-  forget_commands(result);
-  add_counters(result);
+  drop_incomplete_metrics(result);
+  // Only these two RoCE counters of mlx5 mean the same as a metric. Its retransmission counters count events,
+  // not packets.
+  add_counter_metric(result, Metric::kCnps, "rp_cnp_handled");
+  add_counter_metric(result, Metric::kEcnMarks, "np_ecn_marked_roce_packets");
 }
 
 }  // namespace verbatim::study

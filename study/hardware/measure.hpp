@@ -1,3 +1,4 @@
+// Turns the reports of the ranks of a run on hardware into a Result.
 #pragma once
 
 #include <vector>
@@ -7,7 +8,8 @@
 
 namespace verbatim::study {
 
-// Fills in the flows, metrics and findings from the ranks' reports. What they cannot know stays unmeasured.
+// Fills in the result's flows, metrics and findings. Metrics that no rank can observe, such as drops in a
+// switch, stay unmeasured.
 void measure_hardware(Result& result, const Scenario& scenario, const FlowGroup& group,
                       const workloads::Job& job, const std::vector<workloads::Slot>& slots,
                       const std::vector<workloads::RankReport>& reports);

@@ -1,0 +1,44 @@
+// Allocates the memory that one rank's plan needs, creates a queue for each of its flow ends, and connects
+// the queues to those of the other ranks.
+#pragma once
+
+#include <list>
+#include <map>
+#include <memory>
+#include <vector>
+
+#include "core/detail/mlx5/reduction_queue.hpp"
+#include "core/gdaki.hpp"
+#include "rank/runner.hpp"
+#include "workloads/job.hpp"
+
+namespace verbatim::rank {
+
+class Resources {
+ public:
+  // This is a collective call: all ranks of the job must make it together.
+  Resources(gdaki::Bootstrap& world, gdaki::Device device, gdaki::Location location, std::uint32_t rank,
+            const workloads::Job& job);
+
+  Task& task() { return task_; }
+  // Names the transport, NIC and doorbell mode of the rank's queues. It is empty if the rank has no queue.
+  std::string describe_transport() const;
+
+ private:
+  void create_queues(gdaki::Location location, const workloads::Job& job);
+  void map_nvlink_peers(gdaki::Bootstrap& world, const workloads::Job& job);
+  void connect_queues(gdaki::Bootstrap& world, const workloads::Job& job);
+  // The offset in `memory_` of a flow end's signal counter.
+  std::uint64_t signal_offset(std::size_t flow_end) const;
+
+  std::uint32_t rank_;
+  Task task_;
+  gdaki::Device device_;
+  gdaki::detail::Block memory_;  // the payload, followed by the signal counter of each flow end
+  gdaki::Registration registration_;
+  std::map<std::size_t, gdaki::Queue> queues_;  // by flow end
+  std::list<gdaki::detail::ReductionQueue> reduction_queues_;
+  std::map<std::uint32_t, std::shared_ptr<std::byte>> peer_mappings_;  // by rank, for flows over NVLink
+};
+
+}  // namespace verbatim::rank
