@@ -1,3 +1,4 @@
+// `verbatim build -- COMMAND`: runs a build so that the CUDA programs it makes can run on the virtual GPU.
 #pragma once
 
 #include <string>
@@ -5,8 +6,9 @@
 
 namespace verbatim::cli {
 
-// Becomes the command, with the library of emu/preload/toolchain in all its processes. If that fails it
-// returns a shell's status for it.
-int build(std::vector<std::string> command);
+// Replaces this process with `command`, and has the library from emu/preload/toolchain preloaded into every
+// process of the build. It returns only if the command cannot be started, with the status that a shell would
+// give.
+int exec_build(std::vector<std::string> command);
 
 }  // namespace verbatim::cli

@@ -5,43 +5,52 @@
 #include "study/run/setup/inputs.hpp"
 
 namespace verbatim::cli {
+namespace {
 
 namespace fs = std::filesystem;
 
+bool was_opened_by_run(const std::string& path, const study::Result& result) {
+  return std::ranges::any_of(result.files_read, [&](const supervisor::FileState& file) {
+    std::error_code ignored;
+    return file.use == protocol::Entry::kOpened && fs::is_regular_file(path, ignored) &&
+           fs::equivalent(file.path, path, ignored);
+  });
+}
+
+}  // namespace
+
 std::string path_for_seed(std::string path, std::uint64_t seed) {
-  constexpr std::string_view kSeed = "{seed}";
-  for (std::size_t at = 0; (at = path.find(kSeed)) != std::string::npos;)
-    path.replace(at, kSeed.size(), std::to_string(seed));
+  while (path.find(kSeedPlaceholder) != std::string::npos)
+    path.replace(path.find(kSeedPlaceholder), kSeedPlaceholder.size(), std::to_string(seed));
   return path;
 }
 
-std::vector<fs::path> inputs_of(const Arguments& arguments, const study::Scenario& scenario) {
+std::vector<fs::path> input_files(const Arguments& arguments, const study::Scenario& scenario) {
   std::vector<fs::path> files = study::inputs_of(scenario);
-  const supervisor::Command command{.arguments = arguments.program,
-                                    .directory = arguments.directory,
-                                    .ptx = {arguments.ptx.begin(), arguments.ptx.end()}};
-  for (const auto& more : {study::inputs_of(command), supervisor::Installation().files()})
-    files.insert(files.end(), more.begin(), more.end());
-  if (!arguments.scenario.empty()) files.emplace_back(arguments.scenario);
+  const supervisor::Command command{.arguments = arguments.user_command,
+                                    .directory = arguments.working_directory,
+                                    .ptx = {arguments.ptx_folders.begin(), arguments.ptx_folders.end()}};
+  std::ranges::copy(study::inputs_of(command), std::back_inserter(files));
+  std::ranges::copy(supervisor::Installation().files(), std::back_inserter(files));
+  if (!arguments.scenario_path.empty()) files.emplace_back(arguments.scenario_path);
   return files;
 }
 
-study::OutputGuard guard_inputs(const Arguments& arguments, const study::Scenario& scenario) {
+study::OutputGuard make_output_guard(const Arguments& arguments, const study::Scenario& scenario) {
   study::OutputGuard guard;
-  for (const fs::path& file : inputs_of(arguments, scenario)) guard.add_input(file);
-  guard.add_input(arguments.scenario, "the scenario itself");
+  for (const fs::path& file : input_files(arguments, scenario)) guard.add_input(file);
+  guard.add_input(arguments.scenario_path, "the scenario itself");
   return guard;
 }
 
 Outputs::Outputs(Arguments arguments, const study::Scenario& scenario) : arguments_(std::move(arguments)) {
-  if (std::ranges::all_of(kOutputFlags,
-                          [&](const OutputFlag& flag) { return (arguments_.*flag.path).empty(); }))
-    return;
-  study::OutputGuard guard = guard_inputs(arguments_, scenario);
-  for (const auto& [member, name] : kOutputFlags) {
-    std::string& path = arguments_.*member;
+  const auto is_given = [&](const OutputFlag& flag) { return !(arguments_.*flag.path).empty(); };
+  if (std::ranges::none_of(kOutputFlags, is_given)) return;
+  study::OutputGuard guard = make_output_guard(arguments_, scenario);
+  for (const OutputFlag& flag : kOutputFlags) {
+    std::string& path = arguments_.*flag.path;
     path = path_for_seed(path, scenario.seed);
-    if (!path.empty()) guard.add_output(path, name);
+    if (!path.empty()) guard.add_output(path, flag.name);
   }
 }
 
@@ -50,48 +59,52 @@ std::string Outputs::final_path(const std::string& path) const {
   return found != arguments_.final_paths.end() ? found->second : path;
 }
 
-void Outputs::attach(study::RunOptions& options) {
-  // Only the run can show which files its scripts read and start.
+void Outputs::prepare(study::RunOptions& options) {
+  // An output that already exists might be a file that one of the run's scripts reads or starts. Only the run
+  // can reveal that, so it is asked to record the files that its processes open.
   for (const OutputFlag& flag : kOutputFlags) {
-    if (std::error_code unknown; fs::is_regular_file(final_path(arguments_.*flag.path), unknown))
+    if (std::error_code ignored; fs::is_regular_file(final_path(arguments_.*flag.path), ignored))
       options.file_journal = supervisor::FileJournal::kAllButLibraries;
   }
-  if (!arguments_.pcap.empty()) options.capture = &capture_.emplace(arguments_.pcap);
-  if (!arguments_.trace.empty()) options.trace = &trace_.emplace(arguments_.trace);
+  if (!arguments_.pcap_path.empty()) options.capture = &capture_.emplace(arguments_.pcap_path);
+  if (!arguments_.trace_path.empty()) options.trace = &trace_.emplace(arguments_.trace_path);
+}
+
+std::optional<std::string> Outputs::try_write(const std::string& path, const study::Result& result,
+                                              const std::function<void()>& write_output) const {
+  const std::string destination = final_path(path);
+  if (destination.empty()) return std::nullopt;
+  if (was_opened_by_run(destination, result)) {
+    // A capture or a trace is already in the temporary file. Emptying that file keeps it from being copied to
+    // the destination.
+    if (std::error_code ignored; path != destination) fs::resize_file(path, 0, ignored);
+    return destination +
+           " is an input of this run, because one of the run's programs opened it. It was not overwritten. "
+           "Choose "
+           "another name";
+  }
+  try {
+    write_output();
+    return std::nullopt;
+  } catch (const std::system_error& error) {
+    return error.what();
+  }
 }
 
 std::vector<std::string> Outputs::write(const study::Report& report) {
-  std::vector<std::string> failures;
-  const auto attempt = [&](const std::string& given, auto action) {
-    const std::string path = final_path(given);
-    if (path.empty()) return;
-    const auto is_this = [&](const supervisor::FileState& file) {
-      std::error_code unknown;
-      return file.use == protocol::Entry::kOpened && fs::is_regular_file(path, unknown) &&
-             fs::equivalent(file.path, path, unknown);
-    };
-    if (std::ranges::any_of(report.result.files_read, is_this)) {
-      failures.push_back(path +
-                         " is an input of this run, since one of its programs opened it, and is left as it "
-                         "was. Choose another name");
-      // A capture has been streamed into the temporary file already.
-      if (std::error_code ignored; given != path) fs::resize_file(given, 0, ignored);
-      return;
-    }
-    try {
-      action();
-    } catch (const std::system_error& error) {
-      failures.emplace_back(error.what());
-    }
+  std::vector<std::string> errors;
+  const auto write_one = [&](const std::string& path, const std::function<void()>& write_output) {
+    if (const auto error = try_write(path, report.result, write_output)) errors.push_back(*error);
   };
-  attempt(arguments_.pcap, [&] { capture_->commit(); });
-  attempt(arguments_.trace, [&] { trace_->commit(); });
-  attempt(arguments_.json, [&] { study::write_file(arguments_.json, to_json(report)); });
-  attempt(arguments_.junit, [&] { study::write_file(arguments_.junit, to_junit(report)); });
-  attempt(arguments_.report, [&] { study::write_file(arguments_.report, to_html(report)); });
+  write_one(arguments_.pcap_path, [&] { capture_->commit(); });
+  write_one(arguments_.trace_path, [&] { trace_->commit(); });
+  write_one(arguments_.json_path, [&] { study::write_file(arguments_.json_path, to_json(report)); });
+  write_one(arguments_.junit_path, [&] { study::write_file(arguments_.junit_path, to_junit(report)); });
+  write_one(arguments_.report_path, [&] { study::write_file(arguments_.report_path, to_html(report)); });
   if (const auto& recording = report.result.recording)
-    attempt(arguments_.record, [&] { study::write_file(arguments_.record, study::to_text(*recording)); });
-  return failures;
+    write_one(arguments_.record_path,
+              [&] { study::write_file(arguments_.record_path, study::to_text(*recording)); });
+  return errors;
 }
 
 }  // namespace verbatim::cli

@@ -1,7 +1,9 @@
-// The files that the flags of `run` and `exec` ask for.
+// The output files that `run` and `exec` write for flags such as --json and --pcap. No output may overwrite
+// an input of the run.
 #pragma once
 
 #include <array>
+#include <functional>
 #include <optional>
 #include <string>
 #include <vector>
@@ -17,31 +19,38 @@ struct OutputFlag {
   std::string Arguments::*path;
   const char* name;
 };
-inline constexpr std::array<OutputFlag, 6> kOutputFlags{{{&Arguments::json, "--json"},
-                                                         {&Arguments::junit, "--junit"},
-                                                         {&Arguments::pcap, "--pcap"},
-                                                         {&Arguments::trace, "--trace"},
-                                                         {&Arguments::report, "--report"},
-                                                         {&Arguments::record, "--record"}}};
+inline constexpr std::array<OutputFlag, 6> kOutputFlags{{{&Arguments::json_path, "--json"},
+                                                         {&Arguments::junit_path, "--junit"},
+                                                         {&Arguments::pcap_path, "--pcap"},
+                                                         {&Arguments::trace_path, "--trace"},
+                                                         {&Arguments::report_path, "--report"},
+                                                         {&Arguments::record_path, "--record"}}};
 
-// With the seed in place of {seed}.
+// In an output's path, this text stands for the seed.
+inline constexpr std::string_view kSeedPlaceholder = "{seed}";
 std::string path_for_seed(std::string path, std::uint64_t seed);
-// All files that the command line and the scenario name, and Verbatim's own.
-std::vector<std::filesystem::path> inputs_of(const Arguments& arguments, const study::Scenario& scenario);
-study::OutputGuard guard_inputs(const Arguments& arguments, const study::Scenario& scenario);
+
+// All files that the command line and the scenario name, and the files of Verbatim's own installation.
+std::vector<std::filesystem::path> input_files(const Arguments& arguments, const study::Scenario& scenario);
+// Returns a guard that protects all of those files.
+study::OutputGuard make_output_guard(const Arguments& arguments, const study::Scenario& scenario);
 
 class Outputs {
  public:
-  // Throws InputError if one would replace an input or another, or cannot be written.
+  // Throws InputError if an output would overwrite an input or another output, or cannot be written.
   Outputs(Arguments arguments, const study::Scenario& scenario);
 
-  // Gives it those that are written while the run goes on.
-  void attach(study::RunOptions& options);
-  // One that fails does not keep the others from being written. Returns the failures.
+  // Opens the outputs that are written during the run, and passes them to the run in `options`.
+  void prepare(study::RunOptions& options);
+  // Writes all outputs, even if some of them fail. Returns an error message for each failure.
   std::vector<std::string> write(const study::Report& report);
 
  private:
+  // The path that the user gave. It differs from `path` if that is a temporary file of --seeds.
   std::string final_path(const std::string& path) const;
+  // Calls `write_output`, unless `path` is empty or the run has read that file. Returns an error, if any.
+  std::optional<std::string> try_write(const std::string& path, const study::Result& result,
+                                       const std::function<void()>& write_output) const;
 
   Arguments arguments_;
   std::optional<study::OutputFile> capture_;

@@ -11,130 +11,185 @@
 #include <map>
 #include <optional>
 #include <system_error>
+#include <thread>
 
+#include "cli/options.hpp"
 #include "cli/outputs.hpp"
-#include "study/input/text/quantity.hpp"
+#include "cli/repeat_command.hpp"
+#include "cli/run.hpp"
+#include "study/input/document/secrets.hpp"
 
 namespace verbatim::cli {
 namespace {
 
-using study::print;
+// A finished run keeps its temporary files open until all earlier seeds have been reported. This limit keeps
+// one slow seed from exhausting the descriptors.
+constexpr std::size_t kMaxUnreportedRuns = 128;
 
-// So that one slow seed does not let the finished ones behind it use up all descriptors.
-constexpr std::size_t kMaxWaiting = 128;
-
-struct Child {
-  pid_t pid = 0;
-  Descriptor printed = study::temporary_file();
-  std::vector<std::pair<std::string, Descriptor>> shared_outputs;  // where each goes if this seed's is kept
-  std::optional<int> status;
+// All seeds share an output whose path has no {seed}. Each run writes such an output to a temporary file, and
+// only one of those is copied to the path.
+struct SharedOutput {
+  std::string path;
+  Descriptor temporary_file = study::make_temporary_file();
 };
 
-bool is_shared(const std::string& path) { return path_for_seed(path, 0) == path; }
+// The child process that runs one seed.
+struct SeedRun {
+  pid_t pid = 0;
+  Descriptor log = study::make_temporary_file();  // its standard output and standard error
+  std::vector<SharedOutput> shared_outputs;
+  std::optional<int> exit_status;
 
-// The guard sees the outputs of all seeds, since those of two might have one name.
-Arguments arguments_of(const Search& plan, std::uint64_t seed, Child& child, study::OutputGuard& guard) {
-  Arguments own = plan.arguments;
-  own.seeds.reset();
-  own.seed = std::to_string(seed);
-  for (const auto& [member, flag] : kOutputFlags) {
-    std::string& path = own.*member;
-    if (path.empty()) continue;
-    if (!is_shared(path) || seed == plan.first) guard.add_output(path_for_seed(path, seed), flag);
-    if (!is_shared(path)) continue;
-    const Descriptor& file = child.shared_outputs.emplace_back(path, study::temporary_file()).second;
-    const std::string temporary = fmt::format("/proc/self/fd/{}", file.get());
-    own.final_paths[temporary] = std::exchange(path, temporary);
-  }
-  return own;
-}
+  bool is_running() const { return !exit_status; }
+  bool has_failed() const { return exit_status.value_or(0) != 0; }
+};
 
-void start(Child& child, const std::function<int()>& run) {
-  child.pid = checked(fork(), "start a seed");
-  if (child.pid != 0) return;
-  prctl(PR_SET_PDEATHSIG, SIGTERM);
-  dup2(open("/dev/null", O_RDONLY | O_CLOEXEC), STDIN_FILENO);
-  for (const int stream : {STDOUT_FILENO, STDERR_FILENO}) dup2(child.printed.get(), stream);
-  _exit(run());
-}
-
-void await_any(std::map<std::uint64_t, Child>& children) {
-  int status = 0;
-  const pid_t pid = wait(&status);
-  if (pid < 0 && errno != EINTR)
-    throw std::system_error(errno, std::generic_category(), "cannot wait for a seed");
-  for (auto& [seed, child] : children) {
-    if (child.pid == pid && !child.status)
-      child.status = WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status);
-  }
-}
-
-void copy_out(const Descriptor& source, const std::string& path) {
+void copy_to_path(const Descriptor& source, const std::string& path) {
   study::OutputFile file(path);
-  file.write_from(source.get());
+  file.append_file(source.get());
   file.commit();
 }
 
-void keep_outputs(const Child& child) {
-  for (const auto& [path, file] : child.shared_outputs) {
-    if (lseek(file.get(), 0, SEEK_END) > 0)
-      copy_out(file, path);  // a run that could not start has written none
+void keep_shared_outputs(const SeedRun& run) {
+  for (const SharedOutput& output : run.shared_outputs) {
+    // The file is empty if the run could not start.
+    const bool was_written = lseek(output.temporary_file.get(), 0, SEEK_END) > 0;
+    if (was_written) copy_to_path(output.temporary_file, output.path);
   }
 }
+
+class SeedSearch {
+ public:
+  // Bad input is reported once, here, instead of by every seed.
+  SeedSearch(std::string program_name, const Arguments& arguments)
+      : program_name_(std::move(program_name)), seeds_(parse_seed_range(*arguments.seeds)) {
+    const study::Scenario scenario = read_scenario(arguments, &snapshot_);
+    arguments_ = with_saved_options(arguments, scenario);
+    parse_run_options(arguments_);  // only to validate them
+    if (arguments_.user_command.empty()) require_variables(scenario);
+    // Runs on hardware would compete for the same links, and a user's command often listens on a fixed port.
+    const bool runs_may_conflict = parse_launch_options(arguments_) || !arguments_.user_command.empty();
+    jobs_ = parse_jobs(arguments_, runs_may_conflict ? 1 : std::max(1U, std::thread::hardware_concurrency()));
+    guard_ = make_output_guard(arguments_, scenario);
+  }
+
+  int run() {
+    std::uint64_t next_to_start = seeds_.first;
+    std::uint64_t next_to_report = seeds_.first;
+    while (next_to_report <= seeds_.last && (arguments_.keep_going || !first_failure_)) {
+      while (next_to_start <= seeds_.last && can_start_another()) start(next_to_start++);
+      if (runs_.at(next_to_report).is_running()) {
+        wait_for_any_run();
+      } else {
+        report(next_to_report++);
+      }
+    }
+    stop_remaining_runs();
+
+    const std::uint64_t seed_count = next_to_report - seeds_.first;
+    if (!first_failure_) {
+      study::print(fmt::format("all {} seeds pass\n", seed_count));
+      return 0;
+    }
+    study::print(fmt::format("{} of {} seeds fail. To replay the first:\n{}\n", failure_count_, seed_count,
+                             command_to_repeat_run(program_name_, arguments_, first_failure_->seed)));
+    return first_failure_->exit_status;
+  }
+
+ private:
+  struct Failure {
+    std::uint64_t seed;
+    int exit_status;
+  };
+
+  bool can_start_another() const {
+    unsigned running_count = 0;
+    for (const auto& [seed, run] : runs_) {
+      if (run.has_failed() && !arguments_.keep_going) return false;
+      if (run.is_running()) ++running_count;
+    }
+    return running_count < jobs_ && runs_.size() < kMaxUnreportedRuns;
+  }
+
+  // One guard checks the outputs of all seeds, because the paths of two different seeds can be equal.
+  Arguments arguments_for(std::uint64_t seed, SeedRun& run) {
+    Arguments arguments = arguments_;
+    arguments.seeds.reset();
+    arguments.seed = std::to_string(seed);
+    for (const OutputFlag& flag : kOutputFlags) {
+      std::string& path = arguments.*flag.path;
+      if (path.empty()) continue;
+      const bool is_shared = path.find(kSeedPlaceholder) == std::string::npos;
+      if (!is_shared || seed == seeds_.first) guard_.add_output(path_for_seed(path, seed), flag.name);
+      if (!is_shared) continue;
+      run.shared_outputs.push_back({.path = path});
+      const std::string temporary_path =
+          fmt::format("/proc/self/fd/{}", run.shared_outputs.back().temporary_file.get());
+      arguments.final_paths[temporary_path] = path;
+      path = temporary_path;
+    }
+    return arguments;
+  }
+
+  void start(std::uint64_t seed) {
+    SeedRun& run = runs_[seed];
+    const Arguments arguments = arguments_for(seed, run);
+    run.pid = checked(fork(), "start a seed");
+    if (run.pid != 0) return;
+    prctl(PR_SET_PDEATHSIG, SIGTERM);
+    dup2(open("/dev/null", O_RDONLY | O_CLOEXEC), STDIN_FILENO);
+    for (const int stream : {STDOUT_FILENO, STDERR_FILENO}) dup2(run.log.get(), stream);
+    _exit(catch_errors(arguments.subcommand, [&] {
+      return run_once(program_name_, arguments, read_scenario(arguments, &snapshot_));
+    }));
+  }
+
+  void wait_for_any_run() {
+    int wait_status = 0;
+    const pid_t pid = wait(&wait_status);
+    if (pid < 0 && errno != EINTR)
+      throw std::system_error(errno, std::generic_category(), "cannot wait for a seed");
+    for (auto& [seed, run] : runs_) {
+      if (run.pid != pid || !run.is_running()) continue;
+      run.exit_status =
+          WIFSIGNALED(wait_status) ? kSignalStatusBase + WTERMSIG(wait_status) : WEXITSTATUS(wait_status);
+    }
+  }
+
+  // Prints the verdict of a run that has ended, and then forgets the run.
+  void report(std::uint64_t seed) {
+    const SeedRun& run = runs_.at(seed);
+    if (!first_failure_ && (run.has_failed() || seed == seeds_.last)) keep_shared_outputs(run);
+    study::print(fmt::format("seed {}: {}\n", seed, run.has_failed() ? "fail" : "pass"));
+    if (run.has_failed()) ++failure_count_;
+    if (run.has_failed() && !first_failure_) {
+      copy_to_path(run.log, "/proc/self/fd/1");
+      first_failure_ = Failure{.seed = seed, .exit_status = *run.exit_status};
+    }
+    runs_.erase(seed);
+  }
+
+  void stop_remaining_runs() {
+    for (const auto& [seed, run] : runs_) {
+      if (run.is_running() && kill(run.pid, SIGTERM) == 0) waitpid(run.pid, nullptr, /*options=*/0);
+    }
+  }
+
+  std::string program_name_;
+  SeedRange seeds_;
+  study::Snapshot snapshot_;
+  Arguments arguments_;
+  unsigned jobs_ = 1;
+  study::OutputGuard guard_;
+  std::map<std::uint64_t, SeedRun> runs_;  // by seed: the runs that have started and have not been reported
+  std::optional<Failure> first_failure_;
+  std::uint64_t failure_count_ = 0;
+};
 
 }  // namespace
 
-std::pair<std::uint64_t, std::uint64_t> parse_seeds(const std::string& text) {
-  const std::size_t dots = text.find("..");
-  if (dots == std::string::npos)
-    throw study::ValueError(fmt::format("'{}' is not a range. Write it as in 1..20", text));
-  const std::uint64_t first = study::parse_integer(text.substr(0, dots), 0, UINT64_MAX - 1);
-  return {first, study::parse_integer(text.substr(dots + 2), first, UINT64_MAX - 1)};
-}
-
-int search(const Search& plan, const std::function<int(const Arguments&)>& run,
-           const std::function<std::string(std::uint64_t)>& replay) {
-  const bool keep_going = plan.arguments.keep_going;
-  study::OutputGuard guard = plan.guard;
-  std::map<std::uint64_t, Child> children;
-  const auto count = [&](auto test) {
-    return static_cast<std::uint64_t>(
-        std::ranges::count_if(children, [&](const auto& entry) { return test(entry.second); }));
-  };
-  std::optional<std::pair<std::uint64_t, int>> first_failure;
-  std::uint64_t failures = 0;
-  std::uint64_t seed = plan.first;
-  for (std::uint64_t next = plan.first; seed <= plan.last && (keep_going || !first_failure);) {
-    while (next <= plan.last && children.size() < kMaxWaiting &&
-           count([](const Child& child) { return !child.status; }) < plan.jobs &&
-           (keep_going || count([](const Child& child) { return child.status.value_or(0) != 0; }) == 0)) {
-      const Arguments own = arguments_of(plan, next, children[next], guard);
-      start(children[next], [&] { return run(own); });
-      ++next;
-    }
-    const Child& child = children.at(seed);
-    if (!child.status) {
-      await_any(children);
-      continue;
-    }
-    const int status = *child.status;
-    if (!first_failure && (status != 0 || seed == plan.last)) keep_outputs(child);
-    print(fmt::format("seed {}: {}\n", seed, status == 0 ? "pass" : "fail"));
-    if (status != 0 && !first_failure) copy_out(child.printed, "/proc/self/fd/1");
-    if (status != 0 && !first_failure) first_failure = {seed, status};
-    failures += static_cast<std::uint64_t>(status != 0);
-    children.erase(seed++);
-  }
-  for (const auto& [later, child] : children) {
-    if (!child.status && kill(child.pid, SIGTERM) == 0) waitpid(child.pid, nullptr, 0);
-  }
-  if (!first_failure) {
-    print(fmt::format("all {} seeds pass\n", seed - plan.first));
-    return 0;
-  }
-  print(fmt::format("{} of {} seeds fail. To replay the first:\n{}\n", failures, seed - plan.first,
-                    replay(first_failure->first)));
-  return first_failure->second;
+int run_seeds(const std::string& program_name, const Arguments& arguments) {
+  return SeedSearch(program_name, arguments).run();
 }
 
 }  // namespace verbatim::cli

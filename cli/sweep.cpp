@@ -6,220 +6,235 @@
 #include <chrono>
 #include <set>
 
-#include "cli/invocation.hpp"
+#include "cli/options.hpp"
 #include "cli/outputs.hpp"
-#include "cli/seeds.hpp"
+#include "cli/repeat_command.hpp"
 #include "study/input/document/secrets.hpp"
-#include "study/sweep/folder.hpp"
-#include "study/sweep/sweep.hpp"
+#include "study/sweep/ranking.hpp"
+#include "study/sweep/runner.hpp"
 
 namespace verbatim::cli {
 namespace {
 
 namespace fs = std::filesystem;
 using study::fingerprint;
-using study::Point;
 using study::Sweep;
+using study::SweepPoint;
 using Clock = std::chrono::steady_clock;
 
-constexpr std::size_t kMostRowsShown = 40;
+constexpr std::size_t kMaxPrintedChoices = 40;
 
-// One run of the sweep, as `verbatim run` would have it.
-struct Run {
+// The arguments and the scenario with which `verbatim run` would carry out one run of the sweep.
+struct RunInputs {
   Arguments arguments;
   study::Scenario scenario;
 };
 
-Run load_point(Arguments arguments, const study::Choice& choice, std::optional<std::uint64_t> seed,
-               study::Snapshot& snapshot) {
-  arguments.command = Arguments::Command::kRun;
+RunInputs load_run_inputs(Arguments arguments, const study::Choice& choice, std::optional<std::uint64_t> seed,
+                          study::Snapshot& snapshot) {
+  arguments.subcommand = Subcommand::kRun;
   arguments.settings.insert(arguments.settings.end(), choice.settings.begin(), choice.settings.end());
   if (seed) arguments.seed = std::to_string(*seed);
-  study::Scenario scenario = load(arguments, &snapshot);
-  if (!scenario.saved_options.command.empty())
-    throw study::InputError(
-        arguments.scenario,
-        "it is the result of an `exec`. To sweep its command, make that a workload of a scenario");
-  // Some values of an axis may rightly leave the hardware unused. The setting makes the run's result repeat
-  // alike.
-  if (!scenario.rules.contains(check::rule::kIdle.name) &&
-      std::ranges::any_of(scenario.workloads,
-                          [](const study::Workload& each) { return each.program.has_value(); })) {
+  study::Scenario scenario = read_scenario(arguments, &snapshot);
+  if (!scenario.saved_options.command.empty()) {
+    throw study::InputError(arguments.scenario_path,
+                            "this file is the result of an `exec`. To sweep its command, make the command a "
+                            "workload of a scenario");
+  }
+  // With some values of an axis, a command may rightly use no NIC or GPU, so the `idle` rule only warns. The
+  // change is made as a setting, so that it is saved in the run's result and applies when that is repeated.
+  const bool has_command = std::ranges::any_of(
+      scenario.workloads, [](const study::Workload& workload) { return workload.program.has_value(); });
+  if (has_command && !scenario.rules.contains(check::rule::kIdle.name)) {
     arguments.settings.emplace_back("rules.idle=warn");
-    scenario = load(arguments, &snapshot);
+    scenario = read_scenario(arguments, &snapshot);
   }
-  return {with_saved_options(std::move(arguments), scenario), std::move(scenario)};
+  return {.arguments = with_saved_options(std::move(arguments), scenario), .scenario = std::move(scenario)};
 }
 
-std::string sweep_command(const std::string& self, const Arguments& arguments,
-                          const std::vector<study::Axis>& axes) {
-  std::string text = fmt::format("{} sweep {}", quote(self), quote(arguments.scenario));
-  const auto add = [&](std::string_view flag, const std::optional<std::string>& value) {
-    if (value) text += fmt::format(" {} {}", flag, quote(*value));
-  };
-  for (const std::string& setting : arguments.settings) add("--set", study::setting_without_secrets(setting));
-  for (const study::Axis& axis : axes) {
-    study::Row labels(axis.values.size());
-    for (std::size_t index = 0; index < labels.size(); ++index) labels[index] = axis.label(index);
-    add("--vary", fmt::format("{}={}", axis.key, fmt::join(labels, ",")));
-  }
-  for (const std::string& folder : arguments.ptx) add("--ptx", folder);
-  add("--seed", arguments.seed);
-  add("--seeds", arguments.seeds);
-  add("--timeout", arguments.timeout);
-  if (arguments.allow_idle) text += " --allow-idle";
-  if (arguments.rank_by != Arguments().rank_by) add("--rank-by", arguments.rank_by);
-  add("--out", arguments.out);
-  return text;
-}
-
-std::uint64_t fingerprint_of_flags(const Arguments& arguments) {
+// Hashes the flags that can change a run's result.
+std::uint64_t hash_flags(const Arguments& arguments) {
   const study::SavedOptions options = options_to_save(arguments);
   return fingerprint(fmt::format("{}\n{}\n{}", options.timeout.value_or(""), options.allow_idle,
                                  fmt::join(options.ptx, "\n")));
 }
 
-// All that decides a run and is known before it. What its processes read is known only after.
-std::uint64_t fingerprint_of(const Run& run, std::uint64_t program, study::Snapshot& snapshot) {
-  std::uint64_t mark =
-      fingerprint(to_yaml(run.scenario.resolved), program + fingerprint_of_flags(run.arguments));
-  for (const fs::path& file : run.scenario.files) mark = fingerprint(snapshot.text(file, file), mark);
+// Hashes every input that is known before the run. The files that its processes read are known only
+// afterwards, and are kept in its Provenance.
+std::uint64_t hash_inputs(const RunInputs& run, std::uint64_t binary_hash, study::Snapshot& snapshot) {
+  std::uint64_t hash = fingerprint(to_yaml(run.scenario.resolved), binary_hash + hash_flags(run.arguments));
+  for (const fs::path& file : run.scenario.files) hash = fingerprint(snapshot.text(file, file), hash);
   for (const study::Workload& workload : run.scenario.workloads) {
     if (!workload.program) continue;
-    for (const auto& [name, value] : workload.program->environment) mark = fingerprint(value, mark);
+    for (const auto& [name, value] : workload.program->environment) hash = fingerprint(value, hash);
   }
-  return mark;
+  return hash;
 }
 
-// A choice that cannot be read is a failed point like any other, unless none can.
-Sweep plan(const std::string& self, const Arguments& arguments, study::Snapshot& snapshot,
-           std::set<fs::path>& inputs) {
+// Makes a point for each choice and seed, and adds the files that the runs will read to `inputs`. The points
+// of a choice with an invalid scenario count as failed runs. If no choice is valid, the first error is
+// thrown.
+Sweep plan_sweep(const std::string& program_name, const Arguments& arguments, study::Snapshot& snapshot,
+                 std::set<fs::path>& inputs) {
   const std::vector<study::Axis> axes = study::parse_axes(arguments.axes);
-  const auto [first, last] = parse_flag("--seeds", arguments.seeds.value_or("1..1"), parse_seeds);
-  const std::uint64_t seeds = last - first + 1;
-  Sweep sweep{.title = arguments.scenario,
-              .replay = sweep_command(self, arguments, axes),
-              .scenario_text = {},
-              .folder = arguments.out,
+  const SeedRange seeds = parse_seed_range(arguments.seeds.value_or("1..1"));
+  const std::uint64_t seed_count = seeds.last - seeds.first + 1;
+  Sweep sweep{.title = arguments.scenario_path,
+              .repeat_command = command_to_repeat_sweep(program_name, arguments, axes),
+              .folder = arguments.out_folder,
               .axes = axes,
-              .choices = combine(axes, seeds),
-              .points = {},
-              .criterion = {}};
-  sweep.basis = fingerprint(fmt::format("{}\n{}", snapshot.text(arguments.scenario, "the scenario"),
-                                        fmt::join(arguments.settings, "\n")),
-                            fingerprint_of_flags(arguments));
-  const std::uint64_t program = fingerprint(study::read_bytes("/proc/self/exe", "verbatim"));
+              .choices = make_choices(axes, seed_count)};
+  const std::string& file_text = snapshot.text(arguments.scenario_path, "the scenario");
+  sweep.shared_inputs_hash = fingerprint(
+      fmt::format("{}\n{}", file_text, fmt::join(arguments.settings, "\n")), hash_flags(arguments));
+  const std::uint64_t binary_hash = fingerprint(study::read_bytes("/proc/self/exe", "verbatim"));
+  // With --seeds, every choice is planned with seed 1, so that its hash does not depend on the range.
+  const std::optional<std::uint64_t> planning_seed =
+      arguments.seeds ? std::optional<std::uint64_t>(1) : std::nullopt;
+
   std::exception_ptr first_error;
-  for (std::size_t index = 0; const study::Choice& choice : sweep.choices) {
-    Point point{index++, first, {}, 0};
-    std::optional<Run> run;
+  for (std::size_t index = 0; index < sweep.choices.size(); ++index) {
+    const study::Choice& choice = sweep.choices[index];
+    SweepPoint point{.choice = index, .seed = seeds.first};
+    std::optional<RunInputs> run;
     try {
-      run = load_point(arguments, choice, arguments.seeds ? std::optional<std::uint64_t>(1) : std::nullopt,
-                       snapshot);
+      run = load_run_inputs(arguments, choice, planning_seed, snapshot);
       require_variables(run->scenario);
-      point.inputs = fingerprint_of(*run, program, snapshot);
+      point.inputs_hash = hash_inputs(*run, binary_hash, snapshot);
       for (const fs::path& file : run->scenario.files)
-        sweep.tables[file] = fingerprint(snapshot.text(file, file));
+        sweep.data_file_hashes[file] = fingerprint(snapshot.text(file, file));
       if (!arguments.seeds) point.seed = run->scenario.seed;
-      for (fs::path& file : inputs_of(run->arguments, run->scenario)) inputs.insert(std::move(file));
+      for (fs::path& file : input_files(run->arguments, run->scenario)) inputs.insert(std::move(file));
     } catch (const study::InputError& error) {
       if (!first_error) first_error = std::current_exception();
-      point.outcome = {.status = study::kBadInput, .reasons = error.what()};
+      point.summary = {.status = study::kBadInput, .reasons = error.what()};
     }
-    if (!point.outcome && sweep.scenario_text.empty()) {
+    const bool is_first_valid_choice = !point.summary && sweep.scenario_text.empty();
+    if (is_first_valid_choice) {
       sweep.scenario_text = scenario_text(run->scenario);
-      sweep.criterion = parse_criterion(arguments.rank_by, run->scenario);
+      sweep.ranking_metric = parse_ranking_metric(arguments.rank_by, run->scenario);
     }
-    for (std::uint64_t left = seeds; left > 0; --left, ++point.seed) {
-      point.name = name_of(choice, point.seed);
+    for (std::uint64_t i = 0; i < seed_count; ++i) {
+      point.name = run_name(choice, point.seed);
       sweep.points.push_back(point);
+      ++point.seed;
     }
   }
   if (sweep.scenario_text.empty()) std::rethrow_exception(first_error);
   return sweep;
 }
 
-void run_point(const std::string& self, const Run& loaded, const Sweep& sweep, const Point& point) {
-  const auto& [arguments, scenario] = loaded;
-  study::RunOptions options = options_of(arguments);
+// Runs one point, and writes its files unless a signal interrupts it.
+void run_point(const std::string& program_name, const RunInputs& inputs, const Sweep& sweep,
+               const SweepPoint& point) {
+  const auto& [arguments, scenario] = inputs;
+  study::RunOptions options = parse_run_options(arguments);
   options.surveys = true;
   options.file_journal = supervisor::FileJournal::kAll;
-  const study::Result result = run(scenario, options);
+  const study::Result result = study::run(scenario, options);
   if (result.signal != 0) return;
-  const study::Report report{scenario, result,
-                             fmt::format("{}: {}", arguments.scenario, sweep.choices[point.choice].label()),
-                             replay_command(self, arguments, point.seed), options_to_save(arguments)};
-  study::write_file(sweep.file(point, ".json"), to_json(report));
-  study::write_file(sweep.file(point, ".html"), to_html(report));
-  study::store(sweep.file(point, ".done"),
-               {abstract_of(report), provenance_of(result, point.inputs, sweep.environment)});
+  const study::Report report{
+      .scenario = scenario,
+      .result = result,
+      .title = fmt::format("{}: {}", arguments.scenario_path, sweep.choices[point.choice].label()),
+      .replay = command_to_repeat_run(program_name, arguments, point.seed),
+      .options = options_to_save(arguments)};
+  study::write_file(sweep.run_file(point, ".json"), to_json(report));
+  study::write_file(sweep.run_file(point, ".html"), to_html(report));
+  study::store_run(sweep.run_file(point, ".done"),
+                   {.summary = summarize_run(report),
+                    .provenance = provenance_of(result, point.inputs_hash, sweep.environment_hash)});
 }
 
-void announce(const Sweep& sweep, const study::Crew& crew, const Point& point,
-              const study::Abstract& outcome) {
-  const auto figure = outcome.figure(sweep.criterion.column);
-  study::print(fmt::format(
-      "{}{}, seed {}: {}{}{}{}\n", crew.size > 1 ? fmt::format("rank {}: ", crew.rank) : "",
-      sweep.choices[point.choice].label(), point.seed, verdict_of(outcome.status),
-      figure ? ", " + show(figure, sweep.criterion.unit) : "",
-      outcome.reasons.empty() ? "" : ": " + outcome.reasons,
-      outcome.warnings.empty() ? "" : fmt::format(" (warnings: {})", fmt::join(outcome.warnings, ", "))));
+// Prints one line for a point that has a summary, and nothing for any other.
+void print_point(const Sweep& sweep, const study::SweepWorker& worker, const SweepPoint& point) {
+  if (!point.summary) return;
+  const study::RunSummary& summary = *point.summary;
+  std::string line = worker.worker_count > 1 ? fmt::format("rank {}: ", worker.rank) : "";
+  line += fmt::format("{}, seed {}: {}", sweep.choices[point.choice].label(), point.seed,
+                      verdict_of(summary.status));
+  if (const auto value = summary.value_of(sweep.ranking_metric.column))
+    line += ", " + show(value, sweep.ranking_metric.unit);
+  if (!summary.reasons.empty()) line += ": " + summary.reasons;
+  if (!summary.warning_rules.empty())
+    line += fmt::format(" (warnings: {})", fmt::join(summary.warning_rules, ", "));
+  study::print(line + "\n");
 }
 
-int conclude(const Sweep& sweep) {
-  study::write_file(sweep.folder / "results.csv", to_csv(sweep));
-  study::write_file(sweep.folder / "report.html", to_html(sweep));
+// Keeps results.csv up to date during the sweep. A large table is rewritten less often, so that writing takes
+// at most a tenth of the time.
+class PartialResultsWriter {
+ public:
+  void update(const Sweep& sweep) {
+    const Clock::time_point start = Clock::now();
+    if (start < next_write_) return;
+    study::write_file(sweep.folder / "results.csv", to_csv(sweep));
+    next_write_ = start + 10 * (Clock::now() - start);
+  }
+
+ private:
+  Clock::time_point next_write_;
+};
+
+// Writes the reports, prints the ranking, and returns the worst exit status of any run.
+int finish_sweep(const Sweep& sweep) {
+  const fs::path csv_path = sweep.folder / "results.csv";
+  const fs::path report_path = sweep.folder / "report.html";
+  study::write_file(csv_path, to_csv(sweep));
+  study::write_file(report_path, to_html(sweep));
+
   std::vector<study::Row> rows = ranking_rows(sweep);
-  const std::size_t more = rows.size() - std::min(rows.size(), kMostRowsShown + 1);
-  rows.resize(rows.size() - more);
-  study::print(fmt::format("{}{}\n{}\n{} has the charts and the causes, and {} the figures.\n",
-                           study::table(rows, ranking_alignment(sweep)),
-                           more > 0 ? fmt::format("  (and {} more)\n", more) : "", describe_outcome(sweep),
-                           (sweep.folder / "report.html").string(), (sweep.folder / "results.csv").string()));
+  const std::size_t omitted_count =
+      rows.size() - std::min(rows.size(), kMaxPrintedChoices + 1);  // 1 for the header
+  rows.resize(rows.size() - omitted_count);
+  std::string text = study::table(rows, ranking_alignment(sweep));
+  if (omitted_count > 0) text += fmt::format("  (and {} more)\n", omitted_count);
+  text += fmt::format("\n{}\n{} has the charts and the causes, and {} the figures.\n",
+                      describe_outcome(sweep), report_path.string(), csv_path.string());
+  study::print(text);
+
   study::ExitStatus status = study::kPass;
-  for (const Point& point : sweep.points)
-    status = std::max(status, point.outcome ? point.outcome->status : study::kCannotRun);
+  for (const SweepPoint& point : sweep.points)
+    status = std::max(status, point.summary ? point.summary->status : study::kCannotRun);
   return status;
 }
 
 }  // namespace
 
-int sweep(const std::string& self, const Arguments& arguments) {
-  study::Crew crew = study::find_crew();
-  crew.jobs = jobs_of(arguments, crew.jobs);
-  options_of(arguments);
+int run_sweep(const std::string& program_name, const Arguments& arguments) {
+  study::SweepWorker worker = study::identify_worker();
+  worker.jobs = parse_jobs(arguments, worker.jobs);
+  const bool is_first_worker = worker.rank == 0;
+  parse_run_options(arguments);  // only to validate them
   study::Snapshot snapshot;
   std::set<fs::path> inputs;
-  Sweep sweep = plan(self, arguments, snapshot, inputs);
-  sweep.environment = environment_fingerprint(crew);
-  const study::SweepFolder folder(sweep, crew, {inputs.begin(), inputs.end()});
-  for (const Point& point : sweep.points) {
-    if (point.outcome && crew.rank == 0) announce(sweep, crew, point, *point.outcome);
+  Sweep sweep = plan_sweep(program_name, arguments, snapshot, inputs);
+  sweep.environment_hash = hash_environment(worker);
+  const study::SweepFolder folder(sweep, worker, {inputs.begin(), inputs.end()});
+  if (is_first_worker) {
+    // So far, only the points with an invalid scenario have a summary.
+    for (const SweepPoint& point : sweep.points) print_point(sweep, worker, point);
   }
-  const std::size_t done = reuse_runs(sweep);
-  if (crew.rank == 0) {
-    study::print(fmt::format("{} runs{}\n", sweep.points.size(),
-                             done > 0 ? fmt::format(", of which {} are done already", done) : ""));
+  const std::size_t reused_count = reuse_stored_runs(sweep);
+  if (is_first_worker) {
+    study::print(
+        fmt::format("{} runs{}\n", sweep.points.size(),
+                    reused_count > 0 ? fmt::format(", of which {} are done already", reused_count) : ""));
   }
 
-  Clock::time_point write_at;
-  run_points(
-      sweep, folder, crew,
-      [&](const Point& point) {
-        run_point(self, load_point(arguments, sweep.choices[point.choice], point.seed, snapshot), sweep,
-                  point);
-      },
-      [&](const Point& point) {
-        const Clock::time_point now = Clock::now();
-        if (crew.rank == 0 && now >= write_at) {
-          study::write_file(sweep.folder / "results.csv", to_csv(sweep));
-          write_at =
-              now + 10 * (Clock::now() - now);  // so that a long table takes at most a tenth of the time
-        }
-        if (point.outcome) announce(sweep, crew, point, *point.outcome);
-      });
-  // A rank that failed would make its launcher stop the others.
-  return crew.rank == 0 ? conclude(sweep) : int{study::kPass};
+  PartialResultsWriter partial_results;
+  const auto run = [&](const SweepPoint& point) {
+    const RunInputs run_inputs =
+        load_run_inputs(arguments, sweep.choices[point.choice], point.seed, snapshot);
+    run_point(program_name, run_inputs, sweep, point);
+  };
+  const auto on_finished = [&](const SweepPoint& point) {
+    if (is_first_worker) partial_results.update(sweep);
+    print_point(sweep, worker, point);
+  };
+  run_points(sweep, folder, worker, {.run = run, .on_finished = on_finished});
+  // The other workers always exit with 0, because a launcher stops all workers when one of them fails.
+  return is_first_worker ? finish_sweep(sweep) : int{study::kPass};
 }
 
 }  // namespace verbatim::cli

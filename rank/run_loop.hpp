@@ -74,10 +74,9 @@ GDAKI_INLINE workloads::StreamState* run_until_delegated(const workloads::BoundP
     if (has_flow_in_flight || progress.wake_ns == workloads::Progress::kNoWakeTime) {
       gdaki::detail::idle();
     } else if (const std::uint64_t now_ns = executor.elapsed_ns(platform); now_ns < progress.wake_ns) {
-      const std::uint64_t remaining_ns = progress.wake_ns - now_ns;
-      gdaki::detail::sleep_ns(progress.is_polling && remaining_ns > kMaxSleepWhilePollingNs
-                                  ? kMaxSleepWhilePollingNs
-                                  : remaining_ns);
+      const bool must_wake_to_poll =
+          progress.is_polling && progress.wake_ns - now_ns > kMaxSleepWhilePollingNs;
+      gdaki::detail::sleep_ns(must_wake_to_poll ? kMaxSleepWhilePollingNs : progress.wake_ns - now_ns);
     }
   }
 }

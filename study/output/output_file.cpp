@@ -15,7 +15,10 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr std::size_t kBufferBytes = 1 << 16;
+constexpr mode_t kNewFileMode = 0666;  // the umask applies
+constexpr mode_t kOwnerOnlyMode = 0600;
 
+// Blocks some signals on this thread for the lifetime of the object.
 class BlockedSignals {
  public:
   explicit BlockedSignals(const sigset_t& signals) { pthread_sigmask(SIG_BLOCK, &signals, &original_); }
@@ -27,26 +30,30 @@ class BlockedSignals {
   sigset_t original_{};
 };
 
-// Held while a temporary file has a name.
+// Signals are blocked while a temporary file has a name, so that an interrupt cannot leave that file behind.
 BlockedSignals block_all_signals() {
   sigset_t all;
   sigfillset(&all);
   return BlockedSignals(all);
 }
 
-// Returns an errno. `raised` are the signals by which the kernel would report it instead.
-int write_all(int file, std::string_view bytes, std::initializer_list<int> raised = {SIGPIPE, SIGXFSZ}) {
+// Returns 0 or an errno. Linux reports some write errors with a fatal signal as well; `suppressed_signals`
+// are blocked and discarded, so that the caller gets to report the error.
+int write_all(int file, std::string_view bytes,
+              std::initializer_list<int> suppressed_signals = {SIGPIPE, SIGXFSZ}) {
   sigset_t signals;
   sigemptyset(&signals);
-  for (const int number : raised) sigaddset(&signals, number);
+  for (const int number : suppressed_signals) sigaddset(&signals, number);
   const BlockedSignals blocked(signals);
   while (!bytes.empty()) {
-    if (const ssize_t count = ::write(file, bytes.data(), bytes.size()); count >= 0) {
+    const ssize_t count = ::write(file, bytes.data(), bytes.size());
+    if (count >= 0) {
       bytes.remove_prefix(static_cast<std::size_t>(count));
     } else if (errno == EAGAIN) {
-      pollfd writable{file, POLLOUT, 0};
-      poll(&writable, 1, -1);
-    } else if (const int error = errno; error != EINTR) {
+      pollfd writable{.fd = file, .events = POLLOUT, .revents = 0};
+      poll(&writable, 1, /*timeout=*/-1);
+    } else if (errno != EINTR) {
+      const int error = errno;
       const timespec no_wait{};
       sigtimedwait(&signals, nullptr, &no_wait);
       return error;
@@ -55,23 +62,26 @@ int write_all(int file, std::string_view bytes, std::initializer_list<int> raise
   return 0;
 }
 
+// Returns 0 or an errno.
 int copy_all(int source, int target) {
   std::array<char, kBufferBytes> chunk;
-  for (off_t done = 0;;) {
-    const ssize_t count = pread(source, chunk.data(), chunk.size(), done);
-    if (count <= 0) return count < 0 ? errno : 0;
+  off_t offset = 0;
+  while (true) {
+    const ssize_t count = pread(source, chunk.data(), chunk.size(), offset);
+    if (count < 0) return errno;
+    if (count == 0) return 0;
     if (const int error = write_all(target, {chunk.data(), static_cast<std::size_t>(count)})) return error;
-    done += count;
+    offset += count;
   }
 }
 
-// NFS reports a full disk or quota only when the data leaves the client.
+// The sync is needed because NFS reports a full disk or quota only when the data leaves the client.
 int copy_and_sync(int source, int target) {
   if (const int error = copy_all(source, target)) return error;
   return fdatasync(target) == 0 || errno == EINVAL ? 0 : errno;
 }
 
-[[noreturn]] void fail_to_write(int error, const std::string& what) {
+[[noreturn]] void throw_write_error(int error, const std::string& what) {
   throw std::system_error(error, std::generic_category(), "cannot write " + what);
 }
 
@@ -79,20 +89,21 @@ int copy_and_sync(int source, int target) {
 
 OutputFile::OutputFile(fs::path path) : path_(std::move(path)) {
   try {
-    destination_ = follow_links(path_);
+    destination_ = resolve_destination(path_);
   } catch (const std::system_error& error) {
-    fail_to_write(error.code().value(), path_);
+    throw_write_error(error.code().value(), path_);
   }
   const std::string action = "write " + path_.string();
-  const fs::file_status old = status(destination_.path);
+  const fs::file_status old_status = status(destination_.path);
   if (destination_.descriptor) {
     file_ = Descriptor(checked(fcntl(*destination_.descriptor, F_DUPFD_CLOEXEC, 0), action));
-  } else if (exists(old) && !is_regular_file(old)) {
+  } else if (exists(old_status) && !is_regular_file(old_status)) {
     file_ = Descriptor(checked(open(destination_.path.c_str(), O_WRONLY | O_NOCTTY | O_CLOEXEC), action));
   } else {
-    staged_ = true;
-    file_ = Descriptor(open(destination_.path.parent_path().c_str(), O_TMPFILE | O_RDWR | O_CLOEXEC, 0666));
-    if (file_.get() < 0) file_ = temporary_file();  // NFS and Lustre have no O_TMPFILE
+    is_temporary_ = true;
+    file_ = Descriptor(
+        open(destination_.path.parent_path().c_str(), O_TMPFILE | O_RDWR | O_CLOEXEC, kNewFileMode));
+    if (file_.get() < 0) file_ = make_temporary_file();  // NFS and Lustre have no O_TMPFILE
   }
 }
 
@@ -105,7 +116,7 @@ void OutputFile::write(std::string_view bytes) {
   }
 }
 
-void OutputFile::write_from(int source) {
+void OutputFile::append_file(int source) {
   flush();
   if (error_ == 0) error_ = copy_all(source, file_.get());
 }
@@ -117,45 +128,52 @@ void OutputFile::flush() {
 
 void OutputFile::commit() {
   flush();
-  if (staged_ && error_ == 0) {
+  if (is_temporary_ && error_ == 0) {
     const BlockedSignals blocked = block_all_signals();
-    if (!replace()) overwrite();
+    if (!try_replace_by_rename()) overwrite_in_place();
   }
   file_ = Descriptor();
-  if (error_ != 0) fail_to_write(error_, path_);
+  if (error_ != 0) throw_write_error(error_, path_);
 }
 
-// False if a new file could not be all that the old one is: its other hard links, its owner, a mount point.
-bool OutputFile::replace() {
-  struct stat old {};
-  const bool has_old = stat(destination_.path.c_str(), &old) == 0;
-  if (has_old && old.st_nlink > 1) return false;
-  const fs::path part =
-      destination_.path.parent_path() / fmt::format(".verbatim-{:08x}", std::random_device()());
-  const auto take_mode = [&](int file) {
-    return !has_old ||
-           (fchown(file, old.st_uid, old.st_gid) == 0 && fchmod(file, old.st_mode & ALLPERMS) == 0);
+// Returns false if the destination must be overwritten in place instead. That is so when a new file could not
+// keep the old file's other hard links or its owner, or when the old file is a mount point. If writing fails,
+// this sets `error_` and returns true.
+bool OutputFile::try_replace_by_rename() {
+  struct stat old_status {};
+  const bool has_old_file = stat(destination_.path.c_str(), &old_status) == 0;
+  if (has_old_file && old_status.st_nlink > 1) return false;
+  const auto copy_owner_and_mode = [&](int file) {
+    if (!has_old_file) return true;
+    return fchown(file, old_status.st_uid, old_status.st_gid) == 0 &&
+           fchmod(file, old_status.st_mode & ALLPERMS) == 0;
   };
-  bool ready = take_mode(file_.get());
-  if (ready && linkat(AT_FDCWD, fmt::format("/proc/self/fd/{}", file_.get()).c_str(), AT_FDCWD, part.c_str(),
-                      AT_SYMLINK_FOLLOW) != 0) {
-    const Descriptor copy(open(part.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, has_old ? 0600 : 0666));
+  const fs::path temporary_name =
+      destination_.path.parent_path() / fmt::format(".verbatim-{:08x}", std::random_device()());
+  const std::string open_file = fmt::format("/proc/self/fd/{}", file_.get());
+
+  bool is_ready = copy_owner_and_mode(file_.get());
+  if (is_ready &&
+      linkat(AT_FDCWD, open_file.c_str(), AT_FDCWD, temporary_name.c_str(), AT_SYMLINK_FOLLOW) != 0) {
+    // Only a file from O_TMPFILE can be given a name. Any other has to be copied.
+    const mode_t mode = has_old_file ? kOwnerOnlyMode : kNewFileMode;
+    const Descriptor copy(open(temporary_name.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode));
     if (copy.get() < 0) return false;
-    ready = take_mode(copy.get());
-    if (ready) error_ = copy_and_sync(file_.get(), copy.get());
+    is_ready = copy_owner_and_mode(copy.get());
+    if (is_ready) error_ = copy_and_sync(file_.get(), copy.get());
   }
-  if (ready && error_ == 0 && rename(part.c_str(), destination_.path.c_str()) == 0) return true;
-  unlink(part.c_str());
+  if (is_ready && error_ == 0 && rename(temporary_name.c_str(), destination_.path.c_str()) == 0) return true;
+  unlink(temporary_name.c_str());
   return error_ != 0;
 }
 
-void OutputFile::overwrite() {
-  const Descriptor target(open(destination_.path.c_str(), O_WRONLY | O_CREAT | O_CLOEXEC, 0666));
+void OutputFile::overwrite_in_place() {
+  const Descriptor target(open(destination_.path.c_str(), O_WRONLY | O_CREAT | O_CLOEXEC, kNewFileMode));
   if (target.get() < 0) {
     error_ = errno;
     return;
   }
-  // Room first, so that a full disk leaves the old text.
+  // The space is reserved first, so that a full disk leaves the old contents intact.
   const off_t size = lseek(file_.get(), 0, SEEK_END);
   if (fallocate(target.get(), FALLOC_FL_KEEP_SIZE, 0, size) != 0 && (errno == ENOSPC || errno == EDQUOT))
     error_ = errno;
@@ -169,12 +187,14 @@ void write_file(const fs::path& path, std::string_view text) {
   file.commit();
 }
 
-// A reader that has had enough, such as `head`, ends the program by SIGPIPE as it would any other.
+// SIGPIPE is not suppressed here. A reader that exits early, such as `head`, ends this program as it would
+// any other.
 void print(std::string_view text) {
-  if (const int error = write_all(STDOUT_FILENO, text, {SIGXFSZ})) fail_to_write(error, "standard output");
+  if (const int error = write_all(STDOUT_FILENO, text, {SIGXFSZ}))
+    throw_write_error(error, "standard output");
 }
 
-Descriptor temporary_file() {
+Descriptor make_temporary_file() {
   std::string name = fs::temp_directory_path() / "verbatim.XXXXXX";
   const BlockedSignals blocked = block_all_signals();
   Descriptor file(checked(mkostemp(name.data(), O_CLOEXEC), "make a temporary file; set TMPDIR"));
@@ -184,6 +204,7 @@ Descriptor temporary_file() {
 
 void reserve_standard_descriptors() {
   for (const int descriptor : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) {
+    // open returns the lowest free number. The access mode is the wrong one on purpose.
     if (fcntl(descriptor, F_GETFD) < 0) open("/dev/null", descriptor == STDIN_FILENO ? O_WRONLY : O_RDONLY);
   }
 }

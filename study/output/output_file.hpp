@@ -1,5 +1,5 @@
-// The one writer of all that Verbatim puts out. Failures throw std::system_error, with the file and the
-// reason.
+// Everything that Verbatim writes to a file or to standard output goes through these functions. On failure
+// they throw std::system_error, with the file's name and the reason.
 #pragma once
 
 #include <filesystem>
@@ -11,38 +11,39 @@
 
 namespace verbatim::study {
 
-// A regular file grows without a name, and takes the old one's place when it is whole. So a reader sees no
-// part of one, and a run that dies leaves nothing. Pipes, devices and descriptors are written as the bytes
-// come.
+// Output for a regular file goes to an unnamed temporary file, which replaces the old file in `commit`. So a
+// reader never sees a partial file, and a run that dies leaves nothing behind. Output for a pipe, a device or
+// a descriptor is written directly.
 class OutputFile {
  public:
   explicit OutputFile(std::filesystem::path path);
 
-  // A failure here is thrown by `commit`, so that a full disk does not end the run.
+  // Does not throw. An error is kept until `commit`, so that a full disk does not stop the run.
   void write(std::string_view bytes);
-  // The whole of a regular file.
-  void write_from(int source);
+  // Appends the whole contents of the regular file that is open as `source`.
+  void append_file(int source);
   void commit();
 
  private:
   void flush();
-  bool replace();
-  void overwrite();
+  bool try_replace_by_rename();
+  void overwrite_in_place();
 
   std::filesystem::path path_;
   Destination destination_;
   Descriptor file_;
-  bool staged_ = false;
+  bool is_temporary_ = false;  // `file_` is a temporary file, not the destination
   std::string buffer_;
-  int error_ = 0;
+  int error_ = 0;  // the errno of the first failure
 };
 
 void write_file(const std::filesystem::path& path, std::string_view text);
-// To standard output, at once.
+// Writes to standard output, without buffering.
 void print(std::string_view text);
-// It has no name, and goes with its last descriptor.
-Descriptor temporary_file();
-// So that no file opened later is taken for a standard stream that was closed. Using one still fails.
+// Returns a file that has no name, and so disappears when its last descriptor is closed.
+Descriptor make_temporary_file();
+// If standard input, output or error is closed, this fills its descriptor, so that no file opened later gets
+// that number. Reading or writing the stream still fails.
 void reserve_standard_descriptors();
 
 }  // namespace verbatim::study

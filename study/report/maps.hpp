@@ -1,4 +1,5 @@
-// Pictures of a whole cluster. Where it is large, neighbours are drawn as one.
+// Pictures of a whole cluster for a run's HTML report. In a large cluster, neighbouring nodes or ranks are
+// drawn as one.
 #pragma once
 
 #include <string>
@@ -7,7 +8,9 @@
 
 namespace verbatim::study {
 
+// The hosts, switches and cables, with each cable coloured by how busy it was.
 std::string topology_map(const Scenario& scenario, const TrafficView& view);
+// A heat map of the bytes that each rank sent to each other rank. It is empty if no bytes were sent.
 std::string traffic_matrix(const Scenario& scenario, const Result& result);
 
 }  // namespace verbatim::study

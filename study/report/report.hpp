@@ -1,4 +1,5 @@
-// A result, for people and for other programs.
+// Formats the Result of a run for people (a terminal summary, an HTML page) and for programs (JSON, JUnit
+// XML).
 #pragma once
 
 #include <filesystem>
@@ -10,33 +11,39 @@
 
 namespace verbatim::study {
 
+// Everything that goes into a report of one run.
 struct Report {
   const Scenario& scenario;
   const Result& result;
-  std::string title;   // the scenario's file, or the command
-  std::string replay;  // the command that repeats the run
+  std::string title;   // the name of the scenario's file, or of the command under `verbatim exec`
+  std::string replay;  // the command line that repeats the run
   SavedOptions options{};
 };
 
 std::string to_summary(const Report& report);
 std::string to_json(const Report& report);
 std::string to_junit(const Report& report);
-// The result must have its view.
+// The run must have collected Result::view.
 std::string to_html(const Report& report);
 
-// Two result files, side by side. Throws InputError.
-std::string compare(const std::filesystem::path& first, const std::filesystem::path& second);
+// The output of `verbatim compare`: two result files side by side. Throws InputError.
+std::string compare_result_files(const std::filesystem::path& first, const std::filesystem::path& second);
 
-// Parts of those. The first row of a table is its header.
+// The functions below make pieces that several formats share. The first row of a table is its header.
+
+// The scenario as YAML, with every default filled in.
 std::string scenario_text(const Scenario& scenario);
 std::string describe_run(const Report& report);
 std::vector<Row> slowest_flows(const Result& result);
 std::vector<Row> expectation_rows(const Result& result);
 std::string describe(const check::Finding& finding);
 std::string describe_verdict(const Result& result);
+// A metric's value with its unit, or "not measured".
 std::string show(const std::optional<double>& value, Unit unit);
-// Of the flows that completed, in one workload or in all: at most 100 times in nanoseconds, at even steps.
+// At most 100 evenly spaced quantiles of the completion times, in nanoseconds. They cover the completed flows
+// of one workload, or of all workloads.
 std::vector<double> completion_quantiles(const Result& result, std::optional<std::size_t> workload = {});
+// The word for an exit status in a report, such as "pass".
 std::string_view verdict_of(ExitStatus status);
 
 }  // namespace verbatim::study

@@ -1,4 +1,5 @@
-// RFC 4180, with line feeds.
+// Writes a sweep's results.csv, with one row for each run. The format is RFC 4180, except that lines end in a
+// line feed alone.
 #include <fmt/core.h>
 
 #include <algorithm>
@@ -10,54 +11,66 @@
 namespace verbatim::study {
 namespace {
 
-// A spreadsheet takes a cell that begins with one of these for a formula, unless an apostrophe stands before
-// it.
-std::string cell(std::string text) {
-  if (text.find_first_of("=+-@\t\r") == 0) text.insert(text.begin(), '\'');
-  if (text.find_first_of(",;\"\r\n\t") == std::string::npos) return text;
+std::string csv_cell(std::string text) {
+  // A spreadsheet would evaluate such a cell as a formula. A leading apostrophe prevents that.
+  const bool looks_like_formula = text.find_first_of("=+-@\t\r") == 0;
+  if (looks_like_formula) text.insert(text.begin(), '\'');
+  const bool needs_quotes = text.find_first_of(",;\"\r\n\t") != std::string::npos;
+  if (!needs_quotes) return text;
   std::string quoted = "\"";
-  for (const char letter : text) quoted.append(letter == '"' ? 2 : 1, letter);
+  for (const char character : text) {
+    if (character == '"') quoted += '"';
+    quoted += character;
+  }
   return quoted + '"';
 }
 
-std::string line(const Row& cells) {
-  std::string text;
-  for (const std::string& each : cells) text += cell(each) + ",";
-  text.back() = '\n';
-  return text;
+std::string csv_line(const Row& cells) {
+  std::string line;
+  for (const std::string& cell : cells) line += csv_cell(cell) + ",";
+  line.back() = '\n';  // replaces the last comma
+  return line;
 }
 
-std::string number(const std::optional<double>& value) {
+// Integers are written in full, never with an exponent.
+std::string csv_number(const std::optional<double>& value) {
   if (!value) return "";
   return *value == std::floor(*value) ? fmt::format("{:.0f}", *value) : fmt::format("{}", *value);
+}
+
+// Runs can have different workloads, and so different columns. This lists them all, in order of appearance.
+std::vector<std::string> numeric_column_names(const Sweep& sweep) {
+  std::vector<std::string> names;
+  std::set<std::string> seen;
+  for (const SweepPoint& point : sweep.points) {
+    if (!point.summary) continue;
+    for (const RunSummary::Column& column : point.summary->columns) {
+      const bool is_new = seen.insert(column.name).second;
+      if (is_new) names.push_back(column.name);
+    }
+  }
+  return names;
 }
 
 }  // namespace
 
 std::string to_csv(const Sweep& sweep) {
-  Row figures;
-  std::set<std::string> known;
-  for (const Point& point : sweep.points) {
-    if (!point.outcome) continue;
-    for (const auto& [name, value] : point.outcome->figures) {
-      if (known.insert(name).second) figures.push_back(name);
-    }
-  }
+  const std::vector<std::string> numeric_columns = numeric_column_names(sweep);
   Row header;
   for (const Axis& axis : sweep.axes) header.push_back(axis.title);
   header.insert(header.end(), {"seed", "verdict"});
-  header.insert(header.end(), figures.begin(), figures.end());
+  header.insert(header.end(), numeric_columns.begin(), numeric_columns.end());
   header.insert(header.end(), {"digest", "reasons", "result"});
-  std::string text = line(header);
-  for (const Point& point : sweep.points) {
-    if (!point.outcome) continue;
-    const Abstract& outcome = *point.outcome;
-    Row row = sweep.choices[point.choice].values;
-    row.insert(row.end(), {std::to_string(point.seed), std::string(verdict_of(outcome.status))});
-    for (const std::string& name : figures) row.push_back(number(outcome.figure(name)));
-    row.insert(row.end(), {outcome.digest, outcome.reasons,
-                           outcome.digest.empty() ? "" : "runs/" + point.name + ".json"});
-    text += line(row);
+  std::string text = csv_line(header);
+  for (const SweepPoint& point : sweep.points) {
+    if (!point.summary) continue;
+    const RunSummary& summary = *point.summary;
+    Row row = sweep.choices[point.choice].value_labels;
+    row.insert(row.end(), {std::to_string(point.seed), std::string(verdict_of(summary.status))});
+    for (const std::string& column : numeric_columns) row.push_back(csv_number(summary.value_of(column)));
+    const std::string result_file = summary.digest.empty() ? "" : "runs/" + point.name + ".json";
+    row.insert(row.end(), {summary.digest, summary.reasons, result_file});
+    text += csv_line(row);
   }
   return text;
 }

@@ -14,125 +14,153 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// The lock file has three parts: a byte for each point, one for each sweep at work, and one for the manifest.
-constexpr std::uint64_t kPartBytes = std::uint64_t{1} << 40;
-constexpr std::uint64_t kSweepBytes = kPartBytes;
-constexpr std::uint64_t kManifestByte = 2 * kPartBytes;
-constexpr std::array kSummaries{"results.csv", "report.html"};
+// The lock file has three regions. In the first, each point has a byte. In the second, each running sweep has
+// a byte. The third is a single byte that guards the manifest.
+constexpr std::uint64_t kLockRegionBytes = std::uint64_t{1} << 40;
+constexpr std::uint64_t kFirstSweepByte = kLockRegionBytes;
+constexpr std::uint64_t kManifestByte = 2 * kLockRegionBytes;
+
+constexpr std::array kReportNames{"results.csv", "report.html"};
+// The manifest records which sweep the folder belongs to, and the hashes of that sweep's inputs.
 constexpr const char* kManifestName = "runs/.sweep";
-constexpr const char* kLocksName = "runs/.locks";
+constexpr const char* kLockFileName = "runs/.locks";
 
-std::uint64_t byte_of(const Point& point) { return fingerprint(point.name) % kPartBytes; }
+std::uint64_t lock_byte_of(const SweepPoint& point) { return fingerprint(point.name) % kLockRegionBytes; }
 
-// Processes may work side by side only if they would write the same files. Those of a crew differ in their
-// variables.
-std::uint64_t byte_of(const Sweep& sweep, const Crew& crew) {
-  std::uint64_t mark = fingerprint(sweep.criterion.column, crew.size > 1 ? 0 : sweep.environment);
-  for (const Point& point : sweep.points) mark = fingerprint(point.name, mark + point.inputs);
-  return kSweepBytes + mark % kPartBytes;
+// Processes may share a folder only if they would write the same files, and then they get the same byte. With
+// several workers the environment is left out, because a launcher gives each worker different variables.
+std::uint64_t lock_byte_of(const Sweep& sweep, const SweepWorker& worker) {
+  std::uint64_t hash =
+      fingerprint(sweep.ranking_metric.column, worker.worker_count > 1 ? 0 : sweep.environment_hash);
+  for (const SweepPoint& point : sweep.points) hash = fingerprint(point.name, hash + point.inputs_hash);
+  return kFirstSweepByte + hash % kLockRegionBytes;
 }
 
+// Matches the names that run_name makes.
 bool is_run_file(const fs::path& file) {
-  static const std::regex name(R"((.*-)?[0-9a-f]{10}-seed[0-9]+\.(done|json|html|log))");
-  return std::regex_match(file.filename().string(), name);
+  static const std::regex pattern(R"((.*-)?[0-9a-f]{10}-seed[0-9]+\.(done|json|html|log))");
+  return std::regex_match(file.filename().string(), pattern);
 }
 
-void check_outputs(const Sweep& sweep, const std::vector<fs::path>& inputs) {
+void check_inputs_are_safe(const Sweep& sweep, const std::vector<fs::path>& inputs) {
   OutputGuard guard;
   for (const fs::path& input : inputs) {
     guard.add_input(input);
-    std::error_code unknown;
-    if (const fs::path file = canonical(input, unknown);
-        is_run_file(file) && equivalent(file.parent_path(), sweep.folder / "runs", unknown))
+    std::error_code ignored;
+    const fs::path file = canonical(input, ignored);
+    if (is_run_file(file) && equivalent(file.parent_path(), sweep.folder / "runs", ignored)) {
       throw InputError(
-          "--out", fmt::format("{} is an input of this sweep, and lies among its runs. Choose another folder",
+          "--out", fmt::format("{} is an input of this sweep, but it is among the run files that the sweep "
+                               "may replace. Choose another folder",
                                input.string()));
+    }
   }
-  for (const char* name : {kSummaries[0], kSummaries[1], kManifestName, kLocksName})
+  for (const char* name : {kReportNames[0], kReportNames[1], kManifestName, kLockFileName})
     guard.add_output(sweep.folder / name, "--out");
 }
 
-// A sweep stays the same one while its scenario is edited, or values are added to its axes.
+// A sweep is identified by its scenario's path and the keys of its axes. So it is still the same sweep after
+// the scenario is edited, or after values are added to an axis.
 std::string identity_of(const Sweep& sweep) {
   std::multiset<std::string> keys;
   for (const Axis& axis : sweep.axes) keys.insert(axis.key);
-  std::error_code unnamed;  // as a pipe is
-  const fs::path scenario = fs::canonical(sweep.title, unnamed).lexically_relative(canonical(sweep.folder));
-  return fmt::format("{} over {}", unnamed ? sweep.title : scenario.string(),
+  std::error_code has_no_path;  // as when the scenario is read from a pipe
+  const fs::path scenario =
+      fs::canonical(sweep.title, has_no_path).lexically_relative(canonical(sweep.folder));
+  return fmt::format("{} over {}", has_no_path ? sweep.title : scenario.string(),
                      keys.empty() ? "seeds" : fmt::format("{}", fmt::join(keys, " and ")));
 }
 
-void remove_other_runs(const Sweep& sweep) {
-  std::set<std::string> names;
-  for (const Point& point : sweep.points) names.insert(point.name);
-  for (const char* name : kSummaries) {
+// Removes the reports, and the files of runs that are not points of this sweep.
+void remove_stale_files(const Sweep& sweep) {
+  std::set<std::string> point_names;
+  for (const SweepPoint& point : sweep.points) point_names.insert(point.name);
+  for (const char* name : kReportNames) {
     if (is_regular_file(symlink_status(sweep.folder / name))) remove(sweep.folder / name);
   }
   for (const fs::directory_entry& entry : fs::directory_iterator(sweep.folder / "runs")) {
-    if (is_run_file(entry.path()) && !names.contains(entry.path().stem())) remove(entry.path());
+    if (is_run_file(entry.path()) && !point_names.contains(entry.path().stem())) remove(entry.path());
   }
 }
 
-void take_over(const Sweep& sweep) {
+bool has_finished_runs(const fs::path& folder) {
+  const fs::directory_iterator runs(folder / "runs");
+  return std::any_of(begin(runs), end(runs),
+                     [](const auto& entry) { return entry.path().extension() == ".done"; });
+}
+
+// Invalid UTF-8, which a path may hold, is replaced.
+std::string manifest_text(const nlohmann::json& manifest) {
+  return manifest.dump(/*indent=*/-1, ' ', /*ensure_ascii=*/false, nlohmann::json::error_handler_t::replace);
+}
+
+void update_manifest(const Sweep& sweep) {
+  using nlohmann::json;
   const fs::path file = sweep.folder / kManifestName;
-  const auto dump = [](const nlohmann::json& json) {
-    return json.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
-  };
-  nlohmann::json own = nlohmann::json::parse(
-      dump({{"sweep", identity_of(sweep)}, {"basis", sweep.basis}, {"tables", sweep.tables}}));
-  nlohmann::json found = nlohmann::json::parse(exists(file) ? read_bytes(file, "--out") : "", nullptr, false);
-  // Earlier runs may have had more tables, or fewer.
-  if (found.contains("tables") && found["tables"].is_object() && found["basis"] == own["basis"]) {
-    for (const auto& [name, mark] : found["tables"].items()) own["tables"].emplace(name, mark);
-    for (const auto& [name, mark] : own["tables"].items()) found["tables"].emplace(name, mark);
+  // Going through the text makes the new manifest comparable with one that was read from the file.
+  json current = json::parse(manifest_text({{"sweep", identity_of(sweep)},
+                                            {"basis", sweep.shared_inputs_hash},
+                                            {"tables", sweep.data_file_hashes}}));
+  json stored =
+      json::parse(exists(file) ? read_bytes(file, "--out") : "", /*cb=*/nullptr, /*allow_exceptions=*/false);
+  // Other values of an axis can refer to other data files. A file that only one manifest lists is not a
+  // change, so each manifest gets the entries that it lacks.
+  if (stored.contains("tables") && stored["tables"].is_object() && stored["basis"] == current["basis"]) {
+    for (const auto& [name, hash] : stored["tables"].items()) current["tables"].emplace(name, hash);
+    for (const auto& [name, hash] : current["tables"].items()) stored["tables"].emplace(name, hash);
   }
-  if (found.contains("sweep") && found["sweep"] != own["sweep"]) {
-    const fs::directory_iterator runs(sweep.folder / "runs");
-    if (std::any_of(begin(runs), end(runs),
-                    [](const auto& entry) { return entry.path().extension() == ".done"; }))
+  if (stored.contains("sweep")) {
+    if (stored["sweep"] != current["sweep"] && has_finished_runs(sweep.folder)) {
       throw InputError("--out",
                        fmt::format("{} holds another sweep, of {}. Choose another folder, or delete this one",
-                                   sweep.folder.string(), found["sweep"].dump()));
+                                   sweep.folder.string(), stored["sweep"].dump()));
+    }
+    if (stored != current) remove_stale_files(sweep);
   }
-  if (found.contains("sweep") && found != own) remove_other_runs(sweep);
-  write_file(file, dump(own) + "\n");
+  write_file(file, manifest_text(current) + "\n");
 }
 
 }  // namespace
 
-SweepFolder::SweepFolder(const Sweep& sweep, const Crew& crew, const std::vector<fs::path>& inputs) {
-  check_outputs(sweep, inputs);
-  locks_ = Descriptor(checked(open((sweep.folder / kLocksName).c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0666),
-                              "open the sweep's lock file"));
-  lock(kManifestByte, F_WRLCK, F_SETLKW);
-  const std::uint64_t own = byte_of(sweep, crew);
-  if (is_locked(kSweepBytes, own - kSweepBytes) || is_locked(own + 1, kManifestByte - own - 1))
-    throw InputError("--out",
-                     fmt::format("another sweep is at work in {}. Choose another folder, or let it end",
-                                 sweep.folder.string()));
-  lock(own, F_RDLCK, F_SETLK);
-  take_over(sweep);
-  lock(kManifestByte, F_UNLCK, F_SETLK);
+SweepFolder::SweepFolder(const Sweep& sweep, const SweepWorker& worker, const std::vector<fs::path>& inputs) {
+  check_inputs_are_safe(sweep, inputs);
+  lock_file_ =
+      Descriptor(checked(open((sweep.folder / kLockFileName).c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0666),
+                         "open the sweep's lock file"));
+  set_lock(kManifestByte, F_WRLCK, F_SETLKW);
+  const std::uint64_t own_byte = lock_byte_of(sweep, worker);
+  if (is_locked(kFirstSweepByte, own_byte) || is_locked(own_byte + 1, kManifestByte)) {
+    throw InputError(
+        "--out", fmt::format("another sweep is running in {}. Choose another folder, or wait until it ends",
+                             sweep.folder.string()));
+  }
+  set_lock(own_byte, F_RDLCK, F_SETLK);
+  update_manifest(sweep);
+  set_lock(kManifestByte, F_UNLCK, F_SETLK);
 }
 
-// A file system without locks leaves each rank to run what it finds undone.
-bool SweepFolder::lock(std::uint64_t byte, short type, int command) const {
+// On a file system without locks this always returns true, so each worker runs whatever is not done yet.
+bool SweepFolder::set_lock(std::uint64_t byte, short type, int command) const {
   struct flock range {};
   range.l_type = type;
   range.l_start = static_cast<off_t>(byte);
   range.l_len = 1;
-  return fcntl(locks_.get(), command, &range) == 0 || (errno != EAGAIN && errno != EACCES);
+  return fcntl(lock_file_.get(), command, &range) == 0 || (errno != EAGAIN && errno != EACCES);
 }
 
-bool SweepFolder::is_locked(std::uint64_t first, std::uint64_t count) const {
+bool SweepFolder::is_locked(std::uint64_t begin, std::uint64_t end) const {
+  if (begin == end) return false;  // to fcntl, a length of 0 would mean the rest of the file
   struct flock range {};
   range.l_type = F_WRLCK;
-  range.l_start = static_cast<off_t>(first);
-  range.l_len = static_cast<off_t>(count);
-  return count > 0 && fcntl(locks_.get(), F_GETLK, &range) == 0 && range.l_type != F_UNLCK;
+  range.l_start = static_cast<off_t>(begin);
+  range.l_len = static_cast<off_t>(end - begin);
+  return fcntl(lock_file_.get(), F_GETLK, &range) == 0 && range.l_type != F_UNLCK;
 }
 
-bool SweepFolder::claim(const Point& point) const { return lock(byte_of(point), F_WRLCK, F_SETLK); }
-void SweepFolder::release(const Point& point) const { lock(byte_of(point), F_UNLCK, F_SETLK); }
+bool SweepFolder::try_claim(const SweepPoint& point) const {
+  return set_lock(lock_byte_of(point), F_WRLCK, F_SETLK);
+}
+
+void SweepFolder::release(const SweepPoint& point) const { set_lock(lock_byte_of(point), F_UNLCK, F_SETLK); }
 
 }  // namespace verbatim::study

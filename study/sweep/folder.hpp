@@ -1,6 +1,6 @@
-// The folder of a sweep, which is all that its processes share. Locks on single bytes of one file say who
-// works on what, and end with their holders. So a sweep needs no MPI library, and outlives the loss of any
-// process.
+// The output folder of a sweep, which is the only thing that its workers share. They coordinate by locking
+// single bytes of one file in it, and a lock disappears when its process ends. So a sweep needs no MPI
+// library, and it survives the loss of any worker.
 #pragma once
 
 #include <filesystem>
@@ -8,24 +8,29 @@
 
 #include "emu/sim/descriptor.hpp"
 #include "study/sweep/sweep.hpp"
+#include "study/sweep/worker.hpp"
 
 namespace verbatim::study {
 
 class SweepFolder {
  public:
-  // Throws InputError if the folder is another sweep's, or if the sweep would replace one of its `inputs`.
-  // Removes what this sweep left there when it had another basis.
-  SweepFolder(const Sweep& sweep, const Crew& crew, const std::vector<std::filesystem::path>& inputs);
+  // Throws InputError if the folder belongs to another sweep, or if the sweep would overwrite one of its
+  // `inputs`. If the scenario or the flags have changed since the last time, runs that are no longer part of
+  // the sweep are removed.
+  SweepFolder(const Sweep& sweep, const SweepWorker& worker,
+              const std::vector<std::filesystem::path>& inputs);
 
-  // False if another process has it.
-  bool claim(const Point& point) const;
-  void release(const Point& point) const;
+  // Returns false if another worker has claimed the point.
+  bool try_claim(const SweepPoint& point) const;
+  void release(const SweepPoint& point) const;
 
  private:
-  bool lock(std::uint64_t byte, short type, int command) const;
-  bool is_locked(std::uint64_t first, std::uint64_t count) const;
+  // `type` and `command` are as for fcntl. Returns false if another process holds a conflicting lock.
+  bool set_lock(std::uint64_t byte, short type, int command) const;
+  // Whether another process has locked any byte in [begin, end).
+  bool is_locked(std::uint64_t begin, std::uint64_t end) const;
 
-  Descriptor locks_;
+  Descriptor lock_file_;
 };
 
 }  // namespace verbatim::study

@@ -1,6 +1,6 @@
 #include "study/sweep/grid.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <cctype>
@@ -15,24 +15,29 @@
 namespace verbatim::study {
 namespace {
 
-constexpr std::size_t kLongestName = 80;
+constexpr std::size_t kMaxLabelLengthInName = 80;
 
+// Splits at the commas that are outside brackets and quotes. Outside brackets, a quotation mark counts only
+// at the start of a value.
 std::vector<std::string> split_values(std::string_view text) {
+  constexpr char kNoQuote = '\0';
   std::vector<std::string> values(1);
-  int depth = 0;
-  char quote = 0;
-  for (const char letter : text) {
-    if (quote != 0) {
-      quote = letter == quote ? '\0' : quote;
-    } else if ((letter == '"' || letter == '\'') && (depth > 0 || trim(values.back()).empty())) {
-      quote = letter;
-    } else if (letter == '[' || letter == '{' || letter == ']' || letter == '}') {
-      depth += letter == '[' || letter == '{' ? 1 : -1;
-    } else if (letter == ',' && depth == 0) {
+  int bracket_depth = 0;
+  char open_quote = kNoQuote;
+  for (const char character : text) {
+    if (open_quote != kNoQuote) {
+      if (character == open_quote) open_quote = kNoQuote;
+    } else if (character == '"' || character == '\'') {
+      if (bracket_depth > 0 || trim(values.back()).empty()) open_quote = character;
+    } else if (character == '[' || character == '{') {
+      ++bracket_depth;
+    } else if (character == ']' || character == '}') {
+      --bracket_depth;
+    } else if (character == ',' && bracket_depth == 0) {
       values.emplace_back();
       continue;
     }
-    values.back() += letter;
+    values.back() += character;
   }
   for (std::string& value : values) value = std::string(trim(value));
   return values;
@@ -42,13 +47,12 @@ std::vector<std::string> split_values(std::string_view text) {
 
 std::string Axis::label(std::size_t index) const {
   const std::string setting = key + "=" + values[index];
-  return setting_without_secrets(setting) == setting ? values[index] : fmt::format("value {}", index + 1);
+  const bool may_be_secret = setting_without_secrets(setting) != setting;
+  return may_be_secret ? fmt::format("value {}", index + 1) : values[index];
 }
 
 std::string Choice::label() const {
-  std::string text;
-  for (const std::string& value : values) text += (text.empty() ? "" : ", ") + value;
-  return text.empty() ? "the scenario" : text;
+  return value_labels.empty() ? "the scenario" : fmt::format("{}", fmt::join(value_labels, ", "));
 }
 
 std::vector<Axis> parse_axes(const std::vector<std::string>& flags) {
@@ -59,61 +63,75 @@ std::vector<Axis> parse_axes(const std::vector<std::string>& flags) {
     if (equals == std::string::npos)
       throw InputError(place, "expected KEY=A,B, as in fabric.routing=ecmp,spray");
     const std::string key(trim(flag.substr(0, equals)));
-    const auto earlier = std::ranges::count(axes, key, &Axis::key);
-    if (same_word(key, "seed")) throw InputError(place, "seeds are repeats of one choice. Use --seeds A..B");
-    if (earlier > 0 && key != "variant")
+    const auto earlier_uses = std::ranges::count(axes, key, &Axis::key);
+    if (same_word(key, "seed"))
+      throw InputError(place, "the seed cannot be varied with --vary. Use --seeds A..B");
+    if (earlier_uses > 0 && key != "variant")
       throw InputError(place, "this key is varied twice. Put its values in one list");
-    const Axis& axis = axes.emplace_back(Axis{key, earlier > 0 ? fmt::format("{}_{}", key, earlier + 1) : key,
-                                              split_values(flag.substr(equals + 1))});
+    Axis axis{.key = key,
+              .title = earlier_uses > 0 ? fmt::format("{}_{}", key, earlier_uses + 1) : key,
+              .values = split_values(flag.substr(equals + 1))};
     for (const std::string& value : axis.values) {
-      if (value.empty()) throw InputError(place, "a value is empty. Remove the comma, or give one");
+      if (value.empty()) throw InputError(place, "a value is empty. Give a value, or remove the extra comma");
       if (std::ranges::count(axis.values, value) > 1)
         throw InputError(place, fmt::format("'{}' is listed twice. Remove one", value));
     }
+    axes.push_back(std::move(axis));
   }
   return axes;
 }
 
-std::vector<Choice> combine(const std::vector<Axis>& axes, std::uint64_t seeds) {
-  auto runs = static_cast<double>(seeds);
-  for (const Axis& axis : axes) runs *= static_cast<double>(axis.values.size());
-  if (runs > kMostRuns)
-    throw InputError(
-        "sweep", fmt::format("this makes {:.0f} runs, and the most is {}. Use fewer values or seeds", runs,
-                             kMostRuns));
+std::vector<Choice> make_choices(const std::vector<Axis>& axes, std::uint64_t seed_count) {
+  auto run_count = static_cast<double>(seed_count);  // a double cannot overflow here
+  for (const Axis& axis : axes) run_count *= static_cast<double>(axis.values.size());
+  if (run_count > kMostRuns) {
+    throw InputError("sweep",
+                     fmt::format("this makes {:.0f} runs, but the limit is {}. Use fewer values or seeds",
+                                 run_count, kMostRuns));
+  }
   std::vector<Choice> choices(1);
   for (const Axis& axis : axes) {
     std::vector<std::string> labels(axis.values.size());
     for (std::size_t index = 0; index < labels.size(); ++index) labels[index] = axis.label(index);
-    for (const Choice& earlier : std::exchange(choices, {})) {
+    std::vector<Choice> extended;
+    for (const Choice& partial : choices) {
       for (std::size_t index = 0; index < labels.size(); ++index) {
-        Choice& choice = choices.emplace_back(earlier);
-        choice.values.push_back(labels[index]);
+        Choice& choice = extended.emplace_back(partial);
+        choice.value_labels.push_back(labels[index]);
         choice.settings.push_back(axis.key + "=" + axis.values[index]);
       }
     }
+    choices = std::move(extended);
   }
   return choices;
 }
 
-std::uint64_t fingerprint(std::string_view text, std::uint64_t earlier) {
-  return sim::mix(earlier + std::hash<std::string_view>()(text));
+std::uint64_t fingerprint(std::string_view text, std::uint64_t previous) {
+  return sim::mix(previous + std::hash<std::string_view>()(text));
 }
 
-std::string name_of(const Choice& choice, std::uint64_t seed) {
-  std::string name;
-  for (const char letter : choice.label().substr(0, kLongestName)) {
-    if (std::isalnum(static_cast<unsigned char>(letter)) != 0) {
-      name += letter;
-    } else if (!name.empty() && !name.ends_with('-')) {
-      name += '-';
+// The name is LABEL-HASH-seedN. The hash tells apart labels that differ only in punctuation or past the cut.
+std::string run_name(const Choice& choice, std::uint64_t seed) {
+  constexpr unsigned kHashBits = 40;  // ten hexadecimal digits
+  std::string prefix;
+  const auto end_word = [&] {
+    if (!prefix.empty() && !prefix.ends_with('-')) prefix += '-';
+  };
+  for (const char character : choice.label().substr(0, kMaxLabelLengthInName)) {
+    if (std::isalnum(static_cast<unsigned char>(character)) != 0) {
+      prefix += character;
+    } else {
+      end_word();
     }
   }
-  std::uint64_t mark = 0;
-  for (std::size_t axis = 0; const std::string& setting : choice.settings)
-    mark = fingerprint(setting.substr(0, setting.find('=') + 1) + choice.values[axis++], mark);
-  return fmt::format("{}{}{:010x}-seed{}", name, name.empty() || name.ends_with('-') ? "" : "-", mark >> 24,
-                     seed);
+  end_word();
+  // Labels are hashed instead of values, so that the name reveals nothing about a secret.
+  std::uint64_t hash = 0;
+  for (std::size_t axis = 0; axis < choice.settings.size(); ++axis) {
+    const std::string& setting = choice.settings[axis];
+    hash = fingerprint(setting.substr(0, setting.find('=') + 1) + choice.value_labels[axis], hash);
+  }
+  return fmt::format("{}{:010x}-seed{}", prefix, hash >> (64 - kHashBits), seed);
 }
 
 }  // namespace verbatim::study

@@ -1,9 +1,10 @@
-// The report of a sweep.
+// Writes a sweep's report.html.
 #include <fmt/core.h>
 
 #include <algorithm>
 
 #include "study/report/html.hpp"
+#include "study/sweep/ranking.hpp"
 #include "study/sweep/sweep.hpp"
 
 namespace verbatim::study {
@@ -11,110 +12,127 @@ namespace {
 
 using html::element;
 
-constexpr std::size_t kMostBars = 48;
-constexpr std::size_t kMostLines = 14;
-constexpr std::size_t kMostRows = 500;
-constexpr std::size_t kMostExplained = 24;
-constexpr std::size_t kRoomForRuns = 6 << 20;
+// How many choices each part of the page shows at most.
+constexpr std::size_t kMaxBars = 48;
+constexpr std::size_t kMaxLines = 14;
+constexpr std::size_t kMaxRankingRows = 500;
+constexpr std::size_t kMaxExplainedAtEachEnd = 12;  // of the ranking
+// The reports of single runs are embedded in the page until they reach this size.
+constexpr std::size_t kMaxEmbeddedBytes = 6 << 20;
 
-// All of them in their own order, or else the best.
-std::vector<Standing> shown(const Sweep& sweep, std::size_t most) {
-  std::vector<Standing> all = ranking(sweep);
-  all.resize(std::min(all.size(), most));
-  std::ranges::sort(all, {}, &Standing::choice);
-  return all;
+// Returns the `max_count` best choices, in the order of the grid.
+std::vector<ChoiceStats> best_choices(const Sweep& sweep, std::size_t max_count) {
+  std::vector<ChoiceStats> best = rank_choices(sweep);
+  best.resize(std::min(best.size(), max_count));
+  std::ranges::sort(best, {}, &ChoiceStats::choice);
+  return best;
 }
 
-// A bar's colour is that of its value on the last axis.
-std::string bars(const Sweep& sweep) {
+// With several axes, bars that have the same value on the last axis have the same colour.
+std::string ranking_chart(const Sweep& sweep) {
   std::vector<html::Bar> bars;
-  for (const Standing& standing : shown(sweep, kMostBars)) {
-    bars.push_back({sweep.choices[standing.choice].label(),
-                    sweep.axes.size() > 1 ? standing.choice % sweep.axes.back().values.size() : 0,
-                    standing.mean, standing.least, standing.most,
-                    standing.passed < standing.runs
-                        ? fmt::format("({} of {} fail)", standing.runs - standing.passed, standing.runs)
-                        : ""});
+  for (const ChoiceStats& stats : best_choices(sweep, kMaxBars)) {
+    const std::size_t failed_count = stats.run_count - stats.passed_count;
+    bars.push_back(
+        {.name = sweep.choices[stats.choice].label(),
+         .colour_index = sweep.axes.size() > 1 ? stats.choice % sweep.axes.back().values.size() : 0,
+         .mean = stats.mean,
+         .min = stats.min,
+         .max = stats.max,
+         .remark = failed_count > 0 ? fmt::format("({} of {} fail)", failed_count, stats.run_count) : ""});
   }
-  const Criterion& criterion = sweep.criterion;
-  return html::bar_chart(
-      fmt::format(
-          "{}: the mean and the range over seeds; {} is better{}", criterion.name,
-          criterion.more_is_better ? "more" : "less",
-          bars.size() < sweep.choices.size() ? fmt::format(". The best {} choices", bars.size()) : ""),
-      bars, [&](double value) { return value == 0 ? "0" : show(value, criterion.unit); });
+  const RankingMetric& metric = sweep.ranking_metric;
+  std::string title = fmt::format("{}: the mean and the range over seeds; {} is better", metric.name,
+                                  metric.is_higher_better ? "more" : "less");
+  if (bars.size() < sweep.choices.size()) title += fmt::format(". The best {} choices", bars.size());
+  return html::bar_chart(title, bars,
+                         [&](double value) { return value == 0 ? "0" : show(value, metric.unit); });
 }
 
-std::string distributions(const Sweep& sweep) {
+// One line for the worst run of each choice.
+std::string completion_time_chart(const Sweep& sweep) {
   std::vector<html::Series> series;
-  for (const Standing& standing : shown(sweep, kMostLines)) {
-    if (standing.worst != nullptr && standing.worst->outcome && !standing.worst->outcome->quantiles.empty())
-      series.push_back(
-          html::distribution(sweep.choices[standing.choice].label(), standing.worst->outcome->quantiles));
+  for (const ChoiceStats& stats : best_choices(sweep, kMaxLines)) {
+    if (stats.worst_run == nullptr) continue;
+    const std::vector<double>& quantiles = stats.worst_run->summary->completion_quantiles;
+    if (!quantiles.empty())
+      series.push_back(html::distribution(sweep.choices[stats.choice].label(), quantiles));
   }
   return series.empty() ? "" : html::distribution_chart(series);
 }
 
-std::string symptoms(const Sweep& sweep) {
+std::string congestion_table(const Sweep& sweep) {
   using enum Metric;
   std::vector<Row> rows{{"mean of"}};
-  const std::vector<Standing> choices = shown(sweep, kMostLines);
-  for (const Standing& standing : choices) rows.push_back({sweep.choices[standing.choice].label()});
+  const std::vector<ChoiceStats> shown = best_choices(sweep, kMaxLines);
+  for (const ChoiceStats& stats : shown) rows.push_back({sweep.choices[stats.choice].label()});
   for (const Metric metric : {kQueuePeak, kPfcPauses, kEcnMarks, kDrops}) {
-    const MetricInfo& about = info(metric);
-    const std::vector<Standing> all =
-        standings(sweep, {"", fmt::format("{}{}", about.name, about.suffix), about.unit, false});
-    rows[0].emplace_back(about.name);
-    for (std::size_t row = 1; const Standing& standing : choices) {
-      const std::optional<double>& mean = all[standing.choice].mean;
-      rows[row++].push_back(mean ? show(mean, about.unit) : "-");
+    const MetricInfo& metric_info = info(metric);
+    const RankingMetric column{.name = {},
+                               .column = fmt::format("{}{}", metric_info.name, metric_info.suffix),
+                               .unit = metric_info.unit};
+    const std::vector<ChoiceStats> stats_by_choice = compute_choice_stats(sweep, column);
+    rows[0].emplace_back(metric_info.name);
+    for (std::size_t i = 0; i < shown.size(); ++i) {
+      const std::optional<double>& mean = stats_by_choice[shown[i].choice].mean;
+      rows[i + 1].push_back(mean ? show(mean, metric_info.unit) : "-");
     }
   }
   return html::figure("Signs of congestion", html::table(rows, "<>>>>"));
 }
 
-std::string explanations(const Sweep& sweep) {
-  const std::vector<Standing> all = ranking(sweep);
-  std::string text = element("h2", "Causes") +
-                     element("p", "Of each choice's worst seed, from the best choice on.", "quiet");
-  for (std::size_t place = 0; place < all.size(); ++place) {
-    // The best and the worst tell most.
-    const Point* point = all[place].worst;
-    if (point == nullptr || !point->outcome ||
-        (place >= kMostExplained / 2 && place + kMostExplained / 2 < all.size()))
-      continue;
-    const Abstract& outcome = *point->outcome;
-    Row sentences = outcome.causes;
-    if (outcome.status != kPass)
-      sentences.insert(sentences.begin(), fmt::format("It does not pass: {}.", outcome.reasons));
-    text += element("h3", fmt::format("{}. {} (seed {})", place + 1, sweep.choices[point->choice].label(),
-                                      point->seed)) +
-            html::list(sentences);
-    if (std::error_code ignored; outcome.digest.empty() || !exists(sweep.file(*point, ".html"), ignored))
-      continue;
-    const std::string page = read_text_file(sweep.file(*point, ".html"), "--out");
-    text += text.size() + page.size() < kRoomForRuns
-                ? html::details("This run's whole report", std::string(html::body_of(page)))
-                : element("p", fmt::format("Its report is runs/{}.html.", point->name), "quiet");
+// Explains the worst run of each choice. A long ranking is cut to its best and its worst choices.
+std::string causes_section(const Sweep& sweep) {
+  const std::vector<ChoiceStats> ranking = rank_choices(sweep);
+  std::string text =
+      element("h2", "Causes") +
+      element("p", "Each choice is explained by its worst seed. The best choice comes first.", "quiet");
+  for (std::size_t position = 0; position < ranking.size(); ++position) {
+    const bool is_in_middle =
+        position >= kMaxExplainedAtEachEnd && position + kMaxExplainedAtEachEnd < ranking.size();
+    const SweepPoint* point = ranking[position].worst_run;
+    if (point == nullptr || is_in_middle) continue;
+    const RunSummary& summary = *point->summary;
+    std::vector<std::string> sentences = summary.causes;
+    if (summary.status != kPass)
+      sentences.insert(sentences.begin(), fmt::format("It does not pass: {}.", summary.reasons));
+    text += element("h3", fmt::format("{}. {} (seed {})", position + 1, sweep.choices[point->choice].label(),
+                                      point->seed));
+    text += html::list(sentences);
+
+    const std::filesystem::path run_report = sweep.run_file(*point, ".html");
+    if (std::error_code ignored; summary.digest.empty() || !exists(run_report, ignored)) continue;
+    const std::string run_page = read_text_file(run_report, "--out");
+    if (text.size() + run_page.size() < kMaxEmbeddedBytes) {
+      text += html::details("This run's whole report", std::string(html::body_of(run_page)));
+    } else {
+      text += element("p", fmt::format("Its report is runs/{}.html.", point->name), "quiet");
+    }
   }
+  return text;
+}
+
+std::string ranking_section(const Sweep& sweep) {
+  std::vector<Row> rows = ranking_rows(sweep);
+  const bool is_truncated = rows.size() > kMaxRankingRows + 1;  // the header is a row too
+  if (is_truncated) rows.resize(kMaxRankingRows + 1);
+  std::string text = element("h2", "Ranking") + html::table(rows, ranking_alignment(sweep));
+  if (is_truncated)
+    text +=
+        element("p", fmt::format("These are the best {}; results.csv has all.", kMaxRankingRows), "quiet");
   return text;
 }
 
 }  // namespace
 
 std::string to_html(const Sweep& sweep) {
-  const bool passed = std::ranges::all_of(
-      sweep.points, [](const Point& point) { return point.outcome && point.outcome->status == kPass; });
-  std::vector<Row> rows = ranking_rows(sweep);
-  const bool cut = rows.size() > kMostRows + 1;
-  rows.resize(std::min(rows.size(), kMostRows + 1));
-  std::string body = element("p", describe_outcome(sweep), passed ? "verdict pass" : "verdict");
-  body += "<div class=\"charts\">\n" + bars(sweep) + distributions(sweep) + symptoms(sweep) + "</div>\n";
-  body += explanations(sweep) + element("h2", "Ranking") + html::table(rows, ranking_alignment(sweep));
-  if (cut)
-    body += element("p", fmt::format("These are the best {}; results.csv has all.", kMostRows), "quiet");
+  const bool has_all_passed = std::ranges::all_of(sweep.points, &SweepPoint::has_passed);
+  std::string body = element("p", describe_outcome(sweep), has_all_passed ? "verdict pass" : "verdict");
+  body += "<div class=\"charts\">\n" + ranking_chart(sweep) + completion_time_chart(sweep) +
+          congestion_table(sweep) + "</div>\n";
+  body += causes_section(sweep) + ranking_section(sweep);
+  body += element("h2", "To repeat it") + element("pre", sweep.repeat_command);
   body +=
-      element("h2", "To repeat it") + element("pre", sweep.replay) +
       html::details("The first choice's scenario, with every default", element("pre", sweep.scenario_text));
   return html::page(sweep.title, body);
 }

@@ -1,4 +1,7 @@
-// Runs the points of a sweep, each in a process of its own.
+// The points are dealt out to the workers in turn. A worker runs its own points first, and then takes any
+// point that another worker has not yet claimed. So the sweep finishes even if a worker is lost.
+#include "study/sweep/runner.hpp"
+
 #include <fcntl.h>
 #include <fmt/core.h>
 #include <sys/prctl.h>
@@ -14,78 +17,99 @@
 
 #include "emu/sim/descriptor.hpp"
 #include "study/input/text/quantity.hpp"
-#include "study/sweep/folder.hpp"
-#include "study/sweep/sweep.hpp"
 
 namespace verbatim::study {
 namespace {
 
 using Clock = std::chrono::steady_clock;
 
-// Launchers start their ranks at different times. For so long each keeps to its own share.
-constexpr auto kHeadStart = 3s;
-constexpr auto kLookEvery = 20ms;
+// Launchers start their processes at different times. So a worker waits this long before it takes the points
+// of other workers.
+constexpr auto kWorkStealingDelay = 3s;
+constexpr auto kPollInterval = 20ms;
 
-class Runner {
+// The summary of a run whose process ended without storing one. The reason is the last line of its log.
+RunSummary summarize_aborted_run(int wait_status, std::string_view log) {
+  const bool is_bad_input = WIFEXITED(wait_status) && WEXITSTATUS(wait_status) == kBadInput;
+  const std::string_view text = trim(log);
+  return {.status = is_bad_input ? kBadInput : kCannotRun,
+          .reasons = WIFSIGNALED(wait_status)
+                         ? fmt::format("it was killed by signal {}", WTERMSIG(wait_status))
+                         : std::string(text.substr(text.rfind('\n') + 1))};
+}
+
+class PointRunner {
  public:
-  using Action = std::function<void(const Point&)>;
-
-  Runner(Sweep& sweep, const SweepFolder& folder, const Crew& crew, const Action& run, const Action& ended)
-      : sweep_(sweep), folder_(folder), crew_(crew), run_(run), ended_(ended) {
-    for (std::size_t index = 0; Point & point : sweep.points) {
-      if (!point.outcome) (index % crew.size == crew.rank ? own_ : others_).push_back(&point);
-      ++index;
+  PointRunner(Sweep& sweep, const SweepFolder& folder, const SweepWorker& worker,
+              const PointCallbacks& callbacks)
+      : sweep_(sweep), folder_(folder), worker_(worker), callbacks_(callbacks) {
+    for (std::size_t index = 0; index < sweep.points.size(); ++index) {
+      SweepPoint& point = sweep.points[index];
+      if (point.summary) continue;
+      if (index % worker.worker_count == worker.rank) {
+        own_points_.push_back(&point);
+      } else {
+        // These are kept in reverse order, because their own workers start from the other end.
+        other_points_.push_front(&point);
+      }
     }
-    others_.reverse();  // their owners come from the front
   }
 
   void run() {
-    const Clock::time_point began = Clock::now();
+    const Clock::time_point steal_from = Clock::now() + kWorkStealingDelay;
     while (true) {
-      start_some(own_, true);
-      start_some(others_, Clock::now() > began + kHeadStart);
-      const bool waits_for_others = crew_.rank == 0 && !(own_.empty() && others_.empty());
-      if (running_.empty() && !waits_for_others) return;
-      if (!reap(running_.size() == crew_.jobs || (own_.empty() && others_.empty())))
-        std::this_thread::sleep_for(kLookEvery);
+      start_available(own_points_, /*may_start=*/true);
+      start_available(other_points_, /*may_start=*/Clock::now() > steal_from);
+      const bool has_pending_points = !own_points_.empty() || !other_points_.empty();
+      const bool must_wait_for_all = worker_.rank == 0 && has_pending_points;
+      if (running_.empty() && !must_wait_for_all) return;
+      const bool can_start_more = running_.size() < worker_.jobs && has_pending_points;
+      if (!reap_child(can_start_more ? WNOHANG : 0)) std::this_thread::sleep_for(kPollInterval);
     }
   }
 
  private:
-  // A run that has been stored since this sweep began is its own, even one that no later sweep could use.
-  bool load(Point& point) const {
-    std::optional<StoredRun> stored = load_run(sweep_.file(point, ".done"), point.inputs);
-    if (stored && stored->provenance.stamp != point.outdated_stamp)
-      point.outcome = std::move(stored->abstract);
-    return point.outcome.has_value();
+  // Loads the point's summary if some worker has stored it since this sweep began. Such a run is used even if
+  // a later sweep could not reuse it.
+  bool try_load_summary(SweepPoint& point) const {
+    std::optional<StoredRun> stored = load_run(sweep_.run_file(point, ".done"), point.inputs_hash);
+    if (stored && stored->provenance.run_id != point.stale_run_id) point.summary = std::move(stored->summary);
+    return point.summary.has_value();
   }
 
-  void start_some(std::list<Point*>& points, bool may_start) {
-    for (auto next = points.begin(); next != points.end() && running_.size() < crew_.jobs;) {
-      Point& point = **next;
-      if (!load(point)) {
-        if (!may_start || !folder_.claim(point)) {
-          ++next;
-          continue;
-        }
-        if (load(point)) {
-          folder_.release(point);
-        } else {
-          start(point);
-        }
+  // Returns false if another worker is running the point.
+  bool try_start(SweepPoint& point) {
+    if (!folder_.try_claim(point)) return false;
+    // Another worker may have finished the point just before the claim.
+    if (try_load_summary(point)) {
+      folder_.release(point);
+    } else {
+      start_child(point);
+    }
+    return true;
+  }
+
+  // Removes from `points` each point that is already done or that this call starts, until all jobs are busy.
+  void start_available(std::list<SweepPoint*>& points, bool may_start) {
+    auto next = points.begin();
+    while (next != points.end() && running_.size() < worker_.jobs) {
+      SweepPoint& point = **next;
+      if (try_load_summary(point) || (may_start && try_start(point))) {
+        next = points.erase(next);
+      } else {
+        ++next;
       }
-      next = points.erase(next);
     }
   }
 
-  void start(Point& point) {
-    // What an earlier sweep left must not pass for this run's.
+  void start_child(SweepPoint& point) {
+    // Files from an earlier sweep must not be mistaken for the output of this run.
     std::error_code ignored;
     for (const char* extension : {".done", ".json", ".html", ".log"})
-      remove(sweep_.file(point, extension), ignored);
+      remove(sweep_.run_file(point, extension), ignored);
+    const std::filesystem::path log_path = sweep_.run_file(point, ".log");
     const Descriptor log(
-        checked(open(sweep_.file(point, ".log").c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666),
-                "write a run's log"));
+        checked(open(log_path.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666), "write a run's log"));
     const pid_t child = checked(fork(), "start a run");
     if (child != 0) {
       running_[child] = &point;
@@ -95,7 +119,7 @@ class Runner {
     dup2(open("/dev/null", O_RDONLY | O_CLOEXEC), STDIN_FILENO);
     for (const int stream : {STDOUT_FILENO, STDERR_FILENO}) dup2(log.get(), stream);
     try {
-      run_(point);
+      callbacks_.run(point);
     } catch (const std::exception& error) {
       std::fprintf(stderr, "%s\n", error.what());
       _exit(dynamic_cast<const InputError*>(&error) != nullptr ? kBadInput : kCannotRun);
@@ -103,93 +127,58 @@ class Runner {
     _exit(0);
   }
 
-  // A run that could not end is not marked as done, so the next sweep tries it again.
-  bool reap(bool block) {
-    int status = 0;
-    const auto found = running_.find(waitpid(-1, &status, block ? 0 : WNOHANG));
-    if (found == running_.end()) return false;
-    Point& point = *running_.extract(found).mapped();
-    const std::filesystem::path log = sweep_.file(point, ".log");
-    std::error_code unknown;
-    const bool silent = file_size(log, unknown) == 0 || unknown;
-    if (!load(point)) {
-      const std::string text(trim(silent ? "it was interrupted" : read_text_file(log, "a run's log")));
-      point.outcome = {
-          .status = WIFEXITED(status) && WEXITSTATUS(status) == kBadInput ? kBadInput : kCannotRun,
-          .reasons = WIFSIGNALED(status) ? fmt::format("it was killed by signal {}", WTERMSIG(status))
-                                         : text.substr(text.rfind('\n') + 1)};
+  // Returns whether a run has ended. A run that was aborted has no .done file, so the next sweep tries it
+  // again.
+  bool reap_child(int waitpid_options) {
+    int wait_status = 0;
+    const auto child = running_.find(waitpid(-1, &wait_status, waitpid_options));
+    if (child == running_.end()) return false;
+    SweepPoint& point = *child->second;
+    running_.erase(child);
+    const std::filesystem::path log_path = sweep_.run_file(point, ".log");
+    std::error_code error;
+    const bool is_log_empty = file_size(log_path, error) == 0 || error;
+    if (!try_load_summary(point)) {
+      const std::string log = is_log_empty ? "it was interrupted" : read_text_file(log_path, "a run's log");
+      point.summary = summarize_aborted_run(wait_status, log);
     }
-    if (silent) remove(log, unknown);
+    if (is_log_empty) remove(log_path, error);
     folder_.release(point);
-    ended_(point);
+    callbacks_.on_finished(point);
     return true;
   }
 
   Sweep& sweep_;
   const SweepFolder& folder_;
-  const Crew& crew_;
-  const Action& run_;
-  const Action& ended_;
-  std::list<Point*> own_;
-  std::list<Point*> others_;
-  std::map<pid_t, Point*> running_;
+  const SweepWorker& worker_;
+  const PointCallbacks& callbacks_;
+  // The points that are not done, and that this worker has not started.
+  std::list<SweepPoint*> own_points_;
+  std::list<SweepPoint*> other_points_;
+  std::map<pid_t, SweepPoint*> running_;
 };
 
 }  // namespace
 
-// A batch script has SLURM_PROCID too, but only a step has a count of its own tasks.
-Crew find_crew() {
-  for (const auto& [rank, size] : {std::pair("OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"),
-                                   {"PMI_RANK", "PMI_SIZE"},
-                                   {"SLURM_PROCID", "SLURM_STEP_NUM_TASKS"}}) {
-    const char* own = std::getenv(rank);
-    const char* all = std::getenv(size);
-    if (own == nullptr || all == nullptr) continue;
-    try {
-      const std::size_t count = parse_integer(all, 1, UINT32_MAX);
-      if (count > 1) return {parse_integer(own, 0, count - 1), count, 1};
-    } catch (const ValueError& error) {
-      throw InputError(fmt::format("{} and {}", rank, size), error.what());
-    }
-  }
-  return {0, 1, std::max(1U, std::thread::hardware_concurrency())};
-}
-
-std::uint64_t environment_fingerprint(const Crew& crew) {
-  std::vector<std::string_view> ignored{
-      "_=", "DBUS_", "OLDPWD=", "PWD=", "SHLVL=", "SSH_", "TMUX", "WINDOWID=", "XDG_SESSION_"};
-  if (crew.size > 1)
-    ignored.insert(ignored.end(), {"HFI_", "HYDRA_", "MPI_LOCAL", "OMPI_", "PMI", "PRTE_", "SLURM"});
-  std::uint64_t sum = 0;  // in any order
-  for (char** variable = environ; *variable != nullptr; ++variable) {
-    const std::string_view text = *variable;
-    if (text.starts_with("SLURM_ARRAY_TASK_ID=") ||
-        std::ranges::none_of(ignored, [&](std::string_view start) { return text.starts_with(start); }))
-      sum += fingerprint(text);
-  }
-  return sum;
-}
-
-std::size_t reuse_runs(Sweep& sweep) {
-  std::size_t reused = 0;
-  for (Point& point : sweep.points) {
-    std::optional<StoredRun> stored =
-        point.outcome ? std::nullopt : load_run(sweep.file(point, ".done"), point.inputs);
+std::size_t reuse_stored_runs(Sweep& sweep) {
+  std::size_t reused_count = 0;
+  for (SweepPoint& point : sweep.points) {
+    if (point.summary) continue;
+    std::optional<StoredRun> stored = load_run(sweep.run_file(point, ".done"), point.inputs_hash);
     if (!stored) continue;
-    if (stored->provenance.still_holds(sweep.environment) && exists(sweep.file(point, ".json"))) {
-      point.outcome = std::move(stored->abstract);
-      ++reused;
+    if (stored->provenance.is_reusable(sweep.environment_hash) && exists(sweep.run_file(point, ".json"))) {
+      point.summary = std::move(stored->summary);
+      ++reused_count;
     } else {
-      point.outdated_stamp = stored->provenance.stamp;
+      point.stale_run_id = stored->provenance.run_id;
     }
   }
-  return reused;
+  return reused_count;
 }
 
-void run_points(Sweep& sweep, const SweepFolder& folder, const Crew& crew,
-                const std::function<void(const Point&)>& run,
-                const std::function<void(const Point&)>& ended) {
-  Runner(sweep, folder, crew, run, ended).run();
+void run_points(Sweep& sweep, const SweepFolder& folder, const SweepWorker& worker,
+                const PointCallbacks& callbacks) {
+  PointRunner(sweep, folder, worker, callbacks).run();
 }
 
 }  // namespace verbatim::study

@@ -1,93 +1,58 @@
-// A sweep and its results so far.
+// A sweep runs one scenario with many settings and seeds, and ranks the settings by a metric. This file holds
+// its plan and its results so far. grid.hpp defines axes and choices, runner.hpp runs the sweep, and
+// ranking.hpp ranks the results.
 #pragma once
 
 #include <filesystem>
-#include <functional>
 #include <map>
 #include <optional>
 #include <string>
 #include <vector>
 
-#include "study/sweep/abstract.hpp"
 #include "study/sweep/grid.hpp"
+#include "study/sweep/stored_run.hpp"
 
 namespace verbatim::study {
 
-struct Point {
-  std::size_t choice;
+// One run of the sweep: a choice with a seed.
+struct SweepPoint {
+  std::size_t choice;  // an index into Sweep::choices
   std::uint64_t seed;
-  std::string name;
-  std::uint64_t inputs;
-  std::uint64_t outdated_stamp = 0;  // of the run that an earlier sweep has left, if that cannot be used
-  std::optional<Abstract> outcome{};
+  std::string name{};                   // of the run's files
+  std::uint64_t inputs_hash = 0;        // see Provenance
+  std::uint64_t stale_run_id = 0;       // a stored run from an earlier sweep that cannot be reused, or 0
+  std::optional<RunSummary> summary{};  // set when the run is over
+
+  bool has_passed() const { return summary && summary->status == kPass; }
 };
 
-// What the choices are ranked by.
-struct Criterion {
-  std::string name;  // as in an expectation
-  std::string column;
-  Unit unit;
-  bool more_is_better;
+// The metric by which the choices are ranked.
+struct RankingMetric {
+  std::string name;    // as it is written in an expectation
+  std::string column;  // as it is written in results.csv
+  Unit unit = Unit::kCount;
+  bool is_higher_better = false;
 };
-// Throws InputError.
-Criterion parse_criterion(const std::string& text, const Scenario& scenario);
 
 struct Sweep {
-  std::string title;
-  std::string replay;
-  std::string scenario_text;  // resolved, of the first choice that can be read
+  std::string title;            // the path of the scenario
+  std::string repeat_command;   // the command line that repeats the sweep
+  std::string scenario_text{};  // the scenario of the first valid choice, with every default filled in
   std::filesystem::path folder;
   std::vector<Axis> axes;
   std::vector<Choice> choices;
-  std::vector<Point> points;  // by choice, and then by seed
-  Criterion criterion;
-  std::uint64_t basis = 0;  // the fingerprint of what all its runs share: the scenario's text and the flags
-  std::uint64_t environment = 0;                  // and that of the variables which their processes inherit
-  std::map<std::string, std::uint64_t> tables{};  // and that of each file that a scenario names
+  std::vector<SweepPoint> points{};  // sorted by choice, and then by seed
+  RankingMetric ranking_metric{};
+  std::uint64_t shared_inputs_hash = 0;  // of what all runs have in common: the scenario's text and the flags
+  std::uint64_t environment_hash = 0;    // of the variables that the runs' processes inherit
+  std::map<std::string, std::uint64_t> data_file_hashes{};  // for each file that a scenario refers to
 
-  std::filesystem::path file(const Point& point, std::string_view extension) const {
+  std::filesystem::path run_file(const SweepPoint& point, std::string_view extension) const {
     return folder / "runs" / (point.name + std::string(extension));
   }
 };
 
-// This process among those that a launcher has started for one sweep.
-struct Crew {
-  std::size_t rank = 0;
-  std::size_t size = 1;
-  unsigned jobs = 1;
-};
-// From the variables of Open MPI, of MPICH and its kin, or of srun.
-Crew find_crew();
-// Of the variables, less those that name the session or, in a crew, this launch.
-std::uint64_t environment_fingerprint(const Crew& crew);
-
-class SweepFolder;
-// Gives the points the outcomes that earlier sweeps have left and that still hold. Returns how many.
-std::size_t reuse_runs(Sweep& sweep);
-
-// Runs the points that have no result yet, each in a child process, in which `run` writes its files. Rank 0
-// returns when all have one. `ended` hears of each point that this process has run.
-void run_points(Sweep& sweep, const SweepFolder& folder, const Crew& crew,
-                const std::function<void(const Point&)>& run, const std::function<void(const Point&)>& ended);
-
-// One choice over its seeds.
-struct Standing {
-  std::size_t choice;
-  std::size_t runs = 0;
-  std::size_t passed = 0;
-  std::optional<double> mean{};  // these three unless a run lacks the figure
-  double least = 0;
-  double most = 0;
-  const Point* worst = nullptr;
-};
-// In the order of the choices.
-std::vector<Standing> standings(const Sweep& sweep, const Criterion& criterion);
-// The best first. Those with a run that did not pass come after all the others.
-std::vector<Standing> ranking(const Sweep& sweep);
-std::vector<Row> ranking_rows(const Sweep& sweep);
-std::string ranking_alignment(const Sweep& sweep);
-std::string describe_outcome(const Sweep& sweep);
-
+// The contents of results.csv and of report.html.
 std::string to_csv(const Sweep& sweep);
 std::string to_html(const Sweep& sweep);
 
