@@ -1,4 +1,6 @@
-// `verbatim build`, on builds that know nothing of Verbatim.
+// Tests `verbatim build` on ordinary builds, which were not written with Verbatim in mind.
+#include <fmt/core.h>
+
 #include "tests/support/command.hpp"
 
 namespace verbatim::test {
@@ -11,22 +13,30 @@ class Build : public CommandTest {
   Outcome build(const std::string& command) const {
     return shell("PATH=$(dirname '" VERBATIM_NVCC "'):$PATH verbatim build -- " + command);
   }
-  // A source whose function runs a static kernel. All such kernels have one name.
-  void write_part(const std::string& file, const std::string& function, int value) const {
-    write(file, "static __global__ void kernel(int* out) { *out = " + std::to_string(value) + "; }\nint " +
-                    function +
-                    "() {\n  int* out; int value = 0; cudaMalloc(&out, 4); kernel<<<1, 1>>>(out);\n"
-                    "  cudaMemcpy(&value, out, 4, cudaMemcpyDefault); return value;\n}\n");
+  // Writes a source whose `function` gets `value` from a static kernel. The kernel has the same name in every
+  // such source.
+  void write_cuda_source(const std::string& file, const std::string& function, int value) const {
+    write(file, fmt::format(R"(static __global__ void kernel(int* out) {{ *out = {}; }}
+int {}() {{
+  int* out;
+  int value = 0;
+  cudaMalloc(&out, 4);
+  kernel<<<1, 1>>>(out);
+  cudaMemcpy(&value, out, 4, cudaMemcpyDefault);
+  return value;
+}}
+)",
+                            value, function));
   }
 };
 
-TEST_F(Build, KeepsEachObjectsPtxApartThroughArchivesAndSharedLibraries) {
-  write_part("a/part.cu", "one", 1);
-  write_part("b/part.cu", "two", 2);
-  write_part("c/part.cu", "three", 3);
-  write("main.cpp",
-        "#include <cstdio>\nint one(), two(), three();\nint main() { printf(\"%d %d %d\\n\", one(), two(), "
-        "three()); }\n");
+TEST_F(Build, KernelsWithTheSameNameStayDistinctInArchivesAndSharedLibraries) {
+  write_cuda_source("a/part.cu", "one", 1);
+  write_cuda_source("b/part.cu", "two", 2);
+  write_cuda_source("c/part.cu", "three", 3);
+  write("main.cpp", R"(#include <cstdio>
+int one(), two(), three();
+int main() { printf("%d %d %d\n", one(), two(), three()); })");
   write("build.sh", R"(nvcc -arch=sm_90 -c a/part.cu -o a.o
 nvcc -gencode arch=compute_80,code=sm_80 -gencode arch=compute_90,code=sm_90 -c b/part.cu -o b.o
 ar rc libparts.a a.o b.o
@@ -38,16 +48,17 @@ mv libthree.so moved && rm -r a b c *.o *.a)");
   ASSERT_EQ(built.status, 0) << built;
   const Outcome outcome = exec("moved/app");
   EXPECT_EQ(outcome.out + outcome.err, "1 2 3\n");
-  // For hardware it still has its device code, and finds NVIDIA's runtime.
+  // The program can still run on hardware: it has its device code, and it finds NVIDIA's runtime.
   EXPECT_THAT(shell("readelf -SW moved/app").out, HasSubstr(".nv_fatbin"));
   EXPECT_THAT(shell("ldd moved/app").out, AllOf(HasSubstr("libcudart.so"), Not(HasSubstr("not found"))));
 }
 
 TEST_F(Build, ReplacesAStaticRuntimeThatCMakeNamesByItsPath) {
-  write_part("one.cu", "one", 1);
-  write_part("two.cu", "two", 2);
-  write("main.cpp",
-        "#include <cstdio>\nint one(), two();\nint main() { printf(\"%d %d\\n\", one(), two()); }\n");
+  write_cuda_source("one.cu", "one", 1);
+  write_cuda_source("two.cu", "two", 2);
+  write("main.cpp", R"(#include <cstdio>
+int one(), two();
+int main() { printf("%d %d\n", one(), two()); })");
   write("CMakeLists.txt", R"(cmake_minimum_required(VERSION 3.24)
 project(app CXX CUDA)
 find_package(CUDAToolkit REQUIRED)
@@ -59,7 +70,8 @@ target_link_libraries(app CUDA::cudart_static))");
   EXPECT_EQ(outcome.out + outcome.err, "1 2\n");
 }
 
-// NCCL has such stubs, for runtimes that lack those calls.
+// NCCL defines weak stubs of CUDA calls that older runtimes lack. These stubs return 34, and the real calls
+// 0.
 TEST_F(Build, TheSharedRuntimeOverridesWeakStubsAsTheStaticOneWould) {
   const auto write_stub = [&](const std::string& file, const std::string& name) {
     write(file, "extern \"C\" __attribute__((weak, visibility(\"hidden\"))) int " + name +
@@ -77,8 +89,8 @@ int main() { printf("%d %d %d\n", cudaSetDevice(0), cudaDeviceSynchronize(), cud
   EXPECT_EQ(exec("./app", "--allow-idle").out, "0 0 34\n");
 }
 
-// NCCL's kernels and its device functions share one such array.
-TEST_F(Build, ModulesThatAreLinkedShareOneSharedArray) {
+// NCCL's kernels and device functions are in different modules, and use one __shared__ array in this way.
+TEST_F(Build, LinkedModulesSeeTheSameSharedArray) {
   write("user.cu",
         "extern __shared__ int tile[64];\n__device__ int read_tile(int at) { return tile[at]; }\n");
   write("owner.cu", R"(#include <cstdio>
@@ -91,7 +103,7 @@ int main() { kernel<<<1, 1>>>(); return cudaDeviceSynchronize(); })");
   EXPECT_EQ(exec("./app").out, "42\n");
 }
 
-TEST_F(Build, ReturnsItsCommandsStatus) {
+TEST_F(Build, ExitsWithTheStatusOfItsCommand) {
   EXPECT_EQ(build("sh -c 'exit 7'").status, 7);
   const Outcome missing = build("no-such-make");
   EXPECT_EQ(missing.status, 127);

@@ -1,3 +1,6 @@
+// Tests the exit statuses, messages and result files of `verbatim run`, `check` and `exec`.
+#include <csignal>
+
 #include "tests/support/command.hpp"
 
 namespace verbatim::test {
@@ -5,14 +8,15 @@ namespace {
 
 using CommandLine = CommandTest;
 
-const std::string kScenario = R"(fabric: {topology: {kind: star, hosts: 3}}
+// The first expectation holds, and the second does not.
+const std::string kFailingIncast = R"(fabric: {topology: {kind: star, hosts: 3}}
 workloads:
   - {name: gather, pattern: incast, size: 1MB, run_on: model}
 expect: [drops == 0, fct_max < 1us]
 )";
 
-TEST_F(CommandLine, BadInputExitsWithTwo) {
-  write("good.yaml", kScenario);
+TEST_F(CommandLine, BadInputExitsWithStatus2AndAMessage) {
+  write("good.yaml", kFailingIncast);
   write("bad.yaml", "fabric:\n  topolgy: star\n");
   for (const auto& [arguments, message] : std::vector<std::pair<std::string, std::string>>{
            {"run bad.yaml", "bad.yaml:2: fabric.topolgy: unknown key"},
@@ -31,11 +35,11 @@ TEST_F(CommandLine, BadInputExitsWithTwo) {
     EXPECT_EQ(outcome.status, 2) << arguments;
     EXPECT_THAT(outcome.err, HasSubstr(message));
   }
-  EXPECT_EQ(read_text(folder_ / "good.yaml"), kScenario);
+  EXPECT_EQ(read_text(folder_ / "good.yaml"), kFailingIncast);
 }
 
 TEST_F(CommandLine, CheckPrintsDefaultsAndNodes) {
-  write("s.yaml", kScenario);
+  write("s.yaml", kFailingIncast);
   const Outcome outcome = shell("verbatim check s.yaml --set fabric.mtu=1024 --seed 9");
   EXPECT_EQ(outcome.status, 0);
   EXPECT_THAT(outcome.out, AllOf(HasSubstr("seed: 9"), HasSubstr("mtu: 1024"), HasSubstr("rate: 400Gbps"),
@@ -43,7 +47,7 @@ TEST_F(CommandLine, CheckPrintsDefaultsAndNodes) {
 }
 
 TEST_F(CommandLine, AResultHasTheDocumentedFields) {
-  const nlohmann::json result = run(kScenario).result;
+  const nlohmann::json result = run(kFailingIncast).result;
   EXPECT_EQ(result["version"], 1);
   EXPECT_EQ(result["verdict"], "fail");
   for (const char* name : {"sim_time_ns", "flows_completed", "flows_failed", "wqes", "gpu_instructions",
@@ -55,7 +59,7 @@ TEST_F(CommandLine, AResultHasTheDocumentedFields) {
   EXPECT_EQ(result["expectations"][0],
             nlohmann::json({{"text", "drops == 0"}, {"actual", 0}, {"holds", true}}));
   nlohmann::json flow = result["flows"][1];
-  EXPECT_GE(flow["src_port"], 0xc000);
+  EXPECT_GE(flow["src_port"], 0xc000);  // the range of RoCEv2's UDP source ports
   for (const char* varying : {"fct_ns", "qp", "src_port"}) EXPECT_EQ(flow.erase(varying), 1U);
   EXPECT_EQ(flow, nlohmann::json::parse(
                       R"({"workload": "gather", "src": 2, "dst": 0, "bytes": 1000000, "start_ns": 0,
@@ -64,7 +68,7 @@ TEST_F(CommandLine, AResultHasTheDocumentedFields) {
 
 TEST_F(CommandLine, AResultIsEnoughToRepeatTheRun) {
   const nlohmann::json first =
-      run(kScenario, "--seed 18446744073709551615 --set 'fabric.link={rate: 100G}'").result;
+      run(kFailingIncast, "--seed 18446744073709551615 --set 'fabric.link={rate: 100G}'").result;
   EXPECT_EQ(shell(first["replay"].get<std::string>() + " --json result.json").result["digest"],
             first["digest"]);
   write("elsewhere/first.json", first.dump());
@@ -74,7 +78,7 @@ TEST_F(CommandLine, AResultIsEnoughToRepeatTheRun) {
 }
 
 TEST_F(CommandLine, JunitHasACaseForEachExpectation) {
-  run(kScenario, "--seed 4 --junit 'reports/{seed}.xml'");
+  run(kFailingIncast, "--seed 4 --junit 'reports/{seed}.xml'");
   EXPECT_THAT(read_text(folder_ / "reports/4.xml"),
               AllOf(HasSubstr(R"(tests="3" failures="2" errors="0")"),
                     HasSubstr(R"(name="drops == 0" time="0.000"></testcase>)"),
@@ -82,28 +86,28 @@ TEST_F(CommandLine, JunitHasACaseForEachExpectation) {
 }
 
 TEST_F(CommandLine, ATimeoutStopsAModelRun) {
-  const Outcome outcome = run(kScenario, "--set workloads.0.size=1TB --timeout 100ms");
+  const Outcome outcome = run(kFailingIncast, "--set workloads.0.size=1TB --timeout 100ms");
   EXPECT_EQ(outcome.status, 1);
   EXPECT_EQ(outcome.finding("timeout")["severity"], "error");
   EXPECT_EQ(outcome.result["flows"][0]["status"], "unfinished");
 }
 
-TEST_F(CommandLine, ExecPassesOnOutputAndStatus) {
+TEST_F(CommandLine, ExecPassesOnTheInputOutputAndStatusOfItsCommand) {
   const Outcome failing = exec("sh -c 'echo hello; exit 7'");
   EXPECT_EQ(failing.status, 7);
   EXPECT_EQ(failing.out, "hello\n");
-  EXPECT_EQ(exec("sh -c 'kill -SEGV $$'").status, 139);
+  EXPECT_EQ(exec("sh -c 'kill -SEGV $$'").status, 128 + SIGSEGV);
   EXPECT_EQ(exec("./absent").status, 127);
   EXPECT_EQ(shell("echo typed | verbatim exec --allow-idle -- cat").out, "typed\n");
 }
 
-TEST_F(CommandLine, ExecFailsACommandThatUsedNothing) {
+TEST_F(CommandLine, ExecFailsACommandThatUsedNoNicOrGpu) {
   EXPECT_EQ(exec("true").finding("idle")["severity"], "error");
   EXPECT_EQ(exec("true").status, 1);
   EXPECT_EQ(exec("true", "--allow-idle").status, 0);
 }
 
-TEST_F(CommandLine, ExecKeeps125ForItsOwnErrors) {
+TEST_F(CommandLine, ExecExitsWith125ForItsOwnErrors) {
   EXPECT_EQ(exec("true", "--hosts many").status, 125);
   EXPECT_EQ(exec("true", "--scenario absent.yaml").status, 125);
   EXPECT_EQ(shell("verbatim exec").status, 125);

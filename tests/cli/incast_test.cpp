@@ -1,7 +1,6 @@
-// The product's main job, through the command line.
+// Runs scenarios/incast.yaml and a few similar scenarios through the command line, in every `run_on` mode.
 #include <fmt/core.h>
 
-#include <atomic>
 #include <set>
 #include <thread>
 
@@ -11,69 +10,78 @@
 namespace verbatim::test {
 namespace {
 
+// In scenarios/incast.yaml, eight ranks send 2 MB each.
+constexpr double kIncastBytes = 8 * 2e6;
+
+// A digest has 16 hexadecimal digits.
+auto is_one_digest() { return ::testing::ElementsAre(::testing::SizeIs(16)); }
+
+// The threads spin until they are destroyed.
+std::vector<std::jthread> start_busy_threads() {
+  std::vector<std::jthread> threads(std::min(std::thread::hardware_concurrency(), 4U));
+  for (std::jthread& thread : threads) {
+    thread = std::jthread([](const std::stop_token& stop) {
+      while (!stop.stop_requested()) {
+      }
+    });
+  }
+  return threads;
+}
+
 class Incast : public CommandTest {
  protected:
-  Outcome incast(const std::string& flags = "") const {
+  Outcome run_incast(const std::string& flags = "") const {
     return run_file(source_path("scenarios/incast.yaml"), flags);
   }
 
-  std::set<std::string> digests(const std::string& mode, int runs) const {
-    std::atomic<bool> stop = false;
-    std::vector<std::jthread> load;
-    std::set<std::string> seen;
-    for (int turn = 0; turn < runs; ++turn) {
-      // The second half runs on a busy machine.
-      while (turn == runs / 2 && load.size() < std::min(std::thread::hardware_concurrency(), 4U)) {
-        load.emplace_back([&] {
-          while (!stop) {
-          }
-        });
-      }
-      const Outcome outcome = incast("--set workloads.gather.run_on=" + mode);
-      seen.insert(outcome.status == 0 && outcome.result["reproducible"] == true
-                      ? outcome.result["digest"].get<std::string>()
-                      : outcome.out);
+  // Returns the different digests of `run_count` runs. The second half of the runs has a busy machine. A run
+  // that fails or is not reproducible contributes its output instead, so that the test's failure shows it.
+  std::set<std::string> distinct_digests(const std::string& mode, int run_count) const {
+    std::vector<std::jthread> busy_threads;
+    std::set<std::string> digests;
+    for (int run = 0; run < run_count; ++run) {
+      if (run == run_count / 2) busy_threads = start_busy_threads();
+      const Outcome outcome = run_incast("--set workloads.gather.run_on=" + mode);
+      const bool has_digest = outcome.status == 0 && outcome.result["reproducible"] == true;
+      digests.insert(has_digest ? outcome.result["digest"].get<std::string>() : outcome.out);
     }
-    stop = true;
-    return seen;
+    return digests;
   }
 };
 
-TEST_F(Incast, PassesOnTheGpuWithMarks) {
+TEST_F(Incast, PassesOnTheGpuAndTriggersEcnAndCnps) {
   REQUIRE_CUDA();
-  const Outcome outcome = incast();
+  const Outcome outcome = run_incast();
   ASSERT_EQ(outcome.status, 0) << outcome;
   EXPECT_THAT(outcome.out, AllOf(HasSubstr("gather on gpu"), HasSubstr("verdict: pass")));
   EXPECT_GT(outcome.metric("ecn_marks"), 0);
   EXPECT_GT(outcome.metric("cnps"), 0);
-  EXPECT_GT(outcome.metric("gpu_instructions"), 16e6 / 8);
-  EXPECT_EQ(outcome.metric("bytes_verified"), 16e6);
+  EXPECT_GT(outcome.metric("gpu_instructions"), kIncastBytes / 8);  // at least one for each word
+  EXPECT_EQ(outcome.metric("bytes_verified"), kIncastBytes);
 }
 
-TEST_F(Incast, WithoutPfcOrEcnItDropsYetDeliversEveryByte) {
-  const Outcome outcome = incast("--set fabric.pfc=false --set fabric.ecn=false");
+TEST_F(Incast, WithoutPfcOrEcnPacketsAreDroppedButEveryByteArrives) {
+  const Outcome outcome = run_incast("--set fabric.pfc=false --set fabric.ecn=false");
   EXPECT_EQ(outcome.status, 1);
   EXPECT_GT(outcome.metric("drops"), 0);
   EXPECT_GT(outcome.metric("retransmits"), 0);
-  EXPECT_EQ(outcome.metric("bytes_verified"), 16e6);
+  EXPECT_EQ(outcome.metric("bytes_verified"), kIncastBytes);
   EXPECT_EQ(outcome.metric("data_errors"), 0);
   EXPECT_EQ(outcome.result["reasons"], nlohmann::json::array({"`drops == 0` does not hold"}));
 }
 
-TEST_F(Incast, TenGpuRunsGiveOneDigestAndAnotherSeedAnother) {
+TEST_F(Incast, GpuRunsGiveTheSameDigestUnlessTheSeedChanges) {
   REQUIRE_CUDA();
-  const std::set<std::string> seen = digests("gpu", 10);
-  ASSERT_THAT(seen, ::testing::ElementsAre(::testing::SizeIs(16)));
-  EXPECT_NE(incast("--seed 2").result["digest"], *seen.begin());
+  const std::set<std::string> digests = distinct_digests("gpu", 10);
+  ASSERT_THAT(digests, is_one_digest());
+  EXPECT_NE(run_incast("--seed 2").result["digest"], *digests.begin());
 }
 
-TEST_F(Incast, CpuRunsGiveOneDigest) {
-  EXPECT_THAT(digests("cpu", 6), ::testing::ElementsAre(::testing::SizeIs(16)));
-}
+TEST_F(Incast, CpuRunsGiveTheSameDigest) { EXPECT_THAT(distinct_digests("cpu", 6), is_one_digest()); }
 
 using LongIncast = Incast;
-TEST_F(LongIncast, TwoHundredRunsGiveOneDigest) {
-  EXPECT_THAT(digests("auto", 200), ::testing::ElementsAre(::testing::SizeIs(16)));
+TEST_F(LongIncast, TwoHundredRunsGiveTheSameDigest) {
+  EXPECT_THAT(distinct_digests("auto", 200), is_one_digest());
 }
 
 TEST_F(Incast, WithoutCudaAutoRunsOnTheCpuAndSaysSo) {
@@ -94,24 +102,30 @@ class EveryMode : public Incast, public ::testing::WithParamInterface<std::strin
   }
 };
 
-// Within 1% of one figure, so within 2% of each other.
+// Each mode must be within 1% of the same calculated time, so the modes are within 2% of each other.
 TEST_P(EveryMode, WithPfcAloneTheBottleneckNeverIdles) {
-  const Outcome outcome = incast("--set fabric.ecn=false --set workloads.gather.run_on=" + GetParam());
+  const Outcome outcome = run_incast("--set fabric.ecn=false --set workloads.gather.run_on=" + GetParam());
   ASSERT_EQ(outcome.status, 0) << outcome;
   EXPECT_GT(outcome.metric("pfc_pauses"), 0);
   EXPECT_EQ(outcome.metric("drops"), 0);
   constexpr double kRoundTripNs = 5000;
-  EXPECT_NEAR(outcome.metric("fct_max_ns") / (8 * (2e6 + 489 * 82 + 16) * 8 / 400 + kRoundTripNs), 1, 0.01);
+  // A flow has 489 packets with 82 bytes of overhead each, and one RETH of 16 bytes.
+  constexpr double kWireBytesPerFlow = 2e6 + 489 * 82 + 16;
+  constexpr double kSenders = 8;
+  constexpr double kLinkGbps = 400;
+  constexpr double kExpectedNs = kSenders * kWireBytesPerFlow * 8 / kLinkGbps + kRoundTripNs;
+  EXPECT_NEAR(outcome.metric("fct_max_ns") / kExpectedNs, 1, 0.01);
 }
 
-TEST_P(EveryMode, OneFlowMeetsThePencil) {
+TEST_P(EveryMode, OneFlowTakesTheCalculatedTime) {
   for (const std::uint64_t size : {0, 1, 4097, 1'000'003}) {
     const Outcome outcome = run(fmt::format(
         "fabric: {{link: {{rate: 25Gbps, delay: 1us}}, mtu: 2048, switch: {{latency: 0ns}}}}\n"
         "nic: {{profile: ideal}}\nworkloads: [{{flows: [{{src: 1, dst: 0, size: {}}}], run_on: {}}}]",
         size, GetParam()));
     ASSERT_EQ(outcome.status, 0) << outcome;
-    EXPECT_NEAR(outcome.metric("fct_max_ns") / pencil_ns({25, 1000, 2, 2048}, size), 1, 1e-3) << size;
+    const double expected_ns = pencil_ns({.gbps = 25, .delay_ns = 1000, .links = 2, .mtu = 2048}, size);
+    EXPECT_NEAR(outcome.metric("fct_max_ns") / expected_ns, 1, 1e-3) << size;
   }
 }
 
@@ -124,15 +138,15 @@ workloads:
   - {{name: background, pattern: incast, to: 2, size: 1MB, start: 20us, run_on: model}})",
                                           GetParam()));
   ASSERT_EQ(outcome.status, 0) << outcome;
-  EXPECT_EQ(outcome.metric("flows_completed"), 6 + 2 + 5);
+  EXPECT_EQ(outcome.metric("flows_completed"), 6 + 2 + 5);  // ring, late and background
   EXPECT_NEAR(outcome.result["flows"][6]["start_ns"].get<double>(), 2.5e6, 10e3);
   EXPECT_NEAR(outcome.result["flows"][7]["start_ns"].get<double>(), 50e3, 10e3);
   EXPECT_EQ(outcome.result["metrics"]["bytes_verified"],
             GetParam() == "model" ? nlohmann::json() : nlohmann::json(6 * 300001 + 2000));
 }
 
-TEST_P(EveryMode, ADeadSenderLeavesTheOtherFlowsWhole) {
-  const Outcome outcome = incast(
+TEST_P(EveryMode, ADisconnectedSenderDoesNotStopTheOtherFlows) {
+  const Outcome outcome = run_incast(
       "--set 'faults=[{at: 10us, link_down: [host1, switch0]}]' --set expect=[] --set "
       "workloads.gather.run_on=" +
       GetParam());

@@ -1,3 +1,5 @@
+// Tests what long and large runs need: a progress line, partial results, and limits on the number of flows.
+#include <csignal>
 #include <set>
 
 #include "study/run/observers/progress.hpp"
@@ -6,17 +8,17 @@
 namespace verbatim::test {
 namespace {
 
-// The second flow would take hours.
-class Endless : public CommandTest {
+// The first flow ends at once, and the second would take hours to simulate.
+class EndlessRun : public CommandTest {
  protected:
-  Endless() {
+  EndlessRun() {
     write("scenario.yaml", R"(fabric: {topology: {kind: star, hosts: 3}, mtu: 256}
 workloads: [{name: w, run_on: model, flows: [{src: 0, dst: 1, size: 1KB}, {src: 2, dst: 1, size: 1TB}]}]
 )");
   }
 };
 
-TEST_F(Endless, ProgressShowsOnATerminalOnly) {
+TEST_F(EndlessRun, ProgressIsShownOnlyOnATerminal) {
   const Outcome terminal =
       shell("script --quiet --command 'verbatim run scenario.yaml --timeout 4s' /dev/null");
   EXPECT_THAT(terminal.out, ::testing::ContainsRegex("% done, about [0-9]+ (s|min) to go; .* simulated in "));
@@ -25,14 +27,14 @@ TEST_F(Endless, ProgressShowsOnATerminalOnly) {
   EXPECT_EQ(piped.result["partial"], true);
 }
 
-// The signal comes once the run has used some CPU time, which field 14 counts.
-TEST_F(Endless, CtrlCWritesAPartialResult) {
+// The script sends SIGINT once the run has used 30 ticks of CPU time, which is field 14 of /proc/PID/stat.
+TEST_F(EndlessRun, CtrlCWritesAPartialResult) {
   for (const std::string threads : {"1", "2"}) {
     const Outcome outcome =
         shell("set -m\nverbatim run scenario.yaml --json result.json --threads " + threads + R"sh( &
 until [ "$(cut -d' ' -f14 /proc/$!/stat)" -gt 30 ]; do sleep 0.05; done
 kill -INT $!; wait $!)sh");
-    EXPECT_EQ(outcome.status, 130);
+    EXPECT_EQ(outcome.status, 128 + SIGINT);
     EXPECT_EQ(outcome.result["partial"], true);
     EXPECT_EQ(outcome.result["verdict"], "fail");
     EXPECT_EQ(outcome.result["flows"][0]["status"], "ok");
@@ -42,14 +44,14 @@ kill -INT $!; wait $!)sh");
   EXPECT_EQ(run_file("scenario.yaml", "--set workloads.w.flows.1.size=1KB").result["partial"], false);
 }
 
-TEST(Progress, EstimatesInProportion) {
+TEST(Progress, EstimatesTheRemainingTimeFromTheShareDone) {
   EXPECT_EQ(study::describe_progress(10s, 2ms, 0.25), "25% done, about 30 s to go; 2 ms simulated in 10 s");
   EXPECT_EQ(study::describe_progress(180s, 2ms, std::nullopt), "2 ms simulated in 3 min");
 }
 
 using AllToAll = CommandTest;
 
-TEST_F(AllToAll, JoinsEachPairOnce) {
+TEST_F(AllToAll, HasOneFlowForEachOrderedPairOfRanks) {
   const std::string scenario =
       "fabric: {topology: {kind: star, hosts: 6}}\n"
       "workloads: [{name: w, pattern: all_to_all, ranks: [1, 2, 3, 5], size: 10KB, run_on: auto}]";
@@ -57,8 +59,9 @@ TEST_F(AllToAll, JoinsEachPairOnce) {
   EXPECT_EQ(outcome.status, 0) << outcome;
   std::set<std::pair<int, int>> pairs;
   for (const auto& flow : outcome.result["flows"]) pairs.emplace(flow["src"], flow["dst"]);
-  EXPECT_EQ(pairs.size(), 12U);
+  EXPECT_EQ(pairs.size(), 4U * 3U);
   EXPECT_EQ(outcome.metric("bytes_verified"), 120'000);
+  // The same pattern on 3456 hosts is refused as too large.
   EXPECT_THAT(
       run(scenario, "--set workloads.w.ranks=all --set 'fabric.topology={kind: fat_tree, k: 24}'").err,
       HasSubstr("11940480 flows in all"));

@@ -1,10 +1,11 @@
-// What a result keeps in order to be repeated, and what it must not keep.
+// Tests that a result file holds everything needed to repeat its run, and that it holds no secrets.
 #include "tests/support/command.hpp"
 
 namespace verbatim::test {
 namespace {
 
-const std::string kWithSecrets = R"(
+// Every secret value starts with "hush".
+const std::string kScenarioWithSecrets = R"(
 fabric: {}
 rules: {idle: off}
 workloads:
@@ -22,8 +23,9 @@ const std::string kSecretFlags =
 
 using Repeat = CommandTest;
 
-TEST_F(Repeat, NoOutputHoldsASecret) {
-  const Outcome outcome = run(kWithSecrets, kSecretFlags + "--junit o.xml --report o.html --trace o.trace");
+TEST_F(Repeat, NoOutputContainsASecret) {
+  const Outcome outcome =
+      run(kScenarioWithSecrets, kSecretFlags + "--junit o.xml --report o.html --trace o.trace");
   EXPECT_EQ(read_text(folder_ / "seen"), "hush-file ring 0\n");
   EXPECT_EQ(
       outcome.result["scenario"]["workloads"][0]["env"],
@@ -38,18 +40,18 @@ TEST_F(Repeat, NoOutputHoldsASecret) {
   EXPECT_EQ(shell("grep -rl hush o.* out; find out -name '*hush*'").out, "");
 }
 
-TEST_F(Repeat, TakesHiddenValuesFromTheEnvironmentAndNamesTheMissing) {
-  run(kWithSecrets);
+TEST_F(Repeat, TakesSecretsFromTheEnvironmentAndNamesTheMissingOnes) {
+  run(kScenarioWithSecrets);
   std::filesystem::rename(folder_ / "result.json", folder_ / "first.json");
-  const Outcome lacking = shell("verbatim run first.json");
-  EXPECT_EQ(lacking.status, 2);
-  EXPECT_THAT(lacking.err, HasSubstr("missing from the environment: A_TOKEN, NCCL_APIKEY"));
+  const Outcome without_variables = shell("verbatim run first.json");
+  EXPECT_EQ(without_variables.status, 2);
+  EXPECT_THAT(without_variables.err, HasSubstr("missing from the environment: A_TOKEN, NCCL_APIKEY"));
   EXPECT_THAT(shell("A_TOKEN=again NCCL_APIKEY= NCCL_ALGO=tree verbatim run first.json").out,
               HasSubstr("env.A_TOKEN: its value is taken from the environment"));
   EXPECT_EQ(read_text(folder_ / "seen"), "again ring 0\n");
 }
 
-TEST_F(Repeat, AnExecRunsAgainFromAnyFolder) {
+TEST_F(Repeat, TheResultOfAnExecCanBeRepeatedFromAnyFolder) {
   write("job.sh", "echo ran >>log; " + program("process_cases") + " writes_to_itself");
   const Outcome first = exec("sh job.sh", "--hosts 3 --seed 5");
   std::filesystem::rename(folder_ / "result.json", folder_ / "first.json");
@@ -60,7 +62,7 @@ TEST_F(Repeat, AnExecRunsAgainFromAnyFolder) {
     EXPECT_EQ(again.result.at(key), first.result.at(key));
 }
 
-TEST_F(Repeat, RemembersWhereThePtxIs) {
+TEST_F(Repeat, AResultRemembersItsPtxFolder) {
   REQUIRE_CUDA();
   shell("cp " + program("cuda_cases") + " k; cp -r " + program("cuda_cases.ptx") + " kept");
   const std::string scenario = "{fabric: {}, workloads: [{command: [./k, barriers], ranks: [0]}]}";

@@ -1,4 +1,4 @@
-// A sweep uses an earlier run only if all that decided it is the same.
+// Tests that a sweep sweep_reuses_run a stored run only if none of the inputs of that run has changed.
 #include "tests/support/command.hpp"
 
 namespace verbatim::test {
@@ -6,19 +6,21 @@ namespace {
 
 class SweepReuse : public CommandTest {
  protected:
+  // Writes a scenario whose only workload runs the given command.
   void set_command(const std::string& words) const {
     write("s.yaml", "{fabric: {}, workloads: [{ranks: [0], command: [" + words + "]}]}");
   }
+  // The folders `first` and `second` come first on PATH.
   Outcome sweep(const std::string& flags = "", const std::string& variables = "") const {
     return shell("PATH=$PWD/first:$PWD/second:$PATH " + variables + " verbatim sweep s.yaml --out out " +
                  flags);
   }
-  bool reuses(const std::string& flags = "", const std::string& variables = "") const {
+  bool sweep_reuses_run(const std::string& flags = "", const std::string& variables = "") const {
     return sweep(flags, variables).out.find("done already") != std::string::npos;
   }
 };
 
-TEST_F(SweepReuse, EndsWithAnyFileThatTheRunReached) {
+TEST_F(SweepReuse, ARunIsRepeatedAfterAChangeToAnyFileThatItUsed) {
   set_command("sh, -c, '. ./job.sh'");
   write("job.sh", "tool && ls listed && if [ -e optional ]; then true; fi\n");
   write("second/tool", "#!/bin/sh\ncat data\n");
@@ -27,72 +29,73 @@ TEST_F(SweepReuse, EndsWithAnyFileThatTheRunReached) {
   ASSERT_EQ(sweep().status, 0);
   for (const char* change : {"echo >>job.sh", "echo >>second/tool", "cp second/tool first", "touch optional",
                              "touch listed/new", "touch -r data old; printf two >data; touch -r old data"}) {
-    EXPECT_TRUE(reuses()) << "before " << change;
+    EXPECT_TRUE(sweep_reuses_run()) << "before " << change;
     shell(change);
-    EXPECT_FALSE(reuses()) << change;
+    EXPECT_FALSE(sweep_reuses_run()) << change;
   }
   write("job.sh", "exit 1");
   EXPECT_EQ(sweep().status, 1);
 }
 
-TEST_F(SweepReuse, EndsWithALinkAnInterpreterOrAFolder) {
+TEST_F(SweepReuse, ARunIsRepeatedAfterAChangeToALinkAnInterpreterOrAFolder) {
   set_command("./job");
   write("job", "#!" + (folder_ / "shell").string() + "\nreadlink current >logs/log\n");
   shell("chmod +x job; mkdir a b logs; ln -s a current; ln -s /bin/sh shell");
   ASSERT_EQ(sweep().status, 0);
   for (const char* change : {"ln -sfn b current", "ln -sf /bin/bash shell", "rm -r logs"}) {
-    EXPECT_TRUE(reuses()) << "before " << change;
+    EXPECT_TRUE(sweep_reuses_run()) << "before " << change;
     shell(change);
-    EXPECT_FALSE(reuses()) << change;
+    EXPECT_FALSE(sweep_reuses_run()) << change;
   }
 }
 
-TEST_F(SweepReuse, IsNotForARunThatMayHaveReadUnseen) {
+TEST_F(SweepReuse, ARunThatMayHaveReadUnrecordedFilesIsNotReused) {
   write("data", "");
   set_command("'true'");
-  sweep("7<data");
-  EXPECT_FALSE(reuses("7<data"));
+  sweep("7<data");  // a file that is inherited as an open descriptor
+  EXPECT_FALSE(sweep_reuses_run("7<data"));
+  // glob() reads folders through calls inside libc, which cannot be recorded.
   write("walk.py", "import ctypes; ctypes.CDLL(None).glob(b'*', 0, None, ctypes.create_string_buffer(256))");
   set_command("python3, -I, walk.py");
   EXPECT_EQ(sweep().status, 0);
-  EXPECT_FALSE(reuses());
+  EXPECT_FALSE(sweep_reuses_run());
 }
 
-TEST_F(SweepReuse, EndsWithALibraryAVariableOrAFlag) {
+TEST_F(SweepReuse, ARunIsRepeatedAfterAChangeToALibraryAVariableOrAFlag) {
   set_command("ibv_devinfo");
   const std::string variables = "LD_LIBRARY_PATH=$PWD/lib";
   ASSERT_EQ(sweep("", variables).status, 0);
-  EXPECT_TRUE(reuses("", variables));
+  EXPECT_TRUE(sweep_reuses_run("", variables));
   shell("mkdir lib; cp $(ldd $(which ibv_devinfo) | awk '/libibverbs/ { print $3 }') lib");
-  EXPECT_FALSE(reuses("", variables));
-  EXPECT_FALSE(reuses());
-  EXPECT_TRUE(reuses());
-  EXPECT_FALSE(reuses("--ptx lib"));
+  EXPECT_FALSE(sweep_reuses_run("", variables));
+  EXPECT_FALSE(sweep_reuses_run());
+  EXPECT_TRUE(sweep_reuses_run());
+  EXPECT_FALSE(sweep_reuses_run("--ptx lib"));
 }
 
-TEST_F(SweepReuse, EndsWithThePtx) {
+TEST_F(SweepReuse, ARunIsRepeatedAfterAChangeToItsPtx) {
   REQUIRE_CUDA();
   shell("cp " + program("cuda_cases") + " k; cp -r " + program("cuda_cases.ptx") + " kept; mkdir ptx");
   set_command("./k, barriers");
   EXPECT_EQ(sweep("--ptx ptx").status, 2);
-  EXPECT_FALSE(reuses("--ptx ptx"));
+  EXPECT_FALSE(sweep_reuses_run("--ptx ptx"));
   shell("cp kept/*.ptx ptx");
   EXPECT_EQ(sweep("--ptx ptx").status, 0);
-  EXPECT_TRUE(reuses("--ptx ptx"));
+  EXPECT_TRUE(sweep_reuses_run("--ptx ptx"));
   shell("sed -i 's/ret;/trap;/' ptx/*.ptx");
   EXPECT_EQ(sweep("--ptx ptx").status, 1);
 }
 
-TEST_F(SweepReuse, IsNotForARunThatWasPartialOrUnseen) {
+TEST_F(SweepReuse, ARunThatWasCutShortOrCouldNotBeObservedIsNotReused) {
   for (const std::string& words : {std::string("sleep, '100'"), std::string("'false'"),
                                    std::string("env, -i, /bin/true"), program("static_program")}) {
     set_command(words);
     EXPECT_LT(sweep("--timeout 1s").status, 2) << words;
-    EXPECT_FALSE(reuses("--timeout 1s")) << words;
+    EXPECT_FALSE(sweep_reuses_run("--timeout 1s")) << words;
   }
 }
 
-// The first run edits both files.
+// The first run edits the scenario and its flow file. The second run must still see the size 1000.
 TEST_F(SweepReuse, AllRunsSeeTheScenarioAsItWasAtTheStart) {
   write("flows.csv", "src,dst,size\n0,1,1000\n");
   write("edit.sh", "sed -i s/1000/9/ s.yaml flows.csv");
@@ -103,7 +106,7 @@ TEST_F(SweepReuse, AllRunsSeeTheScenarioAsItWasAtTheStart) {
   EXPECT_EQ(shell("cat out/runs/*.json | grep -c '\"bytes\": 1000'").out, "4\n");
 }
 
-TEST_F(SweepReuse, AnotherSweepIsKeptOutOfTheFolder) {
+TEST_F(SweepReuse, TheFolderOfAnotherSweepIsRefused) {
   write("s.yaml", "{fabric: {}, workloads: [{pattern: incast, size: 1KB, run_on: model}]}");
   ASSERT_EQ(sweep("--vary fabric.mtu=256,512").status, 0);
   const std::string table = read_text(folder_ / "out/results.csv");
@@ -114,7 +117,8 @@ TEST_F(SweepReuse, AnotherSweepIsKeptOutOfTheFolder) {
     EXPECT_THAT(outcome.err, HasSubstr("holds another sweep, of \"../s.yaml over fabric.mtu\""));
   }
   EXPECT_EQ(read_text(folder_ / "out/results.csv"), table);
-  // A run of the same scenario stays for later, and one of an earlier scenario does not.
+  // A run that is no longer in the grid is kept while the scenario and its files stay the same. After a
+  // change to them, the run is removed.
   sweep("--vary fabric.mtu=256");
   EXPECT_EQ(shell("ls out/runs/*.json | wc -l").out, "2\n");
   sweep("--vary fabric.mtu=256 --set workloads.0.size=2KB");
@@ -127,14 +131,14 @@ TEST_F(SweepReuse, AnotherSweepIsKeptOutOfTheFolder) {
   EXPECT_EQ(shell("ls out/runs/*.json | wc -l").out, "1\n");
 }
 
-TEST_F(SweepReuse, TwoVersionsOfASweepCannotWorkInOneFolderAtOnce) {
+TEST_F(SweepReuse, TwoVersionsOfASweepCannotRunInOneFolderAtOnce) {
   set_command("sh, -c, 'mkdir started || exit 0; until [ -e go ]; do sleep 0.01; done'");
   const Outcome outcome = shell(R"sh(verbatim sweep s.yaml --out out & first=$!
 until [ -e started ]; do sleep 0.01; done
 timeout 20 verbatim sweep s.yaml --set fabric.mtu=256 --out out; status=$?
 touch go; wait $first && exit $status)sh");
   EXPECT_EQ(outcome.status, 2);
-  EXPECT_THAT(outcome.err, HasSubstr("another sweep is at work in out"));
+  EXPECT_THAT(outcome.err, HasSubstr("another sweep is running in out"));
 }
 
 TEST_F(SweepReuse, AnIdleCommandIsAWarningUnlessTheScenarioSaysOtherwise) {

@@ -1,4 +1,4 @@
-// Experts, background traffic, and workloads that wait for each other.
+// Tests expert parallelism, Poisson background traffic, the `after` key and the training step.
 #include <algorithm>
 #include <cmath>
 #include <numeric>
@@ -9,14 +9,14 @@
 namespace verbatim::test {
 namespace {
 
-std::string on_sixteen(const std::string& workloads) {
+std::string on_sixteen_hosts(const std::string& workloads) {
   return "fabric: {topology: {kind: star, hosts: 16}, link: {delay: 1us}, switch: {latency: 0ns}}\n"
          "nic: {profile: ideal, congestion_control: none}\nworkloads: [" +
          workloads + "]";
 }
 
-// Most first.
-std::vector<double> received(const study::Result& result) {
+// Sorted from most to least.
+std::vector<double> bytes_received_by_rank(const study::Result& result) {
   std::vector<double> bytes(16);
   for (const study::FlowResult& flow : result.flows)
     bytes[flow.destination.value_or(0)] += static_cast<double>(flow.bytes);
@@ -24,49 +24,55 @@ std::vector<double> received(const study::Result& result) {
   return bytes;
 }
 
-// DeepEP's message for 7168 values is 7408 bytes in FP8. One expert in sixteen is the sender's own.
-TEST(Experts, EachTokenGoesToSoManyDifferentExperts) {
-  const std::string all =
-      on_sixteen("{name: w, run_on: model, pattern: dispatch, tokens: 3, experts: 16, top_k: 16, skew: 3}");
-  for (const double bytes : received(simulate(all))) EXPECT_EQ(bytes, 15 * 3 * 7408);
-  for (const double bytes : received(simulate(all, {"workloads.w.pattern=combine"})))
+// DeepEP's message for 7168 values in FP8 has 7408 bytes. Each of a rank's 3 tokens goes to all 16 experts,
+// and 15 of those are on other ranks.
+TEST(Experts, EachTokenGoesToTopKDifferentExperts) {
+  const std::string to_all_experts = on_sixteen_hosts(
+      "{name: w, run_on: model, pattern: dispatch, tokens: 3, experts: 16, top_k: 16, skew: 3}");
+  for (const double bytes : bytes_received_by_rank(simulate(to_all_experts))) EXPECT_EQ(bytes, 15 * 3 * 7408);
+  for (const double bytes : bytes_received_by_rank(simulate(to_all_experts, {"workloads.w.pattern=combine"})))
     EXPECT_EQ(bytes, 15 * 3 * 2 * 7168);
 }
 
 TEST(Experts, SkewFollowsZipfsLaw) {
-  const std::vector<double> bytes = received(simulate(on_sixteen(
+  const std::vector<double> bytes = bytes_received_by_rank(simulate(on_sixteen_hosts(
       "{run_on: model, pattern: dispatch, tokens: 2000, hidden: 128, experts: 16, top_k: 1, skew: 1}")));
   const double total = std::accumulate(bytes.begin(), bytes.end(), 0.0);
-  constexpr double kHarmonic16 = 3.3807;
-  for (const int place : {1, 2, 4}) EXPECT_NEAR(bytes[place - 1] / total, 1 / (place * kHarmonic16), 0.01);
+  constexpr double kHarmonic16 = 3.3807;  // 1 + 1/2 + ... + 1/16
+  for (const int nth : {1, 2, 4}) EXPECT_NEAR(bytes[nth - 1] / total, 1 / (nth * kHarmonic16), 0.01);
 }
 
 using Background = CommandTest;
 
-// Half of the flows are uniform up to 10 KB, and half from there to 30 KB, so the mean is 12.5 KB.
-TEST_F(Background, OffersItsLoadWithItsSizesAtExponentialGaps) {
+// Half of the sizes are uniform from 0 to 10 KB, and half from 10 KB to 30 KB, so the mean is 12.5 KB.
+TEST_F(Background, PoissonTrafficHasTheGivenLoadAndSizesAndExponentialGaps) {
   write("sizes.txt", "0 0\n10000 50\n30000 100\n");
   const study::Scenario scenario = study::parse_scenario(
-      on_sixteen("{pattern: poisson, sizes: sizes.txt, load: 25%, duration: 2ms}"), folder_ / "s.yaml");
+      on_sixteen_hosts("{pattern: poisson, sizes: sizes.txt, load: 25%, duration: 2ms}"), folder_ / "s.yaml");
   const std::vector<workloads::Flow>& flows = scenario.workloads[0].flows;
   const auto count = static_cast<double>(flows.size());
   double bytes = 0;
-  double small = 0;
+  double small_flows = 0;
   double long_gaps = 0;
-  for (std::uint64_t before = 0; const workloads::Flow& flow : flows) {
+  constexpr double kDurationNs = 2e6;
+  const double mean_gap_ns = kDurationNs / count;
+  std::uint64_t previous_start_ns = 0;
+  for (const workloads::Flow& flow : flows) {
     bytes += static_cast<double>(flow.bytes);
-    small += flow.bytes <= 5000 ? 1 : 0;
-    long_gaps +=
-        static_cast<double>(flow.start_ns - std::exchange(before, flow.start_ns)) > 2e6 / count ? 1 : 0;
+    if (flow.bytes <= 5000) ++small_flows;
+    if (static_cast<double>(flow.start_ns - previous_start_ns) > mean_gap_ns) ++long_gaps;
+    previous_start_ns = flow.start_ns;
     ASSERT_NE(flow.source, flow.destination);
   }
-  EXPECT_NEAR(bytes / (16 * 50e9 * 2e-3), 0.25, 0.006);
-  EXPECT_NEAR(small / count, 0.25, 0.01);
+  constexpr double kCapacityBytes = 16 * 50 * kDurationNs;  // 16 links of 50 bytes a nanosecond
+  EXPECT_NEAR(bytes / kCapacityBytes, 0.25, 0.006);
+  EXPECT_NEAR(small_flows / count, 0.25, 0.01);
+  // An exponential variable exceeds its mean with the probability 1/e.
   EXPECT_NEAR(long_gaps / count, std::exp(-1), 0.012);
 }
 
-TEST(After, EachRankWaitsForItsOwnPart) {
-  const study::Result result = simulate(on_sixteen(
+TEST(After, EachRankWaitsOnlyForItsOwnPartOfTheEarlierWorkload) {
+  const study::Result result = simulate(on_sixteen_hosts(
       "{name: a, run_on: model, pattern: compute, ranks: [0], time: 100us},"
       "{name: b, run_on: model, after: a, start: 7us, size: 8, flows: [{src: 0, dst: 1}, {src: 2, dst: 3}]},"
       "{name: c, run_on: model, after: [b], size: 8, flows: [{src: 1, dst: 4}]},"
@@ -78,8 +84,8 @@ TEST(After, EachRankWaitsForItsOwnPart) {
   EXPECT_NEAR(metric(result, Metric::kSimTime), 1'111'000, 40);
 }
 
-TEST(After, RefusesWhatNoRankCouldWaitFor) {
-  const std::string text = on_sixteen(
+TEST(After, ADependencyThatNoRankCouldWaitForIsRefused) {
+  const std::string text = on_sixteen_hosts(
       "{name: a, run_on: model, pattern: compute, ranks: [0], time: 1us}, {name: b, run_on: model, after: a, "
       "pattern: incast, size: 1}");
   EXPECT_EQ(simulate(text).status, study::kPass);
@@ -89,12 +95,19 @@ TEST(After, RefusesWhatNoRankCouldWaitFor) {
     EXPECT_THROW(simulate(text, {setting}), study::InputError) << setting;
 }
 
-// A small all-reduce takes 2 hops of 2 us between two ranks, and 14 among eight.
-TEST(TrainingStep, HidesGradientsBehindComputeButNotActivations) {
-  const std::string text = on_sixteen(
+// A hop takes 2 us. A small all-reduce needs 2 hops between two ranks, and 14 hops among eight.
+TEST(TrainingStep, GradientsOverlapWithComputeButActivationsDoNot) {
+  const std::string text = on_sixteen_hosts(
       "{name: w, run_on: model, pattern: training_step, layers: 3, forward: 50us, optimizer: 10us, "
       "gradients: 64, tensor_parallel: 2, activations: 16}");
-  EXPECT_NEAR(metric(simulate(text), Metric::kDuration), 1000 * (3 * (150 + 4 * 4) + 28 + 10), 1000);
+  constexpr double kComputePerLayerUs =
+      50 + 100;  // the backward pass takes twice as long as the forward pass
+  constexpr double kActivationsPerLayerUs = 4 * (2 * 2);  // four all-reduces between two ranks
+  constexpr double kLastGradientsUs = 14 * 2;             // the gradients of the other layers are hidden
+  constexpr double kOptimizerUs = 10;
+  constexpr double kStepUs =
+      3 * (kComputePerLayerUs + kActivationsPerLayerUs) + kLastGradientsUs + kOptimizerUs;
+  EXPECT_NEAR(metric(simulate(text), Metric::kDuration), 1000 * kStepUs, 1000);
 }
 
 }  // namespace

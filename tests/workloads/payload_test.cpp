@@ -1,3 +1,4 @@
+// Tests that the payload check detects every kind of wrong data.
 #include "workloads/payload.hpp"
 
 #include <gtest/gtest.h>
@@ -8,50 +9,73 @@
 namespace verbatim::workloads {
 namespace {
 
-// As a put would leave it: without the sender's padding.
-std::vector<std::uint64_t> received(std::uint64_t bytes, std::uint32_t flow) {
-  std::vector<std::uint64_t> source(bytes / 8 + 1);
-  std::vector<std::uint64_t> target(source.size());
-  for (std::uint32_t worker = 0; worker < 3; ++worker)
-    fill_payload(source.data(), bytes, {std::uint64_t{flow} << 40}, worker, 3);
-  std::memcpy(target.data(), source.data(), bytes);
-  return target;
+// Two patterns, as the Builder would give them to two flows.
+constexpr PayloadPattern kPattern{.first_word = 7ULL << 40};
+constexpr PayloadPattern kOtherPattern{.first_word = 8ULL << 40};
+
+// Returns a destination buffer as a put would leave it. The sender's padding is not copied.
+std::vector<std::uint64_t> received_buffer(std::uint64_t bytes) {
+  constexpr std::uint32_t kWorkers = 3;
+  std::vector<std::uint64_t> source(bytes / kWordBytes + 1);
+  std::vector<std::uint64_t> destination(source.size());
+  for (std::uint32_t worker = 0; worker < kWorkers; ++worker)
+    fill_payload(source.data(), bytes, kPattern, worker, kWorkers);
+  std::memcpy(destination.data(), source.data(), bytes);
+  return destination;
 }
 
-TEST(Payload, EveryByteIsChecked) {
-  std::vector<std::uint64_t> words = received(101, 7);
-  EXPECT_EQ(count_wrong_bytes(words.data(), 101, {7ULL << 40}, 0, 1), 0U);
-  for (std::size_t at = 0; at < 104; ++at) {
-    reinterpret_cast<std::uint8_t*>(words.data())[at] ^= 0x10;
-    EXPECT_EQ(count_wrong_bytes(words.data(), 101, {7ULL << 40}, 0, 2) +
-                  count_wrong_bytes(words.data(), 101, {7ULL << 40}, 1, 2),
-              at + 1);
+// Adds up what each of `worker_count` workers finds.
+std::uint64_t total_wrong_bytes(const std::uint64_t* words, std::uint64_t bytes, PayloadPattern pattern,
+                                std::uint32_t worker_count = 1) {
+  std::uint64_t total = 0;
+  for (std::uint32_t worker = 0; worker < worker_count; ++worker)
+    total += count_wrong_bytes(words, bytes, pattern, worker, worker_count);
+  return total;
+}
+
+TEST(Payload, EveryByteIsCheckedIncludingThePadding) {
+  constexpr std::uint64_t kBytes = 101;
+  constexpr std::uint64_t kPaddedBytes = 104;
+  std::vector<std::uint64_t> words = received_buffer(kBytes);
+  EXPECT_EQ(total_wrong_bytes(words.data(), kBytes, kPattern), 0U);
+  for (std::size_t offset = 0; offset < kPaddedBytes; ++offset) {
+    reinterpret_cast<std::uint8_t*>(words.data())[offset] ^= 0x10;
+    EXPECT_EQ(total_wrong_bytes(words.data(), kBytes, kPattern, /*worker_count=*/2), offset + 1);
   }
 }
 
-TEST(Payload, MissingMisplacedAndForeignDataIsWrong) {
-  const std::vector<std::uint64_t> words = received(16384, 7);
-  EXPECT_EQ(count_wrong_bytes(std::vector<std::uint64_t>(1024).data(), 8192, {7ULL << 40}, 0, 1), 8192U);
-  EXPECT_GT(count_wrong_bytes(words.data() + 512, 8192, {7ULL << 40}, 0, 1), 4000U);
-  EXPECT_GT(count_wrong_bytes(words.data(), 8192, {8ULL << 40}, 0, 1), 4000U);
+TEST(Payload, DataThatIsMissingMisplacedOrFromAnotherFlowIsWrong) {
+  constexpr std::uint64_t kBytes = 8192;
+  const std::vector<std::uint64_t> never_written(kBytes / kWordBytes);
+  const std::vector<std::uint64_t> received = received_buffer(2 * kBytes);
+  const std::uint64_t* const misplaced = received.data() + 512;
+  EXPECT_EQ(total_wrong_bytes(never_written.data(), kBytes, kPattern), kBytes);
+  EXPECT_GT(total_wrong_bytes(misplaced, kBytes, kPattern), 4000U);
+  EXPECT_GT(total_wrong_bytes(received.data(), kBytes, kOtherPattern), 4000U);
 }
 
-TEST(Payload, ASumIsThatOfItsIntegersAndLacksNoTerm) {
-  const Pattern pattern{5};
-  std::vector<std::uint64_t> sum(100);
-  std::vector<std::uint32_t> plain(200);
-  std::uint32_t factor = 0;
+TEST(Payload, ASumAdds32BitIntegersAndIsWrongIfATermIsMissing) {
+  constexpr std::uint64_t kBytes = 800;
+  const PayloadPattern pattern{.first_word = 5};
+  std::vector<std::uint64_t> sum(kBytes / kWordBytes);
+  std::vector<std::uint32_t> reference_sum(kBytes / sizeof(std::uint32_t));
+  std::uint32_t total_factor = 0;
   for (std::uint32_t rank = 0; rank < 9; ++rank) {
-    factor += weight_of(rank);
-    EXPECT_GT(count_wrong_bytes(sum.data(), 800, pattern.times(factor), 0, 1), 700U);
-    std::vector<std::uint64_t> term(100);
-    fill_payload(term.data(), 800, pattern.times(weight_of(rank)), 0, 1);
-    add_payload(sum.data(), term.data(), 800, 0, 1);
-    for (std::size_t at = 0; at < 200; ++at)
-      plain[at] += static_cast<std::uint32_t>(term[at / 2] >> at % 2 * 32);
-    EXPECT_EQ(count_wrong_bytes(sum.data(), 800, pattern.times(factor), 0, 1), 0U);
+    total_factor += contributor_factor(rank);
+    // This rank's term has not been added yet.
+    EXPECT_GT(total_wrong_bytes(sum.data(), kBytes, pattern.times(total_factor)), 700U);
+
+    std::vector<std::uint64_t> term(sum.size());
+    fill_payload(term.data(), kBytes, pattern.times(contributor_factor(rank)), /*worker=*/0,
+                 /*worker_count=*/1);
+    add_payload(sum.data(), term.data(), kBytes, /*worker=*/0, /*worker_count=*/1);
+    EXPECT_EQ(total_wrong_bytes(sum.data(), kBytes, pattern.times(total_factor)), 0U);
+
+    std::vector<std::uint32_t> elements(reference_sum.size());
+    std::memcpy(elements.data(), term.data(), kBytes);
+    for (std::size_t i = 0; i < elements.size(); ++i) reference_sum[i] += elements[i];
   }
-  EXPECT_EQ(std::memcmp(sum.data(), plain.data(), 800), 0);
+  EXPECT_EQ(std::memcmp(sum.data(), reference_sum.data(), kBytes), 0);
 }
 
 }  // namespace
