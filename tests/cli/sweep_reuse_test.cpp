@@ -1,4 +1,4 @@
-// Tests that a sweep sweep_reuses_run a stored run only if none of the inputs of that run has changed.
+// Tests that a sweep reuses a stored run only if none of the inputs of that run has changed.
 #include "tests/support/command.hpp"
 
 namespace verbatim::test {
