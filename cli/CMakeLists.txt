@@ -1,5 +1,5 @@
-add_executable(verbatim main.cpp arguments.cpp build.cpp options.cpp outputs.cpp repeat_command.cpp run.cpp seeds.cpp
-               sweep.cpp)
+add_executable(verbatim main.cpp arguments.cpp build.cpp options.cpp outputs.cpp repeat_command.cpp run.cpp
+               seeds.cpp sweep.cpp)
 verbatim_batch(verbatim)
 add_executable(verbatim::verbatim ALIAS verbatim)
 target_link_libraries(verbatim PRIVATE verbatim_study CLI11::CLI11)

@@ -8,9 +8,8 @@
 namespace verbatim::cli {
 
 // Prints one line for each seed, in order of seed. For the first seed that fails, it also prints that run's
-// output and the command that repeats it. It returns that seed's exit status, so the result does not depend
-// on
-// --jobs. `program_name` is argv[0] of this process.
+// output and the command that repeats it. It returns that seed's exit status, so the result is the same for
+// any value of --jobs. `program_name` is argv[0] of this process.
 //
 // An output file whose path has no {seed} gets the output of the first failing seed, or else of the last
 // seed.

@@ -1,5 +1,5 @@
-add_executable(verbatim-rank cpu_runner.cpp gpu_library.cpp hardware_rank.cpp main.cpp nic_counters.cpp resources.cpp
-               user_commands.cpp)
+add_executable(verbatim-rank cpu_runner.cpp gpu_library.cpp hardware_rank.cpp main.cpp nic_counters.cpp
+               resources.cpp user_commands.cpp)
 verbatim_batch(verbatim-rank)
 target_link_libraries(verbatim-rank PRIVATE verbatim_workloads gdaki)
 target_compile_definitions(verbatim-rank PRIVATE VERBATIM_VERSION="${PROJECT_VERSION}")

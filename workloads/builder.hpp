@@ -129,7 +129,7 @@ class Builder {
   };
   struct FlowDraft {
     std::uint32_t sending_end;    // an index into the source's Plan::flow_ends
-    std::uint32_t receiving_end;  // an index into the destination's
+    std::uint32_t receiving_end;  // an index into the destination's Plan::flow_ends
     std::uint32_t awaited_signals = 0;
   };
 

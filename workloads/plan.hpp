@@ -19,7 +19,7 @@ struct Step {
     kCompute,        // waits for `amount` ns
     kWaitForStream,  // waits until stream `index` has finished `amount` steps
     kBeginPart,      // records the start time of Traffic::parts[index]
-    kEndPart,        // records its end time
+    kEndPart,        // records the end time of Traffic::parts[index]
 
     // These steps act on the flow end `index`. A put, a get or a sum moves `amount` bytes.
     kPut,

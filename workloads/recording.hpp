@@ -16,8 +16,8 @@ struct Recording {
   struct Condition {
     std::uint32_t connection;
     std::uint32_t messages;  // the condition is about this many messages, from the connection's first on
-    bool completed;          // true if they had completed at their source; false if they had arrived at their
-                             // destination
+    // True if they had completed at their source; false if they had arrived at their destination.
+    bool completed;
   };
   struct Message {
     std::uint32_t connection;
