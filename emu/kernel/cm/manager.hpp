@@ -1,5 +1,7 @@
-// The kernel's connection manager, for all hosts. Connections are made by real management datagrams on QP 1,
-// so they take time, show in a capture, and fail when the fabric does. Commands throw CommandError.
+// The kernel's RDMA connection manager (CM). One Manager serves all emulated hosts. It connects them with
+// real management datagrams (MADs) on QP 1, so a connection takes simulated time, appears in a packet
+// capture, and fails when the fabric does. A Channel calls the public functions, which throw
+// nic::CommandError on failure.
 #pragma once
 
 #include <rdma/rdma_user_cm.h>
@@ -9,148 +11,83 @@
 #include <optional>
 #include <span>
 
-#include "emu/kernel/cm/endpoint.hpp"
-#include "emu/kernel/cm/messages.hpp"
+#include "emu/kernel/cm/id.hpp"
 #include "emu/machine/cluster.hpp"
 
 namespace verbatim::kernel::cm {
 
-class Channel;
-
-inline constexpr std::uint32_t kUdpQkey = 0x01234567;
-inline constexpr std::uint8_t kPacketLifetime = 16;  // as an exponent, like an ACK timeout
-
-// The values of rdma_cm_event_type.
-enum class EventType : std::uint8_t {
-  kAddressResolved = 0,
-  kAddressError = 1,
-  kRouteResolved = 2,
-  kConnectRequest = 4,
-  kConnectResponse = 5,
-  kUnreachable = 7,
-  kRejected = 8,
-  kEstablished = 9,
-  kDisconnected = 10,
-  kMulticastJoin = 12,
-  kTimewaitExit = 15,
-};
-
-// An rdma_cm_id.
-struct Id {
-  enum class State : std::uint8_t {
-    kIdle,
-    kBound,
-    kListening,
-    kAddressResolved,
-    kRouteResolved,
-    kRequestSent,
-    kRequestReceived,
-    kReplySent,
-    kReplyReceived,
-    kEstablished,
-    kDreqSent,
-    kDreqReceived,
-    kTimewait,
-    kOver,
-  };
-
-  std::uint32_t number = 0;  // also its communication ID
-  Channel* channel = nullptr;
-  std::uint16_t port_space = 0;
-  fabric::Service service = fabric::Service::kRc;
-  std::uint64_t user_handle = 0;  // a passive one has none until it is accepted
-  std::uint32_t events_reported = 0;
-  std::map<std::uint32_t, std::uint32_t> memberships{};  // to the events that each has reported
-  State state = State::kIdle;
-
-  Endpoint local{};
-  std::optional<Endpoint> remote{};
-  bool passive = false;
-  bool reuses_address = false;
-  bool one_family = false;
-  nic::Nic* nic = nullptr;
-  nic::Path path{};
-  std::uint8_t mtu = 0;  // an ibv_mtu, once there is a route
-
-  std::uint32_t remote_id = 0;
-  std::uint32_t remote_qp = 0;
-  std::uint32_t send_psn = 0;
-  std::uint32_t receive_psn = 0;
-  std::uint8_t responder_resources = 0;
-  std::uint8_t initiator_depth = 0;
-  std::uint8_t retry_count = 0;
-  std::uint8_t rnr_retry = 0;
-  std::uint8_t ack_timeout = kPacketLifetime + 2;
-
-  std::uint64_t transaction = 0;
-  Mad last_sent{};
-  std::uint8_t retries_left = 0;
-  Time deadline = kNever;
-
-  bool is_datagram() const { return service == fabric::Service::kUd; }
-};
-
-ib_uverbs_ah_attr address_vector(const nic::Path& path);
-
 class Manager final : nic::ManagementAgent, sim::Component {
  public:
-  // While `loose` holds, the clock does not wait for a server that is about to listen, and so a request does.
-  Manager(machine::Cluster& cluster, const bool& loose);
+  // `is_free_running` is true while the simulated clock advances without waiting for the processes. A request
+  // may then arrive before a slow server has called rdma_listen, so it waits for a listener for a while.
+  Manager(machine::Cluster& cluster, const bool& is_free_running);
   ~Manager() override;
 
-  // manager.cpp: identifiers, ports and addresses.
-  Id& create(Channel& channel, std::uint16_t port_space, fabric::Service service);
-  Id& get(std::uint32_t number);
-  void close(const Channel& channel);
-  std::uint32_t index_of(const nic::Nic& nic) const { return nic.id() % cluster_.host().nics; }
+  // manager.cpp defines the functions for ids, ports, addresses and multicast groups.
+  Id& create_id(Channel& channel, std::uint16_t port_space, fabric::Service service);
+  Id& get_id(std::uint32_t number);
+  void destroy_ids_of(const Channel& channel);
+  std::uint32_t index_in_host(const nic::Nic& nic) const { return nic.id() % cluster_.host().nics; }
   void bind(Id& id, Endpoint local);
   void listen(Id& id);
   void resolve_address(Id& id, const Endpoint& local, Endpoint remote);
   void resolve_route(Id& id);
-  std::uint32_t join(Id& id, const Endpoint& group, std::uint64_t user_handle);
+  // Returns the number of the new membership.
+  std::uint32_t join_multicast(Id& id, const Endpoint& group, std::uint64_t user_handle);
   // Returns how many events the membership has reported.
-  std::uint32_t leave(const Channel& channel, std::uint32_t membership);
+  std::uint32_t leave_multicast(const Channel& channel, std::uint32_t membership);
 
-  // protocol.cpp: connections.
+  // connections.cpp defines the functions that exchange messages with a peer.
   void connect(Id& id, const rdma_ucm_conn_param& parameters);
   void accept(Id& id, const rdma_ucm_conn_param& parameters);
-  void reject(Id& id, std::uint16_t reason, std::span<const std::uint8_t> data);
+  void reject(Id& id, std::uint16_t reason, std::span<const std::uint8_t> private_data);
   void disconnect(Id& id);
   void notify_established(Id& id);
-  void destroy(Id& id);
+  void destroy_id(Id& id);
 
  private:
-  struct Unheard {
+  // A connection request that has arrived, and how much longer it may wait for a listener.
+  struct IncomingRequest {
     nic::Nic* nic;
     fabric::Route route;
     Mad mad;
-    Time patience;
+    Time wait_left;
   };
 
   std::uint32_t host_of(const nic::Nic& nic) const { return nic.id() / cluster_.host().nics; }
-  nic::Nic* owner_of(const nic::Gid& address);
-  bool port_is_taken(const Id& id, const Endpoint& local, bool to_listen) const;
-  Id* find_listener(std::optional<std::uint32_t> host, std::uint16_t port_space, const Endpoint& wanted);
-  static void aim(Id& id, fabric::HostId peer, bool ipv4);
-  static void raise(Id& id, EventType type, int status = 0, rdma_ucm_event_resp fields = {});
+  // Returns null if no NIC has that address at present.
+  nic::Nic* find_nic(const nic::Gid& address);
+  // Without a `host`, this searches all hosts.
+  Id* find_listener(std::optional<std::uint32_t> host, std::uint16_t port_space, const Endpoint& destination);
+  bool is_port_taken(const Id& id, const Endpoint& local, bool may_share) const;
+  std::uint16_t choose_ephemeral_port(const Id& id, Endpoint local);
+  std::uint32_t host_for_loopback(const Id& id, const Endpoint& destination);
+  static void set_path(Id& id, fabric::HostId peer_nic, bool is_ipv4);
+  static void report_event(Id& id, EventType type, int status = 0, rdma_ucm_event_resp response = {});
 
+  // The NICs call this for each MAD that arrives.
   void received(nic::Nic& nic, const fabric::Route& route,
                 std::span<const std::byte, nic::kMadBytes> datagram) override;
-  void receive_request(nic::Nic& nic, const fabric::Route& route, Mad mad, Time patience);
-  void offer_again(std::uint64_t number);
-  void receive_answer(Id& id, Message message, const Bits& in);
-  void receive_reply(Id& id, const Bits& in);
-  void send(Id& id, const Mad& mad, Id::State next);
-  void set_timer(Id& id, unsigned exponent);
-  void timer_fired(std::uint64_t number);
+  Id* find_addressee(const nic::Nic& nic, const fabric::Route& route, const BitView& message);
+  void handle_new_request(IncomingRequest request);
+  void retry_waiting_request(std::uint64_t key);
+  void handle_message(Id& id, const BitView& message);
+  void handle_repeated_request(Id& id);
+  void handle_reply(Id& id, const BitView& message);
+  void handle_dreq(Id& id, const BitView& message);
+  void handle_drep(Id& id);
+
+  void send_and_enter(Id& id, const Mad& mad, IdState next);
+  void start_timer(Id& id, unsigned timeout_exponent);
+  void handle_timeout(std::uint64_t id_number);
 
   machine::Cluster& cluster_;
-  const bool& loose_;
+  const bool& is_free_running_;
   std::map<std::uint32_t, Id> ids_;
-  std::map<std::uint64_t, Unheard> unheard_;
-  std::uint32_t next_number_ = 1;
-  sim::Callback<Manager, &Manager::timer_fired> timer_{*this};
-  sim::Callback<Manager, &Manager::offer_again> offer_{*this};
+  std::map<std::uint64_t, IncomingRequest> waiting_requests_;
+  std::uint32_t next_number_ = 1;  // for ids, multicast memberships and waiting requests alike
+  sim::Callback<Manager, &Manager::handle_timeout> timeout_callback_{*this};
+  sim::Callback<Manager, &Manager::retry_waiting_request> retry_callback_{*this};
 };
 
 }  // namespace verbatim::kernel::cm

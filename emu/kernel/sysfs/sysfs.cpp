@@ -4,8 +4,9 @@
 
 #include <span>
 
-#include "emu/kernel/sysfs/sysfs_files.hpp"
-#include "emu/kernel/uverbs/identity.hpp"
+#include "emu/kernel/device_info.hpp"
+#include "emu/kernel/sysfs/file_writing.hpp"
+#include "emu/kernel/sysfs/network_interface.hpp"
 #include "emu/protocol/uuid.hpp"
 
 namespace verbatim::kernel {
@@ -13,49 +14,74 @@ namespace {
 
 namespace fs = std::filesystem;
 
-std::string in_groups(std::span<const std::uint8_t> bytes) {
+// Formats a GUID or a GID as sysfs does, such as "fe80:0000:...".
+std::string format_hex_groups(std::span<const std::uint8_t> bytes) {
   std::string text;
-  for (std::size_t at = 0; at < bytes.size(); at += 2)
-    text += fmt::format("{}{:02x}{:02x}", at > 0 ? ":" : "", bytes[at], bytes[at + 1]);
+  for (std::size_t i = 0; i < bytes.size(); i += 2) {
+    if (i > 0) text += ':';
+    text += fmt::format("{:02x}{:02x}", bytes[i], bytes[i + 1]);
+  }
   return text;
 }
 
-std::string firmware_version() { return fmt::format("{}", fmt::join(uverbs::kFirmware, ".")); }
-
-std::string device_name(std::uint32_t index) { return fmt::format("mlx5_{}", index); }
+std::string rdma_device_name(std::uint32_t nic_index) { return fmt::format("mlx5_{}", nic_index); }
 
 }  // namespace
 
-// The MTU is the usual one for that RDMA payload.
-protocol::Interface interface_of(machine::Cluster& cluster, std::uint32_t host, std::uint32_t index) {
-  nic::Nic& nic = cluster.nic(host * cluster.host().nics + index);
-  const nic::Gid ipv4 = nic::gid_of(nic.id(), true);
-  const std::uint32_t lid = nic.is_infiniband() ? nic::lid_of(nic.id()) : 0;
-  protocol::Interface interface {
-    .name = {}, .index = protocol::kFirstInterface + index,
-    .mtu = nic.spec().mtu == 1024 ? 1500 : nic.spec().mtu + 104, .running = nic.port().up(),
-    .has_ipv4 = nic.is_infiniband() || nic.gids().find(nic::GidKind::kIpv4V2).has_value(),
-    .mac = nic::mac_of(nic.id()), .ipv4 = {ipv4[12], ipv4[13], ipv4[14], ipv4[15]},
-    .ipv6 = nic::gid_of(nic.id(), false),
-    .guid = be64toh(std::bit_cast<std::uint64_t>(nic::guid_of(nic.id()))), .firmware = {}, .lid = lid,
-    .sm_lid = lid != 0 ? nic::lid_of(0) : 0U
-  };
-  firmware_version().copy(interface.firmware.data(), interface.firmware.size() - 1);
-  fmt::format_to(interface.name.begin(), fmt::runtime(nic.is_infiniband() ? "ibp{}s0" : "enp{}s0np0"),
-                 cluster.host().bus_of_nic(index));
-  return interface;
-}
-
 Sysfs::Sysfs(fs::path root, machine::Cluster& cluster, std::uint32_t host)
-    : root_(std::move(root)),
-      cluster_(cluster),
-      host_(host),
-      pci_(root_, cluster.host(), cluster.nic(host * cluster.host().nics)) {
-  for (std::uint32_t nic = 0; nic < cluster.host().nics; ++nic) add_nic(nic);
+    : root_(std::move(root)), cluster_(cluster), host_(host), pci_(root_, cluster.host(), nic_at(0)) {
+  for (std::uint32_t index = 0; index < cluster.host().nics; ++index) write_nic_essentials(index);
   write_line(root_ / "sys/class/infiniband_verbs/abi_version", "6");
 }
 
-void Sysfs::add_identity() {
+nic::Nic& Sysfs::nic_at(std::uint32_t nic_index) const {
+  return cluster_.nic(host_ * cluster_.host().nics + nic_index);
+}
+
+fs::path Sysfs::rdma_device_folder(std::uint32_t nic_index) const {
+  return pci_.nic_folder(nic_index) / "infiniband" / rdma_device_name(nic_index);
+}
+
+void Sysfs::write_nic_essentials(std::uint32_t nic_index) {
+  const fs::path& pci = pci_.nic_folder(nic_index);
+  const std::string name = rdma_device_name(nic_index);
+  const std::string guid = format_hex_groups(nic::guid_of(nic_at(nic_index).id()));
+
+  const fs::path device = rdma_device_folder(nic_index);
+  write_line(device / "node_type", "1: CA");
+  write_line(device / "node_guid", guid);
+  write_line(device / "sys_image_guid", guid);
+  write_line(device / "board_id", "VERBATIM");
+  write_line(device / "fw_ver", fmt::format("{}", fmt::join(kFirmwareVersion, ".")));
+  link_folder(device / "device", pci);
+  link_folder(root_ / "sys/class/infiniband" / name, device);
+
+  const std::string node = fmt::format("uverbs{}", nic_index);
+  const fs::path verbs = pci / "infiniband_verbs" / node;
+  write_line(verbs / "ibdev", name);
+  write_line(verbs / "dev", fmt::format("{}:{}", protocol::kUverbsMajor, protocol::kUverbsMinor + nic_index));
+  write_line(verbs / "abi_version", "1");
+  link_folder(verbs / "device", pci);
+  link_folder(root_ / "sys/class/infiniband_verbs" / node, verbs);
+  write_line(root_ / "dev/infiniband" / node, "");
+}
+
+void Sysfs::write_static_details() {
+  if (has_static_details_) return;
+  has_static_details_ = true;
+  write_host_identity();
+  pci_.write_details();
+  for (std::uint32_t index = 0; index < cluster_.host().nics; ++index) write_nic_details(index);
+  // Libraries look for this module to learn whether a NIC can register GPU memory.
+  if (cluster_.host().gpu_memory) write_line(root_ / "sys/module/nvidia_peermem/version", "580.65.06");
+  // The real machine's interfaces stay visible beside the emulated ones.
+  std::error_code ignored;
+  for (const fs::directory_entry& real : fs::directory_iterator("/sys/class/net", ignored))
+    fs::create_symlink(real.path(), root_ / "sys/class/net" / real.path().filename(), ignored);
+}
+
+void Sysfs::write_host_identity() {
+  // The ID looks random, but depends only on the host's number.
   const auto id = std::bit_cast<protocol::Uuid>(std::array{sim::mix(~host_), sim::mix(host_ + 1)});
   write_line(root_ / "etc/machine-id", fmt::format("{:02x}", fmt::join(id, "")));
   write_line(root_ / "proc/sys/kernel/random/boot_id", protocol::uuid_text("", id).data());
@@ -63,77 +89,39 @@ void Sysfs::add_identity() {
     write_line(root_ / file, fmt::format("host{}", host_));
 }
 
-void Sysfs::complete() {
-  if (std::exchange(complete_, true)) return;
-  add_identity();
-  pci_.add_details();
-  for (std::uint32_t index = 0; index < cluster_.host().nics; ++index) add_details(index);
-  // By this libraries know that a NIC can register GPU memory.
-  if (cluster_.host().gpu_memory) write_line(root_ / "sys/module/nvidia_peermem/version", "580.65.06");
-  std::error_code ignored;
-  for (const fs::directory_entry& real : fs::directory_iterator("/sys/class/net", ignored))
-    fs::create_symlink(real.path(), root_ / "sys/class/net" / real.path().filename(), ignored);
-}
+void Sysfs::write_nic_details(std::uint32_t nic_index) {
+  nic::Nic& nic = nic_at(nic_index);
+  const fs::path& pci = pci_.nic_folder(nic_index);
+  const protocol::Interface netdev = describe_interface(cluster_, host_, nic_index);
+  const PortSpeed speed = nearest_port_speed(nic.port().link().rate);
 
-void Sysfs::set(const fs::path& file, const std::string& line) {
-  if (std::exchange(contents_[file.native()], line) != line) write_line(file, line);
-}
-
-void Sysfs::add_nic(std::uint32_t index) {
-  const nic::Nic& nic = cluster_.nic(host_ * cluster_.host().nics + index);
-  const fs::path& pci = pci_.folder_of_nic(index);
-  const std::string name = device_name(index);
-  const std::string node = fmt::format("uverbs{}", index);
-
-  const fs::path device = pci / "infiniband" / name;
-  write_line(device / "node_type", "1: CA");
-  write_line(device / "node_guid", in_groups(nic::guid_of(nic.id())));
-  write_line(device / "sys_image_guid", in_groups(nic::guid_of(nic.id())));
-  write_line(device / "board_id", "VERBATIM");
-  write_line(device / "fw_ver", firmware_version());
-  link_folder(device / "device", pci);
-  link_folder(root_ / "sys/class/infiniband" / name, device);
-
-  const fs::path verbs = pci / "infiniband_verbs" / node;
-  write_line(verbs / "ibdev", name);
-  write_line(verbs / "dev", fmt::format("{}:{}", protocol::kUverbsMajor, protocol::kUverbsMinor + index));
-  write_line(verbs / "abi_version", "1");
-  link_folder(verbs / "device", pci);
-  link_folder(root_ / "sys/class/infiniband_verbs" / node, verbs);
-  write_line(root_ / "dev/infiniband" / node, "");
-}
-
-void Sysfs::add_details(std::uint32_t index) {
-  nic::Nic& nic = cluster_.nic(host_ * cluster_.host().nics + index);
-  const fs::path& pci = pci_.folder_of_nic(index);
-  const protocol::Interface interface = interface_of(cluster_, host_, index);
-
-  const fs::path device = pci / "infiniband" / device_name(index);
-  const uverbs::PortSpeed speed = uverbs::port_speed(nic.port().link().rate);
+  const fs::path device = rdma_device_folder(nic_index);
   write_line(device / "hca_type", fmt::format("MT{}", nic.spec().profile.pci_device));
   write_line(device / "hw_rev", "0x0");
-  write_line(device / "node_desc", fmt::format("host{} {}", host_, device_name(index)));
-  write_line(device / "ports/1/link_layer", nic.is_infiniband() ? "InfiniBand" : "Ethernet");
-  write_line(device / "ports/1/rate", fmt::format("{} Gb/sec ({})", speed.gbps, speed.name));
-  write_line(device / "ports/1/lid", fmt::format("{:#x}", interface.lid));
-  write_line(device / "ports/1/sm_lid", fmt::format("{:#x}", interface.sm_lid));
-  write_line(device / "ports/1/sm_sl", "0");
-  write_line(device / "ports/1/cap_mask",
-             fmt::format("{:#010x}", uverbs::port_capabilities(nic.is_infiniband())));
+  write_line(device / "node_desc", fmt::format("host{} {}", host_, rdma_device_name(nic_index)));
   link_folder(device / "subsystem", root_ / "sys/class/infiniband");
-  write_line(device / "ports/1/lid_mask_count", "0");
-  write_line(device / "ports/1/pkeys/0", "0xffff");
 
-  const fs::path net = pci / "net" / interface.name.data();
-  write_line(net / "address", fmt::format("{:02x}", fmt::join(interface.mac, ":")));
-  write_line(net / "ifindex", std::to_string(interface.index));
-  write_line(net / "mtu", std::to_string(interface.mtu));
+  const fs::path port = device / "ports/1";
+  write_line(port / "link_layer", nic.is_infiniband() ? "InfiniBand" : "Ethernet");
+  write_line(port / "rate", fmt::format("{} Gb/sec ({})", speed.gbps, speed.name));
+  write_line(port / "lid", fmt::format("{:#x}", netdev.lid));
+  write_line(port / "sm_lid", fmt::format("{:#x}", netdev.sm_lid));
+  write_line(port / "sm_sl", "0");
+  write_line(port / "cap_mask", fmt::format("{:#010x}", port_capability_flags(nic.is_infiniband())));
+  write_line(port / "lid_mask_count", "0");
+  write_line(port / "pkeys/0", fmt::format("{:#x}", kDefaultPkey));
+
+  const fs::path net = pci / "net" / netdev.name.data();
+  write_line(net / "address", fmt::format("{:02x}", fmt::join(netdev.mac, ":")));
+  write_line(net / "ifindex", std::to_string(netdev.index));
+  write_line(net / "mtu", std::to_string(netdev.mtu));
   write_line(net / "speed", std::to_string(speed.gbps * 1000));
   write_line(net / "dev_port", "0");
   write_line(net / "type", "1");
   link_folder(net / "subsystem", root_ / "sys/class/net");
   link_folder(net / "device", pci);
-  link_folder(root_ / "sys/class/net" / interface.name.data(), net);
+  link_folder(root_ / "sys/class/net" / netdev.name.data(), net);
+
   write_line(root_ / "sys/class/misc/rdma_cm/abi_version", "4");
   write_line(root_ / "dev/infiniband/rdma_cm", "");
 }
@@ -142,54 +130,72 @@ void Sysfs::refresh_ports() {
   for (std::uint32_t index = 0; index < cluster_.host().nics; ++index) refresh_port(index);
 }
 
-// Of the GID table's empty tail only a few entries are there.
-void Sysfs::refresh_port(std::uint32_t index) {
-  constexpr std::size_t kEmptyShown = 4;
-  nic::Nic& nic = cluster_.nic(host_ * cluster_.host().nics + index);
-  const protocol::Interface interface = interface_of(cluster_, host_, index);
-  const fs::path port = pci_.folder_of_nic(index) / "infiniband" / device_name(index) / "ports/1";
-  set(port / "state", interface.running ? "4: ACTIVE" : "1: DOWN");
-  set(port / "phys_state", interface.running ? "5: LinkUp" : "3: Disabled");
-  set(pci_.folder_of_nic(index) / "net" / interface.name.data() / "operstate",
-      interface.running ? "up" : "down");
-  for (std::size_t entry = 0;
-       entry < std::min<std::size_t>(nic.gids().end() + kEmptyShown, nic::kGidTableSize); ++entry) {
-    const std::optional<nic::GidKind> kind = nic.gids().at(entry);
-    const std::string name = std::to_string(entry);
-    set(port / "gids" / name, in_groups(kind ? nic::gid_of(nic.id(), *kind) : nic::Gid{}));
-    const fs::path type = port / "gid_attrs/types" / name;
-    const fs::path owner = port / "gid_attrs/ndevs" / name;
-    if (kind) {
-      set(type, is_v2(*kind) ? "RoCE v2" : "IB/RoCE v1");
-      if (!nic.is_infiniband()) set(owner, interface.name.data());
-    } else {
-      for (const fs::path& file : {type, owner}) {
-        if (contents_.erase(file.native()) > 0) fs::remove(file);
-      }
-    }
-  }
-  refresh_counters(port, nic);
+void Sysfs::refresh_port(std::uint32_t nic_index) {
+  const protocol::Interface netdev = describe_interface(cluster_, host_, nic_index);
+  const fs::path port = rdma_device_folder(nic_index) / "ports/1";
+  const fs::path net = pci_.nic_folder(nic_index) / "net" / netdev.name.data();
+  write_if_changed(port / "state", netdev.running ? "4: ACTIVE" : "1: DOWN");
+  write_if_changed(port / "phys_state", netdev.running ? "5: LinkUp" : "3: Disabled");
+  write_if_changed(net / "operstate", netdev.running ? "up" : "down");
+  refresh_gid_table(port, nic_at(nic_index), netdev.name.data());
+  refresh_counters(port, nic_at(nic_index));
 }
 
-// Data is counted in words of four bytes.
-void Sysfs::refresh_counters(const fs::path& port, nic::Nic& nic) {
-  const nic::Counters& count = nic.count();
-  const auto show = [&](const std::string& name, std::uint64_t value) {
-    set(port.native() + "/" + name, std::to_string(value));
-  };
-  for (const auto& [way, traffic] : {std::pair("xmit", count.sent), std::pair("rcv", count.received)}) {
-    show(fmt::format("counters/port_{}_data", way), traffic.bytes / 4);
-    show(fmt::format("counters/port_{}_packets", way), traffic.packets);
-    show(fmt::format("counters/unicast_{}_packets", way), traffic.packets - traffic.multicast_packets);
-    show(fmt::format("counters/multicast_{}_packets", way), traffic.multicast_packets);
+void Sysfs::refresh_gid_table(const fs::path& port, const nic::Nic& nic, const std::string& netdev_name) {
+  // Linux shows every entry. To save files, only a few are shown past the last one that was ever used.
+  constexpr std::size_t kUnusedEntriesShown = 4;
+  const auto entries_shown =
+      std::min<std::size_t>(nic.gids().end() + kUnusedEntriesShown, nic::kGidTableSize);
+  for (std::size_t index = 0; index < entries_shown; ++index) {
+    const std::optional<nic::GidKind> kind = nic.gids().at(index);
+    const std::string name = std::to_string(index);
+    const nic::Gid gid = kind ? nic::gid_of(nic.id(), *kind) : nic::Gid{};
+    write_if_changed(port / "gids" / name, format_hex_groups(gid));
+    const fs::path type_file = port / "gid_attrs/types" / name;
+    const fs::path netdev_file = port / "gid_attrs/ndevs" / name;
+    if (kind) {
+      write_if_changed(type_file, is_v2(*kind) ? "RoCE v2" : "IB/RoCE v1");
+      if (!nic.is_infiniband()) write_if_changed(netdev_file, netdev_name);
+    } else {
+      remove_if_written(type_file);
+      remove_if_written(netdev_file);
+    }
   }
+}
+
+void Sysfs::refresh_counters(const fs::path& port, nic::Nic& nic) {
+  constexpr std::uint64_t kBytesPerDataUnit = 4;  // InfiniBand's data counters count 32-bit words.
+  const nic::Counters& counters = nic.count();
+  const auto write_counter = [&](const std::string& name, std::uint64_t value) {
+    write_if_changed(port.native() + "/" + name, std::to_string(value));
+  };
+  const auto write_traffic = [&](const char* direction, const nic::Traffic& traffic) {
+    write_counter(fmt::format("counters/port_{}_data", direction), traffic.bytes / kBytesPerDataUnit);
+    write_counter(fmt::format("counters/port_{}_packets", direction), traffic.packets);
+    write_counter(fmt::format("counters/unicast_{}_packets", direction),
+                  traffic.packets - traffic.multicast_packets);
+    write_counter(fmt::format("counters/multicast_{}_packets", direction), traffic.multicast_packets);
+  };
+  write_traffic("xmit", counters.sent);
+  write_traffic("rcv", counters.received);
   for (const nic::NamedCounter& counter : nic::kPortCounters)
-    show(fmt::format("counters/{}", counter.name), count.*counter.value);
+    write_counter(fmt::format("counters/{}", counter.name), counters.*counter.value);
   for (const nic::NamedCounter& counter : nic::kTransportCounters)
-    show(fmt::format("hw_counters/{}", counter.name), count.*counter.value);
+    write_counter(fmt::format("hw_counters/{}", counter.name), counters.*counter.value);
   if (nic.is_infiniband()) return;
   for (const nic::NamedCounter& counter : nic::kCongestionCounters)
-    show(fmt::format("hw_counters/{}", counter.name), count.*counter.value);
+    write_counter(fmt::format("hw_counters/{}", counter.name), counters.*counter.value);
+}
+
+void Sysfs::write_if_changed(const fs::path& file, const std::string& line) {
+  std::string& written = written_lines_[file.native()];
+  if (written == line) return;
+  written = line;
+  write_line(file, line);
+}
+
+void Sysfs::remove_if_written(const fs::path& file) {
+  if (written_lines_.erase(file.native()) > 0) fs::remove(file);
 }
 
 }  // namespace verbatim::kernel

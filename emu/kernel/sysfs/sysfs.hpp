@@ -1,3 +1,6 @@
+// Writes the parts of /sys, /dev, /proc and /etc from which programs learn an emulated host's identity and
+// find its devices. They are ordinary files in the run's private folder, and the preloaded library redirects
+// a process's accesses to them.
 #pragma once
 
 #include <cstdint>
@@ -7,39 +10,39 @@
 
 #include "emu/kernel/sysfs/pci_tree.hpp"
 #include "emu/machine/cluster.hpp"
-#include "emu/protocol/protocol.hpp"
 
 namespace verbatim::kernel {
 
-// Of the NIC with that index in its host.
-protocol::Interface interface_of(machine::Cluster& cluster, std::uint32_t host, std::uint32_t index);
-
-// The parts of /sys, /dev, /proc and /etc by which programs know a host and find its devices, as files under
-// `root`.
 class Sysfs {
  public:
-  // It keeps to what gdaki reads, which spares a run of many ranks some 200 files for each.
+  // Writes only the files that gdaki reads, under `root`. A run of many built-in ranks needs no more, and so
+  // saves about 200 files for each rank.
   Sysfs(std::filesystem::path root, machine::Cluster& cluster, std::uint32_t host);
 
-  // Adds the rest of what never changes.
-  void complete();
-  // Rewrites what has changed.
+  // Writes all other files whose contents never change. Later calls do nothing.
+  void write_static_details();
+  // Brings the port states, the GID tables and the counters up to date.
   void refresh_ports();
 
  private:
-  void add_identity();
-  void set(const std::filesystem::path& file, const std::string& line);
-  void add_nic(std::uint32_t index);
-  void add_details(std::uint32_t index);
-  void refresh_port(std::uint32_t index);
+  nic::Nic& nic_at(std::uint32_t nic_index) const;
+  std::filesystem::path rdma_device_folder(std::uint32_t nic_index) const;
+  void write_host_identity();
+  void write_nic_essentials(std::uint32_t nic_index);
+  void write_nic_details(std::uint32_t nic_index);
+  void refresh_port(std::uint32_t nic_index);
+  void refresh_gid_table(const std::filesystem::path& port, const nic::Nic& nic,
+                         const std::string& netdev_name);
   void refresh_counters(const std::filesystem::path& port, nic::Nic& nic);
+  void write_if_changed(const std::filesystem::path& file, const std::string& line);
+  void remove_if_written(const std::filesystem::path& file);
 
   std::filesystem::path root_;
   machine::Cluster& cluster_;
   std::uint32_t host_;
   PciTree pci_;
-  bool complete_ = false;
-  std::map<std::string, std::string> contents_;
+  bool has_static_details_ = false;
+  std::map<std::string, std::string> written_lines_;  // by path, for the files that can change
 };
 
 }  // namespace verbatim::kernel

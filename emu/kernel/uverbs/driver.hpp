@@ -1,3 +1,4 @@
+// The state of the emulated mlx5 driver that the open devices of all processes share.
 #pragma once
 
 #include <sys/types.h>
@@ -6,7 +7,6 @@
 #include <map>
 #include <memory>
 #include <optional>
-#include <tuple>
 
 #include "emu/machine/cluster.hpp"
 
@@ -14,13 +14,20 @@ namespace verbatim::kernel::uverbs {
 
 struct XrcDomain;
 
-// What the open devices of all processes share.
+// Processes share an XRC domain by passing the same file to ibv_open_xrcd on the same NIC.
+struct XrcDomainKey {
+  fabric::HostId nic;
+  dev_t file_system;
+  ino_t inode;
+
+  auto operator<=>(const XrcDomainKey&) const = default;
+};
+
 struct Driver {
   machine::Cluster& cluster;
-  // By NIC, and by the file with which processes name one.
-  std::map<std::tuple<fabric::HostId, dev_t, ino_t>, std::weak_ptr<XrcDomain>> xrc_domains{};
-  // The time of day at which the run began, if the programs' clocks are simulated.
-  std::optional<std::chrono::nanoseconds> epoch{};
+  std::map<XrcDomainKey, std::weak_ptr<XrcDomain>> xrc_domains{};
+  // The time of day at which the run began. Set only under `--clock simulated`.
+  std::optional<std::chrono::nanoseconds> simulated_epoch{};
 };
 
 }  // namespace verbatim::kernel::uverbs

@@ -1,191 +1,177 @@
 #include "emu/kernel/uverbs/events.hpp"
 
 #include <endian.h>
-#include <fcntl.h>
 #include <fmt/core.h>
 #include <sys/stat.h>
 
 #include <algorithm>
 #include <array>
-#include <climits>
 
 namespace verbatim::kernel::uverbs {
-
-using nic::AsyncEvent;
-using nic::require;
-using Kind = Object::Kind;
-
 namespace {
 
-constexpr std::size_t kEqeWords = 8;
-constexpr std::uint8_t kCompletionType = 0;
+using nic::AsyncEvent;
 
-struct Meaning {
-  Kind kind;
-  std::uint8_t hardware_type;  // mlx5_event, in the kernel's device.h
+// The values of mlx5_event in Linux's include/linux/mlx5/device.h.
+enum EqeType : std::uint8_t {
+  kEqeCompletion = 0x00,
+  kEqeCommunicationEstablished = 0x02,
+  kEqeCqError = 0x04,
+  kEqeWqCatastrophicError = 0x05,
+  kEqeWqInvalidRequestError = 0x10,
+  kEqeWqAccessError = 0x11,
+  kEqeSrqLastWqe = 0x13,
+  kEqeSrqLimit = 0x14,
 };
 
-Meaning meaning_of(AsyncEvent event) {
+// What a DEVX channel receives: the subscriber's cookie, and then a 64-byte event queue entry.
+using DevxRecord = std::array<std::uint64_t, 1 + 8>;
+
+// Builds the EQE with its type in byte 1, and the object's number at byte 56, or at byte 32 for a CQ error.
+DevxRecord make_devx_record(std::uint64_t cookie, std::uint8_t eqe_type, std::uint32_t object_number) {
+  DevxRecord record{cookie};
+  const std::span<std::uint64_t> eqe = std::span(record).subspan(1);
+  eqe[0] = std::uint64_t{eqe_type} << 8;
+  const std::size_t number_offset = eqe_type == kEqeCqError ? 32 : 56;
+  eqe[number_offset / sizeof eqe[0]] = htobe32(object_number);
+  return record;
+}
+
+std::size_t words_per_record(EventFileKind kind) {
+  switch (kind) {
+    case EventFileKind::kAsync: return sizeof(ib_uverbs_async_event_desc) / sizeof(std::uint64_t);
+    case EventFileKind::kCompletion: return sizeof(ib_uverbs_comp_event_desc) / sizeof(std::uint64_t);
+    case EventFileKind::kDevxCookieOnly: return 1;
+    default: return std::tuple_size_v<DevxRecord>;
+  }
+}
+
+// The kind of object that an asynchronous event concerns, and the type with which the hardware reports it.
+struct EventInfo {
+  ObjectKind object_kind;
+  EqeType eqe_type;
+};
+
+EventInfo info_for(AsyncEvent event) {
   switch (event) {
-    case AsyncEvent::kCqError: return {Kind::kCq, 0x04};
-    case AsyncEvent::kQpRequestError: return {Kind::kQp, 0x10};
-    case AsyncEvent::kQpAccessError: return {Kind::kQp, 0x11};
-    case AsyncEvent::kCommunicationEstablished: return {Kind::kQp, 0x02};
-    case AsyncEvent::kSrqLimitReached: return {Kind::kSrq, 0x14};
-    case AsyncEvent::kLastWqeReached: return {Kind::kQp, 0x13};
-    default: return {Kind::kQp, 0x05};
+    case AsyncEvent::kCqError: return {ObjectKind::kCq, kEqeCqError};
+    case AsyncEvent::kQpRequestError: return {ObjectKind::kQp, kEqeWqInvalidRequestError};
+    case AsyncEvent::kQpAccessError: return {ObjectKind::kQp, kEqeWqAccessError};
+    case AsyncEvent::kCommunicationEstablished: return {ObjectKind::kQp, kEqeCommunicationEstablished};
+    case AsyncEvent::kSrqLimitReached: return {ObjectKind::kSrq, kEqeSrqLimit};
+    case AsyncEvent::kLastWqeReached: return {ObjectKind::kQp, kEqeSrqLastWqe};
+    default: return {ObjectKind::kQp, kEqeWqCatastrophicError};
   }
 }
 
 }  // namespace
 
-// Opened afresh, the simulator's end never blocks, whatever the process does with its own, and can also read.
-EventFile::EventFile(std::size_t words_per_record, Descriptor& theirs) : words_per_record_(words_per_record) {
-  std::array<int, 2> ends{};
-  require(pipe2(ends.data(), O_CLOEXEC) == 0, EMFILE, "no pipe for events");
-  theirs = Descriptor(ends[0]);
-  const Descriptor first(ends[1]);
-  pipe_ =
-      Descriptor(open(fmt::format("/proc/self/fd/{}", first.get()).c_str(), O_RDWR | O_NONBLOCK | O_CLOEXEC));
+Descriptor Events::open_file(EventFileKind kind) {
+  return files_[kind].emplace_back(words_per_record(kind)).release_process_end();
+}
+
+EventFile* Events::find_file(EventFileKind kind, pid_t pid, std::uint64_t descriptor) {
   struct stat status {};
-  require(fstat(pipe_.get(), &status) == 0, EMFILE, "no pipe for events");
-  inode_ = status.st_ino;
+  if (stat(fmt::format("/proc/{}/fd/{}", pid, descriptor).c_str(), &status) != 0) return nullptr;
+  std::list<EventFile>& files = files_[kind];
+  const auto found = std::ranges::find(files, status.st_ino, &EventFile::inode);
+  return found != files.end() ? &*found : nullptr;
 }
 
-void EventFile::add(std::span<const std::uint64_t> record) {
-  for (std::size_t at = 0; at < words_per_record_; ++at)
-    backlog_.push_back(at < record.size() ? record[at] : 0);
+EventFile& Events::get_file(EventFileKind kind, pid_t pid, std::uint64_t descriptor) {
+  EventFile* const file = find_file(kind, pid, descriptor);
+  if (file == nullptr) throw nic::CommandError(EBADF, "the descriptor is not an event file of that kind");
+  return *file;
 }
 
-// A pipe takes up to PIPE_BUF bytes whole or not at all. What a full one refuses waits for the next event.
-bool EventFile::deliver() {
-  const std::size_t before = backlog_.size();
-  while (!backlog_.empty()) {
-    const std::size_t words = std::min<std::size_t>(backlog_.size(), PIPE_BUF / 8);
-    if (write(pipe_.get(), backlog_.data(), 8 * words) < 0) break;
-    backlog_.erase(backlog_.begin(), backlog_.begin() + static_cast<std::ptrdiff_t>(words));
-  }
-  return backlog_.size() < before;
+EventFile& Events::get_devx_file(pid_t pid, std::uint64_t descriptor) {
+  EventFile* const file = find_file(EventFileKind::kDevxCookieOnly, pid, descriptor);
+  return file != nullptr ? *file : get_file(EventFileKind::kDevxWithEqe, pid, descriptor);
 }
 
-std::uint32_t EventFile::withdraw(std::uint64_t user_handle) {
-  std::vector<std::uint64_t> unread;
-  std::array<std::uint64_t, PIPE_BUF / 8> chunk{};
-  for (ssize_t size = 0; (size = read(pipe_.get(), chunk.data(), sizeof chunk)) > 0;)
-    unread.insert(unread.end(), chunk.begin(), chunk.begin() + size / 8);
-  unread.insert(unread.end(), backlog_.begin(), backlog_.end());
-  backlog_.clear();
-  std::uint32_t removed = 0;
-  for (std::size_t at = 0; at + words_per_record_ <= unread.size(); at += words_per_record_) {
-    if (unread[at] == user_handle) {
-      ++removed;
-    } else {
-      add(std::span(unread).subspan(at));
-    }
-  }
-  deliver();
-  return removed;
+EventFile* Events::first_async_file() {
+  std::list<EventFile>& files = files_[EventFileKind::kAsync];
+  return files.empty() ? nullptr : &files.front();
 }
 
-Descriptor Events::open(FileKind kind) {
-  constexpr std::array<std::size_t, 4> kWords{sizeof(ib_uverbs_async_event_desc) / 8,
-                                              sizeof(ib_uverbs_comp_event_desc) / 8, 1, 1 + kEqeWords};
-  Descriptor theirs;
-  files_[kind].emplace_back(kWords.at(static_cast<std::size_t>(kind)), theirs);
-  return theirs;
-}
-
-EventFile* Events::find(FileKind kind, pid_t process, std::uint64_t descriptor) {
-  struct stat status {};
-  const bool open = stat(fmt::format("/proc/{}/fd/{}", process, descriptor).c_str(), &status) == 0;
-  const auto found = std::ranges::find(files_[kind], status.st_ino, &EventFile::inode);
-  return open && found != files_[kind].end() ? &*found : nullptr;
-}
-
-EventFile& Events::file(FileKind kind, pid_t process, std::uint64_t descriptor) {
-  EventFile* found = find(kind, process, descriptor);
-  if (found == nullptr) throw nic::CommandError(EBADF, "that is no such channel of this device");
-  return *found;
-}
-
-EventFile& Events::devx_file(pid_t process, std::uint64_t descriptor) {
-  EventFile* found = find(FileKind::kDevxCookies, process, descriptor);
-  return found != nullptr ? *found : file(FileKind::kDevxEntries, process, descriptor);
-}
-
-void Events::subscribe(Kind kind, std::uint32_t number, std::uint16_t type, EventFile& file,
-                       std::uint64_t cookie) {
-  subscriptions_.insert({{kind, number}, {type, &file, cookie}});
-}
-
-ib_uverbs_destroy_cq_resp Events::remove(Kind kind, std::uint32_t number, Handle handle) {
-  subscriptions_.erase({kind, number});
-  const auto [first, end] = sources_.equal_range({kind, number});
-  const auto entry = std::find_if(first, end, [&](const auto& each) { return each.second.handle == handle; });
-  if (entry == end) return {};
-  auto [unused, user_handle, async, channel, counts] = sources_.extract(entry).mapped();
-  if (counts.comp_events_reported > 0) counts.comp_events_reported -= channel->withdraw(user_handle);
-  if (counts.async_events_reported > 0) counts.async_events_reported -= async->withdraw(user_handle);
+Events::Counts Events::remove_source(HardwareId object, Handle handle) {
+  subscriptions_.erase(object);
+  const auto [first, last] = sources_.equal_range(object);
+  const auto found =
+      std::find_if(first, last, [&](const auto& entry) { return entry.second.handle == handle; });
+  if (found == last) return {};
+  const Source source = sources_.extract(found).mapped();
+  Counts counts = source.counts;
+  if (counts.comp_events_reported > 0)
+    counts.comp_events_reported -= source.completion_channel->remove_unread(source.user_handle);
+  if (counts.async_events_reported > 0)
+    counts.async_events_reported -= source.async_file->remove_unread(source.user_handle);
   return counts;
 }
 
-std::vector<std::uint32_t> Events::cqs_with_channels() const {
+std::vector<std::uint32_t> Events::cqs_with_listeners() const {
   std::vector<std::uint32_t> numbers;
-  for (const auto& [key, source] : sources_) {
-    if (source.channel != nullptr) numbers.push_back(key.second);
+  for (const auto& [object, source] : sources_) {
+    if (source.completion_channel != nullptr) numbers.push_back(object.number);
   }
-  for (const auto& [key, subscription] : subscriptions_) {
-    if (key.first == Kind::kCq) numbers.push_back(key.second);
+  for (const auto& [object, subscription] : subscriptions_) {
+    if (object.kind == ObjectKind::kCq) numbers.push_back(object.number);
   }
   return numbers;
 }
 
 bool Events::deliver() {
-  if (!std::exchange(undelivered_, false)) return false;
-  bool any = false;
+  if (!has_queued_events_) return false;
+  has_queued_events_ = false;
+  bool any_delivered = false;
   for (auto& [kind, files] : files_) {
-    for (EventFile& each : files) any = each.deliver() || any;
+    for (EventFile& file : files) any_delivered |= file.deliver();
   }
-  return any;
+  return any_delivered;
 }
 
-void Events::queue(EventFile& file, std::span<const std::uint64_t> record) {
-  file.add(record);
-  undelivered_ = true;
-  raised_();
+void Events::enqueue(EventFile& file, std::span<const std::uint64_t> record) {
+  file.enqueue(record);
+  has_queued_events_ = true;
+  on_event_();
 }
 
-// An event queue entry has its type in byte 1. The object's number is at byte 56, or at 32 for a CQ's error.
-void Events::tell_subscribers(Key key, std::uint8_t type) {
-  for (auto [entry, end] = subscriptions_.equal_range(key); entry != end; ++entry) {
-    if (entry->second.type != type) continue;
-    std::array<std::uint64_t, 1 + kEqeWords> record{entry->second.cookie, std::uint64_t{type} << 8};
-    record.at(1 + (type == meaning_of(AsyncEvent::kCqError).hardware_type ? 32 : 56) / 8) =
-        htobe32(key.second);
-    queue(*entry->second.file, record);
+void Events::notify_subscribers(HardwareId object, std::uint8_t eqe_type) {
+  const auto [first, last] = subscriptions_.equal_range(object);
+  for (auto entry = first; entry != last; ++entry) {
+    const Subscription& subscription = entry->second;
+    if (subscription.eqe_type == eqe_type)
+      enqueue(*subscription.file, make_devx_record(subscription.cookie, eqe_type, object.number));
   }
 }
 
 void Events::completion_event(std::uint32_t cq) {
-  tell_subscribers({Kind::kCq, cq}, kCompletionType);
-  const auto source = sources_.find({Kind::kCq, cq});
-  if (source == sources_.end() || source->second.channel == nullptr) return;
-  ++source->second.counts.comp_events_reported;
-  queue(*source->second.channel, std::array{source->second.user_handle});
+  const HardwareId object{ObjectKind::kCq, cq};
+  notify_subscribers(object, kEqeCompletion);
+  const auto found = sources_.find(object);
+  if (found == sources_.end()) return;
+  Source& source = found->second;
+  if (source.completion_channel == nullptr) return;
+  ++source.counts.comp_events_reported;
+  enqueue(*source.completion_channel, std::array{source.user_handle});
 }
 
 void Events::async_event(AsyncEvent event, std::uint32_t number) {
-  const auto type = static_cast<std::uint64_t>(event);
+  const auto verbs_event_type = static_cast<std::uint64_t>(event);
   if (is_port_event(event)) {
-    for (EventFile& each : files_[FileKind::kAsync]) queue(each, std::array{std::uint64_t{number}, type});
+    for (EventFile& file : files_[EventFileKind::kAsync])
+      enqueue(file, std::array{std::uint64_t{number}, verbs_event_type});
     return;
   }
-  const auto [kind, hardware_type] = meaning_of(event);
-  tell_subscribers({kind, number}, hardware_type);
-  for (auto [entry, end] = sources_.equal_range({kind, number}); entry != end; ++entry) {
-    if (entry->second.async == nullptr) continue;
-    ++entry->second.counts.async_events_reported;
-    queue(*entry->second.async, std::array{entry->second.user_handle, type});
+  const EventInfo info = info_for(event);
+  const HardwareId object{info.object_kind, number};
+  notify_subscribers(object, info.eqe_type);
+  const auto [first, last] = sources_.equal_range(object);
+  for (auto entry = first; entry != last; ++entry) {
+    Source& source = entry->second;
+    if (source.async_file == nullptr) continue;
+    ++source.counts.async_events_reported;
+    enqueue(*source.async_file, std::array{source.user_handle, verbs_event_type});
   }
 }
 

@@ -1,4 +1,4 @@
-// The files from which a process reads completion events and asynchronous ones.
+// Routes the NIC's completion events and asynchronous events to the event files of one uverbs context.
 #pragma once
 
 #include <rdma/ib_user_verbs.h>
@@ -11,85 +11,79 @@
 #include <span>
 #include <vector>
 
+#include "emu/kernel/uverbs/event_file.hpp"
 #include "emu/kernel/uverbs/objects.hpp"
 #include "emu/nic/events.hpp"
-#include "emu/sim/descriptor.hpp"
 
 namespace verbatim::kernel::uverbs {
 
-// A pipe of records, each of which starts with the process's own name for an object.
-class EventFile {
- public:
-  // `theirs` becomes the end for the process.
-  EventFile(std::size_t words_per_record, Descriptor& theirs);
-
-  ino_t inode() const { return inode_; }
-  // What the record has no room for is left out, and the rest is zeros.
-  void add(std::span<const std::uint64_t> record);
-  // Writes what has been added. Returns whether there was anything.
-  bool deliver();
-  // Removes an object's unread records, and returns how many they were.
-  std::uint32_t withdraw(std::uint64_t user_handle);
-
- private:
-  std::size_t words_per_record_;
-  Descriptor pipe_;
-  ino_t inode_ = 0;
-  std::vector<std::uint64_t> backlog_;
+enum class EventFileKind : std::uint8_t {
+  kAsync,
+  kCompletion,
+  kDevxCookieOnly,  // a DEVX channel whose records hold only the subscriber's cookie
+  kDevxWithEqe,     // a DEVX channel whose records also hold the hardware's event queue entry (EQE)
 };
 
 class Events final : public nic::EventSink {
  public:
-  // `raised` is called for each event. It reaches the process only with `deliver`, between two instants.
-  explicit Events(std::function<void()> raised) : raised_(std::move(raised)) {}
+  // How many completion events and asynchronous events an object has reported.
+  using Counts = ib_uverbs_destroy_cq_resp;
 
-  enum class FileKind : std::uint8_t { kAsync, kCompletion, kDevxCookies, kDevxEntries };
-  Descriptor open(FileKind kind);
-  // By the number of its descriptor in that process.
-  EventFile& file(FileKind kind, pid_t process, std::uint64_t descriptor);
-  EventFile* first_async_file() {
-    return files_[FileKind::kAsync].empty() ? nullptr : &files_[FileKind::kAsync].front();
-  }
-  EventFile& devx_file(pid_t process, std::uint64_t descriptor);
-
+  // A CQ, QP or SRQ that verbs created, and the files that receive its events. Either file may be null.
   struct Source {
     Handle handle;
-    std::uint64_t user_handle;
-    EventFile* async;
-    EventFile* channel = nullptr;
-    ib_uverbs_destroy_cq_resp counts{};
+    std::uint64_t user_handle;  // the value by which the process recognizes the object in an event
+    EventFile* async_file;
+    EventFile* completion_channel = nullptr;
+    Counts counts{};
   };
-  void add(Object::Kind kind, std::uint32_t number, const Source& source) {
-    sources_.insert({{kind, number}, source});
-  }
-  // To the hardware's events of that type, as DEVX gives them.
-  void subscribe(Object::Kind kind, std::uint32_t number, std::uint16_t type, EventFile& file,
-                 std::uint64_t cookie);
-  // How many the process has read. libibverbs waits until the program has acknowledged just so many.
-  ib_uverbs_destroy_cq_resp remove(Object::Kind kind, std::uint32_t number, Handle handle);
-  std::vector<std::uint32_t> cqs_with_channels() const;
 
-  bool deliver();
-  void completion_event(std::uint32_t cq) override;
-  void async_event(nic::AsyncEvent event, std::uint32_t number) override;
-
- private:
-  using Key = std::pair<Object::Kind, std::uint32_t>;
+  // A DEVX subscription to one type of hardware event.
   struct Subscription {
-    std::uint16_t type;
+    std::uint16_t eqe_type;
     EventFile* file;
     std::uint64_t cookie;
   };
 
-  EventFile* find(FileKind kind, pid_t process, std::uint64_t descriptor);
-  void queue(EventFile& file, std::span<const std::uint64_t> record);
-  void tell_subscribers(Key key, std::uint8_t type);
+  // `on_event` is called whenever an event is queued.
+  explicit Events(std::function<void()> on_event) : on_event_(std::move(on_event)) {}
 
-  std::function<void()> raised_;
-  std::map<FileKind, std::list<EventFile>> files_;
-  std::multimap<Key, Source> sources_;
-  std::multimap<Key, Subscription> subscriptions_;
-  bool undelivered_ = false;
+  // Creates an event file, and returns the descriptor for the process.
+  Descriptor open_file(EventFileKind kind);
+  // These two look a file up by its descriptor's number in the process. They fail with EBADF.
+  EventFile& get_file(EventFileKind kind, pid_t pid, std::uint64_t descriptor);
+  EventFile& get_devx_file(pid_t pid, std::uint64_t descriptor);
+  // Returns null if the process has not opened one.
+  EventFile* first_async_file();
+
+  void add_source(HardwareId object, const Source& source) { sources_.emplace(object, source); }
+  void subscribe(HardwareId object, const Subscription& subscription) {
+    subscriptions_.emplace(object, subscription);
+  }
+  // Drops an object's subscriptions and unread events. Returns how many of its events the process has read,
+  // because libibverbs waits until the program has acknowledged exactly that many.
+  Counts remove_source(HardwareId object, Handle handle);
+  // Returns the numbers of the CQs that have a completion channel or a DEVX subscription.
+  std::vector<std::uint32_t> cqs_with_listeners() const;
+
+  // Makes the queued events readable, and returns whether any became so. Events are queued first so that a
+  // process wakes only after the simulator has finished the current instant.
+  bool deliver();
+
+  void completion_event(std::uint32_t cq) override;
+  void async_event(nic::AsyncEvent event, std::uint32_t number) override;
+
+ private:
+  EventFile* find_file(EventFileKind kind, pid_t pid, std::uint64_t descriptor);
+  void enqueue(EventFile& file, std::span<const std::uint64_t> record);
+  void notify_subscribers(HardwareId object, std::uint8_t eqe_type);
+
+  std::function<void()> on_event_;
+  std::map<EventFileKind, std::list<EventFile>> files_;
+  // A process can open one XRC target QP several times, so an object may have several sources.
+  std::multimap<HardwareId, Source> sources_;
+  std::multimap<HardwareId, Subscription> subscriptions_;
+  bool has_queued_events_ = false;
 };
 
 }  // namespace verbatim::kernel::uverbs

@@ -1,45 +1,43 @@
 #include "emu/kernel/uverbs/ioctl.hpp"
 
 #include <cstddef>
-#include <cstring>
 
 namespace verbatim::kernel::uverbs {
-namespace {
 
-constexpr std::size_t kLargestHeader = 4096;
-
-}  // namespace
-
-Ioctl::Ioctl(memory::AddressSpace& space, memory::Address header)
-    : space_(space), first_attribute_(header + sizeof(ib_uverbs_ioctl_hdr)) {
-  ib_uverbs_ioctl_hdr fields{};
-  require(space.load(header, fields), EFAULT, "the header cannot be read");
-  require(fields.length <= kLargestHeader &&
-              fields.length == sizeof fields + fields.num_attrs * sizeof(ib_uverbs_attr),
-          EINVAL, "the header's length is wrong");
-  object_ = fields.object_id;
-  method_ = fields.method_id;
-  attributes_.resize(fields.num_attrs);
-  require(space.read(first_attribute_, std::as_writable_bytes(std::span(attributes_))), EFAULT,
+Ioctl::Ioctl(memory::AddressSpace& space, memory::Address header_address)
+    : space_(space), attributes_address_(header_address + sizeof(ib_uverbs_ioctl_hdr)) {
+  constexpr std::size_t kMaxIoctlBytes = 4096;
+  ib_uverbs_ioctl_hdr header{};
+  require(space.load(header_address, header), EFAULT, "the header cannot be read");
+  const std::size_t expected_bytes = sizeof header + header.num_attrs * sizeof(ib_uverbs_attr);
+  require(header.length <= kMaxIoctlBytes && header.length == expected_bytes, EINVAL,
+          "the header's length is wrong");
+  object_id_ = header.object_id;
+  method_id_ = header.method_id;
+  attributes_.resize(header.num_attrs);
+  require(space.read(attributes_address_, std::as_writable_bytes(std::span(attributes_))), EFAULT,
           "the attributes cannot be read");
 }
 
-bool Ioctl::has(Id id) const { return std::ranges::count(attributes_, id, &ib_uverbs_attr::attr_id) > 0; }
+bool Ioctl::has(AttributeId id) const {
+  return std::ranges::find(attributes_, id, &ib_uverbs_attr::attr_id) != attributes_.end();
+}
 
-const ib_uverbs_attr& Ioctl::find(Id id) const {
+const ib_uverbs_attr& Ioctl::get_attribute(AttributeId id) const {
   const auto found = std::ranges::find(attributes_, id, &ib_uverbs_attr::attr_id);
   require(found != attributes_.end(), EINVAL, "a mandatory attribute is missing");
   return *found;
 }
 
-memory::Address Ioctl::place_of(const ib_uverbs_attr& attribute) const {
-  return first_attribute_ + static_cast<std::size_t>(&attribute - attributes_.data()) * sizeof attribute;
+memory::Address Ioctl::address_of(const ib_uverbs_attr& attribute) const {
+  const auto index = static_cast<std::size_t>(&attribute - attributes_.data());
+  return attributes_address_ + index * sizeof attribute;
 }
 
-// An input of up to eight bytes sits in the attribute itself.
-std::vector<std::uint8_t> Ioctl::bytes(Id id) const {
-  const ib_uverbs_attr& attribute = find(id);
+std::vector<std::uint8_t> Ioctl::input_bytes(AttributeId id) const {
+  const ib_uverbs_attr& attribute = get_attribute(id);
   std::vector<std::uint8_t> data(attribute.len);
+  // An input of up to eight bytes is stored in the attribute. For a longer one, the attribute is a pointer.
   if (data.size() <= sizeof attribute.data) {
     std::copy_n(reinterpret_cast<const std::uint8_t*>(&attribute.data), data.size(), data.begin());
   } else {
@@ -49,33 +47,33 @@ std::vector<std::uint8_t> Ioctl::bytes(Id id) const {
   return data;
 }
 
-void Ioctl::output_bytes(Id id, std::span<const std::byte> data) {
+void Ioctl::output_bytes(AttributeId id, std::span<const std::byte> data) {
   if (!has(id)) return;
-  const ib_uverbs_attr& attribute = find(id);
-  std::vector<std::byte> padded(data.begin(), data.end());
-  padded.resize(attribute.len);
+  const ib_uverbs_attr& attribute = get_attribute(id);
+  std::vector<std::byte> resized(data.begin(), data.end());
+  resized.resize(attribute.len);
+  require(space_.write(attribute.data, resized), EFAULT, "an output cannot be written");
   const std::uint16_t flags = attribute.flags | UVERBS_ATTR_F_VALID_OUTPUT;
-  require(space_.write(attribute.data, padded) &&
-              space_.store(place_of(attribute) + offsetof(ib_uverbs_attr, flags), flags),
-          EFAULT, "an output cannot be written");
+  require(space_.store(address_of(attribute) + offsetof(ib_uverbs_attr, flags), flags), EFAULT,
+          "an attribute's flags cannot be written");
 }
 
-void Ioctl::output_handle(Id id, std::uint64_t handle) {
-  require(space_.store(place_of(find(id)) + offsetof(ib_uverbs_attr, data), handle), EFAULT,
+void Ioctl::output_handle(AttributeId id, std::uint64_t handle) {
+  require(space_.store(address_of(get_attribute(id)) + offsetof(ib_uverbs_attr, data), handle), EFAULT,
           "a handle cannot be written");
 }
 
-void Ioctl::output_descriptor_within(Id id, Descriptor descriptor) {
-  require(capacity(id) >= sizeof(int), ENOSPC, "no room for the descriptor");
-  output_bytes(id, {});
+void Ioctl::output_descriptor(AttributeId id, Descriptor descriptor) {
+  output_handle(id, 0);  // The process will overwrite only the low half of this 64-bit field.
   descriptor_ = std::move(descriptor);
-  descriptor_place_ = find(id).data;
+  descriptor_address_ = address_of(get_attribute(id)) + offsetof(ib_uverbs_attr, data);
 }
 
-void Ioctl::output_descriptor(Id id, Descriptor descriptor) {
-  output_handle(id, 0);
+void Ioctl::output_descriptor_in_buffer(AttributeId id, Descriptor descriptor) {
+  require(output_capacity(id) >= sizeof(int), ENOSPC, "the buffer has no room for a descriptor");
+  output_zeros(id);
   descriptor_ = std::move(descriptor);
-  descriptor_place_ = place_of(find(id)) + offsetof(ib_uverbs_attr, data);
+  descriptor_address_ = get_attribute(id).data;
 }
 
 }  // namespace verbatim::kernel::uverbs

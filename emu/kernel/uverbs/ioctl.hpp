@@ -1,4 +1,6 @@
-// One RDMA_VERBS_IOCTL, read from the process that made it. Failures throw nic::CommandError.
+// One RDMA_VERBS_IOCTL call, read from the memory of the process that made it. The call names an object type
+// and a method, and carries a list of attributes, each of which is an input or a buffer for an output. A
+// missing attribute or a bad pointer throws nic::CommandError.
 #pragma once
 
 #include <rdma/rdma_user_ioctl_cmds.h>
@@ -16,59 +18,61 @@ using nic::require;
 
 class Ioctl {
  public:
-  using Id = std::uint16_t;
+  using AttributeId = std::uint16_t;
 
-  Ioctl(memory::AddressSpace& space, memory::Address header);
+  Ioctl(memory::AddressSpace& space, memory::Address header_address);
 
-  Id object() const { return object_; }
-  Id method() const { return method_; }
-  bool has(Id id) const;
+  std::uint16_t object_id() const { return object_id_; }
+  std::uint16_t method_id() const { return method_id_; }
+  bool has(AttributeId id) const;
 
-  // A constant, a handle or a descriptor.
-  std::uint64_t value(Id id) const { return find(id).data; }
-  std::vector<std::uint8_t> bytes(Id id) const;
-  // As the kernel does, this pads a shorter input with zeros.
+  // Returns an attribute that holds a constant, a handle or a descriptor's number.
+  std::uint64_t value(AttributeId id) const { return get_attribute(id).data; }
+  std::vector<std::uint8_t> input_bytes(AttributeId id) const;
+  // As in Linux, an input that is shorter than T is padded with zeros.
   template <class T>
-  T input(Id id) const {
-    const std::vector<std::uint8_t> data = bytes(id);
+  T input(AttributeId id) const {
+    const std::vector<std::uint8_t> data = input_bytes(id);
     T result{};
     std::copy_n(data.begin(), std::min(data.size(), sizeof result), reinterpret_cast<std::uint8_t*>(&result));
     return result;
   }
-
   template <class T>
-  T input_or(Id id, T otherwise) const {
-    return has(id) ? input<T>(id) : otherwise;
+  T input_or(AttributeId id, T fallback) const {
+    return has(id) ? input<T>(id) : fallback;
   }
 
-  // 0 if the output was not asked for.
-  std::size_t capacity(Id id) const { return has(id) ? find(id).len : 0; }
-  // Cut or padded with zeros to the caller's size.
-  void output_bytes(Id id, std::span<const std::byte> data);
+  // Returns the size of an output buffer in bytes, or 0 if the caller did not pass the buffer.
+  std::size_t output_capacity(AttributeId id) const { return has(id) ? get_attribute(id).len : 0; }
+  // These three truncate or zero-pad the data to fit the caller's buffer. They do nothing if there is none.
+  void output_bytes(AttributeId id, std::span<const std::byte> data);
+  void output_zeros(AttributeId id) { output_bytes(id, {}); }
   template <class T>
-  void output(Id id, const T& result) {
+  void output(AttributeId id, const T& result) {
     output_bytes(id, std::as_bytes(std::span(&result, 1)));
   }
-  void output_handle(Id id, std::uint64_t handle);
+  void output_handle(AttributeId id, std::uint64_t handle);
 
-  // The descriptor goes along with the reply, and the process stores its number at `descriptor_place`.
-  void output_descriptor(Id id, Descriptor descriptor);
-  // The same, where the number is the start of an output.
-  void output_descriptor_within(Id id, Descriptor descriptor);
-  Descriptor take_descriptor() { return std::move(descriptor_); }
-  memory::Address descriptor_place() const { return descriptor_place_; }
+  // The simulator cannot know which number a new descriptor will get in the process. So the descriptor is
+  // sent with the reply, and the process itself stores the number at `descriptor_address()`. That address is
+  // in the attribute for the first of these functions, and at the start of the output buffer for the second.
+  void output_descriptor(AttributeId id, Descriptor descriptor);
+  void output_descriptor_in_buffer(AttributeId id, Descriptor descriptor);
+  Descriptor release_descriptor() { return std::move(descriptor_); }
+  memory::Address descriptor_address() const { return descriptor_address_; }
 
  private:
-  const ib_uverbs_attr& find(Id id) const;
-  memory::Address place_of(const ib_uverbs_attr& attribute) const;
+  const ib_uverbs_attr& get_attribute(AttributeId id) const;
+  // Returns where the process holds the original of an element of `attributes_`.
+  memory::Address address_of(const ib_uverbs_attr& attribute) const;
 
   memory::AddressSpace& space_;
-  memory::Address first_attribute_;
-  Id object_ = 0;
-  Id method_ = 0;
+  memory::Address attributes_address_;
+  std::uint16_t object_id_ = 0;
+  std::uint16_t method_id_ = 0;
   std::vector<ib_uverbs_attr> attributes_;
   Descriptor descriptor_;
-  memory::Address descriptor_place_ = 0;
+  memory::Address descriptor_address_ = 0;
 };
 
 }  // namespace verbatim::kernel::uverbs

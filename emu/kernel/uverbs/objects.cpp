@@ -7,61 +7,78 @@ namespace verbatim::kernel::uverbs {
 
 using nic::require;
 
-// Only a PD can be newer than an object that uses it, so none of these calls can be refused.
-Objects::~Objects() {  // NOLINT(bugprone-exception-escape)
-  for (auto next = objects_.end(); next != objects_.begin();) {
-    const auto& [handle, object] = *std::prev(next);
-    if (object.kind == Object::Kind::kPd) {
-      --next;
+// Objects are destroyed from newest to oldest, so none still has a dependent and `destroy` cannot throw. Only
+// a PD can be newer than its dependent, after ibv_rereg_mr. PDs are skipped, since the NIC has none to free.
+ObjectTable::~ObjectTable() {  // NOLINT(bugprone-exception-escape)
+  for (auto position = objects_.end(); position != objects_.begin();) {
+    const auto& [handle, object] = *std::prev(position);
+    if (object.kind == ObjectKind::kPd) {
+      --position;
     } else {
       destroy(handle, object.kind);
     }
   }
 }
 
-Handle Objects::add(Object object) {
-  for (const Handle used : object.uses) ++objects_.at(used).users;
-  by_number_[{object.kind, object.number}] = next_;
-  objects_.emplace(next_, std::move(object));
-  return next_++;
+Handle ObjectTable::add(Object object) {
+  for (const Handle dependency : object.dependencies) ++objects_.at(dependency).dependent_count;
+  const Handle handle = next_handle_++;
+  handles_[{object.kind, object.number}] = handle;
+  objects_.emplace(handle, std::move(object));
+  return handle;
 }
 
-const Object& Objects::get(Handle handle) const {
+const Object& ObjectTable::get(Handle handle) const {
   const auto found = objects_.find(handle);
-  require(found != objects_.end(), ENOENT, "no such handle");
+  require(found != objects_.end(), ENOENT, "the handle is unknown");
   return found->second;
 }
 
-const Object& Objects::get(Handle handle, Object::Kind kind) const {
-  require(get(handle).kind == kind, EINVAL, "the handle is of another kind");
-  return get(handle);
+const Object& ObjectTable::get(Handle handle, ObjectKind kind) const {
+  const Object& object = get(handle);
+  require(object.kind == kind, EINVAL, "the handle names another kind of object");
+  return object;
 }
 
-Handle Objects::find(Object::Kind kind, std::uint64_t number) const {
-  const auto found = by_number_.find({kind, number});
-  require(found != by_number_.end(), EINVAL, "this context has no object of that number");
+Handle ObjectTable::handle_of(ObjectKind kind, std::uint32_t number) const {
+  const auto found = handles_.find({kind, number});
+  require(found != handles_.end(), EINVAL, "this context has no object with that number");
   return found->second;
 }
 
-void Objects::move(Handle handle, Handle used) {
-  for (const Handle old : std::exchange(objects_.at(handle).uses, {used})) --objects_.at(old).users;
-  ++objects_.at(used).users;
+void ObjectTable::replace_dependencies(Handle handle, Handle dependency) {
+  Object& object = objects_.at(handle);
+  for (const Handle previous : object.dependencies) --objects_.at(previous).dependent_count;
+  object.dependencies = {dependency};
+  ++objects_.at(dependency).dependent_count;
 }
 
-void Objects::destroy(Handle handle, Object::Kind kind) {
+void ObjectTable::destroy(Handle handle, ObjectKind kind) {
   const Object& object = get(handle, kind);
-  require(object.users == 0, EBUSY, "the object is in use");
-  if (kind == Object::Kind::kMemoryRegion || kind == Object::Kind::kMemoryWindow)
-    nic_.keys().remove(object.number);
-  if (kind == Object::Kind::kCq) nic_.destroy_cq(object.number);
-  if (kind == Object::Kind::kSrq) nic_.destroy_srq(object.number);
-  // A verb may have left the group already.
-  if (kind == Object::Kind::kMembership && nic_.is_member(object.number, object.group))
-    nic_.detach(object.number, object.group);
-  if (kind == Object::Kind::kQp && !object.shared) nic_.destroy_qp(object.number);
-  for (const Handle used : object.uses) --objects_.at(used).users;
-  by_number_.erase({kind, object.number});
+  require(object.dependent_count == 0, EBUSY, "other objects depend on the object");
+  destroy_in_nic(object);
+  for (const Handle dependency : object.dependencies) --objects_.at(dependency).dependent_count;
+  handles_.erase({kind, object.number});
   objects_.erase(handle);
+}
+
+void ObjectTable::destroy_in_nic(const Object& object) {
+  switch (object.kind) {
+    case ObjectKind::kMemoryRegion:
+    case ObjectKind::kMemoryWindow: nic_.keys().remove(object.number); break;
+    case ObjectKind::kCq: nic_.destroy_cq(object.number); break;
+    case ObjectKind::kSrq: nic_.destroy_srq(object.number); break;
+    case ObjectKind::kQp:
+      // An XRC target QP is destroyed when its last reference is dropped.
+      if (!object.xrc_reference) nic_.destroy_qp(object.number);
+      break;
+    case ObjectKind::kMulticastAttachment:
+      // ibv_detach_mcast may have detached the QP already.
+      if (nic_.is_member(object.number, object.multicast_gid))
+        nic_.detach(object.number, object.multicast_gid);
+      break;
+    default: break;
+  }
 }
 
 }  // namespace verbatim::kernel::uverbs

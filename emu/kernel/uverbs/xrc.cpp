@@ -1,4 +1,5 @@
-// XRC domains and receive QPs, which the processes of a host share.
+// XRC domains and XRC target (receive) QPs. Unlike other verbs objects, these are shared by the processes of
+// a host, and last until every process has destroyed its handle.
 #include <fcntl.h>
 #include <fmt/core.h>
 #include <rdma/ib_user_ioctl_cmds.h>
@@ -6,24 +7,16 @@
 #include <rdma/ib_user_verbs.h>
 #include <sys/stat.h>
 
-#include "emu/kernel/uverbs/context.hpp"
+#include "emu/kernel/uverbs/handlers.hpp"
 
 namespace verbatim::kernel::uverbs {
 
-class XrcTarget;
-
-struct XrcDomain {
-  std::uint32_t number;
-  Descriptor file;  // held, so that its inode's number is not used again
-  std::map<std::uint32_t, std::weak_ptr<XrcTarget>> targets{};
-};
-
-// It may outlive the process that made it, and so has an empty address space of its own.
+// An XRC target QP. It forwards its asynchronous events to every context that has it open.
 class XrcTarget final : public nic::EventSink {
  public:
   XrcTarget(Context& context, std::uint32_t xrcd)
       : nic_(context.nic()),
-        space_(context.space().owner(), 0, context.space().rank()),
+        space_(context.space().owner(), /*pid=*/0, context.space().rank()),
         number_(nic_.create_qp(
             {.space = &space_, .service = fabric::Service::kXrc, .events = this, .xrcd = xrcd})) {}
   XrcTarget(const XrcTarget&) = delete;
@@ -31,80 +24,105 @@ class XrcTarget final : public nic::EventSink {
   ~XrcTarget() override { nic_.destroy_qp(number_); }
 
   std::uint32_t number() const { return number_; }
-  void completion_event(std::uint32_t /*cq*/) override {}
-  void async_event(nic::AsyncEvent event, std::uint32_t number) override {
-    for (const auto& [events, handles] : holders) events->async_event(event, number);
+  void add_handle(Events& events) { ++handle_counts_[&events]; }
+  void remove_handle(Events& events) {
+    if (--handle_counts_[&events] == 0) handle_counts_.erase(&events);
   }
 
-  std::map<Events*, unsigned> holders;
+  void completion_event(std::uint32_t /*cq*/) override {}
+  void async_event(nic::AsyncEvent event, std::uint32_t number) override {
+    for (const auto& [events, count] : handle_counts_) events->async_event(event, number);
+  }
 
  private:
+  std::map<Events*, unsigned> handle_counts_;  // how many handles each context holds
   nic::Nic& nic_;
+  // The QP may outlive the process that created it, so it has an empty address space of its own.
   memory::AddressSpace space_;
   std::uint32_t number_;
 };
 
+struct XrcDomain {
+  std::uint32_t number;
+  Descriptor file;  // The file that names the domain stays open, so that its inode number is not reused.
+  std::map<std::uint32_t, std::weak_ptr<XrcTarget>> targets{};  // by QP number
+};
+
 namespace {
 
-using Kind = Object::Kind;
-
-XrcDomain& domain_of(Context& context, Handle xrcd) {
-  return *static_cast<XrcDomain*>(context.objects().get(xrcd, Kind::kXrcd).shared.get());
+XrcDomain& get_xrc_domain(Context& context, Handle xrcd) {
+  return *static_cast<XrcDomain*>(context.objects().get(xrcd, ObjectKind::kXrcd).xrc_reference.get());
 }
 
-Object hold(Context& context, Handle xrcd, const std::shared_ptr<XrcTarget>& target) {
-  Events* const events = &context.events();
-  ++target->holders[events];
-  const auto let_go = [target, events](void* /*unused*/) {
-    if (--target->holders[events] == 0) target->holders.erase(events);
-  };
-  return {.kind = Kind::kQp,
+std::shared_ptr<XrcDomain> create_xrc_domain(Context& context, Descriptor file) {
+  return std::make_shared<XrcDomain>(
+      XrcDomain{.number = context.nic().allocate_xrcd(), .file = std::move(file)});
+}
+
+// Opens the domain that the command's file names, or creates it if the flags allow that.
+std::shared_ptr<XrcDomain> open_named_xrc_domain(Context& context, const ib_uverbs_open_xrcd& command) {
+  const std::string path = fmt::format("/proc/{}/fd/{}", context.space().pid(), command.fd);
+  Descriptor file(open(path.c_str(), O_PATH | O_CLOEXEC));
+  struct stat status {};
+  require(fstat(file.get(), &status) == 0, EBADF, "the descriptor is not open");
+  const XrcDomainKey key{.nic = context.nic().id(), .file_system = status.st_dev, .inode = status.st_ino};
+  std::weak_ptr<XrcDomain>& entry = context.driver().xrc_domains[key];
+  std::shared_ptr<XrcDomain> domain = entry.lock();
+  if (domain) {
+    require((command.oflags & O_EXCL) == 0, EINVAL, "the file already names an XRC domain");
+    return domain;
+  }
+  require((command.oflags & O_CREAT) != 0, EAGAIN, "the file does not name an XRC domain");
+  domain = create_xrc_domain(context, std::move(file));
+  entry = domain;
+  return domain;
+}
+
+// Returns an entry for the context's object table that keeps the target alive.
+Object make_xrc_target_object(Context& context, Handle xrcd, const std::shared_ptr<XrcTarget>& target) {
+  Events& events = context.events();
+  target->add_handle(events);
+  const auto release = [target, &events](void* /*unused*/) { target->remove_handle(events); };
+  return {.kind = ObjectKind::kQp,
           .number = target->number(),
-          .uses = {xrcd},
-          .shared = std::shared_ptr<void>(target.get(), let_go)};
+          .dependencies = {xrcd},
+          .xrc_reference = std::shared_ptr<void>(target.get(), release)};
 }
 
 }  // namespace
 
 void open_xrcd(Context& context, Ioctl& ioctl) {
   const auto command = ioctl.input<ib_uverbs_open_xrcd>(UVERBS_ATTR_CORE_IN);
-  std::weak_ptr<XrcDomain> unnamed;
-  std::weak_ptr<XrcDomain>* known = &unnamed;
-  Descriptor file;
-  if (static_cast<int>(command.fd) != -1) {
-    file = Descriptor(
-        open(fmt::format("/proc/{}/fd/{}", context.space().pid(), command.fd).c_str(), O_PATH | O_CLOEXEC));
-    struct stat status {};
-    require(fstat(file.get(), &status) == 0, EBADF, "no such descriptor");
-    known = &context.driver().xrc_domains[{context.nic().id(), status.st_dev, status.st_ino}];
-    require(!known->expired() || (command.oflags & O_CREAT) != 0, EAGAIN, "that file names no domain");
-    require(known->expired() || (command.oflags & O_EXCL) == 0, EINVAL, "that file names a domain already");
-  }
-  std::shared_ptr<XrcDomain> domain = known->lock();
-  if (!domain)
-    *known = domain = std::make_shared<XrcDomain>(XrcDomain{context.nic().allocate_xrcd(), std::move(file)});
+  const bool is_named = static_cast<int>(command.fd) != -1;
+  const std::shared_ptr<XrcDomain> domain =
+      is_named ? open_named_xrc_domain(context, command) : create_xrc_domain(context, Descriptor());
   const Handle handle =
-      context.objects().add({.kind = Kind::kXrcd, .number = domain->number, .shared = domain});
+      context.objects().add({.kind = ObjectKind::kXrcd, .number = domain->number, .xrc_reference = domain});
   ioctl.output(UVERBS_ATTR_CORE_OUT, static_cast<std::uint32_t>(handle));
 }
 
 Object create_xrc_target(Context& context, Handle xrcd) {
-  XrcDomain& domain = domain_of(context, xrcd);
+  XrcDomain& domain = get_xrc_domain(context, xrcd);
   const auto target = std::make_shared<XrcTarget>(context, domain.number);
   domain.targets[target->number()] = target;
-  return hold(context, xrcd, target);
+  return make_xrc_target_object(context, xrcd, target);
 }
 
-// The field of the PD holds the domain.
 void open_qp(Context& context, Ioctl& ioctl) {
   const auto command = ioctl.input<ib_uverbs_open_qp>(UVERBS_ATTR_CORE_IN);
-  const std::shared_ptr<XrcTarget> target = domain_of(context, command.pd_handle).targets[command.qpn].lock();
+  const Handle xrcd = command.pd_handle;  // This command passes the XRC domain in the field for the PD.
+  const std::shared_ptr<XrcTarget> target = get_xrc_domain(context, xrcd).targets[command.qpn].lock();
   require(target != nullptr && command.qp_type == IB_UVERBS_QPT_XRC_TGT, EINVAL,
-          "the domain has no such receive QP");
-  const Handle handle = context.objects().add(hold(context, command.pd_handle, target));
-  context.events().add(Kind::kQp, command.qpn,
-                       {handle, command.user_handle, context.events().first_async_file()});
-  ioctl.output(UVERBS_ATTR_CORE_OUT, std::array{static_cast<std::uint32_t>(handle), command.qpn});
+          "the domain has no target QP with that number");
+  const Handle handle = context.objects().add(make_xrc_target_object(context, xrcd, target));
+  context.events().add_source({ObjectKind::kQp, command.qpn},
+                              {.handle = handle,
+                               .user_handle = command.user_handle,
+                               .async_file = context.events().first_async_file()});
+  ib_uverbs_create_qp_resp reply{};
+  reply.qp_handle = static_cast<std::uint32_t>(handle);
+  reply.qpn = command.qpn;
+  ioctl.output(UVERBS_ATTR_CORE_OUT, reply);
 }
 
 }  // namespace verbatim::kernel::uverbs

@@ -1,0 +1,65 @@
+// The pages that a process maps from its uverbs device: the NIC's two clock pages, and one page for each user
+// access region (UAR), which holds doorbell registers. Here they are pages of a memory file that the process
+// and the simulator both map. A CPU store raises no event, so the simulator polls the doorbells.
+#pragma once
+
+#include <sys/types.h>
+
+#include <chrono>
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <optional>
+
+#include "emu/nic/nic.hpp"
+#include "emu/sim/descriptor.hpp"
+
+namespace verbatim::kernel::uverbs {
+
+class DevicePages {
+ public:
+  struct Uar {
+    std::uint32_t number;
+    std::uint64_t file_offset;
+  };
+  // What the process has written to its UARs since the previous poll.
+  struct Doorbells {
+    bool send_rang = false;
+    bool cq_armed = false;
+  };
+
+  explicit DevicePages(nic::Nic& nic);
+
+  const Descriptor& file() const { return file_; }
+  ino_t inode() const { return inode_; }
+
+  Uar allocate_uar();
+  void free_uar(std::uint64_t file_offset) { uar_pages_.erase(file_offset); }
+  // Returns the number of the UAR whose page starts at `file_offset`, if there is one.
+  std::optional<std::uint32_t> uar_at(std::uint64_t file_offset) const;
+
+  // Clears the doorbell registers, and rings the NIC for each UAR whose send doorbell had been written. See
+  // Nic::doorbell_page for `cpu_busy_until`, which may be null.
+  Doorbells poll_doorbells(Time* cpu_busy_until);
+  // Writes the NIC's current time to the clock pages. `simulated_epoch` is that of the Driver.
+  void update_clock(std::optional<std::chrono::nanoseconds> simulated_epoch);
+
+ private:
+  // A page as an array of 64-bit words. The last owner unmaps it.
+  using MappedPage = std::shared_ptr<std::uint64_t>;
+  struct UarPage {
+    std::uint32_t number;
+    MappedPage words;
+  };
+
+  MappedPage map_page(std::uint64_t file_offset) const;
+
+  nic::Nic& nic_;
+  Descriptor file_;
+  ino_t inode_ = 0;
+  MappedPage core_clock_;
+  MappedPage clock_info_;
+  std::map<std::uint64_t, UarPage> uar_pages_;  // by offset in the file
+};
+
+}  // namespace verbatim::kernel::uverbs
