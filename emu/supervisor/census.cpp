@@ -20,73 +20,87 @@
 namespace verbatim::supervisor {
 namespace {
 
-// Empty if there is no such file.
-std::string read_file(const char* path) {
-  const Descriptor file(open(path, O_RDONLY | O_CLOEXEC));
+// Returns an empty string if the file cannot be read.
+std::string read_proc_file(const std::string& path) {
+  const Descriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC));
   std::string text;
   std::array<char, 1024> buffer;
-  for (ssize_t size = 0; (size = read(file.get(), buffer.data(), buffer.size())) > 0;) {
+  while (true) {
+    const ssize_t size = read(file.get(), buffer.data(), buffer.size());
+    if (size <= 0) return text;
     text.append(buffer.data(), static_cast<std::size_t>(size));
   }
-  return text;
 }
 
-std::string read_file(pid_t process, pid_t thread, const char* name) {
-  return read_file(fmt::format("/proc/{}/task/{}/{}", process, thread, name).c_str());
+std::string read_thread_file(pid_t process, pid_t thread, const char* name) {
+  return read_proc_file(fmt::format("/proc/{}/task/{}/{}", process, thread, name));
 }
 
-std::vector<std::uint64_t> numbers_in(const std::string& text) {
+// Parses decimal and hexadecimal numbers, up to the first word that is neither.
+std::vector<std::uint64_t> parse_numbers(const std::string& text) {
   std::vector<std::uint64_t> numbers;
-  char* end = nullptr;
-  for (const char* at = text.c_str();; at = end) {
-    const std::uint64_t number = std::strtoull(at, &end, 0);
-    if (end == at) return numbers;
+  const char* position = text.c_str();
+  while (true) {
+    char* end = nullptr;
+    const std::uint64_t number = std::strtoull(position, &end, /*base=*/0);
+    if (end == position) return numbers;
     numbers.push_back(number);
+    position = end;
   }
 }
 
-std::vector<int> list(pid_t process, const char* folder) {
-  const std::unique_ptr<DIR, int (*)(DIR*)> entries(
-      opendir(fmt::format("/proc/{}/{}", process, folder).c_str()), &closedir);
+// Lists a folder of /proc/PID whose entries are numbers, such as "task" or "fd".
+std::vector<int> list_numbered_entries(pid_t process, const char* folder) {
+  const std::string path = fmt::format("/proc/{}/{}", process, folder);
+  const std::unique_ptr<DIR, int (*)(DIR*)> entries(opendir(path.c_str()), &closedir);
   std::vector<int> numbers;
-  while (const dirent* entry = entries ? readdir(entries.get()) : nullptr) {
+  if (!entries) return numbers;
+  while (const dirent* entry = readdir(entries.get())) {
     if (entry->d_name[0] != '.') numbers.push_back(std::stoi(entry->d_name));
   }
   return numbers;
 }
 
-// Calls `visit(process, thread)` for the whole tree below this process.
+// Calls `visit(process, thread)` for every thread of every descendant of this process.
 template <class Visit>
-void walk(Visit visit) {
+void for_each_descendant_thread(Visit visit) {
   const pid_t self = getpid();
-  for (std::vector<pid_t> processes{self}; !processes.empty();) {
-    const pid_t process = processes.back();
-    processes.pop_back();
-    for (const pid_t thread : list(process, "task")) {
+  std::vector<pid_t> unvisited{self};
+  while (!unvisited.empty()) {
+    const pid_t process = unvisited.back();
+    unvisited.pop_back();
+    for (const pid_t thread : list_numbered_entries(process, "task")) {
       if (process != self) visit(process, thread);
-      for (const std::uint64_t child : numbers_in(read_file(process, thread, "children"))) {
-        processes.push_back(static_cast<pid_t>(child));
-      }
+      for (const std::uint64_t child : parse_numbers(read_thread_file(process, thread, "children")))
+        unvisited.push_back(static_cast<pid_t>(child));
     }
   }
 }
 
-// `call` is the number of a system call, then its six arguments.
-Activity classify(const std::vector<std::uint64_t>& call) {
-  const auto timed_if = [](bool timed) { return timed ? Activity::kTimed : Activity::kBlocked; };
-  if (call.size() < 7) return Activity::kTimed;  // the kernel would not say
+// `call` holds the number of the system call in which a thread sleeps, and then its six arguments.
+Activity classify_system_call(const std::vector<std::uint64_t>& call) {
+  constexpr std::size_t kArgumentCount = 6;
+  if (call.size() < 1 + kArgumentCount) return Activity::kTimedSleep;  // The kernel did not reveal the call.
+  const auto argument = [&](std::size_t index) { return call[1 + index]; };
+  // A timeout is either a pointer that may be null, or a number of milliseconds that may be negative.
+  const auto by_timeout_pointer = [&](std::size_t index) {
+    return argument(index) != 0 ? Activity::kTimedSleep : Activity::kBlocked;
+  };
+  const auto by_timeout_ms = [&](std::size_t index) {
+    return static_cast<int>(argument(index)) >= 0 ? Activity::kTimedSleep : Activity::kBlocked;
+  };
   switch (call[0]) {
     case SYS_futex:
-    case SYS_futex_waitv: return timed_if(call[4] != 0);
-    case SYS_poll: return timed_if(static_cast<int>(call[3]) >= 0);
+    case SYS_futex_waitv: return by_timeout_pointer(3);
+    case SYS_poll: return by_timeout_ms(2);
     case SYS_ppoll:
-    case SYS_rt_sigtimedwait: return timed_if(call[3] != 0);
+    case SYS_rt_sigtimedwait: return by_timeout_pointer(2);
     case SYS_epoll_wait:
-    case SYS_epoll_pwait: return timed_if(static_cast<int>(call[4]) >= 0);
+    case SYS_epoll_pwait: return by_timeout_ms(3);
     case SYS_select:
-    case SYS_pselect6: return call[5] != 0 ? Activity::kTimed : Activity::kInput;
-    case SYS_read: return call[1] == STDIN_FILENO ? Activity::kInput : Activity::kBlocked;
-    case SYS_pause: return Activity::kInput;
+    case SYS_pselect6: return argument(4) != 0 ? Activity::kTimedSleep : Activity::kAwaitsInput;
+    case SYS_read: return argument(0) == STDIN_FILENO ? Activity::kAwaitsInput : Activity::kBlocked;
+    case SYS_pause: return Activity::kAwaitsInput;
     case SYS_readv:
     case SYS_recvfrom:
     case SYS_recvmsg:
@@ -100,85 +114,111 @@ Activity classify(const std::vector<std::uint64_t>& call) {
     case SYS_flock:
     case SYS_openat:
     case SYS_rt_sigsuspend: return Activity::kBlocked;
-    default: return Activity::kTimed;
+    default: return Activity::kTimedSleep;
   }
 }
 
-Activity activity_of(pid_t process, pid_t thread) {
-  const std::string status = read_file(process, thread, "stat");
-  const std::size_t name_end = status.rfind(") ");
-  const char state = name_end == std::string::npos ? 'R' : status[name_end + 2];
-  if (state == 'Z') return Activity::kBlocked;
-  if (state == 'T' || state == 't') return Activity::kInput;  // stopped, or in a debugger
-  if (state != 'S') return Activity::kRunning;
-  // A thread sets its state before it sleeps, and may yet change its mind. This file waits until it has not.
-  const std::string call = read_file(process, thread, "syscall");
-  return call.starts_with("running") ? Activity::kRunning : classify(numbers_in(call));
+Activity read_activity(pid_t process, pid_t thread) {
+  // The state is the letter after the thread's name, which is in parentheses. See proc_pid_stat(5).
+  const std::string stat = read_thread_file(process, thread, "stat");
+  const std::size_t name_end = stat.rfind(") ");
+  if (name_end == std::string::npos) return Activity::kRunning;
+  switch (stat[name_end + 2]) {
+    case 'Z': return Activity::kBlocked;  // a zombie
+    case 'T':
+    case 't': return Activity::kAwaitsInput;  // stopped by a signal or by a debugger
+    case 'S': break;
+    default: return Activity::kRunning;
+  }
+  // A thread enters state S just before it sleeps, and may still keep running. Reading the syscall file waits
+  // until the thread is really off its CPU.
+  const std::string call = read_thread_file(process, thread, "syscall");
+  return call.starts_with("running") ? Activity::kRunning : classify_system_call(parse_numbers(call));
 }
 
-// Its CPU time, and how often it has been given a CPU.
-std::pair<std::chrono::nanoseconds, std::uint64_t> usage_of(pid_t process, pid_t thread) {
-  const auto figures = numbers_in(read_file(process, thread, "schedstat"));
-  if (figures.size() == 3) return {std::chrono::nanoseconds(figures[0]), figures[2]};
-  // A kernel without scheduler statistics still counts context switches.
-  const std::string status = read_file(process, thread, "status");
+struct CpuUsage {
+  std::chrono::nanoseconds cpu_time{};
+  std::uint64_t timeslice_count = 0;  // changes whenever the thread is given a CPU
+};
+
+CpuUsage read_cpu_usage(pid_t process, pid_t thread) {
+  // The three numbers are the time on a CPU, the time spent waiting for one, and the count of timeslices.
+  const std::vector<std::uint64_t> schedstat = parse_numbers(read_thread_file(process, thread, "schedstat"));
+  if (schedstat.size() == 3)
+    return {.cpu_time = std::chrono::nanoseconds(schedstat[0]), .timeslice_count = schedstat[2]};
+  // A kernel without scheduler statistics still counts context switches. A hash of those counts will do.
+  const std::string status = read_thread_file(process, thread, "status");
   const std::size_t counts = status.find("\nvoluntary_ctxt_switches");
-  return {{}, counts == std::string::npos ? 0 : std::hash<std::string>{}(status.substr(counts))};
+  if (counts == std::string::npos) return {};
+  return {.timeslice_count = std::hash<std::string>{}(status.substr(counts))};
+}
+
+bool is_tcp_socket_with_unsent_bytes(const Descriptor& file) {
+  int protocol = 0;
+  socklen_t size = sizeof protocol;
+  if (getsockopt(file.get(), SOL_SOCKET, SO_PROTOCOL, &protocol, &size) != 0 || protocol != IPPROTO_TCP)
+    return false;
+  int unsent_bytes = 0;
+  return ioctl(file.get(), SIOCOUTQNSD, &unsent_bytes) == 0 && unsent_bytes > 0;
 }
 
 }  // namespace
 
-// A thread that sleeps in this pass, and has had no CPU since the last, has slept all the while.
-std::vector<ThreadActivity> Census::take(const std::set<pid_t>& waiting) {
-  // Ranks that set up make thousands of calls in step. While the kernel has given out no id, nobody is new.
-  const std::string newest_id = read_file("/proc/sys/kernel/ns_last_pid");
-  if (!newest_id.empty() && newest_id == newest_id_ &&
-      std::ranges::all_of(everybody_, [&](pid_t thread) { return waiting.contains(thread); }))
-    return {};
+// If the kernel has given out no ID since the previous pass, that pass's list of threads is still complete.
+bool Census::are_all_threads_in(const std::set<pid_t>& threads_in_calls, const std::string& last_pid) const {
+  if (last_pid.empty() || last_pid != last_pid_) return false;
+  return std::ranges::all_of(all_threads_, [&](pid_t thread) { return threads_in_calls.contains(thread); });
+}
+
+// One pass over /proc is not atomic. So passes are repeated until one finds a running thread, or until no
+// thread has had a CPU since the pass before, which proves that all of them slept in between.
+std::vector<ThreadActivity> Census::take(const std::set<pid_t>& threads_in_calls) {
+  // This shortcut matters during set-up, when the ranks make thousands of calls in step.
+  const std::string last_pid = read_proc_file("/proc/sys/kernel/ns_last_pid");
+  if (are_all_threads_in(threads_in_calls, last_pid)) return {};
+
   while (true) {
+    std::map<pid_t, std::uint64_t> previous_counts = std::exchange(timeslice_counts_, {});
+    // A thread that has since made a call is waiting for its reply, and cannot wake another thread.
+    std::erase_if(previous_counts, [&](const auto& entry) { return threads_in_calls.contains(entry.first); });
+
     std::vector<ThreadActivity> threads;
-    std::map<pid_t, std::uint64_t> timeslices;
-    everybody_.clear();
-    walk([&](pid_t process, pid_t thread) {
-      everybody_.push_back(thread);
-      if (waiting.contains(thread)) return;
-      const Activity activity = activity_of(process, thread);
-      const auto [cpu_time, count] = usage_of(process, thread);
-      threads.push_back({process, thread, activity, cpu_time});
-      timeslices[thread] = count;
+    bool is_any_running = false;
+    all_threads_.clear();
+    for_each_descendant_thread([&](pid_t process, pid_t thread) {
+      all_threads_.push_back(thread);
+      if (threads_in_calls.contains(thread)) return;
+      const Activity activity = read_activity(process, thread);
+      const CpuUsage usage = read_cpu_usage(process, thread);
+      threads.push_back(
+          {.process = process, .thread = thread, .activity = activity, .cpu_time = usage.cpu_time});
+      timeslice_counts_[thread] = usage.timeslice_count;
+      is_any_running |= activity == Activity::kRunning;
     });
-    // A thread that does not wait may be in the middle of a fork, whose child has its id but is not listed
-    // yet.
-    newest_id_ = threads.empty() ? newest_id : "";
-    std::swap(timeslices, timeslices_);
-    // Threads that have since made a request, and wait for its reply, cannot wake anybody.
-    std::erase_if(timeslices, [&](const auto& entry) { return waiting.contains(entry.first); });
-    if (timeslices == timeslices_ ||
-        std::ranges::count(threads, Activity::kRunning, &ThreadActivity::activity) > 0) {
-      return threads;
-    }
+    // A thread that is not in a call may be in the middle of a fork, whose child already has an ID but is not
+    // yet listed. The shortcut would then miss the child.
+    last_pid_ = threads.empty() ? last_pid : "";
+    if (is_any_running || timeslice_counts_ == previous_counts) return threads;
   }
 }
 
-std::vector<pid_t> descendants() {
+std::vector<pid_t> list_descendants() {
   std::vector<pid_t> processes;
-  walk([&](pid_t process, pid_t thread) {
+  for_each_descendant_thread([&](pid_t process, pid_t thread) {
     if (process == thread) processes.push_back(process);
   });
   return processes;
 }
 
-bool has_unsent_bytes(pid_t process) {
-  const Descriptor handle(static_cast<int>(syscall(SYS_pidfd_open, process, 0)));
-  return handle.get() >= 0 && std::ranges::any_of(list(process, "fd"), [&](int number) {
-           if (number <= STDERR_FILENO) return false;
-           const Descriptor copy(static_cast<int>(syscall(SYS_pidfd_getfd, handle.get(), number, 0)));
-           int protocol = 0;
-           socklen_t size = sizeof protocol;
-           int unsent = 0;
-           return getsockopt(copy.get(), SOL_SOCKET, SO_PROTOCOL, &protocol, &size) == 0 &&
-                  protocol == IPPROTO_TCP && ioctl(copy.get(), SIOCOUTQNSD, &unsent) == 0 && unsent > 0;
-         });
+bool has_unsent_tcp_bytes(pid_t process) {
+  const Descriptor pidfd(static_cast<int>(syscall(SYS_pidfd_open, process, 0)));
+  if (pidfd.get() < 0) return false;
+  for (const int number : list_numbered_entries(process, "fd")) {
+    if (number <= STDERR_FILENO) continue;
+    const Descriptor copy(static_cast<int>(syscall(SYS_pidfd_getfd, pidfd.get(), number, 0)));
+    if (is_tcp_socket_with_unsent_bytes(copy)) return true;
+  }
+  return false;
 }
 
 }  // namespace verbatim::supervisor

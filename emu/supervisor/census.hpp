@@ -1,6 +1,6 @@
-// Finds out from /proc what every thread of the simulator's descendants is doing. This sees each way of
-// blocking, whatever library or system call a program uses, and sees programs that have no preloaded library
-// at all.
+// A census reads /proc to find out what every thread of the simulator's descendants is doing. The Supervisor
+// uses it to decide whether all threads are waiting, so that the simulated clock may advance. It sees every
+// way of blocking, whatever library or system call a program uses, and needs no preloaded library.
 #pragma once
 
 #include <sys/types.h>
@@ -16,9 +16,9 @@ namespace verbatim::supervisor {
 
 enum class Activity : std::uint8_t {
   kRunning,
-  kTimed,    // asleep, but wall time or the outside world will wake it
-  kInput,    // waiting for a person: on standard input, or for a signal
-  kBlocked,  // until another thread wakes it
+  kTimedSleep,   // asleep until a wall-clock timeout expires or something outside the run happens
+  kAwaitsInput,  // waiting for a person: for standard input, for a signal, or in a debugger
+  kBlocked,      // asleep until another thread wakes it
 };
 
 struct ThreadActivity {
@@ -30,19 +30,25 @@ struct ThreadActivity {
 
 class Census {
  public:
-  // All threads but those in `waiting`. Unless one is reported as running, there was an instant during the
-  // call at which all of them slept: none can have woken another behind the census's back.
-  std::vector<ThreadActivity> take(const std::set<pid_t>& waiting);
+  // Returns the activity of every thread except `threads_in_calls`, which wait for the simulator's reply. If
+  // no thread is reported as running, there was an instant during this call at which all of them slept. So no
+  // thread can have woken another without the census seeing it.
+  std::vector<ThreadActivity> take(const std::set<pid_t>& threads_in_calls);
 
  private:
-  std::map<pid_t, std::uint64_t> timeslices_;  // by thread, at the last pass
-  // All threads at the last pass, and the kernel's newest id then. That is empty unless all of them waited.
-  std::vector<pid_t> everybody_;
-  std::string newest_id_;
+  bool are_all_threads_in(const std::set<pid_t>& threads_in_calls, const std::string& last_pid) const;
+
+  // These three describe the previous pass over /proc.
+  std::map<pid_t, std::uint64_t> timeslice_counts_;  // by thread
+  std::vector<pid_t> all_threads_;
+  // The last ID that the kernel had given out. It is empty unless all threads were in calls.
+  std::string last_pid_;
 };
 
-std::vector<pid_t> descendants();
-// Whether one of the process's TCP sockets holds bytes back, as Nagle's algorithm does.
-bool has_unsent_bytes(pid_t process);
+// Returns the IDs of all processes that descend from the simulator.
+std::vector<pid_t> list_descendants();
+// Returns whether a TCP socket of the process is holding bytes back, as Nagle's algorithm does. The kernel
+// will send them on a timer, which may wake another thread.
+bool has_unsent_tcp_bytes(pid_t process);
 
 }  // namespace verbatim::supervisor

@@ -15,7 +15,7 @@
 namespace verbatim::supervisor {
 namespace {
 
-// From <linux/pidfd.h> of Linux 6.15.
+// These three are from <linux/pidfd.h> of Linux 6.15, which the build machine may not have.
 struct PidfdInfo {
   std::uint64_t mask;
   std::uint64_t cgroup;
@@ -25,57 +25,82 @@ struct PidfdInfo {
 constexpr unsigned long kPidfdGetInfo = _IOWR(0xff, 11, PidfdInfo);
 constexpr std::uint64_t kPidfdInfoExit = 1 << 3;
 
-// The kernel's name for a process is that of a script, and not of its interpreter, but is cut at 15 bytes.
-std::string program_of(pid_t pid) {
+// /proc/PID/comm names a script rather than its interpreter, which is what a user expects. But that name is
+// truncated, so the full one is looked for in the command line.
+std::string read_program_name(pid_t pid) {
+  constexpr std::size_t kMaxCommBytes = 15;
   std::string name;
   std::getline(std::ifstream(fmt::format("/proc/{}/comm", pid)), name);
-  std::ifstream words(fmt::format("/proc/{}/cmdline", pid));
-  for (std::string word; name.size() == 15 && std::getline(words, word, '\0');) {
-    if (std::string whole = std::filesystem::path(word).filename(); whole.starts_with(name)) return whole;
+  if (name.size() != kMaxCommBytes) return name;
+  std::ifstream arguments(fmt::format("/proc/{}/cmdline", pid));
+  for (std::string argument; std::getline(arguments, argument, '\0');) {
+    std::string full_name = std::filesystem::path(argument).filename();
+    if (full_name.starts_with(name)) return full_name;
   }
   return name;
 }
 
-// The 52nd field: see proc_pid_stat(5).
-std::optional<int> status_of_zombie(pid_t pid) {
+// Returns nothing unless the process is a zombie. The fields are numbered as in proc_pid_stat(5).
+std::optional<int> read_zombie_status(pid_t pid) {
+  constexpr int kStateField = 3;
+  constexpr int kExitCodeField = 52;
   std::string line;
   std::getline(std::ifstream(fmt::format("/proc/{}/stat", pid)), line);
   const std::size_t name_end = line.rfind(") ");
   if (name_end == std::string::npos || line[name_end + 2] != 'Z') return std::nullopt;
   std::istringstream fields(line.substr(name_end + 2));
   std::string field;
-  for (int number = 3; number <= 52; ++number) fields >> field;
-  return fields ? std::optional(std::stoi(field)) : std::nullopt;
+  for (int number = kStateField; number <= kExitCodeField; ++number) fields >> field;
+  if (!fields) return std::nullopt;
+  return std::stoi(field);
 }
 
-std::optional<int> status_from_kernel(pid_t pid, int handle) {
-  if (const std::optional<int> status = status_of_zombie(pid)) return status;
+std::optional<int> read_exit_status(pid_t pid, const Descriptor& pidfd) {
+  if (const std::optional<int> status = read_zombie_status(pid)) return status;
   PidfdInfo info{.mask = kPidfdInfoExit, .cgroup = 0, .ids = {}, .exit_code = 0};
-  if (ioctl(handle, kPidfdGetInfo, &info) != 0 || (info.mask & kPidfdInfoExit) == 0) return std::nullopt;
+  if (ioctl(pidfd.get(), kPidfdGetInfo, &info) != 0 || (info.mask & kPidfdInfoExit) == 0) return std::nullopt;
   return info.exit_code;
 }
 
+bool has_exited(const Descriptor& pidfd) {
+  pollfd request{.fd = pidfd.get(), .events = POLLIN, .revents = 0};
+  return poll(&request, 1, /*timeout=*/0) > 0;
+}
+
+// Signal 0 only checks that the process exists.
+bool process_exists(pid_t pid) { return kill(pid, 0) == 0; }
+
 }  // namespace
 
-// A process that has called exec comes again under the same id.
 void DeviceUsers::add(pid_t pid, std::uint32_t job, std::uint32_t rank) {
-  note_end(pid, 0);
-  running_[pid] = {users_.size(), Descriptor(static_cast<int>(syscall(SYS_pidfd_open, pid, 0)))};
-  users_.push_back({pid, job, rank, program_of(pid)});
+  // After exec, a process is added again under the same ID. Its earlier program counts as having succeeded.
+  record_exit({.pid = pid, .status = 0});
+  running_[pid] = {.user_index = users_.size(),
+                   .pidfd = Descriptor(static_cast<int>(syscall(SYS_pidfd_open, pid, 0)))};
+  users_.push_back({.pid = pid, .job = job, .rank = rank, .program = read_program_name(pid)});
 }
 
-void DeviceUsers::note_end(pid_t pid, int status) {
-  if (const auto ended = running_.extract(pid)) users_[ended.mapped().index].status = status;
+void DeviceUsers::record_exit(ProcessExit exit) {
+  const auto found = running_.find(exit.pid);
+  if (found == running_.end()) return;
+  users_[found->second.user_index].status = exit.status;
+  running_.erase(found);
 }
 
-void DeviceUsers::ask_kernel() {
+void DeviceUsers::update() {
+  for (const ProcessExit exit : journal_.read_new_entries()) record_exit(exit);
+  collect_statuses_from_kernel();
+}
+
+void DeviceUsers::collect_statuses_from_kernel() {
   for (auto next = running_.begin(); next != running_.end();) {
-    auto& [pid, running] = *next++;
-    if (pollfd ended{running.handle.get(), POLLIN, 0}; poll(&ended, 1, 0) <= 0) continue;
-    if (const std::optional<int> status = status_from_kernel(pid, running.handle.get())) {
-      note_end(pid, *status);
-    } else if (kill(pid, 0) != 0) {
-      running.handle = Descriptor();
+    auto& [pid, process] = *next;
+    ++next;  // record_exit erases the current entry.
+    if (!has_exited(process.pidfd)) continue;
+    if (const std::optional<int> status = read_exit_status(pid, process.pidfd)) {
+      record_exit({.pid = pid, .status = *status});
+    } else if (!process_exists(pid)) {
+      process.pidfd = Descriptor();  // Only the journal can still supply the status.
     }
   }
 }
@@ -86,7 +111,7 @@ std::string DeviceUsers::programs(std::uint32_t job, std::uint32_t rank, pid_t p
   for (const DeviceUser& user : users_) {
     if (user.job != job || user.rank != rank || (pid != 0 && user.pid != pid)) continue;
     last = user.program;
-    if (!user.status && kill(user.pid, 0) == 0) running.insert(user.program);
+    if (!user.status && process_exists(user.pid)) running.insert(user.program);
   }
   return running.empty() ? last : fmt::format("{}", fmt::join(running, " or "));
 }

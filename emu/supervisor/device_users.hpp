@@ -1,8 +1,9 @@
-// The processes of a run's commands that have used a NIC or a GPU: what they are called, and how they ended.
+// Keeps the name and the exit status of each process of the user's commands that has used a NIC or a GPU, so
+// that findings can name a program that failed even if a script or a launcher hides its status.
 //
-// Only a parent is told how a process ends. So the status comes from the simulator's own waits, from the
-// journal of the processes' waits, or from the kernel: /proc has it until the wait, and since Linux 6.15 a
-// pidfd has it after.
+// Linux tells only a parent how a process ended, so the status has three sources: the simulator's own waits,
+// the other parents' waits as the journal records them, and the kernel. /proc has the status until the parent
+// has waited, and since Linux 6.15 a pidfd has it afterwards.
 #pragma once
 
 #include <sys/types.h>
@@ -14,35 +15,44 @@
 #include <vector>
 
 #include "emu/sim/descriptor.hpp"
+#include "emu/supervisor/journal.hpp"
+#include "emu/supervisor/process_exit.hpp"
 
 namespace verbatim::supervisor {
 
 struct DeviceUser {
   pid_t pid;
-  std::uint32_t job;
+  std::uint32_t job;  // the launched command from which the process descends
   std::uint32_t rank;
   std::string program;
-  std::optional<int> status{};  // as from waitpid
+  std::optional<int> status{};  // as from waitpid; empty while the process runs, or if it is unknown
 };
 
 class DeviceUsers {
  public:
+  explicit DeviceUsers(Journal& journal) : journal_(journal) {}
+
   void add(pid_t pid, std::uint32_t job, std::uint32_t rank);
-  void note_end(pid_t pid, int status);
-  void ask_kernel();
+  void record_exit(ProcessExit exit);
+  // Reads the journal's new entries, and collects exit statuses from them and from the kernel.
+  void update();
 
   const std::vector<DeviceUser>& all() const { return users_; }
-  // That of `pid`. Without one, those that may still run on the rank, or else the last that did.
+  // Returns the program of the process `pid`. With no `pid`, it returns the programs that may still be
+  // running on the rank, joined by "or", or else the last one that ran there.
   std::string programs(std::uint32_t job, std::uint32_t rank, pid_t pid = 0) const;
 
  private:
-  struct Running {
-    std::size_t index;
-    Descriptor handle;  // a pidfd
+  struct RunningProcess {
+    std::size_t user_index;
+    Descriptor pidfd;
   };
 
+  void collect_statuses_from_kernel();
+
+  Journal& journal_;
   std::vector<DeviceUser> users_;
-  std::map<pid_t, Running> running_;
+  std::map<pid_t, RunningProcess> running_;
 };
 
 }  // namespace verbatim::supervisor

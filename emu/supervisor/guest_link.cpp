@@ -10,57 +10,78 @@
 namespace verbatim::supervisor {
 namespace {
 
-using Length = std::array<std::uint8_t, 4>;
-constexpr std::size_t kLargestFrame = 1 << 17;
-constexpr std::size_t kLargestBacklog = 16 << 20;  // for a guest that has stopped reading
+// On the socket, each frame is preceded by its length as a big-endian 32-bit number.
+constexpr std::size_t kLengthPrefixBytes = 4;
+constexpr std::size_t kMaxFrameBytes = 128 << 10;
+// If a guest stops reading, frames are dropped once this much is queued.
+constexpr std::size_t kMaxOutboundBytes = 16 << 20;
+constexpr auto kConnectPeriod = 20ms;
 
 }  // namespace
 
-GuestLink::GuestLink(std::string path, machine::Outlet& outlet) : path_(std::move(path)), outlet_(outlet) {
-  outlet.emit = [this](const nic::Frame& frame) {
-    if (socket_.get() < 0 || outbound_.size() > kLargestBacklog) return;
-    const auto length = std::bit_cast<Length>(htobe32(static_cast<std::uint32_t>(frame.size())));
-    outbound_.insert(outbound_.end(), length.begin(), length.end());
-    outbound_.insert(outbound_.end(), frame.begin(), frame.end());
-  };
+GuestLink::GuestLink(std::string socket_path, machine::Outlet& outlet)
+    : path_(std::move(socket_path)), outlet_(outlet) {
+  outlet.emit = [this](const nic::Frame& frame) { enqueue_frame(frame); };
 }
 
-void GuestLink::connect() {
-  if (std::chrono::steady_clock::now() < next_try_) return;
-  next_try_ = std::chrono::steady_clock::now() + 20ms;
+void GuestLink::enqueue_frame(const nic::Frame& frame) {
+  if (!is_connected() || outbound_.size() > kMaxOutboundBytes) return;
+  const auto prefix = std::bit_cast<std::array<std::uint8_t, kLengthPrefixBytes>>(
+      htobe32(static_cast<std::uint32_t>(frame.size())));
+  outbound_.insert(outbound_.end(), prefix.begin(), prefix.end());
+  outbound_.insert(outbound_.end(), frame.begin(), frame.end());
+}
+
+void GuestLink::try_to_connect() {
+  if (std::chrono::steady_clock::now() < next_connect_at_) return;
+  next_connect_at_ = std::chrono::steady_clock::now() + kConnectPeriod;
   Descriptor attempt(
       checked(socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0), "make a socket"));
   sockaddr_un address{.sun_family = AF_UNIX, .sun_path = {}};
   path_.copy(address.sun_path, sizeof address.sun_path - 1);
-  if (::connect(attempt.get(), reinterpret_cast<const sockaddr*>(&address), sizeof address) != 0) return;
+  if (connect(attempt.get(), reinterpret_cast<const sockaddr*>(&address), sizeof address) != 0) return;
   socket_ = std::move(attempt);
   has_connected_ = true;
   inbound_.clear();
   outbound_.clear();
 }
 
-bool GuestLink::exchange() {
-  if (socket_.get() < 0) connect();
-  if (socket_.get() < 0) return false;
-  if (const ssize_t sent =
-          outbound_.empty() ? 0 : send(socket_.get(), outbound_.data(), outbound_.size(), MSG_NOSIGNAL);
-      sent > 0)
-    outbound_.erase(outbound_.begin(), outbound_.begin() + sent);
+void GuestLink::send_queued_bytes() {
+  if (outbound_.empty()) return;
+  const ssize_t sent = send(socket_.get(), outbound_.data(), outbound_.size(), MSG_NOSIGNAL);
+  if (sent > 0) outbound_.erase(outbound_.begin(), outbound_.begin() + sent);
+}
 
-  std::array<std::uint8_t, 1 << 16> chunk;
+bool GuestLink::receive_bytes() {
+  std::array<std::uint8_t, 64 << 10> chunk;
   const ssize_t received = recv(socket_.get(), chunk.data(), chunk.size(), 0);
-  if (received == 0 || (received < 0 && errno != EAGAIN)) socket_ = Descriptor();
+  const bool has_disconnected = received == 0 || (received < 0 && errno != EAGAIN);
+  if (has_disconnected) socket_ = Descriptor();
   if (received <= 0) return false;
   inbound_.insert(inbound_.end(), chunk.begin(), chunk.begin() + received);
-  std::span<const std::uint8_t> rest = inbound_;
-  for (std::uint32_t length = 0; rest.size() >= sizeof length; rest = rest.subspan(sizeof length + length)) {
-    std::memcpy(&length, rest.data(), sizeof length);
-    length = be32toh(length);
-    if (length > kLargestFrame) socket_ = Descriptor();  // that is no QEMU
-    if (rest.size() - sizeof length < length) break;
-    outlet_.inject(rest.subspan(sizeof length, length));
+  return true;
+}
+
+void GuestLink::inject_complete_frames() {
+  std::span<const std::uint8_t> unparsed = inbound_;
+  while (unparsed.size() >= kLengthPrefixBytes) {
+    std::uint32_t prefix = 0;
+    std::memcpy(&prefix, unparsed.data(), kLengthPrefixBytes);
+    const std::size_t frame_bytes = be32toh(prefix);
+    if (frame_bytes > kMaxFrameBytes) socket_ = Descriptor();  // The peer does not speak QEMU's protocol.
+    if (unparsed.size() < kLengthPrefixBytes + frame_bytes) break;
+    outlet_.inject(unparsed.subspan(kLengthPrefixBytes, frame_bytes));
+    unparsed = unparsed.subspan(kLengthPrefixBytes + frame_bytes);
   }
-  inbound_.erase(inbound_.begin(), inbound_.end() - std::ssize(rest));
+  inbound_.erase(inbound_.begin(), inbound_.end() - std::ssize(unparsed));
+}
+
+bool GuestLink::exchange_frames() {
+  if (!is_connected()) try_to_connect();
+  if (!is_connected()) return false;
+  send_queued_bytes();
+  if (!receive_bytes()) return false;
+  inject_complete_frames();
   return true;
 }
 

@@ -1,5 +1,6 @@
-// Joins an outlet to the Unix socket of QEMU's `-netdev stream`, on which each frame follows its length. QEMU
-// may start later, and may start again; until it listens, frames are lost.
+// Connects a virtual machine (a guest) to the emulated fabric. It carries Ethernet frames between an outlet,
+// which is a fabric port that leads out of the simulator, and the Unix socket of QEMU's `-netdev stream`.
+// QEMU may start later than the simulator, and may restart. Frames are dropped while it is not listening.
 #pragma once
 
 #include <chrono>
@@ -14,25 +15,31 @@ namespace verbatim::supervisor {
 
 class GuestLink {
  public:
-  GuestLink(std::string path, machine::Outlet& outlet);
+  GuestLink(std::string socket_path, machine::Outlet& outlet);
   GuestLink(const GuestLink&) = delete;
   GuestLink& operator=(const GuestLink&) = delete;
 
   const std::string& path() const { return path_; }
+  // Returns whether the link has ever been connected.
   bool has_connected() const { return has_connected_; }
-  // Negative while there is no connection.
+  // Returns the socket to poll, or a negative number while there is no connection.
   int descriptor() const { return socket_.get(); }
-  // Moves what can be moved, both ways. Returns whether anything came in.
-  bool exchange();
+  // Sends and receives as much as it can without blocking. Returns whether any bytes arrived.
+  bool exchange_frames();
 
  private:
-  void connect();
+  bool is_connected() const { return socket_.get() >= 0; }
+  void try_to_connect();
+  void enqueue_frame(const nic::Frame& frame);
+  void send_queued_bytes();
+  bool receive_bytes();
+  void inject_complete_frames();
 
   std::string path_;
   machine::Outlet& outlet_;
   Descriptor socket_;
   bool has_connected_ = false;
-  std::chrono::steady_clock::time_point next_try_;
+  std::chrono::steady_clock::time_point next_connect_at_;
   std::vector<std::uint8_t> inbound_;
   std::vector<std::uint8_t> outbound_;
 };

@@ -1,12 +1,9 @@
 #include "emu/supervisor/journal.hpp"
 
-#include <elf.h>
-
 #include <algorithm>
-#include <cstring>
-#include <sstream>
 
 #include "emu/gpu/ptx/cache.hpp"
+#include "emu/supervisor/launch/executable.hpp"
 
 namespace verbatim::supervisor {
 namespace {
@@ -14,136 +11,124 @@ namespace {
 namespace fs = std::filesystem;
 using protocol::Entry;
 
-constexpr int kMaxInterpreters = 4;  // as in Linux
-
-template <class T>
-bool read_at(const Descriptor& file, std::uint64_t offset, T& value) {
-  return pread(file.get(), &value, sizeof value, static_cast<off_t>(offset)) == sizeof value;
-}
-
-// Empty unless it is a script.
-std::string interpreter_of(const fs::path& program) {
-  const Descriptor file(open(program.c_str(), O_RDONLY | O_NONBLOCK | O_CLOEXEC));
-  std::array<char, 256> start{};
-  std::string interpreter;
-  if (pread(file.get(), start.data(), start.size() - 1, 0) > 2 &&
-      std::string_view(start.data()).starts_with("#!"))
-    std::istringstream(start.data() + 2) >> interpreter;
-  return interpreter;
-}
-
-// Whether the processes will inherit one that is open for reading, beside their standard input.
-bool passes_on_a_file() {
-  return std::ranges::any_of(fs::directory_iterator("/proc/self/fd"), [](const fs::directory_entry& entry) {
+// Returns whether the processes will inherit a readable regular file other than their standard input. They
+// could read that file without opening it, and so without an entry in the journal.
+bool will_children_inherit_a_file() {
+  for (const fs::directory_entry& entry : fs::directory_iterator("/proc/self/fd")) {
     const int descriptor = std::stoi(entry.path().filename());
-    std::error_code closed;
-    return descriptor > STDERR_FILENO && fcntl(descriptor, F_GETFD) == 0 &&
-           (fcntl(descriptor, F_GETFL) & O_ACCMODE) != O_WRONLY && entry.is_regular_file(closed);
-  });
+    if (descriptor <= STDERR_FILENO) continue;
+    const bool survives_exec = fcntl(descriptor, F_GETFD) == 0;
+    const bool is_readable = (fcntl(descriptor, F_GETFL) & O_ACCMODE) != O_WRONLY;
+    std::error_code ignored;
+    if (survives_exec && is_readable && entry.is_regular_file(ignored)) return true;
+  }
+  return false;
 }
 
-// Why the dynamic loader would not preload anything into it; empty if it would.
-std::string preload_obstacle(const fs::path& program) {
-  const Descriptor file(open(program.c_str(), O_RDONLY | O_NONBLOCK | O_CLOEXEC));
-  struct stat status {};
-  if (fstat(file.get(), &status) != 0) return {};
-  Elf64_Ehdr header{};
-  if (!read_at(file, 0, header) || std::memcmp(header.e_ident, ELFMAG, SELFMAG) != 0) return {};
-  if (header.e_ident[EI_CLASS] != ELFCLASS64) return "it is a 32-bit program. Build it for 64 bits";
-  if (((status.st_mode & S_ISUID) != 0 && status.st_uid != getuid()) ||
-      ((status.st_mode & S_ISGID) != 0 && status.st_gid != getgid()))
-    return "it is set-user-ID or set-group-ID. Run a copy that is not";
-  for (unsigned index = 0; index < header.e_phnum; ++index) {
-    if (Elf64_Phdr segment{};
-        read_at(file, header.e_phoff + index * sizeof segment, segment) && segment.p_type == PT_INTERP)
-      return {};
-  }
-  const bool is_the_loader =
-      program.filename().string().starts_with("ld-linux") || program.filename() == "ld.so";
-  return is_the_loader ? "" : "it is statically linked. Link it dynamically";
+bool is_within(std::string_view file, std::string_view folder) {
+  return file.starts_with(folder) && (file.size() == folder.size() || file[folder.size()] == '/');
 }
 
 }  // namespace
 
-// A process that has become another user can write to it, and nobody who is not told its name can find it.
-Journal::Journal(const fs::path& directory, FileJournal files, std::uint32_t gpus_per_host)
+Journal::Journal(const fs::path& directory, FileJournal tracking, std::uint32_t gpus_per_host)
     : path_(directory / "journal-XXXXXX"),
       file_(checked(mkostemp(path_.data(), O_CLOEXEC), "make a file in " + directory.string())),
-      takes_files_(files != FileJournal::kNone),
+      tracks_files_(tracking != FileJournal::kNone),
       gpus_per_host_(gpus_per_host),
-      files_known_(files == FileJournal::kAll && !passes_on_a_file()) {
+      are_all_reads_known_(tracking == FileJournal::kAll && !will_children_inherit_a_file()) {
+  // A process that has switched to another user must still be able to append. Other users cannot find the
+  // file, because its name is random and they cannot list the folder.
   fchmod(file_.get(), 0622);
 }
 
+// Returns whether the kernel or the simulator makes the file up, so that it is not an input of the run.
+bool Journal::is_generated_file(const std::string& file) const {
+  const std::string_view private_directory = std::string_view(path_).substr(0, path_.rfind('/'));
+  const bool is_device = is_within(file, "/dev") && !file.starts_with("/dev/shm/");
+  return is_device || is_within(file, "/proc") || is_within(file, "/sys") ||
+         is_within(file, private_directory);
+}
+
 void Journal::add_file(const std::string& file, Entry use, std::uint64_t state) {
-  // These are made up by the kernel or by the simulator.
-  const auto is_in = [&](std::string_view folder) {
-    return file.starts_with(folder) && (file.size() == folder.size() || file[folder.size()] == '/');
-  };
-  if (is_in("/proc") || is_in("/sys") || (is_in("/dev") && !file.starts_with("/dev/shm/")) ||
-      is_in(std::string_view(path_).substr(0, path_.rfind('/'))))
-    return;
-  if (state == protocol::kUnknownState) files_known_ = false;
-  files_.try_emplace({file, use}, state);
+  if (is_generated_file(file)) return;
+  if (state == protocol::kUnknownState) are_all_reads_known_ = false;
+  file_states_.try_emplace({.path = file, .use = use}, state);
 }
 
 void Journal::note_file(const fs::path& file, Entry use) {
-  if (takes_files_) add_file(absolute(file), use, protocol::state_of(file.c_str(), use));
+  if (tracks_files_) add_file(absolute(file), use, protocol::state_of(file.c_str(), use));
 }
 
-void Journal::note_ptx(const fs::path& place) {
-  if (!takes_files_ || files_.contains({absolute(place), Entry::kOpened})) return;
-  note_file(place);
-  note_file(place / "build-record");
+// The subfolders are recorded too, so that a PTX file that is added later counts as a change.
+void Journal::record_ptx_folder(const fs::path& folder) {
+  if (!tracks_files_ || file_states_.contains({.path = absolute(folder), .use = Entry::kOpened})) return;
+  note_file(folder);
+  note_file(folder / "build-record");
   std::error_code error;
-  for (fs::recursive_directory_iterator entry(place, error), end; !error && entry != end;
+  for (fs::recursive_directory_iterator entry(folder, error), end; !error && entry != end;
        entry.increment(error)) {
-    if (std::error_code ignored; entry->is_directory(ignored)) note_file(entry->path());
+    std::error_code ignored;
+    if (entry->is_directory(ignored)) note_file(entry->path());
   }
-  for (const fs::path& file : gpu::ptx::ptx_files(place)) note_file(file);
+  for (const fs::path& file : gpu::ptx::ptx_files(folder)) note_file(file);
 }
 
-void Journal::note_program(std::uint32_t job, const fs::path& program) {
-  if (!programs_.emplace(job, program).second) return;
+void Journal::record_program(std::uint32_t job, const fs::path& program) {
+  constexpr int kMaxNestedInterpreters = 4;  // as in Linux
+  const bool is_new = programs_by_job_[job].insert(program).second;
+  if (!is_new) return;
+  // For a script, the libraries must be preloaded into its interpreter.
   fs::path binary = program;
-  for (int depth = 0; depth < kMaxInterpreters && !interpreter_of(binary).empty(); ++depth)
-    note_file(binary = interpreter_of(binary));
-  if (std::string reason = preload_obstacle(binary); !reason.empty())
-    bypasses_.insert({job, program.filename(), std::move(reason)});
+  for (int depth = 0; depth < kMaxNestedInterpreters; ++depth) {
+    const std::string interpreter = read_interpreter(binary);
+    if (interpreter.empty()) break;
+    binary = interpreter;
+    note_file(binary);
+  }
+  std::string reason = why_preload_is_ignored(binary);
+  if (!reason.empty())
+    bypasses_.insert({.job = job, .program = program.filename(), .reason = std::move(reason)});
 }
 
-std::vector<std::pair<pid_t, int>> Journal::read() {
-  std::vector<std::pair<pid_t, int>> ended;
-  for (protocol::EntryHeader header{}; read_at(file_, static_cast<std::uint64_t>(read_until_), header);) {
-    std::string text(std::min<std::uint64_t>(header.text_size, 2 * PATH_MAX), '\0');
-    const off_t text_at = read_until_ + off_t{sizeof header};
-    if (pread(file_.get(), text.data(), text.size(), text_at) != std::ssize(text)) break;
-    read_until_ = text_at + static_cast<off_t>(header.text_size);
+std::vector<ProcessExit> Journal::read_new_entries() {
+  constexpr std::uint64_t kMaxTextBytes = 2 * PATH_MAX;
+  std::vector<ProcessExit> exits;
+  protocol::EntryHeader header{};
+  while (pread(file_.get(), &header, sizeof header, read_offset_) == sizeof header) {
+    std::string text(std::min(header.text_size, kMaxTextBytes), '\0');
+    const off_t text_offset = read_offset_ + off_t{sizeof header};
+    if (pread(file_.get(), text.data(), text.size(), text_offset) != std::ssize(text)) break;
+    read_offset_ = text_offset + static_cast<off_t>(header.text_size);
     switch (header.kind) {
       case Entry::kLookedUp:
       case Entry::kOpened: add_file(text, header.kind, header.value); break;
-      case Entry::kStarted: note_program(header.job, text); break;
+      case Entry::kStarted: record_program(header.job, text); break;
       case Entry::kStartedBare:
-        bypasses_.insert(
-            {header.job, fs::path(text).filename(),
-             "it was started without LD_PRELOAD or the VERBATIM_ variables, as by `env -i`. Pass them on"});
+        bypasses_.insert({.job = header.job,
+                          .program = fs::path(text).filename(),
+                          .reason = "it was started without LD_PRELOAD or the VERBATIM_ variables, as "
+                                    "`env -i` does. Pass those variables on"});
         break;
-      case Entry::kOnHost: hosts_.emplace(header.job, header.value); break;
-      case Entry::kOfRank: hosts_.emplace(header.job, header.value / gpus_per_host_); break;
+      case Entry::kOnHost: claimed_hosts_.insert({.job = header.job, .host = header.value}); break;
+      case Entry::kOfRank:
+        claimed_hosts_.insert({.job = header.job, .host = header.value / gpus_per_host_});
+        break;
       case Entry::kEnded:
-        ended.emplace_back(static_cast<pid_t>(header.value >> 32),
-                           static_cast<int>(header.value & UINT32_MAX));
+        exits.push_back({.pid = static_cast<pid_t>(header.value >> 32),
+                         .status = static_cast<int>(header.value & UINT32_MAX)});
         break;
-      default: files_known_ = false;
+      default: are_all_reads_known_ = false;
     }
   }
-  return ended;
+  return exits;
 }
 
 std::vector<FileState> Journal::files() const {
   std::vector<FileState> states;
-  states.reserve(files_.size());
-  for (const auto& [key, state] : files_) states.push_back({key.first, key.second, state});
+  states.reserve(file_states_.size());
+  for (const auto& [file, state] : file_states_)
+    states.push_back({.path = file.path, .use = file.use, .state = state});
   return states;
 }
 

@@ -1,4 +1,6 @@
-// The simulator's end of the journal: see emu/protocol/journal.hpp.
+// Reads the journal, a file to which all processes of a run append facts that need no reply: their host, the
+// programs they start, how their children end, and the files they read. emu/protocol/journal.hpp defines the
+// format. Findings use these facts, and a sweep uses the files to decide whether a stored result is current.
 #pragma once
 
 #include <sys/types.h>
@@ -12,64 +14,85 @@
 
 #include "emu/protocol/journal.hpp"
 #include "emu/sim/descriptor.hpp"
+#include "emu/supervisor/process_exit.hpp"
 
 namespace verbatim::supervisor {
 
-// A file as a run first found it, even if it found none.
+// The state in which a run first found a file. A file that did not exist has a state too.
 struct FileState {
   std::string path;
-  protocol::Entry use;
+  protocol::Entry use;  // whether the file was opened, or only looked up
   std::uint64_t state;
 
   bool still_holds() const { return protocol::state_of(path.c_str(), use) == state; }
 };
 
-// A program that cannot see the emulated hardware.
+// A program that runs without Verbatim's preloaded libraries, and so cannot see the emulated hardware.
 struct Bypass {
   std::uint32_t job;
   std::string program;
-  std::string reason;  // with its remedy
+  std::string reason;  // includes the remedy
 
   auto operator<=>(const Bypass&) const = default;
 };
 
-// Which files that the processes read are journalled. Seeing all takes an audit library in each dynamic
-// loader.
+// An emulated host on which a process of a job says that it runs.
+struct ClaimedHost {
+  std::uint32_t job;
+  std::uint64_t host;
+
+  auto operator<=>(const ClaimedHost&) const = default;
+};
+
+// Which of the files that processes read are recorded. To see shared libraries too, each process's dynamic
+// loader must load an audit library.
 enum class FileJournal : std::uint8_t { kNone, kAllButLibraries, kAll };
 
 class Journal {
  public:
-  Journal(const std::filesystem::path& directory, FileJournal files, std::uint32_t gpus_per_host);
+  // Creates the journal in `directory`.
+  Journal(const std::filesystem::path& directory, FileJournal tracking, std::uint32_t gpus_per_host);
 
   const std::string& path() const { return path_; }
-  bool takes_files() const { return takes_files_; }
-  // What the simulator itself does for the processes.
-  void note_file(const std::filesystem::path& file, protocol::Entry use = protocol::Entry::kOpened);
-  void note_ptx(const std::filesystem::path& place);
-  void note_program(std::uint32_t job, const std::filesystem::path& program);
-  void note_unknown_reads() { files_known_ = false; }
+  bool takes_files() const { return tracks_files_; }
 
-  // Takes in what has been appended. Returns the id and status of each process that has ended.
-  std::vector<std::pair<pid_t, int>> read();
+  // These four record what the simulator itself does on behalf of the processes.
+  void note_file(const std::filesystem::path& file, protocol::Entry use = protocol::Entry::kOpened);
+  void record_ptx_folder(const std::filesystem::path& folder);
+  void record_program(std::uint32_t job, const std::filesystem::path& program);
+  void record_unknown_reads() { are_all_reads_known_ = false; }
+
+  // Reads what has been appended since the last call. Returns the processes that those entries report as
+  // ended.
+  std::vector<ProcessExit> read_new_entries();
+
   const std::set<Bypass>& bypasses() const { return bypasses_; }
-  // Each job and a host that one of its processes has claimed.
-  const std::set<std::pair<std::uint32_t, std::uint64_t>>& hosts() const { return hosts_; }
+  const std::set<ClaimedHost>& hosts() const { return claimed_hosts_; }
   std::vector<FileState> files() const;
-  bool knows_all_files() const { return files_known_ && bypasses_.empty(); }
+  // Returns whether `files()` lists everything that the run's outcome can depend on.
+  bool knows_all_files() const { return are_all_reads_known_ && bypasses_.empty(); }
 
  private:
+  struct FileUse {
+    std::string path;
+    protocol::Entry use;
+
+    auto operator<=>(const FileUse&) const = default;
+  };
+
+  bool is_generated_file(const std::string& file) const;
   void add_file(const std::string& file, protocol::Entry use, std::uint64_t state);
 
   std::string path_;
   Descriptor file_;
-  off_t read_until_ = 0;
-  bool takes_files_;
+  off_t read_offset_ = 0;
+  bool tracks_files_;
   std::uint32_t gpus_per_host_;
-  bool files_known_;
-  std::set<std::pair<std::uint32_t, std::string>> programs_;
+  bool are_all_reads_known_;
+  std::map<std::uint32_t, std::set<std::string>> programs_by_job_;
   std::set<Bypass> bypasses_;
-  std::set<std::pair<std::uint32_t, std::uint64_t>> hosts_;
-  std::map<std::pair<std::string, protocol::Entry>, std::uint64_t> files_;
+  std::set<ClaimedHost> claimed_hosts_;
+  std::map<FileUse, std::uint64_t> file_states_;
 };
 
 }  // namespace verbatim::supervisor

@@ -1,3 +1,5 @@
+// The two things that can stop a run from outside: a signal, and the wall-clock timeout. While this object
+// exists, fatal signals are blocked and only recorded, so that the run can clean up and write its result.
 #pragma once
 
 #include <chrono>
@@ -9,8 +11,6 @@
 
 namespace verbatim::supervisor {
 
-// The two things that stop a run from outside: a signal and the wall clock. While this object lives, signals
-// are only noted, so that the run can clean up.
 class Limits {
  public:
   using Clock = std::chrono::steady_clock;
@@ -20,23 +20,25 @@ class Limits {
   Limits& operator=(const Limits&) = delete;
   ~Limits();
 
-  // Readable when a signal has come, SIGCHLD included.
-  int descriptor() const { return signals_.get(); }
-  // What a child should start with.
+  // Returns a descriptor that is readable while a signal is pending. SIGCHLD counts too.
+  int descriptor() const { return signalfd_.get(); }
+  // Returns the signal mask that a child process should start with.
   const sigset_t& original_mask() const { return original_mask_; }
 
+  // Consumes the pending signals, and records any that asks the run to stop.
   void read_signals();
-  // A run calls this often, so that it can show its progress.
-  std::function<void()> look_up = [] {};
-  // The signal that asked the run to stop, or 0.
-  int interrupt() const { return interrupt_; }
+  // Returns the signal that asked the run to stop, or 0.
+  int interrupt() const { return interrupt_signal_; }
   bool timed_out() const { return Clock::now() >= deadline_; }
+
+  // A run calls this each time it checks its limits. The owner can use it to show progress.
+  std::function<void()> look_up = [] {};
 
  private:
   sigset_t original_mask_{};
-  Descriptor signals_;
+  Descriptor signalfd_;
   Clock::time_point deadline_;
-  int interrupt_ = 0;
+  int interrupt_signal_ = 0;
 };
 
 }  // namespace verbatim::supervisor

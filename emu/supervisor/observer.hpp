@@ -1,3 +1,5 @@
+// The interface through which the supervisor reports that it could not serve a process as hardware would.
+// The study layer implements it, and turns each report into a finding.
 #pragma once
 
 #include <sys/types.h>
@@ -14,6 +16,7 @@ using Problem = cuda::Problem;
 class Observer {
  public:
   virtual ~Observer() = default;
+  // `job` is the number of the launched command from which the process descends.
   virtual void problem(Problem kind, std::uint32_t job, std::uint32_t rank, pid_t pid,
                        const std::string& message) = 0;
 };

@@ -1,117 +1,103 @@
-// A real process, from its first request until it exits or execs: its address space, open devices and GPU
-// context.
+// The simulator's record of one real process, from its first request until it exits or calls exec. It owns
+// the process's address space, and routes each request to the emulated kernel (emu/kernel) or the emulated
+// CUDA driver (emu/cuda). The Server creates one for each process that connects.
 #pragma once
 
 #include <sys/types.h>
 
+#include <algorithm>
 #include <cstdint>
-#include <filesystem>
-#include <map>
-#include <memory>
 #include <optional>
 #include <set>
 #include <string>
-#include <vector>
 
 #include "emu/cuda/driver.hpp"
-#include "emu/kernel/cm/manager.hpp"
-#include "emu/kernel/sysfs/sysfs.hpp"
-#include "emu/kernel/uverbs/driver.hpp"
+#include "emu/kernel/device_files.hpp"
+#include "emu/kernel/kernel.hpp"
 #include "emu/machine/cluster.hpp"
-#include "emu/supervisor/answer.hpp"
+#include "emu/supervisor/cuda_client.hpp"
 #include "emu/supervisor/device_users.hpp"
 #include "emu/supervisor/journal.hpp"
 #include "emu/supervisor/observer.hpp"
-
-namespace verbatim::kernel::uverbs {
-class Context;
-}
+#include "emu/supervisor/pending_reply.hpp"
+#include "emu/supervisor/process_identity.hpp"
+#include "emu/supervisor/run_flags.hpp"
 
 namespace verbatim::supervisor {
 
-// What all processes of a run share.
-struct Environment {
-  machine::Cluster& cluster;
-  Observer& observer;
-  std::filesystem::path directory;
-  Journal journal;
-  DeviceUsers users{};
-  cuda::Driver cuda{cluster};
-  kernel::uverbs::Driver driver{cluster};
-  std::optional<kernel::cm::Manager> connection_manager{};
-  std::map<std::uint32_t, kernel::Sysfs> sysfs{};  // by host
-  bool loose = false;                              // the clock no longer waits for the processes
-  bool attention = false;                          // a waiting thread may be able to go on
-
-  // Brings the journal and the users up to date.
-  void catch_up();
-};
-
-struct Identity {
-  pid_t pid;
-  std::uint64_t host;  // as the process claims it
-  std::uint32_t rank;
-  std::uint32_t job;
-  bool built_in;
-  std::vector<std::filesystem::path> ptx_folders;
-};
-
-class Process final : memory::Listener, cuda::Client {
+class Process final : memory::Listener {
  public:
-  Process(Environment& environment, Identity identity);
-  ~Process() override;
+  Process(ProcessIdentity identity, machine::Cluster& cluster, kernel::Kernel& kernel,
+          cuda::Driver& cuda_driver, Journal& journal, DeviceUsers& device_users, Observer& observer,
+          RunFlags& flags);
 
-  const Identity& identity() const { return identity_; }
-  // Whether it has neither exited nor called exec.
+  const ProcessIdentity& identity() const { return identity_; }
+  // Returns whether the process has neither exited nor called exec. It is always false for a built-in rank,
+  // whose connection lasts as long as the process does.
   bool is_alive() const;
-  Answer serve(const protocol::Request& request, pid_t thread);
-  bool has_output() const;
-  // Catches up with the process's native stores. Returns whether it had rung a doorbell.
-  bool take_stores();
-  // Writes its events to their files. Returns whether there were any.
-  bool deliver_events();
-  // What a polling thread of this process may be waiting for: writes to its memory, and its own doorbells.
-  std::uint64_t news() const { return news_; }
-  std::uint64_t rings() const { return rings_; }
 
-  // The same, less its own doorbells and with the replies that it has had: all that can make a thread act.
-  std::uint64_t stimuli() const { return stimuli_; }
-  void note_reply() { ++stimuli_; }
-  // With simulated clocks: until when it is busy with what it has posted, or has seen its clock.
+  PendingReply serve(const protocol::Request& request, pid_t thread);
+  // Returns whether its GPU kernels have printed text that the process has not fetched yet.
+  bool has_printf_output() const;
+  // Finds what the process's CPU stores have changed: doorbells, and memory that GPU threads are polling.
+  // Returns whether a doorbell had rung.
+  bool poll_cpu_stores();
+  // Makes queued events readable by the process. Returns whether any became readable.
+  bool deliver_events() { return device_files_.deliver_events(); }
+
+  // A polling thread may be waiting for either of these counts to change. The first counts the hardware's
+  // writes to the process's memory, and its events. The second counts the polls that found a doorbell.
+  std::uint64_t write_count() const { return write_count_; }
+  std::uint64_t doorbell_count() const { return doorbell_count_; }
+  // Counts the stimuli, which are the things from outside that can make a thread of the process act: the
+  // hardware's writes and events, and the simulator's replies.
+  std::uint64_t stimulus_count() const { return write_count_ + reply_count_; }
+  void count_reply() { ++reply_count_; }
+
+  // With simulated clocks, each post and each poll costs simulated time. This is the time up to which the
+  // process has been charged, or the latest time that it has read from its clock.
   Time busy_until() const { return busy_until_; }
-  void note_shown(Time time) { busy_until_ = std::max(busy_until_, time); }
+  void extend_busy_until(Time time) { busy_until_ = std::max(busy_until_, time); }
 
  private:
-  memory::AddressSpace& space() override { return space_; }
-  std::uint32_t host() const override { return static_cast<std::uint32_t>(identity_.host); }
-  std::unique_ptr<memory::Device> doorbell_at(memory::Address address) const override;
-  std::vector<std::filesystem::path> ptx_folders_for(const std::filesystem::path& binary) override;
-  void report(Problem kind, const std::string& message) override;
+  enum class SysfsPart : std::uint8_t { kStatic, kStaticAndPorts };
 
-  machine::Cluster& cluster() { return environment_.cluster; }
-  void call_attention() { environment_.attention = true; }
+  bool has_valid_host() const { return identity_.host < cluster_.hosts(); }
+  std::uint32_t host() const { return static_cast<std::uint32_t>(identity_.host); }
+  // Called when the hardware writes to the process's memory, or queues an event for the process.
   void written() override;
-  bool usable();
-  bool has_work_in_flight();
-  Answer serve_device(const protocol::Request& request);
-  Answer serve_cuda(const cuda::Message& message);
-  Answer open_device(std::uint64_t number);
-  Answer describe_host(bool with_ports);
-  Answer describe_interface(std::uint64_t index, memory::Address place);
+  void report(Problem kind, const std::string& message);
+  kernel::ProcessCallbacks make_kernel_callbacks();
 
-  Environment& environment_;
-  Identity identity_;
-  Descriptor memory_file_;
-  std::uint64_t news_ = 0;
-  std::uint64_t rings_ = 0;
-  std::uint64_t stimuli_ = 0;
+  bool may_use_hardware();
+  bool check_setup();
+  bool must_delay_teardown(pid_t thread);
+  PendingReply serve_cuda(const cuda::Message& message);
+  PendingReply serve_device_call(const protocol::Request& request);
+  PendingReply update_sysfs(SysfsPart part);
+  PendingReply describe_interface(std::uint64_t nic_index, memory::Address result);
+
+  ProcessIdentity identity_;
+  machine::Cluster& cluster_;
+  kernel::Kernel& kernel_;
+  cuda::Driver& cuda_driver_;
+  Journal& journal_;
+  DeviceUsers& device_users_;
+  Observer& observer_;
+  RunFlags& flags_;
+
+  Descriptor memory_file_;  // /proc/PID/mem
+  std::uint64_t write_count_ = 0;
+  std::uint64_t doorbell_count_ = 0;
+  std::uint64_t reply_count_ = 0;
   Time busy_until_{};
-  std::optional<bool> usable_;
-  std::set<pid_t> delayed_;  // threads whose call has had its delay
+  std::optional<bool> is_setup_valid_;  // empty until the process first uses the hardware
+  std::set<pid_t> delayed_threads_;     // threads whose current call has already been delayed
+
+  // The queues are destroyed first, then the GPU memory that they may use, and then the address space.
   memory::AddressSpace space_;
-  std::shared_ptr<cuda::Session> cuda_;
-  std::vector<std::unique_ptr<kernel::uverbs::Context>> devices_;
-  std::vector<std::unique_ptr<kernel::cm::Channel>> channels_;
+  std::optional<CudaClient> cuda_client_;  // created by the first CUDA request
+  kernel::DeviceFiles device_files_;
 };
 
 }  // namespace verbatim::supervisor

@@ -1,10 +1,16 @@
-// The simulator's end of the socket: one connection for each thread that has called, and what each waits for.
+// The simulator's end of the Unix socket on which processes make their calls. Each thread that calls has its
+// own connection, and blocks on it until the reply. The Server receives requests, has each Process serve
+// them, and holds each reply until the thread's wait is over. The Supervisor decides when each of those steps
+// runs.
 #pragma once
 
+#include <poll.h>
 #include <sys/types.h>
 
 #include <chrono>
 #include <cstdint>
+#include <filesystem>
+#include <functional>
 #include <list>
 #include <memory>
 #include <optional>
@@ -19,82 +25,110 @@ namespace verbatim::supervisor {
 
 class Server {
  public:
-  Server(Environment& environment, const Children& children);
+  using ProcessFactory = std::function<std::shared_ptr<Process>(ProcessIdentity)>;
 
-  // Waits up to `patience` for a message, or for one of `also` to be readable. Returns whether anything came.
-  bool collect(std::chrono::nanoseconds patience, std::span<const int> also);
-  // Threads that are inside a call, and so cannot run.
-  std::set<pid_t> waiting() const;
-  // How many threads have had their reply, and have not yet called again.
-  std::size_t expected_calls() const { return expected_; }
-  bool expects(pid_t thread) const;
-  void expect_only(const std::set<pid_t>& threads);
+  // A poll is a call by which a thread says that it is busy-waiting: a sched_yield, or a loop over a CQ.
+  enum class Requests : std::uint8_t { kAll, kPollsOnly };
+  enum class WakePollers : std::uint8_t { kOnlyIfDue, kAll };
 
-  // 0 for a process that has never called.
-  std::uint64_t stimuli(pid_t process) const;
-  // How often threads have been found polling a CQ while the hardware had work.
-  std::uint64_t spins() const { return spins_; }
-  // From now on the clock need not wait for such a thread.
-  void loosen() { environment_.loose = true; }
-
-  // Other than yields.
-  bool has_requests() const;
-  // In order of rank, process and thread, never of arrival. Returns whether any was more than a yield.
-  bool serve(bool only_yields = false);
-  // Replies to the threads whose wait is over, and delivers events. Returns whether that may have woken
-  // anybody.
-  bool release(bool all_yielders = false);
-  // Passes on native stores. Returns whether a doorbell had rung.
-  bool take_stores();
-
-  // When the first sleeper must wake.
-  Time next_deadline() const { return earliest(false); }
-  // When the first yielder should have another look, if the clock gets that far.
-  Time next_look() const { return earliest(true); }
-
+  // A thread that is waiting for its reply.
   struct Waiter {
     std::uint32_t job;
     std::uint32_t rank;
-    bool only_hardware;  // can end its wait
+    bool awaits_only_hardware;  // no other thread can end its wait
     bool yields;
-    bool spins;
+    bool is_polling_cq;
     bool awaits_gpu;
   };
+
+  // Listens on a socket in `directory`. `make_process` is called for each new process that connects.
+  Server(const std::filesystem::path& directory, machine::Cluster& cluster, const Children& children,
+         RunFlags& flags, ProcessFactory make_process);
+
+  // server.cpp defines the functions for connections and messages.
+
+  // Waits up to `timeout` for a message, or for one of `other_descriptors` to become readable. Returns
+  // whether anything happened. Requests are only stored here; `serve_requests` acts on them.
+  bool receive(std::chrono::nanoseconds timeout, std::span<const int> other_descriptors);
+  // Returns the threads that are blocked in a call, and so cannot run.
+  std::set<pid_t> threads_in_calls() const;
+  // A thread is expected from when it gets a reply until it calls again. The Supervisor waits briefly for
+  // expected threads, because that is cheaper than a census.
+  std::size_t expected_thread_count() const { return expected_thread_count_; }
+  bool is_expected(pid_t thread) const;
+  void stop_expecting_all_but(const std::set<pid_t>& threads);
+
+  // server_replies.cpp defines the functions that serve requests and decide when a wait is over.
+
+  bool has_requests_other_than_polls() const;
+  // Serves the stored requests in order of rank, process and thread, so that their order of arrival has no
+  // effect. Returns whether any was more than a poll.
+  bool serve_requests(Requests which = Requests::kAll);
+  // Replies to the threads whose wait is over, and delivers events. Returns whether a thread may have woken.
+  bool send_due_replies(WakePollers pollers = WakePollers::kOnlyIfDue);
+  // Calls Process::poll_cpu_stores for each process. Returns whether any doorbell had rung.
+  bool poll_cpu_stores();
+
+  // Returns the next time at which a thread must wake, or kNever. The clock must advance to reach it.
+  Time next_wakeup() const;
+  // Returns the next time at which a polling thread should poll again if the clock gets that far, or kNever.
+  Time next_poll() const;
+  // Returns Process::stimulus_count, or 0 for a process that has never called.
+  std::uint64_t stimulus_count(pid_t process) const;
+  // Returns how often a thread has been found polling a CQ while the hardware had work to do.
+  std::uint64_t cq_poll_count() const { return cq_poll_count_; }
   std::vector<Waiter> waiters() const;
 
  private:
   struct Connection {
-    Descriptor socket;  // none, if the process has closed its lasting connection and lives on
+    // The socket is closed while the entry remains, if a process closes all its descriptors and keeps
+    // running.
+    Descriptor socket;
     pid_t pid = 0;
-    pid_t thread = 0;
-    std::shared_ptr<Process> process{};
+    pid_t thread = 0;  // 0 for the connection that each process keeps open for as long as it lives
+    std::shared_ptr<Process> process{};  // null until the hello message
+    // A thread in a call has a request until that is served, and a pending reply from then on.
     std::optional<protocol::Request> request{};
-    std::optional<Answer> answer{};
-    bool expected = false;
-    std::uint64_t news_seen = 0;
-    std::uint64_t rings_seen = 0;
-    unsigned fruitless_yields = 0;
-    unsigned calls_without_waiting = 0;
+    std::optional<PendingReply> pending{};
+    bool is_expected = false;
+    // The process's counts when this thread's last poll returned.
+    std::uint64_t seen_write_count = 0;
+    std::uint64_t seen_doorbell_count = 0;
+    unsigned empty_poll_count = 0;  // consecutive polls during which nothing happened
+    unsigned calls_since_last_wait = 0;
+
+    bool is_open() const { return socket.get() >= 0; }
+    bool is_in_call() const { return request || pending; }
+    bool awaits_only_hardware() const;
   };
+  enum class SocketEvent : std::uint8_t { kHangUp, kMessage };
 
+  Time now() const { return cluster_.scheduler().now(); }
   void accept_connections();
-  void end(std::list<Connection>::iterator connection);
+  bool handle_socket_events(std::span<pollfd> polled, SocketEvent event);
+  void close_connection(std::list<Connection>::iterator connection);
+  void sort_connections();
   bool read_message(Connection& connection);
-  bool greet(Connection& connection, const protocol::Request& hello);
-  static bool polls_only_hardware(const Connection& connection);
-  Answer yield(const Connection& connection) const;
-  Answer spin(const Connection& connection, std::uint64_t polled_ns);
-  bool has_news(const Connection& connection, const Answer& answer) const;
-  bool may_go_on(const Connection& connection, bool all_yielders) const;
-  void reply(Connection& connection, Answer& answer);
-  Time earliest(bool yields) const;
+  bool handle_hello(Connection& connection, const protocol::Request& hello);
+  std::shared_ptr<Process> find_process(pid_t pid) const;
+  void set_expected(Connection& connection, bool is_expected);
+  static void write_message(const Connection& connection, PendingReply& pending);
 
-  Environment& environment_;
+  PendingReply serve_request(Connection& connection, const protocol::Request& request);
+  PendingReply serve_yield(const Connection& connection) const;
+  PendingReply serve_cq_poll(const Connection& connection, std::uint64_t polled_ns);
+  bool has_changed_since_last_poll(const Connection& connection, const PendingReply& pending) const;
+  bool is_wait_over(const Connection& connection, const PendingReply& pending, WakePollers pollers) const;
+  void send_reply(Connection& connection, PendingReply& pending);
+
+  machine::Cluster& cluster_;
   const Children& children_;
+  RunFlags& flags_;
+  ProcessFactory make_process_;
   Descriptor listener_;
-  std::list<Connection> connections_;  // in the order of service
-  std::size_t expected_ = 0;
-  std::uint64_t spins_ = 0;
+  std::list<Connection> connections_;  // in the order in which their requests are served
+  std::size_t expected_thread_count_ = 0;
+  std::uint64_t cq_poll_count_ = 0;
 };
 
 }  // namespace verbatim::supervisor

@@ -16,35 +16,52 @@
 namespace verbatim::supervisor {
 namespace {
 
-// In the child. Returns only if it fails.
-void become(const Command& command, const sigset_t& signal_mask, pid_t parent) {
+// Runs in the child after fork. Returns only on failure, with errno set.
+void exec_command(const Command& command, const sigset_t& signal_mask, pid_t parent) {
+  // The simulator has lowered its own timer slack, and the child would inherit that.
+  constexpr unsigned long kDefaultTimerSlackNs = 50'000;
   prctl(PR_SET_PDEATHSIG, SIGKILL);
-  prctl(PR_SET_TIMERSLACK, 50'000);  // the kernel's default, which the simulator has lowered for itself
-  if (getppid() != parent) return;
+  prctl(PR_SET_TIMERSLACK, kDefaultTimerSlackNs);
+  if (getppid() != parent) return;  // The parent died before PR_SET_PDEATHSIG took effect.
   if (!command.foreground) setsid();
   sigprocmask(SIG_SETMASK, &signal_mask, nullptr);
   if (command.input != STDIN_FILENO && dup2(command.input, STDIN_FILENO) < 0) return;
   if (command.output != STDOUT_FILENO && dup2(command.output, STDOUT_FILENO) < 0) return;
-  if (command.inherited >= 0 && fcntl(command.inherited, F_SETFD, 0) < 0) return;
+  if (command.inherited >= 0 && fcntl(command.inherited, F_SETFD, 0) < 0) return;  // This clears FD_CLOEXEC.
   if (!command.directory.empty() && chdir(command.directory.c_str()) < 0) return;
-  for (const auto& [name, value] : command.environment) setenv(name.c_str(), value.c_str(), 1);
-  std::vector<char*> arguments(command.arguments.size() + 1);
-  std::ranges::transform(command.arguments, arguments.begin(),
-                         [](const std::string& text) { return const_cast<char*>(text.c_str()); });
+  for (const auto& [name, value] : command.environment) setenv(name.c_str(), value.c_str(), /*replace=*/1);
+  std::vector<char*> arguments;
+  arguments.reserve(command.arguments.size() + 1);
+  for (const std::string& argument : command.arguments)
+    arguments.push_back(const_cast<char*>(argument.c_str()));
+  arguments.push_back(nullptr);
   execvp(arguments[0], arguments.data());
+}
+
+// Repeats until none is left, because a descendant may fork in the meantime.
+void kill_all_descendants() {
+  while (true) {
+    std::vector<pid_t> processes = list_descendants();
+    // All are stopped before any is killed, so that none sees its peer die and prints an error.
+    for (const int signal : {SIGSTOP, SIGKILL})
+      std::erase_if(processes, [&](pid_t pid) { return kill(pid, signal) != 0; });
+    if (processes.empty() || wait(nullptr) < 0) return;
+    while (waitpid(-1, nullptr, WNOHANG) > 0) {
+    }
+  }
 }
 
 }  // namespace
 
 std::vector<std::filesystem::path> program_candidates(const Command& command) {
-  const auto own = command.environment.find("PATH");
+  const auto own_path = command.environment.find("PATH");
+  const char* const folders =
+      own_path != command.environment.end() ? own_path->second.c_str() : std::getenv("PATH");
   std::vector<std::filesystem::path> candidates;
-  protocol::search_path(command.arguments[0].c_str(),
-                        own != command.environment.end() ? own->second.c_str() : std::getenv("PATH"),
-                        [&](const char* path) {
-                          candidates.push_back(absolute(command.directory / "." / path).lexically_normal());
-                          return protocol::is_executable(candidates.back().c_str());
-                        });
+  protocol::search_path(command.arguments[0].c_str(), folders, [&](const char* path) {
+    candidates.push_back(absolute(command.directory / "." / path).lexically_normal());
+    return protocol::is_executable(candidates.back().c_str());
+  });
   return candidates;
 }
 
@@ -52,72 +69,73 @@ Children::Children(const sigset_t& signal_mask) : signal_mask_(signal_mask) {
   prctl(PR_SET_CHILD_SUBREAPER, 1);
 }
 
-// All are stopped before any is killed, so that none sees a peer die and complains of it.
 Children::~Children() {
-  for (std::vector<pid_t> alive = descendants(); !alive.empty(); alive = descendants()) {
-    for (const int signal : {SIGSTOP, SIGKILL})
-      std::erase_if(alive, [&](pid_t pid) { return kill(pid, signal) != 0; });
-    if (alive.empty() || wait(nullptr) < 0) break;
-    while (waitpid(-1, nullptr, WNOHANG) > 0) {
-    }
-  }
+  kill_all_descendants();
+  // On a kernel whose /proc does not list children, that found nothing. The direct children are still known.
   for (const Child& child : children_) {
-    // Still ours only where /proc does not list children.
-    if (!child.status && waitpid(child.pid, nullptr, WNOHANG) == 0 && kill(child.pid, SIGKILL) == 0)
-      waitpid(child.pid, nullptr, 0);
+    const bool is_running = !child.status && waitpid(child.pid, nullptr, WNOHANG) == 0;
+    if (is_running && kill(child.pid, SIGKILL) == 0) waitpid(child.pid, nullptr, 0);
   }
   prctl(PR_SET_CHILD_SUBREAPER, 0);
 }
 
 void Children::launch(Command command) {
-  if (!reaper_ && !command.built_in) reaper_.emplace();  // a built-in rank starts no process
+  // A built-in rank starts no processes of its own, so PR_SET_PDEATHSIG is enough for it.
+  if (!reaper_ && !command.built_in) reaper_.emplace();
+
+  // If exec fails, the child writes its errno to this pipe. If exec succeeds, the pipe closes with no data.
   std::array<int, 2> ends{};
   checked(pipe2(ends.data(), O_CLOEXEC), "make a pipe");
-  const Descriptor reader(ends[0]);
-  Descriptor writer(ends[1]);
+  const Descriptor error_reader(ends[0]);
+  Descriptor error_writer(ends[1]);
   const pid_t parent = getpid();
   const pid_t pid = checked(fork(), "start a process");
   if (pid == 0) {
     if (reaper_) reaper_->mark_this_process();
-    become(command, signal_mask_, parent);
+    exec_command(command, signal_mask_, parent);
     const int error = errno;
-    _exit(write(writer.get(), &error, sizeof error) > 0 ? 127 : 126);
+    const bool is_reported = write(error_writer.get(), &error, sizeof error) > 0;
+    _exit(is_reported ? 127 : 126);  // A shell uses the same two statuses for a command that it cannot run.
   }
-  writer = Descriptor();
-  if (int error = 0; read(reader.get(), &error, sizeof error) == sizeof error) {
+  error_writer = Descriptor();
+  int error = 0;
+  if (read(error_reader.get(), &error, sizeof error) == sizeof error) {
     waitpid(pid, nullptr, 0);
     throw LaunchError(error, "cannot run '" + command.arguments[0] + "': " + std::strerror(error));
   }
-  children_.push_back({std::move(command), pid, std::nullopt});
+  children_.push_back({.command = std::move(command), .pid = pid});
 }
 
 bool Children::reap() {
-  bool any = false;
-  int status = 0;
-  for (pid_t pid = 0; (pid = waitpid(-1, &status, WNOHANG)) > 0; any = true) {
-    const auto child = std::ranges::find_if(
-        children_, [&](const Child& known) { return known.pid == pid && !known.status; });
+  bool has_any_ended = false;
+  while (true) {
+    int status = 0;
+    const pid_t pid = waitpid(-1, &status, WNOHANG);
+    if (pid <= 0) return has_any_ended;
+    has_any_ended = true;
+    const auto child =
+        std::ranges::find_if(children_, [&](const Child& each) { return each.pid == pid && !each.status; });
     if (child == children_.end()) {
-      orphans_.emplace_back(pid, status);
+      orphan_exits_.push_back({.pid = pid, .status = status});
       continue;
     }
     child->status = status;
-    if (status != 0) failures_.push_back(static_cast<std::uint32_t>(child - children_.begin()));
+    if (status != 0) failed_jobs_.push_back(static_cast<std::uint32_t>(child - children_.begin()));
   }
-  return any;
 }
 
 bool Children::all_exited() const {
   return std::ranges::all_of(children_, [](const Child& child) { return child.status.has_value(); });
 }
 
+// A death by a signal is more likely a cause than a consequence, unless the signal is SIGPIPE.
 std::optional<std::uint32_t> Children::first_failure() const {
-  if (failures_.empty()) return std::nullopt;
-  const auto killed = std::ranges::find_if(failures_, [&](std::uint32_t job) {
+  if (failed_jobs_.empty()) return std::nullopt;
+  for (const std::uint32_t job : failed_jobs_) {
     const int status = children_[job].status.value_or(0);
-    return WIFSIGNALED(status) && WTERMSIG(status) != SIGPIPE;
-  });
-  return killed != failures_.end() ? *killed : failures_.front();
+    if (WIFSIGNALED(status) && WTERMSIG(status) != SIGPIPE) return job;
+  }
+  return failed_jobs_.front();
 }
 
 }  // namespace verbatim::supervisor

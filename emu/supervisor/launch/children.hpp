@@ -1,6 +1,9 @@
+// Starts the commands of a run as child processes, and collects their exit statuses. Both the Supervisor and
+// runs on real hardware use it. A command's index in the order of launch is called its job number.
 #pragma once
 
 #include <sys/types.h>
+#include <unistd.h>
 
 #include <csignal>
 #include <cstdint>
@@ -9,71 +12,78 @@
 #include <optional>
 #include <stdexcept>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "emu/supervisor/launch/reaper.hpp"
+#include "emu/supervisor/process_exit.hpp"
 
 namespace verbatim::supervisor {
 
 struct Command {
   std::vector<std::string> arguments;
-  std::map<std::string, std::string> environment{};  // on top of the simulator's own
-  std::filesystem::path directory{};
-  std::vector<std::filesystem::path> ptx{};
-  int input = 0;       // becomes its standard input
-  int inherited = -1;  // stays open under the same number
-  // Built-in ranks have one thread, and never spin unseen, so the clock waits for them however long they
-  // take.
+  std::map<std::string, std::string> environment{};  // added to the simulator's own
+  std::filesystem::path directory{};                 // the working directory; empty for the simulator's own
+  std::vector<std::filesystem::path> ptx{};          // where the virtual GPU looks for the program's PTX
+  int input = STDIN_FILENO;
+  int inherited = -1;  // if it is not negative, this descriptor stays open in the child under the same number
+  // The command is Verbatim's own rank program. That program tells the simulator whenever it waits, so the
+  // simulated clock waits for it however long it runs.
   bool built_in = false;
-  // It stays in the terminal's foreground group, and so gets Ctrl-C itself.
+  // The command stays in the terminal's foreground process group, and so receives Ctrl-C itself.
   bool foreground = false;
-  int output = 1;  // becomes its standard output
+  int output = STDOUT_FILENO;
 };
 
-// The paths at which its program is looked for, up to the one that is found. Never empty.
+// Returns the paths that a search of PATH tries for the command's program, up to and including the one that
+// it finds. The result is never empty.
 std::vector<std::filesystem::path> program_candidates(const Command& command);
 
+// A command could not be started.
 class LaunchError : public std::runtime_error {
  public:
   LaunchError(int code, const std::string& message) : std::runtime_error(message), code_(code) {}
+  // Returns the errno.
   int code() const { return code_; }
 
  private:
   int code_;
 };
 
-// The processes that the simulator starts. Orphans among their descendants become its children too, and all
-// are killed with this object, or with this process.
+// While this object exists, the simulator adopts any descendant whose parent dies. All descendants are killed
+// when the object is destroyed, or when the simulator itself is killed.
 class Children {
  public:
   struct Child {
     Command command;
     pid_t pid;
-    std::optional<int> status;  // as from waitpid
+    std::optional<int> status{};  // as from waitpid; empty while the child runs
   };
 
+  // Each child starts with `signal_mask`.
   explicit Children(const sigset_t& signal_mask);
   Children(const Children&) = delete;
   Children& operator=(const Children&) = delete;
   ~Children();
 
-  // A child's job is its index in `all`.
+  // Throws LaunchError.
   void launch(Command command);
+  // The children are indexed by job number.
   const std::vector<Child>& all() const { return children_; }
-  // Whether any process has ended since the last call.
+  // Collects exit statuses without blocking. Returns whether any process has ended since the last call.
   bool reap();
-  // The process id and status of each orphan that has ended since the last call.
-  std::vector<std::pair<pid_t, int>> take_orphans() { return std::exchange(orphans_, {}); }
+  // Returns the adopted processes that have ended since the last call.
+  std::vector<ProcessExit> extract_orphan_exits() { return std::exchange(orphan_exits_, {}); }
   bool all_exited() const;
-  // The one most likely to have failed first, since the others then lose their peer.
+  // Returns the job that most likely failed first. Other jobs often fail only because they lost their peer.
   std::optional<std::uint32_t> first_failure() const;
 
  private:
   sigset_t signal_mask_;
   std::optional<Reaper> reaper_;
   std::vector<Child> children_;
-  std::vector<std::pair<pid_t, int>> orphans_;
-  std::vector<std::uint32_t> failures_;
+  std::vector<ProcessExit> orphan_exits_;
+  std::vector<std::uint32_t> failed_jobs_;  // in the order in which they were reaped
 };
 
 }  // namespace verbatim::supervisor

@@ -1,3 +1,5 @@
+// Finds Verbatim's helper programs and libraries. They are in lib/verbatim, beside the bin folder that holds
+// the running program, both in a build tree and in an installation.
 #pragma once
 
 #include <filesystem>
@@ -5,13 +7,13 @@
 
 namespace verbatim::supervisor {
 
-// What processes see in place of the machine's own.
+// Chooses which parts of the real machine the preloaded libraries replace. The NICs are always replaced.
 struct StandIns {
   bool clocks = false;
   bool gpus = true;
 };
 
-// Verbatim's own files, which lie in lib/verbatim beside the bin folder of the running program.
+// A function that returns the path of one file throws std::system_error if that file is missing.
 class Installation {
  public:
   Installation();
@@ -22,14 +24,15 @@ class Installation {
   std::filesystem::path audit_library() const;
   std::filesystem::path toolchain_library() const;
   std::filesystem::path remote_shell() const;
+  // Returns whether Verbatim was built with the CUDA toolkit.
   bool has_cuda() const;
-  // All of them, and the running program.
+  // Returns every file in lib/verbatim, and the running program.
   std::vector<std::filesystem::path> files() const;
-  // The libraries that every process gets.
-  std::vector<std::filesystem::path> preloads(StandIns wanted) const;
+  // Returns the libraries for the LD_PRELOAD of every process, in order.
+  std::vector<std::filesystem::path> preloads(StandIns options) const;
 
  private:
-  std::filesystem::path existing(const char* name) const;
+  std::filesystem::path require_file(const char* name) const;
 
   std::filesystem::path folder_;
 };

@@ -1,3 +1,8 @@
+// A run's temporary folder, which holds its socket, its journal and its sysfs trees. The folder is removed
+// with this object. If the simulator is killed first, the next run removes it.
+//
+// Only the current user can enter the folder. Under root, other users can enter it but not list it, because
+// root's programs may switch to another user.
 #pragma once
 
 #include <filesystem>
@@ -6,9 +11,6 @@
 
 namespace verbatim::supervisor {
 
-// A run's temporary folder. It goes away with this object or, if the process is killed, when the next one is
-// made. Only this user can enter it. Root's programs may become other users, who can then enter it but not
-// list it.
 class PrivateDirectory {
  public:
   PrivateDirectory();
@@ -17,13 +19,13 @@ class PrivateDirectory {
   ~PrivateDirectory();
 
   const std::filesystem::path& path() const { return path_; }
-  // Returns a path in this folder at which all processes of the run can load it, and which LD_PRELOAD can
-  // hold.
+  // Links or copies a library into the folder, and returns the new path. Every process of the run can read
+  // that path, and it has no character that LD_PRELOAD cannot hold.
   std::filesystem::path add_library(const std::filesystem::path& library) const;
 
  private:
   std::filesystem::path path_;
-  std::filesystem::path link_;  // in TMPDIR, if the folder could not be there
+  std::filesystem::path link_in_tmpdir_;  // set only if the folder itself could not be in TMPDIR
   Descriptor lock_;
 };
 

@@ -8,29 +8,32 @@
 namespace verbatim::supervisor {
 namespace {
 
-enum Verdict : int { kUsable, kNoDriver, kNoGpu };
+// The exit status of the child that probes the driver.
+enum ProbeResult : int { kUsable, kNoDriver, kNoGpu };
 
-Verdict ask_driver() {
+ProbeResult probe_driver() {
+  constexpr int kCudaSuccess = 0;
   void* const driver = dlopen("libcuda.so.1", RTLD_LAZY);
   if (driver == nullptr) return kNoDriver;
-  const auto start = reinterpret_cast<int (*)(unsigned)>(dlsym(driver, "cuInit"));
-  const auto count = reinterpret_cast<int (*)(int*)>(dlsym(driver, "cuDeviceGetCount"));
-  int gpus = 0;
-  return start != nullptr && count != nullptr && start(0) == 0 && count(&gpus) == 0 && gpus > 0 ? kUsable
-                                                                                                : kNoGpu;
+  const auto init = reinterpret_cast<int (*)(unsigned flags)>(dlsym(driver, "cuInit"));
+  const auto get_device_count = reinterpret_cast<int (*)(int* count)>(dlsym(driver, "cuDeviceGetCount"));
+  if (init == nullptr || get_device_count == nullptr) return kNoGpu;
+  int gpu_count = 0;
+  if (init(/*flags=*/0) != kCudaSuccess || get_device_count(&gpu_count) != kCudaSuccess) return kNoGpu;
+  return gpu_count > 0 ? kUsable : kNoGpu;
 }
 
 }  // namespace
 
-// In a child, because the driver starts threads, and the simulator forks.
+// The probe runs in a child, because NVIDIA's driver starts threads, and the simulator must be able to fork.
 std::string refusal_of_real_gpu() {
   const pid_t child = checked(fork(), "start a process");
-  if (child == 0) _exit(ask_driver());
+  if (child == 0) _exit(probe_driver());
   int status = 0;
   waitpid(child, &status, 0);
   if (status == 0) return {};
-  return WEXITSTATUS(status) == kNoDriver ? "NVIDIA's driver, libcuda.so.1, is not installed"
-                                          : "NVIDIA's driver finds no GPU";
+  if (WEXITSTATUS(status) == kNoDriver) return "NVIDIA's driver, libcuda.so.1, is not installed";
+  return "NVIDIA's driver finds no GPU";
 }
 
 }  // namespace verbatim::supervisor
