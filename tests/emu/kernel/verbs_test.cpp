@@ -1,4 +1,5 @@
-// Debian's own programs and libraries on the emulated device.
+// Tests the emulated kernel driver end to end. Debian's unmodified verbs tools and libraries, and the cases
+// in tests/programs, run against the emulated device.
 #include "tests/support/stock.hpp"
 
 namespace verbatim::test {
@@ -6,8 +7,9 @@ namespace {
 
 class Verbs : public StockTest {
  protected:
-  Outcome pingpong(const std::string& options, const std::string& kind = "rc",
-                   const std::string& flags = "") const {
+  // Runs a server and a client of ibv_KIND_pingpong. `options` go to both, and `flags` go to verbatim.
+  Outcome run_pingpong(const std::string& options, const std::string& kind = "rc",
+                       const std::string& flags = "") const {
     const std::string program = "ibv_" + kind + "_pingpong -p $port " + options;
     return pair(program, program + " 127.0.0.1", flags);
   }
@@ -24,21 +26,24 @@ TEST_F(Verbs, DevinfoShowsAConnectXWithItsGidTable) {
   }
 }
 
-TEST_F(Verbs, PingpongPassesWithAGid) {
+TEST_F(Verbs, PingpongOnRocePassesWithAGid) {
   for (const std::string gid : {"3", "0"}) {
-    const Outcome outcome = pingpong("-c -n 200 -g " + gid);
+    const Outcome outcome = run_pingpong("-c -n 200 -g " + gid);
     ASSERT_EQ(outcome.status, 0) << outcome;
     EXPECT_THAT(outcome.out, AllOf(HasSubstr("200 iters"), Not(HasSubstr("invalid data"))));
-    EXPECT_EQ(outcome.metric("wqes"), 400);
-    EXPECT_EQ(outcome.metric("data_packet_hops"), 400 * 4 * 2);
+    constexpr int kSends = 2 * 200;
+    constexpr int kPacketsPerSend = 4;
+    constexpr int kHopsPerPacket = 2;
+    EXPECT_EQ(outcome.metric("wqes"), kSends);
+    EXPECT_EQ(outcome.metric("data_packet_hops"), kSends * kPacketsPerSend * kHopsPerPacket);
     EXPECT_EQ(outcome.result["reproducible"], false);
   }
 }
 
-TEST_F(Verbs, TheOtherPingpongsPassByPollingAndByEvents) {
+TEST_F(Verbs, EveryKindOfPingpongPassesByPollingAndByEvents) {
   for (const std::string kind : {"rc", "uc", "ud", "srq"}) {
     for (const std::string flags : {"", " -e"}) {
-      const Outcome outcome = pingpong("-c -n 64 -g 3" + flags, kind);
+      const Outcome outcome = run_pingpong("-c -n 64 -g 3" + flags, kind);
       ASSERT_EQ(outcome.status, 0) << kind << flags << outcome;
       EXPECT_THAT(outcome.out, AllOf(HasSubstr("64 iters"), Not(HasSubstr("invalid data"))));
       EXPECT_GE(outcome.metric("wqes"), 128);
@@ -46,8 +51,8 @@ TEST_F(Verbs, TheOtherPingpongsPassByPollingAndByEvents) {
   }
 }
 
-TEST_F(Verbs, PingpongFailsAtRtrWithoutOne) {
-  const Outcome outcome = pingpong("-c");
+TEST_F(Verbs, PingpongOnRoceFailsAtRtrWithoutAGid) {
+  const Outcome outcome = run_pingpong("-c");
   EXPECT_NE(outcome.status, 0);
   EXPECT_THAT(outcome.out, HasSubstr("Failed to modify QP to RTR"));
 }
@@ -57,32 +62,43 @@ TEST_F(Verbs, InfiniBandHasLidsAndNeedsNoGid) {
               AllOf(HasSubstr("port_lid:\t\t2"), HasSubstr("link_layer:\t\tInfiniBand")));
   for (const std::string kind : {"rc", "uc", "ud", "srq"}) {
     for (const std::string gid : {"", " -g 0"}) {
-      const Outcome outcome = pingpong("-c -n 64" + gid, kind, kInfiniBand);
+      const Outcome outcome = run_pingpong("-c -n 64" + gid, kind, kInfiniBand);
       ASSERT_EQ(outcome.status, 0) << kind << gid << outcome;
       EXPECT_THAT(outcome.out, AllOf(HasSubstr("64 iters"), Not(HasSubstr("invalid data"))));
     }
   }
 }
 
-// A ConnectX-5 was counted to send 58 bytes with each packet, 16 more with each write, and ACKs of 62.
-TEST_F(Verbs, CountersFollowTheTraffic) {
+TEST_F(Verbs, SysfsCountersMatchTheTraffic) {
+  // The program makes 64 RDMA writes of 64 KiB each.
+  constexpr int kWrites = 64;
+  constexpr int kWriteBytes = 65536;
+  constexpr int kPacketsPerWrite = 16;
+  // These three sizes are what the counters of a ConnectX-5 showed.
+  constexpr int kHeaderBytesPerPacket = 58;
+  constexpr int kRethBytes = 16;
+  constexpr int kAckBytes = 62;
+  constexpr int kBytesPerDataUnit = 4;
   write("count.sh", program("failover") + R"( careful
 cd /sys/class/infiniband/mlx5_0/ports/1
 grep . counters/port_xmit_data counters/port_xmit_packets counters/port_rcv_data counters/port_rcv_packets
 VERBATIM_HOST=1 grep -H . /sys/class/infiniband/mlx5_0/ports/1/hw_counters/rx_write_requests
 )");
   const Outcome outcome = exec("sh count.sh");
-  const auto line = [](const std::string& name, int value) {
+  const auto has_counter = [](const std::string& name, int value) {
     return HasSubstr(name + ":" + std::to_string(value) + "\n");
   };
-  EXPECT_THAT(
-      outcome.out,
-      AllOf(line("port_xmit_packets", 64 * 16), line("port_xmit_data", 64 * (65536 + 16 * 58 + 16) / 4),
-            line("port_rcv_packets", 64), line("port_rcv_data", 64 * 62 / 4), line("rx_write_requests", 64)))
+  constexpr int kWireBytesPerWrite = kWriteBytes + kPacketsPerWrite * kHeaderBytesPerPacket + kRethBytes;
+  EXPECT_THAT(outcome.out,
+              AllOf(has_counter("port_xmit_packets", kWrites * kPacketsPerWrite),
+                    has_counter("port_xmit_data", kWrites * kWireBytesPerWrite / kBytesPerDataUnit),
+                    has_counter("port_rcv_packets", kWrites),
+                    has_counter("port_rcv_data", kWrites * kAckBytes / kBytesPerDataUnit),
+                    has_counter("rx_write_requests", kWrites)))
       << outcome;
 }
 
-TEST_F(Verbs, IpKnowsTheInterfaceThatSysfsNames) {
+TEST_F(Verbs, TheIpCommandShowsTheInterfaceThatSysfsNames) {
   const Outcome outcome =
       exec("env VERBATIM_HOST=1 sh -c 'ip -j addr show $(ls /sys/class/infiniband/mlx5_0/device/net)'");
   ASSERT_EQ(outcome.status, 0) << outcome;
@@ -93,7 +109,8 @@ TEST_F(Verbs, IpKnowsTheInterfaceThatSysfsNames) {
               AllOf(HasSubstr("198.18.0.1/15"), HasSubstr("127.0.0.1/8")));
 }
 
-// The sender is bound to the loopback, so nothing could leave this machine in any case.
+// The sender is bound to the loopback address, so no datagram could leave this machine even if the test
+// failed.
 TEST_F(Verbs, DatagramsToAnEmulatedAddressStayOnTheLoopback) {
   write("udp.py", R"(
 import socket
@@ -114,9 +131,10 @@ TEST_F(Verbs, AHostReportsItsOwnMtu) {
               HasSubstr("active_mtu:\t\t1024"));
 }
 
+// Each of the next three suites runs the cases of one test program. The parameter is the name of a case.
 class VerbsCase : public CommandTest, public ::testing::WithParamInterface<const char*> {};
 
-TEST_P(VerbsCase, Passes) {
+TEST_P(VerbsCase, PassesReproducibly) {
   const Outcome outcome = exec(program("verbs_cases") + " " + GetParam());
   EXPECT_EQ(outcome.status, 0) << outcome;
   EXPECT_EQ(outcome.result["reproducible"], true);
@@ -128,11 +146,12 @@ INSTANTIATE_TEST_SUITE_P(, VerbsCase,
 
 class EventCase : public CommandTest, public ::testing::WithParamInterface<std::string> {};
 
-TEST_P(EventCase, Passes) {
-  const std::string fault = "--set 'faults=[{at: 1ms, link_down: [host0, switch0], for: 1ms}]'";
+TEST_P(EventCase, PassesReproducibly) {
+  // The "port" case waits for its link to go down and come back.
+  const std::string link_fault = "--set 'faults=[{at: 1ms, link_down: [host0, switch0], for: 1ms}]'";
   const Outcome outcome =
       exec(program("event_cases") + " " + GetParam(),
-           "--timeout 60s --set rules.cq-overrun=warn " + (GetParam() == "port" ? fault : ""));
+           "--timeout 60s --set rules.cq-overrun=warn " + (GetParam() == "port" ? link_fault : ""));
   EXPECT_EQ(outcome.status, 0) << outcome;
   EXPECT_EQ(outcome.result["reproducible"], true);
 }
@@ -143,17 +162,16 @@ INSTANTIATE_TEST_SUITE_P(, EventCase,
 
 class ServiceCase : public CommandTest, public ::testing::WithParamInterface<std::string> {};
 
-TEST_P(ServiceCase, PassesOnBothLinkLayers) {
-  write("tree.yaml",
-        "fabric: {topology: {kind: leaf_spine, leaves: 2, spines: 2, hosts_per_leaf: 2}}\n" +
-            std::string(GetParam() == "dynamic_connections"
-                            ? "faults: [{link: [host0, leaf0], loss: 0.1}]\nexpect: [retransmits > 0]\n"
-                            : ""));
-  for (const std::string& layer : {std::string(), kInfiniBand, std::string("--set fabric.kind=voq ")}) {
-    const Outcome outcome = exec(program("service_cases") + " " + GetParam(),
-                                 layer + "--scenario tree.yaml --timeout 60s" +
-                                     (GetParam() == "multicast" ? " --clock simulated" : ""));
-    EXPECT_EQ(outcome.status, 0) << layer << outcome;
+TEST_P(ServiceCase, PassesOnEveryKindOfFabric) {
+  std::string scenario = "fabric: {topology: {kind: leaf_spine, leaves: 2, spines: 2, hosts_per_leaf: 2}}\n";
+  if (GetParam() == "dynamic_connections")
+    scenario += "faults: [{link: [host0, leaf0], loss: 0.1}]\nexpect: [retransmits > 0]\n";
+  write("tree.yaml", scenario);
+  std::string flags = "--scenario tree.yaml --timeout 60s";
+  if (GetParam() == "multicast") flags += " --clock simulated";
+  for (const std::string& fabric_flag : {std::string(), kInfiniBand, std::string("--set fabric.kind=voq ")}) {
+    const Outcome outcome = exec(program("service_cases") + " " + GetParam(), fabric_flag + flags);
+    EXPECT_EQ(outcome.status, 0) << fabric_flag << outcome;
   }
 }
 INSTANTIATE_TEST_SUITE_P(, ServiceCase,
@@ -161,7 +179,8 @@ INSTANTIATE_TEST_SUITE_P(, ServiceCase,
                                            "dynamic_connections", "peer_dies", "threads", "executes"),
                          [](const auto& test) { return test.param; });
 
-// GCC 12's ThreadSanitizer cannot live with the address randomization of newer kernels.
+// GCC 12's ThreadSanitizer fails under the address randomization of newer kernels, so `setarch -R` turns it
+// off.
 TEST_F(Verbs, ProgramsRunUnderSanitizersAndGdb) {
   for (const std::string& command :
        {program("service_cases_address"),
@@ -176,7 +195,7 @@ TEST_F(Verbs, ProgramsRunUnderSanitizersAndGdb) {
   }
 }
 
-TEST_F(Verbs, MemoryThatCannotBeReachedGetsARemedy) {
+TEST_F(Verbs, AProcessWhoseMemoryCannotBeReadIsReportedWithARemedy) {
   const Outcome outcome = shell("cp " + program("service_cases") + " . && " + unprivileged() +
                                 " exec -- ./service_cases hides_its_memory");
   EXPECT_NE(outcome.status, 0);

@@ -1,3 +1,4 @@
+// Tests that the shortcut in Census::take, which skips reading /proc, never hides a thread.
 #include "emu/supervisor/census.hpp"
 
 #include <gmock/gmock.h>
@@ -15,43 +16,50 @@ using ::testing::ElementsAre;
 using ::testing::Field;
 using ::testing::IsEmpty;
 
-// A child that forks when it is asked to. All end when the socket is closed.
+// Starts a child that forks for each byte it receives, and sends back the new process's ID. All these
+// processes exit when the socket is closed.
 class CensusOfAChild : public ::testing::Test {
  protected:
   void SetUp() override {
-    ASSERT_EQ(socketpair(AF_UNIX, SOCK_STREAM, 0, ends_.data()), 0);
+    std::array<int, 2> ends{};
+    ASSERT_EQ(socketpair(AF_UNIX, SOCK_STREAM, 0, ends.data()), 0);
+    test_end_ = ends[0];
+    child_end_ = ends[1];
     child_ = fork();
     ASSERT_GE(child_, 0);
     if (child_ != 0) return;
-    close(ends_[0]);
-    for (char asked = 0; read(ends_[1], &asked, 1) == 1;) {
+    close(test_end_);
+    for (char request = 0; read(child_end_, &request, 1) == 1;) {
       const pid_t grandchild = fork();
-      if (grandchild != 0 && write(ends_[1], &grandchild, sizeof grandchild) < 0) break;
+      if (grandchild != 0 && write(child_end_, &grandchild, sizeof grandchild) < 0) break;
     }
     wait(nullptr);
     _exit(0);
   }
   void TearDown() override {
-    for (const int end : ends_) close(end);
+    close(test_end_);
+    close(child_end_);
     if (child_ > 0) waitpid(child_, nullptr, 0);
   }
 
-  std::array<int, 2> ends_{};
+  int test_end_ = -1;
+  int child_end_ = -1;
   pid_t child_ = 0;
   Census census_;
 };
 
-TEST_F(CensusOfAChild, SeesAThreadThatNoLongerWaits) {
-  EXPECT_THAT(census_.take({child_}), IsEmpty());
-  EXPECT_THAT(census_.take({}), ElementsAre(Field(&ThreadActivity::thread, child_)));
+TEST_F(CensusOfAChild, ReportsAThreadThatIsNoLongerInACall) {
+  EXPECT_THAT(census_.take(/*threads_in_calls=*/{child_}), IsEmpty());
+  EXPECT_THAT(census_.take(/*threads_in_calls=*/{}), ElementsAre(Field(&ThreadActivity::thread, child_)));
 }
 
-TEST_F(CensusOfAChild, SeesAProcessThatBeganBetweenTwoCalls) {
-  EXPECT_THAT(census_.take({child_}), IsEmpty());
+TEST_F(CensusOfAChild, ReportsAProcessThatStartedSinceTheLastCensus) {
+  EXPECT_THAT(census_.take(/*threads_in_calls=*/{child_}), IsEmpty());
   pid_t grandchild = 0;
-  ASSERT_EQ(write(ends_[0], "f", 1), 1);
-  ASSERT_EQ(read(ends_[0], &grandchild, sizeof grandchild), sizeof grandchild);
-  EXPECT_THAT(census_.take({child_}), ElementsAre(Field(&ThreadActivity::thread, grandchild)));
+  ASSERT_EQ(write(test_end_, "f", 1), 1);
+  ASSERT_EQ(read(test_end_, &grandchild, sizeof grandchild), sizeof grandchild);
+  EXPECT_THAT(census_.take(/*threads_in_calls=*/{child_}),
+              ElementsAre(Field(&ThreadActivity::thread, grandchild)));
 }
 
 }  // namespace

@@ -1,4 +1,5 @@
-// What a process may do to itself, and what is left when a run ends badly.
+// Tests that a process is still served after it closes its descriptors or changes its user, and that a run
+// leaves nothing behind however it ends.
 #include <unistd.h>
 
 #include "tests/support/command.hpp"
@@ -15,7 +16,7 @@ TEST_F(Lifetime, AProgramMayCloseAllItsDescriptors) {
   }
 }
 
-// Neither TMPDIR nor the installation is open to the other user.
+// The umask makes both TMPDIR and the copy of the installation unreadable for the other user.
 TEST_F(Lifetime, AProgramMayDropItsPrivileges) {
   if (geteuid() != 0) GTEST_SKIP() << "only root has privileges to drop";
   const Outcome outcome =
@@ -29,7 +30,7 @@ TEST_F(Lifetime, AProgramMayDropItsPrivileges) {
   EXPECT_THAT(outcome.out, HasSubstr("mlx5_0"));
 }
 
-TEST_F(Lifetime, AnotherUsersProcessIsServedOnlyIfItIsOfTheRun) {
+TEST_F(Lifetime, AnotherUsersProcessIsServedOnlyIfItBelongsToTheRun) {
   if (geteuid() != 0) GTEST_SKIP() << "only root can act as another user";
   const Outcome outcome = shell(R"sh(
 verbatim exec --allow-idle -- sh -c 'echo "$VERBATIM_DIRECTORY $LD_PRELOAD" >part; mv part found; until [ -e done ]; do sleep 0.01; done' &
@@ -41,16 +42,16 @@ touch done; wait)sh");
   EXPECT_THAT(outcome.err, AllOf(HasSubstr("Permission denied"), HasSubstr("has lost the simulator")));
 }
 
-TEST_F(Lifetime, AfterSigkillNoDescendantLivesAndTheNextRunRemovesTheFolder) {
+TEST_F(Lifetime, AfterSigkillNoDescendantSurvivesAndTheNextRunRemovesTheFolder) {
   const Outcome outcome = shell(R"sh(mkdir t; export TMPDIR=$PWD/t
 verbatim exec -- sh -c 'sleep 100 & echo $! >pids; (env -i setsid sleep 100 & echo $! >>pids); touch ready; wait' & run=$!
 until [ -e ready ]; do sleep 0.01; done
 verbatim exec --allow-idle -- true; echo "in use: $(ls t/*/socket | wc -l)"
 kill -KILL $run; wait $run
-lives() { grep -qs '^State:.[^Z]' /proc/$1/status; }
+is_alive() { grep -qs '^State:.[^Z]' /proc/$1/status; }
 for pid in $(cat pids); do
-  for turn in $(seq 1000); do lives $pid || break; sleep 0.01; done
-  lives $pid && kill $pid && echo "lived on"
+  for attempt in $(seq 1000); do is_alive $pid || break; sleep 0.01; done
+  is_alive $pid && kill $pid && echo "survived"
 done
 verbatim exec --allow-idle -- true; echo "left: $(ls t | wc -l)")sh");
   EXPECT_EQ(outcome.out, "in use: 1\nleft: 0\n");
@@ -66,16 +67,18 @@ TEST_F(Lifetime, AnySignalThatCanBeCaughtLeavesAPartialResultAndNoFolder) {
   }
 }
 
-// A QP of this depth took the checker 8 KiB. What may stay is the flow that the result lists.
+// The checker needs 8 KiB for each live QP of this depth. After a QP is destroyed, only its flow record for
+// the result may remain.
 TEST_F(Lifetime, MemoryDoesNotGrowWithDestroyedQps) {
-  const auto peak = [&](const std::string& count) {
+  const auto peak_memory_bytes = [&](int qp_count) {
     const Outcome outcome =
-        shell("ASAN_OPTIONS=quarantine_size_mb=0 COUNT=" + count + " verbatim exec --json result.json -- " +
-              program("process_cases") + " makes_and_destroys_qps");
+        shell("ASAN_OPTIONS=quarantine_size_mb=0 COUNT=" + std::to_string(qp_count) +
+              " verbatim exec --json result.json -- " + program("process_cases") + " makes_and_destroys_qps");
     EXPECT_EQ(outcome.status, 0) << outcome;
     return outcome.result.at("cost").at("peak_memory_bytes").get<double>();
   };
-  EXPECT_LT((peak("2500") - peak("500")) / 2000, 2048);
+  const double bytes_per_qp = (peak_memory_bytes(2500) - peak_memory_bytes(500)) / 2000;
+  EXPECT_LT(bytes_per_qp, 2048);
 }
 
 }  // namespace

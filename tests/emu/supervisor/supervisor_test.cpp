@@ -1,3 +1,7 @@
+// Tests how a run of real processes ends: hangs, killed ranks, interrupts and timeouts. It also tests the
+// environment that each command is given.
+#include <csignal>
+
 #include "tests/support/command.hpp"
 
 namespace verbatim::test {
@@ -5,9 +9,10 @@ namespace {
 
 class Supervision : public CommandTest {
  protected:
-  // Starts a run that would take a long time, and once its ranks are all there, runs `action`. $run is the
-  // simulator, and $ranks its children.
-  Outcome disturb(const std::string& action) const {
+  // Starts a long run, and runs the shell command `action` once all ranks have started. In `action`, $run is
+  // the simulator's process ID and $ranks lists its children. Anything that the run leaves behind is printed
+  // after "left:".
+  Outcome disturb_long_run(const std::string& action) const {
     write("long.yaml",
           "fabric: {topology: {kind: star, hosts: 3}, mtu: 256}\nfaults: [{link: [host0, switch0], loss: "
           "0.05}]\n"
@@ -25,8 +30,8 @@ for rank in $ranks; do [ -e /proc/$rank ] && echo "left: process $rank"; done
 exit $status)sh");
   }
 
-  // The built-in ranks, on a copy of their PTX that `edit` has changed.
-  Outcome run_edited(const std::string& edit) const {
+  // Runs built-in ranks on a copy of their PTX, which the sed script `edit` has changed.
+  Outcome run_with_edited_ptx(const std::string& edit) const {
     shell("mkdir edited && sed -E '" + edit + "' '" +
           build_path("lib/verbatim/libverbatim-rank-gpu.so.ptx/gpu_runner.ptx") + "' > edited/k.ptx");
     return run_file(source_path("scenarios/incast.yaml"), "--ptx edited --set workloads.gather.size=100KB");
@@ -46,22 +51,25 @@ TEST_F(Supervision, AKernelThatNeverRingsIsAHangThatNamesTheWaiter) {
 
 TEST_F(Supervision, BuiltInRanksHangWithoutTheirDoorbell) {
   REQUIRE_CUDA();
-  const Outcome outcome = run_edited("s/st\\.mmio[^;]*;//");
+  // The edit removes the stores that ring the doorbell.
+  const Outcome outcome = run_with_edited_ptx("s/st\\.mmio[^;]*;//");
   EXPECT_EQ(outcome.status, 1);
   EXPECT_THAT(outcome.out, HasSubstr("first cause, at rank 1: the doorbell record"));
   EXPECT_EQ(outcome.metric("wqes"), 0);
 }
 
-TEST_F(Supervision, TheReceivingKernelSeesWrongBytes) {
+TEST_F(Supervision, TheReceivingKernelReportsWrongBytes) {
   REQUIRE_CUDA();
-  const Outcome outcome = run_edited("/\\.entry .*fill_source/,/^\\}/s/(st(\\.global)?)\\.u64/\\1.u32/");
+  // The edit makes each of the 8 senders fill only half of each 64-bit word in its 100 KB.
+  const Outcome outcome =
+      run_with_edited_ptx("/\\.entry .*fill_source/,/^\\}/s/(st(\\.global)?)\\.u64/\\1.u32/");
   EXPECT_EQ(outcome.status, 1);
   EXPECT_EQ(outcome.metric("data_errors"), 8 * 50'000);
   EXPECT_EQ(outcome.metric("bytes_verified"), 8 * 50'000);
   EXPECT_EQ(outcome.finding("wrong-data")["rank"], 0);
 }
 
-TEST_F(Supervision, AHostThreadThatPollsInVainIsAHangWhichMayBeExpected) {
+TEST_F(Supervision, AHostThreadThatPollsForEverIsAHangThatAScenarioMayExpect) {
   const Outcome outcome = run_pair("host_cases", "never_signalled", "--set 'expect=[findings.hang == 1]'");
   EXPECT_EQ(outcome.status, 0) << outcome;
   EXPECT_EQ(outcome.finding("hang")["rank"], 3);
@@ -73,12 +81,12 @@ TEST_F(Supervision, PollingAStreamThatCannotEndIsAHang) {
               AllOf(HasSubstr("[hang]"), HasSubstr("await_flag")));
 }
 
-TEST_F(Supervision, AYieldingThreadSeesItsNeighboursStores) {
+TEST_F(Supervision, AYieldingThreadSeesAnotherThreadsStores) {
   const Outcome outcome = exec(program("host_cases") + " handshake", "--timeout 60s");
   EXPECT_EQ(outcome.status, 0) << outcome;
 }
 
-TEST_F(Supervision, AnUnseenSpinRunsButIsNotReproducible) {
+TEST_F(Supervision, AThreadThatSpinsWithoutYieldingRunsButIsNotReproducible) {
   const Outcome outcome = run_pair("host_cases", "unseen_spin");
   EXPECT_EQ(outcome.status, 0) << outcome;
   EXPECT_EQ(outcome.result["reproducible"], false);
@@ -86,22 +94,22 @@ TEST_F(Supervision, AnUnseenSpinRunsButIsNotReproducible) {
 }
 
 TEST_F(Supervision, AKilledRankIsNamedWithItsSignal) {
-  const Outcome own = run_pair("host_cases", "killed");
-  EXPECT_EQ(own.status, 1);
-  EXPECT_EQ(own.finding("rank-failed")["message"], "rank 3 (pair) was killed by signal 9 (SIGKILL)");
-  const Outcome built_in = disturb("kill -TERM $(cut -d' ' -f2 <<<$ranks)");
+  const Outcome user_program = run_pair("host_cases", "killed");
+  EXPECT_EQ(user_program.status, 1);
+  EXPECT_EQ(user_program.finding("rank-failed")["message"], "rank 3 (pair) was killed by signal 9 (SIGKILL)");
+  const Outcome built_in = disturb_long_run("kill -TERM $(cut -d' ' -f2 <<<$ranks)");
   EXPECT_EQ(built_in.status, 1);
   EXPECT_THAT(built_in.out,
               AllOf(HasSubstr("rank 1 (slow) was killed by signal 15 (SIGTERM)"), Not(HasSubstr("left:"))));
 }
 
 TEST_F(Supervision, CtrlCLeavesNothingBehind) {
-  const Outcome outcome = disturb("kill -INT -- -$run");
-  EXPECT_EQ(outcome.status, 130);
+  const Outcome outcome = disturb_long_run("kill -INT -- -$run");
+  EXPECT_EQ(outcome.status, 128 + SIGINT);
   EXPECT_THAT(outcome.out, Not(HasSubstr("left:")));
 }
 
-TEST_F(Supervision, ATimeoutEndsEvenAnOrphan) {
+TEST_F(Supervision, ATimeoutAlsoKillsOrphanedProcesses) {
   const Outcome outcome = shell(
       R"(verbatim exec --timeout 1s --json result.json -- sh -c '(setsid sleep 1000 & echo $! > pid); sleep 1000'
 status=$?; [ -e /proc/$(cat pid) ] && echo left; exit $status)");
