@@ -62,8 +62,7 @@ class Journal {
   void record_program(std::uint32_t job, const std::filesystem::path& program);
   void record_unknown_reads() { are_all_reads_known_ = false; }
 
-  // Reads what has been appended since the last call. Returns the processes that those entries report as
-  // ended.
+  // Reads what has been appended since the last call. Returns the exits that those entries report.
   std::vector<ProcessExit> read_new_entries();
 
   const std::set<Bypass>& bypasses() const { return bypasses_; }

@@ -58,8 +58,7 @@ kernel::ProcessCallbacks Process::make_kernel_callbacks() {
   return {.on_event = [this] { written(); }, .on_unsupported = warn};
 }
 
-// An open /proc/PID/mem stays tied to one address space, and reads as empty once exit or exec has destroyed
-// it.
+// An open /proc/PID/mem stays tied to one address space, so it reads as empty after an exit or an exec.
 bool Process::is_alive() const {
   char byte = 0;
   return memory_file_.get() >= 0 && pread(memory_file_.get(), &byte, 1, 0) != 0;

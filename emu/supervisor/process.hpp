@@ -37,7 +37,7 @@ class Process final : memory::Listener {
   bool is_alive() const;
 
   PendingReply serve(const protocol::Request& request, pid_t thread);
-  // Returns whether its GPU kernels have printed text that the process has not fetched yet.
+  // Returns whether the process's GPU kernels have printed text that it has not fetched yet.
   bool has_printf_output() const;
   // Finds what the process's CPU stores have changed: doorbells, and memory that GPU threads are polling.
   // Returns whether a doorbell had rung.

@@ -243,8 +243,7 @@ void Supervisor::wake_pollers_while_clock_is_held() {
   needs_census_ = true;
 }
 
-// Returns whether the requests of this instant are complete: no thread that the run waits for is still
-// running.
+// Returns whether the requests of this instant are complete, because no thread that could add one is running.
 bool Supervisor::may_serve_requests() {
   const bool expects_calls = server_.expected_thread_count() > 0;
   const bool waits_for_no_thread =
@@ -264,7 +263,7 @@ bool Supervisor::may_serve_requests() {
     return !must_wait;
   }
   if (!threads_.may_act_by_itself()) return !needs_census_;
-  // A timed sleep holds back only the clock, which `may_advance_clock` sees to.
+  // A thread in a timed sleep delays only the clock, not the requests. See `may_advance_clock`.
   if (!threads_.is_running) return true;
   back_off();
   wake_pollers_while_clock_is_held();

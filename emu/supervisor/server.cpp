@@ -128,9 +128,8 @@ void Server::close_connection(std::list<Connection>::iterator connection) {
   }
 }
 
-// `polled` has one entry for each open connection, in the same order. An entry whose connection is closed
-// here gets a negative descriptor. Returns whether any connection was new, so that its place in the order is
-// unknown.
+// `polled` has one entry for each open connection, in the same order. The entry of a connection that is
+// closed here gets a negative descriptor. Returns whether a new connection was among those handled.
 bool Server::handle_socket_events(std::span<pollfd> polled, SocketEvent event) {
   bool has_new_connections = false;
   auto next = connections_.begin();

@@ -24,8 +24,8 @@ bool is_poll_call(protocol::Call call) {
 
 }  // namespace
 
-// This holds only for the main thread of a built-in rank. Its other threads, such as gdaki's proxy, also wait
-// for the main thread to stop them.
+// Only the main thread of a built-in rank waits for the hardware alone. Its other threads, such as gdaki's
+// proxy, also wait for the main thread to stop them.
 bool Server::Connection::awaits_only_hardware() const {
   return process->identity().is_built_in && thread == pid;
 }

@@ -40,8 +40,7 @@ class Supervisor {
   const std::filesystem::path& directory() const { return directory_.path(); }
   // Starts a command, and returns its job number. Throws LaunchError.
   std::uint32_t launch(Command command);
-  // Runs until there is a reason to stop. With `until_idle`, it also stops as soon as nothing more can
-  // happen.
+  // Runs until there is a reason to stop. With `until_idle`, it also stops once nothing more can happen.
   Stop run(bool until_idle = false);
 
   const Children& children() const { return children_; }

@@ -37,8 +37,7 @@ enum class EventType : std::uint8_t {
   kTimewaitExit = 15,
 };
 
-// The states are listed in the order in which an id passes through them, and code compares them by that
-// order.
+// The states are in the order in which an id passes through them. The code compares them by that order.
 enum class IdState : std::uint8_t {
   kIdle,
   kBound,

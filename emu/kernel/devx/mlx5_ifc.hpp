@@ -1,9 +1,7 @@
 // The opcodes and layouts of the mlx5 firmware commands that programs send through DEVX. Names follow
-// mlx5_ifc.h in Linux and rdma-core. A Field is {offset, width}, and all offsets, widths and sizes are in
-// bits.
+// mlx5_ifc.h in Linux and rdma-core. A Field is {offset, width}. All offsets and sizes are in bits.
 //
-// gdaki has its own copy of these layouts on purpose: with one shared table, no test would catch a wrong
-// offset.
+// gdaki keeps its own copy of these layouts, because with a shared copy no test would catch a wrong offset.
 #pragma once
 
 #include <cstddef>
@@ -43,7 +41,8 @@ inline constexpr Field kStatus{0x00, 8};         // output
 inline constexpr Field kObjectNumber{0x48, 24};  // the QPN, CQN or the like, in either direction
 }  // namespace header
 
-// Where each command holds its arguments and results. The structures that they embed follow below.
+// The next namespaces say where each command holds its arguments and results. The structures that the
+// commands embed, such as the QP context, come after them.
 
 namespace query_hca_cap_out {
 inline constexpr std::size_t kCapability = 0x80;
@@ -106,10 +105,10 @@ inline constexpr std::size_t kMulticastGid = 0x80;
 namespace mkc {
 inline constexpr Field kFree{0x01, 1};
 inline constexpr Field kAccessMode4To2{0x03, 3};
-inline constexpr Field kA{0x11, 1};
-inline constexpr Field kRw{0x12, 1};
-inline constexpr Field kRr{0x13, 1};
-inline constexpr Field kLw{0x14, 1};
+inline constexpr Field kA{0x11, 1};   // allows atomics
+inline constexpr Field kRw{0x12, 1};  // allows remote writes
+inline constexpr Field kRr{0x13, 1};  // allows remote reads
+inline constexpr Field kLw{0x14, 1};  // allows local writes
 inline constexpr Field kAccessMode1To0{0x16, 2};
 inline constexpr Field kMkey7To0{0x38, 8};
 inline constexpr Field kPd{0x68, 24};
@@ -130,8 +129,8 @@ inline constexpr std::size_t kEntryBits = 0x80;
 // The CQ context.
 namespace cqc {
 inline constexpr Field kCqeSz{0x08, 3};
-inline constexpr Field kCc{0x0b, 1};
-inline constexpr Field kOi{0x0e, 1};
+inline constexpr Field kCc{0x0b, 1};  // collapsed
+inline constexpr Field kOi{0x0e, 1};  // ignores overruns
 inline constexpr Field kCqeCompEn{0x11, 1};
 inline constexpr Field kDbrUmemId{0x20, 32};
 inline constexpr Field kLogCqSize{0x63, 5};
@@ -141,7 +140,7 @@ inline constexpr Field kDbrAddr{0x1c0, 64};
 // The QP context.
 namespace qpc {
 inline constexpr Field kState{0x00, 4};
-inline constexpr Field kSt{0x08, 8};
+inline constexpr Field kSt{0x08, 8};  // the service type
 inline constexpr Field kPd{0x28, 24};
 inline constexpr Field kMtu{0x40, 3};
 inline constexpr Field kLogRqSize{0x49, 4};
@@ -152,15 +151,15 @@ inline constexpr Field kUarPage{0x68, 24};
 inline constexpr Field kSendDbrMode{0x80, 2};
 inline constexpr Field kUserIndex{0x88, 24};
 inline constexpr Field kRemoteQpn{0xa8, 24};
-inline constexpr Field kLogSraMax{0x388, 3};
+inline constexpr Field kLogSraMax{0x388, 3};  // outstanding reads and atomics as the requester
 inline constexpr Field kRetryCount{0x38d, 3};
 inline constexpr Field kRnrRetry{0x390, 3};
 inline constexpr Field kNextSendPsn{0x3c8, 24};
 inline constexpr Field kCqnSnd{0x3e8, 24};
-inline constexpr Field kLogRraMax{0x488, 3};
-inline constexpr Field kRre{0x490, 1};
-inline constexpr Field kRwe{0x491, 1};
-inline constexpr Field kRae{0x492, 1};
+inline constexpr Field kLogRraMax{0x488, 3};  // outstanding reads and atomics as the responder
+inline constexpr Field kRre{0x490, 1};        // allows remote reads
+inline constexpr Field kRwe{0x491, 1};        // allows remote writes
+inline constexpr Field kRae{0x492, 1};        // allows remote atomics
 inline constexpr Field kMinRnrNak{0x4a3, 5};
 inline constexpr Field kNextRcvPsn{0x4a8, 24};
 inline constexpr Field kCqnRcv{0x4e8, 24};
@@ -211,7 +210,7 @@ inline constexpr Field kMyAddrIndex{0x168, 8};
 // The work queue of a receive memory pool (RMP), which is the firmware's name for an SRQ.
 namespace wq {
 inline constexpr Field kWqType{0x00, 4};
-inline constexpr Field kLwm{0x30, 16};
+inline constexpr Field kLwm{0x30, 16};  // the limit watermark
 inline constexpr Field kPd{0x48, 24};
 inline constexpr Field kDbrAddr{0x80, 64};
 inline constexpr Field kLogWqStride{0x10c, 4};
@@ -250,12 +249,12 @@ inline constexpr Field kDct{0x21a, 1};
 inline constexpr Field kRoce{0x21d, 1};
 inline constexpr Field kAtomic{0x21e, 1};
 inline constexpr Field kCqOi{0x220, 1};
-inline constexpr Field kCd{0x22c, 1};
+inline constexpr Field kCd{0x22c, 1};  // cross-channel operations
 inline constexpr Field kUd{0x23d, 1};
 inline constexpr Field kUc{0x23e, 1};
 inline constexpr Field kRc{0x23f, 1};
 inline constexpr Field kLogPgSz{0x258, 8};
-inline constexpr Field kBf{0x260, 1};
+inline constexpr Field kBf{0x260, 1};  // BlueFlame
 inline constexpr Field kLogBfRegSize{0x26b, 5};
 inline constexpr Field kMaxWqeSzSq{0x290, 16};
 inline constexpr Field kMaxWqeSzRq{0x2b0, 16};

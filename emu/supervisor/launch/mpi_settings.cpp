@@ -26,8 +26,7 @@ std::map<std::string, std::string> prepare_mpi_settings(const machine::Cluster& 
   write_host_file(cluster, open_mpi_hosts, " slots=");
   write_host_file(cluster, mpich_hosts, ":");
   return {
-      // Open MPI 4. All hosts share this machine's cores, so ranks are not bound to cores, and yield when
-      // idle.
+      // Open MPI 4. All hosts share this machine's cores, so ranks are unbound and yield when idle.
       {"OMPI_MCA_orte_default_hostfile", open_mpi_hosts},
       {"OMPI_MCA_plm_rsh_agent", remote_shell},
       {"OMPI_MCA_hwloc_base_binding_policy", "none"},
