@@ -1,168 +1,217 @@
-// Stream capture, by the rules of the CUDA programming guide's "Creating a Graph Using Stream Capture".
+// Stream capture, by the rules in the CUDA programming guide's "Creating a Graph Using Stream Capture".
 #include <algorithm>
 
-#include "emu/cuda/session.hpp"
+#include "emu/cuda/handlers.hpp"
+
+namespace verbatim::protocol::cuda {
+
+struct BeginCapture {
+  Handle stream;
+  std::uint32_t mode;  // A CUstreamCaptureMode.
+};
+struct EndCapture {
+  Handle stream;
+  Handle graph;  // out
+};
+// All fields but the first are results.
+struct DescribeCapture {
+  Handle stream;
+  std::uint32_t status;  // A CUstreamCaptureStatus.
+  std::uint64_t id;
+  Handle graph;
+  Span dependencies;
+};
+struct UpdateCaptureDependencies {
+  Handle stream;
+  Span dependencies;
+  Flag should_replace;  // Otherwise the nodes are added to the stream's dependencies.
+};
+
+}  // namespace verbatim::protocol::cuda
 
 namespace verbatim::cuda {
 namespace {
 
-void add_dependencies(Stream& stream, const std::vector<Handle>& nodes) {
+void add_capture_dependencies(Stream& stream, const std::vector<Handle>& nodes) {
   for (const Handle node : nodes) {
-    if (std::ranges::count(stream.dependencies, node) == 0) stream.dependencies.push_back(node);
+    if (std::ranges::count(stream.capture_dependencies, node) == 0)
+      stream.capture_dependencies.push_back(node);
   }
 }
 
-// Null unless a stream that the legacy one would wait for is being captured.
-Capture* capture_behind(Session& session, const Stream& legacy) {
-  for (const auto& capture : session.captures) {
-    for (const Handle member : capture->streams) {
-      const auto stream = session.streams.find(member);
-      if (stream != session.streams.end() && stream->second.blocking &&
-          stream->second.context == legacy.context)
-        return capture.get();
+// Returns the capture of a stream that the legacy stream would have to wait for, or null if there is none.
+Capture* find_capture_blocking(Session& session, const Stream& legacy_stream) {
+  for (const auto& capture : session.active_captures) {
+    for (const Handle handle : capture->streams) {
+      const auto found = session.streams.find(handle);
+      if (found == session.streams.end()) continue;
+      const Stream& stream = found->second;
+      if (stream.is_blocking && stream.context == legacy_stream.context) return capture.get();
     }
   }
   return nullptr;
 }
 
-// Whether the stream in which a capture began comes after all that the others have captured.
+// Whether the origin stream depends on everything that the other streams have captured.
 bool is_joined(Session& session, const Capture& capture) {
-  const Graph& graph = look_up(session.graphs, capture.graph);
-  std::vector<bool> before(graph.nodes.size());
-  std::vector<std::size_t> work;
-  for (const Handle node : session.streams.at(capture.origin).dependencies)
-    work.push_back(index_of_node(session, capture.graph, node));
-  while (!work.empty()) {
-    const std::size_t node = work.back();
-    work.pop_back();
-    if (!before[node])
-      work.insert(work.end(), graph.nodes[node].dependencies.begin(), graph.nodes[node].dependencies.end());
-    before[node] = true;
+  const Graph& graph = find_or_fail(session.graphs, capture.graph);
+  std::vector<bool> is_ancestor(graph.nodes.size());
+  std::vector<std::size_t> to_visit;
+  for (const Handle node : session.streams.at(capture.origin_stream).capture_dependencies)
+    to_visit.push_back(node_index(session, capture.graph, node));
+  while (!to_visit.empty()) {
+    const std::size_t index = to_visit.back();
+    to_visit.pop_back();
+    if (is_ancestor[index]) continue;
+    is_ancestor[index] = true;
+    const std::vector<std::size_t>& dependencies = graph.nodes[index].dependencies;
+    to_visit.insert(to_visit.end(), dependencies.begin(), dependencies.end());
   }
   return std::ranges::all_of(
-      capture.ends, [&](Handle node) { return before[index_of_node(session, capture.graph, node)]; });
+      capture.leaf_nodes, [&](Handle node) { return is_ancestor[node_index(session, capture.graph, node)]; });
 }
 
-void serve(Caller& caller, request::BeginCapture& call) {
-  Session& session = caller.session;
-  Stream& stream = caller.stream(call.stream);
+void begin_capture(Call& call, requests::BeginCapture& request) {
+  Session& session = call.session;
+  Stream& stream = call.stream(request.stream);
   session.require_no_fault(stream.context);
-  require(call.mode <= request::kRelaxedCapture);
-  require(!stream.legacy, request::kCaptureUnsupported);
-  require(!stream.capture, request::kIllegalState);
+  require(request.mode <= requests::kRelaxedCaptureMode);
+  require(!stream.is_legacy, Status::kCaptureUnsupported);
+  require(!stream.capture, Status::kIllegalState);
   const Handle graph = session.new_handle();
-  session.graphs[graph];
-  stream.capture =
-      std::make_shared<Capture>(Capture{graph, stream.id, caller.message.thread, call.mode, {stream.id}});
-  session.captures.push_back(stream.capture);
+  session.graphs.try_emplace(graph);
+  stream.capture = std::make_shared<Capture>(Capture{.graph = graph,
+                                                     .origin_stream = stream.handle,
+                                                     .thread = call.message.thread,
+                                                     .mode = request.mode,
+                                                     .streams = {stream.handle}});
+  session.active_captures.push_back(stream.capture);
 }
 
-void serve(Caller& caller, request::EndCapture& call) {
-  Session& session = caller.session;
-  const Stream& origin = caller.stream(call.stream);
+Status status_at_end(const Call& call, const Capture& capture) {
+  if (capture.mode != requests::kRelaxedCaptureMode && capture.thread != call.message.thread)
+    return Status::kCaptureWrongThread;
+  if (capture.is_invalidated) return Status::kCaptureInvalidated;
+  return is_joined(call.session, capture) ? Status::kSuccess : Status::kCaptureUnjoined;
+}
+
+// A capture that has failed ends too, but gives no graph.
+void end_capture(Call& call, requests::EndCapture& request) {
+  Session& session = call.session;
+  const Stream& origin = call.stream(request.stream);
   const std::shared_ptr<Capture> capture = origin.capture;
-  require(capture != nullptr, request::kIllegalState);
-  if (capture->origin != origin.id) refuse_in(*capture, request::kCaptureUnmatched);
-  request::Status status = request::kSuccess;
-  if (capture->mode != request::kRelaxedCapture && capture->thread != caller.message.thread) {
-    status = request::kCaptureWrongThread;
-  } else if (capture->invalidated) {
-    status = request::kCaptureInvalidated;
-  } else if (!is_joined(session, *capture)) {
-    status = request::kCaptureUnjoined;
-  }
-  capture->ended = true;
-  std::erase(session.captures, capture);
-  for (const Handle member : capture->streams) {
-    if (const auto stream = session.streams.find(member); stream != session.streams.end()) {
+  require(capture != nullptr, Status::kIllegalState);
+  if (capture->origin_stream != origin.handle) fail_and_invalidate(*capture, Status::kCaptureUnmatched);
+  const Status status = status_at_end(call, *capture);
+  capture->has_ended = true;
+  std::erase(session.active_captures, capture);
+  for (const Handle handle : capture->streams) {
+    if (const auto stream = session.streams.find(handle); stream != session.streams.end()) {
       stream->second.capture = nullptr;
-      stream->second.dependencies.clear();
+      stream->second.capture_dependencies.clear();
     }
   }
-  if (status != request::kSuccess) session.graphs.erase(capture->graph);
-  require(status == request::kSuccess, status);
-  call.graph = capture->graph;
-}
-
-void serve(Caller& caller, request::DescribeCapture& call) {
-  const Stream& stream = caller.stream(call.stream);
-  require(!stream.legacy || capture_behind(caller.session, stream) == nullptr, request::kCaptureImplicit);
-  caller.session.write_list(call.dependencies, stream.dependencies);
-  if (!stream.capture) return;
-  call.status = stream.capture->invalidated ? 2 : 1;
-  call.id = call.graph = stream.capture->graph;
-}
-
-void serve(Caller& caller, request::UpdateCaptureDependencies& call) {
-  Stream& stream = caller.stream(call.stream);
-  require(stream.capture != nullptr, request::kIllegalState);
-  const std::vector<Handle> nodes = caller.session.read_list(call.dependencies);
-  for (const Handle node : nodes) index_of_node(caller.session, stream.capture->graph, node);
-  // Nodes that are taken out this way need not be joined, and neither need those that were not captured.
-  if (call.replaces != 0) {
-    for (const Handle node : std::exchange(stream.dependencies, {})) stream.capture->ends.erase(node);
+  if (status != Status::kSuccess) {
+    session.graphs.erase(capture->graph);
+    throw CallError{status};
   }
-  add_dependencies(stream, nodes);
+  request.graph = capture->graph;
+}
+
+void describe_capture(Call& call, requests::DescribeCapture& request) {
+  constexpr std::uint32_t kActive = 1;       // CU_STREAM_CAPTURE_STATUS_ACTIVE
+  constexpr std::uint32_t kInvalidated = 2;  // CU_STREAM_CAPTURE_STATUS_INVALIDATED
+  const Stream& stream = call.stream(request.stream);
+  if (stream.is_legacy)
+    require(find_capture_blocking(call.session, stream) == nullptr, Status::kCaptureImplicit);
+  call.session.write_handles(request.dependencies, stream.capture_dependencies);
+  if (!stream.capture) return;
+  request.status = stream.capture->is_invalidated ? kInvalidated : kActive;
+  request.graph = stream.capture->graph;
+  request.id = request.graph;
+}
+
+void update_capture_dependencies(Call& call, requests::UpdateCaptureDependencies& request) {
+  Stream& stream = call.stream(request.stream);
+  require(stream.capture != nullptr, Status::kIllegalState);
+  const std::vector<Handle> nodes = call.session.read_handles(request.dependencies);
+  // node_index fails the call for a node of another graph.
+  for (const Handle node : nodes) node_index(call.session, stream.capture->graph, node);
+  // The nodes that are replaced need not be joined. Neither do nodes that were added to the graph by hand.
+  if (request.should_replace != 0) {
+    for (const Handle node : stream.capture_dependencies) stream.capture->leaf_nodes.erase(node);
+    stream.capture_dependencies.clear();
+  }
+  add_capture_dependencies(stream, nodes);
+}
+
+// A capture forbids unsafe calls in its own thread unless it is relaxed. It forbids them in another thread
+// only if the capture and that thread are both in global mode.
+bool forbids_unsafe_calls(const Capture& capture, const Message& message) {
+  if (capture.thread == message.thread) return capture.mode != requests::kRelaxedCaptureMode;
+  return capture.mode == requests::kGlobalCaptureMode && message.capture_mode == requests::kGlobalCaptureMode;
 }
 
 }  // namespace
 
-void refuse_in(Capture& capture, request::Status status) {
-  capture.invalidated = true;
-  throw Refusal{status};
+void fail_and_invalidate(Capture& capture, Status status) {
+  capture.is_invalidated = true;
+  throw CallError{status};
 }
 
-void require_safe_during_capture(const Caller& caller) {
-  if (caller.message.capture_mode == request::kRelaxedCapture) return;
-  for (const auto& capture : caller.session.captures) {
-    const bool forbids = capture->thread == caller.message.thread
-                             ? capture->mode != request::kRelaxedCapture
-                             : capture->mode == request::kGlobalCapture &&
-                                   caller.message.capture_mode == request::kGlobalCapture;
-    if (forbids) refuse_in(*capture, request::kCaptureUnsupported);
+void require_unsafe_calls_allowed(const Call& call) {
+  if (call.message.capture_mode == requests::kRelaxedCaptureMode) return;
+  for (const auto& capture : call.session.active_captures) {
+    if (forbids_unsafe_calls(*capture, call.message))
+      fail_and_invalidate(*capture, Status::kCaptureUnsupported);
   }
 }
 
 void require_no_capture_in(Session& session, const Context& context) {
-  for (const auto& capture : session.captures) {
-    if (session.streams.at(capture->origin).context == context.handle)
-      refuse_in(*capture, request::kCaptureUnsupported);
+  for (const auto& capture : session.active_captures) {
+    if (session.streams.at(capture->origin_stream).context == context.handle)
+      fail_and_invalidate(*capture, Status::kCaptureUnsupported);
   }
 }
 
-void require_legacy_stream_usable(Session& session, const Stream& legacy) {
-  if (Capture* capture = capture_behind(session, legacy)) refuse_in(*capture, request::kCaptureImplicit);
+void require_legacy_stream_usable(Session& session, const Stream& legacy_stream) {
+  if (Capture* capture = find_capture_blocking(session, legacy_stream))
+    fail_and_invalidate(*capture, Status::kCaptureImplicit);
 }
 
 void capture_operation(Session& session, Stream& stream, Operation operation) {
-  require(!stream.capture->invalidated, request::kCaptureInvalidated);
+  Capture& capture = *stream.capture;
+  require(!capture.is_invalidated, Status::kCaptureInvalidated);
   const Handle node =
-      add_node(session, stream.capture->graph, {std::move(operation), stream.context}, stream.dependencies);
-  for (const Handle earlier : std::exchange(stream.dependencies, {node})) stream.capture->ends.erase(earlier);
-  stream.capture->ends.insert(node);
+      add_node(session, capture.graph, {std::move(operation), stream.context}, stream.capture_dependencies);
+  for (const Handle dependency : stream.capture_dependencies) capture.leaf_nodes.erase(dependency);
+  capture.leaf_nodes.insert(node);
+  stream.capture_dependencies = {node};
 }
 
-// A stream that waits for a captured event becomes part of that capture.
-void capture_wait(Stream& stream, const Event& event) {
+void capture_event_wait(Stream& stream, const Event& event) {
   if (!event.capture) {
-    if (event.marker) refuse_in(*stream.capture, request::kCaptureIsolation);
+    // Captured work must not depend on work outside the capture. An event that was never recorded is ignored.
+    if (event.marker) fail_and_invalidate(*stream.capture, Status::kCaptureIsolation);
     return;
   }
-  require(!event.capture->ended);
-  require(!event.capture->invalidated, request::kCaptureInvalidated);
-  if (stream.legacy) refuse_in(*event.capture, request::kCaptureImplicit);
-  if (stream.capture && stream.capture != event.capture) refuse_in(*stream.capture, request::kCaptureMerge);
+  require(!event.capture->has_ended);
+  require(!event.capture->is_invalidated, Status::kCaptureInvalidated);
+  if (stream.is_legacy) fail_and_invalidate(*event.capture, Status::kCaptureImplicit);
+  if (stream.capture && stream.capture != event.capture)
+    fail_and_invalidate(*stream.capture, Status::kCaptureMerge);
+  // A stream that waits for a captured event joins that event's capture.
   stream.capture = event.capture;
-  stream.capture->streams.insert(stream.id);
-  add_dependencies(stream, event.nodes);
+  stream.capture->streams.insert(stream.handle);
+  add_capture_dependencies(stream, event.captured_nodes);
 }
 
 std::vector<Handler> capture_handlers() {
   return {
-      handler<request::BeginCapture>(serve),
-      handler<request::EndCapture>(serve),
-      handler<request::DescribeCapture>(serve),
-      handler<request::UpdateCaptureDependencies>(serve),
+      make_handler(begin_capture),
+      make_handler(end_capture),
+      make_handler(describe_capture),
+      make_handler(update_capture_dependencies),
   };
 }
 

@@ -1,270 +1,303 @@
-// Primary, created and green contexts.
+// CUDA contexts: their life cycle, flags, limits, synchronization and peer access. Green contexts are created
+// in green_contexts.cpp, and are otherwise served here.
 #include <algorithm>
-#include <numeric>
 
-#include "emu/cuda/session.hpp"
+#include "emu/cuda/handlers.hpp"
+
+namespace verbatim::protocol::cuda {
+
+struct RetainPrimaryContext {
+  std::uint32_t device;
+};
+struct ReleasePrimaryContext {
+  std::uint32_t device;
+};
+struct ResetPrimaryContext {
+  std::uint32_t device;
+};
+struct DescribePrimaryContext {
+  std::uint32_t device;
+  std::uint32_t flags;  // out
+  Flag is_active;       // out
+};
+struct CreateContext {
+  std::uint32_t device;
+  std::uint32_t flags;
+  Handle context;  // out
+};
+struct DestroyContext {
+  Handle context;
+};
+// All fields are results. The first is also the context to describe, and may be kCurrentContext.
+struct DescribeContext {
+  Handle context;
+  std::uint64_t id;
+  std::uint32_t flags;
+  Flag is_green;
+  ContextResources resources;
+};
+struct SetContextFlags {
+  Handle context;
+  std::uint32_t flags;
+};
+struct GetOrSetLimit {
+  std::uint32_t limit;  // A CUlimit.
+  Flag should_set;
+  std::uint64_t value;  // in or out
+};
+struct SynchronizeContext {
+  Handle context;
+};
+struct ContextRecordEvent {
+  Handle context;
+  Handle event;
+};
+struct ContextWaitEvent {
+  Handle context;
+  Handle event;
+};
+struct SetPeerAccess {
+  Handle peer_context;
+  Flag should_enable;
+};
+
+}  // namespace verbatim::protocol::cuda
 
 namespace verbatim::cuda {
 namespace {
 
-Context& add_context(Session& session, Context context) {
-  Context& added = session.contexts.emplace(context.handle, std::move(context)).first->second;
-  Stream& legacy = add_stream(session, added.handle, true);
-  legacy.legacy = true;
-  added.legacy_stream = legacy.id;
-  return added;
+template <class Bitset>
+Bitset lowest_bits(std::size_t count) {
+  return ~Bitset() >> (Bitset().size() - count);
 }
 
-Context& add_whole_context(Session& session, Handle handle, std::uint32_t flags) {
-  gpu::Gpu& gpu = *session.device(request::device_of(handle)).gpu;
-  return add_context(session,
-                     {.handle = handle,
-                      .id = session.new_handle(),
-                      .state = std::make_shared<ContextState>(gpu, *session.memory, session.output, handle),
-                      .multiprocessors = ~gpu::Multiprocessors() >>
-                                         (gpu::Multiprocessors().size() - gpu.profile().multiprocessors),
-                      .work_queues = ~gpu::WorkQueues() >> (gpu::WorkQueues().size() - session.work_queues),
-                      .flags = flags});
+// Adds a context that is not green: it has its own state, and may use the whole GPU.
+Context& add_ordinary_context(Session& session, Handle handle, std::uint32_t flags) {
+  gpu::Gpu& gpu = *session.device(device_of(handle)).gpu;
+  return add_context(
+      session, {.handle = handle,
+                .id = session.new_handle(),
+                .state = std::make_shared<ContextState>(gpu, *session.memory, session.printf_output, handle),
+                .multiprocessors = lowest_bits<gpu::Multiprocessors>(gpu.profile().multiprocessors),
+                .work_queues = lowest_bits<gpu::WorkQueues>(session.work_queue_count),
+                .flags = flags});
 }
 
-// A primary context that is still retained comes back after a reset, when it is next used.
-Context& find_context(Session& session, Handle handle) {
-  if (const auto found = session.contexts.find(handle); found != session.contexts.end()) return found->second;
-  const std::uint32_t ordinal = request::device_of(handle);
-  require(handle == request::primary_context(ordinal) && ordinal < session.devices.size(),
-          request::kInvalidContext);
-  require(session.devices[ordinal].retained > 0, request::kContextDestroyed);
-  return add_whole_context(session, handle, session.devices[ordinal].primary_flags);
+Handle resolve_context(const Call& call, Handle handle) {
+  return handle != requests::kCurrentContext ? handle : call.message.context;
 }
 
-// Even after a fault.
-Context& named_context(const Caller& caller, Handle handle) {
-  return find_context(caller.session, handle != 0 ? handle : caller.message.context);
-}
-
-// With its green contexts, and all that was made in them.
-void destroy_context(Session& session, Handle handle) {
-  const auto goes = [&](Handle context) {
-    return context == handle || (context != 0 && session.contexts.at(context).state->handle == handle);
-  };
+// Removes a context with its green contexts, and with the streams, modules and memory that were created in
+// them.
+void remove_context(Session& session, Handle handle) {
   if (!session.contexts.contains(handle)) return;
-  for (const auto& capture : session.captures) {
-    for (const Handle stream : capture->streams)
-      capture->invalidated |= session.streams.contains(stream) && goes(session.streams.at(stream).context);
+  const auto is_removed = [&](const Stream& stream) {
+    return stream.context == handle ||
+           (stream.context != 0 && session.contexts.at(stream.context).state->handle == handle);
+  };
+  for (const auto& capture : session.active_captures) {
+    for (const Handle stream : capture->streams) {
+      if (session.streams.contains(stream) && is_removed(session.streams.at(stream)))
+        capture->is_invalidated = true;
+    }
   }
-  std::erase_if(session.streams, [&](const auto& entry) { return goes(entry.second.context); });
-  std::erase_if(session.captures,
-                [&](const auto& capture) { return !session.streams.contains(capture->origin); });
+  std::erase_if(session.streams, [&](const auto& entry) { return is_removed(entry.second); });
+  std::erase_if(session.active_captures,
+                [&](const auto& capture) { return !session.streams.contains(capture->origin_stream); });
   std::vector<Handle> modules;
-  for (const auto& [library, about] : session.libraries) {
-    if (about.context == handle) modules.push_back(library);
+  for (const auto& [library_handle, library] : session.libraries) {
+    if (library.module_context == handle) modules.push_back(library_handle);
   }
-  for (const Handle module : modules) unload_library(session, module);
+  for (const Handle module : modules) remove_library(session, module);
   std::erase_if(session.contexts, [&](const auto& entry) {
     return entry.first == handle || entry.second.state->handle == handle;
   });
   session.memory->free_all_of(handle);
 }
 
-void destroy_when_idle(Caller& caller, Handle handle) {
-  const auto found = caller.session.contexts.find(handle);
-  if (found == caller.session.contexts.end()) return;
+// Delays the reply until the context's work has completed, and then removes the context.
+void remove_context_when_idle(Call& call, Handle handle) {
+  const auto found = call.session.contexts.find(handle);
+  if (found == call.session.contexts.end()) return;
   Context& context = found->second;
-  caller.wait(context.green ? nullptr : context.state->work.all(),
-              [&caller, handle] { destroy_context(caller.session, handle); });
+  call.wait(context.is_green ? nullptr : context.state->pending_work.all(),
+            [&call, handle] { remove_context(call.session, handle); });
 }
 
-void serve(Caller& caller, request::RetainPrimary& call) {
-  ++caller.session.device(call.device).retained;
-  find_context(caller.session, request::primary_context(call.device));
+void retain_primary_context(Call& call, requests::RetainPrimaryContext& request) {
+  ++call.session.device(request.device).primary_retain_count;
+  find_context(call.session, primary_context(request.device));  // This creates the context if necessary.
 }
 
-void serve(Caller& caller, request::ReleasePrimary& call) {
-  Device& device = caller.session.device(call.device);
-  require(device.retained > 0, request::kInvalidContext);
-  if (--device.retained == 0) destroy_when_idle(caller, request::primary_context(call.device));
+void release_primary_context(Call& call, requests::ReleasePrimaryContext& request) {
+  Device& device = call.session.device(request.device);
+  require(device.primary_retain_count > 0, Status::kInvalidContext);
+  --device.primary_retain_count;
+  if (device.primary_retain_count == 0) remove_context_when_idle(call, primary_context(request.device));
 }
 
-void serve(Caller& caller, request::ResetPrimary& call) {
-  caller.session.device(call.device).primary_flags = 0;
-  destroy_when_idle(caller, request::primary_context(call.device));
+void reset_primary_context(Call& call, requests::ResetPrimaryContext& request) {
+  call.session.device(request.device).primary_flags = 0;
+  remove_context_when_idle(call, primary_context(request.device));
 }
 
-void serve(Caller& caller, request::DescribePrimary& call) {
-  call.flags = caller.session.device(call.device).primary_flags;
-  call.active = caller.session.contexts.contains(request::primary_context(call.device)) ? 1 : 0;
+void describe_primary_context(Call& call, requests::DescribePrimaryContext& request) {
+  request.flags = call.session.device(request.device).primary_flags;
+  request.is_active = to_flag(call.session.contexts.contains(primary_context(request.device)));
 }
 
-void serve(Caller& caller, request::CreateContext& call) {
-  caller.session.device(call.device);
-  call.context = request::context_handle(call.device, caller.session.new_handle());
-  add_whole_context(caller.session, call.context, call.flags);
+void create_context(Call& call, requests::CreateContext& request) {
+  require(request.device < call.session.devices.size(), Status::kInvalidDevice);
+  request.context = requests::context_handle(request.device, call.session.new_handle());
+  add_ordinary_context(call.session, request.context, request.flags);
 }
 
-// Those that the fewest balanced contexts have. Ordinary streams fill the queues from the other end.
-gpu::WorkQueues least_shared_queues(const Session& session, const Context& primary, std::uint32_t count) {
-  std::vector<std::size_t> queues(primary.work_queues.count());
-  std::iota(queues.rbegin(), queues.rend(), 0);
-  std::ranges::stable_sort(queues, {}, [&](std::size_t queue) {
-    return std::ranges::count_if(session.contexts, [&](const auto& entry) {
-      return entry.second.state == primary.state && entry.second.balanced && entry.second.work_queues[queue];
-    });
-  });
-  gpu::WorkQueues chosen;
-  for (std::size_t at = 0; at < std::min<std::size_t>(count, queues.size()); ++at) chosen.set(queues[at]);
-  return chosen;
-}
-
-// It retains the primary context while it exists.
-void serve(Caller& caller, request::CreateGreenContext& call) {
-  Session& session = caller.session;
-  Device& device = session.device(call.device);
-  gpu::Multiprocessors multiprocessors;
-  for (std::size_t index = 0; index < device.gpu->profile().multiprocessors; ++index)
-    multiprocessors[index] = (call.resources.multiprocessors.at(index / 64) >> index % 64 & 1) != 0;
-  require(multiprocessors.any());
-  ++device.retained;
-  const Context& primary = find_context(session, request::primary_context(call.device));
-  const gpu::WorkQueues queues = (gpu::WorkQueues(call.resources.work_queues) & primary.work_queues) |
-                                 least_shared_queues(session, primary, call.resources.balanced_queues);
-  call.context = request::context_handle(call.device, session.new_handle());
-  add_context(session, {.handle = call.context,
-                        .id = session.new_handle(),
-                        .state = primary.state,
-                        .multiprocessors = multiprocessors,
-                        .work_queues = queues.any() ? queues : primary.work_queues,
-                        .green = true,
-                        .balanced = call.resources.balanced_queues > 0});
-}
-
-void serve(Caller& caller, request::DestroyContext& call) {
-  Session& session = caller.session;
-  const Context& context = look_up(session.contexts, call.context, request::kInvalidContext);
-  const std::uint32_t device = request::device_of(call.context);
-  require(call.context != request::primary_context(device), request::kInvalidContext);
-  if (!context.green) return destroy_when_idle(caller, call.context);
-  // Its streams stay usable, in the primary context.
+void destroy_context(Call& call, requests::DestroyContext& request) {
+  Session& session = call.session;
+  const Context& context = find_or_fail(session.contexts, request.context, Status::kInvalidContext);
+  const std::uint32_t device = device_of(request.context);
+  require(request.context != primary_context(device), Status::kInvalidContext);
+  if (!context.is_green) return remove_context_when_idle(call, request.context);
+  // A green context's streams stay usable, and move to the primary context.
   for (auto& [handle, stream] : session.streams) {
-    if (stream.context == call.context && !stream.legacy) stream.context = context.state->handle;
+    if (stream.context == request.context && !stream.is_legacy) stream.context = context.state->handle;
   }
-  destroy_context(session, call.context);
-  request::ReleasePrimary release{device};
-  serve(caller, release);
+  remove_context(session, request.context);
+  requests::ReleasePrimaryContext release{device};
+  release_primary_context(call, release);
 }
 
-void serve(Caller& caller, request::DescribeContext& call) {
-  const Context& context = named_context(caller, call.context);
-  call.context = context.handle;
-  call.id = context.id;
-  call.flags = context.flags;
-  call.green = context.green ? 1 : 0;
-  call.resources = {{},
-                    static_cast<std::uint32_t>(context.work_queues.to_ulong()),
-                    static_cast<std::uint32_t>(context.balanced ? context.work_queues.count() : 0)};
-  for (std::size_t index = 0; index < 64 * call.resources.multiprocessors.size(); ++index) {
-    if (context.multiprocessors[index])
-      call.resources.multiprocessors.at(index / 64) |= std::uint64_t{1} << index % 64;
-  }
+void describe_context(Call& call, requests::DescribeContext& request) {
+  const Context& context = find_context(call.session, resolve_context(call, request.context));
+  request.context = context.handle;
+  request.id = context.id;
+  request.flags = context.flags;
+  request.is_green = to_flag(context.is_green);
+  request.resources = resources_of(context);
 }
 
-void serve(Caller& caller, request::SetContextFlags& call) {
-  const Handle handle = call.context != 0 ? call.context : caller.message.context;
-  const std::uint32_t device = request::device_of(handle);
-  if (handle == request::primary_context(device)) {
-    caller.session.device(device).primary_flags = call.flags;
-    if (!caller.session.contexts.contains(handle)) return;
+// The flags of a primary context can be set before the context exists.
+void set_context_flags(Call& call, requests::SetContextFlags& request) {
+  const Handle handle = resolve_context(call, request.context);
+  const std::uint32_t device = device_of(handle);
+  if (handle == primary_context(device)) {
+    call.session.device(device).primary_flags = request.flags;
+    if (!call.session.contexts.contains(handle)) return;
   }
-  named_context(caller, handle).flags = call.flags;
+  find_context(call.session, handle).flags = request.flags;
 }
 
-void serve(Caller& caller, request::AccessLimit& call) {
-  ContextState& state = *caller.context().state;
-  require(call.limit < state.limits.size(), request::kUnsupportedLimit);
-  std::uint64_t& value = call.limit == 0 ? state.gpu.stack_limit() : state.limits.at(call.limit);
-  if (call.sets != 0 && call.limit == 0) {
-    // CUDA sets so much aside for every thread that the GPU can hold.
+void get_or_set_limit(Call& call, requests::GetOrSetLimit& request) {
+  constexpr std::uint32_t kStackSizeLimit = 0;  // CU_LIMIT_STACK_SIZE
+  ContextState& state = *call.context().state;
+  require(request.limit < state.limits.size(), Status::kUnsupportedLimit);
+  const bool is_stack_size = request.limit == kStackSizeLimit;
+  std::uint64_t& value = is_stack_size ? state.gpu.stack_limit() : state.limits.at(request.limit);
+  if (request.should_set != 0 && is_stack_size) {
+    // CUDA reserves a stack of this size for every thread that the GPU can hold.
     gpu::Gpu& gpu = state.gpu.gpu();
-    require(call.value <= gpu::kMaxLocalBytes);
-    require(call.value * gpu.profile().max_threads() <= gpu.free_memory(), request::kOutOfMemory);
+    require(request.value <= gpu::kMaxLocalBytes);
+    require(request.value * gpu.profile().max_threads() <= gpu.free_memory(), Status::kOutOfMemory);
   }
-  if (call.sets != 0) value = call.value;
-  call.value = value;
+  if (request.should_set != 0) value = request.value;
+  request.value = value;
 }
 
-gpu::Marker work_of(Context& context) { return (context.green ? context.work : context.state->work).all(); }
-
-void serve(Caller& caller, request::AwaitContext& call) {
-  Context& context = caller.context(call.context);
-  require_no_capture_in(caller.session, context);
-  caller.wait_in(context, work_of(context));
+// The work of a primary context includes that of its green contexts.
+gpu::Marker end_of_work(Context& context) {
+  return context.is_green ? context.green_work.all() : context.state->pending_work.all();
 }
 
-void serve(Caller& caller, request::RecordContextEvent& call) {
-  Context& context = caller.context(call.context);
-  require_no_capture_in(caller.session, context);
-  start(caller.session, context, EventRecord{look_up(caller.session.events, call.event)}, work_of(context));
+void synchronize_context(Call& call, requests::SynchronizeContext& request) {
+  Context& context = call.context(request.context);
+  require_no_capture_in(call.session, context);
+  call.synchronize(context, end_of_work(context));
 }
 
-void serve(Caller& caller, request::MakeContextWait& call) {
-  Context& context = caller.context(call.context);
-  require_no_capture_in(caller.session, context);
-  const gpu::Marker marker = look_up(caller.session.events, call.event)->marker;
-  for (auto& [handle, each] : caller.session.contexts) {
-    if (handle == context.handle || each.state->handle == context.handle)
-      each.awaited = gpu::join({each.awaited, marker});
+void context_record_event(Call& call, requests::ContextRecordEvent& request) {
+  Context& context = call.context(request.context);
+  require_no_capture_in(call.session, context);
+  schedule(call.session, context, EventRecord{find_or_fail(call.session.events, request.event)},
+           end_of_work(context));
+}
+
+// The wait also applies to the context's green contexts.
+void context_wait_event(Call& call, requests::ContextWaitEvent& request) {
+  Context& context = call.context(request.context);
+  require_no_capture_in(call.session, context);
+  const gpu::Marker marker = find_or_fail(call.session.events, request.event)->marker;
+  for (auto& [handle, waiter] : call.session.contexts) {
+    if (handle == context.handle || waiter.state->handle == context.handle)
+      waiter.awaited_events = gpu::join({waiter.awaited_events, marker});
   }
 }
 
-void serve(Caller& caller, request::SetPeerAccess& call) {
-  gpu::Context& own = caller.context().state->gpu;
-  const std::uint32_t peer = caller.session.context(call.peer).state->gpu.gpu().id();
-  require(peer != own.gpu().id(), request::kInvalidDevice);
-  require(caller.session.host().peer_access, request::kPeerAccessUnsupported);
-  if (call.enabled != 0) {
-    require(own.peers().insert(peer).second, request::kPeerAccessAlreadyEnabled);
+void set_peer_access(Call& call, requests::SetPeerAccess& request) {
+  gpu::Context& current = call.context().state->gpu;
+  const std::uint32_t peer_gpu = call.session.context(request.peer_context).state->gpu.gpu().id();
+  require(peer_gpu != current.gpu().id(), Status::kInvalidDevice);
+  require(call.session.host_spec().peer_access, Status::kPeerAccessUnsupported);
+  if (request.should_enable != 0) {
+    require(current.peers().insert(peer_gpu).second, Status::kPeerAccessAlreadyEnabled);
   } else {
-    require(own.peers().erase(peer) > 0, request::kPeerAccessNotEnabled);
+    require(current.peers().erase(peer_gpu) > 0, Status::kPeerAccessNotEnabled);
   }
 }
 
 }  // namespace
 
-request::Status status_of(const ContextState& state) {
+Context& add_context(Session& session, Context context) {
+  Context& added = session.contexts.emplace(context.handle, std::move(context)).first->second;
+  Stream& legacy_stream = add_stream(session, added.handle, /*is_blocking=*/true);
+  legacy_stream.is_legacy = true;
+  added.legacy_stream = legacy_stream.handle;
+  return added;
+}
+
+Context& find_context(Session& session, Handle handle) {
+  if (const auto found = session.contexts.find(handle); found != session.contexts.end()) return found->second;
+  // A primary context that is retained is created on its first use, and again on its first use after a reset.
+  const std::uint32_t ordinal = device_of(handle);
+  require(handle == primary_context(ordinal) && ordinal < session.devices.size(), Status::kInvalidContext);
+  require(session.devices[ordinal].primary_retain_count > 0, Status::kContextDestroyed);
+  return add_ordinary_context(session, handle, session.devices[ordinal].primary_flags);
+}
+
+Status fault_status(const ContextState& state) {
   const std::optional<gpu::Fault>& fault = state.gpu.fault();
-  if (!fault) return request::kSuccess;
+  if (!fault) return Status::kSuccess;
   switch (fault->kind) {
-    case gpu::Fault::Kind::kIllegalAddress: return request::kIllegalAddress;
-    case gpu::Fault::Kind::kMisalignedAddress: return request::kMisalignedAddress;
-    case gpu::Fault::Kind::kAssertion: return request::kAssertion;
-    case gpu::Fault::Kind::kOutOfMemory: return request::kOutOfMemory;
-    case gpu::Fault::Kind::kTrap: return request::kLaunchFailure;
-    default: return request::kIllegalInstruction;
+    case gpu::Fault::Kind::kIllegalAddress: return Status::kIllegalAddress;
+    case gpu::Fault::Kind::kMisalignedAddress: return Status::kMisalignedAddress;
+    case gpu::Fault::Kind::kAssertion: return Status::kAssertion;
+    case gpu::Fault::Kind::kOutOfMemory: return Status::kOutOfMemory;
+    case gpu::Fault::Kind::kTrap: return Status::kLaunchFailure;
+    default: return Status::kIllegalInstruction;
   }
 }
 
 Context& Session::context(Handle handle) {
   Context& found = find_context(*this, handle);
-  const request::Status status = status_of(*found.state);
-  require(status == request::kSuccess, status);
+  const Status status = fault_status(*found.state);
+  require(status == Status::kSuccess, status);
   return found;
 }
 
 std::vector<Handler> context_handlers() {
   return {
-      handler<request::RetainPrimary>(serve),
-      handler<request::ReleasePrimary>(serve),
-      handler<request::ResetPrimary>(serve, kTearsDown),
-      handler<request::DescribePrimary>(serve),
-      handler<request::CreateContext>(serve),
-      handler<request::CreateGreenContext>(serve),
-      handler<request::DestroyContext>(serve, kTearsDown),
-      handler<request::DescribeContext>(serve),
-      handler<request::SetContextFlags>(serve),
-      handler<request::AccessLimit>(serve),
-      handler<request::AwaitContext>(serve),
-      handler<request::RecordContextEvent>(serve),
-      handler<request::MakeContextWait>(serve),
-      handler<request::SetPeerAccess>(serve),
+      make_handler(retain_primary_context),
+      make_handler(release_primary_context),
+      make_handler(reset_primary_context, kMayFreeMemory),
+      make_handler(describe_primary_context),
+      make_handler(create_context),
+      make_handler(destroy_context, kMayFreeMemory),
+      make_handler(describe_context),
+      make_handler(set_context_flags),
+      make_handler(get_or_set_limit),
+      make_handler(synchronize_context),
+      make_handler(context_record_event),
+      make_handler(context_wait_event),
+      make_handler(set_peer_access),
   };
 }
 

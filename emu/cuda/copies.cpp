@@ -1,111 +1,173 @@
-// Copies, fills, and a stream's waits for and writes of values. When the host waits is as in the runtime
-// manual's "API synchronization behavior".
-#include "emu/cuda/session.hpp"
+// Copies, fills (memset), and the stream operations that write a word or wait for one. The host waits for a
+// copy or a fill when the CUDA runtime manual's "API synchronization behavior" says that it does.
+#include "emu/cuda/handlers.hpp"
 #include "emu/gpu/scheduling/copy_engine.hpp"
+
+namespace verbatim::protocol::cuda {
+
+// Copies `rows` rows of `width` bytes. A pitch is the distance in bytes from one row's start to the next.
+struct Copy {
+  Target target;
+  Address destination;
+  Address source;
+  std::uint64_t width;
+  std::uint64_t rows;
+  std::uint64_t destination_pitch;
+  std::uint64_t source_pitch;
+  Flag is_synchronous;  // The call's name lacks the suffix Async.
+};
+struct Fill {
+  Target target;
+  Address destination;
+  std::uint32_t pattern;  // An element of 1 or 2 bytes is repeated to fill these 4 bytes.
+  std::uint64_t width;
+  std::uint64_t rows;
+  std::uint64_t pitch;
+  Flag is_synchronous;
+};
+struct WriteValue {
+  Target target;
+  Address address;
+  std::uint64_t value;
+  std::uint32_t size;  // 4 or 8 bytes.
+};
+struct WaitValue {
+  Target target;
+  Address address;
+  std::uint64_t value;
+  std::uint32_t size;
+  std::uint32_t condition;  // As in CUstreamWaitValue_flags.
+};
+
+}  // namespace verbatim::protocol::cuda
 
 namespace verbatim::cuda {
 namespace {
 
-// What lies at one end of a copy.
-struct End {
-  bool known = false;  // to CUDA, unlike pageable memory
-  bool on_gpu = false;
-  bool sync_memops = false;
+// The kind of memory that an operation reads or writes.
+struct BufferKind {
+  bool is_pageable = false;  // Ordinary host memory, which CUDA has neither allocated nor registered.
+  bool is_on_gpu = false;
+  bool has_sync_memops = false;  // See CU_POINTER_ATTRIBUTE_SYNC_MEMOPS.
 };
 
-std::uint64_t extent_of(std::uint64_t width, std::uint64_t rows, std::uint64_t pitch) {
+// The bytes from the start of the first row to the end of the last.
+std::uint64_t extent_bytes(std::uint64_t width, std::uint64_t rows, std::uint64_t pitch) {
+  require(rows == 1 || width <= pitch);
   std::uint64_t extent = 0;
-  require((rows == 1 || width <= pitch) && !__builtin_mul_overflow(rows - 1, pitch, &extent) &&
-          !__builtin_add_overflow(extent, width, &extent));
+  require(!__builtin_mul_overflow(rows - 1, pitch, &extent));
+  require(!__builtin_add_overflow(extent, width, &extent));
   return extent;
 }
 
-// It may run through several neighbouring mappings of a reservation.
-End check_end(Session& session, Address address, std::uint64_t size) {
+// Fails the call unless a copy engine may access the whole range.
+BufferKind check_buffer(Session& session, Address address, std::uint64_t size) {
   const memory::AddressSpace& space = session.client.space();
   const gpu::Mapping* const first = session.memory->find(address);
   if (first == nullptr || !first->memory) {
-    require((first != nullptr || space.find(address, 1) == nullptr) && space.reachable(address, size));
-    return {.known = space.find(address, size) != nullptr};
+    // The range is in the process's own memory, which may have been registered.
+    require(first != nullptr || space.find(address, 1) == nullptr);
+    require(space.reachable(address, size));
+    return {.is_pageable = space.find(address, size) == nullptr};
   }
-  for (const gpu::Mapping* next = first; next->address + next->size - address < size;) {
-    next = session.memory->find(next->address + next->size);
-    require(next != nullptr && first->kind == gpu::Mapping::Kind::kVirtual && next->kind == first->kind);
+  // Only mappings from cuMemMap let a range continue into the adjacent mapping.
+  const gpu::Mapping* last = first;
+  while (last->address + last->size - address < size) {
+    last = session.memory->find(last->address + last->size);
+    require(last != nullptr && first->kind == gpu::Mapping::Kind::kVirtual && last->kind == first->kind);
   }
   const memory::Region& region = *space.find(address, 1);
-  require(!region.on_gpu || !region.rights || region.rights->readers != 0);
-  return {true, region.on_gpu, first->sync_memops};
+  if (region.on_gpu && region.rights) require(region.rights->readers != 0);
+  return {.is_on_gpu = region.on_gpu, .has_sync_memops = first->sync_memops};
 }
 
-bool has_sync_memops(const Context& context) {
-  constexpr std::uint32_t kFlag = 0x80;  // CU_CTX_SYNC_MEMOPS
-  return (context.flags & kFlag) != 0;
+// Whether a synchronous call that uses this buffer must wait for its operation. Within GPU memory it need
+// not, unless the buffer or the context has SYNC_MEMOPS set.
+bool makes_host_wait(const BufferKind& buffer, const Context& context) {
+  constexpr std::uint32_t kContextSyncMemops = 0x80;  // CU_CTX_SYNC_MEMOPS
+  return !buffer.is_on_gpu || buffer.has_sync_memops || (context.flags & kContextSyncMemops) != 0;
 }
 
-std::shared_ptr<const std::vector<std::byte>> stage(Session& session, const gpu::Copy& copy) {
+// Reads the source now, as CUDA does with pageable memory, so that the program may reuse it when the call
+// returns.
+std::shared_ptr<const std::vector<std::byte>> stage_source(Session& session, const gpu::Copy& copy) {
   auto bytes = std::make_shared<std::vector<std::byte>>(copy.width * copy.rows);
   for (std::uint64_t row = 0; row < copy.rows; ++row) {
-    require(session.client.space().read(copy.from + row * copy.from_pitch,
-                                        std::span(*bytes).subspan(row * copy.width, copy.width),
-                                        gpu::kCopyEngine));
+    const std::span<std::byte> staged_row = std::span(*bytes).subspan(row * copy.width, copy.width);
+    require(session.client.space().read(copy.from + row * copy.from_pitch, staged_row, gpu::kCopyEngine));
   }
   return bytes;
 }
 
-void serve(Caller& caller, request::Copy& call) {
-  Session& session = caller.session;
-  const Context& context = context_of(caller, call.target);
-  if (call.width == 0 || call.rows == 0) return require(call.target.stream != 0);
-  const End to = check_end(session, call.to, extent_of(call.width, call.rows, call.to_pitch));
-  const End from = check_end(session, call.from, extent_of(call.width, call.rows, call.from_pitch));
-  const bool runs_now = call.target.stream != 0 && !caller.stream(call.target.stream).capture;
-  if (call.synchronous != 0 && !runs_now)
-    refuse_in(*caller.stream(call.target.stream).capture, request::kCaptureUnsupported);
-  const bool within_gpus =
-      to.on_gpu && from.on_gpu && !to.sync_memops && !from.sync_memops && !has_sync_memops(context);
-  const bool waits = call.synchronous != 0 ? !within_gpus : !to.known;
-  gpu::Copy copy{call.to, call.from, call.width, call.rows, call.to_pitch, call.from_pitch};
-  if (runs_now && !waits && !from.known) copy.staged = stage(session, copy);
-  const gpu::Marker done = submit(caller, call.target, copy);
-  if (waits) caller.wait_in(context, done);
+void copy_memory(Call& call, requests::Copy& request) {
+  Session& session = call.session;
+  const Context& context = target_context(call, request.target);
+  const bool targets_stream = request.target.stream != 0;
+  // An empty copy does nothing in a stream, and is invalid as a graph node.
+  if (request.width == 0 || request.rows == 0) return require(targets_stream);
+  const BufferKind destination = check_buffer(
+      session, request.destination, extent_bytes(request.width, request.rows, request.destination_pitch));
+  const BufferKind source =
+      check_buffer(session, request.source, extent_bytes(request.width, request.rows, request.source_pitch));
+  const bool becomes_node = !targets_stream || call.stream(request.target.stream).capture != nullptr;
+  if (request.is_synchronous != 0 && becomes_node)
+    fail_and_invalidate(*call.stream(request.target.stream).capture, Status::kCaptureUnsupported);
+  const bool host_waits = request.is_synchronous != 0
+                              ? makes_host_wait(destination, context) || makes_host_wait(source, context)
+                              : destination.is_pageable;
+  gpu::Copy copy{.to = request.destination,
+                 .from = request.source,
+                 .width = request.width,
+                 .rows = request.rows,
+                 .to_pitch = request.destination_pitch,
+                 .from_pitch = request.source_pitch};
+  if (source.is_pageable && !becomes_node && !host_waits) copy.staged = stage_source(session, copy);
+  const gpu::Marker done = submit(call, request.target, copy);
+  if (host_waits) call.synchronize(context, done);
 }
 
-void serve(Caller& caller, request::Fill& call) {
-  const Context& context = context_of(caller, call.target);
-  if (call.width == 0 || call.rows == 0) return require(call.target.stream != 0);
-  const End to = check_end(caller.session, call.to, extent_of(call.width, call.rows, call.pitch));
-  require(to.known);
-  const gpu::Marker done =
-      submit(caller, call.target, gpu::Fill{call.to, call.pattern, call.width, call.rows, call.pitch});
-  if (call.synchronous != 0 && (!to.on_gpu || to.sync_memops || has_sync_memops(context)))
-    caller.wait_in(context, done);
+void fill_memory(Call& call, requests::Fill& request) {
+  const Context& context = target_context(call, request.target);
+  // An empty fill does nothing in a stream, and is invalid as a graph node.
+  if (request.width == 0 || request.rows == 0) return require(request.target.stream != 0);
+  const BufferKind destination = check_buffer(call.session, request.destination,
+                                              extent_bytes(request.width, request.rows, request.pitch));
+  require(!destination.is_pageable);
+  const gpu::Fill fill{.to = request.destination,
+                       .pattern = request.pattern,
+                       .width = request.width,
+                       .rows = request.rows,
+                       .pitch = request.pitch};
+  const gpu::Marker done = submit(call, request.target, fill);
+  if (request.is_synchronous != 0 && makes_host_wait(destination, context)) call.synchronize(context, done);
 }
 
 void check_word(Session& session, Address address, std::uint32_t size) {
-  require((size == 4 || size == 8) && address % size == 0 && check_end(session, address, size).known);
+  require((size == 4 || size == 8) && address % size == 0);
+  require(!check_buffer(session, address, size).is_pageable);
 }
 
-void serve(Caller& caller, request::WriteValue& call) {
-  check_word(caller.session, call.address, call.size);
-  submit(caller, call.target, gpu::WriteValue{call.address, call.value, call.size});
+void write_value(Call& call, requests::WriteValue& request) {
+  check_word(call.session, request.address, request.size);
+  submit(call, request.target, gpu::WriteValue{request.address, request.value, request.size});
 }
 
-void serve(Caller& caller, request::WaitValue& call) {
+void wait_value(Call& call, requests::WaitValue& request) {
   using Condition = gpu::WaitValue::Condition;
-  check_word(caller.session, call.address, call.size);
-  require(call.condition <= static_cast<std::uint32_t>(Condition::kNor));
-  submit(caller, call.target,
-         gpu::WaitValue{call.address, call.value, call.size, static_cast<Condition>(call.condition)});
+  check_word(call.session, request.address, request.size);
+  require(request.condition <= static_cast<std::uint32_t>(Condition::kNor));
+  const auto condition = static_cast<Condition>(request.condition);
+  submit(call, request.target, gpu::WaitValue{request.address, request.value, request.size, condition});
 }
 
 }  // namespace
 
 std::vector<Handler> copy_handlers() {
   return {
-      handler<request::Copy>(serve),
-      handler<request::Fill>(serve),
-      handler<request::WriteValue>(serve),
-      handler<request::WaitValue>(serve),
+      make_handler(copy_memory),
+      make_handler(fill_memory),
+      make_handler(write_value),
+      make_handler(wait_value),
   };
 }
 

@@ -1,5 +1,6 @@
-// The simulator's half of the CUDA driver. Each process has a session, which serves its requests from its
-// host's virtual GPUs.
+// The simulator's half of the CUDA driver, as the supervisor uses it. The other half is the replacement for
+// libcuda inside each process (emu/preload/cuda/). Each process has a session, which serves the process's
+// requests with the virtual GPUs of its host.
 #pragma once
 
 #include <sys/types.h>
@@ -23,36 +24,45 @@ class Client {
  public:
   virtual ~Client() = default;
   virtual memory::AddressSpace& space() = 0;
+  // The index of the process's host in the cluster.
   virtual std::uint32_t host() const = 0;
-  // The doorbell registers that the process has mapped from there on; null if it is no such page.
+  // Returns the NIC doorbell registers that the process has mapped from `address` on, or null if the address
+  // is not in a doorbell page.
   virtual std::unique_ptr<memory::Device> doorbell_at(memory::Address address) const = 0;
-  // Where the user says that PTX is. It notes that the run depends on these, and on the files beside
-  // `binary`.
+  // Returns the folders in which the user has said that PTX files are. It also records that the run depends
+  // on those folders and on the files beside `binary`.
   virtual std::vector<std::filesystem::path> ptx_folders_for(const std::filesystem::path& binary) = 0;
   virtual void report(Problem kind, const std::string& message) = 0;
 };
 
+// One request as it arrives from a thread.
 struct Message {
-  std::uint64_t id;
-  memory::Address request;
+  std::uint64_t id;         // See protocol::cuda::request_id.
+  memory::Address request;  // The request's struct is at this address in the process.
   pid_t thread;
-  protocol::cuda::Handle context;  // the thread's current one
-  std::uint64_t capture_mode;      // and its mode
+  protocol::cuda::Handle context;  // The thread's current context, or 0.
+  std::uint64_t capture_mode;      // The thread's CUstreamCaptureMode.
 };
 
-// What the calling thread waits for, and what it is then told.
+// Tells the supervisor when to reply to a request, and with what.
 struct Outcome {
+  // The reply waits for this GPU work to complete, and for the clock to reach `not_before`.
   gpu::Marker awaited{};
   Time not_before{};
+  // The request was a query that found its work unfinished, so the thread is probably in a polling loop.
   bool polls = false;
-  bool idles = false;  // it is the driver's own thread, which has nothing to do
+  // The request is from the driver's thread for host functions, whose wait is never a hang.
+  bool idles = false;
+  // A file descriptor to send with the reply.
   Descriptor descriptor{};
+  // Runs when the wait is over. It writes the results to the process and returns the status.
   std::function<protocol::cuda::Status()> finish{};
 };
 
-struct Shared;
+struct SharedState;
 struct Session;
 
+// Holds what all processes of a run share, and opens their sessions.
 class Driver {
  public:
   explicit Driver(machine::Cluster& cluster);
@@ -61,17 +71,17 @@ class Driver {
   std::shared_ptr<Session> open_session(Client& client);
 
  private:
-  std::unique_ptr<Shared> shared_;
+  std::unique_ptr<SharedState> shared_;
 };
 
 Outcome serve(Session& session, const Message& message);
-// Whether a request may take memory away from a NIC.
+// Whether the request may free memory that a NIC is still using.
 bool tears_down(const Message& message);
-// Whether kernels have printed what the process has not yet taken.
+// Whether kernels have printed text that the process has not yet fetched.
 bool has_output(const Session& session);
 
-// The indexes within a host that CUDA_VISIBLE_DEVICES selects, given the GPUs' UUIDs. As in CUDA, a wrong
-// entry ends the list.
+// Returns the indexes, within a host, of the GPUs that a value of CUDA_VISIBLE_DEVICES selects. `uuids` has
+// the UUID of each GPU of the host. As in CUDA, an invalid entry ends the list.
 std::vector<std::uint32_t> visible_gpus(const std::string& list, const std::vector<std::string>& uuids);
 
 }  // namespace verbatim::cuda

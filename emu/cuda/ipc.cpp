@@ -1,85 +1,112 @@
-// Memory and events that the processes of one host share through cuIpc handles.
+// Memory and events that the processes of one host share through cuIpc handles. A handle carries an export
+// id, which is unique within the run.
 #include <algorithm>
 
-#include "emu/cuda/session.hpp"
+#include "emu/cuda/handlers.hpp"
+
+namespace verbatim::protocol::cuda {
+
+struct ExportMemory {
+  Address address;
+  std::uint64_t export_id;  // out
+};
+struct ImportMemory {
+  std::uint64_t export_id;
+  Address address;  // out
+};
+struct CloseImportedMemory {
+  Address address;
+};
+struct ExportEvent {
+  Handle event;
+  std::uint64_t export_id;  // out
+};
+struct ImportEvent {
+  std::uint64_t export_id;
+  Handle event;  // out
+};
+
+}  // namespace verbatim::protocol::cuda
 
 namespace verbatim::cuda {
 namespace {
 
-// An object keeps its name.
-template <class T>
-std::uint64_t export_object(Session& session, std::map<std::uint64_t, Shared::Export<T>>& table,
-                            const std::shared_ptr<T>& object) {
-  std::erase_if(table, [](const auto& entry) { return entry.second.object.expired(); });
-  for (const auto& [name, known] : table) {
-    if (known.object.lock() == object) return name;
+// Exporting an object again returns the same id.
+template <class Object>
+std::uint64_t export_object(Session& session, IpcExports<Object>& exports,
+                            const std::shared_ptr<Object>& object) {
+  std::erase_if(exports, [](const auto& entry) { return entry.second.object.expired(); });
+  for (const auto& [id, exported] : exports) {
+    if (exported.object.lock() == object) return id;
   }
-  table[++session.shared.names] = {object, session.client.host(), session.client.space().pid()};
-  return session.shared.names;
+  const std::uint64_t id = ++session.shared.last_export_id;
+  exports[id] = {.object = object, .host = session.client.host(), .exporter = session.client.space().pid()};
+  return id;
 }
 
-template <class T>
-std::shared_ptr<T> import_object(Session& session, std::map<std::uint64_t, Shared::Export<T>>& table,
-                                 std::uint64_t name) {
-  require(name - 1 < session.shared.names);
-  const Shared::Export<T>& exported = look_up(table, name);
-  require(!exported.object.expired() && exported.host == session.client.host(), request::kInvalidHandle);
-  require(exported.exporter != session.client.space().pid(), request::kInvalidContext);
+template <class Object>
+std::shared_ptr<Object> import_object(Session& session, IpcExports<Object>& exports, std::uint64_t id) {
+  require(id >= 1 && id <= session.shared.last_export_id);
+  const IpcExport<Object>& exported = find_or_fail(exports, id);
+  require(!exported.object.expired() && exported.host == session.client.host(), Status::kInvalidHandle);
+  require(exported.exporter != session.client.space().pid(), Status::kInvalidContext);
   return exported.object.lock();
 }
 
-// Any address in an allocation gives the handle of the whole.
-void serve(Caller& caller, request::ExportMemory& call) {
-  const gpu::Mapping* mapping = caller.session.memory->find(call.address);
+// Any address inside an allocation exports the whole allocation.
+void export_memory(Call& call, requests::ExportMemory& request) {
+  const gpu::Mapping* mapping = call.session.memory->find(request.address);
   require(mapping != nullptr && mapping->kind == gpu::Mapping::Kind::kDevice);
-  call.name = export_object(caller.session, caller.session.shared.memories, mapping->memory);
+  request.export_id = export_object(call.session, call.session.shared.exported_memory, mapping->memory);
 }
 
-// Opening it again in one context gives the same address, and needs another close.
-void serve(Caller& caller, request::ImportMemory& call) {
-  Session& session = caller.session;
-  ContextState& state = *caller.context().state;
+// Importing the same memory again in one context returns the same address, and needs one more close.
+void import_memory(Call& call, requests::ImportMemory& request) {
+  Session& session = call.session;
+  ContextState& state = *call.context().state;
   const std::shared_ptr<gpu::PhysicalMemory> memory =
-      import_object(session, session.shared.memories, call.name);
-  require(memory->gpu() == &state.gpu.gpu() || session.host().peer_access, request::kPeerAccessUnsupported);
+      import_object(session, session.shared.exported_memory, request.export_id);
+  require(memory->gpu() == &state.gpu.gpu() || session.host_spec().peer_access,
+          Status::kPeerAccessUnsupported);
   gpu::Mapping* mapping = nullptr;
-  for (auto& [address, each] : session.memory->mappings()) {
-    if (each.memory == memory && each.context == state.handle) mapping = &each;
+  for (auto& [address, existing] : session.memory->mappings()) {
+    if (existing.memory == memory && existing.context == state.handle) mapping = &existing;
   }
   if (mapping == nullptr)
     mapping = session.memory->map_in_heap(memory, gpu::Mapping::Kind::kImported, state.handle);
-  require(mapping != nullptr, request::kOutOfMemory);
+  require(mapping != nullptr, Status::kOutOfMemory);
   ++mapping->opened;
   state.gpu.peers().insert(memory->gpu()->id());
-  call.address = mapping->address;
+  request.address = mapping->address;
 }
 
-void serve(Caller& caller, request::CloseImportedMemory& call) {
-  gpu::Mapping* mapping = caller.session.memory->find(call.address);
-  require(mapping != nullptr && mapping->address == call.address && mapping->opened > 0);
-  if (--mapping->opened == 0) caller.session.memory->free(call.address);
+void close_imported_memory(Call& call, requests::CloseImportedMemory& request) {
+  gpu::Mapping* mapping = call.session.memory->find(request.address);
+  require(mapping != nullptr && mapping->address == request.address && mapping->opened > 0);
+  --mapping->opened;
+  if (mapping->opened == 0) call.session.memory->free(request.address);
 }
 
-void serve(Caller& caller, request::ExportEvent& call) {
-  const std::shared_ptr<Event>& event = look_up(caller.session.events, call.event);
-  require(event->interprocess, request::kInvalidHandle);
-  call.name = export_object(caller.session, caller.session.shared.events, event);
+void export_event(Call& call, requests::ExportEvent& request) {
+  const std::shared_ptr<Event>& event = find_or_fail(call.session.events, request.event);
+  require(event->is_interprocess, Status::kInvalidHandle);
+  request.export_id = export_object(call.session, call.session.shared.exported_events, event);
 }
 
-void serve(Caller& caller, request::ImportEvent& call) {
-  Session& session = caller.session;
-  session.require_no_fault(caller.message.context);
-  std::shared_ptr<Event> event = import_object(session, session.shared.events, call.name);
-  session.events[call.event = session.new_handle()] = std::move(event);
+void import_event(Call& call, requests::ImportEvent& request) {
+  Session& session = call.session;
+  session.require_no_fault(call.message.context);
+  std::shared_ptr<Event> event = import_object(session, session.shared.exported_events, request.export_id);
+  request.event = session.new_handle();
+  session.events[request.event] = std::move(event);
 }
 
 }  // namespace
 
 std::vector<Handler> ipc_handlers() {
   return {
-      handler<request::ExportMemory>(serve),        handler<request::ImportMemory>(serve),
-      handler<request::CloseImportedMemory>(serve), handler<request::ExportEvent>(serve),
-      handler<request::ImportEvent>(serve),
+      make_handler(export_memory), make_handler(import_memory), make_handler(close_imported_memory),
+      make_handler(export_event),  make_handler(import_event),
   };
 }
 

@@ -1,200 +1,254 @@
-// The attributes of kernels, their occupancy, and their launch.
+// Kernel attributes, occupancy queries and kernel launches.
 #include <algorithm>
 
-#include "emu/cuda/session.hpp"
+#include "emu/cuda/handlers.hpp"
+
+namespace verbatim::protocol::cuda {
+
+struct GetOrSetKernelAttribute {
+  Handle kernel;
+  Handle context;           // Used only if the kernel's handle is not tied to a context.
+  std::uint32_t attribute;  // A CUfunction_attribute.
+  Flag should_set;
+  std::int32_t value;  // in or out
+};
+struct GetOccupancy {
+  Handle kernel;
+  std::uint32_t threads_per_block;
+  std::uint64_t dynamic_shared_bytes;
+  std::uint32_t blocks_per_multiprocessor;  // out
+};
+struct LaunchKernel {
+  Target target;
+  Handle kernel;
+  std::array<std::uint32_t, 3> grid;
+  std::array<std::uint32_t, 3> block;
+  std::array<std::uint32_t, 3> cluster;  // All zero if the launch names no cluster size.
+  std::uint32_t dynamic_shared_bytes;
+  Flag is_cooperative;
+  Flag has_priority;  // Otherwise the kernel has its stream's priority.
+  std::int32_t priority;
+  // The arguments come either as an array with a pointer to each, or packed into one buffer.
+  Address argument_pointers;
+  Span argument_buffer;
+};
+
+}  // namespace verbatim::protocol::cuda
 
 namespace verbatim::cuda {
 namespace {
 
-// The programming guide's figures for compute capability 9.0.
-constexpr std::int32_t kSharedWithoutOptIn = 48 * 1024;
-constexpr std::uint64_t kPortableClusterSize = 8;
-constexpr std::uint64_t kMaxClusterSize = 16;
+// The CUDA programming guide's limits for compute capability 9.0.
+constexpr std::int32_t kMaxSharedBytesWithoutOptIn = 48 * 1024;
+constexpr std::uint64_t kMaxPortableClusterBlocks = 8;
+constexpr std::uint64_t kMaxClusterBlocks = 16;
 constexpr std::int32_t kRegistersPerMultiprocessor = 65536;
 
-// CUfunction_attribute
+constexpr gpu::Dimensions kNoClusterSize{};
+
+// The values of CUfunction_attribute.
 enum KernelAttribute : std::uint8_t {
-  kMaxThreads,
-  kStaticShared,
-  kConstantBytes,
-  kLocalBytes,
-  kRegisters,
+  kMaxThreadsPerBlock,
+  kSharedSizeBytes,
+  kConstSizeBytes,
+  kLocalSizeBytes,
+  kNumRegs,
   kPtxVersion,
   kBinaryVersion,
-  kCacheMode,
-  kMaxDynamicShared,
-  kCarveout,
+  kCacheModeCa,
+  kMaxDynamicSharedSizeBytes,
+  kPreferredSharedMemoryCarveout,
   kClusterSizeMustBeSet,
-  kClusterWidth,
-  kClusterHeight,
-  kClusterDepth,
-  kLargeClusters,
-  kClusterPolicy,
+  kRequiredClusterWidth,
+  kRequiredClusterHeight,
+  kRequiredClusterDepth,
+  kNonPortableClusterSizeAllowed,
+  kClusterSchedulingPolicyPreference,
 };
 
-std::int32_t max_dynamic_shared(const LoadedKernel& kernel) {
-  return kernel.settings.max_dynamic_shared.value_or(
-      std::max(kSharedWithoutOptIn - static_cast<std::int32_t>(kernel.program->shared_bytes), 0));
+std::int32_t max_dynamic_shared_bytes(const LoadedKernel& kernel) {
+  const auto static_bytes = static_cast<std::int32_t>(kernel.program->shared_bytes);
+  return kernel.settings.max_dynamic_shared_bytes.value_or(
+      std::max(kMaxSharedBytesWithoutOptIn - static_bytes, 0));
 }
 
+// A cluster size in the kernel's PTX takes precedence over one that the program has set.
 gpu::Dimensions required_cluster(const LoadedKernel& kernel) {
-  return kernel.program->bounds().required_cluster.value_or(kernel.settings.cluster);
+  return kernel.program->bounds().required_cluster.value_or(kernel.settings.required_cluster);
 }
 
 std::uint64_t constant_bytes(const gpu::ptx::Module& module) {
   std::uint64_t bytes = 0;
-  for (const auto& [name, variable] : module.variables)
-    bytes += variable.space == "const" ? variable.size : 0;
+  for (const auto& [name, variable] : module.variables) {
+    if (variable.space == "const") bytes += variable.size;
+  }
   return bytes;
 }
 
-std::int64_t attribute_of(const LoadedKernel& kernel, const gpu::Profile& profile, std::uint32_t attribute) {
+std::uint64_t max_threads_per_block(const gpu::ptx::LaunchBounds& bounds, const gpu::Profile& profile) {
+  const std::optional<gpu::Dimensions> declared =
+      bounds.required_threads ? bounds.required_threads : bounds.max_threads;
+  if (!declared) return profile.threads_per_block;
+  return std::min<std::uint64_t>(gpu::volume(*declared), profile.threads_per_block);
+}
+
+std::int64_t get_attribute(const LoadedKernel& kernel, const gpu::Profile& profile, std::uint32_t attribute) {
   const gpu::Program& program = *kernel.program;
-  const gpu::ptx::LaunchBounds& bounds = program.bounds();
-  const gpu::Dimensions threads = bounds.required_threads.value_or(
-      bounds.max_threads.value_or(gpu::Dimensions{profile.threads_per_block, 1, 1}));
   switch (attribute) {
-    case kMaxThreads:
-      return static_cast<std::int64_t>(
-          std::min<std::uint64_t>(gpu::volume(threads), profile.threads_per_block));
-    case kStaticShared: return program.shared_bytes;
-    case kConstantBytes: return static_cast<std::int64_t>(constant_bytes(*program.definition.module));
-    case kLocalBytes: return static_cast<std::int64_t>(program.local_bytes);
-    // PTX does not count them. With so many they set no limit, as is the case here.
-    case kRegisters: return kRegistersPerMultiprocessor / profile.threads_per_multiprocessor;
+    case kMaxThreadsPerBlock:
+      return static_cast<std::int64_t>(max_threads_per_block(program.bounds(), profile));
+    case kSharedSizeBytes: return program.shared_bytes;
+    case kConstSizeBytes: return static_cast<std::int64_t>(constant_bytes(*program.definition.module));
+    case kLocalSizeBytes: return static_cast<std::int64_t>(program.local_bytes);
+    // PTX has no physical registers. This is the largest count that does not limit occupancy, and on the
+    // virtual GPU registers never do.
+    case kNumRegs: return kRegistersPerMultiprocessor / profile.threads_per_multiprocessor;
     case kPtxVersion: return program.definition.module->target;
     case kBinaryVersion: return profile.compute_capability;
-    case kCacheMode: return 0;
-    case kMaxDynamicShared: return max_dynamic_shared(kernel);
-    case kCarveout: return kernel.settings.carveout;
-    case kClusterSizeMustBeSet: return bounds.needs_cluster ? 1 : 0;
-    case kClusterWidth:
-    case kClusterHeight:
-    case kClusterDepth: return required_cluster(kernel).at(attribute - kClusterWidth);
-    case kLargeClusters: return kernel.settings.large_clusters;
-    case kClusterPolicy: return kernel.settings.cluster_policy;
-    default: throw Refusal{request::kInvalidValue};
+    case kCacheModeCa: return 0;
+    case kMaxDynamicSharedSizeBytes: return max_dynamic_shared_bytes(kernel);
+    case kPreferredSharedMemoryCarveout: return kernel.settings.shared_carveout_percent;
+    case kClusterSizeMustBeSet: return program.bounds().needs_cluster ? 1 : 0;
+    case kRequiredClusterWidth:
+    case kRequiredClusterHeight:
+    case kRequiredClusterDepth: return required_cluster(kernel).at(attribute - kRequiredClusterWidth);
+    case kNonPortableClusterSizeAllowed: return kernel.settings.allows_non_portable_clusters;
+    case kClusterSchedulingPolicyPreference: return kernel.settings.cluster_scheduling_policy;
+    default: throw CallError{Status::kInvalidValue};
   }
 }
 
 void set_attribute(const LoadedKernel& kernel, const gpu::Profile& profile, std::uint32_t attribute,
                    std::int32_t value) {
-  require(value >= (attribute == kCarveout ? -1 : 0));
+  const std::int32_t min_value = attribute == kPreferredSharedMemoryCarveout ? -1 : 0;
+  require(value >= min_value);
   switch (attribute) {
-    case kMaxDynamicShared:
+    case kMaxDynamicSharedSizeBytes:
       require(std::int64_t{value} + kernel.program->shared_bytes <= profile.shared_per_block);
-      kernel.settings.max_dynamic_shared = value;
+      kernel.settings.max_dynamic_shared_bytes = value;
       break;
-    case kCarveout:
+    case kPreferredSharedMemoryCarveout:
       require(value <= 100);
-      kernel.settings.carveout = value;
+      kernel.settings.shared_carveout_percent = value;
       break;
-    case kClusterWidth:
-    case kClusterHeight:
-    case kClusterDepth:
-      require(!kernel.program->bounds().required_cluster, request::kNotPermitted);
-      kernel.settings.cluster.at(attribute - kClusterWidth) = static_cast<std::uint32_t>(value);
+    case kRequiredClusterWidth:
+    case kRequiredClusterHeight:
+    case kRequiredClusterDepth:
+      require(!kernel.program->bounds().required_cluster, Status::kNotPermitted);
+      kernel.settings.required_cluster.at(attribute - kRequiredClusterWidth) =
+          static_cast<std::uint32_t>(value);
       break;
-    case kLargeClusters: kernel.settings.large_clusters = value; break;
-    case kClusterPolicy: kernel.settings.cluster_policy = value; break;
-    default: throw Refusal{request::kInvalidValue};
+    case kNonPortableClusterSizeAllowed: kernel.settings.allows_non_portable_clusters = value; break;
+    case kClusterSchedulingPolicyPreference: kernel.settings.cluster_scheduling_policy = value; break;
+    default: throw CallError{Status::kInvalidValue};
   }
 }
 
-void serve(Caller& caller, request::AccessKernelAttribute& call) {
-  Session& session = caller.session;
-  const Handle own = look_up(session.kernels, call.kernel).context;
-  Context& context = caller.context(own != 0 ? own : call.context);
-  const LoadedKernel kernel = load_kernel(session, call.kernel, context);
+void get_or_set_kernel_attribute(Call& call, requests::GetOrSetKernelAttribute& request) {
+  Session& session = call.session;
+  const Handle kernel_context = find_or_fail(session.kernels, request.kernel).context;
+  Context& context = call.context(kernel_context != 0 ? kernel_context : request.context);
+  const LoadedKernel kernel = load_kernel(session, request.kernel, context);
   const gpu::Profile& profile = context.state->gpu.gpu().profile();
-  if (call.sets != 0) set_attribute(kernel, profile, call.attribute, call.value);
-  call.value = static_cast<std::int32_t>(attribute_of(kernel, profile, call.attribute));
+  if (request.should_set != 0) set_attribute(kernel, profile, request.attribute, request.value);
+  request.value = static_cast<std::int32_t>(get_attribute(kernel, profile, request.attribute));
 }
 
-void serve(Caller& caller, request::Occupancy& call) {
-  Context& context = caller.context();
-  const LoadedKernel kernel = load_kernel(caller.session, call.kernel, context);
-  require(call.threads > 0 && call.dynamic_shared <= INT32_MAX);
-  gpu::Shape shape{.block = {call.threads, 1, 1},
-                   .dynamic_shared = static_cast<std::uint32_t>(call.dynamic_shared)};
-  if (const auto required = kernel.program->bounds().required_threads;
-      required && gpu::volume(*required) == call.threads)
-    shape.block = *required;
-  const gpu::Context& gpu = context.state->gpu;
-  const bool fits = gpu.can_launch(*kernel.program, shape) &&
-                    std::cmp_less_equal(call.dynamic_shared, max_dynamic_shared(kernel));
-  call.blocks = fits ? gpu.gpu().occupancy(*kernel.program, shape) : 0;
+bool is_launchable(const Context& context, const LoadedKernel& kernel, const gpu::Shape& shape) {
+  return context.state->gpu.can_launch(*kernel.program, shape) &&
+         std::cmp_less_equal(shape.dynamic_shared, max_dynamic_shared_bytes(kernel));
 }
 
-gpu::Dimensions cluster_for(const LoadedKernel& kernel, const request::Launch& call) {
+void get_occupancy(Call& call, requests::GetOccupancy& request) {
+  Context& context = call.context();
+  const LoadedKernel kernel = load_kernel(call.session, request.kernel, context);
+  require(request.threads_per_block > 0 && request.dynamic_shared_bytes <= INT32_MAX);
+  gpu::Shape shape{.block = {request.threads_per_block, 1, 1},
+                   .dynamic_shared = static_cast<std::uint32_t>(request.dynamic_shared_bytes)};
+  // The query gives only a number of threads, but a kernel with .reqntid accepts only one shape of block.
+  const auto required_block = kernel.program->bounds().required_threads;
+  if (required_block && gpu::volume(*required_block) == request.threads_per_block)
+    shape.block = *required_block;
+  request.blocks_per_multiprocessor =
+      is_launchable(context, kernel, shape) ? context.state->gpu.gpu().occupancy(*kernel.program, shape) : 0;
+}
+
+// Returns the cluster size of a launch, or fails the call if the kernel or the grid does not allow that size.
+gpu::Dimensions choose_cluster(const LoadedKernel& kernel, const requests::LaunchKernel& request) {
   const gpu::ptx::LaunchBounds& bounds = kernel.program->bounds();
   const gpu::Dimensions required = required_cluster(kernel);
-  const gpu::Dimensions cluster = call.cluster != gpu::Dimensions{} ? call.cluster : required;
-  if (cluster == gpu::Dimensions{} && !bounds.needs_cluster) return {1, 1, 1};
-  std::uint64_t limit = kernel.settings.large_clusters != 0 ? kMaxClusterSize : kPortableClusterSize;
-  if (bounds.max_cluster_blocks > 0) limit = std::min<std::uint64_t>(limit, bounds.max_cluster_blocks);
-  const auto divides = [&](std::uint32_t part, std::uint32_t whole) {
-    return part - 1 < limit && whole % part == 0;
-  };
-  require(std::ranges::equal(cluster, call.grid, divides) && gpu::volume(cluster) <= limit &&
-              (required == gpu::Dimensions{} || required == cluster),
-          request::kInvalidClusterSize);
+  const gpu::Dimensions cluster = request.cluster != kNoClusterSize ? request.cluster : required;
+  if (cluster == kNoClusterSize && !bounds.needs_cluster) return {1, 1, 1};
+  std::uint64_t max_blocks =
+      kernel.settings.allows_non_portable_clusters != 0 ? kMaxClusterBlocks : kMaxPortableClusterBlocks;
+  if (bounds.max_cluster_blocks > 0)
+    max_blocks = std::min<std::uint64_t>(max_blocks, bounds.max_cluster_blocks);
+  for (std::size_t axis = 0; axis < cluster.size(); ++axis) {
+    require(cluster[axis] >= 1 && cluster[axis] <= max_blocks, Status::kInvalidClusterSize);
+    require(request.grid[axis] % cluster[axis] == 0, Status::kInvalidClusterSize);
+  }
+  require(gpu::volume(cluster) <= max_blocks, Status::kInvalidClusterSize);
+  require(required == kNoClusterSize || required == cluster, Status::kInvalidClusterSize);
   return cluster;
 }
 
-// Arguments come as bare pointers: their sizes are known only from the PTX.
-std::vector<std::byte> parameters_for(const memory::AddressSpace& space, const gpu::Kernel& kernel,
-                                      const request::Launch& call) {
+// Builds the kernel's parameter block. The program passes bare pointers, so the sizes come from the PTX.
+std::vector<std::byte> read_arguments(const memory::AddressSpace& space, const gpu::Kernel& kernel,
+                                      const requests::LaunchKernel& request) {
   std::vector<std::byte> parameters(kernel.parameter_bytes);
-  if (call.buffer.address != 0) {
-    // NCCL passes only the part of its parameter that the kernel will read.
-    require(call.arguments == 0 && call.buffer.size > 0 &&
-            space.read(call.buffer.address,
-                       std::span(parameters).first(std::min(call.buffer.size, parameters.size()))));
+  if (const Span& buffer = request.argument_buffer; buffer.address != 0) {
+    require(request.argument_pointers == 0 && buffer.size > 0);
+    // The buffer may be short: NCCL passes only the part of its parameter that the kernel will read.
+    require(
+        space.read(buffer.address, std::span(parameters).first(std::min(buffer.size, parameters.size()))));
     return parameters;
   }
-  std::vector<Address> arguments(kernel.parameters.size());
-  require(space.read(call.arguments, std::as_writable_bytes(std::span(arguments))));
-  for (std::size_t index = 0; index < arguments.size(); ++index) {
+  std::vector<Address> pointers(kernel.parameters.size());
+  require(space.read(request.argument_pointers, std::as_writable_bytes(std::span(pointers))));
+  for (std::size_t index = 0; index < pointers.size(); ++index) {
     const gpu::Extent& extent = kernel.parameters[index];
-    require(space.read(arguments[index], std::span(parameters).subspan(extent.offset, extent.size)));
+    require(space.read(pointers[index], std::span(parameters).subspan(extent.offset, extent.size)));
   }
   return parameters;
 }
 
-void serve(Caller& caller, request::Launch& call) {
-  Context& context = context_of(caller, call.target);
-  const LoadedKernel kernel = load_kernel(caller.session, call.kernel, context);
+void launch_kernel(Call& call, requests::LaunchKernel& request) {
+  Context& context = target_context(call, request.target);
+  const LoadedKernel kernel = load_kernel(call.session, request.kernel, context);
   gpu::Gpu& gpu = context.state->gpu.gpu();
   gpu::Program& program = *kernel.program;
-  gpu::Shape shape{call.grid, call.block, call.dynamic_shared, call.cooperative != 0};
-  require(context.state->gpu.can_launch(program, shape) &&
-          std::cmp_less_equal(call.dynamic_shared, max_dynamic_shared(kernel)));
-  shape.cluster = cluster_for(kernel, call);
-  require(
-      !shape.cooperative || shape.blocks() <= gpu.occupancy(program, shape) * context.multiprocessors.count(),
-      request::kCooperativeLaunchTooLarge);
-  // CUDA sets local memory aside for every thread that the GPU can hold.
-  require(program.local_bytes <= context.state->gpu.stack_limit() ||
-              program.local_bytes * gpu.profile().max_threads() <= gpu.free_memory(),
-          request::kOutOfMemory);
+  gpu::Shape shape{.grid = request.grid,
+                   .block = request.block,
+                   .dynamic_shared = request.dynamic_shared_bytes,
+                   .cooperative = request.is_cooperative != 0};
+  require(is_launchable(context, kernel, shape));
+  shape.cluster = choose_cluster(kernel, request);
+  if (shape.cooperative) {
+    const auto max_resident_blocks = gpu.occupancy(program, shape) * context.multiprocessors.count();
+    require(shape.blocks() <= max_resident_blocks, Status::kCooperativeLaunchTooLarge);
+  }
+  // CUDA reserves local memory for every thread that the GPU can hold.
+  if (program.local_bytes > context.state->gpu.stack_limit())
+    require(program.local_bytes * gpu.profile().max_threads() <= gpu.free_memory(), Status::kOutOfMemory);
   program.link(program.definition);
-  std::int32_t priority = call.target.stream != 0 ? caller.stream(call.target.stream).priority : 0;
-  if (call.has_priority != 0) priority = std::clamp(call.priority, request::kGreatestPriority, 0);
-  submit(caller, call.target,
-         gpu::RunKernel{kernel.program,
-                        shape,
-                        parameters_for(caller.session.client.space(), program, call),
-                        {priority, context.multiprocessors}});
+  std::int32_t priority =
+      request.target.stream != 0 ? call.stream(request.target.stream).priority : requests::kLowestPriority;
+  if (request.has_priority != 0)
+    priority = std::clamp(request.priority, requests::kHighestPriority, requests::kLowestPriority);
+  submit(call, request.target,
+         gpu::RunKernel{.program = kernel.program,
+                        .shape = shape,
+                        .parameters = read_arguments(call.session.client.space(), program, request),
+                        .placement = {priority, context.multiprocessors}});
 }
 
 }  // namespace
 
 std::vector<Handler> launch_handlers() {
   return {
-      handler<request::AccessKernelAttribute>(serve),
-      handler<request::Occupancy>(serve),
-      handler<request::Launch>(serve),
+      make_handler(get_or_set_kernel_attribute),
+      make_handler(get_occupancy),
+      make_handler(launch_kernel),
   };
 }
 

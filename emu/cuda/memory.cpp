@@ -1,137 +1,208 @@
-// Allocating, pinning and describing memory.
+// Allocating and freeing device, pinned and managed memory, registering host memory, and pointer attributes.
 #include <algorithm>
 
-#include "emu/cuda/session.hpp"
+#include "emu/cuda/handlers.hpp"
 #include "emu/machine/doorbell_window.hpp"
+
+namespace verbatim::protocol::cuda {
+
+struct AllocateOnDevice {
+  std::uint64_t size;
+  Address address;  // out
+};
+// Allocates pinned or managed memory. The reply carries a file descriptor, which the process maps at `range`.
+struct AllocateOnHost {
+  Span range;
+  std::uint32_t flags;
+  Flag is_managed;
+};
+struct FreeMemory {
+  Address address;
+  Flag is_pinned;                // The call is cuMemFreeHost, not cuMemFree.
+  std::uint64_t bytes_to_unmap;  // out: the size of the process's own mapping, if it has one
+};
+struct RegisterHostMemory {
+  Span range;
+  std::uint32_t flags;
+  Flag is_io_memory;  // The range is in a NIC's doorbell page.
+};
+struct UnregisterHostMemory {
+  Address address;
+};
+// All fields but the first are results. For memory that CUDA does not know, the request succeeds and leaves
+// `mapping` empty.
+struct DescribePointer {
+  Address address;
+  Span mapping;
+  Span range;  // The address reservation if there is one, and otherwise the mapping.
+  Handle context;
+  Handle pool;
+  std::uint64_t buffer_id;
+  std::int32_t device;
+  std::uint32_t host_flags;
+  std::uint32_t handle_types;
+  std::uint32_t access_flags;  // A CUmemAccess_flags, for the current device.
+  Flag is_on_gpu;
+  Flag is_managed;
+  Flag is_legacy_ipc_capable;
+  Flag is_rdma_capable;
+  Flag has_sync_memops;
+};
+struct SetSyncMemops {
+  Address address;
+  Flag value;
+};
+
+}  // namespace verbatim::protocol::cuda
 
 namespace verbatim::cuda {
 namespace {
 
 using MappingKind = gpu::Mapping::Kind;
 
-void serve(Caller& caller, request::Allocate& call) {
-  const ContextState& state = *caller.context().state;
-  require(call.size > 0);
-  caller.session.shared.drop_closed_shareables();
+void allocate_on_device(Call& call, requests::AllocateOnDevice& request) {
+  const ContextState& state = *call.context().state;
+  require(request.size > 0);
+  call.session.shared.release_closed_exports();
   const gpu::Mapping* mapping =
-      caller.session.memory->allocate(state.gpu.gpu(), call.size, MappingKind::kDevice, state.handle);
-  require(mapping != nullptr, request::kOutOfMemory);
-  call.address = mapping->address;
+      call.session.memory->allocate(state.gpu.gpu(), request.size, MappingKind::kDevice, state.handle);
+  require(mapping != nullptr, Status::kOutOfMemory);
+  request.address = mapping->address;
 }
 
-void serve(Caller& caller, request::AllocateOnHost& call) {
-  const Handle context = caller.context().state->handle;
-  std::shared_ptr<gpu::PhysicalMemory> memory = gpu::PhysicalMemory::on_host(call.range.size);
-  require(memory != nullptr, request::kOutOfMemory);
-  gpu::Mapping* mapping = caller.session.memory->map(
-      {call.range.address, call.range.size, call.managed != 0 ? MappingKind::kManaged : MappingKind::kPinned,
-       context, memory});
+void allocate_on_host(Call& call, requests::AllocateOnHost& request) {
+  const Handle context = call.context().state->handle;
+  std::shared_ptr<gpu::PhysicalMemory> memory = gpu::PhysicalMemory::on_host(request.range.size);
+  require(memory != nullptr, Status::kOutOfMemory);
+  const MappingKind kind = request.is_managed != 0 ? MappingKind::kManaged : MappingKind::kPinned;
+  gpu::Mapping* mapping =
+      call.session.memory->map({request.range.address, request.range.size, kind, context, memory});
   require(mapping != nullptr);
-  mapping->flags = call.flags;
-  caller.outcome.descriptor = std::move(memory->file());
+  mapping->flags = request.flags;
+  call.outcome.descriptor = std::move(memory->file());
 }
 
-// As in CUDA, it first waits for all the context's work.
-void serve(Caller& caller, request::Free& call) {
-  Session& session = caller.session;
-  const auto find = [&session, &call] {
-    gpu::Mapping* mapping = session.memory->find(call.address);
-    require(mapping != nullptr && mapping->address == call.address);
-    return mapping;
+gpu::Mapping& mapping_starting_at(Session& session, Address address) {
+  gpu::Mapping* mapping = session.memory->find(address);
+  require(mapping != nullptr && mapping->address == address);
+  return *mapping;
+}
+
+bool is_freeable_by(const gpu::Mapping& mapping, const requests::FreeMemory& request) {
+  if (request.is_pinned != 0) return mapping.kind == MappingKind::kPinned;
+  return mapping.kind == MappingKind::kDevice || mapping.kind == MappingKind::kManaged ||
+         is_live_pool_allocation(mapping);
+}
+
+// As in CUDA, a free first waits for all work of the memory's context.
+void free_memory(Call& call, requests::FreeMemory& request) {
+  Session& session = call.session;
+  const gpu::Mapping& before_wait = mapping_starting_at(session, request.address);
+  require(is_freeable_by(before_wait, request));
+  Context& context = call.context(before_wait.context);
+  const auto free_now = [&session, &request, kind = before_wait.kind, id = before_wait.id,
+                         context_handle = context.handle] {
+    // Another thread may have freed the memory during the wait.
+    gpu::Mapping& mapping = mapping_starting_at(session, request.address);
+    require(mapping.id == id);
+    if (kind == MappingKind::kPool) detach_from_pool(session, mapping);
+    if (kind == MappingKind::kPinned || kind == MappingKind::kManaged) request.bytes_to_unmap = mapping.size;
+    session.memory->free(request.address);
+    session.require_no_fault(context_handle);
   };
-  const MappingKind kind = find()->kind;
-  require(call.pinned != 0 ? kind == MappingKind::kPinned
-                           : kind == MappingKind::kDevice || kind == MappingKind::kManaged ||
-                                 (kind == MappingKind::kPool && find()->handle != 0));
-  Context& context = caller.context(find()->context);
-  caller.wait(context.state->work.all(),
-              [&session, &call, find, kind, id = find()->id, handle = context.handle] {
-                require(find()->id == id);
-                if (kind == MappingKind::kPool) leave_pool(session, *find());
-                if (kind == MappingKind::kPinned || kind == MappingKind::kManaged)
-                  call.host_size = find()->size;
-                session.memory->free(call.address);
-                session.require_no_fault(handle);
-              });
+  call.wait(context.state->pending_work.all(), free_now);
 }
 
-void serve(Caller& caller, request::RegisterHost& call) {
-  Session& session = caller.session;
-  const auto [address, size] = call.range;
-  gpu::Mapping mapping{address, size, MappingKind::kRegistered, caller.context().state->handle};
-  mapping.flags = call.flags;
+// A sender registers only eight bytes of a doorbell register, and then copies a whole WQE there. So a
+// registration is extended to whole registers, within the page.
+std::uint64_t doorbell_mapping_bytes(const Span& range) {
+  using Window = machine::DoorbellWindow;
+  const std::uint64_t registers = (range.size + Window::kRegisterStride - 1) / Window::kRegisterStride;
+  const std::uint64_t rest_of_page = Window::kPageSize - range.address % Window::kPageSize;
+  return std::min(registers * Window::kRegisterStride, rest_of_page);
+}
+
+void register_host_memory(Call& call, requests::RegisterHostMemory& request) {
+  Session& session = call.session;
+  const auto [address, size] = request.range;
+  gpu::Mapping mapping{address, size, MappingKind::kRegistered, call.context().state->handle};
+  mapping.flags = request.flags;
   require(size > 0);
-  if (call.io_memory != 0) {
-    using Window = machine::DoorbellWindow;
+  if (request.is_io_memory != 0) {
     mapping.device = session.client.doorbell_at(address);
     require(mapping.device != nullptr);
-    require(session.host().gpu_doorbell, request::kNotPermitted);
-    // A sender registers eight bytes, and then copies a whole WQE there.
-    mapping.size =
-        std::min((size + Window::kRegisterStride - 1) / Window::kRegisterStride * Window::kRegisterStride,
-                 Window::kPageSize - address % Window::kPageSize);
+    require(session.host_spec().gpu_doorbell, Status::kNotPermitted);
+    mapping.size = doorbell_mapping_bytes(request.range);
   } else {
     const memory::Region* region = session.client.space().find(address, 1);
-    require((region == nullptr || !region->on_gpu) && session.client.space().reachable(address, size));
+    require(region == nullptr || !region->on_gpu);
+    require(session.client.space().reachable(address, size));
   }
-  require(session.memory->map(std::move(mapping)) != nullptr, request::kAlreadyRegistered);
+  require(session.memory->map(std::move(mapping)) != nullptr, Status::kAlreadyRegistered);
 }
 
-void serve(Caller& caller, request::UnregisterHost& call) {
-  const gpu::Mapping* mapping = caller.session.memory->find(call.address);
-  require(mapping != nullptr && mapping->address == call.address && mapping->kind == MappingKind::kRegistered,
-          request::kNotRegistered);
-  caller.session.memory->free(call.address);
+void unregister_host_memory(Call& call, requests::UnregisterHostMemory& request) {
+  const gpu::Mapping* mapping = call.session.memory->find(request.address);
+  require(
+      mapping != nullptr && mapping->address == request.address && mapping->kind == MappingKind::kRegistered,
+      Status::kNotRegistered);
+  call.session.memory->free(request.address);
 }
 
-void serve(Caller& caller, request::DescribePointer& call) {
-  constexpr std::uint32_t kReadWrite = 3;
-  Session& session = caller.session;
-  const gpu::Mapping* mapping = session.memory->find(call.address);
-  const std::optional<gpu::VirtualMemory::Range> reservation = session.memory->reservation_at(call.address);
-  if (reservation) call.range = {reservation->address, reservation->size};
+void describe_pointer(Call& call, requests::DescribePointer& request) {
+  Session& session = call.session;
+  const gpu::Mapping* mapping = session.memory->find(request.address);
+  const std::optional<gpu::VirtualMemory::Range> reservation =
+      session.memory->reservation_at(request.address);
+  if (reservation) request.range = {reservation->address, reservation->size};
   if (mapping == nullptr) return;
-  call.mapping = {mapping->address, mapping->size};
-  if (!reservation) call.range = call.mapping;
+  request.mapping = {mapping->address, mapping->size};
+  if (!reservation) request.range = request.mapping;
+
+  // Memory that is not on a visible GPU counts as belonging to its context's device, or else to the current
+  // one.
   const gpu::Gpu* const owner = mapping->memory ? mapping->memory->gpu() : nullptr;
-  const std::uint32_t current =
-      request::device_of(mapping->context != 0 ? mapping->context : caller.message.context);
-  call.device = owner != nullptr && session.ordinal_of(*owner) >= 0 ? session.ordinal_of(*owner)
-                                                                    : static_cast<std::int32_t>(current);
-  call.context = mapping->context;
-  call.id = mapping->id;
-  call.flags = mapping->flags;
-  call.on_gpu = owner != nullptr ? 1 : 0;
-  call.managed = mapping->kind == MappingKind::kManaged ? 1 : 0;
-  call.legacy_ipc = mapping->kind == MappingKind::kDevice ? 1 : 0;
-  call.rdma_capable = mapping->kind != MappingKind::kPool ? call.on_gpu : 0;
-  call.sync_memops = mapping->sync_memops ? 1 : 0;
-  const std::optional<memory::Rights>& rights = session.client.space().find(call.address, 1)->rights;
-  call.access = rights ? access_of(*rights, *session.device(current).gpu) : kReadWrite;
-  if (mapping->kind == MappingKind::kPool) call.pool = mapping->handle;
-  if (mapping->kind != MappingKind::kVirtual) return;
-  const request::AllocationProperties& properties = session.allocations.at(mapping->handle).properties;
-  call.handle_types = properties.handle_types;
-  call.rdma_capable = properties.rdma_capable;
+  const std::int32_t owner_ordinal = owner != nullptr ? session.ordinal_of(*owner) : -1;
+  const std::uint32_t context_device =
+      device_of(mapping->context != 0 ? mapping->context : call.message.context);
+  request.device = owner_ordinal >= 0 ? owner_ordinal : static_cast<std::int32_t>(context_device);
+
+  request.context = mapping->context;
+  request.buffer_id = mapping->id;
+  request.host_flags = mapping->flags;
+  request.is_on_gpu = to_flag(owner != nullptr);
+  request.is_managed = to_flag(mapping->kind == MappingKind::kManaged);
+  request.is_legacy_ipc_capable = to_flag(mapping->kind == MappingKind::kDevice);
+  request.is_rdma_capable = to_flag(owner != nullptr && mapping->kind != MappingKind::kPool);
+  request.has_sync_memops = to_flag(mapping->sync_memops);
+  const std::optional<memory::Rights>& rights = session.client.space().find(request.address, 1)->rights;
+  request.access_flags =
+      rights ? access_flags_of(*rights, *session.device(context_device).gpu) : kReadWriteAccess;
+  if (mapping->kind == MappingKind::kPool) request.pool = mapping->handle;
+  if (mapping->kind == MappingKind::kVirtual) {
+    const requests::AllocationProperties& properties = session.allocations.at(mapping->handle).properties;
+    request.handle_types = properties.handle_types;
+    request.is_rdma_capable = properties.is_rdma_capable;
+  }
 }
 
-void serve(Caller& caller, request::SetSyncMemops& call) {
-  gpu::Mapping* mapping = caller.session.memory->find(call.address);
+void set_sync_memops(Call& call, requests::SetSyncMemops& request) {
+  gpu::Mapping* mapping = call.session.memory->find(request.address);
   require(mapping != nullptr);
-  mapping->sync_memops = call.value != 0;
+  mapping->sync_memops = request.value != 0;
 }
 
 }  // namespace
 
 std::vector<Handler> memory_handlers() {
   return {
-      handler<request::Allocate>(serve, kUnsafeInCapture),
-      handler<request::AllocateOnHost>(serve, kUnsafeInCapture),
-      handler<request::Free>(serve, kUnsafeInCapture | kTearsDown),
-      handler<request::RegisterHost>(serve, kUnsafeInCapture),
-      handler<request::UnregisterHost>(serve, kUnsafeInCapture),
-      handler<request::DescribePointer>(serve),
-      handler<request::SetSyncMemops>(serve),
+      make_handler(allocate_on_device, kUnsafeDuringCapture),
+      make_handler(allocate_on_host, kUnsafeDuringCapture),
+      make_handler(free_memory, kUnsafeDuringCapture | kMayFreeMemory),
+      make_handler(register_host_memory, kUnsafeDuringCapture),
+      make_handler(unregister_host_memory, kUnsafeDuringCapture),
+      make_handler(describe_pointer),
+      make_handler(set_sync_memops),
   };
 }
 

@@ -1,4 +1,6 @@
-// What a process's handles stand for.
+// The objects behind a program's CUDA handles: events, graphs, streams, contexts, libraries and memory pools.
+// A Session owns them. A gpu::Marker, which many of them hold, is a point in the GPU's work that is reached
+// when all work before it has completed. A null marker counts as reached.
 #pragma once
 
 #include <array>
@@ -9,42 +11,33 @@
 #include <variant>
 #include <vector>
 
+#include "emu/cuda/errors.hpp"
 #include "emu/gpu/context.hpp"
-#include "emu/protocol/cuda.hpp"
 
 namespace verbatim::cuda {
 
-namespace request = protocol::cuda;
+namespace requests = protocol::cuda;
 using memory::Address;
-using request::Handle;
-
-// Ends a call with a status.
-struct Refusal {
-  request::Status status;
-};
-
-inline void require(bool holds, request::Status status = request::kInvalidValue) {
-  if (!holds) throw Refusal{status};
-}
-
-template <class Table>
-auto& look_up(Table& table, Handle handle, request::Status otherwise = request::kInvalidHandle) {
-  const auto found = table.find(handle);
-  require(found != table.end(), otherwise);
-  return found->second;
-}
+using protocol::cuda::device_of;
+using protocol::cuda::HostFunction;
+using protocol::cuda::primary_context;
+using protocol::cuda::Span;
+using protocol::cuda::Target;
+using protocol::cuda::to_flag;
 
 struct Capture;
 struct Graph;
 
+// A CUevent.
 struct Event {
-  std::uint32_t gpu;
-  bool timed;
-  bool interprocess;
-  gpu::Marker marker{};
-  // If it was last recorded in a capture, the nodes that it stands for.
+  std::uint32_t gpu_id = 0;
+  bool has_timing = false;
+  bool is_interprocess = false;
+  gpu::Marker marker{};  // Where the event was last recorded.
+  // If the event was last recorded during a stream capture: that capture, and the nodes that a wait for the
+  // event depends on.
   std::shared_ptr<Capture> capture{};
-  std::vector<Handle> nodes{};
+  std::vector<Handle> captured_nodes{};
 };
 
 struct EventRecord {
@@ -56,128 +49,154 @@ struct EventWait {
 struct ChildGraph {
   std::shared_ptr<const Graph> graph;
 };
-// What a stream or a graph's node does.
-using Operation = std::variant<gpu::Operation, request::HostFunction, EventRecord, EventWait, ChildGraph>;
+// One step of a stream or one node of a graph. It is a plain value, so a graph can run it many times.
+using Operation = std::variant<gpu::Operation, HostFunction, EventRecord, EventWait, ChildGraph>;
 
+// A CUgraphNode.
 struct Node {
   Operation operation;
   Handle context;
-  std::vector<std::size_t> dependencies{};
+  std::vector<std::size_t> dependencies{};  // Indexes into Graph::nodes.
 };
 
+// A CUgraph.
 struct Graph {
   std::vector<Node> nodes;
-  // User objects and captured allocations, which last while any graph or launch holds them.
-  std::multimap<Handle, std::shared_ptr<void>> held;
+  // User objects (by handle) and memory that was freed during a capture (under handle 0). Each lives as long
+  // as any copy or launch of the graph does.
+  std::multimap<Handle, std::shared_ptr<void>> retained_objects;
 };
 
-struct Executable {
-  Handle original;
+// A CUgraphExec, which is a copy of the graph from which it was instantiated.
+struct ExecutableGraph {
+  Handle source_graph;
   Graph graph;
   gpu::Marker last_launch{};
 };
 
+// A stream capture, from cuStreamBeginCapture on.
 struct Capture {
   Handle graph;
-  Handle origin;  // the stream in which it began
-  pid_t thread;
-  std::uint32_t mode;
+  Handle origin_stream;  // The stream in which the capture began.
+  pid_t thread;          // The thread that began it.
+  std::uint32_t mode;    // A CUstreamCaptureMode.
   std::set<Handle> streams{};
-  std::set<Handle> ends{};  // captured nodes that no later one follows, which must be joined
-  bool invalidated = false;
-  bool ended = false;
+  // Captured nodes on which no other node depends yet. The origin stream must wait for all of them before the
+  // capture ends.
+  std::set<Handle> leaf_nodes{};
+  bool is_invalidated = false;
+  bool has_ended = false;
 };
 
+// A CUstream.
 struct Stream {
-  Handle id;
+  Handle handle;
   Handle context;
-  bool blocking;
-  bool legacy = false;
+  bool is_blocking;  // A blocking stream synchronizes with its context's legacy default stream.
+  bool is_legacy = false;
   std::int32_t priority = 0;
-  gpu::Marker last{};
-  std::size_t work_queue = 0;  // while it has work
+  gpu::Marker last_operation{};
+  std::size_t work_queue = 0;  // The hardware queue that the stream keeps while it has work.
+  // While the stream is being captured: the capture, and the nodes that its next node will depend on.
   std::shared_ptr<Capture> capture{};
-  std::vector<Handle> dependencies{};  // of the next node that it captures
+  std::vector<Handle> capture_dependencies{};
 };
 
-// The attributes that a program can give a kernel.
+// The attributes of a kernel that cuFuncSetAttribute can change.
 struct KernelSettings {
-  std::optional<std::int32_t> max_dynamic_shared;
-  std::int32_t carveout = -1;
-  gpu::Dimensions cluster{};
-  std::int32_t large_clusters = 0;
-  std::int32_t cluster_policy = 0;
+  std::optional<std::int32_t> max_dynamic_shared_bytes;
+  std::int32_t shared_carveout_percent = -1;  // -1 means no preference.
+  gpu::Dimensions required_cluster{};
+  std::int32_t allows_non_portable_clusters = 0;
+  std::int32_t cluster_scheduling_policy = 0;
 };
 
+// A library's code and variables in one context.
 struct LoadedLibrary {
   std::shared_ptr<gpu::Loader> loader;
-  std::map<const gpu::ptx::Function*, KernelSettings> settings{};
+  std::map<const gpu::ptx::Function*, KernelSettings> kernel_settings{};
 };
 
-// The memory, code and work of a context. Green contexts share their primary context's.
+// The memory, code and work of a context. A green context shares this state with its primary context.
 struct ContextState {
-  ContextState(gpu::Gpu& device, gpu::VirtualMemory& memory, std::string& output, Handle own)
-      : handle(own), gpu(device, memory, output) {}
+  ContextState(gpu::Gpu& device, gpu::VirtualMemory& memory, std::string& printf_output, Handle owner)
+      : handle(owner), gpu(device, memory, printf_output) {}
 
-  Handle handle;
+  Handle handle;  // The context that owns this state, which is never a green one.
   std::map<const gpu::ptx::Library*, LoadedLibrary> libraries;
-  // By CUlimit, with CUDA's defaults. The first, the stack's, is in `gpu`.
-  std::array<std::uint64_t, 7> limits{0, 8'650'752, 8 << 20, 2, 2048, 64, 9'830'400};
-  gpu::Outstanding work;
+  // Indexed by CUlimit, and initialized with CUDA's defaults.
+  std::array<std::uint64_t, 7> limits{
+      0,          // CU_LIMIT_STACK_SIZE is kept in `gpu` instead.
+      8'650'752,  // CU_LIMIT_PRINTF_FIFO_SIZE
+      8 << 20,    // CU_LIMIT_MALLOC_HEAP_SIZE
+      2,          // CU_LIMIT_DEV_RUNTIME_SYNC_DEPTH
+      2048,       // CU_LIMIT_DEV_RUNTIME_PENDING_LAUNCH_COUNT
+      64,         // CU_LIMIT_MAX_L2_FETCH_GRANULARITY
+      9'830'400,  // CU_LIMIT_PERSISTING_L2_CACHE_SIZE
+  };
+  gpu::Outstanding pending_work;
   gpu::Context gpu;
 };
 
+// A CUcontext or a CUgreenCtx.
 struct Context {
   Handle handle;
-  Handle id;
+  Handle id;  // For cuCtxGetId. A primary context keeps its handle after a reset, but gets a new id.
   std::shared_ptr<ContextState> state;
   gpu::Multiprocessors multiprocessors;
   gpu::WorkQueues work_queues;
   std::uint32_t flags = 0;
-  bool green = false;
-  bool balanced = false;
+  bool is_green = false;
+  bool has_balanced_queues = false;  // See CU_WORKQUEUE_SCOPE_GREEN_CTX_BALANCED.
 
   Handle legacy_stream = 0;
-  std::map<pid_t, Handle> thread_streams{};
-  gpu::Outstanding work{};           // of its own streams, if it is green
-  gpu::Outstanding blocking_work{};  // which the legacy stream must wait for
-  gpu::Marker awaited{};             // by all its later work
+  std::map<pid_t, Handle> per_thread_streams{};
+  gpu::Outstanding green_work{};            // The work of this context's own streams, if it is green.
+  gpu::Outstanding blocking_stream_work{};  // The legacy stream must wait for this work.
+  gpu::Marker awaited_events{};             // All later work waits for the events of cuCtxWaitEvent.
 };
 
+// A CUlibrary or a CUmodule. A module is a library that belongs to one context.
 struct Library {
-  gpu::ptx::Binary binary{};  // if the runtime registered it
+  // These two are set if the CUDA runtime registered the library as part of a binary.
+  gpu::ptx::Binary binary{};
   gpu::ptx::Registration registration{};
-  std::shared_ptr<const gpu::ptx::Library> ptx{};                            // found when it is first needed
-  Handle context = 0;                                                        // of a module
-  std::map<std::pair<const gpu::ptx::Function*, Handle>, Handle> kernels{};  // by definition and context
+  // A binary's PTX is searched for only when it is first needed.
+  std::shared_ptr<const gpu::ptx::Library> ptx{};
+  Handle module_context = 0;  // 0 unless the library is a module.
+  // The handles of its kernels, by PTX function and context.
+  std::map<std::pair<const gpu::ptx::Function*, Handle>, Handle> kernels{};
 };
 
-// A CUkernel or, with a context, a CUfunction.
-struct KernelHandle {
+// A CUfunction, or a CUkernel if `context` is 0.
+struct KernelReference {
   Handle library;
   gpu::ptx::Definition definition;
   Handle context;
 };
 
-// Of cuMemCreate.
+// Physical memory from cuMemCreate. It lives while a handle refers to it or it is mapped.
 struct Allocation {
   std::shared_ptr<gpu::PhysicalMemory> memory;
-  request::AllocationProperties properties;
-  std::uint32_t references = 1;
-  std::uint32_t mappings = 0;
+  requests::AllocationProperties properties;
+  std::uint32_t reference_count = 1;
+  std::uint32_t mapping_count = 0;
 };
 
+// A CUmemoryPool.
 struct Pool {
   std::uint32_t device;
-  std::uint64_t max_size;
+  std::uint64_t max_bytes;
   memory::Rights rights;
-  // By CUmemPool_attribute. The first three allow kinds of reuse.
+  // Indexed by CUmemPool_attribute, which starts at 1. The first three allow kinds of reuse, and are on by
+  // default.
   std::array<std::uint64_t, 9> attributes{0, 1, 1, 1};
 };
 
+// A GPU as one process sees it.
 struct Device {
   gpu::Gpu* gpu;
-  std::uint32_t retained = 0;  // its primary context
+  std::uint32_t primary_retain_count = 0;
   std::uint32_t primary_flags = 0;
   Handle default_pool = 0;
   Handle current_pool = 0;

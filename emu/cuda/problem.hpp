@@ -1,14 +1,16 @@
+// The kinds of problem that the simulator reports about a process. The CUDA driver and the supervisor both
+// report them, and each becomes a finding of the run.
 #pragma once
 
 #include <cstdint>
 
 namespace verbatim::cuda {
 
-// Something that kept a process from being served as hardware would serve it.
+// Why a process could not be served as real hardware would serve it.
 enum class Problem : std::uint8_t {
-  kBadInput,     // the user's set-up: missing PTX, a host that does not exist
-  kUnsupported,  // Verbatim or the machine lacks something
-  kWarning,
+  kBadInput,     // The user's set-up is wrong: PTX is missing, or a host does not exist.
+  kUnsupported,  // Verbatim or the machine lacks a feature.
+  kWarning,      // The run goes on, and its verdict does not change.
 };
 
 }  // namespace verbatim::cuda

@@ -1,155 +1,205 @@
-// Streams, the order that they give to operations, and host functions.
+// CUDA streams, the order in which they run operations, and host functions.
 #include <algorithm>
 
-#include "emu/cuda/session.hpp"
+#include "emu/cuda/handlers.hpp"
+
+namespace verbatim::protocol::cuda {
+
+struct CreateStream {
+  Handle context;
+  Flag is_blocking;
+  std::int32_t priority;
+  Handle stream;  // out
+};
+struct DestroyStream {
+  Handle stream;
+};
+// All fields but the first are results.
+struct DescribeStream {
+  Handle stream;
+  Handle context;
+  std::uint64_t id;
+  std::int32_t priority;
+  Flag is_blocking;
+  Flag is_green;
+};
+struct SynchronizeStream {
+  Handle stream;
+  Flag is_query;  // The request fails with kNotReady instead of waiting.
+};
+struct LaunchHostFunction {
+  Target target;
+  HostFunction function;
+};
+// Says that the previous host function has returned, and waits until the next one is ready to run.
+struct GetNextHostFunction {
+  HostFunction function;  // out
+};
+
+}  // namespace verbatim::protocol::cuda
 
 namespace verbatim::cuda {
 namespace {
 
-// The legacy stream waits for the blocking streams of its context, and they wait for it.
-gpu::Marker ahead_of(Session& session, Context& context, const Stream& stream) {
-  if (stream.legacy) return gpu::join({stream.last, context.blocking_work.all()});
-  return gpu::join({stream.last, stream.blocking ? session.streams.at(context.legacy_stream).last : nullptr});
+// The work that a stream's next operation must wait for. Besides its own work, the legacy stream waits for
+// the blocking streams of its context, and they wait for the legacy stream.
+gpu::Marker preceding_work(Session& session, Context& context, const Stream& stream) {
+  if (stream.is_legacy) return gpu::join({stream.last_operation, context.blocking_stream_work.all()});
+  const gpu::Marker legacy_work =
+      stream.is_blocking ? session.streams.at(context.legacy_stream).last_operation : nullptr;
+  return gpu::join({stream.last_operation, legacy_work});
 }
 
 gpu::Marker enqueue(Session& session, Stream& stream, const Operation& operation) {
   Context& context = session.context(stream.context);
-  if (gpu::reached(stream.last))
-    stream.work_queue = context.state->gpu.tasks().least_busy(context.work_queues);
-  stream.last = start(session, context, operation,
-                      gpu::join({ahead_of(session, context, stream), context.awaited}), stream.work_queue);
-  context.state->work.add(stream.last);
-  if (context.green) context.work.add(stream.last);
-  if (stream.blocking && !stream.legacy) context.blocking_work.add(stream.last);
-  return stream.last;
+  const bool is_idle = gpu::reached(stream.last_operation);
+  if (is_idle) stream.work_queue = context.state->gpu.tasks().least_busy(context.work_queues);
+  const gpu::Marker after = gpu::join({preceding_work(session, context, stream), context.awaited_events});
+  stream.last_operation = schedule(session, context, operation, after, stream.work_queue);
+  context.state->pending_work.add(stream.last_operation);
+  if (context.is_green) context.green_work.add(stream.last_operation);
+  if (stream.is_blocking && !stream.is_legacy) context.blocking_stream_work.add(stream.last_operation);
+  return stream.last_operation;
 }
 
-// After a fault only the older kind of function is called, and is told of it.
-gpu::Marker call_when(Session& session, const Context& context, const gpu::Marker& due,
-                      request::HostFunction call) {
+// After a kernel has faulted, only a callback of cuStreamAddCallback is still called, and it receives the
+// error. Nothing is called once the context has been destroyed.
+gpu::Marker schedule_host_function(Session& session, const Context& context, const gpu::Marker& after,
+                                   HostFunction function) {
   gpu::Marker returned = std::make_shared<gpu::WorkPoint>();
-  gpu::when_reached(due, [&session, call, returned, weak = std::weak_ptr(context.state)]() mutable {
-    const std::shared_ptr<ContextState> state = weak.lock();
-    call.status = state ? status_of(*state) : request::kContextDestroyed;
-    if (call.status != request::kSuccess && (call.takes_status == 0 || !state))
-      return returned->reach(session.now());
-    session.host_functions.add(call, returned);
-  });
+  gpu::when_reached(after,
+                    [&session, function, returned, weak_state = std::weak_ptr(context.state)]() mutable {
+                      const std::shared_ptr<ContextState> state = weak_state.lock();
+                      function.status = state ? fault_status(*state) : Status::kContextDestroyed;
+                      const bool accepts_error = state && function.is_stream_callback != 0;
+                      if (function.status == Status::kSuccess || accepts_error) {
+                        session.host_functions.push(function, returned);
+                      } else {
+                        returned->reach(session.now());
+                      }
+                    });
   return returned;
 }
 
-void serve(Caller& caller, request::CreateStream& call) {
-  Stream& stream = add_stream(caller.session, caller.context(call.context).handle, call.blocking != 0);
-  stream.priority = std::clamp(call.priority, request::kGreatestPriority, 0);
-  call.stream = stream.id;
+void create_stream(Call& call, requests::CreateStream& request) {
+  Stream& stream = add_stream(call.session, call.context(request.context).handle, request.is_blocking != 0);
+  stream.priority = std::clamp(request.priority, requests::kHighestPriority, requests::kLowestPriority);
+  request.stream = stream.handle;
 }
 
-// Its work still completes.
-void serve(Caller& caller, request::DestroyStream& call) {
-  Session& session = caller.session;
-  const Stream& stream = look_up(session.streams, call.stream);
-  require(!stream.legacy, request::kInvalidHandle);
-  if (stream.capture && stream.capture->origin == stream.id) {
-    stream.capture->invalidated = true;
-    std::erase(session.captures, stream.capture);
+// The work that is already in the stream still runs.
+void destroy_stream(Call& call, requests::DestroyStream& request) {
+  Session& session = call.session;
+  const Stream& stream = find_or_fail(session.streams, request.stream);
+  require(!stream.is_legacy, Status::kInvalidHandle);
+  if (stream.capture && stream.capture->origin_stream == stream.handle) {
+    stream.capture->is_invalidated = true;
+    std::erase(session.active_captures, stream.capture);
   }
-  session.streams.erase(call.stream);
+  session.streams.erase(request.stream);
 }
 
-void serve(Caller& caller, request::DescribeStream& call) {
-  const Stream& stream = caller.stream(call.stream);
-  call = {call.stream,
-          stream.context,
-          stream.id,
-          stream.priority,
-          stream.blocking ? 1U : 0U,
-          caller.session.context(stream.context).green ? 1U : 0U};
+void describe_stream(Call& call, requests::DescribeStream& request) {
+  const Stream& stream = call.stream(request.stream);
+  request.is_green = to_flag(call.session.context(stream.context).is_green);
+  request.context = stream.context;
+  request.id = stream.handle;
+  request.priority = stream.priority;
+  request.is_blocking = to_flag(stream.is_blocking);
 }
 
-void serve(Caller& caller, request::AwaitStream& call) {
-  Session& session = caller.session;
-  const Stream& stream = caller.stream(call.stream);
+void synchronize_stream(Call& call, requests::SynchronizeStream& request) {
+  Session& session = call.session;
+  const Stream& stream = call.stream(request.stream);
   Context& context = session.context(stream.context);
-  if (stream.capture) refuse_in(*stream.capture, request::kCaptureUnsupported);
-  if (stream.legacy) require_legacy_stream_usable(session, stream);
-  if (call.only_asks == 0) return caller.wait_in(context, ahead_of(session, context, stream));
-  caller.poll(gpu::reached(stream.last) && gpu::reached(ahead_of(session, context, stream)));
+  if (stream.capture) fail_and_invalidate(*stream.capture, Status::kCaptureUnsupported);
+  if (stream.is_legacy) require_legacy_stream_usable(session, stream);
+  if (request.is_query == 0) return call.synchronize(context, preceding_work(session, context, stream));
+  call.answer_query(gpu::reached(stream.last_operation) &&
+                    gpu::reached(preceding_work(session, context, stream)));
 }
 
-void serve(Caller& caller, request::CallHost& call) {
-  require(call.call.function != 0);
-  if (const Stream* stream = call.call.takes_status != 0 ? &caller.stream(call.target.stream) : nullptr;
-      stream != nullptr && stream->capture)
-    refuse_in(*stream->capture, request::kCaptureUnsupported);
-  submit(caller, call.target, call.call);
+void launch_host_function(Call& call, requests::LaunchHostFunction& request) {
+  require(request.function.function != 0);
+  if (request.function.is_stream_callback != 0) {
+    // Unlike cuLaunchHostFunc, cuStreamAddCallback cannot be captured.
+    const Stream& stream = call.stream(request.target.stream);
+    if (stream.capture) fail_and_invalidate(*stream.capture, Status::kCaptureUnsupported);
+  }
+  submit(call, request.target, request.function);
 }
 
-void serve(Caller& caller, request::NextHostFunction& call) {
-  HostFunctions& functions = caller.session.host_functions;
-  caller.outcome.idles = true;
-  caller.wait(functions.finish(), [&] { call.call = functions.take(); });
+void get_next_host_function(Call& call, requests::GetNextHostFunction& request) {
+  HostFunctionQueue& queue = call.session.host_functions;
+  call.outcome.idles = true;
+  call.wait(queue.finish_running(), [&] { request.function = queue.start_next(); });
 }
 
 }  // namespace
 
-Stream& add_stream(Session& session, Handle context, bool blocking) {
-  const Handle id = session.new_handle();
-  return session.streams.emplace(id, Stream{id, context, blocking}).first->second;
+Stream& add_stream(Session& session, Handle context, bool is_blocking) {
+  const Handle handle = session.new_handle();
+  return session.streams.emplace(handle, Stream{handle, context, is_blocking}).first->second;
 }
 
-Stream& Caller::stream(Handle handle) const {
-  if (handle == request::kLegacyStream) return session.streams.at(context().legacy_stream);
-  if (handle != request::kPerThreadStream) return look_up(session.streams, handle);
-  Handle& own = context().thread_streams[message.thread];
-  if (!session.streams.contains(own)) own = add_stream(session, context().handle, true).id;
-  return session.streams.at(own);
+Stream& Call::stream(Handle handle) const {
+  if (handle == requests::kLegacyStream) return session.streams.at(context().legacy_stream);
+  if (handle != requests::kPerThreadStream) return find_or_fail(session.streams, handle);
+  // A thread's default stream is created on first use.
+  Handle& thread_stream = context().per_thread_streams[message.thread];
+  if (!session.streams.contains(thread_stream))
+    thread_stream = add_stream(session, context().handle, /*is_blocking=*/true).handle;
+  return session.streams.at(thread_stream);
 }
 
-Context& context_of(const Caller& caller, const request::Target& target) {
-  return target.stream != 0 ? caller.session.context(caller.stream(target.stream).context) : caller.context();
+Context& target_context(const Call& call, const Target& target) {
+  return target.stream != 0 ? call.session.context(call.stream(target.stream).context) : call.context();
 }
 
-gpu::Marker submit(Caller& caller, request::Target& target, Operation operation) {
-  Session& session = caller.session;
+gpu::Marker submit(Call& call, Target& target, Operation operation) {
+  Session& session = call.session;
   if (target.stream == 0) {
-    Node node{std::move(operation), caller.context().handle};
+    Node node{std::move(operation), call.context().handle};
     if (target.graph != 0) {
-      target.node = add_node(session, target.graph, std::move(node), session.read_list(target.dependencies));
+      target.node =
+          add_node(session, target.graph, std::move(node), session.read_handles(target.dependencies));
     } else {
       replace_node(session, target, std::move(node));
     }
     return nullptr;
   }
-  Stream& stream = caller.stream(target.stream);
-  if (stream.legacy) require_legacy_stream_usable(session, stream);
+  Stream& stream = call.stream(target.stream);
+  if (stream.is_legacy) require_legacy_stream_usable(session, stream);
   if (!stream.capture) return enqueue(session, stream, operation);
   capture_operation(session, stream, std::move(operation));
   return nullptr;
 }
 
-gpu::Marker start(Session& session, Context& context, const Operation& operation, const gpu::Marker& after,
-                  std::optional<std::size_t> work_queue) {
+gpu::Marker schedule(Session& session, Context& context, const Operation& operation, const gpu::Marker& after,
+                     std::optional<std::size_t> work_queue) {
   gpu::Context& gpu = context.state->gpu;
   if (const auto* work = std::get_if<gpu::Operation>(&operation)) return gpu.submit(*work, after, work_queue);
+
+  // Every other operation occupies its place in the work queue with an empty GPU operation.
   const auto* const wait = std::get_if<EventWait>(&operation);
-  gpu::Marker point = gpu.submit(
-      gpu::Nothing{}, gpu::join({after, wait != nullptr ? wait->event->marker : nullptr}), work_queue);
+  const gpu::Marker awaited_event = wait != nullptr ? wait->event->marker : nullptr;
+  gpu::Marker ready = gpu.submit(gpu::Nothing{}, gpu::join({after, awaited_event}), work_queue);
   if (const auto* record = std::get_if<EventRecord>(&operation)) {
-    record->event->marker = point;
+    record->event->marker = ready;
     record->event->capture = nullptr;
   }
-  if (const auto* call = std::get_if<request::HostFunction>(&operation))
-    return call_when(session, context, point, *call);
+  if (const auto* function = std::get_if<HostFunction>(&operation))
+    return schedule_host_function(session, context, ready, *function);
   if (const auto* child = std::get_if<ChildGraph>(&operation))
-    return start_graph(session, *child->graph, point);
-  return point;
+    return schedule_graph(session, *child->graph, ready);
+  return ready;
 }
 
 std::vector<Handler> stream_handlers() {
   return {
-      handler<request::CreateStream>(serve),   handler<request::DestroyStream>(serve),
-      handler<request::DescribeStream>(serve), handler<request::AwaitStream>(serve),
-      handler<request::CallHost>(serve),       handler<request::NextHostFunction>(serve),
+      make_handler(create_stream),        make_handler(destroy_stream),
+      make_handler(describe_stream),      make_handler(synchronize_stream),
+      make_handler(launch_host_function), make_handler(get_next_host_function),
   };
 }
 
