@@ -1,5 +1,12 @@
-# These libraries enter other people's processes. They need no shared library but libc and each other, and export
-# only what they stand in for.
+# The libraries that Verbatim loads into the user's processes:
+#   verbatim-preload    the connection to the simulator, and the hooks of libc (files/, network/ and process/)
+#   verbatim-clock      the hooks for `--clock simulated` (clock/)
+#   verbatim-audit      records the files that the dynamic loader reads (loader_audit.cpp)
+#   verbatim-toolchain  the changes that `verbatim build` makes to nvcc and the linker (toolchain/)
+#   verbatim-cuda, -cudart and -nvml  the replacements for NVIDIA's libraries (cuda/)
+#   verbatim-real-gpu   the layer over NVIDIA's own libraries for `--gpu real` (cuda/real_gpu.cpp)
+# They must not disturb those processes. So they need no shared library except libc and each other, and `exports`, a
+# linker version script, limits their symbols to the functions that they replace.
 function(verbatim_preload_library target exports)
   add_library(${target} SHARED ${ARGN})
   target_link_libraries(${target} PRIVATE verbatim_protocol ${CMAKE_DL_LIBS})
@@ -12,25 +19,25 @@ function(verbatim_preload_library target exports)
                                              SKIP_BUILD_RPATH ON)
 endfunction()
 
-verbatim_preload_library(verbatim-preload "{ local: _Z*; };" channel.cpp children.cpp deep_bind.cpp devices.cpp host_names.cpp
-                         interfaces.cpp journal.cpp netlink.cpp netlink_rdma.cpp netlink_routes.cpp paths.cpp redirection.cpp
-                         waits.cpp walks.cpp)
-verbatim_preload_library(verbatim-audit "{ local: _Z*; };" audit.cpp)
+file(GLOB hooks CONFIGURE_DEPENDS files/*.cpp network/*.cpp process/*.cpp)
+verbatim_preload_library(verbatim-preload "{ local: _Z*; };" channel.cpp environment.cpp journal.cpp ${hooks})
+verbatim_preload_library(verbatim-audit "{ local: _Z*; };" loader_audit.cpp)
 verbatim_preload_library(verbatim-toolchain "{ local: *; };" toolchain/keep_ptx.cpp toolchain/shared_runtime.cpp toolchain/steps.cpp
                          toolchain/weak_stubs.cpp)
 verbatim_preload_library(verbatim-clock "{ local: _Z*; };" clock/clock.cpp clock/timestamp_counter.cpp)
 target_link_libraries(verbatim-clock PRIVATE verbatim-preload)
-# Threads are cancelled inside these, and the unwinder of a static C++ runtime cannot take part in that.
+# A thread may be cancelled inside these two, and the unwinder of a statically linked C++ runtime cannot handle that.
 target_compile_options(verbatim-preload PRIVATE -fno-exceptions)
 target_compile_options(verbatim-clock PRIVATE -fno-exceptions)
 add_custom_target(verbatim_preloads DEPENDS verbatim-preload verbatim-clock verbatim-audit verbatim-toolchain)
 if(NOT GDAKI_WITH_CUDA)
-  file(REMOVE "${VERBATIM_LIB_DIR}/libverbatim-cudart.so")  # by which `verbatim` knows that it has CUDA
+  # `verbatim` takes this file as the sign that it was built with CUDA.
+  file(REMOVE "${VERBATIM_LIB_DIR}/libverbatim-cudart.so")
   return()
 endif()
 
-# A stand-in takes the real library's soname, so the loader is content with it.
-function(verbatim_stand_in target soname needed exports)
+# A replacement has the soname of NVIDIA's library, so the dynamic loader does not load the original as well.
+function(verbatim_replacement_library target soname needed exports)
   verbatim_preload_library(${target} "${exports}" ${ARGN})
   target_link_libraries(${target} PRIVATE ${needed})
   target_link_options(${target} PRIVATE "LINKER:-soname=${soname}" LINKER:--no-as-needed)
@@ -38,16 +45,25 @@ function(verbatim_stand_in target soname needed exports)
   add_dependencies(verbatim_preloads ${target})
 endfunction()
 
+# The header of requests is generated now, for tools that do not build, and again whenever a handler's file changes.
+set(requests "${PROJECT_BINARY_DIR}/generated/emu/protocol/cuda_requests.inc")
+set(generate_requests "${CMAKE_COMMAND}" "-DSOURCE_DIR=${PROJECT_SOURCE_DIR}" "-DOUTPUT=${requests}"
+                      -P "${CMAKE_CURRENT_SOURCE_DIR}/cuda/Requests.cmake")
+file(GLOB handlers CONFIGURE_DEPENDS "${PROJECT_SOURCE_DIR}/emu/cuda/*.cpp")
+execute_process(COMMAND ${generate_requests} COMMAND_ERROR_IS_FATAL ANY)
+add_custom_command(OUTPUT "${requests}" COMMAND ${generate_requests} DEPENDS ${handlers} cuda/Requests.cmake VERBATIM)
+add_custom_target(verbatim_cuda_requests DEPENDS "${requests}")
+
 include(cuda/Symbols.cmake)
 verbatim_driver_symbols("${CMAKE_CURRENT_BINARY_DIR}/driver_symbols.cpp")
 verbatim_runtime_symbols("${CMAKE_CURRENT_BINARY_DIR}/runtime_symbols.cpp")
 file(GLOB driver CONFIGURE_DEPENDS cuda/driver/*.cpp)
 file(GLOB runtime CONFIGURE_DEPENDS cuda/runtime/*.cpp)
 set(cudart libcudart.so.${CUDAToolkit_VERSION_MAJOR})
-verbatim_stand_in(verbatim-cuda libcuda.so.1 verbatim-preload "{ global: cu*; verbatim_*; local: *; };" ${driver})
-verbatim_stand_in(verbatim-cudart ${cudart} "verbatim-preload;$<TARGET_FILE:verbatim-cuda>"
+verbatim_replacement_library(verbatim-cuda libcuda.so.1 verbatim-preload "{ global: cu*; verbatim_*; local: *; };" ${driver})
+verbatim_replacement_library(verbatim-cudart ${cudart} "verbatim-preload;$<TARGET_FILE:verbatim-cuda>"
                   "${cudart} { global: cuda*; __cuda*; local: *; };" ${runtime})
-verbatim_stand_in(verbatim-nvml libnvidia-ml.so.1 verbatim-preload "{ global: nvml*; local: *; };" cuda/nvml.cpp)
+verbatim_replacement_library(verbatim-nvml libnvidia-ml.so.1 verbatim-preload "{ global: nvml*; local: *; };" cuda/nvml.cpp)
 foreach(target verbatim-cuda verbatim-cudart)
   verbatim_batch(${target})
   target_include_directories(${target} SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS})
@@ -57,15 +73,17 @@ target_sources(verbatim-cuda PRIVATE "${CMAKE_CURRENT_BINARY_DIR}/driver_symbols
 target_sources(verbatim-cudart PRIVATE "${CMAKE_CURRENT_BINARY_DIR}/runtime_symbols.cpp")
 math(EXPR version "${CUDAToolkit_VERSION_MAJOR} * 1000 + ${CUDAToolkit_VERSION_MINOR} * 10")
 target_compile_definitions(verbatim-nvml PRIVATE VERBATIM_CUDA_VERSION=${version})
-# A request's results are left out of its initializer.
 foreach(target verbatim-cuda verbatim-cudart verbatim-nvml)
+  add_dependencies(${target} verbatim_cuda_requests)
+  target_include_directories(${target} PRIVATE "${PROJECT_BINARY_DIR}/generated")
+  # The initializer of a request leaves out the fields for its results.
   target_compile_options(${target} PRIVATE -Wno-missing-field-initializers)
 endforeach()
 
-# Programs also load them by the names that the linker uses.
-verbatim_stand_in(verbatim-cuda-link libcuda.so "$<TARGET_FILE:verbatim-cuda>" "{ local: *; };" cuda/empty.cpp)
-verbatim_stand_in(verbatim-cudart-link libcudart.so "$<TARGET_FILE:verbatim-cudart>" "{ local: *; };" cuda/empty.cpp)
-verbatim_stand_in(verbatim-nvml-link libnvidia-ml.so "$<TARGET_FILE:verbatim-nvml>" "{ local: *; };" cuda/empty.cpp)
+# Programs also pass the unversioned names, such as libcuda.so, to dlopen.
+verbatim_replacement_library(verbatim-cuda-link libcuda.so "$<TARGET_FILE:verbatim-cuda>" "{ local: *; };" cuda/empty.cpp)
+verbatim_replacement_library(verbatim-cudart-link libcudart.so "$<TARGET_FILE:verbatim-cudart>" "{ local: *; };" cuda/empty.cpp)
+verbatim_replacement_library(verbatim-nvml-link libnvidia-ml.so "$<TARGET_FILE:verbatim-nvml>" "{ local: *; };" cuda/empty.cpp)
 
 verbatim_preload_library(verbatim-real-gpu "{ global: cu*; local: *; };" cuda/real_gpu.cpp)
 target_include_directories(verbatim-real-gpu SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS})

@@ -8,187 +8,148 @@
 #include <sys/un.h>
 #include <unistd.h>
 
-#include <algorithm>
 #include <atomic>
 #include <cerrno>
 #include <cstdio>
-#include <cstdlib>
 #include <cstring>
-#include <initializer_list>
 #include <utility>
 
-#include "emu/preload/journal.hpp"
+#include "emu/preload/environment.hpp"
 
 namespace verbatim::preload {
 namespace {
 
-// Programs that clear their environment must still find the simulator, so it is read once, at load time.
-struct Settings {
-  std::array<char, sizeof(sockaddr_un::sun_path)> directory{};
-  std::uint64_t job = 0;
-  ClusterShape shape{};
-};
-
-// A program may close any descriptor, by any means, and then use its number for a file of its own.
+// A socket to the simulator. The program may close any descriptor and reuse its number for another file, so
+// the socket remembers its inode and checks it before each use.
 class Socket {
  public:
   Socket() = default;
-  explicit Socket(int descriptor) : descriptor_(descriptor), identity_(identity_of(descriptor)) {}
+  explicit Socket(int descriptor) : descriptor_(descriptor), file_id_(file_id_of(descriptor)) {}
 
   int descriptor() const { return descriptor_; }
-  bool is_open() const { return descriptor_ >= 0 && identity_of(descriptor_) == identity_; }
+  bool is_open() const { return descriptor_ >= 0 && file_id_of(descriptor_) == file_id_; }
   void close() {
     if (is_open()) ::close(descriptor_);
     descriptor_ = -1;
   }
 
  private:
-  static std::pair<dev_t, ino_t> identity_of(int descriptor) {
+  struct FileId {
+    dev_t file_system;
+    ino_t inode;
+    bool operator==(const FileId&) const = default;
+  };
+
+  static FileId file_id_of(int descriptor) {
     struct stat status {};
     syscall(SYS_fstat, descriptor, &status);
     return {status.st_dev, status.st_ino};
   }
 
   int descriptor_ = -1;
-  std::pair<dev_t, ino_t> identity_{};
+  FileId file_id_{};
 };
 
-// Above those that a program expects to get next, as a daemon does 0, 1 and 2.
-constexpr int kLowestDescriptor = 32;
+// The sockets stay above the descriptors that a program expects to get next. A daemon, for example, closes 0,
+// 1 and 2 and expects to get them back.
+constexpr int kMinDescriptor = 32;
 
-pthread_once_t started = PTHREAD_ONCE_INIT;
-Settings settings;
-pthread_key_t thread_end;
-pthread_mutex_t lifeline_mutex = PTHREAD_MUTEX_INITIALIZER;
-Socket lifeline;  // made once: if the program closes it, the simulator watches the process by other means
+pthread_key_t thread_exit_key;
+// This connection carries no requests. Its end tells the simulator that the process has ended. It is opened
+// only once: if the program closes it, the simulator watches the process by other means.
+Socket process_connection;
+pthread_mutex_t process_connection_mutex = PTHREAD_MUTEX_INITIALIZER;
 std::atomic<bool> uses_hardware = false;
-thread_local constinit Socket connection;
-thread_local bool in_call = false;
-thread_local std::uint64_t calls = 0;
-std::uint64_t shown_time = 0;
+std::uint64_t latest_clock_reading_ns = 0;
 
-[[noreturn]] void die(const char* what) {
-  std::fprintf(stderr, "verbatim: process %d %s: %s\n", getpid(), what, std::strerror(errno));
-  _exit(125);
+thread_local constinit Socket thread_connection;
+thread_local bool is_in_call = false;
+thread_local std::uint64_t call_count = 0;
+
+[[noreturn]] void exit_with_error(const char* problem) {
+  std::fprintf(stderr, "verbatim: process %d %s: %s\n", getpid(), problem, std::strerror(errno));
+  _exit(kNoSimulatorExitStatus);
 }
 
-void close_connection(void* /*unused*/) { connection.close(); }
+void close_thread_connection(void* /*unused*/) { thread_connection.close(); }
 
-// A child is a new process to the simulator, and must not keep its parent's connections alive.
-void after_fork() {
-  connection.close();
-  lifeline.close();
+// To the simulator a child is a new process, which must not keep its parent's connections alive.
+void reset_in_forked_child() {
+  thread_connection.close();
+  process_connection.close();
   uses_hardware = false;
-  lifeline_mutex = PTHREAD_MUTEX_INITIALIZER;
+  process_connection_mutex = PTHREAD_MUTEX_INITIALIZER;
 }
 
-std::uint64_t number_in(std::initializer_list<const char*> variables, std::uint64_t otherwise) {
-  for (const char* name : variables) {
-    const char* text = std::getenv(name);
-    if (text == nullptr) continue;
-    char* end = nullptr;
-    const std::uint64_t number = std::strtoull(text, &end, 10);
-    return end == text || *end != '\0' || *text == '-' ? protocol::kUnreadableNumber : number;
-  }
-  return otherwise;
+// This also runs before the first call, because another library's constructor may call a hook earlier.
+__attribute__((constructor)) void register_cleanup_handlers() {
+  static pthread_once_t once = PTHREAD_ONCE_INIT;
+  pthread_once(&once, [] {
+    pthread_key_create(&thread_exit_key, &close_thread_connection);
+    pthread_atfork(nullptr, nullptr, &reset_in_forked_child);
+  });
 }
 
-void start() {
-  const char* path = std::getenv(protocol::kDirectoryVariable);
-  const char* job = std::getenv(protocol::kJobVariable);
-  std::snprintf(settings.directory.data(), settings.directory.size(), "%s", path != nullptr ? path : "");
-  settings.job = job != nullptr ? std::strtoull(job, nullptr, 10) : 0;
-  const auto count = [](const char* variable) {
-    return std::max<std::uint64_t>(number_in({variable}, 1), 1);
-  };
-  if (path != nullptr)
-    settings.shape = {count(protocol::kHostsVariable), count(protocol::kGpusVariable),
-                      count(protocol::kNicsVariable)};
-  pthread_key_create(&thread_end, &close_connection);
-  pthread_atfork(nullptr, nullptr, &after_fork);
+__attribute__((destructor)) void announce_exit() {
+  if (can_wait_in_simulator()) call_simulator(make_request(Call::kExit));
 }
 
-__attribute__((destructor)) void on_unload() {
-  if (may_park()) call(request(Call::kExit));
-}
-
-std::uint64_t launchers_rank(std::uint64_t otherwise) {
-  return number_in({"OMPI_COMM_WORLD_RANK", "PMI_RANK", "PMIX_RANK", "SLURM_PROCID"}, otherwise);
-}
-
-// kUnknownHost if it goes by its launcher's rank, as it does when that takes the whole cluster for one
-// machine.
-std::uint64_t declared_host() {
-  constexpr std::uint64_t kNone = protocol::kUnknownHost;
-  // MPICH gives its ranks the environment of mpiexec, wherever they run.
-  const std::uint64_t login =
-      std::getenv("PMI_RANK") != nullptr ? number_in({protocol::kLoginHostVariable}, kNone) : kNone;
-  const bool spread = number_in({"OMPI_COMM_WORLD_LOCAL_SIZE", "MPI_LOCALNRANKS"}, kNone) <
-                      number_in({"OMPI_COMM_WORLD_SIZE", "PMI_SIZE"}, 0);
-  return login != kNone ? login : number_in({protocol::kHostVariable}, spread ? 0 : kNone);
-}
-
-// A process that falls back on sockets never calls, and would leave no sign of its host.
-__attribute__((constructor)) void on_load() {
-  pthread_once(&started, &start);
-  constexpr std::uint64_t kNone = protocol::kUnknownHost;
-  if (is_launchers_daemon()) return;
-  if (const std::uint64_t host = declared_host(); host != kNone) {
-    journal_number(protocol::Entry::kOnHost, host);
-  } else if (const std::uint64_t rank = launchers_rank(kNone); rank != kNone) {
-    journal_number(protocol::Entry::kOfRank, rank);
-  }
-}
-
-protocol::Request hello(pid_t thread) {
+protocol::Request make_hello(pid_t thread) {
   const std::uint64_t host = declared_host();
-  const std::uint64_t rank =
-      host == protocol::kUnknownHost
-          ? launchers_rank(0)
-          : number_in({"OMPI_COMM_WORLD_LOCAL_RANK", "MPI_LOCALRANKID", "LOCAL_RANK"}, 0);
-  return request(Call::kHello, protocol::kVersion, thread, host, settings.job, rank);
+  const std::uint64_t rank = host == protocol::kUnknownHost ? launcher_rank().value_or(0) : local_rank();
+  return make_request(Call::kHello, protocol::kVersion, thread, host, job_id(), rank);
 }
 
-void send_request(int socket, const protocol::Request& message) {
-  while (send(socket, &message, sizeof message, MSG_NOSIGNAL) < 0) {
-    if (errno != EINTR) die("has lost the simulator");
+void send_request(int socket, const protocol::Request& request) {
+  while (send(socket, &request, sizeof request, MSG_NOSIGNAL) < 0) {
+    if (errno != EINTR) exit_with_error("has lost the simulator");
   }
 }
 
 Socket open_connection(pid_t thread) {
-  errno = ENOENT;
-  if (directory() == nullptr) die("has Verbatim's libraries but no simulator; start it with `verbatim exec`");
-  sockaddr_un address{.sun_family = AF_UNIX, .sun_path = {}};
-  const int length =
-      std::snprintf(address.sun_path, sizeof address.sun_path, "%s/%s", directory(), protocol::kSocketName);
-  int socket = ::socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0);
-  if (length < 0 || socket < 0) die("cannot reach the simulator");
-  if (const int higher = fcntl(socket, F_DUPFD_CLOEXEC, kLowestDescriptor); higher >= 0)
-    close(std::exchange(socket, higher));
-  while (connect(socket, reinterpret_cast<const sockaddr*>(&address), sizeof address) != 0) {
-    if (errno != EINTR) die("cannot reach the simulator");
+  if (!is_under_simulator()) {
+    errno = ENOENT;
+    exit_with_error("has Verbatim's libraries but no simulator; start it with `verbatim exec`");
   }
-  send_request(socket, hello(thread));
+  sockaddr_un address{.sun_family = AF_UNIX, .sun_path = {}};
+  const int length = std::snprintf(address.sun_path, sizeof address.sun_path, "%s/%s", run_directory(),
+                                   protocol::kSocketName);
+  int socket = ::socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0);
+  if (length < 0 || socket < 0) exit_with_error("cannot reach the simulator");
+  if (const int higher = fcntl(socket, F_DUPFD_CLOEXEC, kMinDescriptor); higher >= 0) {
+    close(socket);
+    socket = higher;
+  }
+  while (connect(socket, reinterpret_cast<const sockaddr*>(&address), sizeof address) != 0) {
+    if (errno != EINTR) exit_with_error("cannot reach the simulator");
+  }
+  send_request(socket, make_hello(thread));
   return Socket(socket);
 }
 
 void connect_thread() {
-  pthread_mutex_lock(&lifeline_mutex);
-  if (lifeline.descriptor() < 0) lifeline = open_connection(0);
-  pthread_mutex_unlock(&lifeline_mutex);
-  connection = open_connection(gettid());
-  pthread_setspecific(thread_end, &connection);
+  register_cleanup_handlers();
+  pthread_mutex_lock(&process_connection_mutex);
+  if (process_connection.descriptor() < 0) process_connection = open_connection(/*thread=*/0);
+  pthread_mutex_unlock(&process_connection_mutex);
+  thread_connection = open_connection(gettid());
+  // A key's destructor runs only if the thread's value is not null.
+  pthread_setspecific(thread_exit_key, &thread_connection);
 }
 
 void receive_reply(Reply& reply, int* descriptor) {
   iovec data{&reply, sizeof reply};
   alignas(cmsghdr) std::array<char, CMSG_SPACE(sizeof(int))> control{};
-  msghdr message{nullptr, 0, &data, 1, control.data(), control.size(), 0};
-  ssize_t received = 0;
-  while ((received = recvmsg(connection.descriptor(), &message, MSG_CMSG_CLOEXEC)) < 0 && errno == EINTR) {
-  }
+  msghdr message{};
+  message.msg_iov = &data;
+  message.msg_iovlen = 1;
+  message.msg_control = control.data();
+  message.msg_controllen = control.size();
+  const ssize_t received =
+      TEMP_FAILURE_RETRY(recvmsg(thread_connection.descriptor(), &message, MSG_CMSG_CLOEXEC));
   if (received == 0) errno = ECONNRESET;
-  if (received != sizeof reply) die("has lost the simulator");
+  if (received != sizeof reply) exit_with_error("has lost the simulator");
+  // The kernel drops the descriptor if the process has too many open files.
   if ((message.msg_flags & MSG_CTRUNC) != 0) reply.status = EMFILE;
   const cmsghdr* rights = CMSG_FIRSTHDR(&message);
   if (rights != nullptr && descriptor != nullptr) std::memcpy(descriptor, CMSG_DATA(rights), sizeof(int));
@@ -196,35 +157,8 @@ void receive_reply(Reply& reply, int* descriptor) {
 
 }  // namespace
 
-const char* directory() {
-  pthread_once(&started, &start);
-  return settings.directory[0] != '\0' ? settings.directory.data() : nullptr;
-}
-
-std::uint32_t job() {
-  pthread_once(&started, &start);
-  return static_cast<std::uint32_t>(settings.job);
-}
-
-const ClusterShape& cluster_shape() {
-  pthread_once(&started, &start);
-  return settings.shape;
-}
-
-std::optional<std::uint64_t> own_host() {
-  const std::uint64_t declared = declared_host();
-  const std::uint64_t host =
-      declared != protocol::kUnknownHost ? declared : launchers_rank(0) / cluster_shape().gpus;
-  return host < cluster_shape().hosts ? std::optional(host) : std::nullopt;
-}
-
-bool is_launchers_daemon() {
-  return std::getenv(protocol::kLoginHostVariable) != nullptr &&
-         launchers_rank(protocol::kUnknownHost) == protocol::kUnknownHost;
-}
-
-bool may_park() { return uses_hardware && !in_call; }
-std::uint64_t calls_made() { return calls; }
+bool can_wait_in_simulator() { return uses_hardware && !is_in_call; }
+std::uint64_t thread_call_count() { return call_count; }
 
 }  // namespace verbatim::preload
 
@@ -232,31 +166,41 @@ using namespace verbatim::preload;
 
 void verbatim_call(const verbatim::protocol::Request* request, Reply* reply, int* descriptor) {
   const int saved_errno = errno;
-  // A thread that was cancelled here would leave its reply to the next call.
-  int cancellation = 0;
-  pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancellation);
-  // A signal handler that calls in the middle of a call gets a connection of its own.
-  const bool nested = std::exchange(in_call, true);
-  const Socket interrupted = nested ? std::exchange(connection, {}) : Socket();
-  if (!connection.is_open()) connect_thread();
-  send_request(connection.descriptor(), *request);
+  // If the thread were cancelled here, its next call would receive this call's reply.
+  int cancel_state = 0;
+  pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
+
+  // A signal handler that makes a call in the middle of another gets a temporary connection of its own.
+  const bool is_nested = std::exchange(is_in_call, true);
+  Socket interrupted_connection;
+  if (is_nested) std::swap(interrupted_connection, thread_connection);
+
+  if (!thread_connection.is_open()) connect_thread();
+  send_request(thread_connection.descriptor(), *request);
   receive_reply(*reply, descriptor);
-  if (nested) std::exchange(connection, interrupted).close();
-  in_call = nested;
-  ++calls;
-  pthread_setcancelstate(cancellation, nullptr);
+
+  if (is_nested) {
+    Socket temporary_connection = std::exchange(thread_connection, interrupted_connection);
+    temporary_connection.close();
+  }
+  is_in_call = is_nested;
+  ++call_count;
+  pthread_setcancelstate(cancel_state, nullptr);
   errno = saved_errno;
 }
 
 void verbatim_note_hardware_use() { uses_hardware = true; }
-const char* verbatim_directory() { return directory(); }
-std::uint64_t* verbatim_shown_time() { return &shown_time; }
+const char* verbatim_directory() { return run_directory(); }
+std::uint64_t* verbatim_shown_time() { return &latest_clock_reading_ns; }
 
 bool verbatim_spin(std::uint64_t nanoseconds) {
-  return !in_call &&
-         call(request(Call::kSpin, nanoseconds, std::atomic_ref(shown_time).load())).values[0] != 0;
+  if (is_in_call) return false;
+  const Reply reply =
+      call_simulator(make_request(Call::kSpin, nanoseconds, std::atomic_ref(latest_clock_reading_ns).load()));
+  return reply.values[0] != 0;
 }
 
-// For a suite that replaces the ASAN_OPTIONS which the simulator has set.
-// NOLINTNEXTLINE(bugprone-reserved-identifier, readability-identifier-naming): the sanitizer's name
+// AddressSanitizer refuses to run behind a preloaded library unless this option is set. The simulator sets it
+// in ASAN_OPTIONS, but a test suite may replace that variable. NOLINTNEXTLINE(bugprone-reserved-identifier,
+// readability-identifier-naming): the sanitizer's name
 VERBATIM_EXPORT const char* __asan_default_options() { return "verify_asan_link_order=0"; }

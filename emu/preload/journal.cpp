@@ -5,33 +5,34 @@
 #include <cstdlib>
 #include <cstring>
 
-#include "emu/preload/channel.hpp"
+#include "emu/preload/environment.hpp"
+#include "emu/protocol/protocol.hpp"
 
 namespace verbatim::preload {
 namespace {
 
 using protocol::Entry;
 
-// Read once, since a program may clear its environment.
-struct Journal {
+// The settings are read once, at load time or earlier, because a program may clear its environment.
+struct JournalSettings {
   std::array<char, 256> path{};
-  bool takes_files = false;
+  bool records_files = false;
 };
 
-const Journal& journal() {
+const JournalSettings& journal_settings() {
   static pthread_once_t once = PTHREAD_ONCE_INIT;
-  static constinit Journal settings;
+  static constinit JournalSettings settings;
   pthread_once(&once, [] {
     const char* path = std::getenv(protocol::kJournalVariable);
     std::snprintf(settings.path.data(), settings.path.size(), "%s", path != nullptr ? path : "");
-    settings.takes_files = path != nullptr && std::getenv(protocol::kJournalFilesVariable) != nullptr;
+    settings.records_files = path != nullptr && std::getenv(protocol::kJournalFilesVariable) != nullptr;
   });
   return settings;
 }
 
-__attribute__((constructor)) void read_journal_settings() { journal(); }
+__attribute__((constructor)) void read_journal_settings() { journal_settings(); }
 
-bool variable_holds(char* const* environment, const char* name, const char* text) {
+bool variable_contains(char* const* environment, const char* name, const char* text) {
   const std::size_t length = std::strlen(name);
   for (; environment != nullptr && *environment != nullptr; ++environment) {
     if (std::strncmp(*environment, name, length) == 0 && (*environment)[length] == '=')
@@ -42,39 +43,42 @@ bool variable_holds(char* const* environment, const char* name, const char* text
 
 }  // namespace
 
-void journal_file(Entry use, int at, const char* path) {
-  if (!journal().takes_files) return;
+void journal_file(Entry use, int directory_fd, const char* path) {
+  if (!journal_settings().records_files) return;
   const int saved_errno = errno;
-  protocol::append_file(journal().path.data(), use, at, path);
+  protocol::append_file_entry(journal_settings().path.data(), use, directory_fd, path);
   errno = saved_errno;
 }
 
 void journal_program(const char* path, char* const* environment) {
-  const char* file = journal().path.data();
-  if (*file == '\0') return;
+  const char* journal = journal_settings().path.data();
+  if (*journal == '\0') return;
   const int saved_errno = errno;
-  const bool preloaded = variable_holds(environment, "LD_PRELOAD", protocol::kPreloadName) &&
-                         variable_holds(environment, protocol::kDirectoryVariable, "/");
-  protocol::with_absolute_path(AT_FDCWD, path, [&](const char* whole) {
-    append_entry(file, preloaded ? Entry::kStarted : Entry::kStartedBare, job(), 0, whole);
+  const bool child_has_preload = variable_contains(environment, "LD_PRELOAD", protocol::kPreloadName) &&
+                                 variable_contains(environment, protocol::kDirectoryVariable, "/");
+  const Entry kind = child_has_preload ? Entry::kStarted : Entry::kStartedBare;
+  protocol::with_absolute_path(AT_FDCWD, path, [&](const char* absolute) {
+    append_entry(journal, kind, static_cast<std::uint32_t>(job_id()), /*value=*/0, absolute);
   });
-  if (journal().takes_files && !(variable_holds(environment, protocol::kJournalVariable, file) &&
-                                 variable_holds(environment, protocol::kJournalFilesVariable, "") &&
-                                 variable_holds(environment, "LD_AUDIT", protocol::kAuditName)))
-    append_entry(file, Entry::kUnknownReads, job(), 0);
+  const bool child_records_files = variable_contains(environment, protocol::kJournalVariable, journal) &&
+                                   variable_contains(environment, protocol::kJournalFilesVariable, "") &&
+                                   variable_contains(environment, "LD_AUDIT", protocol::kAuditName);
+  if (journal_settings().records_files && !child_records_files) journal_unknown_reads();
   errno = saved_errno;
 }
 
-void journal_number(Entry kind, std::uint64_t number) {
-  if (journal().path[0] == '\0') return;
+void journal_value(Entry kind, std::uint64_t value) {
+  const char* journal = journal_settings().path.data();
+  if (*journal == '\0') return;
   const int saved_errno = errno;
-  append_entry(journal().path.data(), kind, job(), number);
+  append_entry(journal, kind, static_cast<std::uint32_t>(job_id()), value);
   errno = saved_errno;
 }
 
-void journal_end(pid_t process, int status) {
-  journal_number(Entry::kEnded,
-                 static_cast<std::uint64_t>(process) << 32 | static_cast<std::uint32_t>(status));
+void journal_unknown_reads() { journal_value(Entry::kUnknownReads, 0); }
+
+void journal_child_exit(pid_t child, int status) {
+  journal_value(Entry::kEnded, static_cast<std::uint64_t>(child) << 32 | static_cast<std::uint32_t>(status));
 }
 
 }  // namespace verbatim::preload

@@ -1,9 +1,11 @@
+// Lets a hook, which is a function that hides a libc function of the same name, call the function that it
+// hides.
 #pragma once
 
 #include <dlfcn.h>
 
-// The definition of `name` that this library hides: the C library's, or another preloaded one. Calls may come
-// before any constructor has run, so each use looks it up for itself.
+// The next definition of `name` after this library's: libc's, or that of another preloaded library. A hook
+// may be called before any constructor has run, so each use of the macro does its own look-up, once.
 #define VERBATIM_REAL(name)                                                                \
   ([] {                                                                                    \
     static void* found;                                                                    \

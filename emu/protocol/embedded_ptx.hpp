@@ -1,5 +1,6 @@
-// How `verbatim build` keeps PTX text in an object file. The linker joins the objects' records into one
-// section, which is not loaded, so the text follows its code through archives, copies and installation.
+// The format in which `verbatim build` stores PTX text in an object file, and the virtual GPU finds it again.
+// The linker joins the records of all objects into one section, which is not loaded into memory. So the PTX
+// stays with its code through archives, copies and installation.
 #pragma once
 
 #include <array>
@@ -11,13 +12,13 @@ namespace verbatim::protocol {
 inline constexpr std::string_view kPtxSection = ".verbatim.ptx";
 inline constexpr std::string_view kPtxMagic = "Verbatim PTX v1\n";
 
-// Followed by the name of the source file, a zero, and the text.
+// A record's header. The source file's name, a null byte and the PTX text follow it.
 struct PtxRecord {
   std::array<char, kPtxMagic.size()> magic;
-  // The link-time address that the object passes to __cudaRegisterFatBinary. It only tells objects apart. 0
-  // with -rdc=true, where the objects register together.
+  // The link-time address that the object passes to __cudaRegisterFatBinary. It only identifies the object.
+  // It is 0 with -rdc=true, because the objects then register together.
   std::uint64_t registration;
-  std::uint64_t size;  // of what follows
+  std::uint64_t size;  // The number of bytes after this header.
 };
 
 }  // namespace verbatim::protocol

@@ -1,5 +1,6 @@
-// The journal: a file to which all processes of a run append what the simulator need not answer. Writing to
-// it allocates nothing and calls no hooked function, so a signal handler or a child of vfork may do so.
+// The journal is a file to which all processes of a run append facts that need no reply: which programs they
+// start, how their children end, and which files they read. The supervisor reads it. Writing an entry
+// allocates no memory and calls no hooked function, so a signal handler or a child of vfork may write one.
 #pragma once
 
 #include <fcntl.h>
@@ -18,22 +19,33 @@
 
 namespace verbatim::protocol {
 
+// The environment variable that holds the journal's path.
 inline constexpr const char* kJournalVariable = "VERBATIM_JOURNAL";
-// Set if files are to be journalled too.
+// If this variable is set, processes also record the files that they read. A sweep uses those records to tell
+// whether an earlier result is still valid.
 inline constexpr const char* kJournalFilesVariable = "VERBATIM_JOURNAL_FILES";
 
 enum class Entry : std::uint32_t {
-  kLookedUp,      // a path, and its state
-  kOpened,        // the same; for a folder, its names count too
-  kStarted,       // a program's path
-  kStartedBare,   // the same, with an environment that lacks the preload
-  kUnknownReads,  // a process reads what will not be journalled
-  kOnHost,        // a process has started whose variables name this host
-  kOfRank,        // or this rank of its launcher
-  kEnded,         // the process id in the upper half, and its status from waitpid in the lower
+  // A path was looked up, as by stat. The text is the path, and the value is its fingerprint.
+  kLookedUp,
+  // The same for a file that was opened. The fingerprint of a folder then covers the names in it.
+  kOpened,
+  // A program was started. The text is its path.
+  kStarted,
+  // The same, but the program's environment lacks the preloaded library.
+  kStartedBare,
+  // A process reads files in a way that cannot be recorded.
+  kUnknownReads,
+  // A process has started, and its environment names the host that is in the value.
+  kOnHost,
+  // A process has started, and its environment names only a launcher's rank, which is in the value.
+  kOfRank,
+  // A child has ended. The value has its process id in the upper 32 bits, and its waitpid status in the
+  // lower.
+  kEnded,
 };
 
-// The text follows.
+// The start of each entry. The entry's text follows it.
 struct EntryHeader {
   Entry kind;
   std::uint32_t job;
@@ -47,52 +59,57 @@ inline void append_entry(const char* journal, Entry kind, std::uint32_t job, std
   if (file < 0) return;
   EntryHeader header{kind, job, value, text.size()};
   const std::array<iovec, 2> parts{{{&header, sizeof header}, {const_cast<char*>(text.data()), text.size()}}};
+  // One writev call keeps the entries of different processes from interleaving.
   syscall(SYS_writev, file, parts.data(), parts.size());
   syscall(SYS_close, file);
 }
 
-// Of a pipe: nobody can tell whether it will give the same bytes again.
+// The fingerprint of a pipe, since there is no telling whether a pipe will give the same bytes again.
 inline constexpr std::uint64_t kUnknownState = 0;
 
-inline std::uint64_t state_of(const struct stat& status) {
-  std::uint64_t state = status.st_ino;
+inline std::uint64_t hash_file_status(const struct stat& status) {
+  constexpr std::uint64_t kFnvPrime = 0x100000001b3;
+  std::uint64_t hash = status.st_ino;
   for (const long field : {status.st_size, status.st_mtim.tv_sec, status.st_mtim.tv_nsec,
                            status.st_ctim.tv_sec, status.st_ctim.tv_nsec})
-    state = (state ^ static_cast<std::uint64_t>(field)) * 0x100000001b3;  // FNV's prime
-  return state;
+    hash = (hash ^ static_cast<std::uint64_t>(field)) * kFnvPrime;
+  return hash;
 }
 
-// Differs whenever the file, or a link by that name, has been written, replaced, made or removed. No program
-// can set a ctime back.
+// Returns a path's fingerprint: a number that changes whenever the file, or a symbolic link of that name, is
+// written, replaced, created or removed. It covers the ctime, which no program can set back.
 inline std::uint64_t state_of(const char* path, Entry use) {
   struct stat status {};
   const bool is_link =
       syscall(SYS_newfstatat, AT_FDCWD, path, &status, AT_SYMLINK_NOFOLLOW) == 0 && S_ISLNK(status.st_mode);
-  const std::uint64_t link = is_link ? state_of(status) * 3 : 0;
+  // The factor makes a link's hash count differently from its target's.
+  const std::uint64_t link_hash = is_link ? hash_file_status(status) * 3 : 0;
   if (syscall(SYS_newfstatat, AT_FDCWD, path, &status, 0) != 0)
-    return link + static_cast<std::uint64_t>(errno);
+    return link_hash + static_cast<std::uint64_t>(errno);
   if (S_ISFIFO(status.st_mode) && use == Entry::kOpened) return kUnknownState;
   const bool has_content = S_ISREG(status.st_mode) || (S_ISDIR(status.st_mode) && use == Entry::kOpened);
-  return link + (has_content ? state_of(status) : status.st_mode);
+  return link_hash + (has_content ? hash_file_status(status) : status.st_mode);
 }
 
-// Calls `use` with the absolute form of a path that is relative to the descriptor `at`.
-template <class Use>
-void with_absolute_path(int at, const char* path, Use use) {
-  if (path[0] == '/') return use(path);
+// Calls `callback` with the absolute form of a path. As in openat, a relative path starts at `directory_fd`.
+template <class Callback>
+void with_absolute_path(int directory_fd, const char* path, Callback callback) {
+  if (path[0] == '/') return callback(path);
   std::array<char, 32> link{"/proc/self/cwd"};
-  if (at != AT_FDCWD) std::snprintf(link.data(), link.size(), "/proc/self/fd/%d", at);
-  std::array<char, PATH_MAX> whole;
-  const long length = syscall(SYS_readlinkat, AT_FDCWD, link.data(), whole.data(), whole.size() - 1);
+  if (directory_fd != AT_FDCWD) std::snprintf(link.data(), link.size(), "/proc/self/fd/%d", directory_fd);
+  std::array<char, PATH_MAX> absolute;
+  const long length = syscall(SYS_readlinkat, AT_FDCWD, link.data(), absolute.data(), absolute.size() - 1);
   if (length <= 0) return;
-  std::snprintf(whole.data() + length, whole.size() - static_cast<std::size_t>(length), "/%s", path);
-  use(whole.data());
+  std::snprintf(absolute.data() + length, absolute.size() - static_cast<std::size_t>(length), "/%s", path);
+  callback(absolute.data());
 }
 
-inline void append_file(const char* journal, Entry use, int at, const char* path) {
+// Appends an entry for a file, with the file's present fingerprint. `use` is kLookedUp or kOpened.
+inline void append_file_entry(const char* journal, Entry use, int directory_fd, const char* path) {
   if (path[0] == '\0') return;
-  with_absolute_path(at, path,
-                     [&](const char* whole) { append_entry(journal, use, 0, state_of(whole, use), whole); });
+  with_absolute_path(directory_fd, path, [&](const char* absolute) {
+    append_entry(journal, use, /*job=*/0, state_of(absolute, use), absolute);
+  });
 }
 
 }  // namespace verbatim::protocol

@@ -1,5 +1,6 @@
-// What a process asks of the simulator. Each thread has its own SOCK_SEQPACKET connection, and blocks until
-// the reply. Requests are small: the simulator follows their pointers into the process's memory itself.
+// The protocol between a process and the simulator, used by emu/preload/ on one side and emu/supervisor/ on
+// the other. Each thread has its own SOCK_SEQPACKET connection, and blocks until its request is answered.
+// Requests are small, because the simulator follows their pointers into the process's memory itself.
 #pragma once
 
 #include <array>
@@ -9,28 +10,41 @@ namespace verbatim::protocol {
 
 inline constexpr std::uint64_t kVersion = 1;
 
-// The environment of a process under the simulator.
+// The environment variables of a process that runs under the simulator.
+
+// The run's private folder, which holds the simulator's socket and the emulated sysfs trees.
 inline constexpr const char* kDirectoryVariable = "VERBATIM_DIRECTORY";
+// The index of the emulated host on which the process runs.
 inline constexpr const char* kHostVariable = "VERBATIM_HOST";
-inline constexpr const char* kHostsVariable = "VERBATIM_HOSTS";  // how many there are
-inline constexpr const char* kGpusVariable = "VERBATIM_GPUS";    // in each
+// The number of hosts, and the number of GPUs and of NICs in each.
+inline constexpr const char* kHostsVariable = "VERBATIM_HOSTS";
+inline constexpr const char* kGpusVariable = "VERBATIM_GPUS";
 inline constexpr const char* kNicsVariable = "VERBATIM_NICS";
-inline constexpr const char* kLoginHostVariable = "VERBATIM_LOGIN_HOST";  // set by the remote shell
+// The host that a launcher has logged in to. Verbatim's replacement for ssh sets it.
+inline constexpr const char* kLoginHostVariable = "VERBATIM_LOGIN_HOST";
+// The number of the job, which is one command that the simulator has started, with all its descendants.
 inline constexpr const char* kJobVariable = "VERBATIM_JOB";
+// Set for built-in ranks, whose CLOCK_MONOTONIC and nanosleep always follow simulated time.
 inline constexpr const char* kClockVariable = "VERBATIM_SIMULATED_CLOCK";
+
 inline constexpr const char* kSocketName = "socket";
 inline constexpr const char* kPreloadName = "libverbatim-preload.so";
 inline constexpr const char* kAuditName = "libverbatim-audit.so";
 
-inline constexpr std::uint64_t kUnreadableNumber = UINT64_MAX;
-inline constexpr std::uint64_t kUnknownHost = UINT64_MAX - 1;
+// Special values for the host and the rank in kHello.
+inline constexpr std::uint64_t kUnreadableNumber = UINT64_MAX;  // The variable does not hold a number.
+inline constexpr std::uint64_t kUnknownHost = UINT64_MAX - 1;   // No variable names the host.
+
+// The device number that Linux gives /dev/infiniband/uverbs0.
 inline constexpr unsigned kUverbsMajor = 231;
 inline constexpr unsigned kUverbsMinor = 192;
-// In place of a NIC's index: /dev/infiniband/rdma_cm.
+// Means /dev/infiniband/rdma_cm where the index of a NIC is expected.
 inline constexpr unsigned kConnectionManager = 0xffff;
 
-// The network interface of a NIC. Their indexes are beyond any that a real one is likely to have.
+// The interface index of a host's first NIC. It is far above any that a real interface is likely to have.
 inline constexpr std::uint32_t kFirstInterface = 9'000'000;
+
+// The network interface of an emulated NIC.
 struct Interface {
   std::array<char, 16> name;
   std::uint32_t index;
@@ -40,53 +54,73 @@ struct Interface {
   std::array<std::uint8_t, 6> mac;
   std::array<std::uint8_t, 4> ipv4;
   std::array<std::uint8_t, 16> ipv6;
-  // Of its RDMA device.
+  // The remaining fields describe the NIC's RDMA device.
   std::uint64_t guid;
   std::array<char, 16> firmware;
-  std::uint32_t lid;  // 0 on Ethernet
+  std::uint32_t lid;  // 0 on Ethernet.
   std::uint32_t sm_lid;
 };
-// NICs have the addresses after this one, in the order of the cluster.
+
+// The NICs of the cluster have consecutive addresses in 198.18.0.0/15, from 198.18.0.1 on.
 inline constexpr std::uint32_t kIpv4Network = 198U << 24 | 18U << 16;
 inline constexpr unsigned kIpv4PrefixLength = 15;
 
-// Files in the simulator's folder, there only if the programs' clocks are simulated.
+// These files exist in the run's folder only with `--clock simulated`.
 inline constexpr const char* kClockFileName = "clock";
 inline constexpr const char* kCpuInfoName = "cpuinfo";
+
+// The content of the clock file, which every process maps.
 struct ClockFile {
-  std::uint64_t now;  // all in nanoseconds
+  std::uint64_t now;  // Simulated time since the start of the run.
+  // What CLOCK_MONOTONIC and CLOCK_REALTIME read at the start of the run.
   std::uint64_t monotonic_epoch;
   std::uint64_t realtime_epoch;
 };
+// The rate of the simulated timestamp counter (rdtsc).
 inline constexpr std::uint64_t kCyclesPerNanosecond = 2;
-// What one look at a CQ or at a clock costs. An estimate.
-inline constexpr std::uint64_t kLookNanoseconds = 20;
+// The estimated time for polling a CQ once, or for reading a clock once.
+inline constexpr std::uint64_t kPollCostNanoseconds = 20;
 
-// Arguments, then results after the arrow.
+// The kinds of request. The comments give Request::arguments and Reply::values in order.
 enum class Call : std::uint32_t {
-  // Version, thread (0 for the connection that lasts as long as the process), host, job, rank within the
-  // host; no
-  // reply. With kUnknownHost, the last is the rank within the cluster.
+  // The first message of a connection, which gets no reply. Arguments: kVersion, the thread id, the host, the
+  // job, and the rank within the host. The thread id is 0 for the one connection that lasts as long as the
+  // process. If the host is kUnknownHost, the rank is the rank within the cluster.
   kHello,
 
-  // The status is an errno.
-  kDescribe,         // brings the host's sysfs tree up to date -> host
-  kDescribeMachine,  // the same for the part of the tree that never changes, and is not about RDMA
-  kInterface,        // the NIC's index in its host, an Interface to fill
-  kOpenDevice,       // the NIC's index in its host -> a descriptor: the file behind the doorbell pages
-  kCloseDevice,      // its inode
-  kIoctl,            // its inode, the header -> where the number of the descriptor goes, if one comes along
-  kWrite,            // the inode of an rdma_cm, the command, its size
-  kExit,
-  kYield,
-  // Nanoseconds spent on polling a CQ, and the latest time that the process has been shown -> whether the
-  // hardware has written to the process.
-  kSpin,
-  kSleep,  // nanoseconds
-  kClock,  // -> nanoseconds
+  // The status of the next group of requests is an errno.
 
-  // The status is a cuda::Status. The id and address of a struct from cuda.hpp; the thread's current context,
-  // and its capture mode.
+  // Brings the host's sysfs tree up to date. Result: the host.
+  kDescribe,
+  // The same, but only for the part of the tree that never changes and is not about RDMA.
+  kDescribeMachine,
+  // Arguments: the NIC's index in its host, and the address of an Interface to fill in.
+  kInterface,
+  // Argument: the NIC's index in its host. The reply carries a descriptor for the file behind the doorbell
+  // pages. Later requests identify the open device by that file's inode.
+  kOpenDevice,
+  // Argument: the device's inode.
+  kCloseDevice,
+  // Arguments: the device's inode, and the address of the ioctl's header. If the reply carries a descriptor,
+  // the result is the address at which the process must store the descriptor's number.
+  kIoctl,
+  // A write to rdma_cm. Arguments: the device's inode, and the address and size of the command.
+  kWrite,
+  // The process is about to exit.
+  kExit,
+  // The thread has called sched_yield.
+  kYield,
+  // The thread is in a polling loop. Arguments: the nanoseconds that it has spent polling a CQ, and the
+  // latest time that the process has read from a clock. Result: whether the hardware has written to the
+  // process.
+  kSpin,
+  // Argument: the duration in nanoseconds.
+  kSleep,
+  // Result: the simulated time in nanoseconds.
+  kClock,
+
+  // A CUDA request (see cuda.hpp), whose status is a cuda::Status. Arguments: the request's id and address,
+  // and the thread's current context and capture mode.
   kCuda,
 };
 
@@ -97,13 +131,14 @@ struct Request {
 
 struct Reply {
   std::int32_t status = 0;
-  bool has_output = false;  // from printf in a kernel
+  bool has_output = false;  // A kernel has printed text that the process should fetch.
   std::array<std::uint64_t, 3> values{};
 };
 
-// What the file behind a dma-buf's descriptor holds. It is good only in the process that exported it.
+// The content of the file behind an emulated dma-buf descriptor. It is valid only in the process that
+// exported it.
 struct DmaBuf {
-  static constexpr std::uint64_t kMark = 0x6675'622d'616d'6476;
+  static constexpr std::uint64_t kMark = 0x6675'622d'616d'6476;  // "vdma-buf" in ASCII.
   std::uint64_t mark;
   std::uint64_t address;
   std::uint64_t size;

@@ -1,4 +1,5 @@
-// Finds a program as execvp does. It allocates nothing, so a child of vfork may use it.
+// Searches PATH for a program as execvp does, for the supervisor and the preloaded library. Nothing here
+// allocates memory, so a child of vfork may use it.
 #pragma once
 
 #include <fcntl.h>
@@ -14,25 +15,28 @@
 
 namespace verbatim::protocol {
 
+// This makes raw system calls, because the preloaded library hooks stat and access.
 inline bool is_executable(const char* path) {
   struct stat status {};
   return syscall(SYS_newfstatat, AT_FDCWD, path, &status, 0) == 0 && S_ISREG(status.st_mode) &&
          syscall(SYS_faccessat, AT_FDCWD, path, X_OK) == 0;
 }
 
-// Calls `found(path)` for each place in `folders`, which is PATH or null, until it returns true.
-template <class Found>
-void search_path(const char* name, const char* folders, Found found) {
+// Calls `is_match(path)` with each path that the program could have, until that returns true. `folders` is
+// the value of PATH, or null if PATH is not set.
+template <class Predicate>
+void search_path(const char* name, const char* folders, Predicate is_match) {
   if (std::strchr(name, '/') != nullptr) {
-    found(name);
+    is_match(name);
     return;
   }
   std::array<char, PATH_MAX> path;
   for (const char* folder = folders != nullptr ? folders : "/bin:/usr/bin";; ++folder) {
     const auto length = static_cast<int>(std::strcspn(folder, ":"));
+    // An empty entry means the current folder.
     std::snprintf(path.data(), path.size(), "%.*s%s/%s", length, folder, length == 0 ? "." : "", name);
     folder += length;
-    if (found(path.data()) || *folder == '\0') return;
+    if (is_match(path.data()) || *folder == '\0') return;
   }
 }
 

@@ -1,3 +1,4 @@
+// The UUIDs of virtual GPUs and emulated hosts, and their text form.
 #pragma once
 
 #include <array>
@@ -8,12 +9,15 @@ namespace verbatim::protocol {
 
 using Uuid = std::array<std::uint8_t, 16>;
 
-// In groups of 8, 4, 4, 4 and 12 digits, after a prefix of up to 4 letters.
+// Formats a UUID as groups of 8, 4, 4, 4 and 12 hexadecimal digits, after a prefix of up to 4 characters.
 inline std::array<char, 48> uuid_text(const char* prefix, const Uuid& uuid) {
+  constexpr std::size_t kMaxPrefixLength = 4;
   std::array<char, 48> text{};
-  char* end = text.data() + std::snprintf(text.data(), 5, "%s", prefix);
-  for (std::size_t at = 0; at < uuid.size(); ++at)
-    end += std::snprintf(end, 4, at % 2 == 0 && at >= 4 && at <= 10 ? "-%02x" : "%02x", uuid.at(at));
+  char* end = text.data() + std::snprintf(text.data(), kMaxPrefixLength + 1, "%s", prefix);
+  for (std::size_t i = 0; i < uuid.size(); ++i) {
+    const bool starts_group = i == 4 || i == 6 || i == 8 || i == 10;
+    end += std::snprintf(end, sizeof "-00", starts_group ? "-%02x" : "%02x", uuid.at(i));
+  }
   return text;
 }
 

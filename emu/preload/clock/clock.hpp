@@ -1,15 +1,17 @@
-// The library that `--clock simulated` adds to each process.
+// The internals of libverbatim-clock.so, which `--clock simulated` preloads into each process. It makes
+// libc's clocks and sleeps, and the rdtsc instruction, follow simulated time.
 #pragma once
 
 #include <cstdint>
 
 namespace verbatim::preload {
 
-// Nanoseconds since the run began. Each reading costs a little.
-std::uint64_t read_clock();
-// Of CLOCK_MONOTONIC at that beginning.
-std::uint64_t monotonic_epoch();
-// Makes rdtsc fault, and serves it. Doing so again takes SIGSEGV back from whoever has taken it unseen.
+// Returns the nanoseconds since the start of the run. Each reading advances the process's time a little.
+std::uint64_t read_simulated_ns();
+// What CLOCK_MONOTONIC read at the start of the run.
+std::uint64_t monotonic_epoch_ns();
+// Makes rdtsc raise SIGSEGV, and installs the handler that emulates the instruction. A second call reinstalls
+// the handler if some code has replaced it without going through the hooks.
 void trap_timestamp_counter();
 
 }  // namespace verbatim::preload

@@ -1,6 +1,8 @@
-# Generates, from the toolkit's own headers, what each stand-in exports beyond its implemented functions: a weak
-# definition of every function, which refuses by name; the _ptsz and _ptds twins; and the driver's table of versions.
-# symbols.hpp has the terms.
+# Generates the symbols that the replacements for libcuda and libcudart export beside their implemented functions. It reads
+# the CUDA toolkit's headers and writes C++ that uses the macros of symbols.hpp:
+# - a weak definition of every function, which reports that the function is not implemented;
+# - the _ptsz and _ptds variants, which use the per-thread default stream;
+# - the table of versions for cuGetProcAddress.
 
 function(verbatim_read_header result header)
   find_file(path ${header} PATHS ${CUDAToolkit_INCLUDE_DIRS} NO_DEFAULT_PATH NO_CACHE REQUIRED)
@@ -8,6 +10,7 @@ function(verbatim_read_header result header)
   set(${result} "${text}" PARENT_SCOPE)
 endfunction()
 
+# Sets `result` to the functions with that prefix which a header declares, including those that a macro renames to NAME_v2.
 function(verbatim_declared_functions result text prefix)
   string(REGEX MATCHALL "API +${prefix}[A-Z][A-Za-z0-9_]*\\(" declared "${text}")
   string(REGEX MATCHALL "[ (]${prefix}[A-Z][A-Za-z0-9]*_v[2-9]" renamed "${text}")
@@ -17,32 +20,32 @@ function(verbatim_declared_functions result text prefix)
   set(${result} ${names} PARENT_SCOPE)
 endfunction()
 
-function(verbatim_write_symbols file names twins rest)
+function(verbatim_write_symbols file names per_thread_names extra_source)
   list(REMOVE_DUPLICATES names)
-  list(REMOVE_DUPLICATES twins)
-  list(TRANSFORM names REPLACE ".+" "VERBATIM_REFUSAL(\\0)\n")
-  list(TRANSFORM twins REPLACE "(.+)_pt(sz|ds)" "VERBATIM_PER_THREAD_TWIN(\\0, \\1)\n")
-  string(JOIN "" source ${names} ${twins})
-  file(CONFIGURE OUTPUT "${file}" CONTENT "#include \"emu/preload/cuda/symbols.hpp\"\n${source}${rest}")
+  list(REMOVE_DUPLICATES per_thread_names)
+  list(TRANSFORM names REPLACE ".+" "VERBATIM_UNIMPLEMENTED(\\0)\n")
+  list(TRANSFORM per_thread_names REPLACE "(.+)_pt(sz|ds)" "VERBATIM_PER_THREAD_VARIANT(\\0, \\1)\n")
+  string(JOIN "" source ${names} ${per_thread_names})
+  file(CONFIGURE OUTPUT "${file}" CONTENT "#include \"emu/preload/cuda/symbols.hpp\"\n${source}${extra_source}")
 endfunction()
 
 function(verbatim_runtime_symbols file)
   verbatim_read_header(text cuda_runtime_api.h)
   verbatim_declared_functions(names "${text}" cuda)
-  set(twins __cudaLaunchKernel_ptsz)
+  set(per_thread_names __cudaLaunchKernel_ptsz)
   list(APPEND names __cudaLaunchKernel)
   string(REGEX MATCHALL "__CUDART_API_PT(SZ|DS)\\(cuda[A-Za-z0-9_]+" marked "${text}")
   foreach(entry IN LISTS marked)
     string(REGEX MATCH "(PT..)\\((.+)" unused "${entry}")
     string(TOLOWER ${CMAKE_MATCH_1} suffix)
     list(APPEND names ${CMAKE_MATCH_2})
-    list(APPEND twins ${CMAKE_MATCH_2}_${suffix})
+    list(APPEND per_thread_names ${CMAKE_MATCH_2}_${suffix})
   endforeach()
-  verbatim_write_symbols("${file}" "${names}" "${twins}" "")
+  verbatim_write_symbols("${file}" "${names}" "${per_thread_names}" "")
 endfunction()
 
-# cudaTypedefs.h has a type for each version of each function. The second version's symbol ends in _v2, and so on. A
-# per-thread type belongs to the newest version that is not newer than itself.
+# cudaTypedefs.h has a type PFN_NAME_vVERSION for each version of each function. The first version's symbol is NAME, the
+# second's is NAME_v2, and so on. A type with a per-thread suffix belongs to the newest version that is not newer than it.
 function(verbatim_driver_symbols file)
   verbatim_read_header(text cuda.h)
   verbatim_declared_functions(names "${text}" cu)
@@ -51,13 +54,13 @@ function(verbatim_driver_symbols file)
   list(REMOVE_DUPLICATES types)
   list(SORT types COMPARE NATURAL)
   set(symbols "")
-  set(twins "")
+  set(per_thread_names "")
   foreach(type IN LISTS types)
     string(REGEX MATCH "PFN_(.+)_v([0-9]+)(.*)" unused "${type}")
     set(name ${CMAKE_MATCH_1})
     if(CMAKE_MATCH_3)
-      set(twin_of_${latest_${name}} ${latest_${name}}${CMAKE_MATCH_3})
-      list(APPEND twins ${latest_${name}}${CMAKE_MATCH_3})
+      set(per_thread_of_${latest_${name}} ${latest_${name}}${CMAKE_MATCH_3})
+      list(APPEND per_thread_names ${latest_${name}}${CMAKE_MATCH_3})
       continue()
     endif()
     math(EXPR count_${name} "${count_${name}} + 1")
@@ -70,14 +73,14 @@ function(verbatim_driver_symbols file)
   endforeach()
   set(rows "")
   foreach(symbol IN LISTS symbols)
-    set(twin nullptr)
-    if(DEFINED twin_of_${symbol})
-      set(twin "reinterpret_cast<void*>(&${twin_of_${symbol}})")
+    set(per_thread nullptr)
+    if(DEFINED per_thread_of_${symbol})
+      set(per_thread "reinterpret_cast<void*>(&${per_thread_of_${symbol}})")
     endif()
-    string(APPEND rows "  {${row_${symbol}}, reinterpret_cast<void*>(&${symbol}), ${twin}},\n")
+    string(APPEND rows "  {${row_${symbol}}, reinterpret_cast<void*>(&${symbol}), ${per_thread}},\n")
   endforeach()
-  set(table "std::span<const verbatim::preload::Symbol> verbatim::preload::driver_symbols() {\n"
-            "static const Symbol table[] = {\n${rows}}\;\nreturn table\;\n}\n")
+  set(table "std::span<const verbatim::preload::DriverSymbol> verbatim::preload::driver_symbols() {\n"
+            "static const DriverSymbol table[] = {\n${rows}}\;\nreturn table\;\n}\n")
   string(JOIN "" table ${table})
-  verbatim_write_symbols("${file}" "${names};${symbols}" "${twins}" "${table}")
+  verbatim_write_symbols("${file}" "${names};${symbols}" "${per_thread_names}" "${table}")
 endfunction()

@@ -1,4 +1,5 @@
-// Gives the linker the shared CUDA runtime wherever its command names the static one.
+// Rewrites a linker's command line to use the shared CUDA runtime wherever it names the static one. Verbatim
+// can replace only the shared runtime.
 #include <unistd.h>
 
 #include <cctype>
@@ -17,41 +18,49 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr std::string_view kStaticRuntime = "libcudart_static.a";
-constexpr int kMaxNesting = 16;
+constexpr int kMaxResponseFileNesting = 16;
 
-// Replaces each @FILE by its words, which are quoted as the ld manual says.
-void expand(const std::string& argument, CommandLine& words, int depth = 0) {
+// Appends an argument to `words`. An argument @FILE is replaced by the words in that file, which are quoted
+// as the ld manual describes.
+void expand_response_files(const std::string& argument, CommandLine& words, int depth = 0) {
   std::ifstream file;
-  if (argument.starts_with('@') && depth < kMaxNesting) file.open(argument.substr(1));
+  if (argument.starts_with('@') && depth < kMaxResponseFileNesting) file.open(argument.substr(1));
   if (!file.is_open()) return words.push_back(argument);
   std::string word;
-  char quote = 0;
-  for (char letter = 0; file.get(letter);) {
-    const bool escaped = letter == '\\' && file.get(letter);
-    if (!escaped && (letter == quote || (quote == 0 && (letter == '"' || letter == '\'')))) {
-      quote = quote == 0 ? letter : '\0';
-    } else if (escaped || quote != 0 || std::isspace(static_cast<unsigned char>(letter)) == 0) {
-      word += letter;
+  std::optional<char> open_quote;
+  for (char character = 0; file.get(character);) {
+    const bool is_escaped = character == '\\' && file.get(character);
+    const bool is_quote = !is_escaped && (character == '"' || character == '\'');
+    const bool is_space = !is_escaped && std::isspace(static_cast<unsigned char>(character)) != 0;
+    if (is_quote && !open_quote) {
+      open_quote = character;
+    } else if (is_quote && character == open_quote) {
+      open_quote.reset();
+    } else if (!is_space || open_quote) {
+      word += character;
     } else if (!word.empty()) {
-      expand(std::exchange(word, {}), words, depth + 1);
+      expand_response_files(std::exchange(word, {}), words, depth + 1);
     }
   }
-  if (!word.empty()) expand(word, words, depth + 1);
+  if (!word.empty()) expand_response_files(word, words, depth + 1);
 }
 
-// A command that came in a file may be too long for any other way.
-std::string as_response_file(const CommandLine& words) {
+// Returns an argument @FILE that stands for the words. A command that came in a response file may be too long
+// to pass in any other way.
+std::string write_response_file(const CommandLine& words) {
   std::string text;
   for (const std::string& word : words) {
     text += '"';
-    for (const char letter : word)
-      text += letter == '"' || letter == '\\' ? std::string{'\\', letter} : std::string{letter};
+    for (const char character : word) {
+      if (character == '"' || character == '\\') text += '\\';
+      text += character;
+    }
     text += "\"\n";
   }
-  return "@" + as_file(text);
+  return "@" + write_memory_file(text);
 }
 
-// "-L DIR" becomes "-LDIR", and likewise for -l and the long forms.
+// Rewrites "-L DIR" and "--library-path=DIR" as "-LDIR", and likewise for -l and --library.
 CommandLine with_joined_options(const CommandLine& words) {
   CommandLine joined;
   for (const std::string& word : words) {
@@ -68,53 +77,59 @@ CommandLine with_joined_options(const CommandLine& words) {
   return joined;
 }
 
-// The object or archive that a word names, if it does.
-fs::path input_named(const std::string& word, const CommandLine& words) {
+// Returns the object file or static archive that a word of the command names, or an empty path if it names
+// none. As in ld, -lNAME prefers a shared library.
+fs::path find_input_file(const std::string& word, const CommandLine& words) {
   if (!word.starts_with('-')) return word.ends_with(".o") || word.ends_with(".a") ? word : "";
   if (!word.starts_with("-l")) return {};
-  const bool exact = word.starts_with("-l:");
-  std::error_code absent;
+  const bool is_exact_name = word.starts_with("-l:");
+  std::error_code ignored_error;
   for (const std::string& option : words) {
     if (!option.starts_with("-L")) continue;
-    const std::string stem = fs::path(option.substr(2)) / (exact ? word.substr(3) : "lib" + word.substr(2));
-    if (!exact && fs::exists(stem + ".so", absent)) return {};
-    if (const std::string file = exact ? stem : stem + ".a"; fs::exists(file, absent))
-      return input_named(file, {});
+    const std::string stem =
+        fs::path(option.substr(2)) / (is_exact_name ? word.substr(3) : "lib" + word.substr(2));
+    if (!is_exact_name && fs::exists(stem + ".so", ignored_error)) return {};
+    if (const std::string file = is_exact_name ? stem : stem + ".a"; fs::exists(file, ignored_error))
+      return find_input_file(file, {});
   }
   return {};
 }
 
 }  // namespace
 
-void enter_linker(const CommandLine& command) {
+void before_linker(const CommandLine& command) {
   CommandLine words;
-  for (auto argument = command.begin() + 1; argument != command.end(); ++argument) expand(*argument, words);
+  for (auto argument = command.begin() + 1; argument != command.end(); ++argument)
+    expand_response_files(*argument, words);
   words = with_joined_options(words);
-  CommandLine changed;
-  fs::path folder;
+  CommandLine rewritten;
+  fs::path runtime_folder;
   for (const std::string& word : words) {
+    // A partial link cannot use a shared library.
     if (word == "-r" || word == "--relocatable") return;
-    const fs::path archive = input_named(word, words);
+    const fs::path archive = find_input_file(word, words);
     if (archive.filename() != kStaticRuntime) {
-      changed.push_back(word);
+      rewritten.push_back(word);
       continue;
     }
-    std::error_code absent;
-    folder = fs::canonical(fs::absolute(archive).parent_path(), absent);
-    const std::string shared = folder / "libcudart.so";
+    std::error_code ignored_error;
+    runtime_folder = fs::canonical(fs::absolute(archive).parent_path(), ignored_error);
+    const std::string shared = runtime_folder / "libcudart.so";
     if (access(shared.c_str(), R_OK) != 0) fail("link " + shared + " in place of the static CUDA runtime");
-    // A device link of PTX alone refers to the device runtime, which a build such as NCCL's does not name.
-    if (const fs::path device_runtime = folder / "libcudadevrt.a"; fs::exists(device_runtime, absent))
-      changed.push_back(device_runtime);
-    changed.insert(changed.end(), {"--push-state", "-Bdynamic", "--as-needed", shared, "--pop-state"});
+    // When only PTX is device-linked, the result refers to the device runtime, which some builds, such as
+    // NCCL's, do not name.
+    if (const fs::path device_runtime = runtime_folder / "libcudadevrt.a";
+        fs::exists(device_runtime, ignored_error))
+      rewritten.push_back(device_runtime);
+    rewritten.insert(rewritten.end(), {"--push-state", "-Bdynamic", "--as-needed", shared, "--pop-state"});
   }
-  if (folder.empty()) return;
-  const Functions runtime = exported_by(folder / "libcudart.so");
-  for (std::string& word : changed)
-    word = without_weak_stubs(input_named(word, words), runtime).value_or(word);
-  // The program needed no library path for the runtime before, and must not now.
-  changed.insert(changed.end(), {"-rpath", folder});
-  restart({command[0], as_response_file(changed)});
+  if (runtime_folder.empty()) return;
+  const FunctionNames runtime = exported_cuda_functions(runtime_folder / "libcudart.so");
+  for (std::string& word : rewritten)
+    word = copy_without_weak_stubs(find_input_file(word, words), runtime).value_or(word);
+  // With the static runtime the program needed no LD_LIBRARY_PATH, so it must not need one now.
+  rewritten.insert(rewritten.end(), {"-rpath", runtime_folder});
+  restart({command[0], write_response_file(rewritten)});
 }
 
 }  // namespace verbatim::preload::toolchain

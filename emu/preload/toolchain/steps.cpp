@@ -11,32 +11,33 @@
 namespace verbatim::preload::toolchain {
 namespace {
 
-// Such as ld, ld.gold and x86_64-linux-gnu-ld.
+// Matches names such as ld, ld.gold and x86_64-linux-gnu-ld.
 bool is_linker(std::string_view name) {
   name.remove_prefix(name.rfind('-') + 1);
   return name == "ld" || name.starts_with("ld.") || name == "mold";
 }
 
 // glibc gives a constructor the program's arguments.
-__attribute__((constructor)) void enter(int count, char** arguments) {
+__attribute__((constructor)) void dispatch_on_program_name(int count, char** arguments) {
   const std::string_view name = program_invocation_short_name;
-  if (name == "nvcc") enter_nvcc();
-  if (name == "cicc") enter_cicc({arguments, arguments + count});
-  if (is_linker(name)) enter_linker({arguments, arguments + count});
+  if (name == "nvcc") before_nvcc();
+  if (name == "cicc") before_cicc({arguments, arguments + count});
+  if (is_linker(name)) before_linker({arguments, arguments + count});
 }
 
 }  // namespace
 
-void fail(const std::string& what) {
-  std::fprintf(stderr, "verbatim build: cannot %s: %s\n", what.c_str(), std::strerror(errno));
+void fail(const std::string& action) {
+  std::fprintf(stderr, "verbatim build: cannot %s: %s\n", action.c_str(), std::strerror(errno));
   _exit(1);
 }
 
-std::string as_file(std::string_view content) {
+std::string write_memory_file(std::string_view content) {
   const int file = memfd_create("verbatim-build", 0);
-  for (ssize_t written = 0; !content.empty(); content.remove_prefix(static_cast<std::size_t>(written))) {
-    written = write(file, content.data(), content.size());
+  while (!content.empty()) {
+    const ssize_t written = write(file, content.data(), content.size());
     if (written < 0) fail("write a file for the linker");
+    content.remove_prefix(static_cast<std::size_t>(written));
   }
   return "/proc/self/fd/" + std::to_string(file);
 }

@@ -1,5 +1,6 @@
-// `verbatim build` preloads this library into every process of a build. It acts in three of them, before
-// their main functions: nvcc, its PTX generator cicc, and the linker.
+// The internals of libverbatim-toolchain.so, which `verbatim build` preloads into every process of a build.
+// The library embeds PTX in each object file, and makes programs link the shared CUDA runtime. It acts in
+// three programs, before their main functions run: nvcc, nvcc's PTX generator cicc, and the linker.
 #pragma once
 
 #include <optional>
@@ -12,19 +13,22 @@ namespace verbatim::preload::toolchain {
 
 using CommandLine = std::vector<std::string>;
 
-// Starts the running program again, with other arguments.
+// Executes the running program again, with another command line.
 [[noreturn]] void restart(const CommandLine& command);
-[[noreturn]] void fail(const std::string& what);
-// The path of a file in memory, which outlives a restart.
-std::string as_file(std::string_view content);
+// Prints "cannot ACTION" with the reason from errno, and exits.
+[[noreturn]] void fail(const std::string& action);
+// Returns the path of a new in-memory file, which stays valid after a restart.
+std::string write_memory_file(std::string_view content);
 
-using Functions = std::set<std::string, std::less<>>;
-Functions exported_by(const std::string& library);
-// A copy of an object or an archive, if it has weak stubs for any of the runtime's functions.
-std::optional<std::string> without_weak_stubs(const std::string& input, const Functions& runtime);
+using FunctionNames = std::set<std::string, std::less<>>;
+FunctionNames exported_cuda_functions(const std::string& library);
+// If an object file or archive has weak definitions of any of those functions, returns the path of a copy
+// without them.
+std::optional<std::string> copy_without_weak_stubs(const std::string& input, const FunctionNames& runtime);
 
-void enter_nvcc();
-void enter_cicc(CommandLine command);
-void enter_linker(const CommandLine& command);
+// One of these runs at the start of the program that it names.
+void before_nvcc();
+void before_cicc(CommandLine command);
+void before_linker(const CommandLine& command);
 
 }  // namespace verbatim::preload::toolchain

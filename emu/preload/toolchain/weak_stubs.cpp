@@ -1,6 +1,7 @@
-// A build for the static CUDA runtime may define weak stubs for calls that older runtimes lack, as NCCL's
-// does. The static runtime overrides them, but a shared one would lose to them. So the linker gets copies of
-// such files, in which the stubs are mere references.
+// Removes weak definitions of CUDA runtime functions from the linker's inputs. A build for the static runtime
+// may define such stubs for calls that older runtimes lack, as NCCL's build does. The static runtime
+// overrides a weak stub, but a shared one does not. So the linker is given copies of those inputs, in which
+// each stub is an undefined reference.
 #include <ar.h>
 #include <elf.h>
 #include <fcntl.h>
@@ -20,10 +21,11 @@ namespace {
 
 using Bytes = std::span<char>;
 
-// Changes to it stay in this process. It is empty if the file cannot be read.
-class PrivateCopy {
+// A file that is mapped into memory, so that changes to the bytes do not reach the file. `bytes` is empty if
+// the file cannot be read.
+class PrivateMapping {
  public:
-  explicit PrivateCopy(const std::string& path) {
+  explicit PrivateMapping(const std::string& path) {
     const int file = open(path.c_str(), O_RDONLY | O_CLOEXEC);
     struct stat status {};
     if (file < 0) return;
@@ -32,29 +34,32 @@ class PrivateCopy {
     if (mapped != MAP_FAILED) bytes = {static_cast<char*>(mapped), size};
     close(file);
   }
-  PrivateCopy(const PrivateCopy&) = delete;
-  PrivateCopy& operator=(const PrivateCopy&) = delete;
-  ~PrivateCopy() {
+  PrivateMapping(const PrivateMapping&) = delete;
+  PrivateMapping& operator=(const PrivateMapping&) = delete;
+  ~PrivateMapping() {
     if (!bytes.empty()) munmap(bytes.data(), bytes.size());
   }
 
   Bytes bytes;
 };
 
-Bytes part_of(Bytes bytes, std::size_t offset, std::size_t size) {
+// Returns an empty span if the range is out of bounds.
+Bytes checked_subspan(Bytes bytes, std::size_t offset, std::size_t size) {
   return offset <= bytes.size() && size <= bytes.size() - offset ? bytes.subspan(offset, size) : Bytes();
 }
 
-// Zeros if it lies outside. A member of an archive need not be aligned.
+// Returns a zeroed value if the range is out of bounds. The value is copied, because a member of an archive
+// need not be aligned.
 template <class T>
 T read_at(Bytes bytes, std::size_t offset) {
   T value{};
-  if (const Bytes part = part_of(bytes, offset, sizeof value); !part.empty())
+  if (const Bytes part = checked_subspan(bytes, offset, sizeof value); !part.empty())
     std::memcpy(&value, part.data(), sizeof value);
   return value;
 }
 
-// Calls `visit(symbol, name, place)` for each function that an ELF file's table of that type defines.
+// Calls `visit(symbol, name, table_entry)` for each function that is defined in an ELF file's symbol table of
+// the given type.
 template <class Visit>
 void for_each_function(Bytes file, unsigned table_type, Visit visit) {
   const auto header = read_at<Elf64_Ehdr>(file, 0);
@@ -64,62 +69,69 @@ void for_each_function(Bytes file, unsigned table_type, Visit visit) {
   };
   for (std::size_t index = 0; index < header.e_shnum; ++index) {
     if (section(index).sh_type != table_type) continue;
-    const Bytes table = part_of(file, section(index).sh_offset, section(index).sh_size);
+    const Bytes table = checked_subspan(file, section(index).sh_offset, section(index).sh_size);
     const Elf64_Shdr strings = section(section(index).sh_link);
-    const Bytes names = part_of(file, strings.sh_offset, strings.sh_size);
-    for (std::size_t at = 0; at + sizeof(Elf64_Sym) <= table.size(); at += sizeof(Elf64_Sym)) {
-      const auto symbol = read_at<Elf64_Sym>(table, at);
+    const Bytes names = checked_subspan(file, strings.sh_offset, strings.sh_size);
+    for (std::size_t position = 0; position + sizeof(Elf64_Sym) <= table.size();
+         position += sizeof(Elf64_Sym)) {
+      const auto symbol = read_at<Elf64_Sym>(table, position);
       if (ELF64_ST_TYPE(symbol.st_info) != STT_FUNC || symbol.st_shndx == SHN_UNDEF ||
           symbol.st_name >= names.size())
         continue;
       const char* const name = &names[symbol.st_name];
-      visit(symbol, std::string_view(name, strnlen(name, names.size() - symbol.st_name)), &table[at]);
+      visit(symbol, std::string_view(name, strnlen(name, names.size() - symbol.st_name)), &table[position]);
     }
   }
 }
 
-// Returns how many it has found.
-int undefine_stubs(Bytes object, const Functions& runtime) {
+// Turns the weak stubs of one object file into undefined symbols, and returns their number.
+int undefine_stubs(Bytes object, const FunctionNames& runtime) {
   int count = 0;
-  for_each_function(object, SHT_SYMTAB, [&](const Elf64_Sym& symbol, std::string_view name, char* place) {
-    if (ELF64_ST_BIND(symbol.st_info) != STB_WEAK || !runtime.contains(name)) return;
-    const Elf64_Sym reference{symbol.st_name, symbol.st_info, STV_DEFAULT, SHN_UNDEF, 0, 0};
-    std::memcpy(place, &reference, sizeof reference);
-    ++count;
-  });
+  for_each_function(object, SHT_SYMTAB,
+                    [&](const Elf64_Sym& symbol, std::string_view name, char* table_entry) {
+                      if (ELF64_ST_BIND(symbol.st_info) != STB_WEAK || !runtime.contains(name)) return;
+                      const Elf64_Sym reference{.st_name = symbol.st_name,
+                                                .st_info = symbol.st_info,
+                                                .st_other = STV_DEFAULT,
+                                                .st_shndx = SHN_UNDEF,
+                                                .st_value = 0,
+                                                .st_size = 0};
+                      std::memcpy(table_entry, &reference, sizeof reference);
+                      ++count;
+                    });
   return count;
 }
 
-int undefine_stubs_of_members(Bytes archive, const Functions& runtime) {
+int undefine_stubs_of_members(Bytes archive, const FunctionNames& runtime) {
   int count = 0;
-  for (std::size_t at = SARMAG; at + sizeof(ar_hdr) <= archive.size();) {
-    const auto member = read_at<ar_hdr>(archive, at);
+  for (std::size_t position = SARMAG; position + sizeof(ar_hdr) <= archive.size();) {
+    const auto member = read_at<ar_hdr>(archive, position);
     const std::size_t size =
         std::strtoul(std::string(member.ar_size, sizeof member.ar_size).c_str(), nullptr, 10);
-    count += undefine_stubs(part_of(archive, at + sizeof member, size), runtime);
-    at += sizeof member + size + size % 2;
+    count += undefine_stubs(checked_subspan(archive, position + sizeof member, size), runtime);
+    position += sizeof member + size + size % 2;  // Members start at even offsets.
   }
   return count;
 }
 
 }  // namespace
 
-Functions exported_by(const std::string& library) {
-  Functions names;
-  const PrivateCopy file(library);
+FunctionNames exported_cuda_functions(const std::string& library) {
+  FunctionNames names;
+  const PrivateMapping file(library);
   for_each_function(file.bytes, SHT_DYNSYM,
-                    [&](const Elf64_Sym& /*symbol*/, std::string_view name, char* /*place*/) {
+                    [&](const Elf64_Sym& /*symbol*/, std::string_view name, char* /*table_entry*/) {
                       if (name.starts_with("cuda")) names.emplace(name);
                     });
   return names;
 }
 
-std::optional<std::string> without_weak_stubs(const std::string& input, const Functions& runtime) {
-  const PrivateCopy file(input);
+std::optional<std::string> copy_without_weak_stubs(const std::string& input, const FunctionNames& runtime) {
+  const PrivateMapping file(input);
   const std::string_view content(file.bytes.data(), file.bytes.size());
   const int count = content.starts_with(ARMAG) ? undefine_stubs_of_members(file.bytes, runtime)
                                                : undefine_stubs(file.bytes, runtime);
-  return count > 0 ? std::optional(as_file(content)) : std::nullopt;
+  return count > 0 ? std::optional(write_memory_file(content)) : std::nullopt;
 }
 
 }  // namespace verbatim::preload::toolchain

@@ -1,10 +1,10 @@
-// A library that is loaded with RTLD_DEEPBIND would bind to the C library directly, and so see the real
-// machine. NVSHMEM's tests load Open MPI that way.
+// Removes RTLD_DEEPBIND from calls of dlopen. A library that is loaded with that flag binds directly to libc,
+// so it would bypass all hooks and see the real machine. NVSHMEM's tests load Open MPI that way.
 #include "emu/preload/channel.hpp"
 #include "emu/preload/real.hpp"
 
-// The loader searches the run path of whoever called it, so this must be a tail call at any optimization
-// level.
+// dlopen searches the run path of its caller, which it identifies by the return address. So this must be a
+// tail call at every optimization level.
 #if defined(__clang__)
 VERBATIM_EXPORT void* dlopen(const char* file, int flags) {
   [[clang::musttail]] return VERBATIM_REAL(dlopen)(file, flags & ~RTLD_DEEPBIND);
