@@ -1,1 +1,2 @@
-// For the libraries that only give a stand-in its unversioned name, by depending on it.
+// The only source of the libraries named libcuda.so, libcudart.so and libnvidia-ml.so. Each has no code, and
+// only depends on the replacement library with the versioned name.

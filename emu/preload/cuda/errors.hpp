@@ -1,4 +1,5 @@
-// The names of the statuses that the stand-ins return. The runtime and the driver number them alike.
+// The names and descriptions of the errors that the CUDA replacements return, for cudaGetErrorName and its
+// relatives. The runtime API and the driver API give an error the same number.
 #pragma once
 
 #include <algorithm>
@@ -9,7 +10,7 @@ namespace verbatim::preload {
 struct StatusText {
   int status;
   const char* runtime_name;
-  const char* driver_name;  // null if only the runtime has it
+  const char* driver_name;  // Null if only the runtime API has this error.
   const char* description;
 };
 
@@ -63,7 +64,7 @@ inline constexpr auto kStatusTexts = std::to_array<StatusText>({
     {900, "cudaErrorStreamCaptureUnsupported", "CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED",
      "operation not permitted when stream is capturing"},
     {901, "cudaErrorStreamCaptureInvalidated", "CUDA_ERROR_STREAM_CAPTURE_INVALIDATED",
-     "an earlier error has spoilt the capture"},
+     "an earlier error has invalidated the capture"},
     {902, "cudaErrorStreamCaptureMerge", "CUDA_ERROR_STREAM_CAPTURE_MERGE",
      "the operation would merge two captures"},
     {903, "cudaErrorStreamCaptureUnmatched", "CUDA_ERROR_STREAM_CAPTURE_UNMATCHED",
@@ -86,7 +87,8 @@ inline constexpr auto kStatusTexts = std::to_array<StatusText>({
     {999, "cudaErrorUnknown", "CUDA_ERROR_UNKNOWN", "unknown error"},
 });
 
-inline const StatusText& text_of(int status) {
+// A status that is not in the table gets the last row, which is the unknown error.
+inline const StatusText& status_text(int status) {
   return *std::ranges::find(kStatusTexts.begin(), kStatusTexts.end() - 1, status, &StatusText::status);
 }
 

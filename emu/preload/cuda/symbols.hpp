@@ -1,4 +1,5 @@
-// What Symbols.cmake generates from the toolkit's headers is written in these terms.
+// The macros and types used by the code that Symbols.cmake generates from the CUDA toolkit's headers. That
+// code exports every function that has no implementation, and the variants for the per-thread default stream.
 #pragma once
 
 #include <cstdint>
@@ -6,40 +7,44 @@
 
 #include "emu/preload/channel.hpp"
 
-// Whether a null stream now means the calling thread's own. It is the driver's, and the runtime shares it.
+// Points to a thread-local flag: whether a null stream means the per-thread default stream in the current
+// call. The replacement for libcuda defines it, and that for libcudart shares it.
 VERBATIM_EXPORT bool* verbatim_per_thread_default();
-// Reports a function that has no stand-in, and returns the status for that. Each library has its own.
-extern "C" __attribute__((visibility("hidden"))) int verbatim_refuse(const char* name);
+// Reports that a function is not implemented, and returns the status for that. Each library has its own
+// definition.
+extern "C" __attribute__((visibility("hidden"))) int verbatim_report_unimplemented(const char* name);
 
 namespace verbatim::preload {
 
-// One version of a driver function.
-struct Symbol {
+// One version of a driver function, for cuGetProcAddress.
+struct DriverSymbol {
   const char* name;
-  int version;  // of the CUDA release that brought it
+  int version;  // The CUDA release that introduced this version.
   void* function;
-  void* per_thread;  // its twin, or null
+  void* per_thread_function;  // The _ptsz or _ptds variant, or null.
 };
-// The versions of each function are in rising order.
-std::span<const Symbol> driver_symbols();
+// The versions of each function are in ascending order.
+std::span<const DriverSymbol> driver_symbols();
 
-// Every function with a twin takes only integers, pointers and small structs of them. So passing on this many
-// words keeps any such call's registers and stack as they were.
-#define VERBATIM_WORDS(T) T a, T b, T c, T d, T e, T f, T g, T h, T i, T j, T k, T l, T m, T n
+// A list of 14 parameters of type T, or of 14 arguments if T is empty. Every function with a per-thread
+// variant takes only integers, pointers and small structs of those. So forwarding 14 words forwards the
+// registers and the stack of any such call.
+#define VERBATIM_ANY_ARGUMENTS(T) T a, T b, T c, T d, T e, T f, T g, T h, T i, T j, T k, T l, T m, T n
 
-// A definition in another file overrides it.
-#define VERBATIM_REFUSAL(name)                                                                \
-  extern "C" __attribute__((weak)) int name(VERBATIM_WORDS([[maybe_unused]] std::uint64_t)) { \
-    return verbatim_refuse(#name);                                                            \
+// The definition is weak, so an implementation in another file overrides it.
+#define VERBATIM_UNIMPLEMENTED(name)                                                                  \
+  extern "C" __attribute__((weak)) int name(VERBATIM_ANY_ARGUMENTS([[maybe_unused]] std::uint64_t)) { \
+    return verbatim_report_unimplemented(#name);                                                      \
   }
 
-#define VERBATIM_PER_THREAD_TWIN(twin, name)            \
-  extern "C" int twin(VERBATIM_WORDS(std::uint64_t)) {  \
-    const bool before = *verbatim_per_thread_default(); \
-    *verbatim_per_thread_default() = true;              \
-    const int status = name(VERBATIM_WORDS());          \
-    *verbatim_per_thread_default() = before;            \
-    return status;                                      \
+// Defines `variant` as a call of `name` in which a null stream means the per-thread default stream.
+#define VERBATIM_PER_THREAD_VARIANT(variant, name)                \
+  extern "C" int variant(VERBATIM_ANY_ARGUMENTS(std::uint64_t)) { \
+    const bool previous = *verbatim_per_thread_default();         \
+    *verbatim_per_thread_default() = true;                        \
+    const int status = name(VERBATIM_ANY_ARGUMENTS());            \
+    *verbatim_per_thread_default() = previous;                    \
+    return status;                                                \
   }
 
 }  // namespace verbatim::preload

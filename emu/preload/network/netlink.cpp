@@ -54,8 +54,6 @@ std::uint32_t bind_port_id(int socket) {
   return address.nl_pid;
 }
 
-// `pass` sends the caller's own message.
-template <class Pass>
 bool is_rdma_request(const nlmsghdr& header) {
   return RDMA_NL_GET_CLIENT(header.nlmsg_type) == RDMA_NL_NLDEV;
 }

@@ -46,7 +46,7 @@ thread_local std::uint64_t call_count_at_last_poll = 0;
 // A callback for dl_iterate_phdr, which stops at the first result that is not zero.
 int record_if_mlx5(dl_phdr_info* library, std::size_t /*size*/, void* /*unused*/) {
   if (std::strstr(library->dlpi_name, "libmlx5") == nullptr) return 0;
-  for (const auto& segment : std::duration(library->dlpi_phdr, library->dlpi_phnum)) {
+  for (const auto& segment : std::span(library->dlpi_phdr, library->dlpi_phnum)) {
     if (segment.p_type != PT_LOAD || (segment.p_flags & PF_X) == 0) continue;
     mlx5_code_start = library->dlpi_addr + segment.p_vaddr;
     mlx5_code_bytes = segment.p_memsz;

@@ -1,8 +1,9 @@
-// The stand-in for libcuda. Each family of its API has a file. It keeps only what belongs to a thread, such
-// as the current context; the simulator keeps the rest.
+// What the files of Verbatim's replacement for libcuda share. Each family of the driver API has one file,
+// whose functions check their arguments and send a request to the simulator. The library keeps only
+// per-thread state, such as the current context; the simulator keeps the rest (emu/cuda/).
 //
-// It is built with __CUDA_API_VERSION_INTERNAL, under which cuda.h declares every version of a function by
-// its own name.
+// The library is built with __CUDA_API_VERSION_INTERNAL, under which cuda.h declares every version of a
+// function by its own name, such as cuMemAlloc_v2.
 #pragma once
 
 #include <cuda.h>
@@ -10,7 +11,8 @@
 #include "emu/preload/cuda/requests.hpp"
 #include "emu/preload/cuda/symbols.hpp"
 
-// For the runtime, whose binaries' device code is not to be read. The arguments are those of LoadBinary.
+// The replacement for libcudart calls this instead of cuLibraryLoadData, because Verbatim never reads a
+// binary's compiled device code. The arguments are the fields of cuda::LoadBinary.
 VERBATIM_EXPORT CUresult verbatim_load_binary(CUlibrary* library, const char* description, std::size_t size,
                                               std::uint64_t registration);
 
@@ -18,88 +20,110 @@ VERBATIM_EXPORT CUresult verbatim_load_binary(CUlibrary* library, const char* de
 extern "C" CUresult cuCtxSynchronize_v2(CUcontext context);
 #endif
 
-// An older version of a function that takes the same arguments.
-// NOLINTNEXTLINE(bugprone-macro-parentheses): it declares that name
-#define VERBATIM_SAME_AS(older, newer) decltype(newer) older __attribute__((alias(#newer)))
-
 namespace verbatim::preload::driver {
 
 using cuda::Handle;
 
-// 0 if there is none.
+// The calling thread's state.
+
+// Returns 0 if the thread has no context.
 Handle current_context();
-void forget_context(Handle context);
+// The thread's CUstreamCaptureMode.
 std::uint32_t& capture_mode();
 
-// Fails unless the driver is initialized and has that device.
+// Devices.
+
+// Fails unless cuInit has succeeded.
+CUresult check_initialized();
+// Also fails unless the process has that device.
 CUresult check_device(CUdevice device);
 int device_count();
-// Only of a device that there is.
+// These two require a device that check_device accepts.
 const cuda::GpuProperties& properties_of(CUdevice device);
 std::uint32_t index_in_host(CUdevice device);
+inline std::uint32_t ordinal_of(CUdevice device) { return static_cast<std::uint32_t>(device); }
 
-CUresult send_bytes(std::uint64_t id, void* message, int* descriptor);
+// Storing results.
 
-// A descriptor that comes with the reply is stored in `descriptor`.
-template <class Request>
-CUresult send(Request&& message, int* descriptor = nullptr) {
-  return send_bytes(cuda::id_of<std::remove_cvref_t<Request>>(), &message, descriptor);
-}
-
-// Stores a result, if `status` is a success.
-template <class T, class Value>
-CUresult give(T* result, Value value, CUresult status = CUDA_SUCCESS) {
+// Stores a result if `status` is a success, and returns the call's status. A null `result` is an invalid
+// value.
+template <class Result, class Value>
+CUresult set_result(Result* result, Value value, CUresult status = CUDA_SUCCESS) {
   if (status != CUDA_SUCCESS) return status;
   if (result == nullptr) return CUDA_ERROR_INVALID_VALUE;
-  *result = as<T>(value);
+  *result = cast_to<Result>(value);
   return CUDA_SUCCESS;
 }
 
-// The same for a result that the caller need not ask for.
-template <class T, class Value>
-void offer(T* result, Value value) {
-  if (result != nullptr) *result = as<T>(value);
+// Stores a result for which the caller may pass null.
+template <class Result, class Value>
+void set_optional_result(Result* result, Value value) {
+  if (result != nullptr) *result = cast_to<Result>(value);
 }
 
-// Sends a request, and stores one field of what comes back.
-template <class T, class Request, class Field>
-CUresult fetch(T* result, Request message, Field Request::*field) {
+// Sending requests.
+
+CUresult send_untyped_request(std::uint64_t request_id, void* request, int* descriptor);
+
+// Sends a request and waits until the simulator has filled in its results. If the reply carries a file
+// descriptor, it is stored in `descriptor`.
+template <class Request>
+CUresult send_request(Request&& request, int* descriptor = nullptr) {
+  return send_untyped_request(cuda::request_id<std::remove_cvref_t<Request>>(), &request, descriptor);
+}
+
+// Sends a request, and stores one of its result fields in `result`.
+template <class Result, class Request, class Field>
+CUresult send_for_result(Result* result, Request request, Field Request::*field) {
   if (result == nullptr) return CUDA_ERROR_INVALID_VALUE;
-  const CUresult status = send(message);
-  return give(result, message.*field, status);
+  const CUresult status = send_request(request);
+  return set_result(result, request.*field, status);
 }
 
-inline CUresult refuse(const char* what) { return static_cast<CUresult>(ask(cuda::Refuse{span_of(what)})); }
-constexpr cuda::Flag flag(bool value) { return value ? 1 : 0; }
+// Sends an operation whose target is a new graph node, and stores the node's handle.
+template <class Request>
+CUresult send_add_node(CUgraphNode* node, Request request) {
+  if (node == nullptr) return CUDA_ERROR_INVALID_VALUE;
+  const CUresult status = send_request(request);
+  return set_result(node, request.target.node, status);
+}
 
-inline Handle handle_of(CUstream stream) {
-  if (stream != nullptr) return word(stream);
+// Fails unless the thread has a valid context. This is all that a call does if it has no effect on the
+// virtual GPU.
+inline CUresult check_current_context() { return send_request(cuda::DescribeContext{cuda::kCurrentContext}); }
+
+// Tells the user that a feature is not implemented, and returns CUDA_ERROR_NOT_SUPPORTED.
+inline CUresult report_unimplemented(const char* feature) {
+  return static_cast<CUresult>(send_without_context(cuda::ReportUnimplemented{span_of(feature)}));
+}
+
+// The targets of operations. See cuda::Target.
+
+// Resolves the null stream to one of the two default streams.
+inline Handle stream_handle(CUstream stream) {
+  if (stream != nullptr) return to_integer(stream);
   return *verbatim_per_thread_default() ? cuda::kPerThreadStream : cuda::kLegacyStream;
 }
-inline cuda::Target into(CUstream stream) { return {.stream = handle_of(stream)}; }
-inline cuda::Target into(CUgraph graph, const CUgraphNode* dependencies, std::size_t count) {
-  return {.graph = graph != nullptr ? word(graph) : UINT64_MAX, .dependencies = {word(dependencies), count}};
+inline cuda::Target stream_target(CUstream stream) { return {.stream = stream_handle(stream)}; }
+inline cuda::Target new_node_target(CUgraph graph, const CUgraphNode* dependencies, std::size_t count) {
+  // A null graph must fail as an invalid handle, but 0 would select another kind of target.
+  return {.graph = graph != nullptr ? to_integer(graph) : UINT64_MAX,
+          .dependencies = {to_integer(dependencies), count}};
 }
-// With no executable, in the node's graph itself.
-inline cuda::Target in_place_of(CUgraphNode node, CUgraphExec executable = nullptr) {
-  return {.node = word(node), .executable = word(executable)};
-}
-
-// Sends an operation whose target is a graph.
-template <class Request>
-CUresult add_node(CUgraphNode* node, Request message) {
-  if (node == nullptr) return CUDA_ERROR_INVALID_VALUE;
-  const CUresult status = send(message);
-  return give(node, message.target.node, status);
+// With a null executable graph, the node is changed in its own graph.
+inline cuda::Target existing_node_target(CUgraphNode node, CUgraphExec executable) {
+  return {.node = to_integer(node), .executable = to_integer(executable)};
 }
 
-// Addresses that nothing else in the process gets, and at which a native access faults. Null if there are
-// none.
-void* reserve_addresses(std::size_t size, std::size_t alignment, void* wish = nullptr);
-// Closes the file.
-CUresult map_file(void* address, std::size_t size, int file);
+// The process's address space.
 
-// Starts the thread that calls host functions, unless it runs already.
+// Reserves addresses that nothing else in the process will get, and at which a host access faults. Returns
+// null on failure.
+void* reserve_addresses(std::size_t size, std::size_t alignment = 1, void* preferred_address = nullptr);
+// Maps a file over reserved addresses, and closes the descriptor.
+CUresult map_and_close(void* address, std::size_t size, int descriptor);
+
+// Starts the thread that calls host functions, unless it is already running.
 CUresult start_host_function_thread();
 
 }  // namespace verbatim::preload::driver

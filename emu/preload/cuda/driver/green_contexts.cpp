@@ -1,4 +1,5 @@
-// Green contexts, which confine kernels to some multiprocessors and work queues.
+// The driver API's green contexts, which confine kernels to some multiprocessors (SMs) and work queues, and
+// the CUdevResource values that describe those. Resources are split here, without the simulator.
 #include <algorithm>
 #include <bitset>
 
@@ -12,82 +13,88 @@ using namespace verbatim::preload::driver;
 namespace {
 
 using cuda::ContextResources;
-using Set = std::bitset<8 * sizeof(cuda::MultiprocessorSet)>;
+using SmSet = std::bitset<8 * sizeof(ContextResources::MultiprocessorMask)>;
 
-// On compute capability 9.0 partitions come in eights, or in twos if they need not be scheduled together.
-constexpr unsigned kGranularity = 8;
-constexpr unsigned kFineGranularity = 2;
+// On compute capability 9.0, a partition has a multiple of 8 SMs, or of 2 if its SMs need not be
+// co-scheduled.
+constexpr unsigned kSmGranularity = 8;
+constexpr unsigned kFineSmGranularity = 2;
 
-// What Verbatim keeps in the part of a resource that is opaque to programs.
-struct Opaque {
-  Set multiprocessors;
-  bool may_split;
+// What Verbatim stores in the padding of a CUdevResource, which is opaque to programs.
+struct OpaqueData {
+  SmSet multiprocessors;
+  bool is_splittable;
   std::uint32_t work_queues;
 };
 
-Opaque opaque_of(const CUdevResource& resource) {
-  Opaque opaque{};
+OpaqueData opaque_data_of(const CUdevResource& resource) {
+  OpaqueData opaque{};
   std::memcpy(static_cast<void*>(&opaque), resource._internal_padding, sizeof opaque);
   return opaque;
 }
 
-CUdevResource resource_of(int type, const Opaque& opaque) {
+CUdevResource make_resource(int type, const OpaqueData& opaque) {
   CUdevResource resource{};
   resource.type = static_cast<CUdevResourceType>(type);
   std::memcpy(resource._internal_padding, &opaque, sizeof opaque);
   return resource;
 }
 
-CUdevResource multiprocessors(const Set& set, bool may_split,
-                              [[maybe_unused]] unsigned alignment = kGranularity) {
-  if (set.none()) return {};
-  CUdevResource resource = resource_of(CU_DEV_RESOURCE_TYPE_SM, {set, may_split, 0});
-  resource.sm.smCount = static_cast<unsigned>(set.count());
+CUdevResource make_sm_resource(const SmSet& sms, bool is_splittable,
+                               [[maybe_unused]] unsigned alignment = kSmGranularity) {
+  if (sms.none()) return {};
+  CUdevResource resource =
+      make_resource(CU_DEV_RESOURCE_TYPE_SM, {.multiprocessors = sms, .is_splittable = is_splittable});
+  resource.sm.smCount = static_cast<unsigned>(sms.count());
 #if CUDA_VERSION >= 13000
   resource.sm.minSmPartitionSize = resource.sm.smCoscheduledAlignment = alignment;
 #endif
   return resource;
 }
 
-Set take(Set& from, unsigned count) {
-  Set taken;
-  for (std::size_t index = 0; index < from.size() && taken.count() < count; ++index)
-    taken[index] = from[index];
-  from &= ~taken;
-  return taken;
+// Removes the `count` lowest SMs from a set, and returns them.
+SmSet extract_sms(SmSet& available, unsigned count) {
+  SmSet extracted;
+  for (std::size_t index = 0; index < available.size() && extracted.count() < count; ++index)
+    extracted[index] = available[index];
+  available &= ~extracted;
+  return extracted;
 }
 
-// False for a type that this toolkit does not have.
-bool add_work_queues([[maybe_unused]] const CUdevResource& resource, [[maybe_unused]] ContextResources& all) {
+// Adds a work queue resource to those of a context. Returns false if the resource is of another type.
+bool add_work_queues([[maybe_unused]] const CUdevResource& resource,
+                     [[maybe_unused]] ContextResources& combined) {
 #if CUDA_VERSION >= 13010
   if (resource.type == CU_DEV_RESOURCE_TYPE_WORKQUEUE) {
-    all.work_queues |= opaque_of(resource).work_queues;
+    combined.work_queue_mask |= opaque_data_of(resource).work_queues;
     return true;
   }
   if (resource.type == CU_DEV_RESOURCE_TYPE_WORKQUEUE_CONFIG) {
     if (resource.wqConfig.sharingScope == CU_WORKQUEUE_SCOPE_GREEN_CTX_BALANCED)
-      all.balanced_queues = std::max(resource.wqConfig.wqConcurrencyLimit, 1U);
+      combined.balanced_queue_count = std::max(resource.wqConfig.wqConcurrencyLimit, 1U);
     return true;
   }
 #endif
   return false;
 }
 
-CUresult give_resource(CUdevResource* resource, CUdevResourceType type,
-                       const cuda::DescribeContext& context) {
-  const ContextResources& has = context.resources;
+CUresult get_context_resource(CUdevResource* resource, CUdevResourceType type,
+                              const cuda::DescribeContext& context) {
+  const ContextResources& resources = context.resources;
   switch (type) {
     case CU_DEV_RESOURCE_TYPE_SM:
-      *resource = multiprocessors(std::bit_cast<Set>(has.multiprocessors), true);
+      *resource = make_sm_resource(std::bit_cast<SmSet>(resources.multiprocessors), /*is_splittable=*/true);
       break;
 #if CUDA_VERSION >= 13010
-    case CU_DEV_RESOURCE_TYPE_WORKQUEUE: *resource = resource_of(type, {{}, false, has.work_queues}); break;
+    case CU_DEV_RESOURCE_TYPE_WORKQUEUE:
+      *resource = make_resource(type, {.work_queues = resources.work_queue_mask});
+      break;
     case CU_DEV_RESOURCE_TYPE_WORKQUEUE_CONFIG:
-      *resource = resource_of(type, {});
-      resource->wqConfig = {
-          static_cast<CUdevice>(cuda::device_of(context.context)),
-          static_cast<unsigned>(std::popcount(has.work_queues)),
-          has.balanced_queues > 0 ? CU_WORKQUEUE_SCOPE_GREEN_CTX_BALANCED : CU_WORKQUEUE_SCOPE_DEVICE_CTX};
+      *resource = make_resource(type, {});
+      resource->wqConfig = {static_cast<CUdevice>(cuda::device_of(context.context)),
+                            static_cast<unsigned>(std::popcount(resources.work_queue_mask)),
+                            resources.balanced_queue_count > 0 ? CU_WORKQUEUE_SCOPE_GREEN_CTX_BALANCED
+                                                               : CU_WORKQUEUE_SCOPE_DEVICE_CTX};
       break;
 #endif
     default: return CUDA_ERROR_INVALID_RESOURCE_TYPE;
@@ -101,13 +108,13 @@ extern "C" {
 
 CUresult cuCtxGetDevResource(CUcontext context, CUdevResource* resource, CUdevResourceType type) {
   if (resource == nullptr || context == nullptr) return CUDA_ERROR_INVALID_VALUE;
-  cuda::DescribeContext described{word(context)};
-  const CUresult status = send(described);
-  return status != CUDA_SUCCESS ? status : give_resource(resource, type, described);
+  cuda::DescribeContext description{to_integer(context)};
+  const CUresult status = send_request(description);
+  return status != CUDA_SUCCESS ? status : get_context_resource(resource, type, description);
 }
 
 CUresult cuGreenCtxGetDevResource(CUgreenCtx context, CUdevResource* resource, CUdevResourceType type) {
-  return cuCtxGetDevResource(as<CUcontext>(context), resource, type);
+  return cuCtxGetDevResource(cast_to<CUcontext>(context), resource, type);
 }
 
 CUresult cuDeviceGetDevResource(CUdevice device, CUdevResource* resource, CUdevResourceType type) {
@@ -119,20 +126,22 @@ CUresult cuDeviceGetDevResource(CUdevice device, CUdevResource* resource, CUdevR
 }
 
 CUresult cuDevSmResourceSplitByCount(CUdevResource* result, unsigned* groups, const CUdevResource* input,
-                                     CUdevResource* remainder, unsigned flags, unsigned least) {
+                                     CUdevResource* remainder, unsigned flags, unsigned min_count) {
   if (groups == nullptr || input == nullptr) return CUDA_ERROR_INVALID_VALUE;
   if (input->type != CU_DEV_RESOURCE_TYPE_SM) return CUDA_ERROR_INVALID_RESOURCE_TYPE;
-  Set left = opaque_of(*input).multiprocessors;
-  if (!opaque_of(*input).may_split || least > left.count()) return CUDA_ERROR_INVALID_RESOURCE_CONFIGURATION;
-  constexpr unsigned kIgnoreCoscheduling = 1;
-  const unsigned step = (flags & kIgnoreCoscheduling) != 0 ? kFineGranularity : kGranularity;
-  const unsigned size = (std::max(least, 1U) + step - 1) / step * step;
-  const auto possible = static_cast<unsigned>(left.count() / size);
-  *groups = result == nullptr ? possible : std::min(*groups, possible);
-  if (result == nullptr) return CUDA_SUCCESS;
+  SmSet available = opaque_data_of(*input).multiprocessors;
+  if (!opaque_data_of(*input).is_splittable || min_count > available.count())
+    return CUDA_ERROR_INVALID_RESOURCE_CONFIGURATION;
+  constexpr unsigned kIgnoreCoscheduling = 1;  // CU_DEV_SM_RESOURCE_SPLIT_IGNORE_SM_COSCHEDULING
+  const unsigned granularity = (flags & kIgnoreCoscheduling) != 0 ? kFineSmGranularity : kSmGranularity;
+  const unsigned group_size = (std::max(min_count, 1U) + granularity - 1) / granularity * granularity;
+  const auto max_groups = static_cast<unsigned>(available.count() / group_size);
+  // With no result array, the call only counts the groups that are possible.
+  if (result == nullptr) return set_result(groups, max_groups);
+  *groups = std::min(*groups, max_groups);
   for (CUdevResource& group : std::span(result, *groups))
-    group = multiprocessors(take(left, size), false, step);
-  if (remainder != nullptr) *remainder = multiprocessors(left, false);
+    group = make_sm_resource(extract_sms(available, group_size), /*is_splittable=*/false, granularity);
+  if (remainder != nullptr) *remainder = make_sm_resource(available, /*is_splittable=*/false);
   return CUDA_SUCCESS;
 }
 
@@ -147,86 +156,93 @@ CUresult cuStreamGetDevResource(CUstream stream, CUdevResource* resource, CUdevR
 CUresult cuDevSmResourceSplit(CUdevResource* result, unsigned groups, const CUdevResource* input,
                               CUdevResource* remainder, unsigned flags,
                               CU_DEV_SM_RESOURCE_GROUP_PARAMS* parameters) {
-  constexpr unsigned kLargestCluster = 32;
-  constexpr unsigned kBackfill = 1;
+  constexpr unsigned kMaxCoscheduledSms = 32;
+  constexpr unsigned kBackfill = 1;  // CU_DEV_SM_RESOURCE_GROUP_BACKFILL
   if (input == nullptr || parameters == nullptr || flags != 0) return CUDA_ERROR_INVALID_VALUE;
   if (input->type != CU_DEV_RESOURCE_TYPE_SM) return CUDA_ERROR_INVALID_RESOURCE_TYPE;
-  Set left = opaque_of(*input).multiprocessors;
+  SmSet available = opaque_data_of(*input).multiprocessors;
   for (unsigned index = 0; index < groups; ++index) {
     CU_DEV_SM_RESOURCE_GROUP_PARAMS& group = parameters[index];
-    if (group.coscheduledSmCount == 0) group.coscheduledSmCount = kGranularity;
+    if (group.coscheduledSmCount == 0) group.coscheduledSmCount = kSmGranularity;
     if (group.preferredCoscheduledSmCount == 0) group.preferredCoscheduledSmCount = group.coscheduledSmCount;
-    const unsigned step = (group.flags & kBackfill) != 0 ? kFineGranularity : group.coscheduledSmCount;
-    // A count of 0 asks for as many as there are.
-    if (group.smCount == 0) group.smCount = static_cast<unsigned>(left.count()) / step * step;
-    if (group.coscheduledSmCount % kFineGranularity != 0 || group.coscheduledSmCount > kLargestCluster ||
-        group.smCount % step != 0 || group.smCount > left.count() ||
-        (result != nullptr && group.smCount < group.coscheduledSmCount)) {
+    const unsigned granularity =
+        (group.flags & kBackfill) != 0 ? kFineSmGranularity : group.coscheduledSmCount;
+    // A count of 0 asks for as many SMs as are available.
+    if (group.smCount == 0)
+      group.smCount = static_cast<unsigned>(available.count()) / granularity * granularity;
+    const bool has_valid_cluster =
+        group.coscheduledSmCount % kFineSmGranularity == 0 && group.coscheduledSmCount <= kMaxCoscheduledSms;
+    const bool has_valid_count = group.smCount % granularity == 0 && group.smCount <= available.count();
+    const bool is_too_small = result != nullptr && group.smCount < group.coscheduledSmCount;
+    if (!has_valid_cluster || !has_valid_count || is_too_small)
       return CUDA_ERROR_INVALID_RESOURCE_CONFIGURATION;
-    }
-    const Set taken = take(left, group.smCount);
+    const SmSet extracted = extract_sms(available, group.smCount);
     if (result == nullptr) continue;
-    result[index] = multiprocessors(taken, false, group.coscheduledSmCount);
+    result[index] = make_sm_resource(extracted, /*is_splittable=*/false, group.coscheduledSmCount);
     result[index].sm.flags = group.flags;
   }
-  if (remainder != nullptr) *remainder = multiprocessors(left, false, kFineGranularity);
+  if (remainder != nullptr)
+    *remainder = make_sm_resource(available, /*is_splittable=*/false, kFineSmGranularity);
   return CUDA_SUCCESS;
 }
 #endif
 
-// CUDA has no call that frees a descriptor.
+// The descriptor is never freed, because CUDA has no call for that.
 CUresult cuDevResourceGenerateDesc(CUdevResourceDesc* descriptor, CUdevResource* resources, unsigned count) {
   if (descriptor == nullptr || resources == nullptr || count == 0) return CUDA_ERROR_INVALID_VALUE;
-  Set set;
-  ContextResources all{};
+  SmSet sms;
+  ContextResources combined{};
   for (const CUdevResource& resource : std::span(resources, count)) {
     if (resource.type == CU_DEV_RESOURCE_TYPE_SM) {
-      set |= opaque_of(resource).multiprocessors;
-    } else if (!add_work_queues(resource, all)) {
+      sms |= opaque_data_of(resource).multiprocessors;
+    } else if (!add_work_queues(resource, combined)) {
       return CUDA_ERROR_INVALID_RESOURCE_TYPE;
     }
   }
-  all.multiprocessors = std::bit_cast<cuda::MultiprocessorSet>(set.any() ? set : ~set);
-  *descriptor = reinterpret_cast<CUdevResourceDesc>(new ContextResources(all));
+  if (sms.none()) sms.set();  // Without an SM resource, the context may use all SMs.
+  combined.multiprocessors = std::bit_cast<ContextResources::MultiprocessorMask>(sms);
+  *descriptor = reinterpret_cast<CUdevResourceDesc>(new ContextResources(combined));
   return CUDA_SUCCESS;
 }
 
 CUresult cuGreenCtxCreate(CUgreenCtx* context, CUdevResourceDesc descriptor, CUdevice device,
                           unsigned flags) {
   if (descriptor == nullptr || flags != CU_GREEN_CTX_DEFAULT_STREAM) return CUDA_ERROR_INVALID_VALUE;
-  return fetch(
-      context,
-      cuda::CreateGreenContext{static_cast<std::uint32_t>(device), *as<ContextResources*>(descriptor)},
+  return send_for_result(
+      context, cuda::CreateGreenContext{ordinal_of(device), *cast_to<ContextResources*>(descriptor)},
       &cuda::CreateGreenContext::context);
 }
 
-CUresult cuGreenCtxDestroy(CUgreenCtx context) { return cuCtxDestroy_v2(as<CUcontext>(context)); }
-CUresult cuCtxFromGreenCtx(CUcontext* context, CUgreenCtx green) { return give(context, green); }
+CUresult cuGreenCtxDestroy(CUgreenCtx context) { return cuCtxDestroy_v2(cast_to<CUcontext>(context)); }
+CUresult cuCtxFromGreenCtx(CUcontext* context, CUgreenCtx green) { return set_result(context, green); }
 CUresult cuGreenCtxRecordEvent(CUgreenCtx context, CUevent event) {
-  return cuCtxRecordEvent(as<CUcontext>(context), event);
+  return cuCtxRecordEvent(cast_to<CUcontext>(context), event);
 }
 CUresult cuGreenCtxWaitEvent(CUgreenCtx context, CUevent event) {
-  return cuCtxWaitEvent(as<CUcontext>(context), event);
+  return cuCtxWaitEvent(cast_to<CUcontext>(context), event);
 }
 
 CUresult cuGreenCtxStreamCreate(CUstream* stream, CUgreenCtx context, unsigned flags, int priority) {
   if (context == nullptr || flags != CU_STREAM_NON_BLOCKING) return CUDA_ERROR_INVALID_VALUE;
-  return fetch(stream, cuda::CreateStream{word(context), 0, priority}, &cuda::CreateStream::stream);
+  return send_for_result(
+      stream, cuda::CreateStream{.context = to_integer(context), .is_blocking = 0, .priority = priority},
+      &cuda::CreateStream::stream);
 }
 
 CUresult cuStreamGetGreenCtx(CUstream stream, CUgreenCtx* green) {
-  cuda::DescribeStream described{handle_of(stream)};
-  const CUresult status = send(described);
-  return give(green, described.green != 0 ? described.context : 0, status);
+  cuda::DescribeStream description{stream_handle(stream)};
+  const CUresult status = send_request(description);
+  return set_result(green, description.is_green != 0 ? description.context : 0, status);
 }
 
-// The context of a green stream is here its primary one.
+// For a stream of a green context, this version returns the device's primary context as the ordinary one.
 CUresult cuStreamGetCtx_v2(CUstream stream, CUcontext* context, CUgreenCtx* green) {
-  cuda::DescribeStream described{handle_of(stream)};
-  if (const CUresult status = send(described)) return status;
-  offer(context,
-        described.green != 0 ? cuda::primary_context(cuda::device_of(described.context)) : described.context);
-  offer(green, described.green != 0 ? described.context : 0);
+  cuda::DescribeStream description{stream_handle(stream)};
+  if (const CUresult status = send_request(description)) return status;
+  const bool is_green = description.is_green != 0;
+  const Handle primary = cuda::primary_context(cuda::device_of(description.context));
+  set_optional_result(context, is_green ? primary : description.context);
+  set_optional_result(green, is_green ? description.context : 0);
   return CUDA_SUCCESS;
 }
 }

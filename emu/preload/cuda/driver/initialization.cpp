@@ -1,4 +1,4 @@
-// The start of the driver, its connection to the simulator, and the look-up of its functions.
+// cuInit, the sending of requests to the simulator, and the look-up of driver functions by name and version.
 #include <pthread.h>
 #include <sys/mman.h>
 
@@ -12,62 +12,75 @@
 namespace verbatim::preload::driver {
 namespace {
 
-constexpr std::size_t kHeapPerGpu = std::size_t{1} << 38;
+// The addresses that a process reserves for the memory of each GPU.
+constexpr std::size_t kHeapBytesPerGpu = std::size_t{1} << 38;
 
-pthread_once_t initialization = PTHREAD_ONCE_INIT;
+pthread_once_t initialized = PTHREAD_ONCE_INIT;
 std::atomic<CUresult> initialization_status = CUDA_ERROR_NOT_INITIALIZED;
-cuda::Initialize devices{};
-std::array<cuda::GpuProperties, cuda::Initialize{}.indexes.size()> properties{};
-thread_local bool per_thread_default = false;
+// The request that cuInit has sent. Its results list the process's devices.
+cuda::Initialize init_request{};
+std::array<cuda::GpuProperties, cuda::kMaxDevices> device_properties{};
+thread_local bool uses_per_thread_default = false;
 
-CUresult attach() {
-  cuda::DescribeGpu gpu{};
-  if (const int status = ask(gpu); status != 0) return static_cast<CUresult>(status);
-  void* heap = nullptr;
-  std::size_t size = static_cast<std::size_t>(gpu.properties.gpus) * kHeapPerGpu;
-  // Under a limit on its address space, a program gets what there is.
-  while (size > 0 && (heap = reserve_addresses(size, 1)) == nullptr) size /= 2;
+// If the process has a limit on its address space, it gets a smaller heap.
+cuda::Span reserve_heap(std::size_t gpus) {
+  for (std::size_t size = gpus * kHeapBytesPerGpu; size > 0; size /= 2) {
+    if (void* heap = reserve_addresses(size)) return {to_integer(heap), size};
+  }
+  return {};
+}
+
+CUresult initialize() {
+  cuda::DescribeGpu gpu{.index_in_host = 0};
+  if (const int status = send_without_context(gpu); status != 0) return static_cast<CUresult>(status);
   const char* connections = std::getenv("CUDA_DEVICE_MAX_CONNECTIONS");
-  devices = {{word(heap), size},
-             span_of(std::getenv("CUDA_VISIBLE_DEVICES")),
-             connections != nullptr ? std::strtoull(connections, nullptr, 10) : 0};
+  init_request = {.heap = reserve_heap(static_cast<std::size_t>(gpu.properties.gpus_in_host)),
+                  .visible_devices = span_of(std::getenv("CUDA_VISIBLE_DEVICES")),
+                  .max_connections = connections != nullptr ? std::strtoull(connections, nullptr, 10) : 0};
   verbatim_note_hardware_use();
-  if (const int status = ask(devices); status != 0) return static_cast<CUresult>(status);
-  for (std::uint32_t device = 0; device < devices.devices; ++device) {
-    gpu.index = devices.indexes.at(device);
-    ask(gpu);
-    properties.at(device) = gpu.properties;
+  if (const int status = send_without_context(init_request); status != 0)
+    return static_cast<CUresult>(status);
+  for (std::uint32_t device = 0; device < init_request.device_count; ++device) {
+    gpu.index_in_host = init_request.indexes_in_host.at(device);
+    send_without_context(gpu);
+    device_properties.at(device) = gpu.properties;
   }
   // As with NVIDIA's driver, a forked child cannot use what its parent has initialized.
   pthread_atfork(nullptr, nullptr, [] { initialization_status = CUDA_ERROR_NOT_INITIALIZED; });
   return CUDA_SUCCESS;
 }
 
-void print_kernels_output() {
-  std::array<char, 4096> text;
-  for (cuda::TakeOutput chunk{{word(text.data()), text.size()}};
-       chunk.buffer.size == text.size() && ask(chunk) == 0;)
-    std::fwrite(text.data(), 1, chunk.buffer.size, stdout);
+// Fetches what kernels have printed, and writes it to the process's standard output.
+void print_kernel_output() {
+  std::array<char, 4096> chunk;
+  cuda::ReadPrintfOutput request{.buffer = {to_integer(chunk.data()), chunk.size()}};
+  while (send_without_context(request) == cuda::kSuccess) {
+    std::fwrite(chunk.data(), 1, request.buffer.size, stdout);
+    if (request.buffer.size < chunk.size()) break;
+  }
   std::fflush(stdout);
 }
 
 }  // namespace
 
+CUresult check_initialized() {
+  return initialization_status == CUDA_SUCCESS ? CUDA_SUCCESS : CUDA_ERROR_NOT_INITIALIZED;
+}
+
 CUresult check_device(CUdevice device) {
-  if (initialization_status != CUDA_SUCCESS) return CUDA_ERROR_NOT_INITIALIZED;
+  if (const CUresult status = check_initialized()) return status;
   return device >= 0 && device < device_count() ? CUDA_SUCCESS : CUDA_ERROR_INVALID_DEVICE;
 }
 
-int device_count() { return static_cast<int>(devices.devices); }
-const cuda::GpuProperties& properties_of(CUdevice device) {
-  return properties.at(static_cast<std::size_t>(device));
-}
-std::uint32_t index_in_host(CUdevice device) { return devices.indexes.at(static_cast<std::size_t>(device)); }
+int device_count() { return static_cast<int>(init_request.device_count); }
+const cuda::GpuProperties& properties_of(CUdevice device) { return device_properties.at(ordinal_of(device)); }
+std::uint32_t index_in_host(CUdevice device) { return init_request.indexes_in_host.at(ordinal_of(device)); }
 
-CUresult send_bytes(std::uint64_t id, void* message, int* descriptor) {
-  if (initialization_status != CUDA_SUCCESS) return CUDA_ERROR_NOT_INITIALIZED;
-  const Reply reply = call(request(Call::kCuda, id, message, current_context(), capture_mode()), descriptor);
-  if (reply.has_output) print_kernels_output();
+CUresult send_untyped_request(std::uint64_t request_id, void* request, int* descriptor) {
+  if (const CUresult status = check_initialized()) return status;
+  const Reply reply = call_simulator(
+      make_request(Call::kCuda, request_id, request, current_context(), capture_mode()), descriptor);
+  if (reply.has_output) print_kernel_output();
   return static_cast<CUresult>(reply.status);
 }
 
@@ -78,38 +91,41 @@ using namespace verbatim::preload::driver;
 
 extern "C" {
 
-bool* verbatim_per_thread_default() { return &per_thread_default; }
-int verbatim_refuse(const char* name) { return refuse(name); }
+bool* verbatim_per_thread_default() { return &uses_per_thread_default; }
+int verbatim_report_unimplemented(const char* name) { return report_unimplemented(name); }
 
 CUresult cuInit(unsigned flags) {
   if (flags != 0) return CUDA_ERROR_INVALID_VALUE;
-  pthread_once(&initialization, [] { initialization_status = attach(); });
+  pthread_once(&initialized, [] { initialization_status = initialize(); });
   return initialization_status;
 }
 
-CUresult cuDriverGetVersion(int* version) { return give(version, CUDA_VERSION); }
+CUresult cuDriverGetVersion(int* version) { return set_result(version, CUDA_VERSION); }
 
-// Only NVIDIA's own libraries call this. Its tables are private, and are not imitated.
+// Only NVIDIA's own libraries call this, so the call shows that the program contains the real CUDA runtime.
+// The tables are private to NVIDIA, and Verbatim does not imitate them.
 CUresult cuGetExportTable(const void** /*table*/, const CUuuid* /*id*/) {
-  return static_cast<CUresult>(ask(cuda::ReportBadBuild{span_of(
+  return static_cast<CUresult>(send_without_context(cuda::ReportBadBuild{span_of(
       "the program, or one of its libraries, links the CUDA runtime statically. Build it from clean with "
       "`verbatim build -- COMMAND`, or link it with `-cudart shared`.")}));
 }
 
-// Every documented function is found, if only to refuse when it is called.
+// Every documented function is found. One that is not implemented reports that when it is called. The newest
+// version that is not newer than `version` is returned.
 CUresult cuGetProcAddress_v2(const char* name, void** function, int version, cuuint64_t flags,
                              CUdriverProcAddressQueryResult* result) {
   if (name == nullptr || function == nullptr || flags > CU_GET_PROC_ADDRESS_PER_THREAD_DEFAULT_STREAM)
     return CUDA_ERROR_INVALID_VALUE;
   *function = nullptr;
   CUdriverProcAddressQueryResult outcome = CU_GET_PROC_ADDRESS_SYMBOL_NOT_FOUND;
-  for (const Symbol& symbol : driver_symbols()) {
+  for (const DriverSymbol& symbol : driver_symbols()) {
     if (std::string_view(name) != symbol.name) continue;
-    const bool twin = flags == CU_GET_PROC_ADDRESS_PER_THREAD_DEFAULT_STREAM && symbol.per_thread != nullptr;
-    if (symbol.version <= version) *function = twin ? symbol.per_thread : symbol.function;
+    const bool use_per_thread =
+        flags == CU_GET_PROC_ADDRESS_PER_THREAD_DEFAULT_STREAM && symbol.per_thread_function != nullptr;
+    if (symbol.version <= version) *function = use_per_thread ? symbol.per_thread_function : symbol.function;
     outcome = *function != nullptr ? CU_GET_PROC_ADDRESS_SUCCESS : CU_GET_PROC_ADDRESS_VERSION_NOT_SUFFICIENT;
   }
-  offer(result, outcome);
+  set_optional_result(result, outcome);
   return CUDA_SUCCESS;
 }
 
@@ -118,7 +134,7 @@ CUresult cuGetProcAddress(const char* name, void** function, int version, cuuint
   return status == CUDA_SUCCESS && *function == nullptr ? CUDA_ERROR_NOT_FOUND : status;
 }
 
-// With no profiler attached they do nothing.
+// These do nothing, as in CUDA when no profiler is attached.
 CUresult cuProfilerStart() { return CUDA_SUCCESS; }
 CUresult cuProfilerStop() { return CUDA_SUCCESS; }
 }
