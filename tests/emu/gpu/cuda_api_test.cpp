@@ -1,4 +1,5 @@
-// The families of the CUDA API that communication libraries use.
+// Tests the families of the CUDA API that communication libraries use, by running the programs in
+// tests/programs/cuda/ under the emulator.
 #include <regex>
 
 #include "tests/support/command.hpp"
@@ -11,44 +12,49 @@ class CudaApi : public CommandTest {
   void SetUp() override { REQUIRE_CUDA(); }
 };
 
-class CudaApiCase : public CudaApi,
-                    public ::testing::WithParamInterface<std::pair<const char*, const char*>> {};
+// One case of a program in tests/programs/.
+struct ProgramCase {
+  const char* program;
+  const char* name;
+};
 
-TEST_P(CudaApiCase, Passes) {
-  const Outcome outcome = exec(program(GetParam().first) + " " + GetParam().second,
+class CudaApiCase : public CudaApi, public ::testing::WithParamInterface<ProgramCase> {};
+
+TEST_P(CudaApiCase, PassesItsOwnChecks) {
+  const Outcome outcome = exec(program(GetParam().program) + " " + GetParam().name,
                                "--set host.gpus=2 --allow-idle --timeout 60s");
   EXPECT_EQ(outcome.status, 0) << outcome;
   EXPECT_THAT(outcome.out, HasSubstr("passed"));
 }
 
 INSTANTIATE_TEST_SUITE_P(, CudaApiCase,
-                         ::testing::ValuesIn(std::vector<std::pair<const char*, const char*>>{
-                             {"memory_cases", "aliases"},
+                         ::testing::ValuesIn(std::vector<ProgramCase>{
+                             {"memory_cases", "aliased_mappings"},
                              {"memory_cases", "host_allocation"},
                              {"memory_cases", "shared_handle"},
                              {"memory_cases", "ipc"},
                              {"memory_cases", "pools"},
                              {"memory_cases", "pointers_and_copies"},
-                             {"memory_cases", "exhaustion"},
+                             {"memory_cases", "out_of_memory"},
                              {"stream_cases", "host_functions"},
-                             {"stream_cases", "memory_operations"},
+                             {"stream_cases", "stream_memory_operations"},
                              {"stream_cases", "per_thread_streams"},
                              {"stream_cases", "captured_graph"},
-                             {"stream_cases", "edited_capture"},
-                             {"stream_cases", "built_graph"},
+                             {"stream_cases", "edited_capture_dependencies"},
+                             {"stream_cases", "explicit_graph"},
                              {"stream_cases", "updated_graph"},
                              {"stream_cases", "bad_captures"},
                              {"stream_cases", "user_objects"},
                              {"driver_cases", "contexts"},
-                             {"driver_cases", "look_up"},
+                             {"driver_cases", "get_proc_address"},
                              {"driver_cases", "modules"},
                              {"driver_cases", "attributes"},
                              {"driver_cases", "nvml"},
                              {"driver_cases", "recursion"},
                              {"driver_cases", "fp8"}}),
-                         [](const auto& test) { return test.param.second; });
+                         [](const auto& test) { return test.param.name; });
 
-TEST_F(CudaApi, AKernelThatBreaksALimitFailsAloneAndIsToldWhy) {
+TEST_F(CudaApi, AKernelThatBreaksALimitFaultsAndTheFindingSaysWhy) {
   for (const auto& [command, cause] :
        {std::pair{program("memory_cases") + " read_only_mapping", "may only read"},
         {program("driver_cases") + " stack_overflow", "cudaLimitStackSize"}}) {
@@ -58,20 +64,22 @@ TEST_F(CudaApi, AKernelThatBreaksALimitFailsAloneAndIsToldWhy) {
   }
 }
 
-// Kept whole, one heap would take over 1 GiB, or 64 MiB for the part that its kernel clears.
-TEST_F(CudaApi, HeapsThatAreUntouchedOrFilledWithOneByteTakeNoMemory) {
-  const auto peak = [&](int hosts) {
+// If the simulator stored every byte, each heap would take over 1 GiB, or 64 MiB for just the part that the
+// kernel clears.
+TEST_F(CudaApi, HeapsThatAreUntouchedOrUniformlyFilledTakeNoHostMemory) {
+  const auto peak_memory_bytes = [&](int hosts) {
     write("heaps.yaml", "fabric: {topology: {kind: star, hosts: " + std::to_string(hosts) +
-                            "}}\nworkloads: [{command: [" + program("memory_cases") + ", heap]}]\n");
+                            "}}\nworkloads: [{command: [" + program("memory_cases") + ", sparse_heap]}]\n");
     const Outcome outcome =
         shell("ASAN_OPTIONS=quarantine_size_mb=0 verbatim run heaps.yaml --json result.json");
     EXPECT_EQ(outcome.status, 0) << outcome;
     return outcome.result.at("cost").at("peak_memory_bytes").get<double>();
   };
-  EXPECT_LT((peak(8) - peak(2)) / 6, 7 << 20);
+  const double bytes_per_host = (peak_memory_bytes(8) - peak_memory_bytes(2)) / 6;
+  EXPECT_LT(bytes_per_host, 7 << 20);
 }
 
-TEST_F(CudaApi, TheDigestCoversKernels) {
+TEST_F(CudaApi, TheDigestDependsOnKernelLaunches) {
   const auto digest = [&](const std::string& setting) {
     return exec("env " + setting + " " + program("driver_cases") + " idle_kernel").result["digest"];
   };
@@ -79,7 +87,8 @@ TEST_F(CudaApi, TheDigestCoversKernels) {
   EXPECT_NE(digest("A=1"), digest("WIDE=1"));
 }
 
-// What has no stand-in is exported too, as a weak symbol that refuses.
+// In the output of nm, an implemented call has the type T. A call that is not implemented is exported too, as
+// a weak symbol (W).
 TEST_F(CudaApi, TheManualListsTheCallsThatAreImplemented) {
   const auto names_in = [](const std::string& text, const std::string& pattern) {
     std::set<std::string> names;
@@ -95,7 +104,7 @@ TEST_F(CudaApi, TheManualListsTheCallsThatAreImplemented) {
   const std::set<std::string> implemented = names_in(symbols, " T " + name + "(?:_v[0-9])?[@\n]");
   const std::set<std::string> declared = names_in(symbols, " [TW] " + name);
   std::set<std::string> listed = names_in(read_text(source_path("docs/cuda-calls.md")), "`" + name + "`");
-  // Other toolkits have other calls.
+  // The manual may list calls that this version of the toolkit does not have.
   std::erase_if(listed,
                 [&](const std::string& call) { return call.starts_with("cu") && !declared.contains(call); });
   EXPECT_GT(implemented.size(), 300U);

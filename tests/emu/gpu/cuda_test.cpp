@@ -1,4 +1,4 @@
-// Programs built by nvcc, on the CUDA stand-ins.
+// Runs programs built by nvcc on the virtual GPU, through Verbatim's replacements for the CUDA libraries.
 #include "tests/support/command.hpp"
 
 namespace verbatim::test {
@@ -10,23 +10,29 @@ class Cuda : public CommandTest {
   Outcome run_case(const std::string& name) const { return exec(program("cuda_cases") + " " + name); }
 };
 
-class CudaCase : public Cuda, public ::testing::WithParamInterface<std::pair<const char*, const char*>> {};
+// One case of a program in tests/programs/.
+struct KernelCase {
+  const char* program;
+  const char* name;
+};
 
-TEST_P(CudaCase, Passes) {
-  const Outcome outcome = exec(program(GetParam().first) + " " + GetParam().second);
+class CudaCase : public Cuda, public ::testing::WithParamInterface<KernelCase> {};
+
+TEST_P(CudaCase, PassesReproducibly) {
+  const Outcome outcome = exec(program(GetParam().program) + " " + GetParam().name);
   EXPECT_EQ(outcome.status, 0) << outcome;
   EXPECT_EQ(outcome.result["reproducible"], true);
 }
 
 INSTANTIATE_TEST_SUITE_P(
     , CudaCase,
-    ::testing::Values(std::pair{"instruction_cases", "integers"},
-                      std::pair{"instruction_cases", "intrinsics"}, std::pair{"instruction_cases", "warps"},
-                      std::pair{"float_cases", "floats"}, std::pair{"float_cases", "reduction"},
-                      std::pair{"cuda_cases", "barriers"}, std::pair{"cuda_cases", "independent_threads"},
-                      std::pair{"cuda_cases", "streams_and_events"}, std::pair{"cuda_cases", "host_memory"},
-                      std::pair{"cuda_cases", "bad_calls"}, std::pair{"device_cases", "cooperative"}),
-    [](const auto& test) { return test.param.second; });
+    ::testing::Values(KernelCase{"instruction_cases", "integers"},
+                      KernelCase{"instruction_cases", "intrinsics"}, KernelCase{"instruction_cases", "warps"},
+                      KernelCase{"float_cases", "floats"}, KernelCase{"float_cases", "reduction"},
+                      KernelCase{"cuda_cases", "barriers"}, KernelCase{"cuda_cases", "independent_threads"},
+                      KernelCase{"cuda_cases", "streams_and_events"}, KernelCase{"cuda_cases", "host_memory"},
+                      KernelCase{"cuda_cases", "bad_calls"}, KernelCase{"device_cases", "cooperative"}),
+    [](const auto& test) { return test.param.name; });
 
 TEST_F(Cuda, GreenContextsConfineKernels) {
   const Outcome outcome = run_case("green_contexts");
@@ -40,8 +46,9 @@ TEST_F(Cuda, TheRuntimesGreenContextsSplitMultiprocessorsAndWorkQueues) {
   EXPECT_EQ(outcome.status, 0) << outcome;
 }
 
-// In one work queue, a kernel cannot pass another stream's, which waits 100 us for its predecessor.
-TEST_F(Cuda, StreamsThatShareAWorkQueueHoldEachOtherUp) {
+// With one work queue, a kernel cannot overtake a kernel of another stream, which itself waits 100 us for its
+// predecessor.
+TEST_F(Cuda, StreamsThatShareAWorkQueueBlockEachOther) {
   const auto delay_us = [&](const std::string& queues) {
     return std::stod(
         exec("env CUDA_DEVICE_MAX_CONNECTIONS=" + queues + " " + program("device_cases") + " work_queues")
@@ -51,22 +58,24 @@ TEST_F(Cuda, StreamsThatShareAWorkQueueHoldEachOtherUp) {
   EXPECT_LT(delay_us("2"), 10);
 }
 
-// The put waits for 20 waves of 200 us, for one, or for none, less the 23 us head start.
+// The kernel that does the put waits for 20 waves of other blocks that take 200 us each, for one wave, or for
+// none. The other blocks have a head start of 23 us, which shortens the wait.
 TEST_F(Cuda, PriorityAndReservedMultiprocessorsCutLatency) {
   const std::string example = build_path("examples/green_contexts");
   if (!std::filesystem::exists(example)) GTEST_SKIP() << "green contexts need CUDA 12.5";
   const Outcome outcome =
       run_file(source_path("scenarios/green-contexts.yaml"), "--set 'workloads.0.command.0=" + example + "'");
   ASSERT_EQ(outcome.status, 0) << outcome;
-  const auto latency = [&](const std::string& way) {
-    return std::stod(outcome.out.substr(outcome.out.find(way) + way.size()));
+  const auto latency_us = [&](const std::string& label) {
+    return std::stod(outcome.out.substr(outcome.out.find(label) + label.size()));
   };
-  EXPECT_NEAR(latency("equal priority"), 20 * 200, 30);
-  EXPECT_NEAR(latency("high priority"), 200, 30);
-  EXPECT_LT(latency("reserved SMs"), 15);
+  EXPECT_NEAR(latency_us("equal priority"), 20 * 200, 30);
+  EXPECT_NEAR(latency_us("high priority"), 200, 30);
+  EXPECT_LT(latency_us("reserved SMs"), 15);
 }
 
-// Six rounds of 64 threads: two each of put, of put and signal, and of put, WAIT and counter.
+// The program runs six rounds of 64 threads. Two rounds post a put (1 WQE), two a put and a signal (2), and
+// two a put, a WAIT and a counter update (3).
 TEST_F(Cuda, GpunetioMovesVerifiedData) {
   const Outcome outcome = exec(program("gpunetio_cases") + " operations");
   if (outcome.out.starts_with("skipped")) GTEST_SKIP() << outcome.out;
@@ -99,7 +108,7 @@ TEST_F(Cuda, AFaultNamesItsThreadAndLine) {
   }
 }
 
-TEST_F(Cuda, WhatIsNotImplementedIsNamed) {
+TEST_F(Cuda, AnUnimplementedCallOrInstructionIsReportedByName) {
   for (const auto& [name, text] : {std::pair{"unimplemented_instruction", "pmevent at "},
                                    {"unimplemented_call", "cudaDestroyTextureObject is not implemented"}}) {
     const Outcome outcome = run_case(name);
@@ -108,7 +117,7 @@ TEST_F(Cuda, WhatIsNotImplementedIsNamed) {
   }
 }
 
-TEST_F(Cuda, AStaticRuntimeGetsItsRemedy) {
+TEST_F(Cuda, AStaticRuntimeIsReportedWithItsRemedy) {
   EXPECT_THAT(exec(program("static_runtime")).err, HasSubstr("-cudart shared"));
 }
 
@@ -119,9 +128,9 @@ TEST_F(Cuda, PtxIsFoundBesideTheBinaryOrInANamedFolder) {
               AllOf(HasSubstr("no PTX defines verbatim::test::reverse"), HasSubstr("--ptx DIR")));
   EXPECT_EQ(exec("./app barriers", "--ptx kept").err, "");
   shell("touch -d 2001-01-01 kept/*.ptx");
-  const Outcome old = exec("./app barriers", "--ptx kept");
-  EXPECT_EQ(old.status, 0);
-  EXPECT_THAT(old.err, HasSubstr("may be stale"));
+  const Outcome with_old_ptx = exec("./app barriers", "--ptx kept");
+  EXPECT_EQ(with_old_ptx.status, 0);
+  EXPECT_THAT(with_old_ptx.err, HasSubstr("may be stale"));
   shell("sed 's/add.s32/sub.s32/' kept/cuda_cases.ptx > kept/other.ptx");
   EXPECT_THAT(exec("./app barriers", "--ptx kept").err, HasSubstr("is defined in both"));
 }

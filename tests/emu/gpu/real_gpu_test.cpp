@@ -1,4 +1,6 @@
-// scripts/gpu-checks runs those that need a GPU.
+// Tests `--gpu real`, and checks the CUDA test programs against a real GPU. The RealGpu tests are skipped on
+// a machine without a GPU; scripts/gpu-checks runs them. The MockedGpu tests use a mock of NVIDIA's libraries
+// instead.
 #include "emu/supervisor/launch/real_gpu.hpp"
 
 #include "tests/support/command.hpp"
@@ -17,31 +19,33 @@ class RealGpu : public CommandTest {
   }
 };
 
-// The virtual GPU must give the host's results, and so must a real one.
+// These cases compare a kernel's results with the host's, so they must pass on a real GPU too.
 TEST_F(RealGpu, PassesTheInstructionTests) {
-  for (const auto& [name, which] : {std::pair{"instruction_cases", "integers"},
-                                    {"instruction_cases", "intrinsics"},
-                                    {"instruction_cases", "warps"},
-                                    {"float_cases", "floats"},
-                                    {"float_cases", "reduction"}}) {
-    const Outcome outcome = shell(program(name) + " " + which);
-    EXPECT_EQ(outcome.status, 0) << which << outcome;
+  for (const auto& [name, case_name] : {std::pair{"instruction_cases", "integers"},
+                                        {"instruction_cases", "intrinsics"},
+                                        {"instruction_cases", "warps"},
+                                        {"float_cases", "floats"},
+                                        {"float_cases", "reduction"}}) {
+    const Outcome outcome = shell(program(name) + " " + case_name);
+    EXPECT_EQ(outcome.status, 0) << case_name << outcome;
   }
 }
 
-// Those that hold on any GPU. They show whether the stand-ins have read the manuals rightly.
+// These cases do not depend on the model of GPU. Passing on real hardware shows that their expectations, and
+// so the CUDA replacements, match CUDA.
 TEST_F(RealGpu, PassesTheApiCases) {
   const std::map<std::string, std::vector<std::string>> cases{
       {"memory_cases",
-       {"aliases", "read_only_mapping", "host_allocation", "shared_handle", "pools", "pointers_and_copies"}},
+       {"aliased_mappings", "read_only_mapping", "host_allocation", "shared_handle", "pools",
+        "pointers_and_copies"}},
       {"stream_cases",
-       {"host_functions", "memory_operations", "per_thread_streams", "captured_graph", "edited_capture",
-        "built_graph", "updated_graph", "bad_captures", "user_objects"}},
-      {"driver_cases", {"contexts", "look_up", "modules", "recursion", "fp8"}}};
-  for (const auto& [name, list] : cases) {
-    for (const std::string& which : list) {
-      const Outcome outcome = shell("timeout 20 " + program(name) + " " + which);
-      EXPECT_EQ(outcome.status, 0) << which << outcome;
+       {"host_functions", "stream_memory_operations", "per_thread_streams", "captured_graph",
+        "edited_capture_dependencies", "explicit_graph", "updated_graph", "bad_captures", "user_objects"}},
+      {"driver_cases", {"contexts", "get_proc_address", "modules", "recursion", "fp8"}}};
+  for (const auto& [name, case_names] : cases) {
+    for (const std::string& case_name : case_names) {
+      const Outcome outcome = shell("timeout 20 " + program(name) + " " + case_name);
+      EXPECT_EQ(outcome.status, 0) << case_name << outcome;
     }
   }
 }
@@ -66,20 +70,20 @@ TEST_F(RealGpu, RunsTheExamples) {
 class MockedGpu : public CommandTest {
  protected:
   void SetUp() override { REQUIRE_CUDA(); }
-  Outcome with_mock(const std::string& command) const {
+  Outcome run_with_mock(const std::string& command) const {
     return shell("LD_LIBRARY_PATH=" + program("mock") + " verbatim exec --gpu real --json result.json -- " +
                  command);
   }
 };
 
-TEST_F(MockedGpu, AProgramsOwnMemoryIsReachedByTheNic) {
-  const Outcome outcome = with_mock(program("real_gpu_cases") + " own_memory");
+TEST_F(MockedGpu, TheNicReachesMemoryThatTheProgramAllocated) {
+  const Outcome outcome = run_with_mock(program("real_gpu_cases") + " own_memory");
   EXPECT_EQ(outcome.status, 0) << outcome;
   EXPECT_EQ(outcome.result["irreproducible_because"], "kernels run on a real GPU");
 }
 
-TEST_F(MockedGpu, TheLibraryStagesAndRingsThroughItsProxy) {
-  EXPECT_THAT(with_mock("verbatim info").out,
+TEST_F(MockedGpu, GdakiStagesThroughTheHostAndUsesItsProxy) {
+  EXPECT_THAT(run_with_mock("verbatim info").out,
               AllOf(HasSubstr("Mock at"), HasSubstr("gpu        yes: staged through the host"),
                     HasSubstr("auto       yes: proxy")));
 }

@@ -1,4 +1,5 @@
-// The CUDA stand-ins, and how the virtual GPU schedules threads.
+// Test cases for basic use of the CUDA runtime, for kernel faults, and for how the virtual GPU schedules
+// threads. The program's argument names the case to run; see tests/emu/gpu/cuda_test.cpp.
 #include <cuda.h>
 
 #include <array>
@@ -22,20 +23,21 @@ __global__ void print(int number, const char* text) {
   printf("%d|%5s|%#llx|%-3c|%%|%.2f\n", number, text, 1ULL << 40, 'x', 2.5);
 }
 
-// Reverses each block's part through shared memory; threads past the end leave before the barrier.
-__global__ void reverse(unsigned* values, unsigned count, int* evens) {
+// Reverses each block's part of the array through shared memory, and counts the even values. Threads past the
+// end of the part exit before the barrier, which must not wait for them.
+__global__ void reverse(unsigned* values, unsigned count, int* total_even_count) {
   extern __shared__ unsigned tile[];  // NOLINT(modernize-avoid-c-arrays)
   const unsigned thread = threadIdx.y * blockDim.x + threadIdx.x;
   if (thread >= count) return;
   unsigned* const part = values + std::size_t{blockIdx.y * gridDim.x + blockIdx.x} * count;
   tile[thread] = part[thread];
-  const int even = __syncthreads_count(static_cast<int>(tile[thread] % 2 == 0));
+  const int even_count = __syncthreads_count(static_cast<int>(tile[thread] % 2 == 0));
   part[thread] = tile[count - 1 - thread];
-  if (thread == 0) atomicAdd(evens, even);
+  if (thread == 0) atomicAdd(total_even_count, even_count);
 }
 
-// Lanes of one warp contend, which hangs if they run in lockstep.
-__global__ void take_lock(int* lock, volatile int* total) {
+// The lanes of one warp contend for a spin lock, which would hang if they ran in lockstep.
+__global__ void increment_under_lock(int* lock, volatile int* total) {
   while (atomicCAS(lock, 0, 1) != 0) {
   }
   *total = *total + 1;
@@ -43,8 +45,9 @@ __global__ void take_lock(int* lock, volatile int* total) {
   atomicExch(lock, 0);
 }
 
-// Each thread waits for the one after it, through shared memory.
-__global__ void pass_baton(unsigned* order) {
+// Each thread waits, through shared memory, for the thread with the next higher index. The last element of
+// `order` counts the threads that have run.
+__global__ void run_in_reverse_order(unsigned* order) {
   __shared__ volatile unsigned turn;
   if (threadIdx.x == 0) turn = blockDim.x - 1;
   __syncthreads();
@@ -54,17 +57,18 @@ __global__ void pass_baton(unsigned* order) {
   turn = threadIdx.x - 1;
 }
 
-__global__ void pause_then_set(volatile int* flag, unsigned nanoseconds, int value) {
+__global__ void sleep_then_set(volatile int* flag, unsigned nanoseconds, int value) {
   __nanosleep(nanoseconds);
   *flag = value;
 }
 
-__global__ void await_flag(const volatile int* flag, int* result) {
+__global__ void wait_for_flag(const volatile int* flag, int* result) {
   while (*flag == 0) {
   }
   *result = *flag;
 }
 
+// Thread 37 stores at the index. All other threads store at index 0.
 __global__ void store_at(int* values, int index) {
   values[index * static_cast<int>(threadIdx.x == 37)] = 1;  // the line of the fault
 }
@@ -77,7 +81,7 @@ __global__ void use_unimplemented(int* result) {
   if (result != nullptr) asm volatile("pmevent 1;");
 }
 
-__global__ void note_multiprocessor(int* used) {
+__global__ void mark_multiprocessor(int* used) {
   unsigned index = 0;
   asm("mov.u32 %0, %%smid;" : "=r"(index));
   used[index] = 1;
@@ -86,7 +90,8 @@ __global__ void note_multiprocessor(int* used) {
 namespace {
 
 #if CUDA_VERSION >= 12050
-// Splits come in eights, are disjoint, and confine the kernels of whichever context is current.
+// Partitions have multiples of eight SMs and do not overlap. A kernel runs only on the SMs of the current
+// context.
 void green_contexts() {
   CUdevResource all{};
   std::array<CUdevResource, 3> parts{};
@@ -94,10 +99,15 @@ void green_contexts() {
   CHECK(cuInit(0) == CUDA_SUCCESS);
   CHECK(cuDeviceGetDevResource(0, &all, CU_DEV_RESOURCE_TYPE_SM) == CUDA_SUCCESS && all.sm.smCount == 132);
   CHECK(cuDevSmResourceSplitByCount(nullptr, &groups, &all, nullptr, 0, 20) == CUDA_SUCCESS && groups == 5);
-  CHECK(cuDevSmResourceSplitByCount(nullptr, &groups, &all, nullptr, 1, 19) == CUDA_SUCCESS && groups == 6);
+  constexpr unsigned kIgnoreCoscheduling = 1;  // With this flag, partitions have multiples of two SMs.
+  CHECK(cuDevSmResourceSplitByCount(nullptr, &groups, &all, nullptr, kIgnoreCoscheduling, 19) ==
+            CUDA_SUCCESS &&
+        groups == 6);
   groups = 2;
   CHECK(cuDevSmResourceSplitByCount(parts.data(), &groups, &all, &parts[2], 0, 20) == CUDA_SUCCESS);
+  // A partition cannot be split again.
   CHECK(cuDevSmResourceSplitByCount(nullptr, &groups, parts.data(), nullptr, 0, 8) != CUDA_SUCCESS);
+  // The marks accumulate: 24 SMs for each of the two groups, and then the remainder.
   const GpuArray<int> used(132);
   for (std::size_t part = 0; part < parts.size(); ++part) {
     CUdevResourceDesc descriptor = nullptr;
@@ -106,9 +116,9 @@ void green_contexts() {
     CHECK(cuDevResourceGenerateDesc(&descriptor, &parts.at(part), 1) == CUDA_SUCCESS);
     CHECK(cuGreenCtxCreate(&green, descriptor, 0, CU_GREEN_CTX_DEFAULT_STREAM) == CUDA_SUCCESS);
     CHECK(cuCtxFromGreenCtx(&context, green) == CUDA_SUCCESS && cuCtxSetCurrent(context) == CUDA_SUCCESS);
-    note_multiprocessor<<<500, 32>>>(used.get());
-    const std::vector<int> seen = used.read();
-    CHECK(std::accumulate(seen.begin(), seen.end(), 0) == (std::array{24, 48, 132}.at(part)));
+    mark_multiprocessor<<<500, 32>>>(used.get());
+    const std::vector<int> marks = used.read();
+    CHECK(std::accumulate(marks.begin(), marks.end(), 0) == (std::array{24, 48, 132}.at(part)));
     CHECK(cuGreenCtxDestroy(green) == CUDA_SUCCESS && cuCtxSetCurrent(context) == CUDA_ERROR_INVALID_CONTEXT);
   }
 }
@@ -130,24 +140,27 @@ void variables_and_printf() {
 void barriers() {
   constexpr unsigned kCount = 70;
   std::vector<unsigned> values(std::size_t{6} * kCount);
-  for (unsigned at = 0; at < values.size(); ++at) values[at] = at;
+  for (unsigned i = 0; i < values.size(); ++i) values[i] = i;
   const GpuArray<unsigned> array(values);
-  const GpuArray<int> evens(1);
-  reverse<<<dim3(3, 2), dim3(25, 5), kCount * sizeof(unsigned)>>>(array.get(), kCount, evens.get());
+  const GpuArray<int> total_even_count(1);
+  reverse<<<dim3(3, 2), dim3(25, 5), kCount * sizeof(unsigned)>>>(array.get(), kCount,
+                                                                  total_even_count.get());
   values = array.read();
-  for (unsigned at = 0; at < values.size(); ++at)
-    CHECK(values[at] == at / kCount * kCount + kCount - 1 - at % kCount);
-  CHECK(evens.read()[0] == 3 * kCount);
+  for (unsigned i = 0; i < values.size(); ++i) {
+    const unsigned block_start = i / kCount * kCount;
+    CHECK(values[i] == block_start + kCount - 1 - i % kCount);
+  }
+  CHECK(total_even_count.read()[0] == 3 * kCount);
 }
 
 void independent_threads() {
   const GpuArray<int> words(2);
-  take_lock<<<3, 96>>>(words.get(), words.get() + 1);
+  increment_under_lock<<<3, 96>>>(words.get(), words.get() + 1);
   CHECK(words.read()[1] == 3 * 96);
   const GpuArray<unsigned> order(81);
-  pass_baton<<<1, 80>>>(order.get());
-  const std::vector<unsigned> turns = order.read();
-  for (unsigned thread = 0; thread < 80; ++thread) CHECK(turns[thread] == 79 - thread);
+  run_in_reverse_order<<<1, 80>>>(order.get());
+  const std::vector<unsigned> positions = order.read();
+  for (unsigned thread = 0; thread < 80; ++thread) CHECK(positions[thread] == 79 - thread);
 }
 
 void streams_and_events() {
@@ -160,12 +173,12 @@ void streams_and_events() {
         cudaStreamCreateWithFlags(&second, cudaStreamNonBlocking) == cudaSuccess);
   CHECK(cudaEventCreate(&start) == cudaSuccess && cuEventCreate(&end, 0) == CUDA_SUCCESS);
 
-  // Two streams run side by side, and the driver's events work on the runtime's streams.
+  // Two streams run concurrently, and an event of the driver API works in a stream of the runtime API.
   cudaEventRecord(start, first);
-  await_flag<<<1, 1, 0, first>>>(words.get(), words.get() + 1);
+  wait_for_flag<<<1, 1, 0, first>>>(words.get(), words.get() + 1);
   cuEventRecord(end, first);
   CHECK(cudaStreamQuery(first) == cudaErrorNotReady);
-  pause_then_set<<<1, 1, 0, second>>>(words.get(), 500'000, 9);
+  sleep_then_set<<<1, 1, 0, second>>>(words.get(), 500'000, 9);
   while (cuEventQuery(end) == CUDA_ERROR_NOT_READY) {
   }
   float milliseconds = 0;
@@ -173,13 +186,13 @@ void streams_and_events() {
         std::abs(milliseconds - 0.505F) < 0.005F);
   CHECK(words.read()[1] == 9);
 
-  // The default stream waits for a blocking stream, and a stream for an event.
-  pause_then_set<<<1, 1, 0, first>>>(words.get(), 100'000, 1);
+  // The default stream waits for a blocking stream, and another stream waits for an event.
+  sleep_then_set<<<1, 1, 0, first>>>(words.get(), 100'000, 1);
   CHECK(cudaStreamQuery(first) == cudaErrorNotReady);
-  pause_then_set<<<1, 1>>>(words.get(), 50'000, 2);
+  sleep_then_set<<<1, 1>>>(words.get(), 50'000, 2);
   cudaEventRecord(start);
   cudaStreamWaitEvent(second, start);
-  await_flag<<<1, 1, 0, second>>>(words.get(), words.get() + 2);
+  wait_for_flag<<<1, 1, 0, second>>>(words.get(), words.get() + 2);
   CHECK(cudaStreamSynchronize(second) == cudaSuccess);
   CHECK(words.read()[0] == 2 && words.read()[2] == 2);
 }
@@ -187,22 +200,24 @@ void streams_and_events() {
 void host_memory() {
   int* words = nullptr;
   CHECK(cudaHostAlloc(reinterpret_cast<void**>(&words), 2 * sizeof(int), cudaHostAllocMapped) == cudaSuccess);
-  words[0] = words[1] = 0;
+  words[0] = 0;
+  words[1] = 0;
   cudaStream_t other = nullptr;
   cudaStreamCreateWithFlags(&other, cudaStreamNonBlocking);
   const GpuArray<int> scratch(1);
-  await_flag<<<1, 1>>>(words, words + 1);
-  // Once that kernel has long been parked, a native store must wake it.
-  pause_then_set<<<1, 1, 0, other>>>(scratch.get(), 100'000, 1);
+  wait_for_flag<<<1, 1>>>(words, words + 1);
+  // After 100 us the virtual GPU has suspended the polling kernel. A store by the host must still wake it.
+  sleep_then_set<<<1, 1, 0, other>>>(scratch.get(), 100'000, 1);
   cudaStreamSynchronize(other);
   words[0] = 4;
   CHECK(cudaDeviceSynchronize() == cudaSuccess && words[1] == 4);
   CHECK(cudaFreeHost(words) == cudaSuccess);
 }
 
+// Nothing ever sets the flag, so the simulator must report a hang.
 void query_for_ever() {
   const GpuArray<int> words(2);
-  await_flag<<<1, 1>>>(words.get(), words.get() + 1);
+  wait_for_flag<<<1, 1>>>(words.get(), words.get() + 1);
   while (cudaStreamQuery(nullptr) == cudaErrorNotReady) {
   }
 }
@@ -239,17 +254,17 @@ void bad_calls() {
   CHECK(cudaDeviceGetByPCIBusId(&device, "8A:00.0") == cudaSuccess && device == 0);
 }
 
-// The error stays, and the context is dead until it is reset.
+// A fault is sticky: every call returns its error until the device is reset.
 void expect_fault(cudaError_t error) {
   void* memory = nullptr;
   CHECK(cudaDeviceSynchronize() == error && cudaMalloc(&memory, 8) == error);
   CHECK(cudaDeviceReset() == cudaSuccess && cudaMalloc(&memory, 8) == cudaSuccess);
 }
 
-void fault(int offset, int index, cudaError_t error) {
+void expect_store_fault(int byte_offset, int index, cudaError_t error) {
   char* bytes = nullptr;
   cudaMalloc(reinterpret_cast<void**>(&bytes), 64);
-  store_at<<<1, 64>>>(reinterpret_cast<int*>(bytes + offset), index);
+  store_at<<<1, 64>>>(reinterpret_cast<int*>(bytes + byte_offset), index);
   expect_fault(error);
 }
 
@@ -258,6 +273,7 @@ void assertion() {
   expect_fault(cudaErrorAssert);
 }
 
+// The instruction fails the kernel only if a thread reaches it.
 void unimplemented_instruction() {
   const GpuArray<int> word(1);
   use_unimplemented<<<1, 1>>>(nullptr);
@@ -273,19 +289,21 @@ void unimplemented_call() { CHECK(cudaDestroyTextureObject(0) == cudaErrorNotSup
 
 int main(int argc, char** argv) {
   using namespace verbatim::test;
-  return run_case(argc, argv,
-                  {{"variables_and_printf", variables_and_printf},
-                   {"barriers", barriers},
-                   {"independent_threads", independent_threads},
-                   {"streams_and_events", streams_and_events},
-                   {"host_memory", host_memory},
-                   {"bad_calls", bad_calls},
-                   {"green_contexts", green_contexts},
-                   {"killed_during_a_kernel", killed_during_a_kernel},
-                   {"query_for_ever", query_for_ever},
-                   {"out_of_bounds", [] { fault(0, 16, cudaErrorIllegalAddress); }},
-                   {"misaligned", [] { fault(2, 0, cudaErrorMisalignedAddress); }},
-                   {"assertion", assertion},
-                   {"unimplemented_instruction", unimplemented_instruction},
-                   {"unimplemented_call", unimplemented_call}});
+  return run_case(
+      argc, argv,
+      {{"variables_and_printf", variables_and_printf},
+       {"barriers", barriers},
+       {"independent_threads", independent_threads},
+       {"streams_and_events", streams_and_events},
+       {"host_memory", host_memory},
+       {"bad_calls", bad_calls},
+       {"green_contexts", green_contexts},
+       {"killed_during_a_kernel", killed_during_a_kernel},
+       {"query_for_ever", query_for_ever},
+       {"out_of_bounds",
+        [] { expect_store_fault(/*byte_offset=*/0, /*index=*/16, cudaErrorIllegalAddress); }},
+       {"misaligned", [] { expect_store_fault(/*byte_offset=*/2, /*index=*/0, cudaErrorMisalignedAddress); }},
+       {"assertion", assertion},
+       {"unimplemented_instruction", unimplemented_instruction},
+       {"unimplemented_call", unimplemented_call}});
 }

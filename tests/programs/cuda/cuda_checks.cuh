@@ -1,12 +1,12 @@
-// What the cases of the CUDA API share.
+// Helpers that the test programs for the CUDA API share.
 #pragma once
 
 #include <cuda.h>
 
 #include "tests/programs/cuda/gpu_array.cuh"
 
-// Both APIs say 0 for success.
-#define SUCCEEDS(call) CHECK(static_cast<int>(call) == 0)
+// Checks a call of the runtime API or of the driver API. Both use 0 for success.
+#define CHECK_CUDA(call) CHECK(static_cast<int>(call) == 0)
 
 namespace verbatim::test {
 
@@ -17,15 +17,17 @@ T* pointer_to(CUdeviceptr address) {
 
 inline CUdeviceptr address_of(const void* pointer) { return reinterpret_cast<CUdeviceptr>(pointer); }
 
-inline int word_at(const void* pointer) {
+// Reads an int from host or GPU memory.
+inline int read_int(const void* pointer) {
   int value = -1;
-  SUCCEEDS(cudaMemcpy(&value, pointer, sizeof value, cudaMemcpyDefault));
+  CHECK_CUDA(cudaMemcpy(&value, pointer, sizeof value, cudaMemcpyDefault));
   return value;
 }
 
-inline cudaStream_t new_stream() {
+// The stream does not synchronize with the default stream.
+inline cudaStream_t create_non_blocking_stream() {
   cudaStream_t stream = nullptr;
-  SUCCEEDS(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking));
+  CHECK_CUDA(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking));
   return stream;
 }
 

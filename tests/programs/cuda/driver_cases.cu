@@ -1,5 +1,6 @@
-// Contexts, look-up, modules and attributes. What is expected comes from the CUDA manuals, and from what
-// deviceQuery prints for an H100 SXM.
+// Test cases for contexts, function look-up, modules, attributes and NVML. The program's argument names the
+// case to run; see tests/emu/gpu/cuda_api_test.cpp. The expected results come from the CUDA manuals, and from
+// what deviceQuery prints for an H100 SXM.
 #include <cuda_fp8.h>
 #include <dlfcn.h>
 
@@ -13,7 +14,7 @@
 
 namespace verbatim::test {
 
-// NOLINTNEXTLINE(misc-no-recursion): it is what is tested
+// NOLINTNEXTLINE(misc-no-recursion): recursion is what this tests
 __noinline__ __host__ __device__ int ackermann(int m, int n) {
   if (m == 0) return n + 1;
   return ackermann(m - 1, n == 0 ? 1 : ackermann(m, n - 1));
@@ -23,19 +24,20 @@ __global__ void recurse(int* results, int m) {
   results[threadIdx.x] = ackermann(m, static_cast<int>(threadIdx.x % 5));
 }
 
-__global__ void __launch_bounds__(64) narrow() {}
+__global__ void __launch_bounds__(64) limited_to_64_threads() {}
 
-// On the host these are the toolkit's own code, and in a kernel they are cvt instructions.
-__host__ __device__ unsigned through_fp8(float value, __nv_fp8_interpretation_t format) {
+// Converts two floats to FP8, then to half precision and back, and combines all intermediate results. On the
+// host the conversions are the toolkit's own code, and in a kernel they are cvt instructions.
+__host__ __device__ unsigned checksum_fp8_round_trip(float value, __nv_fp8_interpretation_t format) {
   const __nv_fp8x2_storage_t pair = __nv_cvt_float2_to_fp8x2({value, -0.3F * value}, __NV_SATFINITE, format);
   const __half2_raw halves = __nv_cvt_fp8x2_to_halfraw2(pair, format);
-  return (unsigned{__nv_cvt_halfraw2_to_fp8x2(halves, __NV_SATFINITE, format)} << 16 | pair) ^ halves.x * 3U ^
-         halves.y;
+  const unsigned converted_back = __nv_cvt_halfraw2_to_fp8x2(halves, __NV_SATFINITE, format);
+  return ((converted_back << 16) | pair) ^ (halves.x * 3U) ^ halves.y;
 }
 
 __global__ void convert(const float* values, unsigned* results, __nv_fp8_interpretation_t format) {
-  const unsigned at = blockIdx.x * blockDim.x + threadIdx.x;
-  results[at] = through_fp8(values[at], format);
+  const unsigned i = blockIdx.x * blockDim.x + threadIdx.x;
+  results[i] = checksum_fp8_round_trip(values[i], format);
 }
 
 namespace {
@@ -46,41 +48,41 @@ void contexts() {
   CUcontext current = nullptr;
   int count = 0;
   CHECK(cuDeviceGetCount(&count) == CUDA_ERROR_NOT_INITIALIZED);
-  SUCCEEDS(cuInit(0));
+  CHECK_CUDA(cuInit(0));
   CHECK(cuCtxGetDevice(&device) == CUDA_ERROR_INVALID_CONTEXT);
   const auto is_active = [] {
     unsigned flags = 0;
     int active = -1;
-    SUCCEEDS(cuDevicePrimaryCtxGetState(0, &flags, &active));
+    CHECK_CUDA(cuDevicePrimaryCtxGetState(0, &flags, &active));
     return active == 1;
   };
   CHECK(!is_active());
-  SUCCEEDS(cudaSetDevice(0));
-  SUCCEEDS(cuDevicePrimaryCtxRetain(&primary, 0));
+  CHECK_CUDA(cudaSetDevice(0));
+  CHECK_CUDA(cuDevicePrimaryCtxRetain(&primary, 0));
   CHECK(is_active() && cuCtxGetCurrent(&current) == CUDA_SUCCESS && current == primary);
   std::thread([] {
-    CUcontext own = nullptr;
-    CHECK(cuCtxGetCurrent(&own) == CUDA_SUCCESS && own == nullptr);
+    CUcontext other_thread_context = nullptr;
+    CHECK(cuCtxGetCurrent(&other_thread_context) == CUDA_SUCCESS && other_thread_context == nullptr);
   }).join();
 
-  // A context's memory ends with it.
+  // Destroying a context frees its memory.
   CUcontext second = nullptr;
 #if CUDA_VERSION >= 13000
-  SUCCEEDS(cuCtxCreate(&second, nullptr, 0, 0));
+  CHECK_CUDA(cuCtxCreate(&second, nullptr, 0, 0));
 #else
-  SUCCEEDS(cuCtxCreate(&second, 0, 0));
+  CHECK_CUDA(cuCtxCreate(&second, 0, 0));
 #endif
   CUdeviceptr memory = 0;
-  SUCCEEDS(cuMemAlloc(&memory, 64));
-  SUCCEEDS(cuPointerGetAttribute(static_cast<void*>(&current), CU_POINTER_ATTRIBUTE_CONTEXT, memory));
+  CHECK_CUDA(cuMemAlloc(&memory, 64));
+  CHECK_CUDA(cuPointerGetAttribute(static_cast<void*>(&current), CU_POINTER_ATTRIBUTE_CONTEXT, memory));
   CHECK(current == second);
   CHECK(cuCtxPopCurrent(&current) == CUDA_SUCCESS && current == second);
   CHECK(cuCtxGetCurrent(&current) == CUDA_SUCCESS && current == primary);
-  SUCCEEDS(cuCtxDestroy(second));
+  CHECK_CUDA(cuCtxDestroy(second));
   CHECK(cuMemsetD8(memory, 0, 64) == CUDA_ERROR_INVALID_VALUE);
 }
 
-void look_up() {
+void get_proc_address() {
   const auto find = [](const char* name, int version, cuuint64_t flags,
                        CUdriverProcAddressQueryResult expected) {
     void* function = nullptr;
@@ -100,7 +102,7 @@ void look_up() {
   CHECK(find("cuNoSuchCall", 12000, 0, CU_GET_PROC_ADDRESS_SYMBOL_NOT_FOUND) == nullptr);
 }
 
-constexpr const char* kScale = R"(.version 8.0
+constexpr const char* kScalePtx = R"(.version 8.0
 .target sm_90
 .address_size 64
 .visible .global .align 4 .u32 factor = 6;
@@ -115,38 +117,39 @@ void modules() {
   CUmodule module = nullptr;
   CUfunction function = nullptr;
   CHECK(cuModuleLoadData(&module, ".version 8.0\n.entry {") == CUDA_ERROR_INVALID_PTX);
-  SUCCEEDS(cuModuleLoadData(&module, kScale));
+  CHECK_CUDA(cuModuleLoadData(&module, kScalePtx));
   CHECK(cuModuleGetFunction(&function, module, "absent") == CUDA_ERROR_NOT_FOUND);
-  SUCCEEDS(cuModuleGetFunction(&function, module, "scale"));
+  CHECK_CUDA(cuModuleGetFunction(&function, module, "scale"));
   struct {
     int* out;
     int value;
   } packed{word.get(), 7};
-  std::size_t size = 12;
+  std::size_t size = sizeof packed.out + sizeof packed.value;
   std::array<void*, 5> extra{CU_LAUNCH_PARAM_BUFFER_POINTER, &packed, CU_LAUNCH_PARAM_BUFFER_SIZE, &size,
                              CU_LAUNCH_PARAM_END};
-  SUCCEEDS(cuLaunchKernel(function, 1, 1, 1, 1, 1, 1, 0, nullptr, nullptr, extra.data()));
+  CHECK_CUDA(cuLaunchKernel(function, 1, 1, 1, 1, 1, 1, 0, nullptr, nullptr, extra.data()));
   CHECK(word.read()[0] == 42);
   CUdeviceptr factor = 0;
-  SUCCEEDS(cuModuleGetGlobal(&factor, &size, module, "factor"));
-  SUCCEEDS(cuMemsetD32(factor, 2, 1));
+  CHECK_CUDA(cuModuleGetGlobal(&factor, &size, module, "factor"));
+  CHECK_CUDA(cuMemsetD32(factor, 2, 1));
 
-  // The same text as a library has variables of its own.
+  // When the same PTX is loaded again as a library, the library gets its own copy of the variables.
   CUlibrary library = nullptr;
   CUkernel kernel = nullptr;
-  SUCCEEDS(cuLibraryLoadData(&library, kScale, nullptr, nullptr, 0, nullptr, nullptr, 0));
-  SUCCEEDS(cuLibraryGetKernel(&kernel, library, "scale"));
+  CHECK_CUDA(cuLibraryLoadData(&library, kScalePtx, nullptr, nullptr, 0, nullptr, nullptr, 0));
+  CHECK_CUDA(cuLibraryGetKernel(&kernel, library, "scale"));
   packed.value = 5;
   std::array<void*, 2> arguments{static_cast<void*>(&packed.out), &packed.value};
-  for (const auto& [which, product] : {std::pair{reinterpret_cast<CUfunction>(kernel), 30}, {function, 10}}) {
-    SUCCEEDS(cuLaunchKernel(which, 1, 1, 1, 1, 1, 1, 0, nullptr, arguments.data(), nullptr));
+  for (const auto& [launched, product] :
+       {std::pair{reinterpret_cast<CUfunction>(kernel), 30}, {function, 10}}) {
+    CHECK_CUDA(cuLaunchKernel(launched, 1, 1, 1, 1, 1, 1, 0, nullptr, arguments.data(), nullptr));
     CHECK(word.read()[0] == product);
   }
 }
 
 void attributes() {
   cudaDeviceProp properties{};
-  SUCCEEDS(cudaGetDeviceProperties(&properties, 0));
+  CHECK_CUDA(cudaGetDeviceProperties(&properties, 0));
   CHECK(properties.major == 9 && properties.multiProcessorCount == 132 && properties.l2CacheSize == 50 << 20);
   CHECK(properties.sharedMemPerBlockOptin == 232'448 && properties.regsPerMultiprocessor == 65'536);
   CHECK(properties.memoryBusWidth == 5120 && properties.totalConstMem == 65'536 &&
@@ -163,9 +166,9 @@ void attributes() {
   CHECK(cuDeviceGetAttribute(&value, CU_DEVICE_ATTRIBUTE_MAX, 0) == CUDA_ERROR_INVALID_VALUE);
 
   cudaFuncAttributes limits{};
-  SUCCEEDS(cudaFuncGetAttributes(&limits, narrow));
+  CHECK_CUDA(cudaFuncGetAttributes(&limits, limited_to_64_threads));
   CHECK(limits.maxThreadsPerBlock == 64);
-  narrow<<<1, 65>>>();
+  limited_to_64_threads<<<1, 65>>>();
   CHECK(cudaGetLastError() != cudaSuccess);
 }
 
@@ -179,13 +182,13 @@ void nvml() {
   constexpr int kUninitialized = 1;
   unsigned count = 0;
   CHECK(call("nvmlDeviceGetCount_v2", &count) == kUninitialized);
-  SUCCEEDS(call("nvmlInit_v2"));
+  CHECK_CUDA(call("nvmlInit_v2"));
   CHECK(call("nvmlDeviceGetCount_v2", &count) == 0 && count == 2);
   std::array<void*, 2> gpus{};
   for (unsigned index = 0; index < count; ++index) {
     std::array<char, 32> address{};
-    SUCCEEDS(cudaDeviceGetPCIBusId(address.data(), address.size(), static_cast<int>(index)));
-    SUCCEEDS(call("nvmlDeviceGetHandleByPciBusId_v2", address.data(), &gpus.at(index)));
+    CHECK_CUDA(cudaDeviceGetPCIBusId(address.data(), address.size(), static_cast<int>(index)));
+    CHECK_CUDA(call("nvmlDeviceGetHandleByPciBusId_v2", address.data(), &gpus.at(index)));
     unsigned found = 9;
     CHECK(call("nvmlDeviceGetIndex", gpus.at(index), &found) == 0 && found == index);
   }
@@ -197,13 +200,13 @@ void nvml() {
   CHECK(call("nvmlDeviceGetNvLinkState", gpus[0], 18U, &active) != 0);
 }
 
-// The lanes of a warp go to different depths.
+// The lanes of one warp recurse to different depths. ackermann(2, n) is 2n + 3.
 void recursion() {
   const GpuArray<int> results(40);
   recurse<<<1, 40>>>(results.get(), 2);
   const std::vector<int> found = results.read();
   for (int thread = 0; thread < 40; ++thread) CHECK(found[thread] == 2 * (thread % 5) + 3);
-  SUCCEEDS(cudaDeviceSetLimit(cudaLimitStackSize, 64 << 10));
+  CHECK_CUDA(cudaDeviceSetLimit(cudaLimitStackSize, 64 << 10));
   recurse<<<1, 3>>>(results.get(), 3);
   CHECK(results.read()[2] == ackermann(3, 2));
 }
@@ -214,7 +217,7 @@ void stack_overflow() {
   CHECK(cudaDeviceSynchronize() == cudaErrorIllegalAddress);
 }
 
-// Every 32nd of each octave takes in the ties, the subnormals and the overflows.
+// The inputs are 32 values from each power of two, which covers the ties, the subnormals and the overflows.
 void fp8() {
   std::vector<float> values{0, std::numeric_limits<float>::infinity()};
   for (int step = 0; values.size() < 1280; ++step)
@@ -224,17 +227,17 @@ void fp8() {
   for (const __nv_fp8_interpretation_t format : {__NV_E4M3, __NV_E5M2}) {
     convert<<<10, 128>>>(inputs.get(), outputs.get(), format);
     const std::vector<unsigned> results = outputs.read();
-    for (std::size_t at = 0; at < values.size(); ++at) {
-      current_step = std::to_string(values[at]);
-      CHECK(results[at] == through_fp8(values[at], format));
+    for (std::size_t i = 0; i < values.size(); ++i) {
+      current_step = std::to_string(values[i]);
+      CHECK(results[i] == checksum_fp8_round_trip(values[i], format));
     }
   }
 }
 
-// The size of its grid is all that differs from one run to another.
+// Launches a kernel that does nothing. Only the size of its grid depends on the environment.
 void idle_kernel() {
-  narrow<<<std::getenv("WIDE") != nullptr ? 2 : 1, 1>>>();
-  SUCCEEDS(cudaDeviceSynchronize());
+  limited_to_64_threads<<<std::getenv("WIDE") != nullptr ? 2 : 1, 1>>>();
+  CHECK_CUDA(cudaDeviceSynchronize());
 }
 
 }  // namespace
@@ -244,7 +247,7 @@ int main(int argc, char** argv) {
   using namespace verbatim::test;
   return run_case(argc, argv,
                   {{"contexts", contexts},
-                   {"look_up", look_up},
+                   {"get_proc_address", get_proc_address},
                    {"modules", modules},
                    {"attributes", attributes},
                    {"nvml", nvml},

@@ -1,4 +1,5 @@
-// With linked_b.cu, built with -rdc=true: a kernel that uses another file's function and variable.
+// This file and linked_b.cu are built with -rdc=true. A kernel here uses a function and a variable from
+// there. Both files have a private kernel called same_name, and the two must not be confused.
 #include "tests/programs/cuda/gpu_array.cuh"
 
 extern __device__ int shared_total;

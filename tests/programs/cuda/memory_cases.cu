@@ -1,4 +1,6 @@
-// Virtual memory, pools and memory that processes share. What is expected comes from the CUDA manuals.
+// Test cases for virtual memory management, memory pools, and memory that processes share. The program's
+// argument names the case to run; see tests/emu/gpu/cuda_api_test.cpp. The expected results come from the
+// CUDA manuals.
 #include <fcntl.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
@@ -16,130 +18,143 @@ namespace verbatim::test {
 __global__ void set_word(int* word, int value) { *word = value; }
 
 __global__ void clear(ulonglong2* words, std::size_t count) {
-  for (std::size_t at = threadIdx.x; at < count; at += blockDim.x) words[at] = {};
+  for (std::size_t i = threadIdx.x; i < count; i += blockDim.x) words[i] = {};
 }
 
 namespace {
 
-constexpr std::size_t kGranule = std::size_t{2} << 20;
+constexpr std::size_t kGranularity = std::size_t{2} << 20;
 constexpr std::size_t kGibibyte = std::size_t{1} << 30;
 
-CUmemGenericAllocationHandle create(std::size_t size, CUmemLocationType where = CU_MEM_LOCATION_TYPE_DEVICE) {
+// Freeing null is the usual way to make the runtime create its context.
+void create_context() { CHECK_CUDA(cudaFree(nullptr)); }
+
+CUmemGenericAllocationHandle create_allocation(std::size_t size,
+                                               CUmemLocationType location = CU_MEM_LOCATION_TYPE_DEVICE) {
   CUmemAllocationProp properties{};
   properties.type = CU_MEM_ALLOCATION_TYPE_PINNED;
-  properties.location.type = where;
+  properties.location.type = location;
   properties.requestedHandleTypes = CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR;
   std::size_t granularity = 0;
-  SUCCEEDS(cuMemGetAllocationGranularity(&granularity, &properties, CU_MEM_ALLOC_GRANULARITY_MINIMUM));
-  CHECK(granularity == kGranule);
+  CHECK_CUDA(cuMemGetAllocationGranularity(&granularity, &properties, CU_MEM_ALLOC_GRANULARITY_MINIMUM));
+  CHECK(granularity == kGranularity);
   CUmemGenericAllocationHandle handle = 0;
   CHECK(cuMemCreate(&handle, size + 1, &properties, 0) == CUDA_ERROR_INVALID_VALUE);
-  SUCCEEDS(cuMemCreate(&handle, size, &properties, 0));
+  CHECK_CUDA(cuMemCreate(&handle, size, &properties, 0));
   return handle;
 }
 
-void allow(CUdeviceptr address, std::size_t size,
-           CUmemAccess_flags flags = CU_MEM_ACCESS_FLAGS_PROT_READWRITE,
-           CUmemLocationType who = CU_MEM_LOCATION_TYPE_DEVICE) {
-  const CUmemAccessDesc access{{who, 0}, flags};
-  SUCCEEDS(cuMemSetAccess(address, size, &access, 1));
+void set_access(CUdeviceptr address, std::size_t size,
+                CUmemAccess_flags flags = CU_MEM_ACCESS_FLAGS_PROT_READWRITE,
+                CUmemLocationType accessor = CU_MEM_LOCATION_TYPE_DEVICE) {
+  const CUmemAccessDesc access{{accessor, 0}, flags};
+  CHECK_CUDA(cuMemSetAccess(address, size, &access, 1));
 }
 
-CUdeviceptr map(CUmemGenericAllocationHandle handle, std::size_t size) {
+CUdeviceptr reserve_and_map(CUmemGenericAllocationHandle handle, std::size_t size) {
   CUdeviceptr address = 0;
-  SUCCEEDS(cuMemAddressReserve(&address, size, 0, 0, 0));
-  SUCCEEDS(cuMemMap(address, size, 0, handle, 0));
+  CHECK_CUDA(cuMemAddressReserve(&address, size, 0, 0, 0));
+  CHECK_CUDA(cuMemMap(address, size, 0, handle, 0));
   return address;
 }
 
-void aliases() {
-  SUCCEEDS(cudaFree(nullptr));
-  const CUmemGenericAllocationHandle handle = create(kGranule);
+// Maps one allocation at two addresses.
+void aliased_mappings() {
+  create_context();
+  const CUmemGenericAllocationHandle handle = create_allocation(kGranularity);
   CUdeviceptr base = 0;
-  SUCCEEDS(cuMemAddressReserve(&base, 640 * kGibibyte, 0, 0, 0));
-  for (const CUdeviceptr place : {base, base + kGranule}) SUCCEEDS(cuMemMap(place, kGranule, 0, handle, 0));
-  CHECK(cuMemMap(base, kGranule, 0, handle, 0) != CUDA_SUCCESS);
-  allow(base, 2 * kGranule);
+  CHECK_CUDA(cuMemAddressReserve(&base, 640 * kGibibyte, 0, 0, 0));
+  for (const CUdeviceptr address : {base, base + kGranularity})
+    CHECK_CUDA(cuMemMap(address, kGranularity, 0, handle, 0));
+  CHECK(cuMemMap(base, kGranularity, 0, handle, 0) != CUDA_SUCCESS);
+  set_access(base, 2 * kGranularity);
   set_word<<<1, 1>>>(pointer_to<int>(base + 8), 7);
-  CHECK(word_at(pointer_to<int>(base + kGranule + 8)) == 7);
+  CHECK(read_int(pointer_to<int>(base + kGranularity + 8)) == 7);
 
-  // A copy may run from one mapping into the next, which here is the start of the same memory.
+  // A copy may continue from one mapping into the next, which here maps the start of the same memory.
   const std::array<int, 2> pair{1, 2};
-  SUCCEEDS(cuMemcpyHtoD(base + kGranule - sizeof(int), pair.data(), sizeof pair));
-  CHECK(word_at(pointer_to<int>(base)) == 2);
+  CHECK_CUDA(cuMemcpyHtoD(base + kGranularity - sizeof(int), pair.data(), sizeof pair));
+  CHECK(read_int(pointer_to<int>(base)) == 2);
 
   CUmemGenericAllocationHandle retained = 0;
-  SUCCEEDS(cuMemRetainAllocationHandle(&retained, pointer_to<void>(base + 100)));
+  CHECK_CUDA(cuMemRetainAllocationHandle(&retained, pointer_to<void>(base + 100)));
   CHECK(retained == handle);
-  SUCCEEDS(cuMemRelease(retained));
-  SUCCEEDS(cuMemRelease(handle));
+  CHECK_CUDA(cuMemRelease(retained));
+  CHECK_CUDA(cuMemRelease(handle));
 
-  // The memory lives until its last mapping goes.
+  // The memory is freed only when its last mapping is removed.
   std::size_t before = 0;
   std::size_t after = 0;
   std::size_t total = 0;
-  SUCCEEDS(cuMemUnmap(base, kGranule));
-  CHECK(word_at(pointer_to<int>(base + kGranule + 8)) == 7);
-  SUCCEEDS(cuMemGetInfo(&before, &total));
-  // NVSHMEM unmaps more than is mapped.
-  SUCCEEDS(cuMemUnmap(base + kGranule, 8 * kGranule));
-  SUCCEEDS(cuMemGetInfo(&after, &total));
-  CHECK(after == before + kGranule);
-  SUCCEEDS(cuMemAddressFree(base, 640 * kGibibyte));
+  CHECK_CUDA(cuMemUnmap(base, kGranularity));
+  CHECK(read_int(pointer_to<int>(base + kGranularity + 8)) == 7);
+  CHECK_CUDA(cuMemGetInfo(&before, &total));
+  // The range may be larger than what is mapped, as it is in NVSHMEM.
+  CHECK_CUDA(cuMemUnmap(base + kGranularity, 8 * kGranularity));
+  CHECK_CUDA(cuMemGetInfo(&after, &total));
+  CHECK(after == before + kGranularity);
+  CHECK_CUDA(cuMemAddressFree(base, 640 * kGibibyte));
 }
 
 void read_only_mapping() {
-  SUCCEEDS(cudaFree(nullptr));
-  const CUdeviceptr address = map(create(kGranule), kGranule);
-  allow(address, kGranule, CU_MEM_ACCESS_FLAGS_PROT_READ);
+  create_context();
+  const CUdeviceptr address = reserve_and_map(create_allocation(kGranularity), kGranularity);
+  set_access(address, kGranularity, CU_MEM_ACCESS_FLAGS_PROT_READ);
   set_word<<<1, 1>>>(pointer_to<int>(address), 7);
   CHECK(cudaDeviceSynchronize() == cudaErrorIllegalAddress);
 }
 
 void host_allocation() {
-  SUCCEEDS(cudaFree(nullptr));
-  const CUdeviceptr address = map(create(kGranule, CU_MEM_LOCATION_TYPE_HOST_NUMA), kGranule);
-  allow(address, kGranule);
-  allow(address, kGranule, CU_MEM_ACCESS_FLAGS_PROT_READWRITE, CU_MEM_LOCATION_TYPE_HOST_NUMA);
+  create_context();
+  const CUdeviceptr address =
+      reserve_and_map(create_allocation(kGranularity, CU_MEM_LOCATION_TYPE_HOST_NUMA), kGranularity);
+  set_access(address, kGranularity);
+  set_access(address, kGranularity, CU_MEM_ACCESS_FLAGS_PROT_READWRITE, CU_MEM_LOCATION_TYPE_HOST_NUMA);
   set_word<<<1, 1>>>(pointer_to<int>(address), 7);
-  SUCCEEDS(cudaDeviceSynchronize());
+  CHECK_CUDA(cudaDeviceSynchronize());
   CHECK(*pointer_to<int>(address) == 7);
 }
 
-// Each side gets its end of a socket. Neither has used CUDA before the fork.
-void in_two_processes(void (*owner)(int), void (*guest)(int)) {
+// Runs two functions in two processes, each with its end of a socket. Neither process uses CUDA before the
+// fork.
+void in_two_processes(void (*exporter)(int), void (*importer)(int)) {
   std::array<int, 2> ends{};
   CHECK(socketpair(AF_UNIX, SOCK_SEQPACKET, 0, ends.data()) == 0);
   const pid_t child = fork();
   close(ends[child == 0 ? 0 : 1]);
-  SUCCEEDS(cudaFree(nullptr));
+  create_context();
   if (child == 0) {
-    guest(ends[1]);
+    importer(ends[1]);
     std::exit(0);
   }
-  owner(ends[0]);
+  exporter(ends[0]);
   int status = -1;
   CHECK(waitpid(child, &status, 0) == child && status == 0);
 }
 
 template <class T>
-void tell(int socket, const T& value) {
+void send_value(int socket, const T& value) {
   CHECK(write(socket, &value, sizeof value) == sizeof value);
 }
 
 template <class T>
-T hear(int socket) {
+T receive_value(int socket) {
   T value{};
   CHECK(read(socket, &value, sizeof value) == sizeof value);
   return value;
 }
 
-// Sends the descriptor, or with -1 receives one.
+// Sends a descriptor over the socket. If `descriptor` is -1, this receives one instead. It returns the
+// descriptor.
 int pass_descriptor(int socket, int descriptor) {
   char byte = 0;
   iovec data{&byte, 1};
-  alignas(cmsghdr) std::array<char, CMSG_SPACE(sizeof descriptor)> room{};
-  msghdr message{nullptr, 0, &data, 1, room.data(), room.size(), 0};
+  alignas(cmsghdr) std::array<char, CMSG_SPACE(sizeof descriptor)> control{};
+  msghdr message{};
+  message.msg_iov = &data;
+  message.msg_iovlen = 1;
+  message.msg_control = control.data();
+  message.msg_controllen = control.size();
   cmsghdr* const header = CMSG_FIRSTHDR(&message);
   header->cmsg_len = CMSG_LEN(sizeof descriptor);
   header->cmsg_level = SOL_SOCKET;
@@ -153,25 +168,25 @@ int pass_descriptor(int socket, int descriptor) {
 void shared_handle() {
   in_two_processes(
       [](int socket) {
-        const CUmemGenericAllocationHandle handle = create(kGranule);
-        const CUdeviceptr address = map(handle, kGranule);
-        allow(address, kGranule);
+        const CUmemGenericAllocationHandle handle = create_allocation(kGranularity);
+        const CUdeviceptr address = reserve_and_map(handle, kGranularity);
+        set_access(address, kGranularity);
         int descriptor = -1;
-        SUCCEEDS(
+        CHECK_CUDA(
             cuMemExportToShareableHandle(&descriptor, handle, CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR, 0));
         close(pass_descriptor(socket, descriptor));
-        hear<bool>(socket);
-        CHECK(word_at(pointer_to<int>(address)) == 9);
+        receive_value<bool>(socket);
+        CHECK(read_int(pointer_to<int>(address)) == 9);
       },
       [](int socket) {
         CUmemGenericAllocationHandle handle = 0;
-        SUCCEEDS(cuMemImportFromShareableHandle(&handle, pointer_to<void>(pass_descriptor(socket, -1)),
-                                                CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR));
-        const CUdeviceptr address = map(handle, kGranule);
-        allow(address, kGranule);
+        CHECK_CUDA(cuMemImportFromShareableHandle(&handle, pointer_to<void>(pass_descriptor(socket, -1)),
+                                                  CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR));
+        const CUdeviceptr address = reserve_and_map(handle, kGranularity);
+        set_access(address, kGranularity);
         set_word<<<1, 1>>>(pointer_to<int>(address), 9);
-        SUCCEEDS(cudaDeviceSynchronize());
-        tell(socket, true);
+        CHECK_CUDA(cudaDeviceSynchronize());
+        send_value(socket, true);
       });
 }
 
@@ -180,31 +195,31 @@ void ipc() {
       [](int socket) {
         const GpuArray<int> word(1);
         cudaIpcMemHandle_t handle{};
-        SUCCEEDS(cudaIpcGetMemHandle(&handle, word.get()));
-        tell(socket, handle);
+        CHECK_CUDA(cudaIpcGetMemHandle(&handle, word.get()));
+        send_value(socket, handle);
         cudaEvent_t written = nullptr;
-        SUCCEEDS(cudaIpcOpenEventHandle(&written, hear<cudaIpcEventHandle_t>(socket)));
-        SUCCEEDS(cudaStreamWaitEvent(nullptr, written));
+        CHECK_CUDA(cudaIpcOpenEventHandle(&written, receive_value<cudaIpcEventHandle_t>(socket)));
+        CHECK_CUDA(cudaStreamWaitEvent(nullptr, written));
         CHECK(word.read()[0] == 9);
-        tell(socket, true);
+        send_value(socket, true);
       },
       [](int socket) {
-        const auto handle = hear<cudaIpcMemHandle_t>(socket);
-        // NVSHMEM closes the first word as if it were a descriptor.
+        const auto handle = receive_value<cudaIpcMemHandle_t>(socket);
+        // NVSHMEM passes a handle's first int to close(), so that int must not be an open descriptor.
         int first = 0;
         std::memcpy(&first, &handle, sizeof first);
         CHECK(fcntl(first, F_GETFD) == -1);
         void* word = nullptr;
-        SUCCEEDS(cudaIpcOpenMemHandle(&word, handle, cudaIpcMemLazyEnablePeerAccess));
+        CHECK_CUDA(cudaIpcOpenMemHandle(&word, handle, cudaIpcMemLazyEnablePeerAccess));
         cudaEvent_t written = nullptr;
         cudaIpcEventHandle_t event{};
-        SUCCEEDS(cudaEventCreateWithFlags(&written, cudaEventInterprocess | cudaEventDisableTiming));
-        SUCCEEDS(cudaIpcGetEventHandle(&event, written));
+        CHECK_CUDA(cudaEventCreateWithFlags(&written, cudaEventInterprocess | cudaEventDisableTiming));
+        CHECK_CUDA(cudaIpcGetEventHandle(&event, written));
         set_word<<<1, 1>>>(static_cast<int*>(word), 9);
-        SUCCEEDS(cudaEventRecord(written));
-        tell(socket, event);
-        hear<bool>(socket);
-        SUCCEEDS(cudaIpcCloseMemHandle(word));
+        CHECK_CUDA(cudaEventRecord(written));
+        send_value(socket, event);
+        receive_value<bool>(socket);
+        CHECK_CUDA(cudaIpcCloseMemHandle(word));
       });
 }
 
@@ -213,24 +228,24 @@ void pools() {
   properties.allocType = cudaMemAllocationTypePinned;
   properties.location.type = cudaMemLocationTypeDevice;
   cudaMemPool_t pool = nullptr;
-  SUCCEEDS(cudaMemPoolCreate(&pool, &properties));
+  CHECK_CUDA(cudaMemPoolCreate(&pool, &properties));
   const auto used = [&] {
     std::uint64_t bytes = 1;
-    SUCCEEDS(cudaMemPoolGetAttribute(pool, cudaMemPoolAttrUsedMemCurrent, &bytes));
+    CHECK_CUDA(cudaMemPoolGetAttribute(pool, cudaMemPoolAttrUsedMemCurrent, &bytes));
     return bytes;
   };
-  cudaStream_t stream = new_stream();
+  cudaStream_t stream = create_non_blocking_stream();
   int* word = nullptr;
   const GpuArray<int> copy(1);
-  SUCCEEDS(cudaMallocFromPoolAsync(reinterpret_cast<void**>(&word), 4096, pool, stream));
+  CHECK_CUDA(cudaMallocFromPoolAsync(reinterpret_cast<void**>(&word), 4096, pool, stream));
   CHECK(used() == 4096);
-  // The memory goes in the stream's order, and so after its last use.
+  // The free happens in stream order, so after the copy.
   set_word<<<1, 1, 0, stream>>>(word, 5);
-  SUCCEEDS(cudaMemcpyAsync(copy.get(), word, sizeof(int), cudaMemcpyDeviceToDevice, stream));
-  SUCCEEDS(cudaFreeAsync(word, stream));
-  SUCCEEDS(cudaStreamSynchronize(stream));
+  CHECK_CUDA(cudaMemcpyAsync(copy.get(), word, sizeof(int), cudaMemcpyDeviceToDevice, stream));
+  CHECK_CUDA(cudaFreeAsync(word, stream));
+  CHECK_CUDA(cudaStreamSynchronize(stream));
   CHECK(copy.read()[0] == 5 && used() == 0);
-  SUCCEEDS(cudaMemPoolDestroy(pool));
+  CHECK_CUDA(cudaMemPoolDestroy(pool));
 }
 
 void pointers_and_copies() {
@@ -238,44 +253,47 @@ void pointers_and_copies() {
   std::iota(values.begin(), values.end(), 0);
   const GpuArray<int> from(values);
   const GpuArray<int> to(4);
-  SUCCEEDS(cudaMemcpy2DAsync(to.get(), 8, from.get() + 5, 16, 8, 2, cudaMemcpyDefault));
+  // The source is 3 rows of 4 ints. This copies the 2 by 2 block that starts at row 1, column 1.
+  CHECK_CUDA(cudaMemcpy2DAsync(to.get(), 8, from.get() + 5, 16, 8, 2, cudaMemcpyDefault));
   CHECK(to.read() == (std::vector{5, 6, 9, 10}));
 
   CUdeviceptr base = 0;
   std::size_t size = 0;
-  SUCCEEDS(cuMemGetAddressRange(&base, &size, address_of(from.get() + 3)));
+  CHECK_CUDA(cuMemGetAddressRange(&base, &size, address_of(from.get() + 3)));
   CHECK(base == address_of(from.get()) && size == 48);
   CUmemorytype type{};
-  SUCCEEDS(cuPointerGetAttribute(&type, CU_POINTER_ATTRIBUTE_MEMORY_TYPE, base));
+  CHECK_CUDA(cuPointerGetAttribute(&type, CU_POINTER_ATTRIBUTE_MEMORY_TYPE, base));
   CHECK(type == CU_MEMORYTYPE_DEVICE);
   const CUdeviceptr host = address_of(values.data());
   CHECK(cuPointerGetAttribute(&type, CU_POINTER_ATTRIBUTE_MEMORY_TYPE, host) == CUDA_ERROR_INVALID_VALUE);
-  SUCCEEDS(cuMemHostRegister(values.data(), 48, CU_MEMHOSTREGISTER_DEVICEMAP));
-  SUCCEEDS(cuPointerGetAttribute(&type, CU_POINTER_ATTRIBUTE_MEMORY_TYPE, host));
+  CHECK_CUDA(cuMemHostRegister(values.data(), 48, CU_MEMHOSTREGISTER_DEVICEMAP));
+  CHECK_CUDA(cuPointerGetAttribute(&type, CU_POINTER_ATTRIBUTE_MEMORY_TYPE, host));
   CHECK(type == CU_MEMORYTYPE_HOST);
-  SUCCEEDS(cuMemHostUnregister(values.data()));
+  CHECK_CUDA(cuMemHostUnregister(values.data()));
 }
 
-void exhaustion() {
+// The virtual GPU has 80 GB.
+void out_of_memory() {
   std::vector<void*> blocks;
   for (void* block = nullptr; cudaMalloc(&block, 8 * kGibibyte) == cudaSuccess;) blocks.push_back(block);
   CHECK(cudaGetLastError() == cudaErrorMemoryAllocation && blocks.size() >= 9 && blocks.size() <= 10);
-  SUCCEEDS(cudaFree(blocks.back()));
-  SUCCEEDS(cudaMalloc(&blocks.back(), 8 * kGibibyte));
+  CHECK_CUDA(cudaFree(blocks.back()));
+  CHECK_CUDA(cudaMalloc(&blocks.back(), 8 * kGibibyte));
 }
 
-// As a symmetric heap is used: one part filled by CUDA, one by a kernel, and the rest hardly at all.
-void heap() {
+// Uses a large allocation as NVSHMEM uses its symmetric heap: a memset fills one part, a kernel clears
+// another, and the rest is hardly touched.
+void sparse_heap() {
   constexpr std::size_t kCleared = std::size_t{64} << 20;
-  SUCCEEDS(cudaFree(nullptr));
-  const CUdeviceptr base = map(create(2 * kGibibyte), 2 * kGibibyte);
-  allow(base, 2 * kGibibyte);
-  SUCCEEDS(cuMemsetD8(base + kGibibyte, 0x11, kGibibyte));
+  create_context();
+  const CUdeviceptr base = reserve_and_map(create_allocation(2 * kGibibyte), 2 * kGibibyte);
+  set_access(base, 2 * kGibibyte);
+  CHECK_CUDA(cuMemsetD8(base + kGibibyte, 0x11, kGibibyte));
   clear<<<1, 256>>>(pointer_to<ulonglong2>(base), kCleared / sizeof(ulonglong2));
   set_word<<<1, 1>>>(pointer_to<int>(base + kGibibyte + 4), 3);
-  CHECK(word_at(pointer_to<int>(base + kCleared - 4)) == 0);
-  CHECK(word_at(pointer_to<int>(base + kGibibyte + 4)) == 3);
-  CHECK(word_at(pointer_to<int>(base + kGibibyte + kGranule + 4)) == 0x11111111);
+  CHECK(read_int(pointer_to<int>(base + kCleared - 4)) == 0);
+  CHECK(read_int(pointer_to<int>(base + kGibibyte + 4)) == 3);
+  CHECK(read_int(pointer_to<int>(base + kGibibyte + kGranularity + 4)) == 0x11111111);
 }
 
 }  // namespace
@@ -284,13 +302,13 @@ void heap() {
 int main(int argc, char** argv) {
   using namespace verbatim::test;
   return run_case(argc, argv,
-                  {{"aliases", aliases},
+                  {{"aliased_mappings", aliased_mappings},
                    {"read_only_mapping", read_only_mapping},
                    {"host_allocation", host_allocation},
                    {"shared_handle", shared_handle},
                    {"ipc", ipc},
                    {"pools", pools},
                    {"pointers_and_copies", pointers_and_copies},
-                   {"exhaustion", exhaustion},
-                   {"heap", heap}});
+                   {"out_of_memory", out_of_memory},
+                   {"sparse_heap", sparse_heap}});
 }

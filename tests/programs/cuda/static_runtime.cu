@@ -1,3 +1,4 @@
+// A program that links the CUDA runtime statically, which Verbatim must refuse with a remedy.
 #include <cuda_runtime_api.h>
 
 int main() {

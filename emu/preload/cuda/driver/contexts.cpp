@@ -18,7 +18,7 @@ CUresult check_context(Handle context) {
 
 }  // namespace
 
-Handle current_context() { return context_depth > 0 ? context_stack.i(context_depth - 1) : 0; }
+Handle current_context() { return context_depth > 0 ? context_stack.at(context_depth - 1) : 0; }
 
 }  // namespace verbatim::preload::driver
 
@@ -83,7 +83,7 @@ VERBATIM_ALIAS(cuCtxDestroy, cuCtxDestroy_v2);
 CUresult cuCtxPushCurrent_v2(CUcontext context) {
   if (const CUresult status = check_context(to_integer(context))) return status;
   if (context_depth == context_stack.size()) return CUDA_ERROR_OUT_OF_MEMORY;
-  context_stack.i(context_depth++) = to_integer(context);
+  context_stack.at(context_depth++) = to_integer(context);
   return CUDA_SUCCESS;
 }
 VERBATIM_ALIAS(cuCtxPushCurrent, cuCtxPushCurrent_v2);
@@ -91,7 +91,7 @@ VERBATIM_ALIAS(cuCtxPushCurrent, cuCtxPushCurrent_v2);
 CUresult cuCtxPopCurrent_v2(CUcontext* context) {
   if (const CUresult status = check_initialized()) return status;
   if (context_depth == 0) return CUDA_ERROR_INVALID_CONTEXT;
-  set_optional_result(context, context_stack.i(--context_depth));
+  set_optional_result(context, context_stack.at(--context_depth));
   return CUDA_SUCCESS;
 }
 VERBATIM_ALIAS(cuCtxPopCurrent, cuCtxPopCurrent_v2);
@@ -101,7 +101,7 @@ CUresult cuCtxSetCurrent(CUcontext context) {
   const CUresult status = context != nullptr ? check_context(to_integer(context)) : check_initialized();
   if (status != CUDA_SUCCESS) return status;
   if (context_depth > 0) --context_depth;
-  if (context != nullptr) context_stack.i(context_depth++) = to_integer(context);
+  if (context != nullptr) context_stack.at(context_depth++) = to_integer(context);
   return CUDA_SUCCESS;
 }
 

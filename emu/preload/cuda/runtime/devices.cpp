@@ -54,7 +54,7 @@ CUresult primary_context_of(int device, CUcontext* context) {
   if (const CUresult status = cuInit(0)) return status;
   if (const CUresult status = cuDeviceGet(&valid_device, device)) return status;
   const std::scoped_lock lock(primary_contexts_mutex);
-  CUcontext& primary = primary_contexts.i(static_cast<std::size_t>(device));
+  CUcontext& primary = primary_contexts.at(static_cast<std::size_t>(device));
   const CUresult status = primary != nullptr ? CUDA_SUCCESS : cuDevicePrimaryCtxRetain(&primary, device);
   return driver::set_result(context, primary, status);
 }
