@@ -83,9 +83,8 @@ std::int64_t read_clock_ns(clockid_t clock) {
 
 // A time that would overflow is clamped to about 146 years, which serves as for ever.
 std::int64_t to_nanoseconds(const timespec& time) {
-  return std::clamp<std::int64_t>(time.tv_sec, 0, INT64_MAX / kNanosecondsPerSecond / 2) *
-             kNanosecondsPerSecond +
-         time.tv_nsec;
+  constexpr std::int64_t kMaxSeconds = INT64_MAX / kNanosecondsPerSecond / 2;
+  return std::clamp<std::int64_t>(time.tv_sec, 0, kMaxSeconds) * kNanosecondsPerSecond + time.tv_nsec;
 }
 bool is_valid(const timespec& time) {
   return time.tv_sec >= 0 && time.tv_nsec >= 0 && time.tv_nsec < kNanosecondsPerSecond;

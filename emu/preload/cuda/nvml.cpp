@@ -74,7 +74,7 @@ constexpr Device kFirstDevice = 1;
 
 std::atomic<int> init_count = 0;
 
-// Checks a device handle, and returns what `answer` makes of the GPU's properties.
+// Checks a device handle, and then returns the result of calling `answer` with the GPU's properties.
 template <class Answer>
 Result with_gpu(Device device, Answer answer) {
   if (init_count == 0) return kUninitialized;
@@ -146,7 +146,8 @@ void fill_field_value(FieldValue& field, const Gpu& gpu) {
     case kVersion: field.value = kNvlinkVersion; break;
     default: field.result = kNotSupported;
   }
-  if (links == 0 || (field.field != kCommonSpeed && field.scope >= links)) field.result = kNotSupported;
+  const bool names_missing_link = field.field != kCommonSpeed && field.scope >= links;
+  if (links == 0 || names_missing_link) field.result = kNotSupported;
 }
 
 }  // namespace

@@ -78,6 +78,7 @@ int stat_path(int directory_fd, const char* path, Status* status, Stat stat) {
   return report_as_device(stat(redirected.get()), redirected.device(), status);
 }
 
+// Listing a folder reads its content, so the journal records the folder as opened.
 RedirectedPath redirect_for_listing(const char* path) {
   return RedirectedPath(path, AT_FDCWD, Entry::kOpened);
 }
@@ -90,6 +91,8 @@ bool has_mode_argument(int flags) { return (flags & O_CREAT) != 0 || (flags & O_
 using namespace verbatim::preload;
 
 // NOLINTBEGIN(bugprone-reserved-identifier, bugprone-macro-parentheses, readability-identifier-naming)
+
+// Declares `mode` as the optional last argument of open.
 #define VERBATIM_READ_MODE(mode, flags)                                    \
   va_list rest;                                                            \
   va_start(rest, flags);                                                   \

@@ -109,7 +109,7 @@ VERBATIM_EXPORT int gethostname(char* name, std::size_t size) {
 }
 
 // NOLINTNEXTLINE(bugprone-reserved-identifier, readability-identifier-naming): libc's name
-VERBATIM_EXPORT int __gethostname_chk(char* name, std::size_t size, std::size_t /*buffer*/) {
+VERBATIM_EXPORT int __gethostname_chk(char* name, std::size_t size, std::size_t /*buffer_size*/) {
   return gethostname(name, size);
 }
 

@@ -51,7 +51,8 @@ VERBATIM_ALIAS(cuDevicePrimaryCtxSetFlags, cuDevicePrimaryCtxSetFlags_v2);
 CUresult cuDevicePrimaryCtxGetState(CUdevice device, unsigned* flags, int* active) {
   cuda::DescribePrimaryContext primary{ordinal_of(device)};
   const CUresult status = send_request(primary);
-  return set_result(active, primary.is_active, set_result(flags, primary.flags, status));
+  if (const CUresult error = set_result(flags, primary.flags, status)) return error;
+  return set_result(active, primary.is_active);
 }
 
 CUresult cuCtxCreate_v2(CUcontext* context, unsigned flags, CUdevice device) {
@@ -68,8 +69,8 @@ CUresult cuCtxCreate_v3(CUcontext* context, CUexecAffinityParam* /*affinities*/,
 
 #if CUDA_VERSION >= 12050
 CUresult cuCtxCreate_v4(CUcontext* context, CUctxCreateParams* parameters, unsigned flags, CUdevice device) {
-  return cuCtxCreate_v3(context, nullptr, parameters != nullptr ? parameters->numExecAffinityParams : 0,
-                        flags, device);
+  const int affinity_count = parameters != nullptr ? parameters->numExecAffinityParams : 0;
+  return cuCtxCreate_v3(context, /*affinities=*/nullptr, affinity_count, flags, device);
 }
 #endif
 
@@ -158,8 +159,8 @@ CUresult cuCtxWaitEvent(CUcontext context, CUevent event) {
 }
 
 CUresult cuCtxEnablePeerAccess(CUcontext peer, unsigned flags) {
-  return flags != 0 ? CUDA_ERROR_INVALID_VALUE
-                    : send_request(cuda::SetPeerAccess{.peer_context = to_integer(peer), .should_enable = 1});
+  if (flags != 0) return CUDA_ERROR_INVALID_VALUE;
+  return send_request(cuda::SetPeerAccess{.peer_context = to_integer(peer), .should_enable = 1});
 }
 CUresult cuCtxDisablePeerAccess(CUcontext peer) {
   return send_request(cuda::SetPeerAccess{.peer_context = to_integer(peer), .should_enable = 0});

@@ -47,7 +47,8 @@ CUdevResource make_sm_resource(const SmSet& sms, bool is_splittable,
       make_resource(CU_DEV_RESOURCE_TYPE_SM, {.multiprocessors = sms, .is_splittable = is_splittable});
   resource.sm.smCount = static_cast<unsigned>(sms.count());
 #if CUDA_VERSION >= 13000
-  resource.sm.minSmPartitionSize = resource.sm.smCoscheduledAlignment = alignment;
+  resource.sm.minSmPartitionSize = alignment;
+  resource.sm.smCoscheduledAlignment = alignment;
 #endif
   return resource;
 }

@@ -85,14 +85,13 @@ CUresult read_kernel_node_params(cuda::LaunchKernel& launch, const CUDA_KERNEL_N
   return read_arguments(launch, node->kernelParams, node->extra);
 }
 
-// A CUkernel has its attributes in each context. The current context is used if it is on that device, and
-// otherwise the device's primary context.
+// A CUkernel has separate attributes in each context. This uses the current context if that is on the device,
+// and otherwise the device's primary context.
 CUresult send_for_device(CUdevice device, AttributeRequest& request) {
   if (const CUresult status = check_device(device)) return status;
-  const auto ordinal = ordinal_of(device);
-  request.context = current_context() != 0 && cuda::device_of(current_context()) == ordinal
-                        ? current_context()
-                        : cuda::primary_context(ordinal);
+  const Handle current = current_context();
+  const bool is_current_on_device = current != 0 && cuda::device_of(current) == ordinal_of(device);
+  request.context = is_current_on_device ? current : cuda::primary_context(ordinal_of(device));
   return send_request(request);
 }
 

@@ -26,6 +26,8 @@ struct JitOptions {
     }
     return nullptr;
   }
+  // Empties a log buffer, and sets the option for its size to 0 bytes used. Returns the buffer with its
+  // capacity, or an empty span if the program has given none.
   cuda::Span clear_log(CUjit_option buffer_option, CUjit_option size_option) const {
     void** const buffer = find(buffer_option);
     void** const size = find(size_option);

@@ -9,7 +9,8 @@ namespace {
 
 std::size_t page_size() { return static_cast<std::size_t>(getpagesize()); }
 
-// Pinned and managed memory is a file that the simulator creates, and that both processes map.
+// Pinned or managed memory is a file that the simulator creates, and that the simulator and this process both
+// map.
 template <class Pointer>
 CUresult allocate_on_host(Pointer* pointer, std::size_t size, unsigned flags, bool is_managed) {
   if (pointer == nullptr || size == 0) return CUDA_ERROR_INVALID_VALUE;
@@ -168,9 +169,8 @@ CUresult cuMemAllocPitch_v2(CUdeviceptr* pointer, std::size_t* pitch, std::size_
                             unsigned /*element_bytes*/) {
   constexpr std::size_t kPitchAlignment = 512;
   if (width > INT32_MAX || height > INT32_MAX) return CUDA_ERROR_OUT_OF_MEMORY;
-  if (const CUresult status =
-          set_result(pitch, (width + kPitchAlignment - 1) / kPitchAlignment * kPitchAlignment))
-    return status;
+  const std::size_t aligned_width = (width + kPitchAlignment - 1) / kPitchAlignment * kPitchAlignment;
+  if (const CUresult status = set_result(pitch, aligned_width)) return status;
   return cuMemAlloc_v2(pointer, *pitch * height);
 }
 
@@ -202,7 +202,7 @@ CUresult cuMemPrefetchAsync_v2(CUdeviceptr pointer, std::size_t size, CUmemLocat
                                unsigned /*flags*/, CUstream /*stream*/) {
   return check_managed_range(pointer, size);
 }
-// The answer is always that for memory which has had neither advice nor a prefetch.
+// Advice and prefetches are not stored, so this answers as if there had been none.
 CUresult cuMemRangeGetAttribute(void* data, std::size_t data_size, CUmem_range_attribute attribute,
                                 CUdeviceptr pointer, std::size_t size) {
   if (const CUresult status = check_managed_range(pointer, size)) return status;
@@ -275,8 +275,8 @@ CUresult cuMemGetHandleForAddressRange(void* handle, CUdeviceptr pointer, std::s
                                        CUmemRangeHandleType type, unsigned long long /*flags*/) {
   if (const CUresult status = check_initialized()) return status;
   if (properties_of(0).has_dma_buf == 0) return CUDA_ERROR_NOT_SUPPORTED;
-  if (handle == nullptr || type != CU_MEM_RANGE_HANDLE_TYPE_DMA_BUF_FD || size == 0 ||
-      pointer % page_size() != 0 || size % page_size() != 0)
+  const bool is_whole_pages = size > 0 && pointer % page_size() == 0 && size % page_size() == 0;
+  if (handle == nullptr || type != CU_MEM_RANGE_HANDLE_TYPE_DMA_BUF_FD || !is_whole_pages)
     return CUDA_ERROR_INVALID_VALUE;
   const verbatim::protocol::DmaBuf range{verbatim::protocol::DmaBuf::kMark, pointer, size};
   const int descriptor = memfd_create("verbatim-dma-buf", MFD_CLOEXEC);

@@ -12,8 +12,8 @@ namespace {
 // Only file descriptors are supported. Fabric handles need an IMEX channel; without one NVIDIA's driver
 // refuses them too, and libraries fall back to descriptors.
 CUresult check_handle_types(unsigned types) {
-  return (types & ~unsigned{CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR}) == 0 ? CUDA_SUCCESS
-                                                                            : CUDA_ERROR_NOT_SUPPORTED;
+  const unsigned unsupported_types = types & ~unsigned{CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR};
+  return unsupported_types == 0 ? CUDA_SUCCESS : CUDA_ERROR_NOT_SUPPORTED;
 }
 
 CUresult check_location(const CUmemLocation& location) {
