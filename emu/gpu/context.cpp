@@ -7,46 +7,61 @@
 namespace verbatim::gpu {
 namespace {
 
-constexpr std::size_t kPrintBuffer = 8 << 20;
+constexpr std::size_t kPrintfBufferBytes = 8 << 20;
+constexpr Dimensions kMaxGridDimensions{INT32_MAX, 65535, 65535};
+constexpr Dimensions kMaxBlockDimensions{1024, 1024, 64};
 
-std::unique_ptr<Task> make_task(Context& context, const RunKernel& run) {
-  return std::make_unique<Launch>(context, run);
+bool is_within_limits(const Dimensions& size, const Dimensions& limits) {
+  for (std::size_t axis = 0; axis < size.size(); ++axis) {
+    if (size[axis] == 0 || size[axis] > limits[axis]) return false;
+  }
+  return true;
+}
+
+// The overloads for the other operations are in copy_engine.hpp.
+std::unique_ptr<Task> make_task(Context& context, const RunKernel& request) {
+  return std::make_unique<Launch>(context, request);
 }
 
 }  // namespace
 
 bool Context::can_launch(const Kernel& kernel, const Shape& shape) const {
   const Profile& profile = gpu_.profile();
-  const auto within = [](const Dimensions& size, const Dimensions& limit) {
-    return std::ranges::equal(
-        size, limit, [](std::uint32_t value, std::uint32_t most) { return value > 0 && value <= most; });
-  };
+  const std::uint64_t shared_bytes = std::uint64_t{kernel.shared_bytes} + shape.dynamic_shared;
+  const bool fits_gpu = is_within_limits(shape.grid, kMaxGridDimensions) &&
+                        is_within_limits(shape.block, kMaxBlockDimensions) &&
+                        shape.threads() <= profile.threads_per_block &&
+                        shared_bytes <= profile.shared_per_block;
   const ptx::LaunchBounds& bounds = kernel.bounds();
-  return within(shape.grid, {INT32_MAX, 65535, 65535}) && within(shape.block, {1024, 1024, 64}) &&
-         shape.threads() <= profile.threads_per_block &&
-         shape.threads() <= volume(bounds.max_threads.value_or(shape.block)) &&
-         shape.block == bounds.required_threads.value_or(shape.block) &&
-         std::uint64_t{kernel.shared_bytes} + shape.dynamic_shared <= profile.shared_per_block;
+  const bool fits_launch_bounds = (!bounds.max_threads || shape.threads() <= volume(*bounds.max_threads)) &&
+                                  (!bounds.required_threads || shape.block == *bounds.required_threads);
+  return fits_gpu && fits_launch_bounds;
 }
 
 Marker Context::submit(const Operation& operation, const Marker& after,
                        std::optional<std::size_t> work_queue) {
-  return tasks_.submit(std::visit([&](const auto& each) { return make_task(*this, each); }, operation), after,
-                       work_queue);
+  std::unique_ptr<Task> task =
+      std::visit([&](const auto& request) { return make_task(*this, request); }, operation);
+  return task_scheduler_.submit(std::move(task), after, work_queue);
 }
 
-void Context::fail(const ThreadPlace& place, const Fault& fault) {
+void Context::fail(const ThreadPlace& location, const Fault& fault) {
   if (fault_) return;
   fault_ = fault;
-  // A real GPU would have stopped with its process, before the memory went.
-  if (gpu_.observer() != nullptr && !space_.is_gone()) gpu_.observer()->faulted(place, fault);
-  tasks_.abandon();
+  // A fault after the process has ended is not reported. A real GPU would have stopped the kernel before the
+  // process's memory disappeared.
+  if (gpu_.observer() != nullptr && !space_.is_gone()) gpu_.observer()->faulted(location, fault);
+  task_scheduler_.cancel_all();
 }
 
-// CUDA's buffer is circular too: what is not fetched in time is overwritten.
-void Context::print(const std::string& text) {
-  output_ += text;
-  if (output_.size() > kPrintBuffer) output_.erase(0, kPrintBuffer / 2);
+ThreadPlace Context::location_without_thread(std::string description) const {
+  return {.gpu = gpu_.id(), .owner = space_.owner(), .kernel = std::move(description)};
+}
+
+// As in CUDA's circular buffer, the oldest output is lost if the host does not collect it in time.
+void Context::append_printf_output(const std::string& text) {
+  printf_output_ += text;
+  if (printf_output_.size() > kPrintfBufferBytes) printf_output_.erase(0, kPrintfBufferBytes / 2);
 }
 
 }  // namespace verbatim::gpu

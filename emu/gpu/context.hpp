@@ -1,4 +1,5 @@
-// One process's use of a GPU: its work under way, and the fault that ends all of it.
+// A CUDA context: one process's use of one GPU. emu/cuda submits operations to the context. The first fault
+// ends all of them.
 #pragma once
 
 #include <cstdint>
@@ -9,46 +10,55 @@
 #include "emu/gpu/gpu.hpp"
 #include "emu/gpu/memory/virtual_memory.hpp"
 #include "emu/gpu/scheduling/operation.hpp"
-#include "emu/gpu/scheduling/tasks.hpp"
+#include "emu/gpu/scheduling/task_scheduler.hpp"
 
 namespace verbatim::gpu {
 
 class Context {
  public:
-  static constexpr std::uint64_t kDefaultStackLimit = 1024;
-
-  // What kernels print is added to `output`.
-  Context(Gpu& gpu, VirtualMemory& memory, std::string& output)
-      : gpu_(gpu), memory_(memory), space_(memory.space()), output_(output), tasks_(gpu.clock()) {}
+  // What kernels print with printf is appended to `printf_output`.
+  Context(Gpu& gpu, VirtualMemory& memory, std::string& printf_output)
+      : gpu_(gpu),
+        memory_(memory),
+        space_(memory.space()),
+        printf_output_(printf_output),
+        task_scheduler_(gpu.timer_service()) {}
 
   Gpu& gpu() const { return gpu_; }
   VirtualMemory& memory() const { return memory_; }
   memory::AddressSpace& space() const { return space_; }
-  const Tasks& tasks() const { return tasks_; }
-  // The other GPUs whose memory its kernels may use.
-  std::set<std::uint32_t>& peers() { return peers_; }
-  // Bytes for each thread's recursive calls.
-  std::uint64_t& stack_limit() { return stack_limit_; }
+  const TaskScheduler& tasks() const { return task_scheduler_; }
+  // The ids of the GPUs to which peer access is enabled.
+  std::set<std::uint32_t>& peers() { return enabled_peers_; }
+  // cudaLimitStackSize. Here it limits only the stack that a thread's recursive calls use.
+  std::uint64_t& stack_limit() { return stack_limit_bytes_; }
 
+  // Whether the shape is within the limits of the GPU and the launch bounds of the kernel.
   bool can_launch(const Kernel& kernel, const Shape& shape) const;
-  // A kernel must be one that it can launch. A graph's nodes take no work queue.
+  // Starts the operation once `after` is reached, and returns a marker of the operation's end. A kernel must
+  // pass can_launch(). A stream's operations name a work queue, and a graph's nodes do not.
   Marker submit(const Operation& operation, const Marker& after = {},
                 std::optional<std::size_t> work_queue = {});
 
-  // The first fault ends all work, and stays.
+  // The first fault. As in CUDA, the error is sticky.
   const std::optional<Fault>& fault() const { return fault_; }
-  void fail(const ThreadPlace& place, const Fault& fault);
-  void print(const std::string& text);
+  // Records the fault and ends all the context's work. Does nothing after the first fault.
+  void fail(const ThreadPlace& location, const Fault& fault);
+  // Returns a location for a report about work that has no particular thread, such as a copy.
+  ThreadPlace location_without_thread(std::string description) const;
+  void append_printf_output(const std::string& text);
 
  private:
+  static constexpr std::uint64_t kDefaultStackLimitBytes = 1024;
+
   Gpu& gpu_;
   VirtualMemory& memory_;
   memory::AddressSpace& space_;
-  std::string& output_;
-  std::set<std::uint32_t> peers_;
-  std::uint64_t stack_limit_ = kDefaultStackLimit;
+  std::string& printf_output_;
+  std::set<std::uint32_t> enabled_peers_;
+  std::uint64_t stack_limit_bytes_ = kDefaultStackLimitBytes;
   std::optional<Fault> fault_;
-  Tasks tasks_;
+  TaskScheduler task_scheduler_;
 };
 
 }  // namespace verbatim::gpu

@@ -6,97 +6,111 @@
 namespace verbatim::gpu {
 namespace {
 
-constexpr std::uint32_t kBlocksPerMultiprocessor = 32;
-constexpr std::uint32_t kSharedAllocationUnit = 128;
+constexpr std::uint32_t kMaxBlocksPerMultiprocessor = 32;
+constexpr std::uint32_t kSharedMemoryGranularity = 128;
 
 }  // namespace
 
 Gpu::Gpu(sim::Scheduler& scheduler, std::uint32_t id, const Profile& profile)
-    : AlarmClock(scheduler), Alarm(static_cast<AlarmClock&>(*this)), id_(id), profile_(profile) {}
+    : TimerService(scheduler), Timer(static_cast<TimerService&>(*this)), id_(id), profile_(profile) {}
 
-void Gpu::record(std::initializer_list<std::uint64_t> work) {
+void Gpu::add_to_digest(std::initializer_list<std::uint64_t> values) {
   digest_.add(static_cast<std::uint64_t>(now().count()));
-  for (const std::uint64_t value : work) digest_.add(value);
+  for (const std::uint64_t value : values) digest_.add(value);
 }
 
-Gpu::Load Gpu::load_of(const Kernel& kernel, const Shape& shape) const {
-  const auto warps = static_cast<std::uint32_t>((shape.threads() + kWarpSize - 1) / kWarpSize);
-  return {warps * kWarpSize,
-          align_up(kernel.shared_bytes + shape.dynamic_shared + profile_.reserved_shared_per_block,
-                   kSharedAllocationUnit),
-          1};
-}
-
-std::uint32_t Gpu::room(const Load& present, const Load& need) const {
-  return std::min({(profile_.threads_per_multiprocessor - present.threads) / need.threads,
-                   (profile_.shared_per_multiprocessor - present.shared) / need.shared,
-                   kBlocksPerMultiprocessor - present.blocks});
-}
-
-bool Gpu::fits_at_once(const Launch& launch, const Multiprocessors& allowed) const {
-  std::uint64_t blocks = 0;
-  for (std::uint32_t index = 0; index < multiprocessors_.size(); ++index)
-    blocks += allowed[index] ? room(multiprocessors_[index], load_of(launch.program(), launch.shape())) : 0;
-  return blocks >= launch.shape().blocks();
-}
-
-void Gpu::add(Launch& launch) {
-  multiprocessors_.resize(profile_.multiprocessors);  // most hosts of a large study never run a kernel
-  const auto priority = [](const Launch* other) { return other->placement().priority; };
-  launches_.insert(std::ranges::upper_bound(launches_, priority(&launch), {}, priority), &launch);
-  ring();
-}
-
-void Gpu::remove(const Launch& launch) {
-  std::erase(launches_, &launch);
-  ring_by(now());
-}
-
-void Gpu::vacate(const Launch& launch, std::uint32_t multiprocessor) {
-  const Load freed = load_of(launch.program(), launch.shape());
-  Load& load = multiprocessors_[multiprocessor];
-  load = {load.threads - freed.threads, load.shared - freed.shared, load.blocks - 1};
-  ring_by(now());
-}
-
-std::optional<std::uint32_t> Gpu::emptiest(const Multiprocessors& allowed, const Load& need) const {
-  std::optional<std::uint32_t> best;
-  for (std::uint32_t index = 0; index < multiprocessors_.size(); ++index) {
-    const Load& load = multiprocessors_[index];
-    if (allowed[index] && (!best || load.threads < multiprocessors_[*best].threads) && room(load, need) > 0) {
-      best = index;
-    }
-  }
-  return best;
-}
-
-// A kernel with blocks left over keeps those behind it off its multiprocessors, even if theirs would fit.
-void Gpu::ring() {
-  Multiprocessors claimed;
-  for (Launch* launch : launches_) {
-    const Load need = load_of(launch->program(), launch->shape());
-    if (launch->shape().cooperative && launch->has_waiting_blocks() &&
-        !fits_at_once(*launch, launch->placement().multiprocessors & ~claimed)) {
-      claimed |= launch->placement().multiprocessors;
-    }
-    while (launch->has_waiting_blocks()) {
-      const auto index = emptiest(launch->placement().multiprocessors & ~claimed, need);
-      if (!index) {
-        claimed |= launch->placement().multiprocessors;
-        break;
-      }
-      Load& load = multiprocessors_[*index];
-      load = {load.threads + need.threads, load.shared + need.shared, load.blocks + 1};
-      launch->start_block(*index);
-    }
-  }
-  std::erase_if(launches_, [](const Launch* launch) { return !launch->has_waiting_blocks(); });
+std::uint32_t Gpu::occupancy(const Kernel& kernel, const Shape& shape) const {
+  return count_blocks_that_fit(/*in_use=*/{}, resources_per_block(kernel, shape));
 }
 
 std::vector<StuckThreads> Gpu::stuck() const {
   std::vector<StuckThreads> groups;
-  for (const Waiting* work : waiting_) std::ranges::move(work->stuck(), std::back_inserter(groups));
+  for (const StuckThreadReporter* reporter : stuck_thread_reporters_)
+    std::ranges::move(reporter->stuck_threads(), std::back_inserter(groups));
   return groups;
+}
+
+void Gpu::add_launch(Launch& launch) {
+  // The table is allocated on first use, because most GPUs of a large simulation never run a kernel.
+  resources_in_use_.resize(profile_.multiprocessors);
+  const auto priority_of = [](const Launch* waiting) { return waiting->placement().priority; };
+  const auto position = std::ranges::upper_bound(waiting_launches_, priority_of(&launch), {}, priority_of);
+  waiting_launches_.insert(position, &launch);
+  start_waiting_blocks();
+}
+
+void Gpu::remove_launch(const Launch& launch) {
+  std::erase(waiting_launches_, &launch);
+  fire_no_later_than(now());
+}
+
+void Gpu::release_block(const Launch& launch, std::uint32_t multiprocessor) {
+  const Resources released = resources_per_block(launch.program(), launch.shape());
+  Resources& in_use = resources_in_use_[multiprocessor];
+  in_use.threads -= released.threads;
+  in_use.shared_bytes -= released.shared_bytes;
+  in_use.blocks -= released.blocks;
+  fire_no_later_than(now());
+}
+
+Gpu::Resources Gpu::resources_per_block(const Kernel& kernel, const Shape& shape) const {
+  const auto warps = static_cast<std::uint32_t>((shape.threads() + kWarpSize - 1) / kWarpSize);
+  const std::uint32_t shared_bytes =
+      kernel.shared_bytes + shape.dynamic_shared + profile_.reserved_shared_per_block;
+  return {.threads = warps * kWarpSize,
+          .shared_bytes = align_up(shared_bytes, kSharedMemoryGranularity),
+          .blocks = 1};
+}
+
+std::uint32_t Gpu::count_blocks_that_fit(const Resources& in_use, const Resources& per_block) const {
+  return std::min({(profile_.threads_per_multiprocessor - in_use.threads) / per_block.threads,
+                   (profile_.shared_per_multiprocessor - in_use.shared_bytes) / per_block.shared_bytes,
+                   kMaxBlocksPerMultiprocessor - in_use.blocks});
+}
+
+bool Gpu::can_fit_all_blocks(const Launch& launch, const Multiprocessors& allowed) const {
+  const Resources per_block = resources_per_block(launch.program(), launch.shape());
+  std::uint64_t capacity = 0;
+  for (std::uint32_t index = 0; index < resources_in_use_.size(); ++index) {
+    if (allowed[index]) capacity += count_blocks_that_fit(resources_in_use_[index], per_block);
+  }
+  return capacity >= launch.shape().blocks();
+}
+
+// Of the allowed multiprocessors on which the block fits, returns the one with the fewest threads.
+std::optional<std::uint32_t> Gpu::choose_multiprocessor(const Multiprocessors& allowed,
+                                                        const Resources& per_block) const {
+  std::optional<std::uint32_t> best;
+  for (std::uint32_t index = 0; index < resources_in_use_.size(); ++index) {
+    if (!allowed[index]) continue;
+    const Resources& in_use = resources_in_use_[index];
+    const bool has_fewer_threads = !best || in_use.threads < resources_in_use_[*best].threads;
+    if (has_fewer_threads && count_blocks_that_fit(in_use, per_block) > 0) best = index;
+  }
+  return best;
+}
+
+// A launch that still has waiting blocks reserves all the multiprocessors that it may use. Later launches
+// cannot use those, even if their blocks would fit.
+void Gpu::start_waiting_blocks() {
+  Multiprocessors reserved;
+  for (Launch* launch : waiting_launches_) {
+    if (!launch->has_waiting_blocks()) continue;
+    const Resources per_block = resources_per_block(launch->program(), launch->shape());
+    const Multiprocessors allowed = launch->placement().multiprocessors & ~reserved;
+    const bool may_start = !launch->shape().cooperative || can_fit_all_blocks(*launch, allowed);
+    while (may_start && launch->has_waiting_blocks()) {
+      const std::optional<std::uint32_t> multiprocessor = choose_multiprocessor(allowed, per_block);
+      if (!multiprocessor) break;
+      Resources& in_use = resources_in_use_[*multiprocessor];
+      in_use.threads += per_block.threads;
+      in_use.shared_bytes += per_block.shared_bytes;
+      in_use.blocks += per_block.blocks;
+      launch->start_block(*multiprocessor);
+    }
+    if (launch->has_waiting_blocks()) reserved |= launch->placement().multiprocessors;
+  }
+  std::erase_if(waiting_launches_, [](const Launch* launch) { return !launch->has_waiting_blocks(); });
 }
 
 }  // namespace verbatim::gpu

@@ -1,5 +1,13 @@
-// The virtual GPU: multiprocessors on which the blocks of running kernels are resident. It is a test tool for
-// programs that ship on NVIDIA GPUs, and interprets the PTX text that their compiler writes on request.
+// The virtual GPU is a test tool for programs that ship on NVIDIA GPUs. It interprets the PTX text that their
+// compiler writes on request. This class is one device, which all processes share. It assigns the thread
+// blocks of running kernels to multiprocessors.
+//
+// A kernel passes through the subfolders in this order:
+//   ptx/         parses PTX text, and finds the module that defines a name;
+//   loader/      decodes and links a function, with the instruction decoders of isa/;
+//   scheduling/  orders launches, copies and other stream operations;
+//   sm/          runs thread blocks and warps;
+//   memory/      holds allocations, and serves the loads and stores of instructions.
 #pragma once
 
 #include <cstdint>
@@ -10,73 +18,80 @@
 #include "emu/gpu/memory/peer_links.hpp"
 #include "emu/gpu/observer.hpp"
 #include "emu/gpu/profile.hpp"
-#include "emu/gpu/scheduling/alarm.hpp"
 #include "emu/gpu/scheduling/launch.hpp"
+#include "emu/gpu/scheduling/timer.hpp"
 #include "emu/sim/random.hpp"
 
 namespace verbatim::gpu {
 
-// Each counts once for every thread that executes it.
+// An instruction counts once for each thread that executes it.
 struct Counters {
   std::uint64_t instructions = 0;
-  std::uint64_t fences = 0;  // with the accesses that acquire or release
+  std::uint64_t fences = 0;  // Includes accesses with acquire or release semantics.
 };
 
-class Gpu final : public AlarmClock, Alarm {
+class Gpu final : public TimerService, Timer {
  public:
   Gpu(sim::Scheduler& scheduler, std::uint32_t id, const Profile& profile);
 
   std::uint32_t id() const { return id_; }
-  AlarmClock& clock() { return *this; }
+  TimerService& timer_service() { return *this; }
   const Profile& profile() const { return profile_; }
   Observer* observer() const { return observer_; }
   void set_observer(Observer* observer) { observer_ = observer; }
-  // Null if the GPUs of its host share only PCIe.
+  // Null if only PCIe connects the GPUs of this host.
   PeerLinks* peer_links() const { return peer_links_; }
   void set_peer_links(PeerLinks* links) { peer_links_ = links; }
   Counters& counters() { return counters_; }
-  // Adds some work that ends now to the digest, which is 0 until then.
-  void record(std::initializer_list<std::uint64_t> work);
+
+  // The digest is a hash of all finished work, which shows whether two runs were identical. It is 0 at first.
   std::uint64_t digest() const { return digest_.value(); }
-  // These three are for all processes together.
-  std::uint64_t& free_memory() { return free_memory_; }
-  std::uint64_t& recursive_registers() { return recursive_registers_; }
-  std::list<const Waiting*>& waiting() { return waiting_; }
-  // How many blocks of a kernel one multiprocessor holds.
-  std::uint32_t occupancy(const Kernel& kernel, const Shape& shape) const {
-    return room({}, load_of(kernel, shape));
-  }
+  // Hashes the current time, and some values that describe an operation that has just finished.
+  void add_to_digest(std::initializer_list<std::uint64_t> values);
+
+  // These three are totals for all processes.
+  std::uint64_t& free_memory() { return free_memory_bytes_; }
+  std::uint64_t& recursive_register_count() { return recursive_register_count_; }
+  std::list<const StuckThreadReporter*>& stuck_thread_reporters() { return stuck_thread_reporters_; }
+
+  // Returns how many blocks of the kernel fit on one empty multiprocessor.
+  std::uint32_t occupancy(const Kernel& kernel, const Shape& shape) const;
+  // Describes every thread that has not finished. Call this when a run has hung or is being stopped.
   std::vector<StuckThreads> stuck() const;
 
-  // Kernels get room in order of priority and then of arrival. A block keeps its multiprocessor until it
-  // ends. A cooperative kernel starts only when all its blocks can.
-  void add(Launch& launch);
-  void remove(const Launch& launch);
-  void vacate(const Launch& launch, std::uint32_t multiprocessor);
+  // Launches get multiprocessors in order of priority, and then of arrival. A block is never preempted. A
+  // cooperative launch starts only when all its blocks fit at once.
+  void add_launch(Launch& launch);
+  void remove_launch(const Launch& launch);
+  // Frees the resources that one block of `launch` held on the multiprocessor.
+  void release_block(const Launch& launch, std::uint32_t multiprocessor);
 
  private:
-  struct Load {
+  // What one block needs, or what all the blocks on one multiprocessor use together.
+  struct Resources {
     std::uint32_t threads = 0;
-    std::uint32_t shared = 0;
+    std::uint32_t shared_bytes = 0;
     std::uint32_t blocks = 0;
   };
 
-  Load load_of(const Kernel& kernel, const Shape& shape) const;
-  std::uint32_t room(const Load& present, const Load& need) const;
-  bool fits_at_once(const Launch& launch, const Multiprocessors& allowed) const;
-  std::optional<std::uint32_t> emptiest(const Multiprocessors& allowed, const Load& need) const;
-  void ring() override;
+  Resources resources_per_block(const Kernel& kernel, const Shape& shape) const;
+  std::uint32_t count_blocks_that_fit(const Resources& in_use, const Resources& per_block) const;
+  bool can_fit_all_blocks(const Launch& launch, const Multiprocessors& allowed) const;
+  std::optional<std::uint32_t> choose_multiprocessor(const Multiprocessors& allowed,
+                                                     const Resources& per_block) const;
+  void start_waiting_blocks();
+  void on_timer() override { start_waiting_blocks(); }
 
   std::uint32_t id_;
   Profile profile_;
   Observer* observer_ = nullptr;
   PeerLinks* peer_links_ = nullptr;
   Counters counters_;
-  std::vector<Load> multiprocessors_;
-  std::vector<Launch*> launches_;  // whose blocks have not all started
-  std::list<const Waiting*> waiting_;
-  std::uint64_t free_memory_ = profile_.memory;
-  std::uint64_t recursive_registers_ = 0;
+  std::vector<Resources> resources_in_use_;  // One entry for each multiprocessor.
+  std::vector<Launch*> waiting_launches_;  // Launches with blocks that have not started, in order of service.
+  std::list<const StuckThreadReporter*> stuck_thread_reporters_;
+  std::uint64_t free_memory_bytes_ = profile_.memory;
+  std::uint64_t recursive_register_count_ = 0;  // Registers in the frames of recursive calls. See CallStack.
   sim::Digest digest_;
 };
 

@@ -1,3 +1,4 @@
+// The setp instruction, which the integer and float families share.
 #pragma once
 
 #include <cstdint>
@@ -6,18 +7,21 @@
 
 namespace verbatim::gpu::isa {
 
-// A comparison operator is the set of relations for which it holds.
+// Exactly one of these relations holds between two values. A comparison operator is represented as the set of
+// relations for which it is true.
 enum Relation : std::uint8_t { kLess = 1, kEqual = 2, kGreater = 4, kUnordered = 8 };
 
 template <class T>
-bool compare(T a, T b, std::uint32_t relations) {
+bool compare(T a, T b, std::uint32_t true_relations) {
   std::uint32_t relation = a == b ? kEqual : kUnordered;
   if (a < b) relation = kLess;
   if (a > b) relation = kGreater;
-  return (relations & relation) != 0;
+  return (true_relations & relation) != 0;
 }
 
-// `comparison` runs `compare` for the type. `mode` is its fourth input.
-void decode_setp(Decoder& decoder, const Type& type, Instruction::Execute comparison, Slot mode = 0);
+// `comparison` must call compare() for the type. Its inputs are the two operands, the set of relations, and
+// `extra_input`.
+void decode_setp(Decoder& decoder, const Type& type, Instruction::Execute comparison,
+                 Slot extra_input = kNoRegister);
 
 }  // namespace verbatim::gpu::isa

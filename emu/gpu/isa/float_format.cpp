@@ -9,92 +9,101 @@
 namespace verbatim::gpu::isa {
 namespace {
 
-// A 16-bit format: a sign, then the exponent, then `fraction` bits.
-struct Narrow {
-  int fraction;
-  int least_exponent;
+constexpr NarrowFloatLayout kHalfLayout{.fraction_bits = 10, .min_exponent = -14};
+constexpr NarrowFloatLayout kBfloatLayout{.fraction_bits = 7, .min_exponent = -126};
+constexpr u64 k16BitSign = 0x8000;
+constexpr u64 k16BitMagnitudeMask = 0x7fff;
 
-  std::uint64_t infinity() const { return 0x7fffU >> fraction << fraction; }
-};
+// NVIDIA GPUs produce a single canonical NaN, except in double precision.
+constexpr u64 kCanonical16BitNan = 0x7fff;
+constexpr u64 kCanonicalSingleNan = 0x7fff'ffff;
 
-constexpr Narrow narrow(Format format) { return format == Format::kHalf ? Narrow{10, -14} : Narrow{7, -126}; }
-
-constexpr std::uint64_t kSign = 0x8000;
-
-template <Format Kind>
-std::uint64_t add_as(std::uint64_t a, std::uint64_t b, std::uint64_t /*unused*/) {
-  return encode(Kind, decode(Kind, a) + decode(Kind, b));
+const NarrowFloatLayout& layout_of_16_bit_format(FloatFormat format) {
+  return format == FloatFormat::kHalf ? kHalfLayout : kBfloatLayout;
 }
 
-template <Format Kind>
-std::uint64_t add_pairs(std::uint64_t a, std::uint64_t b, std::uint64_t /*unused*/) {
-  return add_as<Kind>(a >> 16, b >> 16, 0) << 16 | add_as<Kind>(a, b, 0);
+// Infinity has all the exponent bits set, and a zero fraction.
+u64 infinity_magnitude(const NarrowFloatLayout& layout) {
+  return k16BitMagnitudeMask >> layout.fraction_bits << layout.fraction_bits;
+}
+
+int to_fenv_mode(Rounding rounding) {
+  switch (rounding) {
+    case Rounding::kTowardZero: return FE_TOWARDZERO;
+    case Rounding::kDown: return FE_DOWNWARD;
+    case Rounding::kUp: return FE_UPWARD;
+    default: return FE_TONEAREST;
+  }
 }
 
 }  // namespace
 
-Format format_of(const Type& type) {
-  if (type.name == "f32") return Format::kSingle;
-  if (type.name == "f64") return Format::kDouble;
-  if (type.name.starts_with("f16")) return Format::kHalf;
-  if (!type.name.starts_with("bf16")) Decoder::refuse("its type");
-  return Format::kBfloat;
+double NarrowFloatLayout::value_of_magnitude(u64 magnitude) const {
+  // A subnormal value has the exponent field 0. Its exponent is the same as for field 1, but it has no
+  // implicit leading 1.
+  const int exponent_above_min = std::max(static_cast<int>(magnitude >> fraction_bits), 1) - 1;
+  const double significand = static_cast<double>(magnitude) - std::ldexp(exponent_above_min, fraction_bits);
+  return std::ldexp(significand, min_exponent + exponent_above_min - fraction_bits);
 }
 
-double decode(Format format, std::uint64_t bits) {
-  if (format == Format::kDouble) return from_bits<double>(bits);
-  if (format == Format::kSingle) return from_bits<float>(bits);
-  const Narrow shape = narrow(format);
-  const std::uint64_t magnitude = bits & (kSign - 1);
-  // Subnormals have the least normal exponent, and no leading 1.
-  const int steps = std::max(static_cast<int>(magnitude >> shape.fraction), 1) - 1;
-  double value = std::ldexp(static_cast<double>(magnitude) - std::ldexp(steps, shape.fraction),
-                            shape.least_exponent + steps - shape.fraction);
-  if (magnitude >= shape.infinity()) value = magnitude == shape.infinity() ? INFINITY : NAN;
-  return (bits & kSign) != 0 ? -value : value;
-}
-
-// NVIDIA GPUs give one canonical NaN, except in double precision.
-std::uint64_t encode(Format format, double value) {
-  if (format == Format::kDouble) return to_bits(value);
-  if (std::isnan(value)) return (std::uint64_t{1} << (bits_of(format) - 1)) - 1;
-  if (format == Format::kSingle) return to_bits(static_cast<float>(value));
-  const Narrow shape = narrow(format);
-  const std::uint64_t sign = std::signbit(value) ? kSign : 0;
-  if (std::isinf(value)) return sign | shape.infinity();
-  const int exponent = std::max(std::ilogb(value), shape.least_exponent);
-  // A significand that rounds up to 2 carries into the exponent by itself.
+u64 NarrowFloatLayout::magnitude_of_value(double value) const {
+  const int exponent = std::max(std::ilogb(value), min_exponent);
   const auto significand =
-      static_cast<std::uint64_t>(std::abs(std::nearbyint(std::ldexp(value, shape.fraction - exponent))));
-  const std::uint64_t magnitude =
-      (static_cast<std::uint64_t>(exponent - shape.least_exponent) << shape.fraction) + significand;
+      static_cast<u64>(std::abs(std::nearbyint(std::ldexp(value, fraction_bits - exponent))));
+  // The significand includes the leading 1, and is added to the exponent field. If it has rounded up to 2,
+  // the addition carries into the exponent, as it should.
+  return (static_cast<u64>(exponent - min_exponent) << fraction_bits) + significand;
+}
+
+FloatFormat float_format_of(const Type& type) {
+  if (type.name == "f32") return FloatFormat::kSingle;
+  if (type.name == "f64") return FloatFormat::kDouble;
+  if (type.name.starts_with("f16")) return FloatFormat::kHalf;
+  if (type.name.starts_with("bf16")) return FloatFormat::kBfloat;
+  Decoder::reject("its type");
+}
+
+double decode_float_bits(FloatFormat format, u64 bits) {
+  if (format == FloatFormat::kDouble) return from_bits<double>(bits);
+  if (format == FloatFormat::kSingle) return from_bits<float>(bits);
+  const NarrowFloatLayout& layout = layout_of_16_bit_format(format);
+  const u64 magnitude = bits & k16BitMagnitudeMask;
+  double value = layout.value_of_magnitude(magnitude);
+  if (magnitude == infinity_magnitude(layout)) value = INFINITY;
+  if (magnitude > infinity_magnitude(layout)) value = NAN;
+  return (bits & k16BitSign) != 0 ? -value : value;
+}
+
+u64 encode_float_bits(FloatFormat format, double value) {
+  if (format == FloatFormat::kDouble) return to_bits(value);
+  if (format == FloatFormat::kSingle)
+    return std::isnan(value) ? kCanonicalSingleNan : to_bits(static_cast<float>(value));
+  if (std::isnan(value)) return kCanonical16BitNan;
+  const NarrowFloatLayout& layout = layout_of_16_bit_format(format);
+  const u64 sign = std::signbit(value) ? k16BitSign : 0;
+  const u64 infinity = infinity_magnitude(layout);
+  if (std::isinf(value)) return sign | infinity;
+  // A mode that rounds this value toward zero stops at the largest finite value.
   const int mode = std::fegetround();
-  const bool may_overflow = mode == FE_TONEAREST || mode == (sign != 0 ? FE_DOWNWARD : FE_UPWARD);
-  return sign | std::min(magnitude, shape.infinity() - (may_overflow ? 0 : 1));
+  const int mode_away_from_zero = sign != 0 ? FE_DOWNWARD : FE_UPWARD;
+  const bool may_round_to_infinity = mode == FE_TONEAREST || mode == mode_away_from_zero;
+  const u64 max_magnitude = may_round_to_infinity ? infinity : infinity - 1;
+  return sign | std::min(layout.magnitude_of_value(value), max_magnitude);
 }
 
-bool is_subnormal(Format format, double value) {
-  if (format == Format::kDouble) return std::fpclassify(value) == FP_SUBNORMAL;
-  return value != 0 && std::abs(value) < (format == Format::kHalf ? 0x1p-14 : 0x1p-126);
+bool is_subnormal(FloatFormat format, double value) {
+  if (format == FloatFormat::kDouble) return std::fpclassify(value) == FP_SUBNORMAL;
+  // .bf16 has the same range of exponents as .f32.
+  const double min_normal = format == FloatFormat::kHalf ? 0x1p-14 : 0x1p-126;
+  return value != 0 && std::abs(value) < min_normal;
 }
 
-RoundingScope::RoundingScope(Rounding rounding) : rounding_(rounding) {
-  constexpr std::array<int, 4> kModes{FE_TONEAREST, FE_TOWARDZERO, FE_DOWNWARD, FE_UPWARD};
-  if (rounding != Rounding::kNearest) std::fesetround(kModes.at(static_cast<std::size_t>(rounding)));
+ScopedRounding::ScopedRounding(Rounding rounding) : rounding_(rounding) {
+  if (rounding != Rounding::kToNearestEven) std::fesetround(to_fenv_mode(rounding));
 }
 
-RoundingScope::~RoundingScope() {
-  if (rounding_ != Rounding::kNearest) std::fesetround(FE_TONEAREST);
-}
-
-Instruction::Combine float_addition(const Type& type) {
-  const bool pairs = type.name.ends_with("x2");
-  switch (format_of(type)) {
-    case Format::kHalf: return pairs ? &add_pairs<Format::kHalf> : &add_as<Format::kHalf>;
-    case Format::kBfloat: return pairs ? &add_pairs<Format::kBfloat> : &add_as<Format::kBfloat>;
-    case Format::kSingle: return &add_as<Format::kSingle>;
-    default: return &add_as<Format::kDouble>;
-  }
+ScopedRounding::~ScopedRounding() {
+  if (rounding_ != Rounding::kToNearestEven) std::fesetround(FE_TONEAREST);
 }
 
 }  // namespace verbatim::gpu::isa

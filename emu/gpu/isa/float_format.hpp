@@ -1,4 +1,5 @@
-// The floating-point formats of PTX, by way of double, which holds every value of each exactly.
+// Converts between PTX's floating-point formats and double. A double holds every value of every format
+// exactly, so the instructions compute in double and then round.
 #pragma once
 
 #include <cstdint>
@@ -7,33 +8,44 @@
 
 namespace verbatim::gpu::isa {
 
-enum class Format : std::uint8_t { kHalf, kBfloat, kSingle, kDouble };
-enum class Rounding : std::uint8_t { kNearest, kZero, kDown, kUp };
+// .f16, .bf16, .f32 and .f64.
+enum class FloatFormat : std::uint8_t { kHalf, kBfloat, kSingle, kDouble };
+// .rn, .rz, .rm and .rp.
+enum class Rounding : std::uint8_t { kToNearestEven, kTowardZero, kDown, kUp };
 
-// Of a type such as f32 or bf16x2.
-Format format_of(const Type& type);
-constexpr unsigned bits_of(Format format) {
-  if (format == Format::kDouble) return 64;
-  return format == Format::kSingle ? 32 : 16;
-}
+// A pair, such as .f16x2, has one element in each half of a 32-bit register.
+inline constexpr unsigned kPairElementBits = 16;
 
-double decode(Format format, std::uint64_t bits);
-// Rounds as the current RoundingScope says.
-std::uint64_t encode(Format format, double value);
-bool is_subnormal(Format format, double value);
+// For a pair, returns the format of its elements. Rejects a type that is not floating point.
+FloatFormat float_format_of(const Type& type);
 
-class RoundingScope {
+double decode_float_bits(FloatFormat format, std::uint64_t bits);
+// Rounds in the current rounding mode. See ScopedRounding.
+std::uint64_t encode_float_bits(FloatFormat format, double value);
+bool is_subnormal(FloatFormat format, double value);
+
+// Sets this machine's floating-point rounding mode for the lifetime of the object.
+class ScopedRounding {
  public:
-  explicit RoundingScope(Rounding rounding);
-  RoundingScope(const RoundingScope&) = delete;
-  RoundingScope& operator=(const RoundingScope&) = delete;
-  ~RoundingScope();
+  explicit ScopedRounding(Rounding rounding);
+  ScopedRounding(const ScopedRounding&) = delete;
+  ScopedRounding& operator=(const ScopedRounding&) = delete;
+  ~ScopedRounding();
 
  private:
   Rounding rounding_;
 };
 
-// Adds values of a floating-point type, for atomics.
-Instruction::Combine float_addition(const Type& type);
+// The layout of a format of 8 or 16 bits, for which C++ has no type. It has a sign bit, then the exponent,
+// and then the fraction. A magnitude is all the bits but the sign.
+struct NarrowFloatLayout {
+  int fraction_bits;
+  int min_exponent;  // The exponent of the smallest normal value.
+
+  // Treats every magnitude as finite.
+  double value_of_magnitude(std::uint64_t magnitude) const;
+  // Rounds a finite value in the current rounding mode. The result may be too large for the format.
+  std::uint64_t magnitude_of_value(double value) const;
+};
 
 }  // namespace verbatim::gpu::isa

@@ -1,4 +1,10 @@
-// Lifts an ordinary function of one lane's values to an instruction.
+// Helpers for writing instructions. The main one is lanewise<f>, which turns an ordinary function of one
+// thread's operands into an Instruction::Execute:
+//
+//   u64 bit_and(u64 a, u64 b) { return a & b; }
+//   decoder.emit_simple(&lanewise<bit_and>, type, /*source_count=*/2);
+//
+// Such functions call their operands a, b and c, as the PTX manual does.
 #pragma once
 
 #include <bit>
@@ -11,10 +17,16 @@
 
 namespace verbatim::gpu::isa {
 
+// PTX's names for the unsigned types.
+using u8 = std::uint8_t;
+using u32 = std::uint32_t;
+using u64 = std::uint64_t;
+
+// Reads the low bits of a register as a value of type T.
 template <class T>
-constexpr T from_bits(std::uint64_t bits) {
+constexpr T from_bits(u64 bits) {
   if constexpr (std::is_same_v<T, float>) {
-    return std::bit_cast<float>(static_cast<std::uint32_t>(bits));
+    return std::bit_cast<float>(static_cast<u32>(bits));
   } else if constexpr (std::is_same_v<T, double>) {
     return std::bit_cast<double>(bits);
   } else {
@@ -22,57 +34,70 @@ constexpr T from_bits(std::uint64_t bits) {
   }
 }
 
+// Returns the contents of a register that holds `value`. A signed integer is sign-extended.
 template <class T>
-constexpr std::uint64_t to_bits(T value) {
+constexpr u64 to_bits(T value) {
   if constexpr (std::is_same_v<T, float>) {
-    return std::bit_cast<std::uint32_t>(value);
+    return std::bit_cast<u32>(value);
   } else if constexpr (std::is_same_v<T, double>) {
-    return std::bit_cast<std::uint64_t>(value);
+    return std::bit_cast<u64>(value);
   } else {
-    return static_cast<std::uint64_t>(value);
+    return static_cast<u64>(value);
   }
 }
 
-template <auto Function, class Result, class... Arguments, std::size_t... Index>
-void apply(Warp& warp, const Instruction& instruction, Lanes lanes, Result (* /*deduces*/)(Arguments...),
-           std::index_sequence<Index...> /*deduces*/) {
-  const std::array<const Row*, sizeof...(Index)> in{&warp.row(instruction.in[Index])...};
-  Row& out = warp.row(instruction.out[0]);
-  for_lanes_at_once(lanes, [&](unsigned lane) {
-    out[lane] = to_bits(Function(from_bits<Arguments>((*in[Index])[lane])...));
+namespace detail {
+
+template <class Result, class... Parameters>
+constexpr std::size_t parameter_count(Result (* /*function*/)(Parameters...)) {
+  return sizeof...(Parameters);
+}
+
+// The last two parameters exist only so that the compiler can deduce `Parameters` and `Index`.
+template <auto Function, class Result, class... Parameters, std::size_t... Index>
+void apply_to_lanes(Warp& warp, const Instruction& instruction, Lanes active,
+                    Result (* /*function*/)(Parameters...), std::index_sequence<Index...> /*indexes*/) {
+  const std::array<const LaneValues*, sizeof...(Index)> inputs{&warp.values(instruction.inputs[Index])...};
+  LaneValues& output = warp.values(instruction.outputs[0]);
+  for_each_lane_vectorized(active, [&](unsigned lane) {
+    output[lane] = to_bits(Function(from_bits<Parameters>((*inputs[Index])[lane])...));
   });
 }
 
-template <class Result, class... Arguments>
-constexpr std::size_t arity(Result (* /*deduces*/)(Arguments...)) {
-  return sizeof...(Arguments);
-}
+}  // namespace detail
 
+// For each active lane, passes the instruction's inputs to `Function` as that function's parameter types, and
+// writes the result to the first output.
 template <auto Function>
-void lanewise(Warp& warp, const Instruction& instruction, Lanes lanes) {
-  apply<Function>(warp, instruction, lanes, Function, std::make_index_sequence<arity(Function)>{});
+void lanewise(Warp& warp, const Instruction& instruction, Lanes active) {
+  detail::apply_to_lanes<Function>(warp, instruction, active, Function,
+                                   std::make_index_sequence<detail::parameter_count(Function)>{});
 }
 
-// Calls `choose` with a value of the C++ type that matches an integer type of 16 bits or more.
+// Selects a template instance for a PTX integer type of 16, 32 or 64 bits, and rejects any other type. Calls
+// `choose` with a value of the matching C++ type:
+//
+//   for_integer_type(type, []<class T>(T) { return &lanewise<shift_right<T>>; })
 template <class Choose>
-auto with_integer(const Type& type, Choose choose) {
-  if (type.is_float()) Decoder::refuse("its type");
-  switch (type.size) {
-    case 2: return type.is_signed() ? choose(std::int16_t{}) : choose(std::uint16_t{});
-    case 4: return type.is_signed() ? choose(std::int32_t{}) : choose(std::uint32_t{});
-    case 8: return type.is_signed() ? choose(std::int64_t{}) : choose(std::uint64_t{});
-    default: Decoder::refuse("its type");
+auto for_integer_type(const Type& type, Choose choose) {
+  if (type.is_float()) Decoder::reject("its type");
+  switch (type.bits()) {
+    case 16: return type.is_signed() ? choose(std::int16_t{}) : choose(std::uint16_t{});
+    case 32: return type.is_signed() ? choose(std::int32_t{}) : choose(std::uint32_t{});
+    case 64: return type.is_signed() ? choose(std::int64_t{}) : choose(std::uint64_t{});
+    default: Decoder::reject("its type");
   }
 }
 
-template <class T>
-T add(T a, T b) {
-  return static_cast<T>(static_cast<std::uint64_t>(a) + static_cast<std::uint64_t>(b));
-}
+// Returns a mask of the lowest `count` bits.
+constexpr u64 low_bit_mask(u32 count) { return count >= 64 ? ~u64{0} : (u64{1} << count) - 1; }
+
+// The Execute of an instruction that has no effect here.
+inline void execute_nothing(Warp& /*warp*/, const Instruction& /*instruction*/, Lanes /*active*/) {}
 
 template <class T>
-T copy(T value) {
-  return value;
+T wrapping_add(T a, T b) {
+  return static_cast<T>(static_cast<u64>(a) + static_cast<u64>(b));
 }
 
 }  // namespace verbatim::gpu::isa

@@ -5,82 +5,104 @@
 namespace verbatim::gpu::isa {
 namespace {
 
-constexpr std::size_t kLongestString = 1 << 16;
-constexpr std::size_t kLongestNumber = 4;  // digits of a width or precision
+// The format is untrusted input. These limits bound the size of one conversion's output.
+constexpr std::size_t kMaxStringLength = 1 << 16;
+constexpr std::size_t kMaxWidthDigits = 4;
 
-class Arguments {
- public:
-  Arguments(MemoryPort& port, unsigned lane, Address next) : port_(port), lane_(lane), next_(next) {}
+// The flags, width, precision and length modifiers that can come between '%' and the conversion character.
+constexpr const char* kSpecificationCharacters = "-+ #0123456789.*hlzjt";
 
-  template <class T>
-  T take() {
-    T value{};
-    next_ = (next_ + sizeof(T) - 1) / sizeof(T) * sizeof(T);
-    port_.load(1U << lane_, next_, std::as_writable_bytes(std::span(&value, 1)));
-    next_ += sizeof(T);
-    return value;
+bool has_oversized_width(const std::string& specification) {
+  for (std::size_t start = 0; start < specification.size(); ++start) {
+    const std::size_t digits = specification.find_first_not_of("0123456789", start) - start;
+    if (digits > kMaxWidthDigits) return true;
   }
+  return false;
+}
 
-  std::string convert(std::string specification) {
-    for (std::size_t star = 0; (star = specification.find('*')) != std::string::npos;) {
-      specification.replace(star, 1, std::to_string(take<std::int32_t>()));
-    }
-    for (std::size_t at = 0; at < specification.size(); ++at) {
-      if (specification.find_first_not_of("0123456789", at) - at > kLongestNumber) return specification;
-    }
+// Reads the arguments of one printf call in order, and formats them.
+class ArgumentFormatter {
+ public:
+  ArgumentFormatter(MemoryPort& port, unsigned lane, Address arguments_address)
+      : port_(port), lane_(lane), next_address_(arguments_address) {}
+
+  // `specification` runs from '%' to the conversion character. Throws fmt::format_error if it is invalid.
+  std::string format_next(std::string specification) {
+    // Each '*' takes a width or a precision from the arguments.
+    for (std::size_t star = specification.find('*'); star != std::string::npos;
+         star = specification.find('*'))
+      specification.replace(star, 1, std::to_string(read_argument<std::int32_t>()));
+    if (has_oversized_width(specification)) return specification;
+
     const char conversion = specification.back();
     if (conversion == 's') {
-      const auto address = take<Address>();
-      return fmt::sprintf(specification, address == 0 ? "(null)" : read_string(port_, lane_, address));
+      const auto address = read_argument<Address>();
+      return fmt::sprintf(specification, address == 0 ? "(null)" : read_c_string(port_, lane_, address));
     }
-    if (conversion == 'p') return fmt::sprintf(specification, std::bit_cast<const void*>(take<Address>()));
-    if (std::string_view("aAeEfFgG").find(conversion) != std::string_view::npos) {
-      return fmt::sprintf(specification, take<double>());
-    }
-    if (specification.find_first_of("lzjt") != std::string::npos)
-      return fmt::sprintf(specification, take<std::int64_t>());
-    return fmt::sprintf(specification, take<std::int32_t>());
+    if (conversion == 'p')
+      return fmt::sprintf(specification, std::bit_cast<const void*>(read_argument<Address>()));
+    const bool is_floating_point = std::string_view("aAeEfFgG").find(conversion) != std::string_view::npos;
+    if (is_floating_point) return fmt::sprintf(specification, read_argument<double>());
+    const bool is_64_bit = specification.find_first_of("lzjt") != std::string::npos;
+    if (is_64_bit) return fmt::sprintf(specification, read_argument<std::int64_t>());
+    return fmt::sprintf(specification, read_argument<std::int32_t>());
   }
 
  private:
+  template <class T>
+  T read_argument() {
+    const Address aligned_address = (next_address_ + sizeof(T) - 1) / sizeof(T) * sizeof(T);
+    T value{};
+    port_.load(lane_bit(lane_), aligned_address, std::as_writable_bytes(std::span(&value, 1)));
+    next_address_ = aligned_address + sizeof(T);
+    return value;
+  }
+
   MemoryPort& port_;
   unsigned lane_;
-  Address next_;
+  Address next_address_;
 };
 
 }  // namespace
 
-std::string read_string(MemoryPort& port, unsigned lane, Address address) {
+std::string read_c_string(MemoryPort& port, unsigned lane, Address address) {
   std::string text;
-  for (std::byte letter{}; text.size() < kLongestString; text += static_cast<char>(letter)) {
-    port.load(1U << lane, address + text.size(), {&letter, 1});
-    if (letter == std::byte{0}) break;
+  while (text.size() < kMaxStringLength) {
+    std::byte character{};
+    port.load(lane_bit(lane), address + text.size(), {&character, 1});
+    if (character == std::byte{0}) break;
+    text += static_cast<char>(character);
   }
   return text;
 }
 
-Printed format(MemoryPort& port, unsigned lane, Address pattern, Address values) {
-  const std::string text = read_string(port, lane, pattern);
-  Arguments arguments(port, lane, values);
-  Printed printed;
-  for (std::size_t at = 0; at < text.size(); ++at) {
-    const std::size_t end =
-        text[at] == '%' ? text.find_first_not_of("-+ #0123456789.*hlzjt", at + 1) : std::string::npos;
-    if (end == std::string::npos || text[end] == '%') {
-      printed.text += text[at];
-      if (end != std::string::npos) at = end;
+PrintfResult format_printf(MemoryPort& port, unsigned lane, Address format_address,
+                           Address arguments_address) {
+  const std::string format = read_c_string(port, lane, format_address);
+  ArgumentFormatter formatter(port, lane, arguments_address);
+  PrintfResult result;
+  for (std::size_t index = 0; index < format.size(); ++index) {
+    const std::size_t conversion_index = format[index] == '%'
+                                             ? format.find_first_not_of(kSpecificationCharacters, index + 1)
+                                             : std::string::npos;
+    if (conversion_index == std::string::npos) {
+      result.text += format[index];
       continue;
     }
-    const std::string specification = text.substr(at, end - at + 1);
-    try {
-      printed.text += arguments.convert(specification);
-      ++printed.arguments;
-    } catch (const fmt::format_error&) {
-      printed.text += specification;
+    const std::string specification = format.substr(index, conversion_index - index + 1);
+    index = conversion_index;
+    if (specification.back() == '%') {
+      result.text += '%';
+      continue;
     }
-    at = end;
+    try {
+      result.text += formatter.format_next(specification);
+      ++result.argument_count;
+    } catch (const fmt::format_error&) {
+      result.text += specification;
+    }
   }
-  return printed;
+  return result;
 }
 
 }  // namespace verbatim::gpu::isa

@@ -1,3 +1,5 @@
+// The formatting for printf in a kernel. The compiler turns printf into a call to vprintf, which receives the
+// addresses of the format string and of a buffer of arguments.
 #pragma once
 
 #include <cstdint>
@@ -7,13 +9,16 @@
 
 namespace verbatim::gpu::isa {
 
-struct Printed {
+struct PrintfResult {
   std::string text;
-  std::int32_t arguments = 0;  // what printf returns in a kernel
+  std::int32_t argument_count = 0;  // In a kernel, printf returns this and not the length of the text.
 };
 
-std::string read_string(MemoryPort& port, unsigned lane, Address address);
-// `values` points to the arguments, each aligned to its size.
-Printed format(MemoryPort& port, unsigned lane, Address pattern, Address values);
+// Reads a NUL-terminated string as the thread in `lane` would.
+std::string read_c_string(MemoryPort& port, unsigned lane, Address address);
+
+// Each argument in the buffer is aligned to its own size.
+PrintfResult format_printf(MemoryPort& port, unsigned lane, Address format_address,
+                           Address arguments_address);
 
 }  // namespace verbatim::gpu::isa

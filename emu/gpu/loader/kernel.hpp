@@ -1,4 +1,5 @@
-// What a launch must know of a kernel. It comes from the declarations alone, so asking decodes nothing.
+// What a launch needs to know about a kernel: its parameters, its launch bounds and its use of memory. All of
+// this comes from declarations, so a query such as cudaFuncGetAttributes decodes no instructions.
 #pragma once
 
 #include <cstdint>
@@ -6,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "emu/gpu/loader/routine.hpp"
+#include "emu/gpu/loader/decoded_function.hpp"
 #include "emu/gpu/ptx/library.hpp"
 
 namespace verbatim::gpu {
@@ -18,16 +19,14 @@ struct Kernel {
   const ptx::LaunchBounds& bounds() const { return definition.function->bounds; }
 
   ptx::Definition definition;
-  std::string name;  // demangled
-  std::vector<Extent> parameters;
+  std::string name;                // Demangled.
+  std::vector<Extent> parameters;  // Their positions in the parameter buffer.
   std::uint32_t parameter_bytes = 0;
-  // Of the variables of all the functions that it may call.
-  std::map<const ptx::Variable*, std::uint32_t> shared_offsets;
-  std::uint32_t shared_bytes = 0;  // the static part; dynamic shared memory follows it
-  std::uint64_t local_bytes = 0;   // of the one among those functions that has most
-};
 
-// Where a kernel's parameters lie in their buffer.
-std::vector<Extent> lay_out_parameters(const ptx::Module& module, const ptx::Function& kernel);
+  // The fields below cover the kernel and every function that it can reach through calls.
+  std::map<const ptx::Variable*, std::uint32_t> shared_offsets;
+  std::uint32_t shared_bytes = 0;  // Static shared memory. Dynamic shared memory begins at this offset.
+  std::uint64_t local_bytes = 0;   // The most local memory that any one of the functions declares.
+};
 
 }  // namespace verbatim::gpu

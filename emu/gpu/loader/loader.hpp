@@ -1,3 +1,5 @@
+// Loads the kernels and variables of a ptx::Library into one CUDA context. Each is loaded on first use, as
+// with CUDA's lazy loading.
 #pragma once
 
 #include <deque>
@@ -15,40 +17,44 @@ namespace verbatim::gpu {
 class Gpu;
 class Loader;
 
-// A variable that does not fit in what is left of the GPU's memory.
+// Thrown when a module's variable does not fit in the GPU's free memory.
 class OutOfMemory : public ptx::Error {
  public:
   using ptx::Error::Error;
 };
 
-// A kernel in one context.
+// A decoded function together with the addresses that its names have for one kernel in one context.
+struct LinkedFunction {
+  DecodedFunction* decoded;
+  std::vector<LaneValues> addresses{};  // The contents of Bank::kAddresses.
+};
+
+// A kernel that has been loaded into one context, and can be launched there.
 class Program : public Kernel {
  public:
-  // A routine, with the addresses of what it names.
-  struct Linked {
-    Routine* routine;
-    std::vector<Row> addresses;
-  };
-
   Program(Loader& loader, const ptx::Definition& entry);
 
   Loader& loader() const { return loader_; }
-  // Of the kernel itself or a function that it calls. Throws ptx::Error.
-  Linked& link(const ptx::Definition& function);
+  // Decodes and links the kernel itself, or a function that the kernel calls, unless that has been done
+  // before. Throws ptx::Error.
+  LinkedFunction& link(const ptx::Definition& function);
 
  private:
-  Address address_of(const ptx::Module& module, const Reference& reference) const;
+  Address resolve_address(const ptx::Module& module, const SymbolReference& reference) const;
+  Address shared_offset_of(const ptx::Module& module, const ptx::Variable* variable,
+                           std::string_view variable_name) const;
 
   Loader& loader_;
-  std::unordered_map<const ptx::Function*, Linked> linked_;
+  std::unordered_map<const ptx::Function*, LinkedFunction> linked_functions_;
 };
 
-// Brings a library's kernels and variables into one context, each when it is first needed. Throws ptx::Error.
+// The methods that load something throw ptx::Error.
 class Loader : public std::enable_shared_from_this<Loader> {
  public:
+  // The memory of the library's variables belongs to the context `context_id`.
   Loader(std::shared_ptr<const ptx::Library> library, VirtualMemory& memory, Gpu& gpu,
-         std::uint64_t context = 0)
-      : library_(std::move(library)), memory_(memory), gpu_(gpu), context_(context) {}
+         std::uint64_t context_id = 0)
+      : library_(std::move(library)), memory_(memory), gpu_(gpu), context_id_(context_id) {}
   Loader(const Loader&) = delete;
   Loader& operator=(const Loader&) = delete;
   ~Loader();
@@ -56,38 +62,42 @@ class Loader : public std::enable_shared_from_this<Loader> {
   const ptx::Library& library() const { return *library_; }
   Gpu& gpu() const { return gpu_; }
 
-  // The result keeps the loader alive.
+  // The returned pointer also keeps the loader alive.
   std::shared_ptr<Program> kernel(const ptx::Definition& definition);
-  // Of a function, or of a variable in global or constant memory.
+  // Returns the address of a function, or of a .global or .const variable, which is loaded if necessary.
   Address address_of(const ptx::Definition& definition);
-  // For a name that no module defines. It is an error only when a thread uses it.
-  Address address_of_missing(std::string_view name);
-  // Null if there is none.
+  // Returns a placeholder address for a name that no module defines. The missing definition becomes an error
+  // only when a thread uses the address.
+  Address address_of_undefined(std::string_view name);
+
+  // Returns null unless the address is that of a function.
   const ptx::Definition* function_at(Address address) const;
-  // Empty unless the address comes from `address_of_missing`.
-  std::string_view missing_name_at(Address address) const;
+  // Returns an empty name unless the address comes from address_of_undefined().
+  std::string_view undefined_name_at(Address address) const;
 
  private:
-  // What lies in the window of functions.
-  struct Entry {
-    ptx::Definition function;
-    std::string_view name;
+  // A function or an undefined name. Neither has any memory, so each gets an address in Window::kFunctions.
+  struct Placeholder {
+    ptx::Definition function{};
+    std::string_view undefined_name{};
   };
 
-  const Entry* entry_at(Address address) const;
-  Address add_entry(const void* key, const Entry& entry);
-  // Both add to `placed` the variables that have just got their memory, and still need their values.
-  Address place(const ptx::Definition& definition, std::vector<ptx::Definition>& placed);
-  void initialize(ptx::Definition definition, std::vector<ptx::Definition>& placed);
+  const Placeholder* placeholder_at(Address address) const;
+  // Returns the same address for every call with the same `key`.
+  Address find_or_add_placeholder(const void* key, const Placeholder& placeholder);
+  // These two append each variable that they allocate to `new_variables`. The caller initializes those.
+  Address assign_address(const ptx::Definition& definition, std::vector<ptx::Definition>& new_variables);
+  void initialize_variable(ptx::Definition definition, std::vector<ptx::Definition>& new_variables);
 
   std::shared_ptr<const ptx::Library> library_;
   VirtualMemory& memory_;
   Gpu& gpu_;
-  std::uint64_t context_;
-  std::map<const ptx::Variable*, Address> variables_;
-  std::deque<Entry> entries_;  // linking one adds others, so none may move
-  std::unordered_map<const void*, Address> entry_addresses_;
-  std::map<const ptx::Function*, Program> programs_;
+  std::uint64_t context_id_;
+  std::map<const ptx::Variable*, Address> variable_addresses_;
+  // A deque keeps the result of function_at() valid while linking that function adds more placeholders.
+  std::deque<Placeholder> placeholders_;
+  std::unordered_map<const void*, Address> placeholder_addresses_;
+  std::map<const ptx::Function*, Program> kernels_;
 };
 
 }  // namespace verbatim::gpu

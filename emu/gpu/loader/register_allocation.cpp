@@ -1,181 +1,220 @@
-// Linear scan (Poletto and Sarkar, 1999). Each lane has its own column of the registers, so divergence
-// changes nothing.
+// Linear scan register allocation (Poletto and Sarkar, 1999). Each lane has its own copy of every register,
+// so divergence needs no special treatment.
 #include "emu/gpu/loader/register_allocation.hpp"
 
 #include <algorithm>
+#include <compare>
 #include <queue>
-#include <utility>
+#include <span>
 
 #include "emu/gpu/sm/polls.hpp"
 
 namespace verbatim::gpu {
 namespace {
 
-using Index = std::uint32_t;
-constexpr Index kNone = UINT32_MAX;
+using InstructionIndex = std::uint32_t;
+using BlockIndex = std::uint32_t;
+constexpr std::uint32_t kUnset = UINT32_MAX;
 
 struct BasicBlock {
-  Index first;
-  Index last;
-  std::vector<Index> successors{};
-  std::vector<Index> predecessors{};
-  // The latest register of which each is true.
-  Slot overwrites = kNone;
-  Slot needs_at_start = kNone;
-  Slot receives = kNone;
+  InstructionIndex first;
+  InstructionIndex last;
+  std::vector<BlockIndex> successors{};
+  std::vector<BlockIndex> predecessors{};
+
+  // Liveness is computed for one register at a time. Each of these flags is true if it equals the current
+  // register, so the flags never need clearing.
+  Slot overwrites = kUnset;           // The block writes the register unconditionally.
+  Slot is_live_in = kUnset;           // The register's value on entry to the block may be read.
+  Slot is_reached_by_write = kUnset;  // A write to the register reaches the block's entry.
 };
 
-struct Lifetime {
-  Index first = kNone;  // instructions
-  Index last = 0;
-  std::vector<Index> writers{};  // basic blocks
-  std::vector<Index> overwriters{};
-  std::vector<Index> early_readers{};  // which read it before they overwrite it
+// The range of instructions over which a register must keep its value, and the basic blocks that use it.
+struct LiveInterval {
+  InstructionIndex first = kUnset;
+  InstructionIndex last = 0;
+  std::vector<BlockIndex> writers{};
+  std::vector<BlockIndex> unconditional_writers{};
+  std::vector<BlockIndex> readers_of_incoming_value{};  // They read the register before they overwrite it.
 
-  void include(Index instruction) {
+  bool is_used() const { return first != kUnset; }
+  void extend_to(InstructionIndex instruction) {
     first = std::min(first, instruction);
     last = std::max(last, instruction);
   }
 };
 
-bool is_renamed(Slot slot) { return slot >= kFirstFreeRegister && bank_of(slot) == Bank::kRegisters; }
+bool is_allocatable(Slot slot) { return slot >= kFirstFreeRegister && bank_of(slot) == Bank::kRegisters; }
 
-template <class Code, class Visit>
-void for_each_input(Code& instruction, Visit visit) {
-  for (auto& slot : instruction.in) visit(slot);
+template <class MaybeConstInstruction, class Visit>
+void for_each_input(MaybeConstInstruction& instruction, Visit visit) {
+  for (auto& slot : instruction.inputs) visit(slot);
   visit(instruction.guard);
-  visit(instruction.base);
+  visit(instruction.address_base);
 }
 
-std::span<const Index> targets_of(const Routine& routine, const Instruction& instruction) {
-  if (instruction.flow == Flow::kBranches) return {&instruction.target, 1};
-  if (instruction.flow == Flow::kBranchesByTable) return routine.branch_tables[instruction.target];
+std::span<const InstructionIndex> branch_targets_of(const Instruction& instruction) {
+  if (instruction.control_flow == ControlFlow::kBranch) return {&instruction.branch_target, 1};
+  if (instruction.control_flow == ControlFlow::kIndexedBranch)
+    return instruction.function->branch_tables[instruction.table_index];
   return {};
 }
 
-std::vector<BasicBlock> basic_blocks(const Routine& routine) {
-  const auto size = static_cast<Index>(routine.code.size());
-  std::vector<bool> begins(size + 1);
-  for (Index at = 0; at < size; ++at) {
-    if (routine.code[at].flow != Flow::kContinues) begins[at + 1] = true;
-    for (const Index target : targets_of(routine, routine.code[at])) begins[target] = true;
+std::vector<BasicBlock> find_basic_blocks(const std::vector<Instruction>& code) {
+  const auto code_size = static_cast<InstructionIndex>(code.size());
+  std::vector<bool> starts_block(code_size + 1);
+  starts_block[0] = true;
+  for (InstructionIndex index = 0; index < code_size; ++index) {
+    if (code[index].control_flow != ControlFlow::kNext) starts_block[index + 1] = true;
+    for (const InstructionIndex target : branch_targets_of(code[index])) starts_block[target] = true;
   }
   std::vector<BasicBlock> blocks;
-  std::vector<Index> block_of(size);
-  for (Index at = 0; at < size; ++at) {
-    if (at == 0 || begins[at]) blocks.push_back({at, at});
-    blocks.back().last = at;
-    block_of[at] = static_cast<Index>(blocks.size() - 1);
+  std::vector<BlockIndex> block_of(code_size);
+  for (InstructionIndex index = 0; index < code_size; ++index) {
+    if (starts_block[index]) blocks.push_back({.first = index, .last = index});
+    blocks.back().last = index;
+    block_of[index] = static_cast<BlockIndex>(blocks.size() - 1);
   }
-  for (Index from = 0; from < blocks.size(); ++from) {
-    const auto connect = [&](Index to) {
-      blocks[from].successors.push_back(to);
-      blocks[to].predecessors.push_back(from);
+  for (BlockIndex block = 0; block < blocks.size(); ++block) {
+    const auto add_successor = [&](BlockIndex successor) {
+      blocks[block].successors.push_back(successor);
+      blocks[successor].predecessors.push_back(block);
     };
-    const Instruction& last = routine.code[blocks[from].last];
-    for (const Index target : targets_of(routine, last)) connect(block_of[target]);
-    if ((last.flow == Flow::kContinues || last.guard != Instruction::kDiscard) && from + 1 < blocks.size())
-      connect(from + 1);
+    const Instruction& last = code[blocks[block].last];
+    for (const InstructionIndex target : branch_targets_of(last)) add_successor(block_of[target]);
+    const bool can_fall_through = last.control_flow == ControlFlow::kNext || last.guard != kNoRegister;
+    if (can_fall_through && block + 1 < blocks.size()) add_successor(block + 1);
   }
   return blocks;
 }
 
-std::vector<Lifetime> find_uses(const Routine& routine, const std::vector<BasicBlock>& blocks) {
-  std::vector<Lifetime> lifetimes(routine.registers);
-  for (Index block = 0; block < blocks.size(); ++block) {
-    const auto has = [&](const std::vector<Index>& list) { return !list.empty() && list.back() == block; };
-    const auto add_to = [&](std::vector<Index>& list) {
-      if (!has(list)) list.push_back(block);
+// Returns an interval for each register, which so far covers only the instructions that name the register.
+std::vector<LiveInterval> find_uses(const DecodedFunction& function, const std::vector<BasicBlock>& blocks) {
+  std::vector<LiveInterval> intervals(function.register_count);
+  for (BlockIndex block = 0; block < blocks.size(); ++block) {
+    const auto is_block_in = [&](const std::vector<BlockIndex>& list) {
+      return !list.empty() && list.back() == block;
     };
-    for (Index at = blocks[block].first; at <= blocks[block].last; ++at) {
-      const Instruction& instruction = routine.code[at];
+    const auto add_block_to = [&](std::vector<BlockIndex>& list) {
+      if (!is_block_in(list)) list.push_back(block);
+    };
+    for (InstructionIndex index = blocks[block].first; index <= blocks[block].last; ++index) {
+      const Instruction& instruction = function.code[index];
       for_each_input(instruction, [&](Slot slot) {
-        if (!is_renamed(slot)) return;
-        lifetimes[slot].include(at);
-        if (!has(lifetimes[slot].overwriters)) add_to(lifetimes[slot].early_readers);
+        if (!is_allocatable(slot)) return;
+        LiveInterval& interval = intervals[slot];
+        interval.extend_to(index);
+        if (!is_block_in(interval.unconditional_writers)) add_block_to(interval.readers_of_incoming_value);
       });
-      for (const Slot slot : instruction.out) {
-        if (!is_renamed(slot)) continue;
-        lifetimes[slot].include(at);
-        add_to(lifetimes[slot].writers);
-        if (instruction.guard == Instruction::kDiscard) add_to(lifetimes[slot].overwriters);
+      for (const Slot slot : instruction.outputs) {
+        if (!is_allocatable(slot)) continue;
+        LiveInterval& interval = intervals[slot];
+        interval.extend_to(index);
+        add_block_to(interval.writers);
+        if (instruction.guard == kNoRegister) add_block_to(interval.unconditional_writers);
       }
     }
   }
-  return lifetimes;
+  return intervals;
 }
 
-// Backwards from its readers, and then forwards from its writers. The second pass matters because nvcc leaves
-// many registers unwritten on some path, which would make them live from the function's start.
-void extend_across_blocks(Slot slot, Lifetime& lifetime, std::vector<BasicBlock>& blocks) {
-  for (const Index block : lifetime.overwriters) blocks[block].overwrites = slot;
-  for (std::vector<Index>& work = lifetime.early_readers; !work.empty();) {
-    BasicBlock& block = blocks[work.back()];
-    work.pop_back();
-    if (std::exchange(block.needs_at_start, slot) == slot) continue;
-    for (const Index before : block.predecessors) {
-      if (blocks[before].overwrites != slot) work.push_back(before);
+// Extends the interval over every edge on a path from a write of the register to a read. The search goes
+// backwards from the readers, and then forwards from the writers. The second pass matters because nvcc leaves
+// many registers unwritten on some path, and they would otherwise be live from the start of the function.
+void extend_across_blocks(Slot slot, LiveInterval& interval, std::vector<BasicBlock>& blocks) {
+  for (const BlockIndex writer : interval.unconditional_writers) blocks[writer].overwrites = slot;
+
+  std::vector<BlockIndex> work_list = std::move(interval.readers_of_incoming_value);
+  while (!work_list.empty()) {
+    BasicBlock& block = blocks[work_list.back()];
+    work_list.pop_back();
+    if (block.is_live_in == slot) continue;
+    block.is_live_in = slot;
+    for (const BlockIndex predecessor : block.predecessors) {
+      if (blocks[predecessor].overwrites != slot) work_list.push_back(predecessor);
     }
   }
-  for (std::vector<Index>& work = lifetime.writers; !work.empty();) {
-    const BasicBlock& block = blocks[work.back()];
-    work.pop_back();
-    for (const Index after : block.successors) {
-      if (blocks[after].needs_at_start != slot) continue;
-      lifetime.include(block.last);
-      lifetime.include(blocks[after].first);
-      if (std::exchange(blocks[after].receives, slot) != slot) work.push_back(after);
+
+  work_list = std::move(interval.writers);
+  while (!work_list.empty()) {
+    const BasicBlock& block = blocks[work_list.back()];
+    work_list.pop_back();
+    for (const BlockIndex successor_index : block.successors) {
+      BasicBlock& successor = blocks[successor_index];
+      if (successor.is_live_in != slot) continue;
+      interval.extend_to(block.last);
+      interval.extend_to(successor.first);
+      if (successor.is_reached_by_write == slot) continue;
+      successor.is_reached_by_write = slot;
+      work_list.push_back(successor_index);
     }
   }
 }
 
-// A report of a hang says what a polling loop awaits, so that value must last the whole turn.
-void keep_awaited_values(const Routine& routine, std::vector<Lifetime>& lifetimes) {
-  constexpr Index kLongestLoop = 128;
-  for (Index end = 0; end < routine.code.size(); ++end) {
-    const Instruction& branch = routine.code[end];
-    if (branch.flow != Flow::kBranches || branch.target > end || end - branch.target > kLongestLoop) continue;
-    for (Index at = branch.target; at < end; ++at) {
-      const Slot awaited = routine.code[at].access.is_strong() ? find_test(routine.code[at]).awaited : 0;
-      if (!is_renamed(awaited)) continue;
-      lifetimes[awaited].include(branch.target);
-      lifetimes[awaited].include(end);
+// A hang report shows the value that a polling loop waits for, and reads that value from a register. The
+// register must therefore stay live throughout the loop.
+void keep_awaited_values_live(const std::vector<Instruction>& code, std::vector<LiveInterval>& intervals) {
+  constexpr InstructionIndex kMaxLoopInstructions = 128;
+  for (InstructionIndex loop_end = 0; loop_end < code.size(); ++loop_end) {
+    if (code[loop_end].control_flow != ControlFlow::kBranch) continue;
+    const InstructionIndex loop_start = code[loop_end].branch_target;
+    if (loop_start > loop_end || loop_end - loop_start > kMaxLoopInstructions) continue;
+    for (InstructionIndex index = loop_start; index < loop_end; ++index) {
+      if (!code[index].access.is_strong()) continue;
+      const Slot awaited = find_test(code[index]).awaited_operand;
+      if (!is_allocatable(awaited)) continue;
+      intervals[awaited].extend_to(loop_start);
+      intervals[awaited].extend_to(loop_end);
     }
   }
 }
+
+// A new register that is in use up to and including the instruction `last_use`.
+struct BusyRegister {
+  InstructionIndex last_use;
+  Slot slot;
+
+  auto operator<=>(const BusyRegister&) const = default;
+};
 
 }  // namespace
 
-void allocate_registers(Routine& routine) {
-  std::vector<BasicBlock> blocks = basic_blocks(routine);
-  std::vector<Lifetime> lifetimes = find_uses(routine, blocks);
-  std::vector<Slot> used;
-  for (Slot slot = 0; slot < lifetimes.size(); ++slot) {
-    if (lifetimes[slot].first == kNone) continue;
-    used.push_back(slot);
-    if (!lifetimes[slot].early_readers.empty()) extend_across_blocks(slot, lifetimes[slot], blocks);
+void allocate_registers(DecodedFunction& function) {
+  std::vector<BasicBlock> blocks = find_basic_blocks(function.code);
+  std::vector<LiveInterval> intervals = find_uses(function, blocks);
+  std::vector<Slot> old_slots;
+  for (Slot slot = 0; slot < intervals.size(); ++slot) {
+    if (!intervals[slot].is_used()) continue;
+    old_slots.push_back(slot);
+    if (!intervals[slot].readers_of_incoming_value.empty())
+      extend_across_blocks(slot, intervals[slot], blocks);
   }
-  keep_awaited_values(routine, lifetimes);
-  std::ranges::stable_sort(used, {}, [&](Slot slot) { return lifetimes[slot].first; });
+  keep_awaited_values_live(function.code, intervals);
+  std::ranges::stable_sort(old_slots, {}, [&](Slot slot) { return intervals[slot].first; });
 
-  using Taken = std::pair<Index, Slot>;  // until which instruction
-  std::priority_queue<Taken, std::vector<Taken>, std::greater<>> taken;
-  std::vector<Slot> vacant;
-  std::vector<Slot> renamed(lifetimes.size());
-  routine.registers = kFirstFreeRegister;
-  for (const Slot slot : used) {
-    // A result never shares with an input of its own instruction, which may write before it has read all.
-    for (; !taken.empty() && taken.top().first < lifetimes[slot].first; taken.pop())
-      vacant.push_back(taken.top().second);
-    if (vacant.empty()) vacant.push_back(routine.registers++);
-    renamed[slot] = vacant.back();
-    vacant.pop_back();
-    taken.emplace(lifetimes[slot].last, renamed[slot]);
+  std::priority_queue<BusyRegister, std::vector<BusyRegister>, std::greater<>> busy;
+  std::vector<Slot> free_slots;
+  std::vector<Slot> new_slot_of(intervals.size());
+  function.register_count = kFirstFreeRegister;
+  for (const Slot old_slot : old_slots) {
+    // The comparison is strict, so a result never shares a register with an input of the same instruction.
+    // An instruction may write a result before it has read all its inputs.
+    while (!busy.empty() && busy.top().last_use < intervals[old_slot].first) {
+      free_slots.push_back(busy.top().slot);
+      busy.pop();
+    }
+    if (free_slots.empty()) free_slots.push_back(function.register_count++);
+    new_slot_of[old_slot] = free_slots.back();
+    free_slots.pop_back();
+    busy.push({.last_use = intervals[old_slot].last, .slot = new_slot_of[old_slot]});
   }
-  const auto rename = [&](Slot& slot) { slot = is_renamed(slot) ? renamed[slot] : slot; };
-  for (Instruction& instruction : routine.code) {
-    for_each_input(instruction, rename);
-    std::ranges::for_each(instruction.out, rename);
+
+  const auto renumber = [&](Slot& slot) {
+    if (is_allocatable(slot)) slot = new_slot_of[slot];
+  };
+  for (Instruction& instruction : function.code) {
+    for_each_input(instruction, renumber);
+    std::ranges::for_each(instruction.outputs, renumber);
   }
 }
 

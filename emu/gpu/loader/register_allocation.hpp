@@ -1,11 +1,12 @@
+// PTX gives nearly every value a register of its own, and each register takes 256 bytes in every warp.
+// Register allocation makes values that are never live at the same time share a register.
 #pragma once
 
-#include "emu/gpu/loader/routine.hpp"
+#include "emu/gpu/loader/decoded_function.hpp"
 
 namespace verbatim::gpu {
 
-// PTX gives nearly every value a register of its own. This renames them so that values which are never live
-// together share one, and lowers `routine.registers` to match.
-void allocate_registers(Routine& routine);
+// Renumbers the registers in `function.code`, and lowers `function.register_count` to match.
+void allocate_registers(DecodedFunction& function);
 
 }  // namespace verbatim::gpu

@@ -7,13 +7,19 @@
 #include <ranges>
 
 #include "emu/gpu/isa/decoder.hpp"
-#include "emu/gpu/loader/kernel.hpp"
 #include "emu/gpu/loader/register_allocation.hpp"
+#include "emu/gpu/ptx/library.hpp"
 
 namespace verbatim::gpu {
 namespace {
 
-constexpr std::uint32_t kMaxRegisters = 1U << 21;  // of one function, as written
+// The limit for one function, before register allocation.
+constexpr std::uint32_t kMaxRegisters = 1U << 21;
+
+// A slot holds 64 bits, so a .b128 register takes two consecutive slots.
+std::uint32_t slots_per_register(std::uint32_t register_bytes) {
+  return register_bytes > sizeof(std::uint64_t) ? 2 : 1;
+}
 
 }  // namespace
 
@@ -22,187 +28,225 @@ std::uint64_t literal_bits(const ptx::Operand& literal, std::string_view type) {
   return std::bit_cast<std::uint32_t>(static_cast<float>(std::bit_cast<double>(literal.value)));
 }
 
-Routine& routine_of(const ptx::Module& module, const ptx::Function& function, const Profile& profile) {
-  if (!function.routine) {
-    auto routine = std::make_shared<Routine>(Routine{&module, &function});
-    Translator(*routine, profile).translate();
-    allocate_registers(*routine);
-    function.routine = std::move(routine);
+DecodedFunction& decode_function(const ptx::Module& module, const ptx::Function& function,
+                                 const Profile& profile) {
+  if (!function.decoded) {
+    auto decoded =
+        std::make_shared<DecodedFunction>(DecodedFunction{.module = &module, .declaration = &function});
+    Translator(*decoded, profile).translate();
+    allocate_registers(*decoded);
+    function.decoded = std::move(decoded);
   }
-  return *function.routine;
+  return *function.decoded;
 }
 
 void Translator::translate() {
-  const ptx::Function& function = *routine_.function;
-  ptx::Body body = ptx::parse_body(*routine_.module, function);
-  routine_.locations = std::move(body.locations);
-  routine_.signature = {declare_parameters(function.parameters), declare_parameters(function.results)};
-  add_body(body.statements);
-  add_instruction({.guard = {}, .opcode = "ret", .operands = {}});
-  for (Instruction& instruction : routine_.code) {
-    if (instruction.flow == Flow::kBranches) instruction.target = label_places_[instruction.target];
-  }
-  for (auto& table : routine_.branch_tables) {
-    for (std::uint32_t& target : table) target = label_places_[target];
-  }
+  const ptx::Function& declaration = *function_.declaration;
+  ptx::Body body = ptx::parse_body(*function_.module, declaration);
+  function_.locations = std::move(body.locations);
+  function_.own_layout = {.parameters = declare_parameters(declaration.parameters),
+                          .results = declare_parameters(declaration.results)};
+  translate_statements(body.statements);
+  // A thread that reaches the end of the body returns.
+  isa::decode_instruction(*this, {.guard = {}, .opcode = "ret", .operands = {}});
+  resolve_labels();
 }
 
-// A parameter's address is generic, so that ld.param serves those of kernels and of other functions.
-std::vector<Extent> Translator::declare_parameters(const std::vector<ptx::Variable>& variables) {
-  std::vector<Extent> extents;
-  std::uint32_t used = 0;
-  for (const ptx::Variable& variable : variables) {
-    if (variable.space != "param") {
+// A kernel's parameters are in the launch's buffer, and a device function's are in its frame. The address of
+// either kind is generic, so that one implementation of ld.param serves both.
+std::vector<Extent> Translator::declare_parameters(const std::vector<ptx::Variable>& parameters) {
+  std::vector<Extent> frame_ranges;
+  std::uint32_t used_buffer_bytes = 0;
+  for (const ptx::Variable& parameter : parameters) {
+    if (parameter.space != "param") {
       throw ptx::Error(
           fmt::format("{}: {} passes {} in a register, which is not implemented; nvcc uses .param.",
-                      routine_.module->path, routine_.function->name, variable.name));
+                      function_.module->path, function_.declaration->name, parameter.name));
     }
-    Symbol& symbol = scopes_[0].symbols[variable.name];
-    if (routine_.function->kernel) {
-      const Extent extent = append(*routine_.module, variable, used);
+    Symbol& symbol = scopes_[0].symbols[parameter.name];
+    if (function_.declaration->kernel) {
+      const std::uint32_t offset = append_variable(*function_.module, parameter, used_buffer_bytes).offset;
       symbol = {.kind = Symbol::Kind::kAddress,
-                .slot = constant(in_window(Window::kParameters, extent.offset)),
+                .slot = constant(to_generic_address(Window::kParameters, offset)),
                 .window = Window::kParameters};
     } else {
-      symbol = place(variable);
-      extents.push_back({symbol.index, symbol.size});
+      symbol = declare_variable(parameter);
+      frame_ranges.push_back(symbol.frame_range);
     }
   }
-  return extents;
+  return frame_ranges;
 }
 
-// A label may be used before it appears, and inline assembly repeats label names in scopes of their own.
-std::map<std::size_t, Translator::Symbols> Translator::collect_labels(
-    const std::vector<ptx::Statement>& body) {
-  std::map<std::size_t, Symbols> labels;
-  std::vector<std::size_t> open;
-  for (std::size_t at = 0; at < body.size(); ++at) {
-    if (std::holds_alternative<ptx::OpenScope>(body[at])) open.push_back(at);
-    if (std::holds_alternative<ptx::CloseScope>(body[at])) open.pop_back();
-    if (const auto* label = std::get_if<ptx::Label>(&body[at])) {
-      labels[open.back()][label->name] = {.kind = Symbol::Kind::kLabel,
-                                          .index = static_cast<std::uint32_t>(label_places_.size())};
-      label_places_.push_back(0);
+// Numbers all the labels in advance, because a branch may precede its label. Returns the labels of each
+// scope under the index of the statement that opens the scope. Inline assembly repeats label names in
+// different scopes.
+std::map<std::size_t, Translator::SymbolTable> Translator::collect_labels(
+    const std::vector<ptx::Statement>& statements) {
+  std::map<std::size_t, SymbolTable> labels_by_scope;
+  std::vector<std::size_t> open_scopes;
+  for (std::size_t index = 0; index < statements.size(); ++index) {
+    if (std::holds_alternative<ptx::OpenScope>(statements[index])) open_scopes.push_back(index);
+    if (std::holds_alternative<ptx::CloseScope>(statements[index])) open_scopes.pop_back();
+    if (const auto* label = std::get_if<ptx::Label>(&statements[index])) {
+      const auto label_number = static_cast<std::uint32_t>(label_positions_.size());
+      labels_by_scope[open_scopes.back()][label->name] = {.kind = Symbol::Kind::kLabel,
+                                                          .index = label_number};
+      label_positions_.push_back(0);
     }
   }
-  return labels;
+  return labels_by_scope;
 }
 
-void Translator::add_body(const std::vector<ptx::Statement>& body) {
-  std::map<std::size_t, Symbols> labels = collect_labels(body);
-  for (std::size_t at = 0; at < body.size(); ++at) {
-    const ptx::Statement& statement = body[at];
+void Translator::translate_statements(const std::vector<ptx::Statement>& statements) {
+  std::map<std::size_t, SymbolTable> labels_by_scope = collect_labels(statements);
+  for (std::size_t index = 0; index < statements.size(); ++index) {
+    const ptx::Statement& statement = statements[index];
     if (const auto* instruction = std::get_if<ptx::Instruction>(&statement)) {
-      add_instruction(*instruction);
+      if (instruction->opcode == ".branchtargets") {
+        declare_branch_table(*instruction);
+      } else {
+        isa::decode_instruction(*this, *instruction);
+      }
     } else if (const auto* variable = std::get_if<ptx::Variable>(&statement)) {
-      if (!scopes_.back().symbols.try_emplace(variable->name, place(*variable)).second)
-        throw ptx::Error(fmt::format("{}: {} is declared twice.", routine_.module->path, variable->name));
+      const bool is_new =
+          scopes_.back().symbols.try_emplace(variable->name, declare_variable(*variable)).second;
+      if (!is_new)
+        throw ptx::Error(fmt::format("{}: {} is declared twice.", function_.module->path, variable->name));
     } else if (const auto* label = std::get_if<ptx::Label>(&statement)) {
-      label_places_[scopes_.back().symbols[label->name].index] =
-          static_cast<std::uint32_t>(routine_.code.size());
+      const std::uint32_t label_number = scopes_.back().symbols[label->name].index;
+      label_positions_[label_number] = static_cast<std::uint32_t>(function_.code.size());
     } else if (std::holds_alternative<ptx::OpenScope>(statement)) {
-      scopes_.push_back({std::move(labels[at]), scopes_.back().frame_used});
+      scopes_.push_back({.symbols = std::move(labels_by_scope[index]),
+                         .used_frame_bytes = scopes_.back().used_frame_bytes});
     } else {
       scopes_.pop_back();
     }
   }
 }
 
-void Translator::add_instruction(const ptx::Instruction& syntax) {
-  if (syntax.opcode != ".branchtargets") return isa::decode(*this, syntax);
+// The first operand is the name of the table, and the others are its labels.
+void Translator::declare_branch_table(const ptx::Instruction& directive) {
   const Symbol table{.kind = Symbol::Kind::kBranchTable,
-                     .index = static_cast<std::uint32_t>(routine_.branch_tables.size())};
-  std::vector<std::uint32_t>& targets = routine_.branch_tables.emplace_back();
-  for (const ptx::Operand& operand : std::span(syntax.operands).subspan(1)) {
-    const auto label = find_local(operand.name);
+                     .index = static_cast<std::uint32_t>(function_.branch_tables.size())};
+  std::vector<std::uint32_t>& targets = function_.branch_tables.emplace_back();
+  for (const ptx::Operand& operand : std::span(directive.operands).subspan(1)) {
+    const std::optional<Symbol> label = find_in_scopes(operand.name);
     if (!label || label->kind != Symbol::Kind::kLabel) {
       throw ptx::Error(
-          fmt::format("{}:{}: {} is not a label.", routine_.module->path, syntax.line, operand.name));
+          fmt::format("{}:{}: {} is not a label.", function_.module->path, directive.line, operand.name));
     }
     targets.push_back(label->index);
   }
-  scopes_.back().symbols.try_emplace(syntax.operands[0].name, table);
+  scopes_.back().symbols.try_emplace(directive.operands[0].name, table);
 }
 
-Translator::Symbol Translator::place(const ptx::Variable& variable) {
-  const ptx::Module& module = *routine_.module;
-  if (variable.space == "reg") {
-    if (variable.size != variable.element_size || variable.range > kMaxRegisters) {
-      throw ptx::Error(
-          fmt::format("{}: the register {} has a form that is not implemented.", module.path, variable.name));
-    }
-    const std::uint32_t width = variable.size > 8 ? 2 : 1;
-    return {.slot = temporary(width * std::max(variable.range, 1U)),
-            .size = variable.element_size,
-            .range = variable.range};
+// Branch targets are label numbers during decoding. This step turns them into instruction indexes.
+void Translator::resolve_labels() {
+  for (Instruction& instruction : function_.code) {
+    if (instruction.control_flow == ControlFlow::kBranch)
+      instruction.branch_target = label_positions_[instruction.branch_target];
   }
-  if (const std::vector<ptx::Variable>& shared = routine_.function->shared;
-      variable.space == "shared" && shared_seen_ < shared.size())
-    return refer(variable.name, &shared[shared_seen_++]);
+  for (auto& table : function_.branch_tables) {
+    for (std::uint32_t& target : table) target = label_positions_[target];
+  }
+}
+
+Symbol Translator::declare_variable(const ptx::Variable& variable) {
+  if (variable.space == "reg") return declare_registers(variable);
+  // The module parser listed the body's .shared variables in the same order, and Kernel lays out that list.
+  const std::vector<ptx::Variable>& shared_variables = function_.declaration->shared_variables;
+  if (variable.space == "shared" && next_shared_variable_ < shared_variables.size())
+    return add_reference(variable.name, &shared_variables[next_shared_variable_++]);
   if (variable.space != "local" && variable.space != "param") {
     throw ptx::Error(fmt::format("{}: {} is declared inside a function, which is not implemented for .{}.",
-                                 module.path, variable.name, variable.space));
+                                 function_.module->path, variable.name, variable.space));
   }
-  const Extent extent = append(module, variable, scopes_.back().frame_used);
-  routine_.frame_bytes = std::max(routine_.frame_bytes, scopes_.back().frame_used);
-  routine_.frame_alignment = std::max(routine_.frame_alignment, variable.alignment);
-  return {.kind = Symbol::Kind::kAddress,
-          .slot = kFramePointer,
-          .offset = variable.space == "param" ? in_window(Window::kLocal, extent.offset) : extent.offset,
-          .index = extent.offset,
-          .size = extent.size,
-          .window = Window::kLocal};
+  std::uint32_t& used_frame_bytes = scopes_.back().used_frame_bytes;
+  const Extent range = append_variable(*function_.module, variable, used_frame_bytes);
+  function_.frame_bytes = std::max(function_.frame_bytes, used_frame_bytes);
+  function_.frame_alignment = std::max(function_.frame_alignment, variable.alignment);
+  const bool has_generic_address = variable.space == "param";
+  return {
+      .kind = Symbol::Kind::kAddress,
+      .slot = kFramePointer,
+      .address_offset = has_generic_address ? to_generic_address(Window::kLocal, range.offset) : range.offset,
+      .window = Window::kLocal,
+      .frame_range = range};
 }
 
-Translator::Symbol Translator::refer(std::string_view name, const ptx::Variable* own_shared) {
-  const auto& variables = routine_.module->variables;
-  const bool shared =
-      own_shared != nullptr || (variables.contains(name) && variables.at(name).space == "shared");
-  routine_.references.push_back({routine_.names.keep(name), own_shared});
-  return {.kind = Symbol::Kind::kAddress,
-          .slot = slot_in(Bank::kAddresses, routine_.references.size() - 1),
-          .window = shared ? Window::kShared : Window::kGlobal};
+Symbol Translator::declare_registers(const ptx::Variable& variable) {
+  const bool is_scalar = variable.size == variable.element_bytes;
+  if (!is_scalar || variable.name_count > kMaxRegisters) {
+    throw ptx::Error(fmt::format("{}: the register {} has a form that is not implemented.",
+                                 function_.module->path, variable.name));
+  }
+  const std::uint32_t register_count = std::max(variable.name_count, 1U);
+  return {.kind = Symbol::Kind::kRegister,
+          .slot = add_registers(register_count * slots_per_register(variable.element_bytes)),
+          .register_bytes = variable.element_bytes,
+          .name_count = variable.name_count};
 }
 
-std::optional<Translator::Symbol> Translator::find_local(std::string_view name) const {
-  // %r12 may be number 12 of %r<20>.
-  const std::string_view stem = name.substr(0, name.find_last_not_of("0123456789") + 1);
+Symbol Translator::add_reference(std::string_view name, const ptx::Variable* own_shared_variable) {
+  const auto& module_variables = function_.module->variables;
+  const bool is_shared = own_shared_variable != nullptr ||
+                         (module_variables.contains(name) && module_variables.at(name).space == "shared");
+  const Slot slot = make_slot(Bank::kAddresses, function_.references.size());
+  function_.references.push_back(
+      {.name = function_.names.intern(name), .own_shared_variable = own_shared_variable});
+  return {
+      .kind = Symbol::Kind::kAddress, .slot = slot, .window = is_shared ? Window::kShared : Window::kGlobal};
+}
+
+std::optional<Symbol> Translator::find_in_scopes(std::string_view name) const {
+  // A name such as %r12 may be declared by itself, or as number 12 of the numbered names %r<20>.
+  const std::string_view prefix = name.substr(0, name.find_last_not_of("0123456789") + 1);
   std::uint32_t number = UINT32_MAX;
-  std::from_chars(name.begin() + stem.size(), name.end(), number);
-  for (const auto& [scope, unused] : std::views::reverse(scopes_)) {
-    if (const auto exact = scope.find(name); exact != scope.end() && exact->second.range == 0)
-      return exact->second;
-    if (const auto family = scope.find(stem); family != scope.end() && number < family->second.range) {
-      Symbol member = family->second;
-      member.slot += number * (member.size > 8 ? 2 : 1);
-      return member;
+  std::from_chars(name.begin() + prefix.size(), name.end(), number);
+  for (const LexicalScope& scope : std::views::reverse(scopes_)) {
+    const auto exact = scope.symbols.find(name);
+    if (exact != scope.symbols.end() && exact->second.name_count == 0) return exact->second;
+    const auto numbered = scope.symbols.find(prefix);
+    if (numbered != scope.symbols.end() && number < numbered->second.name_count) {
+      Symbol symbol = numbered->second;
+      symbol.slot += number * slots_per_register(symbol.register_bytes);
+      return symbol;
     }
   }
   return std::nullopt;
 }
 
-Translator::Symbol Translator::find(std::string_view name) {
-  if (const auto local = find_local(name)) return *local;
+Symbol Translator::find_symbol(std::string_view name) {
+  if (const std::optional<Symbol> declared = find_in_scopes(name)) return *declared;
   if (name == "WARP_SZ") return {.kind = Symbol::Kind::kAddress, .slot = constant(kWarpSize)};
-  if (name.empty() || name.starts_with('%')) throw Unsupported(fmt::format("the register {}", name));
-  const auto known = references_.find(name);
-  return known != references_.end() ? known->second : references_[name] = refer(name, nullptr);
+  if (name.empty() || name.starts_with('%'))
+    throw UnsupportedInstruction(fmt::format("the register {}", name));
+  if (const auto known = module_symbols_.find(name); known != module_symbols_.end()) return known->second;
+  const Symbol symbol = add_reference(name, /*own_shared_variable=*/nullptr);
+  module_symbols_.emplace(name, symbol);
+  return symbol;
 }
 
 Slot Translator::constant(std::uint64_t value) {
-  const auto [entry, added] =
-      constants_.try_emplace(value, slot_in(Bank::kLiterals, routine_.literals.size()));
-  if (added) routine_.literals.emplace_back().fill(value);
+  const Slot next_slot = make_slot(Bank::kLiterals, function_.literals.size());
+  const auto [entry, is_new] = constants_.try_emplace(value, next_slot);
+  if (is_new) function_.literals.emplace_back().fill(value);
   return entry->second;
 }
 
-Slot Translator::temporary(std::uint32_t count) {
-  if (count > kMaxRegisters - routine_.registers) {
-    throw ptx::Error(fmt::format("{}: {} has more than {} registers.", routine_.module->path,
-                                 ptx::demangle(routine_.function->name), kMaxRegisters));
+Slot Translator::add_registers(std::uint32_t count) {
+  const Slot first = function_.register_count;
+  if (count > kMaxRegisters - first) {
+    throw ptx::Error(fmt::format("{}: {} has more than {} registers.", function_.module->path,
+                                 ptx::demangle(function_.declaration->name), kMaxRegisters));
   }
-  routine_.registers += count;
-  return routine_.registers - count;
+  function_.register_count += count;
+  return first;
+}
+
+Slot Translator::carry_flag() {
+  if (carry_flag_ == kNoRegister) carry_flag_ = add_registers(1);
+  return carry_flag_;
 }
 
 }  // namespace verbatim::gpu

@@ -1,11 +1,12 @@
-// What an instruction does to memory, in the terms of PTX's memory consistency model.
+// Describes what an instruction does to memory, in the terms of PTX's memory consistency model. The
+// interpreter uses the description for timing, and the checker uses it to find missing fences.
 #pragma once
 
 #include <cstdint>
 
 namespace verbatim::gpu {
 
-// The threads among which an access or a fence gives order.
+// The set of threads among which an access or a fence gives ordering: .cta, .cluster, .gpu or .sys.
 enum class Scope : std::uint8_t { kNone, kBlock, kCluster, kGpu, kSystem };
 
 struct AccessType {
@@ -18,15 +19,17 @@ struct AccessType {
   Scope scope = Scope::kNone;
   Proxy proxy = Proxy::kGeneric;
 
+  // In PTX, only strong operations can synchronize threads. A plain load or store is weak.
   bool is_strong() const { return semantics != Semantics::kWeak; }
   bool is_atomic() const { return kind == Kind::kAtomic; }
-  bool acquires() const {
+  bool is_acquire() const {
     return semantics == Semantics::kAcquire || semantics == Semantics::kAcquireRelease;
   }
-  bool releases() const {
+  bool is_release() const {
     return semantics == Semantics::kRelease || semantics == Semantics::kAcquireRelease;
   }
-  bool orders() const { return kind == Kind::kFence || acquires() || releases(); }
+  // Whether the operation orders the thread's other accesses.
+  bool is_ordering() const { return kind == Kind::kFence || is_acquire() || is_release(); }
 };
 
 }  // namespace verbatim::gpu

@@ -14,40 +14,47 @@
 namespace verbatim::gpu {
 namespace {
 
-[[noreturn]] void illegal(unsigned lane, Address address, std::size_t size, std::string_view where) {
-  throw Fault{Fault::Kind::kIllegalAddress,
-              fmt::format("an access of {} bytes at {:#x} is {}", size, address, where), lane};
+constexpr memory::Actor kGpuThreadActor{memory::Actor::Kind::kGpuThread};
+constexpr std::string_view kOutsideLocal = "outside the thread's local memory";
+constexpr std::string_view kOutsideShared = "outside the block's shared memory";
+constexpr std::string_view kOutsideParameters = "outside the kernel's parameters";
+
+[[noreturn]] void throw_illegal_address(unsigned lane, Address address, std::size_t size,
+                                        std::string_view problem) {
+  throw Fault{.kind = Fault::Kind::kIllegalAddress,
+              .message = fmt::format("an access of {} bytes at {:#x} is {}", size, address, problem),
+              .lane = lane};
 }
 
 void check_alignment(unsigned lane, Address address, std::size_t size) {
   if ((address & (size - 1)) == 0) return;
-  throw Fault{Fault::Kind::kMisalignedAddress,
-              fmt::format("an access of {} bytes at {:#x} is misaligned", size, address), lane};
+  throw Fault{.kind = Fault::Kind::kMisalignedAddress,
+              .message = fmt::format("an access of {} bytes at {:#x} is misaligned", size, address),
+              .lane = lane};
 }
 
+// Returns the bytes of `state_space` that a generic address refers to. Faults with `problem` if the access is
+// out of bounds.
 template <class Byte>
-Byte* within(std::span<Byte> memory, unsigned lane, Address address, std::size_t size,
-             std::string_view outside) {
-  const Address offset = address & UINT32_MAX;
-  if (offset + size > memory.size()) illegal(lane, offset, size, outside);
-  return memory.data() + offset;
+Byte* checked_pointer(std::span<Byte> state_space, unsigned lane, Address address, std::size_t size,
+                      std::string_view problem) {
+  const Address offset = offset_in_window(address);
+  if (offset + size > state_space.size()) throw_illegal_address(lane, offset, size, problem);
+  return state_space.data() + offset;
 }
 
-// A memcpy of unknown size may store a word twice, and so undo what a host thread has stored in between.
-void move_once(std::byte* to, const std::byte* from, std::size_t size) {
+// Copies with a single load and a single store. A memcpy of variable size may store a word twice, which would
+// undo a store that a host thread makes in between.
+void copy_in_one_access(std::byte* destination, const std::byte* source, std::size_t size) {
   switch (size) {
-    case 1: *to = *from; break;
-    case 2: std::memcpy(to, from, 2); break;
-    case 4: std::memcpy(to, from, 4); break;
-    case 8: std::memcpy(to, from, 8); break;
-    case 16: std::memcpy(to, from, 16); break;
-    default: std::memcpy(to, from, size);
+    case 1: *destination = *source; break;
+    case 2: std::memcpy(destination, source, 2); break;
+    case 4: std::memcpy(destination, source, 4); break;
+    case 8: std::memcpy(destination, source, 8); break;
+    case 16: std::memcpy(destination, source, 16); break;
+    default: std::memcpy(destination, source, size);
   }
 }
-
-constexpr memory::Actor kThread{memory::Actor::Kind::kGpuThread};
-constexpr std::string_view kOutsideLocal = "outside the thread's local memory";
-constexpr std::string_view kOutsideShared = "outside the block's shared memory";
 
 }  // namespace
 
@@ -55,156 +62,199 @@ MemoryPort::MemoryPort(Warp& warp, const Instruction& instruction)
     : warp_(warp), instruction_(instruction), space_(warp.context().space()) {}
 
 MemoryPort::~MemoryPort() {
-  end_run();
-  start_crossing();
-  if (shared_changed_) warp_.block().shared_changed();
-  warp_.spend(latency_);
+  flush_batch();
+  flush_peer_access();
+  if (has_written_shared_) warp_.block().on_shared_memory_written();
+  warp_.add_delay(slowest_load_latency_);
 }
 
-void MemoryPort::enter_region(unsigned lane, Address address, std::size_t size, bool write) {
-  if (region_ != nullptr && region_->allocates(address, size) && (writable_ || !write)) return;
-  const memory::Region* const found = space_.find(address, size);
-  if (found == nullptr || !found->allocates(address, size)) {
-    warp_.refuse_if_missing(address, lane);
-    illegal(lane, address, size, "outside all GPU memory and registered host memory");
+// Sets region_ to the region that contains the access, after checking that this GPU may make the access.
+void MemoryPort::select_region(unsigned lane, Address address, std::size_t size, Direction direction) {
+  const bool is_store = direction == Direction::kStore;
+  if (region_ != nullptr && region_->allocates(address, size) && (is_region_checked_for_stores_ || !is_store))
+    return;
+  const memory::Region* const region = space_.find(address, size);
+  if (region == nullptr || !region->allocates(address, size)) {
+    warp_.throw_if_undefined_symbol(address, lane);
+    throw_illegal_address(lane, address, size, "outside all GPU memory and registered host memory");
   }
   Context& context = warp_.context();
   const Gpu& gpu = context.gpu();
-  const bool of_peer = found->on_gpu && found->gpu != gpu.id();
-  if (found->rights && !found->rights->allow(gpu.id(), write)) {
-    illegal(lane, address, size,
-            found->rights->allow(gpu.id(), false) ? "in memory that this GPU may only read"
-                                                  : "in memory to which this GPU has not been given access");
+  const bool is_peer_memory = region->on_gpu && region->gpu != gpu.id();
+  if (region->rights && !region->rights->allow(gpu.id(), is_store)) {
+    const bool is_readable = region->rights->allow(gpu.id(), /*write=*/false);
+    throw_illegal_address(lane, address, size,
+                          is_readable ? "in memory that this GPU may only read"
+                                      : "in memory to which this GPU has not been given access");
   }
-  if (!found->rights && of_peer && !context.peers().contains(found->gpu))
-    illegal(lane, address, size, "in another GPU's memory, to which peer access is not enabled");
-  region_ = found;
-  writable_ = write;
-  load_time_ = found->on_gpu ? gpu.profile().global_load : gpu.profile().host_load;
-  if (of_peer && gpu.peer_links() == nullptr) load_time_ = gpu.profile().peer_load;
+  if (!region->rights && is_peer_memory && !context.peers().contains(region->gpu))
+    throw_illegal_address(lane, address, size,
+                          "in another GPU's memory, to which peer access is not enabled");
+  region_ = region;
+  is_region_checked_for_stores_ = is_store;
+  region_load_latency_ = region->on_gpu ? gpu.profile().global_load_time : gpu.profile().host_load_time;
+  if (is_peer_memory && gpu.peer_links() == nullptr) region_load_latency_ = gpu.profile().pcie_peer_load_time;
 }
 
-void MemoryPort::add_to_run(unsigned lane, Address address, std::size_t size, std::size_t bytes, bool write) {
-  if (!write) latency_ = std::max(latency_, load_time_);
-  if (address != run_.address + run_.bytes || region_ != run_.region || write != run_.write ||
-      (lane - run_.lane) * size != run_.bytes) {
-    end_run();
-    run_ = {&warp_, &instruction_, region_, address, 0, static_cast<std::uint32_t>(size), lane, write};
+void MemoryPort::add_to_batch(unsigned lane, Address address, std::size_t bytes_per_lane,
+                              std::size_t total_bytes, Direction direction) {
+  const bool is_store = direction == Direction::kStore;
+  if (!is_store) slowest_load_latency_ = std::max(slowest_load_latency_, region_load_latency_);
+  const bool continues_batch = address == batch_.address + batch_.bytes && region_ == batch_.region &&
+                               is_store == batch_.write &&
+                               (lane - batch_.lane) * bytes_per_lane == batch_.bytes;
+  if (!continues_batch) {
+    flush_batch();
+    batch_ = {.warp = &warp_,
+              .instruction = &instruction_,
+              .region = region_,
+              .address = address,
+              .bytes = 0,
+              .size = static_cast<std::uint32_t>(bytes_per_lane),
+              .lane = lane,
+              .write = is_store};
   }
-  run_.bytes += static_cast<std::uint32_t>(bytes);
+  batch_.bytes += static_cast<std::uint32_t>(total_bytes);
 }
 
-void MemoryPort::end_run() {
-  if (run_.bytes == 0) return;
-  const Access run = std::exchange(run_, {});
-  const memory::Region& region = *run.region;
+void MemoryPort::flush_batch() {
+  if (batch_.bytes == 0) return;
+  const Access batch = std::exchange(batch_, {});
+  const memory::Region& region = *batch.region;
   const Gpu& gpu = warp_.context().gpu();
-  if (space_.observed()) gpu.observer()->accessed(run);
-  if (run.write && region.bytes != nullptr) space_.note_written(region, run.address, run.bytes);
-  // An atomic counts as its load alone: it is one request and one response.
-  if (!region.on_gpu || region.gpu == gpu.id() || gpu.peer_links() == nullptr ||
-      (run.write && instruction_.access.is_atomic()))
-    return;
-  if (crossing_.to != region.gpu || crossing_.stores != run.write) start_crossing();
-  crossing_ = {gpu.id(), region.gpu, crossing_.bytes + run.bytes, run.write};
+  if (space_.observed()) gpu.observer()->accessed(batch);
+  if (batch.write && region.bytes != nullptr) space_.note_written(region, batch.address, batch.bytes);
+
+  const bool uses_nvlink = region.on_gpu && region.gpu != gpu.id() && gpu.peer_links() != nullptr;
+  if (!uses_nvlink) return;
+  // An atomic is one request and one response on the link, so only its load is counted.
+  if (batch.write && instruction_.access.is_atomic()) return;
+  if (peer_access_.to != region.gpu || peer_access_.stores != batch.write) flush_peer_access();
+  peer_access_ = {
+      .from = gpu.id(), .to = region.gpu, .bytes = peer_access_.bytes + batch.bytes, .stores = batch.write};
 }
 
-void MemoryPort::start_crossing() {
-  if (crossing_.bytes > 0) warp_.start_transfer(std::exchange(crossing_, {}));
+void MemoryPort::flush_peer_access() {
+  if (peer_access_.bytes > 0) warp_.start_peer_access(std::exchange(peer_access_, {}));
 }
 
-void MemoryPort::note_read(Lanes lanes, Address address, std::span<const std::byte> data) {
-  const auto reading_at = [&](std::size_t at) {
-    Reading reading{address + at, 0, static_cast<std::uint32_t>(std::min<std::size_t>(data.size(), 8)), lanes,
-                    &instruction_};
-    move_once(reinterpret_cast<std::byte*>(&reading.value), &data[at], reading.size);
-    return reading;
+// Gives the loaded value to the warp, for hang reports, and to the spin detector.
+void MemoryPort::record_load(Lanes lanes, Address address, std::span<const std::byte> data) {
+  constexpr std::size_t kWordBytes = sizeof(std::uint64_t);
+  const auto word_at = [&](std::size_t offset) {
+    LoadedWord word{.address = address + offset,
+                    .value = 0,
+                    .size = static_cast<std::uint32_t>(std::min(data.size(), std::size_t{kWordBytes})),
+                    .lanes = lanes,
+                    .instruction = &instruction_};
+    copy_in_one_access(reinterpret_cast<std::byte*>(&word.value), &data[offset], word.size);
+    return word;
   };
-  if (instruction_.access.is_strong()) warp_.note_poll(reading_at(0));
-  for (std::size_t at = 0; warp_.spin().probing() && at < data.size(); at += 8)
-    warp_.spin().read(reading_at(at));
+  if (instruction_.access.is_strong()) warp_.record_strong_load(word_at(0));
+  SpinDetector& detector = warp_.spin_detector();
+  for (std::size_t offset = 0; detector.is_probing() && offset < data.size(); offset += kWordBytes)
+    detector.record_load(word_at(offset));
 }
 
-std::byte* MemoryPort::coalesce(Lanes lanes, std::size_t size, bool write) {
+std::byte* MemoryPort::try_coalesce(Lanes lanes, std::size_t bytes_per_lane, Direction direction) {
   if (lanes != kAllLanes || instruction_.window != Window::kGlobal) return nullptr;
-  const Row& bases = warp_.row(instruction_.base);
-  const Address first = bases[0] + instruction_.offset;
-  std::uint64_t strays = first & (size - 1);
-  for (unsigned lane = 1; lane < kWarpSize; ++lane) strays |= bases[lane] - bases[lane - 1] - size;
-  const std::size_t bytes = size * kWarpSize;
-  const memory::Region* region = strays == 0 ? space_.find(first, bytes) : nullptr;
-  // A host thread may use the same words meanwhile, so those of strong accesses must each be moved once.
-  if (region == nullptr || region->bytes == nullptr || !region->allocates(first, bytes) ||
-      (!region->on_gpu && instruction_.access.is_strong()))
-    return nullptr;
-  enter_region(0, first, size, write);
-  add_to_run(0, first, size, bytes, write);
-  std::byte* const data = region->bytes + (first - region->base);
-  if (write) {
-    warp_.spin().disturb(lanes);
-  } else {
-    for_each_lane(warp_.spin().probing() ? lanes : 1, [&](unsigned lane) {
-      note_read(1U << lane, first + lane * size, {data + lane * size, size});
-    });
+  const LaneValues& bases = warp_.values(instruction_.address_base);
+  const Address start = bases[0] + instruction_.address_offset;
+  // The result is zero only if the first address is aligned and each lane's address follows the previous
+  // lane's. The loop has no early exit, so that the compiler can vectorize it.
+  std::uint64_t mismatch_bits = start & (bytes_per_lane - 1);
+  for (unsigned lane = 1; lane < kWarpSize; ++lane)
+    mismatch_bits |= bases[lane] - bases[lane - 1] - bytes_per_lane;
+  if (mismatch_bits != 0) return nullptr;
+
+  const std::size_t total_bytes = bytes_per_lane * kWarpSize;
+  const memory::Region* region = space_.find(start, total_bytes);
+  if (region == nullptr || region->bytes == nullptr || !region->allocates(start, total_bytes)) return nullptr;
+  // A host thread may use the same words at the same time, so a strong access needs copy_in_one_access().
+  if (!region->on_gpu && instruction_.access.is_strong()) return nullptr;
+
+  select_region(/*lane=*/0, start, bytes_per_lane, direction);
+  add_to_batch(/*lane=*/0, start, bytes_per_lane, total_bytes, direction);
+  std::byte* const data = region->bytes + (start - region->base);
+  if (direction == Direction::kStore) {
+    warp_.spin_detector().mark_not_spinning(lanes);
+    return data;
   }
+  // The spin detector needs every lane's word. A hang report needs only the first.
+  const Lanes recorded_lanes = warp_.spin_detector().is_probing() ? lanes : lane_bit(0);
+  for_each_lane(recorded_lanes, [&](unsigned lane) {
+    const std::size_t offset = lane * bytes_per_lane;
+    record_load(lane_bit(lane), start + offset, {data + offset, bytes_per_lane});
+  });
   return data;
 }
 
 void MemoryPort::load(Lanes lanes, Address address, std::span<std::byte> data) {
   const std::size_t size = data.size();
-  const unsigned lane = first_of(lanes);
+  const unsigned lane = first_lane_of(lanes);
+  const auto copy_from = [&](const std::byte* source) { copy_in_one_access(data.data(), source, size); };
   check_alignment(lane, address, size);
   switch (window_of(address)) {
+    // No other thread can change local memory or parameters, so loads from them are not recorded.
     case Window::kLocal:
-      return move_once(data.data(), within(warp_.local(lane), lane, address, size, kOutsideLocal), size);
+      copy_from(checked_pointer(warp_.local_memory(lane), lane, address, size, kOutsideLocal));
+      return;
     case Window::kParameters:
-      return move_once(
-          data.data(),
-          within(warp_.block().launch().parameters(), lane, address, size, "outside the kernel's parameters"),
-          size);
+      copy_from(
+          checked_pointer(warp_.block().launch().parameters(), lane, address, size, kOutsideParameters));
+      return;
     case Window::kShared:
-      move_once(data.data(), within(warp_.block().shared(), lane, address, size, kOutsideShared), size);
-      latency_ = std::max(latency_, warp_.context().gpu().profile().shared_load);
+      copy_from(checked_pointer(warp_.block().shared_memory(), lane, address, size, kOutsideShared));
+      slowest_load_latency_ =
+          std::max(slowest_load_latency_, warp_.context().gpu().profile().shared_load_time);
       break;
     default:
-      enter_region(lane, address, size, false);
-      add_to_run(lane, address, size, size, false);
+      select_region(lane, address, size, Direction::kLoad);
+      add_to_batch(lane, address, size, size, Direction::kLoad);
       if (region_->bytes != nullptr) {
-        move_once(data.data(), region_->bytes + (address - region_->base), size);
-      } else if (!space_.read(address, data, kThread)) {
-        illegal(lane, address, size, "in host memory that cannot be read");
+        copy_from(region_->bytes + (address - region_->base));
+      } else if (!space_.read(address, data, kGpuThreadActor)) {
+        throw_illegal_address(lane, address, size, "in host memory that cannot be read");
       }
   }
-  note_read(lanes, address, data);
+  record_load(lanes, address, data);
 }
 
 void MemoryPort::store(unsigned lane, Address address, std::span<const std::byte> data) {
   const std::size_t size = data.size();
+  const auto copy_to = [&](std::byte* destination) { copy_in_one_access(destination, data.data(), size); };
   check_alignment(lane, address, size);
   switch (window_of(address)) {
+    // No other thread can see local memory, so a loop that writes there may still be spinning.
     case Window::kLocal:
-      return move_once(within(warp_.local_for_write(lane), lane, address, size, kOutsideLocal), data.data(),
-                       size);
+      copy_to(checked_pointer(warp_.writable_local_memory(lane), lane, address, size, kOutsideLocal));
+      return;
     case Window::kShared:
-      move_once(within(warp_.block().shared(), lane, address, size, kOutsideShared), data.data(), size);
-      shared_changed_ = true;
+      copy_to(checked_pointer(warp_.block().shared_memory(), lane, address, size, kOutsideShared));
+      has_written_shared_ = true;
       break;
-    default:
-      enter_region(lane, address, size, true);
-      if (region_->device != nullptr) end_run();
-      add_to_run(lane, address, size, size, true);
-      if (region_->device != nullptr && space_.observed())
-        warp_.context().gpu().observer()->storing_to_device(run_, data);
-      if (region_->bytes != nullptr) {
-        std::byte* const bytes = region_->bytes + (address - region_->base);
-        // Zeros over zeros would only commit the page.
-        if (!region_->on_gpu || !memory::is_zero(data) || !memory::is_zero({bytes, size}))
-          move_once(bytes, data.data(), size);
-      } else if (!space_.write(address, data, kThread)) {
-        illegal(lane, address, size, "in host memory that cannot be written");
-      }
+    default: store_to_global(lane, address, data);
   }
-  warp_.spin().disturb(1U << lane);
+  warp_.spin_detector().mark_not_spinning(lane_bit(lane));
+}
+
+void MemoryPort::store_to_global(unsigned lane, Address address, std::span<const std::byte> data) {
+  const std::size_t size = data.size();
+  select_region(lane, address, size, Direction::kStore);
+  // Each store to a device register, such as a doorbell, is a batch by itself.
+  const bool is_mmio = region_->device != nullptr;
+  if (is_mmio) flush_batch();
+  add_to_batch(lane, address, size, size, Direction::kStore);
+  if (is_mmio && space_.observed()) warp_.context().gpu().observer()->storing_to_device(batch_, data);
+  if (region_->bytes != nullptr) {
+    std::byte* const destination = region_->bytes + (address - region_->base);
+    // Writing zeros over zeros would change nothing, but would make Linux allocate the page.
+    const bool is_redundant =
+        region_->on_gpu && memory::is_zero(data) && memory::is_zero({destination, size});
+    if (!is_redundant) copy_in_one_access(destination, data.data(), size);
+  } else if (!space_.write(address, data, kGpuThreadActor)) {
+    throw_illegal_address(lane, address, size, "in host memory that cannot be written");
+  }
 }
 
 }  // namespace verbatim::gpu

@@ -1,48 +1,60 @@
+// The one path from an instruction to memory. A MemoryPort lives for one execution of one instruction, and
+// serves all its lanes. The port checks bounds, alignment and access rights, informs the observer and the
+// spin detector, and makes the warp wait for the slowest load.
 #pragma once
 
 #include <cstddef>
 #include <span>
 
-#include "emu/gpu/loader/routine.hpp"
+#include "emu/gpu/isa/instruction.hpp"
 #include "emu/gpu/memory/peer_links.hpp"
 #include "emu/gpu/observer.hpp"
 #include "emu/memory/address_space.hpp"
 
 namespace verbatim::gpu {
 
-// All accesses of one instruction to memory, by generic addresses. They are checked for bounds, alignment and
-// rights, and throw a Fault. The warp pays for the slowest load.
+// All addresses are generic. An invalid access throws Fault.
 class MemoryPort {
  public:
+  enum class Direction : bool { kLoad, kStore };
+
   MemoryPort(Warp& warp, const Instruction& instruction);
   MemoryPort(const MemoryPort&) = delete;
   MemoryPort& operator=(const MemoryPort&) = delete;
   ~MemoryPort();
 
-  // The lanes all read the same bytes.
+  // All of `lanes` read the same bytes.
   void load(Lanes lanes, Address address, std::span<std::byte> data);
   void store(unsigned lane, Address address, std::span<const std::byte> data);
-  // Stands for the accesses of a whole warp, of `size` bytes each, if they follow each other in memory that
-  // the simulator holds. The caller moves the bytes. Null if the lanes must go one by one.
-  std::byte* coalesce(Lanes lanes, std::size_t size, bool write);
+  // The fast path, for when all 32 lanes access consecutive elements in memory that the simulator holds.
+  // Checks and records the accesses, and returns the first lane's bytes, which the caller then copies.
+  // Returns null if the caller must use load() or store() for each lane.
+  std::byte* try_coalesce(Lanes lanes, std::size_t bytes_per_lane, Direction direction);
 
  private:
-  void enter_region(unsigned lane, Address address, std::size_t size, bool write);
-  void add_to_run(unsigned lane, Address address, std::size_t size, std::size_t bytes, bool write);
-  void end_run();
-  void start_crossing();
-  void note_read(Lanes lanes, Address address, std::span<const std::byte> data);
+  void select_region(unsigned lane, Address address, std::size_t size, Direction direction);
+  void add_to_batch(unsigned lane, Address address, std::size_t bytes_per_lane, std::size_t total_bytes,
+                    Direction direction);
+  void flush_batch();
+  void flush_peer_access();
+  void record_load(Lanes lanes, Address address, std::span<const std::byte> data);
+  void store_to_global(unsigned lane, Address address, std::span<const std::byte> data);
 
   Warp& warp_;
   const Instruction& instruction_;
   memory::AddressSpace& space_;
+
+  // The region of the latest global access. The next lane usually uses the same region.
   const memory::Region* region_ = nullptr;
-  bool writable_ = false;  // as far as has been checked
-  Time load_time_{};       // from `region_`
-  Time latency_{};
-  Access run_{};           // of neighbouring lanes, which the observer and the watchers hear of together
-  PeerAccess crossing_{};  // the lanes share NVLink packets
-  bool shared_changed_ = false;
+  bool is_region_checked_for_stores_ = false;
+  Time region_load_latency_{};
+
+  Time slowest_load_latency_{};
+  // Consecutive accesses by consecutive lanes, which are reported together to the observer and to watchers.
+  Access batch_{};
+  // Accesses to one other GPU. They are sent together, because the lanes of a warp share NVLink packets.
+  PeerAccess peer_access_{};
+  bool has_written_shared_ = false;
 };
 
 }  // namespace verbatim::gpu

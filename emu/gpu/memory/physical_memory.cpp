@@ -8,60 +8,67 @@
 namespace verbatim::gpu {
 namespace {
 
-constexpr std::uint64_t kAllocationUnit = 512;
-constexpr std::uint64_t kMaxHostAllocation = std::uint64_t{512} << 30;
+// An allocation uses up the GPU's free memory in multiples of this size.
+constexpr std::uint64_t kAllocationGranularity = 512;
+constexpr std::uint64_t kMaxHostAllocationBytes = std::uint64_t{512} << 30;
 
-std::byte* map_bytes(std::uint64_t size, int flags, int file) {
-  void* const mapped = mmap(nullptr, size, PROT_READ | PROT_WRITE, flags | MAP_NORESERVE, file, 0);
+constexpr std::uint64_t round_up_size(std::uint64_t size, std::uint64_t unit) {
+  return (size + unit - 1) / unit * unit;
+}
+
+// Returns null on failure.
+std::byte* map_without_reserving(std::uint64_t size, int flags, int file) {
+  void* const mapped = mmap(nullptr, size, PROT_READ | PROT_WRITE, flags | MAP_NORESERVE, file, /*offset=*/0);
   return mapped != MAP_FAILED ? static_cast<std::byte*>(mapped) : nullptr;
 }
 
 }  // namespace
 
-std::uint64_t PhysicalMemory::in_pages(std::uint64_t size) const {
-  const auto page = gpu_ != nullptr ? kPageSize : static_cast<std::uint64_t>(getpagesize());
-  return (size + page - 1) / page * page;
+std::uint64_t PhysicalMemory::round_up_to_pages(std::uint64_t size) const {
+  return round_up_size(size, gpu_ != nullptr ? kPageSize : static_cast<std::uint64_t>(getpagesize()));
 }
 
 std::shared_ptr<PhysicalMemory> PhysicalMemory::on_gpu(Gpu& gpu, std::uint64_t size) {
   if (size == 0 || size > gpu.free_memory()) return nullptr;
   std::shared_ptr<PhysicalMemory> memory(new PhysicalMemory(&gpu, size));
-  memory->bytes_ = map_bytes(memory->in_pages(size), MAP_PRIVATE | MAP_ANONYMOUS, -1);
-  memory->room_ =
-      std::min((size + kAllocationUnit - 1) / kAllocationUnit * kAllocationUnit, gpu.free_memory());
-  gpu.free_memory() -= memory->room_;
+  memory->bytes_ =
+      map_without_reserving(memory->round_up_to_pages(size), MAP_PRIVATE | MAP_ANONYMOUS, /*file=*/-1);
+  memory->charged_bytes_ = std::min(round_up_size(size, kAllocationGranularity), gpu.free_memory());
+  gpu.free_memory() -= memory->charged_bytes_;
   return memory->bytes_ != nullptr ? memory : nullptr;
 }
 
 std::shared_ptr<PhysicalMemory> PhysicalMemory::on_host(std::uint64_t size) {
-  if (size == 0 || size > kMaxHostAllocation) return nullptr;
-  std::shared_ptr<PhysicalMemory> memory(new PhysicalMemory(nullptr, size));
+  if (size == 0 || size > kMaxHostAllocationBytes) return nullptr;
+  std::shared_ptr<PhysicalMemory> memory(new PhysicalMemory(/*gpu=*/nullptr, size));
   memory->file_ = Descriptor(memfd_create("verbatim-pinned", MFD_CLOEXEC | MFD_ALLOW_SEALING));
   const int file = memory->file_.get();
-  // Sealed, since a process that shrank it would crash the simulator.
-  if (ftruncate(file, static_cast<off_t>(memory->in_pages(size))) == 0 &&
-      fcntl(file, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_SEAL) == 0)
-    memory->bytes_ = map_bytes(memory->in_pages(size), MAP_SHARED, file);
+  const std::uint64_t file_size = memory->round_up_to_pages(size);
+  if (ftruncate(file, static_cast<off_t>(file_size)) != 0) return nullptr;
+  // Without the seal, a process could shrink the file and crash the simulator.
+  if (fcntl(file, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_SEAL) != 0) return nullptr;
+  memory->bytes_ = map_without_reserving(file_size, MAP_SHARED, file);
   return memory->bytes_ != nullptr ? memory : nullptr;
 }
 
 PhysicalMemory::~PhysicalMemory() {
   give_back_room();
-  if (bytes_ != nullptr) munmap(bytes_, in_pages(size_));
+  if (bytes_ != nullptr) munmap(bytes_, round_up_to_pages(size_));
 }
 
 void PhysicalMemory::give_back_room() {
-  if (gpu_ != nullptr) gpu_->free_memory() += std::exchange(room_, 0);
+  if (gpu_ != nullptr) gpu_->free_memory() += std::exchange(charged_bytes_, 0);
 }
 
-memory::Region PhysicalMemory::region_at(memory::Address base, std::uint64_t size) {
+memory::Region PhysicalMemory::make_region(memory::Address base, std::uint64_t size) {
+  const std::uint64_t padded_size = round_up_to_pages(size);
   return {.base = base,
-          .size = in_pages(size),
+          .size = padded_size,
           .on_gpu = gpu_ != nullptr,
           .bytes = bytes_,
           .gpu = gpu_ != nullptr ? gpu_->id() : 0,
           .aliases = &aliases_,
-          .padding = in_pages(size) - size};
+          .padding = padded_size - size};
 }
 
 }  // namespace verbatim::gpu

@@ -1,3 +1,5 @@
+// The storage behind one CUDA allocation, in GPU memory or in pinned host memory. VirtualMemory maps the
+// storage at an address, and several processes may map the same storage.
 #pragma once
 
 #include <cstdint>
@@ -11,16 +13,16 @@ namespace verbatim::gpu {
 
 class Gpu;
 
-// The size of a GPU page as GPUDirect RDMA pins it.
+// The size of a GPU page, which is the unit that GPUDirect RDMA pins.
 inline constexpr std::uint64_t kPageSize = 64 << 10;
 
-// The bytes of one allocation, which cost the simulator nothing until they are written. They last while any
-// process has them mapped or holds a handle.
+// The storage uses none of this machine's memory until it is written. It exists for as long as any process
+// maps it or holds a handle to it.
 class PhysicalMemory {
  public:
-  // Both are null if there is no room.
+  // Both functions return null if there is not enough memory.
   static std::shared_ptr<PhysicalMemory> on_gpu(Gpu& gpu, std::uint64_t size);
-  // The simulator shares it with the processes that map `file`.
+  // A process shares host memory with the simulator by mapping file().
   static std::shared_ptr<PhysicalMemory> on_host(std::uint64_t size);
 
   PhysicalMemory(const PhysicalMemory&) = delete;
@@ -28,21 +30,22 @@ class PhysicalMemory {
   ~PhysicalMemory();
 
   std::uint64_t size() const { return size_; }
-  // Null on the host.
+  // Null for host memory.
   Gpu* gpu() const { return gpu_; }
   Descriptor& file() { return file_; }
-  // Of its first `size` bytes, and the rest of their last page.
-  memory::Region region_at(memory::Address base, std::uint64_t size);
-  // Lets the GPU give out its room again, as a pool does before the stream has reached the free.
+  // Returns a region that maps the first `size` bytes at `base`, padded to a multiple of the page size.
+  memory::Region make_region(memory::Address base, std::uint64_t size);
+  // Counts the allocation as free GPU memory from now on, although the storage remains. A memory pool does
+  // this at cudaFreeAsync, before the stream has reached the free.
   void give_back_room();
 
  private:
   PhysicalMemory(Gpu* gpu, std::uint64_t size) : gpu_(gpu), size_(size) {}
-  std::uint64_t in_pages(std::uint64_t size) const;
+  std::uint64_t round_up_to_pages(std::uint64_t size) const;
 
   Gpu* gpu_;
   std::uint64_t size_;
-  std::uint64_t room_ = 0;
+  std::uint64_t charged_bytes_ = 0;  // The amount that was subtracted from the GPU's free memory.
   std::byte* bytes_ = nullptr;
   Descriptor file_;
   memory::Aliases aliases_;

@@ -1,5 +1,6 @@
-// The addresses that a process's GPUs can use: its reservations, and what is mapped where. The process keeps
-// the addresses of GPU memory unmapped, so that a native access to them faults as on hardware.
+// The virtual addresses that the GPUs of one process can use: which ranges are reserved, and what is mapped
+// where. In the real process the addresses of GPU memory stay unmapped, so host code that touches them gets a
+// segmentation fault, as on hardware.
 #pragma once
 
 #include <cstdint>
@@ -11,30 +12,32 @@
 
 namespace verbatim::gpu {
 
+// A range of virtual addresses and the memory behind it.
 struct Mapping {
-  // Which call made it, and so which may end it.
+  // The call that created the mapping, which decides the call that may free it.
   enum class Kind : std::uint8_t {
-    kDevice,
-    kPool,
-    kInternal,  // a module's variable, or a launch's workspace
-    kImported,  // through an IPC handle
-    kVirtual,   // into a reservation
-    kPinned,
-    kManaged,
-    kRegistered,  // the process's own memory, or a doorbell page
+    kDevice,      // cudaMalloc.
+    kPool,        // cudaMallocAsync.
+    kInternal,    // A module's variable, or the workspace of a cooperative launch.
+    kImported,    // cudaIpcOpenMemHandle.
+    kVirtual,     // cuMemMap, into a reserved range.
+    kPinned,      // cudaHostAlloc.
+    kManaged,     // cudaMallocManaged.
+    kRegistered,  // cudaHostRegister, of the process's own memory or of a NIC's doorbell page.
   };
 
   memory::Address address;
   std::uint64_t size;
   Kind kind;
-  std::uint64_t context;                     // with which it ends, or 0
-  std::shared_ptr<PhysicalMemory> memory{};  // null if it is registered
-  std::unique_ptr<memory::Device> device{};  // behind a doorbell page
-  std::uint64_t id = 0;                      // never used again
-  std::uint64_t handle = 0;  // of its pool until it is freed, or of the allocation that it maps
-  std::uint32_t opened = 0;  // how often it has been imported
-  std::uint32_t flags = 0;   // of a pinned or registered one
-  bool sync_memops = false;  // CU_POINTER_ATTRIBUTE_SYNC_MEMOPS
+  std::uint64_t context;                     // Destroying this context frees the mapping. 0 for none.
+  std::shared_ptr<PhysicalMemory> memory{};  // Null for kRegistered.
+  std::unique_ptr<memory::Device> device{};  // Receives the stores to a doorbell page.
+  std::uint64_t id = 0;                      // Unique in the process, and never reused.
+  // For kPool, the pool's handle until the memory is freed. For kVirtual, the allocation's handle.
+  std::uint64_t handle = 0;
+  std::uint32_t opened = 0;  // For kImported, how many times the IPC handle is open.
+  std::uint32_t flags = 0;   // For kPinned and kRegistered, the flags of the call.
+  bool sync_memops = false;  // CU_POINTER_ATTRIBUTE_SYNC_MEMOPS.
 };
 
 class VirtualMemory {
@@ -44,44 +47,48 @@ class VirtualMemory {
     std::uint64_t size;
 
     bool holds(memory::Address start, std::uint64_t length) const {
-      return start - address < size && length <= size - (start - address);
+      const std::uint64_t offset = start - address;
+      return offset < size && length <= size - offset;
     }
   };
 
-  // `heap` is for the mappings whose address the caller does not choose. A gap follows each of them.
+  // allocate() and map_in_heap() choose addresses in `heap`, and leave an unmapped page after each mapping.
   VirtualMemory(memory::AddressSpace& space, const Range& heap)
-      : space_(space), heap_(heap), next_(heap.address) {}
+      : space_(space), heap_(heap), next_heap_address_(heap.address) {}
   VirtualMemory(const VirtualMemory&) = delete;
   VirtualMemory& operator=(const VirtualMemory&) = delete;
   ~VirtualMemory();
 
   memory::AddressSpace& space() const { return space_; }
 
-  // These give null if there is no room, or if the addresses are in use.
+  // These three return null if memory or addresses have run out, or if the addresses are already mapped.
   Mapping* allocate(Gpu& gpu, std::uint64_t size, Mapping::Kind kind = Mapping::Kind::kDevice,
-                    std::uint64_t context = 0);
-  Mapping* map_in_heap(std::shared_ptr<PhysicalMemory> memory, Mapping::Kind kind, std::uint64_t context);
+                    std::uint64_t context_id = 0);
+  Mapping* map_in_heap(std::shared_ptr<PhysicalMemory> memory, Mapping::Kind kind, std::uint64_t context_id);
   Mapping* map(Mapping mapping);
-  // Does nothing unless a mapping starts there.
+  // Does nothing unless a mapping starts at `address`.
   void free(memory::Address address);
-  void free_all_of(std::uint64_t context);
+  // Skips kInternal mappings, which their loader or launch frees.
+  void free_all_of(std::uint64_t context_id);
 
-  // The one that holds the address.
+  // Returns the mapping that contains `address`, or null.
   Mapping* find(memory::Address address);
   std::map<memory::Address, Mapping>& mappings() { return mappings_; }
 
+  // Returns false if the range is empty, wraps around or overlaps another reservation.
   [[nodiscard]] bool reserve(const Range& range);
-  // False unless it is a whole reservation, in which nothing is mapped.
+  // Returns false unless the range is exactly one reservation, and nothing is mapped in it.
   [[nodiscard]] bool release(const Range& range);
   std::optional<Range> reservation_at(memory::Address address) const;
 
  private:
-  std::optional<memory::Address> find_room(memory::Address from, std::uint64_t size) const;
+  std::optional<memory::Address> find_free_heap_address(memory::Address search_start,
+                                                        std::uint64_t size) const;
 
   memory::AddressSpace& space_;
   Range heap_;
-  memory::Address next_;
-  std::uint64_t ids_ = 0;
+  memory::Address next_heap_address_;
+  std::uint64_t last_mapping_id_ = 0;
   std::map<memory::Address, Mapping> mappings_;
   std::map<memory::Address, Range> reservations_;
 };

@@ -1,95 +1,119 @@
-// The statements of a function.
+// Parses the body of one PTX function into statements.
+#include <compare>
 #include <utility>
 
-#include "emu/gpu/ptx/grammar.hpp"
+#include "emu/gpu/ptx/parser_base.hpp"
 
 namespace verbatim::gpu::ptx {
 namespace {
 
-class BodyParser : Grammar {
+class BodyParser : ParserBase {
  public:
-  BodyParser(const Lexer& lexer, Body& body) : Grammar(lexer), body_(body) {}
+  BodyParser(const Lexer& lexer, Body& body) : ParserBase(lexer), body_(body) {}
 
+  // Parses from the body's opening brace to the matching closing brace.
   void parse() {
-    std::vector<Statement>& statements = body_.statements;
     std::size_t depth = 0;
     do {
       if (lexer_.accept("{")) {
         ++depth;
-        statements.emplace_back(OpenScope{});
+        body_.statements.emplace_back(OpenScope{});
       } else if (lexer_.accept("}")) {
         --depth;
-        statements.emplace_back(CloseScope{});
+        body_.statements.emplace_back(CloseScope{});
       } else if (lexer_.accept(".loc")) {
-        location();
+        parse_loc_directive();
       } else if (lexer_.accept(".pragma")) {
         skip_past(";");
-      } else if (lexer_.at_directive()) {
-        for (Variable& variable : declaration()) statements.emplace_back(std::move(variable));
+      } else if (lexer_.is_at_directive()) {
+        for (Variable& variable : parse_declaration()) body_.statements.emplace_back(std::move(variable));
       } else {
-        statement(statements);
+        parse_instruction_or_label();
       }
     } while (depth > 0);
   }
 
  private:
-  using Position = std::array<std::uint64_t, 3>;  // file, line, column
+  struct SourcePosition {
+    std::uint64_t file;
+    std::uint64_t line;
+    std::uint64_t column;
 
-  Position position() { return {lexer_.integer(), lexer_.integer(), lexer_.integer()}; }
+    auto operator<=>(const SourcePosition&) const = default;
+  };
 
-  // `inlined_at` names a position, and the latest .loc for that position says where it was inlined in turn.
-  void location() {
-    const Position here = position();
-    Location location{static_cast<std::uint32_t>(here[0]), static_cast<std::uint32_t>(here[1])};
+  SourcePosition parse_source_position() {
+    return {.file = lexer_.read_integer(), .line = lexer_.read_integer(), .column = lexer_.read_integer()};
+  }
+
+  // `inlined_at` gives only the position of the call site. The latest .loc for that position says whether
+  // the call site was inlined too.
+  void parse_loc_directive() {
+    const SourcePosition position = parse_source_position();
+    Location location{.file = static_cast<std::uint32_t>(position.file),
+                      .line = static_cast<std::uint32_t>(position.line)};
     while (lexer_.accept(",")) {
       if (lexer_.accept("inlined_at")) {
-        location.inlined_at = latest_[position()];
+        location.inlined_at = latest_location_index_[parse_source_position()];
       } else {
         lexer_.expect("function_name");
-        operand();
+        parse_operand();
       }
     }
-    latest_[here] = location_ = static_cast<std::uint32_t>(body_.locations.size());
+    current_location_index_ = static_cast<std::uint32_t>(body_.locations.size());
+    latest_location_index_[position] = current_location_index_;
     body_.locations.push_back(location);
   }
 
-  void statement(std::vector<Statement>& statements) {
+  void parse_instruction_or_label() {
     Instruction instruction;
     instruction.line = lexer_.line();
-    instruction.location = location_;
+    instruction.location_index = current_location_index_;
     if (lexer_.accept("@")) {
-      instruction.guard.negated = lexer_.accept("!");
-      instruction.guard.name = lexer_.name();
+      instruction.guard.is_negated = lexer_.accept("!");
+      instruction.guard.name = lexer_.read_name();
     }
-    instruction.opcode = lexer_.name();
-    if (lexer_.accept(":")) {
-      if (lexer_.accept(".callprototype") || lexer_.accept(".calltargets")) return skip_past(";");
-      // A table of branch targets takes the form of an instruction whose first operand is its name.
-      if (lexer_.peek() != ".branchtargets") return void(statements.emplace_back(Label{instruction.opcode}));
-      instruction.operands.push_back({.name = std::exchange(instruction.opcode, lexer_.next())});
+    const std::string_view name = lexer_.read_name();
+    if (!lexer_.accept(":")) {
+      instruction.opcode = name;
+    } else if (lexer_.peek() == ".branchtargets") {
+      // "name: .branchtargets a, b;" is stored as the instruction ".branchtargets name, a, b;".
+      instruction.opcode = lexer_.read_token();
+      instruction.operands.push_back({.name = name});
+    } else if (lexer_.accept(".callprototype") || lexer_.accept(".calltargets")) {
+      skip_past(";");
+      return;
+    } else {
+      body_.statements.emplace_back(Label{name});
+      return;
     }
+    parse_operands(instruction.operands);
+    body_.statements.emplace_back(std::move(instruction));
+  }
+
+  void parse_operands(std::vector<Operand>& operands) {
     while (!lexer_.accept(";")) {
-      instruction.operands.push_back(operand());
-      if (lexer_.accept("|")) {
-        Operand& first = instruction.operands.back();
-        first = Operand{.kind = Operand::Kind::kList, .items = {first, operand()}};
-      }
+      Operand operand = parse_operand();
+      // setp and shfl write two results as "a|b".
+      if (lexer_.accept("|"))
+        operand = Operand{.kind = Operand::Kind::kList, .items = {operand, parse_operand()}};
+      operands.push_back(std::move(operand));
       if (lexer_.peek() != ";") lexer_.expect(",");
     }
-    statements.emplace_back(std::move(instruction));
   }
 
   Body& body_;
-  std::uint32_t location_ = 0;
-  std::map<Position, std::uint32_t> latest_;
+  std::uint32_t current_location_index_ = 0;
+  std::map<SourcePosition, std::uint32_t> latest_location_index_;
 };
 
 }  // namespace
 
 Body parse_body(const Module& module, const Function& function) {
-  Body body{std::make_unique<std::string>(module.read(function.offset, function.size))};
-  const Lexer lexer(module.path, *body.text, function.line);
-  if (lexer.peek() != "{") lexer.fail("'{'");
+  Body body{.text =
+                std::make_unique<std::string>(module.read_text(function.body_offset, function.body_bytes))};
+  const Lexer lexer(module.path, *body.text, function.body_line);
+  if (lexer.peek() != "{") lexer.fail_expecting("'{'");
   BodyParser(lexer, body).parse();
   return body;
 }

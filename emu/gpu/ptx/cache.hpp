@@ -1,4 +1,5 @@
-// Reads each file of PTX once, however many processes use it.
+// Loads PTX modules from files, from binaries and from text. Each module is parsed once, however many
+// processes use it.
 #pragma once
 
 #include <filesystem>
@@ -12,28 +13,29 @@
 
 namespace verbatim::gpu::ptx {
 
-// The PTX of one object file, as `verbatim build` has kept it in a binary.
-struct Embedded {
+// The PTX of one object file, which `verbatim build` has stored in a binary.
+struct EmbeddedModule {
   std::shared_ptr<const Module> module;
-  std::uint64_t registration;  // see protocol::PtxRecord
+  std::uint64_t registration_address;  // Identifies the object file. See protocol::PtxRecord.
 };
 
-// A file that is written again during a run counts as another.
+// The methods throw Error. A file that is rewritten during a run is treated as a different file.
 class Cache {
  public:
   std::shared_ptr<const Module> file(const std::filesystem::path& path);
-  // Only the section that holds PTX text is read, never the binary's device code.
-  const std::vector<Embedded>& embedded_in(const std::filesystem::path& binary);
-  // What a program hands over itself. It is kept while any process has it loaded.
-  std::shared_ptr<const Module> text(const std::string& name, std::string text);
+  // Reads only the ELF section that holds PTX text, never the binary's device code.
+  const std::vector<EmbeddedModule>& load_embedded(const std::filesystem::path& binary);
+  // Loads PTX that a program passes to the driver. The module stays cached while any process has it loaded.
+  std::shared_ptr<const Module> text(const std::string& name, std::string ptx_text);
 
  private:
-  std::map<std::string, std::shared_ptr<const Module>> files_;
-  std::map<std::string, std::vector<Embedded>> binaries_;
-  std::multimap<std::size_t, std::weak_ptr<const Module>> texts_;  // by hash
+  // The key of these two maps is a file's path together with its inode, size and modification time.
+  std::map<std::string, std::shared_ptr<const Module>> modules_by_file_;
+  std::map<std::string, std::vector<EmbeddedModule>> modules_by_binary_;
+  std::multimap<std::size_t, std::weak_ptr<const Module>> modules_by_text_hash_;
 };
 
-// A file itself, or those in a folder and below it, in order.
-std::vector<std::filesystem::path> ptx_files(const std::filesystem::path& place);
+// Returns `path` itself if it is a file. Otherwise returns all the .ptx files below the folder, sorted.
+std::vector<std::filesystem::path> ptx_files(const std::filesystem::path& path);
 
 }  // namespace verbatim::gpu::ptx

@@ -11,21 +11,26 @@
 namespace verbatim::gpu::ptx {
 namespace {
 
-bool in_word(char letter) {
-  return std::isalnum(static_cast<unsigned char>(letter)) != 0 || letter == '_' || letter == '$' ||
-         letter == '%';
+bool is_identifier_character(char character) {
+  return std::isalnum(static_cast<unsigned char>(character)) != 0 || character == '_' || character == '$' ||
+         character == '%';
 }
 
+// Returns the length of the token at the start of `text`, which is not empty.
 std::size_t token_length(std::string_view text) {
-  if (text[0] == '"') return std::min(text.find('"', 1), text.size() - 1) + 1;
-  const bool directive = text[0] == '.';
-  if (!directive && !in_word(text[0])) return 1;
-  // An opcode keeps its modifiers, as in ld.global.L1::evict_last.u32; directives are split at each dot.
+  if (text[0] == '"') {
+    const std::size_t closing_quote = std::min(text.find('"', 1), text.size() - 1);
+    return closing_quote + 1;
+  }
+  const bool is_directive = text[0] == '.';
+  if (!is_directive && !is_identifier_character(text[0])) return 1;
+  // An opcode and its modifiers are one token, as in ld.global.L1::evict_last.u32. A directive ends at the
+  // next dot.
   std::size_t length = 1;
   while (length < text.size()) {
     if (text.substr(length).starts_with("::")) {
       length += 2;
-    } else if (in_word(text[length]) || (text[length] == '.' && !directive)) {
+    } else if (is_identifier_character(text[length]) || (text[length] == '.' && !is_directive)) {
       ++length;
     } else {
       break;
@@ -36,38 +41,57 @@ std::size_t token_length(std::string_view text) {
 
 }  // namespace
 
-void Lexer::skip_blanks() {
-  while (!rest_.empty()) {
+void Lexer::skip_whitespace_and_comments() {
+  std::string_view& text = text_after_token_;
+  while (!text.empty()) {
     std::size_t length = 1;
-    if (rest_.starts_with("//")) {
-      length = std::min(rest_.find('\n'), rest_.size());
-    } else if (rest_.starts_with("/*")) {
-      length = std::min(rest_.find("*/", 2), rest_.size() - 2) + 2;
-    } else if (std::isspace(static_cast<unsigned char>(rest_[0])) == 0) {
+    if (text.starts_with("//")) {
+      length = std::min(text.find('\n'), text.size());
+    } else if (text.starts_with("/*")) {
+      length = std::min(text.find("*/", 2), text.size() - 2) + 2;
+    } else if (std::isspace(static_cast<unsigned char>(text[0])) == 0) {
       return;
     }
-    line_ += static_cast<std::uint32_t>(std::ranges::count(rest_.substr(0, length), '\n'));
-    rest_.remove_prefix(length);
+    line_ += static_cast<std::uint32_t>(std::ranges::count(text.substr(0, length), '\n'));
+    text.remove_prefix(length);
   }
 }
 
 void Lexer::advance() {
-  skip_blanks();
-  token_ = rest_.substr(0, rest_.empty() ? 0 : token_length(rest_));
-  rest_.remove_prefix(token_.size());
+  skip_whitespace_and_comments();
+  const std::size_t length = text_after_token_.empty() ? 0 : token_length(text_after_token_);
+  token_ = text_after_token_.substr(0, length);
+  text_after_token_.remove_prefix(token_.size());
 }
 
-std::string_view Lexer::next() {
+std::string_view Lexer::read_token() {
+  if (is_at_end()) fail_expecting("more text");
   const std::string_view token = token_;
-  if (token.empty()) fail("more");
   advance();
   return token;
 }
 
-void Lexer::skip(std::size_t size, std::uint32_t lines) {
-  rest_ = rest().substr(size);
-  line_ += lines;
+std::string_view Lexer::read_name() {
+  if (is_at_end() || is_at_number() || !is_identifier_character(token_[0])) fail_expecting("a name");
+  return read_token();
+}
+
+std::uint64_t Lexer::read_integer() {
+  std::string_view digits = token_;
+  if (digits.ends_with('U')) digits.remove_suffix(1);
+  int base = digits.starts_with('0') ? 8 : 10;
+  const bool has_base_prefix =
+      digits.size() > 2 && digits[0] == '0' && std::isalpha(static_cast<unsigned char>(digits[1])) != 0;
+  if (has_base_prefix) {
+    // 0b is binary. 0x is hexadecimal, and so are the bits of a float after 0f or 0d.
+    base = digits[1] == 'b' || digits[1] == 'B' ? 2 : 16;
+    digits.remove_prefix(2);
+  }
+  std::uint64_t value = 0;
+  const auto parsed = std::from_chars(digits.begin(), digits.end(), value, base);
+  if (parsed.ec != std::errc{} || parsed.ptr != digits.end()) fail_expecting("a number");
   advance();
+  return value;
 }
 
 bool Lexer::accept(std::string_view token) {
@@ -77,33 +101,20 @@ bool Lexer::accept(std::string_view token) {
 }
 
 void Lexer::expect(std::string_view token) {
-  if (!accept(token)) fail(fmt::format("'{}'", token));
+  if (!accept(token)) fail_expecting(fmt::format("'{}'", token));
 }
 
-std::string_view Lexer::name() {
-  if (token_.empty() || at_number() || !in_word(token_[0])) fail("a name");
-  return next();
-}
-
-std::uint64_t Lexer::integer() {
-  std::string_view digits = token_;
-  if (digits.ends_with('U')) digits.remove_suffix(1);
-  int base = digits.starts_with('0') ? 8 : 10;
-  if (digits.size() > 2 && digits[0] == '0' && std::isalpha(static_cast<unsigned char>(digits[1])) != 0) {
-    base = digits[1] == 'b' || digits[1] == 'B' ? 2 : 16;  // 0x, and the bits of a float after 0f or 0d
-    digits.remove_prefix(2);
-  }
-  std::uint64_t value = 0;
-  const auto parsed = std::from_chars(digits.begin(), digits.end(), value, base);
-  if (parsed.ec != std::errc{} || parsed.ptr != digits.end()) fail("a number");
+void Lexer::skip_text(std::size_t bytes, std::uint32_t newlines) {
+  text_after_token_ = remaining_text().substr(bytes);
+  line_ += newlines;
   advance();
-  return value;
 }
 
-void Lexer::fail(std::string_view expected) const {
-  throw Error(fmt::format("{}:{}: expected {}, found {}. Is this a whole PTX file as nvcc wrote it?", path_,
-                          line_, expected,
-                          token_.empty() ? "the end of the file" : fmt::format("'{:.60}'", token_)));
+void Lexer::fail_expecting(std::string_view expected) const {
+  const std::string found = is_at_end() ? "the end of the file" : fmt::format("'{:.60}'", token_);
+  throw Error(
+      fmt::format("{}:{}: expected {}, found {}. Check that this is a complete PTX file as nvcc wrote it.",
+                  path_, line_, expected, found));
 }
 
 }  // namespace verbatim::gpu::ptx

@@ -1,3 +1,5 @@
+// Splits PTX text into tokens for the parsers. A token is a word, a directive, a number, a string or one
+// punctuation mark.
 #pragma once
 
 #include <cstdint>
@@ -5,38 +7,45 @@
 
 namespace verbatim::gpu::ptx {
 
-// Splits PTX into words, directives, numbers, strings and single punctuation marks. The token at the end of
-// the text is empty. Failures throw ptx::Error.
+// The lexer is always positioned at one token, which is empty at the end of the text. A method that does not
+// find what it needs throws ptx::Error.
 class Lexer {
  public:
-  Lexer(std::string_view path, std::string_view text, std::uint32_t line = 1)
-      : path_(path), rest_(text), line_(line) {
+  // `path` and `first_line` are used only in error messages and by line().
+  Lexer(std::string_view path, std::string_view text, std::uint32_t first_line = 1)
+      : path_(path), text_after_token_(text), line_(first_line) {
     advance();
   }
 
   std::string_view peek() const { return token_; }
   std::uint32_t line() const { return line_; }
-  bool at_directive() const { return token_.starts_with('.'); }
-  bool at_number() const { return !token_.empty() && token_[0] >= '0' && token_[0] <= '9'; }
+  bool is_at_end() const { return token_.empty(); }
+  bool is_at_directive() const { return token_.starts_with('.'); }
+  bool is_at_number() const { return !token_.empty() && token_[0] >= '0' && token_[0] <= '9'; }
+  // The current token and all the text after it.
+  std::string_view remaining_text() const {
+    return {token_.data(), token_.size() + text_after_token_.size()};
+  }
 
-  // From the current token on.
-  std::string_view rest() const { return {token_.data(), token_.size() + rest_.size()}; }
-
-  std::string_view next();
-  // Leaves out the first `size` bytes of the rest.
-  void skip(std::size_t size, std::uint32_t lines);
+  // Returns the current token and moves to the next.
+  std::string_view read_token();
+  std::string_view read_name();
+  std::uint64_t read_integer();
+  // Moves past the current token and returns true if it equals `token`.
   bool accept(std::string_view token);
   void expect(std::string_view token);
-  std::string_view name();
-  std::uint64_t integer();
-  [[noreturn]] void fail(std::string_view expected) const;
+  // Skips the first `bytes` of remaining_text(), which contain `newlines` line breaks.
+  void skip_text(std::size_t bytes, std::uint32_t newlines);
+
+  // Throws a syntax error of the form "expected <expected>, found <the current token>".
+  [[noreturn]] void fail_expecting(std::string_view expected) const;
 
  private:
-  void skip_blanks();
+  void skip_whitespace_and_comments();
   void advance();
 
   std::string_view path_;
-  std::string_view rest_;
+  std::string_view text_after_token_;
   std::string_view token_;
   std::uint32_t line_;
 };

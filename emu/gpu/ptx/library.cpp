@@ -10,163 +10,184 @@
 #include <fstream>
 #include <set>
 #include <span>
-#include <tuple>
 
 namespace verbatim::gpu::ptx {
 namespace {
 
 namespace fs = std::filesystem;
 
-constexpr std::string_view kRemedy =
-    "Build it from clean with `verbatim build -- COMMAND`; or, in CMake, call verbatim_add_ptx(target); or "
-    "name "
-    "its PTX files with --ptx DIR.";
+constexpr std::string_view kMissingPtxRemedy =
+    "Build it from clean with `verbatim build -- COMMAND`; or, in CMake, call verbatim_add_ptx(target); "
+    "or name its PTX files with --ptx DIR.";
 
-std::string text_of(const Module& module) { return module.read(0, module.size); }
-
-// A name-based SHA-1 UUID: the one hash that both CMake and Boost offer.
+// The fingerprint is a name-based SHA-1 UUID, because that is the only hash that both CMake and Boost offer.
 std::string fingerprint(const std::string& text) {
   return to_string(boost::uuids::name_generator_sha1(boost::uuids::ns::url())(text));
 }
 
-// The record is the binary's build id, then a line of fingerprint and name for each file.
-void check_record(std::istream& record, Cache& cache, const Binary& binary, const fs::path& folder) {
-  const auto stale = [&](const std::string& reason) {
+// cmake/VerbatimCollectPtx.cmake writes the build record. The first line is the binary's build id. Each later
+// line has the fingerprint and the name of one PTX file in `folder`.
+void verify_build_record(std::istream& record, Cache& cache, const Binary& binary, const fs::path& folder) {
+  const auto stale_error = [&](const std::string& reason) {
     return Error(fmt::format("the PTX in {} is stale: {}. Link {} again.", folder.string(), reason,
                              binary.path.filename().string()));
   };
   std::string build_id;
   std::getline(record, build_id);
-  if (build_id != binary.build_id) throw stale("it was kept for another build of the program");
-  for (std::string hash, name; record >> hash && std::getline(record >> std::ws, name);) {
-    if (fingerprint(text_of(*cache.file(folder / name))) != hash)
-      throw stale(name + " has changed since the build");
+  if (build_id != binary.build_id) throw stale_error("it comes from another build of the program");
+  std::string recorded_fingerprint;
+  std::string file_name;
+  while (record >> recorded_fingerprint && std::getline(record >> std::ws, file_name)) {
+    if (fingerprint(cache.file(folder / file_name)->read_all_text()) != recorded_fingerprint)
+      throw stale_error(file_name + " has changed since the build");
   }
 }
 
-std::optional<Definition> own_definition(const Module& module, std::string_view name) {
+// Looks in this one module only. An .extern declaration is not a definition.
+std::optional<Definition> find_in_module(const Module& module, std::string_view name) {
   if (const auto function = module.functions.find(name); function != module.functions.end())
-    return Definition{&module, nullptr, &function->second};
+    return Definition{.module = &module, .function = &function->second};
   const auto variable = module.variables.find(name);
   if (variable == module.variables.end() || variable->second.linkage == Linkage::kExternal)
     return std::nullopt;
-  return Definition{&module, &variable->second, nullptr};
+  return Definition{.module = &module, .variable = &variable->second};
 }
 
 Linkage linkage_of(const Definition& definition) {
   return definition.function != nullptr ? definition.function->linkage : definition.variable->linkage;
 }
 
-// A GPU runs the newest PTX that is not newer than itself.
-long nearness(const Module& module) {
-  return module.target <= 90 ? long{module.target} : -long{module.target};
+// A greater result is preferred. A GPU runs the newest PTX that is not newer than the GPU itself.
+long target_preference(const Module& module) {
+  constexpr std::uint32_t kVirtualGpuTarget = 90;
+  return module.target <= kVirtualGpuTarget ? long{module.target} : -long{module.target};
+}
+
+// Returns the names that the module's instructions and initializers use other than to call them.
+std::set<std::string_view> address_taken_names(const Module& module) {
+  std::set<std::string_view> names;
+  for (const auto& [name, function] : module.functions)
+    names.insert(function.referenced_names.begin(), function.referenced_names.end());
+  for (const auto& [name, variable] : module.variables) {
+    for (const Operand& element : variable.initializer)
+      names.insert(element.items.empty() ? element.name : element.items[0].name);
+  }
+  return names;
 }
 
 }  // namespace
 
-Library::Library(Cache& cache, const Binary& binary, const std::vector<fs::path>& folders) : binary_(binary) {
-  const auto add = [&](const fs::path& folder, Origin origin) {
-    for (const fs::path& file : ptx_files(folder)) members_.push_back({cache.file(file), origin});
+Library::Library(Cache& cache, const Binary& binary, const std::vector<fs::path>& user_folders)
+    : binary_(binary) {
+  const auto add_folder = [&](const fs::path& folder, Origin origin) {
+    for (const fs::path& file : ptx_files(folder))
+      members_.push_back({.module = cache.file(file), .origin = origin});
   };
-  for (const fs::path& folder : folders) add(folder, Origin::kNamed);
-  for (const Embedded& each : cache.embedded_in(binary.path))
-    members_.push_back({each.module, Origin::kEmbedded, each.registration});
-  const fs::path beside = binary.path.string() + ".ptx";
-  add(beside, Origin::kBeside);
-  if (std::ifstream record(beside / "build-record"); record) {
-    check_record(record, cache, binary, beside);
-    recorded_ = true;
+  for (const fs::path& folder : user_folders) add_folder(folder, Origin::kUserFolder);
+  for (const EmbeddedModule& embedded : cache.load_embedded(binary.path)) {
+    members_.push_back({.module = embedded.module,
+                        .origin = Origin::kEmbedded,
+                        .registration_address = embedded.registration_address});
   }
-  index();
+  const fs::path folder_beside_binary = binary.path.string() + ".ptx";
+  add_folder(folder_beside_binary, Origin::kBesideBinary);
+  if (std::ifstream record(folder_beside_binary / "build-record"); record) {
+    verify_build_record(record, cache, binary, folder_beside_binary);
+    has_build_record_ = true;
+  }
+  index_names();
 }
 
-Library::Library(std::shared_ptr<const Module> module) : members_{{std::move(module), Origin::kEmbedded}} {
-  index();
+Library::Library(std::shared_ptr<const Module> module)
+    : members_{{.module = std::move(module), .origin = Origin::kEmbedded}} {
+  index_names();
 }
 
-void Library::index() {
-  std::ranges::stable_sort(members_, std::greater{},
-                           [](const Member& each) { return std::pair(each.origin, nearness(*each.module)); });
-  for (std::size_t at = 0; at < members_.size(); ++at) {
-    for (const auto& [name, function] : members_[at].module->functions) definers_[name].push_back(at);
-    for (const auto& [name, variable] : members_[at].module->variables) {
-      if (variable.linkage != Linkage::kExternal) definers_[name].push_back(at);
+void Library::index_names() {
+  std::ranges::stable_sort(members_, std::greater{}, [](const Member& member) {
+    return std::pair(member.origin, target_preference(*member.module));
+  });
+  for (std::size_t index = 0; index < members_.size(); ++index) {
+    const Module& module = *members_[index].module;
+    for (const auto& [name, function] : module.functions) defining_members_[name].push_back(index);
+    for (const auto& [name, variable] : module.variables) {
+      if (variable.linkage != Linkage::kExternal) defining_members_[name].push_back(index);
     }
   }
 }
 
 const Library::Member& Library::member_of(const Module& module) const {
-  return *std::ranges::find(members_, &module, [](const Member& each) { return each.module.get(); });
+  return *std::ranges::find(members_, &module, [](const Member& member) { return member.module.get(); });
+}
+
+Library::MatchScore Library::match_score(const Member& member, const Registration& registration) {
+  const Module& module = *member.module;
+  const auto is_defined = [&](const std::string& name) { return find_in_module(module, name).has_value(); };
+  const auto is_kernel_entry = [](const auto& entry) { return entry.second.kernel; };
+  return {.registered_names_defined = std::ranges::count_if(registration.names, is_defined),
+          .origin = member.origin,
+          .negated_kernel_count = -std::ranges::count_if(module.functions, is_kernel_entry),
+          .target_preference = target_preference(module)};
 }
 
 Definition Library::find(std::string_view name, const Registration& registration) const {
-  std::vector<std::size_t> found;
-  if (const auto entry = definers_.find(name); entry != definers_.end()) found = entry->second;
-  std::erase_if(found, [&](std::size_t at) {
-    return members_[at].registration != 0 && members_[at].registration != registration.address;
-  });
-  if (found.empty()) {
-    throw Error(fmt::format("no PTX defines {} of {} ({} PTX files were searched). {}", demangle(name),
-                            binary_.path.string(), members_.size(), kRemedy));
+  std::vector<const Member*> candidates;
+  if (const auto entry = defining_members_.find(name); entry != defining_members_.end()) {
+    for (const std::size_t index : entry->second) {
+      const Member& member = members_[index];
+      if (member.is_linkable() || member.registration_address == registration.address)
+        candidates.push_back(&member);
+    }
   }
-  // Most of the names that were registered with it; then its origin; fewest other kernels; its target.
-  const auto fit = [&](std::size_t at) {
-    const Member& member = members_[at];
-    const auto known = std::ranges::count_if(registration.names, [&](const std::string& other) {
-      return own_definition(*member.module, other).has_value();
-    });
-    const auto kernels = std::ranges::count_if(member.module->functions,
-                                               [](const auto& entry) { return entry.second.kernel; });
-    return std::tuple(known, member.origin, -kernels, nearness(*member.module));
-  };
-  std::ranges::stable_sort(found, std::greater{}, fit);
-  const Module& best = *members_[found[0]].module;
+  if (candidates.empty()) {
+    throw Error(fmt::format("no PTX defines {} of {} ({} PTX files were searched). {}", demangle(name),
+                            binary_.path.string(), members_.size(), kMissingPtxRemedy));
+  }
+  const auto score = [&](const Member* member) { return match_score(*member, registration); };
+  std::ranges::stable_sort(candidates, std::greater{}, score);
+  const Module& best = *candidates[0]->module;
   const Definition definition = resolve(best, name).value_or(Definition{});
-  for (const std::size_t at : std::span(found).subspan(1)) {
-    const Module& other = *members_[at].module;
-    if (linkage_of(definition) != Linkage::kWeak && fit(at) == fit(found[0]) &&
-        text_of(other) != text_of(best)) {
+  for (const Member* other : std::span(candidates).subspan(1)) {
+    const bool is_ambiguous = linkage_of(definition) != Linkage::kWeak &&
+                              score(other) == score(candidates[0]) &&
+                              other->module->read_all_text() != best.read_all_text();
+    if (is_ambiguous) {
       throw Error(
           fmt::format("{} is defined in both {} and {}. Rename one, or keep each program's PTX apart.",
-                      demangle(name), best.path, other.path));
+                      demangle(name), best.path, other->module->path));
     }
   }
   return definition;
 }
 
-std::optional<Definition> Library::resolve(const Module& from, std::string_view name) const {
-  const std::optional<Definition> own = own_definition(from, name);
-  if (own && (linkage_of(*own) != Linkage::kWeak || member_of(from).registration != 0)) return own;
-  const auto entry = definers_.find(name);
-  if (entry == definers_.end()) return std::nullopt;
-  // All modules use one of the weak definitions, and only if there is no other.
-  for (const Linkage wanted : {Linkage::kVisible, Linkage::kWeak}) {
-    for (const std::size_t at : entry->second) {
-      const std::optional<Definition> other = own_definition(*members_[at].module, name);
-      if (other && members_[at].registration == 0 && linkage_of(*other) == wanted) return other;
+std::optional<Definition> Library::resolve(const Module& user, std::string_view name) const {
+  const std::optional<Definition> own = find_in_module(user, name);
+  if (own && (linkage_of(*own) != Linkage::kWeak || !member_of(user).is_linkable())) return own;
+  const auto entry = defining_members_.find(name);
+  if (entry == defining_members_.end()) return std::nullopt;
+  // As in a linker, a visible definition overrides the weak ones. Failing that, every module gets the same
+  // weak definition.
+  for (const Linkage linkage : {Linkage::kVisible, Linkage::kWeak}) {
+    for (const std::size_t index : entry->second) {
+      const std::optional<Definition> exported = find_in_module(*members_[index].module, name);
+      if (exported && members_[index].is_linkable() && linkage_of(*exported) == linkage) return exported;
     }
   }
   return std::nullopt;
 }
 
-const std::vector<Definition>& Library::address_taken_functions(const Module& from) const {
-  const bool links = member_of(from).registration == 0;
-  auto [entry, is_new] = address_taken_.try_emplace(links ? nullptr : &from);
+const std::vector<Definition>& Library::address_taken_functions(const Module& caller) const {
+  const bool is_caller_linkable = member_of(caller).is_linkable();
+  auto [entry, is_new] = address_taken_cache_.try_emplace(is_caller_linkable ? nullptr : &caller);
   std::vector<Definition>& functions = entry->second;
   if (!is_new) return functions;
   for (const Member& member : members_) {
     const Module& module = *member.module;
-    if (&module != &from && (!links || member.registration != 0)) continue;
-    std::set<std::string_view> names;
-    for (const auto& [name, function] : module.functions)
-      names.insert(function.operands.begin(), function.operands.end());
-    for (const auto& [name, variable] : module.variables) {
-      for (const Operand& value : variable.initializer)
-        names.insert(value.items.empty() ? value.name : value.items[0].name);
-    }
-    for (const std::string_view name : names) {
-      const std::optional<Definition> target = resolve(module, name);
-      if (target && target->function != nullptr && !target->function->kernel) functions.push_back(*target);
+    const bool is_reachable = &module == &caller || (is_caller_linkable && member.is_linkable());
+    if (!is_reachable) continue;
+    for (const std::string_view name : address_taken_names(module)) {
+      const std::optional<Definition> callee = resolve(module, name);
+      if (callee && callee->function != nullptr && !callee->function->kernel) functions.push_back(*callee);
     }
   }
   return functions;
@@ -174,12 +195,14 @@ const std::vector<Definition>& Library::address_taken_functions(const Module& fr
 
 std::string Library::staleness(const Module& module) const {
   const Origin origin = member_of(module).origin;
+  const bool is_known_fresh =
+      origin == Origin::kEmbedded || (has_build_record_ && origin == Origin::kBesideBinary);
   std::error_code error;
-  const auto written = fs::last_write_time(module.path, error);
-  if (error || origin == Origin::kEmbedded || (recorded_ && origin == Origin::kBeside)) return {};
-  for (const auto& [number, source] : module.files) {
-    if (fs::last_write_time(source, error) > written && !error) {
-      return fmt::format("{} is newer than {}, which may be stale. Build the PTX again.", source,
+  const auto ptx_write_time = fs::last_write_time(module.path, error);
+  if (error || is_known_fresh) return {};
+  for (const auto& [number, source_file] : module.source_files) {
+    if (fs::last_write_time(source_file, error) > ptx_write_time && !error) {
+      return fmt::format("{} is newer than {}, which may be stale. Build the PTX again.", source_file,
                          module.path);
     }
   }
@@ -188,16 +211,18 @@ std::string Library::staleness(const Module& module) const {
 
 std::string demangle(std::string_view name) {
   std::string text(name);
-  const std::unique_ptr<char, decltype(&std::free)> plain(
-      name.starts_with("_Z") ? abi::__cxa_demangle(text.c_str(), nullptr, nullptr, nullptr) : nullptr,
-      &std::free);
-  if (!plain) return text;
-  text = plain.get();
+  if (!name.starts_with("_Z")) return text;
+  const std::unique_ptr<char, decltype(&std::free)> demangled(
+      abi::__cxa_demangle(text.c_str(), nullptr, nullptr, nullptr), &std::free);
+  if (!demangled) return text;
+  text = demangled.get();
   if (!text.ends_with(')')) return text;
+  // The parameter list begins at the parenthesis that matches the last one.
   int depth = 0;
-  for (std::size_t at = text.size(); at-- > 0;) {
-    depth += static_cast<int>(text[at] == ')') - static_cast<int>(text[at] == '(');
-    if (depth == 0) return text.substr(0, at);
+  for (std::size_t index = text.size(); index-- > 0;) {
+    if (text[index] == ')') ++depth;
+    if (text[index] == '(') --depth;
+    if (depth == 0) return text.substr(0, index);
   }
   return text;
 }

@@ -1,5 +1,6 @@
-// The PTX modules that belong to one binary, and the search for a name among them. A binary's own device code
-// is never opened: the program registers each kernel by name, and that name is looked up here.
+// The PTX modules that belong to one binary, and the lookup of names among them. Verbatim never opens a
+// binary's device code. Instead, the program registers each kernel with the CUDA runtime by name, and the
+// Library finds the PTX that defines that name.
 #pragma once
 
 #include <filesystem>
@@ -17,16 +18,17 @@ namespace verbatim::gpu::ptx {
 // The executable or shared library that registered a kernel.
 struct Binary {
   std::filesystem::path path;
-  std::string build_id;  // in hexadecimal
+  std::string build_id;  // The ELF build id, in hexadecimal.
 };
 
-// What one object file of a binary has told the CUDA runtime. It tells apart static kernels of one name.
+// What one object file of a binary has registered with the CUDA runtime. The registration distinguishes
+// static kernels of the same name in different object files.
 struct Registration {
-  std::uint64_t address = 0;       // see protocol::PtxRecord
-  std::vector<std::string> names;  // of its kernels and variables
+  std::uint64_t address = 0;       // Identifies the object file. See protocol::PtxRecord.
+  std::vector<std::string> names;  // The object file's kernels and variables.
 };
 
-// A module-scope name, traced to the module that defines it.
+// A variable or a function, with the module that defines it. The other of the two pointers is null.
 struct Definition {
   const Module* module = nullptr;
   const Variable* variable = nullptr;
@@ -35,42 +37,59 @@ struct Definition {
 
 class Library {
  public:
-  // Takes `folders`, what is embedded in the binary, and the folder BINARY.ptx. Throws if the last is stale.
-  Library(Cache& cache, const Binary& binary, const std::vector<std::filesystem::path>& folders);
+  // Collects the modules in `user_folders` (the --ptx option), those embedded in the binary, and those in
+  // the folder BINARY.ptx. Throws Error if BINARY.ptx comes from another build.
+  Library(Cache& cache, const Binary& binary, const std::vector<std::filesystem::path>& user_folders);
   explicit Library(std::shared_ptr<const Module> module);
 
-  // A name that the host uses. Throws unless one definition fits best.
+  // Looks up a name for host code. Throws Error if the name is undefined or ambiguous.
   Definition find(std::string_view name, const Registration& registration = {}) const;
-  bool defines(std::string_view name) const { return definers_.contains(name); }
-  // A name that a module uses: its own, or one that another exports, as with -rdc=true.
-  std::optional<Definition> resolve(const Module& from, std::string_view name) const;
-  // What an indirect call from that module may reach.
-  const std::vector<Definition>& address_taken_functions(const Module& from) const;
-  // A warning if the module has no build record and one of its sources is newer; otherwise empty.
+  bool defines(std::string_view name) const { return defining_members_.contains(name); }
+  // Looks up a name for device code in `user`. Another module may define the name, as with -rdc=true.
+  std::optional<Definition> resolve(const Module& user, std::string_view name) const;
+  // Returns the functions that an indirect call in `caller` could reach.
+  const std::vector<Definition>& address_taken_functions(const Module& caller) const;
+  // Returns a warning if no build record covers the module and one of its source files is newer than the
+  // module. Otherwise returns an empty string.
   std::string staleness(const Module& module) const;
 
  private:
-  // In rising order of preference. The user's folders win, so that edited PTX can be tried against an
-  // unchanged binary.
-  enum class Origin : std::uint8_t { kBeside, kEmbedded, kNamed };
+  // Where a module was found, in rising order of preference. The user's folders come first in a search, so
+  // that edited PTX can be tried with an unchanged binary.
+  enum class Origin : std::uint8_t { kBesideBinary, kEmbedded, kUserFolder };
+
   struct Member {
     std::shared_ptr<const Module> module;
     Origin origin;
-    std::uint64_t registration = 0;
+    std::uint64_t registration_address = 0;
+
+    // A module that belongs to one registration exports no names to the other modules.
+    bool is_linkable() const { return registration_address == 0; }
   };
 
-  void index();
+  // How well a module matches a registration. A greater score is better, and earlier fields weigh more.
+  struct MatchScore {
+    std::ptrdiff_t registered_names_defined;
+    Origin origin;
+    std::ptrdiff_t negated_kernel_count;  // A module with fewer other kernels is better.
+    long target_preference;
+
+    auto operator<=>(const MatchScore&) const = default;
+  };
+
+  void index_names();
   const Member& member_of(const Module& module) const;
+  static MatchScore match_score(const Member& member, const Registration& registration);
 
   Binary binary_;
-  std::vector<Member> members_;  // the preferred ones first
-  std::unordered_map<std::string_view, std::vector<std::size_t>> definers_;
-  // By module, or under null for all those that are linked with each other.
-  mutable std::unordered_map<const Module*, std::vector<Definition>> address_taken_;
-  bool recorded_ = false;  // those beside the binary have a build record
+  std::vector<Member> members_;  // Sorted with the most preferred first.
+  std::unordered_map<std::string_view, std::vector<std::size_t>> defining_members_;  // Indexes of members_.
+  // The results of address_taken_functions(). All linkable modules share the entry whose key is null.
+  mutable std::unordered_map<const Module*, std::vector<Definition>> address_taken_cache_;
+  bool has_build_record_ = false;  // The folder BINARY.ptx has a build record, which has been verified.
 };
 
-// A C++ name as the programmer wrote it, without its parameters.
+// Returns a C++ name as the programmer wrote it, without its parameter list.
 std::string demangle(std::string_view name);
 
 }  // namespace verbatim::gpu::ptx

@@ -1,5 +1,5 @@
-// PTX as written. A library such as NCCL has hundreds of megabytes of it, so a module holds only its
-// declarations, and a function's body is parsed when it is first run.
+// The syntax tree of PTX, and the functions that parse text into it. A library such as NCCL has hundreds of
+// megabytes of PTX, so a Module holds only declarations. A function's body is parsed when it first runs.
 #pragma once
 
 #include <array>
@@ -16,21 +16,21 @@
 #include <vector>
 
 namespace verbatim::gpu {
-struct Routine;
+struct DecodedFunction;
 }
 
 namespace verbatim::gpu::ptx {
 
-// PTX that cannot be found, read or linked. The message names the place and the remedy.
+// Thrown when PTX cannot be found, parsed or linked. The message gives the place and the remedy.
 class Error : public std::runtime_error {
  public:
   using std::runtime_error::runtime_error;
 };
 
-// Keeps names when the text that they came from has gone.
-class Names {
+// Owns one copy of each name, so that a string_view of a name stays valid after the PTX text is freed.
+class NamePool {
  public:
-  std::string_view keep(std::string_view name) {
+  std::string_view intern(std::string_view name) {
     const auto found = names_.find(name);
     return found != names_.end() ? *found : *names_.emplace(name).first;
   }
@@ -41,75 +41,79 @@ class Names {
 
 struct Operand {
   enum class Kind : std::uint8_t {
-    kName,     // a register, variable or label, plus `value`
-    kInteger,  // `value`; also 0f and 0d literals, as their bits
-    kReal,     // a decimal literal: `value` holds the bits of a double
-    kAddress,  // [name + value]; the name may be empty
-    kList,     // {a, b}, (a, b) or a|b
+    kName,     // A register, variable or label, with `value` added as an offset.
+    kInteger,  // The literal `value`. The float literals 0f... and 0d... are stored here as their bits.
+    kReal,     // A decimal floating-point literal. `value` holds the bits of a double.
+    kAddress,  // [name + value]. The name may be empty.
+    kList,     // {a, b}, (a, b) or a|b. The elements are in `items`.
   };
   Kind kind = Kind::kName;
-  bool negated = false;
+  bool is_negated = false;  // !name
   std::string_view name{};
   std::uint64_t value = 0;
   std::vector<Operand> items{};
 };
 
+// The directives .extern, .visible and .weak. A name with none of them is internal to its module.
 enum class Linkage : std::uint8_t { kInternal, kExternal, kVisible, kWeak };
 
+// The declaration of a variable, register or parameter.
 struct Variable {
-  std::string_view space;  // without its dot, as is `type`
-  std::string_view type;
+  std::string_view space;  // The state space without its dot, such as "shared".
+  std::string_view type;   // The type without its dot, such as "u32".
   std::string_view name;
-  std::uint32_t element_size = 0;
+  std::uint32_t element_bytes = 0;
   std::uint32_t alignment = 1;
-  std::uint64_t size = 0;
-  std::uint32_t range = 0;  // n in name<n>
+  std::uint64_t size = 0;        // The size of the entire variable, in bytes.
+  std::uint32_t name_count = 0;  // 20 for %r<20>, which declares %r0 to %r19. 0 for an ordinary name.
   Linkage linkage = Linkage::kInternal;
-  std::vector<Operand> initializer;
+  std::vector<Operand> initializer;  // One operand for each element.
 
   bool is_dynamic_shared() const { return space == "shared" && linkage == Linkage::kExternal && size == 0; }
 };
 
 struct Instruction {
-  Operand guard;  // its name is empty if there is none
-  std::string_view opcode;
+  Operand guard;            // The predicate in "@p". Its name is empty if the instruction has no guard.
+  std::string_view opcode;  // Includes the modifiers, as in "ld.global.u32".
   std::vector<Operand> operands;
-  std::uint32_t line = 0;
-  std::uint32_t location = 0;  // an index into the body's; 0 is unknown
+  std::uint32_t line = 0;            // The line in the PTX file.
+  std::uint32_t location_index = 0;  // An index into Body::locations.
 };
 
 struct Label {
   std::string_view name;
 };
-struct OpenScope {};
-struct CloseScope {};
+struct OpenScope {};   // {
+struct CloseScope {};  // }
 using Statement = std::variant<Instruction, Label, Variable, OpenScope, CloseScope>;
 
 // A line of the CUDA source, from a .loc directive.
 struct Location {
-  std::uint32_t file = 0;
+  std::uint32_t file = 0;  // A key of Module::source_files.
   std::uint32_t line = 0;
-  std::uint32_t inlined_at = 0;
+  std::uint32_t inlined_at = 0;  // The index of the call site's Location, or 0 if the line was not inlined.
 };
 
-// Its names are views into its text.
+// The parsed body of a function. The names in `statements` point into `text`.
 struct Body {
   std::unique_ptr<const std::string> text;
   std::vector<Statement> statements{};
-  std::vector<Location> locations{1};
+  std::vector<Location> locations{1};  // Element 0 stands for an unknown location.
 };
 
+// Sizes along x, y and z.
 using Dimensions = std::array<std::uint32_t, 3>;
 
-// The directives that restrict how a kernel is launched.
+// The directives that restrict how a kernel may be launched.
 struct LaunchBounds {
-  std::optional<Dimensions> max_threads;       // .maxntid: only their product counts
+  std::optional<Dimensions> max_threads;       // .maxntid. Only the product of the three sizes is a limit.
   std::optional<Dimensions> required_threads;  // .reqntid
   std::optional<Dimensions> required_cluster;  // .reqnctapercluster
   std::uint32_t max_cluster_blocks = 0;        // .maxclusterrank
   bool needs_cluster = false;                  // .explicitcluster
 };
 
+// A kernel (.entry) or a device function (.func), without its body.
 struct Function {
   std::string_view name;
   bool kernel = false;
@@ -118,40 +122,45 @@ struct Function {
   std::vector<Variable> parameters;
   LaunchBounds bounds;
 
-  // Where the body lies in the module's text.
-  std::uint64_t offset = 0;
-  std::uint64_t size = 0;
-  std::uint32_t line = 0;
+  // The position of the body in the module's text.
+  std::uint64_t body_offset = 0;
+  std::uint64_t body_bytes = 0;
+  std::uint32_t body_line = 0;
 
-  // What a launch must know of the body before it is parsed.
-  std::vector<Variable> shared;  // declared in it
-  std::uint64_t local_bytes = 0;
+  // A launch needs these facts before the body is parsed. They come from scan_body().
+  std::vector<Variable> shared_variables;  // The .shared variables that the body declares.
+  std::uint64_t local_bytes = 0;           // The total size of its .local variables.
   std::vector<std::string_view> callees;
-  std::vector<std::string_view> operands;  // the module's variables and functions that it names otherwise
-  bool calls_indirectly = false;
+  std::vector<std::string_view> referenced_names;  // The module's names that it uses outside calls.
+  bool has_indirect_calls = false;
 
-  mutable std::shared_ptr<Routine> routine;  // once it has been decoded, for all processes
+  // Set when a thread first calls the function, and then shared by all processes.
+  mutable std::shared_ptr<DecodedFunction> decoded;
 };
 
+// The declarations of one PTX file.
 struct Module {
-  using Reader = std::function<std::string(std::uint64_t offset, std::uint64_t size)>;
+  using TextReader = std::function<std::string(std::uint64_t offset, std::uint64_t size)>;
 
   std::string path;
-  Reader read;               // gives a part of its text
-  std::uint64_t size = 0;    // of that text
-  std::uint32_t target = 0;  // 90 for sm_90
+  TextReader read_text;  // Reads a part of the PTX text, which the module does not keep in memory.
+  std::uint64_t text_bytes = 0;
+  std::uint32_t target = 0;  // 90 for ".target sm_90".
   std::map<std::string_view, Variable> variables;
-  std::map<std::string_view, Function> functions;  // those with a body
-  std::map<std::uint32_t, std::string_view> files;
-  Names names;
+  std::map<std::string_view, Function> functions;          // Only functions that have a body here.
+  std::map<std::uint32_t, std::string_view> source_files;  // The .file directives, by number.
+  NamePool names;
+
+  std::string read_all_text() const { return read_text(0, text_bytes); }
 };
 
-// The size in bytes of a type such as "u32", or 0 if it is none.
-std::uint32_t size_of(std::string_view type);
+// Returns the size in bytes of a type such as "u32", or 0 if the word is not a type.
+std::uint32_t type_bytes(std::string_view type);
 
-// Reads the whole text once, and does not keep it.
-std::unique_ptr<Module> parse(std::string path, Module::Reader read, std::uint64_t size);
-std::unique_ptr<Module> parse(std::string path, std::string text);
+// The parsers throw Error. This overload reads all the text once, and does not keep it.
+std::unique_ptr<Module> parse_module(std::string path, Module::TextReader read_text,
+                                     std::uint64_t text_bytes);
+std::unique_ptr<Module> parse_module(std::string path, std::string text);
 Body parse_body(const Module& module, const Function& function);
 
 }  // namespace verbatim::gpu::ptx

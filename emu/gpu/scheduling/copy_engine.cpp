@@ -9,179 +9,215 @@
 namespace verbatim::gpu {
 namespace {
 
-constexpr std::uint64_t kChunk = 1 << 20;
+// A copy passes through a buffer of at most this size.
+constexpr std::uint64_t kCopyChunkBytes = 1 << 20;
 
-class TimedAction final : public Task, Alarm {
+void report_invalid_address(Context& context, const char* operation, Address address) {
+  context.fail(context.location_without_thread(operation),
+               {.kind = Fault::Kind::kIllegalAddress,
+                .message = fmt::format("the memory at {:#x} has been freed or is protected", address),
+                .lane = 0});
+}
+
+// Waits for a fixed time, and then does all its work at once.
+class TimedTask final : public Task, Timer {
  public:
-  TimedAction(AlarmClock& clock, Time duration, std::function<void()> action)
-      : Alarm(clock), duration_(duration), action_(std::move(action)) {}
+  TimedTask(Gpu& gpu, Time duration, std::function<void()> work)
+      : Timer(gpu.timer_service()), duration_(duration), work_(std::move(work)) {}
+
   void start() override {
     leave_work_queue();
-    ring_by(clock_time() + duration_);
+    fire_no_later_than(clock_time() + duration_);
   }
 
  private:
-  void ring() override {
-    if (action_) action_();
+  void on_timer() override {
+    work_();
     finish();
   }
 
   Time duration_;
-  std::function<void()> action_;
+  std::function<void()> work_;
 };
 
-// A copy between two GPUs. The source's engine stores the bytes over NVLink.
-class LinkCopy final : public Task {
+// A copy between two GPUs. The source GPU's copy engine sends stores over NVLink, and the data is copied when
+// the last store has completed.
+class NvlinkCopyTask final : public Task {
  public:
-  LinkCopy(Gpu& gpu, const PeerAccess& access, std::function<void()> move)
-      : gpu_(gpu), access_(access), move_(std::move(move)) {}
-  ~LinkCopy() override { transfers_->progress = nullptr; }
+  NvlinkCopyTask(Gpu& gpu, const PeerAccess& access, std::function<void()> copy_data)
+      : gpu_(gpu), access_(access), copy_data_(std::move(copy_data)) {}
+  ~NvlinkCopyTask() override { transfers_->progress = nullptr; }
 
   void start() override {
     leave_work_queue();
     transfers_->progress = [this] {
       if (transfers_->storing > 0) return;
-      move_();
+      copy_data_();
       finish();
     };
-    gpu_.peer_links()->start(access_, gpu_.now() + gpu_.profile().copy_setup, transfers_);
+    gpu_.peer_links()->start(access_, gpu_.now() + gpu_.profile().copy_setup_time, transfers_);
   }
 
  private:
   Gpu& gpu_;
   PeerAccess access_;
-  std::function<void()> move_;
+  std::function<void()> copy_data_;
   std::shared_ptr<Transfers> transfers_ = std::make_shared<Transfers>();
 };
 
-ThreadPlace place_of(const Context& context, const char* what) {
-  return {context.gpu().id(), context.space().owner(), what, 0, 0, {}};
-}
-
-void lose(Context& context, const char* what, Address address) {
-  context.fail(
-      place_of(context, what),
-      {Fault::Kind::kIllegalAddress, fmt::format("the memory at {:#x} is gone or protected", address), 0});
-}
-
-// It keeps its place in its work queue while it waits.
-class ValueWait final : public Task, public Waiting, Alarm, memory::Watcher {
+// Reads a word again after each change, until the word satisfies a condition. The task blocks its work queue
+// while it waits.
+class WaitValueTask final : public Task, public StuckThreadReporter, Timer, memory::Watcher {
  public:
-  ValueWait(Context& context, const WaitValue& wait)
-      : Waiting(context.gpu()), Alarm(context.gpu().clock()), context_(context), wait_(wait) {}
+  WaitValueTask(Context& context, const WaitValue& wait)
+      : StuckThreadReporter(context.gpu()),
+        Timer(context.gpu().timer_service()),
+        context_(context),
+        wait_(wait) {}
 
-  void start() override { changed(); }
-  std::vector<StuckThreads> stuck() const override {
-    if (!seen_) return {};
-    const bool plain = wait_.condition <= WaitValue::Condition::kEqual;
-    const std::string_view relation = wait_.condition == WaitValue::Condition::kEqual ? "==" : ">=";
-    return {{place_of(context_, kName),
-             1,
-             false,
-             {{wait_.address, *seen_, wait_.value, plain ? relation : ""}},
-             &context_.space()}};
+  void start() override { schedule_read(); }
+
+  std::vector<StuckThreads> stuck_threads() const override {
+    if (!last_value_) return {};
+    Polled word{.address = wait_.address, .value = *last_value_, .awaited = wait_.value};
+    if (wait_.condition == WaitValue::Condition::kAtLeast) word.relation = ">=";
+    if (wait_.condition == WaitValue::Condition::kEqual) word.relation = "==";
+    return {{.first = context_.location_without_thread(kDescription),
+             .count = 1,
+             .at_barrier = false,
+             .words = {word},
+             .space = &context_.space()}};
   }
 
  private:
-  static constexpr const char* kName = "a stream's wait for a value";
+  static constexpr const char* kDescription = "a stream's wait for a value";
 
-  bool is_met(std::uint64_t value) const {
-    const unsigned unused = 64 - 8 * wait_.size;
+  bool is_satisfied_by(std::uint64_t value) const {
+    const unsigned unused_bits = 64 - 8 * wait_.size;
     switch (wait_.condition) {
+      // The comparison is cyclic: it tests the sign of the difference.
       case WaitValue::Condition::kAtLeast:
-        return static_cast<std::int64_t>((value - wait_.value) << unused) >= 0;
+        return static_cast<std::int64_t>((value - wait_.value) << unused_bits) >= 0;
       case WaitValue::Condition::kEqual: return value == wait_.value;
       case WaitValue::Condition::kAnd: return (value & wait_.value) != 0;
-      case WaitValue::Condition::kNor: return ~(value | wait_.value) << unused != 0;
+      case WaitValue::Condition::kNor: return (~(value | wait_.value) << unused_bits) != 0;
     }
     return false;
   }
-  void changed() override { ring_by(clock_time() + context_.gpu().profile().global_load); }
-  void ring() override {
+
+  void schedule_read() { fire_no_later_than(clock_time() + context_.gpu().profile().global_load_time); }
+  void changed() override { schedule_read(); }
+
+  void on_timer() override {
     std::uint64_t value = 0;
-    if (!context_.space().read(wait_.address, std::as_writable_bytes(std::span(&value, 1)).first(wait_.size),
-                               kCopyEngine))
-      return lose(context_, kName, wait_.address);
-    if (is_met(value)) return finish();
-    seen_ = value;
-    watch(context_.space(), wait_.address, wait_.size, value);
+    const auto value_bytes = std::as_writable_bytes(std::span(&value, 1)).first(wait_.size);
+    if (!context_.space().read(wait_.address, value_bytes, kCopyEngine)) {
+      report_invalid_address(context_, kDescription, wait_.address);
+    } else if (is_satisfied_by(value)) {
+      finish();
+    } else {
+      last_value_ = value;
+      watch(context_.space(), wait_.address, wait_.size, value);
+    }
   }
 
   Context& context_;
   WaitValue wait_;
-  std::optional<std::uint64_t> seen_;
+  std::optional<std::uint64_t> last_value_;
 };
 
+// Returns the id of the GPU whose memory is at `address`. Returns nothing for host memory.
 std::optional<std::uint32_t> gpu_at(const Context& context, Address address) {
-  const memory::Region* region = context.space().find(address, 1);
-  return region != nullptr && region->on_gpu ? std::optional(region->gpu) : std::nullopt;
+  const memory::Region* region = context.space().find(address, /*size=*/1);
+  if (region == nullptr || !region->on_gpu) return std::nullopt;
+  return region->gpu;
 }
 
-Time transfer_time(const Context& context, Address to, Address from, std::uint64_t size) {
-  const Profile& profile = context.gpu().profile();
-  const auto target = gpu_at(context, to);
-  const auto source = gpu_at(context, from);
-  if (!target || !source) return profile.copy_setup + profile.host_copy.time_for(size);
-  return profile.copy_setup + (target == source ? profile.device_copy : profile.peer_copy).time_for(size);
+// The duration of a copy or fill that does not use NVLink.
+Time transfer_time(const Profile& profile, std::optional<std::uint32_t> source_gpu,
+                   std::optional<std::uint32_t> destination_gpu, std::uint64_t size) {
+  Rate rate = profile.host_copy_rate;
+  if (source_gpu && destination_gpu)
+    rate = source_gpu == destination_gpu ? profile.device_copy_rate : profile.pcie_peer_copy_rate;
+  return profile.copy_setup_time + rate.time_for(size);
 }
 
-void move_rows(Context& context, const Copy& copy) {
+void copy_rows(Context& context, const Copy& copy) {
   memory::AddressSpace& space = context.space();
-  std::vector<std::byte> buffer(copy.staged ? 0 : std::min(copy.width, kChunk));
+  std::vector<std::byte> buffer(copy.staged ? 0 : std::min(copy.width, kCopyChunkBytes));
   for (std::uint64_t row = 0; row < copy.rows; ++row) {
-    for (std::uint64_t done = 0; done < copy.width; done += kChunk) {
-      const std::size_t size = std::min(copy.width - done, kChunk);
-      const Address from = copy.from + row * copy.from_pitch + done;
-      const Address to = copy.to + row * copy.to_pitch + done;
-      if (!copy.staged && !space.read(from, std::span(buffer).first(size), kCopyEngine))
-        return lose(context, "a copy", from);
-      const std::byte* bytes = copy.staged ? &(*copy.staged)[row * copy.width + done] : buffer.data();
-      if (!space.write(to, {bytes, size}, kCopyEngine)) return lose(context, "a copy", to);
+    for (std::uint64_t offset = 0; offset < copy.width; offset += kCopyChunkBytes) {
+      const std::size_t size = std::min(copy.width - offset, kCopyChunkBytes);
+      const Address source = copy.from + row * copy.from_pitch + offset;
+      const Address destination = copy.to + row * copy.to_pitch + offset;
+      if (!copy.staged && !space.read(source, std::span(buffer).first(size), kCopyEngine)) {
+        report_invalid_address(context, "a copy", source);
+        return;
+      }
+      const std::byte* chunk = copy.staged ? &(*copy.staged)[row * copy.width + offset] : buffer.data();
+      if (!space.write(destination, {chunk, size}, kCopyEngine)) {
+        report_invalid_address(context, "a copy", destination);
+        return;
+      }
     }
   }
-  context.gpu().record({copy.width, copy.rows});
+  context.gpu().add_to_digest({copy.width, copy.rows});
+}
+
+void fill_rows(Context& context, const Fill& fill) {
+  for (std::uint64_t row = 0; row < fill.rows; ++row) {
+    const Address row_start = fill.to + row * fill.pitch;
+    if (!context.space().fill(row_start, fill.width, fill.pattern, kCopyEngine)) {
+      report_invalid_address(context, "a fill", row_start);
+      return;
+    }
+  }
+  context.gpu().add_to_digest({fill.width, fill.rows, fill.pattern});
+}
+
+void write_value(Context& context, const WriteValue& write) {
+  const auto value_bytes = std::as_bytes(std::span(&write.value, 1)).first(write.size);
+  if (!context.space().write(write.address, value_bytes, kCopyEngine))
+    report_invalid_address(context, "a stream's write of a value", write.address);
 }
 
 }  // namespace
 
-std::unique_ptr<Task> make_task(Context& context, const Nothing& /*nothing*/) {
-  return std::make_unique<TimedAction>(context.gpu().clock(), Time{}, nullptr);
+std::unique_ptr<Task> make_task(Context& context, const Nothing& /*no_operation*/) {
+  return std::make_unique<TimedTask>(context.gpu(), Time{}, [] {});
 }
 
 std::unique_ptr<Task> make_task(Context& context, const Copy& copy) {
+  Gpu& gpu = context.gpu();
   const std::uint64_t size = copy.width * copy.rows;
-  const auto move = [&context, copy] { move_rows(context, copy); };
-  const auto target = gpu_at(context, copy.to);
-  const auto source = gpu_at(context, copy.from);
-  if (context.gpu().peer_links() != nullptr && size > 0 && source && target && source != target)
-    return std::make_unique<LinkCopy>(context.gpu(), PeerAccess{*source, *target, size, true}, move);
-  return std::make_unique<TimedAction>(context.gpu().clock(),
-                                       transfer_time(context, copy.to, copy.from, size), move);
+  const auto copy_data = [&context, copy] { copy_rows(context, copy); };
+  const std::optional<std::uint32_t> source_gpu = gpu_at(context, copy.from);
+  const std::optional<std::uint32_t> destination_gpu = gpu_at(context, copy.to);
+  const bool is_between_gpus = source_gpu && destination_gpu && source_gpu != destination_gpu;
+  if (is_between_gpus && gpu.peer_links() != nullptr && size > 0) {
+    const PeerAccess access{.from = *source_gpu, .to = *destination_gpu, .bytes = size, .stores = true};
+    return std::make_unique<NvlinkCopyTask>(gpu, access, copy_data);
+  }
+  const Time duration = transfer_time(gpu.profile(), source_gpu, destination_gpu, size);
+  return std::make_unique<TimedTask>(gpu, duration, copy_data);
 }
 
 std::unique_ptr<Task> make_task(Context& context, const Fill& fill) {
-  return std::make_unique<TimedAction>(
-      context.gpu().clock(), transfer_time(context, fill.to, fill.to, fill.width * fill.rows),
-      [&context, fill] {
-        for (std::uint64_t row = 0; row < fill.rows; ++row) {
-          if (!context.space().fill(fill.to + row * fill.pitch, fill.width, fill.pattern, kCopyEngine))
-            return lose(context, "a fill", fill.to + row * fill.pitch);
-        }
-        context.gpu().record({fill.width, fill.rows, fill.pattern});
-      });
+  // A fill takes as long as a copy within the same memory.
+  const std::optional<std::uint32_t> filled_gpu = gpu_at(context, fill.to);
+  const Time duration =
+      transfer_time(context.gpu().profile(), filled_gpu, filled_gpu, fill.width * fill.rows);
+  return std::make_unique<TimedTask>(context.gpu(), duration, [&context, fill] { fill_rows(context, fill); });
 }
 
 std::unique_ptr<Task> make_task(Context& context, const WriteValue& write) {
-  return std::make_unique<TimedAction>(
-      context.gpu().clock(), context.gpu().profile().system_fence, [&context, write] {
-        if (!context.space().write(write.address, std::as_bytes(std::span(&write.value, 1)).first(write.size),
-                                   kCopyEngine))
-          lose(context, "a stream's write of a value", write.address);
-      });
+  const Time duration = context.gpu().profile().system_fence_time;
+  return std::make_unique<TimedTask>(context.gpu(), duration,
+                                     [&context, write] { write_value(context, write); });
 }
 
 std::unique_ptr<Task> make_task(Context& context, const WaitValue& wait) {
-  return std::make_unique<ValueWait>(context, wait);
+  return std::make_unique<WaitValueTask>(context, wait);
 }
 
 }  // namespace verbatim::gpu

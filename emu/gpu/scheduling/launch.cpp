@@ -8,59 +8,82 @@
 #include "emu/gpu/sm/block.hpp"
 
 namespace verbatim::gpu {
+namespace {
 
-Waiting::Waiting(Gpu& gpu) : all_(gpu.waiting()), entry_(all_.insert(all_.end(), this)) {}
-Waiting::~Waiting() { all_.erase(entry_); }
+constexpr std::uint64_t kGridWorkspaceBytes = 64;
+// The chance that the hostile schedule, which adds random delays to expose races, delays a launch.
+constexpr double kLaunchStallChance = 0.75;
 
-Launch::Launch(Context& context, RunKernel run)
-    : Waiting(context.gpu()), Alarm(context.gpu().clock()), context_(context), run_(std::move(run)) {
-  constexpr std::uint64_t kWorkspaceSize = 64;
+}  // namespace
+
+Launch::Launch(Context& context, RunKernel request)
+    : StuckThreadReporter(context.gpu()),
+      Timer(context.gpu().timer_service()),
+      context_(context),
+      request_(std::move(request)) {
   if (shape().cooperative) {
     const Mapping* workspace =
-        context.memory().allocate(context.gpu(), kWorkspaceSize, Mapping::Kind::kInternal);
-    grid_workspace_ = workspace != nullptr ? workspace->address : 0;
+        context.memory().allocate(context.gpu(), kGridWorkspaceBytes, Mapping::Kind::kInternal);
+    if (workspace != nullptr) grid_workspace_ = workspace->address;
   }
   if (Observer* observer = context.gpu().observer()) observer->enqueued(*this);
 }
 
 Launch::~Launch() {
-  if (Observer* observer = context_.gpu().observer(); observer != nullptr && admitted_)
-    observer->ended(*this, blocks_.empty() && !has_waiting_blocks());
-  for (const auto& block : blocks_) context_.gpu().vacate(*this, block->multiprocessor());
-  if (admitted_) context_.gpu().remove(*this);
-  blocks_.clear();
+  Gpu& gpu = context_.gpu();
+  if (has_entered_gpu_) {
+    if (Observer* observer = gpu.observer()) observer->ended(*this, is_complete());
+    for (const auto& block : running_blocks_) gpu.release_block(*this, block->multiprocessor());
+    gpu.remove_launch(*this);
+  }
+  running_blocks_.clear();
   context_.memory().free(grid_workspace_);
 }
 
-void Launch::start() { ring_by(clock_time() + context_.gpu().profile().launch + context_.gpu().stall(0.75)); }
+void Launch::start() {
+  Gpu& gpu = context_.gpu();
+  fire_no_later_than(clock_time() + gpu.profile().launch_latency + gpu.stall(kLaunchStallChance));
+}
+
+std::vector<StuckThreads> Launch::stuck_threads() const {
+  std::vector<StuckThreads> groups;
+  for (const auto& block : running_blocks_) {
+    for (const auto& warp : block->warps())
+      std::ranges::move(warp->stuck_threads(), std::back_inserter(groups));
+  }
+  return groups;
+}
 
 void Launch::start_block(std::uint32_t multiprocessor) {
-  blocks_.push_back(std::make_unique<Block>(*this, next_block_++, multiprocessor));
+  running_blocks_.push_back(std::make_unique<Block>(*this, next_block_index_++, multiprocessor));
   if (!has_waiting_blocks()) leave_work_queue();
 }
 
-void Launch::ring() {
-  if (!std::exchange(admitted_, true)) {
-    if (Observer* observer = context_.gpu().observer()) observer->started(*this);
-    return context_.gpu().add(*this);
+void Launch::on_timer() {
+  if (has_entered_gpu_) {
+    retire_finished_blocks();
+  } else {
+    enter_gpu();
   }
-  std::erase_if(blocks_, [&](const auto& block) {
-    if (block->finished()) context_.gpu().vacate(*this, block->multiprocessor());
-    return block->finished();
-  });
-  if (!blocks_.empty() || has_waiting_blocks()) return;
-  Gpu& gpu = context_.gpu();
-  gpu.record({std::hash<std::string>{}(program().name), shape().blocks(), shape().threads(),
-              gpu.counters().instructions});
-  finish();
 }
 
-std::vector<StuckThreads> Launch::stuck() const {
-  std::vector<StuckThreads> groups;
-  for (const auto& block : blocks_) {
-    for (const auto& warp : block->warps()) std::ranges::move(warp->stuck(), std::back_inserter(groups));
-  }
-  return groups;
+void Launch::enter_gpu() {
+  has_entered_gpu_ = true;
+  if (Observer* observer = context_.gpu().observer()) observer->started(*this);
+  context_.gpu().add_launch(*this);
+}
+
+void Launch::retire_finished_blocks() {
+  Gpu& gpu = context_.gpu();
+  std::erase_if(running_blocks_, [&](const auto& block) {
+    if (!block->is_finished()) return false;
+    gpu.release_block(*this, block->multiprocessor());
+    return true;
+  });
+  if (!is_complete()) return;
+  const std::uint64_t name_hash = std::hash<std::string>{}(program().name);
+  gpu.add_to_digest({name_hash, shape().blocks(), shape().threads(), gpu.counters().instructions});
+  finish();
 }
 
 }  // namespace verbatim::gpu

@@ -1,67 +1,60 @@
+// One execution of a kernel. After the launch latency, the Launch asks the Gpu for multiprocessors, and the
+// Gpu starts the blocks one by one as they fit. The Launch ends when its last block has finished.
 #pragma once
 
 #include <cstddef>
 #include <cstdint>
-#include <list>
 #include <memory>
 #include <span>
 #include <vector>
 
 #include "emu/gpu/observer.hpp"
 #include "emu/gpu/scheduling/operation.hpp"
-#include "emu/gpu/scheduling/tasks.hpp"
+#include "emu/gpu/scheduling/task_scheduler.hpp"
+#include "emu/gpu/stuck_threads.hpp"
 
 namespace verbatim::gpu {
 
 class Block;
 class Context;
 
-class Gpu;
-
-// Work that a report of a hang may name. Its GPU lists it for as long as it exists.
-class Waiting {
+class Launch final : public Task, public StuckThreadReporter, Timer {
  public:
-  explicit Waiting(Gpu& gpu);
-  Waiting(const Waiting&) = delete;
-  Waiting& operator=(const Waiting&) = delete;
-  virtual ~Waiting();
-  virtual std::vector<StuckThreads> stuck() const = 0;
-
- private:
-  std::list<const Waiting*>& all_;
-  std::list<const Waiting*>::iterator entry_;
-};
-
-// One execution of a kernel. The GPU gives its blocks room, one by one.
-class Launch final : public Task, public Waiting, Alarm {
- public:
-  Launch(Context& context, RunKernel run);
+  Launch(Context& context, RunKernel request);
   ~Launch() override;
 
   Context& context() const { return context_; }
-  Program& program() const { return *run_.program; }
-  const Shape& shape() const { return run_.shape; }
-  const Placement& placement() const { return run_.placement; }
-  std::span<const std::byte> parameters() const { return run_.parameters; }
-  std::uint32_t shared_bytes() const { return program().shared_bytes + shape().dynamic_shared; }
-  // Zeroed memory for the barrier of a cooperative grid; otherwise 0.
+  Program& program() const { return *request_.program; }
+  const Shape& shape() const { return request_.shape; }
+  const Placement& placement() const { return request_.placement; }
+  std::span<const std::byte> parameters() const { return request_.parameters; }
+  // Static and dynamic shared memory together.
+  std::uint32_t shared_bytes_per_block() const { return program().shared_bytes + shape().dynamic_shared; }
+  // Zeroed GPU memory for the grid-wide barrier of a cooperative launch. 0 for any other launch.
   Address grid_workspace() const { return grid_workspace_; }
-  std::vector<StuckThreads> stuck() const override;
 
   void start() override;
-  bool has_waiting_blocks() const { return next_block_ < shape().blocks(); }
+  std::vector<StuckThreads> stuck_threads() const override;
+
+  // The Gpu calls these two.
+  bool has_waiting_blocks() const { return next_block_index_ < shape().blocks(); }
   void start_block(std::uint32_t multiprocessor);
-  void block_finished() { ring_by(clock_time()); }
+
+  // A Block calls this from one of its warps, so the block is destroyed in a later event.
+  void on_block_finished() { fire_no_later_than(clock_time()); }
 
  private:
-  void ring() override;
+  bool is_complete() const { return running_blocks_.empty() && !has_waiting_blocks(); }
+  void on_timer() override;
+  void enter_gpu();
+  void retire_finished_blocks();
 
   Context& context_;
-  RunKernel run_;
+  RunKernel request_;
   Address grid_workspace_ = 0;
-  std::uint64_t next_block_ = 0;
-  bool admitted_ = false;
-  std::vector<std::unique_ptr<Block>> blocks_;
+  std::uint64_t next_block_index_ = 0;
+  bool has_entered_gpu_ = false;  // The launch latency has passed.
+  std::vector<std::unique_ptr<Block>> running_blocks_;
 };
 
 }  // namespace verbatim::gpu

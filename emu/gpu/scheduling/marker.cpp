@@ -4,42 +4,60 @@
 #include <utility>
 
 namespace verbatim::gpu {
+namespace {
 
+struct DueCallback {
+  std::function<void(Time)> callback;
+  Time time;
+};
+
+}  // namespace
+
+// A callback may reach another marker, and such a chain can have any length. To avoid deep recursion, a
+// nested call only queues its callbacks, and the outermost call runs them all.
 void WorkPoint::reach(Time time) {
   if (time_ != kNever) return;
   time_ = time;
-  // Joins may form a chain of any length, so the outermost call works through a list.
-  thread_local std::vector<std::pair<std::function<void(Time)>, Time>> due;
-  const bool nested = !due.empty();
-  for (auto& action : std::exchange(actions_, {})) due.emplace_back(std::move(action), time);
-  if (nested) return;
-  for (std::size_t next = 0; next < due.size();) {
-    const auto [action, when] = std::move(due[next++]);
-    action(when);
+  thread_local std::vector<DueCallback> queue;
+  const bool is_nested_call = !queue.empty();
+  for (auto& callback : std::exchange(callbacks_, {}))
+    queue.push_back({.callback = std::move(callback), .time = time});
+  if (is_nested_call) return;
+  // NOLINTNEXTLINE(modernize-loop-convert): the queue grows during the loop.
+  for (std::size_t index = 0; index < queue.size(); ++index) {
+    const DueCallback due = std::move(queue[index]);
+    due.callback(due.time);
   }
-  due.clear();
+  queue.clear();
 }
 
-void when_reached(const Marker& marker, std::function<void()> action) {
-  if (reached(marker)) return action();
-  marker->then([action = std::move(action)](Time /*time*/) { action(); });
+void when_reached(const Marker& marker, std::function<void()> callback) {
+  if (reached(marker)) {
+    callback();
+    return;
+  }
+  marker->add_callback([callback = std::move(callback)](Time /*time*/) { callback(); });
 }
 
 Marker join(std::span<const Marker> markers) {
-  const auto waiting = static_cast<std::size_t>(std::ranges::count(markers, false, reached));
-  if (waiting <= 1) return waiting == 0 ? nullptr : *std::ranges::find(markers, false, reached);
-  const Marker all = std::make_shared<WorkPoint>();
-  const auto left = std::make_shared<std::size_t>(waiting);
+  const auto is_pending = [](const Marker& marker) { return !reached(marker); };
+  const auto pending_count = static_cast<std::size_t>(std::ranges::count_if(markers, is_pending));
+  if (pending_count == 0) return nullptr;
+  if (pending_count == 1) return *std::ranges::find_if(markers, is_pending);
+  const Marker joined = std::make_shared<WorkPoint>();
+  const auto remaining = std::make_shared<std::size_t>(pending_count);
   for (const Marker& marker : markers) {
     if (reached(marker)) continue;
-    marker->then([all, left](Time time) {
-      if (--*left == 0) all->reach(time);
+    marker->add_callback([joined, remaining](Time time) {
+      --*remaining;
+      if (*remaining == 0) joined->reach(time);
     });
   }
-  return all;
+  return joined;
 }
 
 void Outstanding::add(Marker marker) {
+  // Reached markers are removed only when the vector is full, which keeps the amortized cost constant.
   if (markers_.size() == markers_.capacity()) {
     std::erase_if(markers_, reached);
     markers_.reserve(2 * markers_.size());

@@ -1,4 +1,5 @@
-// Points in a GPU's work that others can wait for.
+// A marker is a point in a GPU's work that other work can wait for, such as the end of a kernel. Stream
+// order, CUDA events and the dependencies in a graph are all built from markers.
 #pragma once
 
 #include <functional>
@@ -12,30 +13,36 @@ namespace verbatim::gpu {
 
 class WorkPoint {
  public:
-  // kNever until it has been reached.
+  // The time at which the marker was reached, or kNever.
   Time time() const { return time_; }
+  // Runs the callbacks. Only the first call has any effect.
   void reach(Time time);
-  // Only before it has been reached.
-  void then(std::function<void(Time)> action) { actions_.push_back(std::move(action)); }
+  // The marker must not have been reached yet. The callback receives the time at which it is.
+  void add_callback(std::function<void(Time)> callback) { callbacks_.push_back(std::move(callback)); }
 
  private:
   Time time_ = kNever;
-  std::vector<std::function<void(Time)>> actions_;
+  std::vector<std::function<void(Time)>> callbacks_;
 };
 
-// A null one has always been reached.
+// A null marker counts as reached.
 using Marker = std::shared_ptr<WorkPoint>;
+
 inline bool reached(const Marker& marker) { return !marker || marker->time() != kNever; }
-// Calls `action` at once if the marker has been reached.
-void when_reached(const Marker& marker, std::function<void()> action);
-// It is reached with the last of them.
+
+// Calls `callback` when the marker is reached, or immediately if it already has been.
+void when_reached(const Marker& marker, std::function<void()> callback);
+
+// Returns a marker that is reached when all of `markers` are.
 Marker join(std::span<const Marker> markers);
 inline Marker join(std::initializer_list<Marker> markers) { return join(std::span(markers)); }
 
-// Work that may still be under way. It takes constant time for each marker, however many there are.
+// Collects the markers of work that may be unfinished, so that a caller can later wait for all of that work.
+// The amortized cost of each marker is constant, however many there are.
 class Outstanding {
  public:
   void add(Marker marker);
+  // Returns a marker that is reached when all the markers that have been added so far are.
   Marker all();
 
  private:

@@ -1,3 +1,5 @@
+// A thread block that is resident on a multiprocessor. It owns its warps, its shared memory and its barriers.
+// A Launch creates the block, and destroys it after the last warp has exited.
 #pragma once
 
 #include <array>
@@ -12,55 +14,64 @@
 
 namespace verbatim::gpu {
 
-// A resident thread block: its warps, shared memory and barriers.
 class Block {
  public:
-  static constexpr std::uint32_t kBarriers = 16;
-  struct Arrival {
-    std::uint32_t barrier;
-    std::uint32_t threads;  // that take part; 0 for all
-    bool waits;
-    bool predicate;
+  // PTX gives each block this many barriers. __syncthreads() uses barrier 0.
+  static constexpr std::uint32_t kBarrierCount = 16;
+
+  // One thread's execution of bar.sync, bar.arrive or bar.red.
+  struct BarrierArrival {
+    std::uint32_t barrier_id;
+    std::uint32_t expected_threads;  // 0 means all the threads of the block.
+    bool waits;                      // False for bar.arrive.
+    bool predicate;                  // The input of bar.red.
   };
 
+  // `index` is the block's linear position in the grid.
   Block(Launch& launch, std::uint64_t index, std::uint32_t multiprocessor);
 
   Launch& launch() const { return launch_; }
   std::uint64_t index() const { return index_; }
   std::uint32_t multiprocessor() const { return multiprocessor_; }
   const std::vector<std::unique_ptr<Warp>>& warps() const { return warps_; }
-  // When its warps begin.
-  Time start() const { return start_; }
-  bool finished() const { return live_warps_ == 0; }
+  Time start_time() const { return start_time_; }
+  bool is_finished() const { return live_warps_ == 0; }
 
-  std::span<std::byte> shared() { return shared_; }
-  void count_shared_watchers(int change) { shared_watchers_ += change; }
-  void shared_changed();
+  std::span<std::byte> shared_memory() { return shared_memory_; }
+  // A watcher is a group of parked lanes that waits for a word of shared memory to change.
+  void add_shared_memory_watcher() { ++shared_memory_watchers_; }
+  void remove_shared_memory_watcher() { --shared_memory_watchers_; }
+  void on_shared_memory_written();
 
-  void arrive(Warp& warp, unsigned lane, const Arrival& arrival);
-  void threads_exited(const Warp& warp);
+  void arrive_at_barrier(Warp& warp, unsigned lane, const BarrierArrival& arrival);
+  void on_threads_exited(const Warp& warp);
 
  private:
-  // A barrier counts warps, each once all its live threads have come.
+  // A set of warps. Bit n stands for warp n.
+  using WarpMask = std::uint32_t;
+  static constexpr unsigned kMaxWarps = 32;
+
+  // As on hardware, a barrier counts warps. A warp counts once all its live threads have arrived.
   struct Barrier {
-    std::array<Lanes, 32> arrived{};
-    std::array<Lanes, 32> waiting{};
-    std::uint32_t complete_warps = 0;  // a set
+    std::array<Lanes, kMaxWarps> arrived_lanes{};
+    std::array<Lanes, kMaxWarps> waiting_lanes{};
+    WarpMask arrived_warps = 0;
     std::uint32_t expected_threads = 0;
-    std::uint32_t threads = 0;
-    std::uint32_t ayes = 0;
+    std::uint32_t arrived_count = 0;  // Counts threads.
+    std::uint32_t true_count = 0;     // Counts the threads that arrived with a true predicate.
   };
 
-  void check(Barrier& barrier, const Warp& warp);
+  // Call this after threads of `warp` have arrived or exited.
+  void release_if_complete(Barrier& barrier, const Warp& warp);
 
   Launch& launch_;
   std::uint64_t index_;
   std::uint32_t multiprocessor_;
-  Time start_;
-  std::uint32_t live_warps_ = 0;  // a set
-  int shared_watchers_ = 0;
-  std::vector<std::byte> shared_;
-  std::vector<Barrier> barriers_;
+  Time start_time_;
+  WarpMask live_warps_ = 0;
+  int shared_memory_watchers_ = 0;
+  std::vector<std::byte> shared_memory_;
+  std::vector<Barrier> barriers_;  // Grows up to the highest id that the kernel uses.
   std::vector<std::unique_ptr<Warp>> warps_;
 };
 

@@ -1,5 +1,6 @@
-// The registers and local memory of a warp's calls. Lanes that have come by the same chain of functions share
-// a frame, whenever and wherever each made its calls, so that they can converge there.
+// The registers and local memory of one warp's function calls. Lanes can be in different calls, so the frames
+// form a tree. Lanes that have come through the same chain of functions share a frame, whenever and from
+// whichever call sites they made the calls. That lets them reconverge inside the callee.
 #pragma once
 
 #include <cstdint>
@@ -12,22 +13,37 @@
 
 namespace verbatim::gpu {
 
-// A frame and an instruction in it, as one number. Deeper frames are lower.
-using Position = std::uint64_t;
+// Identifies a frame and an instruction in that frame's function:
+//   bits 63 to 48  a number that falls by one with each level of calls;
+//   bits 47 to 32  the frame's index in its CallStack;
+//   bits 31 to 0   the instruction's index.
+// A warp runs the lanes with the lowest program counter first, so a callee runs before its caller.
+using ProgramCounter = std::uint64_t;
+inline constexpr unsigned kCallLevelShift = 48;
+inline constexpr unsigned kFrameIndexShift = 32;
+
+constexpr std::size_t frame_index_of(ProgramCounter pc) { return pc >> kFrameIndexShift & UINT16_MAX; }
+constexpr std::size_t instruction_index_of(ProgramCounter pc) { return pc & UINT32_MAX; }
 
 struct Frame {
-  Row& row(Slot slot) const { return banks[static_cast<std::size_t>(bank_of(slot))][index_in_bank(slot)]; }
+  LaneValues& values(Slot slot) const {
+    return banks[static_cast<std::size_t>(bank_of(slot))][index_in_bank(slot)];
+  }
+  ProgramCounter pc_of(std::uint64_t instruction_index) const { return entry_pc | instruction_index; }
+  // Returns this frame's child for calls to `callee`, or null. An idle child may have been freed.
+  Frame* find_callee(const DecodedFunction& callee) const;
 
-  const Routine* routine;
-  Frame* caller;
-  Position start;             // of its first instruction
-  std::uint32_t local_start;  // in each lane's local memory
-  std::uint32_t stack_used;   // by the recursive calls that led here
-  std::vector<Row> registers;
-  std::array<Row*, 3> banks{};
+  const DecodedFunction* function;
+  Frame* caller;  // Null for the kernel's own frame.
+  ProgramCounter entry_pc;
+  std::uint32_t local_offset;           // The start of the frame's part of each lane's local memory.
+  std::uint32_t recursive_stack_bytes;  // The stack that recursive calls use, up to and including this one.
+  std::vector<LaneValues> registers;
+  std::array<LaneValues*, kBankCount> banks{};
   std::vector<Frame*> callees{};
-  Lanes inside = 0;                       // it or its callees
-  std::vector<std::uint32_t> saved_in{};  // by register, the spin detector's last probe that saved it
+  Lanes occupants = 0;  // The lanes that are in this frame or below it. A frame with none is idle.
+  // For each register, the id of the last SpinDetector probe that saved the register.
+  std::vector<std::uint32_t> saved_by_probe{};
 };
 
 class CallStack {
@@ -38,31 +54,32 @@ class CallStack {
   ~CallStack();
 
   bool empty() const { return frames_.empty(); }
-  Frame& frame_at(Position position) const { return *frames_[position >> 32 & UINT16_MAX]; }
-  std::span<std::byte> local() const { return {local_.get(), std::size_t{local_bytes_} * kWarpSize}; }
-  std::span<std::byte> local(unsigned lane) const {
-    return {local_.get() + std::size_t{lane} * local_bytes_, local_bytes_};
+  Frame& frame_at(ProgramCounter pc) const { return *frames_[frame_index_of(pc)]; }
+  std::span<std::byte> local_memory(unsigned lane) const {
+    return {local_memory_.get() + std::size_t{lane} * local_bytes_per_lane_, local_bytes_per_lane_};
+  }
+  std::span<std::byte> local_memory_of_all_lanes() const {
+    return {local_memory_.get(), std::size_t{local_bytes_per_lane_} * kWarpSize};
   }
 
-  // Null unless such a call has been made lately.
-  static Frame* find(const Frame& caller, const Routine& callee);
-  // With no caller it is the kernel's own. Frames that no lane is in may go, and local memory may move. Null
-  // if the stack overflows.
-  Frame* add(Frame* caller, Program::Linked& callee, std::uint64_t stack_limit);
+  // Adds a frame below `caller`, or the kernel's own frame if `caller` is null. Returns null if the stack
+  // overflows. The call may free idle frames, and may move local memory.
+  Frame* add_frame(Frame* caller, LinkedFunction& callee, std::uint64_t stack_limit_bytes);
   void enter(Frame& frame, Lanes lanes);
   void leave(Frame& frame, Lanes lanes);
 
  private:
-  void drop_idle_frames();
-  void release(const Frame& frame);
-  void grow_local(std::uint32_t bytes);
+  std::uint32_t reserve_frame_index();
+  void free_idle_frames();
+  void uncount_recursive_registers(const Frame& frame);
+  void grow_local_memory(std::uint32_t min_bytes_per_lane);
 
   Gpu& gpu_;
-  std::vector<std::unique_ptr<Frame>> frames_;
-  std::vector<std::uint32_t> vacant_;
-  std::size_t idle_registers_ = 0;
-  std::unique_ptr<std::byte, decltype(&std::free)> local_{nullptr, &std::free};
-  std::uint32_t local_bytes_ = 0;  // of each lane
+  std::vector<std::unique_ptr<Frame>> frames_;  // The entry of a freed frame is null.
+  std::vector<std::uint32_t> free_frame_indexes_;
+  std::size_t idle_register_count_ = 0;  // The registers of all the idle frames.
+  std::unique_ptr<std::byte, decltype(&std::free)> local_memory_{nullptr, &std::free};
+  std::uint32_t local_bytes_per_lane_ = 0;
 };
 
 }  // namespace verbatim::gpu

@@ -5,95 +5,113 @@
 namespace verbatim::gpu {
 namespace {
 
-// The low bits of `value`, with their sign extended.
-std::uint64_t extended(std::uint64_t value, std::uint64_t mask) {
-  const std::uint64_t sign = mask / 2 + 1;
-  return ((value & mask) ^ sign) - sign;
+// In this file, a mask is always a run of low bits, which gives the width of a number.
+std::uint64_t sign_bit_of(std::uint64_t mask) { return mask / 2 + 1; }
+
+std::uint64_t sign_extend_masked(std::uint64_t value, std::uint64_t mask) {
+  return ((value & mask) ^ sign_bit_of(mask)) - sign_bit_of(mask);
 }
 
 }  // namespace
 
-std::uint64_t LoopCounters::step_in(const Steps& steps, Slot slot) {
-  const auto found = std::ranges::find(steps, slot, &Steps::value_type::first);
-  return found != steps.end() ? found->second : 0;
+std::uint64_t LoopCounters::find_step(const CounterList& list, Slot slot) {
+  const auto found = std::ranges::find(list, slot, &Counter::slot);
+  return found != list.end() ? found->step : 0;
 }
 
-void LoopCounters::set(Steps& steps, Slot slot, std::uint64_t step) {
-  std::erase_if(steps, [&](const auto& entry) { return entry.first == slot; });
-  if (step != 0 && slot != Instruction::kDiscard)
-    steps.emplace(std::ranges::lower_bound(steps, slot, {}, &Steps::value_type::first), slot, step);
+void LoopCounters::set_step(CounterList& list, Slot slot, std::uint64_t step) {
+  std::erase_if(list, [&](const Counter& counter) { return counter.slot == slot; });
+  if (step == 0 || slot == kNoRegister) return;
+  list.insert(std::ranges::lower_bound(list, slot, {}, &Counter::slot), {.slot = slot, .step = step});
 }
 
-void LoopCounters::add(Slot slot, std::uint64_t step) {
-  set(at_start_, slot, step);
-  current_ = at_start_;
+void LoopCounters::add_counter(Slot slot, std::uint64_t step) {
+  set_step(counters_, slot, step);
+  tracked_ = counters_;
 }
 
-// The counter's bits under `mask` must not reach the limit, nor wrap as a signed or an unsigned number.
-void LoopCounters::stay_clear(Slot counter, std::uint64_t mask, std::optional<Slot> limit) {
-  const std::uint64_t step = extended(step_in(current_, counter), mask);
-  const bool falls = static_cast<std::int64_t>(step) < 0;
+// Ends the skipping before the masked bits of the counter reach the value in `compared_with`, or wrap around
+// as a signed or an unsigned number.
+void LoopCounters::limit_skipping(Slot counter, std::uint64_t mask, std::optional<Slot> compared_with) {
+  const std::uint64_t step = sign_extend_masked(find_step(tracked_, counter), mask);
   if (step == 0) return;
+  const bool counts_down = static_cast<std::int64_t>(step) < 0;
+  const std::uint64_t step_size = counts_down ? -step : step;
   for_each_lane(lanes_, [&](unsigned lane) {
-    const std::uint64_t value = frame_->row(counter)[lane];
-    for (const std::uint64_t edge : {std::uint64_t{0}, mask / 2 + 1, limit ? frame_->row(*limit)[lane] : 0}) {
-      const std::uint64_t distance = (falls ? value - edge : edge - value) & mask;
-      turns_alike_ = std::min(turns_alike_, distance == 0 ? 0 : (distance - 1) / (falls ? -step : step));
-    }
+    const std::uint64_t value = frame_->values(counter)[lane];
+    const auto stop_before = [&](std::uint64_t boundary) {
+      const std::uint64_t distance = (counts_down ? value - boundary : boundary - value) & mask;
+      const std::uint64_t iterations = distance == 0 ? 0 : (distance - 1) / step_size;
+      max_skippable_iterations_ = std::min(max_skippable_iterations_, iterations);
+    };
+    stop_before(0);
+    stop_before(sign_bit_of(mask));
+    if (compared_with) stop_before(frame_->values(*compared_with)[lane]);
   });
 }
 
+// Returns the operand's value if that is the same in all the lanes and in all iterations.
+std::optional<std::uint64_t> LoopCounters::constant_value(Slot slot) const {
+  if (find_step(tracked_, slot) != 0) return std::nullopt;
+  const LaneValues& values = frame_->values(slot);
+  const std::uint64_t first_value = values[first_lane_of(lanes_)];
+  if (filter_lanes(lanes_, [&](unsigned lane) { return values[lane] != first_value; }) != 0)
+    return std::nullopt;
+  return first_value;
+}
+
+// Returns how much the instruction's result changes in each iteration, or nothing if that is not a constant.
 std::optional<std::uint64_t> LoopCounters::step_of_result(const Instruction& instruction) {
-  const auto step = [&](std::size_t operand) { return step_in(current_, instruction.in.at(operand)); };
-  // Of an operand that is the same in all the lanes, and in all turns.
-  const auto constant = [&](std::size_t operand) {
-    const Row& values = frame_->row(instruction.in.at(operand));
-    std::optional<std::uint64_t> value = values[first_of(lanes_)];
-    for_each_lane(lanes_, [&](unsigned lane) {
-      if (values[lane] != value || step(operand) != 0) value.reset();
-    });
-    return value;
-  };
-  switch (instruction.counting) {
-    case Counting::kAdds: return step(0) + step(1);
-    case Counting::kSubtracts: return step(0) - step(1);
-    case Counting::kCopies: return step(0);
-    case Counting::kSelects: {
-      const std::optional<std::uint64_t> takes_first = constant(2);
-      return takes_first ? std::optional(step(*takes_first != 0 ? 0 : 1)) : std::nullopt;
+  const Instruction::Slots& inputs = instruction.inputs;
+  const std::uint64_t first_step = find_step(tracked_, inputs[0]);
+  const std::uint64_t second_step = find_step(tracked_, inputs[1]);
+  switch (instruction.counter_use) {
+    case CounterUse::kAdd: return first_step + second_step;
+    case CounterUse::kSubtract: return first_step - second_step;
+    case CounterUse::kCopy: return first_step;
+    case CounterUse::kSelect: {
+      const std::optional<std::uint64_t> predicate = constant_value(inputs[2]);
+      if (!predicate) return std::nullopt;
+      return *predicate != 0 ? first_step : second_step;
     }
-    case Counting::kMasks: {
-      const std::uint64_t mask = constant(1).value_or(0);
-      if (mask == 0 || (mask & (mask + 1)) != 0) return std::nullopt;
-      stay_clear(instruction.in[0], mask, std::nullopt);
-      return extended(step(0), mask);
+    case CounterUse::kMask: {
+      const std::uint64_t mask = constant_value(inputs[1]).value_or(0);
+      const bool is_run_of_low_bits = mask != 0 && (mask & (mask + 1)) == 0;
+      if (!is_run_of_low_bits) return std::nullopt;
+      limit_skipping(inputs[0], mask, /*compared_with=*/std::nullopt);
+      return sign_extend_masked(first_step, mask);
     }
-    case Counting::kCompares: {
-      if (step(0) != 0 && step(1) != 0) return std::nullopt;
-      const std::size_t counter = step(0) != 0 ? 0 : 1;
-      stay_clear(instruction.in.at(counter), UINT64_MAX >> (64 - 8 * instruction.size),
-                 instruction.in.at(1 - counter));
-      return 0;
+    case CounterUse::kCompare: {
+      if (first_step != 0 && second_step != 0) return std::nullopt;
+      const Slot counter = first_step != 0 ? inputs[0] : inputs[1];
+      const Slot bound = first_step != 0 ? inputs[1] : inputs[0];
+      const std::uint64_t type_mask = UINT64_MAX >> (64 - 8 * instruction.element_bytes);
+      limit_skipping(counter, type_mask, bound);
+      return 0;  // The predicate does not change during the skipped iterations.
     }
     default: return std::nullopt;
   }
 }
 
-bool LoopCounters::follow(const Frame& frame, const Instruction& instruction, Lanes lanes) {
-  // A counter could reach another frame only through a store.
-  if (&frame != frame_ || (lanes & lanes_) == 0) return true;
-  const auto counts = [&](Slot slot) { return step_in(current_, slot) != 0; };
-  const bool reads = counts(instruction.base) || std::ranges::any_of(instruction.in, counts);
-  if (!reads && std::ranges::none_of(instruction.out, counts)) return true;
-  const std::optional<std::uint64_t> step = reads ? step_of_result(instruction) : 0;
-  if (!step || (lanes & lanes_) != lanes_) return false;
-  for (const Slot slot : instruction.out) set(current_, slot, *step);
+bool LoopCounters::track_instruction(const Frame& frame, const Instruction& instruction, Lanes active) {
+  // Other frames need no tracking. A counter can reach one only through a store, which ends the tracking.
+  if (&frame != frame_ || (active & lanes_) == 0) return true;
+  const auto is_tracked = [&](Slot slot) { return find_step(tracked_, slot) != 0; };
+  const bool reads_counter =
+      is_tracked(instruction.address_base) || std::ranges::any_of(instruction.inputs, is_tracked);
+  if (!reads_counter && std::ranges::none_of(instruction.outputs, is_tracked)) return true;
+  const std::optional<std::uint64_t> step = reads_counter ? step_of_result(instruction) : 0;
+  const bool are_all_lanes_active = (active & lanes_) == lanes_;
+  if (!step || !are_all_lanes_active) return false;
+  for (const Slot slot : instruction.outputs) set_step(tracked_, slot, *step);
   return true;
 }
 
-void LoopCounters::skip(std::uint64_t turns) const {
-  for (const auto& counter : at_start_)
-    for_each_lane(lanes_, [&](unsigned lane) { frame_->row(counter.first)[lane] += turns * counter.second; });
+void LoopCounters::skip(std::uint64_t iterations) const {
+  for (const Counter& counter : counters_) {
+    LaneValues& values = frame_->values(counter.slot);
+    for_each_lane(lanes_, [&](unsigned lane) { values[lane] += iterations * counter.step; });
+  }
 }
 
 }  // namespace verbatim::gpu

@@ -1,12 +1,12 @@
-// The registers that a polling loop steps by a constant in each turn, as NCCL's loops do between their looks
-// at an abort flag.
+// Lets SpinDetector park a polling loop that counts its iterations. NCCL's loops, for example, count so that
+// they can check an abort flag now and then.
 //
-// They are followed through one turn. If they reach only sums, copies and comparisons, then all turns are
-// alike until a comparison comes out differently. Those turns can be skipped, and added to the counters
-// later.
+// A counter is a register that changes by a constant step in each iteration. LoopCounters tracks the counters
+// through one iteration. If they are used only in simple operations (see CounterUse), then all iterations do
+// the same until a comparison has a different result. The warp can skip those iterations, and add their steps
+// to the counters afterwards.
 #pragma once
 
-#include <algorithm>
 #include <cstdint>
 #include <optional>
 #include <vector>
@@ -17,39 +17,48 @@ namespace verbatim::gpu {
 
 class LoopCounters {
  public:
-  static constexpr std::uint64_t kEndless = UINT64_MAX;
+  static constexpr std::uint64_t kUnlimitedIterations = UINT64_MAX;
 
+  struct Counter {
+    Slot slot;
+    std::uint64_t step;  // The change in each iteration, modulo 2^64.
+
+    bool operator==(const Counter&) const = default;
+  };
+  // Sorted by slot. No step is 0.
+  using CounterList = std::vector<Counter>;
+
+  // `lanes` run the loop, and the counters are registers of `frame`.
   LoopCounters(const Frame& frame, Lanes lanes) : frame_(&frame), lanes_(lanes) {}
 
   const Frame& frame() const { return *frame_; }
   Lanes lanes() const { return lanes_; }
-  // 0 for a register that is no counter.
-  std::uint64_t step_of(Slot slot) const { return step_in(at_start_, slot); }
-  void add(Slot slot, std::uint64_t step);
-  template <class Predicate>
-  bool all_of(Predicate holds) const {
-    return std::ranges::all_of(at_start_, holds, &Steps::value_type::first);
-  }
+  const CounterList& counters() const { return counters_; }
+  // Returns 0 for a register that is not a counter.
+  std::uint64_t step_of(Slot slot) const { return find_step(counters_, slot); }
 
-  // Call before each instruction of the turn. False if it does something else with a counter.
-  bool follow(const Frame& frame, const Instruction& instruction, Lanes lanes);
-  // Once the turn is over: how many more are like it.
-  std::uint64_t turns_alike() const { return current_ == at_start_ ? turns_alike_ : 0; }
-  void skip(std::uint64_t turns) const;
+  // Call this for each counter before the iteration.
+  void add_counter(Slot slot, std::uint64_t step);
+  // Call this before each instruction of the iteration. Returns false if the instruction uses a counter in a
+  // way that prevents skipping.
+  bool track_instruction(const Frame& frame, const Instruction& instruction, Lanes active);
+  // After the iteration, returns how many of the following iterations would do the same.
+  std::uint64_t skippable_iterations() const { return tracked_ == counters_ ? max_skippable_iterations_ : 0; }
+  // Adds the steps of that many iterations to the counters' registers.
+  void skip(std::uint64_t iterations) const;
 
  private:
-  using Steps = std::vector<std::pair<Slot, std::uint64_t>>;  // sorted, and none is 0
-
-  static std::uint64_t step_in(const Steps& steps, Slot slot);
-  static void set(Steps& steps, Slot slot, std::uint64_t step);
+  static std::uint64_t find_step(const CounterList& list, Slot slot);
+  static void set_step(CounterList& list, Slot slot, std::uint64_t step);
+  std::optional<std::uint64_t> constant_value(Slot slot) const;
   std::optional<std::uint64_t> step_of_result(const Instruction& instruction);
-  void stay_clear(Slot counter, std::uint64_t mask, std::optional<Slot> limit);
+  void limit_skipping(Slot counter, std::uint64_t mask, std::optional<Slot> compared_with);
 
   const Frame* frame_;
   Lanes lanes_;
-  Steps at_start_;
-  Steps current_;
-  std::uint64_t turns_alike_ = kEndless;
+  CounterList counters_;  // The counters at the start of an iteration.
+  CounterList tracked_;   // The registers that depend on a counter at the current instruction.
+  std::uint64_t max_skippable_iterations_ = kUnlimitedIterations;
 };
 
 }  // namespace verbatim::gpu

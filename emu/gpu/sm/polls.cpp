@@ -8,73 +8,95 @@
 namespace verbatim::gpu {
 namespace {
 
-// The loop goes on while the comparison comes out as it does now, so it awaits the other outcome.
-std::string_view awaited_relation(std::string_view opcode, bool swapped, std::uint64_t value,
-                                  std::uint64_t other) {
-  const auto is = [&](std::string_view one, std::string_view two) {
-    return opcode.substr(5, 2) == one || opcode.substr(5, 2) == two;
-  };
-  if (is("eq", "ne")) return value == other ? "!=" : "==";
-  const bool below_is_apart = (is("lt", "lo") || is("ge", "hs")) != swapped;
-  if (below_is_apart) return value < other ? ">=" : "<";
-  return value > other ? "<=" : ">";
+// The loop continues while the comparison has its present result, so the loop waits for the opposite result.
+std::string_view awaited_relation(std::string_view setp_opcode, bool is_word_second_operand,
+                                  std::uint64_t word, std::uint64_t awaited) {
+  const std::string_view comparison = setp_opcode.substr(std::string_view("setp.").size(), 2);
+  if (comparison == "eq" || comparison == "ne") return word == awaited ? "!=" : "==";
+  // lt and ge (unsigned: lo and hs) divide a < b from a >= b. The other operators divide a <= b from a > b.
+  const bool is_lt_or_ge =
+      comparison == "lt" || comparison == "lo" || comparison == "ge" || comparison == "hs";
+  if (is_lt_or_ge != is_word_second_operand) return word < awaited ? ">=" : "<";
+  return word > awaited ? "<=" : ">";
+}
+
+// Returns the mask of the type at the end of an opcode such as setp.ne.u32.
+std::uint64_t operand_mask_of(std::string_view opcode) {
+  if (opcode.ends_with("64")) return UINT64_MAX;
+  return opcode.ends_with("16") ? UINT16_MAX : UINT32_MAX;
+}
+
+std::size_t index_in_function(const Instruction& instruction) {
+  return static_cast<std::size_t>(&instruction - instruction.function->code.data());
 }
 
 }  // namespace
 
-std::vector<Reading> RecentPolls::repeated(Time now) const {
-  constexpr Time kLongestNap = 2ms;  // of one nanosleep
-  std::vector<Reading> readings;
+std::vector<LoadedWord> RecentPolls::repeated_words(Time now) const {
+  // A polling loop may call nanosleep, which takes at most this long.
+  constexpr Time kMaxPollInterval = 2ms;
+  std::vector<LoadedWord> words;
   for (const Entry& entry : entries_) {
-    if (entry.repeated && now - entry.time <= kLongestNap) readings.push_back(entry.reading);
+    if (entry.is_repeated && now - entry.time <= kMaxPollInterval) words.push_back(entry.word);
   }
-  return readings;
+  return words;
 }
 
 Test find_test(const Instruction& load) {
-  constexpr std::ptrdiff_t kFarthest = 24;
-  if (load.opcode.find(".cas") != std::string_view::npos) return {&load, load.in[0]};
-  bool whole = true;
-  std::set<Slot> carriers(load.out.begin(), load.out.end());
-  const auto carries = [&](Slot slot) { return slot != Instruction::kDiscard && carriers.contains(slot); };
-  const std::vector<Instruction>& code = load.routine->code;
-  const Instruction* const end = &load + std::min(kFarthest, code.data() + code.size() - &load);
-  for (const Instruction* next = &load + 1; next != end; ++next) {
-    if (std::ranges::none_of(next->in, carries)) {
-      for (const Slot slot : next->out) carriers.erase(slot);
+  constexpr std::size_t kMaxDistance = 24;  // In instructions.
+  const bool is_compare_and_swap = load.opcode.find(".cas") != std::string_view::npos;
+  if (is_compare_and_swap) return {.comparison = &load, .awaited_operand = load.inputs[0]};
+
+  std::set<Slot> derived_slots(load.outputs.begin(), load.outputs.end());
+  const auto is_derived = [&](Slot slot) { return slot != kNoRegister && derived_slots.contains(slot); };
+  bool is_unmodified = true;
+  const std::vector<Instruction>& code = load.function->code;
+  const std::size_t load_index = index_in_function(load);
+  for (std::size_t index = load_index + 1; index < std::min(code.size(), load_index + kMaxDistance);
+       ++index) {
+    const Instruction& next = code[index];
+    if (std::ranges::none_of(next.inputs, is_derived)) {
+      for (const Slot slot : next.outputs) derived_slots.erase(slot);
       continue;
     }
-    if (next->opcode.starts_with("setp")) return {next, next->in[carries(next->in[0]) ? 1 : 0], whole};
-    whole = whole && (next->opcode.starts_with("mov") || next->opcode.starts_with("cvt"));
-    carriers.insert(next->out[0]);
+    if (next.opcode.starts_with("setp")) {
+      const Slot other_operand = is_derived(next.inputs[0]) ? next.inputs[1] : next.inputs[0];
+      return {.comparison = &next, .awaited_operand = other_operand, .whole = is_unmodified};
+    }
+    if (!next.opcode.starts_with("mov") && !next.opcode.starts_with("cvt")) is_unmodified = false;
+    derived_slots.insert(next.outputs[0]);
   }
   return {};
 }
 
 bool ends_in_vote(const Instruction& load) {
-  constexpr std::size_t kLongestLoop = 256;
-  const std::vector<Instruction>& code = load.routine->code;
-  const auto start = static_cast<std::size_t>(&load - code.data());
-  bool voted = false;
-  for (std::size_t at = start; at < std::min(code.size(), start + kLongestLoop); ++at) {
-    voted = voted || code[at].opcode.starts_with("vote");
-    if (code[at].flow == Flow::kBranches && code[at].target <= start) return voted;
+  constexpr std::size_t kMaxLoopInstructions = 256;
+  const std::vector<Instruction>& code = load.function->code;
+  const std::size_t load_index = index_in_function(load);
+  bool has_vote = false;
+  for (std::size_t index = load_index; index < std::min(code.size(), load_index + kMaxLoopInstructions);
+       ++index) {
+    const Instruction& next = code[index];
+    if (next.opcode.starts_with("vote")) has_vote = true;
+    if (next.control_flow == ControlFlow::kBranch && next.branch_target <= load_index) return has_vote;
   }
   return false;
 }
 
-Polled describe_poll(const Frame* frame, const Reading& reading) {
-  Polled polled{reading.address, reading.value};
-  const Test test = find_test(*reading.instruction);
-  if (test.comparison == nullptr || frame == nullptr) return polled;
-  const std::string_view opcode = test.comparison->opcode;
-  std::uint64_t other = frame->row(test.awaited)[first_of(reading.lanes)];
-  if (!opcode.ends_with("64")) other &= opcode.ends_with("16") ? UINT16_MAX : UINT32_MAX;
-  polled.awaited = other;
-  if (test.comparison == reading.instruction) {
+Polled describe_poll(const Frame* frame, const LoadedWord& word) {
+  Polled polled{.address = word.address, .value = word.value};
+  const Test poll = find_test(*word.instruction);
+  if (poll.comparison == nullptr || frame == nullptr) return polled;
+  const std::string_view opcode = poll.comparison->opcode;
+  const std::uint64_t awaited =
+      frame->values(poll.awaited_operand)[first_lane_of(word.lanes)] & operand_mask_of(opcode);
+  polled.awaited = awaited;
+  const bool is_compare_and_swap = poll.comparison == word.instruction;
+  if (is_compare_and_swap) {
     polled.relation = "==";
-  } else if (test.whole) {
-    polled.relation = awaited_relation(opcode, test.awaited != test.comparison->in[1], reading.value, other);
+  } else if (poll.whole) {
+    const bool is_word_second_operand = poll.awaited_operand != poll.comparison->inputs[1];
+    polled.relation = awaited_relation(opcode, is_word_second_operand, word.value, awaited);
   }
   return polled;
 }

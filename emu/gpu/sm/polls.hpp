@@ -1,50 +1,66 @@
-// What a waiting thread waits for, to be told in a report.
+// Works out what a polling loop waits for, from the words that it has loaded and the code after each load.
+// Hang reports and the checker use the results. None of this affects execution.
 #pragma once
 
 #include <array>
 #include <vector>
 
-#include "emu/gpu/observer.hpp"
+#include "emu/gpu/isa/instruction.hpp"
+#include "emu/gpu/stuck_threads.hpp"
 
 namespace verbatim::gpu {
 
 struct Frame;
 
-// A warp's last few strong loads.
+// Up to 8 bytes of memory, as some lanes of a warp loaded them.
+struct LoadedWord {
+  Address address;
+  std::uint64_t value;
+  std::uint32_t size;
+  Lanes lanes;
+  const Instruction* instruction;
+};
+
+// Remembers a warp's last few strong loads. A hang report uses them for a loop that could not be parked.
 class RecentPolls {
  public:
-  void note(const Reading& reading, Time time) {
+  void record(const LoadedWord& word, Time time) {
     for (Entry& entry : entries_) {
-      if (entry.reading.instruction != reading.instruction) continue;
-      if (entry.time != time) entry = {reading, time, entry.reading.address == reading.address};
+      if (entry.word.instruction != word.instruction) continue;
+      // An equal time means another lane of the same execution.
+      if (entry.time != time)
+        entry = {.word = word, .time = time, .is_repeated = entry.word.address == word.address};
       return;
     }
-    entries_[next_++ % entries_.size()] = {reading, time, false};
+    entries_[added_count_++ % entries_.size()] = {.word = word, .time = time};
   }
-  // Those that have lately read one word again.
-  std::vector<Reading> repeated(Time now) const;
+
+  // Returns the words that one instruction has recently loaded twice in a row.
+  std::vector<LoadedWord> repeated_words(Time now) const;
 
  private:
   struct Entry {
-    Reading reading{};
+    LoadedWord word{};
     Time time{};
-    bool repeated = false;
+    bool is_repeated = false;
   };
-  std::array<Entry, 4> entries_{};
-  unsigned next_ = 0;
+
+  std::array<Entry, 4> entries_{};  // One for each load instruction. The oldest is replaced first.
+  unsigned added_count_ = 0;
 };
 
-// The comparison that a loaded value reaches first.
+// The first comparison that uses a loaded value.
 struct Test {
-  const Instruction* comparison = nullptr;
-  Slot awaited = Instruction::kDiscard;  // its other operand
-  bool whole = true;                     // the value has not been masked or shifted on the way
+  const Instruction* comparison = nullptr;  // Null if no comparison follows the load closely.
+  Slot awaited_operand = kNoRegister;       // The comparison's other operand.
+  bool whole = true;                        // False if the value is masked or shifted before the comparison.
 };
 Test find_test(const Instruction& load);
-// Whether the lanes vote on going round the loop that a load is in.
+
+// Whether the load is in a loop that has a warp vote between the load and the backward branch.
 bool ends_in_vote(const Instruction& load);
 
-// `frame` is null if the load's own call has returned.
-Polled describe_poll(const Frame* frame, const Reading& reading);
+// `frame` is the frame in which the load ran, or null if that call has returned.
+Polled describe_poll(const Frame* frame, const LoadedWord& word);
 
 }  // namespace verbatim::gpu

@@ -7,115 +7,146 @@
 namespace verbatim::gpu {
 namespace {
 
-// A loop beyond these bounds is simply run.
-constexpr std::uint32_t kWidestWindow = 1024;
-constexpr std::size_t kMostReadings = 4096;
-constexpr std::size_t kMostRegisters = 512;
-constexpr std::size_t kMostLocalBytes = 256 << 10;
-// A loop without a strong load is nearly always plain work, so it is probed only now and then.
-constexpr std::uint32_t kQuietTurns = 256;
+// A loop that exceeds one of these limits is never parked. It simply keeps running.
+constexpr std::uint32_t kMaxProbeLength = 1024;
+constexpr std::size_t kMaxLoadedWords = 4096;
+constexpr std::size_t kMaxSavedRegisters = 512;
+constexpr std::size_t kMaxSavedLocalBytes = 256 << 10;
+
+// A loop without a strong load is nearly always doing useful work, so it is probed only this rarely.
+constexpr std::uint32_t kBranchesBetweenProbesWithoutPolling = 256;
 
 }  // namespace
 
-void SpinDetector::note(Frame& frame, const Instruction& instruction, Lanes lanes) {
-  if (counters_ && !counters_->follow(frame, instruction, lanes)) counters_.reset();
-  for (const Slot slot : instruction.out) save(frame, slot);
+void SpinDetector::before_instruction(Frame& frame, const Instruction& instruction, Lanes active) {
+  if (loop_counters_ && !loop_counters_->track_instruction(frame, instruction, active))
+    loop_counters_.reset();
+  for (const Slot slot : instruction.outputs) save_register(frame, slot);
 }
 
-void SpinDetector::save(Frame& frame, Slot slot) {
-  if (!probing() || slot == Instruction::kDiscard) return;
-  frame.saved_in.resize(frame.registers.size());
-  if (std::exchange(frame.saved_in[slot], probes_) == probes_) return;
-  if (saved_.size() == kMostRegisters) return disturb(lanes_);
-  saved_.push_back({&frame, slot, frame.registers[slot]});
-}
-
-void SpinDetector::save_local() {
-  if (!probing() || !saved_local_.empty()) return;
-  if (stack_.local().size() > kMostLocalBytes) return disturb(lanes_);
-  saved_local_.assign(stack_.local().begin(), stack_.local().end());
-}
-
-void SpinDetector::read(const Reading& reading) {
-  if ((reading.lanes & lanes_) == 0) return;
-  if (!readings_.empty() && readings_.back().address == reading.address &&
-      readings_.back().size == reading.size && readings_.back().value == reading.value) {
-    readings_.back().lanes |= reading.lanes;
-  } else if (readings_.size() == kMostReadings) {
-    disturb(lanes_);
-  } else {
-    readings_.push_back(reading);
+void SpinDetector::save_register(Frame& frame, Slot slot) {
+  if (!is_probing() || slot == kNoRegister) return;
+  frame.saved_by_probe.resize(frame.registers.size());
+  if (frame.saved_by_probe[slot] == probe_id_) return;
+  frame.saved_by_probe[slot] = probe_id_;
+  if (saved_registers_.size() == kMaxSavedRegisters) {
+    abandon_probe();
+    return;
   }
+  saved_registers_.push_back({.frame = &frame, .slot = slot, .values = frame.registers[slot]});
 }
 
-// But for the steps of the counters.
-Lanes SpinDetector::unchanged(Lanes lanes) const {
-  for (const Saved& saved : saved_) {
-    const std::uint64_t step =
-        counters_ && saved.frame == &counters_->frame() ? counters_->step_of(saved.slot) : 0;
-    for_each_lane(lanes, [&](unsigned lane) { lanes &= saved.change(lane) == step ? ~0U : ~(1U << lane); });
+void SpinDetector::save_local_memory() {
+  if (!is_probing() || !saved_local_memory_.empty()) return;
+  const std::span<const std::byte> local_memory = stack_.local_memory_of_all_lanes();
+  if (local_memory.size() > kMaxSavedLocalBytes) {
+    abandon_probe();
+    return;
   }
-  const std::size_t frame = saved_local_.size() / kWarpSize;
-  for_each_lane(frame > 0 ? lanes : 0, [&](unsigned lane) {
-    if (std::memcmp(stack_.local(lane).data(), &saved_local_[lane * frame], frame) != 0)
-      lanes &= ~(1U << lane);
-  });
-  return (joined_ & ~lanes) == 0 ? lanes : lanes & ~joined_;
+  saved_local_memory_.assign(local_memory.begin(), local_memory.end());
 }
 
-void SpinDetector::start(Position branch, Lanes lanes, Time now) {
-  lanes_ = lanes;
-  anchor_ = branch;
-  started_ = now;
-  joined_ = turns_ = 0;
-  ++probes_;
-  counters_.reset();
-  saved_.clear();
-  saved_local_.clear();
-  readings_.clear();
-}
-
-// Takes the registers that the last turn has changed for counters, to be proved by the next.
-void SpinDetector::start_counting(Lanes lanes, Time now) {
-  LoopCounters counters(stack_.frame_at(anchor_), lanes);
-  for (const Saved& saved : saved_) {
-    if (saved.frame == &counters.frame()) counters.add(saved.slot, saved.change(first_of(lanes)));
-  }
-  start(anchor_, lanes, now);
-  counters_ = std::move(counters);
-}
-
-Lanes SpinDetector::spinning(Lanes taken) {
-  if (counters_) {
-    const Lanes lanes = counters_->lanes();
-    const auto was_saved = [&](Slot slot) { return counters_->frame().saved_in.at(slot) == probes_; };
-    if (counters_->turns_alike() > 0 && counters_->all_of(was_saved) && unchanged(taken & lanes_) == lanes)
-      return lanes;
-    counters_.reset();
-  }
-  return unchanged(taken & lanes_);
-}
-
-Lanes SpinDetector::turn(Position branch, Lanes taken, bool polled, Time now) {
-  ++turns_;
-  polled_ = polled_ || polled;
-  if (probing()) {
-    if (const Lanes lanes = branch == anchor_ ? spinning(taken) : 0; lanes != 0) {
-      lanes_ = 0;
-      window_ = 1;
-      return lanes;
+void SpinDetector::record_load(const LoadedWord& word) {
+  if ((word.lanes & candidates_) == 0) return;
+  if (!loaded_words_.empty()) {
+    LoadedWord& previous = loaded_words_.back();
+    if (previous.address == word.address && previous.size == word.size && previous.value == word.value) {
+      previous.lanes |= word.lanes;
+      return;
     }
-    if (branch == anchor_ && std::exchange(first_return_, false) && polled_ && window_ > 1 &&
-        (taken & lanes_) != 0)
-      start_counting(taken & lanes_, now);
-    if (turns_ < window_) return 0;
-    window_ = polled_ ? std::min(2 * window_, kWidestWindow) : 1;
-    lanes_ = turns_ = 0;
   }
-  if (!polled && turns_ < kQuietTurns) return 0;
-  start(branch, taken, now);
-  polled_ = polled;
-  first_return_ = true;
+  if (loaded_words_.size() == kMaxLoadedWords) {
+    abandon_probe();
+    return;
+  }
+  loaded_words_.push_back(word);
+}
+
+void SpinDetector::start_probe(ProgramCounter branch_pc, Lanes lanes, Time now) {
+  ++probe_id_;
+  probe_pc_ = branch_pc;
+  probe_start_time_ = now;
+  candidates_ = lanes;
+  collective_members_ = 0;
+  branch_count_ = 0;
+  loop_counters_.reset();
+  saved_registers_.clear();
+  saved_local_memory_.clear();
+  loaded_words_.clear();
+}
+
+// Guesses that every register that changed in the last iteration is a counter. The next iteration proves or
+// disproves the guess.
+void SpinDetector::restart_probe_with_counters(Lanes lanes, Time now) {
+  LoopCounters counters(stack_.frame_at(probe_pc_), lanes);
+  for (const SavedRegister& saved : saved_registers_) {
+    if (saved.frame == &counters.frame())
+      counters.add_counter(saved.slot, saved.change_in(first_lane_of(lanes)));
+  }
+  start_probe(probe_pc_, lanes, now);
+  loop_counters_ = std::move(counters);
+}
+
+// Returns the lanes whose registers and local memory are as at the start of the probe, except that each loop
+// counter has advanced by its step.
+Lanes SpinDetector::find_unchanged_lanes(Lanes lanes) const {
+  for (const SavedRegister& saved : saved_registers_) {
+    const bool may_be_counter = loop_counters_ && saved.frame == &loop_counters_->frame();
+    const std::uint64_t expected_change = may_be_counter ? loop_counters_->step_of(saved.slot) : 0;
+    lanes = filter_lanes(lanes, [&](unsigned lane) { return saved.change_in(lane) == expected_change; });
+  }
+  if (!saved_local_memory_.empty()) {
+    const std::size_t bytes_per_lane = saved_local_memory_.size() / kWarpSize;
+    lanes = filter_lanes(lanes, [&](unsigned lane) {
+      const std::byte* saved = &saved_local_memory_[lane * bytes_per_lane];
+      return std::memcmp(stack_.local_memory(lane).data(), saved, bytes_per_lane) == 0;
+    });
+  }
+  const bool are_all_members_unchanged = (collective_members_ & ~lanes) == 0;
+  return are_all_members_unchanged ? lanes : lanes & ~collective_members_;
+}
+
+Lanes SpinDetector::find_spinning_lanes(Lanes taken) {
+  const Lanes lanes = taken & candidates_;
+  if (loop_counters_) {
+    const auto was_written = [&](const LoopCounters::Counter& counter) {
+      return loop_counters_->frame().saved_by_probe.at(counter.slot) == probe_id_;
+    };
+    const bool are_counters_proved = loop_counters_->skippable_iterations() > 0 &&
+                                     std::ranges::all_of(loop_counters_->counters(), was_written) &&
+                                     find_unchanged_lanes(lanes) == loop_counters_->lanes();
+    if (are_counters_proved) return loop_counters_->lanes();
+    loop_counters_.reset();
+  }
+  return find_unchanged_lanes(lanes);
+}
+
+Lanes SpinDetector::on_backward_branch(ProgramCounter branch_pc, Lanes taken, bool has_polled, Time now) {
+  ++branch_count_;
+  if (has_polled) has_polled_in_probe_ = true;
+  if (is_probing()) {
+    if (branch_pc == probe_pc_) {
+      if (const Lanes spinning = find_spinning_lanes(taken); spinning != 0) {
+        candidates_ = 0;
+        probe_length_ = 1;
+        return spinning;
+      }
+      // Counters are tried once in each probe, and only after a probe without them has failed.
+      const bool is_first_return = !std::exchange(has_returned_to_probe_pc_, true);
+      const Lanes looping = taken & candidates_;
+      if (is_first_return && has_polled_in_probe_ && probe_length_ > 1 && looping != 0)
+        restart_probe_with_counters(looping, now);
+    }
+    if (branch_count_ < probe_length_) return 0;
+    probe_length_ = has_polled_in_probe_ ? std::min(2 * probe_length_, kMaxProbeLength) : 1;
+    abandon_probe();
+    branch_count_ = 0;
+  }
+  if (has_polled || branch_count_ >= kBranchesBetweenProbesWithoutPolling) {
+    start_probe(branch_pc, taken, now);
+    has_polled_in_probe_ = has_polled;
+    has_returned_to_probe_pc_ = false;
+  }
   return 0;
 }
 

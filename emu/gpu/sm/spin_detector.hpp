@@ -1,9 +1,15 @@
-// Proves that lanes spin on unchanged memory, so that they can be parked until it changes.
+// Proves that some lanes of a warp are spinning on memory that has not changed. The warp then parks those
+// lanes: it stops running them until the memory changes. Parking makes waiting free, and makes a hang visible
+// as soon as no event is left.
 //
-// A probe starts at a backward branch. If lanes take that branch again with the same registers and local
-// memory, having changed nothing and read no clock, then their next turn is the same for as long as what they
-// read holds. The probe's window of branches doubles, as in Brent's cycle search, which finds nested loops
-// too. Registers that only count the turns may differ: see loop_counters.hpp.
+// The proof is called a probe. A probe starts at a backward branch, and saves each register before the
+// register is overwritten. Suppose that lanes take the same branch again with the same registers and local
+// memory, and have written no other memory and read no clock. Then their next iteration will be identical,
+// for as long as the words that they loaded stay the same.
+//
+// A probe gives up after a number of backward branches, which doubles after each failure, as in Brent's
+// algorithm for finding cycles. That also finds nested loops. Registers that only count iterations are
+// allowed to differ: see loop_counters.hpp.
 #pragma once
 
 #include <cstddef>
@@ -11,9 +17,9 @@
 #include <optional>
 #include <vector>
 
-#include "emu/gpu/observer.hpp"
 #include "emu/gpu/sm/call_stack.hpp"
 #include "emu/gpu/sm/loop_counters.hpp"
+#include "emu/gpu/sm/polls.hpp"
 
 namespace verbatim::gpu {
 
@@ -21,54 +27,63 @@ class SpinDetector {
  public:
   explicit SpinDetector(const CallStack& stack) : stack_(stack) {}
 
-  bool probing() const { return lanes_ != 0; }
+  bool is_probing() const { return candidates_ != 0; }
 
-  // The warp calls this before each instruction while a probe lasts.
-  void note(Frame& frame, const Instruction& instruction, Lanes lanes);
-  // And these before it overwrites a register in another way, or local memory.
-  void save(Frame& frame, Slot slot);
-  void save_local();
-  void read(const Reading& reading);
-  // The lanes did something that may differ next time, or that others can see.
-  void disturb(Lanes lanes) { lanes_ &= ~lanes; }
-  // The lanes took part in one warp-wide operation, so they can only be parked together.
-  void join(Lanes lanes) { joined_ |= (lanes & lanes_) != 0 ? lanes : 0; }
+  // The warp calls this before each instruction during a probe.
+  void before_instruction(Frame& frame, const Instruction& instruction, Lanes active);
+  // Call this before overwriting a register that is not an output of the current instruction.
+  void save_register(Frame& frame, Slot slot);
+  // Call this before writing to local memory.
+  void save_local_memory();
+  void record_load(const LoadedWord& word);
+  // Call this when lanes do something that other threads can see, or that may differ in the next iteration.
+  void mark_not_spinning(Lanes lanes) { candidates_ &= ~lanes; }
+  // Lanes that have taken part in one warp collective can only be parked together.
+  void record_collective(Lanes members) {
+    if ((members & candidates_) != 0) collective_members_ |= members;
+  }
 
-  // Call at each backward branch; `polled` if a strong load came since the last. Returns the lanes that spin.
-  Lanes turn(Position branch, Lanes taken, bool polled, Time now);
-  // What the probe found. Valid after `turn` has returned lanes.
-  const std::vector<Reading>& readings() const { return readings_; }
-  const std::optional<LoopCounters>& counters() const { return counters_; }
-  Time started() const { return started_; }
+  // The warp calls this when the lanes `taken` branch backwards. `has_polled` says whether the warp has made
+  // a strong load since the previous backward branch. Returns the lanes that are proved to be spinning.
+  Lanes on_backward_branch(ProgramCounter branch_pc, Lanes taken, bool has_polled, Time now);
+
+  // The results of the probe. They are valid after on_backward_branch() has returned some lanes.
+  const std::vector<LoadedWord>& loaded_words() const { return loaded_words_; }
+  const std::optional<LoopCounters>& loop_counters() const { return loop_counters_; }
+  Time probe_start_time() const { return probe_start_time_; }
 
  private:
-  struct Saved {
+  // The values that a register had when the probe started.
+  struct SavedRegister {
     const Frame* frame;
     Slot slot;
-    Row values;
+    LaneValues values;
 
-    std::uint64_t change(unsigned lane) const { return frame->registers[slot][lane] - values[lane]; }
+    std::uint64_t change_in(unsigned lane) const { return frame->registers[slot][lane] - values[lane]; }
   };
 
-  void start(Position branch, Lanes lanes, Time now);
-  Lanes unchanged(Lanes lanes) const;
-  Lanes spinning(Lanes taken);
-  void start_counting(Lanes lanes, Time now);
+  void abandon_probe() { candidates_ = 0; }
+  void start_probe(ProgramCounter branch_pc, Lanes lanes, Time now);
+  void restart_probe_with_counters(Lanes lanes, Time now);
+  Lanes find_unchanged_lanes(Lanes lanes) const;
+  Lanes find_spinning_lanes(Lanes taken);
 
   const CallStack& stack_;
-  Lanes lanes_ = 0;
-  Lanes joined_ = 0;
-  Position anchor_ = 0;
-  std::uint32_t turns_ = 0;
-  std::uint32_t window_ = 1;
-  bool polled_ = false;
-  std::uint32_t probes_ = 0;
-  Time started_{};
-  bool first_return_ = false;  // to the anchor is still to come
-  std::optional<LoopCounters> counters_;
-  std::vector<Saved> saved_;
-  std::vector<std::byte> saved_local_;
-  std::vector<Reading> readings_;
+  std::uint32_t branch_count_ = 0;  // Backward branches since the last probe started or gave up.
+  std::uint32_t probe_length_ = 1;  // The number of backward branches after which a probe gives up.
+
+  // The current probe.
+  std::uint32_t probe_id_ = 0;
+  ProgramCounter probe_pc_ = 0;  // The branch at which the probe started.
+  Time probe_start_time_{};
+  Lanes candidates_ = 0;  // The lanes that may still be spinning.
+  Lanes collective_members_ = 0;
+  bool has_polled_in_probe_ = false;
+  bool has_returned_to_probe_pc_ = false;
+  std::optional<LoopCounters> loop_counters_;
+  std::vector<SavedRegister> saved_registers_;
+  std::vector<std::byte> saved_local_memory_;  // Empty until the first write to local memory.
+  std::vector<LoadedWord> loaded_words_;
 };
 
 }  // namespace verbatim::gpu

@@ -1,3 +1,4 @@
+// The interpreter's main loop, with branches, calls and accesses over NVLink.
 #include "emu/gpu/sm/warp.hpp"
 
 #include <fmt/core.h>
@@ -11,274 +12,241 @@
 namespace verbatim::gpu {
 namespace {
 
-constexpr std::uint32_t kInstructionsPerEvent = 256;
-// Even a loop that polls nothing gives way after so many turns, since PTX promises every thread progress.
-constexpr std::uint32_t kTurnsBeforeYield = 4096;
+constexpr std::uint32_t kMaxInstructionsPerEvent = 256;
+// PTX guarantees that every thread makes progress, so even a loop that polls nothing must yield sometimes.
+constexpr std::uint32_t kBackwardBranchesPerYield = 4096;
+constexpr ProgramCounter kNoProgramCounter = UINT64_MAX;
+
+// The hostile schedule adds random delays to expose races, and makes some warps slow for the entire run.
+// These are the chances of a delay before a warp starts, and between two of its events.
+constexpr double kWarpStartStallChance = 0.25;
+constexpr double kSlowWarpStallChance = 0.1;
+constexpr double kNormalWarpStallChance = 0.01;
 
 }  // namespace
 
 Warp::Warp(Block& block, std::uint32_t index, Lanes lanes)
-    : Alarm(block.launch().context().gpu().clock()),
+    : Timer(block.launch().context().gpu().timer_service()),
       block_(block),
       context_(block.launch().context()),
       index_(index),
       stack_(context_.gpu()),
-      alive_(lanes),
-      time_(block.start() + context_.gpu().stall(0.25)) {
-  resume();
+      live_lanes_(lanes),
+      time_(block.start_time() + context_.gpu().stall(kWarpStartStallChance)) {
+  schedule_run();
 }
 
 Warp::~Warp() {
-  if (transfers_) transfers_->progress = nullptr;
+  if (peer_transfers_) peer_transfers_->progress = nullptr;
 }
 
-void Warp::start_transfer(const PeerAccess& access) {
-  if (!transfers_) {
-    transfers_ = std::make_shared<Transfers>();
-    transfers_->progress = [this] {
-      if (std::exchange(link_wait_, false)) resume();
-    };
-  }
-  context_.gpu().peer_links()->start(access, time_, transfers_);
+void Warp::schedule_run() {
+  if (!is_running_) fire_no_later_than(std::max(time_, clock_time()));
 }
 
-// A load holds the warp up. Stores do so when too many are under way, and before anything by which another
-// thread could learn of them: a fence, a strong access, a barrier or the warp's end.
-bool Warp::awaits_link(const Instruction& next) const {
-  const bool tells = next.access.orders() || next.visible;
-  return transfers_->loading > 0 ||
-         transfers_->storing > (tells ? 0 : context_.gpu().profile().peer_store_window);
-}
-
-// At the first event, not before: most warps of a large grid are short, and few exist at a time this way.
-void Warp::initialize() {
-  Program& program = block_.launch().program();
-  frame_ = stack_.add(nullptr, program.link(program.definition), 0);
-  stack_.enter(*frame_, alive_);
-  counters_.fill(frame_->start);
-}
-
-std::span<std::byte> Warp::local_for_write(unsigned lane) {
-  spin_.save_local();
-  return stack_.local(lane);
-}
-
-Frame& Warp::call(Lanes lanes, Program::Linked& callee) {
-  Frame* frame = CallStack::find(*frame_, *callee.routine);
-  if (frame == nullptr) {
-    spin_.disturb(kAllLanes);
-    frame = stack_.add(frame_, callee, context_.stack_limit());
-  }
-  if (frame == nullptr) {
-    throw Fault{
-        Fault::Kind::kIllegalAddress,
-        fmt::format(
-            "the call stack overflows its {} bytes. End the recursion sooner, or raise cudaLimitStackSize",
-            context_.stack_limit()),
-        first_of(lanes)};
-  }
-  stack_.enter(*frame, lanes);
-  spin_.save(*frame, kReturnAddress);
-  for_lanes_at_once(lanes, [&](unsigned lane) {
-    frame->row(kReturnAddress)[lane] = (pc_ & UINT32_MAX) + 1;
-    counters_[lane] = frame->start;
-  });
-  return *frame;
-}
-
-void Warp::return_from_call(Lanes lanes) {
-  const Position next = frame_->caller->start | row(kReturnAddress)[first_of(lanes)];
-  for_lanes_at_once(lanes, [&](unsigned lane) { counters_[lane] = next; });
-  stack_.leave(*frame_, lanes);
-}
-
-void Warp::refuse_if_missing(Address address, unsigned lane) const {
-  const std::string_view name = block_.launch().program().loader().missing_name_at(address);
-  if (name.empty()) return;
-  throw Fault{
-      Fault::Kind::kUnsupported,
-      fmt::format("{} is in none of the PTX files. Build the library that has it with `verbatim build`, or "
-                  "keep it off the path under test",
-                  ptx::demangle(name)),
-      lane};
-}
-
-void Warp::resume() {
-  if (!running_) ring_by(std::max(time_, clock_time()));
-}
-
-void Warp::ring() {
+void Warp::on_timer() {
   if (context_.fault()) return;
-  const auto fail = [&](const Fault& fault) {
-    context_.fail(stack_.empty() || frame_ == nullptr ? ThreadPlace{context_.gpu().id(),
-                                                                    context_.space().owner(),
-                                                                    block_.launch().program().name,
-                                                                    0,
-                                                                    0,
-                                                                    {}}
-                                                      : place(fault.lane, instruction_at(pc_)),
-                  fault);
+  const auto report_error = [&](Fault::Kind kind, const char* message) {
+    report_fault({.kind = kind, .message = message, .lane = first_lane_of(live_lanes_)});
   };
   try {
     run();
   } catch (const Fault& fault) {
-    fail(fault);
+    report_fault(fault);
   } catch (const OutOfMemory& error) {
-    fail({Fault::Kind::kOutOfMemory, error.what(), first_of(alive_)});
+    report_error(Fault::Kind::kOutOfMemory, error.what());
   } catch (const ptx::Error& error) {
-    fail({Fault::Kind::kUnsupported, error.what(), first_of(alive_)});
+    report_error(Fault::Kind::kUnsupported, error.what());
   } catch (const std::bad_alloc&) {
-    fail({Fault::Kind::kOutOfMemory, "there is no memory left for its threads", first_of(alive_)});
+    report_error(Fault::Kind::kOutOfMemory, "the simulator has no memory left for the kernel's threads");
   }
 }
 
+// The registers are allocated at the warp's first event, and not in the constructor. Most warps of a large
+// grid are short, so few of them hold registers at any one time.
+void Warp::create_kernel_frame() {
+  Program& kernel = block_.launch().program();
+  frame_ = stack_.add_frame(/*caller=*/nullptr, kernel.link(kernel.definition), /*stack_limit_bytes=*/0);
+  stack_.enter(*frame_, live_lanes_);
+  lane_pcs_.fill(frame_->entry_pc);
+}
+
+// Runs one event, and schedules the next.
 void Warp::run() {
-  if (stack_.empty()) initialize();
+  if (stack_.empty()) create_kernel_frame();
   time_ = clock_time();
-  for_each_lane(sleeping_,
-                [&](unsigned lane) { sleeping_ &= wake_at_[lane] <= time_ ? ~(1U << lane) : ~0U; });
-  budget_ = kInstructionsPerEvent;
-  running_ = true;
-  if (parked_ != 0) unpark_due();
-  link_wait_ = false;
-  for (Position until = 0; runnable() != 0;) {
-    const Lanes group = select(until);
+  sleeping_lanes_ = filter_lanes(sleeping_lanes_, [&](unsigned lane) { return wake_times_[lane] > time_; });
+  instruction_budget_ = kMaxInstructionsPerEvent;
+  is_running_ = true;
+  if (parked_lanes_ != 0) unpark_expired_groups();
+  is_waiting_for_peer_accesses_ = false;
+
+  while (runnable_lanes() != 0) {
+    const Group group = select_group();
+    pc_ = group.pc;
     frame_ = &stack_.frame_at(pc_);
-    if (!run_group(group, until)) break;
+    if (!run_group(group.lanes, group.next_group_pc)) break;
   }
-  running_ = false;
-  if (link_wait_) return;
-  if (runnable() != 0) {
-    time_ += context_.gpu().stall(context_.gpu().is_slow(block_.index() << 5 | index_) ? 0.1 : 0.01);
-    return resume();
+
+  is_running_ = false;
+  // The callback of peer_transfers_ will schedule the next event.
+  if (is_waiting_for_peer_accesses_) return;
+  if (runnable_lanes() == 0) {
+    fire_no_later_than(std::max(next_wake_time(), time_));
+    return;
   }
-  ring_by(std::max(next_wake(), time_));
+  constexpr unsigned kWarpIndexBits = 5;
+  const bool is_slow = context_.gpu().is_slow(block_.index() << kWarpIndexBits | index_);
+  time_ += context_.gpu().stall(is_slow ? kSlowWarpStallChance : kNormalWarpStallChance);
+  schedule_run();
 }
 
-// Sets `pc_` to the group's, and `until` to where it would meet the next one.
-Lanes Warp::select(Position& until) {
-  const Lanes ready = runnable();
-  if ((ready & ~yielded_) == 0) yielded_ = 0;
-  pc_ = until = UINT64_MAX;
-  if (ready == kAllLanes && all_same(counters_)) {
-    pc_ = counters_[0];
-    yielded_ = 0;
-    return ready;
+// Chooses the lowest program counter among the lanes that have not yielded. All the runnable lanes at that
+// instruction join the group, even those that had yielded.
+Warp::Group Warp::select_group() {
+  const Lanes runnable = runnable_lanes();
+  if (runnable == kAllLanes && is_uniform(lane_pcs_)) {
+    yielded_lanes_ = 0;
+    return {.lanes = kAllLanes, .pc = lane_pcs_[0], .next_group_pc = kNoProgramCounter};
   }
-  for_each_lane(ready & ~yielded_, [&](unsigned lane) { pc_ = std::min(pc_, counters_[lane]); });
-  Lanes group = 0;
-  for_each_lane(ready, [&](unsigned lane) {
-    group |= counters_[lane] == pc_ ? 1U << lane : 0;
-    if (counters_[lane] > pc_) until = std::min(until, counters_[lane]);
+  const bool have_all_yielded = (runnable & ~yielded_lanes_) == 0;
+  if (have_all_yielded) yielded_lanes_ = 0;
+  Group group{.lanes = 0, .pc = kNoProgramCounter, .next_group_pc = kNoProgramCounter};
+  for_each_lane(runnable & ~yielded_lanes_,
+                [&](unsigned lane) { group.pc = std::min(group.pc, lane_pcs_[lane]); });
+  for_each_lane(runnable, [&](unsigned lane) {
+    const ProgramCounter pc = lane_pcs_[lane];
+    if (pc == group.pc) group.lanes |= lane_bit(lane);
+    if (pc > group.pc) group.next_group_pc = std::min(group.next_group_pc, pc);
   });
-  yielded_ &= ~group;
+  yielded_lanes_ &= ~group.lanes;
   return group;
 }
 
-Lanes Warp::enabled(const Instruction& instruction, Lanes group) const {
-  if (instruction.guard == Instruction::kDiscard) return group;
-  const Row& guard = row(instruction.guard);
-  if (group == kAllLanes && all_same(guard)) return (guard[0] != 0) != instruction.guard_negated ? group : 0;
-  Lanes set = 0;
-  for_each_lane(group, [&](unsigned lane) { set |= static_cast<Lanes>(guard[lane] != 0) << lane; });
-  return instruction.guard_negated ? group & ~set : set;
+// Returns the lanes of the group whose guard predicate lets them execute the instruction.
+Lanes Warp::apply_guard(const Instruction& instruction, Lanes group) const {
+  if (instruction.guard == kNoRegister) return group;
+  const LaneValues& guard = values(instruction.guard);
+  if (group == kAllLanes && is_uniform(guard)) {
+    const bool is_true = guard[0] != 0;
+    return is_true != instruction.is_guard_negated ? group : 0;
+  }
+  const Lanes true_lanes = filter_lanes(group, [&](unsigned lane) { return guard[lane] != 0; });
+  return instruction.is_guard_negated ? group & ~true_lanes : true_lanes;
 }
 
-// False if the event must end here.
-bool Warp::run_group(Lanes group, Position until) {
-  const auto continue_at = [&](Position next) {
-    for_lanes_at_once(group, [&](unsigned lane) { counters_[lane] = next; });
-  };
-  const auto threads = static_cast<std::uint64_t>(std::popcount(group));
-  Counters& executed = context_.gpu().counters();
-  const Instruction* const code = frame_->routine->code.data();
-  for (; pc_ != until; ++pc_) {
-    const Instruction& instruction = code[pc_ & UINT32_MAX];
-    const Lanes lanes = enabled(instruction, group);
-    if (budget_ == 0 || (instruction.visible && lanes != 0 && time_ > clock_time())) break;
-    if (transfers_ && lanes != 0 && awaits_link(instruction)) {
-      link_wait_ = true;
+// Runs the group from pc_ until an instruction may have redirected its lanes, or until the group catches up
+// with the next one. Returns false if the event must end first.
+bool Warp::run_group(Lanes group, ProgramCounter next_group_pc) {
+  const std::uint64_t group_size = count_lanes(group);
+  Counters& counters = context_.gpu().counters();
+  const Instruction* const code = frame_->function->code.data();
+  for (; pc_ != next_group_pc; ++pc_) {
+    const Instruction& instruction = code[instruction_index_of(pc_)];
+    const Lanes active = apply_guard(instruction, group);
+    if (instruction_budget_ == 0) break;
+    // The warp has run ahead, and must wait for the simulator's clock to catch up.
+    if (instruction.needs_exact_time && active != 0 && time_ > clock_time()) break;
+    if (peer_transfers_ && active != 0 && must_wait_for_peer_accesses(instruction)) {
+      is_waiting_for_peer_accesses_ = true;
       break;
     }
-    --budget_;
-    executed.instructions += instruction.counted ? threads : 0;
-    time_ += lanes != 0 ? instruction.cost : context_.gpu().profile().arithmetic;
-    if (lanes == 0) continue;
-    if (instruction.counted && instruction.access.orders())
-      executed.fences += static_cast<std::uint64_t>(std::popcount(lanes));
-    if (spin_.probing()) spin_.note(*frame_, instruction, lanes);
-    if (instruction.steers) continue_at(pc_ + 1);
-    instruction.execute(*this, instruction, lanes);
-    if (instruction.steers) return true;
+    --instruction_budget_;
+    if (instruction.is_first_step) counters.instructions += group_size;
+    if (active == 0) {
+      time_ += context_.gpu().profile().arithmetic_time;
+      continue;
+    }
+    time_ += instruction.cost;
+    if (instruction.is_first_step && instruction.access.is_ordering()) counters.fences += count_lanes(active);
+    if (spin_detector_.is_probing()) spin_detector_.before_instruction(*frame_, instruction, active);
+    // By default the lanes continue at the next instruction. A branch or call then overwrites that.
+    if (instruction.may_redirect_lanes) set_lane_pcs(group, pc_ + 1);
+    instruction.execute(*this, instruction, active);
+    if (instruction.may_redirect_lanes) return true;
   }
-  continue_at(pc_);
-  return pc_ == until;
+  set_lane_pcs(group, pc_);
+  return pc_ == next_group_pc;
 }
 
 void Warp::branch(Lanes lanes, std::uint32_t target) {
-  const Position next = frame_->start | target;
-  for_lanes_at_once(lanes, [&](unsigned lane) { counters_[lane] = next; });
-  if (next > pc_) return;
-  const bool polled = std::exchange(polled_, false);
-  if (polled || ++turns_ % kTurnsBeforeYield == 0) yielded_ |= lanes;
-  if (const Lanes spinning = spin_.turn(pc_, lanes, polled, time_); spinning != 0) park(spinning);
+  const ProgramCounter target_pc = frame_->pc_of(target);
+  set_lane_pcs(lanes, target_pc);
+  if (target_pc > pc_) return;
+  // The branch goes backwards, so the lanes are in a loop. If the loop polls, it may be waiting for another
+  // lane of this warp.
+  const bool has_polled = std::exchange(has_polled_, false);
+  if (!has_polled) ++branches_without_poll_;
+  if (has_polled || branches_without_poll_ % kBackwardBranchesPerYield == 0) yielded_lanes_ |= lanes;
+  const Lanes spinning = spin_detector_.on_backward_branch(pc_, lanes, has_polled, time_);
+  if (spinning != 0) park(spinning);
 }
 
-void Warp::note_release(Lanes lanes, Scope scope) const {
-  if (context_.space().observed()) context_.gpu().observer()->released(*this, lanes, scope);
+Frame& Warp::call(Lanes lanes, LinkedFunction& callee) {
+  Frame* callee_frame = frame_->find_callee(*callee.decoded);
+  if (callee_frame == nullptr) {
+    // Adding a frame may free other frames and move local memory, which invalidates what a probe has saved.
+    spin_detector_.mark_not_spinning(kAllLanes);
+    callee_frame = stack_.add_frame(frame_, callee, context_.stack_limit());
+  }
+  if (callee_frame == nullptr) {
+    throw Fault{.kind = Fault::Kind::kIllegalAddress,
+                .message = fmt::format("the call stack overflows its {} bytes. End the recursion sooner, or "
+                                       "raise cudaLimitStackSize",
+                                       context_.stack_limit()),
+                .lane = first_lane_of(lanes)};
+  }
+  stack_.enter(*callee_frame, lanes);
+  spin_detector_.save_register(*callee_frame, kReturnAddress);
+  LaneValues& return_addresses = callee_frame->values(kReturnAddress);
+  const std::uint64_t return_address = instruction_index_of(pc_) + 1;
+  for_each_lane_vectorized(lanes, [&](unsigned lane) { return_addresses[lane] = return_address; });
+  set_lane_pcs(lanes, callee_frame->entry_pc);
+  return *callee_frame;
 }
 
-void Warp::sleep(unsigned lane, Time time) {
-  sleeping_ |= 1U << lane;
-  wake_at_[lane] = time_ + time;
+void Warp::return_from_call(Lanes lanes) {
+  const std::uint64_t return_address = values(kReturnAddress)[first_lane_of(lanes)];
+  set_lane_pcs(lanes, frame_->caller->pc_of(return_address));
+  stack_.leave(*frame_, lanes);
+}
+
+void Warp::sleep(unsigned lane, Time duration) {
+  sleeping_lanes_ |= lane_bit(lane);
+  wake_times_[lane] = time_ + duration;
 }
 
 void Warp::exit(Lanes lanes) {
-  alive_ &= ~lanes;
-  resolve_collectives();
-  block_.threads_exited(*this);
+  live_lanes_ &= ~lanes;
+  // Collectives and barriers do not wait for threads that have exited, so some may now be complete.
+  run_ready_collectives();
+  block_.on_threads_exited(*this);
 }
 
-void Warp::converge(Lanes lanes) {
-  converging_ |= lanes;
-  resolve_collectives();
+std::span<std::byte> Warp::writable_local_memory(unsigned lane) {
+  spin_detector_.save_local_memory();
+  return stack_.local_memory(lane);
 }
 
-// Lanes meet when all that their mask names have come with the same mask, though not to the same instruction.
-void Warp::resolve_collectives() {
-  const auto members_of = [&](unsigned lane) {
-    return (static_cast<Lanes>(register_of(lane, last_instruction(lane).in[3])) | 1U << lane) & alive_;
-  };
-  for (Lanes unchecked = converging_; unchecked != 0;) {
-    const Lanes members = members_of(first_of(unchecked));
-    unchecked &= unchecked - 1;
-    bool met = (members & ~converging_) == 0;
-    for_each_lane(met ? members : 0, [&](unsigned lane) { met = met && members_of(lane) == members; });
-    if (!met) continue;
-    Contributions in{};
-    for_each_lane(members, [&](unsigned lane) {
-      for (std::size_t at = 0; at < in.size(); ++at)
-        in[at][lane] = register_of(lane, last_instruction(lane).in[at]);
-    });
-    for_each_lane(members, [&](unsigned lane) {
-      const Instruction& instruction = last_instruction(lane);
-      const Share share = instruction.collective(in, lane, members);
-      register_of(lane, instruction.out[0]) = share.value;
-      register_of(lane, instruction.out[1]) = share.predicate ? 1 : 0;
-    });
-    spin_.join(members);
-    converging_ &= ~members;
-    unchecked &= ~members;
+void Warp::start_peer_access(const PeerAccess& access) {
+  if (!peer_transfers_) {
+    peer_transfers_ = std::make_shared<Transfers>();
+    peer_transfers_->progress = [this] {
+      if (!is_waiting_for_peer_accesses_) return;
+      is_waiting_for_peer_accesses_ = false;
+      schedule_run();
+    };
   }
+  context_.gpu().peer_links()->start(access, time_, peer_transfers_);
 }
 
-void Warp::release(Lanes lanes, std::uint32_t ayes, std::uint32_t arrived) {
-  for_each_lane(lanes, [&](unsigned lane) {
-    const Instruction& barrier = last_instruction(lane);
-    if (barrier.combine != nullptr) register_of(lane, barrier.out[0]) = barrier.combine(ayes, arrived, 0);
-  });
-  held_ &= ~lanes;
-  resume();
+// The warp always waits for its loads. It waits for its stores when too many are in flight, and before any
+// instruction that could tell another thread about them: a fence, a strong access, a barrier or an exit.
+bool Warp::must_wait_for_peer_accesses(const Instruction& next) const {
+  const bool may_publish_stores = next.access.is_ordering() || next.needs_exact_time;
+  const std::uint64_t max_store_bytes =
+      may_publish_stores ? 0 : context_.gpu().profile().peer_store_window_bytes;
+  return peer_transfers_->loading > 0 || peer_transfers_->storing > max_store_bytes;
 }
 
 }  // namespace verbatim::gpu

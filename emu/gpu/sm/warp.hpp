@@ -1,8 +1,14 @@
-// Thirty-two threads, each with its own program counter. Those at the same one execute together; the lowest
-// goes first, which brings divergent lanes back together, and lanes that poll give way to the others.
+// The interpreter of one warp. Each of the 32 lanes has its own program counter. The lanes that are at the
+// same instruction form a group, and execute together. The group with the lowest program counter runs first,
+// which makes divergent lanes reconverge. Lanes that poll yield to the others.
 //
-// One event runs the warp to its next strong operation, or to a budget. Weak accesses may therefore take
-// effect a little before their time, which no correct program can tell.
+// One simulator event runs a warp up to its next instruction that needs an exact time, such as a strong
+// access, or for a fixed number of instructions. The warp's own time runs ahead of the simulator's clock
+// during the event. Weak accesses may therefore take effect slightly early, which a correct program cannot
+// detect.
+//
+// The methods are in four files: warp.cpp (execution), warp_synchronization.cpp (collectives and barriers),
+// warp_parking.cpp (lanes that spin) and warp_reports.cpp (locations for faults and hangs).
 #pragma once
 
 #include <array>
@@ -12,10 +18,10 @@
 #include <span>
 #include <vector>
 
-#include "emu/gpu/loader/routine.hpp"
+#include "emu/gpu/isa/instruction.hpp"
 #include "emu/gpu/memory/peer_links.hpp"
 #include "emu/gpu/observer.hpp"
-#include "emu/gpu/scheduling/alarm.hpp"
+#include "emu/gpu/scheduling/timer.hpp"
 #include "emu/gpu/sm/polls.hpp"
 #include "emu/gpu/sm/spin_detector.hpp"
 #include "emu/memory/address_space.hpp"
@@ -25,118 +31,158 @@ namespace verbatim::gpu {
 class Block;
 class Context;
 
-class Warp final : Alarm {
+class Warp final : Timer {
  public:
+  // `index` is the warp's position in its block, and `lanes` are the lanes that have a thread.
   Warp(Block& block, std::uint32_t index, Lanes lanes);
   ~Warp() override;
 
   Block& block() const { return block_; }
   Context& context() const { return context_; }
   std::uint32_t index() const { return index_; }
+  // The linear index of the lane's thread in its block.
   std::uint32_t thread(unsigned lane) const { return index_ * kWarpSize + lane; }
-  Lanes alive() const { return alive_; }
-  std::vector<StuckThreads> stuck() const;
+  Lanes live_lanes() const { return live_lanes_; }
+  std::vector<StuckThreads> stuck_threads() const;
 
-  // For instructions.
+  // Instructions use these methods to reach their operands, which are in the frame of the running group.
   Frame& frame() const { return *frame_; }
-  Row& row(Slot slot) const { return frame_->row(slot); }
-  std::span<const std::byte> local(unsigned lane) const { return stack_.local(lane); }
-  std::span<std::byte> local_for_write(unsigned lane);
-  SpinDetector& spin() { return spin_; }
-  Time now() const { return time_; }
-  void spend(Time time) { time_ += time; }
-  void start_transfer(const PeerAccess& access);
-  void note_poll(const Reading& reading) {
-    polled_ = true;
-    recent_polls_.note(reading, time_);
-  }
-  void note_release(Lanes lanes, Scope scope) const;
-  void jump(unsigned lane, std::uint32_t target) { counters_[lane] = frame_->start | target; }
-  void branch(Lanes lanes, std::uint32_t target);
-  // Returns the callee's frame.
-  Frame& call(Lanes lanes, Program::Linked& callee);
-  // The lanes have the same return address.
-  void return_from_call(Lanes lanes);
-  // Throws a Fault if the address stands for a name that no PTX defines.
-  void refuse_if_missing(Address address, unsigned lane) const;
-  void sleep(unsigned lane, Time time);
-  void converge(Lanes lanes);
-  void exit(Lanes lanes);
+  LaneValues& values(Slot slot) const { return frame_->values(slot); }
+  std::span<const std::byte> local_memory(unsigned lane) const { return stack_.local_memory(lane); }
+  std::span<std::byte> writable_local_memory(unsigned lane);
 
-  // For the block.
-  void hold(Lanes lanes) { held_ |= lanes; }
-  void release(Lanes lanes, std::uint32_t ayes, std::uint32_t arrived);
-  void recheck_shared();
+  // Instructions use these methods to account for time and for memory accesses.
+  Time now() const { return time_; }
+  void add_delay(Time delay) { time_ += delay; }
+  SpinDetector& spin_detector() { return spin_detector_; }
+  void start_peer_access(const PeerAccess& access);
+  void record_strong_load(const LoadedWord& word) {
+    has_polled_ = true;
+    recent_polls_.record(word, time_);
+  }
+  // Tells the observer that the lanes have executed a release fence or a barrier.
+  void report_release(Lanes lanes, Scope scope) const;
+  // Throws a Fault if the address is the placeholder of a name that no PTX defines.
+  void throw_if_undefined_symbol(Address address, unsigned lane) const;
+
+  // Only an instruction that has may_redirect_lanes set may use these methods.
+  void branch(Lanes lanes, std::uint32_t target);
+  // Unlike branch(), this does not look for a loop that spins.
+  void jump(unsigned lane, std::uint32_t target) { lane_pcs_[lane] = frame_->pc_of(target); }
+  // Returns the callee's frame.
+  Frame& call(Lanes lanes, LinkedFunction& callee);
+  // All the lanes must have the same return address.
+  void return_from_call(Lanes lanes);
+  void sleep(unsigned lane, Time duration);
+  void exit(Lanes lanes);
+  // Blocks the lanes until all the lanes in their member mask have reached a warp collective.
+  void wait_at_collective(Lanes lanes);
+  // Blocks the lanes until the block calls release_from_barrier().
+  void wait_at_barrier(Lanes lanes) { lanes_at_barrier_ |= lanes; }
+
+  // The warp's block calls these methods.
+  void release_from_barrier(Lanes lanes, std::uint32_t true_count, std::uint32_t arrived_count);
+  void unpark_if_shared_memory_changed();
 
  private:
-  // Lanes that spin on unchanged memory.
-  struct Parking final : memory::Watcher {
-    explicit Parking(Warp& owner) : warp(owner) {}
+  // Lanes that were spinning, and do not run until one of the words that they loaded changes.
+  struct ParkedGroup final : memory::Watcher {
+    explicit ParkedGroup(Warp& owner) : warp(owner) {}
     void changed() override { warp.unpark(*this); }
+    bool is_in_use() const { return lanes != 0; }
 
     Warp& warp;
     Lanes lanes = 0;
-    bool reads_shared = false;
-    std::vector<Reading> readings;
+    bool watches_shared_memory = false;
+    std::vector<LoadedWord> words;
 
-    // Of a loop that counts. It must run again once its turns are no longer alike.
-    std::optional<LoopCounters> counters;
-    Time since{};
-    Time period{};
-    Time until = kNever;
+    // A loop with counters must also run again at `deadline`, when it has no more iterations to skip.
+    std::optional<LoopCounters> loop_counters;
+    Time park_time{};
+    Time iteration_time{};
+    Time deadline = kNever;
   };
 
-  Lanes runnable() const { return alive_ & ~(sleeping_ | parked_ | converging_ | held_); }
-  const Instruction& instruction_at(Position position) const {
-    return stack_.frame_at(position).routine->code[position & UINT32_MAX];
+  // The lanes that run next.
+  struct Group {
+    Lanes lanes;
+    ProgramCounter pc;
+    ProgramCounter next_group_pc;  // Where these lanes would catch up with other runnable lanes.
+  };
+
+  Lanes runnable_lanes() const {
+    return live_lanes_ & ~(sleeping_lanes_ | parked_lanes_ | lanes_at_collective_ | lanes_at_barrier_);
   }
-  const Instruction& last_instruction(unsigned lane) const { return instruction_at(counters_[lane] - 1); }
-  // In the frame that the lane is in, which need not be the running group's.
-  std::uint64_t& register_of(unsigned lane, Slot slot) const {
-    return stack_.frame_at(counters_[lane]).row(slot)[lane];
+  const Instruction& instruction_at(ProgramCounter pc) const {
+    return stack_.frame_at(pc).function->code[instruction_index_of(pc)];
   }
+  // The barrier or collective at which a lane waits. The lane's program counter is already past it.
+  const Instruction& blocking_instruction(unsigned lane) const { return instruction_at(lane_pcs_[lane] - 1); }
+  // Uses the lane's own frame, which need not be the frame of the running group.
+  std::uint64_t& lane_register(unsigned lane, Slot slot) const {
+    return stack_.frame_at(lane_pcs_[lane]).values(slot)[lane];
+  }
+  void set_lane_pcs(Lanes lanes, ProgramCounter pc) {
+    for_each_lane_vectorized(lanes, [&](unsigned lane) { lane_pcs_[lane] = pc; });
+  }
+
+  // In warp.cpp.
+  void on_timer() override;
+  void schedule_run();
+  void create_kernel_frame();
   void run();
-  ThreadPlace place(unsigned lane, const Instruction& instruction) const;
-  void initialize();
-  void ring() override;
-  bool run_group(Lanes group, Position until);
-  Lanes select(Position& until);
-  Lanes enabled(const Instruction& instruction, Lanes group) const;
-  bool awaits_link(const Instruction& next) const;
-  void resume();
-  void resolve_collectives();
-  bool holds(const Reading& reading) const;
+  Group select_group();
+  bool run_group(Lanes group, ProgramCounter next_group_pc);
+  Lanes apply_guard(const Instruction& instruction, Lanes group) const;
+  bool must_wait_for_peer_accesses(const Instruction& next) const;
+
+  // In warp_synchronization.cpp.
+  Lanes collective_members_of(unsigned lane) const;
+  void run_ready_collectives();
+  void run_collective(Lanes members);
+
+  // In warp_parking.cpp.
+  bool is_unchanged(const LoadedWord& word) const;
+  ParkedGroup& find_unused_parked_group();
   void park(Lanes lanes);
-  void unpark(Parking& parking);
-  void unpark_due();
-  Time next_wake() const;
+  void unpark(ParkedGroup& parked);
+  void unpark_expired_groups();
+  Time next_wake_time() const;
+
+  // In warp_reports.cpp.
+  void report_fault(const Fault& fault);
+  ThreadPlace location_of(unsigned lane, const Instruction& instruction) const;
+  const Frame* find_frame_of_load(const LoadedWord& word) const;
+  StuckThreads describe_stuck_lanes(Lanes lanes, const Instruction& current,
+                                    const std::vector<LoadedWord>& polled_words) const;
 
   Block& block_;
   Context& context_;
   std::uint32_t index_;
   CallStack stack_;
-  Frame* frame_ = nullptr;  // of the running group
-  SpinDetector spin_{stack_};
-  std::array<Position, kWarpSize> counters_{};
-  std::array<Time, kWarpSize> wake_at_{};
-  std::vector<std::unique_ptr<Parking>> parkings_;
+  Frame* frame_ = nullptr;  // The frame of the running group.
+  SpinDetector spin_detector_{stack_};
+  // While a group runs, pc_ is its program counter, and its entries here are out of date.
+  std::array<ProgramCounter, kWarpSize> lane_pcs_{};
+  std::array<Time, kWarpSize> wake_times_{};  // For the sleeping lanes.
+  std::vector<std::unique_ptr<ParkedGroup>> parked_groups_;
 
-  std::shared_ptr<Transfers> transfers_;
-  bool link_wait_ = false;
+  std::shared_ptr<Transfers> peer_transfers_;  // Null until the first access over NVLink.
+  bool is_waiting_for_peer_accesses_ = false;
   RecentPolls recent_polls_;
 
-  Lanes alive_;
-  Lanes sleeping_ = 0;
-  Lanes parked_ = 0;
-  Lanes converging_ = 0;  // at a warp-wide operation
-  Lanes held_ = 0;        // at a barrier
-  Lanes yielded_ = 0;     // runnable, but behind the others
-  Position pc_ = 0;       // of the instruction being executed
-  std::uint32_t budget_ = 0;
-  std::uint32_t turns_ = 0;
-  bool polled_ = false;
-  bool running_ = false;
-  Time time_{};  // up to which the warp has run
+  Lanes live_lanes_;  // The lanes whose threads have not exited.
+  Lanes sleeping_lanes_ = 0;
+  Lanes parked_lanes_ = 0;
+  Lanes lanes_at_collective_ = 0;
+  Lanes lanes_at_barrier_ = 0;
+  Lanes yielded_lanes_ = 0;  // These lanes are runnable, but all other runnable lanes go first.
+  ProgramCounter pc_ = 0;
+  std::uint32_t instruction_budget_ = 0;  // How many more instructions the current event may run.
+  std::uint32_t branches_without_poll_ = 0;
+  bool has_polled_ = false;  // The warp has made a strong load since its last backward branch.
+  bool is_running_ = false;
+  Time time_{};  // The simulated time up to which the warp has run.
 };
 
 }  // namespace verbatim::gpu

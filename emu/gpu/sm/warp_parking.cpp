@@ -1,4 +1,5 @@
-// Lanes that spin on unchanged memory, and the report of what each of a warp's lanes waits for.
+// The methods of Warp that park and unpark lanes. A parked lane is one that SpinDetector has proved to be
+// spinning. It does not run until a word that it polls changes.
 #include <algorithm>
 #include <cstring>
 #include <utility>
@@ -8,122 +9,100 @@
 
 namespace verbatim::gpu {
 
-bool Warp::holds(const Reading& reading) const {
+bool Warp::is_unchanged(const LoadedWord& word) const {
   std::uint64_t value = 0;
-  if (window_of(reading.address) == Window::kShared) {
-    std::memcpy(&value, &block_.shared()[reading.address & UINT32_MAX], reading.size);
-  } else if (!context_.space().read(reading.address,
-                                    std::as_writable_bytes(std::span(&value, 1)).first(reading.size))) {
-    return false;
+  if (window_of(word.address) == Window::kShared) {
+    std::memcpy(&value, &block_.shared_memory()[offset_in_window(word.address)], word.size);
+    return value == word.value;
   }
-  return value == reading.value;
+  const auto value_bytes = std::as_writable_bytes(std::span(&value, 1)).first(word.size);
+  return context_.space().read(word.address, value_bytes) && value == word.value;
 }
 
+Warp::ParkedGroup& Warp::find_unused_parked_group() {
+  for (const auto& parked : parked_groups_) {
+    if (!parked->is_in_use()) return *parked;
+  }
+  return *parked_groups_.emplace_back(std::make_unique<ParkedGroup>(*this));
+}
+
+// Does not park the lanes if one of their words has changed since they loaded it.
 void Warp::park(Lanes lanes) {
-  const auto unused = std::ranges::find(parkings_, Lanes{0}, &Parking::lanes);
-  Parking& parking =
-      unused != parkings_.end() ? **unused : *parkings_.emplace_back(std::make_unique<Parking>(*this));
-  parking.readings.clear();
-  for (const Reading& reading : spin_.readings()) {
-    if ((reading.lanes & lanes) == 0) continue;
-    if (!holds(reading)) return;
-    parking.readings.push_back(reading);
+  ParkedGroup& parked = find_unused_parked_group();
+  parked.words.clear();
+  for (const LoadedWord& word : spin_detector_.loaded_words()) {
+    if ((word.lanes & lanes) == 0) continue;
+    if (!is_unchanged(word)) return;
+    parked.words.push_back(word);
   }
-  parking.lanes = lanes;
-  parking.reads_shared = false;
-  parking.counters = spin_.counters();
-  parking.since = time_;
-  parking.period = time_ - spin_.started();
-  parking.until = kNever;
-  if (parking.counters && parking.counters->turns_alike() != LoopCounters::kEndless) {
-    // In steps, so that a loop which never ends cannot run the clock to its end.
-    constexpr Time kLongestSkip = 10ms;
-    const auto turns =
-        std::min<std::uint64_t>(parking.counters->turns_alike(), 1 + kLongestSkip / parking.period);
-    parking.until = time_ + parking.period * static_cast<Time::rep>(turns);
+  parked.lanes = lanes;
+  parked_lanes_ |= lanes;
+
+  parked.loop_counters = spin_detector_.loop_counters();
+  parked.park_time = time_;
+  parked.iteration_time = time_ - spin_detector_.probe_start_time();
+  parked.deadline = kNever;
+  if (parked.loop_counters &&
+      parked.loop_counters->skippable_iterations() != LoopCounters::kUnlimitedIterations) {
+    // Each skip is limited, so that an endless loop cannot make the simulated clock overflow.
+    constexpr Time kMaxSkipTime = 10ms;
+    const auto iterations = std::min<std::uint64_t>(parked.loop_counters->skippable_iterations(),
+                                                    1 + kMaxSkipTime / parked.iteration_time);
+    parked.deadline = time_ + parked.iteration_time * static_cast<Time::rep>(iterations);
   }
-  parked_ |= lanes;
-  for (const Reading& reading : parking.readings) {
-    if (window_of(reading.address) == Window::kShared) {
-      parking.reads_shared = true;
+
+  parked.watches_shared_memory = false;
+  for (const LoadedWord& word : parked.words) {
+    if (window_of(word.address) == Window::kShared) {
+      parked.watches_shared_memory = true;
     } else {
-      parking.watch(context_.space(), reading.address, reading.size, reading.value);
+      parked.watch(context_.space(), word.address, word.size, word.value);
     }
   }
-  if (parking.reads_shared) block_.count_shared_watchers(1);
+  if (parked.watches_shared_memory) block_.add_shared_memory_watcher();
 }
 
-void Warp::unpark(Parking& parking) {
-  parking.cancel();
-  if (parking.counters) {
-    const Time now = std::clamp(running_ ? time_ : clock_time(), parking.since, parking.until);
-    parking.counters->skip(static_cast<std::uint64_t>((now - parking.since) / parking.period));
+void Warp::unpark(ParkedGroup& parked) {
+  parked.cancel();
+  if (parked.loop_counters) {
+    const Time current_time = is_running_ ? time_ : clock_time();
+    const Time parked_duration =
+        std::clamp(current_time, parked.park_time, parked.deadline) - parked.park_time;
+    parked.loop_counters->skip(static_cast<std::uint64_t>(parked_duration / parked.iteration_time));
   }
-  if (parking.reads_shared) block_.count_shared_watchers(-1);
-  parked_ &= ~std::exchange(parking.lanes, 0);
-  resume();
+  if (parked.watches_shared_memory) block_.remove_shared_memory_watcher();
+  parked_lanes_ &= ~parked.lanes;
+  parked.lanes = 0;
+  schedule_run();
 }
 
-void Warp::unpark_due() {
-  for (const auto& parking : parkings_) {
-    if (parking->lanes != 0 && parking->until <= time_) unpark(*parking);
+void Warp::unpark_expired_groups() {
+  for (const auto& parked : parked_groups_) {
+    if (parked->is_in_use() && parked->deadline <= time_) unpark(*parked);
   }
 }
 
-Time Warp::next_wake() const {
+void Warp::unpark_if_shared_memory_changed() {
+  const auto has_changed = [&](const LoadedWord& word) { return !is_unchanged(word); };
+  for (const auto& parked : parked_groups_) {
+    if (!parked->is_in_use() || !parked->watches_shared_memory) continue;
+    if (std::ranges::any_of(parked->words, has_changed)) unpark(*parked);
+  }
+}
+
+// Returns when the warp must next look at its sleeping lanes and at the deadlines of its parked lanes.
+Time Warp::next_wake_time() const {
   Time earliest = kNever;
-  for_each_lane(sleeping_, [&](unsigned lane) { earliest = std::min(earliest, wake_at_[lane]); });
-  for (const auto& parking : parkings_) {
-    if (parking->lanes == 0 || parking->until == kNever) continue;
-    // An event cannot be cancelled, so none lies much further ahead than the lanes have waited.
-    constexpr Time kFirstLook = 10us;
-    earliest = std::min({earliest, parking->until, time_ + (time_ - parking->since) + kFirstLook});
+  for_each_lane(sleeping_lanes_, [&](unsigned lane) { earliest = std::min(earliest, wake_times_[lane]); });
+  for (const auto& parked : parked_groups_) {
+    if (!parked->is_in_use() || parked->deadline == kNever) continue;
+    // The simulator cannot cancel an event, and one that is far in the future would prolong the run. The
+    // warp therefore approaches a distant deadline in steps, each about as long as the lanes have waited.
+    constexpr Time kFirstStep = 10us;
+    const Time waited = time_ - parked->park_time;
+    earliest = std::min({earliest, parked->deadline, time_ + waited + kFirstStep});
   }
   return earliest;
-}
-
-void Warp::recheck_shared() {
-  for (const auto& parking : parkings_) {
-    if (parking->lanes == 0 || !parking->reads_shared) continue;
-    if (!std::ranges::all_of(parking->readings, [&](const Reading& reading) { return holds(reading); }))
-      unpark(*parking);
-  }
-}
-
-ThreadPlace Warp::place(unsigned lane, const Instruction& instruction) const {
-  return {context_.gpu().id(), context_.space().owner(), block_.launch().program().name, block_.index(),
-          thread(lane),        source_of(instruction)};
-}
-
-std::vector<StuckThreads> Warp::stuck() const {
-  std::vector<StuckThreads> groups;
-  if (stack_.empty()) return groups;
-  const auto count = [](Lanes lanes) { return static_cast<std::uint32_t>(std::popcount(lanes)); };
-  const auto add = [&](Lanes lanes, const Instruction& otherwise, const std::vector<Reading>& readings) {
-    const Instruction& where = readings.empty() ? otherwise : *readings.front().instruction;
-    groups.push_back({place(first_of(lanes), where),
-                      count(lanes),
-                      (lanes & (held_ | converging_)) != 0,
-                      {},
-                      &context_.space()});
-    for (const Reading& reading : readings) {
-      const Frame* frame = &stack_.frame_at(counters_[first_of(reading.lanes)]);
-      const Routine& routine = *reading.instruction->routine;
-      if (const Frame* callee = CallStack::find(*frame, routine)) frame = callee;
-      while (frame != nullptr && frame->routine != &routine) frame = frame->caller;
-      groups.back().words.push_back(describe_poll(frame, reading));
-    }
-  };
-  for (const auto& parking : parkings_) {
-    if (parking->lanes != 0)
-      add(parking->lanes, instruction_at(counters_[first_of(parking->lanes)]), parking->readings);
-  }
-  // A loop that reads a clock is never parked, and is met only when a run is stopped.
-  if (const Lanes busy = runnable() | sleeping_; busy != 0)
-    add(busy, instruction_at(counters_[first_of(busy)]), recent_polls_.repeated(time_));
-  if (const Lanes waiting = held_ | converging_; waiting != 0)
-    add(waiting, last_instruction(first_of(waiting)), {});
-  return groups;
 }
 
 }  // namespace verbatim::gpu
