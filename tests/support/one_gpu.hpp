@@ -1,4 +1,5 @@
-// A GPU and a context of no process, so that a wild address reaches nothing.
+// One virtual GPU with one context, for tests that run PTX without a real process. The address space belongs
+// to no process, so a wild address in a kernel cannot reach any real memory.
 #pragma once
 
 #include "emu/gpu/context.hpp"
@@ -6,29 +7,33 @@
 namespace verbatim::test {
 
 struct OneGpu {
-  std::shared_ptr<gpu::Loader> load(std::shared_ptr<const gpu::ptx::Module> module) {
-    return std::make_shared<gpu::Loader>(std::make_shared<gpu::ptx::Library>(std::move(module)), memory_,
-                                         gpu_);
+  static constexpr gpu::VirtualMemory::Range kHeap{.address = 1 << 30, .size = std::uint64_t{1} << 40};
+
+  std::shared_ptr<gpu::Loader> make_loader(std::shared_ptr<const gpu::ptx::Module> module) {
+    const auto library = std::make_shared<gpu::ptx::Library>(std::move(module));
+    return std::make_shared<gpu::Loader>(library, memory_, gpu_);
   }
-  // Decoded, as for a launch.
-  std::shared_ptr<gpu::Program> kernel(std::shared_ptr<const gpu::ptx::Module> module,
-                                       std::string_view name) {
-    const std::shared_ptr<gpu::Loader> loader = load(std::move(module));
+
+  // Also decodes and links the kernel, as a launch would. Throws ptx::Error.
+  std::shared_ptr<gpu::Program> load_kernel(std::shared_ptr<const gpu::ptx::Module> module,
+                                            std::string_view name) {
+    const std::shared_ptr<gpu::Loader> loader = make_loader(std::move(module));
     const gpu::ptx::Definition definition = loader->library().find(name);
     if (definition.function == nullptr || !definition.function->kernel)
-      throw gpu::ptx::Error("it is no kernel");
-    std::shared_ptr<gpu::Program> program = loader->kernel(definition);
-    program->link(definition);
-    return program;
+      throw gpu::ptx::Error(std::string(name) + " is not a kernel.");
+    std::shared_ptr<gpu::Program> kernel = loader->kernel(definition);
+    kernel->link(definition);
+    return kernel;
   }
+
   gpu::Address allocate(std::uint64_t size) { return memory_.allocate(gpu_, size)->address; }
 
-  sim::Scheduler scheduler_{1};
-  gpu::Gpu gpu_{scheduler_, 0, {}};
+  sim::Scheduler scheduler_{/*seed=*/1};
+  gpu::Gpu gpu_{scheduler_, /*id=*/0, gpu::Profile{}};
   memory::AddressSpace space_;
-  gpu::VirtualMemory memory_{space_, {1 << 30, std::uint64_t{1} << 40}};
-  std::string output_;
-  gpu::Context context_{gpu_, memory_, output_};
+  gpu::VirtualMemory memory_{space_, kHeap};
+  std::string printf_output_;
+  gpu::Context context_{gpu_, memory_, printf_output_};
 };
 
 }  // namespace verbatim::test
