@@ -63,9 +63,7 @@ FloatFormat float_format_of(const Type& type) {
   Decoder::reject("its type");
 }
 
-double decode_float_bits(FloatFormat format, u64 bits) {
-  if (format == FloatFormat::kDouble) return from_bits<double>(bits);
-  if (format == FloatFormat::kSingle) return from_bits<float>(bits);
+double decode_16_bit_float(FloatFormat format, u64 bits) {
   const NarrowFloatLayout& layout = layout_of_16_bit_format(format);
   const u64 magnitude = bits & k16BitMagnitudeMask;
   double value = layout.value_of_magnitude(magnitude);

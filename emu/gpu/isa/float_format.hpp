@@ -2,6 +2,7 @@
 // exactly, so the instructions compute in double and then round.
 #pragma once
 
+#include <bit>
 #include <cstdint>
 
 #include "emu/gpu/isa/decoder.hpp"
@@ -19,7 +20,15 @@ inline constexpr unsigned kPairElementBits = 16;
 // For a pair, returns the format of its elements. Rejects a type that is not floating point.
 FloatFormat float_format_of(const Type& type);
 
-double decode_float_bits(FloatFormat format, std::uint64_t bits);
+double decode_16_bit_float(FloatFormat format, std::uint64_t bits);
+
+// Reads the low bits of a register as a value of the format.
+inline double decode_float_bits(FloatFormat format, std::uint64_t bits) {
+  if (format == FloatFormat::kSingle) return std::bit_cast<float>(static_cast<std::uint32_t>(bits));
+  if (format == FloatFormat::kDouble) return std::bit_cast<double>(bits);
+  return decode_16_bit_float(format, bits);
+}
+
 // Rounds in the current rounding mode. See ScopedRounding.
 std::uint64_t encode_float_bits(FloatFormat format, double value);
 bool is_subnormal(FloatFormat format, double value);

@@ -233,28 +233,25 @@ void MemoryPort::store(unsigned lane, Address address, std::span<const std::byte
       copy_to(checked_pointer(warp_.block().shared_memory(), lane, address, size, kOutsideShared));
       has_written_shared_ = true;
       break;
-    default: store_to_global(lane, address, data);
+    default: {
+      select_region(lane, address, size, Direction::kStore);
+      // Each store to a device register, such as a doorbell, is a batch by itself.
+      const bool is_mmio = region_->device != nullptr;
+      if (is_mmio) flush_batch();
+      add_to_batch(lane, address, size, size, Direction::kStore);
+      if (is_mmio && space_.observed()) warp_.context().gpu().observer()->storing_to_device(batch_, data);
+      if (region_->bytes != nullptr) {
+        std::byte* const destination = region_->bytes + (address - region_->base);
+        // Writing zeros over zeros would change nothing, but would make Linux allocate the page.
+        const bool is_redundant =
+            region_->on_gpu && memory::is_zero(data) && memory::is_zero({destination, size});
+        if (!is_redundant) copy_to(destination);
+      } else if (!space_.write(address, data, kGpuThreadActor)) {
+        throw_illegal_address(lane, address, size, "in host memory that cannot be written");
+      }
+    }
   }
   warp_.spin_detector().mark_not_spinning(lane_bit(lane));
-}
-
-void MemoryPort::store_to_global(unsigned lane, Address address, std::span<const std::byte> data) {
-  const std::size_t size = data.size();
-  select_region(lane, address, size, Direction::kStore);
-  // Each store to a device register, such as a doorbell, is a batch by itself.
-  const bool is_mmio = region_->device != nullptr;
-  if (is_mmio) flush_batch();
-  add_to_batch(lane, address, size, size, Direction::kStore);
-  if (is_mmio && space_.observed()) warp_.context().gpu().observer()->storing_to_device(batch_, data);
-  if (region_->bytes != nullptr) {
-    std::byte* const destination = region_->bytes + (address - region_->base);
-    // Writing zeros over zeros would change nothing, but would make Linux allocate the page.
-    const bool is_redundant =
-        region_->on_gpu && memory::is_zero(data) && memory::is_zero({destination, size});
-    if (!is_redundant) copy_in_one_access(destination, data.data(), size);
-  } else if (!space_.write(address, data, kGpuThreadActor)) {
-    throw_illegal_address(lane, address, size, "in host memory that cannot be written");
-  }
 }
 
 }  // namespace verbatim::gpu

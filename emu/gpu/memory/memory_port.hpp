@@ -38,7 +38,6 @@ class MemoryPort {
   void flush_batch();
   void flush_peer_access();
   void record_load(Lanes lanes, Address address, std::span<const std::byte> data);
-  void store_to_global(unsigned lane, Address address, std::span<const std::byte> data);
 
   Warp& warp_;
   const Instruction& instruction_;

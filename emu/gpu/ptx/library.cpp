@@ -123,10 +123,13 @@ const Library::Member& Library::member_of(const Module& module) const {
 Library::MatchScore Library::match_score(const Member& member, const Registration& registration) {
   const Module& module = *member.module;
   const auto is_defined = [&](const std::string& name) { return find_in_module(module, name).has_value(); };
-  const auto is_kernel_entry = [](const auto& entry) { return entry.second.kernel; };
+  std::ptrdiff_t kernel_count = 0;
+  for (const auto& [name, function] : module.functions) {
+    if (function.kernel) ++kernel_count;
+  }
   return {.registered_names_defined = std::ranges::count_if(registration.names, is_defined),
           .origin = member.origin,
-          .negated_kernel_count = -std::ranges::count_if(module.functions, is_kernel_entry),
+          .negated_kernel_count = -kernel_count,
           .target_preference = target_preference(module)};
 }
 

@@ -186,7 +186,7 @@ void expect_warp_collectives(const ThreadInput* inputs, std::size_t thread, Resu
     matching_lanes |= static_cast<u32>(value(other) % 4 == value(lane) % 4) << other;
     sum += value(other);
     minimum = std::min(minimum, static_cast<int>(value(other)));
-    is_source.index(source_lane(other)) = true;
+    is_source.at(source_lane(other)) = true;
     xor_of_odd ^= value(other) % 2 == 1 ? value(other) : 0;
     max_of_even = std::max(max_of_even, value(other) % 2 == 0 ? value(other) : 0);
   }
