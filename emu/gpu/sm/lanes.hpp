@@ -30,7 +30,7 @@ void for_each_lane(Lanes lanes, Visit visit) {
 // Like for_each_lane(), but the compiler may vectorize the loop when all lanes are in the set. `visit` should
 // be short, and its calls must not depend on each other.
 template <class Visit>
-[[gnu::always_inline]] inline void for_each_lane_vectorized(Lanes lanes, Visit visit) {
+inline void for_each_lane_vectorized(Lanes lanes, Visit visit) {
   if (lanes != kAllLanes) {
     for_each_lane(lanes, visit);
     return;
