@@ -4,7 +4,7 @@ add_library(gdaki::gdaki ALIAS gdaki)
 set_target_properties(gdaki PROPERTIES POSITION_INDEPENDENT_CODE ON)
 if(GDAKI_WITH_CUDA)
   target_compile_definitions(gdaki PUBLIC GDAKI_WITH_CUDA)
-  # gdaki loads the runtime itself. In a build folder this tells it where that is.
+  # gdaki loads the CUDA runtime with dlopen. In a build folder, linking the runtime gives programs its search path.
   target_link_libraries(gdaki PUBLIC "$<BUILD_INTERFACE:CUDA::cudart>")
   target_link_options(gdaki INTERFACE "$<BUILD_INTERFACE:$<HOST_LINK:LINKER:--as-needed>>")
 endif()

@@ -1,9 +1,10 @@
+// Memory that a NIC can access, for queues that the program connects itself. A Buffer allocates and registers
+// memory, and a Registration registers memory that the program owns. A Group uses a Window instead.
 #pragma once
 
 #include <cstddef>
 #include <memory>
 
-#include "core/detail/memory/memory.hpp"
 #include "core/device.hpp"
 #include "device/types.hpp"
 
@@ -11,17 +12,24 @@ struct ibv_mr;
 
 namespace gdaki {
 
-// Lets the NIC and its peers read and write memory that the caller owns, on the host or on a GPU.
+namespace detail {
+class Block;
+}
+
+// Lets a NIC and its peers read, write and do atomics on a range of memory, until the last copy of this
+// object is destroyed.
 class Registration {
  public:
+  // Registers host or GPU memory, which must outlive the registration.
   Registration(const Device& device, void* data, std::size_t bytes);
-  // Not public.
-  Registration(const Device& device, const detail::Block& block, std::size_t offset, std::size_t bytes);
-  Registration(const Device& device, const detail::Block& block)
-      : Registration(device, block, 0, block.size()) {}
 
+  // Internal: these two register all or part of one of gdaki's own allocations.
+  Registration(const Device& device, const detail::Block& block);
+  Registration(const Device& device, const detail::Block& block, std::size_t offset, std::size_t bytes);
+
+  // The start of the memory, for this rank's operations on queues of the same Device.
   LocalAddress local() const;
-  // To be sent to a peer.
+  // The start of the memory, for a peer's operations. Send it to the peer as plain bytes.
   RemoteAddress remote() const;
 
  private:
@@ -29,36 +37,40 @@ class Registration {
   std::shared_ptr<ibv_mr> region_;
 };
 
-// Zeroed memory, aligned to a page: what a Buffer and a Window have in common.
+// Zeroed, page-aligned memory. This is the base class of Buffer and Window. Copies share the memory.
 class Storage {
  public:
+  // The start of the memory. Host code must not dereference a pointer to GPU memory; use read() and write().
   template <class T = std::byte>
   T* data() const {
-    return reinterpret_cast<T*>(block_.data());
+    return reinterpret_cast<T*>(data_);
   }
-  std::size_t size() const { return block_.size(); }
+  // The size in bytes.
+  std::size_t size() const;
 
-  // Copies between host memory and this memory, wherever that is.
-  void write(std::size_t offset, const void* from, std::size_t bytes) const {
-    block_.write(offset, from, bytes);
-  }
-  void read(std::size_t offset, void* to, std::size_t bytes) const { block_.read(offset, to, bytes); }
+  // Copies from host memory to `offset` in this memory, and returns when the copy has finished.
+  void write(std::size_t offset, const void* from, std::size_t bytes) const;
+  // Copies from `offset` in this memory to host memory, and returns when the copy has finished.
+  void read(std::size_t offset, void* to, std::size_t bytes) const;
 
  protected:
-  Storage(Location location, std::size_t bytes) : block_(location, bytes) {}
-  const detail::Block& block() const { return block_; }
+  Storage(Location location, std::size_t bytes);
+  const detail::Block& block() const { return *block_; }
 
  private:
-  detail::Block block_;
+  std::shared_ptr<const detail::Block> block_;
+  std::byte* data_;
 };
 
-// Storage that is registered with one NIC.
+// Memory that is allocated, zeroed and registered with one NIC.
 class Buffer : public Storage {
  public:
-  Buffer(const Device& device, Location location, std::size_t bytes)
-      : Storage(detail::placement(device, location), bytes), registration_(device, block()) {}
+  // If the NIC cannot access GPU memory, Location::kGpu gives pinned host memory instead.
+  Buffer(const Device& device, Location location, std::size_t bytes);
 
+  // The start of the buffer, for this rank's operations on queues of the same Device.
   LocalAddress local() const { return registration_.local(); }
+  // The start of the buffer, for a peer's operations. Send it to the peer as plain bytes.
   RemoteAddress remote() const { return registration_.remote(); }
 
  private:

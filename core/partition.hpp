@@ -1,3 +1,5 @@
+// Reserves some of a GPU's multiprocessors for communication kernels, so that those kernels never wait behind
+// compute kernels. This uses CUDA's green contexts, and so needs CUDA 12.5 or later.
 #pragma once
 
 #include <cstdint>
@@ -7,16 +9,18 @@ struct CUstream_st;
 
 namespace gdaki {
 
-// Splits the current GPU's multiprocessors in two, so that communication kernels never wait for room behind
-// computing ones. It needs green contexts, and so CUDA 12.5 or later.
+// Splits the multiprocessors of the current GPU into two parts, each with its own stream. Neither stream
+// synchronizes with the default stream.
 class Partition {
  public:
-  // At least so many go to communication: the GPU rounds up, on Hopper to a multiple of 8.
+  // Reserves at least `multiprocessors` for communication. The GPU rounds up, on Hopper to a multiple of 8.
   explicit Partition(std::uint32_t multiprocessors);
 
-  // A cudaStream_t for each part. Neither waits for the default stream.
+  // A cudaStream_t whose kernels run on the reserved multiprocessors.
   CUstream_st* communication() const { return communication_.get(); }
+  // A cudaStream_t whose kernels run on the other multiprocessors.
   CUstream_st* compute() const { return compute_.get(); }
+  // The number of multiprocessors that were reserved.
   std::uint32_t reserved() const { return reserved_; }
 
  private:

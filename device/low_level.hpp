@@ -1,5 +1,8 @@
-// The steps beneath the operations, for kernels that batch their own WQEs: reserve, fill (wqe.hpp), mark
-// ready, ring, poll. They mix freely with the operations on one queue, which must be one that a NIC serves.
+// The separate steps of posting, for kernels that batch their own WQEs. In order they are: reserve(), one
+// fill function of device/wqe.hpp for each slot, mark_ready(), ring(), and poll() or wait().
+//
+// These steps mix freely with the other operations on the same queue. The queue's transport must be `rc` or
+// `verbs`; on `self` and `peer` the steps return kUnavailable.
 #pragma once
 
 #include <cstdint>
@@ -8,65 +11,72 @@
 
 namespace gdaki::low {
 
-// The slots with the tickets from `first` to before `end`, if `status` is kOk.
+// The result of reserve(). If `status` is kOk, the caller holds the tickets from `first` up to, but not
+// including, `end`.
 struct Slots {
   Status status;
   Ticket first;
   Ticket end;
 };
 
-// Waits for room. Until they have been marked ready, the slots hold up all later ones.
-template <Sharing Users = Sharing::kGpu, class Limit = Forever>
-GDAKI_INLINE Slots reserve(QueuePair& qp, std::uint32_t count, Limit limit = {}) {
-  if ((qp.traits & kMapped) != 0) return {Status::kUnavailable, 0, 0};
-  if (count > qp.mask + 1) return {Status::kTooLarge, 0, 0};
+// Waits for `count` free slots and reserves them. Until mark_ready(), these slots delay all later ones.
+template <Sharing Mode = Sharing::kGpu, class Timeout = Forever>
+GDAKI_INLINE Slots reserve(QueuePair& qp, std::uint32_t count, Timeout timeout = {}) {
+  if ((qp.flags & kIsMapped) != 0) return {Status::kUnavailable, 0, 0};
+  if (count > qp.slot_mask + 1) return {Status::kTooLarge, 0, 0};
   Ticket first = 0;
-  const auto queue = detail::open<Users>(qp);
-  const Status status = count > 0 ? queue.diagnose(detail::reserve(queue, count, first, limit)) : Status::kOk;
+  const auto queue = detail::send_queue_of<Mode>(qp);
+  const Status status =
+      count > 0 ? queue.diagnose(detail::reserve(queue, count, first, timeout)) : Status::kOk;
   return {status, first, first + count};
 }
 
-// Waits until all earlier slots are ready. If other threads filled these, meet them at a barrier first.
-template <Sharing Users = Sharing::kGpu, class Limit = Forever>
-GDAKI_INLINE Status mark_ready(QueuePair& qp, const Slots& slots, Limit limit = {}) {
+// Declares the slots filled, after waiting until all earlier slots are ready. If other threads filled some of
+// the slots, synchronize with those threads first.
+template <Sharing Mode = Sharing::kGpu, class Timeout = Forever>
+GDAKI_INLINE Status mark_ready(QueuePair& qp, const Slots& slots, Timeout timeout = {}) {
   if (slots.status != Status::kOk || slots.first == slots.end) return slots.status;
-  const auto queue = detail::open<Users>(qp);
-  const Status status = detail::await_turn(queue, slots.first, limit);
+  const auto queue = detail::send_queue_of<Mode>(qp);
+  const Status status = detail::wait_for_turn(queue, slots.first, timeout);
   if (status != Status::kOk) return status;
-  queue.make_ready(slots.end);
+  queue.mark_ready(slots.end);
   queue.pass_turn(slots.first, slots.end);
   return status;
 }
 
-// Tells the NIC of all ready slots. Ring before a wait for their completion, or for room behind them.
-template <Sharing Users = Sharing::kGpu>
+// Rings the doorbell for all ready slots. Ring before waiting for those slots to complete, and before a
+// reserve() that needs them to be free.
+template <Sharing Mode = Sharing::kGpu>
 GDAKI_INLINE Status ring(QueuePair& qp) {
-  if ((qp.traits & kMapped) != 0) return Status::kUnavailable;
-  const auto queue = detail::open<Users>(qp);
+  if ((qp.flags & kIsMapped) != 0) return Status::kUnavailable;
+  const auto queue = detail::send_queue_of<Mode>(qp);
   Ticket end = 0;
-  // The turn lies free at `ready` whenever no thread is in the middle of one.
-  const Status status = detail::complete(Forever{}, [&] {
+  // Whenever no thread is in its turn, the turn is offered to the ticket `ready`. This call borrows that
+  // turn.
+  const Status status = detail::retry_while_pending(Forever{}, [&] {
     end = queue.ready();
-    return queue.take_turn(end) ? Status::kOk : queue.pending_unless_dead();
+    return queue.try_take_turn(end) ? Status::kOk : queue.error_or_pending();
   });
   if (status != Status::kOk) return status;
-  queue.make_ready(end);
-  queue.ring(end, false);
+  queue.mark_ready(end);
+  queue.ring_doorbell(end, /*is_single_wqe=*/false);
   queue.pass_turn(end, end);
   return status;
 }
 
-// Whether the slots before `end` have completed, without waiting: kOk, kPending or the queue's error.
-template <Sharing Users = Sharing::kGpu>
+// Returns kOk if all WQEs before the ticket `end` have completed, and otherwise kPending or the queue's
+// error. This call never waits. After kOk the data that those WQEs fetched may be read.
+template <Sharing Mode = Sharing::kGpu>
 GDAKI_INLINE Status poll(QueuePair& qp, Ticket end) {
-  if ((qp.traits & kMapped) != 0) return Status::kUnavailable;
-  const auto queue = detail::open<Users>(qp);
-  return queue.diagnose(queue.test(end));
+  if ((qp.flags & kIsMapped) != 0) return Status::kUnavailable;
+  const auto queue = detail::send_queue_of<Mode>(qp);
+  return queue.diagnose(queue.acquire_completed(end));
 }
 
-template <Sharing Users = Sharing::kGpu, class Limit = Forever>
-GDAKI_INLINE Status wait(QueuePair& qp, Ticket end, Limit limit = {}) {
-  return detail::complete(limit, [&] { return poll<Users>(qp, end); });
+// Waits until all WQEs before the ticket `end` have completed.
+template <Sharing Mode = Sharing::kGpu, class Timeout = Forever>
+GDAKI_INLINE Status wait(QueuePair& qp, Ticket end, Timeout timeout = {}) {
+  return detail::retry_while_pending(timeout, [&] { return poll<Mode>(qp, end); });
 }
 
 }  // namespace gdaki::low

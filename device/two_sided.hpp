@@ -1,4 +1,6 @@
-// Messages that land where the receiver says. The nth send on a queue fills the nth receive at its other end.
+// Sends and receives, for messages whose destination the receiver chooses. The nth send on a queue fills the
+// nth receive at the other end, which needs a QueueOptions::receive_depth. device/gdaki.hpp explains the
+// template parameters.
 #pragma once
 
 #include <cstdint>
@@ -7,79 +9,88 @@
 
 namespace gdaki {
 
-// Starts a message of up to 1 GiB. If no receive awaits it, the NIC tries again until one does; to a mapped
-// peer, the call itself waits for that.
-template <GDAKI_COOPERATION, class Limit = Forever>
-GDAKI_INLINE Status send(QueuePair& qp, LocalAddress from, std::uint64_t bytes, Limit limit = {}) {
+// Starts a message of up to 1 GiB. If the peer has posted no receive, the NIC retries until it has. On the
+// transports `self` and `peer` this call itself waits for the receive.
+template <Scope CallScope = Scope::kThread, Sharing Mode = Sharing::kGpu, class Timeout = Forever>
+GDAKI_INLINE Status send(QueuePair& qp, LocalAddress from, std::uint64_t bytes, Timeout timeout = {}) {
   namespace mapped = detail::mapped;
-  const auto queue = detail::open<Users>(qp);
-  if (detail::Threads<Callers>::any(bytes > kLargestMessage)) return Status::kTooLarge;
-  const auto size = static_cast<std::uint32_t>(bytes);
-  if (mapped::serves(queue))
-    return mapped::together<Callers>(qp, mapped::send(qp, pointer(from), size, limit));
-  return detail::post<Callers>(queue, 1, limit,
-                               [&](Ticket ticket) { low::fill_send(queue, ticket, from, size); });
+  const auto queue = detail::send_queue_of<Mode>(qp);
+  if (detail::ThreadGroup<CallScope>::any(bytes > kLargestMessage)) return Status::kTooLarge;
+  const auto message_bytes = static_cast<std::uint32_t>(bytes);
+  if (mapped::is_mapped(queue))
+    return mapped::combine_statuses<CallScope>(qp, mapped::send(qp, pointer(from), message_bytes, timeout));
+  return detail::post<CallScope>(queue, /*slots_per_thread=*/1, timeout,
+                                 [&](Ticket ticket) { low::fill_send(queue, ticket, from, message_bytes); });
 }
 
 namespace detail {
 
-template <Sharing Users>
-GDAKI_INLINE Turn* lap_of(const Queue<Users>& receives, Ticket ticket) {
-  return receives.turn(ticket) + receives.depth();
+// Returns the word that says which pass over the ring may use the slot of `ticket`. See TurnWord.
+template <Sharing Mode>
+GDAKI_INLINE TurnWord* allowed_pass_word(const QueueView<Mode>& receives, Ticket ticket) {
+  return receives.turn_word(ticket) + receives.depth();
+}
+
+GDAKI_INLINE WqeSegment receive_wqe(LocalAddress buffer, std::uint64_t bytes) {
+  // A byte count of 0 means 2 GiB, so an empty buffer is marked with the lkey that ends a scatter list.
+  constexpr std::uint32_t kEndOfListKey = 0x100;
+  return data_segment(bytes > 0 ? buffer : LocalAddress{0, big_endian(kEndOfListKey)},
+                      static_cast<std::uint32_t>(bytes < kLargestMessage ? bytes : kLargestMessage));
 }
 
 }  // namespace detail
 
-// A posted receive, if `status` is kOk.
+// The result of post_receive(), to be passed to wait(). The receive was posted only if `status` is kOk.
 struct Receive {
   Status status;
   Ticket ticket;
 };
 
-// Offers room for one message, waiting only for a free slot. Receives ring no doorbell, so they have no
-// scope.
-template <Sharing Users = Sharing::kGpu, class Limit = Forever>
-GDAKI_INLINE Receive post_receive(QueuePair& qp, LocalAddress into, std::uint64_t bytes, Limit limit = {}) {
-  if (qp.receives == nullptr) return {Status::kUnavailable, 0};
-  const detail::Queue<Users> queue({}, qp, *qp.receives);
+// Posts a buffer of `bytes` bytes for one message, and waits only for a free slot. This call has no scope,
+// because a receive rings no doorbell that threads could share.
+template <Sharing Mode = Sharing::kGpu, class Timeout = Forever>
+GDAKI_INLINE Receive post_receive(QueuePair& qp, LocalAddress into, std::uint64_t bytes,
+                                  Timeout timeout = {}) {
+  if (qp.receive_queue == nullptr) return {Status::kUnavailable, 0};
+  const auto queue = detail::receive_queue_of<Mode>(qp);
   Ticket ticket = 0;
-  Status status = detail::complete(limit, [&] {
+  Status status = detail::retry_while_pending(timeout, [&] {
     ticket = queue.reserved();
-    return detail::Platform<Users>::load(detail::lap_of(queue, ticket)) ==
-                   (static_cast<Turn>(ticket) & ~queue.mask)
-               ? queue.claim(ticket, ticket + 1)
-               : queue.pending_unless_dead();
+    const TurnWord allowed_pass = detail::Platform<Mode>::load(detail::allowed_pass_word(queue, ticket));
+    const TurnWord this_pass = static_cast<TurnWord>(ticket) & ~queue.slot_mask;
+    return allowed_pass == this_pass ? queue.try_claim(ticket, ticket + 1) : queue.error_or_pending();
   });
   if (status != Status::kOk) return {status, ticket};
-  constexpr std::uint32_t kEndOfList = 0x100;  // as a key; a count of 0 would mean 2 GiB
-  queue.wqes[detail::slot_of(queue, ticket)] =
-      detail::data_segment(bytes > 0 ? into : LocalAddress{0, big_endian(kEndOfList)},
-                           static_cast<std::uint32_t>(bytes < kLargestMessage ? bytes : kLargestMessage));
-  status = detail::await_turn(queue, ticket, limit);
+  queue.wqes[detail::slot_of(queue, ticket)] = detail::receive_wqe(into, bytes);
+  status = detail::wait_for_turn(queue, ticket, timeout);
   if (status != Status::kOk) return {status, ticket};
-  queue.make_ready(ticket + 1);
-  queue.write_record(ticket + 1);
+  queue.mark_ready(ticket + 1);
+  queue.write_doorbell_record(ticket + 1);
   queue.pass_turn(ticket, ticket + 1);
   return {status, ticket};
 }
 
+// The result of waiting for a receive. If `status` is kOk, `bytes` is the length of the message.
 struct Received {
   Status status;
   std::uint32_t bytes;
 };
 
-// Waits for the message, which may then be read, and frees the slot. Call it once for each receive, or again
-// after kTimedOut.
-template <Sharing Users = Sharing::kGpu, class Limit = Forever>
-GDAKI_INLINE Received wait(QueuePair& qp, Receive receive, Limit limit = {}) {
+// Waits for the message of a posted receive, and frees the receive's slot. The message may then be read. Call
+// this once for every receive, and again only after kTimedOut.
+template <Sharing Mode = Sharing::kGpu, class Timeout = Forever>
+GDAKI_INLINE Received wait(QueuePair& qp, Receive receive, Timeout timeout = {}) {
+  using Platform = detail::Platform<Mode>;
   if (receive.status != Status::kOk) return {receive.status, 0};
-  const detail::Queue<Users> queue({}, qp, *qp.receives);
-  const Status status = detail::complete(limit, [&] { return queue.read_cqe(receive.ticket); });
+  const auto queue = detail::receive_queue_of<Mode>(qp);
+  const Status status = detail::retry_while_pending(timeout, [&] { return queue.poll_cqe(receive.ticket); });
   if (status != Status::kOk) return {queue.diagnose(status), 0};
-  detail::Platform<Users>::acquire(&queue.cqe(receive.ticket).counter_and_owner);
-  const std::uint32_t bytes = native(queue.cqe(receive.ticket).bytes);
-  detail::Platform<Users>::release(detail::lap_of(queue, receive.ticket),
-                                   (static_cast<Turn>(receive.ticket) | queue.mask) + 1);
+  // Orders the loads of the length and of the message after the load of the CQE's owner bit.
+  Platform::acquire(&queue.cqe(receive.ticket).counter_and_owner);
+  const std::uint32_t bytes = native(queue.cqe(receive.ticket).byte_count);
+  const TurnWord next_pass = (static_cast<TurnWord>(receive.ticket) | queue.slot_mask) + 1;
+  // Orders the load of the length before the slot's next use, which overwrites the CQE.
+  Platform::release(detail::allowed_pass_word(queue, receive.ticket), next_pass);
   return {status, bytes};
 }
 

@@ -1,11 +1,12 @@
-// Behind `verbatim info`. It is a program of its own so that `verbatim` needs no RDMA or CUDA library, and so
-// that it can run under the emulator.
+// The program that `verbatim info` runs. It is separate so that the `verbatim` command needs no RDMA or CUDA
+// library, and so that the report can also run under the emulator.
 #include <cstdio>
 
 #include "core/info.hpp"
 
 int main() {
+  constexpr int kInternalErrorStatus = 3;
   if (std::fputs(gdaki::describe_machine().c_str(), stdout) >= 0 && std::fflush(stdout) == 0) return 0;
   std::perror("verbatim: cannot write standard output");
-  return 3;
+  return kInternalErrorStatus;
 }

@@ -1,86 +1,89 @@
-// Datagrams to a multicast group that answers each with one, as switches that reduce do. For a queue's only
-// user; not public.
+// The datapath of reductions in the switches. Each member of a multicast group sends UD datagrams to the
+// group, and the switches answer each datagram with the sum over all members. Only the built-in workloads use
+// this protocol, and only one thread may use such a queue.
 //
-// A send with its address fills two slots, and so does a receive, which takes the network header apart from
-// the data. Sends ask for no CQE: an answer proves that its send has left.
+// Sends request no CQE, because the answer to a datagram proves that the datagram has been sent.
 #pragma once
 
 #include <array>
 #include <cstdint>
 
-#include "device/detail/steps.hpp"
+#include "device/detail/queue_steps.hpp"
 
 namespace gdaki::step {
 
+// A send WQE with its address vector fills two slots. A receive WQE does too, because it has one segment for
+// the network header and one for the data.
 inline constexpr std::uint32_t kDatagramSlots = 2;
-inline constexpr std::uint32_t kNetworkHeader = 40;
+// The GRH or IP header that the NIC stores before the data of every UD message.
+inline constexpr std::uint32_t kNetworkHeaderBytes = 40;
 inline constexpr std::uint32_t kGroupQkey = 0x11111111;
-inline constexpr std::uint32_t kGroupQp = 0xffffff;
+inline constexpr std::uint32_t kGroupQp = 0xffffff;  // The destination QP of every multicast packet.
 inline constexpr std::uint16_t kGroupLid = 0xc001;
 
-// Switches add up the 32-bit integers of the groups whose address ends as 239.83.0.x does.
-constexpr std::array<std::uint8_t, 16> summing_group(std::uint8_t number, bool infiniband) {
-  return {infiniband ? std::uint8_t{0xff} : std::uint8_t{0},
-          0,
-          0,
-          0,
-          0,
-          0,
-          0,
-          0,
-          0,
-          0,
-          0xff,
-          0xff,
-          239,
-          83,
-          0,
-          number};
+// Returns the multicast GID of a reduction group. Switches add up the 32-bit integers that are sent to a GID
+// ending in the IPv4-mapped address 239.83.0.x. On InfiniBand a multicast GID must also start with 0xff.
+constexpr std::array<std::uint8_t, 16> summing_group(std::uint8_t group_number, bool is_infiniband) {
+  const std::uint8_t prefix = is_infiniband ? 0xff : 0;
+  return {prefix, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0xff, 0xff, 239, 83, 0, group_number};
 }
 
+// The state of one member of a reduction group.
 struct Multicast {
-  WqeSegment address[3];  // NOLINT(modernize-avoid-c-arrays): mlx5_wqe_av
-  LocalAddress headers;   // room for one
-  Ticket sent;            // these three count datagrams
-  Ticket answered;
-  Ticket done;  // the caller's
+  static constexpr std::uint32_t kAddressSegments = 3;
+
+  WqeSegment address_vector[kAddressSegments];  // NOLINT(modernize-avoid-c-arrays): an mlx5_wqe_av
+  LocalAddress header_buffer;                   // Receives the network header of every answer.
+  Ticket sent;                                  // The number of datagrams whose WQEs have been filled.
+  Ticket answered;                              // The number of answers that have arrived.
+  Ticket done;  // The number of datagrams in finished reductions. The caller maintains this field.
 };
 
-// Posts the receive for the answer, and fills the send. Its immediate data is its number.
+// Fills the WQEs for one datagram: the receive that stores the answer at `to`, and the send of `from`. The
+// send's immediate data is the datagram's sequence number.
 template <class Platform>
-GDAKI_INLINE void fill_exchange(const Queue<Platform>& queue, Multicast& group, LocalAddress to,
+GDAKI_INLINE void fill_exchange(const Queue<Platform>& queue, Multicast& member, LocalAddress to,
                                 LocalAddress from, std::uint32_t bytes) {
-  constexpr std::uint32_t kSendImmediate = 0x0b;
-  constexpr std::uint32_t kSegments = 5;
-  const Ticket ticket = kDatagramSlots * group.sent;
-  const WorkQueue& receives = *queue.qp().receives;
-  WqeSegment* const receive = receives.wqes + detail::slot_of(receives, ticket);
-  detail::store(receive, detail::data_segment(group.headers, kNetworkHeader));
-  detail::store(receive + 1, detail::data_segment(to, bytes));
-  WqeSegment* const wqe = detail::wqe_of(queue, ticket);
-  detail::store(wqe, {detail::index_and_opcode(ticket, kSendImmediate),
-                      {queue.number.bits | kSegments << 24},
-                      {},
-                      detail::lower(group.sent++)});
-  for (std::uint32_t at = 0; at < 3; ++at) detail::store(wqe + 1 + at, group.address[at]);
-  detail::store(wqe + 4, detail::data_segment(from, bytes));
+  constexpr std::uint32_t kSendWithImmediate = 0x0b;
+  constexpr std::uint32_t kDataSegmentIndex = 1 + Multicast::kAddressSegments;
+  const Ticket ticket = kDatagramSlots * member.sent;
+
+  const WorkQueue& receives = *queue.qp().receive_queue;
+  WqeSegment* const receive_wqe = receives.wqes + detail::slot_of(receives, ticket);
+  detail::store_segment(receive_wqe, detail::data_segment(member.header_buffer, kNetworkHeaderBytes));
+  detail::store_segment(receive_wqe + 1, detail::data_segment(to, bytes));
+
+  WqeSegment* const send_wqe = detail::send_wqe_of(queue, ticket);
+  const BigEndian32 immediate = detail::low_word(member.sent++);
+  const WqeSegment control{detail::index_and_opcode(ticket, kSendWithImmediate),
+                           detail::qp_number_and_size(queue, kDataSegmentIndex + 1),
+                           {},
+                           immediate};
+  detail::store_segment(send_wqe, control);
+  for (std::uint32_t index = 0; index < Multicast::kAddressSegments; ++index)
+    detail::store_segment(send_wqe + 1 + index, member.address_vector[index]);
+  detail::store_segment(send_wqe + kDataSegmentIndex, detail::data_segment(from, bytes));
 }
 
+// Hands all filled receives and sends to the NIC.
 template <class Platform>
-GDAKI_INLINE void submit_exchanges(const Platform& platform, QueuePair& qp, const Multicast& group) {
-  const Queue receives(platform, qp, *qp.receives);
-  receives.make_ready(group.sent);
-  receives.write_record(group.sent);
-  Queue(platform, qp).ring(kDatagramSlots * group.sent, false);
+GDAKI_INLINE void submit_exchanges(const Platform& platform, QueuePair& qp, const Multicast& member) {
+  const Queue receives(platform, qp, *qp.receive_queue);
+  receives.mark_ready(member.sent);  // Its fence orders the WQEs of both queues before their records.
+  receives.write_doorbell_record(member.sent);
+  Queue(platform, qp).ring_doorbell(kDatagramSlots * member.sent, /*is_single_wqe=*/false);
 }
 
-// Counts the answers that have come. Their data may then be read.
+// Advances `member.answered` over the answers that have arrived. Their data may then be read.
 template <class Platform>
-GDAKI_INLINE void collect_answers(const Platform& platform, QueuePair& qp, Multicast& group) {
-  const Queue receives(platform, qp, *qp.receives);
-  const Ticket before = group.answered;
-  while (group.answered < group.sent && receives.read_cqe(group.answered) == Status::kOk) ++group.answered;
-  if (group.answered > before) platform.acquire(&receives.cqe(group.answered - 1).counter_and_owner);
+GDAKI_INLINE void collect_answers(const Platform& platform, QueuePair& qp, Multicast& member) {
+  const Queue receives(platform, qp, *qp.receive_queue);
+  const Ticket answered_before = member.answered;
+  while (member.answered < member.sent && receives.poll_cqe(member.answered) == Status::kOk)
+    ++member.answered;
+  // Orders the caller's loads of the answers after the load of the last CQE.
+  if (member.answered > answered_before)
+    platform.acquire(&receives.cqe(member.answered - 1).counter_and_owner);
 }
 
 }  // namespace gdaki::step

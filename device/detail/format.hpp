@@ -1,4 +1,5 @@
-// Where the parts of a queue lie, and what they hold at first. For those who build queues; not public.
+// The memory layout of a queue, and the initial contents of that memory. The control path and the emulator's
+// `model` ranks use this header to build queues.
 #pragma once
 
 #include <cstddef>
@@ -9,88 +10,105 @@
 
 namespace gdaki {
 
-// Offsets into two pieces of memory: the rings, which the NIC shares, and the state, which is the threads'
-// own.
+// A queue has two allocations. The NIC accesses the ring memory, which holds WQEs, CQEs and doorbell records.
+// Only threads access the state memory, which holds the QueuePair and the turn words.
 struct QueueLayout {
   std::size_t depth;
-  std::size_t receive_depth;  // 0, or at least 4
+  std::size_t receive_depth;  // 0, or at least 4.
   std::size_t cq_alignment;
-  bool own_send_cq = true;
+  bool has_own_send_cq = true;
 
-  // The NIC wants the receive ring first, and the send ring right behind it.
-  constexpr std::size_t send_ring() const { return receive_depth * sizeof(WqeSegment); }
+  // Byte offsets in the ring memory, in order. The NIC requires the receive ring at offset 0, and the send
+  // ring directly after it.
+  constexpr std::size_t send_ring_offset() const { return receive_depth * sizeof(WqeSegment); }
   constexpr std::size_t receive_record() const {
-    return send_ring() + depth * kSendSegments * sizeof(WqeSegment);
+    return send_ring_offset() + depth * kSegmentsPerSendSlot * sizeof(WqeSegment);
   }
-  constexpr std::size_t send_record() const { return receive_record() + 4; }
-  constexpr std::size_t send_cq_record() const { return receive_record() + 8; }
-  constexpr std::size_t receive_cq_record() const { return receive_record() + 16; }
-  constexpr std::size_t scratch() const { return receive_record() + 24; }
-  constexpr std::size_t send_cqes() const { return aligned(scratch() + 8); }
-  constexpr std::size_t send_cq_depth() const { return own_send_cq ? depth : 0; }
-  constexpr std::size_t receive_cqes() const { return aligned(send_cqes() + send_cq_depth() * sizeof(Cqe)); }
+  constexpr std::size_t send_record_offset() const { return receive_record() + sizeof(std::uint32_t); }
+  constexpr std::size_t send_cq_record_offset() const { return receive_record() + kDoorbellRecordBytes; }
+  constexpr std::size_t receive_cq_record() const { return send_cq_record_offset() + kDoorbellRecordBytes; }
+  constexpr std::size_t scratch_offset() const { return receive_cq_record() + kDoorbellRecordBytes; }
+  constexpr std::size_t send_cqes_offset() const {
+    return round_up(scratch_offset() + sizeof(std::uint64_t), cq_alignment);
+  }
+  constexpr std::size_t receive_cqes() const {
+    return round_up(send_cqes_offset() + send_cq_depth() * sizeof(Cqe), cq_alignment);
+  }
   constexpr std::size_t ring_bytes() const { return receive_cqes() + receive_depth * sizeof(Cqe); }
 
-  // The QueuePair comes first.
-  constexpr std::size_t receive_state() const { return state_of(depth); }
+  // The state memory starts with the QueuePair and its turn words. The receive queue's WorkQueue and its two
+  // arrays of words follow at this offset.
+  constexpr std::size_t receive_state() const { return work_queue_bytes(depth); }
   constexpr std::size_t state_bytes() const {
-    return receive_state() + (receive_depth > 0 ? state_of(2 * receive_depth) : 0);
+    return receive_state() + (receive_depth > 0 ? work_queue_bytes(2 * receive_depth) : 0);
   }
 
-  static constexpr std::size_t state_of(std::size_t words) {
-    return (kTurnsOffset + words * sizeof(Turn) + alignof(QueuePair) - 1) / alignof(QueuePair) *
-           alignof(QueuePair);
+  constexpr std::size_t send_cq_depth() const { return has_own_send_cq ? depth : 0; }
+
+ private:
+  // A QP's doorbell record is a receive counter and then a send counter. A CQ's record has the same size.
+  static constexpr std::size_t kDoorbellRecordBytes = 8;
+
+  static constexpr std::size_t round_up(std::size_t value, std::size_t alignment) {
+    return (value + alignment - 1) / alignment * alignment;
   }
-  constexpr std::size_t aligned(std::size_t offset) const {
-    return (offset + cq_alignment - 1) / cq_alignment * cq_alignment;
+  static constexpr std::size_t work_queue_bytes(std::size_t turn_words) {
+    return round_up(kTurnWordsOffset + turn_words * sizeof(TurnWord), alignof(QueuePair));
   }
 };
 
+// Returns a pointer to the T that is `offset` bytes after `base`.
 template <class T>
-T* place(std::byte* base, std::size_t offset) {
+T* pointer_at(std::byte* base, std::size_t offset = 0) {
   return reinterpret_cast<T*>(base + offset);
 }
 
-// Zeros would pass for a completion of the first lap.
+// Returns the initial value of every CQE. A CQE of zeros would look like a completion of the first pass.
 constexpr Cqe unwritten_cqe() {
   Cqe cqe{};
-  cqe.counter_and_owner = kCqeInvalid << 28 | 1U << 24;
+  cqe.counter_and_owner = kCqeInvalid << kCqeOpcodeShift | kCqeOwnerBit;
   return cqe;
 }
 
-// `image` is zeroed.
-inline void format_rings(std::byte* image, const QueueLayout& layout) {
+// Initializes the CQs in ring memory, which must already be zeroed.
+inline void format_rings(std::byte* rings, const QueueLayout& layout) {
   const Cqe unwritten = unwritten_cqe();
   for (std::size_t slot = 0; slot < layout.send_cq_depth(); ++slot)
-    std::memcpy(image + layout.send_cqes() + slot * sizeof(Cqe), &unwritten, sizeof unwritten);
+    std::memcpy(rings + layout.send_cqes_offset() + slot * sizeof(Cqe), &unwritten, sizeof unwritten);
   for (std::size_t slot = 0; slot < layout.receive_depth; ++slot)
-    std::memcpy(image + layout.receive_cqes() + slot * sizeof(Cqe), &unwritten, sizeof unwritten);
+    std::memcpy(rings + layout.receive_cqes() + slot * sizeof(Cqe), &unwritten, sizeof unwritten);
 }
 
+// Returns the initial state of the receive queue whose ring memory is at `rings`.
 inline WorkQueue describe_receives(const QueueLayout& layout, std::byte* rings) {
   WorkQueue receives{};
-  receives.wqes = place<WqeSegment>(rings, 0);
-  receives.cqes = place<Cqe>(rings, layout.receive_cqes());
-  receives.record = place<std::uint32_t>(rings, layout.receive_record());
-  receives.mask = static_cast<std::uint32_t>(layout.receive_depth - 1);
+  receives.wqes = pointer_at<WqeSegment>(rings);
+  receives.cqes = pointer_at<Cqe>(rings, layout.receive_cqes());
+  receives.doorbell_record = pointer_at<std::uint32_t>(rings, layout.receive_record());
+  receives.slot_mask = static_cast<std::uint32_t>(layout.receive_depth - 1);
   return receives;
 }
 
-// What the threads will find at `state`. The caller adds what the NIC has decided.
+// Returns the initial QueuePair, to be stored at `state`. The caller adds the fields that depend on the NIC,
+// such as the QP number and the doorbell.
 inline QueuePair describe_queue(const QueueLayout& layout, std::byte* rings, std::byte* state) {
   QueuePair qp{};
-  qp.wqes = place<WqeSegment>(rings, layout.send_ring());
-  if (layout.own_send_cq) qp.cqes = place<Cqe>(rings, layout.send_cqes());
-  qp.record = place<std::uint32_t>(rings, layout.send_record());
-  qp.mask = static_cast<std::uint32_t>(layout.depth - 1);
-  qp.scratch.address = reinterpret_cast<std::uintptr_t>(rings + layout.scratch());
-  if (layout.receive_depth > 0) qp.receives = place<WorkQueue>(state, layout.receive_state());
+  qp.wqes = pointer_at<WqeSegment>(rings, layout.send_ring_offset());
+  if (layout.has_own_send_cq) qp.cqes = pointer_at<Cqe>(rings, layout.send_cqes_offset());
+  qp.doorbell_record = pointer_at<std::uint32_t>(rings, layout.send_record_offset());
+  qp.slot_mask = static_cast<std::uint32_t>(layout.depth - 1);
+  qp.scratch.address = reinterpret_cast<std::uintptr_t>(rings + layout.scratch_offset());
+  if (layout.receive_depth > 0) qp.receive_queue = pointer_at<WorkQueue>(state, layout.receive_state());
   return qp;
 }
 
-// RoCEv2 leaves the UDP source port to the sender, as entropy for ECMP, in the range from 0xc000 on.
+// Returns the UDP source port of a connection. RoCEv2 lets the sender choose any port from 0xc000 up, as
+// entropy for ECMP. The port's low 14 bits are a multiplicative hash of the two QP numbers.
 constexpr std::uint16_t udp_source_port(std::uint32_t local_qp, std::uint32_t remote_qp) {
-  return static_cast<std::uint16_t>(0xc000 | (local_qp * 0x9e3779b1U + remote_qp * 0x85ebca6bU) >> 18);
+  constexpr std::uint32_t kFirstPort = 0xc000;
+  constexpr std::uint32_t kHashBits = 14;
+  const std::uint32_t hash = local_qp * 0x9e3779b1U + remote_qp * 0x85ebca6bU;
+  return static_cast<std::uint16_t>(kFirstPort | hash >> (32 - kHashBits));
 }
 
 }  // namespace gdaki

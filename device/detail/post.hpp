@@ -1,127 +1,181 @@
-// The way of WQEs into a send queue: reserve, fill, take the turn, ring. Not public.
+// Posts WQEs to a send queue, waiting where necessary: reserve slots, fill them, take the turn, ring the
+// doorbell. The public operations are built on these functions, and these on the steps of queue_steps.hpp.
 #pragma once
 
 #include <cstdint>
 #include <type_traits>
 
-#include "device/deadline.hpp"
-#include "device/detail/steps.hpp"
+#include "device/detail/queue_steps.hpp"
+#include "device/detail/retry.hpp"
 
 namespace gdaki::detail {
 
-template <Sharing Users>
-using Queue = step::Queue<Platform<Users>>;
+template <Sharing Mode>
+using QueueView = step::Queue<Platform<Mode>>;
 
-template <Sharing Users>
-GDAKI_INLINE Queue<Users> open(QueuePair& qp) {
-  return {{}, qp};
+template <Sharing Mode>
+GDAKI_INLINE QueueView<Mode> send_queue_of(QueuePair& qp) {
+  return {Platform<Mode>{}, qp};
 }
 
-// For a thread that holds the slots before `end`. It watches only the CQE that frees them, which stays,
-// because the next one in its place is this thread's.
-template <Sharing Users>
-GDAKI_INLINE Status await_room(const Queue<Users>& queue, Ticket end) {
-  const std::uint32_t needed = static_cast<std::uint32_t>(end) - queue.mask - 1;  // the low half will do
-  Status status = complete(
-      Forever{}, [&] { return queue.is_known_free(needed) ? Status::kOk : queue.pending_unless_dead(); });
-  if (status == Status::kOk) status = complete(Forever{}, [&] { return queue.read_cqe(needed - 1); });
-  if (status == Status::kOk) queue.note_completed(end - queue.depth());
+template <Sharing Mode>
+GDAKI_INLINE QueueView<Mode> receive_queue_of(QueuePair& qp) {
+  return {Platform<Mode>{}, qp, *qp.receive_queue};
+}
+
+// Waits until the slots of the caller's tickets, which end before `end`, are free. The caller polls only the
+// CQE that frees its last slot. That CQE cannot be overwritten meanwhile, because the next CQE in that slot
+// belongs to the caller.
+template <Sharing Mode>
+GDAKI_INLINE Status wait_for_free_slots(const QueueView<Mode>& queue, Ticket end) {
+  // All WQEs before this ticket must complete. The low 32 bits are enough to identify the ticket.
+  const std::uint32_t must_complete = static_cast<std::uint32_t>(end) - queue.slot_mask - 1;
+  // The owner bit can be trusted only after the previous pass has completed.
+  Status status = retry_while_pending(
+      Forever{}, [&] { return queue.is_known_free(must_complete) ? Status::kOk : queue.error_or_pending(); });
+  if (status == Status::kOk)
+    status = retry_while_pending(Forever{}, [&] { return queue.poll_cqe(must_complete - 1); });
+  if (status == Status::kOk) queue.advance_completed(end - queue.depth());
   return status;
 }
 
-// Threads that may give up take slots only when they are free. The others queue up.
-template <Sharing Users, class Limit>
-GDAKI_INLINE Status reserve(const Queue<Users>& queue, std::uint32_t count, Ticket& first, Limit limit) {
-  if constexpr (!std::is_same_v<Limit, Forever>) {
-    return complete(limit, [&] { return queue.try_reserve(count, first); });
+// Reserves `count` free slots, and sets `first` to the first ticket. A caller with a deadline may give up, so
+// it takes tickets only when their slots are free. Other callers take tickets at once and then wait.
+template <Sharing Mode, class Timeout>
+GDAKI_INLINE Status reserve(const QueueView<Mode>& queue, std::uint32_t count, Ticket& first,
+                            Timeout timeout) {
+  if constexpr (!std::is_same_v<Timeout, Forever>) {
+    return retry_while_pending(timeout, [&] { return queue.try_reserve(count, first); });
   } else {
-    if constexpr (Queue<Users>::kShared) {
-      first = queue.queue_up(count);
+    if constexpr (QueueView<Mode>::kShared) {
+      first = queue.take_tickets(count);
     } else {
       first = queue.reserved();
-      queue.claim(first, first + count);
+      queue.try_claim(first, first + count);  // This cannot fail on an exclusive queue.
     }
-    return queue.is_known_free(first + count) ? Status::kOk : await_room(queue, first + count);
+    return queue.is_known_free(first + count) ? Status::kOk : wait_for_free_slots(queue, first + count);
   }
 }
 
-// Whoever is ahead has room too, so this lasts only if a thread sits on its slots. Ours cannot be given back.
-template <Sharing Users, class Limit>
-GDAKI_INLINE Status await_turn(const Queue<Users>& queue, Ticket ticket, Limit limit) {
-  const Status status = complete(
-      with_grace(limit), [&] { return queue.take_turn(ticket) ? Status::kOk : queue.pending_unless_dead(); });
-  if (std::is_same_v<Limit, Forever> || status != Status::kTimedOut) return status;
-  queue.fail(Status::kAbandoned);
+// Waits for the turn of `ticket`, and takes it. The earlier tickets already have free slots, so the wait is
+// long only if some thread never marks its slots ready. Tickets cannot be returned, so a timeout fails the
+// queue.
+template <Sharing Mode, class Timeout>
+GDAKI_INLINE Status wait_for_turn(const QueueView<Mode>& queue, Ticket ticket, Timeout timeout) {
+  const Status status = retry_while_pending(with_grace_period(timeout), [&] {
+    return queue.try_take_turn(ticket) ? Status::kOk : queue.error_or_pending();
+  });
+  if (std::is_same_v<Timeout, Forever> || status != Status::kTimedOut) return status;
+  queue.set_error(Status::kAbandoned);
   return Status::kAbandoned;
 }
 
-template <Sharing Users, class Limit>
-GDAKI_INLINE Status submit(const Queue<Users>& queue, Ticket first, std::uint32_t count, Limit limit) {
-  if (!queue.take_turn(first)) {
-    queue.announce(first);
-    if (const Status status = await_turn(queue, first, limit); status != Status::kOk) return status;
+// Waits for the turn of `first`, and hands `count` filled slots to the NIC.
+template <Sharing Mode, class Timeout>
+GDAKI_INLINE Status submit(const QueueView<Mode>& queue, Ticket first, std::uint32_t count, Timeout timeout) {
+  if (!queue.try_take_turn(first)) {
+    queue.announce_waiting(first);
+    if (const Status status = wait_for_turn(queue, first, timeout); status != Status::kOk) return status;
   }
   queue.submit(first, count);
   return Status::kOk;
 }
 
-// Runs `action` in the first thread of a scope, once all have come, and gives all of them its status.
-template <Scope Callers, class Action>
-GDAKI_INLINE Status as_one(Action action) {
-  using Team = Threads<Callers>;
-  Team::meet();
-  return static_cast<Status>(
-      Team::broadcast(static_cast<std::uint64_t>(Team::rank() == 0 ? action() : Status::kOk)));
+// Runs `action` in the first thread of a scope, and returns its status in all threads.
+template <Scope CallScope, class Action>
+GDAKI_INLINE Status run_in_first_thread(Action action) {
+  using Threads = ThreadGroup<CallScope>;
+  Threads::sync();  // Orders the earlier writes of all threads before the action.
+  const Status status = Threads::rank() == 0 ? action() : Status::kOk;
+  // Orders the action before the later accesses of all threads.
+  return static_cast<Status>(Threads::broadcast(static_cast<std::uint64_t>(status)));
 }
 
-// Each thread of the scope fills `count` slots. One of them reserves and rings for as many as the ring holds.
-template <Scope Callers, Sharing Users, class Limit, class Fill>
-GDAKI_INLINE Status post(const Queue<Users>& queue, std::uint32_t count, Limit limit, Fill fill) {
+// Posts `slots_per_thread` WQEs for each thread of a warp or block. The first thread reserves the slots and
+// rings the doorbell. If the ring cannot hold the WQEs of all threads, the threads post in batches.
+template <Scope CallScope, Sharing Mode, class Timeout, class Fill>
+GDAKI_INLINE Status post_in_batches(const QueueView<Mode>& queue, std::uint32_t slots_per_thread,
+                                    Timeout timeout, Fill fill) {
+  using Threads = ThreadGroup<CallScope>;
+  // One broadcast carries either the first ticket or, with this bit set, the status of a failed reservation.
+  constexpr std::uint64_t kFailed = std::uint64_t{1} << 63;
+  const std::uint32_t max_batch_threads = (queue.slot_mask + 1) / slots_per_thread;
   Ticket first = 0;
-  if constexpr (Callers == Scope::kThread) {
-    if (const Status room = reserve(queue, count, first, limit); room != Status::kOk)
-      return queue.diagnose(room);
+  Status status = Status::kOk;
+  GDAKI_NO_UNROLL
+  for (std::uint32_t threads_done = 0; threads_done < Threads::size() && status == Status::kOk;
+       threads_done += max_batch_threads) {
+    const std::uint32_t threads_left = Threads::size() - threads_done;
+    const std::uint32_t batch_threads = threads_left < max_batch_threads ? threads_left : max_batch_threads;
+    const std::uint32_t batch_slots = batch_threads * slots_per_thread;
+    if (Threads::rank() == 0) status = queue.diagnose(reserve(queue, batch_slots, first, timeout));
+    // Orders the reservation before the other threads' stores to the slots.
+    first = Threads::broadcast(status == Status::kOk ? first : kFailed | static_cast<std::uint64_t>(status));
+    if (first >= kFailed) return static_cast<Status>(first - kFailed);
+
+    // For a thread of an earlier batch, this subtraction wraps to a large number.
+    const std::uint32_t rank_in_batch = Threads::rank() - threads_done;
+    if (rank_in_batch < batch_threads) fill(first + rank_in_batch * slots_per_thread);
+    status = run_in_first_thread<CallScope>([&] { return submit(queue, first, batch_slots, timeout); });
+  }
+  return status;
+}
+
+// Posts `slots_per_thread` WQEs for each thread of the scope. Each thread's `fill(ticket)` fills its slots,
+// starting at `ticket`.
+template <Scope CallScope, Sharing Mode, class Timeout, class Fill>
+GDAKI_INLINE Status post(const QueueView<Mode>& queue, std::uint32_t slots_per_thread, Timeout timeout,
+                         Fill fill) {
+  if constexpr (CallScope == Scope::kThread) {
+    Ticket first = 0;
+    if (const Status status = reserve(queue, slots_per_thread, first, timeout); status != Status::kOk)
+      return queue.diagnose(status);
     fill(first);
-    return submit(queue, first, count, limit);
+    return submit(queue, first, slots_per_thread, timeout);
   } else {
-    using Team = Threads<Callers>;
-    constexpr std::uint64_t kFailed = std::uint64_t{1} << 63;
-    const std::uint32_t most = (queue.mask + 1) / count;
-    Status status = Status::kOk;
-    GDAKI_ROLLED
-    for (std::uint32_t done = 0; done < Team::size() && status == Status::kOk; done += most) {
-      const std::uint32_t threads = Team::size() - done < most ? Team::size() - done : most;
-      if (Team::rank() == 0) status = queue.diagnose(reserve(queue, threads * count, first, limit));
-      first = Team::broadcast(status == Status::kOk ? first : kFailed | static_cast<std::uint64_t>(status));
-      if (first >= kFailed) return static_cast<Status>(first - kFailed);
-      if (Team::rank() - done < threads) fill(first + (Team::rank() - done) * count);
-      status = as_one<Callers>([&] { return submit(queue, first, threads * count, limit); });
-    }
-    return status;
+    return post_in_batches<CallScope>(queue, slots_per_thread, timeout, fill);
   }
 }
 
-// The same for a transfer of any size. `fill(ticket, offset, bytes, last)` fills a slot for each GiB, and
-// with the last one `extra` more. The threads of a scope post their leading GiBs each for itself.
-template <Scope Callers, Sharing Users, class Limit, class Fill>
-GDAKI_INLINE Status post_transfer(const Queue<Users>& queue, std::uint64_t bytes, std::uint32_t extra,
-                                  Limit limit, Fill fill) {
-  constexpr bool kAlone = Callers == Scope::kThread;
-  constexpr Sharing kAmong = !kAlone && Users == Sharing::kExclusive ? Sharing::kBlock : Users;
+// Posts a transfer of any size, as one WQE for each chunk of up to 1 GiB.
+// `fill(ticket, offset, chunk_bytes, is_last)` fills a chunk's slot and, for the last chunk, `trailing_slots`
+// more. Each thread posts its leading chunks alone. The threads of the scope post their last chunks together.
+template <Scope CallScope, Sharing Mode, class Timeout, class Fill>
+GDAKI_INLINE Status post_transfer(const QueueView<Mode>& queue, std::uint64_t bytes,
+                                  std::uint32_t trailing_slots, Timeout timeout, Fill fill) {
+  // Threads that post alone share the queue with the rest of their scope, even if the scope has it
+  // exclusively.
+  constexpr Sharing kPerThreadMode =
+      CallScope != Scope::kThread && Mode == Sharing::kExclusive ? Sharing::kBlock : Mode;
   std::uint64_t offset = 0;
   Status status = Status::kOk;
-  GDAKI_ROLLED
-  for (; bytes > kLargestMessage && status == Status::kOk;
-       bytes -= kLargestMessage, offset += kLargestMessage) {
-    status = post<Scope::kThread>(open<kAmong>(queue.qp()), 1, limit,
-                                  [&](Ticket ticket) { fill(ticket, offset, kLargestMessage, false); });
+  GDAKI_NO_UNROLL
+  while (bytes > kLargestMessage && status == Status::kOk) {
+    status = post<Scope::kThread>(
+        send_queue_of<kPerThreadMode>(queue.qp()), /*slots_per_thread=*/1, timeout,
+        [&](Ticket ticket) { fill(ticket, offset, kLargestMessage, /*is_last=*/false); });
+    bytes -= kLargestMessage;
+    offset += kLargestMessage;
   }
-  if (Threads<Callers>::any(status != Status::kOk)) {
-    const Status death = open<kAmong>(queue.qp()).pending_unless_dead();
-    return death != Status::kPending ? death : Status::kTimedOut;
+  // Orders the leading chunks of all threads before the last chunks.
+  if (ThreadGroup<CallScope>::any(status != Status::kOk)) {
+    const Status error = send_queue_of<kPerThreadMode>(queue.qp()).error_or_pending();
+    return error != Status::kPending ? error : Status::kTimedOut;
   }
-  return post<Callers>(queue, 1 + extra, limit,
-                       [&](Ticket ticket) { fill(ticket, offset, static_cast<std::uint32_t>(bytes), true); });
+  return post<CallScope>(queue, 1 + trailing_slots, timeout, [&](Ticket ticket) {
+    fill(ticket, offset, static_cast<std::uint32_t>(bytes), /*is_last=*/true);
+  });
+}
+
+// Posts the atomic that `fill(ticket)` writes, followed by a DUMP of `result` if the queue needs one.
+template <Scope CallScope, Sharing Mode, class Timeout, class Fill>
+GDAKI_INLINE Status post_atomic(const QueueView<Mode>& queue, LocalAddress result, Timeout timeout,
+                                Fill fill) {
+  const bool needs_dump = (queue.flags & kNeedsDumpAfterRead) != 0;
+  return post<CallScope>(queue, needs_dump ? 2 : 1, timeout, [&](Ticket ticket) {
+    fill(ticket);
+    if (needs_dump) low::fill_dump(queue, ticket + 1, result);
+  });
 }
 
 }  // namespace gdaki::detail

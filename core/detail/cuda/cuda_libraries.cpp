@@ -12,30 +12,34 @@
 namespace gdaki::detail {
 namespace {
 
-constexpr const char* kDriver = "libcuda.so.1";
+constexpr const char* kDriverLibrary = "libcuda.so.1";
+constexpr int kRuntimeMajorVersion = CUDART_VERSION / 1000;
 
-void* find(void* library, const char* name, const std::string& what, const char* remedy) {
-  if (library == nullptr) throw Error("cannot load " + what + ". " + remedy);
+// `library` is null if it could not be loaded. The last two arguments are for the error message.
+void* find_function(void* library, const char* name, const std::string& description, const char* remedy) {
+  if (library == nullptr) throw Error("cannot load " + description + ". " + remedy);
   void* const function = dlsym(library, name);
-  if (function == nullptr) throw Error(what + " has no " + name + ". Install a later one");
+  if (function == nullptr) throw Error(description + " has no " + name + ". Install a newer version");
   return function;
 }
 
 }  // namespace
 
-void* runtime_function(const char* name) {
-  static const std::string file = "libcudart.so." + std::to_string(CUDART_VERSION / 1000);
+void* load_runtime_function(const char* name) {
+  static const std::string file = "libcudart.so." + std::to_string(kRuntimeMajorVersion);
   static void* const library = dlopen(file.c_str(), RTLD_LAZY);
-  return find(library, name, "the CUDA runtime, " + file, "Install it, or add its folder to LD_LIBRARY_PATH");
+  return find_function(library, name, "the CUDA runtime, " + file,
+                       "Install it, or add its folder to LD_LIBRARY_PATH");
 }
 
-void* driver_function(const char* name) {
-  static void* const library = dlopen(kDriver, RTLD_LAZY);
-  return find(library, name, std::string("the CUDA driver, ") + kDriver, "Install NVIDIA's driver");
+void* load_driver_function(const char* name) {
+  static void* const library = dlopen(kDriverLibrary, RTLD_LAZY);
+  return find_function(library, name, std::string("the CUDA driver, ") + kDriverLibrary,
+                       "Install NVIDIA's driver");
 }
 
-bool cuda_is_loaded() {
-  void* const library = dlopen(kDriver, RTLD_LAZY | RTLD_NOLOAD);
+bool is_cuda_loaded() {
+  void* const library = dlopen(kDriverLibrary, RTLD_LAZY | RTLD_NOLOAD);
   return library != nullptr && dlclose(library) == 0;
 }
 

@@ -1,17 +1,19 @@
-// CUDA's libraries are found at run time, so that programs start on machines that have none. Not public.
+// Loads CUDA's runtime and driver libraries when they are first needed, so that a program that uses gdaki can
+// start on a machine without CUDA.
 #pragma once
 
-// These stand for the function of that name. They throw if it, or its library, is missing.
-#define GDAKI_RUNTIME(name) GDAKI_FIND(runtime_function, name)
-#define GDAKI_DRIVER(name) GDAKI_FIND(driver_function, name)
-// A second step, so that the headers' macros first add the function's version to its name.
-#define GDAKI_FIND(where, name) reinterpret_cast<decltype(&(name))>(::gdaki::detail::where(#name))
+// Each macro evaluates to a pointer to the CUDA function `name`. It throws if the function or its library is
+// missing.
+#define GDAKI_RUNTIME(name) GDAKI_LOAD_FUNCTION(load_runtime_function, name)
+#define GDAKI_DRIVER(name) GDAKI_LOAD_FUNCTION(load_driver_function, name)
+// This second level lets CUDA's own macros add a version suffix to `name` before it becomes a string.
+#define GDAKI_LOAD_FUNCTION(loader, name) reinterpret_cast<decltype(&(name))>(::gdaki::detail::loader(#name))
 
 namespace gdaki::detail {
 
-void* runtime_function(const char* name);
-void* driver_function(const char* name);
-// A process without it holds no GPU memory.
-bool cuda_is_loaded();
+void* load_runtime_function(const char* name);
+void* load_driver_function(const char* name);
+// Whether this process has loaded the CUDA driver. A process that has not loaded it has no GPU memory.
+bool is_cuda_loaded();
 
 }  // namespace gdaki::detail

@@ -18,93 +18,104 @@
 namespace gdaki::detail::gpu {
 namespace {
 
-// A failure that gdaki handles must not turn up at the program's next cudaGetLastError.
-void check(cudaError_t error, const std::string& action) {
+void throw_on_cuda_error(cudaError_t error, const std::string& action) {
   if (error == cudaSuccess) return;
+  // Clear the error, so that the program's next cudaGetLastError does not report a failure that gdaki
+  // handled.
   GDAKI_RUNTIME(cudaGetLastError)();
-  // The runtime says the same of a missing driver as of an old one.
-  if (error == cudaErrorInsufficientDriver) driver_function("cuInit");
+  // The runtime reports a missing driver as an old one. Loading the driver throws a clearer error if it is
+  // missing.
+  if (error == cudaErrorInsufficientDriver) load_driver_function("cuInit");
   throw Error("cannot " + action + ": " + GDAKI_RUNTIME(cudaGetErrorString)(error));
 }
 
-Identity identify(int ordinal) {
+DeviceInfo query_device(int ordinal) {
   cudaDeviceProp properties{};
   std::array<char, 32> address{};
-  check(GDAKI_RUNTIME(cudaGetDeviceProperties)(&properties, ordinal), "query a GPU");
-  check(GDAKI_RUNTIME(cudaDeviceGetPCIBusId)(address.data(), address.size(), ordinal), "query a GPU");
-  for (char& digit : address) digit = static_cast<char>(std::tolower(digit));
-  return {ordinal, properties.name, address.data(), std::bit_cast<Uuid>(properties.uuid),
-          properties.gpuDirectRDMAWritesOrdering >= cudaGPUDirectRDMAWritesOrderingOwner};
+  throw_on_cuda_error(GDAKI_RUNTIME(cudaGetDeviceProperties)(&properties, ordinal), "query a GPU");
+  throw_on_cuda_error(GDAKI_RUNTIME(cudaDeviceGetPCIBusId)(address.data(), address.size(), ordinal),
+                      "query a GPU");
+  for (char& character : address) character = static_cast<char>(std::tolower(character));
+  return {
+      .ordinal = ordinal,
+      .name = properties.name,
+      .pci_address = address.data(),
+      .uuid = std::bit_cast<Uuid>(properties.uuid),
+      .orders_rdma_writes = properties.gpuDirectRDMAWritesOrdering >= cudaGPUDirectRDMAWritesOrderingOwner};
 }
 
 }  // namespace
 
-Identity current() {
+DeviceInfo current_device() {
   int ordinal = 0;
-  check(GDAKI_RUNTIME(cudaGetDevice)(&ordinal), "find a GPU");
-  return identify(ordinal);
+  throw_on_cuda_error(GDAKI_RUNTIME(cudaGetDevice)(&ordinal), "find a GPU");
+  return query_device(ordinal);
 }
 
 void select(int ordinal) {
-  check(GDAKI_RUNTIME(cudaSetDevice)(ordinal), "use GPU " + std::to_string(ordinal));
+  throw_on_cuda_error(GDAKI_RUNTIME(cudaSetDevice)(ordinal), "use GPU " + std::to_string(ordinal));
 }
 
-std::vector<Identity> all() {
+std::vector<DeviceInfo> all() {
   int count = 0;
-  check(GDAKI_RUNTIME(cudaGetDeviceCount)(&count), "find a GPU");
-  std::vector<Identity> gpus(static_cast<std::size_t>(count));
-  for (int ordinal = 0; Identity & gpu : gpus) gpu = identify(ordinal++);
-  return gpus;
+  throw_on_cuda_error(GDAKI_RUNTIME(cudaGetDeviceCount)(&count), "find a GPU");
+  std::vector<DeviceInfo> devices;
+  devices.reserve(static_cast<std::size_t>(count));
+  for (int ordinal = 0; ordinal < count; ++ordinal) devices.push_back(query_device(ordinal));
+  return devices;
 }
 
-bool can_access(int ordinal, int other) {
-  int reachable = 1;
-  if (other != ordinal)
-    check(GDAKI_RUNTIME(cudaDeviceCanAccessPeer)(&reachable, ordinal, other), "query peer access");
+bool can_access_peer(int ordinal, int peer_ordinal) {
+  if (peer_ordinal == ordinal) return true;
+  int reachable = 0;
+  throw_on_cuda_error(GDAKI_RUNTIME(cudaDeviceCanAccessPeer)(&reachable, ordinal, peer_ordinal),
+                      "query peer access");
   return reachable != 0;
 }
 
 std::shared_ptr<void> allocate(std::size_t bytes) {
   void* start = nullptr;
-  check(GDAKI_RUNTIME(cudaMalloc)(&start, bytes),
-        "allocate " + std::to_string(bytes) + " bytes of GPU memory");
+  throw_on_cuda_error(GDAKI_RUNTIME(cudaMalloc)(&start, bytes),
+                      "allocate " + std::to_string(bytes) + " bytes of GPU memory");
   std::shared_ptr<void> owner(start, GDAKI_RUNTIME(cudaFree));
-  check(GDAKI_RUNTIME(cudaMemset)(start, 0, bytes), "clear GPU memory");
-  check(GDAKI_RUNTIME(cudaStreamSynchronize)(nullptr), "clear GPU memory");
+  throw_on_cuda_error(GDAKI_RUNTIME(cudaMemset)(start, 0, bytes), "clear GPU memory");
+  throw_on_cuda_error(GDAKI_RUNTIME(cudaStreamSynchronize)(nullptr), "clear GPU memory");
   return owner;
 }
 
-// Addresses are unified, so kernels use the same pointer.
 std::shared_ptr<void> allocate_pinned(std::size_t bytes) {
   void* start = nullptr;
-  check(GDAKI_RUNTIME(cudaHostAlloc)(&start, bytes, cudaHostAllocMapped | cudaHostAllocPortable),
-        "allocate " + std::to_string(bytes) + " bytes of pinned memory");
-  return {std::memset(start, 0, bytes), GDAKI_RUNTIME(cudaFreeHost)};
+  throw_on_cuda_error(
+      GDAKI_RUNTIME(cudaHostAlloc)(&start, bytes, cudaHostAllocMapped | cudaHostAllocPortable),
+      "allocate " + std::to_string(bytes) + " bytes of pinned memory");
+  std::memset(start, 0, bytes);
+  return {start, GDAKI_RUNTIME(cudaFreeHost)};
 }
 
 void copy(void* to, const void* from, std::size_t bytes) {
-  check(GDAKI_RUNTIME(cudaMemcpy)(to, from, bytes, cudaMemcpyDefault), "copy to or from GPU memory");
-  // A copy from pageable memory may return once it has been staged.
-  check(GDAKI_RUNTIME(cudaStreamSynchronize)(nullptr), "copy to or from GPU memory");
+  throw_on_cuda_error(GDAKI_RUNTIME(cudaMemcpy)(to, from, bytes, cudaMemcpyDefault),
+                      "copy to or from GPU memory");
+  // A copy from pageable memory may return before the data has reached the GPU.
+  throw_on_cuda_error(GDAKI_RUNTIME(cudaStreamSynchronize)(nullptr), "copy to or from GPU memory");
 }
 
-std::shared_ptr<void> map_io(void* host_address, std::size_t bytes) {
+std::shared_ptr<void> map_doorbell(void* host_address, std::size_t bytes) {
   const std::string action =
       "map the NIC's doorbell into the GPU (the NVIDIA driver needs PeerMappingOverride=1)";
-  check(
+  throw_on_cuda_error(
       GDAKI_RUNTIME(cudaHostRegister)(
           host_address, bytes, cudaHostRegisterPortable | cudaHostRegisterMapped | cudaHostRegisterIoMemory),
       action);
   std::shared_ptr<void> owner(host_address, GDAKI_RUNTIME(cudaHostUnregister));
   void* mapped = nullptr;
-  check(GDAKI_RUNTIME(cudaHostGetDevicePointer)(&mapped, host_address, 0), action);
+  throw_on_cuda_error(GDAKI_RUNTIME(cudaHostGetDevicePointer)(&mapped, host_address, /*flags=*/0), action);
   return {std::move(owner), mapped};
 }
 
-bool owns(const void* pointer) try {
-  if (!cuda_is_loaded()) return false;
+bool is_gpu_memory(const void* pointer) try {
+  if (!is_cuda_loaded()) return false;
   cudaPointerAttributes attributes{};
-  check(GDAKI_RUNTIME(cudaPointerGetAttributes)(&attributes, pointer), "classify memory");
+  throw_on_cuda_error(GDAKI_RUNTIME(cudaPointerGetAttributes)(&attributes, pointer), "classify memory");
   return attributes.type == cudaMemoryTypeDevice;
 } catch (const Error&) {
   return false;
@@ -112,60 +123,62 @@ bool owns(const void* pointer) try {
 
 DmaBuf export_dma_buf(const void* data, std::size_t bytes) {
   int supported = 0;
-  GDAKI_DRIVER(cuDeviceGetAttribute)(&supported, CU_DEVICE_ATTRIBUTE_DMA_BUF_SUPPORTED, current().ordinal);
-  if (supported == 0) throw Error("the GPU exports no dma-buf (that takes NVIDIA's open kernel modules)");
-  const auto page = static_cast<std::size_t>(sysconf(_SC_PAGESIZE));
+  GDAKI_DRIVER(cuDeviceGetAttribute)
+  (&supported, CU_DEVICE_ATTRIBUTE_DMA_BUF_SUPPORTED, current_device().ordinal);
+  if (supported == 0) throw Error("the GPU exports no dma-buf (that needs NVIDIA's open kernel modules)");
+  const auto page_size = static_cast<std::size_t>(sysconf(_SC_PAGESIZE));
   const auto address = reinterpret_cast<std::uintptr_t>(data);
-  const std::size_t offset = address % page;
-  int file = -1;
+  const std::size_t offset = address % page_size;
+  const std::size_t rounded_bytes = (offset + bytes + page_size - 1) / page_size * page_size;
+  int descriptor = -1;
   const CUresult result = GDAKI_DRIVER(cuMemGetHandleForAddressRange)(
-      &file, address - offset, (offset + bytes + page - 1) / page * page, CU_MEM_RANGE_HANDLE_TYPE_DMA_BUF_FD,
-      0);
+      &descriptor, address - offset, rounded_bytes, CU_MEM_RANGE_HANDLE_TYPE_DMA_BUF_FD, /*flags=*/0);
   if (result != CUDA_SUCCESS)
     throw Error("cannot export GPU memory as a dma-buf: CUDA error " + std::to_string(result));
-  return {file, offset, {nullptr, [file](void* /*unused*/) { close(file); }}};
+  const auto close_descriptor = [descriptor](void* /*unused*/) { close(descriptor); };
+  return {.descriptor = descriptor, .offset = offset, .closer = {nullptr, close_descriptor}};
 }
 
-IpcHandle share(void* allocation) {
+IpcHandle export_ipc_handle(void* allocation) {
   cudaIpcMemHandle_t handle{};
-  check(GDAKI_RUNTIME(cudaIpcGetMemHandle)(&handle, allocation),
-        "share GPU memory (GDAKI_TLS=^peer does without)");
+  throw_on_cuda_error(GDAKI_RUNTIME(cudaIpcGetMemHandle)(&handle, allocation),
+                      "share GPU memory (GDAKI_TLS=^peer avoids this)");
   return std::bit_cast<IpcHandle>(handle);
 }
 
-std::shared_ptr<void> open(const IpcHandle& handle) {
+std::shared_ptr<void> open_ipc_handle(const IpcHandle& handle) {
   void* start = nullptr;
-  check(GDAKI_RUNTIME(cudaIpcOpenMemHandle)(&start, std::bit_cast<cudaIpcMemHandle_t>(handle),
-                                            cudaIpcMemLazyEnablePeerAccess),
-        "map a peer's GPU memory (GDAKI_TLS=^peer does without)");
+  throw_on_cuda_error(GDAKI_RUNTIME(cudaIpcOpenMemHandle)(&start, std::bit_cast<cudaIpcMemHandle_t>(handle),
+                                                          cudaIpcMemLazyEnablePeerAccess),
+                      "map a peer's GPU memory (GDAKI_TLS=^peer avoids this)");
   return {start, GDAKI_RUNTIME(cudaIpcCloseMemHandle)};
 }
 
 }  // namespace gdaki::detail::gpu
 
-#else
+#else  // This build has no CUDA.
 
 namespace gdaki::detail::gpu {
 namespace {
 
-[[noreturn]] void refuse() {
+[[noreturn]] void throw_without_cuda() {
   throw Error("cannot use a GPU: gdaki was built without CUDA. Put nvcc on PATH and build it again");
 }
 
 }  // namespace
 
-Identity current() { refuse(); }
-void select(int /*ordinal*/) { refuse(); }
-std::vector<Identity> all() { refuse(); }
-bool can_access(int /*ordinal*/, int /*other*/) { refuse(); }
-std::shared_ptr<void> allocate(std::size_t /*bytes*/) { refuse(); }
-std::shared_ptr<void> allocate_pinned(std::size_t /*bytes*/) { refuse(); }
-void copy(void* /*to*/, const void* /*from*/, std::size_t /*bytes*/) { refuse(); }
-std::shared_ptr<void> map_io(void* /*host_address*/, std::size_t /*bytes*/) { refuse(); }
-bool owns(const void* /*pointer*/) { return false; }
-DmaBuf export_dma_buf(const void* /*data*/, std::size_t /*bytes*/) { refuse(); }
-IpcHandle share(void* /*allocation*/) { refuse(); }
-std::shared_ptr<void> open(const IpcHandle& /*handle*/) { refuse(); }
+DeviceInfo current_device() { throw_without_cuda(); }
+void select(int /*ordinal*/) { throw_without_cuda(); }
+std::vector<DeviceInfo> all() { throw_without_cuda(); }
+bool can_access_peer(int /*ordinal*/, int /*peer_ordinal*/) { throw_without_cuda(); }
+std::shared_ptr<void> allocate(std::size_t /*bytes*/) { throw_without_cuda(); }
+std::shared_ptr<void> allocate_pinned(std::size_t /*bytes*/) { throw_without_cuda(); }
+void copy(void* /*to*/, const void* /*from*/, std::size_t /*bytes*/) { throw_without_cuda(); }
+std::shared_ptr<void> map_doorbell(void* /*host_address*/, std::size_t /*bytes*/) { throw_without_cuda(); }
+bool is_gpu_memory(const void* /*pointer*/) { return false; }
+DmaBuf export_dma_buf(const void* /*data*/, std::size_t /*bytes*/) { throw_without_cuda(); }
+IpcHandle export_ipc_handle(void* /*allocation*/) { throw_without_cuda(); }
+std::shared_ptr<void> open_ipc_handle(const IpcHandle& /*handle*/) { throw_without_cuda(); }
 
 }  // namespace gdaki::detail::gpu
 

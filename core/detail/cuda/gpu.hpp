@@ -1,5 +1,6 @@
-// All that the control path asks of CUDA, about the calling thread's current device. Without
-// CUDA, each function but `owns` throws. Not public.
+// The CUDA operations that the control path needs, behind an interface that does not include CUDA's headers.
+// They apply to the calling thread's current device. In a build without CUDA, every function except
+// is_gpu_memory() throws.
 #pragma once
 
 #include <array>
@@ -13,37 +14,45 @@ namespace gdaki::detail::gpu {
 using Uuid = std::array<char, 16>;
 using IpcHandle = std::array<char, 64>;
 
-struct Identity {
+struct DeviceInfo {
   int ordinal;
   std::string name;
-  std::string pci_address;  // as sysfs writes it
+  std::string pci_address;  // In lower case, as in sysfs.
   Uuid uuid;
-  bool orders_rdma_writes;  // a kernel that sees one write of the NIC's also sees the earlier ones
+  // Whether a kernel that sees one write of the NIC also sees the NIC's earlier writes.
+  bool orders_rdma_writes;
 };
-Identity current();
+
+DeviceInfo current_device();
+// Makes a GPU the calling thread's current device.
 void select(int ordinal);
-std::vector<Identity> all();
-// Whether kernels of one GPU can use the memory of the other.
-bool can_access(int ordinal, int other);
+// Returns all GPUs that this process can see.
+std::vector<DeviceInfo> all();
+// Whether kernels on the GPU `ordinal` can access the memory of the GPU `peer_ordinal`.
+bool can_access_peer(int ordinal, int peer_ordinal);
 
-// Both are zeroed.
+// Allocates zeroed GPU memory.
 std::shared_ptr<void> allocate(std::size_t bytes);
+// Allocates zeroed host memory that kernels can access through the same pointer.
 std::shared_ptr<void> allocate_pinned(std::size_t bytes);
+// Copies between any two kinds of memory, and returns when the copy has finished.
 void copy(void* to, const void* from, std::size_t bytes);
-// The address at which kernels reach some of a NIC's doorbell page.
-std::shared_ptr<void> map_io(void* host_address, std::size_t bytes);
+// Maps part of a NIC's doorbell page into the GPU, and returns the address for kernels to use.
+std::shared_ptr<void> map_doorbell(void* host_address, std::size_t bytes);
 
-// Whether it points into any GPU's memory.
-bool owns(const void* pointer);
-// The whole pages around some GPU memory.
+// Whether `pointer` points into the memory of any GPU.
+bool is_gpu_memory(const void* pointer);
+
+// A dma-buf that covers all pages of a range of GPU memory.
 struct DmaBuf {
-  int file;
-  std::size_t offset;  // of the memory that was asked for
-  std::shared_ptr<void> closer;
+  int descriptor;
+  std::size_t offset;            // Where the requested range starts in the dma-buf.
+  std::shared_ptr<void> closer;  // Closes the descriptor when the last copy is destroyed.
 };
 DmaBuf export_dma_buf(const void* data, std::size_t bytes);
 
-IpcHandle share(void* allocation);
-std::shared_ptr<void> open(const IpcHandle& handle);
+// Shares an allocation with other processes through CUDA IPC. `allocation` is a result of allocate().
+IpcHandle export_ipc_handle(void* allocation);
+std::shared_ptr<void> open_ipc_handle(const IpcHandle& handle);
 
 }  // namespace gdaki::detail::gpu

@@ -1,3 +1,5 @@
+// Implements describe_machine(). Each probe function tries one feature. It returns details if the feature
+// works, and throws the reason if it does not.
 #include "core/info.hpp"
 
 #include <arpa/inet.h>
@@ -6,8 +8,8 @@
 
 #include "core/detail/cuda/gpu.hpp"
 #include "core/detail/devices/nics.hpp"
-#include "core/detail/group/transport.hpp"
-#include "core/detail/memory/pinning.hpp"
+#include "core/detail/group/transport_choice.hpp"
+#include "core/detail/memory/registration.hpp"
 #include "core/error.hpp"
 #include "core/names.hpp"
 
@@ -16,105 +18,116 @@ namespace {
 
 namespace gpu = detail::gpu;
 
-std::string row(std::string name, const std::string& text) {
-  constexpr std::size_t kWidth = 11;
-  name.resize(std::max(name.size() + 1, kWidth), ' ');
-  return "  " + name + text + "\n";
+std::string format_row(std::string label, const std::string& text) {
+  constexpr std::size_t kLabelWidth = 11;
+  label.resize(std::max(label.size() + 1, kLabelWidth), ' ');
+  return "  " + label + text + "\n";
 }
 
-// What `probe` says, or what it throws.
-std::string trial(const std::string& name, const std::function<std::string()>& probe) {
+// Runs a probe, and returns a row that says "yes" with its details, or "no" with the reason.
+std::string probe_row(const std::string& label, const std::function<std::string()>& probe) {
   try {
-    const std::string detail = probe();
-    return row(name, detail.empty() ? "yes" : "yes: " + detail);
+    const std::string details = probe();
+    return format_row(label, details.empty() ? "yes" : "yes: " + details);
   } catch (const Error& error) {
-    return row(name, std::string("no: ") + error.what());
+    return format_row(label, std::string("no: ") + error.what());
   }
 }
 
-void refuse_if(const std::string& refusal) {
-  if (!refusal.empty()) throw Error(refusal);
+void throw_if_unusable(const std::string& reason) {
+  if (!reason.empty()) throw Error(reason);
 }
 
-std::string gpus() try {
-  std::string text;
-  for (const gpu::Identity& one : gpu::all())
-    text += row(std::to_string(one.ordinal), one.name + " at " + one.pci_address);
-  return text;
+std::string gpu_rows() try {
+  std::string rows;
+  for (const gpu::DeviceInfo& device : gpu::all())
+    rows += format_row(std::to_string(device.ordinal), device.name + " at " + device.pci_address);
+  return rows;
 } catch (const Error& error) {
-  return row("none", error.what());
+  return format_row("none", error.what());
 }
 
-std::string describe_nic(const detail::Nic& nic) {
-  refuse_if(nic.refusal);
-  const std::shared_ptr<detail::Context> context = detail::open_nic(nic.name);
+std::string describe_port(const detail::DeviceContext& context) {
   std::array<char, INET6_ADDRSTRLEN> address{};
-  inet_ntop(AF_INET6, context->gid.gid.raw, address.data(), address.size());
-  std::string port = context->lid != 0 ? "InfiniBand, LID " + std::to_string(context->lid)
-                                       : "RoCEv2, GID " + std::to_string(context->gid.gid_index) + " (" +
-                                             address.data() + ")";
-  port += ", MTU " + std::to_string(128U << context->mtu);
-  if (context->iwarp) port = std::string("iWARP at ") + address.data();
-  return port + (nic.distance < 0 ? "" : ", " + std::to_string(nic.distance) + " PCI hops from the GPU");
+  inet_ntop(AF_INET6, context.gid.gid.raw, address.data(), address.size());
+  if (context.is_iwarp()) return std::string("iWARP at ") + address.data();
+  const std::string mtu = ", MTU " + std::to_string(detail::mtu_in_bytes(context.mtu));
+  if (context.is_infiniband()) return "InfiniBand, LID " + std::to_string(context.lid) + mtu;
+  return "RoCEv2, GID " + std::to_string(context.gid.gid_index) + " (" + address.data() + ")" + mtu;
 }
 
-std::string nics() {
-  std::string text;
-  for (const detail::Nic& nic : detail::survey_nics())
-    text += trial(nic.name, [&] { return describe_nic(nic); });
-  return text.empty() ? row("none", "this machine has no RDMA device") : text;
+std::string probe_nic(const detail::Nic& nic) {
+  throw_if_unusable(nic.unusable_reason);
+  std::string details = describe_port(*detail::open_nic(nic.name));
+  if (nic.pci_hops != detail::kUnknownPciHops)
+    details += ", " + std::to_string(nic.pci_hops) + " PCI hops from the GPU";
+  return details;
 }
 
-std::string peers() {
-  const gpu::Identity own = gpu::current();
+std::string nic_rows() {
+  std::string rows;
+  for (const detail::Nic& nic : detail::list_nics())
+    rows += probe_row(nic.name, [&] { return probe_nic(nic); });
+  return rows.empty() ? format_row("none", "this machine has no RDMA device") : rows;
+}
+
+std::string probe_peer_access() {
+  const gpu::DeviceInfo current = gpu::current_device();
+  const std::vector<gpu::DeviceInfo> devices = gpu::all();
   std::string reachable;
-  const std::vector<gpu::Identity> all = gpu::all();
-  for (const gpu::Identity& other : all) {
-    if (other.ordinal != own.ordinal && gpu::can_access(own.ordinal, other.ordinal))
+  for (const gpu::DeviceInfo& other : devices) {
+    if (other.ordinal != current.ordinal && gpu::can_access_peer(current.ordinal, other.ordinal))
       reachable.append(" ").append(std::to_string(other.ordinal));
   }
-  if (reachable.empty() && all.size() > 1) throw Error("the GPUs have no peer access");
+  if (reachable.empty() && devices.size() > 1) throw Error("the GPUs have no peer access");
   return reachable.empty() ? "between ranks that share the one GPU" : "to GPU" + reachable;
 }
 
-std::string describe_transport(Transport transport) {
-  const detail::Means means(Location::kGpu);
-  refuse_if(means.refusals.at(static_cast<std::size_t>(transport)));
-  if (transport == Transport::kPeer) return peers();
-  return detail::uses_nic(transport) ? "on " + means.nics.front() : "";
+std::string probe_transport(Transport transport) {
+  const detail::Capabilities capabilities(Location::kGpu);
+  throw_if_unusable(capabilities.unusable_reasons[transport]);
+  if (transport == Transport::kPeer) return probe_peer_access();
+  return detail::uses_nic(transport) ? "on " + capabilities.nic_names.front() : "";
 }
 
-std::string registers(Location location) {
+std::string probe_registration(Location location) {
   const Device device;
   const Buffer buffer(device, location, detail::kPageSize);
   if (location != Location::kGpu) return "";
   const detail::GpuAccess& access = detail::gpu_access(*detail::context_of(device));
-  return std::array{"by dma-buf", "by peer memory; ", "staged through the host; "}.at(
-             static_cast<std::size_t>(access.way)) +
-         access.passed_over;
+  // These texts are in the order of GpuAccess::Method.
+  constexpr std::array kMethodTexts{"by dma-buf", "by peer memory; ", "staged through the host; "};
+  return kMethodTexts.at(static_cast<std::size_t>(access.method)) + access.rejected_methods;
 }
 
-// Rings in pinned memory, so that a doorbell is judged apart from GPU memory.
-std::string rings(Doorbell mode) {
+// The queue's rings are in pinned memory, so that the result does not depend on the NIC's access to GPU
+// memory.
+std::string probe_doorbell(Doorbell mode) {
   const Queue queue(Device(), Location::kPinned, {.doorbell = mode});
-  if (mode != Doorbell::kAuto && queue.doorbell() != mode) throw Error(queue.doorbell_reason());
-  return mode == Doorbell::kAuto ? name(queue.doorbell()) + ("; " + queue.doorbell_reason()) : "";
+  if (mode == Doorbell::kAuto) return name(queue.doorbell()) + ("; " + queue.doorbell_reason());
+  if (queue.doorbell() != mode) throw Error(queue.doorbell_reason());
+  return "";
 }
 
 }  // namespace
 
 std::string describe_machine() {
-  std::string text =
-      "GPUs\n" + gpus() + "Devices, the nearest first\n" + nics() + "Transports, the best first\n";
+  std::string report = "GPUs\n" + gpu_rows();
+  report += "Devices, the nearest first\n" + nic_rows();
+
+  report += "Transports, the best first\n";
   for (const Transport transport : detail::kTransports)
-    text += trial(name(transport), [&] { return describe_transport(transport); });
-  text += "Memory that the NIC can register\n" + trial("host", [] { return registers(Location::kHost); }) +
-          trial("pinned", [] { return registers(Location::kPinned); }) +
-          trial("gpu", [] { return registers(Location::kGpu); });
-  text += "Doorbells for kernels\n";
+    report += probe_row(name(transport), [&] { return probe_transport(transport); });
+
+  report += "Memory that the NIC can register\n";
+  report += probe_row("host", [] { return probe_registration(Location::kHost); });
+  report += probe_row("pinned", [] { return probe_registration(Location::kPinned); });
+  report += probe_row("gpu", [] { return probe_registration(Location::kGpu); });
+
+  report += "Doorbells for kernels\n";
   for (const Doorbell mode : {Doorbell::kDirect, Doorbell::kBlueFlame, Doorbell::kProxy, Doorbell::kAuto})
-    text += trial(name(mode), [&] { return rings(mode); });
-  return text;
+    report += probe_row(name(mode), [&] { return probe_doorbell(mode); });
+  return report;
 }
 
 }  // namespace gdaki

@@ -27,6 +27,7 @@ const char* name(Status status) {
   return "another error CQE";
 }
 
+// The names in the next two functions are in the order of the enumerators.
 const char* name(Doorbell doorbell) {
   return std::array{"auto", "direct", "blueflame", "proxy"}.at(static_cast<std::size_t>(doorbell));
 }

@@ -1,3 +1,4 @@
+// The errors thrown while a NIC is being opened refer to the NIC as "it". The callers prefix the NIC's name.
 #include "core/detail/devices/nics.hpp"
 
 #include <netinet/in.h>
@@ -11,81 +12,99 @@
 #include <tuple>
 
 #include "core/detail/cuda/gpu.hpp"
-#include "core/detail/devices/check.hpp"
-#include "core/detail/devices/selection.hpp"
-#include "core/detail/iwarp/regions.hpp"
-#include "core/detail/iwarp/streams.hpp"
+#include "core/detail/devices/env_filter.hpp"
+#include "core/detail/devices/rdma_errors.hpp"
+#include "core/detail/iwarp/connector.hpp"
+#include "core/detail/iwarp/region_table.hpp"
 
 namespace gdaki::detail {
 namespace {
 
+// Owns the result of ibv_get_device_list.
 class DeviceList {
  public:
   DeviceList() : list_(ibv_get_device_list(&count_), &ibv_free_device_list) {}
-  std::span<ibv_device*> all() const { return {list_.get(), list_ ? static_cast<std::size_t>(count_) : 0}; }
+  std::span<ibv_device*> devices() const {
+    return {list_.get(), list_ ? static_cast<std::size_t>(count_) : 0};
+  }
 
  private:
   int count_ = 0;
   std::unique_ptr<ibv_device*, decltype(&ibv_free_device_list)> list_;
 };
 
-ibv_gid_entry named_gid(ibv_context* verbs, std::string_view text) {
+bool query_gid(ibv_context* verbs, std::uint32_t index, ibv_gid_entry& entry) {
+  return ibv_query_gid_ex(verbs, DeviceContext::kPort, index, &entry, /*flags=*/0) == 0;
+}
+
+ibv_gid_entry gid_from_environment(ibv_context* verbs, std::string_view index_text) {
   std::uint32_t index = 0;
+  const auto parsed = std::from_chars(index_text.begin(), index_text.end(), index);
+  const bool is_number = parsed.ec == std::errc{} && parsed.ptr == index_text.end();
   ibv_gid_entry entry{};
-  if (const auto parsed = std::from_chars(text.begin(), text.end(), index);
-      parsed.ec != std::errc{} || parsed.ptr != text.end() ||
-      ibv_query_gid_ex(verbs, Context::kPort, index, &entry, 0) != 0)
-    throw Error("GDAKI_GID_INDEX=" + std::string(text) +
+  if (!is_number || !query_gid(verbs, index, entry)) {
+    throw Error("GDAKI_GID_INDEX=" + std::string(index_text) +
                 " names no GID of its port; `ibv_devinfo -v` lists them");
+  }
   return entry;
 }
 
-// RoCEv2, because RoCEv1 crosses no router; and an address that is not link-local, for the same reason.
+// The kinds of GID, from worst to best. Routers forward neither RoCEv1 nor link-local addresses.
+enum class GidQuality : std::uint8_t { kUnusable, kLinkLocal, kGlobalIpv6, kIpv4 };
+
+GidQuality quality_of(const ibv_gid_entry& entry) {
+  if (entry.gid_type != IBV_GID_TYPE_ROCE_V2) return GidQuality::kUnusable;
+  in6_addr address{};
+  std::memcpy(&address, entry.gid.raw, sizeof address);
+  if (IN6_IS_ADDR_V4MAPPED(&address)) return GidQuality::kIpv4;
+  return IN6_IS_ADDR_LINKLOCAL(&address) ? GidQuality::kLinkLocal : GidQuality::kGlobalIpv6;
+}
+
+// Returns the GID that GDAKI_GID_INDEX names, or else the first GID of the best quality.
 ibv_gid_entry choose_gid(ibv_context* verbs, int table_size) {
-  if (const char* named = std::getenv("GDAKI_GID_INDEX"); named != nullptr && *named != '\0')
-    return named_gid(verbs, named);
+  if (const char* index_text = std::getenv("GDAKI_GID_INDEX"); index_text != nullptr && *index_text != '\0')
+    return gid_from_environment(verbs, index_text);
   ibv_gid_entry best{};
-  int best_score = 0;
-  for (int index = 0; index < table_size && best_score < 3; ++index) {
+  GidQuality best_quality = GidQuality::kUnusable;
+  for (int index = 0; index < table_size && best_quality != GidQuality::kIpv4; ++index) {
     ibv_gid_entry entry{};
-    if (ibv_query_gid_ex(verbs, Context::kPort, static_cast<std::uint32_t>(index), &entry, 0) != 0 ||
-        entry.gid_type != IBV_GID_TYPE_ROCE_V2) {
+    if (!query_gid(verbs, static_cast<std::uint32_t>(index), entry) || quality_of(entry) <= best_quality)
       continue;
-    }
-    in6_addr address{};
-    std::memcpy(&address, entry.gid.raw, sizeof address);
-    const int score = 1 + static_cast<int>(!IN6_IS_ADDR_LINKLOCAL(&address)) +
-                      static_cast<int>(IN6_IS_ADDR_V4MAPPED(&address));
-    if (score <= best_score) continue;
     best = entry;
-    best_score = score;
+    best_quality = quality_of(entry);
   }
-  if (best_score == 0) throw Error("its port has no RoCEv2 GID; give its network interface an IP address");
+  if (best_quality == GidQuality::kUnusable)
+    throw Error("its port has no RoCEv2 GID; give its network interface an IP address");
   return best;
 }
 
-std::shared_ptr<Context> open(ibv_device* device) {
-  auto context = std::make_shared<Context>();
+// Opens a device with DEVX if possible, and otherwise with plain verbs.
+std::shared_ptr<DeviceContext> open_device(ibv_device* device) {
+  auto context = std::make_shared<DeviceContext>();
   try {
     if (!mlx5dv_is_supported(device)) throw Error("it is not mlx5");
     mlx5dv_context_attr attributes{.flags = MLX5DV_CONTEXT_FLAGS_DEVX, .comp_mask = 0};
-    context->verbs = own(mlx5dv_open_device(device, &attributes), ibv_close_device, "open it with DEVX");
+    context->verbs =
+        own_or_throw(mlx5dv_open_device(device, &attributes), ibv_close_device, "open it with DEVX");
   } catch (const Error& error) {
-    context->devx_refusal = error.what();
-    context->verbs = own(ibv_open_device(device), ibv_close_device, "open it");
+    context->no_devx_reason = error.what();
+    context->verbs = own_or_throw(ibv_open_device(device), ibv_close_device, "open it");
   }
-  check(ibv_query_device(context->verbs.get(), &context->limits), "query it");
+
+  throw_on_error(ibv_query_device(context->verbs.get(), &context->limits), "query it");
   const bool is_iwarp = device->transport_type == IBV_TRANSPORT_IWARP;
-  if (!is_iwarp &&
-      (device->transport_type != IBV_TRANSPORT_IB || context->limits.atomic_cap == IBV_ATOMIC_NONE))
+  const bool has_rc_atomics =
+      device->transport_type == IBV_TRANSPORT_IB && context->limits.atomic_cap != IBV_ATOMIC_NONE;
+  if (!is_iwarp && !has_rc_atomics)
     throw Error("it lacks reliable connections with atomics, which signals need");
+
   ibv_port_attr port{};
-  check(ibv_query_port(context->verbs.get(), Context::kPort, &port), "query its port");
+  throw_on_error(ibv_query_port(context->verbs.get(), DeviceContext::kPort, &port), "query its port");
   if (port.state != IBV_PORT_ACTIVE) throw Error("its port is not active");
   context->mtu = port.active_mtu;
   if (is_iwarp) {
-    context->iwarp = std::make_shared<Regions>();
-    std::ranges::copy(iwarp_address(ibv_get_device_name(device)), context->gid.gid.raw);
+    context->iwarp_regions = std::make_shared<RegionTable>();
+    std::ranges::copy(find_iwarp_address(ibv_get_device_name(device)), context->gid.gid.raw);
   } else if (port.link_layer == IBV_LINK_LAYER_ETHERNET) {
     context->gid = choose_gid(context->verbs.get(), port.gid_tbl_len);
   } else {
@@ -94,82 +113,99 @@ std::shared_ptr<Context> open(ibv_device* device) {
   return context;
 }
 
-// A device's folder in sysfs lies inside those of the bridges above it.
-int pci_distance(const std::string& one, const std::string& other) {
-  std::array<char, PATH_MAX> first{};
-  std::array<char, PATH_MAX> second{};
-  if (realpath(one.c_str(), first.data()) == nullptr || realpath(other.c_str(), second.data()) == nullptr)
-    return -1;
-  const std::filesystem::path from(first.data());
-  const std::filesystem::path to(second.data());
-  const auto [up, down] = std::mismatch(from.begin(), from.end(), to.begin(), to.end());
-  return static_cast<int>(std::distance(up, from.end()) + std::distance(down, to.end()));
+// Counts the hops between two PCI devices. In sysfs a device's folder is nested inside the folders of the
+// bridges above it, so the count is the length of the two paths after their common prefix.
+int count_pci_hops(const std::string& gpu_link, const std::string& nic_link) {
+  std::array<char, PATH_MAX> gpu_folder{};
+  std::array<char, PATH_MAX> nic_folder{};
+  if (realpath(gpu_link.c_str(), gpu_folder.data()) == nullptr ||
+      realpath(nic_link.c_str(), nic_folder.data()) == nullptr)
+    return kUnknownPciHops;
+  const std::filesystem::path gpu_path(gpu_folder.data());
+  const std::filesystem::path nic_path(nic_folder.data());
+  const auto [gpu_rest, nic_rest] =
+      std::mismatch(gpu_path.begin(), gpu_path.end(), nic_path.begin(), nic_path.end());
+  return static_cast<int>(std::distance(gpu_rest, gpu_path.end()) + std::distance(nic_rest, nic_path.end()));
 }
 
-auto grade(const Nic& nic) { return std::pair(!nic.refusal.empty(), !nic.devx_refusal.empty()); }
+// The classes of NIC, from best to worst.
+enum class NicClass : std::uint8_t { kDevx, kPlainVerbs, kUnusable };
 
-// Of sorted ones, the usable ones that are as good as the first.
-std::span<Nic> best_of(std::span<Nic> nics) {
-  return nics.first(static_cast<std::size_t>(std::ranges::count_if(
-      nics, [&](const Nic& nic) { return nic.refusal.empty() && grade(nic) == grade(nics.front()); })));
+NicClass class_of(const Nic& nic) {
+  if (!nic.unusable_reason.empty()) return NicClass::kUnusable;
+  return nic.no_devx_reason.empty() ? NicClass::kDevx : NicClass::kPlainVerbs;
 }
 
-void sort_by_distance(std::span<Nic> nics) try {
-  const gpu::Identity gpu = gpu::current();
+// Returns the usable NICs of the best class, which are a prefix of `sorted_nics`.
+std::span<Nic> best_class_of(std::span<Nic> sorted_nics) {
+  const auto count = std::ranges::count_if(sorted_nics, [&](const Nic& nic) {
+    return class_of(nic) != NicClass::kUnusable && class_of(nic) == class_of(sorted_nics.front());
+  });
+  return sorted_nics.first(static_cast<std::size_t>(count));
+}
+
+void sort_by_distance_from_gpu(std::span<Nic> nics) try {
+  const gpu::DeviceInfo gpu = gpu::current_device();
   for (Nic& nic : nics) {
-    nic.distance = pci_distance("/sys/bus/pci/devices/" + gpu.pci_address,
-                                "/sys/class/infiniband/" + nic.name + "/device");
+    nic.pci_hops = count_pci_hops("/sys/bus/pci/devices/" + gpu.pci_address,
+                                  "/sys/class/infiniband/" + nic.name + "/device");
   }
-  std::ranges::stable_sort(nics, {}, [](const Nic& nic) { return static_cast<unsigned>(nic.distance); });
-  // GPUs that have the same nearest NICs take turns among them.
-  const auto nearest = std::ranges::count(nics, nics.front().distance, &Nic::distance);
-  std::rotate(nics.begin(), nics.begin() + gpu.ordinal % nearest, nics.begin() + nearest);
-} catch (const Error&) {  // NOLINT(bugprone-empty-catch): with no GPU, all are equally near
+  // The conversion to unsigned sorts unknown distances last.
+  std::ranges::stable_sort(nics, {}, [](const Nic& nic) { return static_cast<unsigned>(nic.pci_hops); });
+  // If several NICs are equally near, the GPU's ordinal selects the first, which spreads GPUs over those
+  // NICs.
+  const auto nearest_count = std::ranges::count(nics, nics.front().pci_hops, &Nic::pci_hops);
+  std::rotate(nics.begin(), nics.begin() + gpu.ordinal % nearest_count, nics.begin() + nearest_count);
+} catch (const Error&) {  // NOLINT(bugprone-empty-catch): without a GPU, the order by name remains
 }
 
 }  // namespace
 
-std::vector<Nic> survey_nics() {
-  const Selection allowed("GDAKI_NET_DEVICES");
+std::vector<Nic> list_nics() {
+  const EnvFilter filter("GDAKI_NET_DEVICES");
   const DeviceList list;
   std::vector<Nic> nics;
-  for (ibv_device* device : list.all()) {
+  for (ibv_device* device : list.devices()) {
     const std::string name = ibv_get_device_name(device);
-    Nic& nic = nics.emplace_back(Nic{name, allowed.refusal_of(name), {}, -1});
+    Nic& nic = nics.emplace_back(Nic{.name = name, .unusable_reason = filter.exclusion_reason(name)});
     try {
-      if (nic.refusal.empty()) nic.devx_refusal = open(device)->devx_refusal;
+      if (nic.unusable_reason.empty()) nic.no_devx_reason = open_device(device)->no_devx_reason;
     } catch (const Error& error) {
-      nic.refusal = error.what();
+      nic.unusable_reason = error.what();
     }
   }
+  // Comparing the lengths of the names first puts mlx5_2 before mlx5_10.
   std::ranges::sort(nics, {},
-                    [](const Nic& nic) { return std::tuple(grade(nic), nic.name.size(), nic.name); });
-  if (best_of(nics).size() > 1) sort_by_distance(best_of(nics));
+                    [](const Nic& nic) { return std::tuple(class_of(nic), nic.name.size(), nic.name); });
+  const std::span<Nic> best = best_class_of(nics);
+  if (best.size() > 1) sort_by_distance_from_gpu(best);
   return nics;
 }
 
 std::vector<Nic> usable_nics() {
-  std::vector<Nic> nics = survey_nics();
+  std::vector<Nic> nics = list_nics();
   if (nics.empty()) throw Error("this machine has no RDMA device");
-  std::string refusals;
-  for (const Nic& nic : nics) refusals += (refusals.empty() ? "" : "; ") + nic.name + ": " + nic.refusal;
-  nics.resize(best_of(nics).size());
-  if (nics.empty()) throw Error("no RDMA device is usable (" + refusals + ")");
+  std::string reasons;
+  for (const Nic& nic : nics)
+    reasons += (reasons.empty() ? "" : "; ") + nic.name + ": " + nic.unusable_reason;
+  nics.resize(best_class_of(nics).size());
+  if (nics.empty()) throw Error("no RDMA device is usable (" + reasons + ")");
   return nics;
 }
 
-std::shared_ptr<Context> open_nic(const std::string& name) {
+std::shared_ptr<DeviceContext> open_nic(const std::string& name) {
   const DeviceList list;
-  std::string others;
-  for (ibv_device* device : list.all()) {
-    others.append(" ").append(ibv_get_device_name(device));
+  std::string known_names;
+  for (ibv_device* device : list.devices()) {
+    known_names.append(" ").append(ibv_get_device_name(device));
     try {
-      if (ibv_get_device_name(device) == name) return open(device);
+      if (ibv_get_device_name(device) == name) return open_device(device);
     } catch (const Error& error) {
       throw Error("cannot use " + name + ": " + error.what());
     }
   }
-  throw Error("no RDMA device is named " + name + ". This machine has" + (others.empty() ? " none" : others));
+  throw Error("no RDMA device is named " + name + ". This machine has" +
+              (known_names.empty() ? " none" : known_names));
 }
 
 }  // namespace gdaki::detail

@@ -1,4 +1,4 @@
-// Finds the machine's NICs, and ranks them. Not public.
+// Finds the machine's RDMA NICs, sorts them from best to worst, and opens them.
 #pragma once
 
 #include <memory>
@@ -9,18 +9,23 @@
 
 namespace gdaki::detail {
 
+inline constexpr int kUnknownPciHops = -1;
+
 struct Nic {
   std::string name;
-  std::string refusal;       // empty if it is usable
-  std::string devx_refusal;  // empty if kernels can drive it themselves
-  int distance;              // in PCI hops from the current GPU; -1 if unknown
+  std::string unusable_reason{};   // Empty if gdaki can use the NIC.
+  std::string no_devx_reason{};    // Empty if the NIC has DEVX, which the transport `rc` needs.
+  int pci_hops = kUnknownPciHops;  // The distance from the current GPU.
 };
 
-// Those with DEVX come first, then the other usable ones; and among the best the nearest first.
-std::vector<Nic> survey_nics();
-// The best ones, in that order. If there is none, the error gives each one's refusal.
+// Returns all NICs: first those with DEVX, then the other usable ones, then the unusable ones. Within the
+// best of these classes, the NIC nearest to the current GPU comes first.
+std::vector<Nic> list_nics();
+
+// Returns the NICs of the best class, in the same order. If no NIC is usable, throws with each NIC's reason.
 std::vector<Nic> usable_nics();
-// With its MTU and GID. The error says why it is unusable.
-std::shared_ptr<Context> open_nic(const std::string& name);
+
+// Opens a NIC, and reads its MTU and address. If the NIC is unusable, throws with the reason.
+std::shared_ptr<DeviceContext> open_nic(const std::string& name);
 
 }  // namespace gdaki::detail

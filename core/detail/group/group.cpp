@@ -1,3 +1,5 @@
+// Builds a Group. The ranks choose a transport for each pair, agree on the number of rails, create their
+// queues, exchange what the other ends need, and connect.
 #include "core/group.hpp"
 
 #include <algorithm>
@@ -9,85 +11,100 @@
 namespace gdaki {
 namespace {
 
-using detail::GroupParts;
+using detail::GroupState;
 using detail::Peer;
+using detail::TransportChoice;
 
-// What one end of a lane tells the other.
-struct Offer {
-  Endpoint endpoint;
-  detail::SharedBlock rings;
+// What one end of a lane sends to the other end.
+struct LaneInfo {
+  Endpoint endpoint{};          // For a transport with a NIC.
+  detail::SharedBlock rings{};  // For a mapped transport, if the queue has receives.
 };
 
-// Returns the number of rails that all ranks with NICs have.
-std::uint32_t agree_on_shape(const GroupParts& group, const GroupOptions& options, std::size_t nics) {
-  struct Shape {
+// Checks that all ranks passed the same options. Returns the number of rails, which is limited by the rank
+// that has opened the fewest NICs. Ranks that need no NIC do not count.
+std::uint32_t agree_on_rails(const GroupState& group, const GroupOptions& options) {
+  struct RankSettings {
     std::array<std::uint32_t, 4> options;
-    std::size_t nics;
+    std::size_t nic_count;
   };
   if (options.rails == 0 || options.queues_per_rail == 0)
     throw Error("a group needs at least one rail, and one queue on each");
-  const Shape mine{{options.rails, options.queues_per_rail, options.queue.depth, options.queue.receive_depth},
-                   nics};
+  const RankSettings local{
+      .options = {options.rails, options.queues_per_rail, options.queue.depth, options.queue.receive_depth},
+      .nic_count = group.devices.size()};
   std::size_t rails = SIZE_MAX;
-  for (const Shape& theirs : group.world.all_gather(mine)) {
-    if (theirs.options != mine.options)
+  for (const RankSettings& remote : group.world.all_gather(local)) {
+    if (remote.options != local.options)
       throw Error("the ranks of a group differ in rails, queues_per_rail, depth or receive_depth");
-    if (theirs.nics > 0) rails = std::min({rails, theirs.nics, std::size_t{options.rails}});
+    if (remote.nic_count > 0) rails = std::min({rails, remote.nic_count, std::size_t{options.rails}});
   }
   return rails == SIZE_MAX ? 1 : static_cast<std::uint32_t>(rails);
 }
 
-// Opens the NICs too, if any is needed. They may need windows to be staged, which CUDA cannot share with a
-// peer; that pair then needs NICs in its turn.
-std::vector<detail::Choice> settle_transports(GroupParts& group, detail::Means& means, std::size_t rails) {
+// Chooses the transport to each peer, and opens up to `rails` NICs if some peer needs them.
+//
+// A NIC that cannot access GPU memory forces the windows into pinned host memory, which CUDA IPC cannot
+// share. The rank must then give up the transport `peer`. That can make other ranks need NICs too, so all
+// ranks repeat the choice until none gives up.
+std::vector<TransportChoice> choose_transports_and_open_nics(GroupState& group,
+                                                             detail::Capabilities& capabilities,
+                                                             std::size_t rails) {
   while (true) {
-    std::vector<detail::Choice> choices = detail::choose_transports(group.world, means);
-    const bool uses_nics = std::ranges::any_of(choices, detail::uses_nic, &detail::Choice::transport);
-    while (uses_nics && group.devices.size() < std::min(rails, means.nics.size())) {
-      const Device& device = group.devices.emplace_back(means.nics[group.devices.size()]);
-      group.windows_at = detail::placement(device, group.windows_at);
+    std::vector<TransportChoice> choices = detail::choose_transports(group.world, capabilities);
+    const bool needs_nics = std::ranges::any_of(choices, detail::uses_nic, &TransportChoice::transport);
+    while (needs_nics && group.devices.size() < std::min(rails, capabilities.nic_names.size())) {
+      const Device& device = group.devices.emplace_back(capabilities.nic_names[group.devices.size()]);
+      group.window_location = detail::placement(device, group.window_location);
     }
-    const std::uint8_t withdraws =
-        group.windows_at == Location::kPinned &&
-        std::ranges::count(choices, Transport::kPeer, &detail::Choice::transport) > 0;
-    if (withdraws != 0)
-      means.refusals[static_cast<std::size_t>(Transport::kPeer)] =
-          "windows are staged through the host, for the NIC";
-    if (std::ranges::count(group.world.all_gather(withdraws), 1) == 0) return choices;
+    const bool uses_peer = std::ranges::count(choices, Transport::kPeer, &TransportChoice::transport) > 0;
+    const bool gives_up_peer = uses_peer && group.window_location == Location::kPinned;
+    if (gives_up_peer)
+      capabilities.unusable_reasons[Transport::kPeer] = "windows are staged through the host, for the NIC";
+    const std::vector<std::uint8_t> ranks_giving_up =
+        group.world.all_gather(static_cast<std::uint8_t>(gives_up_peer));
+    if (std::ranges::count(ranks_giving_up, 1) == 0) return choices;
   }
 }
 
-Offer open_lane(GroupParts& group, Peer& peer, std::uint32_t lane, const QueueOptions& options) {
-  if (detail::uses_nic(peer.choice.transport)) {
-    peer.queues.emplace_back(group.devices[lane % group.rails], group.location, options,
-                             peer.choice.transport);
-    return {peer.queues.back().endpoint(), {}};
+// Creates this rank's end of a lane, and returns what the peer needs to connect to that end.
+LaneInfo create_lane(GroupState& group, Peer& peer, std::uint32_t lane, const QueueOptions& options) {
+  const Transport transport = peer.choice.transport;
+  if (detail::uses_nic(transport)) {
+    const Queue& queue = peer.nic_queues.emplace_back(group.devices[lane % group.rails], group.ring_location,
+                                                      options, transport);
+    return {.endpoint = queue.endpoint()};
   }
-  if (lane == 0) peer.mappings = detail::table_of(group.location, std::vector<Mapping>(kMostMappings));
-  const auto& memory = peer.mapped_queues.emplace_back(detail::home_of(group.location), options);
+  if (lane == 0)
+    peer.mapping_table = detail::table_of(group.ring_location, std::vector<Mapping>(kMaxMappings));
+  const auto& memory = peer.mapped_queues.emplace_back(detail::state_location(group.ring_location), options);
   if (options.receive_depth == 0) return {};
-  return {{}, {memory.rings, peer.choice.transport}};
+  return {.rings = detail::SharedBlock(memory.rings, transport)};
 }
 
-QueuePair* connect_lane(Peer& peer, std::uint32_t lane, const Offer& offer, const ConnectOptions& options) {
+// Connects this rank's end of a lane, and returns its handle.
+QueuePair* connect_lane(Peer& peer, std::uint32_t lane, const LaneInfo& remote,
+                        const ConnectOptions& options) {
   if (detail::uses_nic(peer.choice.transport)) {
-    peer.queues[lane].connect(offer.endpoint, options);
-    return peer.queues[lane].handle();
+    peer.nic_queues[lane].connect(remote.endpoint, options);
+    return peer.nic_queues[lane].handle();
   }
   const detail::QueueMemory& memory = peer.mapped_queues[lane];
-  QueuePair state = memory.describe();
-  WorkQueue theirs{};
-  if (memory.layout.receive_depth > 0)
-    theirs = describe_receives(memory.layout,
-                               peer.their_rings.emplace_back(offer.rings.open(peer.choice.transport)).get());
-  static_cast<WorkQueue&>(state) = theirs;
-  state.traits = kMapped | kSystemFences;
-  state.mappings = place<Mapping>(peer.mappings.data(), 0);
-  memory.publish(state);
+  WorkQueue peer_receives{};
+  if (memory.layout.receive_depth > 0) {
+    const auto& rings = peer.peer_rings.emplace_back(remote.rings.open(peer.choice.transport));
+    peer_receives = describe_receives(memory.layout, rings.get());
+  }
+  QueuePair qp = memory.initial_state();
+  // A mapped queue has no send queue. Those fields describe the peer's receive queue instead: see kIsMapped.
+  static_cast<WorkQueue&>(qp) = peer_receives;
+  qp.flags = kIsMapped | kNeedsSystemFences;
+  qp.mappings = pointer_at<Mapping>(peer.mapping_table.data());
+  memory.write_state(qp);
   return memory.handle();
 }
 
-const Peer& peer_of(const GroupParts& group, std::uint32_t rank) {
+const Peer& peer_at(const GroupState& group, std::uint32_t rank) {
   if (rank >= group.peers.size())
     throw Error("there is no rank " + std::to_string(rank) + " among " + std::to_string(group.peers.size()));
   return group.peers[rank];
@@ -95,60 +112,52 @@ const Peer& peer_of(const GroupParts& group, std::uint32_t rank) {
 
 }  // namespace
 
-detail::SharedBlock::SharedBlock(const Block& block, Transport transport)
-    : data(block.data()),
-      size(block.size()),
-      offset(static_cast<std::size_t>(data - static_cast<std::byte*>(block.base()))) {
-  if (transport == Transport::kPeer) handle = gpu::share(block.base());
-}
-
-std::shared_ptr<std::byte> detail::SharedBlock::open(Transport transport) const {
-  if (transport != Transport::kPeer) return {std::shared_ptr<void>(), data};
-  const std::shared_ptr<void> base = gpu::open(handle);
-  return {base, static_cast<std::byte*>(base.get()) + offset};
-}
-
 Group::Group(const Bootstrap& world, Location location, const GroupOptions& options)
-    : parts_(std::make_shared<GroupParts>(GroupParts{world, location})) {
-  GroupParts& group = *parts_;
-  detail::Means means(location);
-  for (detail::Choice& choice : settle_transports(group, means, options.rails))
-    group.peers.push_back({std::move(choice)});
-  group.rails = agree_on_shape(group, options, group.devices.size());
+    : state_(std::make_shared<GroupState>(GroupState{.world = world, .ring_location = location})) {
+  GroupState& group = *state_;
+  detail::Capabilities capabilities(location);
+  for (TransportChoice& choice : choose_transports_and_open_nics(group, capabilities, options.rails))
+    group.peers.push_back({.choice = std::move(choice)});
+  group.rails = agree_on_rails(group, options);
   group.lanes = group.rails * options.queues_per_rail;
   while (group.devices.size() > group.rails) group.devices.pop_back();
 
-  std::vector<Offer> offers;
+  std::vector<LaneInfo> local_ends;
   for (Peer& peer : group.peers) {
     for (std::uint32_t lane = 0; lane < group.lanes; ++lane)
-      offers.push_back(open_lane(group, peer, lane, options.queue));
+      local_ends.push_back(create_lane(group, peer, lane, options.queue));
   }
+  const std::vector<LaneInfo> remote_ends = world.all_to_all(local_ends);
   std::vector<QueuePair*> handles;
-  for (const Offer& offer : world.all_to_all(offers)) {
-    const auto index = static_cast<std::uint32_t>(handles.size());
-    handles.push_back(
-        connect_lane(group.peers[index / group.lanes], index % group.lanes, offer, options.connect));
+  for (Peer& peer : group.peers) {
+    for (std::uint32_t lane = 0; lane < group.lanes; ++lane)
+      handles.push_back(connect_lane(peer, lane, remote_ends[handles.size()], options.connect));
   }
-  group.handles = detail::table_of(location, handles);
-  world.barrier();
+  group.queue_table = detail::table_of(location, handles);
+  world.barrier();  // No rank may send before all ranks have connected.
 }
 
 GroupHandle Group::handle() const {
-  return {parts_->world.rank(), parts_->world.size(), parts_->lanes, parts_->rails,
-          place<QueuePair*>(parts_->handles.data(), 0)};
+  return {.rank = state_->world.rank(),
+          .size = state_->world.size(),
+          .lanes = state_->lanes,
+          .rails = state_->rails,
+          .queues = pointer_at<QueuePair*>(state_->queue_table.data())};
 }
 
-Transport Group::transport(std::uint32_t peer) const { return peer_of(*parts_, peer).choice.transport; }
+Transport Group::transport(std::uint32_t peer) const { return peer_at(*state_, peer).choice.transport; }
 
 std::string Group::explain(std::uint32_t peer) const {
-  const Peer& chosen = peer_of(*parts_, peer);
-  std::string text = name(chosen.choice.transport);
-  for (std::uint32_t rail = 0; !chosen.queues.empty() && rail < parts_->rails; ++rail) {
-    const Queue& queue = chosen.queues[rail];
-    text += (rail == 0 ? " on " : ", ") + parts_->devices[rail].name() + " (" + name(queue.doorbell()) +
-            " doorbell: " + queue.doorbell_reason() + ")";
+  const Peer& remote = peer_at(*state_, peer);
+  std::string text = name(remote.choice.transport);
+  if (detail::uses_nic(remote.choice.transport)) {
+    for (std::uint32_t rail = 0; rail < state_->rails; ++rail) {
+      const Queue& queue = remote.nic_queues[rail];
+      text += (rail == 0 ? " on " : ", ") + state_->devices[rail].name() + " (" + name(queue.doorbell()) +
+              " doorbell: " + queue.doorbell_reason() + ")";
+    }
   }
-  return text + chosen.choice.passed_over;
+  return text + remote.choice.rejected_transports;
 }
 
 }  // namespace gdaki

@@ -1,48 +1,40 @@
-// What a group and its windows share. Not public.
+// The state behind a Group, which the group's windows share. A rail is one of a rank's NICs, and a lane is
+// one of the queues to a peer.
 #pragma once
 
 #include <bitset>
 #include <memory>
 #include <vector>
 
-#include "core/detail/cuda/gpu.hpp"
-#include "core/detail/group/transport.hpp"
+#include "core/detail/group/exported_block.hpp"
+#include "core/detail/group/transport_choice.hpp"
 #include "core/detail/queue/queue_memory.hpp"
 
 namespace gdaki::detail {
 
-// A block, as a mapped peer learns of it.
-struct SharedBlock {
-  SharedBlock() = default;
-  SharedBlock(const Block& block, Transport transport);
-  // Where this rank reaches it.
-  std::shared_ptr<std::byte> open(Transport transport) const;
-
-  std::byte* data = nullptr;
-  std::size_t size = 0;
-  std::size_t offset = 0;
-  gpu::IpcHandle handle{};
-};
-
-// The lanes to one rank: `queues` through a NIC, and otherwise the rest.
+// This rank's queues to one rank.
 struct Peer {
-  Choice choice;
-  std::vector<gdaki::Queue> queues{};
+  TransportChoice choice;
+
+  // Used if the transport has a NIC. The index is the lane.
+  std::vector<gdaki::Queue> nic_queues{};
+
+  // Used if the transport is `self` or `peer`. The index of the vectors is the lane.
   std::vector<QueueMemory> mapped_queues{};
-  Block mappings{};
-  std::vector<std::shared_ptr<std::byte>> their_rings{};
+  std::vector<std::shared_ptr<std::byte>> peer_rings{};  // Keeps the peer's receive rings mapped.
+  Block mapping_table{};                                 // One Mapping for each of the peer's windows.
 };
 
-struct GroupParts {
+struct GroupState {
   Bootstrap world;
-  Location location;
-  Location windows_at = home_of(location);
+  Location ring_location;
+  Location window_location = state_location(ring_location);
   std::uint32_t rails = 1;
   std::uint32_t lanes = 1;
-  std::vector<Device> devices{};  // by rail; none if no peer is reached through one
-  std::vector<Peer> peers{};
-  Block handles{};
-  std::bitset<kMostMappings> windows{};
+  std::vector<Device> devices{};                  // The index is the rail. Empty if no peer needs a NIC.
+  std::vector<Peer> peers{};                      // The index is the rank.
+  Block queue_table{};                            // The array that GroupHandle::queues points to.
+  std::bitset<kMaxMappings> used_window_slots{};  // The entries of the mapping tables that windows occupy.
 };
 
 }  // namespace gdaki::detail

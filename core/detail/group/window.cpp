@@ -1,3 +1,5 @@
+// Builds a Window. Each rank registers its memory with every rail's NIC and exchanges the keys. It also maps
+// the memory of the peers that it reaches with loads and stores.
 #include <algorithm>
 
 #include "core/detail/group/group_parts.hpp"
@@ -6,73 +8,78 @@
 
 namespace gdaki {
 
-struct Window::Parts {
-  Parts(std::shared_ptr<detail::GroupParts> owner, detail::Block block)
-      : group(std::move(owner)), memory(std::move(block)) {
-    while (slot < kMostMappings && group->windows[slot]) ++slot;
-    if (slot == kMostMappings)
-      throw Error("a group has at most " + std::to_string(kMostMappings) + " windows at a time");
-    group->windows.set(slot);
+struct Window::State {
+  State(std::shared_ptr<detail::GroupState> group_state, detail::Block block)
+      : group(std::move(group_state)), memory(std::move(block)) {
+    while (slot < kMaxMappings && group->used_window_slots[slot]) ++slot;
+    if (slot == kMaxMappings)
+      throw Error("a group has at most " + std::to_string(kMaxMappings) + " windows at a time");
+    group->used_window_slots.set(slot);
   }
-  Parts(const Parts&) = delete;
-  Parts& operator=(const Parts&) = delete;
-  ~Parts() {
-    group->windows.reset(slot);
+  State(const State&) = delete;
+  State& operator=(const State&) = delete;
+  ~State() {
+    group->used_window_slots.reset(slot);
     try {
-      for (const detail::Peer& peer : group->peers) map(peer, {});
+      for (const detail::Peer& peer : group->peers) set_mapping(peer, Mapping{});
     } catch (const Error&) {  // NOLINT(bugprone-empty-catch)
-      // The GPU has failed, so no kernel will look at the tables again.
+      // The GPU has failed, so no kernel will read the mapping tables again.
     }
   }
 
-  void map(const detail::Peer& peer, const Mapping& mapping) const {
-    if (!detail::uses_nic(peer.choice.transport)) peer.mappings.store(slot * sizeof mapping, mapping);
+  // Writes this window's entry in the mapping table of a peer, if that peer has a table.
+  void set_mapping(const detail::Peer& peer, const Mapping& mapping) const {
+    if (!detail::uses_nic(peer.choice.transport)) peer.mapping_table.store(slot * sizeof mapping, mapping);
   }
 
-  void exchange_keys() {
+  void register_and_exchange_keys() {
+    // A rank that uses no NIC still needs the addresses, but no keys.
     const auto address = reinterpret_cast<std::uintptr_t>(memory.data());
-    std::vector<LocalAddress> mine(group->rails, {address, {}});
-    std::vector<RemoteAddress> offered(group->rails, {address, {}});
+    std::vector<LocalAddress> local_by_rail(group->rails, {.address = address, .key = {}});
+    std::vector<RemoteAddress> remote_by_rail(group->rails, {.address = address, .key = {}});
     for (std::size_t rail = 0; rail < group->devices.size(); ++rail) {
       const Registration& registration = registrations.emplace_back(group->devices[rail], memory);
-      mine[rail] = registration.local();
-      offered[rail] = registration.remote();
+      local_by_rail[rail] = registration.local();
+      remote_by_rail[rail] = registration.remote();
     }
-    locals = detail::table_of(group->location, mine);
-    remotes = detail::table_of(group->location, group->world.all_gather(offered));
+    local_table = detail::table_of(group->ring_location, local_by_rail);
+    remote_table = detail::table_of(group->ring_location, group->world.all_gather(remote_by_rail));
   }
 
-  void exchange_mappings() {
-    const bool shared = std::ranges::any_of(
+  void map_peer_windows() {
+    const bool needs_ipc = std::ranges::any_of(
         group->peers, [](const detail::Peer& peer) { return peer.choice.transport == Transport::kPeer; });
-    const auto blocks =
-        group->world.all_gather(detail::SharedBlock(memory, shared ? Transport::kPeer : Transport::kSelf));
-    for (std::size_t rank = 0; rank < blocks.size(); ++rank) {
+    const std::vector<detail::SharedBlock> windows =
+        group->world.all_gather(detail::SharedBlock(memory, needs_ipc ? Transport::kPeer : Transport::kSelf));
+    for (std::size_t rank = 0; rank < windows.size(); ++rank) {
       const detail::Peer& peer = group->peers[rank];
-      std::byte* const here = opened.emplace_back(blocks[rank].open(peer.choice.transport)).get();
-      map(peer, {reinterpret_cast<std::uintptr_t>(blocks[rank].data), blocks[rank].size,
-                 reinterpret_cast<unsigned char*>(here)});
+      const auto& mapped = peer_windows.emplace_back(windows[rank].open(peer.choice.transport));
+      set_mapping(peer, {.remote_base = reinterpret_cast<std::uintptr_t>(windows[rank].owner_address),
+                         .size = windows[rank].size,
+                         .local_base = reinterpret_cast<unsigned char*>(mapped.get())});
     }
   }
 
-  std::shared_ptr<detail::GroupParts> group;
+  std::shared_ptr<detail::GroupState> group;
   detail::Block memory;
-  std::size_t slot = 0;
-  std::vector<Registration> registrations;
-  std::vector<std::shared_ptr<std::byte>> opened;
-  detail::Block locals;
-  detail::Block remotes;
+  std::size_t slot = 0;                                  // This window's index in the mapping tables.
+  std::vector<Registration> registrations;               // The index is the rail.
+  std::vector<std::shared_ptr<std::byte>> peer_windows;  // Keeps the peers' windows mapped.
+  // The two arrays that a WindowHandle points to.
+  detail::Block local_table;
+  detail::Block remote_table;
 };
 
 Window::Window(const Group& group, std::size_t bytes)
-    : Storage(group.parts_->windows_at, bytes), parts_(std::make_shared<Parts>(group.parts_, block())) {
-  parts_->exchange_keys();
-  parts_->exchange_mappings();
+    : Storage(group.state_->window_location, bytes), state_(std::make_shared<State>(group.state_, block())) {
+  state_->register_and_exchange_keys();
+  state_->map_peer_windows();
 }
 
 WindowHandle Window::handle() const {
-  return {place<LocalAddress>(parts_->locals.data(), 0), place<RemoteAddress>(parts_->remotes.data(), 0),
-          parts_->group->rails};
+  return {.local_by_rail = pointer_at<LocalAddress>(state_->local_table.data()),
+          .remote_by_peer_and_rail = pointer_at<RemoteAddress>(state_->remote_table.data()),
+          .rails = state_->group->rails};
 }
 
 }  // namespace gdaki

@@ -5,76 +5,112 @@
 
 namespace gdaki::detail {
 
-void Requester::serve() {
-  while (const auto completion = failure_ ? std::nullopt : messenger_.qp().poll()) {
-    if (completion->status != IBV_WC_SUCCESS) {
-      // A refused access and a lost peer both just end the stream.
-      fail(IBV_WC_RETRY_EXC_ERR);
-    } else if (completion->wr_id == Messenger::kRead) {
-      --transfers_;
-      complete(IBV_WC_SUCCESS);
-    } else if (completion->wr_id == Messenger::kMessage) {
-      answer_ = messenger_.take();
-    }
-    // An answer may overtake the response to a read.
-    if (!failure_ && has_asked_ && answer_ && transfers_ == 0) finish_message();
+void Requester::progress() {
+  while (!error_) {
+    const std::optional<ibv_wc> completion = message_qp_.qp().poll();
+    if (!completion) break;
+    handle_completion(*completion);
   }
-  while (!failure_ && start_next()) {
+  while (!error_) {
+    if (!start_next_request()) break;
   }
-  while (failure_ && !requests_.empty()) complete(std::exchange(*failure_, IBV_WC_WR_FLUSH_ERR));
+  while (error_ && !requests_.empty()) {
+    complete_oldest(*error_);
+    error_ = IBV_WC_WR_FLUSH_ERR;
+  }
 }
 
 void Requester::fail(ibv_wc_status status) {
-  if (failure_) return;
-  failure_ = status;
-  messenger_.qp().fail();
+  if (error_) return;
+  error_ = status;
+  message_qp_.qp().move_to_error();
 }
 
-void Requester::complete(ibv_wc_status status) {
-  completions_.push_back(completion_of(requests_.front().request.wr_id, status));
+void Requester::handle_completion(const ibv_wc& completion) {
+  if (completion.status != IBV_WC_SUCCESS) {
+    // A rejected access and a lost peer both just close the connection, so they cannot be told apart.
+    fail(IBV_WC_RETRY_EXC_ERR);
+    return;
+  }
+  if (completion.wr_id == MessageQp::kRdmaRead) {
+    --rdma_in_flight_;
+    complete_oldest(IBV_WC_SUCCESS);
+  } else if (completion.wr_id == MessageQp::kMessageReceived) {
+    reply_ = message_qp_.consume_message();
+  }
+  // A reply can arrive before the response to an earlier read. It is then held, so that completions stay in
+  // order.
+  if (is_awaiting_reply_ && reply_ && rdma_in_flight_ == 0) handle_reply();
+}
+
+void Requester::complete_oldest(ibv_wc_status status) {
+  completions_.push_back(make_completion(requests_.front().work.wr_id, status));
   requests_.pop_front();
 }
 
-bool Requester::start_next() {
-  if (has_asked_ || transfers_ == requests_.size()) return false;
-  const Request& one = requests_[transfers_];
-  const ibv_wr_opcode opcode = one.request.opcode;
-  const bool is_transfer = opcode == IBV_WR_RDMA_WRITE || opcode == IBV_WR_RDMA_READ;
-  if (!regions_.covers(one.data) || (is_transfer && one.data.length == 0)) {
-    if (transfers_ > 0) return false;
-    one.data.length == 0 ? complete(IBV_WC_SUCCESS) : fail(IBV_WC_LOC_PROT_ERR);
+bool Requester::start_next_request() {
+  if (is_awaiting_reply_ || rdma_in_flight_ == requests_.size()) return false;
+  const Request& request = requests_[rdma_in_flight_];
+  const bool is_rdma = request.work.opcode == IBV_WR_RDMA_WRITE || request.work.opcode == IBV_WR_RDMA_READ;
+  const bool is_empty_rdma = is_rdma && request.data.length == 0;
+
+  if (is_empty_rdma || !regions_.is_accessible(request.data)) {
+    // Such a request completes without being sent, once all earlier requests have completed.
+    if (rdma_in_flight_ > 0) return false;
+    if (is_empty_rdma) {
+      complete_oldest(IBV_WC_SUCCESS);
+    } else {
+      fail(IBV_WC_LOC_PROT_ERR);
+    }
     return true;
   }
-  const auto& atomic = one.request.wr.atomic;
-  const ibv_sge segment = opcode == IBV_WR_SEND ? one.data : ibv_sge{atomic.remote_addr, 8, atomic.rkey};
-  if (!(is_transfer ? transfer(one)
-                    : messenger_.tell({segment, atomic.compare_add, atomic.swap, opcode, IBV_WC_SUCCESS}))) {
-    fail(IBV_WC_RETRY_EXC_ERR);
+
+  bool is_posted = false;
+  if (is_rdma) {
+    is_posted = start_rdma(request);
+    ++rdma_in_flight_;
+  } else {
+    is_posted = send_to_responder(request);
+    is_awaiting_reply_ = true;
   }
-  transfers_ += is_transfer ? 1 : 0;
-  has_asked_ = !is_transfer;
+  if (!is_posted) fail(IBV_WC_RETRY_EXC_ERR);
   return true;
 }
 
-// A write completes as soon as it has left. That it has landed is known from a read behind it (RFC
-// 5040, 5.5).
-bool Requester::transfer(const Request& one) const {
-  const auto& [address, key] = one.request.wr.rdma;
-  if (one.request.opcode == IBV_WR_RDMA_READ) return messenger_.read(address, key, one.data);
-  ibv_send_wr write = one.request;
-  write.wr_id = Messenger::kUnawaited;
-  return messenger_.qp().post(write, one.data) && messenger_.read(address, key, messenger_.scratch());
+// On iWARP a write completes as soon as it has been sent. So each write is followed by a read, whose
+// completion proves that the write has landed (RFC 5040, 5.5).
+bool Requester::start_rdma(const Request& request) const {
+  const auto& [address, rkey] = request.work.wr.rdma;
+  if (request.work.opcode == IBV_WR_RDMA_READ) return message_qp_.post_read(address, rkey, request.data);
+  ibv_send_wr write = request.work;
+  write.wr_id = MessageQp::kIgnored;
+  if (!message_qp_.qp().post_send(write, request.data)) return false;
+  return message_qp_.post_read(address, rkey, message_qp_.scratch_segment());
 }
 
-void Requester::finish_message() {
-  const Message answer = *std::exchange(answer_, std::nullopt);
-  const Request& one = requests_.front();
-  has_asked_ = false;
-  if (answer.status != IBV_WC_SUCCESS) return fail(answer.status);
-  const auto store = [&](std::byte* result) { std::memcpy(result, &answer.value, sizeof answer.value); };
-  if (one.request.opcode != IBV_WR_SEND && !regions_.use({one.data.addr, 8, one.data.lkey}, store))
-    return fail(IBV_WC_LOC_PROT_ERR);
-  complete(IBV_WC_SUCCESS);
+bool Requester::send_to_responder(const Request& request) const {
+  const auto& atomic = request.work.wr.atomic;
+  const ibv_sge atomic_word{.addr = atomic.remote_addr, .length = kAtomicBytes, .lkey = atomic.rkey};
+  return message_qp_.send_message({.segment = request.work.opcode == IBV_WR_SEND ? request.data : atomic_word,
+                                   .compare_add = atomic.compare_add,
+                                   .value = atomic.swap,
+                                   .opcode = request.work.opcode,
+                                   .status = IBV_WC_SUCCESS});
+}
+
+void Requester::handle_reply() {
+  const IwarpMessage reply = *std::exchange(reply_, std::nullopt);
+  is_awaiting_reply_ = false;
+  if (reply.status != IBV_WC_SUCCESS) return fail(reply.status);
+  const Request& request = requests_.front();
+  if (request.work.opcode != IBV_WR_SEND) {
+    const ibv_sge result{.addr = request.data.addr, .length = kAtomicBytes, .lkey = request.data.lkey};
+    const auto store_result = [&](std::byte* target) {
+      std::memcpy(target, &reply.value, sizeof reply.value);
+    };
+    if (!regions_.access(result, store_result)) return fail(IBV_WC_LOC_PROT_ERR);
+  }
+  complete_oldest(IBV_WC_SUCCESS);
 }
 
 }  // namespace gdaki::detail

@@ -1,45 +1,60 @@
-// Not public.
+// The sending half of an emulated RC QP on iWARP. Requests execute and complete in order, as on InfiniBand.
+// Reads and writes go to the device, while atomics and sends go to the peer's Responder as messages.
 #pragma once
 
 #include <deque>
 #include <optional>
 
-#include "core/detail/iwarp/messages.hpp"
+#include "core/detail/iwarp/message_qp.hpp"
 
 namespace gdaki::detail {
 
-// Gives requests on an iWARP stream the meaning that they have on InfiniBand.
 class Requester {
  public:
-  Requester(const std::shared_ptr<Context>& context, std::uint32_t sends, std::deque<ibv_wc>& completions)
-      : regions_(*context->iwarp), messenger_(context, 2 * sends), completions_(completions) {}
+  // The requester appends to `completions`.
+  Requester(const std::shared_ptr<DeviceContext>& context, std::uint32_t max_sends,
+            std::deque<ibv_wc>& completions)
+      : regions_(*context->iwarp_regions),
+        message_qp_(context, kWorkRequestsPerWrite * max_sends),
+        completions_(completions) {}
 
-  std::uint32_t qp() const { return messenger_.qp().number(); }
-  void post(const ibv_send_wr& request, const ibv_sge& data) { requests_.push_back({request, data}); }
-  // Only once the stream is up, or has failed.
-  void serve();
-  // The oldest request that ever fails gets the first such status, and all after it are flushed.
+  std::uint32_t qp_number() const { return message_qp_.qp().number(); }
+  // Queues a request, which a later progress() starts.
+  void post(const ibv_send_wr& work, const ibv_sge& data) {
+    requests_.push_back({.work = work, .data = data});
+  }
+  // Starts and completes requests. Call this only after the connection has been established or has failed.
+  void progress();
+  // Completes the oldest request with `status`, and flushes all later ones. Only the first call has an
+  // effect.
   void fail(ibv_wc_status status);
 
  private:
+  // Each write is followed by a read: see start_rdma().
+  static constexpr std::uint32_t kWorkRequestsPerWrite = 2;
+
   struct Request {
-    ibv_send_wr request;
+    ibv_send_wr work;
     ibv_sge data;
   };
 
-  bool start_next();
-  bool transfer(const Request& one) const;
-  void finish_message();
-  void complete(ibv_wc_status status);
+  void handle_completion(const ibv_wc& completion);
+  // Returns false if there is no request that can start now.
+  bool start_next_request();
+  // These two return false if the device rejects the work.
+  bool start_rdma(const Request& request) const;
+  bool send_to_responder(const Request& request) const;
+  void handle_reply();
+  void complete_oldest(ibv_wc_status status);
 
-  const Regions& regions_;
-  Messenger messenger_;
+  const RegionTable& regions_;
+  MessageQp message_qp_;
   std::deque<ibv_wc>& completions_;
-  std::deque<Request> requests_;
-  std::size_t transfers_ = 0;  // so many of the first requests are reads and writes under way
-  bool has_asked_ = false;     // for the one after those
-  std::optional<Message> answer_;
-  std::optional<ibv_wc_status> failure_;
+  std::deque<Request> requests_;    // All requests that have not completed, oldest first.
+  std::size_t rdma_in_flight_ = 0;  // The number of oldest requests that are reads or writes in progress.
+  bool is_awaiting_reply_ = false;  // Whether the request after those has been sent to the responder.
+  std::optional<IwarpMessage> reply_;
+  std::optional<ibv_wc_status> error_;  // After a failure, the status of the next request to complete.
 };
 
 }  // namespace gdaki::detail

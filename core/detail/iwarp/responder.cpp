@@ -4,64 +4,82 @@
 
 namespace gdaki::detail {
 
-// An error means that the peer has gone, of which an RC responder learns nothing either.
-void Responder::serve() {
-  while (const auto completion = has_failed_ ? std::nullopt : messenger_.qp().poll()) {
-    if (completion->status != IBV_WC_SUCCESS) continue;
-    if (completion->wr_id == Messenger::kRead) finish_send(IBV_WC_SUCCESS, IBV_WC_SUCCESS);
-    if (completion->wr_id == Messenger::kMessage && !asked_) asked_ = messenger_.take();
+void Responder::progress() {
+  poll_completions();
+  if (has_failed_) {
+    for (const PostedReceive& receive : receives_)
+      completions_.push_back(make_completion(receive.wr_id, IBV_WC_WR_FLUSH_ERR));
+    receives_.clear();
+    return;
   }
-  for (; has_failed_ && !receives_.empty(); receives_.pop_front())
-    completions_.push_back(completion_of(receives_.front().id, IBV_WC_WR_FLUSH_ERR));
-  if (!asked_ || has_failed_) return;
-  if (asked_->opcode != IBV_WR_SEND) return do_atomic();
-  if (!is_fetching_ && !receives_.empty()) fetch_send();
+  if (!request_) return;
+  if (request_->opcode != IBV_WR_SEND) {
+    execute_atomic();
+  } else if (!is_fetching_ && !receives_.empty()) {
+    fetch_send_data();
+  }
+}
+
+void Responder::poll_completions() {
+  while (!has_failed_) {
+    const std::optional<ibv_wc> completion = message_qp_.qp().poll();
+    if (!completion) return;
+    // An error means that the peer has gone. It is ignored, because an RC responder would not notice that
+    // either.
+    if (completion->status != IBV_WC_SUCCESS) continue;
+    if (completion->wr_id == MessageQp::kRdmaRead) complete_receive(IBV_WC_SUCCESS, IBV_WC_SUCCESS);
+    if (completion->wr_id == MessageQp::kMessageReceived && !request_)
+      request_ = message_qp_.consume_message();
+  }
 }
 
 void Responder::fail() {
   has_failed_ = true;
-  messenger_.qp().fail();
+  message_qp_.qp().move_to_error();
 }
 
-void Responder::do_atomic() {
-  Message& asked = *asked_;
-  if (asked.segment.addr % 8 != 0) return answer(IBV_WC_REM_INV_REQ_ERR);
-  const bool is_allowed = regions_.use({asked.segment.addr, 8, asked.segment.lkey}, [&](std::byte* place) {
-    const std::atomic_ref word(*reinterpret_cast<std::uint64_t*>(place));
-    if (asked.opcode == IBV_WR_ATOMIC_FETCH_AND_ADD) {
-      asked.value = word.fetch_add(asked.compare_add);
+void Responder::execute_atomic() {
+  IwarpMessage& request = *request_;
+  if (request.segment.addr % kAtomicBytes != 0) return send_reply(IBV_WC_REM_INV_REQ_ERR);
+  // The length in the message comes from the peer, and is not trusted.
+  const ibv_sge segment{.addr = request.segment.addr, .length = kAtomicBytes, .lkey = request.segment.lkey};
+  const bool is_allowed = regions_.access(segment, [&](std::byte* target) {
+    const std::atomic_ref word(*reinterpret_cast<std::uint64_t*>(target));
+    if (request.opcode == IBV_WR_ATOMIC_FETCH_AND_ADD) {
+      request.value = word.fetch_add(request.compare_add);
     } else {
-      word.compare_exchange_strong(asked.compare_add, asked.value);
-      asked.value = asked.compare_add;
+      // Whether or not the swap happens, this leaves the word's previous value in `compare_add`.
+      word.compare_exchange_strong(request.compare_add, request.value);
+      request.value = request.compare_add;
     }
   });
-  answer(is_allowed ? IBV_WC_SUCCESS : IBV_WC_REM_ACCESS_ERR);
+  send_reply(is_allowed ? IBV_WC_SUCCESS : IBV_WC_REM_ACCESS_ERR);
 }
 
-void Responder::fetch_send() {
-  const ibv_sge from = asked_->segment;
-  ibv_sge into = receives_.front().room;
-  if (from.length > into.length) return finish_send(IBV_WC_LOC_LEN_ERR, IBV_WC_REM_INV_REQ_ERR);
-  into.length = from.length;
-  if (!regions_.covers(into)) return finish_send(IBV_WC_LOC_PROT_ERR, IBV_WC_REM_OP_ERR);
-  if (from.length == 0) return finish_send(IBV_WC_SUCCESS, IBV_WC_SUCCESS);
+void Responder::fetch_send_data() {
+  const ibv_sge source = request_->segment;
+  ibv_sge destination = receives_.front().buffer;
+  if (source.length > destination.length) return complete_receive(IBV_WC_LOC_LEN_ERR, IBV_WC_REM_INV_REQ_ERR);
+  destination.length = source.length;
+  if (!regions_.is_accessible(destination)) return complete_receive(IBV_WC_LOC_PROT_ERR, IBV_WC_REM_OP_ERR);
+  if (source.length == 0) return complete_receive(IBV_WC_SUCCESS, IBV_WC_SUCCESS);
   is_fetching_ = true;
-  messenger_.read(from.addr, from.lkey, into);
+  message_qp_.post_read(source.addr, source.lkey, destination);
 }
 
-void Responder::finish_send(ibv_wc_status here, ibv_wc_status there) {
-  completions_.push_back(completion_of(receives_.front().id, here, asked_->segment.length));
+void Responder::complete_receive(ibv_wc_status receiver_status, ibv_wc_status sender_status) {
+  completions_.push_back(make_completion(receives_.front().wr_id, receiver_status, request_->segment.length));
   receives_.pop_front();
   is_fetching_ = false;
-  answer(there);
-  // The stream stays, so that the answer gets there.
-  has_failed_ = here != IBV_WC_SUCCESS;
+  send_reply(sender_status);
+  // Unlike fail(), this keeps the connection open, so that the reply reaches the peer.
+  has_failed_ = receiver_status != IBV_WC_SUCCESS;
 }
 
-void Responder::answer(ibv_wc_status status) {
-  asked_->status = status;
-  messenger_.tell(*asked_);
-  asked_.reset();
+void Responder::send_reply(ibv_wc_status status) {
+  request_->status = status;
+  message_qp_.send_message(*request_);
+  request_.reset();
 }
 
 }  // namespace gdaki::detail

@@ -1,4 +1,5 @@
-// The kinds of memory behind one interface. Not public.
+// Allocates host, pinned and GPU memory behind one interface. All of gdaki's rings, tables, buffers and
+// windows are MemoryBlocks.
 #pragma once
 
 #include <cstddef>
@@ -11,7 +12,7 @@ namespace gdaki::detail {
 
 inline constexpr std::size_t kPageSize = 4096;
 
-// Zeroed memory, aligned to a page. Copies share it.
+// Zeroed, page-aligned memory. Copies share the memory, and the last copy frees it.
 class Block {
  public:
   Block() = default;
@@ -20,10 +21,11 @@ class Block {
   std::byte* data() const { return data_; }
   std::size_t size() const { return size_; }
   Location location() const { return location_; }
-  // What the allocator returned, at or before `data`.
-  void* base() const { return base_.get(); }
+  // The pointer that the allocator returned, which is at or before data().
+  void* allocation() const { return allocation_.get(); }
 
-  // Copies from and to host memory. They have finished when they return.
+  // These functions copy from and to host memory, and return when the copy has finished. They throw if the
+  // range is outside the block.
   void write(std::size_t offset, const void* from, std::size_t bytes) const;
   void read(std::size_t offset, void* to, std::size_t bytes) const;
   template <class T>
@@ -32,24 +34,31 @@ class Block {
   }
 
  private:
-  std::byte* range(std::size_t offset, std::size_t bytes) const;
+  std::byte* checked_range(std::size_t offset, std::size_t bytes) const;
   void copy(void* to, const void* from, std::size_t bytes) const;
 
   Location location_ = Location::kHost;
   std::size_t size_ = 0;
-  std::shared_ptr<void> base_;
+  std::shared_ptr<void> allocation_;
   std::byte* data_ = nullptr;
 };
 
-// Where the threads that drive a queue keep what is theirs alone.
-constexpr Location home_of(Location rings) { return rings == Location::kHost ? rings : Location::kGpu; }
+// Returns where to allocate memory that the NIC must access. That is `wanted`, except that pinned memory
+// replaces GPU memory if the NIC cannot access GPU memory.
+Location placement(const Device& device, Location wanted);
 
-// A copy of `values` for those threads.
+// Returns where to keep the data that only the threads of a queue use: on the host for host threads, and in
+// GPU memory for kernels.
+constexpr Location state_location(Location ring_location) {
+  return ring_location == Location::kHost ? Location::kHost : Location::kGpu;
+}
+
+// Copies `values` to a new block at state_location(ring_location).
 template <class T>
-Block table_of(Location location, const std::vector<T>& values) {
-  // NOLINTNEXTLINE(bugprone-sizeof-expression): tables of pointers are meant
+Block table_of(Location ring_location, const std::vector<T>& values) {
+  // NOLINTNEXTLINE(bugprone-sizeof-expression): T may be a pointer
   const std::size_t bytes = values.size() * sizeof(T);
-  Block block(home_of(location), bytes);
+  Block block(state_location(ring_location), bytes);
   block.write(0, values.data(), bytes);
   return block;
 }

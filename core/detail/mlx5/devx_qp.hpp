@@ -1,3 +1,5 @@
+// Creates an mlx5 QP and its CQs with DEVX firmware commands. Unlike verbs, DEVX lets gdaki supply the memory
+// of the rings, which can therefore be GPU memory.
 #pragma once
 
 #include <cstdint>
@@ -9,42 +11,48 @@
 
 namespace gdaki::detail {
 
-// The address vector that the kernel and libmlx5 make of a path. DEVX leaves neighbour resolution to the
-// caller.
-mlx5_wqe_av address_of(const Context& context, const std::array<std::uint8_t, 16>& gid, std::uint16_t lid,
-                       std::uint8_t dscp);
+// Returns the address vector that the kernel and libmlx5 build for a destination. DEVX does not resolve MAC
+// addresses, so this function creates a temporary address handle, for which the kernel does.
+mlx5_wqe_av resolve_address_vector(const DeviceContext& context, const Gid& gid, std::uint16_t lid,
+                                   std::uint8_t dscp);
 
-// A QP and its CQs on memory of our own, built with firmware commands.
 class DevxQp {
  public:
-  enum class Role : std::uint8_t {
-    kReliable,
-    kWaiting,    // RC that may hold WAIT WQEs
-    kDatagrams,  // UD, as device/detail/datagrams.hpp uses it
+  enum class Type : std::uint8_t {
+    kRc,
+    kRcWithWait,  // An RC QP that may also execute WAIT WQEs.
+    kUd,          // A UD QP, for reductions in the switches.
   };
-  DevxQp(std::shared_ptr<Context> context, const QueueMemory& memory, std::uint32_t uar_page, Role role);
 
-  std::uint32_t cq_number() const { return send_cq_.number; }
+  // Creates the QP on `memory`, and moves it to the INIT state. `uar_page` is the page of its doorbell.
+  DevxQp(std::shared_ptr<DeviceContext> context, const QueueMemory& memory, std::uint32_t uar_page,
+         Type type);
+
+  std::uint32_t send_cq_number() const { return send_cq_.number; }
   Endpoint endpoint() const;
+  // Moves an RC QP to RTS.
   void connect(const Endpoint& peer, const ConnectOptions& options) const;
-  // In place of that, for datagrams.
-  void join(const std::array<std::uint8_t, 16>& group);
+  // Moves a UD QP to RTS, and attaches it to a multicast group.
+  void join_multicast_group(const Gid& group);
 
  private:
+  // A firmware object, which is destroyed with its last copy.
   struct Object {
     std::shared_ptr<mlx5dv_devx_obj> handle;
     std::uint32_t number = 0;
   };
-  Object create(const prm::Mailbox& command, const char* action) const;
-  Object create_cq(std::size_t depth, std::size_t cqes, std::size_t record) const;
-  void modify(prm::Mailbox command, std::uint64_t opcode, const char* action) const;
 
-  std::shared_ptr<Context> context_;
+  // An `action` completes the error message "cannot ...".
+  Object create_object(const prm::Mailbox& command, const char* action) const;
+  Object create_cq(std::size_t depth, std::size_t cqes_offset, std::size_t record_offset) const;
+  void modify_qp(prm::Mailbox command, std::uint64_t opcode, const char* action) const;
+
+  std::shared_ptr<DeviceContext> context_;
   std::shared_ptr<mlx5dv_devx_umem> umem_;
   Object send_cq_;
   Object receive_cq_;
   Object qp_;
-  Object membership_;
+  Object multicast_attachment_;
 };
 
 }  // namespace gdaki::detail

@@ -1,9 +1,7 @@
 #include "core/detail/mlx5/doorbell.hpp"
 
-#include <utility>
-
 #include "core/detail/cuda/gpu.hpp"
-#include "core/detail/devices/check.hpp"
+#include "core/detail/devices/rdma_errors.hpp"
 #include "core/detail/memory/memory.hpp"
 #include "core/detail/queue/proxy.hpp"
 #include "device/detail/host_platform.hpp"
@@ -11,51 +9,65 @@
 namespace gdaki::detail {
 namespace {
 
-std::shared_ptr<void> direct(Context& context, Location location) {
-  if (location == Location::kHost) return {context.uar, context.uar->reg_addr};
+constexpr std::size_t kDoorbellBytes = sizeof(std::uint64_t);
+constexpr std::size_t kBlueFlameBytes = kSegmentsPerSendSlot * sizeof(WqeSegment);
+
+// Returns the address of the doorbell register that all direct queues of the device share.
+std::shared_ptr<void> map_direct_doorbell(DeviceContext& context, Location ring_location) {
+  if (ring_location == Location::kHost) return {context.uar, context.uar->reg_addr};
   const std::scoped_lock lock(context.mutex);
-  if (!context.gpu_doorbell) context.gpu_doorbell = gpu::map_io(context.uar->reg_addr, sizeof(std::uint64_t));
+  if (!context.gpu_doorbell) context.gpu_doorbell = gpu::map_doorbell(context.uar->reg_addr, kDoorbellBytes);
   return context.gpu_doorbell;
 }
 
-// Kernels store the doorbell's value in host memory, and the proxy passes each new one on.
-std::shared_ptr<void> through_proxy(Context& context, Location location) {
-  if (location == Location::kHost)
-    throw Error("a proxy rings for kernels, and host threads drive this queue");
-  const Block memory(Location::kPinned, sizeof(std::uint64_t));
-  // A value holds 16 bits of the ticket, and no ring is so deep that the same one could come twice in a row.
-  const auto pass_on = [memory, uar = context.uar, passed = std::uint64_t{0}]() mutable {
+// Returns the address of a word in pinned memory. The proxy thread forwards each new value of that word to
+// the NIC.
+std::shared_ptr<void> make_proxy_doorbell(DeviceContext& context, Location ring_location) {
+  if (ring_location == Location::kHost)
+    throw Error("the proxy doorbell is only for kernels, but host threads drive this queue");
+  const Block word(Location::kPinned, kDoorbellBytes);
+  // A value contains the low 16 bits of a ticket. No ring is deep enough for two consecutive doorbells with
+  // new WQEs to have the same value.
+  const auto forward = [word, uar = context.uar, last_forwarded = std::uint64_t{0}]() mutable {
     using Host = Platform<Sharing::kGpu>;
-    const std::uint64_t value = Host::acquire(reinterpret_cast<const std::uint64_t*>(memory.data()));
-    if (std::exchange(passed, value) == value) return;
+    // Orders the kernel's doorbell record, which precedes this word, before the store to the NIC.
+    const std::uint64_t value = Host::acquire(reinterpret_cast<const std::uint64_t*>(word.data()));
+    if (value == last_forwarded) return;
+    last_forwarded = value;
     Host::ring(static_cast<std::uint64_t*>(uar->reg_addr), {static_cast<std::uint32_t>(value)},
                {static_cast<std::uint32_t>(value >> 32)});
   };
-  return {Proxy::add(context, pass_on), memory.data()};
+  return {Proxy::add_task(context, forward), word.data()};
 }
 
 }  // namespace
 
-DoorbellPath::DoorbellPath(const std::shared_ptr<Context>& context, Location location, Doorbell wanted)
+DoorbellMapping::DoorbellMapping(const std::shared_ptr<DeviceContext>& context, Location ring_location,
+                                 Doorbell wanted)
     : mode(wanted), uar(context->uar) {
-  if (wanted == Doorbell::kBlueFlame) {
-    // A page of its own, since the copies of two QPs must not mingle.
-    uar = own(mlx5dv_devx_alloc_uar(context->verbs.get(), MLX5DV_UAR_ALLOC_TYPE_BF), mlx5dv_devx_free_uar,
-              "allocate a BlueFlame page (the machine must map it write-combining)", context);
-    target = location == Location::kHost ? std::shared_ptr<void>(uar, uar->reg_addr)
-                                         : gpu::map_io(uar->reg_addr, kSendSegments * sizeof(WqeSegment));
-  } else if (wanted != Doorbell::kAuto) {
-    target = wanted == Doorbell::kDirect ? direct(*context, location) : through_proxy(*context, location);
-  } else {
-    try {
-      target = direct(*context, location);
-      mode = Doorbell::kDirect;
-      reason = location == Location::kHost ? "host threads reach the NIC" : "the GPU reaches the NIC";
-    } catch (const Error& error) {
-      target = through_proxy(*context, location);
-      mode = Doorbell::kProxy;
-      reason = error.what();
-    }
+  const bool is_for_host = ring_location == Location::kHost;
+  switch (wanted) {
+    case Doorbell::kDirect: address = map_direct_doorbell(*context, ring_location); break;
+    case Doorbell::kProxy: address = make_proxy_doorbell(*context, ring_location); break;
+    case Doorbell::kBlueFlame:
+      // Each queue gets its own page, because the WQE copies of two queues must not interleave.
+      uar = own_or_throw(mlx5dv_devx_alloc_uar(context->verbs.get(), MLX5DV_UAR_ALLOC_TYPE_BF),
+                         mlx5dv_devx_free_uar,
+                         "allocate a BlueFlame page (the machine must map it write-combining)", context);
+      address = is_for_host ? std::shared_ptr<void>(uar, uar->reg_addr)
+                            : gpu::map_doorbell(uar->reg_addr, kBlueFlameBytes);
+      break;
+    case Doorbell::kAuto:
+      try {
+        address = map_direct_doorbell(*context, ring_location);
+        mode = Doorbell::kDirect;
+        reason = is_for_host ? "host threads reach the NIC" : "the GPU reaches the NIC";
+      } catch (const Error& error) {
+        address = make_proxy_doorbell(*context, ring_location);
+        mode = Doorbell::kProxy;
+        reason = error.what();
+      }
+      break;
   }
 }
 

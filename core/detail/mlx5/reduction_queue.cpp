@@ -4,31 +4,34 @@
 
 #include <cstring>
 
-#include "core/detail/mlx5/nic_queue.hpp"
+#include "core/detail/mlx5/devx_queue.hpp"
 
 namespace gdaki::detail {
 
 ReductionQueue::ReductionQueue(const Device& device, Location location, std::uint32_t depth,
-                               std::uint8_t group, std::uint8_t dscp)
-    : queue_(
-          std::make_shared<NicQueue>(device, location, QueueOptions{depth, depth}, DevxQp::Role::kDatagrams)),
-      group_(home_of(location), sizeof(step::Multicast)) {
-  const bool infiniband = context_of(device)->lid != 0;
-  const auto gid = step::summing_group(group, infiniband);
-  queue_->qp.join(gid);
-  queue_->publish(nullptr);
+                               std::uint8_t group_number, std::uint8_t dscp)
+    : queue_(std::make_shared<DevxQueue>(
+          device, location, QueueOptions{.depth = depth, .receive_depth = depth}, DevxQp::Type::kUd)),
+      member_state_(state_location(location), sizeof(step::Multicast)) {
+  const DeviceContext& context = *context_of(device);
+  const Gid gid = step::summing_group(group_number, context.is_infiniband());
+  queue_->qp.join_multicast_group(gid);
+  queue_->write_state(/*companion=*/nullptr);
 
-  mlx5_wqe_av address = address_of(*context_of(device), gid, infiniband ? step::kGroupLid : 0, dscp);
+  mlx5_wqe_av address =
+      resolve_address_vector(context, gid, context.is_infiniband() ? step::kGroupLid : 0, dscp);
   address.key.qkey.qkey = htobe32(step::kGroupQkey);
   address.dqp_dct = htobe32(step::kGroupQp | MLX5_EXTENDED_UD_AV);
-  // On RoCE this is the source port, which libmlx5 draws at random.
-  if (!infiniband) address.rlid = htobe16(udp_source_port(group, step::kGroupQp));
-  const auto headers = std::make_shared<Buffer>(device, location, step::kNetworkHeader);
-  headers_ = headers;
-  step::Multicast state{{}, headers->local(), 0, 0, 0};
-  static_assert(sizeof state.address == sizeof address);
-  std::memcpy(state.address, &address, sizeof address);
-  group_.store(0, state);
+  // On RoCE the field `rlid` holds the UDP source port. libmlx5 chooses a random one, which is replaced here.
+  if (!context.is_infiniband()) address.rlid = htobe16(udp_source_port(group_number, step::kGroupQp));
+
+  const auto header_buffer = std::make_shared<Buffer>(device, location, step::kNetworkHeaderBytes);
+  header_buffer_ = header_buffer;
+  step::Multicast member{};
+  member.header_buffer = header_buffer->local();
+  static_assert(sizeof member.address_vector == sizeof address);
+  std::memcpy(member.address_vector, &address, sizeof address);
+  member_state_.store(0, member);
 }
 
 std::uint32_t ReductionQueue::number() const { return queue_->qp.endpoint().qp; }

@@ -1,4 +1,4 @@
-// What is behind a Queue. Not public.
+// The interface behind a Queue. Each transport that uses a NIC implements it.
 #pragma once
 
 #include <memory>
@@ -8,6 +8,7 @@
 
 namespace gdaki::detail {
 
+// Each function implements the Queue function of the same name.
 class Connection {
  public:
   virtual ~Connection() = default;
@@ -19,11 +20,11 @@ class Connection {
   virtual std::string doorbell_reason() const = 0;
 };
 
-// The NIC reads the rings itself.
-std::unique_ptr<Connection> devx_connection(const Device& device, Location location,
-                                            const QueueOptions& options);
-// The proxy reads them, and posts with plain verbs.
-std::unique_ptr<Connection> verbs_connection(const Device& device, Location location,
-                                             const QueueOptions& options);
+// The transport `rc`, on which the NIC reads the rings itself.
+std::unique_ptr<Connection> make_devx_connection(const Device& device, Location location,
+                                                 const QueueOptions& options);
+// The transport `verbs`, on which the proxy thread reads the rings and posts with ordinary verbs.
+std::unique_ptr<Connection> make_verbs_connection(const Device& device, Location location,
+                                                  const QueueOptions& options);
 
 }  // namespace gdaki::detail

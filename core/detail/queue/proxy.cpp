@@ -4,26 +4,35 @@
 
 namespace gdaki::detail {
 
-void Proxy::work(const std::stop_token& stop) {
-  for (; !stop.stop_requested(); idle()) {
-    const std::scoped_lock lock(mutex_);
-    for (const auto& chore : chores_) chore();
+void Proxy::run(const std::stop_token& stop) {
+  while (!stop.stop_requested()) {
+    {
+      const std::scoped_lock lock(mutex_);
+      for (const Task& task : tasks_) task();
+    }
+    idle();
   }
 }
 
-std::shared_ptr<void> Proxy::add(Context& context, std::function<void()> chore) {
-  const std::scoped_lock making(context.mutex);
+std::shared_ptr<void> Proxy::add_task(DeviceContext& context, Task task) {
+  const std::scoped_lock context_lock(context.mutex);
   std::shared_ptr<Proxy> proxy = context.proxy.lock();
-  if (!proxy) context.proxy = proxy = std::make_shared<Proxy>();
-  const std::scoped_lock adding(proxy->mutex_);
-  const auto place = proxy->chores_.insert(proxy->chores_.end(), std::move(chore));
-  return {proxy.get(), [proxy, place](void* /*unused*/) {
-            // What it holds is freed outside the lock: CUDA may wait for kernels that wait for this thread.
-            std::list<std::function<void()>> old;
-            const std::scoped_lock removing(proxy->mutex_);
-            (*place)();
-            old.splice(old.end(), proxy->chores_, place);
-          }};
+  if (!proxy) {
+    proxy = std::make_shared<Proxy>();
+    context.proxy = proxy;
+  }
+  const std::scoped_lock tasks_lock(proxy->mutex_);
+  const auto position = proxy->tasks_.insert(proxy->tasks_.end(), std::move(task));
+  return {proxy.get(), [proxy, position](void* /*unused*/) { proxy->remove_task(position); }};
+}
+
+void Proxy::remove_task(std::list<Task>::iterator position) {
+  // The task is destroyed after the lock is released. It may own CUDA memory, and freeing that memory waits
+  // for kernels, which may themselves be waiting for the proxy thread.
+  std::list<Task> removed;
+  const std::scoped_lock lock(mutex_);
+  (*position)();
+  removed.splice(removed.end(), tasks_, position);
 }
 
 }  // namespace gdaki::detail

@@ -1,3 +1,5 @@
+// The proxy: one CPU thread for each Device, which does the work that the threads of a queue cannot do. It
+// forwards the doorbells of kernels that cannot reach the NIC, and posts the WQEs of the transport `verbs`.
 #pragma once
 
 #include <functional>
@@ -10,19 +12,21 @@
 
 namespace gdaki::detail {
 
-// A NIC's thread for what kernels cannot do themselves.
 class Proxy {
  public:
-  // The thread does `chore` again and again, and a last time when the result is let go. It lives as long as
-  // it has any.
-  static std::shared_ptr<void> add(Context& context, std::function<void()> chore);
+  using Task = std::function<void()>;
+
+  // Makes the device's proxy thread call `task` repeatedly. Destroying the returned pointer calls the task
+  // one last time and removes it. The thread exists only while it has tasks.
+  static std::shared_ptr<void> add_task(DeviceContext& context, Task task);
 
  private:
-  void work(const std::stop_token& stop);
+  void run(const std::stop_token& stop);
+  void remove_task(std::list<Task>::iterator position);
 
   std::mutex mutex_;
-  std::list<std::function<void()>> chores_;
-  std::jthread thread_{[this](const std::stop_token& stop) { work(stop); }};
+  std::list<Task> tasks_;
+  std::jthread thread_{[this](const std::stop_token& stop) { run(stop); }};
 };
 
 }  // namespace gdaki::detail

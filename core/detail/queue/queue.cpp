@@ -1,17 +1,17 @@
 #include "core/queue.hpp"
 
-#include "core/detail/group/transport.hpp"
+#include "core/detail/group/transport_choice.hpp"
 #include "core/detail/queue/connection.hpp"
 
 namespace gdaki {
 
 Queue::Queue(const Device& device, Location location, const QueueOptions& options)
-    : Queue(device, location, options, detail::transport_on(device)) {}
+    : Queue(device, location, options, detail::choose_queue_transport(device)) {}
 
 Queue::Queue(const Device& device, Location location, const QueueOptions& options, Transport transport)
     : transport_(transport),
-      connection_(transport == Transport::kRc ? detail::devx_connection(device, location, options)
-                                              : detail::verbs_connection(device, location, options)) {}
+      connection_(transport == Transport::kRc ? detail::make_devx_connection(device, location, options)
+                                              : detail::make_verbs_connection(device, location, options)) {}
 
 Queue::Queue(Queue&&) noexcept = default;
 Queue& Queue::operator=(Queue&&) noexcept = default;

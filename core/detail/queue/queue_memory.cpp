@@ -8,37 +8,40 @@
 namespace gdaki::detail {
 namespace {
 
-// Half of what the NIC's 16-bit indexes can count.
-constexpr std::uint32_t kDeepest = 32768;
+constexpr std::uint32_t kMinSendDepth = 2;
+constexpr std::uint32_t kMinReceiveDepth = 4;
+constexpr std::uint32_t kMaxDepth = 32768;  // Half the range of the NIC's 16-bit indexes.
 
-void check_depth(const char* name, std::uint32_t depth, std::uint32_t least) {
-  if (depth >= least && depth <= kDeepest && std::has_single_bit(depth)) return;
-  throw Error(std::string("a queue's ") + name + " must be a power of two from " + std::to_string(least) +
-              " to " + std::to_string(kDeepest) + ", not " + std::to_string(depth));
+void check_depth(const char* name, std::uint32_t depth, std::uint32_t min_depth) {
+  if (depth >= min_depth && depth <= kMaxDepth && std::has_single_bit(depth)) return;
+  throw Error(std::string("a queue's ") + name + " must be a power of two from " + std::to_string(min_depth) +
+              " to " + std::to_string(kMaxDepth) + ", not " + std::to_string(depth));
 }
 
-QueueLayout layout_for(const QueueOptions& options) {
-  check_depth("depth", options.depth, 2);
-  if (options.receive_depth != 0) check_depth("receive_depth, unless it is 0,", options.receive_depth, 4);
-  return {options.depth, options.receive_depth, kPageSize};
+QueueLayout make_layout(const QueueOptions& options) {
+  check_depth("depth", options.depth, kMinSendDepth);
+  if (options.receive_depth != 0)
+    check_depth("receive_depth, unless it is 0,", options.receive_depth, kMinReceiveDepth);
+  return {.depth = options.depth, .receive_depth = options.receive_depth, .cq_alignment = kPageSize};
 }
 
 }  // namespace
 
-QueueMemory::QueueMemory(Location location, const QueueOptions& options)
-    : layout(layout_for(options)),
-      rings(location, layout.ring_bytes()),
-      state(home_of(location), layout.state_bytes()) {
-  std::vector<std::byte> image(rings.size());
-  format_rings(image.data(), layout);
-  rings.write(0, image.data(), image.size());
+QueueMemory::QueueMemory(Location ring_location, const QueueOptions& options)
+    : layout(make_layout(options)),
+      rings(ring_location, layout.ring_bytes()),
+      state(state_location(ring_location), layout.state_bytes()) {
+  // The rings may be in GPU memory, so they are initialized in a host buffer and then copied.
+  std::vector<std::byte> host_copy(rings.size());
+  format_rings(host_copy.data(), layout);
+  rings.write(0, host_copy.data(), host_copy.size());
 }
 
-void QueueMemory::publish(const QueuePair& qp) const {
+void QueueMemory::write_state(const QueuePair& qp) const {
   state.store(0, qp);
   if (layout.receive_depth == 0) return;
   WorkQueue receives = describe_receives(layout, rings.data());
-  receives.traits = qp.traits & kSystemFences;
+  receives.flags = qp.flags & kNeedsSystemFences;
   state.store(layout.receive_state(), receives);
 }
 

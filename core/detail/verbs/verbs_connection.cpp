@@ -1,3 +1,4 @@
+// The transport `verbs`: one or two VerbsQueues, which the device's proxy thread keeps running.
 #include "core/detail/queue/connection.hpp"
 #include "core/detail/queue/proxy.hpp"
 #include "core/detail/verbs/verbs_queue.hpp"
@@ -5,17 +6,19 @@
 namespace gdaki::detail {
 namespace {
 
+// QueueOptions::doorbell is ignored. The mode does not change what a queue does, so a program that asks for a
+// particular mode still runs on this transport.
 class VerbsConnection final : public Connection {
  public:
   VerbsConnection(const Device& device, Location location, const QueueOptions& options)
-      : main_(device, location, options, nullptr) {
+      : main_(device, location, options, /*awaited_queue=*/nullptr) {
     if (options.counters) {
       companion_.emplace(device, location, QueueOptions{.depth = options.depth}, &main_);
-      companion_->qp().connect(companion_->qp().endpoint(), {});
-      companion_->publish(nullptr);
+      companion_->qp().connect(companion_->qp().endpoint(), ConnectOptions{});
+      companion_->write_state(/*companion=*/nullptr);
     }
-    main_.publish(companion_ ? companion_->handle() : nullptr);
-    chore_ = Proxy::add(*context_of(device), [this] {
+    main_.write_state(companion_ ? companion_->handle() : nullptr);
+    proxy_task_ = Proxy::add_task(*context_of(device), [this] {
       main_.progress();
       if (companion_) companion_->progress();
     });
@@ -31,15 +34,15 @@ class VerbsConnection final : public Connection {
 
  private:
   VerbsQueue main_;
-  std::optional<VerbsQueue> companion_;
-  std::shared_ptr<void> chore_;
+  std::optional<VerbsQueue> companion_;  // The loopback queue that implements count().
+  std::shared_ptr<void>
+      proxy_task_;  // Declared last, so that the task stops before the queues are destroyed.
 };
 
 }  // namespace
 
-// No doorbell mode changes what a queue does, so a program that asks for one runs here too.
-std::unique_ptr<Connection> verbs_connection(const Device& device, Location location,
-                                             const QueueOptions& options) {
+std::unique_ptr<Connection> make_verbs_connection(const Device& device, Location location,
+                                                  const QueueOptions& options) {
   return std::make_unique<VerbsConnection>(device, location, options);
 }
 

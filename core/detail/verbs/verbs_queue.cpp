@@ -1,7 +1,5 @@
 #include "core/detail/verbs/verbs_queue.hpp"
 
-#include <utility>
-
 #include "core/error.hpp"
 #include "device/detail/host_platform.hpp"
 
@@ -10,89 +8,110 @@ namespace {
 
 using Host = Platform<Sharing::kGpu>;
 
-constexpr std::uint64_t kIsReceive = 1;  // as a request's id
-constexpr std::uint32_t kCqeRequester = 0;
+// The wr_id of every receive. The wr_id of every send is 0.
+constexpr std::uint64_t kReceiveWorkId = 1;
 
-// Verbs have no atomics of 4 bytes, so those swap the 8 around them, on a little-endian peer.
-constexpr std::uint64_t kUpperHalf = 4;
-unsigned shift_of(const WorkRequest& wqe) { return (wqe.request.wr.atomic.remote_addr & kUpperHalf) * 8; }
+// Verbs have no 4-byte atomics. Those are emulated with a loop of "wide" compare-and-swaps on the aligned 8
+// bytes that contain the word. This bit of the address says that the word is the second half of those 8
+// bytes.
+constexpr std::uint64_t kSecondHalfBit = 4;
 
-std::unique_ptr<VerbsQp> make_qp(const std::shared_ptr<Context>& context, std::uint32_t sends,
-                                 std::uint32_t receives) {
-  return (context->iwarp ? iwarp_qp : rc_qp)(context, sends, receives);
+// Returns the position of a 4-byte atomic's word in its 8 bytes, in bits. The peer must be little-endian.
+unsigned word_shift(const DecodedWqe& wqe) {
+  return (wqe.request.wr.atomic.remote_addr & kSecondHalfBit) != 0 ? 32 : 0;
+}
+
+std::unique_ptr<VerbsQp> make_verbs_qp(const std::shared_ptr<DeviceContext>& context,
+                                       std::uint32_t wanted_sends, std::uint32_t wanted_receives) {
+  if (context->is_iwarp()) return make_iwarp_qp(context, wanted_sends, wanted_receives);
+  return make_rc_qp(context, wanted_sends, wanted_receives);
 }
 
 }  // namespace
 
-// A record holds 16 bits, and a ring at most half as many WQEs as those can count.
-bool VerbsQueue::Cursor::has_work() const {
-  return ring.record != nullptr && native({Host::acquire(ring.record)}) != (posted & 0xffff);
+bool VerbsQueue::Cursor::has_new_wqe() const {
+  if (ring.doorbell_record == nullptr) return false;
+  // Orders the loads of the WQEs after the load of the record.
+  const std::uint32_t record = native({Host::acquire(ring.doorbell_record)});
+  // A record holds only 16 bits. That is unambiguous, because a ring has at most 2^15 slots.
+  return record != static_cast<std::uint16_t>(posted);
 }
 
-void VerbsQueue::Cursor::complete(Status status, std::uint32_t opcode, std::uint32_t error_opcode,
-                                  std::uint32_t bytes) {
+void VerbsQueue::Cursor::write_cqe(Status status, std::uint32_t bytes) {
   Cqe& cqe = ring.cqes[slot_of(ring, completed)];
-  const std::uint32_t owner = (completed++ & (ring.mask + 1)) != 0 ? 1 : 0;
-  cqe.bytes = big_endian(bytes);
-  cqe.syndrome = static_cast<std::uint32_t>(status) << 24;
-  Host::release(&cqe.counter_and_owner, (status == Status::kOk ? opcode : error_opcode) << 28 | owner << 24);
+  const std::uint32_t owner_bit = (completed & (ring.slot_mask + 1)) != 0 ? kCqeOwnerBit : 0;
+  const std::uint32_t opcode = status == Status::kOk ? success_opcode : error_opcode;
+  ++completed;
+  cqe.byte_count = big_endian(bytes);
+  cqe.syndrome = static_cast<std::uint32_t>(status) << kCqeSyndromeShift;
+  // Orders the rest of the CQE before its owner bit.
+  Host::release(&cqe.counter_and_owner, opcode << kCqeOpcodeShift | owner_bit);
 }
 
 VerbsQueue::VerbsQueue(const Device& device, Location location, const QueueOptions& options,
-                       const VerbsQueue* awaited)
+                       const VerbsQueue* awaited_queue)
     : context_(context_of(device)),
-      memory_(location == Location::kHost ? location : Location::kPinned, options),
-      rings_(device, memory_.rings),
-      // The proxy's CQE could overtake data that is on its way to the GPU.
-      flushes_gets_(location != Location::kHost && placement(device, Location::kGpu) == Location::kGpu),
-      qp_(make_qp(context_, options.depth, options.receive_depth)),
-      awaited_(awaited),
-      sends_{memory_.describe()} {
-  if (rings_.local().key.bits != rings_.remote().key.bits)
+      memory_(location == Location::kHost ? Location::kHost : Location::kPinned, options),
+      ring_registration_(device, memory_.rings),
+      // A CQE that the proxy writes to host memory could overtake data that the NIC is writing to the GPU.
+      needs_dump_after_read_(location != Location::kHost &&
+                             placement(device, Location::kGpu) == Location::kGpu),
+      qp_(make_verbs_qp(context_, options.depth, options.receive_depth)),
+      awaited_queue_(awaited_queue) {
+  if (ring_registration_.local().key.bits != ring_registration_.remote().key.bits) {
     throw Error("cannot use " + device.name() +
-                ": counters and results need one key for both sides of a region");
+                ": counters and the results of atomics need a region's lkey and rkey to be equal");
+  }
+  sends_.ring = memory_.initial_state();
   if (options.receive_depth > 0) receives_.ring = describe_receives(memory_.layout, memory_.rings.data());
 }
 
-void VerbsQueue::publish(QueuePair* companion) const {
-  QueuePair state = memory_.describe();
-  if (memory_.rings.location() == Location::kPinned) state.traits |= kSystemFences;
-  if (flushes_gets_) state.traits |= kFlushesGets;
-  // No NIC needs the CQs' records. One takes the doorbell, which nobody reads, and the other is `bounce`.
-  state.doorbell = place<std::uint64_t>(memory_.rings.data(), memory_.layout.send_cq_record());
-  state.scratch.key = rings_.local().key;
+void VerbsQueue::write_state(QueuePair* companion) const {
+  QueuePair state = memory_.initial_state();
+  if (memory_.rings.location() == Location::kPinned) state.flags |= kNeedsSystemFences;
+  if (needs_dump_after_read_) state.flags |= kNeedsDumpAfterRead;
+  // The proxy polls the doorbell record, so nothing reads the doorbell. The threads' stores go to the
+  // doorbell record of the send CQ, which this transport does not otherwise use.
+  state.doorbell = pointer_at<std::uint64_t>(memory_.rings.data(), memory_.layout.send_cq_record_offset());
+  state.scratch.key = ring_registration_.local().key;
   state.companion = companion;
-  memory_.publish(state);
+  memory_.write_state(state);
 }
 
-std::uint64_t& VerbsQueue::bounce() const {
-  return *place<std::uint64_t>(memory_.rings.data(), memory_.layout.receive_cq_record());
+// The bounce buffer is the doorbell record of the receive CQ, which this transport does not otherwise use.
+std::uint64_t& VerbsQueue::bounce_buffer() const {
+  return *pointer_at<std::uint64_t>(memory_.rings.data(), memory_.layout.receive_cq_record());
 }
 
 ibv_sge VerbsQueue::bounce_segment(std::uint32_t bytes) const {
-  return {reinterpret_cast<std::uintptr_t>(&bounce()), bytes, native(rings_.local().key)};
+  return {.addr = reinterpret_cast<std::uintptr_t>(&bounce_buffer()),
+          .length = bytes,
+          .lkey = native(ring_registration_.local().key)};
 }
 
 void VerbsQueue::progress() {
-  const auto is_waiting = [&] {
-    return sends_.posted != sends_.completed || receives_.posted != receives_.completed;
-  };
-  qp_->serve();
-  if (loopback_) loopback_->serve();
-  while (post_receive() || post_send() || (errand_ && errand_->is_local && take_completion(*loopback_)) ||
-         (is_waiting() && take_completion(*qp_))) {
+  qp_->progress();
+  if (loopback_qp_) loopback_qp_->progress();
+  while (advance()) {
   }
 }
 
-bool VerbsQueue::take_completion(VerbsQp& qp) {
+bool VerbsQueue::advance() {
+  if (post_next_receive() || post_next_send()) return true;
+  if (emulated_ && emulated_->is_on_loopback && poll_completion(*loopback_qp_)) return true;
+  const bool has_outstanding_work = sends_.outstanding() > 0 || receives_.outstanding() > 0;
+  return has_outstanding_work && poll_completion(*qp_);
+}
+
+bool VerbsQueue::poll_completion(VerbsQp& qp) {
   const std::optional<ibv_wc> completion = qp.poll();
   if (!completion) return false;
   const Status status = status_of(*completion);
-  if (completion->wr_id == kIsReceive) {
-    dead_ = dead_ || status != Status::kOk;
-    receives_.complete(status, kCqeResponderSend, kCqeResponderError, completion->byte_len);
-  } else if (errand_ && !errand_->is_local && status == Status::kOk) {
-    continue_errand();
+  if (completion->wr_id == kReceiveWorkId) {
+    if (status != Status::kOk) has_failed_ = true;
+    receives_.write_cqe(status, completion->byte_len);
+  } else if (emulated_ && !emulated_->is_on_loopback && status == Status::kOk) {
+    handle_wide_compare_swap_result();
   } else {
     complete_send(status);
   }
@@ -100,89 +119,111 @@ bool VerbsQueue::take_completion(VerbsQp& qp) {
 }
 
 void VerbsQueue::complete_send(Status status) {
-  if (status != Status::kOk && !dead_) qp_->fail();
-  dead_ = dead_ || status != Status::kOk;
-  errand_.reset();
-  sends_.complete(status, kCqeRequester, kCqeRequesterError, 0);
+  if (status != Status::kOk && !has_failed_) {
+    qp_->move_to_error();
+    has_failed_ = true;
+  }
+  emulated_.reset();
+  sends_.write_cqe(status);
 }
 
-// What the device is not given, or refuses, completes here, once all before it has.
-bool VerbsQueue::post_receive() {
-  const Ticket outstanding = receives_.posted - receives_.completed;
-  if (!receives_.has_work() || outstanding == qp_->receives()) return false;
-  const ibv_sge room = read_data_segment(receives_.ring.wqes[slot_of(receives_.ring, receives_.posted)]);
-  if (dead_ || !qp_->post(ibv_recv_wr{kIsReceive, nullptr, nullptr, 0}, room)) {
-    if (outstanding > 0) return false;
-    receives_.complete(dead_ ? Status::kFlushed : Status::kLocalQpOperation, kCqeResponderSend,
-                       kCqeResponderError, 0);
+bool VerbsQueue::post_next_receive() {
+  if (!receives_.has_new_wqe() || receives_.outstanding() == qp_->max_receives()) return false;
+  const ibv_sge buffer = decode_data_segment(receives_.ring.wqes[slot_of(receives_.ring, receives_.posted)]);
+  if (has_failed_ || !qp_->post_receive(kReceiveWorkId, buffer)) {
+    // The device will not complete this receive. Complete it here, once all earlier receives have completed.
+    if (receives_.outstanding() > 0) return false;
+    receives_.write_cqe(has_failed_ ? Status::kFlushed : Status::kLocalQpOperation);
   }
   ++receives_.posted;
   return true;
 }
 
-bool VerbsQueue::post_send() {
-  const Ticket outstanding = sends_.posted - sends_.completed;
-  if (errand_ || !sends_.has_work() || outstanding == qp_->sends()) return false;
-  const WorkRequest wqe(wqe_of(sends_.ring, sends_.posted), native(rings_.local().key));
-  if (!dead_ && wqe.is_plain() && qp_->post(wqe.request, wqe.data)) {
+bool VerbsQueue::post_next_send() {
+  if (emulated_ || !sends_.has_new_wqe() || sends_.outstanding() == qp_->max_sends()) return false;
+  const DecodedWqe wqe(send_wqe_of(sends_.ring, sends_.posted), native(ring_registration_.local().key));
+  if (!has_failed_ && wqe.has_verbs_equivalent() && qp_->post_send(wqe.request, wqe.data)) {
     ++sends_.posted;
     return true;
   }
-  const bool waits = wqe.opcode == kWait && awaited_ != nullptr;
-  if (outstanding > 0 || (waits && static_cast<std::int32_t>(awaited_->sends_.completed - wqe.awaited) <= 0))
-    return false;
+
+  // The device will not complete this WQE. Handle it here, once all earlier WQEs have completed.
+  if (sends_.outstanding() > 0) return false;
+  const bool is_wait = wqe.opcode == kWait && awaited_queue_ != nullptr;
+  if (is_wait) {
+    const bool has_awaited_wqe_completed =
+        static_cast<std::int32_t>(awaited_queue_->sends_.completed - wqe.awaited_ticket) > 0;
+    if (!has_awaited_wqe_completed) return false;
+  }
   ++sends_.posted;
-  if (dead_ || waits) {
-    complete_send(dead_ ? Status::kFlushed : Status::kOk);
+  if (has_failed_) {
+    complete_send(Status::kFlushed);
+  } else if (is_wait) {
+    complete_send(Status::kOk);
   } else {
-    begin_errand(wqe);
+    start_emulation(wqe);
   }
   return true;
 }
 
-void VerbsQueue::begin_errand(const WorkRequest& wqe) {
-  errand_ = {wqe};
-  if (wqe.opcode == kDump) return post_locally(IBV_WR_RDMA_READ, 1);
-  if (wqe.opcode != kFetchAdd4 && wqe.opcode != kCompareSwap4)
-    return complete_send(Status::kLocalQpOperation);
-  if (wqe.opcode == kCompareSwap4) errand_->guess = wqe.request.wr.atomic.compare_add << shift_of(wqe);
-  try_swap();
+void VerbsQueue::start_emulation(const DecodedWqe& wqe) {
+  emulated_ = EmulatedWqe{.wqe = wqe};
+  switch (wqe.opcode) {
+    case kDump: post_on_loopback(IBV_WR_RDMA_READ, /*bytes=*/1); break;
+    case kFetchAdd4: post_wide_compare_swap(); break;
+    case kCompareSwap4:
+      emulated_->assumed_value = wqe.request.wr.atomic.compare_add << word_shift(wqe);
+      post_wide_compare_swap();
+      break;
+    default: complete_send(Status::kLocalQpOperation);  // The WQE is invalid, or the device rejected it.
+  }
 }
 
-void VerbsQueue::try_swap() {
-  const auto& [wqe, guess, is_local] = *errand_;
+void VerbsQueue::post_wide_compare_swap() {
+  const DecodedWqe& wqe = emulated_->wqe;
+  const std::uint64_t assumed = emulated_->assumed_value;
   const auto& operands = wqe.request.wr.atomic;
-  const auto old = static_cast<std::uint32_t>(guess >> shift_of(wqe));
-  const auto fresh =
-      static_cast<std::uint32_t>(wqe.opcode == kFetchAdd4 ? old + operands.compare_add : operands.swap);
+  const auto old_word = static_cast<std::uint32_t>(assumed >> word_shift(wqe));
+  const auto new_word =
+      static_cast<std::uint32_t>(wqe.opcode == kFetchAdd4 ? old_word + operands.compare_add : operands.swap);
+  const std::uint64_t changed_bits = std::uint64_t{old_word ^ new_word} << word_shift(wqe);
+
   ibv_send_wr request{};
   request.opcode = IBV_WR_ATOMIC_CMP_AND_SWP;
-  request.wr.atomic = {operands.remote_addr & ~kUpperHalf, guess,
-                       guess ^ std::uint64_t{old ^ fresh} << shift_of(wqe), operands.rkey};
-  if (!qp_->post(request, bounce_segment(sizeof guess))) complete_send(Status::kLocalQpOperation);
+  request.wr.atomic = {.remote_addr = operands.remote_addr & ~kSecondHalfBit,
+                       .compare_add = assumed,
+                       .swap = assumed ^ changed_bits,
+                       .rkey = operands.rkey};
+  if (!qp_->post_send(request, bounce_segment(sizeof assumed))) complete_send(Status::kLocalQpOperation);
 }
 
-void VerbsQueue::continue_errand() {
-  const WorkRequest& wqe = errand_->wqe;
-  const std::uint64_t found = Host::acquire(&bounce());
-  const auto old = static_cast<std::uint32_t>(found >> shift_of(wqe));
-  const bool mismatches = wqe.opcode == kCompareSwap4 && old != wqe.request.wr.atomic.compare_add;
-  if (std::exchange(errand_->guess, found) != found && !mismatches) return try_swap();
-  bounce() = big_endian(old).bits;
-  post_locally(IBV_WR_RDMA_WRITE, sizeof old);
+void VerbsQueue::handle_wide_compare_swap_result() {
+  const DecodedWqe& wqe = emulated_->wqe;
+  const std::uint64_t actual = Host::acquire(&bounce_buffer());
+  const auto old_word = static_cast<std::uint32_t>(actual >> word_shift(wqe));
+  const bool has_swapped = actual == emulated_->assumed_value;
+  const bool has_comparison_failed =
+      wqe.opcode == kCompareSwap4 && old_word != wqe.request.wr.atomic.compare_add;
+  if (!has_swapped && !has_comparison_failed) {
+    emulated_->assumed_value = actual;
+    post_wide_compare_swap();
+    return;
+  }
+  // The atomic has finished. Store its result big-endian, as an mlx5 NIC does.
+  bounce_buffer() = big_endian(old_word).bits;
+  post_on_loopback(IBV_WR_RDMA_WRITE, sizeof old_word);
 }
 
-// Between `bounce` and the errand's own data.
-void VerbsQueue::post_locally(ibv_wr_opcode opcode, std::uint32_t bytes) try {
-  if (!loopback_) {
-    loopback_ = make_qp(context_, 1, 0);
-    loopback_->connect(loopback_->endpoint(), {});
+void VerbsQueue::post_on_loopback(ibv_wr_opcode opcode, std::uint32_t bytes) try {
+  if (!loopback_qp_) {
+    loopback_qp_ = make_verbs_qp(context_, /*wanted_sends=*/1, /*wanted_receives=*/0);
+    loopback_qp_->connect(loopback_qp_->endpoint(), ConnectOptions{});
   }
   ibv_send_wr request{};
   request.opcode = opcode;
-  request.wr.rdma = {errand_->wqe.data.addr, errand_->wqe.data.lkey};
-  errand_->is_local = true;
-  if (!loopback_->post(request, bounce_segment(bytes))) complete_send(Status::kLocalQpOperation);
+  request.wr.rdma = {.remote_addr = emulated_->wqe.data.addr, .rkey = emulated_->wqe.data.lkey};
+  emulated_->is_on_loopback = true;
+  if (!loopback_qp_->post_send(request, bounce_segment(bytes))) complete_send(Status::kLocalQpOperation);
 } catch (const Error&) {
   complete_send(Status::kLocalQpOperation);
 }

@@ -1,67 +1,81 @@
-// Not public.
+// Does an mlx5 NIC's work on the CPU, for one queue whose rings are in host memory. A VerbsQueue polls the
+// doorbell records, posts each new WQE with ordinary verbs, and writes a CQE for each completion.
 #pragma once
 
 #include <optional>
 
 #include "core/buffer.hpp"
 #include "core/detail/queue/queue_memory.hpp"
+#include "core/detail/verbs/decoded_wqe.hpp"
 #include "core/detail/verbs/verbs_qp.hpp"
-#include "core/detail/verbs/work_request.hpp"
 
 namespace gdaki::detail {
 
-// Plays an mlx5 NIC's part for one queue whose rings are in host memory: it follows the doorbell records,
-// posts each WQE with plain verbs, and writes a CQE for each completion.
 class VerbsQueue {
  public:
-  // The WAITs in it are for the WQEs of `awaited`.
-  VerbsQueue(const Device& device, Location location, const QueueOptions& options, const VerbsQueue* awaited);
+  // For a companion queue, `awaited_queue` is the queue that its WAIT WQEs refer to. Otherwise it is null.
+  VerbsQueue(const Device& device, Location location, const QueueOptions& options,
+             const VerbsQueue* awaited_queue);
 
   VerbsQp& qp() const { return *qp_; }
   QueuePair* handle() const { return memory_.handle(); }
-  void publish(QueuePair* companion) const;
-  // Does all that can be done now. One thread at a time.
+  // Writes the QueuePair that the threads will use. `companion` is null for a queue without counters.
+  void write_state(QueuePair* companion) const;
+  // Does all the work that is possible without waiting. Only one thread may call this at a time.
   void progress();
 
  private:
-  // How far the device has got in one work queue.
+  // The proxy's position in the send queue or the receive queue.
   struct Cursor {
     WorkQueue ring{};
-    Ticket posted = 0;
-    Ticket completed = 0;
+    std::uint32_t success_opcode;  // The opcodes of this queue's CQEs.
+    std::uint32_t error_opcode;
+    Ticket posted = 0;     // The number of WQEs that the proxy has read.
+    Ticket completed = 0;  // The number of CQEs that the proxy has written.
 
-    bool has_work() const;
-    void complete(Status status, std::uint32_t opcode, std::uint32_t error_opcode, std::uint32_t bytes);
-  };
-  // A WQE that verbs lack takes several requests, one at a time, while nothing else is outstanding.
-  struct Errand {
-    WorkRequest wqe;
-    std::uint64_t guess = 0;  // what the 8 bytes around an atomic's word hold
-    bool is_local = false;    // its request is on the loopback QP, and is its last
+    bool has_new_wqe() const;
+    Ticket outstanding() const { return posted - completed; }
+    void write_cqe(Status status, std::uint32_t bytes = 0);
   };
 
-  bool take_completion(VerbsQp& qp);
-  bool post_send();
-  bool post_receive();
+  // A WQE that verbs cannot express: a DUMP or a 4-byte atomic. It is emulated with a series of requests, one
+  // at a time, while no other send WQE is outstanding.
+  struct EmulatedWqe {
+    DecodedWqe wqe;
+    // For an atomic: the assumed value of the aligned 8 bytes that contain its word.
+    std::uint64_t assumed_value = 0;
+    // Whether the last request of the series, which uses the loopback QP, has been posted.
+    bool is_on_loopback = false;
+  };
+
+  // Each of these four returns whether it made progress.
+  bool advance();
+  bool post_next_receive();
+  bool post_next_send();
+  bool poll_completion(VerbsQp& qp);
+
   void complete_send(Status status);
-  void begin_errand(const WorkRequest& wqe);
-  void continue_errand();
-  void try_swap();
-  void post_locally(ibv_wr_opcode opcode, std::uint32_t bytes);
-  std::uint64_t& bounce() const;
+
+  void start_emulation(const DecodedWqe& wqe);
+  void post_wide_compare_swap();
+  void handle_wide_compare_swap_result();
+  // Copies between the bounce buffer and the emulated WQE's local buffer.
+  void post_on_loopback(ibv_wr_opcode opcode, std::uint32_t bytes);
+  // Eight registered bytes of host memory, for the intermediate results of emulated WQEs.
+  std::uint64_t& bounce_buffer() const;
   ibv_sge bounce_segment(std::uint32_t bytes) const;
 
-  std::shared_ptr<Context> context_;
+  std::shared_ptr<DeviceContext> context_;
   QueueMemory memory_;
-  Registration rings_;
-  bool flushes_gets_;
+  Registration ring_registration_;
+  bool needs_dump_after_read_;
   std::unique_ptr<VerbsQp> qp_;
-  std::unique_ptr<VerbsQp> loopback_;  // by which the proxy reaches GPU memory
-  const VerbsQueue* awaited_;
-  Cursor sends_;
-  Cursor receives_;
-  std::optional<Errand> errand_;
-  bool dead_ = false;
+  std::unique_ptr<VerbsQp> loopback_qp_;  // Lets the proxy access GPU memory. It is created on first use.
+  const VerbsQueue* awaited_queue_;
+  Cursor sends_{.success_opcode = kCqeRequester, .error_opcode = kCqeRequesterError};
+  Cursor receives_{.success_opcode = kCqeResponderSend, .error_opcode = kCqeResponderError};
+  std::optional<EmulatedWqe> emulated_;
+  bool has_failed_ = false;
 };
 
 }  // namespace gdaki::detail

@@ -1,0 +1,20 @@
+#include "core/detail/group/exported_block.hpp"
+
+namespace gdaki::detail {
+
+SharedBlock::SharedBlock(const Block& block, Transport transport)
+    : owner_address(block.data()),
+      size(block.size()),
+      offset_in_allocation(
+          static_cast<std::size_t>(block.data() - static_cast<std::byte*>(block.allocation()))) {
+  if (transport == Transport::kPeer) ipc_handle = gpu::export_ipc_handle(block.allocation());
+}
+
+std::shared_ptr<std::byte> SharedBlock::open(Transport transport) const {
+  // Without CUDA IPC there is no mapping to keep, so the pointer owns nothing.
+  if (transport != Transport::kPeer) return {std::shared_ptr<void>(), owner_address};
+  const std::shared_ptr<void> allocation = gpu::open_ipc_handle(ipc_handle);
+  return {allocation, static_cast<std::byte*>(allocation.get()) + offset_in_allocation};
+}
+
+}  // namespace gdaki::detail
