@@ -1,4 +1,4 @@
-# Runs a program of your own, here put.cu, as two ranks.
+# Runs put.cu as two ranks, one on each host. To run your own program, change the command.
 fabric:
   topology: {kind: star, hosts: 2}
 workloads:

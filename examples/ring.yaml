@@ -1,4 +1,5 @@
-# ring.cu on two hosts of two GPUs. Within a host the ranks use each other's memory, and between hosts the NICs.
+# Runs ring.cu on two hosts with two GPUs each. Ranks on the same host access each other's memory directly, and ranks
+# on different hosts use the NICs.
 fabric:
   topology: {kind: star, hosts: 2}
 host: {gpus: 2, nics: 2}

@@ -1,22 +1,23 @@
-// One thread says that its WQE is ready without a fence, and another rings for it.
+// One thread announces that its WQE is ready, without a fence. Another thread then rings the doorbell, so the
+// NIC may fetch the WQE before the stores to it are visible.
 #include "harness.cuh"
 
-__device__ volatile u32 ready;
+__device__ volatile u32 is_ready;
 
 __global__ void send(Link link) {
   if (blockIdx.x == 0) {
-    gdaki::low::fill_put(*link.qp, 0, link.there + kData, link.here + kData, 64);
-    if (link.fixed) __threadfence();
-    ready = 1;
+    gdaki::low::fill_put(*link.qp, 0, link.remote + kData, link.local + kData, 64);
+    if (link.is_fixed) __threadfence();  // Orders the WQE before the flag.
+    is_ready = 1;
     return;
   }
-  while (ready == 0) {
+  while (is_ready == 0) {
   }
   submit(*link.qp, 1);  // found here
-  await_cqe(*link.qp, 0);
+  wait_for_cqe(*link.qp, 0);
 }
 
 void run(Rank& self) {
   self.connect();
-  if (self.rank == 0) send<<<2, 1>>>(self.to(1));
+  if (self.rank == 0) send<<<2, 1>>>(self.link_to(1));
 }

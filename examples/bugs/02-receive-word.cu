@@ -1,16 +1,16 @@
-// The send index goes to the receive queue's word of the doorbell record.
+// The kernel writes the send index to the wrong word of the doorbell record: the receive queue's word.
 #include "harness.cuh"
 
 __global__ void send(Link link) {
-  gdaki::low::fill_put(*link.qp, 0, link.there + kData, link.here + kData, 64);
-  __threadfence();
-  write_record(*link.qp, 1, link.fixed ? 0 : -1);
-  __threadfence();
-  ring(*link.qp, 1);  // found here
-  await_cqe(*link.qp, 0);
+  gdaki::low::fill_put(*link.qp, 0, link.remote + kData, link.local + kData, 64);
+  __threadfence();  // Orders the WQE before the doorbell record.
+  write_doorbell_record(*link.qp, 1, link.is_fixed ? kSendWord : kReceiveWord);
+  __threadfence();             // Orders the doorbell record before the doorbell.
+  ring_doorbell(*link.qp, 1);  // found here
+  wait_for_cqe(*link.qp, 0);
 }
 
 void run(Rank& self) {
   self.connect();
-  if (self.rank == 0) send<<<1, 1>>>(self.to(1));
+  if (self.rank == 0) send<<<1, 1>>>(self.link_to(1));
 }

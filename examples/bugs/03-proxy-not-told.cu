@@ -1,21 +1,22 @@
-// The kernel puts its index in a word that the CPU proxy never reads.
+// A CPU proxy rings the doorbell for this queue, but the kernel stores its index in a word that the proxy
+// never reads. The WQE is never sent, and the kernel waits for ever.
 #include "harness.cuh"
 
 __global__ void send(Link link) {
-  gdaki::low::fill_put(*link.qp, 0, link.there + kData, link.here + kData, 64);
-  __threadfence_system();
-  if (link.fixed) {
-    write_record(*link.qp, 1);
-    __threadfence_system();
-    ring(*link.qp, 1);
+  gdaki::low::fill_put(*link.qp, 0, link.remote + kData, link.local + kData, 64);
+  __threadfence_system();  // Orders the WQE before the doorbell record.
+  if (link.is_fixed) {
+    write_doorbell_record(*link.qp, 1);
+    __threadfence_system();  // Orders the doorbell record before the doorbell.
+    ring_doorbell(*link.qp, 1);
   } else {
-    link.mine->credit = 1;
+    link.memory->credit = 1;
   }
-  await_cqe(*link.qp, 0);  // found here
+  wait_for_cqe(*link.qp, 0);  // found here
 }
 
 void run(Rank& self) {
-  self.open({.doorbell = gdaki::Doorbell::kProxy});
+  self.create_queues({.doorbell = gdaki::Doorbell::kProxy});
   self.connect();
-  if (self.rank == 0) send<<<1, 1>>>(self.to(1));
+  if (self.rank == 0) send<<<1, 1>>>(self.link_to(1));
 }

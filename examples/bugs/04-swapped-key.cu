@@ -1,13 +1,13 @@
-// The kernel swaps the bytes of a key that the host has swapped already.
+// The kernel converts an rkey to big-endian, although the host has already converted it.
 #include "harness.cuh"
 
 __global__ void send(Link link) {
-  if (!link.fixed) link.there.key = gdaki::big_endian(link.there.key.bits);
-  gdaki::put(*link.qp, link.there + kData, link.here + kData, 64);  // found here
+  if (!link.is_fixed) link.remote.key = gdaki::big_endian(link.remote.key.bits);
+  gdaki::put(*link.qp, link.remote + kData, link.local + kData, 64);  // found here
   gdaki::flush(*link.qp);
 }
 
 void run(Rank& self) {
   self.connect();
-  if (self.rank == 0) send<<<1, 1>>>(self.to(1));
+  if (self.rank == 0) send<<<1, 1>>>(self.link_to(1));
 }

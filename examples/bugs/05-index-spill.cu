@@ -1,16 +1,22 @@
-// An index past 65,535 spills into the opcode modifier. The counter starts there, to spare the wait.
+// The kernel does not mask its WQE counter to 16 bits, so a value above 65,535 spills into the opcode
+// modifier. To keep the example short, the counter starts at 65,536.
+#include <infiniband/mlx5dv.h>
+
 #include "harness.cuh"
 
 __global__ void send(Link link) {
   constexpr u32 kCounter = 65536;
-  const u32 index = link.fixed ? kCounter & 0xffff : kCounter;
-  gdaki::WqeSegment* const wqe = link.qp->wqes;
-  wqe[0] = {gdaki::big_endian(index << 8), {link.qp->number.bits | 1U << 24}, {8U << 24}, {}};  // found here
+  const u32 index = link.is_fixed ? kCounter & kIndexMask : kCounter;
+  // The WQE is a NOP, which consists of a control segment alone.
+  const gdaki::BigEndian32 modifier_index_opcode = gdaki::big_endian(index << 8 | MLX5_OPCODE_NOP);
+  const gdaki::BigEndian32 qp_number_and_size{link.qp->number.bits | gdaki::big_endian(1).bits};
+  const gdaki::BigEndian32 flags = gdaki::big_endian(MLX5_WQE_CTRL_CQ_UPDATE);
+  link.qp->wqes[0] = {modifier_index_opcode, qp_number_and_size, flags, {}};  // found here
   submit(*link.qp, kCounter + 1);
-  await_cqe(*link.qp, 0);
+  wait_for_cqe(*link.qp, 0);
 }
 
 void run(Rank& self) {
   self.connect();
-  if (self.rank == 0) send<<<1, 1>>>(self.to(1));
+  if (self.rank == 0) send<<<1, 1>>>(self.link_to(1));
 }

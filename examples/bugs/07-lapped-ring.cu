@@ -1,19 +1,21 @@
-// Slots are taken with no check for room, so a busy QP laps its ring.
+// The kernel fills slots without checking that they are free. When the NIC falls behind, the kernel wraps
+// around the ring and overwrites WQEs that have not completed.
 #include "harness.cuh"
 
 __global__ void send(Link link) {
   constexpr u32 kPuts = 64;
-  const u32 depth = link.qp->mask + 1;
+  const u32 depth = link.qp->slot_mask + 1;
   for (u32 index = 0; index < kPuts; ++index) {
-    if (link.fixed && index >= depth) await_cqe(*link.qp, index - depth);
-    gdaki::low::fill_put(*link.qp, index, link.there + kData, link.here + kData, 65536);  // found here
+    if (link.is_fixed && index >= depth) wait_for_cqe(*link.qp, index - depth);
+    gdaki::low::fill_put(*link.qp, index, link.remote + kData, link.local + kData, 65536);  // found here
     submit(*link.qp, index + 1);
   }
-  for (u32 index = kPuts - depth; link.fixed && index < kPuts; ++index) await_cqe(*link.qp, index);
+  if (!link.is_fixed) return;
+  for (u32 index = kPuts - depth; index < kPuts; ++index) wait_for_cqe(*link.qp, index);
 }
 
 void run(Rank& self) {
-  self.open({.depth = 8});
+  self.create_queues({.depth = 8});
   self.connect();
-  if (self.rank == 0) send<<<1, 1>>>(self.to(1));
+  if (self.rank == 0) send<<<1, 1>>>(self.link_to(1));
 }

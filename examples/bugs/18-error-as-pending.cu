@@ -1,24 +1,28 @@
-// A QP runs out of retries, and the loop takes its error completion for one still to come. The fixed
-// version gives up.
+// A QP runs out of retries, but the polling loop treats the error CQE as if no CQE had arrived. The fixed
+// version stops at the error, and its receiver has a deadline.
 #include "harness.cuh"
 
+__device__ __forceinline__ bool is_pending(u32 opcode, bool is_fixed) {
+  return is_fixed ? opcode == gdaki::kCqeInvalid : opcode != gdaki::kCqeRequester;
+}
+
 __global__ void send(Link link) {
-  gdaki::low::fill_fetch_add(*link.qp, 0, link.there, u64{1}, link.here + kCredit);
+  gdaki::low::fill_fetch_add(*link.qp, 0, link.remote, u64{1}, link.local + kCredit);
   submit(*link.qp, 1);
-  u32 opcode = 15;
-  while (link.fixed ? opcode == 15 : opcode != 0) opcode = cqe_opcode(*link.qp, 0);  // found here
+  u32 opcode = gdaki::kCqeInvalid;
+  while (is_pending(opcode, link.is_fixed)) opcode = cqe_opcode(*link.qp, 0);  // found here
 }
 
 __global__ void receive(Link link) {
-  if (link.fixed) {
-    gdaki::wait(&link.mine->signal, 1, gdaki::Deadline::after_ns(1'000'000));
+  if (link.is_fixed) {
+    gdaki::wait(&link.memory->signal, 1, gdaki::Deadline::after_ns(1'000'000));
   } else {
-    gdaki::wait(&link.mine->signal, 1);
+    gdaki::wait(&link.memory->signal, 1);
   }
 }
 
 void run(Rank& self) {
   self.connect({.ack_timeout = 4});
-  if (self.rank == 0) send<<<1, 1>>>(self.to(1));
-  if (self.rank == 1) receive<<<1, 1>>>(self.to(0));
+  if (self.rank == 0) send<<<1, 1>>>(self.link_to(1));
+  if (self.rank == 1) receive<<<1, 1>>>(self.link_to(0));
 }

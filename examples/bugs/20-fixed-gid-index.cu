@@ -1,17 +1,21 @@
-// One rank is told a GID index that holds a RoCEv1 GID. Connecting succeeds, and the first transfer does not.
+// One rank is configured with a GID index that holds a RoCEv1 GID. Connecting succeeds, but the first
+// transfer fails.
 #include <cstdlib>
 
 #include "harness.cuh"
 
 __global__ void send(Link link) {
-  gdaki::put(*link.qp, link.there + kData, link.here + kData, 65536);  // found here
+  gdaki::put(*link.qp, link.remote + kData, link.local + kData, 65536);  // found here
   gdaki::flush(*link.qp);
 }
 
 void run(Rank& self) {
-  setenv("GDAKI_GID_INDEX", self.rank == 0 && !self.fixed ? "2" : "3", 1);
+  constexpr const char* kRoceV1Index = "2";
+  constexpr const char* kRoceV2Index = "3";
+  setenv("GDAKI_GID_INDEX", self.rank == 0 && !self.is_fixed ? kRoceV1Index : kRoceV2Index, /*replace=*/1);
+  // Open the NIC again, so that the variable takes effect.
   self.nic = gdaki::Device();
-  self.memory = gdaki::Buffer(self.nic, gdaki::Location::kGpu, sizeof(Memory));
+  self.buffer = gdaki::Buffer(self.nic, gdaki::Location::kGpu, sizeof(Memory));
   self.connect({.ack_timeout = 8});
-  if (self.rank == 0) send<<<1, 1>>>(self.to(1));
+  if (self.rank == 0) send<<<1, 1>>>(self.link_to(1));
 }

@@ -1,26 +1,28 @@
-// A port comes back with its GID at a new index, and the old connection is used again.
+// A port goes down and comes back with its GID at a different index, but the program goes on using the old
+// connection. The fixed version opens the NIC again and reconnects.
 #include "harness.cuh"
 
 __global__ void send(Link link) {
-  gdaki::put(*link.qp, link.there + kData, link.here + kData, 65536);  // found here
+  gdaki::put(*link.qp, link.remote + kData, link.local + kData, 65536);  // found here
   gdaki::flush(*link.qp);
 }
 
-__global__ void outlast_the_flap(Link link) {
-  gdaki::put(*link.qp, link.there + kData, link.here + kData, 8);
+// Uses the connection once, and then sleeps until the link has gone down and come back.
+__global__ void send_and_sleep(Link link) {
+  gdaki::put(*link.qp, link.remote + kData, link.local + kData, 8);
   gdaki::flush(*link.qp);
-  for (int nap = 0; nap < 4; ++nap) __nanosleep(1'000'000);
+  for (int millisecond = 0; millisecond < 4; ++millisecond) __nanosleep(1'000'000);
 }
 
 void run(Rank& self) {
   self.connect({.ack_timeout = 4});
-  if (self.rank == 0) outlast_the_flap<<<1, 1>>>(self.to(1));
-  self.finish();
-  if (self.fixed) {
+  if (self.rank == 0) send_and_sleep<<<1, 1>>>(self.link_to(1));
+  self.synchronize();
+  if (self.is_fixed) {
     self.queues.clear();
     self.nic = gdaki::Device();
-    self.memory = {self.nic, gdaki::Location::kGpu, sizeof(Memory)};
+    self.buffer = {self.nic, gdaki::Location::kGpu, sizeof(Memory)};
     self.connect();
   }
-  if (self.rank == 0) send<<<1, 1>>>(self.to(1));
+  if (self.rank == 0) send<<<1, 1>>>(self.link_to(1));
 }

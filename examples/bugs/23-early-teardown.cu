@@ -1,14 +1,14 @@
-// A rank closes its QPs with no handshake, while its peer still sends.
+// A rank destroys its QPs without synchronizing first, while its peer is still sending.
 #include "harness.cuh"
 
 __global__ void send(Link link) {
-  gdaki::put(*link.qp, link.there + kData, link.here + kData, 65536);  // found here
+  gdaki::put(*link.qp, link.remote + kData, link.local + kData, 65536);  // found here
   gdaki::flush(*link.qp);
 }
 
 void run(Rank& self) {
   self.connect({.ack_timeout = 6});
-  if (self.rank == 0) send<<<1, 1>>>(self.to(1));
-  if (self.fixed) self.finish();
+  if (self.rank == 0) send<<<1, 1>>>(self.link_to(1));
+  if (self.is_fixed) self.synchronize();
   if (self.rank == 1) self.queues.clear();
 }

@@ -1,4 +1,5 @@
-# A NIC's receive pipeline sticks, and its pauses spread until they stop a bystander.
+# One NIC stops processing received packets. Its PFC pauses spread through the fabric until they also stop an
+# unrelated flow.
 fabric: {topology: {kind: leaf_spine, leaves: 2, spines: 1, hosts_per_leaf: 2}, switch: {buffer: 2MB}}
 workloads:
   - {name: stuck, run_on: model, flows: [{src: 0, dst: 2, size: 20MB}]}

@@ -1,4 +1,5 @@
-# Routes bounce off a leaf, as flooded packets do, and close a cycle of four buffers.
+# Static routes send packets down to a leaf and up again, as happens to flooded packets. Four buffers then wait for
+# each other in a cycle of PFC pauses.
 fabric:
   topology: {kind: leaf_spine, leaves: 4, spines: 2, hosts_per_leaf: 1}
   switch: {buffer: 1MB}

@@ -1,4 +1,6 @@
-// What the cases share: ranks that are all connected, and a send queue driven by hand.
+// The code that all bug examples share. It provides main(), ranks that are connected to each other, and
+// helpers that drive a send queue by hand. Each example defines run(), and takes the argument `faulty` or
+// `fixed`.
 #pragma once
 
 #include <cstdio>
@@ -11,10 +13,10 @@
 using u32 = std::uint32_t;
 using u64 = std::uint64_t;
 
-// The registered memory of each rank.
+// The registered memory of each rank. `signal` comes first, so the memory's address is also the signal's.
 struct Memory {
   u64 signal;
-  u64 credit;
+  u64 credit;  // A second signal. Kernels also store values here so that their loads are not optimized away.
   u64 flags[6];    // NOLINT(modernize-avoid-c-arrays)
   u64 data[8192];  // NOLINT(modernize-avoid-c-arrays)
 };
@@ -22,89 +24,121 @@ inline constexpr std::size_t kCredit = offsetof(Memory, credit);
 inline constexpr std::size_t kFlags = offsetof(Memory, flags);
 inline constexpr std::size_t kData = offsetof(Memory, data);
 
-// A kernel's view of one peer.
+// What a kernel needs in order to communicate with one peer.
 struct Link {
   gdaki::QueuePair* qp;
-  gdaki::QueuePair* other_qp;
-  Memory* mine;
-  gdaki::LocalAddress here;
-  gdaki::RemoteAddress there;
-  bool fixed;
+  gdaki::QueuePair* other_qp;   // A second QP to the same peer.
+  Memory* memory;               // This rank's memory.
+  gdaki::LocalAddress local;    // The same memory, as the NIC addresses it.
+  gdaki::RemoteAddress remote;  // The peer's memory.
+  bool is_fixed;                // Whether to run the corrected version of the example.
 };
 
+// The resources of this process.
 struct Rank {
-  void open(const gdaki::QueueOptions& options = {}) {
-    for (u32 count = 0; count < 2 * world.size(); ++count)
+  static constexpr std::size_t kQueuesPerPeer = 2;
+
+  // Creates the queues and exchanges memory addresses. connect() calls this if the example has not.
+  void create_queues(const gdaki::QueueOptions& options = {}) {
+    for (std::size_t index = 0; index < kQueuesPerPeer * world.size(); ++index)
       queues.emplace_back(nic, gdaki::Location::kGpu, options);
-    remotes = world.all_gather(memory.remote());
+    remote_addresses = world.all_gather(buffer.remote());
   }
-  // `alter` may change what a peer has said of itself.
-  template <class Alter = void (*)(gdaki::Endpoint&)>
+
+  // Connects the queues to all other ranks. `edit_endpoint` may change each peer's endpoint first.
+  template <class EditEndpoint = void (*)(gdaki::Endpoint&)>
   void connect(
-      const gdaki::ConnectOptions& options = {}, Alter alter = [](gdaki::Endpoint& /*peer*/) {}) {
-    if (queues.empty()) open();
-    for (u32 at = 0; at < queues.size(); ++at) {
-      const std::vector<gdaki::Endpoint> all = world.all_gather(queues[at].endpoint());
-      for (u32 peer = 0; at / 2 == rank && peer < all.size(); ++peer) {
-        gdaki::Endpoint endpoint = all[peer];
-        alter(endpoint);
-        if (peer != rank) queues[2 * peer + at % 2].connect(endpoint, options);
+      const gdaki::ConnectOptions& options = {},
+      EditEndpoint edit_endpoint = [](gdaki::Endpoint& /*peer*/) {}) {
+    if (queues.empty()) create_queues();
+    for (std::size_t index = 0; index < queues.size(); ++index) {
+      // In this round, every rank offers one of its queues to the rank `target`.
+      const std::vector<gdaki::Endpoint> offered = world.all_gather(queues[index].endpoint());
+      const std::size_t target = index / kQueuesPerPeer;
+      if (target != rank) continue;
+      for (u32 peer = 0; peer < offered.size(); ++peer) {
+        gdaki::Endpoint endpoint = offered[peer];
+        edit_endpoint(endpoint);
+        if (peer != rank) queues[kQueuesPerPeer * peer + index % kQueuesPerPeer].connect(endpoint, options);
       }
     }
     world.barrier();
   }
-  Link to(u32 peer) const {
-    return {queues[std::size_t{2} * peer].handle(),
-            queues[2 * peer + 1].handle(),
-            memory.data<Memory>(),
-            memory.local(),
-            remotes[peer],
-            fixed};
+
+  Link link_to(u32 peer) const {
+    return {queues[kQueuesPerPeer * peer].handle(),
+            queues[kQueuesPerPeer * peer + 1].handle(),
+            buffer.data<Memory>(),
+            buffer.local(),
+            remote_addresses[peer],
+            is_fixed};
   }
-  void finish() {
+
+  // Waits for this rank's kernels, and then for all other ranks.
+  void synchronize() {
     if (cudaDeviceSynchronize() != cudaSuccess) throw std::runtime_error("a kernel failed");
     world.barrier();
   }
 
-  bool fixed;
+  bool is_fixed;
   gdaki::Bootstrap world{};
   u32 rank = world.rank();
   gdaki::Device nic{};
-  gdaki::Buffer memory{nic, gdaki::Location::kGpu, sizeof(Memory)};
+  gdaki::Buffer buffer{nic, gdaki::Location::kGpu, sizeof(Memory)};
   std::vector<gdaki::Queue> queues{};
-  std::vector<gdaki::RemoteAddress> remotes{};
+  std::vector<gdaki::RemoteAddress> remote_addresses{};
 };
 
-// These reach into gdaki's queue, as a library's own datapath would.
-__device__ __forceinline__ void write_record(const gdaki::QueuePair& qp, u32 end, int word = 0) {
-  static_cast<volatile u32*>(qp.record)[word] = gdaki::big_endian(end & 0xffff).bits;
+// The functions below use the internal fields of a QueuePair, as a library with its own datapath would. `end`
+// is the index after the last WQE.
+
+// The NIC sees only the low 16 bits of a WQE index.
+inline constexpr u32 kIndexMask = 0xffff;
+
+// A doorbell record has the receive queue's word and then the send queue's. gdaki points to the second.
+enum RecordWord : int { kReceiveWord = -1, kSendWord = 0 };
+
+__device__ __forceinline__ void write_doorbell_record(const gdaki::QueuePair& qp, u32 end,
+                                                      RecordWord word = kSendWord) {
+  static_cast<volatile u32*>(qp.doorbell_record)[word] = gdaki::big_endian(end & kIndexMask).bits;
 }
-__device__ __forceinline__ void ring(const gdaki::QueuePair& qp, u32 end) {
-  *static_cast<volatile u64*>(qp.doorbell) =
-      u64{qp.number.bits} << 32 | gdaki::big_endian((end & 0xffff) << 8).bits;
+
+// A doorbell has the form of a control segment's first 8 bytes: the WQE index, and then the QP number.
+__device__ __forceinline__ void ring_doorbell(const gdaki::QueuePair& qp, u32 end) {
+  const u32 index_word = gdaki::big_endian((end & kIndexMask) << 8).bits;
+  *static_cast<volatile u64*>(qp.doorbell) = u64{qp.number.bits} << 32 | index_word;
 }
+
+// Hands filled WQEs to the NIC correctly.
 __device__ __forceinline__ void submit(const gdaki::QueuePair& qp, u32 end) {
-  __threadfence();
-  write_record(qp, end);
-  __threadfence();
-  ring(qp, end);
+  __threadfence();  // Orders the WQEs before the doorbell record.
+  write_doorbell_record(qp, end);
+  __threadfence();  // Orders the doorbell record before the doorbell.
+  ring_doorbell(qp, end);
 }
-// Of the CQE of a WQE: 15 while there is none, 0 for success and 13 for an error.
+
+// Returns the opcode of the CQE for the WQE `index`. That is kCqeRequester after a success,
+// kCqeRequesterError after an error, and kCqeInvalid while the CQE has not arrived.
 __device__ __forceinline__ u32 cqe_opcode(const gdaki::QueuePair& qp, u32 index) {
-  const u32 word = *static_cast<volatile u32*>(&qp.cqes[index & qp.mask].counter_and_owner);
-  return (word >> 24 & 1) == (index / (qp.mask + 1) & 1) ? word >> 28 : 15;
+  const u32 word = *static_cast<volatile u32*>(&qp.cqes[index & qp.slot_mask].counter_and_owner);
+  const bool is_odd_pass = (index & (qp.slot_mask + 1)) != 0;
+  const bool has_owner_bit = (word & gdaki::kCqeOwnerBit) != 0;
+  return has_owner_bit == is_odd_pass ? word >> gdaki::kCqeOpcodeShift : gdaki::kCqeInvalid;
 }
-__device__ __forceinline__ void await_cqe(const gdaki::QueuePair& qp, u32 index) {
-  while (cqe_opcode(qp, index) == 15) {
+
+__device__ __forceinline__ void wait_for_cqe(const gdaki::QueuePair& qp, u32 index) {
+  while (cqe_opcode(qp, index) == gdaki::kCqeInvalid) {
   }
 }
 
+// Each example defines this function, which every rank runs.
 void run(Rank& self);
 
-int main(int argc, char** argv) try {  // NOLINT(misc-definitions-in-headers): each case is one source file
-  Rank self{argc > 1 && std::string(argv[1]) == "fixed"};
+int main(int argc, char** argv) try {  // NOLINT(misc-definitions-in-headers): each example is one source file
+  const bool is_fixed = argc > 1 && std::string(argv[1]) == "fixed";
+  Rank self{is_fixed};
   run(self);
-  self.finish();
+  self.synchronize();
 } catch (const std::exception& error) {
   std::fprintf(stderr, "%s\n", error.what());
   return 1;

@@ -1,7 +1,7 @@
-# A project of your own that uses gdaki, and tests itself on Verbatim:
+# A template for your own project, which uses gdaki and runs its tests on Verbatim:
 #   cmake -S . -B build && cmake --build build && ctest --test-dir build
-# Verbatim is either installed (add -DCMAKE_PREFIX_PATH=FOLDER for an unpacked tarball), or fetched and built along
-# (add -DVERBATIM_GIT=URL).
+# By default CMake looks for an installed Verbatim. For an unpacked tarball, add -DCMAKE_PREFIX_PATH=FOLDER. To fetch
+# Verbatim and build it with this project, add -DVERBATIM_GIT=URL.
 cmake_minimum_required(VERSION 3.25)
 project(exchange LANGUAGES CXX)
 

@@ -1,3 +1,5 @@
+// Tests gdaki's datapath on one queue between two ranks, and the example programs. The cases are in
+// tests/programs/gdaki/host_cases.cpp and kernel_cases.cu.
 #include "tests/support/command.hpp"
 
 namespace verbatim::test {
@@ -34,7 +36,7 @@ TEST_F(Datapath, KernelsSurviveTheIndexWrapAFullRingAndLoss) {
   }
 }
 
-TEST_F(Datapath, EveryThreadLearnsTheFirstError) {
+TEST_F(Datapath, EveryThreadGetsTheFirstError) {
   REQUIRE_CUDA();
   const Outcome outcome = run_pair("kernel_cases", "wrong_key");
   EXPECT_EQ(outcome.status, 0) << outcome;
@@ -44,20 +46,22 @@ TEST_F(Datapath, EveryThreadLearnsTheFirstError) {
 TEST_F(Datapath, AFlushReportsAPeerThatHasGone) {
   const Outcome outcome = run_pair("host_cases", "peer_gone");
   EXPECT_EQ(outcome.status, 0) << outcome;
-  EXPECT_NEAR(outcome.finding("error-completion")["time_ns"].get<double>(), 8 * 4096.0 * 16384, 1e4);
+  // The defaults allow one try and 7 retries, each with a timeout of 4.096 us * 2^14.
+  constexpr double kAckTimeoutNs = 4096.0 * (1 << 14);
+  EXPECT_NEAR(outcome.finding("error-completion")["time_ns"].get<double>(), 8 * kAckTimeoutNs, 1e4);
 }
 
-TEST_F(Datapath, ALastPutOutrunsTheTeardownBehindIt) {
-  const Outcome outcome = run_pair("host_cases", "hasty_exit");
+TEST_F(Datapath, APutArrivesEvenIfTheSenderExitsWithoutFlushing) {
+  const Outcome outcome = run_pair("host_cases", "exit_without_flush");
   EXPECT_EQ(outcome.status, 0) << outcome;
   EXPECT_EQ(outcome.result["reproducible"], true);
 }
 
 TEST_F(Datapath, MisuseOfTheControlPathThrows) {
-  const Outcome outcome = exec(program("host_cases") + " misuse");
+  const Outcome outcome = exec(program("host_cases") + " control_path_misuse");
   EXPECT_EQ(outcome.status, 0) << outcome;
-  const Outcome bare = shell(program("host_cases") + " one_thread");
-  EXPECT_THAT(bare.err, HasSubstr("is not set"));
+  const Outcome without_launcher = shell(program("host_cases") + " one_thread");
+  EXPECT_THAT(without_launcher.err, HasSubstr("is not set"));
 }
 
 TEST_F(Datapath, TheExamplesRun) {

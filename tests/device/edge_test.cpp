@@ -1,3 +1,4 @@
+// Tests edge cases of gdaki's datapath. The cases are in tests/programs/gdaki/edge_cases.cu.
 #include "tests/support/command.hpp"
 
 namespace verbatim::test {
@@ -6,42 +7,45 @@ namespace {
 class Edge : public CommandTest {
  protected:
   void SetUp() override { REQUIRE_CUDA(); }
-  Outcome passes(const std::string& which, const std::string& flags = "") const {
-    Outcome outcome = run_pair("edge_cases", which, flags);
+  Outcome expect_case_passes(const std::string& case_name, const std::string& flags = "") const {
+    Outcome outcome = run_pair("edge_cases", case_name, flags);
     EXPECT_EQ(outcome.status, 0) << outcome;
     return outcome;
   }
 };
 using LongEdge = Edge;
 
-const std::string kPeers = "--set host.gpus=2";
-const std::string kAlone = "--set 'workloads.0.ranks=[0]'";
+// These flags select the transports `peer` and `self`. Without them the ranks use `rc`.
+const std::string kPeerTransport = "--set host.gpus=2";
+const std::string kSelfTransport = "--set 'workloads.0.ranks=[0]'";
 
-TEST_F(Edge, EveryWaitKeepsItsDeadlineAndLeavesTheQueueWhole) {
-  passes("deadlines", "--set 'faults=[{link_down: [host2, switch0], for: 1ms}]'");
+TEST_F(Edge, EveryWaitMeetsItsDeadlineAndLeavesTheQueueUsable) {
+  expect_case_passes("deadlines", "--set 'faults=[{link_down: [host2, switch0], for: 1ms}]'");
 }
 
-TEST_F(Edge, ADeadlineEndsAWaitBehindSlotsThatAreNeverFilled) { passes("abandoned"); }
+TEST_F(Edge, ADeadlineEndsAWaitBehindSlotsThatAreNeverFilled) { expect_case_passes("abandoned_slot"); }
 
-TEST_F(Edge, EveryTransportReportsMistakesAsTheNicDoes) {
-  for (const std::string& flags : {std::string(), kPeers, kAlone}) passes("mistakes", flags);
+TEST_F(Edge, EveryTransportReportsInvalidRequestsAsTheNicDoes) {
+  for (const std::string& flags : {std::string(), kPeerTransport, kSelfTransport})
+    expect_case_passes("invalid_requests", flags);
 }
 
-TEST_F(Edge, AQueueSaysWhatItLacks) { passes("missing"); }
+TEST_F(Edge, CallsThatNeedAMissingFeatureReturnAnError) { expect_case_passes("missing_features"); }
 
 TEST_F(Edge, ReceivesSurviveTheIndexWrap) {
-  for (const std::string& flags : {std::string(), kPeers}) passes("receive_wrap", flags);
+  for (const std::string& flags : {std::string(), kPeerTransport})
+    expect_case_passes("receive_index_wrap", flags);
 }
 
-TEST_F(Edge, WindowsComeAndGo) {
-  EXPECT_THAT(passes("windows", kAlone).out, HasSubstr("at most 64 windows"));
+TEST_F(Edge, DestroyedWindowsFreeTheirSlotsAndBecomeInaccessible) {
+  EXPECT_THAT(expect_case_passes("many_windows", kSelfTransport).out, HasSubstr("at most 64 windows"));
 }
 
-// Three writes and a signal for one thread, and an empty write and a signal for the other.
-TEST_F(Edge, APutMayExceedTwoGibibytes) { EXPECT_EQ(passes("huge_put").metric("wqes"), 6); }
-TEST_F(LongEdge, AGetMayExceedTwoGibibytes) { EXPECT_EQ(passes("huge_get").metric("wqes"), 4); }
+// One thread posts three writes and a signal. The other posts an empty write and a signal.
+TEST_F(Edge, APutMayExceedTwoGibibytes) { EXPECT_EQ(expect_case_passes("huge_put").metric("wqes"), 6); }
+TEST_F(LongEdge, AGetMayExceedTwoGibibytes) { EXPECT_EQ(expect_case_passes("huge_get").metric("wqes"), 4); }
 
-TEST_F(Edge, PutNeedsNoMoreThanGpunetios) {
+TEST_F(Edge, APutCostsNoMoreThanInGpunetio) {
   const Outcome outcome = shell(source_path("bench/compare-puts") + " " + build_path(""));
   if (outcome.out.starts_with("skipped")) GTEST_SKIP() << outcome.out;
   EXPECT_EQ(outcome.status, 0) << outcome;

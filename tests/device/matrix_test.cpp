@@ -1,66 +1,84 @@
-// Each run covers every operation in every scope and sharing mode: see tests/programs/gdaki/matrix.hpp.
+// Runs the matrix of every gdaki operation in every scope and sharing mode, on each transport, doorbell and
+// kind of memory. tests/programs/gdaki/matrix_worker.hpp defines the matrix.
 #include "tests/support/stock.hpp"
 
 namespace verbatim::test {
 namespace {
 
-// The case, the doorbell, and where the rings are.
-using Setting = std::tuple<std::string, std::string, std::string>;
+struct MatrixSetting {
+  std::string case_name;
+  std::string doorbell;
+  std::string rings;
+};
 
-class Matrix : public CommandTest, public ::testing::WithParamInterface<Setting> {};
-
-std::string name_of(const ::testing::TestParamInfo<Setting>& test) {
-  return std::get<0>(test.param) + "_" + std::get<1>(test.param) + "_" + std::get<2>(test.param);
+std::ostream& operator<<(std::ostream& stream, const MatrixSetting& setting) {
+  return stream << setting.case_name << "_" << setting.doorbell << "_" << setting.rings;
 }
+
+class Matrix : public CommandTest, public ::testing::WithParamInterface<MatrixSetting> {};
 
 TEST_P(Matrix, Passes) {
   REQUIRE_CUDA();
-  const auto& [which, doorbell, rings] = GetParam();
-  const Outcome outcome = run_pair(
-      "matrix_cases", which, "--set 'workloads.0.env={DOORBELL: " + doorbell + ", RINGS: " + rings + "}'");
+  const auto& [case_name, doorbell, rings] = GetParam();
+  const Outcome outcome =
+      run_pair("matrix_cases", case_name,
+               "--set 'workloads.0.env={DOORBELL: " + doorbell + ", RINGS: " + rings + "}'");
   ASSERT_EQ(outcome.status, 0) << outcome;
   EXPECT_EQ(outcome.result["reproducible"], true);
-  constexpr int kCombinations = 14 * 12;
-  if (which == "failing_peer") {
+  constexpr int kOperations = 14;
+  constexpr int kVariants = 12;
+  constexpr int kCombinations = kOperations * kVariants;
+  if (case_name == "failing_peer") {
     EXPECT_EQ(outcome.metric("flows_failed"), kCombinations);
     return;
   }
   EXPECT_THAT(outcome.out, HasSubstr("rc on mlx5_0 (" + doorbell + " doorbell"));
-  EXPECT_GT(outcome.metric("wqes"), kCombinations * (which == "index_wrap" ? 65536 : 200));
+  EXPECT_GT(outcome.metric("wqes"), kCombinations * (case_name == "index_wrap" ? 65536 : 200));
 }
 
-// A proxy's doorbell, and each access to host memory, costs the simulator system calls.
-std::vector<Setting> settings(bool slow) {
-  std::vector<Setting> chosen;
-  for (const std::string which : {"full_ring", "index_wrap", "failing_peer"}) {
-    for (const std::string doorbell : {"direct", "blueflame", "proxy"}) {
-      for (const std::string rings : {"gpu", "pinned"}) {
-        const bool costly = rings == "pinned" ? doorbell != "direct" || which == "index_wrap"
-                                              : doorbell == "proxy" && which == "index_wrap";
-        // A proxy wakes for each store to host memory, which is too slow for 11 million WQEs.
-        if (costly == slow && (which != "index_wrap" || doorbell != "proxy" || rings != "pinned"))
-          chosen.emplace_back(which, doorbell, rings);
+enum class Speed : std::uint8_t { kFast, kSlow, kTooSlow };
+
+// The simulator makes system calls for every proxy doorbell, and for every access to host memory.
+Speed speed_of(const MatrixSetting& setting) {
+  const bool wraps_index = setting.case_name == "index_wrap";
+  const bool uses_proxy = setting.doorbell == "proxy";
+  if (setting.rings == "gpu") return wraps_index && uses_proxy ? Speed::kSlow : Speed::kFast;
+  // The proxy wakes for every store to host memory, case_name is too slow for the 11 million WQEs of
+  // index_wrap.
+  if (wraps_index && uses_proxy) return Speed::kTooSlow;
+  return wraps_index || setting.doorbell != "direct" ? Speed::kSlow : Speed::kFast;
+}
+
+std::vector<MatrixSetting> matrix_settings(Speed speed) {
+  std::vector<MatrixSetting> chosen;
+  for (const char* case_name : {"full_ring", "index_wrap", "failing_peer"}) {
+    for (const char* doorbell : {"direct", "blueflame", "proxy"}) {
+      for (const char* rings : {"gpu", "pinned"}) {
+        const MatrixSetting setting{.case_name = case_name, .doorbell = doorbell, .rings = rings};
+        if (speed_of(setting) == speed) chosen.push_back(setting);
       }
     }
   }
   return chosen;
 }
 
-INSTANTIATE_TEST_SUITE_P(Usual, Matrix, ::testing::ValuesIn(settings(false)), name_of);
-INSTANTIATE_TEST_SUITE_P(Long, Matrix, ::testing::ValuesIn(settings(true)), name_of);
+INSTANTIATE_TEST_SUITE_P(Usual, Matrix, ::testing::ValuesIn(matrix_settings(Speed::kFast)),
+                         ::testing::PrintToStringParamName());
+INSTANTIATE_TEST_SUITE_P(Long, Matrix, ::testing::ValuesIn(matrix_settings(Speed::kSlow)),
+                         ::testing::PrintToStringParamName());
 
-using OtherMatrix = CommandTest;
+using MatrixVariations = CommandTest;
 
-TEST_F(OtherMatrix, PassesUnderLoss) {
+TEST_F(MatrixVariations, PassesUnderLoss) {
   REQUIRE_CUDA();
-  const Outcome outcome =
-      run_pair("matrix_cases", "full_ring",
-               "--set 'faults=[{link: [host2, switch0], loss: 0.01}]' --set workloads.0.env.IMPATIENT=yes");
+  const Outcome outcome = run_pair(
+      "matrix_cases", "full_ring",
+      "--set 'faults=[{link: [host2, switch0], loss: 0.01}]' --set workloads.0.env.SHORT_ACK_TIMEOUT=yes");
   ASSERT_EQ(outcome.status, 0) << outcome;
   EXPECT_GT(outcome.metric("drops"), 1000);
 }
 
-TEST_F(OtherMatrix, PassesWithNoNicOnPeerMemoryAndOnOneRank) {
+TEST_F(MatrixVariations, PassesWithNoNicOnPeerMemoryAndOnOneRank) {
   REQUIRE_CUDA();
   for (const auto& [flags, transport] :
        {std::pair{"--set host.gpus=2", "peer\n"}, std::pair{"--set 'workloads.0.ranks=[1]'", "self\n"}}) {
@@ -71,22 +89,25 @@ TEST_F(OtherMatrix, PassesWithNoNicOnPeerMemoryAndOnOneRank) {
   }
 }
 
+// Runs the host cases in a virtual machine, on Linux's Soft-RoCE (rxe) and Soft-iWARP (siw) drivers.
 class KernelDriver : public CommandTest, public ::testing::WithParamInterface<std::string> {};
 
-TEST_P(KernelDriver, RunsTheMatrixAndReportsMistakes) {
+TEST_P(KernelDriver, RunsTheMatrixAndReportsInvalidRequests) {
   REQUIRE_IN_BUILD("guest/initrd");
-  const bool is_iwarp = GetParam() == "siw";  // rxe retries for ever, and so never finds its peer gone
+  const bool is_iwarp = GetParam() == "siw";
   if (is_iwarp) REQUIRE_SOFT_IWARP();
-  write("cases.sh", R"(./host_cases mistakes
+  write("cases.sh", R"(./host_cases invalid_requests
 export WORLD_SIZE=2 MASTER_ADDR=127.0.0.1
 for case in "$@"; do
   RANK=1 ./host_cases $case &
   RANK=0 ./host_cases $case
   wait $!
 done)");
+  const std::string guest_flags = is_iwarp ? "--iwarp $VERBATIM_SIW" : "";
+  // Soft-RoCE retries for ever, so it never reports that a peer has gone.
+  const std::string cases = is_iwarp ? "matrix peer_gone" : "matrix";
   const Outcome outcome = shell("cp " + program("host_cases") + " . && '" + source_path("scripts/guest") +
-                                "' " + (is_iwarp ? "--iwarp $VERBATIM_SIW" : "") + " 'sh -e cases.sh matrix" +
-                                (is_iwarp ? " peer_gone'" : "'"));
+                                "' " + guest_flags + " 'sh -e cases.sh " + cases + "'");
   EXPECT_EQ(outcome.status, 0) << outcome;
 }
 
@@ -99,8 +120,8 @@ TEST_F(LongMatrix, PassesOnPlainVerbs) {
   const Outcome threads = run_pair("host_cases", "matrix", "--set workloads.0.env.GDAKI_TLS=verbs");
   EXPECT_EQ(threads.status, 0) << threads;
   REQUIRE_CUDA();
-  for (const char* which : {"full_ring", "failing_peer"}) {
-    const Outcome outcome = run_pair("matrix_cases", which, "--set workloads.0.env.GDAKI_TLS=verbs");
+  for (const char* case_name : {"full_ring", "failing_peer"}) {
+    const Outcome outcome = run_pair("matrix_cases", case_name, "--set workloads.0.env.GDAKI_TLS=verbs");
     EXPECT_EQ(outcome.status, 0) << outcome;
   }
 }
@@ -111,7 +132,7 @@ TEST_F(LongMatrix, PassesOnStagedMemory) {
   EXPECT_EQ(outcome.status, 0) << outcome;
 }
 
-TEST_F(OtherMatrix, PassesOnHostThreads) {
+TEST_F(MatrixVariations, PassesOnHostThreads) {
   for (const char* flags : {"", "--set 'workloads.0.ranks=[1]'"}) {
     const Outcome outcome = run_pair("host_cases", "matrix", flags);
     EXPECT_EQ(outcome.status, 0) << outcome;

@@ -1,4 +1,6 @@
-// Mistakes that examples/bugs lacks, each beside its remedy. CASE names one, and a comment marks its line.
+// Mistakes for the checker to find, in addition to those of examples/bugs. Each has a faulty and a fixed
+// version. The environment variable CASE selects a case, and a comment with that name marks the line to be
+// reported.
 #include <cstdlib>
 #include <map>
 
@@ -6,160 +8,189 @@
 
 namespace {
 
+// Changes the source of a put that has not completed.
 __global__ void reuse_source(Link link) {
-  gdaki::put(*link.qp, link.there + kData, link.here + kData, 64);
-  if (link.fixed) gdaki::flush(*link.qp);
-  link.mine->data[3] = 1;  // at source_changed
+  gdaki::put(*link.qp, link.remote + kData, link.local + kData, 64);
+  if (link.is_fixed) gdaki::flush(*link.qp);
+  link.memory->data[3] = 1;  // at source_changed
   gdaki::flush(*link.qp);
 }
 
+// Changes the source of a put after flushing a different QP. The put has completed by then, but only by luck.
 __global__ void flush_other_qp(Link link) {
-  gdaki::put(*link.qp, link.there + kData, link.here + kData, 64);
-  gdaki::put(*link.other_qp, link.there + kFlags, link.here + kFlags, 16);
+  gdaki::put(*link.qp, link.remote + kData, link.local + kData, 64);
+  gdaki::put(*link.other_qp, link.remote + kFlags, link.local + kFlags, 16);
   gdaki::flush(*link.other_qp);
   __nanosleep(500'000);
-  if (link.fixed) gdaki::flush(*link.qp);
-  link.mine->data[3] = 1;  // at wrong_flush
+  if (link.is_fixed) gdaki::flush(*link.qp);
+  link.memory->data[3] = 1;  // at wrong_flush
 }
 
 __global__ void put_and_signal(Link link) {
-  link.mine->data[7] = 1;
-  gdaki::put_signal(*link.qp, link.there + kData, link.here + kData, 64, link.there);
+  link.memory->data[7] = 1;
+  gdaki::put_signal(*link.qp, link.remote + kData, link.local + kData, 64, link.remote);
   gdaki::flush(*link.qp);
 }
 
+// Reads data that has landed by then, without having seen its signal.
 __global__ void sleep_and_read(Link link) {
   __nanosleep(900'000);
-  if (link.fixed) gdaki::wait(&link.mine->signal, 1);
-  link.mine->credit = link.mine->data[0];  // at lucky_read
+  if (link.is_fixed) gdaki::wait(&link.memory->signal, 1);
+  link.memory->credit = link.memory->data[0];  // at lucky_read
 }
 
-__global__ void read_fetched(Link link) {
-  gdaki::get(*link.qp, link.here + kData, link.there + kData, 64);
-  if (link.fixed) gdaki::flush(*link.qp);
-  link.mine->credit = link.mine->data[0];  // at early_get
+// Reads the destination of a get before the flush.
+__global__ void read_before_flush(Link link) {
+  gdaki::get(*link.qp, link.local + kData, link.remote + kData, 64);
+  if (link.is_fixed) gdaki::flush(*link.qp);
+  link.memory->credit = link.memory->data[0];  // at early_get
   gdaki::flush(*link.qp);
 }
 
-// Every word is a flag, for whoever takes it for one.
+// Sets the upper half of every word to 1, so that the receiver can poll any word as a flag.
 __global__ void put_flags(Link link) {
-  for (int at = 0; at < 16; ++at) link.mine->data[at] = u64{1} << 32 | 1;
-  gdaki::put_signal(*link.qp, link.there + kData, link.here + kData, 128, link.there);
+  for (int index = 0; index < 16; ++index) link.memory->data[index] = u64{1} << 32 | 1;
+  gdaki::put_signal(*link.qp, link.remote + kData, link.local + kData, 128, link.remote);
   gdaki::flush(*link.qp);
 }
 
+// Polls the last word of a message instead of its signal, and then reads the first word.
 __global__ void poll_last_word(Link link) {
-  if (link.fixed) gdaki::wait(&link.mine->signal, 1);
-  while (*static_cast<volatile u64*>(&link.mine->data[15]) == 0) {  // at polled_last_word
+  if (link.is_fixed) gdaki::wait(&link.memory->signal, 1);
+  while (*static_cast<volatile u64*>(&link.memory->data[15]) == 0) {  // at polled_last_word
   }
-  __threadfence();
-  link.mine->credit = link.mine->data[0];
+  __threadfence();  // Orders the load of the data after the load of the flag.
+  link.memory->credit = link.memory->data[0];
 }
 
+// Polls the first word of a message instead of its signal, and then reads the last word.
 __global__ void poll_first_word(Link link) {
-  while (*static_cast<volatile u64*>(&link.mine->data[0]) == 0) {
+  while (*static_cast<volatile u64*>(&link.memory->data[0]) == 0) {
   }
-  if (link.fixed) gdaki::wait(&link.mine->signal, 1);
-  __threadfence();
-  link.mine->credit = link.mine->data[15];  // at polled_first_word
+  if (link.is_fixed) gdaki::wait(&link.memory->signal, 1);
+  __threadfence();                              // Orders the load of the data after the load of the flag.
+  link.memory->credit = link.memory->data[15];  // at polled_first_word
 }
 
-// As in NCCL's LL protocol.
+// Polls as NCCL's LL protocol does: every 8-byte word holds 4 bytes of data and its own flag.
 __global__ void poll_data_with_flags(Link link) {
-  for (int at = 0; at < 16; ++at) {
+  for (int index = 0; index < 16; ++index) {
     uint2 pair{};
     while (pair.y != 1)
       asm volatile("ld.volatile.global.v2.u32 {%0, %1}, [%2];"
                    : "=r"(pair.x), "=r"(pair.y)
-                   : "l"(&link.mine->data[at]));
-    link.mine->credit += pair.x;
+                   : "l"(&link.memory->data[index]));
+    link.memory->credit += pair.x;
   }
 }
 
-// As in NCCL's LL128 protocol: eight lanes read 128 bytes, whose last word is the flag.
+// Polls as NCCL's LL128 protocol does: eight lanes read a line of 128 bytes, whose last word is the flag.
 __global__ void poll_line(Link link) {
-  if (link.fixed) gdaki::wait(&link.mine->signal, 1);
-  const u64* const part = &link.mine->data[std::size_t{2} * threadIdx.x];
+  if (link.is_fixed) gdaki::wait(&link.memory->signal, 1);
+  const u64* const lane_words = &link.memory->data[std::size_t{2} * threadIdx.x];
+  constexpr unsigned kEightLanes = 0xff;
   ulonglong2 pair{};
   do {
     asm volatile("ld.volatile.global.v2.u64 {%0, %1}, [%2];"
                  : "=l"(pair.x), "=l"(pair.y)
-                 : "l"(part));  // at polled_line
-  } while (__any_sync(0xff, static_cast<int>(threadIdx.x == 7 && pair.y == 0)) != 0);
-  atomicAdd(reinterpret_cast<unsigned long long*>(&link.mine->credit), pair.x);
+                 : "l"(lane_words));  // at polled_line
+  } while (__any_sync(kEightLanes, static_cast<int>(threadIdx.x == 7 && pair.y == 0)) != 0);
+  atomicAdd(reinterpret_cast<unsigned long long*>(&link.memory->credit), pair.x);
 }
 
+// Updates a counter in the source of a put while that put is still in flight.
 __global__ void count_in_last_word(Link link) {
   for (u64 count = 1; count <= 2; ++count) {
-    link.mine->data[7] = count;  // at counted_writes
-    gdaki::put(*link.qp, link.there + kData, link.here + kData, 64);
-    if (link.fixed || count == 2) gdaki::flush(*link.qp);
+    link.memory->data[7] = count;  // at counted_writes
+    gdaki::put(*link.qp, link.remote + kData, link.local + kData, 64);
+    if (link.is_fixed || count == 2) gdaki::flush(*link.qp);
   }
 }
 
-__global__ void ask(Link link) {
-  gdaki::put_signal(*link.qp, link.there + kData, link.here + kData, 64, link.there);
-  if (link.fixed) gdaki::wait(&link.mine->signal, 1);
-  link.mine->data[0] = 1;  // at reply
+// Reuses the source of a request. In the fixed version the peer's reply proves that the request has been
+// read.
+__global__ void send_request(Link link) {
+  gdaki::put_signal(*link.qp, link.remote + kData, link.local + kData, 64, link.remote);
+  if (link.is_fixed) gdaki::wait(&link.memory->signal, 1);
+  link.memory->data[0] = 1;  // at reply
   gdaki::flush(*link.qp);
 }
 
-__global__ void reply(Link link) {
-  gdaki::wait(&link.mine->signal, 1);
-  gdaki::signal(*link.qp, link.there);
+__global__ void send_reply(Link link) {
+  gdaki::wait(&link.memory->signal, 1);
+  gdaki::signal(*link.qp, link.remote);
   gdaki::flush(*link.qp);
 }
 
-__global__ void ring_at_once(Link link) {
-  gdaki::low::fill_put(*link.qp, 0, link.there + kData, link.here + kData, 64);
-  __threadfence();
-  write_record(*link.qp, 1);
-  if (link.fixed) __threadfence();
-  ring(*link.qp, 1);  // at unfenced_record
-  await_cqe(*link.qp, 0);
+// Rings the doorbell with no fence after the doorbell record.
+__global__ void ring_without_fence(Link link) {
+  gdaki::low::fill_put(*link.qp, 0, link.remote + kData, link.local + kData, 64);
+  __threadfence();  // Orders the WQE before the doorbell record.
+  write_doorbell_record(*link.qp, 1);
+  if (link.is_fixed) __threadfence();  // Orders the doorbell record before the doorbell.
+  ring_doorbell(*link.qp, 1);          // at unfenced_record
+  wait_for_cqe(*link.qp, 0);
 }
 
-__global__ void fence_for_others(Link link) {
-  gdaki::low::fill_put(*link.qp, threadIdx.x, link.there + kData, link.here + kData, 64);
-  __syncthreads();
+// One thread rings for the WQEs of its whole block, with fences of only block scope.
+__global__ void ring_with_block_fences(Link link) {
+  gdaki::low::fill_put(*link.qp, threadIdx.x, link.remote + kData, link.local + kData, 64);
+  __syncthreads();  // Orders all threads' WQEs before the first thread's fence.
   if (threadIdx.x != 0) return;
-  link.fixed ? __threadfence() : __threadfence_block();
-  write_record(*link.qp, blockDim.x);
-  link.fixed ? __threadfence() : __threadfence_block();
-  ring(*link.qp, blockDim.x);  // at block_fence
-  await_cqe(*link.qp, blockDim.x - 1);
+  const auto fence = [&] {
+    if (link.is_fixed) {
+      __threadfence();
+    } else {
+      __threadfence_block();
+    }
+  };
+  fence();  // Must order the WQEs before the doorbell record.
+  write_doorbell_record(*link.qp, blockDim.x);
+  fence();                              // Must order the doorbell record before the doorbell.
+  ring_doorbell(*link.qp, blockDim.x);  // at block_fence
+  wait_for_cqe(*link.qp, blockDim.x - 1);
 }
 
-__global__ void fence_for_the_gpu(Link link) {
-  gdaki::low::fill_put(*link.qp, 0, link.there + kData, link.here + kData, 64);
-  link.fixed ? __threadfence_system() : __threadfence();
-  write_record(*link.qp, 1);  // at gpu_fence
-  __threadfence_system();
-  ring(*link.qp, 1);
-  await_cqe(*link.qp, 0);
+// Publishes a WQE with a fence of GPU scope instead of system scope.
+__global__ void ring_with_gpu_fence(Link link) {
+  gdaki::low::fill_put(*link.qp, 0, link.remote + kData, link.local + kData, 64);
+  // Orders the WQE before the doorbell record.
+  if (link.is_fixed) {
+    __threadfence_system();
+  } else {
+    __threadfence();
+  }
+  write_doorbell_record(*link.qp, 1);  // at gpu_fence
+  __threadfence_system();              // Orders the doorbell record before the doorbell.
+  ring_doorbell(*link.qp, 1);
+  wait_for_cqe(*link.qp, 0);
 }
 
+// Fills one slot, but rings for two.
 __global__ void skip_a_slot(Link link) {
-  gdaki::low::fill_put(*link.qp, 0, link.there + kData, link.here + kData, 64);
-  submit(*link.qp, link.fixed ? 1 : 2);  // at empty_slot
-  await_cqe(*link.qp, 0);
+  gdaki::low::fill_put(*link.qp, 0, link.remote + kData, link.local + kData, 64);
+  submit(*link.qp, link.is_fixed ? 1 : 2);  // at empty_slot
+  wait_for_cqe(*link.qp, 0);
 }
 
-__global__ void signal_and_leave(Link link) { gdaki::signal(*link.qp, link.there); }
+// Sends a signal without flushing. The host then destroys the queues.
+__global__ void signal_without_flush(Link link) { gdaki::signal(*link.qp, link.remote); }
 
-__global__ void await_signal(Link link) { gdaki::wait(&link.mine->signal, 1); }
+__global__ void await_signal(Link link) { gdaki::wait(&link.memory->signal, 1); }
 
+// Waits for a second signal that never comes, in a loop that counts its iterations.
 __global__ void count_and_spin(Link link) {
-  const volatile u64* const signal = &link.mine->signal;
-  u64 turns = 0;
-  while (*signal < 2) ++turns;  // at counting_loop
-  link.mine->credit = turns;
+  const volatile u64* const signal = &link.memory->signal;
+  u64 iterations = 0;
+  while (*signal < 2) ++iterations;  // at counting_loop
+  link.memory->credit = iterations;
 }
 
+// Waits for a second signal that never comes, in a loop that reads the clock.
 __global__ void time_and_spin(Link link) {
-  const volatile u64* const signal = &link.mine->signal;
-  const long long end = clock64() + (1LL << 60);
-  while (*signal < 2 && clock64() < end) {  // at timing_loop
+  const volatile u64* const signal = &link.memory->signal;
+  const long long end = clock64() + (1LL << 60);  // This time is never reached.
+  while (*signal < 2 && clock64() < end) {        // at timing_loop
   }
 }
 
@@ -167,30 +198,37 @@ __global__ void time_and_spin(Link link) {
 
 void run(Rank& self) {
   using Kernel = void (*)(Link);
-  const std::map<std::string, std::pair<Kernel, Kernel>> cases{
-      {"source_changed", {reuse_source, nullptr}},
-      {"wrong_flush", {flush_other_qp, nullptr}},
-      {"lucky_read", {put_and_signal, sleep_and_read}},
-      {"early_get", {read_fetched, nullptr}},
-      {"polled_last_word", {put_flags, poll_last_word}},
-      {"polled_first_word", {put_flags, poll_first_word}},
-      {"polled_pairs", {put_flags, poll_data_with_flags}},
-      {"polled_line", {put_flags, poll_line}},
-      {"counted_writes", {count_in_last_word, nullptr}},
-      {"reply", {ask, reply}},
-      {"unfenced_record", {ring_at_once, nullptr}},
-      {"block_fence", {fence_for_others, nullptr}},
-      {"gpu_fence", {fence_for_the_gpu, nullptr}},
-      {"empty_slot", {skip_a_slot, nullptr}},
-      {"early_teardown", {signal_and_leave, await_signal}},
-      {"counting_loop", {put_and_signal, count_and_spin}},
-      {"timing_loop", {put_and_signal, time_and_spin}}};
+  // Each case is the kernel of rank 0 and, if rank 1 has one, the kernel of rank 1.
+  struct Case {
+    Kernel sender;
+    Kernel receiver = nullptr;
+  };
+  const std::map<std::string, Case> cases{{"source_changed", {reuse_source}},
+                                          {"wrong_flush", {flush_other_qp}},
+                                          {"lucky_read", {put_and_signal, sleep_and_read}},
+                                          {"early_get", {read_before_flush}},
+                                          {"polled_last_word", {put_flags, poll_last_word}},
+                                          {"polled_first_word", {put_flags, poll_first_word}},
+                                          {"polled_pairs", {put_flags, poll_data_with_flags}},
+                                          {"polled_line", {put_flags, poll_line}},
+                                          {"counted_writes", {count_in_last_word}},
+                                          {"reply", {send_request, send_reply}},
+                                          {"unfenced_record", {ring_without_fence}},
+                                          {"block_fence", {ring_with_block_fences}},
+                                          {"gpu_fence", {ring_with_gpu_fence}},
+                                          {"empty_slot", {skip_a_slot}},
+                                          {"early_teardown", {signal_without_flush, await_signal}},
+                                          {"counting_loop", {put_and_signal, count_and_spin}},
+                                          {"timing_loop", {put_and_signal, time_and_spin}}};
   const char* const name = std::getenv("CASE");
-  const auto [first, second] = cases.at(name != nullptr ? name : "");
+  const Case selected = cases.at(name != nullptr ? name : "");
   self.connect();
-  std::map<Kernel, unsigned> threads{{fence_for_others, 64}, {poll_line, 8}};
-  if (const Kernel kernel = self.rank == 0 ? first : second)
-    kernel<<<1, std::max(threads[kernel], 1U)>>>(self.to(1 - self.rank));
-  if (self.rank == 0 && first == signal_and_leave && cudaDeviceSynchronize() == cudaSuccess)
-    self.queues.clear();
+
+  const Kernel kernel = self.rank == 0 ? selected.sender : selected.receiver;
+  if (kernel == nullptr) return;
+  unsigned threads = 1;
+  if (kernel == ring_with_block_fences) threads = 64;
+  if (kernel == poll_line) threads = 8;
+  kernel<<<1, threads>>>(self.link_to(1 - self.rank));
+  if (kernel == signal_without_flush && cudaDeviceSynchronize() == cudaSuccess) self.queues.clear();
 }

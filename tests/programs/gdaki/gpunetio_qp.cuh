@@ -1,7 +1,8 @@
-// Describes a QP to the GPUNetIO device headers that come with NCCL, if they are installed.
+// Lets NVIDIA's GPUNetIO device code drive an existing mlx5 QP. The GPUNetIO headers come with NCCL. If they
+// are installed, this header defines VERBATIM_HAS_GPUNETIO.
 #pragma once
 
-#include <cuda.h>  // first, or those headers do without sm_90's fences
+#include <cuda.h>  // GPUNetIO uses the fences of sm_90 only if this header comes first.
 #include <endian.h>
 
 #include <cstdint>
@@ -12,7 +13,8 @@
 
 namespace verbatim::test {
 
-// As kernels reach them. The CQEs' owner bits start as 1.
+// The send queue and the send CQ of a QP, with addresses that kernels can use. All CQEs must start with the
+// owner bit set.
 struct QpParts {
   std::uint32_t number;
   void* ring;

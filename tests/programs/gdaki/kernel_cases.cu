@@ -1,4 +1,4 @@
-// gdaki from kernels, as two ranks.
+// Cases in which kernels drive one gdaki queue between two ranks.
 #include "tests/programs/gdaki/pair.hpp"
 
 namespace verbatim::test {
@@ -6,59 +6,77 @@ namespace verbatim::test {
 using gdaki::Status;
 
 __global__ void send(gdaki::QueuePair* qp, std::uint64_t* words, gdaki::LocalAddress local,
-                     gdaki::RemoteAddress remote, std::uint64_t count, Status expected) {
+                     gdaki::RemoteAddress remote, std::uint64_t word_count, Status expected) {
   const unsigned worker = blockIdx.x * blockDim.x + threadIdx.x;
-  if (send_words(*qp, words, local, remote, count, worker, gridDim.x * blockDim.x) != expected) __trap();
+  if (send_words(*qp, words, local, remote, word_count, worker, gridDim.x * blockDim.x) != expected) __trap();
 }
 
 __global__ void await_signal(const std::uint64_t* signal, std::uint64_t count) {
   gdaki::wait(signal, count);  // the line of the hang
 }
 
-// Everything but the doorbell.
+// Posts a signal, but never rings the doorbell.
 __global__ void forget_doorbell(gdaki::QueuePair* qp, gdaki::RemoteAddress remote) {
-  gdaki::low::fill_fetch_add(*qp, 0, remote, std::uint64_t{1}, qp->scratch);
-  __threadfence();
-  *qp->record = gdaki::big_endian(1).bits;
+  gdaki::low::fill_fetch_add(*qp, /*ticket=*/0, remote, std::uint64_t{1}, qp->scratch);
+  __threadfence();  // Orders the WQE before the doorbell record.
+  *qp->doorbell_record = gdaki::big_endian(1).bits;
 }
 
 namespace {
 
-void finish(Pair& pair) {
+void synchronize_ranks(Pair& pair) {
   CHECK(cudaGetLastError() == cudaSuccess && cudaDeviceSynchronize() == cudaSuccess);
   pair.world.barrier();
 }
 
-void share(unsigned blocks, unsigned threads, std::uint64_t count, std::uint32_t depth) {
-  Pair pair(gdaki::Location::kGpu, count, depth);
-  if (pair.sends()) {
-    send<<<blocks, threads>>>(pair.queue.handle(), pair.words(), pair.buffer.local(), pair.remote, count,
-                              Status::kOk);
+struct Transfer {
+  unsigned blocks;
+  unsigned threads;
+  std::uint64_t word_count;
+  std::uint32_t depth;
+};
+
+// All threads of the sender's grid share the queue.
+void transfer_words(const Transfer& transfer) {
+  Pair pair(gdaki::Location::kGpu, transfer.word_count, transfer.depth);
+  if (pair.is_sender()) {
+    send<<<transfer.blocks, transfer.threads>>>(pair.queue.handle(), pair.words(), pair.buffer.local(),
+                                                pair.remote, transfer.word_count, Status::kOk);
   } else {
-    await_signal<<<1, 1>>>(pair.words(), count);
+    await_signal<<<1, 1>>>(pair.words(), transfer.word_count);
   }
-  finish(pair);
-  if (!pair.sends()) pair.check_received();
+  synchronize_ranks(pair);
+  if (!pair.is_sender()) pair.check_received();
 }
 
-// All threads must learn the cause, also those that were waiting for room or for their turn.
+void shared_queue() { transfer_words({.blocks = 4, .threads = 128, .word_count = 2048, .depth = 64}); }
+
+// Each word takes two WQEs, so the NIC's 16-bit index wraps.
+void index_wrap() { transfer_words({.blocks = 1, .threads = 8, .word_count = 34000, .depth = 256}); }
+
+void smallest_ring() { transfer_words({.blocks = 1, .threads = 48, .word_count = 96, .depth = 2}); }
+
+// Every thread must get the original error, including threads that were waiting for a slot or for their turn.
 void wrong_key() {
-  Pair pair(gdaki::Location::kGpu, 512, 8);
-  pair.remote.key.bits ^= 1U << 24;
-  if (pair.sends())
-    send<<<2, 64>>>(pair.queue.handle(), pair.words(), pair.buffer.local(), pair.remote, 512,
+  constexpr std::uint64_t kWordCount = 512;
+  Pair pair(gdaki::Location::kGpu, kWordCount, /*depth=*/8);
+  pair.remote.key.bits ^= gdaki::big_endian(1).bits;
+  if (pair.is_sender()) {
+    send<<<2, 64>>>(pair.queue.handle(), pair.words(), pair.buffer.local(), pair.remote, kWordCount,
                     Status::kRemoteAccess);
-  finish(pair);
+  }
+  synchronize_ranks(pair);
 }
 
+// The receiver hangs.
 void no_doorbell() {
-  Pair pair(gdaki::Location::kGpu, 1, 8);
-  if (pair.sends()) {
+  Pair pair(gdaki::Location::kGpu, /*word_count=*/1, /*depth=*/8);
+  if (pair.is_sender()) {
     forget_doorbell<<<1, 1>>>(pair.queue.handle(), pair.remote);
   } else {
     await_signal<<<1, 40>>>(pair.words(), 1);
   }
-  finish(pair);
+  synchronize_ranks(pair);
 }
 
 }  // namespace
@@ -67,9 +85,9 @@ void no_doorbell() {
 int main(int argc, char** argv) {
   using namespace verbatim::test;
   return run_case(argc, argv,
-                  {{"shared_queue", [] { share(4, 128, 2048, 64); }},
-                   {"index_wrap", [] { share(1, 8, 34000, 256); }},
-                   {"smallest_ring", [] { share(1, 48, 96, 2); }},
+                  {{"shared_queue", shared_queue},
+                   {"index_wrap", index_wrap},
+                   {"smallest_ring", smallest_ring},
                    {"wrong_key", wrong_key},
                    {"no_doorbell", no_doorbell}});
 }

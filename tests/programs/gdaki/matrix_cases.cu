@@ -1,83 +1,107 @@
-// Every operation, scope and sharing mode from kernels. RINGS=pinned, and DOORBELL=blueflame or proxy, choose
-// the rest. With IMPATIENT=yes a lost packet is sent again sooner.
+// Runs every gdaki operation from kernels, in every scope and sharing mode. Environment variables select the
+// rest:
+//   RINGS=pinned              puts the rings in pinned host memory instead of GPU memory
+//   DOORBELL=blueflame|proxy  replaces the direct doorbell
+//   SHORT_ACK_TIMEOUT=yes     retransmits lost packets sooner
 #include <optional>
 
 #include "tests/programs/gdaki/matrix.hpp"
 
 namespace verbatim::test {
 
-template <Scope Callers, Sharing Users, bool Timed>
-__global__ void work(Job job) {
+using gdaki::Deadline;
+using gdaki::Forever;
+
+template <Scope CallScope, Sharing Mode, class Timeout>
+__global__ void run_workers(Job job) {
+  constexpr std::uint64_t kTimeoutNs = 1'000'000'000;
+  Timeout timeout{};
+  if constexpr (std::is_same_v<Timeout, Deadline>) timeout = Deadline::after_ns(kTimeoutNs);
   const std::uint32_t worker = blockIdx.x * blockDim.x + threadIdx.x;
-  if constexpr (Timed) {
-    Worker<Callers, Users, gdaki::Deadline>(job, gdaki::Deadline::after_ns(1'000'000'000))
-        .run(worker, gridDim.x * blockDim.x);
-  } else {
-    Worker<Callers, Users, gdaki::Forever>(job, {}).run(worker, gridDim.x * blockDim.x);
-  }
+  Worker<CallScope, Mode, Timeout>(job, timeout).run(worker, gridDim.x * blockDim.x);
 }
 
-// Posts NOPs until the queue's 16-bit index is just short of wrapping.
-__global__ void approach_wrap(Job job) {
-  gdaki::QueuePair& main = job.group.queue(job.partner);
-  gdaki::QueuePair& qp = job.operation == Operation::kCount ? *main.companion : main;
-  const auto queue = gdaki::detail::open<Sharing::kExclusive>(qp);
-  const gdaki::Ticket goal = qp.reserved | 0xffff;
-  while (qp.reserved + 2 * blockDim.x + 1 < goal) {
-    gdaki::detail::post<Scope::kBlock>(queue, 2, gdaki::Forever{}, [&](gdaki::Ticket ticket) {
-      for (int slot = 0; slot < 2; ++slot)
-        gdaki::detail::begin(qp, ticket + slot, gdaki::detail::Opcode{}, 1);
+// Posts NOPs until the 16-bit index of the queue under test is about to wrap.
+__global__ void advance_to_index_wrap(Job job) {
+  namespace detail = gdaki::detail;
+  gdaki::QueuePair& main_qp = job.group.queue(job.partner);
+  gdaki::QueuePair& qp = job.operation == Operation::kCount ? *main_qp.companion : main_qp;
+  const auto queue = detail::send_queue_of<Sharing::kExclusive>(qp);
+  const auto fill_nop = [&](gdaki::Ticket ticket) {
+    detail::begin_wqe(qp, ticket, detail::kNop, /*segments=*/1);
+  };
+  const gdaki::Ticket last_before_wrap = qp.reserved | 0xffff;
+
+  // The block covers most of the distance, and then one thread posts all but the last two.
+  constexpr std::uint32_t kSlotsPerThread = 2;
+  while (qp.reserved + kSlotsPerThread * blockDim.x + 1 < last_before_wrap) {
+    detail::post<Scope::kBlock>(queue, kSlotsPerThread, Forever{}, [&](gdaki::Ticket ticket) {
+      for (std::uint32_t slot = 0; slot < kSlotsPerThread; ++slot) fill_nop(ticket + slot);
     });
   }
-  for (gdaki::Ticket left = goal - qp.reserved; threadIdx.x == 0 && left > 2; --left) {
-    gdaki::detail::post<Scope::kThread>(queue, 1, gdaki::Forever{}, [&](gdaki::Ticket ticket) {
-      gdaki::detail::begin(qp, ticket, gdaki::detail::Opcode{}, 1);
-    });
-  }
+  for (gdaki::Ticket remaining = last_before_wrap - qp.reserved; threadIdx.x == 0 && remaining > 2;
+       --remaining)
+    detail::post<Scope::kThread>(queue, /*slots_per_thread=*/1, Forever{}, fill_nop);
 }
 
 namespace {
 
+// One combination of a scope, a sharing mode and a kind of timeout.
 struct Variant {
   const char* name;
   void (*kernel)(Job);
+  Scope scope;
   unsigned blocks;
   unsigned threads;
-  bool alone;
+
+  std::uint32_t worker_count() const { return blocks * threads; }
 };
 
-// Blocks of 40 and 80 end in a short warp.
-const std::array<Variant, 12> kVariants{{
-    {"thread, exclusive", work<Scope::kThread, Sharing::kExclusive, false>, 1, 1, true},
-    {"thread, block", work<Scope::kThread, Sharing::kBlock, false>, 1, 80, true},
-    {"thread, gpu", work<Scope::kThread, Sharing::kGpu, false>, 3, 40, true},
-    {"warp, exclusive", work<Scope::kWarp, Sharing::kExclusive, false>, 1, 24, false},
-    {"warp, block", work<Scope::kWarp, Sharing::kBlock, false>, 1, 80, false},
-    {"warp, gpu", work<Scope::kWarp, Sharing::kGpu, false>, 3, 40, false},
-    {"block, exclusive", work<Scope::kBlock, Sharing::kExclusive, false>, 1, 80, false},
-    {"block, block", work<Scope::kBlock, Sharing::kBlock, false>, 1, 80, false},
-    {"block, gpu", work<Scope::kBlock, Sharing::kGpu, false>, 3, 40, false},
-    {"thread, gpu, with a deadline", work<Scope::kThread, Sharing::kGpu, true>, 3, 40, true},
-    {"warp, block, with a deadline", work<Scope::kWarp, Sharing::kBlock, true>, 1, 80, false},
-    {"block, exclusive, with a deadline", work<Scope::kBlock, Sharing::kExclusive, true>, 1, 80, false},
-}};
+template <Scope CallScope, Sharing Mode, class Timeout = Forever>
+Variant make_variant(const char* name, unsigned blocks, unsigned threads) {
+  return {.name = name,
+          .kernel = run_workers<CallScope, Mode, Timeout>,
+          .scope = CallScope,
+          .blocks = blocks,
+          .threads = threads};
+}
 
-bool is_set(const char* variable, const std::string& value) {
+// Blocks of 40 or 80 threads end with a partial warp.
+const std::array<Variant, 12> kVariants{
+    make_variant<Scope::kThread, Sharing::kExclusive>("thread, exclusive", 1, 1),
+    make_variant<Scope::kThread, Sharing::kBlock>("thread, block", 1, 80),
+    make_variant<Scope::kThread, Sharing::kGpu>("thread, gpu", 3, 40),
+    make_variant<Scope::kWarp, Sharing::kExclusive>("warp, exclusive", 1, 24),
+    make_variant<Scope::kWarp, Sharing::kBlock>("warp, block", 1, 80),
+    make_variant<Scope::kWarp, Sharing::kGpu>("warp, gpu", 3, 40),
+    make_variant<Scope::kBlock, Sharing::kExclusive>("block, exclusive", 1, 80),
+    make_variant<Scope::kBlock, Sharing::kBlock>("block, block", 1, 80),
+    make_variant<Scope::kBlock, Sharing::kGpu>("block, gpu", 3, 40),
+    make_variant<Scope::kThread, Sharing::kGpu, Deadline>("thread, gpu, with a deadline", 3, 40),
+    make_variant<Scope::kWarp, Sharing::kBlock, Deadline>("warp, block, with a deadline", 1, 80),
+    make_variant<Scope::kBlock, Sharing::kExclusive, Deadline>("block, exclusive, with a deadline", 1, 80),
+};
+
+bool is_env_equal(const char* variable, const std::string& value) {
   return std::getenv(variable) != nullptr && std::getenv(variable) == value;
 }
 
-// The threads of a scope each need a receive before any sends.
-Table make_table(const gdaki::Bootstrap& world, const Variant& variant, std::uint32_t depth,
-                 gdaki::ConnectOptions connect = {}) {
-  gdaki::GroupOptions options{.queue = {depth, variant.alone ? 4U : 256U, true, gdaki::Doorbell::kDirect},
+MatrixFixture make_fixture(const gdaki::Bootstrap& world, const Variant& variant, std::uint32_t depth,
+                           gdaki::ConnectOptions connect = {}) {
+  // Threads that send together must all have posted their receives first, so they need a deep receive queue.
+  const std::uint32_t receive_depth = variant.scope == Scope::kThread ? 4 : 256;
+  gdaki::GroupOptions options{.queue = {.depth = depth,
+                                        .receive_depth = receive_depth,
+                                        .counters = true,
+                                        .doorbell = gdaki::Doorbell::kDirect},
                               .connect = connect};
-  if (is_set("IMPATIENT", "yes")) options.connect.ack_timeout = 4;
-  if (is_set("DOORBELL", "blueflame")) options.queue.doorbell = gdaki::Doorbell::kBlueFlame;
-  if (is_set("DOORBELL", "proxy")) options.queue.doorbell = gdaki::Doorbell::kProxy;
-  return {world, is_set("RINGS", "pinned") ? gdaki::Location::kPinned : gdaki::Location::kGpu, options};
+  if (is_env_equal("SHORT_ACK_TIMEOUT", "yes")) options.connect.ack_timeout = 4;
+  if (is_env_equal("DOORBELL", "blueflame")) options.queue.doorbell = gdaki::Doorbell::kBlueFlame;
+  if (is_env_equal("DOORBELL", "proxy")) options.queue.doorbell = gdaki::Doorbell::kProxy;
+  return {world, is_env_equal("RINGS", "pinned") ? gdaki::Location::kPinned : gdaki::Location::kGpu, options};
 }
 
-void launch(const Variant& variant, const Job& job) {
+void launch_and_wait(const Variant& variant, const Job& job) {
   variant.kernel<<<variant.blocks, variant.threads>>>(job);
   CHECK(cudaGetLastError() == cudaSuccess && cudaDeviceSynchronize() == cudaSuccess);
 }
@@ -90,31 +114,38 @@ void for_each_operation(const Variant& variant, Body body) {
   }
 }
 
-// With far more items than slots, the ring is full throughout.
-void full_ring(bool wraps) {
+// There are more items than slots, so the ring is full most of the time.
+void run_matrix(std::uint32_t depth, bool wraps_index) {
   const gdaki::Bootstrap world;
   CHECK(cudaSetDevice(static_cast<int>(world.local_rank())) == cudaSuccess);
   for (const Variant& variant : kVariants) {
-    const Table table = make_table(world, variant, wraps ? 128 : 8);
+    const MatrixFixture fixture = make_fixture(world, variant, depth);
     for_each_operation(variant, [&](Operation operation) {
-      if (wraps && world.rank() == 0) approach_wrap<<<1, 64>>>(table.prepare(operation));
-      table.play(operation, variant.blocks * variant.threads, [&](const Job& job) { launch(variant, job); });
+      if (wraps_index && world.rank() == 0) advance_to_index_wrap<<<1, 64>>>(fixture.prepare(operation));
+      fixture.run_and_verify(operation, variant.worker_count(),
+                             [&](const Job& job) { launch_and_wait(variant, job); });
     });
-    if (&variant == kVariants.data()) std::puts(table.group.explain(table.partner()).c_str());
+    // The tests check which transport and doorbell were used.
+    if (&variant == &kVariants.front()) std::puts(fixture.group.explain(fixture.partner()).c_str());
   }
 }
 
-// Every thread must learn the cause, whatever it was waiting for.
+void full_ring() { run_matrix(/*depth=*/8, /*wraps_index=*/false); }
+void index_wrap() { run_matrix(/*depth=*/128, /*wraps_index=*/true); }
+
+// Rank 1 destroys its queues. Every thread of rank 0 must get the original error, whatever it was waiting
+// for.
 void failing_peer() {
   const gdaki::Bootstrap world;
   for (const Variant& variant : kVariants) {
     for_each_operation(variant, [&](Operation operation) {
-      std::optional<Table> table = make_table(world, variant, 8, {.ack_timeout = 1, .retry_count = 1});
-      if (world.rank() == 1) table.reset();
+      std::optional<MatrixFixture> fixture =
+          make_fixture(world, variant, /*depth=*/8, {.ack_timeout = 1, .retry_count = 1});
+      if (world.rank() == 1) fixture.reset();
       world.barrier();
-      if (!table) return;
-      launch(variant, table->prepare(operation));
-      table->read(variant.blocks * variant.threads, Status::kRetriesExceeded);
+      if (!fixture) return;
+      launch_and_wait(variant, fixture->prepare(operation));
+      fixture->check_statuses(variant.worker_count(), Status::kRetriesExceeded);
     });
   }
 }
@@ -125,7 +156,5 @@ void failing_peer() {
 int main(int argc, char** argv) {
   using namespace verbatim::test;
   return run_case(argc, argv,
-                  {{"full_ring", [] { full_ring(false); }},
-                   {"index_wrap", [] { full_ring(true); }},
-                   {"failing_peer", failing_peer}});
+                  {{"full_ring", full_ring}, {"index_wrap", index_wrap}, {"failing_peer", failing_peer}});
 }

@@ -1,5 +1,6 @@
-// Takes the place of NVIDIA's two libraries in the tests of `--gpu real`. It runs no kernel, and has the two
-// traits that matter to an emulated NIC: no process can read GPU memory, and plain memory is not I/O memory.
+// A mock of NVIDIA's CUDA runtime and driver, for testing `--gpu real` on a machine without a GPU. It runs no
+// kernels. It reproduces the two properties that matter to an emulated NIC: the CPU cannot read GPU memory,
+// and ordinary memory cannot be registered as I/O memory.
 #include <cuda.h>
 #include <cuda_runtime_api.h>
 #include <sys/mman.h>
@@ -36,24 +37,25 @@ cudaError_t release(void* pointer, cudaMemoryType type) {
   return cudaSuccess;
 }
 
+// Stores a result, and returns the success value of `Status`.
 template <class Status, class T>
-Status give(T* place, T value) {
-  *place = value;
+Status succeed_with(T* result, T value) {
+  *result = value;
   return {};
 }
 
 }  // namespace
 
 CUresult cuInit(unsigned /*flags*/) { return CUDA_SUCCESS; }
-CUresult cuDeviceGetCount(int* count) { return give<CUresult>(count, 1); }
+CUresult cuDeviceGetCount(int* count) { return succeed_with<CUresult>(count, 1); }
 CUresult cuDeviceGetAttribute(int* value, CUdevice_attribute /*which*/, CUdevice /*device*/) {
-  return give<CUresult>(value, 0);
+  return succeed_with<CUresult>(value, 0);
 }
 
 cudaError_t cudaGetLastError() { return cudaSuccess; }
 const char* cudaGetErrorString(cudaError_t /*error*/) { return "invalid argument"; }
-cudaError_t cudaGetDevice(int* device) { return give<cudaError_t>(device, 0); }
-cudaError_t cudaGetDeviceCount(int* count) { return give<cudaError_t>(count, 1); }
+cudaError_t cudaGetDevice(int* device) { return succeed_with<cudaError_t>(device, 0); }
+cudaError_t cudaGetDeviceCount(int* count) { return succeed_with<cudaError_t>(count, 1); }
 cudaError_t cudaGetDeviceProperties(cudaDeviceProp* properties, int /*device*/) {
   std::snprintf(properties->name, sizeof properties->name, "Mock");
   return cudaSuccess;
@@ -80,5 +82,5 @@ cudaError_t cudaHostRegister(void* /*pointer*/, std::size_t /*size*/, unsigned f
   return (flags & cudaHostRegisterIoMemory) != 0 ? cudaErrorInvalidValue : cudaSuccess;
 }
 cudaError_t cudaPointerGetAttributes(cudaPointerAttributes* attributes, const void* pointer) {
-  return give<cudaError_t>(&attributes->type, type_of(pointer));
+  return succeed_with<cudaError_t>(&attributes->type, type_of(pointer));
 }

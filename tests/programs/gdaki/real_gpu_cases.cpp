@@ -1,4 +1,5 @@
-// What a program that builds its own queues asks of CUDA, as GPUNetIO does. A host thread plays the kernel.
+// A case for `--gpu real`. It makes the CUDA calls of a program that builds its own queues, as GPUNetIO does.
+// A host thread takes the place of the kernel.
 #include <cuda_runtime_api.h>
 
 #include "tests/programs/gdaki/pair.hpp"
@@ -6,6 +7,7 @@
 namespace verbatim::test {
 namespace {
 
+// Memory from cudaMalloc must be reachable by the NIC, and ordinary memory must be accepted as a doorbell.
 void own_memory() {
   const gdaki::Device device;
   gdaki::Queue queue(device, gdaki::Location::kHost);

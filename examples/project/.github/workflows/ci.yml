@@ -4,7 +4,7 @@ on: [push, pull_request]
 jobs:
   test:
     runs-on: ubuntu-latest
-    container: debian:12  # for kernels, take an image with nvcc 12.2 or later
+    container: debian:12  # To test kernels, use an image with nvcc 12.2 or later
     steps:
       - name: Install packages
         run: >
