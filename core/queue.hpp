@@ -8,7 +8,7 @@
 #include <string>
 
 #include "core/device.hpp"
-#include "device/queue_pair.hpp"
+#include "device/types.hpp"
 
 namespace gdaki {
 

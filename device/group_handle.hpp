@@ -5,7 +5,7 @@
 
 #include <cstdint>
 
-#include "device/queue_pair.hpp"
+#include "device/types.hpp"
 
 namespace gdaki {
 

@@ -1,5 +1,5 @@
-// The state of one connection, as kernels or host threads see it. Users only pass a QueuePair& to the
-// functions of device/gdaki.hpp and hold Tickets. All fields, and the other types here, are internal.
+// The contents of a QueuePair: the state of one connection, as kernels or host threads see it. Users treat a
+// QueuePair as opaque.
 //
 // Every WQE fills one slot of its work queue and requests a CQE, and a work queue has the same depth as its
 // CQ. One number, the ticket, therefore identifies both a WQE's slot and its CQE's slot.
@@ -10,13 +10,6 @@
 #include "device/types.hpp"
 
 namespace gdaki {
-
-// The position of a WQE in its work queue: the number of WQEs posted before it. A ticket never wraps. The
-// slot is ticket % depth, and ticket / depth counts the passes over the ring.
-using Ticket = std::uint64_t;
-
-// The most bytes that one WQE transfers. put() and get() split larger transfers.
-inline constexpr std::uint64_t kLargestMessage = 1U << 30;
 
 // Sixteen bytes of a WQE, as four words. Their meaning depends on the kind of segment: see
 // device/detail/wqe_segments.hpp.

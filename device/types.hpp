@@ -57,6 +57,17 @@ enum class Sharing : std::uint8_t {
   kGpu,        // Any threads.
 };
 
+// A connection to one peer, and the first argument of most datapath functions. Get one from Queue::handle()
+// or GroupHandle::queue(). Its fields are internal.
+struct QueuePair;
+
+// The position of a WQE in its work queue: the number of WQEs posted before it. A ticket never wraps. The
+// slot is ticket % depth, and ticket / depth counts the passes over the ring.
+using Ticket = std::uint64_t;
+
+// The most bytes that one WQE transfers. put() and get() split larger transfers.
+inline constexpr std::uint64_t kLargestMessage = 1U << 30;
+
 // A 32-bit number in the NIC's byte order.
 struct BigEndian32 {
   std::uint32_t bits;

@@ -1,6 +1,6 @@
 // The protocol by which threads share a work queue, as non-blocking steps. A step returns Status::kPending
 // where it would have to wait. The blocking operations, and the executor of the built-in workloads, are built
-// on these steps. device/queue_pair.hpp defines tickets and turns.
+// on these steps. queue_pair.hpp explains tickets and turns.
 //
 // To post, a thread reserves tickets, waits until their slots are free, fills the slots, and waits for its
 // turn. In its turn the thread marks the WQEs ready, rings the doorbell and passes the turn on.

@@ -6,15 +6,15 @@ __device__ volatile u32 is_ready;
 
 __global__ void send(Link link) {
   if (blockIdx.x == 0) {
-    gdaki::low::fill_put(*link.qp, 0, link.remote + kData, link.local + kData, 64);
+    gdaki::low::fill_put(*link.qp, /*ticket=*/0, link.remote + kData, link.local + kData, kSmallBytes);
     if (link.is_fixed) __threadfence();  // Orders the WQE before the flag.
     is_ready = 1;
     return;
   }
   while (is_ready == 0) {
   }
-  submit(*link.qp, 1);  // found here
-  wait_for_cqe(*link.qp, 0);
+  submit(*link.qp, /*end=*/1);  // found here
+  wait_for_cqe(*link.qp, /*index=*/0);
 }
 
 void run(Rank& self) {

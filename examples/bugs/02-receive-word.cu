@@ -2,12 +2,12 @@
 #include "harness.cuh"
 
 __global__ void send(Link link) {
-  gdaki::low::fill_put(*link.qp, 0, link.remote + kData, link.local + kData, 64);
+  gdaki::low::fill_put(*link.qp, /*ticket=*/0, link.remote + kData, link.local + kData, kSmallBytes);
   __threadfence();  // Orders the WQE before the doorbell record.
-  write_doorbell_record(*link.qp, 1, link.is_fixed ? kSendWord : kReceiveWord);
-  __threadfence();             // Orders the doorbell record before the doorbell.
-  ring_doorbell(*link.qp, 1);  // found here
-  wait_for_cqe(*link.qp, 0);
+  write_doorbell_record(*link.qp, /*end=*/1, link.is_fixed ? kSendWord : kReceiveWord);
+  __threadfence();                     // Orders the doorbell record before the doorbell.
+  ring_doorbell(*link.qp, /*end=*/1);  // found here
+  wait_for_cqe(*link.qp, /*index=*/0);
 }
 
 void run(Rank& self) {

@@ -3,16 +3,16 @@
 #include "harness.cuh"
 
 __global__ void send(Link link) {
-  gdaki::low::fill_put(*link.qp, 0, link.remote + kData, link.local + kData, 64);
+  gdaki::low::fill_put(*link.qp, /*ticket=*/0, link.remote + kData, link.local + kData, kSmallBytes);
   __threadfence_system();  // Orders the WQE before the doorbell record.
   if (link.is_fixed) {
-    write_doorbell_record(*link.qp, 1);
+    write_doorbell_record(*link.qp, /*end=*/1);
     __threadfence_system();  // Orders the doorbell record before the doorbell.
-    ring_doorbell(*link.qp, 1);
+    ring_doorbell(*link.qp, /*end=*/1);
   } else {
     link.memory->credit = 1;
   }
-  wait_for_cqe(*link.qp, 0);  // found here
+  wait_for_cqe(*link.qp, /*index=*/0);  // found here
 }
 
 void run(Rank& self) {

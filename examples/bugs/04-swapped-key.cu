@@ -3,7 +3,7 @@
 
 __global__ void send(Link link) {
   if (!link.is_fixed) link.remote.key = gdaki::big_endian(link.remote.key.bits);
-  gdaki::put(*link.qp, link.remote + kData, link.local + kData, 64);  // found here
+  gdaki::put(*link.qp, link.remote + kData, link.local + kData, kSmallBytes);  // found here
   gdaki::flush(*link.qp);
 }
 

@@ -13,7 +13,7 @@ __global__ void send(Link link) {
   const gdaki::BigEndian32 flags = gdaki::big_endian(MLX5_WQE_CTRL_CQ_UPDATE);
   link.qp->wqes[0] = {modifier_index_opcode, qp_number_and_size, flags, {}};  // found here
   submit(*link.qp, kCounter + 1);
-  wait_for_cqe(*link.qp, 0);
+  wait_for_cqe(*link.qp, /*index=*/0);
 }
 
 void run(Rank& self) {

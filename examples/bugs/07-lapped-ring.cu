@@ -7,7 +7,8 @@ __global__ void send(Link link) {
   const u32 depth = link.qp->slot_mask + 1;
   for (u32 index = 0; index < kPuts; ++index) {
     if (link.is_fixed && index >= depth) wait_for_cqe(*link.qp, index - depth);
-    gdaki::low::fill_put(*link.qp, index, link.remote + kData, link.local + kData, 65536);  // found here
+    gdaki::low::fill_put(*link.qp, index, link.remote + kData, link.local + kData,
+                         kLargeBytes);  // found here
     submit(*link.qp, index + 1);
   }
   if (!link.is_fixed) return;

@@ -2,10 +2,10 @@
 #include "harness.cuh"
 
 __global__ void send(Link link) {
-  gdaki::low::fill_put(*link.qp, 0, link.remote + kData, link.local + kData, 64);
+  gdaki::low::fill_put(*link.qp, /*ticket=*/0, link.remote + kData, link.local + kData, kSmallBytes);
   if (!link.is_fixed) link.qp->wqes[0].third = {};  // Clears the flag that requests a CQE.
-  submit(*link.qp, 1);
-  wait_for_cqe(*link.qp, 0);  // found here
+  submit(*link.qp, /*end=*/1);
+  wait_for_cqe(*link.qp, /*index=*/0);  // found here
 }
 
 void run(Rank& self) {

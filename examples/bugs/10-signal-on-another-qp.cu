@@ -3,7 +3,7 @@
 
 __global__ void send(Link link) {
   link.memory->data[0] = 42;
-  gdaki::put(*link.qp, link.remote + kData, link.local + kData, 64);
+  gdaki::put(*link.qp, link.remote + kData, link.local + kData, kSmallBytes);
   if (link.is_fixed) gdaki::flush(*link.qp);
   gdaki::signal(*link.other_qp, link.remote);
   gdaki::flush(*link.qp);

@@ -13,7 +13,7 @@ extern "C" ibv_mr* ibv_reg_mr(ibv_pd* pd, void* addr, std::size_t length, int ac
 }
 
 __global__ void send(Link link) {
-  gdaki::put_signal(*link.qp, link.remote + kData, link.local + kData, 64, link.remote);
+  gdaki::put_signal(*link.qp, link.remote + kData, link.local + kData, kSmallBytes, link.remote);
   gdaki::flush(*link.qp);
 }
 

@@ -7,10 +7,10 @@ __device__ __forceinline__ bool is_pending(u32 opcode, bool is_fixed) {
 }
 
 __global__ void send(Link link) {
-  gdaki::low::fill_fetch_add(*link.qp, 0, link.remote, u64{1}, link.local + kCredit);
-  submit(*link.qp, 1);
+  gdaki::low::fill_fetch_add(*link.qp, /*ticket=*/0, link.remote, u64{1}, link.local + kCredit);
+  submit(*link.qp, /*end=*/1);
   u32 opcode = gdaki::kCqeInvalid;
-  while (is_pending(opcode, link.is_fixed)) opcode = cqe_opcode(*link.qp, 0);  // found here
+  while (is_pending(opcode, link.is_fixed)) opcode = cqe_opcode(*link.qp, /*index=*/0);  // found here
 }
 
 __global__ void receive(Link link) {

@@ -2,7 +2,7 @@
 #include "harness.cuh"
 
 __global__ void send(Link link) {
-  gdaki::put(*link.qp, link.remote + kData, link.local + kData, 65536);  // found here
+  gdaki::put(*link.qp, link.remote + kData, link.local + kData, kLargeBytes);  // found here
   gdaki::flush(*link.qp);
 }
 

@@ -24,6 +24,10 @@ inline constexpr std::size_t kCredit = offsetof(Memory, credit);
 inline constexpr std::size_t kFlags = offsetof(Memory, flags);
 inline constexpr std::size_t kData = offsetof(Memory, data);
 
+// The sizes of the examples' transfers: one that fits in a packet, and one that needs many packets.
+inline constexpr u32 kSmallBytes = 64;
+inline constexpr u32 kLargeBytes = sizeof(Memory::data);
+
 // What a kernel needs in order to communicate with one peer.
 struct Link {
   gdaki::QueuePair* qp;

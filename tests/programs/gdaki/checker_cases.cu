@@ -10,7 +10,7 @@ namespace {
 
 // Changes the source of a put that has not completed.
 __global__ void reuse_source(Link link) {
-  gdaki::put(*link.qp, link.remote + kData, link.local + kData, 64);
+  gdaki::put(*link.qp, link.remote + kData, link.local + kData, kSmallBytes);
   if (link.is_fixed) gdaki::flush(*link.qp);
   link.memory->data[3] = 1;  // at source_changed
   gdaki::flush(*link.qp);
@@ -18,7 +18,7 @@ __global__ void reuse_source(Link link) {
 
 // Changes the source of a put after flushing a different QP. The put has completed by then, but only by luck.
 __global__ void flush_other_qp(Link link) {
-  gdaki::put(*link.qp, link.remote + kData, link.local + kData, 64);
+  gdaki::put(*link.qp, link.remote + kData, link.local + kData, kSmallBytes);
   gdaki::put(*link.other_qp, link.remote + kFlags, link.local + kFlags, 16);
   gdaki::flush(*link.other_qp);
   __nanosleep(500'000);
@@ -28,7 +28,7 @@ __global__ void flush_other_qp(Link link) {
 
 __global__ void put_and_signal(Link link) {
   link.memory->data[7] = 1;
-  gdaki::put_signal(*link.qp, link.remote + kData, link.local + kData, 64, link.remote);
+  gdaki::put_signal(*link.qp, link.remote + kData, link.local + kData, kSmallBytes, link.remote);
   gdaki::flush(*link.qp);
 }
 
@@ -41,7 +41,7 @@ __global__ void sleep_and_read(Link link) {
 
 // Reads the destination of a get before the flush.
 __global__ void read_before_flush(Link link) {
-  gdaki::get(*link.qp, link.local + kData, link.remote + kData, 64);
+  gdaki::get(*link.qp, link.local + kData, link.remote + kData, kSmallBytes);
   if (link.is_fixed) gdaki::flush(*link.qp);
   link.memory->credit = link.memory->data[0];  // at early_get
   gdaki::flush(*link.qp);
@@ -102,7 +102,7 @@ __global__ void poll_line(Link link) {
 __global__ void count_in_last_word(Link link) {
   for (u64 count = 1; count <= 2; ++count) {
     link.memory->data[7] = count;  // at counted_writes
-    gdaki::put(*link.qp, link.remote + kData, link.local + kData, 64);
+    gdaki::put(*link.qp, link.remote + kData, link.local + kData, kSmallBytes);
     if (link.is_fixed || count == 2) gdaki::flush(*link.qp);
   }
 }
@@ -110,7 +110,7 @@ __global__ void count_in_last_word(Link link) {
 // Reuses the source of a request. In the fixed version the peer's reply proves that the request has been
 // read.
 __global__ void send_request(Link link) {
-  gdaki::put_signal(*link.qp, link.remote + kData, link.local + kData, 64, link.remote);
+  gdaki::put_signal(*link.qp, link.remote + kData, link.local + kData, kSmallBytes, link.remote);
   if (link.is_fixed) gdaki::wait(&link.memory->signal, 1);
   link.memory->data[0] = 1;  // at reply
   gdaki::flush(*link.qp);
@@ -124,17 +124,17 @@ __global__ void send_reply(Link link) {
 
 // Rings the doorbell with no fence after the doorbell record.
 __global__ void ring_without_fence(Link link) {
-  gdaki::low::fill_put(*link.qp, 0, link.remote + kData, link.local + kData, 64);
+  gdaki::low::fill_put(*link.qp, /*ticket=*/0, link.remote + kData, link.local + kData, kSmallBytes);
   __threadfence();  // Orders the WQE before the doorbell record.
-  write_doorbell_record(*link.qp, 1);
+  write_doorbell_record(*link.qp, /*end=*/1);
   if (link.is_fixed) __threadfence();  // Orders the doorbell record before the doorbell.
-  ring_doorbell(*link.qp, 1);          // at unfenced_record
-  wait_for_cqe(*link.qp, 0);
+  ring_doorbell(*link.qp, /*end=*/1);  // at unfenced_record
+  wait_for_cqe(*link.qp, /*index=*/0);
 }
 
 // One thread rings for the WQEs of its whole block, with fences of only block scope.
 __global__ void ring_with_block_fences(Link link) {
-  gdaki::low::fill_put(*link.qp, threadIdx.x, link.remote + kData, link.local + kData, 64);
+  gdaki::low::fill_put(*link.qp, threadIdx.x, link.remote + kData, link.local + kData, kSmallBytes);
   __syncthreads();  // Orders all threads' WQEs before the first thread's fence.
   if (threadIdx.x != 0) return;
   const auto fence = [&] {
@@ -153,24 +153,24 @@ __global__ void ring_with_block_fences(Link link) {
 
 // Publishes a WQE with a fence of GPU scope instead of system scope.
 __global__ void ring_with_gpu_fence(Link link) {
-  gdaki::low::fill_put(*link.qp, 0, link.remote + kData, link.local + kData, 64);
+  gdaki::low::fill_put(*link.qp, /*ticket=*/0, link.remote + kData, link.local + kData, kSmallBytes);
   // Orders the WQE before the doorbell record.
   if (link.is_fixed) {
     __threadfence_system();
   } else {
     __threadfence();
   }
-  write_doorbell_record(*link.qp, 1);  // at gpu_fence
-  __threadfence_system();              // Orders the doorbell record before the doorbell.
-  ring_doorbell(*link.qp, 1);
-  wait_for_cqe(*link.qp, 0);
+  write_doorbell_record(*link.qp, /*end=*/1);  // at gpu_fence
+  __threadfence_system();                      // Orders the doorbell record before the doorbell.
+  ring_doorbell(*link.qp, /*end=*/1);
+  wait_for_cqe(*link.qp, /*index=*/0);
 }
 
 // Fills one slot, but rings for two.
 __global__ void skip_a_slot(Link link) {
-  gdaki::low::fill_put(*link.qp, 0, link.remote + kData, link.local + kData, 64);
+  gdaki::low::fill_put(*link.qp, /*ticket=*/0, link.remote + kData, link.local + kData, kSmallBytes);
   submit(*link.qp, link.is_fixed ? 1 : 2);  // at empty_slot
-  wait_for_cqe(*link.qp, 0);
+  wait_for_cqe(*link.qp, /*index=*/0);
 }
 
 // Sends a signal without flushing. The host then destroys the queues.

@@ -12,8 +12,8 @@ using Qp = doca_gpu_dev_verbs_qp;
 constexpr unsigned kThreads = 64;
 constexpr unsigned kRounds = 6;
 constexpr std::size_t kPutBytes = 64;
-// The lower half of the memory is the source, and the upper half is the target. The last three words are
-// special.
+// The lower half of the memory is the source, and the upper half is the target. The last three words of the
+// memory are the signal, the counter, and a place for unused results.
 constexpr std::size_t kTarget = kSize / 2;
 constexpr std::size_t kSignal = kSize - 8;
 constexpr std::size_t kCounter = kSize - 16;

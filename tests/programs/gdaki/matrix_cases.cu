@@ -1,5 +1,6 @@
-// Runs every gdaki operation from kernels, in every scope and sharing mode. Environment variables select the
-// rest:
+// Runs every gdaki operation from kernels, in every scope and sharing mode.
+//
+// These environment variables change the configuration:
 //   RINGS=pinned              puts the rings in pinned host memory instead of GPU memory
 //   DOORBELL=blueflame|proxy  replaces the direct doorbell
 //   SHORT_ACK_TIMEOUT=yes     retransmits lost packets sooner
