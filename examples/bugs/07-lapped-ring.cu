@@ -5,10 +5,11 @@
 __global__ void send(Link link) {
   constexpr u32 kPuts = 64;
   const u32 depth = link.qp->slot_mask + 1;
+  const gdaki::RemoteAddress to = link.remote + kData;
+  const gdaki::LocalAddress from = link.local + kData;
   for (u32 index = 0; index < kPuts; ++index) {
     if (link.is_fixed && index >= depth) wait_for_cqe(*link.qp, index - depth);
-    gdaki::low::fill_put(*link.qp, index, link.remote + kData, link.local + kData,
-                         kLargeBytes);  // found here
+    gdaki::low::fill_put(*link.qp, index, to, from, kLargeBytes);  // found here
     submit(*link.qp, index + 1);
   }
   if (!link.is_fixed) return;
