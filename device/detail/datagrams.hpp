@@ -32,10 +32,10 @@ constexpr std::array<std::uint8_t, 16> summing_group(std::uint8_t group_number, 
 struct Multicast {
   static constexpr std::uint32_t kAddressSegments = 3;
 
-  WqeSegment address_vector[kAddressSegments];  // NOLINT(modernize-avoid-c-arrays): an mlx5_wqe_av
-  LocalAddress header_buffer;                   // Receives the network header of every answer.
-  Ticket sent;                                  // The number of datagrams whose WQEs have been filled.
-  Ticket answered;                              // The number of answers that have arrived.
+  WqeSegment address[kAddressSegments];  // NOLINT(modernize-avoid-c-arrays): an mlx5_wqe_av
+  LocalAddress headers;                  // Receives the network header of every answer.
+  Ticket sent;                           // The number of datagrams whose WQEs have been filled.
+  Ticket answered;                       // The number of answers that have arrived.
   Ticket done;  // The number of datagrams in finished reductions. The caller maintains this field.
 };
 
@@ -50,7 +50,7 @@ GDAKI_INLINE void fill_exchange(const Queue<Platform>& queue, Multicast& member,
 
   const WorkQueue& receives = *queue.qp().receive_queue;
   WqeSegment* const receive_wqe = receives.wqes + detail::slot_of(receives, ticket);
-  detail::store_segment(receive_wqe, detail::data_segment(member.header_buffer, kNetworkHeaderBytes));
+  detail::store_segment(receive_wqe, detail::data_segment(member.headers, kNetworkHeaderBytes));
   detail::store_segment(receive_wqe + 1, detail::data_segment(to, bytes));
 
   WqeSegment* const send_wqe = detail::send_wqe_of(queue, ticket);
@@ -61,7 +61,7 @@ GDAKI_INLINE void fill_exchange(const Queue<Platform>& queue, Multicast& member,
                            immediate};
   detail::store_segment(send_wqe, control);
   for (std::uint32_t index = 0; index < Multicast::kAddressSegments; ++index)
-    detail::store_segment(send_wqe + 1 + index, member.address_vector[index]);
+    detail::store_segment(send_wqe + 1 + index, member.address[index]);
   detail::store_segment(send_wqe + kDataSegmentIndex, detail::data_segment(from, bytes));
 }
 

@@ -16,7 +16,7 @@ struct QueueLayout {
   std::size_t depth;
   std::size_t receive_depth;  // 0, or at least 4.
   std::size_t cq_alignment;
-  bool has_own_send_cq = true;
+  bool own_send_cq = true;
 
   // Byte offsets in the ring memory, in order. The NIC requires the receive ring at offset 0, and the send
   // ring directly after it.
@@ -43,7 +43,7 @@ struct QueueLayout {
     return receive_state() + (receive_depth > 0 ? work_queue_bytes(2 * receive_depth) : 0);
   }
 
-  constexpr std::size_t send_cq_depth() const { return has_own_send_cq ? depth : 0; }
+  constexpr std::size_t send_cq_depth() const { return own_send_cq ? depth : 0; }
 
  private:
   // A QP's doorbell record is a receive counter and then a send counter. A CQ's record has the same size.
@@ -94,7 +94,7 @@ inline WorkQueue describe_receives(const QueueLayout& layout, std::byte* rings) 
 inline QueuePair describe_queue(const QueueLayout& layout, std::byte* rings, std::byte* state) {
   QueuePair qp{};
   qp.wqes = pointer_at<WqeSegment>(rings, layout.send_ring_offset());
-  if (layout.has_own_send_cq) qp.cqes = pointer_at<Cqe>(rings, layout.send_cqes_offset());
+  if (layout.own_send_cq) qp.cqes = pointer_at<Cqe>(rings, layout.send_cqes_offset());
   qp.doorbell_record = pointer_at<std::uint32_t>(rings, layout.send_record_offset());
   qp.slot_mask = static_cast<std::uint32_t>(layout.depth - 1);
   qp.scratch.address = reinterpret_cast<std::uintptr_t>(rings + layout.scratch_offset());

@@ -28,9 +28,9 @@ ReductionQueue::ReductionQueue(const Device& device, Location location, std::uin
   const auto header_buffer = std::make_shared<Buffer>(device, location, step::kNetworkHeaderBytes);
   header_buffer_ = header_buffer;
   step::Multicast member{};
-  member.header_buffer = header_buffer->local();
-  static_assert(sizeof member.address_vector == sizeof address);
-  std::memcpy(member.address_vector, &address, sizeof address);
+  member.headers = header_buffer->local();
+  static_assert(sizeof member.address == sizeof address);
+  std::memcpy(member.address, &address, sizeof address);
   member_state_.store(0, member);
 }
 
