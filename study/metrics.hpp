@@ -1,3 +1,5 @@
+// The metrics of a run: their names, their units and a container for their values. Expectations in a scenario
+// refer to metrics by these names, and summaries, result files and sweeps show them.
 #pragma once
 
 #include <array>
@@ -8,6 +10,7 @@
 
 namespace verbatim::study {
 
+// FCT is flow completion time. A hop is one packet or cell crossing one link.
 enum class Metric : std::uint8_t {
   kSimTime,
   kFlowsCompleted,
@@ -39,13 +42,13 @@ enum class Metric : std::uint8_t {
 enum class Unit : std::uint8_t { kCount, kBytes, kNanoseconds, kGbps, kGigabytesPerSecond };
 
 struct MetricInfo {
-  std::string_view name;    // in expectations
-  std::string_view suffix;  // added in result files
+  std::string_view name;  // The name that expectations use.
+  std::string_view suffix;  // A result file appends this to the name, to show the unit.
   Unit unit;
-  bool per_workload;
+  bool per_workload;  // False if only the run as a whole has this metric.
 };
 
-// In the order of Metric.
+// Has one row for each Metric, in the same order.
 inline constexpr std::array<MetricInfo, 25> kMetrics{{
     {"sim_time", "_ns", Unit::kNanoseconds, true},
     {"flows_completed", "", Unit::kCount, true},
@@ -76,7 +79,7 @@ inline constexpr std::array<MetricInfo, 25> kMetrics{{
 
 constexpr const MetricInfo& info(Metric metric) { return kMetrics.at(static_cast<std::size_t>(metric)); }
 
-// A metric that was not measured has no value.
+// The metrics of one workload or of a whole run. A metric that was not measured has no value.
 struct Metrics {
   std::array<std::optional<double>, kMetrics.size()> values{};
 
@@ -87,6 +90,7 @@ struct Metrics {
   void set(Metric metric, T value) {
     values.at(static_cast<std::size_t>(metric)) = static_cast<double>(value);
   }
+  // Treats an unmeasured metric as 0, so adding 0 marks a metric as measured.
   template <class T>
   void add(Metric metric, T value) {
     set(metric, (*this)[metric].value_or(0) + static_cast<double>(value));

@@ -3,10 +3,14 @@
 namespace verbatim::study {
 
 void Workload::add_to(workloads::Builder& builder, bool has_nvlink) const {
-  workloads::Setting own = setting;
-  if (!has_nvlink) own.nvlink_ranks = 1;
-  builder.begin(own);
-  script ? script(builder) : builder.add_plain(flows);
+  workloads::Setting effective_setting = setting;
+  if (!has_nvlink) effective_setting.nvlink_ranks = 1;
+  builder.begin(effective_setting);
+  if (script) {
+    script(builder);
+  } else {
+    builder.add_plain(flows);
+  }
   builder.end();
 }
 

@@ -1,5 +1,6 @@
-// Starts a scenario's workloads. Built-in ranks first set up their queues and wait at a gate; then the gate
-// opens, and the `model` ranks and the commands start at that same instant.
+// Starts a scenario's workloads, all at the same simulated instant. The processes of built-in ranks are launched
+// first. They set up their queues and then block on reading a pipe, the start pipe. Closing the pipe releases
+// them, and the `model` ranks and the users' commands start at that moment too.
 #include "study/run/run.hpp"
 
 #include <fcntl.h>
@@ -13,72 +14,98 @@
 #include "emu/model/ranks.hpp"
 #include "emu/supervisor/launch/real_gpu.hpp"
 #include "study/input/document/secrets.hpp"
-#include "study/run/session.hpp"
-#include "study/run/setup/heap.hpp"
+#include "study/run/setup/huge_pages.hpp"
+#include "study/run/simulation.hpp"
 #include "workloads/job.hpp"
 
 namespace verbatim::study {
 namespace {
 
+// The owner of an address space is normally a job number. `model` ranks belong to no job.
 constexpr std::uint32_t kModelOwner = UINT32_MAX;
+// Roughly the simulator's memory for each host under permutation traffic.
+constexpr std::size_t kHeapBytesPerHost = 48 << 10;
 
-void check_gpu(const RunOptions& options, Result& result) {
-  if (!options.real_gpu) return;
-  const std::string refusal = supervisor::Installation().has_cuda() ? supervisor::refusal_of_real_gpu()
-                                                                    : "this Verbatim was built without CUDA";
-  if (!refusal.empty())
-    throw CannotRun("--gpu real: " + refusal + ". Leave the flag out, for the virtual GPU");
-  result.notes.emplace_back(
-      "kernels run on a real GPU and in host memory: this tests their function, not their timing");
+// The exit statuses that a POSIX shell uses.
+constexpr int kShellCannotExecute = 126;
+constexpr int kShellNotFound = 127;
+constexpr int kShellSignalBase = 128;
+
+int to_shell_status(int wait_status) {
+  return WIFSIGNALED(wait_status) ? kShellSignalBase + WTERMSIG(wait_status) : WEXITSTATUS(wait_status);
 }
 
-workloads::Job launch_ranks(Session& session, const FlowGroup& group, int gate, const RunOptions& options) {
+void check_real_gpu(const RunOptions& options, Result& result) {
+  if (!options.real_gpu) return;
+  const std::string problem = supervisor::Installation().has_cuda() ? supervisor::refusal_of_real_gpu()
+                                                                    : "this Verbatim was built without CUDA";
+  if (!problem.empty())
+    throw CannotRun("--gpu real: " + problem + ". Leave the flag out to use the virtual GPU");
+  result.notes.emplace_back(
+      "kernels run on a real GPU and use host memory, so this run tests their results but not their timing");
+}
+
+std::string join_workload_names(const Scenario& scenario, const std::set<std::size_t>& indexes) {
+  std::string names;
+  for (const std::size_t index : indexes) {
+    if (!names.empty()) names += ", ";
+    names += scenario.workloads[index].name;
+  }
+  return names;
+}
+
+// Launches one process for each rank of a `gpu` or `cpu` group. The processes read their plans from the returned
+// job's file, and write their outcomes to it.
+workloads::Job launch_built_in_ranks(Simulation& simulation, const FlowGroup& group, int start_pipe,
+                                     const RunOptions& options) {
   check_size(group);
-  const auto ranks = ranks_of(group);
-  const Descriptor file(checked(memfd_create("verbatim-job", MFD_CLOEXEC), "make the job file"));
-  workloads::Job job(file.get(), group.traffic, session.scenario().transport);
+  const auto workloads_by_rank = ranks_of(group);
+  const Descriptor job_file(checked(memfd_create("verbatim-job", MFD_CLOEXEC), "make the job file"));
+  workloads::Job job(job_file.get(), group.traffic, simulation.scenario().transport);
   const bool on_real_gpu = options.real_gpu && group.run_on == RunOn::kGpu;
-  const machine::HostSpec& host = session.cluster().host();
-  for (std::size_t index = 0; const auto& [rank, workloads] : ranks) {
-    std::string names;
-    for (const std::size_t workload : workloads)
-      names += (names.empty() ? "" : ", ") + session.scenario().workloads[workload].name;
-    auto variables = rank_variables(index++, ranks.size(), rank % host.gpus, 0);
-    variables["MASTER_ADDR"] = session.supervisor().directory() / name_of(group.run_on);
+  const machine::HostSpec& host = simulation.cluster().host();
+  std::size_t index = 0;
+  for (const auto& [rank, workload_indexes] : workloads_by_rank) {
+    auto variables = rank_variables(index++, workloads_by_rank.size(), rank % host.gpus, /*port=*/0);
+    variables["MASTER_ADDR"] = simulation.supervisor().directory() / name_of(group.run_on);
     variables[protocol::kHostVariable] = std::to_string(rank / host.gpus);
     if (!on_real_gpu) variables["CUDA_VISIBLE_DEVICES"] = variables["LOCAL_RANK"];
     variables["GDAKI_NET_DEVICES"] = fmt::format("mlx5_{}", host.nic_of_rank(rank) % host.nics);
-    session.launch({.arguments = {supervisor::Installation().rank_program(), name_of(group.run_on),
-                                  std::to_string(rank), std::to_string(file.get())},
-                    .environment = std::move(variables),
-                    .ptx = options.ptx,
-                    .input = gate,
-                    .inherited = file.get(),
-                    .built_in = !on_real_gpu},
-                   {names, std::nullopt}, rank);
+    simulation.launch({.arguments = {supervisor::Installation().rank_program(), name_of(group.run_on),
+                                     std::to_string(rank), std::to_string(job_file.get())},
+                       .environment = std::move(variables),
+                       .ptx = options.ptx,
+                       .input = start_pipe,
+                       .inherited = job_file.get(),
+                       .built_in = !on_real_gpu},
+                      {.workload_name = join_workload_names(simulation.scenario(), workload_indexes)}, rank);
   }
   return job;
 }
 
-void launch_program(Session& session, std::size_t index, const RunOptions& options) {
-  const Workload& workload = session.scenario().workloads[index];
-  const Descriptor nothing(checked(open("/dev/null", O_RDONLY | O_CLOEXEC), "open /dev/null"));
-  for (std::size_t at = 0; supervisor::Command & command : commands_of(session.scenario(), workload)) {
-    const std::uint32_t rank = workload.program->ranks[at++];
+void require_readable_path(const Workload& workload, const std::filesystem::path& path) {
+  if (access(path.c_str(), R_OK) != 0)
+    throw InputError(workload.place, path.string() + " does not exist. Check the path, or build first");
+}
+
+// Launches a user's command once for each of its ranks.
+void launch_user_command(Simulation& simulation, std::size_t workload_index, const RunOptions& options) {
+  const Workload& workload = simulation.scenario().workloads[workload_index];
+  const Descriptor dev_null(checked(open("/dev/null", O_RDONLY | O_CLOEXEC), "open /dev/null"));
+  std::vector<supervisor::Command> commands = commands_of(simulation.scenario(), workload);
+  for (std::size_t i = 0; i < commands.size(); ++i) {
+    supervisor::Command& command = commands[i];
+    const std::uint32_t rank = workload.program->ranks[i];
     command.ptx.insert(command.ptx.end(), options.ptx.begin(), options.ptx.end());
-    for (const auto& places : {command.ptx, {command.directory}}) {
-      for (const std::filesystem::path& place : places) {
-        if (access(place.c_str(), R_OK) != 0)
-          throw InputError(workload.place,
-                           place.string() + " does not exist. Check the path, or build first");
-      }
-    }
-    command.input = nothing.get();
+    for (const std::filesystem::path& path : command.ptx) require_readable_path(workload, path);
+    require_readable_path(workload, command.directory);
+    command.input = dev_null.get();
     command.environment.try_emplace("MASTER_ADDR", "127.0.0.1");
     command.environment.try_emplace(protocol::kHostVariable,
-                                    std::to_string(rank / session.cluster().host().gpus));
+                                    std::to_string(rank / simulation.cluster().host().gpus));
     try {
-      session.launch(std::move(command), {workload.name, index}, rank);
+      simulation.launch(std::move(command),
+                        {.workload_name = workload.name, .command_workload = workload_index}, rank);
     } catch (const supervisor::LaunchError& error) {
       throw InputError(
           workload.place,
@@ -92,61 +119,65 @@ void launch_program(Session& session, std::size_t index, const RunOptions& optio
 Result run(const Scenario& scenario, const RunOptions& options) try {
   require_variables(scenario);
   Result result;
-  check_gpu(options, result);
-  std::vector<FlowGroup> groups = group_flows(scenario, result, RunOn::kGpu, !options.real_gpu);
-  // The gate outlives the session, so that a run which fails early does not open it by accident.
-  std::array<int, 2> ends{};
-  checked(pipe2(ends.data(), O_CLOEXEC), "make a pipe");
-  const Descriptor gate(ends[0]);
-  Descriptor latch(ends[1]);
-  constexpr std::size_t kBytesPerHost = 48 << 10;  // under a permutation
-  prefer_huge_pages(scenario.cluster.topology.hosts * kBytesPerHost);
-  Session session(scenario, options);
+  check_real_gpu(options, result);
+  std::vector<FlowGroup> groups = group_flows(scenario, result, RunOn::kGpu, /*has_nvlink=*/!options.real_gpu);
+
+  // The pipe must outlive the simulation. Otherwise an early failure would close it and release the ranks.
+  std::array<int, 2> start_pipe{};
+  checked(pipe2(start_pipe.data(), O_CLOEXEC), "make a pipe");
+  const Descriptor start_reader(start_pipe[0]);
+  Descriptor start_writer(start_pipe[1]);
+  prefer_huge_pages(scenario.cluster.topology.hosts * kHeapBytesPerHost);
+  Simulation simulation(scenario, options, Simulation::Mode::kScenarioWorkloads);
 
   std::list<workloads::Job> jobs;
-  std::optional<model::Ranks> models;
+  std::optional<model::Ranks> model_ranks;
   for (FlowGroup& group : groups) {
-    group.outcomes =
-        group.run_on == RunOn::kModel
-            ? models.emplace(session.cluster(), group.traffic, scenario.transport, kModelOwner).outcomes()
-            : jobs.emplace_back(launch_ranks(session, group, gate.get(), options)).outcomes();
-  }
-  if (session.settle()) {
-    for (std::size_t index = 0; index < scenario.workloads.size(); ++index) {
-      if (scenario.workloads[index].program) launch_program(session, index, options);
+    if (group.run_on == RunOn::kModel) {
+      model_ranks.emplace(simulation.cluster(), group.traffic, scenario.transport, kModelOwner);
+      group.outcomes = model_ranks->outcomes();
+    } else {
+      jobs.push_back(launch_built_in_ranks(simulation, group, start_reader.get(), options));
+      group.outcomes = jobs.back().outcomes();
     }
-    latch = Descriptor();
-    if (models) models->start();
-    session.run(groups);
   }
-  if (models) models->finish();
-  return session.finish(std::move(result), groups);
+  if (simulation.run_setup()) {
+    for (std::size_t i = 0; i < scenario.workloads.size(); ++i) {
+      if (scenario.workloads[i].program) launch_user_command(simulation, i, options);
+    }
+    start_writer = Descriptor();  // Closes the pipe.
+    if (model_ranks) model_ranks->start();
+    simulation.run_workloads(groups);
+  }
+  if (model_ranks) model_ranks->finish();
+  return simulation.finish(std::move(result), groups);
 } catch (const ClockOverflow& error) {
   throw InputError("the scenario", error.what());
 }
 
 Result exec(const Scenario& scenario, const std::vector<std::string>& command, const RunOptions& options,
             const std::filesystem::path& directory) try {
-  // The scenario's own workloads keep their names, and measure nothing.
   Result result;
-  check_gpu(options, result);
+  check_real_gpu(options, result);
+  // The scenario's workloads do not run, but they stay in the result because expectations may name them.
   for (const Workload& workload : scenario.workloads)
-    result.workloads.push_back({workload.name, "command", {}});
+    result.workloads.push_back({.name = workload.name, .run_on = "command", .metrics = {}});
   if (!scenario.workloads.empty())
     result.notes.emplace_back("the scenario's workloads are unused: the command takes their place");
-  result.workloads.push_back({std::filesystem::path(command[0]).filename(), "command", {}});
+  const std::string name = std::filesystem::path(command[0]).filename();
+  result.workloads.push_back({.name = name, .run_on = "command", .metrics = {}});
 
-  Session session(scenario, options, true);
+  Simulation simulation(scenario, options, Simulation::Mode::kSingleCommand);
   try {
-    session.launch({.arguments = command, .directory = directory, .ptx = options.ptx, .foreground = true},
-                   {result.workloads.back().name, scenario.workloads.size()}, 0);
+    simulation.launch({.arguments = command, .directory = directory, .ptx = options.ptx, .foreground = true},
+                      {.workload_name = name, .command_workload = scenario.workloads.size()}, /*rank=*/0);
   } catch (const supervisor::LaunchError& error) {
-    throw CannotExecute(error.code() == ENOENT ? 127 : 126, error.what());
+    throw CannotExecute(error.code() == ENOENT ? kShellNotFound : kShellCannotExecute, error.what());
   }
-  session.run({});
-  const std::optional<int> status = session.supervisor().children().all()[0].status;
-  if (status) result.command_status = WIFSIGNALED(*status) ? 128 + WTERMSIG(*status) : WEXITSTATUS(*status);
-  return session.finish(std::move(result), {});
+  simulation.run_workloads(/*groups=*/{});
+  const std::optional<int> wait_status = simulation.supervisor().children().all()[0].status;
+  if (wait_status) result.command_status = to_shell_status(*wait_status);
+  return simulation.finish(std::move(result), /*groups=*/{});
 } catch (const ClockOverflow& error) {
   throw InputError(command[0], error.what());
 }

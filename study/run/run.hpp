@@ -1,3 +1,5 @@
+// The entry points for running a scenario in the simulator. `verbatim run`, `verbatim exec`, sweeps and tests call
+// them.
 #pragma once
 
 #include <chrono>
@@ -13,35 +15,37 @@ namespace verbatim::study {
 
 class OutputFile;
 
+// The options of a run that come from the command line and not from the scenario.
 struct RunOptions {
-  std::optional<std::chrono::nanoseconds> timeout{};  // in wall time
-  std::vector<std::filesystem::path> ptx{};
-  bool allow_idle = false;
-  bool simulate_clocks = false;
-  bool real_gpu = false;
-  OutputFile* capture = nullptr;  // the caller commits these two
-  OutputFile* trace = nullptr;
-  bool surveys = false;  // for a report
-  bool records = false;
-  supervisor::FileJournal file_journal = supervisor::FileJournal::kNone;  // for Result::files_read
+  std::optional<std::chrono::nanoseconds> timeout{};  // Measured in wall-clock time.
+  std::vector<std::filesystem::path> ptx{};  // Where to find the PTX of the programs' kernels.
+  bool allow_idle = false;  // Lets a command pass although it used no NIC and no GPU.
+  bool simulate_clocks = false;  // Makes the programs' clocks and sleeps follow simulated time.
+  bool real_gpu = false;  // Runs kernels on a real GPU instead of the virtual one.
+  OutputFile* capture = nullptr;  // Receives a pcap file. The caller commits it.
+  OutputFile* trace = nullptr;  // Receives a Perfetto timeline. The caller commits it.
+  bool surveys = false;  // Fills in Result::fabric_statistics, which an HTML report needs.
+  bool records = false;  // Fills in Result::recording.
+  supervisor::FileJournal file_journal = supervisor::FileJournal::kNone;  // Controls Result::files_read.
   unsigned threads = 1;
-  bool shows_progress = false;  // on standard error
+  bool shows_progress = false;  // Shows a progress line on standard error.
 };
 
-// The machine lacks something.
+// Thrown when this machine or this build lacks something that the run needs.
 class CannotRun : public std::runtime_error {
  public:
   using std::runtime_error::runtime_error;
 };
 
-// The command given to `exec` cannot be started.
+// Thrown when the command given to `exec` cannot be started.
 class CannotExecute : public std::runtime_error {
  public:
   CannotExecute(int shell_status, const std::string& message)
       : std::runtime_error(message), status(shell_status) {}
-  int status;  // 126 or 127
+  int status;  // As in a shell: 127 if the command was not found, and otherwise 126.
 };
 
+// Runs the scenario's workloads.
 Result run(const Scenario& scenario, const RunOptions& options = {});
 // Runs a command in place of the scenario's workloads, in `directory` if that is given.
 Result exec(const Scenario& scenario, const std::vector<std::string>& command, const RunOptions& options,

@@ -10,30 +10,33 @@
 namespace verbatim::study {
 namespace {
 
+// A carriage return, followed by the ANSI sequence that clears the rest of the line.
 constexpr const char* kEraseLine = "\r\033[K";
 
-std::string show_wait(double seconds) {
+std::string format_wall_time(double seconds) {
   return seconds < 120 ? fmt::format("{:.0f} s", seconds) : fmt::format("{:.0f} min", seconds / 60);
 }
 
 }  // namespace
 
 std::string describe_progress(std::chrono::duration<double> elapsed, Time simulated,
-                              std::optional<double> done) {
-  std::string text = fmt::format("{} simulated in {}", show_time(simulated), show_wait(elapsed.count()));
-  if (!done || *done <= 0) return text;
-  return fmt::format("{:.0f}% done, about {} to go; {}", std::floor(100 * *done),
-                     show_wait(std::ceil(elapsed.count() * (1 - *done) / *done)), text);
+                              std::optional<double> fraction_done) {
+  std::string times = fmt::format("{} simulated in {}", show_time(simulated), format_wall_time(elapsed.count()));
+  if (!fraction_done || *fraction_done <= 0) return times;
+  const double remaining_seconds = std::ceil(elapsed.count() * (1 - *fraction_done) / *fraction_done);
+  return fmt::format("{:.0f}% done, about {} to go; {}", std::floor(100 * *fraction_done),
+                     format_wall_time(remaining_seconds), times);
 }
 
-void Progress::show(Time simulated, std::optional<double> done) {
-  std::fputs((kEraseLine + describe_progress(Clock::now() - began_, simulated, done)).c_str(), stderr);
-  due_ = Clock::now() + 250ms;
-  shown_ = true;
+void ProgressLine::show(Time simulated, std::optional<double> fraction_done) {
+  const std::string line = kEraseLine + describe_progress(Clock::now() - start_, simulated, fraction_done);
+  std::fputs(line.c_str(), stderr);
+  next_update_ = Clock::now() + kUpdateInterval;
+  is_visible_ = true;
 }
 
-Progress::~Progress() {
-  if (shown_) std::fputs(kEraseLine, stderr);
+ProgressLine::~ProgressLine() {
+  if (is_visible_) std::fputs(kEraseLine, stderr);
 }
 
 }  // namespace verbatim::study

@@ -1,4 +1,4 @@
-// A line on the terminal, rewritten as a long run goes on.
+// The progress line that a long run shows on the terminal and rewrites in place.
 #pragma once
 
 #include <chrono>
@@ -9,27 +9,31 @@
 
 namespace verbatim::study {
 
-class Progress {
+// Writes to standard error. The destructor erases the line.
+class ProgressLine {
  public:
-  using Clock = std::chrono::steady_clock;
+  ProgressLine() = default;
+  ProgressLine(const ProgressLine&) = delete;
+  ProgressLine& operator=(const ProgressLine&) = delete;
+  ~ProgressLine();
 
-  Progress() = default;
-  Progress(const Progress&) = delete;
-  Progress& operator=(const Progress&) = delete;
-  ~Progress();
-
-  bool is_due() const { return Clock::now() >= due_; }
-  // `done` runs from 0 to 1, if the run's work is known.
-  void show(Time simulated, std::optional<double> done);
+  // Returns whether it is time to call show().
+  bool is_due() const { return Clock::now() >= next_update_; }
+  // `fraction_done` runs from 0 to 1. It is unset if the run's total work is unknown.
+  void show(Time simulated, std::optional<double> fraction_done);
 
  private:
-  Clock::time_point began_ = Clock::now();
-  Clock::time_point due_ = began_ + 2s;
-  bool shown_ = false;
+  using Clock = std::chrono::steady_clock;
+  static constexpr auto kInitialDelay = 2s;  // A short run shows no progress at all.
+  static constexpr auto kUpdateInterval = 250ms;
+
+  Clock::time_point start_ = Clock::now();
+  Clock::time_point next_update_ = start_ + kInitialDelay;
+  bool is_visible_ = false;
 };
 
-// As in "25% done, about 6 s to go; 1.2 ms simulated in 2 s".
+// Returns the text of the line, as in "25% done, about 6 s to go; 1.2 ms simulated in 2 s".
 std::string describe_progress(std::chrono::duration<double> elapsed, Time simulated,
-                              std::optional<double> done);
+                              std::optional<double> fraction_done);
 
 }  // namespace verbatim::study

@@ -12,205 +12,267 @@
 namespace verbatim::study {
 namespace {
 
-using Crossing = Survey::Crossing;
-using Flows = std::vector<const FlowResult*>;
+constexpr std::size_t kMaxNamedFlows = 5;
+constexpr std::size_t kMaxExplainedTrees = 8;
+// A link's rate has limited a flow only if the link was busy for at least this fraction of the flow's time.
+constexpr double kMinLimitingUtilization = 0.6;
+// Links with at least this fraction of the highest utilization on a path count as equally busy.
+constexpr double kEquallyBusyRatio = 0.9;
 
-constexpr std::size_t kMostNamed = 5;
-constexpr std::size_t kMostTrees = 8;
-// A link that idles for more of a flow's time than this allows has not limited it.
-constexpr double kBusyEnough = 0.6;
-
-std::string counted(std::uint64_t count, std::string_view noun) {
+std::string count_with_noun(std::uint64_t count, std::string_view noun) {
   return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
 }
 
-class Diagnosis {
+class CauseFinder {
  public:
-  Diagnosis(const Scenario& scenario, const Result& result, const Survey& survey, const Monitor& monitor,
-            Time origin)
-      : scenario_(scenario), result_(result), survey_(survey), monitor_(monitor), origin_(origin) {
+  CauseFinder(const Scenario& scenario, const Result& result, const LinkMonitor& links, const RunMonitor& monitor,
+              Time origin)
+      : scenario_(scenario), result_(result), links_(links), monitor_(monitor), origin_(origin) {
     for (const FlowResult& flow : result.flows) {
-      if (flow.qp != 0) flows_[Survey::qp_of(flow.nic, flow.qp)] = &flow;
+      if (flow.qp != 0) flows_by_qp_[make_qp_key(flow.nic, flow.qp)] = &flow;
     }
   }
 
-  std::vector<std::string> sentences() && {
+  std::vector<std::string> find() && {
     const auto slowest = std::ranges::max_element(result_.flows, {}, [](const FlowResult& flow) {
       return flow.start ? flow.completion_time.value_or(kNever) : Time::min();
     });
-    if (slowest != result_.flows.end() && slowest->start) explain(*slowest);
-    // A cycle has no root.
-    if (const auto deadlock = std::ranges::find(result_.findings, check::rule::kDeadlock.name,
-                                                [](const check::Finding& each) { return each.rule.name; });
-        deadlock != result_.findings.end()) {
-      say("There was {}.", deadlock->message);
-      return std::move(sentences_);
+    if (slowest != result_.flows.end() && slowest->start) explain_slowest_flow(*slowest);
+
+    const auto deadlock = std::ranges::find(result_.findings, check::rule::kDeadlock.name,
+                                            [](const check::Finding& finding) { return finding.rule.name; });
+    if (deadlock != result_.findings.end()) {
+      // The back-pressure of a deadlock forms a cycle, so there is no root to name.
+      add_sentence("There was {}.", deadlock->message);
+    } else {
+      explain_worst_trees();
     }
-    std::vector<std::pair<Time, Survey::Link>> roots;
-    for (const auto& [root, tree] : survey_.trees()) {
-      Time held{};
-      for (const auto& [link, times] : tree.held) held += survey_.use(link).held;
-      if (!tree.held.empty()) roots.emplace_back(-held, root);
-    }
-    std::ranges::sort(roots);
-    for (std::size_t at = 0; at < std::min(roots.size(), kMostTrees); ++at)
-      explain(roots[at].second, survey_.trees().at(roots[at].second));
-    if (roots.size() > kMostTrees)
-      say("There were {} more, in which links were held for less time.",
-          counted(roots.size() - kMostTrees, "such tree"));
     return std::move(sentences_);
   }
 
  private:
+  using LinkId = LinkMonitor::LinkId;
+  using QpOnLink = LinkMonitor::QpOnLink;
+  using CongestionTree = LinkMonitor::CongestionTree;
+  using FlowList = std::vector<const FlowResult*>;
+  using FlowPath = std::vector<const QpOnLink*>;  // Has an entry for each link that one flow used.
+
   template <class... Arguments>
-  void say(fmt::format_string<Arguments...> form, Arguments&&... arguments) {
-    sentences_.push_back(fmt::format(form, std::forward<Arguments>(arguments)...));
+  void add_sentence(fmt::format_string<Arguments...> format, Arguments&&... arguments) {
+    sentences_.push_back(fmt::format(format, std::forward<Arguments>(arguments)...));
   }
 
-  std::string name(Survey::Link link) const {
-    const fabric::Topology& topology = scenario_.cluster.topology;
-    return fmt::format("the link from {} to {}", topology.name(survey_.use(link).from),
-                       topology.name(survey_.use(link).to));
+  std::string node_name(fabric::NodeId node) const { return scenario_.cluster.topology.name(node); }
+
+  std::string describe_link(LinkId link) const {
+    const LinkUse& statistics = links_.statistics(link);
+    return fmt::format("the link from {} to {}", node_name(statistics.from), node_name(statistics.to));
   }
 
-  static std::string name(const FlowResult& flow) {
+  static std::string describe_ranks(const FlowResult& flow) {
     return fmt::format("rank {} to {}", flow.source,
                        flow.destination ? fmt::format("rank {}", *flow.destination) : "the switches");
   }
 
-  std::string list(Flows flows) const {
-    std::ranges::sort(flows, {}, [](const FlowResult* flow) { return std::pair(~flow->bytes, flow); });
-    std::string text;
-    for (std::size_t at = 0; at < std::min(flows.size(), kMostNamed); ++at) {
-      const FlowResult& flow = *flows[at];
-      text += fmt::format("{}{} ({}, QP {:#x}", at > 0 ? ", " : "", name(flow),
-                          result_.workloads[flow.workload].name, flow.qp);
-      text += scenario_.cluster.switches.kind == fabric::Kind::kRoce
-                  ? fmt::format(", port {})", flow.source_port)
-                  : ")";
-    }
-    return flows.size() > kMostNamed ? fmt::format("{}, and {} more", text, flows.size() - kMostNamed) : text;
-  }
-
-  void explain(const FlowResult& flow) {
-    const std::string subject =
-        fmt::format("{} ({} of {})", name(flow), show_size(static_cast<double>(flow.bytes)),
-                    result_.workloads[flow.workload].name);
-    flow.completion_time ? say("The slowest flow, {}, took {}.", subject, show_time(*flow.completion_time))
-                         : say("The flow from {} never completed: its status is {}.", subject, flow.status);
-    if (flow.qp == 0) return say("It crossed only its host's NVLink.");
-    std::vector<const Crossing*> path;
-    for (const Crossing& crossing : survey_.crossings()) {
-      if (crossing.qp == Survey::qp_of(flow.nic, flow.qp)) path.push_back(&crossing);
-    }
-    const QpRecord* record = monitor_.find_on(flow.nic, flow.qp);
-    const bool throttled = record != nullptr && record->cnps > 0;
-    if (flow.completion_time && !path.empty()) explain_limit(*flow.completion_time, path, throttled);
-    if (throttled)
-      say("Congestion control slowed it: its sender received {}.",
-          counted(record->cnps, "congestion notification"));
-    if (record != nullptr && record->drops > 0) {
-      say("It lost {}, the last at {}, and sent {} again.", counted(record->drops, "packet"),
-          scenario_.cluster.topology.name(record->last_drop_at), record->retransmits);
-    }
-    for (const auto& [root, tree] : survey_.trees()) {
-      if (std::ranges::none_of(path, [&, id = root](const Crossing* each) { return each->link == id; }) &&
-          std::ranges::any_of(path,
-                              [&, &held = tree](const Crossing* each) { return was_held(*each, held); }))
-        return say("It was held up by back-pressure from {}, which it does not use.", name(root));
-    }
-  }
-
-  // Marks say where the queue was. Otherwise it is the busiest link, and of equals the one with the longest
-  // queue.
-  void explain_limit(Time time, const std::vector<const Crossing*>& path, bool throttled) {
-    const auto load = [&](const Crossing* each) {
-      return nanoseconds(each->busy_after - each->busy_before) / nanoseconds(time);
-    };
-    double highest = 0;
-    for (const Crossing* each : path) highest = std::max(highest, load(each));
-    const Crossing& limit = *std::ranges::max(path, {}, [&](const Crossing* each) {
-      const bool busiest = load(each) >= 0.9 * highest;
-      return std::tuple((throttled && highest < kBusyEnough) || busiest ? each->marks : 0, busiest,
-                        survey_.use(each->link).queue_peak, load(each));
+  // Names the largest flows, and counts the rest.
+  std::string describe_flows(FlowList flows) const {
+    std::ranges::sort(flows, [](const FlowResult* left, const FlowResult* right) {
+      return left->bytes != right->bytes ? left->bytes > right->bytes : left < right;
     });
-    const LinkUse& use = survey_.use(limit.link);
-    if (highest < kBusyEnough && (!throttled || limit.marks == 0)) {
-      return say(
-          "No link's rate limited it: the busiest on its way, {}, was sending for {:.0f}% of that time.",
-          name(limit.link), 100 * load(&limit));
+    const bool has_udp_ports = scenario_.cluster.switches.kind == fabric::Kind::kRoce;
+    std::string text;
+    for (std::size_t i = 0; i < std::min(flows.size(), kMaxNamedFlows); ++i) {
+      const FlowResult& flow = *flows[i];
+      const std::string port = has_udp_ports ? fmt::format(", port {}", flow.source_port) : "";
+      if (i > 0) text += ", ";
+      text += fmt::format("{} ({}, QP {:#x}{})", describe_ranks(flow), result_.workloads[flow.workload].name,
+                          flow.qp, port);
     }
-    say("It was limited by {} ({}), which was sending for {:.0f}% of that time{}{}.", name(limit.link),
-        exact(use.rate), std::min(100 * load(&limit), 100.0),
-        use.queue_peak > 0 ? ", and whose queue reached " + show_size(static_cast<double>(use.queue_peak))
-                           : "",
-        limit.marks > 0 ? " and marked " + std::to_string(limit.marks) + " of its packets" : "");
-    Flows others;
-    for (const Crossing& other : survey_.crossings()) {
-      if (other.link == limit.link && other.qp != limit.qp && other.first < limit.last &&
-          limit.first < other.last && flows_.contains(other.qp))
-        others.push_back(flows_.at(other.qp));
-    }
-    others.empty() ? say("It had that link to itself.")
-                   : say("{} collided with it there: {}.", counted(others.size(), "other QP"), list(others));
+    if (flows.size() > kMaxNamedFlows) text += fmt::format(", and {} more", flows.size() - kMaxNamedFlows);
+    return text;
   }
 
-  bool was_held(const Crossing& crossing, const Survey::Tree& tree) const {
-    const auto held = tree.held.find(crossing.link);
-    const auto flow = flows_.find(crossing.qp);
-    if (held == tree.held.end() || flow == flows_.end()) return false;
-    const auto [from, to] = held->second;
-    return origin_ + flow->second->start.value_or(Time{}) < to &&
-           (from < crossing.last || !flow->second->completion_time);
+  void explain_slowest_flow(const FlowResult& flow) {
+    const std::string subject = fmt::format("{} ({} of {})", describe_ranks(flow),
+                                            show_size(static_cast<double>(flow.bytes)),
+                                            result_.workloads[flow.workload].name);
+    if (flow.completion_time) {
+      add_sentence("The slowest flow, {}, took {}.", subject, show_time(*flow.completion_time));
+    } else {
+      add_sentence("The flow from {} never completed: its status is {}.", subject, flow.status);
+    }
+    if (flow.qp == 0) {
+      add_sentence("It crossed only its host's NVLink.");
+      return;
+    }
+
+    FlowPath path;
+    for (const QpOnLink& usage : links_.qps_on_links()) {
+      if (usage.qp == make_qp_key(flow.nic, flow.qp)) path.push_back(&usage);
+    }
+    const QpRecord* record = monitor_.find_by_nic(flow.nic, flow.qp);
+    const bool was_throttled = record != nullptr && record->cnps > 0;
+    if (flow.completion_time && !path.empty()) explain_bottleneck(*flow.completion_time, path, was_throttled);
+    if (was_throttled) {
+      add_sentence("Congestion control slowed the flow: its sender received {}.",
+                   count_with_noun(record->cnps, "congestion notification"));
+    }
+    if (record != nullptr && record->drops > 0) {
+      add_sentence("The flow lost {}, the last at {}, and retransmitted {}.", count_with_noun(record->drops, "packet"),
+                   node_name(record->last_drop_node), record->retransmits);
+    }
+    explain_unrelated_back_pressure(path);
   }
 
-  void explain(Survey::Link root, const Survey::Tree& tree) {
-    std::unordered_set<Survey::Qp> causes;
-    std::set<Survey::Qp> held;
-    for (const Crossing& crossing : survey_.crossings()) {
-      if (crossing.link == root) causes.insert(crossing.qp);
-      if (was_held(crossing, tree)) held.insert(crossing.qp);
+  // Names the first congestion tree that blocked the flow although the flow does not use the tree's root.
+  void explain_unrelated_back_pressure(const FlowPath& path) {
+    for (const auto& [root, tree] : links_.trees_by_root()) {
+      bool uses_root = false;
+      bool is_affected = false;
+      for (const QpOnLink* usage : path) {
+        uses_root |= usage->link == root;
+        is_affected |= was_blocked_by(*usage, tree);
+      }
+      if (is_affected && !uses_root) {
+        add_sentence("The flow was blocked by back-pressure from {}, which it does not use.", describe_link(root));
+        return;
+      }
     }
-    Flows victims;
-    for (const Survey::Qp qp : held) {
-      const FlowResult* flow = flows_.at(qp);
-      // Its packets may all be stuck on their way to the root.
-      const bool bound_there =
-          flow->destination && scenario_.cluster.host.nic_of_rank(*flow->destination) == survey_.use(root).to;
-      if (!causes.contains(qp) && !bound_there) victims.push_back(flow);
+  }
+
+  void explain_bottleneck(Time flow_time, const FlowPath& path, bool was_throttled) {
+    const auto utilization = [&](const QpOnLink* usage) {
+      return nanoseconds(usage->link_busy_at_end - usage->link_busy_at_begin) / nanoseconds(flow_time);
+    };
+    double max_utilization = 0;
+    for (const QpOnLink* usage : path) max_utilization = std::max(max_utilization, utilization(usage));
+    const bool has_busy_link = max_utilization >= kMinLimitingUtilization;
+
+    // The bottleneck is normally one of the busiest links: the one that marked the most packets, and then the one
+    // with the longest queue. Congestion control may leave all links underused, and then marks on any link count.
+    const QpOnLink& bottleneck = *std::ranges::max(path, {}, [&](const QpOnLink* usage) {
+      const bool is_among_busiest = utilization(usage) >= kEquallyBusyRatio * max_utilization;
+      const bool do_marks_count = is_among_busiest || (was_throttled && !has_busy_link);
+      return std::tuple(do_marks_count ? usage->ecn_marks : 0, is_among_busiest,
+                        links_.statistics(usage->link).queue_peak_bytes, utilization(usage));
+    });
+    const double busy_percent = 100 * utilization(&bottleneck);
+    const bool was_throttled_there = was_throttled && bottleneck.ecn_marks > 0;
+    if (!has_busy_link && !was_throttled_there) {
+      add_sentence("No link's rate limited it: the busiest on its path, {}, was sending for {:.0f}% of that time.",
+                   describe_link(bottleneck.link), busy_percent);
+      return;
     }
-    Time first = kNever;
-    Time last{};
-    for (const auto& [link, times] : tree.held) {
-      first = std::min(first, times.first);
-      last = std::max(last, times.second);
+
+    const LinkUse& link = links_.statistics(bottleneck.link);
+    std::string evidence;
+    if (link.queue_peak_bytes > 0)
+      evidence += ", and whose queue reached " + show_size(static_cast<double>(link.queue_peak_bytes));
+    if (bottleneck.ecn_marks > 0) evidence += fmt::format(" and marked {} of the flow's packets", bottleneck.ecn_marks);
+    add_sentence("It was limited by {} ({}), which was sending for {:.0f}% of that time{}.",
+                 describe_link(bottleneck.link), exact(link.rate), std::min(busy_percent, 100.0), evidence);
+    explain_collisions(bottleneck);
+  }
+
+  // Names the other flows that used the bottleneck link at the same time.
+  void explain_collisions(const QpOnLink& bottleneck) {
+    FlowList others;
+    for (const QpOnLink& other : links_.qps_on_links()) {
+      if (other.link != bottleneck.link || other.qp == bottleneck.qp) continue;
+      const bool overlaps = other.begin < bottleneck.end && bottleneck.begin < other.end;
+      if (overlaps && flows_by_qp_.contains(other.qp)) others.push_back(flows_by_qp_.at(other.qp));
     }
-    const std::string where =
-        tree.receiver_paused ? fmt::format("{}, which could not take what came",
-                                           scenario_.cluster.topology.name(survey_.use(root).to))
-                             : fmt::format("{}, which carried {}", name(root), counted(causes.size(), "QP"));
-    say("A {} had its root at {}. It held up {} between {} and {}. {}",
-        scenario_.cluster.switches.uses_credits() ? "tree of links without credits" : "pause tree", where,
-        counted(tree.held.size(), "link"), show_time(std::max(first - origin_, Time{})),
-        tree.lasts ? "the end" : show_time(last - origin_),
-        victims.empty() ? "It had no victims: every flow that it held was bound for the root."
-                        : fmt::format("Its victims, which do not cross the root, were {}.", list(victims)));
+    if (others.empty()) {
+      add_sentence("It had that link to itself.");
+    } else {
+      add_sentence("{} collided with it there: {}.", count_with_noun(others.size(), "other QP"), describe_flows(others));
+    }
+  }
+
+  // Returns whether `tree` blocked the link of `usage` while that QP's flow was in progress.
+  bool was_blocked_by(const QpOnLink& usage, const CongestionTree& tree) const {
+    const auto blocked_link = tree.blocked_links.find(usage.link);
+    const auto found = flows_by_qp_.find(usage.qp);
+    if (blocked_link == tree.blocked_links.end() || found == flows_by_qp_.end()) return false;
+    const LinkMonitor::BlockedInterval& blocked = blocked_link->second;
+    const FlowResult& flow = *found->second;
+    const bool began_before_unblocked = origin_ + flow.start.value_or(Time{}) < blocked.end;
+    const bool ended_after_blocked = !flow.completion_time || usage.end > blocked.begin;
+    return began_before_unblocked && ended_after_blocked;
+  }
+
+  // Explains the trees whose links were blocked for the longest total time.
+  void explain_worst_trees() {
+    struct RankedTree {
+      LinkId root;
+      Time blocked_time;
+    };
+    std::vector<RankedTree> ranked;
+    for (const auto& [root, tree] : links_.trees_by_root()) {
+      Time blocked_time{};
+      for (const auto& [link, interval] : tree.blocked_links) blocked_time += links_.statistics(link).blocked_time;
+      if (!tree.blocked_links.empty()) ranked.push_back({.root = root, .blocked_time = blocked_time});
+    }
+    std::ranges::stable_sort(ranked, std::greater{}, &RankedTree::blocked_time);
+    for (std::size_t i = 0; i < std::min(ranked.size(), kMaxExplainedTrees); ++i)
+      explain_tree(ranked[i].root, links_.trees_by_root().at(ranked[i].root));
+    if (ranked.size() > kMaxExplainedTrees) {
+      add_sentence("Links were blocked for less time in {}.",
+                   count_with_noun(ranked.size() - kMaxExplainedTrees, "more such tree"));
+    }
+  }
+
+  // A victim is a flow that the tree blocked although it does not use the root link.
+  void explain_tree(LinkId root, const CongestionTree& tree) {
+    std::unordered_set<QpKey> root_qps;
+    std::set<QpKey> blocked_qps;
+    for (const QpOnLink& usage : links_.qps_on_links()) {
+      if (usage.link == root) root_qps.insert(usage.qp);
+      if (was_blocked_by(usage, tree)) blocked_qps.insert(usage.qp);
+    }
+    const fabric::NodeId root_receiver = links_.statistics(root).to;
+    FlowList victims;
+    for (const QpKey qp : blocked_qps) {
+      const FlowResult* flow = flows_by_qp_.at(qp);
+      // A flow whose packets are all stuck before the root has not used the root yet, but is still no victim.
+      const bool is_bound_for_root =
+          flow->destination && scenario_.cluster.host.nic_of_rank(*flow->destination) == root_receiver;
+      if (!root_qps.contains(qp) && !is_bound_for_root) victims.push_back(flow);
+    }
+
+    Time begin = kNever;
+    Time end{};
+    for (const auto& [link, interval] : tree.blocked_links) {
+      begin = std::min(begin, interval.begin);
+      end = std::max(end, interval.end);
+    }
+    const char* tree_kind = scenario_.cluster.switches.uses_credits() ? "tree of links without credits" : "pause tree";
+    const std::string root_text =
+        tree.is_caused_by_receiver
+            ? fmt::format("{}, which could not keep up with its incoming packets", node_name(root_receiver))
+            : fmt::format("{}, which carried {}", describe_link(root), count_with_noun(root_qps.size(), "QP"));
+    const std::string victims_text =
+        victims.empty() ? "It had no victims: every flow that it blocked was bound for the root."
+                        : fmt::format("Its victims, which do not cross the root, were {}.", describe_flows(victims));
+    add_sentence("A {} had its root at {}. The tree blocked {} between {} and {}. {}", tree_kind, root_text,
+                 count_with_noun(tree.blocked_links.size(), "link"), show_time(std::max(begin - origin_, Time{})),
+                 tree.lasts_to_end ? "the end of the run" : show_time(end - origin_), victims_text);
   }
 
   const Scenario& scenario_;
   const Result& result_;
-  const Survey& survey_;
-  const Monitor& monitor_;
+  const LinkMonitor& links_;
+  const RunMonitor& monitor_;
   Time origin_;
-  std::unordered_map<Survey::Qp, const FlowResult*> flows_;
+  std::unordered_map<QpKey, const FlowResult*> flows_by_qp_;
   std::vector<std::string> sentences_;
 };
 
 }  // namespace
 
-std::vector<std::string> find_causes(const Scenario& scenario, const Result& result, const Survey& survey,
-                                     const Monitor& monitor, Time origin) {
-  return Diagnosis(scenario, result, survey, monitor, origin).sentences();
+std::vector<std::string> find_causes(const Scenario& scenario, const Result& result, const LinkMonitor& links,
+                                     const RunMonitor& monitor, Time origin) {
+  return CauseFinder(scenario, result, links, monitor, origin).find();
 }
 
 }  // namespace verbatim::study

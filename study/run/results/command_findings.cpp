@@ -10,105 +10,110 @@
 namespace verbatim::study {
 namespace {
 
+// A DeviceUser is a process that has used an emulated NIC or GPU.
 using supervisor::DeviceUser;
 
-// The other signals are how scripts end their servers.
+// Other signals, such as SIGTERM and SIGKILL, are not crashes: scripts use them to stop their servers.
 constexpr std::array kCrashSignals{SIGSEGV, SIGBUS, SIGILL,  SIGFPE, SIGABRT,
                                    SIGTRAP, SIGSYS, SIGXCPU, SIGXFSZ};
 
-bool was_signalled(const DeviceUser& user) { return user.status && WIFSIGNALED(*user.status); }
-bool has_crashed(const DeviceUser& user) {
-  return was_signalled(user) && std::ranges::count(kCrashSignals, WTERMSIG(*user.status)) > 0;
+bool was_killed_by_signal(const DeviceUser& process) { return process.status && WIFSIGNALED(*process.status); }
+
+bool has_crashed(const DeviceUser& process) {
+  return was_killed_by_signal(process) && std::ranges::count(kCrashSignals, WTERMSIG(*process.status)) > 0;
 }
 
-std::string describe_user(const DeviceUser& user, const Monitor& monitor) {
-  return fmt::format("{} {}", monitor.who(user.job, user.rank, user.pid),
-                     describe_end(user.status.value_or(0)));
+std::string describe_process_end(const DeviceUser& process, const JobLabels& jobs) {
+  return fmt::format("{} {}", jobs.describe_rank(process.job, process.rank, process.pid),
+                     describe_end(process.status.value_or(0)));
 }
 
-// What all jobs of one workload did.
-struct Usage {
-  std::string name;
+// What all the jobs of one command workload used.
+struct HardwareUsage {
+  std::string workload_name;
   std::set<std::uint32_t> hosts;
-  bool used_hardware = false;
+  bool used_device = false;
   bool used_fabric = false;
 };
 
-std::map<std::size_t, Usage> usage_by_workload(const supervisor::Supervisor& supervisor,
-                                               const Monitor& monitor, const Scenario& scenario,
-                                               bool any_packet) {
-  const std::uint32_t gpus = scenario.cluster.host.gpus;
-  std::map<std::size_t, Usage> usages;
-  const auto usage_of = [&](std::uint32_t job) {
-    const JobLabel* label = monitor.job(job);
-    return label != nullptr && label->command ? &usages[*label->command] : nullptr;
+// The result's key is the workload's index.
+std::map<std::size_t, HardwareUsage> collect_hardware_usage(const supervisor::Supervisor& supervisor,
+                                                            const RunMonitor& monitor, const Scenario& scenario,
+                                                            bool fabric_carried_packets) {
+  std::map<std::size_t, HardwareUsage> usages;
+  for (const JobLabel& label : monitor.jobs().all()) {
+    if (label.command_workload) usages[*label.command_workload].workload_name = label.workload_name;
+  }
+  const auto find_usage = [&](std::uint32_t job) {
+    const std::optional<std::size_t> workload = monitor.jobs().command_workload(job);
+    return workload ? &usages[*workload] : nullptr;
   };
-  for (std::uint32_t job = 0; const JobLabel* label = monitor.job(job); ++job) {
-    if (label->command) usage_of(job)->name = label->workload;
-  }
+
   for (const auto& [job, host] : supervisor.journal().hosts()) {
-    if (Usage* usage = usage_of(job); usage != nullptr && host < scenario.cluster.hosts())
-      usage->hosts.insert(static_cast<std::uint32_t>(host));
+    HardwareUsage* usage = find_usage(job);
+    if (usage != nullptr && host < scenario.cluster.hosts()) usage->hosts.insert(static_cast<std::uint32_t>(host));
   }
-  for (const DeviceUser& user : supervisor.users().all()) {
-    if (Usage* usage = usage_of(user.job)) {
-      usage->used_hardware = true;
-      usage->hosts.insert(user.rank / gpus);
-    }
+  for (const DeviceUser& process : supervisor.users().all()) {
+    HardwareUsage* usage = find_usage(process.job);
+    if (usage == nullptr) continue;
+    usage->used_device = true;
+    usage->hosts.insert(process.rank / scenario.cluster.host.gpus);
   }
-  for (const QpRecord* record : monitor.records()) {
-    // A QP with no one peer, such as that of datagrams, may have sent anywhere.
-    if (Usage* usage = usage_of(record->owner); usage != nullptr && record->wqes > 0)
-      usage->used_fabric |=
-          record->peer_rank ? record->route.destination != record->route.source : any_packet;
+  for (const QpRecord* record : monitor.sorted_records()) {
+    HardwareUsage* usage = find_usage(record->job);
+    if (usage == nullptr || record->wqes == 0) continue;
+    // A QP without a single peer, such as a UD QP, may have sent any of the fabric's packets.
+    const bool is_loopback = record->route.destination == record->route.source;
+    usage->used_fabric |= record->peer_rank ? !is_loopback : fabric_carried_packets;
   }
   return usages;
 }
 
 }  // namespace
 
-void report_processes(const supervisor::Supervisor& supervisor, Monitor& monitor) {
+void report_crashes_and_bypasses(const supervisor::Supervisor& supervisor, const JobLabels& jobs, FindingLog& findings) {
   const std::vector<supervisor::Children::Child>& children = supervisor.children().all();
-  for (const DeviceUser& user : supervisor.users().all()) {
-    // The end of a process that the simulator has started is reported as that of its job.
-    if (has_crashed(user) && children[user.job].pid != user.pid)
-      monitor.report(
-          {.rule = check::rule::kRankFailed, .message = describe_user(user, monitor), .rank = user.rank});
+  for (const DeviceUser& process : supervisor.users().all()) {
+    // The crash of a directly launched process is already reported, as the failure of its job.
+    if (!has_crashed(process) || children[process.job].pid == process.pid) continue;
+    findings.report(
+        {.rule = check::rule::kRankFailed, .message = describe_process_end(process, jobs), .rank = process.rank});
   }
   for (const supervisor::Bypass& bypass : supervisor.journal().bypasses()) {
-    monitor.report(
-        {check::rule::kNotice,
-         fmt::format("{} bypasses Verbatim's preloaded libraries, and sees no emulated NIC or GPU: {}",
-                     bypass.program, bypass.reason)});
+    findings.report(
+        {.rule = check::rule::kNotice,
+         .message = fmt::format("{} bypasses Verbatim's preloaded libraries, and sees no emulated NIC or GPU: {}",
+                                bypass.program, bypass.reason)});
   }
 }
 
-std::vector<std::string> describe_killed(const supervisor::Supervisor& supervisor, const Monitor& monitor) {
+std::vector<std::string> describe_killed_processes(const supervisor::Supervisor& supervisor, const JobLabels& jobs) {
   std::vector<std::string> lines;
-  for (const DeviceUser& user : supervisor.users().all()) {
-    if (was_signalled(user) && lines.size() < check::kMostFindingsPerRule)
-      lines.push_back(describe_user(user, monitor));
+  for (const DeviceUser& process : supervisor.users().all()) {
+    if (was_killed_by_signal(process) && lines.size() < check::kMostFindingsPerRule)
+      lines.push_back(describe_process_end(process, jobs));
   }
   return lines;
 }
 
-void report_unused(const supervisor::Supervisor& supervisor, Monitor& monitor, const Scenario& scenario,
-                   machine::Cluster& cluster, bool allow_idle) {
-  const bool any_packet = cluster.fabric().counters().last_sent > Time{};
-  for (const auto& [index, usage] : usage_by_workload(supervisor, monitor, scenario, any_packet)) {
-    const std::string place = index < scenario.workloads.size() ? usage.name + ": " : "";
-    if (!usage.used_hardware && !allow_idle) {
-      // Beside a command that does use them, this one may be a helper.
-      monitor.report({as_warning(check::rule::kIdle, !supervisor.users().all().empty()),
-                      place + "no process used a NIC or a GPU, so nothing was tested. If that is intended, "
-                              "pass --allow-idle"});
-    } else if (usage.used_hardware && usage.hosts.size() > 1 && !usage.used_fabric) {
-      monitor.report(
-          {check::rule::kUnusedFabric,
-           fmt::format(
-               "{}the processes ran on {} hosts, and nothing that they sent crossed the fabric. Check "
-               "that they have not fallen back on sockets or shared memory",
-               place, usage.hosts.size())});
+void report_unused_hardware(const supervisor::Supervisor& supervisor, const RunMonitor& monitor,
+                            const Scenario& scenario, machine::Cluster& cluster, bool allow_idle, FindingLog& findings) {
+  const bool fabric_carried_packets = cluster.fabric().counters().last_sent > Time{};
+  for (const auto& [workload, usage] : collect_hardware_usage(supervisor, monitor, scenario, fabric_carried_packets)) {
+    // The command of `verbatim exec` is not one of the scenario's workloads, and needs no name.
+    const std::string prefix = workload < scenario.workloads.size() ? usage.workload_name + ": " : "";
+    if (!usage.used_device && !allow_idle) {
+      // If other processes did use a device, this command may only be assisting them, so a warning is enough.
+      const bool others_used_devices = !supervisor.users().all().empty();
+      findings.report({.rule = as_warning(check::rule::kIdle, others_used_devices),
+                       .message = prefix + "no process used a NIC or a GPU, so nothing was tested. If that is "
+                                           "intended, pass --allow-idle"});
+    } else if (usage.used_device && usage.hosts.size() > 1 && !usage.used_fabric) {
+      findings.report(
+          {.rule = check::rule::kUnusedFabric,
+           .message = fmt::format("{}the processes ran on {} hosts, and nothing that they sent crossed the "
+                                  "fabric. Check that they have not fallen back on sockets or shared memory",
+                                  prefix, usage.hosts.size())});
     }
   }
 }

@@ -1,18 +1,20 @@
-// What the exit status of a command does not tell.
+// Finds problems with users' commands that their exit statuses do not show. For example, a script may succeed
+// although a program that it started has crashed, or although nothing used the emulated hardware.
 #pragma once
 
 #include "emu/supervisor/supervisor.hpp"
-#include "study/run/observers/monitor.hpp"
+#include "study/run/observers/run_monitor.hpp"
 #include "study/scenario.hpp"
 
 namespace verbatim::study {
 
-// Processes that crashed beneath a wrapper, and programs that ran without the preload.
-void report_processes(const supervisor::Supervisor& supervisor, Monitor& monitor);
-// A line for each process that used the hardware and was then killed, which may be why others wait.
-std::vector<std::string> describe_killed(const supervisor::Supervisor& supervisor, const Monitor& monitor);
-// For commands that have all succeeded: whether they used the hardware, and the fabric.
-void report_unused(const supervisor::Supervisor& supervisor, Monitor& monitor, const Scenario& scenario,
-                   machine::Cluster& cluster, bool allow_idle);
+// Reports processes that crashed beneath a wrapper, and programs that ran without the preloaded libraries.
+void report_crashes_and_bypasses(const supervisor::Supervisor& supervisor, const JobLabels& jobs, FindingLog& findings);
+// Returns a line for each process that used a NIC or a GPU and was then killed, which may be why others wait.
+std::vector<std::string> describe_killed_processes(const supervisor::Supervisor& supervisor, const JobLabels& jobs);
+// Reports commands that used no NIC and no GPU, and commands on several hosts that sent nothing across the fabric.
+// Call it only if all commands have succeeded.
+void report_unused_hardware(const supervisor::Supervisor& supervisor, const RunMonitor& monitor,
+                            const Scenario& scenario, machine::Cluster& cluster, bool allow_idle, FindingLog& findings);
 
 }  // namespace verbatim::study

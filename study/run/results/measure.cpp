@@ -1,109 +1,117 @@
-// What the simulator has seen of the flows.
+#include "study/run/results/measure.hpp"
+
 #include <algorithm>
 
 #include "study/run/results/tally.hpp"
-#include "study/run/session.hpp"
 
 namespace verbatim::study {
 namespace {
 
-// Kernels take a few microseconds to launch and post. Taking that out lets all modes count from the same
-// point: the one at which the earliest flow is exactly on time.
-Time origin_of(const std::vector<FlowGroup>& groups, const Monitor& monitor, Time epoch) {
-  Time origin = kNever;
-  for (const FlowGroup& group : groups) {
-    for (std::size_t index = 0; const workloads::Flow& flow : group.traffic.flows) {
-      const workloads::FlowOutcome& outcome = group.outcomes.flows[index++];
-      if (const QpRecord* record = monitor.find(flow.source, outcome.qp))
-        origin = std::min(
-            origin, record->first_doorbell - from_rank(flow.scripted ? outcome.began_ns : flow.start_ns));
-    }
-  }
-  for (const QpRecord* record : monitor.records()) {
-    const JobLabel* job = monitor.job(record->owner);
-    if (job != nullptr && job->command) return epoch;
-  }
-  return origin == kNever ? epoch : origin;
-}
-
-void add_record(Result& result, FlowResult& flow, const QpRecord& record, Time origin) {
+// Copies a QP's record into its flow, and adds its counters to the metrics.
+void apply_qp_record(Result& result, FlowResult& flow, const QpRecord& record, Time origin) {
   flow.start = record.first_doorbell - origin;
   flow.nic = record.route.source;
-  flow.qp = record.qp;
+  flow.qp = record.qp_number;
   flow.source_port = record.route.udp_source_port;
   flow.path = record.path;
-  if (record.error != nic::Syndrome::kNone) flow.status = name(record.error);
+  if (record.first_error != nic::Syndrome::kNone) flow.status = name(record.first_error);
   tally(result, flow.workload, Metric::kWqes, record.wqes);
   tally(result, flow.workload, Metric::kDoorbells, record.doorbells);
   tally(result, flow.workload, Metric::kRetransmits, record.retransmits);
   tally(result, flow.workload, Metric::kCnps, record.cnps);
   tally(result, flow.workload, Metric::kDrops, record.drops);
-  tally(result, flow.workload, Metric::kEcnMarks, record.marks);
+  tally(result, flow.workload, Metric::kEcnMarks, record.ecn_marks);
 }
 
-void finish_flow(FlowResult& flow, const QpRecord& record, Time completed) {
+void mark_flow_completed(FlowResult& flow, const QpRecord& record, Time end) {
   flow.status = "ok";
-  flow.completion_time = completed - record.first_doorbell;
+  flow.completion_time = end - record.first_doorbell;
 }
 
-// A flow ends with the completion of its last write. The signal behind it is for the receiver's sake.
-void measure_flow(Result& result, const FlowGroup& group, std::size_t index, const Monitor& monitor,
-                  Time origin) {
+void measure_built_in_flow(Result& result, const FlowGroup& group, std::size_t index, const RunMonitor& monitor,
+                           Time origin) {
   const workloads::Flow& planned = group.traffic.flows[index];
   const workloads::FlowOutcome& outcome = group.outcomes.flows[index];
-  const QpRecord* record = monitor.find(planned.source, outcome.qp);
+  const QpRecord* record = monitor.find_by_rank(planned.source, outcome.qp);
   FlowResult& flow = add_planned_flow(result, group, index);
-  if (record != nullptr) add_record(result, flow, *record, origin);
+  if (record != nullptr) apply_qp_record(result, flow, *record, origin);
   if (!outcome.arrived || (planned.scripted && !outcome.departed)) return;
   if (planned.path != workloads::Path::kNic) {
     time_by_rank(flow, outcome);
-  } else if (record != nullptr && record->error == nic::Syndrome::kNone) {
-    const auto end = record->last_write_completion || !planned.scripted ? record->last_write_completion
-                                                                        : record->last_completion;
-    if (end) finish_flow(flow, *record, *end);
+    return;
   }
+  if (record == nullptr || record->first_error != nic::Syndrome::kNone) return;
+
+  // A flow ends when its last write completes. The signal that follows only notifies the receiver, so it does not
+  // count, unless a scripted flow has no write at all.
+  std::optional<Time> end = record->last_write_completion;
+  if (!end && planned.scripted) end = record->last_completion;
+  if (end) mark_flow_completed(flow, *record, *end);
 }
 
-// Programs flush their QPs when they close, and need not ask for completions, so neither is a failure.
-void measure_command(Result& result, std::size_t workload, const QpRecord& record, Time origin) {
+// Programs flush their QPs when they shut down, and need not request completions. So neither a flush nor a missing
+// completion counts as a failed flow.
+void measure_command_flow(Result& result, std::size_t workload, const QpRecord& record, Time origin) {
   FlowResult& flow = result.flows.emplace_back();
   flow.workload = workload;
-  add_record(result, flow, record, origin);
+  apply_qp_record(result, flow, record, origin);
   flow.source = record.rank;
   flow.destination = record.peer_rank;
   flow.bytes = record.bytes;
   flow.priority = record.route.priority;
-  if (record.error != nic::Syndrome::kNone && record.error != nic::Syndrome::kFlushed) {
+  if (record.first_error != nic::Syndrome::kNone && record.first_error != nic::Syndrome::kFlushed) {
     tally(result, workload, Metric::kFlowsFailed, 1);
   } else if (record.last_completion) {
-    finish_flow(flow, record, *record.last_completion);
+    mark_flow_completed(flow, record, *record.last_completion);
     tally(result, workload, Metric::kFlowsCompleted, 1);
   }
 }
 
 }  // namespace
 
-Time measure(Result& result, const Scenario& scenario, const std::vector<FlowGroup>& groups, Monitor& monitor,
-             machine::Cluster& cluster, Time epoch, Time end) {
-  const Time origin = origin_of(groups, monitor, epoch);
+// A kernel needs a few microseconds to launch and post, which a `model` rank does not. To make their results
+// comparable, time 0 is chosen so that the least delayed flow starts exactly when it was planned to. Commands have
+// no planned times, so a run in which a command sends counts from `setup_end`.
+Time find_time_origin(const std::vector<FlowGroup>& groups, const RunMonitor& monitor, Time setup_end) {
+  for (const QpRecord* record : monitor.sorted_records()) {
+    if (monitor.jobs().command_workload(record->job)) return setup_end;
+  }
+  Time origin = kNever;
   for (const FlowGroup& group : groups) {
-    for (std::size_t index = 0; index < group.traffic.flows.size(); ++index)
-      measure_flow(result, group, index, monitor, origin);
-    for (check::Finding& finding : tally_group(result, scenario, group)) monitor.report(std::move(finding));
+    for (std::size_t i = 0; i < group.traffic.flows.size(); ++i) {
+      const workloads::Flow& flow = group.traffic.flows[i];
+      const workloads::FlowOutcome& outcome = group.outcomes.flows[i];
+      const QpRecord* record = monitor.find_by_rank(flow.source, outcome.qp);
+      if (record == nullptr) continue;
+      const Time planned_start = from_rank(flow.scripted ? outcome.began_ns : flow.start_ns);
+      origin = std::min(origin, record->first_doorbell - planned_start);
+    }
   }
-  for (const QpRecord* record : monitor.records()) {
-    const JobLabel* job = monitor.job(record->owner);
-    if (job != nullptr && job->command) measure_command(result, *job->command, *record, origin);
+  return origin == kNever ? setup_end : origin;
+}
+
+void measure_simulated_flows(Result& result, const Scenario& scenario, const std::vector<FlowGroup>& groups,
+                             const RunMonitor& monitor, Time origin, FindingLog& findings) {
+  for (const FlowGroup& group : groups) {
+    for (std::size_t i = 0; i < group.traffic.flows.size(); ++i) measure_built_in_flow(result, group, i, monitor, origin);
+    for (check::Finding& finding : tally_group(result, scenario, group)) findings.report(std::move(finding));
   }
-  for (const Metric count : {Metric::kWqes, Metric::kDoorbells, Metric::kRetransmits, Metric::kCnps,
-                             Metric::kDrops, Metric::kEcnMarks}) {
-    result.metrics.add(count, 0);
-    for (WorkloadResult& workload : result.workloads) workload.metrics.add(count, 0);
+  for (const QpRecord* record : monitor.sorted_records()) {
+    if (const std::optional<std::size_t> workload = monitor.jobs().command_workload(record->job))
+      measure_command_flow(result, *workload, *record, origin);
+  }
+  // The simulator always measures these counters, so they are 0 and not unset if no QP added to them.
+  for (const Metric counter : {Metric::kWqes, Metric::kDoorbells, Metric::kRetransmits, Metric::kCnps,
+                               Metric::kDrops, Metric::kEcnMarks}) {
+    result.metrics.add(counter, 0);
+    for (WorkloadResult& workload : result.workloads) workload.metrics.add(counter, 0);
   }
   summarize_flows(result);
+}
 
+void measure_cluster(Result& result, machine::Cluster& cluster, Time simulated_time) {
   const fabric::Counters counters = cluster.fabric().counters();
-  result.metrics.set(Metric::kSimTime, nanoseconds(std::max(end, origin) - origin));
+  result.metrics.set(Metric::kSimTime, nanoseconds(simulated_time));
   result.metrics.set(Metric::kGpuInstructions, cluster.gpu_counters().instructions);
   result.metrics.set(Metric::kGpuFences, cluster.gpu_counters().fences);
   result.metrics.set(Metric::kDataPacketHops, counters.data_packet_hops);
@@ -113,8 +121,6 @@ Time measure(Result& result, const Scenario& scenario, const std::vector<FlowGro
   result.metrics.set(Metric::kPfcPauses, counters.pfc_pauses);
   result.metrics.set(Metric::kEcnMarks, counters.ecn_marks);
   result.metrics.set(Metric::kQueuePeak, counters.queue_peak_bytes);
-  measure_durations(result, scenario, groups);
-  return origin;
 }
 
 }  // namespace verbatim::study

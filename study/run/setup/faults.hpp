@@ -1,3 +1,5 @@
+// Injects a scenario's faults into the cluster: link outages, lossy or slow links, stuck receivers and static
+// routes. RunMonitor tells the injector of doorbells and sent bytes, which decide when the faults begin.
 #pragma once
 
 #include <cstdint>
@@ -11,40 +13,45 @@
 
 namespace verbatim::study {
 
-// Begins and ends a scenario's faults, each in an event of its own.
+// Each fault begins in one simulation event, and ends in another.
 class Faults final : sim::Component {
  public:
-  // `before_end` is called while a fault that is about to end still holds.
-  Faults(machine::Cluster& cluster, std::span<const Fault> faults, std::function<void()> before_end);
+  // `before_fault_ends` is called just before any fault ends, while its effects can still be inspected.
+  Faults(machine::Cluster& cluster, std::span<const Fault> faults, std::function<void()> before_fault_ends);
 
-  // Call at every doorbell: `at` counts from the first.
+  // Schedules the faults that begin at a given time, counted from now. Call it at every doorbell: only the first
+  // call has an effect.
   void start();
-  bool await_start() const { return !started_ && !faults_.empty(); }
-  // Whether a fault still waits for a host to send.
-  bool count_bytes() const { return counting_ > 0; }
-  void sent(std::uint32_t host, std::uint32_t bytes);
+  bool is_awaiting_first_doorbell() const { return !has_started_ && !faults_.empty(); }
 
-  std::vector<const Fault*> not_fired_by(Time end) const;
+  // Returns whether any fault still waits for a host to send a number of bytes.
+  bool is_counting_bytes() const { return pending_byte_triggers_ > 0; }
+  void count_sent_bytes(std::uint32_t host, std::uint32_t bytes);
+
+  std::vector<const Fault*> not_begun_by(Time end) const;
 
  private:
   struct State {
-    Time began = kNever;
-    bool due = false;
-    bool active = false;
-    std::uint64_t sent = 0;
+    Time begin_time = kNever;
+    bool is_active = false;
+    // Only a fault with a byte trigger uses these two members.
+    bool is_triggered = false;
+    std::uint64_t sent_bytes = 0;
   };
 
+  // Begins the fault with this index, or ends it if it is active.
   void toggle(std::uint64_t index);
-  void impair(std::size_t link);
+  void apply(const Fault& fault, bool is_active);
+  void update_impairments(std::size_t link);
 
   machine::Cluster& cluster_;
   fabric::Fabric& fabric_;
   std::span<const Fault> faults_;
-  std::vector<State> states_;
-  std::map<std::size_t, fabric::LinkSpec> healthy_;
-  std::function<void()> before_end_;
-  std::size_t counting_ = 0;
-  bool started_ = false;
+  std::vector<State> states_;  // Has one entry for each fault.
+  std::map<std::size_t, fabric::LinkSpec> healthy_links_;  // The original settings, by link index.
+  std::function<void()> before_fault_ends_;
+  std::size_t pending_byte_triggers_ = 0;
+  bool has_started_ = false;
   sim::Callback<Faults, &Faults::toggle> toggle_{*this};
 };
 

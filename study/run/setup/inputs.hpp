@@ -1,3 +1,5 @@
+// Lists the files that a run is known to read before it starts. The command line uses the list to avoid
+// overwriting an input with an output, and a sweep uses it to tell whether a stored result is still valid.
 #pragma once
 
 #include <filesystem>
@@ -8,9 +10,10 @@
 
 namespace verbatim::study {
 
-// The files that a command names: its program, found on PATH if need be, its arguments and its PTX.
+// Returns the command's program (searched for on PATH if necessary), the existing files that its arguments name,
+// and its PTX files.
 std::vector<std::filesystem::path> inputs_of(const supervisor::Command& command);
-// Those of all its commands, and the tables that it has read.
+// Returns the input files of all the scenario's commands, and the files that were read with the scenario.
 std::vector<std::filesystem::path> inputs_of(const Scenario& scenario);
 
 }  // namespace verbatim::study

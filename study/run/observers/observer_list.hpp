@@ -1,0 +1,112 @@
+// The fabric, the NICs and the GPUs each accept only one observer. ObserverList is an observer that forwards every
+// event to several others.
+#pragma once
+
+#include <algorithm>
+#include <type_traits>
+#include <vector>
+
+#include "emu/fabric/observer.hpp"
+#include "emu/gpu/observer.hpp"
+#include "emu/nic/observer.hpp"
+
+namespace verbatim::study {
+
+class ObserverList final : public fabric::Observer, public nic::Observer, public gpu::Observer {
+ public:
+  // They hear of observer event in this order.
+  template <class T>
+  void add(T& observer) {
+    if constexpr (std::is_base_of_v<fabric::Observer, T>) fabric_observers_.push_back(&observer);
+    if constexpr (std::is_base_of_v<nic::Observer, T>) nic_observers_.push_back(&observer);
+    if constexpr (std::is_base_of_v<gpu::Observer, T>) gpu_observers_.push_back(&observer);
+  }
+  void clear() {
+    fabric_observers_.clear();
+    nic_observers_.clear();
+    gpu_observers_.clear();
+  }
+
+  bool follows_packets() const override {
+    return std::ranges::any_of(fabric_observers_, &fabric::Observer::follows_packets);
+  }
+  void sent(const fabric::Port& port, const fabric::Packet& packet) override {
+    for (auto* observer : fabric_observers_) observer->sent(port, packet);
+  }
+  void delivered(const fabric::Port& port, const fabric::Packet& packet) override {
+    for (auto* observer : fabric_observers_) observer->delivered(port, packet);
+  }
+  void dropped(const fabric::Port& port, const fabric::Packet& packet, fabric::DropReason reason) override {
+    for (auto* observer : fabric_observers_) observer->dropped(port, packet, reason);
+  }
+  void marked(const fabric::Port& port, const fabric::Packet& packet) override {
+    for (auto* observer : fabric_observers_) observer->marked(port, packet);
+  }
+  void paused(const fabric::Port& port, unsigned priority, std::uint16_t quanta) override {
+    for (auto* observer : fabric_observers_) observer->paused(port, priority, quanta);
+  }
+  void stormed(const fabric::Queue& queue) override {
+    for (auto* observer : fabric_observers_) observer->stormed(queue);
+  }
+  void deadlocked(std::span<const fabric::Queue> cycle) override {
+    for (auto* observer : fabric_observers_) observer->deadlocked(cycle);
+  }
+
+  void created(const nic::QueuePair& qp) override {
+    for (auto* observer : nic_observers_) observer->created(qp);
+  }
+  void destroying(const nic::QueuePair& qp) override {
+    for (auto* observer : nic_observers_) observer->destroying(qp);
+  }
+  void doorbell(const nic::QueuePair& qp) override {
+    for (auto* observer : nic_observers_) observer->doorbell(qp);
+  }
+  void fetched(const nic::QueuePair& qp, const nic::SendWqe& wqe) override {
+    for (auto* observer : nic_observers_) observer->fetched(qp, wqe);
+  }
+  void executing(const nic::QueuePair& qp, const fabric::Packet& request, const nic::ScatterList* receive,
+                 std::uint64_t offset) override {
+    for (auto* observer : nic_observers_) observer->executing(qp, request, receive, offset);
+  }
+  void retransmitted(const nic::QueuePair& qp) override {
+    for (auto* observer : nic_observers_) observer->retransmitted(qp);
+  }
+  void cnp_received(const nic::QueuePair& qp) override {
+    for (auto* observer : nic_observers_) observer->cnp_received(qp);
+  }
+  void completed(const nic::QueuePair& qp, const nic::Completion& completion) override {
+    for (auto* observer : nic_observers_) observer->completed(qp, completion);
+  }
+  void cq_overrun(const nic::QueuePair& qp, std::uint32_t cq) override {
+    for (auto* observer : nic_observers_) observer->cq_overrun(qp, cq);
+  }
+
+  void faulted(const gpu::ThreadPlace& place, const gpu::Fault& fault) override {
+    for (auto* observer : gpu_observers_) observer->faulted(place, fault);
+  }
+  void enqueued(const gpu::Launch& launch) override {
+    for (auto* observer : gpu_observers_) observer->enqueued(launch);
+  }
+  void started(const gpu::Launch& launch) override {
+    for (auto* observer : gpu_observers_) observer->started(launch);
+  }
+  void ended(const gpu::Launch& launch, bool has_completed) override {
+    for (auto* observer : gpu_observers_) observer->ended(launch, has_completed);
+  }
+  void accessed(const gpu::Access& access) override {
+    for (auto* observer : gpu_observers_) observer->accessed(access);
+  }
+  void storing_to_device(const gpu::Access& access, std::span<const std::byte> data) override {
+    for (auto* observer : gpu_observers_) observer->storing_to_device(access, data);
+  }
+  void released(const gpu::Warp& warp, gpu::Lanes lanes, gpu::Scope scope) override {
+    for (auto* observer : gpu_observers_) observer->released(warp, lanes, scope);
+  }
+
+ private:
+  std::vector<fabric::Observer*> fabric_observers_;
+  std::vector<nic::Observer*> nic_observers_;
+  std::vector<gpu::Observer*> gpu_observers_;
+};
+
+}  // namespace verbatim::study
