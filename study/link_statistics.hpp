@@ -22,7 +22,7 @@ struct LinkUse {
   };
 
   std::uint32_t from = 0;  // The node id of the sender.
-  std::uint32_t to = 0;  // The node id of the receiver.
+  std::uint32_t to = 0;    // The node id of the receiver.
   Rate rate;
   Time busy{};
   Time blocked_time{};
@@ -37,7 +37,7 @@ struct TrafficView {
   Time bin_width{};
   std::size_t bin_count = 0;
   Time duration{};
-  std::vector<LinkUse> links{};  // Links that were never used are left out.
+  std::vector<LinkUse> links{};       // Links that were never used are left out.
   std::vector<std::string> causes{};  // Sentences that explain why the run took as long as it did.
 };
 

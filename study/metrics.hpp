@@ -42,7 +42,7 @@ enum class Metric : std::uint8_t {
 enum class Unit : std::uint8_t { kCount, kBytes, kNanoseconds, kGbps, kGigabytesPerSecond };
 
 struct MetricInfo {
-  std::string_view name;  // The name that expectations use.
+  std::string_view name;    // The name that expectations use.
   std::string_view suffix;  // A result file appends this to the name, to show the unit.
   Unit unit;
   bool per_workload;  // False if only the run as a whole has this metric.

@@ -1,6 +1,6 @@
-// The result of running a scenario, in the simulator or on hardware: the verdict, the metrics, the flows and the
-// findings. A finding is a problem that a named rule has detected. study/report/ turns a result into text, JSON
-// and HTML.
+// The result of running a scenario, in the simulator or on hardware: the verdict, the metrics, the flows and
+// the findings. A finding is a problem that a named rule has detected. study/report/ turns a result into
+// text, JSON and HTML.
 #pragma once
 
 #include <cstdint>
@@ -22,16 +22,16 @@ enum ExitStatus : std::uint8_t { kPass = 0, kFail = 1, kBadInput = 2, kCannotRun
 
 // One flow of a built-in workload, or everything that one QP of a user's command sent.
 struct FlowResult {
-  std::size_t workload = 0;  // An index into Result::workloads.
-  std::uint32_t source = 0;  // The sending rank.
+  std::size_t workload = 0;                  // An index into Result::workloads.
+  std::uint32_t source = 0;                  // The sending rank.
   std::optional<std::uint32_t> destination;  // The receiving rank, if there is exactly one.
   std::uint64_t bytes = 0;
   std::optional<Time> start;
-  std::optional<Time> completion_time;  // Counted from `start`.
+  std::optional<Time> completion_time;     // Counted from `start`.
   std::string_view status = "unfinished";  // The others are "ok", "wrong_data" and the names of CQE errors.
-  std::uint32_t nic = 0;  // The sending NIC.
-  std::uint32_t qp = 0;  // The sending QP's number, or 0 if the flow used no NIC.
-  std::uint16_t source_port = 0;  // The UDP source port, which ECMP hashes.
+  std::uint32_t nic = 0;                   // The sending NIC.
+  std::uint32_t qp = 0;                    // The sending QP's number, or 0 if the flow used no NIC.
+  std::uint16_t source_port = 0;           // The UDP source port, which ECMP hashes.
   std::uint8_t priority = 0;
   std::vector<std::uint32_t> path;  // The node ids of the switches that the flow crossed.
 };
@@ -64,23 +64,23 @@ struct HardwareResult {
 struct Result {
   ExitStatus status = kPass;
   std::vector<std::string> reasons;  // Why the run did not pass.
-  bool partial = false;  // A signal or the timeout stopped the run.
-  bool cut_short = false;  // A signal, the timeout or a failed process stopped the run.
-  int signal = 0;  // The signal that interrupted the run, or 0.
-  std::uint64_t digest = 0;  // A hash of what the hardware did. Reproducible runs repeat it exactly.
+  bool partial = false;              // A signal or the timeout stopped the run.
+  bool cut_short = false;            // A signal, the timeout or a failed process stopped the run.
+  int signal = 0;                    // The signal that interrupted the run, or 0.
+  std::uint64_t digest = 0;          // A hash of what the hardware did. Reproducible runs repeat it exactly.
   std::string irreproducible_because;  // Empty if the run is reproducible.
   Metrics metrics;
   std::vector<WorkloadResult> workloads;
   std::vector<FlowResult> flows;
   std::vector<ExpectationResult> expectations;
   std::vector<check::Finding> findings;
-  bool checked = false;  // Whether the rules of emu/check/ were checked.
-  std::vector<std::string> notes;  // Remarks for the user, which do not affect the verdict.
-  std::optional<TrafficView> view;  // Set only if RunOptions asked for it.
+  bool checked = false;                           // Whether the rules of emu/check/ were checked.
+  std::vector<std::string> notes;                 // Remarks for the user, which do not affect the verdict.
+  std::optional<TrafficView> view;                // Set only if RunOptions asked for it.
   std::optional<workloads::Recording> recording;  // Set only if RunOptions asked for it.
-  std::optional<HardwareResult> hardware;  // Set only if the run was on hardware.
+  std::optional<HardwareResult> hardware;         // Set only if the run was on hardware.
   std::vector<supervisor::FileState> files_read;  // What the run's processes read, if RunOptions asked.
-  bool all_files_known = false;  // Whether `files_read` is complete.
+  bool all_files_known = false;                   // Whether `files_read` is complete.
   int command_status = 0;  // The exit status of the command given to `exec`, as a shell would report it.
   double wall_seconds = 0;
   std::uint64_t peak_memory_bytes = 0;

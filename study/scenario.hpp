@@ -21,8 +21,9 @@
 
 namespace verbatim::study {
 
-// What executes a built-in workload: a CUDA kernel, a host thread, or a `model` rank, which is an object inside
-// the simulator that drives the NIC directly and moves no payload. kAuto depends on whether CUDA is available.
+// What executes a built-in workload: a CUDA kernel, a host thread, or a `model` rank, which is an object
+// inside the simulator that drives the NIC directly and moves no payload. kAuto depends on whether CUDA is
+// available.
 enum class RunOn : std::uint8_t { kGpu, kCpu, kModel, kAuto };
 
 // A user's command, which is launched once for each of `ranks`.
@@ -55,7 +56,8 @@ struct Workload {
 
   // Exactly one of the next three members is used.
   std::vector<workloads::Flow> flows;  // Independent flows.
-  std::function<void(workloads::Builder&)> script;  // Adds steps that depend on each other, as in a collective.
+  std::function<void(workloads::Builder&)>
+      script;  // Adds steps that depend on each other, as in a collective.
   std::optional<Program> program;
 
   // Adds the traffic of a built-in workload. Without NVLink, traffic inside a host uses the NICs too.
@@ -70,22 +72,22 @@ struct Fault {
     std::uint64_t bytes;
   };
   enum class Kind : std::uint8_t {
-    kOutage,  // `links` go down, and `nics` lose their IPv4 GIDs.
-    kImpairment,  // `links` get `loss`, `corruption` and `rate`.
+    kOutage,         // `links` go down, and `nics` lose their IPv4 GIDs.
+    kImpairment,     // `links` get `loss`, `corruption` and `rate`.
     kStuckReceiver,  // `nics` stop draining their receive buffers.
-    kStaticRoute,  // The switch `route_switch` sends packets for `nics` over the first of `links`.
+    kStaticRoute,    // The switch `route_switch` sends packets for `nics` over the first of `links`.
   };
 
   std::string place;  // Where the scenario defines the fault, for messages.
   Kind kind = Kind::kOutage;
   std::vector<std::size_t> links;  // Indexes into the topology's links.
-  double loss = 0;  // A probability for each packet.
-  double corruption = 0;  // A probability for each packet.
+  double loss = 0;                 // A probability for each packet.
+  double corruption = 0;           // A probability for each packet.
   std::optional<Rate> rate;
   fabric::NodeId route_at = 0;
   std::vector<fabric::HostId> nics;
-  Time at{};  // When the fault begins, counted from the run's first doorbell.
-  std::optional<Sent> after;  // If set, this replaces `at`.
+  Time at{};                     // When the fault begins, counted from the run's first doorbell.
+  std::optional<Sent> after;     // If set, this replaces `at`.
   std::optional<Time> duration;  // If unset, the fault lasts to the end of the run.
 };
 
@@ -111,8 +113,9 @@ struct Scenario {
   std::map<std::string, check::Severity, std::less<>> rules;  // Overrides of severities, by rule name.
   std::vector<Expectation> expectations;
   std::vector<std::string> notes;  // Remarks for the user, which the result repeats.
-  std::vector<std::filesystem::path> files;  // Other files that the scenario names and that were read with it.
-  Node resolved;  // The scenario's document, with every default filled in.
+  std::vector<std::filesystem::path>
+      files;                   // Other files that the scenario names and that were read with it.
+  Node resolved;               // The scenario's document, with every default filled in.
   SavedOptions saved_options;  // Empty unless the scenario was read from a result file.
 };
 

@@ -1,4 +1,4 @@
-// The report of one run.
+// Builds the HTML report of one run, which --report writes: its verdict, causes, findings, charts and tables.
 #include <fmt/core.h>
 
 #include <algorithm>
@@ -14,172 +14,205 @@ namespace {
 using html::element;
 using html::Series;
 
-constexpr std::size_t kMostQuantiles = 100;
-constexpr std::size_t kMostLinks = 5;
-constexpr std::size_t kMostWorkloadLines = 14;
-constexpr std::size_t kMostFindings = 50;
-constexpr std::size_t kLongestScenario = 256 << 10;
+// These limits keep the page small and readable for a run of any size.
+constexpr std::size_t kMaxQuantiles = 100;
+constexpr std::size_t kMaxChartedLinks = 5;
+constexpr std::size_t kMaxShownWorkloads = 14;
+constexpr std::size_t kMaxShownFindings = 50;
+constexpr std::size_t kMaxShownScenarioBytes = 256 << 10;
 
 std::string gbps_label(double gbps) {
   return gbps >= 1e4 ? fmt::format("{:.4g} Tbps", gbps / 1e3) : fmt::format("{:.4g} Gbps", gbps);
 }
 std::string count_label(double count) { return fmt::format("{:.6g}", count); }
 
-class Timelines {
+// Draws the charts of link rates, queue depths and blocked links over time. Each bin of the statistics is one
+// point.
+class TimelineCharts {
  public:
-  Timelines(const fabric::Topology& topology, const TrafficView& view) : topology_(topology), view_(view) {}
+  TimelineCharts(const fabric::Topology& topology, const TrafficView& statistics)
+      : topology_(topology), statistics_(statistics) {}
 
-  std::string charts(bool credits) const {
-    const auto rate = [&](const LinkUse& link, std::size_t at) {
-      return share(link.bins[at].busy, at) * link.rate.bits_per_second() / 1e9;
+  std::string draw(bool fabric_uses_credits) const {
+    const auto gbps = [&](const LinkUse& link, std::size_t bin) {
+      return fraction_of_bin(link.bins[bin].busy_ns, bin) * link.rate.bits_per_second() / 1e9;
     };
-    const auto to_hosts = [&](const LinkUse& link, std::size_t at) {
-      return link.to < topology_.hosts ? rate(link, at) : 0;
+    const auto gbps_into_host = [&](const LinkUse& link, std::size_t bin) {
+      return link.to < topology_.hosts ? gbps(link, bin) : 0;
     };
-    const auto held = [&](const LinkUse& link, std::size_t at) { return share(link.bins[at].held, at); };
-    const auto queue = [](const LinkUse& link, std::size_t at) { return link.bins[at].queue_peak; };
-    return chart("Rate of the busiest links", highest(&LinkUse::busy, rate), gbps_label,
-                 "No link was used.") +
-           chart("Rate into all hosts", total("all hosts", &LinkUse::busy, to_hosts), gbps_label,
-                 "No link was used.") +
-           chart("Depth of the deepest queues", highest(&LinkUse::queue_peak, queue), show_size,
-                 "No packet had to wait behind another.") +
-           chart(credits ? "Switch links that wait for credits" : "Links that are paused",
-                 total("links, on average", &LinkUse::held, held), count_label, "No link was held up.");
+    const auto blocked_fraction = [&](const LinkUse& link, std::size_t bin) {
+      return fraction_of_bin(link.bins[bin].blocked_ns, bin);
+    };
+    const auto queue_bytes = [](const LinkUse& link, std::size_t bin) {
+      return link.bins[bin].queue_peak_bytes;
+    };
+
+    std::string charts = draw_chart("Rate of the busiest links", series_of_top_links(&LinkUse::busy, gbps),
+                                    gbps_label, "No link was used.");
+    charts += draw_chart("Rate into all hosts", series_of_sum("all hosts", &LinkUse::busy, gbps_into_host),
+                         gbps_label, "No link was used.");
+    charts += draw_chart("Depth of the deepest queues",
+                         series_of_top_links(&LinkUse::queue_peak_bytes, queue_bytes), show_size,
+                         "No packet had to wait behind another.");
+    charts += draw_chart(fabric_uses_credits ? "Switch links that wait for credits" : "Links that are paused",
+                         series_of_sum("links, on average", &LinkUse::blocked_time, blocked_fraction),
+                         count_label, "No link was blocked.");
+    return charts;
   }
 
  private:
-  static std::string chart(std::string_view title, const std::vector<Series>& series,
-                           const html::Label& label, std::string_view otherwise) {
-    return series.empty() ? html::figure(title, element("p", otherwise))
-                          : html::line_chart(title, series, html::time_label, label);
+  static std::string draw_chart(std::string_view title, const std::vector<Series>& series,
+                                const html::Label& y_label, std::string_view text_if_empty) {
+    if (series.empty()) return html::figure(title, element("p", text_if_empty));
+    return html::line_chart(title, series, html::time_label, y_label);
   }
 
-  Time offset(std::size_t at) const { return view_.bin * static_cast<std::int64_t>(at); }
-  // The last bin ends with the run.
-  double length_ns(std::size_t at) const {
-    return std::max(nanoseconds(std::min(view_.bin, view_.duration - offset(at))), 1.0);
-  }
-  double share(double time_ns, std::size_t at) const { return std::min(time_ns / length_ns(at), 1.0); }
+  Time bin_offset(std::size_t bin) const { return statistics_.bin_width * static_cast<std::int64_t>(bin); }
 
-  template <class Value>
-  Series over_time(std::string name, Value value) const {
-    Series series{std::move(name), {}};
-    for (std::size_t at = 0; at < view_.bins; ++at)
-      series.points.emplace_back(std::max(nanoseconds(view_.start + offset(at)) + length_ns(at) / 2, 0.0),
-                                 value(at));
+  // The last bin is shorter than the others, because it ends with the run.
+  double bin_length_ns(std::size_t bin) const {
+    const Time length = std::min(statistics_.bin_width, statistics_.duration - bin_offset(bin));
+    return std::max(nanoseconds(length), 1.0);
+  }
+
+  double fraction_of_bin(double time_ns, std::size_t bin) const {
+    return std::min(time_ns / bin_length_ns(bin), 1.0);
+  }
+
+  // Plots `value_in_bin(bin)` at the middle of each bin.
+  template <class Function>
+  Series make_series(std::string name, Function value_in_bin) const {
+    Series series{.name = std::move(name), .points = {}};
+    for (std::size_t bin = 0; bin < statistics_.bin_count; ++bin) {
+      const double middle_ns = nanoseconds(statistics_.start + bin_offset(bin)) + bin_length_ns(bin) / 2;
+      series.points.emplace_back(std::max(middle_ns, 0.0), value_in_bin(bin));
+    }
     return series;
   }
 
-  template <class Key, class Value>
-  std::vector<Series> highest(Key LinkUse::*key, Value value) const {
+  // Plots `value(link, bin)` for each of the links whose member `total` is highest.
+  template <class Total, class Function>
+  std::vector<Series> series_of_top_links(Total LinkUse::*total, Function value) const {
     std::vector<const LinkUse*> links;
-    for (const LinkUse& link : view_.links) {
-      if (link.*key > Key{}) links.push_back(&link);
+    for (const LinkUse& link : statistics_.links) {
+      if (link.*total > Total{}) links.push_back(&link);
     }
-    std::ranges::stable_sort(links, std::greater{}, key);
-    links.resize(std::min(links.size(), kMostLinks));
+    std::ranges::stable_sort(links, std::greater{}, total);
+    links.resize(std::min(links.size(), kMaxChartedLinks));
     std::vector<Series> series;
     series.reserve(links.size());
-    for (const LinkUse* link : links)
-      series.push_back(over_time(topology_.name(link->from) + " to " + topology_.name(link->to),
-                                 [&](std::size_t at) { return value(*link, at); }));
+    for (const LinkUse* link : links) {
+      series.push_back(make_series(topology_.name(link->from) + " to " + topology_.name(link->to),
+                                   [&](std::size_t bin) { return value(*link, bin); }));
+    }
     return series;
   }
 
-  template <class Value>
-  std::vector<Series> total(std::string name, Time LinkUse::*key, Value value) const {
-    if (std::ranges::all_of(view_.links, [&](const LinkUse& link) { return link.*key == Time{}; })) return {};
-    return {over_time(std::move(name), [&](std::size_t at) {
+  // Plots the sum of `value(link, bin)` over all links. Returns no series if every link's member `total` is
+  // zero.
+  template <class Function>
+  std::vector<Series> series_of_sum(std::string name, Time LinkUse::*total, Function value) const {
+    if (std::ranges::all_of(statistics_.links, [&](const LinkUse& link) { return link.*total == Time{}; }))
+      return {};
+    return {make_series(std::move(name), [&](std::size_t bin) {
       double sum = 0;
-      for (const LinkUse& link : view_.links) sum += value(link, at);
+      for (const LinkUse& link : statistics_.links) sum += value(link, bin);
       return sum;
     })};
   }
 
   const fabric::Topology& topology_;
-  const TrafficView& view_;
+  const TrafficView& statistics_;
 };
 
-std::string distributions(const Result& result) {
+std::string draw_completion_times(const Result& result) {
   std::vector<Series> series;
-  for (std::size_t index = 0; index < result.workloads.size() && series.size() < kMostWorkloadLines;
-       ++index) {
-    if (const std::vector<double> times = completion_quantiles(result, index); !times.empty())
-      series.push_back(html::distribution(result.workloads[index].name, times));
+  for (std::size_t i = 0; i < result.workloads.size() && series.size() < kMaxShownWorkloads; ++i) {
+    const std::vector<double> times_ns = completion_quantiles(result, i);
+    if (!times_ns.empty()) series.push_back(html::distribution(result.workloads[i].name, times_ns));
   }
   return series.empty() ? "" : html::distribution_chart(series);
 }
 
-std::string metrics_table(const Result& result) {
-  const std::size_t shown =
-      result.workloads.size() > 1 ? std::min(result.workloads.size(), kMostWorkloadLines) : 0;
+// Has a column for the whole run, and one for each workload if there are several.
+std::string html_metrics_table(const Result& result) {
+  const std::size_t workload_columns =
+      result.workloads.size() > 1 ? std::min(result.workloads.size(), kMaxShownWorkloads) : 0;
   std::vector<Row> rows{{"metric", "whole run"}};
-  for (std::size_t workload = 0; workload < shown; ++workload)
+  for (std::size_t workload = 0; workload < workload_columns; ++workload)
     rows[0].push_back(result.workloads[workload].name);
-  for (std::size_t index = 0; index < kMetrics.size(); ++index) {
+  for (std::size_t i = 0; i < kMetrics.size(); ++i) {
     const auto cell = [&](const Metrics& metrics) {
-      return metrics.values.at(index) ? show(metrics.values.at(index), kMetrics.at(index).unit) : "-";
+      return metrics.values.at(i) ? show(metrics.values.at(i), kMetrics.at(i).unit) : "-";
     };
-    Row& row = rows.emplace_back(Row{std::string(kMetrics.at(index).name), cell(result.metrics)});
-    for (std::size_t workload = 0; workload < shown; ++workload)
+    Row& row = rows.emplace_back(Row{std::string(kMetrics.at(i).name), cell(result.metrics)});
+    for (std::size_t workload = 0; workload < workload_columns; ++workload)
       row.push_back(cell(result.workloads[workload].metrics));
   }
-  return html::table(rows, "<" + std::string(shown + 1, '>'));
+  return html::table(rows, "<" + std::string(workload_columns + 1, '>'));
 }
 
-std::string findings(const Result& result) {
+std::string html_findings_section(const Result& result) {
+  if (result.findings.empty()) return "";
   std::string text;
-  for (std::size_t at = 0; at < std::min(result.findings.size(), kMostFindings); ++at)
-    text += describe(result.findings[at]);
-  if (result.findings.size() > kMostFindings)
-    text += fmt::format("and {} more; --json has all\n", result.findings.size() - kMostFindings);
-  return text.empty() ? "" : element("h2", "Findings") + element("pre", text);
+  for (std::size_t i = 0; i < std::min(result.findings.size(), kMaxShownFindings); ++i)
+    text += describe(result.findings[i]);
+  if (result.findings.size() > kMaxShownFindings)
+    text += fmt::format("and {} more; --json writes them all\n", result.findings.size() - kMaxShownFindings);
+  return element("h2", "Findings") + element("pre", text);
 }
 
 }  // namespace
 
 std::string scenario_text(const Scenario& scenario) {
-  const std::string text = to_yaml(without_secrets(scenario.resolved));
-  return text.size() <= kLongestScenario
-             ? text
-             : fmt::format("{}\n# cut short here; --json has all\n", text.substr(0, kLongestScenario));
+  std::string text = to_yaml(without_secrets(scenario.resolved));
+  if (text.size() <= kMaxShownScenarioBytes) return text;
+  return fmt::format("{}\n# The rest is left out. --json writes the whole scenario.\n",
+                     text.substr(0, kMaxShownScenarioBytes));
 }
 
 std::vector<double> completion_quantiles(const Result& result, std::optional<std::size_t> workload) {
-  std::vector<double> times;
+  std::vector<double> times_ns;
   for (const FlowResult& flow : result.flows) {
-    if (flow.completion_time && workload.value_or(flow.workload) == flow.workload)
-      times.push_back(nanoseconds(*flow.completion_time));
+    const bool is_selected = !workload || *workload == flow.workload;
+    if (is_selected && flow.completion_time) times_ns.push_back(nanoseconds(*flow.completion_time));
   }
-  std::ranges::sort(times);
-  std::vector<double> quantiles(std::min(times.size(), kMostQuantiles));
-  for (std::size_t at = 0; at < quantiles.size(); ++at)
-    quantiles[at] = times[((at + 1) * times.size() - 1) / quantiles.size()];
+  std::ranges::sort(times_ns);
+  // Quantile i is the time by which (i + 1) / quantiles.size() of the flows had completed.
+  std::vector<double> quantiles(std::min(times_ns.size(), kMaxQuantiles));
+  for (std::size_t i = 0; i < quantiles.size(); ++i)
+    quantiles[i] = times_ns[((i + 1) * times_ns.size() - 1) / quantiles.size()];
   return quantiles;
 }
 
 std::string to_html(const Report& report) {
-  const auto& [scenario, result, title, replay, options] = report;
-  const TrafficView none;
-  const TrafficView& view = result.view ? *result.view : none;
+  const Scenario& scenario = report.scenario;
+  const Result& result = report.result;
+  const TrafficView no_statistics;
+  const TrafficView& statistics = result.view ? *result.view : no_statistics;
+
   std::string body =
       element("p", trim(describe_verdict(result)), result.status == kPass ? "verdict pass" : "verdict");
   body += element("p", describe_run(report), "quiet");
-  if (!view.causes.empty()) body += element("h2", "Causes") + html::list(view.causes);
-  body += findings(result);
+  if (!statistics.causes.empty()) body += element("h2", "Causes") + html::list(statistics.causes);
+  body += html_findings_section(result);
   if (!result.expectations.empty())
     body += element("h2", "Expectations") + html::table(expectation_rows(result), "<><");
   if (!result.notes.empty()) body += element("h2", "Notes") + html::list(result.notes);
-  body += "<div class=\"charts\">\n" +
-          Timelines(scenario.cluster.topology, view).charts(scenario.cluster.switches.uses_credits()) +
-          distributions(result) + traffic_matrix(scenario, result) + topology_map(scenario, view) +
-          "</div>\n";
-  body += element("h2", "Figures") + html::details("Metrics", metrics_table(result));
+
+  body += "<div class=\"charts\">\n";
+  body +=
+      TimelineCharts(scenario.cluster.topology, statistics).draw(scenario.cluster.switches.uses_credits());
+  body += draw_completion_times(result);
+  body += traffic_matrix(scenario, result);
+  body += topology_map(scenario, statistics);
+  body += "</div>\n";
+
+  body += element("h2", "Figures") + html::details("Metrics", html_metrics_table(result));
   body += html::details("The slowest flows", html::table(slowest_flows(result), "<>>>>><"));
-  body += element("h2", "To repeat it") + element("pre", replay) +
-          html::details("The scenario, with every default", element("pre", scenario_text(scenario)));
-  return html::page(title, body);
+  body += element("h2", "To repeat this run") + element("pre", report.replay);
+  body += html::details("The scenario, with every default", element("pre", scenario_text(scenario)));
+  return html::page(report.title, body);
 }
 
 }  // namespace verbatim::study

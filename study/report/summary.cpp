@@ -1,3 +1,5 @@
+// Builds the text summary that the `verbatim` command prints after a run. The HTML report reuses several of
+// its tables and sentences.
 #include <fmt/core.h>
 
 #include <algorithm>
@@ -12,19 +14,27 @@
 namespace verbatim::study {
 namespace {
 
-constexpr std::size_t kMostFlowRows = 12;
+constexpr std::size_t kMaxFlowRows = 12;
 
 std::string time_or_dash(const std::optional<Time>& time) { return time ? show_time(*time) : "-"; }
+
+std::string metric_or_dash(const Metrics& metrics, Metric metric) {
+  return metrics[metric] ? study::show(metrics[metric], info(metric).unit) : "-";
+}
 
 std::string flows_table(const Result& result) {
   if (result.flows.empty()) return "";
   const std::vector<Row> rows = slowest_flows(result);
-  const std::string rest =
-      fmt::format("  (the slowest {} of {} flows; --json has all)\n", rows.size() - 1, result.flows.size());
-  return table(rows, "<>>>>><") + (rows.size() <= result.flows.size() ? rest : "");
+  std::string text = table(rows, "<>>>>><");
+  const std::size_t shown_flows = rows.size() - 1;  // The first row is the header.
+  if (shown_flows < result.flows.size())
+    text += fmt::format("  (the slowest {} of {} flows; --json writes them all)\n", shown_flows,
+                        result.flows.size());
+  return text;
 }
 
-std::string metrics_table(const Metrics& metrics) {
+// Shows the main metrics of the whole run, three to a line.
+std::string main_metrics_table(const Metrics& metrics) {
   using enum Metric;
   constexpr std::array<std::array<Metric, 3>, 6> kLayout{{{kSimTime, kFlowsCompleted, kDrops},
                                                           {kFctP50, kFlowsFailed, kRetransmits},
@@ -36,47 +46,55 @@ std::string metrics_table(const Metrics& metrics) {
   for (const auto& line : kLayout) {
     Row& row = rows.emplace_back();
     for (const Metric metric : line) {
-      row.push_back(fmt::format("{}{}", row.empty() ? "" : "  ", info(metric).name));
-      row.push_back(metrics[metric] ? study::show(metrics[metric], info(metric).unit) : "-");
+      const char* column_gap = row.empty() ? "" : "  ";
+      row.push_back(fmt::format("{}{}", column_gap, info(metric).name));
+      row.push_back(metric_or_dash(metrics, metric));
     }
   }
   return table(rows, "<><><>");
 }
 
-// Only where it adds to the run's own figures.
+// Is empty if all workloads are plain flows or commands, since the table would then add nothing to the main
+// metrics.
 std::string workloads_table(const Report& report) {
-  const auto& planned = report.scenario.workloads;
-  if (std::ranges::none_of(planned, [](const Workload& each) { return each.script || each.bandwidth; }))
-    return "";
+  const auto has_own_figures = [](const Workload& workload) { return workload.script || workload.bandwidth; };
+  if (std::ranges::none_of(report.scenario.workloads, has_own_figures)) return "";
   std::vector<Row> rows{{"workload", "duration", "algbw", "busbw"}};
   for (const WorkloadResult& workload : report.result.workloads) {
     Row& row = rows.emplace_back(Row{workload.name});
     for (const Metric metric : {Metric::kDuration, Metric::kAlgorithmBandwidth, Metric::kBusBandwidth})
-      row.push_back(workload.metrics[metric] ? study::show(workload.metrics[metric], info(metric).unit)
-                                             : "-");
+      row.push_back(metric_or_dash(workload.metrics, metric));
   }
   return table(rows, "<>>>");
 }
 
-// Summed over the NICs.
-std::string counters_table(const HardwareResult& hardware) {
-  std::map<std::string, std::uint64_t> sums;
+// Shows the hardware counters that increased during the run, summed over all NICs.
+std::string nic_counters_table(const HardwareResult& hardware) {
+  std::map<std::string, std::uint64_t> increases;
   for (const workloads::NicCounters& nic : hardware.nics) {
-    for (const auto& [name, rise] : nic.counters) sums[name] += rise;
+    for (const auto& [name, increase] : nic.counters) increases[name] += increase;
   }
   std::vector<Row> rows{{fmt::format("counters of {} NIC(s)", hardware.nics.size()), "rose by"}};
-  for (const auto& [name, rise] : sums) {
-    if (rise > 0) rows.push_back({name, std::to_string(rise)});
+  for (const auto& [name, increase] : increases) {
+    if (increase > 0) rows.push_back({name, std::to_string(increase)});
   }
   return rows.size() > 1 ? table(rows, "<>") : "";
 }
 
-std::string describe_hardware(const HardwareResult& hardware) {
-  std::set<std::string> ways;
-  for (const HardwareResult::Rank& rank : hardware.ranks) ways.insert(rank.way);
+std::string describe_hardware_ranks(const HardwareResult& hardware) {
+  std::set<std::string> datapaths;
+  for (const HardwareResult::Rank& rank : hardware.ranks) {
+    if (!rank.way.empty()) datapaths.insert(rank.way);
+  }
   std::string text = fmt::format("{} ranks on hardware", hardware.ranks.size());
-  for (const std::string& way : ways) text += way.empty() ? "" : " (" + way + ")";
+  for (const std::string& datapath : datapaths) text += " (" + datapath + ")";
   return text;
+}
+
+const char* expectation_status_text(const ExpectationResult& expectation) {
+  if (expectation.holds) return "ok";
+  const bool was_measured = expectation.actual.has_value();
+  return was_measured ? "FAILED" : "NOT PASSED";
 }
 
 }  // namespace
@@ -85,10 +103,10 @@ std::vector<Row> slowest_flows(const Result& result) {
   std::vector<const FlowResult*> flows;
   flows.reserve(result.flows.size());
   for (const FlowResult& flow : result.flows) flows.push_back(&flow);
-  if (flows.size() > kMostFlowRows) {
+  if (flows.size() > kMaxFlowRows) {
     std::ranges::stable_sort(flows, std::greater{},
                              [](const FlowResult* flow) { return flow->completion_time.value_or(kNever); });
-    flows.resize(kMostFlowRows);
+    flows.resize(kMaxFlowRows);
   }
   std::vector<Row> rows{{"workload", "src", "dst", "size", "start", "completion time", "status"}};
   for (const FlowResult* flow : flows) {
@@ -103,10 +121,8 @@ std::vector<Row> slowest_flows(const Result& result) {
 std::vector<Row> expectation_rows(const Result& result) {
   std::vector<Row> rows{{"expectation", "actual", ""}};
   for (const ExpectationResult& expectation : result.expectations) {
-    rows.push_back({expectation.text, show(expectation.actual, expectation.unit),
-                    expectation.holds    ? "ok"
-                    : expectation.actual ? "FAILED"
-                                         : "NOT PASSED"});
+    rows.push_back(
+        {expectation.text, show(expectation.actual, expectation.unit), expectation_status_text(expectation)});
   }
   return rows;
 }
@@ -128,25 +144,25 @@ std::string_view verdict_of(ExitStatus status) {
 }
 
 std::string describe(const check::Finding& finding) {
-  std::string text = fmt::format(
-      "{} [{}] at {}: {}{}\n", finding.rule.severity == check::Severity::kError ? "error" : "warning",
-      finding.rule.name, show_time(finding.time), finding.message,
-      finding.count > 1 ? fmt::format(" (and {} more like it)", finding.count - 1) : "");
+  const char* severity = finding.rule.severity == check::Severity::kError ? "error" : "warning";
+  const std::string repeats =
+      finding.count > 1 ? fmt::format(" (and {} more like it)", finding.count - 1) : "";
+  std::string text = fmt::format("{} [{}] at {}: {}{}\n", severity, finding.rule.name,
+                                 show_time(finding.time), finding.message, repeats);
   for (const std::string& line : finding.related) text += "    " + line + "\n";
   return text;
 }
 
 std::string describe_verdict(const Result& result) {
   std::string text = fmt::format("verdict: {}", verdict_of(result.status));
-  for (std::size_t at = 0; at < result.reasons.size(); ++at)
-    text += (at == 0 ? ": " : "; ") + result.reasons[at];
+  for (std::size_t i = 0; i < result.reasons.size(); ++i) text += (i == 0 ? ": " : "; ") + result.reasons[i];
   return text + "\n";
 }
 
 std::string describe_run(const Report& report) {
   std::string text =
       report.result.hardware
-          ? describe_hardware(*report.result.hardware)
+          ? describe_hardware_ranks(*report.result.hardware)
           : fmt::format("{} hosts on {}, seed {}", report.scenario.cluster.hosts(),
                         info(report.scenario.cluster.switches.kind).title, report.scenario.seed);
   for (const WorkloadResult& workload : report.result.workloads) {
@@ -160,10 +176,16 @@ std::string to_summary(const Report& report) {
   const Result& result = report.result;
   std::string text = fmt::format("{}: {}\n", report.title, describe_run(report));
   for (const std::string& note : result.notes) text += "note: " + note + "\n";
-  text += flows_table(result) + metrics_table(result.metrics) + workloads_table(report) +
-          (result.hardware ? counters_table(*result.hardware) : "") +
-          (result.expectations.empty() ? "" : table(expectation_rows(result), "<><")) + "\n";
-  for (const std::string& cause : result.view ? result.view->causes : Row()) text += cause + "\n";
+  text += flows_table(result);
+  text += main_metrics_table(result.metrics);
+  text += workloads_table(report);
+  if (result.hardware) text += nic_counters_table(*result.hardware);
+  if (!result.expectations.empty()) text += table(expectation_rows(result), "<><");
+  text += "\n";
+
+  if (result.view) {
+    for (const std::string& cause : result.view->causes) text += cause + "\n";
+  }
   for (const check::Finding& finding : result.findings) text += describe(finding);
   text += result.irreproducible_because.empty()
               ? fmt::format("digest {:016x}, reproducible\n", result.digest)

@@ -1,5 +1,5 @@
-// Implements `verbatim info`, which prints the NICs, GPUs and transports that the gdaki library finds. A separate
-// program does the probing and writes to standard output.
+// Implements `verbatim info`, which prints the NICs, GPUs and transports that the gdaki library finds. A
+// separate program does the probing and writes to standard output.
 #pragma once
 
 #include "study/scenario.hpp"

@@ -1,6 +1,6 @@
-// Starts a scenario's workloads, all at the same simulated instant. The processes of built-in ranks are launched
-// first. They set up their queues and then block on reading a pipe, the start pipe. Closing the pipe releases
-// them, and the `model` ranks and the users' commands start at that moment too.
+// Starts a scenario's workloads, all at the same simulated instant. The processes of built-in ranks are
+// launched first. They set up their queues and then block on reading a pipe, the start pipe. Closing the pipe
+// releases them, and the `model` ranks and the users' commands start at that moment too.
 #include "study/run/run.hpp"
 
 #include <fcntl.h>
@@ -54,8 +54,8 @@ std::string join_workload_names(const Scenario& scenario, const std::set<std::si
   return names;
 }
 
-// Launches one process for each rank of a `gpu` or `cpu` group. The processes read their plans from the returned
-// job's file, and write their outcomes to it.
+// Launches one process for each rank of a `gpu` or `cpu` group. The processes read their plans from the
+// returned job's file, and write their outcomes to it.
 workloads::Job launch_built_in_ranks(Simulation& simulation, const FlowGroup& group, int start_pipe,
                                      const RunOptions& options) {
   check_size(group);
@@ -120,7 +120,8 @@ Result run(const Scenario& scenario, const RunOptions& options) try {
   require_variables(scenario);
   Result result;
   check_real_gpu(options, result);
-  std::vector<FlowGroup> groups = group_flows(scenario, result, RunOn::kGpu, /*has_nvlink=*/!options.real_gpu);
+  std::vector<FlowGroup> groups =
+      group_flows(scenario, result, RunOn::kGpu, /*has_nvlink=*/!options.real_gpu);
 
   // The pipe must outlive the simulation. Otherwise an early failure would close it and release the ranks.
   std::array<int, 2> start_pipe{};

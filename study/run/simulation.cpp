@@ -36,9 +36,10 @@ Simulation::Simulation(const Scenario& scenario, const RunOptions& options, Mode
     : scenario_(scenario),
       options_(options),
       limits_(options.timeout),
-      cluster_(scenario.cluster, scenario.seed,
-               mode == Mode::kSingleCommand ? fabric::Division{} : choose_partitioning(scenario, options, notes_),
-               options.threads),
+      cluster_(
+          scenario.cluster, scenario.seed,
+          mode == Mode::kSingleCommand ? fabric::Division{} : choose_partitioning(scenario, options, notes_),
+          options.threads),
       findings_(cluster_.scheduler()),
       stalls_(cluster_, scenario.cluster.topology, findings_),
       faults_(cluster_, scenario.faults, [this] { stalls_.report_current_stalls(); }),
@@ -93,8 +94,8 @@ supervisor::Supervisor& Simulation::supervisor() {
 }
 
 void Simulation::launch(supervisor::Command command, JobLabel label, std::uint32_t rank) {
-  // With a real GPU, host memory replaces GPU memory, and CUDA cannot share host memory between processes. That
-  // rules out gdaki's `peer` transport.
+  // With a real GPU, host memory replaces GPU memory, and CUDA cannot share host memory between processes.
+  // That rules out gdaki's `peer` transport.
   if (!preload_options_.gpus && std::getenv("GDAKI_TLS") == nullptr)
     command.environment.try_emplace("GDAKI_TLS", "^peer");
   label.program = std::filesystem::path(command.arguments[0]).filename();

@@ -1,6 +1,6 @@
-// A Simulation owns everything that one run of a scenario needs: the emulated cluster, the supervisor of the real
-// processes, the injected faults and the observers. run.cpp drives it in four steps: launch(), run_setup(),
-// run_workloads() and finish().
+// A Simulation owns everything that one run of a scenario needs: the emulated cluster, the supervisor of the
+// real processes, the injected faults and the observers. run.cpp drives it in four steps: launch(),
+// run_setup(), run_workloads() and finish().
 #pragma once
 
 #include <memory>
@@ -43,8 +43,8 @@ class Simulation {
 
   // Starts a real process as the next job.
   void launch(supervisor::Command command, JobLabel label, std::uint32_t rank);
-  // Runs until the processes launched so far have set themselves up and are waiting. The run's time is counted
-  // from then. Returns false if the run stopped first, for example because a process failed.
+  // Runs until the processes launched so far have set themselves up and are waiting. The run's time is
+  // counted from then. Returns false if the run stopped first, for example because a process failed.
   bool run_setup();
   // Runs to the end, or to the first failure.
   void run_workloads(const std::vector<FlowGroup>& groups);
@@ -98,10 +98,10 @@ class Simulation {
   std::optional<supervisor::Supervisor> supervisor_;
   std::vector<std::uint32_t> rank_of_job_;
 
-  Time setup_end_{};  // The simulated time at which run_setup() returned.
+  Time setup_end_{};                  // The simulated time at which run_setup() returned.
   std::optional<Time> commands_end_;  // The simulated time at which the users' commands ended.
-  double planned_bytes_ = 0;  // The payload that built-in flows will send through NICs.
-  bool is_partial_ = false;  // A signal or the timeout stopped the run.
+  double planned_bytes_ = 0;          // The payload that built-in flows will send through NICs.
+  bool is_partial_ = false;           // A signal or the timeout stopped the run.
   bool has_process_failed_ = false;
   std::uint64_t sampled_activity_count_ = 0;
   WallClock::time_point nics_last_active_;

@@ -21,15 +21,16 @@
 namespace verbatim::study {
 namespace {
 
-// At a timeout, the NICs count as idle if they have had no work for a quarter of the timeout, clamped to these
-// bounds.
+// At a timeout, the NICs count as idle if they have had no work for a quarter of the timeout, clamped to
+// these bounds.
 constexpr auto kMinNicIdleTime = 250ms;
 constexpr auto kMaxNicIdleTime = 2s;
 
 bool has_failed_flow(const RunMonitor& monitor, const std::vector<FlowGroup>& groups) {
   for (const FlowGroup& group : groups) {
     for (std::size_t i = 0; i < group.traffic.flows.size(); ++i) {
-      const QpRecord* record = monitor.find_by_rank(group.traffic.flows[i].source, group.outcomes.flows[i].qp);
+      const QpRecord* record =
+          monitor.find_by_rank(group.traffic.flows[i].source, group.outcomes.flows[i].qp);
       if (record != nullptr && record->first_error != nic::Syndrome::kNone) return true;
     }
   }
@@ -81,8 +82,8 @@ void Simulation::report_hang(const std::vector<FlowGroup>& groups) {
 
 void Simulation::report_timeout() {
   sample_nic_activity();
-  const auto idle_threshold =
-      std::clamp<std::chrono::nanoseconds>(options_.timeout.value_or(0s) / 4, kMinNicIdleTime, kMaxNicIdleTime);
+  const auto idle_threshold = std::clamp<std::chrono::nanoseconds>(options_.timeout.value_or(0s) / 4,
+                                                                   kMinNicIdleTime, kMaxNicIdleTime);
   const bool are_nics_busy = WallClock::now() < nics_last_active_ + idle_threshold;
   const check::Ending ending = are_nics_busy ? check::Ending::kTimeoutAtWork : check::Ending::kTimeoutAtRest;
 
@@ -105,7 +106,11 @@ check::Finding Simulation::explain_waits(check::Ending ending, bool skip_built_i
   };
   std::map<RankAndJob, check::Waiting> waits;
   const auto waits_of = [&](std::uint32_t rank, std::uint32_t job) -> check::Waiting& {
-    const check::Waiting no_waits{.rank = rank, .who = jobs_.describe_rank(job, rank), .gpu_threads = {}, .host_polls = false, .host_awaits_gpu = false};
+    const check::Waiting no_waits{.rank = rank,
+                                  .who = jobs_.describe_rank(job, rank),
+                                  .gpu_threads = {},
+                                  .host_polls = false,
+                                  .host_awaits_gpu = false};
     return waits.try_emplace({.rank = rank, .job = job}, no_waits).first->second;
   };
   for (const supervisor::Server::Waiter& waiter : supervisor().waiters()) {

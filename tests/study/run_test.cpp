@@ -1,3 +1,4 @@
+// Runs small scenarios of `model` ranks from end to end, and checks their flows, metrics and verdicts.
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
@@ -17,40 +18,42 @@ workloads:
   - {name: far, flows: [{src: 0, dst: 2, size: 5MB}], run_on: model}
   - {name: near, flows: [{src: 3, dst: 2, size: 4KB, start: 1ms}], run_on: model}
 )";
-constexpr double kTimeoutNs = 4096.0 * 16384;
+constexpr double kAckTimeoutNs = 4096.0 * 16384;  // The default is 4.096 us * 2^14.
+constexpr std::uint32_t kFirstSpineNode = 6;      // Spines are numbered after the 4 hosts and the 2 leaves.
 
 TEST(Run, FlowsStartOnTimeAndHaveMetricsOfTheirOwn) {
   const study::Result result = simulate(
       kTwoLeaves, {"expect=[near.fct_max < 10us, far.fct_max < 10us, near.wqes == 2, data_errors == 0]"});
   EXPECT_EQ(result.flows[1].start, Time(1ms));
   EXPECT_EQ(result.flows[0].path.size(), 3U);
+  // `far` sends 1221 packets over 4 links, and `near` sends one packet over 2 links.
   EXPECT_EQ(metric(result, Metric::kDataPacketHops), 1221 * 4 + 2);
   EXPECT_EQ(result.status, study::kFail);
   EXPECT_THAT(result.reasons,
               ElementsAre("`far.fct_max < 10us` does not hold", "`data_errors == 0` was not measured"));
 }
 
-TEST(Run, AFlowOutlastsAnOutageByItsTimeout) {
+TEST(Run, AFlowResumesAfterAnOutageWhenItsAckTimeoutExpires) {
   const study::Result result =
       simulate(kTwoLeaves, {"faults=[{after: {host: 0, sent: 1MB}, link_down: [host0, leaf0], for: 2ms}]"});
   EXPECT_EQ(result.status, study::kPass);
   // The first megabyte is not sent again.
   EXPECT_NEAR(result.workloads[0].metrics[Metric::kRetransmits].value_or(0), 4e6 / 4096, 60);
-  EXPECT_NEAR(metric(result, Metric::kFctMax), kTimeoutNs + 410e3, 20e3);
+  EXPECT_NEAR(metric(result, Metric::kFctMax), kAckTimeoutNs + 410e3, 20e3);
   EXPECT_EQ(result.workloads[1].metrics[Metric::kDrops], 0);
 }
 
-TEST(Run, AFlowIsReroutedRoundADeadUplink) {
-  const std::uint32_t spine = simulate(kTwoLeaves).flows[0].path.at(1) - 6;
+TEST(Run, AFlowIsReroutedAroundADeadUplink) {
+  const std::uint32_t spine = simulate(kTwoLeaves).flows[0].path.at(1) - kFirstSpineNode;
   const study::Result result =
       simulate(kTwoLeaves, {"faults=[{at: 100us, link_down: [leaf0, spine" + std::to_string(spine) + "]}]"});
   EXPECT_EQ(result.status, study::kPass);
-  EXPECT_EQ(result.flows[0].path.at(1) - 6, 1 - spine);
+  EXPECT_EQ(result.flows[0].path.at(1) - kFirstSpineNode, 1 - spine);
   EXPECT_GT(metric(result, Metric::kDrops), 0);
   EXPECT_LT(metric(result, Metric::kFctMax), 450e3);
 }
 
-TEST(Run, ADeadLinkFailsItsFlowAloneAndThatMayBeExpected) {
+TEST(Run, ADeadLinkFailsOnlyItsOwnFlowAndAnExpectationCanAllowThat) {
   const std::string fault = "faults=[{at: 100us, link_down: [host0, leaf0]}]";
   const study::Result result = simulate(kTwoLeaves, {fault});
   EXPECT_THAT(result.reasons, ElementsAre("1 flow(s) of far did not complete"));
@@ -70,16 +73,16 @@ TEST(Run, AFaultThatNeverFiresFailsTheRun) {
   }
 }
 
-TEST(Run, LossEndsWithItsFault) {
-  const auto drops = [](const std::string& span) {
-    return metric(simulate(kTwoLeaves, {"faults=[{link: [host0, leaf0], loss: 5%" + span + "}]"}),
+TEST(Run, PacketLossStopsWhenItsFaultEnds) {
+  const auto drops = [](const std::string& duration_key) {
+    return metric(simulate(kTwoLeaves, {"faults=[{link: [host0, leaf0], loss: 5%" + duration_key + "}]"}),
                   Metric::kDrops);
   };
   EXPECT_GT(drops(", for: 50us"), 0);
   EXPECT_LT(drops(", for: 50us"), drops("") / 4);
 }
 
-TEST(Run, AClassWithoutPfcDrops) {
+TEST(Run, AClassWithoutPfcDropsPackets) {
   const std::string scenario = R"(
 fabric: {topology: {kind: star, hosts: 9}, switch: {buffer: 2MiB}, pfc: {priorities: [3]}, ecn: false}
 workloads: [{pattern: incast, size: 2MB, run_on: model}])";
@@ -89,7 +92,7 @@ workloads: [{pattern: incast, size: 2MB, run_on: model}])";
   EXPECT_EQ(metric(lossy, Metric::kPfcPauses), 0);
 }
 
-TEST(Run, APermutationPairsAllRanksByTheSeed) {
+TEST(Run, EachSeedGivesADifferentPermutationOfAllRanks) {
   const std::string scenario =
       "fabric: {topology: {kind: fat_tree, k: 4}}\nworkloads: [{pattern: permutation, size: 100KB, run_on: "
       "model}]";
@@ -108,8 +111,9 @@ TEST(Run, APermutationPairsAllRanksByTheSeed) {
   EXPECT_EQ(pairings.size(), 10U);
 }
 
-// The count is the one that ns-3 and htsim have for the same files.
-TEST(Run, W2HasItsKnownHops) {
+// W2 is the benchmark scenario in bench/w2/. ns-3 and htsim count the same hops for its topology and flow
+// files.
+TEST(Run, BenchmarkW2HasTheSameHopCountAsOtherSimulators) {
   const study::Result result =
       study::run(study::load_scenario(VERBATIM_SOURCE_DIR "/bench/w2/scenario.yaml"));
   EXPECT_EQ(result.status, study::kPass);

@@ -1,4 +1,4 @@
-// A verdict is true of the program, whatever stands between it and Verbatim.
+// A run's verdict must describe the program under test, even if a shell script or another wrapper starts it.
 #include "tests/support/command.hpp"
 
 namespace verbatim::test {
@@ -6,8 +6,10 @@ namespace {
 
 class Verdicts : public CommandTest {
  protected:
-  static std::string cases(const std::string& name) { return program("process_cases") + " " + name; }
-  Outcome script(const std::string& text, const std::string& flags = "") const {
+  // Returns the command line for one case of the test program process_cases.
+  static std::string process_case(const std::string& name) { return program("process_cases") + " " + name; }
+  // Runs a shell script under `verbatim exec`, with core dumps off.
+  Outcome run_script(const std::string& text, const std::string& flags = "") const {
     write("job.sh", "ulimit -c 0\n" + text + "\n");
     return exec("sh job.sh", flags);
   }
@@ -15,32 +17,34 @@ class Verdicts : public CommandTest {
 
 TEST_F(Verdicts, ACrashFailsTheRunWhateverItsParentReturns) {
   for (const std::string& text : {
-           cases("segfaults") + "; true",
-           cases("segfaults") + " | cat",
-           "(" + cases("segfaults") + " & echo $! >pid); while kill -0 $(cat pid); do sleep 0.05; done; true",
+           process_case("segfaults") + "; true",
+           process_case("segfaults") + " | cat",
+           "(" + process_case("segfaults") +
+               " & echo $! >pid); while kill -0 $(cat pid); do sleep 0.05; done; true",
            "python3 -c \"import subprocess; subprocess.run([" + program("process_cases") +
                ", 'segfaults'])\"",
        }) {
-    const Outcome outcome = script(text);
+    const Outcome outcome = run_script(text);
     EXPECT_EQ(outcome.status, 1) << text;
     EXPECT_EQ(outcome.finding("rank-failed")["message"],
               "rank 0 (process_cases) was killed by signal 11 (SIGSEGV)");
   }
-  EXPECT_EQ(script("exec env VERBATIM_HOST=1 " + cases("aborts")).finding("rank-failed")["message"],
-            "rank 1 (process_cases) was killed by signal 6 (SIGABRT)");
-  write("job.sh", "ulimit -c 0; " + cases("aborts") + "; true");
+  EXPECT_EQ(
+      run_script("exec env VERBATIM_HOST=1 " + process_case("aborts")).finding("rank-failed")["message"],
+      "rank 1 (process_cases) was killed by signal 6 (SIGABRT)");
+  write("job.sh", "ulimit -c 0; " + process_case("aborts") + "; true");
   EXPECT_EQ(run("{fabric: {}, workloads: [{name: w, command: [sh, job.sh], ranks: [1]}]}")
                 .finding("rank-failed")["message"],
             "rank 1 (w: process_cases) was killed by signal 6 (SIGABRT)");
 }
 
-TEST_F(Verdicts, AServerThatItsScriptEndsHasNotCrashed) {
-  const Outcome outcome =
-      script(cases("is_terminated") + "; " + cases("is_killed") + "; sh -c 'kill -SEGV $$'; true");
+TEST_F(Verdicts, AServerThatItsScriptKillsIsNotReportedAsACrash) {
+  const Outcome outcome = run_script(process_case("is_terminated") + "; " + process_case("is_killed") +
+                                     "; sh -c 'kill -SEGV $$'; true");
   EXPECT_EQ(outcome.status, 0) << outcome;
 }
 
-TEST_F(Verdicts, ACommandOfRunThatUsesNoHardwareFails) {
+TEST_F(Verdicts, ACommandWorkloadThatUsesNoHardwareFails) {
   const std::string idle = "fabric: {}\nworkloads:\n- {name: w, command: ['true']}\n";
   EXPECT_EQ(run(idle).status, 1);
   EXPECT_EQ(run(idle, "--allow-idle").status, 0);
@@ -50,19 +54,20 @@ TEST_F(Verdicts, ACommandOfRunThatUsesNoHardwareFails) {
   EXPECT_THAT(helper.finding("idle")["message"], ::testing::StartsWith("w: no process used"));
 }
 
-TEST_F(Verdicts, AJobOfSeveralHostsThatLeavesTheFabricUnusedIsWarnedOf) {
-  const std::string local = cases("writes_to_itself");
-  const Outcome outcome = script(local + " && VERBATIM_HOST=1 " + local);
+TEST_F(Verdicts, AJobOnSeveralHostsThatNeverUsesTheFabricGetsAWarning) {
+  const std::string local = process_case("writes_to_itself");
+  const Outcome outcome = run_script(local + " && VERBATIM_HOST=1 " + local);
   EXPECT_EQ(outcome.status, 0);
   EXPECT_EQ(outcome.finding("unused-fabric")["severity"], "warning");
   EXPECT_EQ(run_pair("process_cases", "writes_to_itself").finding("unused-fabric")["severity"], "warning");
-  // As when MPI looks at the NICs, and its ranks then use shared memory.
-  EXPECT_EQ(script("ibv_devices; OMPI_COMM_WORLD_RANK=1 ls").finding("unused-fabric")["severity"], "warning");
-  EXPECT_THAT(script(local).result["findings"], ::testing::IsEmpty());
+  // This imitates an MPI job that lists the NICs, and whose ranks then use shared memory.
+  EXPECT_EQ(run_script("ibv_devices; OMPI_COMM_WORLD_RANK=1 ls").finding("unused-fabric")["severity"],
+            "warning");
+  EXPECT_THAT(run_script(local).result["findings"], ::testing::IsEmpty());
   EXPECT_THAT(run_pair("host_cases", "unseen_spin").result["findings"], ::testing::IsEmpty());
 }
 
-TEST_F(Verdicts, AHealthyProgramThatRunsOutOfTimeIsGivenNoCause) {
+TEST_F(Verdicts, TheTimeoutOfAHealthyProgramBlamesNoCause) {
   for (const char* name : {"sends_for_ever", "queries_for_ever", "posts_and_sleeps"}) {
     for (const char* timeout : {"400ms", "500ms", "1s"}) {
       const Outcome outcome = exec(cases(name), std::string("--timeout ") + timeout);
@@ -75,15 +80,15 @@ TEST_F(Verdicts, AHealthyProgramThatRunsOutOfTimeIsGivenNoCause) {
 
 TEST_F(Verdicts, AHangNamesTheProgramAndThePeerThatWasKilled) {
   const Outcome outcome =
-      script("VERBATIM_HOST=1 " + cases("is_killed") + "; env " + cases("polls_for_ever"));
+      run_script("VERBATIM_HOST=1 " + process_case("is_killed") + "; env " + process_case("polls_for_ever"));
   EXPECT_THAT(outcome.err, AllOf(HasSubstr("these wait: rank 0 (process_cases)"),
                                  HasSubstr("rank 1 (process_cases) was killed by signal 9")));
 }
 
-TEST_F(Verdicts, TheKernelOfAKilledProcessHasNotFaulted) {
+TEST_F(Verdicts, KillingAProcessDuringAKernelIsNotReportedAsAGpuFault) {
   REQUIRE_CUDA();
-  const Outcome outcome =
-      script("for turn in 1 2 3 4 5; do " + program("cuda_cases") + " killed_during_a_kernel; done; true");
+  const Outcome outcome = run_script("for turn in 1 2 3 4 5; do " + program("cuda_cases") +
+                                     " killed_during_a_kernel; done; true");
   EXPECT_EQ(outcome.status, 0) << outcome;
   EXPECT_GT(outcome.metric("gpu_instructions"), 5000);
 }

@@ -11,7 +11,8 @@ using Bin = LinkUse::Bin;
 
 // When a run needs more bins than this, the width of all bins doubles.
 constexpr std::int64_t kMaxBins = 128;
-// A link's downstream bottleneck is reused for this long, since scanning a switch's buffer at every pause is slow.
+// A link's downstream bottleneck is reused for this long, since scanning a switch's buffer at every pause is
+// slow.
 constexpr Time kBottleneckCacheTime = 10us;
 constexpr float kNanosecondsPerPicosecond = 1e-3F;
 
@@ -21,10 +22,11 @@ void merge_adjacent_bins(std::vector<Bin>& bins) {
     const Bin earlier = bins[i];
     const Bin later = bins[i + 1];
     const bool has_later_sample = later.final_queue_bytes >= 0;
-    bins[i / 2] = {.busy_ns = earlier.busy_ns + later.busy_ns,
-                   .blocked_ns = earlier.blocked_ns + later.blocked_ns,
-                   .queue_peak_bytes = std::max(earlier.queue_peak_bytes, later.queue_peak_bytes),
-                   .final_queue_bytes = has_later_sample ? later.final_queue_bytes : earlier.final_queue_bytes};
+    bins[i / 2] = {
+        .busy_ns = earlier.busy_ns + later.busy_ns,
+        .blocked_ns = earlier.blocked_ns + later.blocked_ns,
+        .queue_peak_bytes = std::max(earlier.queue_peak_bytes, later.queue_peak_bytes),
+        .final_queue_bytes = has_later_sample ? later.final_queue_bytes : earlier.final_queue_bytes};
   }
   bins.resize(bins.size() / 2);
 }
@@ -36,7 +38,8 @@ struct LinkMonitor::Indexes {
   boost::unordered_flat_map<std::pair<QpKey, LinkId>, std::uint32_t> qps_on_links;
 };
 
-LinkMonitor::LinkMonitor(machine::Cluster& cluster) : cluster_(cluster), indexes_(std::make_unique<Indexes>()) {}
+LinkMonitor::LinkMonitor(machine::Cluster& cluster)
+    : cluster_(cluster), indexes_(std::make_unique<Indexes>()) {}
 LinkMonitor::~LinkMonitor() = default;
 
 const fabric::Switch* LinkMonitor::switch_of(const Port& port) const {
@@ -127,13 +130,14 @@ void LinkMonitor::sent(const Port& port, const Packet& packet) {
   const std::uint64_t queued_bytes = sender->queued(port.index());
   sample_queue(state.statistics, queued_bytes);
   if (packet.is_cell) {
-    // In a scheduled fabric, the packets for an egress port wait in a VOQ at the ingress switch. A request cell
-    // shows that VOQ's depth, which counts as the egress port's queue.
+    // In a scheduled fabric, the packets for an egress port wait in a VOQ at the ingress switch. A request
+    // cell shows that VOQ's depth, which counts as the egress port's queue.
     if (const fabric::Cell cell = fabric::Cell::in(packet); cell.kind == fabric::Cell::Kind::kRequest)
       sample_queue(links_[link_from(cell.voq->egress->port(cell.voq->port))].statistics, cell.voq->bytes);
     return;
   }
-  // No event announces a lack of credits. It shows only as a queued packet that leaves later than it could have.
+  // No event announces a lack of credits. It shows only as a queued packet that leaves later than it could
+  // have.
   if (state.next_send_time && now() > *state.next_send_time && port.uses_credits()) {
     join_congestion_tree(port);
     add_blocked_period(link, *state.next_send_time, now());
@@ -174,8 +178,8 @@ void LinkMonitor::update_downstream_bottlenecks(const fabric::Switch& next_switc
   }
 }
 
-// A blocked link joins the tree of its downstream bottleneck. If the bottleneck is in no tree, it becomes the root
-// of one.
+// A blocked link joins the tree of its downstream bottleneck. If the bottleneck is in no tree, it becomes the
+// root of one.
 void LinkMonitor::join_congestion_tree(const Port& blocked_port) {
   const LinkId link = link_from(blocked_port);
   LinkState& state = links_[link];

@@ -1,6 +1,6 @@
-// Observes every link, for the HTML report and its explanation of causes. It records each link's load over time,
-// the QPs that use it, and where the back-pressure that blocks it comes from. A link is one direction of a cable,
-// and it is "blocked" while a PFC pause or a lack of credits stops it from sending.
+// Observes every link, for the HTML report and its explanation of causes. It records each link's load over
+// time, the QPs that use it, and where the back-pressure that blocks it comes from. A link is one direction
+// of a cable, and it is "blocked" while a PFC pause or a lack of credits stops it from sending.
 #pragma once
 
 #include <cstdint>
@@ -26,7 +26,7 @@ class LinkMonitor final : public fabric::Observer {
     LinkId link;
     std::uint32_t ecn_marks = 0;
     Time begin{};  // When the first packet began.
-    Time end{};  // When the last packet ended.
+    Time end{};    // When the last packet ended.
     // The link's total busy time, from all QPs, at `begin` and at `end`.
     Time link_busy_at_begin{};
     Time link_busy_at_end{};
@@ -38,11 +38,11 @@ class LinkMonitor final : public fabric::Observer {
     Time end;
   };
 
-  // The links that were blocked, directly or through each other, because one link could not carry all the traffic
-  // that arrived for it. That link is the tree's root.
+  // The links that were blocked, directly or through each other, because one link could not carry all the
+  // traffic that arrived for it. That link is the tree's root.
   struct CongestionTree {
     bool is_caused_by_receiver = false;  // The NIC at the far end of the root link paused it.
-    bool lasts_to_end = false;  // A link was still paused when the run ended.
+    bool lasts_to_end = false;           // A link was still paused when the run ended.
     std::map<LinkId, BlockedInterval> blocked_links;
   };
 

@@ -1,5 +1,5 @@
-// The fabric, the NICs and the GPUs each accept only one observer. ObserverList is an observer that forwards every
-// event to several others.
+// The fabric, the NICs and the GPUs each accept only one observer. ObserverList is an observer that forwards
+// every event to several others.
 #pragma once
 
 #include <algorithm>
@@ -14,7 +14,8 @@ namespace verbatim::study {
 
 class ObserverList final : public fabric::Observer, public nic::Observer, public gpu::Observer {
  public:
-  // They hear of observer event in this order.
+  // Subscribes `observer` to each interface that it implements. Observers are called in the order of
+  // addition.
   template <class T>
   void add(T& observer) {
     if constexpr (std::is_base_of_v<fabric::Observer, T>) fabric_observers_.push_back(&observer);

@@ -1,6 +1,6 @@
-// Lets RunMonitor observe a partitioned run. Partitions run in parallel for one window of simulated time, so they
-// cannot call the monitor directly. Each partition logs its events instead, and between windows the logs are merged
-// in order of time and replayed to the monitor.
+// Lets RunMonitor observe a partitioned run. Partitions run in parallel for one window of simulated time, so
+// they cannot call the monitor directly. Each partition logs its events instead, and between windows the logs
+// are merged in order of time and replayed to the monitor.
 #pragma once
 
 #include <deque>

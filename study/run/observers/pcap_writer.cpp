@@ -1,5 +1,6 @@
-// The file format is that of draft-ietf-opsawg-pcap, with timestamps in nanoseconds. Each InfiniBand packet is
-// wrapped in an ERF (Extensible Record Format) record, as ibdump does, because Wireshark reads no other form.
+// The file format is that of draft-ietf-opsawg-pcap, with timestamps in nanoseconds. Each InfiniBand packet
+// is wrapped in an ERF (Extensible Record Format) record, as ibdump does, because Wireshark reads no other
+// form.
 #include "study/run/observers/pcap_writer.hpp"
 
 #include <arpa/inet.h>
@@ -27,7 +28,8 @@ void write_words(OutputFile& file, std::initializer_list<std::uint32_t> words) {
 PcapWriter::PcapWriter(OutputFile& file, fabric::LinkLayer layer)
     : file_(file), is_infiniband_(layer != fabric::LinkLayer::kEthernet) {
   const std::uint32_t link_type = is_infiniband_ ? kLinkTypeErf : kLinkTypeEthernet;
-  write_words(file_, {kPcapNanosecondMagic, kPcapVersion, kPcapReserved, kPcapReserved, kPcapSnapLength, link_type});
+  write_words(file_,
+              {kPcapNanosecondMagic, kPcapVersion, kPcapReserved, kPcapReserved, kPcapSnapLength, link_type});
 }
 
 void PcapWriter::write_frame(Time time, const nic::Frame& frame) {
@@ -38,9 +40,11 @@ void PcapWriter::write_frame(Time time, const nic::Frame& frame) {
   // The captured length and the original length are equal, since no frame is truncated.
   write_words(file_, {seconds, nanoseconds, record_bytes, record_bytes});
   if (is_infiniband_) {
-    // An ERF timestamp is a little-endian 32.32 fixed-point number of seconds. The other fields are big-endian.
+    // An ERF timestamp is a little-endian 32.32 fixed-point number of seconds. The other fields are
+    // big-endian.
     const auto fraction = static_cast<std::uint32_t>((std::uint64_t{nanoseconds} << 32) / 1'000'000'000);
-    const std::uint32_t type_flags_length = kErfTypeInfiniBand << 24 | kErfFlagVaryingLength << 16 | record_bytes;
+    const std::uint32_t type_flags_length =
+        kErfTypeInfiniBand << 24 | kErfFlagVaryingLength << 16 | record_bytes;
     write_words(file_, {fraction, seconds, htonl(type_flags_length), htonl(frame_bytes)});
   }
   file_.write({reinterpret_cast<const char*>(frame.data()), frame_bytes});

@@ -1,4 +1,5 @@
-// What RunMonitor records about each QP that sends. The result's flows and metrics are computed from these records.
+// What RunMonitor records about each QP that sends. The result's flows and metrics are computed from these
+// records.
 #pragma once
 
 #include <cstdint>
@@ -12,7 +13,9 @@ namespace verbatim::study {
 
 // Identifies a QP in the whole cluster. Keys sort by NIC, and then by QP number.
 using QpKey = std::uint64_t;
-constexpr QpKey make_qp_key(fabric::HostId nic, std::uint32_t qp_number) { return QpKey{nic} << 32 | qp_number; }
+constexpr QpKey make_qp_key(fabric::HostId nic, std::uint32_t qp_number) {
+  return QpKey{nic} << 32 | qp_number;
+}
 
 struct QpRecord {
   // These members are set at the QP's first doorbell.
@@ -38,7 +41,7 @@ struct QpRecord {
   fabric::DropReason last_drop_reason{};
   std::uint64_t ecn_marks = 0;
 
-  std::vector<fabric::NodeId> path;  // The QP's path at its last successful completion.
+  std::vector<fabric::NodeId> path;    // The QP's path at its last successful completion.
   std::uint64_t path_route_epoch = 0;  // How often routes had changed when `path` was looked up.
 };
 

@@ -44,8 +44,9 @@ std::vector<const QpRecord*> RunMonitor::sorted_records() const {
   std::vector<const QpRecord*> sorted;
   sorted.reserve(records_.size());
   for (const auto& [key, record] : records_) sorted.push_back(&record);
-  std::ranges::sort(sorted, {},
-                    [](const QpRecord* record) { return make_qp_key(record->route.source, record->qp_number); });
+  std::ranges::sort(sorted, {}, [](const QpRecord* record) {
+    return make_qp_key(record->route.source, record->qp_number);
+  });
   return sorted;
 }
 
@@ -79,7 +80,8 @@ void RunMonitor::dropped(const fabric::Port& port, const fabric::Packet& packet,
   count_drop(port, endpoints_of(packet), reason);
 }
 
-void RunMonitor::count_drop(const fabric::Port& port, const PacketEndpoints& endpoints, fabric::DropReason reason) {
+void RunMonitor::count_drop(const fabric::Port& port, const PacketEndpoints& endpoints,
+                            fabric::DropReason reason) {
   last_activity_ = port.node().now();
   if (QpRecord* record = find_requester(endpoints)) {
     ++record->drops;
@@ -98,8 +100,9 @@ void RunMonitor::count_ecn_mark(const PacketEndpoints& endpoints) {
 
 void RunMonitor::cnp_received(const nic::QueuePair& qp) {
   // The CNP answers a marked packet that this QP sent, and that packet may have been a read response.
-  const PacketEndpoints endpoints{.source = make_qp_key(qp.nic().id(), qp.number()),
-                                  .destination = make_qp_key(qp.route().destination, qp.attributes().remote_qp)};
+  const PacketEndpoints endpoints{
+      .source = make_qp_key(qp.nic().id(), qp.number()),
+      .destination = make_qp_key(qp.route().destination, qp.attributes().remote_qp)};
   if (QpRecord* record = find_requester(endpoints)) ++record->cnps;
 }
 
@@ -126,7 +129,9 @@ void RunMonitor::initialize_record(QpRecord& record, const nic::QueuePair& qp) {
   record.path_route_epoch = cluster_.fabric().route_changes();
 }
 
-void RunMonitor::fetched(const nic::QueuePair& qp, const nic::SendWqe& wqe) { count_wqe(qp, flow_bytes_of(wqe)); }
+void RunMonitor::fetched(const nic::QueuePair& qp, const nic::SendWqe& wqe) {
+  count_wqe(qp, flow_bytes_of(wqe));
+}
 
 void RunMonitor::count_wqe(const nic::QueuePair& qp, std::uint64_t bytes) {
   QpRecord& record = record_of(qp);
@@ -159,7 +164,8 @@ void RunMonitor::report_error_cqe(const nic::QueuePair& qp, const nic::Completio
   check::Finding finding = check::explain_error(qp, completion);
   const check::Queue* queue = ledger_ != nullptr ? ledger_->find(qp) : nullptr;
   if (queue != nullptr) trace_error(*ledger_, *queue, finding);
-  if (completion.syndrome == nic::Syndrome::kRetriesExceeded) stalls_.explain_missing_ack(record_of(qp), finding);
+  if (completion.syndrome == nic::Syndrome::kRetriesExceeded)
+    stalls_.explain_missing_ack(record_of(qp), finding);
   findings_.report(std::move(finding));
 }
 
@@ -169,19 +175,22 @@ void RunMonitor::cq_overrun(const nic::QueuePair& qp, std::uint32_t cq) {
   if (space.is_gone()) return;
   findings_.report(
       {.rule = check::rule::kCqOverrun,
-       .message = fmt::format("{}: CQ {:#x} is full or unmapped, so its QPs fail. Poll it sooner, or make it larger",
-                              jobs_.describe_rank(space.owner(), space.rank(), space.pid()), cq),
+       .message =
+           fmt::format("{}: CQ {:#x} is full or unmapped, so its QPs fail. Poll it sooner, or make it larger",
+                       jobs_.describe_rank(space.owner(), space.rank(), space.pid()), cq),
        .rank = space.rank()});
 }
 
 void RunMonitor::faulted(const gpu::ThreadPlace& thread, const gpu::Fault& fault) {
-  findings_.report(check::explain_fault(thread.gpu, jobs_.describe_rank(thread.owner, thread.gpu), thread, fault));
+  findings_.report(
+      check::explain_fault(thread.gpu, jobs_.describe_rank(thread.owner, thread.gpu), thread, fault));
 }
 
 void RunMonitor::problem(supervisor::Problem kind, std::uint32_t job, std::uint32_t rank, pid_t pid,
                          const std::string& message) {
   const std::string source = jobs_.describe_job(job, rank, pid);
-  check::Finding finding{.rule = rule_for_problem(kind), .message = source.empty() ? message : source + ": " + message};
+  check::Finding finding{.rule = rule_for_problem(kind),
+                         .message = source.empty() ? message : source + ": " + message};
   if (rank < cluster_.ranks()) finding.rank = rank;
   findings_.report(std::move(finding));
 }

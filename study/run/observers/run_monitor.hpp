@@ -1,5 +1,6 @@
-// The observer that every run has. It keeps a record of each QP that sends, and it turns errors of the NICs, the
-// GPUs and the processes into findings. It also passes events on to the fault injector and the pcap writer.
+// The observer that every run has. It keeps a record of each QP that sends, and it turns errors of the NICs,
+// the GPUs and the processes into findings. It also passes events on to the fault injector and the pcap
+// writer.
 #pragma once
 
 #include <cstdint>

@@ -44,10 +44,11 @@ void TraceWriter::finish() {
   is_finished_ = true;
 }
 
-void TraceWriter::write_track_names(Track track, const std::string& process_name, const std::string& thread_name) {
+void TraceWriter::write_track_names(Track track, const std::string& process_name,
+                                    const std::string& thread_name) {
   const auto write_metadata = [&](const char* key, const std::string& name) {
-    file_.write(fmt::format(R"(,{}{{"name":"{}","ph":"M","pid":{},"tid":{},"args":{{"name":"{}"}}}})", '\n', key,
-                            track.process, track.thread, name));
+    file_.write(fmt::format(R"(,{}{{"name":"{}","ph":"M","pid":{},"tid":{},"args":{{"name":"{}"}}}})", '\n',
+                            key, track.process, track.thread, name));
   };
   write_metadata("process_name", process_name);
   write_metadata("thread_name", thread_name);
@@ -69,7 +70,8 @@ TraceWriter::Track TraceWriter::track_of(const nic::QueuePair& qp) {
 TraceWriter::Track TraceWriter::track_of(const fabric::Port& port) {
   const Track track{.process = kFirstNodeProcessId + port.node().id(), .thread = port.index() + 1};
   if (named_tracks_.insert(track).second)
-    write_track_names(track, topology_.name(port.node().id()), "to " + topology_.name(port.peer().node().id()));
+    write_track_names(track, topology_.name(port.node().id()),
+                      "to " + topology_.name(port.peer().node().id()));
   return track;
 }
 
@@ -97,8 +99,8 @@ void TraceWriter::end_span(SpanId id) {
   write_event(span.category, span.name, Phase::kAsyncEnd, span.track, fmt::format(R"("id":{})", id));
 }
 
-// Samples the depth of a switch's egress queue. Samples are rate-limited, but one that shows an empty queue is always
-// written. Otherwise the timeline would show the old depth for ever.
+// Samples the depth of a switch's egress queue. Samples are rate-limited, but one that shows an empty queue
+// is always written. Otherwise the timeline would show the old depth for ever.
 void TraceWriter::sent(const fabric::Port& port, const fabric::Packet& /*packet*/) {
   if (port.node().id() < topology_.hosts) return;
   const std::uint64_t bytes =
@@ -111,7 +113,8 @@ void TraceWriter::sent(const fabric::Port& port, const fabric::Packet& /*packet*
               Phase::kCounter, track_of(port), fmt::format(R"("args":{{"bytes":{}}})", bytes));
 }
 
-void TraceWriter::dropped(const fabric::Port& port, const fabric::Packet& packet, fabric::DropReason /*reason*/) {
+void TraceWriter::dropped(const fabric::Port& port, const fabric::Packet& packet,
+                          fabric::DropReason /*reason*/) {
   write_event("drop", "drop", Phase::kInstant, track_of(port),
               fmt::format(R"({},"args":{{"from":"{}","qp":{}}})", kThreadScope,
                           topology_.name(packet.route.source), packet.work.qp));
@@ -123,9 +126,10 @@ void TraceWriter::paused(const fabric::Port& port, unsigned priority, std::uint1
     end_span(std::exchange(span, kNoSpan));
   } else if (span == kNoSpan) {
     const std::string peer = topology_.name(port.peer().node().id());
-    span = begin_span(
-        {.category = "pause", .name = fmt::format("pause {}, priority {}", peer, priority), .track = track_of(port)},
-        /*arguments=*/"");
+    span = begin_span({.category = "pause",
+                       .name = fmt::format("pause {}, priority {}", peer, priority),
+                       .track = track_of(port)},
+                      /*arguments=*/"");
   }
 }
 
@@ -138,10 +142,11 @@ void TraceWriter::cnp_received(const nic::QueuePair& qp) {
 }
 
 void TraceWriter::fetched(const nic::QueuePair& qp, const nic::SendWqe& wqe) {
-  const SpanId span = begin_span({.category = "wqe",
-                                  .name = fmt::format("WQE {}, QP {:#x}", trace_name_of(wqe.opcode), qp.number()),
-                                  .track = track_of(qp)},
-                                 fmt::format(R"("index":{},"bytes":{})", wqe.index.value(), wqe.data.length));
+  const SpanId span =
+      begin_span({.category = "wqe",
+                  .name = fmt::format("WQE {}, QP {:#x}", trace_name_of(wqe.opcode), qp.number()),
+                  .track = track_of(qp)},
+                 fmt::format(R"("index":{},"bytes":{})", wqe.index.value(), wqe.data.length));
   outstanding_wqes_[make_qp_key(qp.nic().id(), qp.number())].push_back({.index = wqe.index, .span = span});
 }
 
@@ -158,11 +163,11 @@ void TraceWriter::completed(const nic::QueuePair& qp, const nic::Completion& com
 }
 
 void TraceWriter::started(const gpu::Launch& launch) {
-  kernel_spans_[&launch] =
-      begin_span({.category = "kernel",
-                  .name = strip_json_specials(launch.program().name),
-                  .track = track_of_rank(launch.context().gpu().id(), kGpuThreadId, "GPU")},
-                 fmt::format(R"("blocks":{},"threads":{})", launch.shape().blocks(), launch.shape().threads()));
+  kernel_spans_[&launch] = begin_span(
+      {.category = "kernel",
+       .name = strip_json_specials(launch.program().name),
+       .track = track_of_rank(launch.context().gpu().id(), kGpuThreadId, "GPU")},
+      fmt::format(R"("blocks":{},"threads":{})", launch.shape().blocks(), launch.shape().threads()));
 }
 
 void TraceWriter::ended(const gpu::Launch& launch, bool /*has_completed*/) {

@@ -96,8 +96,9 @@ void TrafficRecorder::fetched(const nic::QueuePair& qp, const nic::SendWqe& wqe)
          .operation = to_recorded_operation(wqe.opcode),
          .bytes = static_cast<std::uint32_t>(wqe.data.length),
          .gap_ns = 0});
-    state.last_message = PostedMessage{
-        .connection = *connection, .number = ++message_counts_[*connection], .checker_state = std::move(message)};
+    state.last_message = PostedMessage{.connection = *connection,
+                                       .number = ++message_counts_[*connection],
+                                       .checker_state = std::move(message)};
   }
   // A local WQE sends no message, but its completion implies that the previous message has completed.
   if (state.last_message) state.message_by_wqe_index[wqe.index.value()] = *state.last_message;
@@ -117,7 +118,8 @@ void TrafficRecorder::add_event(const check::Queue* queue, nic::WqeIndex index, 
   pending_events_by_rank_[rank][source].push_back({.time = ledger_.now(), .posted = posted});
 }
 
-// A message arrives with its last packet. A read request does not count, since the responder's process cannot see it.
+// A message arrives with its last packet. A read request does not count, since the responder's process cannot
+// see it.
 void TrafficRecorder::executing(const nic::QueuePair& /*qp*/, const fabric::Packet& request,
                                 const nic::ScatterList* /*receive*/, std::uint64_t /*offset*/) {
   const fabric::OpcodeTraits& opcode = traits(request.opcode);
@@ -131,8 +133,8 @@ void TrafficRecorder::completed(const nic::QueuePair& qp, const nic::Completion&
     add_event(ledger_.find(qp), completion.index, EventKind::kCompletion);
 }
 
-// Attaches each batch's conditions and delay to its first message. A batch with no message passes its conditions on
-// to the rank's next batch.
+// Attaches each batch's conditions and delay to its first message. A batch with no message passes its
+// conditions on to the rank's next batch.
 workloads::Recording TrafficRecorder::finish(std::vector<std::string>& notes) {
   struct RankState {
     Time last_message_time;
@@ -155,9 +157,10 @@ workloads::Recording TrafficRecorder::finish(std::vector<std::string>& notes) {
     std::ranges::move(batch.messages, std::back_inserter(recording_.messages));
   }
   if (skipped_wqes_ > 0) {
-    notes.push_back(fmt::format(
-        "--record leaves out {} WQE(s) that came from `model` ranks, went to a multicast group, or were invalid",
-        skipped_wqes_));
+    notes.push_back(
+        fmt::format("--record leaves out {} WQE(s) that came from `model` ranks, went to a multicast group, "
+                    "or were invalid",
+                    skipped_wqes_));
   }
   return std::move(recording_);
 }

@@ -25,8 +25,8 @@ std::string count_with_noun(std::uint64_t count, std::string_view noun) {
 
 class CauseFinder {
  public:
-  CauseFinder(const Scenario& scenario, const Result& result, const LinkMonitor& links, const RunMonitor& monitor,
-              Time origin)
+  CauseFinder(const Scenario& scenario, const Result& result, const LinkMonitor& links,
+              const RunMonitor& monitor, Time origin)
       : scenario_(scenario), result_(result), links_(links), monitor_(monitor), origin_(origin) {
     for (const FlowResult& flow : result.flows) {
       if (flow.qp != 0) flows_by_qp_[make_qp_key(flow.nic, flow.qp)] = &flow;
@@ -93,9 +93,9 @@ class CauseFinder {
   }
 
   void explain_slowest_flow(const FlowResult& flow) {
-    const std::string subject = fmt::format("{} ({} of {})", describe_ranks(flow),
-                                            show_size(static_cast<double>(flow.bytes)),
-                                            result_.workloads[flow.workload].name);
+    const std::string subject =
+        fmt::format("{} ({} of {})", describe_ranks(flow), show_size(static_cast<double>(flow.bytes)),
+                    result_.workloads[flow.workload].name);
     if (flow.completion_time) {
       add_sentence("The slowest flow, {}, took {}.", subject, show_time(*flow.completion_time));
     } else {
@@ -118,8 +118,9 @@ class CauseFinder {
                    count_with_noun(record->cnps, "congestion notification"));
     }
     if (record != nullptr && record->drops > 0) {
-      add_sentence("The flow lost {}, the last at {}, and retransmitted {}.", count_with_noun(record->drops, "packet"),
-                   node_name(record->last_drop_node), record->retransmits);
+      add_sentence("The flow lost {}, the last at {}, and retransmitted {}.",
+                   count_with_noun(record->drops, "packet"), node_name(record->last_drop_node),
+                   record->retransmits);
     }
     explain_unrelated_back_pressure(path);
   }
@@ -134,7 +135,8 @@ class CauseFinder {
         is_affected |= was_blocked_by(*usage, tree);
       }
       if (is_affected && !uses_root) {
-        add_sentence("The flow was blocked by back-pressure from {}, which it does not use.", describe_link(root));
+        add_sentence("The flow was blocked by back-pressure from {}, which it does not use.",
+                     describe_link(root));
         return;
       }
     }
@@ -148,8 +150,9 @@ class CauseFinder {
     for (const QpOnLink* usage : path) max_utilization = std::max(max_utilization, utilization(usage));
     const bool has_busy_link = max_utilization >= kMinLimitingUtilization;
 
-    // The bottleneck is normally one of the busiest links: the one that marked the most packets, and then the one
-    // with the longest queue. Congestion control may leave all links underused, and then marks on any link count.
+    // The bottleneck is normally one of the busiest links: the one that marked the most packets, and then the
+    // one with the longest queue. Congestion control may leave all links underused, and then marks on any
+    // link count.
     const QpOnLink& bottleneck = *std::ranges::max(path, {}, [&](const QpOnLink* usage) {
       const bool is_among_busiest = utilization(usage) >= kEquallyBusyRatio * max_utilization;
       const bool do_marks_count = is_among_busiest || (was_throttled && !has_busy_link);
@@ -159,8 +162,9 @@ class CauseFinder {
     const double busy_percent = 100 * utilization(&bottleneck);
     const bool was_throttled_there = was_throttled && bottleneck.ecn_marks > 0;
     if (!has_busy_link && !was_throttled_there) {
-      add_sentence("No link's rate limited it: the busiest on its path, {}, was sending for {:.0f}% of that time.",
-                   describe_link(bottleneck.link), busy_percent);
+      add_sentence(
+          "No link's rate limited it: the busiest on its path, {}, was sending for {:.0f}% of that time.",
+          describe_link(bottleneck.link), busy_percent);
       return;
     }
 
@@ -168,7 +172,8 @@ class CauseFinder {
     std::string evidence;
     if (link.queue_peak_bytes > 0)
       evidence += ", and whose queue reached " + show_size(static_cast<double>(link.queue_peak_bytes));
-    if (bottleneck.ecn_marks > 0) evidence += fmt::format(" and marked {} of the flow's packets", bottleneck.ecn_marks);
+    if (bottleneck.ecn_marks > 0)
+      evidence += fmt::format(" and marked {} of the flow's packets", bottleneck.ecn_marks);
     add_sentence("It was limited by {} ({}), which was sending for {:.0f}% of that time{}.",
                  describe_link(bottleneck.link), exact(link.rate), std::min(busy_percent, 100.0), evidence);
     explain_collisions(bottleneck);
@@ -185,7 +190,8 @@ class CauseFinder {
     if (others.empty()) {
       add_sentence("It had that link to itself.");
     } else {
-      add_sentence("{} collided with it there: {}.", count_with_noun(others.size(), "other QP"), describe_flows(others));
+      add_sentence("{} collided with it there: {}.", count_with_noun(others.size(), "other QP"),
+                   describe_flows(others));
     }
   }
 
@@ -210,7 +216,8 @@ class CauseFinder {
     std::vector<RankedTree> ranked;
     for (const auto& [root, tree] : links_.trees_by_root()) {
       Time blocked_time{};
-      for (const auto& [link, interval] : tree.blocked_links) blocked_time += links_.statistics(link).blocked_time;
+      for (const auto& [link, interval] : tree.blocked_links)
+        blocked_time += links_.statistics(link).blocked_time;
       if (!tree.blocked_links.empty()) ranked.push_back({.root = root, .blocked_time = blocked_time});
     }
     std::ranges::stable_sort(ranked, std::greater{}, &RankedTree::blocked_time);
@@ -246,16 +253,20 @@ class CauseFinder {
       begin = std::min(begin, interval.begin);
       end = std::max(end, interval.end);
     }
-    const char* tree_kind = scenario_.cluster.switches.uses_credits() ? "tree of links without credits" : "pause tree";
+    const char* tree_kind =
+        scenario_.cluster.switches.uses_credits() ? "tree of links without credits" : "pause tree";
     const std::string root_text =
         tree.is_caused_by_receiver
             ? fmt::format("{}, which could not keep up with its incoming packets", node_name(root_receiver))
-            : fmt::format("{}, which carried {}", describe_link(root), count_with_noun(root_qps.size(), "QP"));
+            : fmt::format("{}, which carried {}", describe_link(root),
+                          count_with_noun(root_qps.size(), "QP"));
     const std::string victims_text =
-        victims.empty() ? "It had no victims: every flow that it blocked was bound for the root."
-                        : fmt::format("Its victims, which do not cross the root, were {}.", describe_flows(victims));
+        victims.empty()
+            ? "It had no victims: every flow that it blocked was bound for the root."
+            : fmt::format("Its victims, which do not cross the root, were {}.", describe_flows(victims));
     add_sentence("A {} had its root at {}. The tree blocked {} between {} and {}. {}", tree_kind, root_text,
-                 count_with_noun(tree.blocked_links.size(), "link"), show_time(std::max(begin - origin_, Time{})),
+                 count_with_noun(tree.blocked_links.size(), "link"),
+                 show_time(std::max(begin - origin_, Time{})),
                  tree.lasts_to_end ? "the end of the run" : show_time(end - origin_), victims_text);
   }
 

@@ -1,5 +1,6 @@
-// Explains in sentences why a run took as long as it did: what limited its slowest flow, and where back-pressure
-// came from. The summary, the result file and the HTML report show these sentences as the run's causes.
+// Explains in sentences why a run took as long as it did: what limited its slowest flow, and where
+// back-pressure came from. The summary, the result file and the HTML report show these sentences as the run's
+// causes.
 #pragma once
 
 #include <string>

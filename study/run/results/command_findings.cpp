@@ -17,7 +17,9 @@ using supervisor::DeviceUser;
 constexpr std::array kCrashSignals{SIGSEGV, SIGBUS, SIGILL,  SIGFPE, SIGABRT,
                                    SIGTRAP, SIGSYS, SIGXCPU, SIGXFSZ};
 
-bool was_killed_by_signal(const DeviceUser& process) { return process.status && WIFSIGNALED(*process.status); }
+bool was_killed_by_signal(const DeviceUser& process) {
+  return process.status && WIFSIGNALED(*process.status);
+}
 
 bool has_crashed(const DeviceUser& process) {
   return was_killed_by_signal(process) && std::ranges::count(kCrashSignals, WTERMSIG(*process.status)) > 0;
@@ -38,7 +40,8 @@ struct HardwareUsage {
 
 // The result's key is the workload's index.
 std::map<std::size_t, HardwareUsage> collect_hardware_usage(const supervisor::Supervisor& supervisor,
-                                                            const RunMonitor& monitor, const Scenario& scenario,
+                                                            const RunMonitor& monitor,
+                                                            const Scenario& scenario,
                                                             bool fabric_carried_packets) {
   std::map<std::size_t, HardwareUsage> usages;
   for (const JobLabel& label : monitor.jobs().all()) {
@@ -51,7 +54,8 @@ std::map<std::size_t, HardwareUsage> collect_hardware_usage(const supervisor::Su
 
   for (const auto& [job, host] : supervisor.journal().hosts()) {
     HardwareUsage* usage = find_usage(job);
-    if (usage != nullptr && host < scenario.cluster.hosts()) usage->hosts.insert(static_cast<std::uint32_t>(host));
+    if (usage != nullptr && host < scenario.cluster.hosts())
+      usage->hosts.insert(static_cast<std::uint32_t>(host));
   }
   for (const DeviceUser& process : supervisor.users().all()) {
     HardwareUsage* usage = find_usage(process.job);
@@ -71,23 +75,26 @@ std::map<std::size_t, HardwareUsage> collect_hardware_usage(const supervisor::Su
 
 }  // namespace
 
-void report_crashes_and_bypasses(const supervisor::Supervisor& supervisor, const JobLabels& jobs, FindingLog& findings) {
+void report_crashes_and_bypasses(const supervisor::Supervisor& supervisor, const JobLabels& jobs,
+                                 FindingLog& findings) {
   const std::vector<supervisor::Children::Child>& children = supervisor.children().all();
   for (const DeviceUser& process : supervisor.users().all()) {
     // The crash of a directly launched process is already reported, as the failure of its job.
     if (!has_crashed(process) || children[process.job].pid == process.pid) continue;
-    findings.report(
-        {.rule = check::rule::kRankFailed, .message = describe_process_end(process, jobs), .rank = process.rank});
+    findings.report({.rule = check::rule::kRankFailed,
+                     .message = describe_process_end(process, jobs),
+                     .rank = process.rank});
   }
   for (const supervisor::Bypass& bypass : supervisor.journal().bypasses()) {
-    findings.report(
-        {.rule = check::rule::kNotice,
-         .message = fmt::format("{} bypasses Verbatim's preloaded libraries, and sees no emulated NIC or GPU: {}",
-                                bypass.program, bypass.reason)});
+    findings.report({.rule = check::rule::kNotice,
+                     .message = fmt::format(
+                         "{} bypasses Verbatim's preloaded libraries, and sees no emulated NIC or GPU: {}",
+                         bypass.program, bypass.reason)});
   }
 }
 
-std::vector<std::string> describe_killed_processes(const supervisor::Supervisor& supervisor, const JobLabels& jobs) {
+std::vector<std::string> describe_killed_processes(const supervisor::Supervisor& supervisor,
+                                                   const JobLabels& jobs) {
   std::vector<std::string> lines;
   for (const DeviceUser& process : supervisor.users().all()) {
     if (was_killed_by_signal(process) && lines.size() < check::kMostFindingsPerRule)
@@ -97,17 +104,20 @@ std::vector<std::string> describe_killed_processes(const supervisor::Supervisor&
 }
 
 void report_unused_hardware(const supervisor::Supervisor& supervisor, const RunMonitor& monitor,
-                            const Scenario& scenario, machine::Cluster& cluster, bool allow_idle, FindingLog& findings) {
+                            const Scenario& scenario, machine::Cluster& cluster, bool allow_idle,
+                            FindingLog& findings) {
   const bool fabric_carried_packets = cluster.fabric().counters().last_sent > Time{};
-  for (const auto& [workload, usage] : collect_hardware_usage(supervisor, monitor, scenario, fabric_carried_packets)) {
+  for (const auto& [workload, usage] :
+       collect_hardware_usage(supervisor, monitor, scenario, fabric_carried_packets)) {
     // The command of `verbatim exec` is not one of the scenario's workloads, and needs no name.
     const std::string prefix = workload < scenario.workloads.size() ? usage.workload_name + ": " : "";
     if (!usage.used_device && !allow_idle) {
       // If other processes did use a device, this command may only be assisting them, so a warning is enough.
       const bool others_used_devices = !supervisor.users().all().empty();
       findings.report({.rule = as_warning(check::rule::kIdle, others_used_devices),
-                       .message = prefix + "no process used a NIC or a GPU, so nothing was tested. If that is "
-                                           "intended, pass --allow-idle"});
+                       .message = prefix +
+                                  "no process used a NIC or a GPU, so nothing was tested. If that is "
+                                  "intended, pass --allow-idle"});
     } else if (usage.used_device && usage.hosts.size() > 1 && !usage.used_fabric) {
       findings.report(
           {.rule = check::rule::kUnusedFabric,

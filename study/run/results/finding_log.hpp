@@ -1,5 +1,5 @@
-// Collects the findings of a run, except those of the checker, which keeps its own. A finding is a problem that a
-// named rule has detected. The log counts repeats instead of storing them, so a run cannot flood it.
+// Collects the findings of a run, except those of the checker, which keeps its own. A finding is a problem
+// that a named rule has detected. The log counts repeats instead of storing them, so a run cannot flood it.
 #pragma once
 
 #include <map>
@@ -17,10 +17,11 @@ class FindingLog {
  public:
   explicit FindingLog(const sim::Scheduler& scheduler) : scheduler_(scheduler) {}
 
-  // Stores the finding with the current simulated time. If its rule already has a finding with the same message, or
-  // is full, this only increments the count of an earlier finding.
+  // Stores the finding with the current simulated time. If its rule already has a finding with the same
+  // message, or is full, this only increments the count of an earlier finding.
   void report(check::Finding finding);
-  // Ignores a message that it has been given before. Use it for a lasting state, which every inspection sees again.
+  // Ignores a message that it has been given before. Use it for a lasting state, which every inspection sees
+  // again.
   void report_once(check::Finding finding);
 
   // Returns whether further findings of this rule will only be counted.

@@ -32,7 +32,8 @@ bool was_rule_checked(const Result& result, const Scenario& scenario, const std:
 }
 
 // Returns nothing if the rule was not checked.
-std::optional<double> count_findings(const Result& result, const Scenario& scenario, const std::string& rule) {
+std::optional<double> count_findings(const Result& result, const Scenario& scenario,
+                                     const std::string& rule) {
   if (!was_rule_checked(result, scenario, rule)) return std::nullopt;
   double count = 0;
   for (const check::Finding& finding : result.findings) {
@@ -51,9 +52,11 @@ void apply_rule_severities(Result& result, const Scenario& scenario) {
 }
 
 // An expectation compares either a metric, or the number of findings of a rule.
-std::optional<double> actual_value_of(const Expectation& expectation, const Result& result, const Scenario& scenario) {
+std::optional<double> actual_value_of(const Expectation& expectation, const Result& result,
+                                      const Scenario& scenario) {
   if (!expectation.rule.empty()) return count_findings(result, scenario, expectation.rule);
-  const Metrics& metrics = expectation.workload ? result.workloads[*expectation.workload].metrics : result.metrics;
+  const Metrics& metrics =
+      expectation.workload ? result.workloads[*expectation.workload].metrics : result.metrics;
   return metrics[expectation.metric];
 }
 
@@ -65,7 +68,8 @@ ExpectedFailures evaluate_expectations(Result& result, const Scenario& scenario)
     result.expectations.push_back(
         {.text = expectation.text, .unit = expectation.unit(), .actual = actual, .holds = passes});
     if (!passes) {
-      fail_run(result, kFail, fmt::format("`{}` {}", expectation.text, actual ? "does not hold" : "was not measured"));
+      fail_run(result, kFail,
+               fmt::format("`{}` {}", expectation.text, actual ? "does not hold" : "was not measured"));
     } else if (!expectation.rule.empty()) {
       expected.rules.insert(expectation.rule);
     } else if (expectation.metric == Metric::kFlowsFailed) {
@@ -88,9 +92,11 @@ void fail_if_incomplete(Result& result, const WorkloadResult& workload) {
   const double failed_flows = workload.metrics[Metric::kFlowsFailed].value_or(0);
   // A user's command may provoke errors on purpose, so only its exit status decides.
   if (failed_flows > 0 && workload.run_on != "command") {
-    fail_run(result, kFail, fmt::format("{:.0f} flow(s) of {} did not complete", failed_flows, workload.name));
+    fail_run(result, kFail,
+             fmt::format("{:.0f} flow(s) of {} did not complete", failed_flows, workload.name));
   } else if (failed_flows == 0 && workload.unfinished_ranks > 0) {
-    fail_run(result, kFail, fmt::format("{} rank(s) did not finish {}", workload.unfinished_ranks, workload.name));
+    fail_run(result, kFail,
+             fmt::format("{} rank(s) did not finish {}", workload.unfinished_ranks, workload.name));
   }
 }
 

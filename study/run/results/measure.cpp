@@ -28,8 +28,8 @@ void mark_flow_completed(FlowResult& flow, const QpRecord& record, Time end) {
   flow.completion_time = end - record.first_doorbell;
 }
 
-void measure_built_in_flow(Result& result, const FlowGroup& group, std::size_t index, const RunMonitor& monitor,
-                           Time origin) {
+void measure_built_in_flow(Result& result, const FlowGroup& group, std::size_t index,
+                           const RunMonitor& monitor, Time origin) {
   const workloads::Flow& planned = group.traffic.flows[index];
   const workloads::FlowOutcome& outcome = group.outcomes.flows[index];
   const QpRecord* record = monitor.find_by_rank(planned.source, outcome.qp);
@@ -42,15 +42,15 @@ void measure_built_in_flow(Result& result, const FlowGroup& group, std::size_t i
   }
   if (record == nullptr || record->first_error != nic::Syndrome::kNone) return;
 
-  // A flow ends when its last write completes. The signal that follows only notifies the receiver, so it does not
-  // count, unless a scripted flow has no write at all.
+  // A flow ends when its last write completes. The signal that follows only notifies the receiver, so it does
+  // not count, unless a scripted flow has no write at all.
   std::optional<Time> end = record->last_write_completion;
   if (!end && planned.scripted) end = record->last_completion;
   if (end) mark_flow_completed(flow, *record, *end);
 }
 
-// Programs flush their QPs when they shut down, and need not request completions. So neither a flush nor a missing
-// completion counts as a failed flow.
+// Programs flush their QPs when they shut down, and need not request completions. So neither a flush nor a
+// missing completion counts as a failed flow.
 void measure_command_flow(Result& result, std::size_t workload, const QpRecord& record, Time origin) {
   FlowResult& flow = result.flows.emplace_back();
   flow.workload = workload;
@@ -70,8 +70,8 @@ void measure_command_flow(Result& result, std::size_t workload, const QpRecord& 
 }  // namespace
 
 // A kernel needs a few microseconds to launch and post, which a `model` rank does not. To make their results
-// comparable, time 0 is chosen so that the least delayed flow starts exactly when it was planned to. Commands have
-// no planned times, so a run in which a command sends counts from `setup_end`.
+// comparable, time 0 is chosen so that the least delayed flow starts exactly when it was planned to. Commands
+// have no planned times, so a run in which a command sends counts from `setup_end`.
 Time find_time_origin(const std::vector<FlowGroup>& groups, const RunMonitor& monitor, Time setup_end) {
   for (const QpRecord* record : monitor.sorted_records()) {
     if (monitor.jobs().command_workload(record->job)) return setup_end;
@@ -93,7 +93,8 @@ Time find_time_origin(const std::vector<FlowGroup>& groups, const RunMonitor& mo
 void measure_simulated_flows(Result& result, const Scenario& scenario, const std::vector<FlowGroup>& groups,
                              const RunMonitor& monitor, Time origin, FindingLog& findings) {
   for (const FlowGroup& group : groups) {
-    for (std::size_t i = 0; i < group.traffic.flows.size(); ++i) measure_built_in_flow(result, group, i, monitor, origin);
+    for (std::size_t i = 0; i < group.traffic.flows.size(); ++i)
+      measure_built_in_flow(result, group, i, monitor, origin);
     for (check::Finding& finding : tally_group(result, scenario, group)) findings.report(std::move(finding));
   }
   for (const QpRecord* record : monitor.sorted_records()) {

@@ -1,5 +1,5 @@
-// Fills in a result's flows and metrics from what the simulator observed. study/hardware/ has the counterpart for
-// runs on hardware, and flow_metrics.hpp has the steps that both share.
+// Fills in a result's flows and metrics from what the simulator observed. study/hardware/ has the counterpart
+// for runs on hardware, and flow_metrics.hpp has the steps that both share.
 #pragma once
 
 #include <vector>
@@ -9,14 +9,16 @@
 
 namespace verbatim::study {
 
-// Returns the simulated time that the result treats as time 0. `setup_end` is when the workloads were started.
+// Returns the simulated time that the result treats as time 0. `setup_end` is when the workloads were
+// started.
 Time find_time_origin(const std::vector<FlowGroup>& groups, const RunMonitor& monitor, Time setup_end);
-// Adds the flows of built-in workloads and of commands to `result`, which must already list the workloads, and
-// computes their metrics. Reports wrong data to `findings`.
+// Adds the flows of built-in workloads and of commands to `result`, which must already list the workloads,
+// and computes their metrics. Reports wrong data to `findings`.
 void measure_simulated_flows(Result& result, const Scenario& scenario, const std::vector<FlowGroup>& groups,
                              const RunMonitor& monitor, Time origin, FindingLog& findings);
-// Sets the metrics that come from the counters of the fabric and the GPUs. Call it after measure_simulated_flows(),
-// because it replaces that function's totals of time, drops and ECN marks with those of the whole cluster.
+// Sets the metrics that come from the counters of the fabric and the GPUs. Call it after
+// measure_simulated_flows(), because it replaces that function's totals of time, drops and ECN marks with
+// those of the whole cluster.
 void measure_cluster(Result& result, machine::Cluster& cluster, Time simulated_time);
 
 }  // namespace verbatim::study

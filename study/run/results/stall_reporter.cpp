@@ -67,7 +67,8 @@ void StallReporter::report_if_stuck(std::uint32_t rank, std::uint32_t qp_number,
 std::vector<std::string> StallReporter::describe_stalls_on(const fabric::Route& route) {
   std::vector<std::string> stalls;
   if (cluster_.nic(route.source).port().blocked(route.priority))
-    stalls.push_back(topology_.name(route.source) + " cannot send, because flow control from its switch blocks it");
+    stalls.push_back(topology_.name(route.source) +
+                     " cannot send, because flow control from its switch blocks it");
   std::vector<fabric::NodeId> path = cluster_.fabric().path(route);
   path.push_back(route.destination);
   for (const fabric::Queue& queue : cluster_.fabric().stalled()) {

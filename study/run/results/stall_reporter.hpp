@@ -1,5 +1,5 @@
-// Reports stalls, which are places where the fabric has stopped moving packets: PFC and credit deadlocks, pause
-// storms and stuck receivers. It also uses them to explain why a QP got no acknowledgement.
+// Reports stalls, which are places where the fabric has stopped moving packets: PFC and credit deadlocks,
+// pause storms and stuck receivers. It also uses them to explain why a QP got no acknowledgement.
 #pragma once
 
 #include <span>
@@ -17,7 +17,8 @@ class StallReporter {
   StallReporter(machine::Cluster& cluster, const fabric::Topology& topology, FindingLog& findings)
       : cluster_(cluster), topology_(topology), findings_(findings) {}
 
-  // Inspects the whole fabric. Reports each deadlock, and each stuck receiver with the queues that wait behind it.
+  // Inspects the whole fabric. Reports each deadlock, and each stuck receiver with the queues that wait
+  // behind it.
   void report_current_stalls();
   // Reports that the PFC watchdog is about to empty `queue`.
   void report_watchdog(const fabric::Queue& queue);

@@ -23,7 +23,8 @@ struct CoveringInterval {
 };
 
 // A data check compares bytes that a rank received or computed with their known values.
-std::vector<check::Finding> count_data_checks(Result& result, const Scenario& scenario, const FlowGroup& group,
+std::vector<check::Finding> count_data_checks(Result& result, const Scenario& scenario,
+                                              const FlowGroup& group,
                                               std::span<FlowResult> group_flow_results) {
   std::vector<check::Finding> findings;
   for (std::size_t i = 0; i < group.traffic.checks.size(); ++i) {
@@ -42,8 +43,8 @@ std::vector<check::Finding> count_data_checks(Result& result, const Scenario& sc
       message = fmt::format("{} of the {} bytes from rank {} were wrong when their signal reached rank {}",
                             outcome.wrong_bytes, bytes, flow.source, part.rank);
     } else {
-      message = fmt::format("{} of the {} bytes of a result of {} are wrong at rank {}", outcome.wrong_bytes, bytes,
-                            scenario.workloads[part.workload].name, part.rank);
+      message = fmt::format("{} of the {} bytes of a result of {} are wrong at rank {}", outcome.wrong_bytes,
+                            bytes, scenario.workloads[part.workload].name, part.rank);
     }
     findings.push_back({.rule = check::rule::kWrongData, .message = std::move(message), .rank = part.rank});
   }
@@ -78,13 +79,15 @@ void extend_sim_time(Metrics& metrics, Time end) {
   metrics.set(Metric::kSimTime, std::max(nanoseconds(end), metrics[Metric::kSimTime].value_or(0)));
 }
 
-// Returns null for the command of `verbatim exec`, and for every workload of a run that has no built-in traffic.
-const Workload* find_planned_workload(const Scenario& scenario, const std::vector<FlowGroup>& groups, std::size_t index) {
+// Returns null for the command of `verbatim exec`, and for every workload of a run that has no built-in
+// traffic.
+const Workload* find_planned_workload(const Scenario& scenario, const std::vector<FlowGroup>& groups,
+                                      std::size_t index) {
   return index < scenario.workloads.size() && !groups.empty() ? &scenario.workloads[index] : nullptr;
 }
 
-// Returns when each workload was active, and counts its unfinished ranks. A scripted workload lasts from its first
-// rank's start to its last rank's end. Any other workload lasts as long as its flows.
+// Returns when each workload was active, and counts its unfinished ranks. A scripted workload lasts from its
+// first rank's start to its last rank's end. Any other workload lasts as long as its flows.
 std::vector<CoveringInterval> find_workload_intervals(Result& result, const Scenario& scenario,
                                                       const std::vector<FlowGroup>& groups) {
   std::vector<CoveringInterval> intervals(result.workloads.size());

@@ -1,5 +1,5 @@
-// Turns flows, and the outcomes that built-in ranks report, into metrics. Runs in the simulator and on hardware
-// share these steps, and call them in the order in which they are declared.
+// Turns flows, and the outcomes that built-in ranks report, into metrics. Runs in the simulator and on
+// hardware share these steps, and call them in the order in which they are declared.
 #pragma once
 
 #include <vector>
@@ -22,8 +22,8 @@ void tally(Result& result, std::size_t workload, Metric metric, T value) {
 FlowResult& add_planned_flow(Result& result, const FlowGroup& group, std::size_t index);
 // Marks the flow as ok, with the times that its sending rank measured.
 void time_by_rank(FlowResult& flow, const workloads::FlowOutcome& outcome);
-// Counts the group's completed flows, failed flows and verified bytes, and returns a finding for each data check
-// that failed. The group's flows must be the last ones in `result`.
+// Counts the group's completed flows, failed flows and verified bytes, and returns a finding for each data
+// check that failed. The group's flows must be the last ones in `result`.
 std::vector<check::Finding> tally_group(Result& result, const Scenario& scenario, const FlowGroup& group);
 // Sorts the flows by workload, and computes completion-time percentiles and goodput.
 void summarize_flows(Result& result);

@@ -5,7 +5,8 @@
 
 namespace verbatim::study {
 
-Faults::Faults(machine::Cluster& cluster, std::span<const Fault> faults, std::function<void()> before_fault_ends)
+Faults::Faults(machine::Cluster& cluster, std::span<const Fault> faults,
+               std::function<void()> before_fault_ends)
     : Component(cluster.scheduler()),
       cluster_(cluster),
       fabric_(cluster.fabric()),
@@ -83,8 +84,8 @@ void Faults::apply(const Fault& fault, bool is_active) {
   }
 }
 
-// Recomputes a link's settings from all of its active faults. Their losses are independent of each other, and the
-// lowest rate applies.
+// Recomputes a link's settings from all of its active faults. Their losses are independent of each other, and
+// the lowest rate applies.
 void Faults::update_impairments(std::size_t link) {
   fabric::LinkSpec spec = healthy_links_[link];
   for (std::size_t i = 0; i < faults_.size(); ++i) {

@@ -19,8 +19,8 @@ class Faults final : sim::Component {
   // `before_fault_ends` is called just before any fault ends, while its effects can still be inspected.
   Faults(machine::Cluster& cluster, std::span<const Fault> faults, std::function<void()> before_fault_ends);
 
-  // Schedules the faults that begin at a given time, counted from now. Call it at every doorbell: only the first
-  // call has an effect.
+  // Schedules the faults that begin at a given time, counted from now. Call it at every doorbell: only the
+  // first call has an effect.
   void start();
   bool is_awaiting_first_doorbell() const { return !has_started_ && !faults_.empty(); }
 
@@ -47,7 +47,7 @@ class Faults final : sim::Component {
   machine::Cluster& cluster_;
   fabric::Fabric& fabric_;
   std::span<const Fault> faults_;
-  std::vector<State> states_;  // Has one entry for each fault.
+  std::vector<State> states_;                              // Has one entry for each fault.
   std::map<std::size_t, fabric::LinkSpec> healthy_links_;  // The original settings, by link index.
   std::function<void()> before_fault_ends_;
   std::size_t pending_byte_triggers_ = 0;

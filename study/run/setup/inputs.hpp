@@ -10,8 +10,8 @@
 
 namespace verbatim::study {
 
-// Returns the command's program (searched for on PATH if necessary), the existing files that its arguments name,
-// and its PTX files.
+// Returns the command's program (searched for on PATH if necessary), the existing files that its arguments
+// name, and its PTX files.
 std::vector<std::filesystem::path> inputs_of(const supervisor::Command& command);
 // Returns the input files of all the scenario's commands, and the files that were read with the scenario.
 std::vector<std::filesystem::path> inputs_of(const Scenario& scenario);

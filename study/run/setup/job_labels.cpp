@@ -7,7 +7,8 @@
 namespace verbatim::study {
 
 bool JobLabels::has_user_command() const {
-  return std::ranges::any_of(labels_, [](const JobLabel& label) { return label.command_workload.has_value(); });
+  return std::ranges::any_of(labels_,
+                             [](const JobLabel& label) { return label.command_workload.has_value(); });
 }
 
 std::string JobLabels::describe_job(std::uint32_t job, std::uint32_t rank, pid_t pid) const {

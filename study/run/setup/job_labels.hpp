@@ -32,8 +32,8 @@ class JobLabels {
     return job < labels_.size() ? labels_[job].command_workload : std::nullopt;
   }
 
-  // Returns the job's workload and the programs behind its wrapper, as in "train: python3", or "" for an unknown
-  // job. A nonzero `pid` selects the program of that process.
+  // Returns the job's workload and the programs behind its wrapper, as in "train: python3", or "" for an
+  // unknown job. A nonzero `pid` selects the program of that process.
   std::string describe_job(std::uint32_t job, std::uint32_t rank, pid_t pid = 0) const;
   // Returns the same with the rank, as in "rank 3 (train: python3)".
   std::string describe_rank(std::uint32_t job, std::uint32_t rank, pid_t pid = 0) const;

@@ -41,7 +41,8 @@ fabric::Division choose_partitioning(const Scenario& scenario, const RunOptions&
   if (obstacle == nullptr)
     partitioning = fabric::divide(topology, std::max(topology.hosts / kHostsPerPartition, options.threads));
   if (options.threads > 1 && partitioning.count == 0) {
-    const std::string reason = obstacle != nullptr ? obstacle : "a link has no delay, or there are too few hosts";
+    const std::string reason =
+        obstacle != nullptr ? obstacle : "a link has no delay, or there are too few hosts";
     notes.push_back("--threads is unused, because " + reason);
   }
   return partitioning;

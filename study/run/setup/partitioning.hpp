@@ -1,6 +1,6 @@
-// Decides whether a run is split into partitions, and into how many. A partition is a set of hosts and switches
-// with an event queue of its own. Partitions let threads work in parallel, and they also speed up a large run on
-// one thread, because the state of one partition fits in the cache.
+// Decides whether a run is split into partitions, and into how many. A partition is a set of hosts and
+// switches with an event queue of its own. Partitions let threads work in parallel, and they also speed up a
+// large run on one thread, because the state of one partition fits in the cache.
 #pragma once
 
 #include <string>

@@ -19,7 +19,8 @@ using StringMap = std::map<std::string, std::string>;
 // Resolves `run_on: auto`, and refuses `run_on: gpu` in a build without CUDA.
 RunOn resolve_run_on(const Workload& workload, RunOn auto_choice, std::vector<std::string>& notes) {
   if (workload.run_on == RunOn::kCpu || workload.run_on == RunOn::kModel) return workload.run_on;
-  if (supervisor::Installation().has_cuda()) return workload.run_on == RunOn::kAuto ? auto_choice : RunOn::kGpu;
+  if (supervisor::Installation().has_cuda())
+    return workload.run_on == RunOn::kAuto ? auto_choice : RunOn::kGpu;
   if (workload.run_on == RunOn::kGpu) {
     throw CannotRun(
         workload.place +
@@ -59,7 +60,8 @@ const char* name_of(RunOn run_on) {
   return std::array{"gpu", "cpu", "model"}.at(static_cast<std::size_t>(run_on));
 }
 
-std::vector<FlowGroup> group_flows(const Scenario& scenario, Result& result, RunOn auto_choice, bool has_nvlink) {
+std::vector<FlowGroup> group_flows(const Scenario& scenario, Result& result, RunOn auto_choice,
+                                   bool has_nvlink) {
   std::vector<FlowGroup> groups;
   std::map<RunOn, workloads::Builder> builders;
   for (const Workload& workload : scenario.workloads) {
@@ -99,12 +101,13 @@ void check_size(const FlowGroup& group) {
   const double memory_bytes =
       static_cast<double>(sysconf(_SC_PHYS_PAGES)) * static_cast<double>(sysconf(_SC_PAGESIZE));
   if (payload_bytes <= memory_bytes) return;
-  throw CannotRun(
-      fmt::format("`run_on: {}` would need {} of payload, and this machine has {} of memory. Use `run_on: model`",
-                  name_of(group.run_on), show_size(payload_bytes), show_size(memory_bytes)));
+  throw CannotRun(fmt::format(
+      "`run_on: {}` would need {} of payload, and this machine has {} of memory. Use `run_on: model`",
+      name_of(group.run_on), show_size(payload_bytes), show_size(memory_bytes)));
 }
 
-StringMap rank_variables(std::size_t rank, std::size_t world_size, std::uint32_t local_rank, std::uint16_t port) {
+StringMap rank_variables(std::size_t rank, std::size_t world_size, std::uint32_t local_rank,
+                         std::uint16_t port) {
   return {{"RANK", std::to_string(rank)},
           {"WORLD_SIZE", std::to_string(world_size)},
           {"LOCAL_RANK", std::to_string(local_rank)},
@@ -140,7 +143,8 @@ std::string describe_end(int wait_status) {
   if (!WIFSIGNALED(wait_status)) return fmt::format("exited with status {}", WEXITSTATUS(wait_status));
   const int signal = WTERMSIG(wait_status);
   const char* abbreviation = sigabbrev_np(signal);  // Null for a real-time signal.
-  return fmt::format("was killed by signal {} (SIG{})", signal, abbreviation != nullptr ? abbreviation : "RT");
+  return fmt::format("was killed by signal {} (SIG{})", signal,
+                     abbreviation != nullptr ? abbreviation : "RT");
 }
 
 }  // namespace verbatim::study

@@ -1,5 +1,5 @@
-// Decides which ranks run which workloads, and with which command lines and environments. This part of starting
-// a scenario is the same in the simulator (study/run/) and on hardware (study/hardware/).
+// Decides which ranks run which workloads, and with which command lines and environments. This part of
+// starting a scenario is the same in the simulator (study/run/) and on hardware (study/hardware/).
 #pragma once
 
 #include <map>
@@ -21,9 +21,11 @@ struct FlowGroup {
 
 // Returns "gpu", "cpu" or "model".
 const char* name_of(RunOn run_on);
-// Builds the traffic of the built-in workloads, and adds an entry for every workload to `result`. `auto_choice`
-// is what `run_on: auto` means if CUDA is available. `has_nvlink` says whether kernels can use NVLink.
-std::vector<FlowGroup> group_flows(const Scenario& scenario, Result& result, RunOn auto_choice, bool has_nvlink);
+// Builds the traffic of the built-in workloads, and adds an entry for every workload to `result`.
+// `auto_choice` is what `run_on: auto` means if CUDA is available. `has_nvlink` says whether kernels can use
+// NVLink.
+std::vector<FlowGroup> group_flows(const Scenario& scenario, Result& result, RunOn auto_choice,
+                                   bool has_nvlink);
 // Maps each rank of the group to the indexes of the workloads in which it takes part.
 std::map<std::uint32_t, std::set<std::size_t>> ranks_of(const FlowGroup& group);
 // Throws CannotRun if the group's payload does not fit in this machine's memory.
