@@ -55,9 +55,8 @@ struct Workload {
   std::optional<Bandwidth> bandwidth;  // Set only for a collective.
 
   // Exactly one of the next three members is used.
-  std::vector<workloads::Flow> flows;  // Independent flows.
-  std::function<void(workloads::Builder&)>
-      script;  // Adds steps that depend on each other, as in a collective.
+  std::vector<workloads::Flow> flows;               // Independent flows.
+  std::function<void(workloads::Builder&)> script;  // Adds dependent steps, as in a collective.
   std::optional<Program> program;
 
   // Adds the traffic of a built-in workload. Without NVLink, traffic inside a host uses the NICs too.

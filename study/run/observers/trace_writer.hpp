@@ -78,8 +78,8 @@ class TraceWriter final : public fabric::Observer, public nic::Observer, public 
   SpanId last_span_id_ = kNoSpan;
   std::map<SpanId, Span> open_spans_;
   std::unordered_map<const gpu::Launch*, SpanId> kernel_spans_;
-  std::map<std::pair<const fabric::Port*, unsigned>, SpanId>
-      pause_spans_;  // The key is a port and a priority.
+  // The key is a port and a priority.
+  std::map<std::pair<const fabric::Port*, unsigned>, SpanId> pause_spans_;
   std::unordered_map<QpKey, sim::Fifo<OutstandingWqe>> outstanding_wqes_;
   std::unordered_map<const fabric::Port*, QueueSample> last_queue_samples_;
 };
