@@ -70,7 +70,7 @@ TEST_F(Verdicts, AJobOnSeveralHostsThatNeverUsesTheFabricGetsAWarning) {
 TEST_F(Verdicts, TheTimeoutOfAHealthyProgramBlamesNoCause) {
   for (const char* name : {"sends_for_ever", "queries_for_ever", "posts_and_sleeps"}) {
     for (const char* timeout : {"400ms", "500ms", "1s"}) {
-      const Outcome outcome = exec(cases(name), std::string("--timeout ") + timeout);
+      const Outcome outcome = exec(process_case(name), std::string("--timeout ") + timeout);
       EXPECT_THAT(outcome.err, AllOf(HasSubstr("[timeout]"), Not(HasSubstr("first cause")),
                                      Not(HasSubstr("GPU")), Not(HasSubstr("will not come"))))
           << name;
