@@ -1,4 +1,4 @@
-// Writes the pcap file of --capture. Each packet appears once, at the time when it reached its host or was
+// Writes the pcap file of --pcap. Each packet appears once, at the time when it reached its host or was
 // dropped. PFC pause frames appear too. RunMonitor decides what is written.
 #pragma once
 
