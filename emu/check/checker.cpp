@@ -7,128 +7,150 @@
 #include "emu/gpu/sm/warp.hpp"
 
 namespace verbatim::check {
+namespace {
 
-void Checker::stop(bool hung) {
-  // A thread that was cut off between two doorbells has done nothing wrong.
-  constexpr Time kLongestGap = 1ms;
+// The send doorbell registers are in the second half of a UAR page, 256 bytes apart.
+bool is_send_doorbell_register(memory::Address address) {
+  constexpr memory::Address kSecondHalfOfPage = 0x800;
+  constexpr memory::Address kRegisterStride = 0x100;
+  return (address & kSecondHalfOfPage) != 0 && address % kRegisterStride == 0;
+}
+
+}  // namespace
+
+void Checker::stop(bool has_hung) {
+  // A timeout may have stopped a correct thread between its two doorbells, so a recent one is not reported.
+  constexpr Time kMaxDoorbellGap = 1ms;
   for (Queue& queue : ledger_.queues()) {
-    if (queue.qp != nullptr &&
-        (hung || !queue.unbacked || queue.unbacked->time + kLongestGap < ledger_.now()))
-      queues_.settle(queue);
+    const bool may_ring_again =
+        !has_hung && queue.early_doorbell && queue.early_doorbell->time + kMaxDoorbellGap >= ledger_.now();
+    if (queue.qp != nullptr && !may_ring_again) queue_rules_.report_pending(queue);
   }
 }
 
 void Checker::accessed(const memory::AddressSpace& space, const memory::Actor& actor, memory::Address address,
-                       std::uint64_t size, bool write) {
+                       std::uint64_t size, bool is_write) {
+  // The GPU and the NIC report their other accesses in more detail, through their own observers.
   if (actor.kind == memory::Actor::Kind::kCopyEngine)
-    data_.copied(*ledger_.find(space), address, size, write);
+    data_rules_.on_copy(*ledger_.find_process(space), address, size, is_write);
 }
 
 void Checker::unmapping(const memory::AddressSpace& space, const memory::Region& region) {
-  if (region.bytes != nullptr && !region.is_shared())
-    ledger_.shadow.forget(Ledger::locate(*ledger_.find(space), &region, region.base), region.size);
+  if (region.bytes == nullptr || region.is_shared()) return;
+  ledger_.shadow.erase(Ledger::location_of(*ledger_.find_process(space), &region, region.base), region.size);
 }
 
 void Checker::enqueued(const gpu::Launch& launch) {
   launch.context().space().set_observer(this);
-  Process& process = ledger_.add_process(launch.context().space());
-  data_.host_acted(process);
-  process.launched = process.knows->hosts;
+  Process& process = ledger_.find_or_add_process(launch.context().space());
+  data_rules_.on_host_action(process);
+  process.last_launch_tick = process.knows->host_tick;
 }
 
 void Checker::started(const gpu::Launch& launch) {
-  ledger_.sites.forget_instructions();
-  ++ledger_.add_process(launch.context().space()).kernels;
+  ledger_.sites.clear_instruction_cache();
+  ++ledger_.find_or_add_process(launch.context().space()).kernels;
 }
 
-void Checker::ended(const gpu::Launch& launch, bool whole) {
-  Process& process = ledger_.add_process(launch.context().space());
+void Checker::ended(const gpu::Launch& launch, bool ran_to_completion) {
+  Process& process = ledger_.find_or_add_process(launch.context().space());
   --process.kernels;
   for (Queue* queue : process.queues) {
-    if (!whole) queue->unbacked.reset();
-    if (process.kernels == 0 && queue->qp != nullptr) queues_.settle(*queue);
+    if (!ran_to_completion) queue->early_doorbell.reset();
+    if (process.kernels == 0 && queue->qp != nullptr) queue_rules_.report_pending(*queue);
   }
-  process.fences.end(launch);
+  process.fences.on_kernel_end(launch);
 }
 
 void Checker::accessed(const gpu::Access& access) {
-  if (access.region->device != nullptr) {
-    if (const auto unanswered = std::exchange(ringing_, {}))
-      queues_.rung_in_vain(unanswered->site, unanswered->control);
+  const bool is_mmio = access.region->device != nullptr;
+  if (is_mmio) {
+    if (pending_doorbell_) queue_rules_.report_ignored_doorbell(*pending_doorbell_);
+    pending_doorbell_.reset();
     return;
   }
-  Process& process = *ledger_.find(access.warp->context().space());
-  const Location start = Ledger::locate(process, access.region, access.address);
-  ledger_.shadow.for_each_page(
-      start, access.bytes, true, [&](Page& page, unsigned first, unsigned end, std::uint64_t before) {
-        const auto done = static_cast<std::uint32_t>(before);
-        data_.accessed(process, access, page, first, end, done);
-        for (std::uint32_t offset = done; access.write && !page.queues.empty() && offset < done + end - first;
-             offset += access.size) {
-          for (Queue* queue : page.queues) {
-            if (QueueRules::concerns(*queue, start + offset, access.size))
-              queues_.stored(*queue, start + offset,
-                             {process.fences.batch_of(*access.warp, access.lane + offset / access.size),
-                              ledger_.sites.of(access, offset)});
-          }
-        }
-      });
+  Process& process = *ledger_.find_process(access.warp->context().space());
+  const Location start = Ledger::location_of(process, access.region, access.address);
+  ledger_.shadow.for_each_page(start, access.bytes, MissingPages::kCreate, [&](const PagePart& part) {
+    data_rules_.on_kernel_access(process, access, part);
+    if (access.write && !part.page.queues.empty()) check_queue_stores(process, access, start, part);
+  });
 }
 
-// The send registers lie in the second half of a UAR page, 256 bytes apart.
+// Passes each lane's store to the queue rules, if it is to a send ring or a doorbell record.
+void Checker::check_queue_stores(Process& process, const gpu::Access& access, Location start,
+                                 const PagePart& part) {
+  const auto first_offset = static_cast<std::uint32_t>(part.offset);
+  for (std::uint32_t offset = first_offset; offset < first_offset + part.bytes.size();
+       offset += access.size) {
+    for (Queue* queue : part.page.queues) {
+      if (!QueueRules::is_in_ring_or_record(*queue, start + offset, access.size)) continue;
+      const unsigned lane = access.lane + offset / access.size;
+      const QueueStore store{.batch = process.fences.current_batch(*access.warp, lane),
+                             .site = ledger_.sites.site_of(access, offset)};
+      queue_rules_.on_store(*queue, start + offset, store);
+    }
+  }
+}
+
 void Checker::storing_to_device(const gpu::Access& access, std::span<const std::byte> data) {
-  if (data.size() < sizeof(std::uint64_t) || (access.address & 0x8ff) != 0x800) return;
-  ringing_ = {ledger_.sites.of(access), 0};
-  std::memcpy(&ringing_->control, data.data(), sizeof ringing_->control);
+  std::uint64_t value = 0;
+  if (data.size() < sizeof value || !is_send_doorbell_register(access.address)) return;
+  std::memcpy(&value, data.data(), sizeof value);
+  pending_doorbell_ = {.site = ledger_.sites.site_of(access), .value = value};
 }
 
 void Checker::released(const gpu::Warp& warp, gpu::Lanes lanes, gpu::Scope scope) {
-  ledger_.find(warp.context().space())->fences.release(warp, lanes, scope);
+  ledger_.find_process(warp.context().space())->fences.on_release(warp, lanes, scope);
 }
 
-// `model` ranks have no process, and are Verbatim's own.
 void Checker::created(const nic::QueuePair& qp) {
   memory::AddressSpace& space = *qp.spec().space;
+  // A `model` rank has no process. It runs Verbatim's own code, which is not checked.
   if (space.pid() == 0) return;
   space.set_observer(this);
-  queues_.add(ledger_.add_queue(ledger_.add_process(space), qp));
+  queue_rules_.add(ledger_.add_queue(ledger_.find_or_add_process(space), qp));
 }
 
 void Checker::destroying(const nic::QueuePair& qp) {
   Queue* queue = ledger_.find(qp);
   if (queue == nullptr) return;
-  queues_.remove(*queue);
-  ledger_.retire(*queue);
-  if (ledger_.forget_retired()) data_.prune();
+  queue_rules_.remove(*queue);
+  ledger_.mark_destroyed(*queue);
+  if (ledger_.collect_destroyed_queues()) data_rules_.prune_cq_clocks();
 }
 
 void Checker::doorbell(const nic::QueuePair& qp) {
   Queue* queue = ledger_.find(qp);
-  const std::optional<Ringing> ringing = std::exchange(ringing_, {});
+  const std::optional<KernelDoorbell> kernel_doorbell = std::exchange(pending_doorbell_, {});
   if (queue == nullptr) return;
-  ringing ? queues_.rung_by_kernel(*queue, ringing->site, ringing->control) : queues_.rung_by_host(*queue);
+  if (kernel_doorbell) {
+    queue_rules_.on_kernel_doorbell(*queue, *kernel_doorbell);
+  } else {
+    queue_rules_.on_host_doorbell(*queue);
+  }
 }
 
 void Checker::fetched(const nic::QueuePair& qp, const nic::SendWqe& wqe) {
   Queue* queue = ledger_.find(qp);
   if (queue == nullptr) return;
-  queues_.fetched(*queue, wqe);
-  if (const auto message = queue->message(wqe.index);
-      message && qp.state() == nic::QpState::kReadyToSend && !is_local(wqe.opcode))
+  queue_rules_.on_fetch(*queue, wqe);
+  const std::shared_ptr<Message> message = queue->message(wqe.index);
+  if (message && qp.state() == nic::QpState::kReadyToSend && !is_local(wqe.opcode))
     check_connection(ledger_, *queue, message->site);
 }
 
 void Checker::completed(const nic::QueuePair& qp, const nic::Completion& completion) {
   Queue* queue = ledger_.find(qp);
   if (queue == nullptr) return;
-  data_.completed(*queue, completion);
+  data_rules_.on_completion(*queue, completion);
   if (completion.syndrome == nic::Syndrome::kNone || completion.syndrome == nic::Syndrome::kFlushed) return;
-  queue->failure = {ledger_.now(), completion,
-                    completion.of_requester() ? queue->message(completion.index) : nullptr};
-  if (const Message* message = queue->failure->message.get()) {
-    check_keys(ledger_, *queue, *message, completion.syndrome);
-    check_connection(ledger_, *queue, message->site);
-  }
+  const std::shared_ptr<Message> message =
+      completion.of_requester() ? queue->message(completion.index) : nullptr;
+  queue->failure = {.time = ledger_.now(), .completion = completion, .message = message};
+  if (!message) return;
+  check_key_byte_order(ledger_, *queue, *message, completion.syndrome);
+  check_connection(ledger_, *queue, message->site);
 }
 
 }  // namespace verbatim::check

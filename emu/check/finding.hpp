@@ -1,3 +1,5 @@
+// A finding reports something wrong in a run, and a rule names the kind of thing. docs/rules.md describes
+// each rule to users.
 #pragma once
 
 #include <array>
@@ -15,7 +17,7 @@ enum class Severity : std::uint8_t { kOff, kWarning, kError };
 
 struct Rule {
   std::string_view name;
-  Severity severity;
+  Severity severity;  // the default, which a scenario can override
 };
 
 namespace rule {
@@ -25,10 +27,10 @@ inline constexpr Rule kRankFailed{"rank-failed", Severity::kError};
 inline constexpr Rule kWrongData{"wrong-data", Severity::kError};
 inline constexpr Rule kGpuFault{"gpu-fault", Severity::kError};
 inline constexpr Rule kCqOverrun{"cq-overrun", Severity::kError};
-// A program may provoke one on purpose. A built-in flow that gets one has failed anyway.
+// A program may cause an error completion on purpose. A built-in flow that gets one fails the run anyway.
 inline constexpr Rule kErrorCompletion{"error-completion", Severity::kWarning};
 inline constexpr Rule kUnfencedWqe{"unfenced-wqe", Severity::kError};
-// NVIDIA's own libraries fence at GPU scope, so this stricter reading must be asked for.
+// NVIDIA's own libraries fence at GPU scope, so users must turn this stricter rule on themselves.
 inline constexpr Rule kGpuScopeFence{"gpu-scope-fence", Severity::kOff};
 inline constexpr Rule kBadWqe{"bad-wqe", Severity::kError};
 inline constexpr Rule kRecordMismatch{"record-mismatch", Severity::kError};
@@ -53,36 +55,41 @@ inline constexpr Rule kUnsupported{"unsupported", Severity::kError};
 inline constexpr Rule kNotice{"notice", Severity::kWarning};
 }  // namespace rule
 
+// The rules that apply whether or not the checker is on.
 inline constexpr std::array kRules{
     rule::kHang,      rule::kTimeout,         rule::kRankFailed,    rule::kWrongData,   rule::kGpuFault,
     rule::kCqOverrun, rule::kErrorCompletion, rule::kFaultNotFired, rule::kDeadlock,    rule::kPauseStorm,
     rule::kIdle,      rule::kUnusedFabric,    rule::kBadSetup,      rule::kUnsupported, rule::kNotice};
 
-// Those that only the checker finds.
+// The rules that need the checker.
 inline constexpr std::array kCheckerRules{
     rule::kUnfencedWqe,     rule::kGpuScopeFence, rule::kBadWqe,     rule::kRecordMismatch,
     rule::kSlotOverwritten, rule::kSourceChanged, rule::kEarlyRead,  rule::kCrossQpSignal,
     rule::kUnorderedWrites, rule::kLateWrite,     rule::kSwappedKey, rule::kMtuMismatch,
     rule::kPsnMismatch,     rule::kUnroutableGid, rule::kLossyClass};
 
-// Beyond so many of a rule, findings are only counted.
+// Further findings of the same rule are only counted.
 inline constexpr std::size_t kMostFindingsPerRule = 16;
 
-constexpr Rule as_warning(const Rule& rule, bool lowered = true) {
-  return {rule.name, lowered ? Severity::kWarning : rule.severity};
+// Returns the rule as a warning if `condition` holds, and otherwise unchanged.
+constexpr Rule as_warning(const Rule& rule, bool condition) {
+  return {rule.name, condition ? Severity::kWarning : rule.severity};
 }
+
+constexpr Rule always_warning(const Rule& rule) { return {rule.name, Severity::kWarning}; }
 
 struct Finding {
   Rule rule;
   std::string message;
   Time time{};
   std::optional<std::uint32_t> rank{};
+  // If a kernel is at fault, these four give the GPU thread and its line in the user's own file.
   std::optional<std::uint64_t> block{};
   std::optional<std::uint32_t> thread{};
   std::string file{};
   std::uint32_t line = 0;
-  std::vector<std::string> related{};
-  std::uint64_t count = 1;  // repeats fold into the first
+  std::vector<std::string> related{};  // further lines, with details and the remedy
+  std::uint64_t count = 1;             // how often it occurred; the other fields describe the first time
 };
 
 }  // namespace verbatim::check

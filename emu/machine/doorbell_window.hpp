@@ -1,4 +1,5 @@
-// The PCIe path by which a GPU reaches a NIC's doorbells.
+// Lets a kernel ring a NIC's doorbells. When a program registers a UAR (user access region) page with CUDA, a
+// DoorbellWindow is mapped at that address, and passes the GPU's stores on to the NIC.
 #pragma once
 
 #include <cstdint>
@@ -10,33 +11,36 @@
 
 namespace verbatim::machine {
 
-// A user access region of the NIC, or the part of one from `start` on, as the target of a GPU's stores.
 class DoorbellWindow final : public memory::Device {
  public:
   static constexpr std::uint64_t kPageSize = 4096;
+  // The send doorbell registers, which are also the BlueFlame buffers, are in the second half of the page.
   static constexpr std::uint64_t kFirstRegister = 0x800;
   static constexpr std::uint64_t kRegisterStride = 0x100;
   static constexpr std::uint64_t kRegisters = 4;
 
-  DoorbellWindow(nic::Nic& nic, std::uint32_t uar, std::uint64_t start)
-      : nic_(nic), uar_(uar), start_(start) {}
+  // The window covers the UAR page from `start_offset` onwards.
+  DoorbellWindow(nic::Nic& nic, std::uint32_t uar, std::uint64_t start_offset)
+      : nic_(nic), uar_(uar), start_offset_(start_offset) {}
 
-  // Of a BlueFlame copy, only the fact counts: the ring holds the same WQE.
   void store(std::uint64_t offset, std::span<const std::byte> data) override {
-    const std::uint64_t at = start_ + offset - kFirstRegister;
-    if (at >= kRegisters * kRegisterStride || data.size() < sizeof control_) return;
-    if (at % kRegisterStride == 0) {
-      std::memcpy(&control_, data.data(), sizeof control_);
-      nic_.doorbell(uar_, control_);
+    // An offset before the first register wraps around, and so is out of range too.
+    const std::uint64_t offset_in_registers = start_offset_ + offset - kFirstRegister;
+    if (offset_in_registers >= kRegisters * kRegisterStride || data.size() < sizeof last_doorbell_) return;
+    const std::uint64_t offset_in_register = offset_in_registers % kRegisterStride;
+    if (offset_in_register == 0) {
+      std::memcpy(&last_doorbell_, data.data(), sizeof last_doorbell_);
+      nic_.doorbell(uar_, last_doorbell_);
     }
-    if (at % kRegisterStride + data.size() == nic::kBasicBlock) nic_.blueflame(uar_, control_);
+    // The NIC only needs to know that a BlueFlame copy is complete, because the send ring holds the same WQE.
+    if (offset_in_register + data.size() == nic::kBasicBlock) nic_.blueflame(uar_, last_doorbell_);
   }
 
  private:
   nic::Nic& nic_;
   std::uint32_t uar_;
-  std::uint64_t start_;
-  std::uint64_t control_ = 0;  // as last stored
+  std::uint64_t start_offset_;
+  std::uint64_t last_doorbell_ = 0;  // the first 8 bytes of a WQE's control segment
 };
 
 }  // namespace verbatim::machine

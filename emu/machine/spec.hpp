@@ -1,3 +1,4 @@
+// Describes all the hardware of a cluster. The scenario reader fills this in, and Cluster builds the models.
 #pragma once
 
 #include <cstdint>
@@ -15,10 +16,12 @@ struct ClusterSpec {
   fabric::Topology topology;
   fabric::SwitchSpec switches{};
   nic::NicSpec nic{};
-  std::map<std::uint32_t, std::uint32_t> mtu_overrides{};  // by host
+  std::map<std::uint32_t, std::uint32_t>
+      mtu_overrides{};  // the port MTU of each host that differs from `nic`
   HostSpec host{};
-  bool hostile = false;                             // timing is adverse, but legal
-  std::map<fabric::HostId, std::string> sockets{};  // QEMU's, by the NIC whose place its guest takes
+  bool hostile = false;  // add random delays that real hardware is allowed to have
+  // For each NIC that a QEMU guest replaces, the path of the socket that carries the guest's frames.
+  std::map<fabric::HostId, std::string> sockets{};
 
   std::uint32_t hosts() const { return topology.hosts / host.nics; }
   std::uint32_t ranks() const { return hosts() * host.gpus; }

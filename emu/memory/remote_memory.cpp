@@ -9,116 +9,141 @@
 namespace verbatim::memory {
 namespace {
 
-constexpr std::size_t kMostStreams = 16;  // of each kind; further messages go packet by packet
-constexpr std::size_t kFirstRead = 16 << 10;
-constexpr std::size_t kLongestStream = 128 << 10;
-constexpr unsigned kOldestRead = 8;  // after which its message is taken to have been given up
+// The limit applies to reads and to writes separately. Further messages make a system call for each packet.
+constexpr std::size_t kMaxBuffers = 16;
+constexpr std::size_t kBufferBytes = 128 << 10;
+// A longer access gains nothing from a buffer.
+constexpr std::size_t kMaxBufferedAccessBytes = 16 << 10;
+// Each refill of a read buffer fetches this many times as much as the one before, up to kBufferBytes.
+constexpr std::size_t kReadAheadGrowth = 4;
+constexpr std::size_t kMinReadAheadBytes = kMaxBufferedAccessBytes;
+// A message that is not read during this many synchronizations is assumed to have been abandoned.
+constexpr unsigned kMaxIdleSyncs = 8;
 
-// Returns how many bytes it has moved. One call moves at most 2 GiB, so a short one is not yet a failure.
-template <auto Call>
+// Returns how many bytes were copied. One call copies at most 2 GiB, so a short count is not yet a failure.
+template <auto SystemCall>
 std::size_t transfer(pid_t pid, Address address, const std::byte* data, std::size_t size) {
   std::size_t done = 0;
   while (done < size && pid != 0) {
     const iovec local{const_cast<std::byte*>(data) + done, size - done};
     const iovec remote{std::bit_cast<void*>(address + done), size - done};
-    const ssize_t moved = Call(pid, &local, 1, &remote, 1, 0);
-    if (moved <= 0) break;
-    done += static_cast<std::size_t>(moved);
+    const ssize_t copied = SystemCall(pid, &local, 1, &remote, 1, /*flags=*/0);
+    if (copied <= 0) break;
+    done += static_cast<std::size_t>(copied);
   }
   return done;
 }
 
+bool read_directly(pid_t pid, Address address, std::span<std::byte> data) {
+  return transfer<process_vm_readv>(pid, address, data.data(), data.size()) == data.size();
+}
+
+bool write_directly(pid_t pid, Address address, std::span<const std::byte> data) {
+  return transfer<process_vm_writev>(pid, address, data.data(), data.size()) == data.size();
+}
+
 }  // namespace
 
-bool RemoteMemory::is_gone() const {
-  std::byte byte{};
-  return pid_ != 0 && transfer<process_vm_readv>(pid_, 0, &byte, 1) == 0 && errno == ESRCH;
+bool RemoteMemory::has_process_exited() const {
+  // Reading address 0 always fails, and errno tells a bad address from a missing process.
+  std::byte probe{};
+  return pid_ != 0 && !read_directly(pid_, /*address=*/0, {&probe, 1}) && errno == ESRCH;
 }
 
-// The one that ends at `address`, or else an idle one.
-RemoteMemory::Stream* RemoteMemory::stream_for(std::vector<Stream>& streams, Address address,
-                                               bool may_begin) {
-  auto found = std::ranges::find_if(
-      streams, [&](const Stream& each) { return each.size > 0 && each.end() == address; });
-  if (found != streams.end()) return &*found;
-  if (!may_begin) return nullptr;
-  found = std::ranges::find(streams, 0, &Stream::size);
-  if (found == streams.end() && streams.size() == kMostStreams) return nullptr;
-  Stream& stream = found != streams.end()
-                       ? *found
-                       : streams.emplace_back(Stream{.room = std::vector<std::byte>(kLongestStream)});
-  stream.start = address;
-  return &stream;
+// Returns the buffer that ends at `address`. Failing that, returns a free one if `may_allocate`, or else
+// null.
+RemoteMemory::Buffer* RemoteMemory::find_buffer(std::vector<Buffer>& buffers, Address address,
+                                                bool may_allocate) {
+  const auto continued = std::ranges::find_if(
+      buffers, [&](const Buffer& buffer) { return buffer.size > 0 && buffer.end() == address; });
+  if (continued != buffers.end()) return &*continued;
+  if (!may_allocate) return nullptr;
+  auto unused = std::ranges::find(buffers, 0, &Buffer::size);
+  if (unused == buffers.end()) {
+    if (buffers.size() == kMaxBuffers) return nullptr;
+    unused = buffers.insert(buffers.end(), Buffer{.bytes = std::vector<std::byte>(kBufferBytes)});
+  }
+  unused->start = address;
+  return &*unused;
 }
 
-bool RemoteMemory::flush(Stream& stream) {
-  const bool whole =
-      transfer<process_vm_writev>(pid_, stream.start, stream.room.data(), stream.size) == stream.size;
-  stream.start = stream.end();
-  stream.size = 0;
-  return whole;
+bool RemoteMemory::flush(Buffer& buffer) {
+  const bool succeeded = write_directly(pid_, buffer.start, {buffer.bytes.data(), buffer.size});
+  buffer.start = buffer.end();
+  buffer.size = 0;
+  return succeeded;
 }
 
 void RemoteMemory::flush_overlapping(Address address, std::size_t length) {
-  for (Stream& stream : writes_) {
-    if (stream.overlaps(address, length) && !flush(stream)) failed_before_.insert(stream.start);
+  for (Buffer& buffer : write_buffers_) {
+    if (!buffer.overlaps(address, length)) continue;
+    if (!flush(buffer)) failed_write_ends_.insert(buffer.end());
   }
 }
 
-void RemoteMemory::settle(bool keep_reading) {
+void RemoteMemory::synchronize(bool keep_read_ahead) {
   flush_overlapping(0, SIZE_MAX);
-  for (Stream& stream : reads_) {
-    if (!keep_reading || ++stream.age > kOldestRead) stream.size = 0;
+  for (Buffer& buffer : read_buffers_) {
+    if (keep_read_ahead) ++buffer.idle_syncs;
+    if (!keep_read_ahead || buffer.idle_syncs > kMaxIdleSyncs) buffer.size = 0;
   }
 }
 
-bool RemoteMemory::read(Address address, std::span<std::byte> data, std::uint64_t following) {
-  const Address last = address + data.size() + following;
-  const auto holds = [&](const Stream& each) {
-    return each.next == address && each.last == last && each.overlaps(address, 1) &&
-           data.size() <= each.end() - address;
+bool RemoteMemory::read(Address address, std::span<std::byte> data, std::uint64_t remaining_bytes) {
+  const Address message_end = address + data.size() + remaining_bytes;
+  const auto has_requested_bytes = [&](const Buffer& buffer) {
+    return buffer.next_read == address && buffer.message_end == message_end && buffer.overlaps(address, 1) &&
+           data.size() <= buffer.end() - address;
   };
-  auto* stream = std::to_address(std::ranges::find_if(reads_, holds));
-  if (stream == std::to_address(reads_.end())) {
-    // This message might otherwise catch up with one that was given up before the process last ran.
-    for (Stream& each : reads_) {
-      if (each.last == last && each.age > 0) each.size = 0;
+  Buffer* buffer = nullptr;
+  if (const auto found = std::ranges::find_if(read_buffers_, has_requested_bytes);
+      found != read_buffers_.end()) {
+    buffer = &*found;
+  } else {
+    // A message from the same memory may have been abandoned before the process last ran. Its buffer is
+    // stale, and this message would otherwise use it on reaching the same address.
+    for (Buffer& other : read_buffers_) {
+      if (other.message_end == message_end && other.idle_syncs > 0) other.size = 0;
     }
-    stream = following > 0 && data.size() <= kFirstRead ? stream_for(reads_, address, true) : nullptr;
-    const std::size_t size =
-        stream == nullptr
-            ? data.size()
-            : std::min(data.size() + following, std::clamp(4 * stream->size, kFirstRead, kLongestStream));
+    if (remaining_bytes > 0 && data.size() <= kMaxBufferedAccessBytes)
+      buffer = find_buffer(read_buffers_, address, /*may_allocate=*/true);
+    if (buffer == nullptr) {
+      flush_overlapping(address, data.size());
+      return read_directly(pid_, address, data);
+    }
+    const std::size_t read_ahead =
+        std::clamp(kReadAheadGrowth * buffer->size, kMinReadAheadBytes, kBufferBytes);
+    const std::size_t size = std::min(data.size() + remaining_bytes, read_ahead);
     flush_overlapping(address, size);
-    if (stream == nullptr) return transfer<process_vm_readv>(pid_, address, data.data(), size) == size;
-    stream->start = stream->next = address;
-    stream->last = last;
-    stream->size = transfer<process_vm_readv>(pid_, address, stream->room.data(), size);
-    if (!holds(*stream)) return false;
+    buffer->start = address;
+    buffer->next_read = address;
+    buffer->message_end = message_end;
+    buffer->size = transfer<process_vm_readv>(pid_, address, buffer->bytes.data(), size);
+    if (!has_requested_bytes(*buffer)) return false;
   }
-  std::copy_n(&stream->room[address - stream->start], data.size(), data.data());
-  stream->next += data.size();
-  stream->age = 0;
-  if (following == 0) stream->size = 0;
+  std::copy_n(&buffer->bytes[address - buffer->start], data.size(), data.data());
+  buffer->next_read += data.size();
+  buffer->idle_syncs = 0;
+  if (remaining_bytes == 0) buffer->size = 0;
   return true;
 }
 
-bool RemoteMemory::write(Address address, std::span<const std::byte> data, std::uint64_t following) {
-  for (Stream& stream : reads_) {
-    if (stream.overlaps(address, data.size())) stream.size = 0;
+bool RemoteMemory::write(Address address, std::span<const std::byte> data, std::uint64_t remaining_bytes) {
+  for (Buffer& buffer : read_buffers_) {
+    if (buffer.overlaps(address, data.size())) buffer.size = 0;
   }
   flush_overlapping(address, data.size());
-  if (!failed_before_.empty() && failed_before_.erase(address) > 0) return false;
-  Stream* const stream = data.size() <= kFirstRead ? stream_for(writes_, address, following > 0) : nullptr;
-  if (stream == nullptr)
-    return transfer<process_vm_writev>(pid_, address, data.data(), data.size()) == data.size();
-  // The end of a message goes by itself and last, since programs poll its last byte.
-  if ((following == 0 || stream->size + data.size() > kLongestStream) && !flush(*stream)) return false;
-  if (following == 0)
-    return transfer<process_vm_writev>(pid_, address, data.data(), data.size()) == data.size();
-  // Not ranges::copy, which g++ 12 makes a loop over bytes.
-  std::copy_n(data.data(), data.size(), stream->room.data() + stream->size);
-  stream->size += data.size();
+  if (!failed_write_ends_.empty() && failed_write_ends_.erase(address) > 0) return false;
+  if (data.size() > kMaxBufferedAccessBytes) return write_directly(pid_, address, data);
+  const bool is_last_packet = remaining_bytes == 0;
+  Buffer* const buffer = find_buffer(write_buffers_, address, /*may_allocate=*/!is_last_packet);
+  if (buffer == nullptr) return write_directly(pid_, address, data);
+  // The last packet is written after all the others, by its own call, because programs poll its last byte.
+  if (is_last_packet) return flush(*buffer) && write_directly(pid_, address, data);
+  if (buffer->size + data.size() > kBufferBytes && !flush(*buffer)) return false;
+  // g++ 12 compiles std::ranges::copy to a loop over bytes, so std::copy_n is faster.
+  std::copy_n(data.data(), data.size(), buffer->bytes.data() + buffer->size);
+  buffer->size += data.size();
   return true;
 }
 

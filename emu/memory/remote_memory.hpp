@@ -1,6 +1,6 @@
-// A process's own memory. A system call costs more than a packet's worth of copying, so the packets of a long
-// message share calls: reads run ahead, and writes are gathered. No process can tell, provided that `settle`
-// is called before any of them goes on.
+// Accesses the memory of another process, through process_vm_readv and process_vm_writev. A system call costs
+// more than copying a packet, so the packets of a long message share calls: reads fetch ahead, and writes are
+// buffered. The process cannot notice this, provided that `synchronize` is called before any process resumes.
 #pragma once
 
 #include <sys/types.h>
@@ -17,29 +17,31 @@ namespace verbatim::memory {
 
 class RemoteMemory {
  public:
-  // With a `pid` of 0 every access fails.
+  // With a `pid` of 0, every access fails.
   explicit RemoteMemory(pid_t pid) : pid_(pid) {}
   pid_t pid() const { return pid_; }
-  // A process loses its memory some time before anybody is told of its end.
-  bool is_gone() const;
+  // Probes the process's memory, which the kernel releases some time before it reports the exit.
+  bool has_process_exited() const;
 
-  // `following` is how many bytes the caller will access next, straight behind these. If a gathered write
-  // fails, the one that follows it says so.
-  [[nodiscard]] bool read(Address address, std::span<std::byte> data, std::uint64_t following = 0);
-  [[nodiscard]] bool write(Address address, std::span<const std::byte> data, std::uint64_t following = 0);
-  // With `keep_reading`, a message that is under way keeps what was read ahead for it: that suits a process
-  // which runs beside the simulator anyway.
-  void settle(bool keep_reading = false);
+  // `remaining_bytes` is how many bytes the caller will access next, directly after these. If a buffered
+  // write fails later, then the write that continues it returns false.
+  [[nodiscard]] bool read(Address address, std::span<std::byte> data, std::uint64_t remaining_bytes = 0);
+  [[nodiscard]] bool write(Address address, std::span<const std::byte> data,
+                           std::uint64_t remaining_bytes = 0);
+  // Flushes the buffered writes and discards what was read ahead. With `keep_read_ahead`, a message that is
+  // still being read keeps its buffer. That suits a process that runs concurrently with the simulator anyway.
+  void synchronize(bool keep_read_ahead = false);
 
  private:
-  struct Stream {
+  // Holds the bytes [start, start + size) of one message. The buffer is free if `size` is 0.
+  struct Buffer {
     Address start = 0;
     std::size_t size = 0;
-    std::vector<std::byte> room{};
-    // Of a read: what its message has yet to take, and how often it has been settled since it last took any.
-    Address next = 0;
-    Address last = 0;
-    unsigned age = 0;
+    std::vector<std::byte> bytes{};
+    // Only read buffers use the rest.
+    Address next_read = 0;    // where the message's next packet starts
+    Address message_end = 0;  // the address after the message's last byte
+    unsigned idle_syncs = 0;  // calls of `synchronize` since the last read
 
     Address end() const { return start + size; }
     bool overlaps(Address address, std::size_t length) const {
@@ -47,14 +49,14 @@ class RemoteMemory {
     }
   };
 
-  bool flush(Stream& stream);
+  static Buffer* find_buffer(std::vector<Buffer>& buffers, Address address, bool may_allocate);
+  bool flush(Buffer& buffer);
   void flush_overlapping(Address address, std::size_t length);
-  static Stream* stream_for(std::vector<Stream>& streams, Address address, bool may_begin);
 
   pid_t pid_;
-  std::vector<Stream> reads_;
-  std::vector<Stream> writes_;
-  std::set<Address> failed_before_;
+  std::vector<Buffer> read_buffers_;
+  std::vector<Buffer> write_buffers_;
+  std::set<Address> failed_write_ends_;  // of buffered writes whose failure has not been returned yet
 };
 
 }  // namespace verbatim::memory
