@@ -1,4 +1,5 @@
-// Real speed between two processes, beside a plain copy between the same two. Run it under `verbatim exec`.
+// Measures the emulator's wall-clock bandwidth, message rate and latency between two processes. A plain
+// process_vm_writev between the same processes is the baseline. Run it under `verbatim exec`.
 #include <sys/uio.h>
 
 #include <bit>
@@ -9,34 +10,71 @@
 namespace verbatim::test {
 namespace {
 
-constexpr std::uint32_t kLarge = 1 << 20;
-constexpr std::uint32_t kSmall = 64;
-constexpr int kTurns = 16;
-constexpr int kRoundTrips = 10'000;
+constexpr std::uint32_t kLargeBytes = 1 << 20;
+constexpr std::uint32_t kSmallBytes = 64;
 
-// Seconds for each of `count`, after a tenth as many to warm up.
+// `run(count)` does `count` operations. Returns the seconds per operation, after a tenth as many to warm up.
 template <class Run>
-double time_each(int count, Run run) {
+double seconds_per_operation(int count, Run run) {
   run(count / 10);
   const auto start = std::chrono::steady_clock::now();
   run(count);
   return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count() / count;
 }
 
-// Without yielding, as most programs poll.
-void spin(const End& end) {
+// Polls without yielding, as most programs do.
+void spin_for_completion(const End& endpoint) {
   ibv_wc completion{};
-  while (ibv_poll_cq(end.cq, 1, &completion) == 0) {
+  while (ibv_poll_cq(endpoint.cq, 1, &completion) == 0) {
   }
   CHECK(completion.status == IBV_WC_SUCCESS);
 }
 
-double time_writes(const End& end, std::uint32_t size, int total) {
-  return time_each(total, [&](int count) {
-    for (int posted = 0, done = 0; done < count; ++done) {
-      for (; posted < count && posted - done < static_cast<int>(End::kDepth); ++posted)
-        CHECK(end.post(IBV_WR_RDMA_WRITE, end.piece(0, size)) == 0);
-      spin(end);
+// Keeps the send queue full.
+double seconds_per_write(const End& endpoint, std::uint32_t size, int write_count) {
+  return seconds_per_operation(write_count, [&](int count) {
+    int posted = 0;
+    for (int completed = 0; completed < count; ++completed) {
+      for (; posted < count && posted - completed < static_cast<int>(End::kQueueDepth); ++posted)
+        CHECK(endpoint.post(IBV_WR_RDMA_WRITE, endpoint.piece(0, size)) == 0);
+      spin_for_completion(endpoint);
+    }
+  });
+}
+
+void print_throughput(End& endpoint, pid_t peer_pid) {
+  constexpr int kRounds = 16;
+  constexpr int kTransfersPerRound = 500;
+  const iovec local{endpoint.memory.data(), kLargeBytes};
+  const iovec remote{std::bit_cast<void*>(endpoint.peer.address), kLargeBytes};
+  const auto copy = [&](int count) {
+    for (int done = 0; done < count; ++done)
+      CHECK(process_vm_writev(peer_pid, &local, 1, &remote, 1, /*flags=*/0) == kLargeBytes);
+  };
+  // The two are measured alternately, so that changes in the machine's speed affect both alike.
+  double copy_seconds = 0;
+  double write_seconds = 0;
+  for (int round = 0; round < kRounds; ++round) {
+    copy_seconds += seconds_per_operation(kTransfersPerRound, copy) / kRounds;
+    write_seconds += seconds_per_write(endpoint, kLargeBytes, kTransfersPerRound) / kRounds;
+  }
+  std::printf("process_vm_writev, 1 MiB  %8.2f GB/s\n", kLargeBytes / copy_seconds / 1e9);
+  std::printf("RDMA write, 1 MiB         %8.2f GB/s, %.2f of that\n", kLargeBytes / write_seconds / 1e9,
+              copy_seconds / write_seconds);
+  std::printf("RDMA write, 64 B          %8.0f messages/s\n",
+              1 / seconds_per_write(endpoint, kSmallBytes, 200'000));
+}
+
+// Each side gets two completions in each round trip. The side that replies waits for its receive before
+// sending.
+double seconds_per_round_trip(const End& endpoint, bool is_replier) {
+  return seconds_per_operation(10'000, [&](int count) {
+    for (int done = 0; done < count; ++done) {
+      if (is_replier) spin_for_completion(endpoint);
+      CHECK(endpoint.post(IBV_WR_SEND, endpoint.piece(0, kSmallBytes)) == 0);
+      CHECK(endpoint.post_receive(endpoint.piece(0, kSmallBytes)) == 0);
+      spin_for_completion(endpoint);
+      if (!is_replier) spin_for_completion(endpoint);
     }
   });
 }
@@ -44,43 +82,16 @@ double time_writes(const End& end, std::uint32_t size, int total) {
 void measure() {
   const Twin twin;
   const Device device;
-  End end(device, {.size = kLarge});
-  end.connect(twin.exchange(end.card()));
-  for (int count = 0; count < 4; ++count) CHECK(end.post_receive(end.piece(0, kSmall)) == 0);
+  End endpoint(device, {.buffer_bytes = kLargeBytes});
+  endpoint.connect(twin.exchange(endpoint.card()));
+  for (int count = 0; count < 4; ++count) CHECK(endpoint.post_receive(endpoint.piece(0, kSmallBytes)) == 0);
   twin.exchange();
-  if (!twin.is_child()) {
-    const iovec local{end.memory.data(), kLarge};
-    const iovec remote{std::bit_cast<void*>(end.peer.address), kLarge};
-    // In turns, so that both meet the same changes in the machine's speed.
-    double copy = 0;
-    double write = 0;
-    for (int turn = 0; turn < kTurns; ++turn) {
-      copy += time_each(500,
-                        [&](int count) {
-                          while (count-- > 0)
-                            CHECK(process_vm_writev(twin.child, &local, 1, &remote, 1, 0) == kLarge);
-                        }) /
-              kTurns;
-      write += time_writes(end, kLarge, 500) / kTurns;
-    }
-    std::printf("process_vm_writev, 1 MiB  %8.2f GB/s\n", kLarge / copy / 1e9);
-    std::printf("RDMA write, 1 MiB         %8.2f GB/s, %.2f of that\n", kLarge / write / 1e9, copy / write);
-    std::printf("RDMA write, 64 B          %8.0f messages/s\n", 1 / time_writes(end, kSmall, 200'000));
-  }
+  if (!twin.is_child()) print_throughput(endpoint, twin.child);
   twin.exchange();
-  // A completion is a send's or a receive's. The child's first wait is for a receive, and its last for a
-  // send.
-  const double round_trip = time_each(kRoundTrips, [&](int count) {
-    while (count-- > 0) {
-      if (twin.is_child()) spin(end);
-      CHECK(end.post(IBV_WR_SEND, end.piece(0, kSmall)) == 0 && end.post_receive(end.piece(0, kSmall)) == 0);
-      spin(end);
-      if (!twin.is_child()) spin(end);
-    }
-  });
+  const double round_trip_seconds = seconds_per_round_trip(endpoint, /*is_replier=*/twin.is_child());
   twin.exchange();
   twin.join();
-  std::printf("Send and reply, 64 B      %8.1f us\n", round_trip * 1e6);
+  std::printf("Send and reply, 64 B      %8.1f us\n", round_trip_seconds * 1e6);
 }
 
 }  // namespace

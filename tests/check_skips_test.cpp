@@ -1,3 +1,4 @@
+// Tests scripts/check-skips, which makes CI fail when a test skips unexpectedly.
 #include "tests/support/command.hpp"
 
 namespace verbatim::test {
@@ -5,7 +6,7 @@ namespace {
 
 class CheckSkips : public CommandTest {
  protected:
-  // On ctest's own report of one test, which skips if `command` prints anything.
+  // Has ctest run one test, which skips if `command` prints anything, and runs the script on ctest's report.
   Outcome check(const std::string& name, const std::string& command) const {
     write("CTestTestfile.cmake", "add_test(" + name + " " + command + ")\nset_tests_properties(" + name +
                                      " PROPERTIES SKIP_REGULAR_EXPRESSION .)\n");
@@ -14,11 +15,11 @@ class CheckSkips : public CommandTest {
 };
 
 TEST_F(CheckSkips, OnlyAListedTestMaySkip) {
-  EXPECT_EQ(check("Fences.EachOfOursIsMissed", "true").status, 0);
+  EXPECT_EQ(check("Suite.UnlistedTest", "true").status, 0);
   EXPECT_EQ(check("FlowFiles.ThePeersOwnSamplesAreRead", "echo skipped").status, 0);
-  const Outcome unlisted = check("Fences.EachOfOursIsMissed", "echo skipped");
+  const Outcome unlisted = check("Suite.UnlistedTest", "echo skipped");
   EXPECT_EQ(unlisted.status, 1);
-  EXPECT_THAT(unlisted.err, HasSubstr("Fences.EachOfOursIsMissed"));
+  EXPECT_THAT(unlisted.err, HasSubstr("Suite.UnlistedTest"));
 }
 
 }  // namespace

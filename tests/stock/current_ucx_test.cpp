@@ -1,4 +1,4 @@
-// conda-forge's current UCX with its CUDA modules, and the MPI libraries that run over it.
+// Runs conda-forge's current UCX with its CUDA modules, and MPI libraries with their default settings.
 #include <fmt/core.h>
 
 #include "tests/support/stock.hpp"
@@ -11,22 +11,29 @@ class CurrentUcx : public StockTest {
   void SetUp() override {
     REQUIRE_CUDA();
     REQUIRE_IN_BUILD("openmpi/bin/ucx_info");
-    const auto runtime_of = [&](const std::string& library) {
+    const auto cuda_runtime_of = [&](const std::string& library) {
       return shell("readelf -d '" + build_path(library) + "' | grep -o 'libcudart.so.[0-9]*'").out;
     };
-    const std::string needed = runtime_of("openmpi/lib/ucx/libucx_perftest_cuda.so");
-    if (needed != runtime_of("lib/verbatim/libverbatim-cudart.so"))
-      GTEST_SKIP() << "this UCX is for " << needed;
+    const std::string needed = cuda_runtime_of("openmpi/lib/ucx/libucx_perftest_cuda.so");
+    if (needed != cuda_runtime_of("lib/verbatim/libverbatim-cudart.so"))
+      GTEST_SKIP() << "this UCX needs another CUDA runtime: " << needed;
   }
   static std::string tool(const std::string& name) { return "'" + build_path("openmpi/bin/" + name) + "'"; }
 
-  // The server is on GPU 0 of host 0.
-  Outcome perftest(const std::string& transports, const std::string& client, const std::string& test) const {
-    write("pair.sh", "export UCX_TLS=" + transports + "\nport=" + std::to_string(free_port()) + "\n" +
-                         tool("ucx_perftest") + R"sh( -p $port & server=$!
+  // Runs ucx_perftest with its server on GPU 0 of host 0. `client_variables` are set for the client only.
+  Outcome perftest(const std::string& transports, const std::string& client_variables,
+                   const std::string& test) const {
+    // State 0A in /proc/net/tcp is LISTEN.
+    write("pair.sh", fmt::format(R"sh(export UCX_TLS={transports}
+port={port}
+{perftest} -p $port & server=$!
 until grep -qs ":$(printf %04X $port) 0*:0000 0A" /proc/net/tcp; do kill -0 $server; sleep 0.01; done
-)sh" + client + " " + tool("ucx_perftest") +
-                         " -p $port host0 -n 10 -w 1 " + test + "\nwait $server\n");
+{client_variables} {perftest} -p $port host0 -n 10 -w 1 {test}
+wait $server
+)sh",
+                                 fmt::arg("transports", transports), fmt::arg("port", free_port()),
+                                 fmt::arg("perftest", tool("ucx_perftest")),
+                                 fmt::arg("client_variables", client_variables), fmt::arg("test", test)));
     const Outcome outcome = exec("sh -e pair.sh", "--set host.gpus=2 --timeout 100s");
     EXPECT_EQ(outcome.status, 0) << test << outcome;
     EXPECT_THAT(outcome.out, AllOf(HasSubstr("Final:"), Not(HasSubstr("ERROR")), Not(HasSubstr("WARN"))));
@@ -49,12 +56,12 @@ TEST_F(CurrentUcx, TheNicRegistersGpuMemoryOnlyWithGpuDirect) {
     return start != std::string::npos ? outcome.out.substr(start, outcome.out.find('\n', start) - start) : "";
   };
   EXPECT_EQ(memory_types("cuda_ipc", ""), "memory types: cuda (access,reg,cache)");
-  // UCX says `access` of no NIC for GPU memory.
+  // UCX never lists `access` for GPU memory on a NIC.
   EXPECT_EQ(memory_types("mlx5_0", ""), "memory types: host (access,reg,cache), cuda (reg,cache)");
   EXPECT_EQ(memory_types("mlx5_0", "--set host.gpu_memory=false"), "memory types: host (access,reg,cache)");
 }
 
-// UCX registers 65,552 bytes of such a buffer, which works only because whole GPU pages are pinned.
+// For these 65,544 bytes UCX registers 65,552. That works only because whole GPU pages are pinned.
 TEST_F(CurrentUcx, PerftestMovesHostAndGpuMemoryBetweenHosts) {
   for (const std::string transport : {"rc", "dc"}) {
     for (const std::string memory : {"host", "cuda"}) {
@@ -73,12 +80,12 @@ TEST_F(CurrentUcx, PerftestMovesGpuMemoryOverNvlinkInsideAHost) {
 
 struct MpiLibrary {
   std::string name;
-  std::string folder;  // under the build's; Debian's has none
+  std::string folder;  // inside the build folder; empty for Debian's package
 };
 
 class DefaultMpi : public StockTest, public ::testing::WithParamInterface<MpiLibrary> {};
 
-TEST_P(DefaultMpi, SeesSeparateNodesAndReduces) {
+TEST_P(DefaultMpi, SeesSeparateNodesAndComputesCorrectSums) {
   std::string command = "mpirun -n 4 " + program("all_reduce");
   const bool from_conda = !GetParam().folder.empty();
   if (from_conda) {
@@ -90,12 +97,12 @@ TEST_P(DefaultMpi, SeesSeparateNodesAndReduces) {
     ASSERT_EQ(built.status, 0) << built;
     command = "'" + build_path(GetParam().folder + "/bin/mpiexec") + "' -n 4 ./app";
   }
-  // Debian turns UCX off, and so goes over TCP.
+  // Debian's Open MPI has UCX turned off and uses TCP, so the NICs may stay idle.
   const Outcome outcome = exec("env OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1 " + command,
                                "--set host.gpus=2 --set host.nics=2 --allow-idle --timeout 100s");
   ASSERT_EQ(outcome.status, 0) << outcome;
   for (int rank = 0; rank < 4; ++rank)
-    EXPECT_THAT(outcome.out, HasSubstr(fmt::format("rank {} of 4: 0 wrong, as number {} on host{}", rank,
+    EXPECT_THAT(outcome.out, HasSubstr(fmt::format("rank {} of 4: 0 wrong, local rank {} on host{}", rank,
                                                    rank % 2, rank / 2)));
   if (from_conda) {
     EXPECT_GT(outcome.metric("data_packet_hops"), 1'000'000 / 4096);

@@ -1,5 +1,5 @@
-// NCCL and NVSHMEM, unedited. They take long to build, so these tests take built trees from the environment:
-// see docs/gpu-libraries.md.
+// Runs unmodified NCCL and NVSHMEM. They take long to build, so environment variables must name trees that
+// are already built. See docs/gpu-libraries.md.
 #include <fmt/core.h>
 
 #include <regex>
@@ -14,6 +14,7 @@ namespace {
 
 using ::testing::IsEmpty;
 
+// Returns a quoted path inside the tree that the environment variable names.
 std::string in_tree(const char* variable, const std::string& path) {
   const char* const tree = std::getenv(variable);
   return fmt::format("'{}/{}'", tree != nullptr ? tree : "", path);
@@ -21,7 +22,7 @@ std::string in_tree(const char* variable, const std::string& path) {
 
 class GpuLibrary : public StockTest {
  protected:
-  // On two hosts, with a NIC for each GPU.
+  // Runs mpirun on two hosts, each with `gpus` GPUs and as many NICs.
   Outcome launch(int gpus, const std::string& variables, const std::string& arguments,
                  const std::string& flags = "") const {
     return exec(fmt::format("env {} mpirun --allow-run-as-root {}", variables, arguments),
@@ -32,14 +33,14 @@ class GpuLibrary : public StockTest {
 
 struct Collective {
   std::string name;
-  int gpus;
+  int gpus;  // in each host
   std::string fabric;
   bool in_graphs = false;
 };
 
 class LongNccl : public GpuLibrary, public ::testing::WithParamInterface<Collective> {};
 
-TEST_P(LongNccl, GivesRightValuesOverEachGpusOwnNic) {
+TEST_P(LongNccl, ComputesCorrectValuesAndUsesEachGpusOwnNic) {
   REQUIRE_TREE("VERBATIM_NCCL");
   REQUIRE_TREE("VERBATIM_NCCL_TESTS");
   const auto& [name, gpus, fabric, in_graphs] = GetParam();
@@ -52,21 +53,24 @@ TEST_P(LongNccl, GivesRightValuesOverEachGpusOwnNic) {
   EXPECT_THAT(outcome.out, AllOf(HasSubstr(" 8388608 "), HasSubstr("Out of bounds values : 0 OK")));
   EXPECT_THAT(outcome.result["findings"], IsEmpty());
 
-  // A line begins with its GPU. A send through a neighbour's NIC has that neighbour's rank in brackets.
+  // Each log line gives the GPU and the NIC. If the GPU sends through a neighbor's NIC, the neighbor's rank
+  // follows in parentheses.
   std::istringstream log(shell("grep -h 'via NET' log.*").out);
-  const std::regex connection(R"(\S+ \[(\d)\] .* via NET/IB/(\d)(\(\d+\))?/GDRDMA.*)");
+  const std::regex connection(R"(\S+ \[(\d)\] .* via NET/IB/(\d)(?:\((\d+)\))?/GDRDMA.*)");
   int connections = 0;
   for (std::string line; std::getline(log, line); ++connections) {
     std::smatch match;
     ASSERT_TRUE(std::regex_match(line, match, connection)) << line;
-    EXPECT_EQ(std::stoi(match[2]), std::stoi(match[3].matched ? match.str(3).substr(1) : match.str(1)) % gpus)
-        << line;
+    const int nic = std::stoi(match[2]);
+    const int sending_gpu = std::stoi(match[3].matched ? match[3] : match[1]);
+    EXPECT_EQ(nic, sending_gpu % gpus) << line;
   }
   EXPECT_GT(connections, 0);
 }
 
 std::vector<Collective> collectives() {
-  std::vector<Collective> all{{"all_reduce", 1, "roce", true}, {"alltoall", 4, "roce", true}};
+  std::vector<Collective> all{{.name = "all_reduce", .gpus = 1, .fabric = "roce", .in_graphs = true},
+                              {.name = "alltoall", .gpus = 4, .fabric = "roce", .in_graphs = true}};
   for (const char* name : {"all_reduce", "all_gather", "reduce_scatter", "alltoall", "sendrecv"}) {
     for (const int gpus : {1, 4}) {
       for (const char* fabric : {"roce", "infiniband"}) all.push_back({name, gpus, fabric});
@@ -101,41 +105,45 @@ class LongNcclDeviceApi : public GpuLibrary, public ::testing::WithParamInterfac
 };
 
 TEST_P(LongNcclDeviceApi, ExamplesPass) {
-  // Loads and stores stay inside a host, where no link loses them.
+  // This example uses only loads and stores within a host, which the lossy link does not affect.
   if (GetParam() != "lossy") {
     EXPECT_GT(expect_pass("01_allreduce_lsa/c/allreduce_lsa", 2, "").metric("nvlink_hops"), 0);
   }
-  // The backends are the proxy and GDAKI.
+  // GIN type 2 is the CPU proxy, and type 3 is GDAKI.
   for (const char* backend : {"NCCL_GIN_TYPE=2", "NCCL_GIN_TYPE=3"}) {
-    for (const char* example : {"02_alltoall_gin/c/alltoall_gin", "03_alltoall_hybrid/c/alltoall_hybrid"})
-      EXPECT_EQ(expect_pass(example, 4, backend).metric("drops") > 0, GetParam() == "lossy");
+    for (const char* example : {"02_alltoall_gin/c/alltoall_gin", "03_alltoall_hybrid/c/alltoall_hybrid"}) {
+      const bool had_drops = expect_pass(example, /*ranks=*/4, backend).metric("drops") > 0;
+      EXPECT_EQ(had_drops, GetParam() == "lossy");
+    }
   }
 }
 INSTANTIATE_TEST_SUITE_P(, LongNcclDeviceApi, ::testing::Values("nominal", "hostile", "lossy"),
                          [](const auto& test) { return test.param; });
 
-// The program, and who rings the doorbell.
+// The parameters are one of NVSHMEM's perftest programs, and who rings the doorbell.
 class LongNvshmem : public GpuLibrary,
                     public ::testing::WithParamInterface<std::tuple<std::string, std::string>> {};
 
 TEST_P(LongNvshmem, PassesOverIbgdaOnEachGpusOwnNic) {
   REQUIRE_TREE("VERBATIM_NVSHMEM");
   const auto& [name, doorbell] = GetParam();
-  // All but the barrier take two ranks.
-  const bool on_all = name == "barrier_latency";
-  const Outcome outcome =
-      launch(2,
-             fmt::format("LD_LIBRARY_PATH={} NVSHMEM_IB_ENABLE_IBGDA=1 NVSHMEM_IBGDA_NIC_HANDLER={} "
-                         "NVSHMEMTEST_USE_MPI_LAUNCHER=1 NVSHMEM_DEBUG=INFO",
-                         in_tree("VERBATIM_NVSHMEM", "build/src/lib"), doorbell),
-             fmt::format("--map-by ppr:{}:node {} -e 64K -f 16 -n 2 -w 1", on_all ? 2 : 1,
-                         in_tree("VERBATIM_NVSHMEM", std::string("build/perftest/device/") +
-                                                         (on_all ? "coll/" : "pt-to-pt/") + name)));
+  // The barrier test runs on all four GPUs. The others run on one GPU of each host.
+  const bool is_collective = name == "barrier_latency";
+  const int ranks_per_host = is_collective ? 2 : 1;
+  const std::string folder =
+      is_collective ? "build/perftest/device/coll/" : "build/perftest/device/pt-to-pt/";
+  const std::string variables = fmt::format(
+      "LD_LIBRARY_PATH={} NVSHMEM_IB_ENABLE_IBGDA=1 NVSHMEM_IBGDA_NIC_HANDLER={} "
+      "NVSHMEMTEST_USE_MPI_LAUNCHER=1 NVSHMEM_DEBUG=INFO",
+      in_tree("VERBATIM_NVSHMEM", "build/src/lib"), doorbell);
+  const std::string arguments = fmt::format("--map-by ppr:{}:node {} -e 64K -f 16 -n 2 -w 1", ranks_per_host,
+                                            in_tree("VERBATIM_NVSHMEM", folder + name));
+  const Outcome outcome = launch(/*gpus=*/2, variables, arguments);
   ASSERT_EQ(outcome.status, 0) << outcome;
   EXPECT_GT(outcome.metric("wqes"), 0);
-  for (int rank = 0; rank < (on_all ? 4 : 2); ++rank)
+  for (int rank = 0; rank < 2 * ranks_per_host; ++rank)
     EXPECT_THAT(outcome.out + outcome.err,
-                HasSubstr(fmt::format("[{}] IBGDA: device used mlx5_{}", rank, on_all ? rank % 2 : 0)));
+                HasSubstr(fmt::format("[{}] IBGDA: device used mlx5_{}", rank, rank % ranks_per_host)));
   EXPECT_LE(outcome.result["findings"].size(), 1U);
   for (const nlohmann::json& finding : outcome.result["findings"])
     EXPECT_THAT(finding.dump(), HasSubstr("NVSHMEM_IB_ENABLE_RELAXED_ORDERING"));

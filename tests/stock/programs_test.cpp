@@ -1,4 +1,4 @@
-// rdma-core's example programs, perftest, UCX and Open MPI, as their packages install them.
+// Runs rdma-core's example programs, perftest, UCX and Open MPI, unmodified from their packages.
 #include <regex>
 #include <thread>
 
@@ -7,13 +7,15 @@
 namespace verbatim::test {
 namespace {
 
+// The parameter says whose build of rdma-core is used.
 class Examples : public StockTest, public ::testing::WithParamInterface<std::string> {
  protected:
   void SetUp() override {
     if (GetParam() == "debian") return;
     REQUIRE_IN_BUILD("rdma-core/bin/rping");
-    // A copy, since the user nobody may not reach the build. Its programs find their libraries beside them.
-    // libibverbs looks for its provider where it was installed, and then beside itself.
+    // The user "nobody" may be unable to read the build folder, so the programs are copied, with the
+    // libraries that they find by a relative path. libibverbs looks for its provider in the folder where it
+    // was installed and then in its own folder, so a link to the provider goes there.
     ASSERT_EQ(shell("mkdir rdma && cp -a '" + build_path("rdma-core/bin") +
                     "' rdma && mkdir rdma/lib && cp -a '" + build_path("rdma-core/lib") +
                     "'/lib{ibverbs,rdmacm,mlx5,nl-,gcc_s}* rdma/lib && cd rdma/lib && ln -s "
@@ -22,8 +24,9 @@ class Examples : public StockTest, public ::testing::WithParamInterface<std::str
               0);
     prefix_ = "env RDMAV_DRIVERS=mlx5 rdma/bin/";
   }
-  Outcome both(const std::string& command, const std::string& server, const std::string& client,
-               const std::string& flags = "") const {
+  // Runs the same command as server and as client, with different further arguments.
+  Outcome run_example(const std::string& command, const std::string& server, const std::string& client,
+                      const std::string& flags = "") const {
     return pair(prefix_ + command + " " + server, prefix_ + command + " " + client, flags);
   }
   std::string prefix_;
@@ -31,31 +34,34 @@ class Examples : public StockTest, public ::testing::WithParamInterface<std::str
 
 TEST_P(Examples, AllPingpongsPass) {
   for (const std::string kind : {"rc", "uc", "ud", "srq", "xsrq"}) {
-    const Outcome outcome = both("ibv_" + kind + "_pingpong -g 3 -n 100 -p $port", "", "198.18.0.1");
+    const Outcome outcome = run_example("ibv_" + kind + "_pingpong -g 3 -n 100 -p $port", "", "198.18.0.1");
     EXPECT_EQ(outcome.status, 0) << kind << outcome;
     EXPECT_GE(outcome.metric("wqes"), 200) << kind;
   }
 }
 
 TEST_P(Examples, TheCmProgramsConnectByAddress) {
-  for (const std::string& layer : {std::string(), kInfiniBand}) {
-    const Outcome rping = both("rping -V -v -C 10", "-s", "-c -a 198.18.0.1", layer);
+  for (const std::string& fabric_flags : {std::string(), kInfiniBand}) {
+    const Outcome rping = run_example("rping -V -v -C 10", "-s", "-c -a 198.18.0.1", fabric_flags);
     EXPECT_EQ(rping.status, 0) << rping;
     EXPECT_THAT(rping.out, HasSubstr("ping data: rdma-ping-9"));
     for (const std::string name : {"ucmatose -c 4", "udaddy"}) {
-      const Outcome outcome = both(name, "", "-s 198.18.0.1", layer);
+      const Outcome outcome = run_example(name, "", "-s 198.18.0.1", fabric_flags);
       EXPECT_EQ(outcome.status, 0) << name << outcome;
       EXPECT_THAT(outcome.out, HasSubstr("data transfers complete"));
     }
   }
 }
 
-TEST_P(Examples, AsyncwatchSeesThePortGoAndReturn) {
-  write("watch.sh",
-        prefix_ + "ibv_asyncwatch >events.txt & watcher=$!\nuntil [ -s events.txt ]; do sleep 0.01; done\n" +
-            program("failover") +
-            " careful\nuntil [ $(wc -l <events.txt) = 5 ]; do sleep 0.01; done\nkill $watcher\ncat "
-            "events.txt\n");
+TEST_P(Examples, AsyncwatchSeesThePortGoDownAndComeBack) {
+  write("watch.sh", prefix_ + R"sh(ibv_asyncwatch >events.txt & watcher=$!
+until [ -s events.txt ]; do sleep 0.01; done
+)sh" + program("failover") +
+                        R"sh( careful
+until [ $(wc -l <events.txt) = 5 ]; do sleep 0.01; done
+kill $watcher
+cat events.txt
+)sh");
   const Outcome outcome = exec(
       "sh watch.sh",
       "--timeout 60s --set 'faults=[{at: 50us, link_down: [host0, switch0], for: 2ms, moves_gids: true}]'");
@@ -75,7 +81,7 @@ TEST_F(Cm, ConnectsOverIpv6AndOverTheLoopback) {
   }
 }
 
-TEST_F(Cm, SaysWhyAConnectionFails) {
+TEST_F(Cm, AFailedConnectionGivesTheRightError) {
   write("cut.yaml", "fabric: {topology: {file: lossy.txt}}\n");
   write("lossy.txt", "3 1 2\n2\n0 2 100Gbps 1us 0\n1 2 100Gbps 1us 1\n");
   EXPECT_THAT(exec("rping -c -a 198.18.0.2").err, HasSubstr("RDMA_CM_EVENT_REJECTED, error 8"));
@@ -86,9 +92,10 @@ TEST_F(Cm, SaysWhyAConnectionFails) {
   EXPECT_THAT(pair("rping -s", "env VERBATIM_HOST=0 rping -s").err, HasSubstr("Address already in use"));
 }
 
-// The ping-pong sets the clock loose. The CM server then starts only once its client waits for the answer:
-// each thread in the stand-in, on a semaphore, or reading a completion channel.
-TEST_F(Cm, ARequestWaitsForAServerThatTheClockHasOutrun) {
+// The ping-pong busy-polls, so the run stops being reproducible and simulated time runs freely. The CM server
+// starts only when its client is already waiting for the reply. At that point each client thread is waiting
+// for a CM event (system call 45), on a semaphore (202), or reading a completion channel (0).
+TEST_F(Cm, AConnectionRequestWaitsForALateServerWhenTheClockRunsFreely) {
   write("late.sh", R"sh(ibv_rc_pingpong -g 3 -p $1 127.0.0.1
 rping -c -C 1 -a 198.18.0.2 & client=$!
 while grep -Eqsv '^(45 .* 0x1 0x2|202|0 \S+ \S+ 0x8) ' /proc/$client/task/*/syscall; do :; done
@@ -108,8 +115,9 @@ TEST_F(Cm, SurvivesLostMessages) {
   EXPECT_EQ(outcome.status, 0) << outcome;
 }
 
-// Its listener is there throughout the second job, which must neither reach it nor find the port taken.
-TEST_F(Cm, TwoJobsDoNotMeet) {
+// The outer job's server listens while the inner job runs. The inner job must neither connect to that server
+// nor find its port in use.
+TEST_F(Cm, TwoJobsAreIsolatedFromEachOther) {
   write("outer.sh",
         "rping -s -C 1 & sleep 0.5\nenv -u LD_PRELOAD verbatim exec --clock simulated -- sh inner.sh && "
         "VERBATIM_HOST=1 rping -c -C 1 -a 198.18.0.1");
@@ -121,8 +129,7 @@ TEST_F(Cm, TwoJobsDoNotMeet) {
 
 class PerftestVerb : public Perftest, public ::testing::WithParamInterface<std::string> {};
 
-// Those that perftest offers for the verb.
-TEST_P(PerftestVerb, RunsWithEveryOption) {
+TEST_P(PerftestVerb, RunsWithEveryOptionThatPerftestOffers) {
   const std::string& name = GetParam();
   std::vector<std::string> options{"", "-R", "-c DC"};
   if (name.ends_with("bw")) options.emplace_back("-q 8");
@@ -131,31 +138,37 @@ TEST_P(PerftestVerb, RunsWithEveryOption) {
   if (name.starts_with("send")) options.emplace_back("-c UD");
   const std::string command = "ib_" + name + " -n 200 ";
   for (const std::string& option : options)
-    EXPECT_EQ(measure(command + option)[1], option == "-q 8" ? 1600 : 200) << option;
-  EXPECT_EQ(measure("ib_" + name + " -n 200 -c DC", kInfiniBand)[1], 200);
+    EXPECT_EQ(measure(command + option)[kIterationsColumn], option == "-q 8" ? 1600 : 200) << option;
+  EXPECT_EQ(measure("ib_" + name + " -n 200 -c DC", kInfiniBand)[kIterationsColumn], 200);
 }
 INSTANTIATE_TEST_SUITE_P(, PerftestVerb,
                          ::testing::Values("write_bw", "write_lat", "read_bw", "read_lat", "send_bw",
                                            "send_lat", "atomic_bw", "atomic_lat"),
                          [](const auto& test) { return test.param; });
 
-// A message is 16 packets with 82 bytes around each, and one RETH.
-TEST_F(Perftest, SimulatedBandwidthIsThatOfTheWire) {
+// A message of 64 KiB takes 16 packets, each with 82 bytes of overhead, and one RETH of 16 bytes.
+TEST_F(Perftest, SimulatedBandwidthMatchesTheLinkRate) {
   const double expected = 400.0 * 65536 / (65536 + 16 * 82 + 16);
-  EXPECT_NEAR(measure("ib_write_bw --report_gbits", "--clock simulated")[3], expected, 0.0025 * expected);
+  EXPECT_NEAR(measure("ib_write_bw --report_gbits", "--clock simulated")[kAverageBandwidthColumn], expected,
+              0.0025 * expected);
 }
 
-// A post costs 200 ns, and each of its two readings of the clock 20.
-TEST_F(Perftest, SimulatedMessageRateIsThatOfTheCpu) {
-  const double rate = measure("ib_write_bw -s 8", "--clock simulated")[4];
+// A post costs 200 ns. perftest reads the clock up to twice for each post, at 20 ns a reading. The rate is in
+// Mpps.
+TEST_F(Perftest, SimulatedMessageRateIsLimitedByTheCostOfPosting) {
+  const double rate = measure("ib_write_bw -s 8", "--clock simulated")[kMessageRateColumn];
   EXPECT_THAT(rate, AllOf(::testing::Ge(1 / 0.240 * 0.99), ::testing::Le(1 / 0.200)));
 }
 
-// This one spins on its buffer, unseen. Between ideal NICs a hop is two cables, a switch, and a frame sent
-// twice.
-TEST_F(Perftest, SimulatedLatencyIsThatOfThePath) {
-  const double expected = 2 * 0.5 + 0.4 + 2 * (82 + 16 + 4) * 8 / 400e3;
-  EXPECT_NEAR(measure("ib_write_lat -n 50", "--clock simulated --set nic.profile=ideal")[4], expected, 0.03);
+// ib_write_lat spins on its buffer, which the simulator cannot see. Ideal NICs add no delay of their own.
+TEST_F(Perftest, SimulatedLatencyMatchesThePathDelay) {
+  constexpr double kCableUs = 0.5;
+  constexpr double kSwitchUs = 0.4;
+  constexpr double kFrameUs = (82 + 16 + 4) * 8 / 400e3;  // overhead, RETH and padded payload, at 400 Gb/s
+  const double expected = 2 * kCableUs + kSwitchUs + 2 * kFrameUs;
+  EXPECT_NEAR(
+      measure("ib_write_lat -n 50", "--clock simulated --set nic.profile=ideal")[kTypicalLatencyColumn],
+      expected, 0.03);
 }
 
 class ClockCase : public CommandTest, public ::testing::WithParamInterface<std::string> {};
@@ -165,13 +178,16 @@ TEST_P(ClockCase, Passes) {
       exec(program("clock_cases") + " " + GetParam(), "--clock simulated --allow-idle --timeout 60s");
   EXPECT_EQ(outcome.status, 0) << outcome;
 }
-INSTANTIATE_TEST_SUITE_P(, ClockCase, ::testing::Values("agree", "signals_and_children", "deadlines"),
+INSTANTIATE_TEST_SUITE_P(, ClockCase,
+                         ::testing::Values("clocks_agree", "tsc_works_with_signals_and_children",
+                                           "timed_wait_reaches_its_deadline"),
                          [](const auto& test) { return test.param; });
 
 class Ucx : public StockTest, public ::testing::WithParamInterface<std::string> {};
 
-// With relaxed ordering, which is the default on some CPUs only, its atomics need an indirect key.
-TEST_P(Ucx, IsListedAndRuns) {
+// Relaxed ordering is forced on, because it is the default only on some CPUs. UCX's atomics then need an
+// indirect key.
+TEST_P(Ucx, TheTransportIsListedAndRuns) {
   EXPECT_THAT(exec("ucx_info -d").out,
               HasSubstr("Transport: " + GetParam() + "\n#         Device: mlx5_0:1"));
   std::vector<std::string> tests{"-t am_lat", "-t am_bw -D bcopy -s 2000"};
@@ -181,7 +197,8 @@ TEST_P(Ucx, IsListedAndRuns) {
     const std::string command =
         "UCX_IB_PCI_RELAXED_ORDERING=on ucx_perftest -p $port -d mlx5_0:1 -n 100 -w 10 -x " + GetParam() +
         " " + test;
-    const Outcome outcome = pair(command, command + " 127.0.0.1", test == tests[1] ? kInfiniBand : "");
+    const bool uses_infiniband = test == tests[1];
+    const Outcome outcome = pair(command, command + " 127.0.0.1", uses_infiniband ? kInfiniBand : "");
     EXPECT_EQ(outcome.status, 0) << test << outcome;
     EXPECT_THAT(outcome.out, AllOf(HasSubstr("Final:"), Not(HasSubstr("ERROR"))));
     EXPECT_GE(outcome.metric("wqes"), 100) << test;
@@ -208,8 +225,8 @@ TEST_F(Mpi, EightRanksGetTheRightSums) {
 using LongStock = StockTest;
 
 TEST_F(LongStock, TwoHundredRunsPassOnABusyMachine) {
-  std::vector<std::jthread> load(std::thread::hardware_concurrency());
-  for (std::jthread& thread : load) {
+  std::vector<std::jthread> busy_threads(std::thread::hardware_concurrency());
+  for (std::jthread& thread : busy_threads) {
     thread = std::jthread([](const std::stop_token& stop) {
       while (!stop.stop_requested()) {
       }

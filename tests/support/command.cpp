@@ -39,7 +39,7 @@ int line_of(const std::string& source, const std::string& text) {
 
 CommandTest::CommandTest() {
   std::string name = fs::temp_directory_path() / "verbatim-test-XXXXXX";
-  if (mkdtemp(name.data()) == nullptr) throw std::runtime_error("cannot make " + name);
+  if (mkdtemp(name.data()) == nullptr) throw std::runtime_error("cannot create the folder " + name);
   folder_ = name;
 }
 
@@ -58,8 +58,11 @@ Outcome CommandTest::shell(const std::string& script) const {
   write("script.sh", "PATH='" + build_path("bin") + "':$PATH\n" + script + "\n");
   const int status =
       std::system(("cd '" + folder_.string() + "' && bash script.sh </dev/null >out.txt 2>err.txt").c_str());
-  return {WEXITSTATUS(status), read_text(folder_ / "out.txt"), read_text(folder_ / "err.txt"),
-          nlohmann::json::parse(read_text(folder_ / "result.json"), nullptr, false)};
+  return {.status = WEXITSTATUS(status),
+          .out = read_text(folder_ / "out.txt"),
+          .err = read_text(folder_ / "err.txt"),
+          .result =
+              nlohmann::json::parse(read_text(folder_ / "result.json"), nullptr, /*allow_exceptions=*/false)};
 }
 
 Outcome CommandTest::run_file(const std::string& file, const std::string& flags) const {
@@ -75,11 +78,11 @@ Outcome CommandTest::exec(const std::string& command, const std::string& flags) 
   return shell("verbatim exec --json result.json " + flags + " -- " + command);
 }
 
-Outcome CommandTest::run_pair(const std::string& name, const std::string& which,
+Outcome CommandTest::run_pair(const std::string& program_name, const std::string& case_name,
                               const std::string& flags) const {
   return run(
       "fabric: {topology: {kind: star, hosts: 4}}\nworkloads: [{name: pair, ranks: [2, 3], command: [" +
-          program(name) + ", " + which + "]}]\n",
+          program(program_name) + ", " + case_name + "]}]\n",
       flags);
 }
 

@@ -1,4 +1,4 @@
-// Runs the built `verbatim` as a user would.
+// The fixture for tests that run the built `verbatim` command, as a user would.
 #pragma once
 
 #include <gmock/gmock.h>
@@ -8,7 +8,7 @@
 #include <nlohmann/json.hpp>
 #include <string>
 
-// Without CUDA the test says that it skipped, unless CI insists.
+// Skips the test in a build without CUDA. If VERBATIM_REQUIRE_CUDA is set, as in CI, the test fails instead.
 #define REQUIRE_CUDA()                                                                    \
   if (!verbatim::test::has_cuda()) {                                                      \
     ASSERT_EQ(std::getenv("VERBATIM_REQUIRE_CUDA"), nullptr) << "this build has no CUDA"; \
@@ -21,39 +21,47 @@ using ::testing::AllOf;
 using ::testing::HasSubstr;
 using ::testing::Not;
 
+// What a finished command produced.
 struct Outcome {
-  int status;  // as a shell reports it
+  int status;  // the exit status
   std::string out;
   std::string err;
-  nlohmann::json result;  // of `run` and `exec`, if they wrote one
+  nlohmann::json result;  // the file that `--json result.json` wrote, if any
 
   double metric(const std::string& name) const { return result.at("metrics").at(name).get<double>(); }
-  // The first of that rule.
+  // Returns the first finding of the rule, and throws if there is none.
   nlohmann::json finding(const std::string& rule) const;
 };
+// Prints the command's standard output and standard error.
 std::ostream& operator<<(std::ostream& stream, const Outcome& outcome);
 
 bool has_cuda();
 std::string source_path(const std::string& relative);
 std::string build_path(const std::string& relative);
+// Returns the path of a program from tests/programs, quoted for the shell.
 std::string program(const std::string& name);
 std::string read_text(const std::filesystem::path& file);
-// The number of the first line of a source file that holds `text`.
+// Returns the number of the first line that contains `text`. `source` is relative to the source tree.
 int line_of(const std::string& source, const std::string& text);
 
-// Each test has a folder of its own, in which commands run, with `verbatim` on PATH.
+// Gives each test a temporary folder. Commands run in that folder, with `verbatim` on PATH.
 class CommandTest : public ::testing::Test {
  protected:
   CommandTest();
   ~CommandTest() override;
 
+  // Creates a file in the test's folder.
   void write(const std::string& name, const std::string& text) const;
+  // Runs a bash script.
   Outcome shell(const std::string& script) const;
+  // These two call `verbatim run`, with the path of a scenario or with its YAML text.
   Outcome run_file(const std::string& file, const std::string& flags = "") const;
   Outcome run(const std::string& scenario, const std::string& flags = "") const;
+  // Calls `verbatim exec`.
   Outcome exec(const std::string& command, const std::string& flags = "") const;
-  // One case of a test program, as two ranks.
-  Outcome run_pair(const std::string& name, const std::string& which, const std::string& flags = "") const;
+  // Runs one case of a test program as ranks 2 and 3 of four hosts.
+  Outcome run_pair(const std::string& program_name, const std::string& case_name,
+                   const std::string& flags = "") const;
 
   std::filesystem::path folder_;
 };

@@ -1,4 +1,4 @@
-// Correct programs pass under hostile schedules, with no finding of severity error.
+// Guards against false findings: correct programs must pass under hostile schedules, which add random delays.
 #include "tests/support/stock.hpp"
 
 namespace verbatim::test {
@@ -6,41 +6,44 @@ namespace {
 
 const std::string kHostile = " --set schedule=hostile ";
 
-struct Program {
+struct CorrectProgram {
   std::string title;
-  std::string name;
-  std::string which;
+  std::string path;       // a scenario file, or the name of a test program
+  std::string case_name;  // empty for a scenario file
   std::string flags{};
 };
 
-class CorrectKernels : public CommandTest, public ::testing::WithParamInterface<std::tuple<Program, int>> {};
+// The second parameter is the number of seeds.
+class CorrectKernels : public CommandTest,
+                       public ::testing::WithParamInterface<std::tuple<CorrectProgram, int>> {};
 
 TEST_P(CorrectKernels, Pass) {
   REQUIRE_CUDA();
-  const auto& [what, seeds] = GetParam();
-  const std::string flags = what.flags + kHostile + "--seeds 1.." + std::to_string(seeds);
-  const Outcome outcome =
-      what.which.empty() ? run_file(source_path(what.name), flags) : run_pair(what.name, what.which, flags);
+  const auto& [correct, seeds] = GetParam();
+  const std::string flags = correct.flags + kHostile + "--seeds 1.." + std::to_string(seeds);
+  const Outcome outcome = correct.case_name.empty() ? run_file(source_path(correct.path), flags)
+                                                    : run_pair(correct.path, correct.case_name, flags);
   EXPECT_EQ(outcome.status, 0) << outcome;
 }
 
 const auto kPrograms = ::testing::Values(
-    Program{"incast", "scenarios/incast.yaml", "", "--set workloads.gather.size=100KB --set 'expect=[]'"},
-    Program{"ring", "examples/ring.yaml", "",
-            "--set 'workloads.ring.command.0=" + build_path("examples/ring") + "'"},
-    Program{"shared_queue", "kernel_cases", "shared_queue"},
-    Program{"smallest_ring", "kernel_cases", "smallest_ring",
-            "--set 'faults=[{link: [host2, switch0], loss: 0.02}]'"},
-    Program{"all_operations", "matrix_cases", "full_ring"},
-    Program{"blueflame", "matrix_cases", "full_ring", "--set workloads.0.env.DOORBELL=blueflame"},
-    Program{"peers", "matrix_cases", "full_ring", "--set host.gpus=2"});
+    CorrectProgram{"incast", "scenarios/incast.yaml", "",
+                   "--set workloads.gather.size=100KB --set 'expect=[]'"},
+    CorrectProgram{"ring", "examples/ring.yaml", "",
+                   "--set 'workloads.ring.command.0=" + build_path("examples/ring") + "'"},
+    CorrectProgram{"shared_queue", "kernel_cases", "shared_queue"},
+    CorrectProgram{"smallest_ring", "kernel_cases", "smallest_ring",
+                   "--set 'faults=[{link: [host2, switch0], loss: 0.02}]'"},
+    CorrectProgram{"all_operations", "matrix_cases", "full_ring"},
+    CorrectProgram{"blueflame", "matrix_cases", "full_ring", "--set workloads.0.env.DOORBELL=blueflame"},
+    CorrectProgram{"peers", "matrix_cases", "full_ring", "--set host.gpus=2"});
 const auto kTitle = [](const auto& test) { return std::get<0>(test.param).title; };
 INSTANTIATE_TEST_SUITE_P(Usual, CorrectKernels, ::testing::Combine(kPrograms, ::testing::Values(2)), kTitle);
 INSTANTIATE_TEST_SUITE_P(Long, CorrectKernels, ::testing::Combine(kPrograms, ::testing::Values(100)), kTitle);
 
 class LongCorrectCode : public Perftest {};
 
-TEST_F(LongCorrectCode, GpunetiosHeadersPass) {
+TEST_F(LongCorrectCode, GpunetioPasses) {
   REQUIRE_CUDA();
   for (const std::string sharing : {"shared 128", "exclusive 1"}) {
     const Outcome outcome = exec("'" + build_path("bench/put_bench") + "' gpunetio " + sharing + " 2048",
@@ -52,9 +55,10 @@ TEST_F(LongCorrectCode, GpunetiosHeadersPass) {
 
 TEST_F(LongCorrectCode, PerftestPasses) {
   for (const std::string verb : {"write", "read", "send", "atomic"}) {
-    for (const char* kind : {"_bw -q 4", "_lat"}) {
+    for (const char* variant : {"_bw -q 4", "_lat"}) {
       for (int seed = 1; seed <= 5; ++seed)
-        EXPECT_GE(measure("ib_" + verb + kind + " -n 200", kHostile + "--seed " + std::to_string(seed))[1],
+        EXPECT_GE(measure("ib_" + verb + variant + " -n 200",
+                          kHostile + "--seed " + std::to_string(seed))[kIterationsColumn],
                   200);
     }
   }

@@ -1,3 +1,5 @@
+// Tests the checker's rules. Each case of tests/programs/gdaki/checker_cases.cu has a "faulty" and a "fixed"
+// version.
 #include "tests/support/command.hpp"
 
 namespace verbatim::test {
@@ -10,7 +12,8 @@ class Checker : public CommandTest {
   Outcome run_case(const std::string& name, const std::string& version, const std::string& flags = "") const {
     return run_pair("checker_cases", version, "--set workloads.0.env.CASE=" + name + " " + flags);
   }
-  static int line(const std::string& name) {
+  // Returns the line at which the case must be reported. A comment in the program marks it.
+  static int expected_line(const std::string& name) {
     return line_of("tests/programs/gdaki/checker_cases.cu", "// at " + name);
   }
 };
@@ -18,50 +21,50 @@ class Checker : public CommandTest {
 struct Mistake {
   std::string name;
   std::string rule;
-  std::string says;
+  std::string expected_text;  // must appear in the output
   std::string severity = "error";
   std::string flags{};
 };
 
 class Mistakes : public Checker, public ::testing::WithParamInterface<Mistake> {};
 
-TEST_P(Mistakes, AreFoundAtTheirLinesAndTheirRemediesAreClean) {
+TEST_P(Mistakes, AreReportedAtTheirLineAndTheFixedVersionHasNoFinding) {
   REQUIRE_CUDA();
-  const auto& [name, rule, says, severity, flags] = GetParam();
+  const auto& [name, rule, expected_text, severity, flags] = GetParam();
   const Outcome faulty = run_case(name, "faulty", flags);
   const nlohmann::json finding = faulty.finding(rule);
   EXPECT_EQ(faulty.status, severity == "error" ? 1 : 0) << faulty;
   EXPECT_EQ(finding["severity"], severity);
   EXPECT_THAT(finding["file"], ::testing::EndsWith("checker_cases.cu"));
-  EXPECT_EQ(finding["line"], line(name)) << faulty;
+  EXPECT_EQ(finding["line"], expected_line(name)) << faulty;
   EXPECT_EQ(finding["block"], 0);
   EXPECT_EQ(finding["thread"], 0);
-  EXPECT_THAT(faulty.out, HasSubstr(says));
+  EXPECT_THAT(faulty.out, HasSubstr(expected_text));
   const Outcome fixed = run_case(name, "fixed", flags);
   EXPECT_EQ(fixed.status, 0) << fixed;
   EXPECT_THAT(fixed.result["findings"], IsEmpty());
 }
 INSTANTIATE_TEST_SUITE_P(
     , Mistakes,
-    ::testing::Values(Mistake{"source_changed", "source-changed", "that has not completed"},
-                      Mistake{"wrong_flush", "source-changed", "whose completion it has not seen"},
-                      Mistake{"lucky_read", "early-read", "happens to have landed"},
-                      Mistake{"early_get", "early-read", "has not all landed"},
-                      Mistake{"polled_last_word", "early-read", "polls a byte of a payload", "warning",
-                              "--set fabric.routing=spray"},
-                      Mistake{"polled_line", "early-read", "NCCL_PROTO=^LL128", "warning",
-                              "--set fabric.routing=spray"},
-                      Mistake{"polled_first_word", "early-read", "Poll the last", "warning"},
-                      Mistake{"counted_writes", "source-changed", "that has not completed", "warning"},
-                      Mistake{"reply", "source-changed", "Flush that QP first"},
-                      Mistake{"unfenced_record", "unfenced-wqe", "before its doorbell record was published"},
-                      Mistake{"block_fence", "unfenced-wqe", "a fence of block scope"},
-                      Mistake{"gpu_fence", "gpu-scope-fence", "at GPU scope only", "error",
-                              "--set rules.gpu-scope-fence=error"},
-                      Mistake{"empty_slot", "bad-wqe", "never been written"}),
+    ::testing::Values(
+        Mistake{"source_changed", "source-changed", "that has not completed"},
+        Mistake{"wrong_flush", "source-changed", "without having polled the transfer's completion"},
+        Mistake{"lucky_read", "early-read", "happened to have arrived already"},
+        Mistake{"early_get", "early-read", "has not fully arrived"},
+        Mistake{"polled_last_word", "early-read", "polls a byte of a payload", "warning",
+                "--set fabric.routing=spray"},
+        Mistake{"polled_line", "early-read", "NCCL_PROTO=^LL128", "warning", "--set fabric.routing=spray"},
+        Mistake{"polled_first_word", "early-read", "Poll the last", "warning"},
+        Mistake{"counted_writes", "source-changed", "that has not completed", "warning"},
+        Mistake{"reply", "source-changed", "flush the QP, before reusing the buffer"},
+        Mistake{"unfenced_record", "unfenced-wqe", "before a fence has made the doorbell record visible"},
+        Mistake{"block_fence", "unfenced-wqe", "a fence of block scope"},
+        Mistake{"gpu_fence", "gpu-scope-fence", "at GPU scope only", "error",
+                "--set rules.gpu-scope-fence=error"},
+        Mistake{"empty_slot", "bad-wqe", "never been written"}),
     [](const auto& test) { return test.param.name; });
 
-TEST_F(Checker, FlagsInsidePayloadAreSilentWhereTheFabricKeepsThemSafe) {
+TEST_F(Checker, FlagsInsidePayloadAreNotReportedWhenTheyArriveInOrder) {
   REQUIRE_CUDA();
   for (const auto& [name, routing] : {std::pair{"polled_last_word", "ecmp"},
                                       {"polled_line", "ecmp"},
@@ -73,8 +76,8 @@ TEST_F(Checker, FlagsInsidePayloadAreSilentWhereTheFabricKeepsThemSafe) {
   }
 }
 
-// Any library of that name stands for NVSHMEM.
-TEST_F(Checker, RelaxedOrderingThatNvshmemChoseIsOneWarning) {
+// The checker recognizes NVSHMEM by a library's name, so an empty library can take its place.
+TEST_F(Checker, NvshmemsRelaxedOrderingGivesOneWarning) {
   REQUIRE_CUDA();
   ASSERT_EQ(shell("g++ -shared -x c++ /dev/null -o nvshmem_transport_ibgda.so").status, 0);
   const std::string scenario = "workloads: [{command: ['" + build_path("examples/bugs/11-relaxed-signal") +
@@ -99,7 +102,7 @@ TEST_F(Checker, AScenarioLowersSuppressesOrExpectsARule) {
   EXPECT_EQ(run_case("source_changed", "fixed", expect).status, 1);
 }
 
-TEST_F(Checker, WithoutItNoRuleOfItsIsSaidToHold) {
+TEST_F(Checker, AnExpectationOnACheckerRuleFailsWhenTheCheckerIsOff) {
   REQUIRE_CUDA();
   const Outcome outcome = run_case("source_changed", "faulty",
                                    "--set checker=false --set 'expect=[findings.source-changed == 0]'");
@@ -108,7 +111,7 @@ TEST_F(Checker, WithoutItNoRuleOfItsIsSaidToHold) {
   EXPECT_EQ(outcome.status, 1) << outcome;
 }
 
-TEST_F(Checker, ChangesNoDigest) {
+TEST_F(Checker, DoesNotChangeTheDigest) {
   REQUIRE_CUDA();
   for (const std::string flags : {"", "--set schedule=hostile", "--set workloads.gather.run_on=cpu"}) {
     const std::string scenario = source_path("scenarios/incast.yaml");
@@ -121,20 +124,20 @@ TEST_F(Checker, ChangesNoDigest) {
               run_case(name, "faulty", "--set checker=false").result.at("digest"));
 }
 
-TEST_F(Checker, LoopsWithACounterOrAClockAreExplained) {
+TEST_F(Checker, APollingLoopThatCountsOrReadsAClockIsExplained) {
   REQUIRE_CUDA();
   for (const auto& [name, rule] : {std::pair{"counting_loop", "hang"}, {"timing_loop", "timeout"}}) {
     const Outcome outcome = run_case(name, "faulty", "--timeout 4s");
     const nlohmann::json finding = outcome.finding(rule);
     EXPECT_EQ(finding["rank"], 3);
-    EXPECT_EQ(finding["line"], line(name));
+    EXPECT_EQ(finding["line"], expected_line(name));
     EXPECT_THAT(outcome.out,
-                AllOf(HasSubstr("which holds 0x1, and is awaited to be"),
+                AllOf(HasSubstr("which holds 0x1; the loop waits until it is"),
                       HasSubstr("a signal, last written by"), HasSubstr("rank 3 waits for rank 2")));
   }
 }
 
-// NCCL's GIN examples end so: their last barrier is not flushed.
+// NCCL's GIN examples have this bug: they do not flush their last barrier before they exit.
 TEST_F(Checker, ASignalThatWasLostBeforeItsQpWasDestroyedIsTheFirstCause) {
   REQUIRE_CUDA();
   EXPECT_EQ(run_case("early_teardown", "faulty").status, 0);
@@ -148,10 +151,10 @@ TEST_F(Checker, AHostThreadThatSpinsIsExplainedAtTheTimeout) {
   const Outcome outcome = exec(program("verbs_cases") + " spin_after_error", "--timeout 4s");
   EXPECT_THAT(outcome.finding("timeout")["related"][0],
               AllOf(HasSubstr("first cause, at rank 0"), HasSubstr("loc_prot_err")));
-  EXPECT_THAT(outcome.err, HasSubstr("this is 16 bytes at offset 65528"));
+  EXPECT_THAT(outcome.err, HasSubstr("the access is 16 bytes at offset 65528"));
 }
 
-TEST_F(Checker, EndsThatDisagreeOnThePsnAreNamed) {
+TEST_F(Checker, APsnMismatchIsReportedWithBothPsns) {
   const Outcome outcome = exec(program("verbs_cases") + " wrong_psn");
   EXPECT_EQ(outcome.status, 1) << outcome;
   EXPECT_THAT(outcome.finding("psn-mismatch")["message"], AllOf(HasSubstr("1000"), HasSubstr("16777214")));

@@ -12,55 +12,58 @@ namespace {
 
 using ::testing::Each;
 
-constexpr std::size_t kPacket = 1024;
-constexpr std::size_t kMessage = 300 * kPacket;
+constexpr std::size_t kPacketBytes = 1024;
+constexpr std::size_t kMessageBytes = 300 * kPacketBytes;
 
+// The "remote" process is the test's own.
 class RemoteMemoryTest : public ::testing::Test {
  protected:
-  Address at(std::size_t offset) const { return std::bit_cast<Address>(bytes_.data()) + offset; }
-  bool read(std::size_t offset) { return memory_.read(at(offset), packet_, kMessage - offset - kPacket); }
+  Address address_of(std::size_t offset) const { return std::bit_cast<Address>(message_.data()) + offset; }
+  bool read_packet(std::size_t offset) {
+    return memory_.read(address_of(offset), packet_, kMessageBytes - offset - kPacketBytes);
+  }
 
-  std::vector<std::byte> bytes_{kMessage};
-  std::vector<std::byte> packet_{kPacket};
+  std::vector<std::byte> message_{kMessageBytes};
+  std::vector<std::byte> packet_{kPacketBytes};
   RemoteMemory memory_{getpid()};
 };
 
-TEST_F(RemoteMemoryTest, AMessageSeesWhatTheProcessChangedWhileItRan) {
-  ASSERT_TRUE(read(0));
-  memory_.settle();
-  std::ranges::fill(bytes_, std::byte{7});
-  ASSERT_TRUE(read(kPacket));
+TEST_F(RemoteMemoryTest, AReadAfterASyncSeesChangesByTheProcess) {
+  ASSERT_TRUE(read_packet(0));
+  memory_.synchronize();
+  std::ranges::fill(message_, std::byte{7});
+  ASSERT_TRUE(read_packet(kPacketBytes));
   EXPECT_THAT(packet_, Each(std::byte{7}));
 }
 
-TEST_F(RemoteMemoryTest, WhatWasReadForAnAbandonedMessageServesNoOther) {
-  ASSERT_TRUE(read(0));
-  memory_.settle(true);
-  std::ranges::fill(bytes_, std::byte{7});
-  ASSERT_TRUE(memory_.read(at(kPacket), packet_));
+TEST_F(RemoteMemoryTest, ReadAheadOfAnAbandonedMessageIsNotReused) {
+  ASSERT_TRUE(read_packet(0));
+  memory_.synchronize(/*keep_read_ahead=*/true);
+  std::ranges::fill(message_, std::byte{7});
+  ASSERT_TRUE(memory_.read(address_of(kPacketBytes), packet_));
   EXPECT_THAT(packet_, Each(std::byte{7}));
-  for (std::size_t offset = 0; offset < kMessage; offset += kPacket) {
-    ASSERT_TRUE(read(offset));
+  for (std::size_t offset = 0; offset < kMessageBytes; offset += kPacketBytes) {
+    ASSERT_TRUE(read_packet(offset));
     ASSERT_THAT(packet_, Each(std::byte{7})) << offset;
   }
 }
 
-TEST_F(RemoteMemoryTest, GatheredWritesLandBeforeTheProcessRuns) {
+TEST_F(RemoteMemoryTest, ASyncFlushesBufferedWrites) {
   std::ranges::fill(packet_, std::byte{7});
-  for (std::size_t offset = 0; offset < kMessage; offset += kPacket)
-    ASSERT_TRUE(memory_.write(at(offset), packet_, kMessage - offset));
-  memory_.settle(true);
-  EXPECT_THAT(bytes_, Each(std::byte{7}));
+  for (std::size_t offset = 0; offset < kMessageBytes; offset += kPacketBytes)
+    ASSERT_TRUE(memory_.write(address_of(offset), packet_, kMessageBytes - offset));
+  memory_.synchronize(/*keep_read_ahead=*/true);
+  EXPECT_THAT(message_, Each(std::byte{7}));
 }
 
-TEST_F(RemoteMemoryTest, IsGoneBeforeItsProcessIsReaped) {
-  EXPECT_FALSE(memory_.is_gone());
-  EXPECT_FALSE(RemoteMemory(0).is_gone());
+TEST_F(RemoteMemoryTest, AnExitIsDetectedBeforeTheProcessIsReaped) {
+  EXPECT_FALSE(memory_.has_process_exited());
+  EXPECT_FALSE(RemoteMemory(/*pid=*/0).has_process_exited());
   const pid_t child = fork();
   if (child == 0) _exit(0);
-  siginfo_t end{};
-  ASSERT_EQ(waitid(P_PID, static_cast<id_t>(child), &end, WEXITED | WNOWAIT), 0);
-  EXPECT_TRUE(RemoteMemory(child).is_gone());
+  siginfo_t exit_info{};
+  ASSERT_EQ(waitid(P_PID, static_cast<id_t>(child), &exit_info, WEXITED | WNOWAIT), 0);
+  EXPECT_TRUE(RemoteMemory(child).has_process_exited());
   waitpid(child, nullptr, 0);
 }
 

@@ -1,4 +1,5 @@
-// Sums that MPI works out, from one that fits a packet to one that goes by rendezvous.
+// An MPI program that checks MPI_Allreduce at three sizes, from one packet up to one that needs the
+// rendezvous protocol. Each rank prints its count of wrong sums, its rank within its node, and its host name.
 #include <mpi.h>
 
 #include <array>
@@ -8,15 +9,18 @@
 int main(int argc, char** argv) {
   MPI_Init(&argc, &argv);
   int rank = 0;
-  int ranks = 0;
+  int rank_count = 0;
   MPI_Comm_rank(MPI_COMM_WORLD, &rank);
-  MPI_Comm_size(MPI_COMM_WORLD, &ranks);
-  int wrong = 0;
+  MPI_Comm_size(MPI_COMM_WORLD, &rank_count);
+  const int sum_of_ranks = rank_count * (rank_count - 1) / 2;
+  int wrong_sums = 0;
   for (const int count : {1, 1000, 250'000}) {
     std::vector<int> values(count);
-    for (int at = 0; at < count; ++at) values[at] = at + rank;
+    for (int index = 0; index < count; ++index) values[index] = index + rank;
     MPI_Allreduce(MPI_IN_PLACE, values.data(), count, MPI_INT, MPI_SUM, MPI_COMM_WORLD);
-    for (int at = 0; at < count; ++at) wrong += values[at] != ranks * at + ranks * (ranks - 1) / 2 ? 1 : 0;
+    for (int index = 0; index < count; ++index) {
+      if (values[index] != rank_count * index + sum_of_ranks) ++wrong_sums;
+    }
   }
   MPI_Comm node = MPI_COMM_NULL;
   int local_rank = 0;
@@ -25,8 +29,9 @@ int main(int argc, char** argv) {
   std::array<char, MPI_MAX_PROCESSOR_NAME> host{};
   int length = 0;
   MPI_Get_processor_name(host.data(), &length);
-  std::printf("rank %d of %d: %d wrong, as number %d on %s\n", rank, ranks, wrong, local_rank, host.data());
+  std::printf("rank %d of %d: %d wrong, local rank %d on %s\n", rank, rank_count, wrong_sums, local_rank,
+              host.data());
   MPI_Comm_free(&node);
   MPI_Finalize();
-  return wrong == 0 ? 0 : 1;
+  return wrong_sums == 0 ? 0 : 1;
 }

@@ -1,5 +1,10 @@
-// Prints what a device does at the edges of the verbs, one line for each case. It asserts nothing: the same
-// program runs on the emulated NIC and on soft-RoCE, and a test compares the lines.
+// Prints how a device behaves in edge cases of the verbs API, one line for each case. It asserts nothing. A
+// test runs it on the emulated NIC and on Linux's soft-RoCE, and compares the lines. A line looks like
+//
+//   write-bad-rkey: rem_access in err; none in err
+//
+// which gives the completions and the final QP state, first of the requester and then of the responder. It
+// ends with "; written" if the responder's memory has changed. If a call fails, the line has only the errno.
 #include <algorithm>
 #include <cstring>
 #include <functional>
@@ -27,184 +32,254 @@ std::string name_of(ibv_wc_status status) {
   return names.contains(status) ? names.at(status) : std::to_string(status);
 }
 
-// Two ends on one device. `a` is the requester.
-struct Pair {
-  Pair(const Device& device, const EndOptions& first, const EndOptions& second)
-      : a(device, first), b(device, second) {
-    a.connect(b.card());
-    b.connect(a.card());
-    std::iota(a.memory.begin(), a.memory.end(), 1);
-  }
-  End a;
-  End b;
-};
-
-// The statuses and IDs of so many completions, each given time to come, and of any more that are there by
-// then.
-std::string completions(const End& end, int expected) {
+// Waits for the expected number of completions, and briefly for any more. Returns their statuses, their work
+// request ids if those are not 0, and the QP's state.
+std::string describe_outcome(const End& endpoint, int expected_completions) {
+  constexpr std::array<const char*, 7> kStateNames{"reset", "init", "rtr", "rts", "sqd", "sqe", "err"};
   std::string text;
-  while (const std::optional<ibv_wc> entry = end.poll_for(expected-- > 0 ? 3s : 30ms))
-    text += " " + name_of(entry->status) + (entry->wr_id != 0 ? "#" + std::to_string(entry->wr_id) : "");
-  return text.empty() ? " none" : text;
+  for (int count = 0;; ++count) {
+    const std::optional<ibv_wc> completion = endpoint.poll_for(count < expected_completions ? 3s : 30ms);
+    if (!completion) break;
+    text += " " + name_of(completion->status);
+    if (completion->wr_id != 0) text += "#" + std::to_string(completion->wr_id);
+  }
+  return (text.empty() ? " none" : text) + " in " + kStateNames.at(endpoint.state());
 }
 
-std::string describe(const End& end, int expected) {
-  constexpr std::array<const char*, 7> kStates{"reset", "init", "rtr", "rts", "sqd", "sqe", "err"};
-  const std::string seen = completions(end, expected);
-  return seen + " in " + kStates.at(end.state());
-}
-
-class Probe {
- public:
-  // `act` returns the errno of posting.
-  void run(const std::string& name, int requests, int receives, const std::function<int(End&, End&)>& act,
-           const EndOptions& first = {}, const EndOptions& second = {}) const {
-    Pair pair(device_, first, second);
-    if (const int error = act(pair.a, pair.b); error != 0)
-      return print(name, std::string(" ") + strerrorname_np(error));
-    const std::string requester = describe(pair.a, requests);
-    const bool moved = std::ranges::any_of(pair.b.memory, [](std::uint8_t byte) { return byte != 0; });
-    print(name, requester + ";" + describe(pair.b, receives) + (moved ? "; written" : ""));
-  }
-  static void print(const std::string& name, const std::string& text) {
-    std::printf("%s:%s\n", name.c_str(), text.c_str());
-  }
-  const Device& device() const { return device_; }
-
- private:
-  Device device_;
+struct Case {
+  std::string name;
+  // How many completions to wait for at each end.
+  int requester_cqes = 1;
+  int responder_cqes = 0;
+  EndpointOptions requester{};
+  EndpointOptions responder{};
 };
 
-constexpr std::array<std::pair<const char*, ibv_wr_opcode>, 3> kOneSided{
-    {{"write", IBV_WR_RDMA_WRITE}, {"read", IBV_WR_RDMA_READ}, {"add", IBV_WR_ATOMIC_FETCH_AND_ADD}}};
+// The requester and the responder of one case, connected to each other on one device.
+struct Connection {
+  Connection(const Device& device, const Case& test_case)
+      : requester(device, test_case.requester), responder(device, test_case.responder) {
+    requester.connect(responder.card());
+    responder.connect(requester.card());
+    std::iota(requester.memory.begin(), requester.memory.end(), 1);
+  }
+
+  // These post at the requester, and return 0 or an errno.
+  int post(ibv_wr_opcode opcode, std::uint32_t length = 8, std::size_t remote_offset = 0) const {
+    return requester.post(opcode, requester.piece(0, length), remote_offset);
+  }
+  int post_empty(ibv_wr_opcode opcode) const { return requester.post(requester.request(opcode), {}); }
+  int post_write_with_id(std::uint64_t wr_id, std::size_t remote_offset = 0) const {
+    ibv_send_wr work = requester.request(IBV_WR_RDMA_WRITE, remote_offset);
+    work.wr_id = wr_id;
+    return requester.post(work, {requester.piece(0, 8)});
+  }
+  // This posts at the responder.
+  int post_receive(std::uint32_t length = 8, std::uint64_t wr_id = 0) const {
+    return responder.post_receive(responder.piece(0, length), wr_id);
+  }
+
+  End requester;
+  End responder;
+};
+
+// Does the work of a case, and returns 0 or the errno of the call under test.
+using Action = std::function<int(Connection&)>;
+
+void run(const Device& device, const Case& test_case, const Action& action) {
+  Connection connection(device, test_case);
+  std::string text;
+  if (const int error = action(connection); error != 0) {
+    text = std::string(" ") + strerrorname_np(error);
+  } else {
+    text = describe_outcome(connection.requester, test_case.requester_cqes) + ";";
+    const bool was_written =
+        std::ranges::any_of(connection.responder.memory, [](std::uint8_t byte) { return byte != 0; });
+    text += describe_outcome(connection.responder, test_case.responder_cqes);
+    if (was_written) text += "; written";
+  }
+  std::printf("%s:%s\n", test_case.name.c_str(), text.c_str());
+}
+
 constexpr std::uint32_t kWrongKey = 0x00777700;
+constexpr std::size_t kBufferEnd = EndpointOptions().buffer_bytes;
 
-void keys_and_rights(const Probe& probe) {
-  constexpr std::size_t kEnd = EndOptions().size;
-  for (const auto& entry : kOneSided) {
-    const std::string name = entry.first;
-    const ibv_wr_opcode opcode = entry.second;
-    const auto plain = [&](End& a, End& /*b*/) { return a.post(opcode, a.piece(0, 8)); };
-    probe.run(name + "-at-the-end", 1, 0,
-              [&](End& a, End& /*b*/) { return a.post(opcode, a.piece(0, 8), kEnd - 8); });
-    probe.run(name + "-past-the-end", 1, 0,
-              [&](End& a, End& /*b*/) { return a.post(opcode, a.piece(0, 8), kEnd); });
-    probe.run(name + "-bad-rkey", 1, 0, [&](End& a, End& b) { return a.peer.rkey = kWrongKey, plain(a, b); });
-    probe.run(name + "-bad-lkey", 1, 0, [&](End& a, End& /*b*/) {
-      return a.post(opcode, {a.address(0), 8, kWrongKey});
-    });
-    probe.run(name + "-past-the-local-end", 1, 0,
-              [&](End& a, End& /*b*/) { return a.post(opcode, a.piece(kEnd, 8)); });
-    probe.run(name + "-region-withholds", 1, 0, plain, {}, {.region_rights = IBV_ACCESS_LOCAL_WRITE});
-    probe.run(name + "-qp-withholds", 1, 0, plain, {}, {.qp_rights = 0});
-  }
-  probe.run("write-across-the-end", 1, 0,
-            [&](End& a, End& /*b*/) { return a.post(IBV_WR_RDMA_WRITE, a.piece(0, 9000), kEnd - 8000); });
-  probe.run("read-into-read-only", 1, 0,
-            [](End& a, End& /*b*/) { return a.post(IBV_WR_RDMA_READ, a.piece(0, 8)); }, {.region_rights = 0});
-  probe.run("add-misaligned", 1, 0,
-            [](End& a, End& /*b*/) { return a.post(IBV_WR_ATOMIC_FETCH_AND_ADD, a.piece(0, 8), 4); });
-  probe.run("write-immediate-bad-rkey", 1, 1, [](End& a, End& b) {
-    return a.peer.rkey = kWrongKey,
-           b.post_receive(b.piece(0, 8)) | a.post(IBV_WR_RDMA_WRITE_WITH_IMM, a.piece(0, 8));
+void run_one_sided_access_cases(const Device& device, const std::string& name, ibv_wr_opcode opcode) {
+  const auto post = [&](Connection& qps) { return qps.post(opcode); };
+  run(device, {name + "-at-the-end"}, [&](Connection& qps) { return qps.post(opcode, 8, kBufferEnd - 8); });
+  run(device, {name + "-past-the-end"}, [&](Connection& qps) { return qps.post(opcode, 8, kBufferEnd); });
+  run(device, {name + "-bad-rkey"}, [&](Connection& qps) {
+    qps.requester.peer.rkey = kWrongKey;
+    return qps.post(opcode);
+  });
+  run(device, {name + "-bad-lkey"}, [&](Connection& qps) {
+    return qps.requester.post(opcode, {.addr = qps.requester.address(0), .length = 8, .lkey = kWrongKey});
+  });
+  run(device, {name + "-past-the-local-end"},
+      [&](Connection& qps) { return qps.requester.post(opcode, qps.requester.piece(kBufferEnd, 8)); });
+  run(device, {.name = name + "-region-withholds", .responder = {.region_access = IBV_ACCESS_LOCAL_WRITE}},
+      post);
+  run(device, {.name = name + "-qp-withholds", .responder = {.qp_access = 0}}, post);
+}
+
+void run_access_cases(const Device& device) {
+  run_one_sided_access_cases(device, "write", IBV_WR_RDMA_WRITE);
+  run_one_sided_access_cases(device, "read", IBV_WR_RDMA_READ);
+  run_one_sided_access_cases(device, "add", IBV_WR_ATOMIC_FETCH_AND_ADD);
+  run(device, {"write-across-the-end"},
+      [](Connection& qps) { return qps.post(IBV_WR_RDMA_WRITE, 9000, kBufferEnd - 8000); });
+  run(device, {.name = "read-into-read-only", .requester = {.region_access = 0}},
+      [](Connection& qps) { return qps.post(IBV_WR_RDMA_READ); });
+  run(device, {"add-misaligned"},
+      [](Connection& qps) { return qps.post(IBV_WR_ATOMIC_FETCH_AND_ADD, 8, /*remote_offset=*/4); });
+  run(device, {.name = "write-immediate-bad-rkey", .responder_cqes = 1}, [](Connection& qps) {
+    qps.requester.peer.rkey = kWrongKey;
+    if (const int error = qps.post_receive()) return error;
+    return qps.post(IBV_WR_RDMA_WRITE_WITH_IMM);
   });
 }
 
-void lengths_and_receives(const Probe& probe) {
-  const auto send = [](std::uint32_t size, std::uint32_t room, std::uint32_t key = 0) {
-    return [=](End& a, End& b) {
-      return b.post_receive({b.address(0), room, key != 0 ? key : b.region->lkey}) |
-             a.post(IBV_WR_SEND, a.piece(0, size));
+Action send_into_receive(std::uint32_t send_bytes, std::uint32_t receive_bytes) {
+  return [=](Connection& qps) {
+    if (const int error = qps.post_receive(receive_bytes)) return error;
+    return qps.post(IBV_WR_SEND, send_bytes);
+  };
+}
+
+void run_length_and_receive_cases(const Device& device) {
+  for (const ibv_wr_opcode opcode : {IBV_WR_RDMA_WRITE, IBV_WR_RDMA_READ}) {
+    const std::string name = opcode == IBV_WR_RDMA_WRITE ? "write" : "read";
+    run(device, {name + "-nothing-bad-rkey"}, [&](Connection& qps) {
+      qps.requester.peer.rkey = kWrongKey;
+      return qps.post_empty(opcode);
+    });
+  }
+  run(device, {.name = "send-nothing", .responder_cqes = 1}, [](Connection& qps) {
+    if (const int error = qps.post_receive()) return error;
+    return qps.post_empty(IBV_WR_SEND);
+  });
+  run(device, {.name = "send-exact-fit", .responder_cqes = 1}, send_into_receive(9000, 9000));
+  run(device, {.name = "send-short-receive", .responder_cqes = 1}, send_into_receive(100, 99));
+  run(device, {.name = "send-receive-bad-lkey", .responder_cqes = 1}, [](Connection& qps) {
+    const ibv_sge buffer{.addr = qps.responder.address(0), .length = 8, .lkey = kWrongKey};
+    if (const int error = qps.responder.post_receive(buffer)) return error;
+    return qps.post(IBV_WR_SEND);
+  });
+  run(device,
+      {.name = "send-receive-read-only",
+       .responder_cqes = 1,
+       .responder = {.region_access = 0, .qp_access = 0}},
+      send_into_receive(8, 8));
+  run(device, {.name = "rnr-exceeded", .requester = {.rnr_retry = 2}},
+      [](Connection& qps) { return qps.post(IBV_WR_SEND); });
+  run(device, {.name = "rnr-then-receive", .responder_cqes = 1}, [](Connection& qps) {
+    qps.post(IBV_WR_SEND);
+    usleep(20'000);
+    return qps.post_receive();
+  });
+  run(device, {.name = "psn-wrap", .requester_cqes = 3, .responder_cqes = 1, .requester = {.psn = 0xfffffd}},
+      [](Connection& qps) {
+        qps.post(IBV_WR_RDMA_WRITE, 20000);
+        qps.post(IBV_WR_RDMA_READ, 20000);
+        return send_into_receive(9000, 9000)(qps);
+      });
+  run(device, {.name = "too-many-pieces", .requester_cqes = 0}, [](Connection& qps) {
+    return qps.requester.post(qps.requester.request(IBV_WR_SEND),
+                              std::vector(200, qps.requester.piece(0, 1)));
+  });
+}
+
+void run_error_and_flush_cases(const Device& device) {
+  constexpr EndpointOptions kGivesUpQuickly{.timeout = 12, .retry_count = 2};
+  const auto write_to_failed_peer = [](Connection& qps) {
+    if (const int error = qps.responder.move_to(IBV_QPS_ERR)) return error;
+    return qps.post_write_with_id(1);
+  };
+  run(device, {.name = "peer-in-error", .requester = kGivesUpQuickly}, write_to_failed_peer);
+  run(device, {.name = "seven-retries", .requester = {.timeout = 12}}, write_to_failed_peer);
+  run(device, {.name = "peer-reset", .requester_cqes = 2, .requester = kGivesUpQuickly}, [](Connection& qps) {
+    qps.responder.move_to(IBV_QPS_RESET);
+    qps.post_write_with_id(1);
+    return qps.post_write_with_id(2);
+  });
+  run(device, {.name = "flush-behind-an-error", .requester_cqes = 4}, [](Connection& qps) {
+    constexpr std::size_t kFarOutOfBounds = 1 << 20;
+    qps.post_write_with_id(1);
+    qps.post_write_with_id(2, kFarOutOfBounds);
+    qps.post_write_with_id(3);
+    return qps.post_write_with_id(4);
+  });
+  run(device, {.name = "flush-receives-in-order", .requester_cqes = 0, .responder_cqes = 3},
+      [](Connection& qps) {
+        for (const std::uint64_t wr_id : {1, 2, 3}) qps.post_receive(8, wr_id);
+        return qps.responder.move_to(IBV_QPS_ERR);
+      });
+  run(device, {"send-in-error"}, [](Connection& qps) {
+    qps.requester.move_to(IBV_QPS_ERR);
+    return qps.post_write_with_id(1);
+  });
+  run(device, {.name = "receive-in-error", .requester_cqes = 0, .responder_cqes = 1}, [](Connection& qps) {
+    qps.responder.move_to(IBV_QPS_ERR);
+    usleep(20'000);
+    return qps.post_receive(8, /*wr_id=*/1);
+  });
+}
+
+void run_invalid_call_cases(const Device& device) {
+  run(device, {.name = "send-in-init", .requester_cqes = 0}, [](Connection& qps) {
+    qps.requester.move_to(IBV_QPS_RESET);
+    qps.requester.move_to(IBV_QPS_INIT);
+    return qps.post_write_with_id(1);
+  });
+  run(device, {.name = "reset-to-rts", .requester_cqes = 0}, [](Connection& qps) {
+    qps.requester.move_to(IBV_QPS_RESET);
+    return qps.requester.move_to(IBV_QPS_RTS);
+  });
+  run(device, {.name = "rts-to-rtr", .requester_cqes = 0},
+      [](Connection& qps) { return qps.requester.move_to(IBV_QPS_RTR); });
+  run(device, {.name = "destroy-cq-in-use", .requester_cqes = 0},
+      [](Connection& qps) { return ibv_destroy_cq(qps.requester.cq); });
+  run(device, {.name = "free-pd-in-use", .requester_cqes = 0},
+      [&](Connection& /*qps*/) { return ibv_dealloc_pd(device.pd); });
+}
+
+void run_unreliable_cases(const Device& device) {
+  constexpr EndpointOptions kUc{.type = IBV_QPT_UC};
+  run(device, {.name = "uc-no-receive", .requester = kUc, .responder = kUc},
+      [](Connection& qps) { return qps.post(IBV_WR_SEND); });
+  run(device, {.name = "uc-bad-rkey", .requester = kUc, .responder = kUc}, [](Connection& qps) {
+    qps.requester.peer.rkey = kWrongKey;
+    return qps.post(IBV_WR_RDMA_WRITE);
+  });
+
+  constexpr EndpointOptions kUd{.type = IBV_QPT_UD};
+  ibv_ah_attr path = device.path_to(device.gid.gid, device.port.lid);
+  ibv_ah* const address_handle = ibv_create_ah(device.pd, &path);
+  const auto datagram = [&](std::uint32_t send_bytes, std::uint32_t receive_bytes,
+                            std::uint32_t qkey = kQkey) {
+    return [=](Connection& qps) {
+      ibv_send_wr work = qps.requester.request(IBV_WR_SEND);
+      work.wr.ud = {address_handle, qps.responder.qp->qp_num, qkey};
+      if (const int error = qps.post_receive(receive_bytes)) return error;
+      return qps.requester.post(work, {qps.requester.piece(0, send_bytes)});
     };
   };
-  for (const auto& entry : {kOneSided[0], kOneSided[1]}) {
-    probe.run(std::string(entry.first) + "-nothing-bad-rkey", 1, 0, [&](End& a, End& /*b*/) {
-      return a.peer.rkey = kWrongKey, a.post(a.request(entry.second), {});
-    });
-  }
-  probe.run("send-nothing", 1, 1, [](End& a, End& b) {
-    return b.post_receive(b.piece(0, 8)) | a.post(a.request(IBV_WR_SEND), {});
-  });
-  probe.run("send-exact-fit", 1, 1, send(9000, 9000));
-  probe.run("send-short-receive", 1, 1, send(100, 99));
-  probe.run("send-receive-bad-lkey", 1, 1, send(8, 8, kWrongKey));
-  probe.run("send-receive-read-only", 1, 1, send(8, 8), {}, {.region_rights = 0, .qp_rights = 0});
-  probe.run("rnr-exceeded", 1, 0, [](End& a, End& /*b*/) { return a.post(IBV_WR_SEND, a.piece(0, 8)); },
-            {.rnr_retry = 2});
-  probe.run("rnr-then-receive", 1, 1, [](End& a, End& b) {
-    return a.post(IBV_WR_SEND, a.piece(0, 8)), usleep(20'000), b.post_receive(b.piece(0, 8));
-  });
-  probe.run("psn-wrap", 3, 1,
-            [&](End& a, End& b) {
-              return a.post(IBV_WR_RDMA_WRITE, a.piece(0, 20000)),
-                     a.post(IBV_WR_RDMA_READ, a.piece(0, 20000)), send(9000, 9000)(a, b);
-            },
-            {.psn = 0xfffffd});
-  probe.run("too-many-pieces", 0, 0, [](End& a, End& /*b*/) {
-    return a.post(a.request(IBV_WR_SEND), std::vector(200, a.piece(0, 1)));
-  });
-}
-
-void states_and_order(const Probe& probe) {
-  const auto write = [](End& end, std::uint64_t id, std::size_t remote = 0) {
-    ibv_send_wr work = end.request(IBV_WR_RDMA_WRITE, remote);
-    work.wr_id = id;
-    return end.post(work, {end.piece(0, 8)});
-  };
-  probe.run("peer-in-error", 1, 0, [&](End& a, End& b) { return b.move_to(IBV_QPS_ERR) | write(a, 1); },
-            {.timeout = 12, .retry_count = 2});
-  probe.run("seven-retries", 1, 0, [&](End& a, End& b) { return b.move_to(IBV_QPS_ERR) | write(a, 1); },
-            {.timeout = 12});
-  probe.run("peer-reset", 2, 0,
-            [&](End& a, End& b) { return b.move_to(IBV_QPS_RESET), write(a, 1), write(a, 2); },
-            {.timeout = 12, .retry_count = 2});
-  probe.run("flush-behind-an-error", 4, 0,
-            [&](End& a, End& /*b*/) { return write(a, 1), write(a, 2, 1 << 20), write(a, 3), write(a, 4); });
-  probe.run("flush-receives-in-order", 0, 3, [](End& /*a*/, End& b) {
-    for (const std::uint64_t id : {1, 2, 3}) b.post_receive(b.piece(0, 8), id);
-    return b.move_to(IBV_QPS_ERR);
-  });
-  probe.run("send-in-error", 1, 0, [&](End& a, End& /*b*/) { return a.move_to(IBV_QPS_ERR), write(a, 1); });
-  probe.run("receive-in-error", 0, 1, [](End& /*a*/, End& b) {
-    return b.move_to(IBV_QPS_ERR), usleep(20'000), b.post_receive(b.piece(0, 8), 1);
-  });
-  probe.run("send-in-init", 0, 0, [&](End& a, End& /*b*/) {
-    return a.move_to(IBV_QPS_RESET), a.move_to(IBV_QPS_INIT), write(a, 1);
-  });
-  probe.run("reset-to-rts", 0, 0,
-            [](End& a, End& /*b*/) { return a.move_to(IBV_QPS_RESET), a.move_to(IBV_QPS_RTS); });
-  probe.run("rts-to-rtr", 0, 0, [](End& a, End& /*b*/) { return a.move_to(IBV_QPS_RTR); });
-  probe.run("destroy-cq-in-use", 0, 0, [](End& a, End& /*b*/) { return ibv_destroy_cq(a.cq); });
-  probe.run("free-pd-in-use", 0, 0, [](End& a, End& /*b*/) { return ibv_dealloc_pd(a.device.pd); });
-}
-
-void unreliable(const Probe& probe) {
-  constexpr EndOptions kUc{.type = IBV_QPT_UC};
-  constexpr EndOptions kUd{.type = IBV_QPT_UD};
-  ibv_ah_attr path = probe.device().path_to(probe.device().gid.gid, probe.device().port.lid);
-  ibv_ah* const handle = ibv_create_ah(probe.device().pd, &path);
-  const auto datagram = [&](std::uint32_t size, std::uint32_t room, std::uint32_t qkey = End::kQkey) {
-    return [=](End& a, End& b) {
-      ibv_send_wr work = a.request(IBV_WR_SEND);
-      work.wr.ud = {handle, b.qp->qp_num, qkey};
-      return b.post_receive(b.piece(0, room)) | a.post(work, {a.piece(0, size)});
-    };
-  };
-  probe.run(
-      "uc-no-receive", 1, 0, [](End& a, End& /*b*/) { return a.post(IBV_WR_SEND, a.piece(0, 8)); }, kUc, kUc);
-  probe.run(
-      "uc-bad-rkey", 1, 0,
-      [](End& a, End& /*b*/) { return a.peer.rkey = kWrongKey, a.post(IBV_WR_RDMA_WRITE, a.piece(0, 8)); },
-      kUc, kUc);
-  probe.run("ud-exact-fit", 1, 1, datagram(100, 140), kUd, kUd);
-  probe.run("ud-wrong-qkey", 1, 0, datagram(100, 140, 7), kUd, kUd);
-  probe.run("ud-short-receive", 1, 1, datagram(100, 139), kUd, kUd);
-  probe.run("ud-over-the-mtu", 1, 0, datagram(5000, 6000), kUd, kUd);
+  run(device, {.name = "ud-exact-fit", .responder_cqes = 1, .requester = kUd, .responder = kUd},
+      datagram(100, kGrhBytes + 100));
+  run(device, {.name = "ud-wrong-qkey", .requester = kUd, .responder = kUd},
+      datagram(100, kGrhBytes + 100, /*qkey=*/7));
+  run(device, {.name = "ud-short-receive", .responder_cqes = 1, .requester = kUd, .responder = kUd},
+      datagram(100, kGrhBytes + 99));
+  run(device, {.name = "ud-over-the-mtu", .requester = kUd, .responder = kUd}, datagram(5000, 6000));
 }
 
 void all() {
-  const Probe probe;
-  for (const auto part : {keys_and_rights, lengths_and_receives, states_and_order, unreliable}) part(probe);
+  const Device device;
+  run_access_cases(device);
+  run_length_and_receive_cases(device);
+  run_error_and_flush_cases(device);
+  run_invalid_call_cases(device);
+  run_unreliable_cases(device);
 }
 
 }  // namespace

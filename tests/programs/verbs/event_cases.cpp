@@ -1,4 +1,5 @@
-// Completion channels, asynchronous events, shared receive queues, UC and UD, through stock verbs.
+// Test cases for completion channels, asynchronous events, shared receive queues, UC and UD, through stock
+// verbs.
 #include <fcntl.h>
 
 #include "tests/programs/verbs/verbs_loop.hpp"
@@ -6,184 +7,234 @@
 namespace verbatim::test {
 namespace {
 
-bool has_event(const Loop& loop, ibv_cq* expected = nullptr) {
-  ibv_cq* cq = nullptr;
-  void* unused = nullptr;
-  // The yield lets the NIC see an arming that has just happened.
+// Returns the CQ of the channel's next event, or null if there is none and `should_block` is false.
+ibv_cq* read_cq_event(const Loop& loopback, bool should_block) {
+  // The yield lets the NIC see a CQ that has only just been armed.
   sched_yield();
-  const int flags = fcntl(loop.channel->fd, F_GETFL);
-  fcntl(loop.channel->fd, F_SETFL, expected != nullptr ? flags & ~O_NONBLOCK : flags | O_NONBLOCK);
-  if (ibv_get_cq_event(loop.channel, &cq, &unused) != 0) return false;
+  const int flags = fcntl(loopback.channel->fd, F_GETFL);
+  fcntl(loopback.channel->fd, F_SETFL, should_block ? flags & ~O_NONBLOCK : flags | O_NONBLOCK);
+  ibv_cq* cq = nullptr;
+  void* cq_context = nullptr;
+  if (ibv_get_cq_event(loopback.channel, &cq, &cq_context) != 0) return nullptr;
   ibv_ack_cq_events(cq, 1);
-  return expected == nullptr || cq == expected;
+  return cq;
 }
 
-void exchange(const Loop& loop, unsigned flags = 0) {
-  loop.post_receive({loop.piece(kSize / 2, 8)});
-  loop.post(IBV_WR_SEND, {loop.piece(0, 8)}, 0, flags);
+bool has_no_event(const Loop& loopback) { return read_cq_event(loopback, /*should_block=*/false) == nullptr; }
+
+bool gets_event_from(const Loop& loopback, std::size_t side) {
+  return read_cq_event(loopback, /*should_block=*/true) == loopback.cqs.at(side);
 }
 
+void arm(const Loop& loopback, std::size_t side) {
+  CHECK(ibv_req_notify_cq(loopback.cqs.at(side), /*solicited_only=*/0) == 0);
+}
+
+// The message causes one completion on each CQ.
+void send_message(const Loop& loopback, unsigned send_flags = 0) {
+  loopback.post_receive({loopback.piece(kSecondHalf, 8)});
+  loopback.post(IBV_WR_SEND, {loopback.piece(0, 8)}, /*remote_offset=*/0, send_flags);
+}
+
+void poll_both(const Loop& loopback) {
+  loopback.poll(kRequester);
+  loopback.poll(kResponder);
+}
+
+// A CQ raises one event each time it is armed, and none otherwise.
 void arming() {
-  const Loop loop({.channel = true});
-  const auto settle = [&] { return loop.poll(0), loop.poll(1), true; };
-  exchange(loop);
-  CHECK(settle() && !has_event(loop));
+  const Loop loopback({.has_channel = true});
+  send_message(loopback);
+  poll_both(loopback);
+  CHECK(has_no_event(loopback));
 
-  // Two CQs share one doorbell, and more turns than the arming's two-bit count has.
-  for (int turn = 0; turn < 6; ++turn) {
-    CHECK(ibv_req_notify_cq(loop.cqs[0], 0) == 0 && ibv_req_notify_cq(loop.cqs[1], 0) == 0 &&
-          !has_event(loop));
-    exchange(loop);
-    CHECK(has_event(loop, loop.cqs[1]) && has_event(loop, loop.cqs[0]) && settle());
-    exchange(loop);
-    CHECK(settle() && !has_event(loop));
+  // The two CQs share one doorbell register. Six rounds make the two-bit arm sequence number wrap around.
+  for (int round = 0; round < 6; ++round) {
+    arm(loopback, kRequester);
+    arm(loopback, kResponder);
+    CHECK(has_no_event(loopback));
+    send_message(loopback);
+    CHECK(gets_event_from(loopback, kResponder));
+    CHECK(gets_event_from(loopback, kRequester));
+    poll_both(loopback);
+    send_message(loopback);
+    poll_both(loopback);
+    CHECK(has_no_event(loopback));
   }
 
-  // As on mlx5, a completion that has not been polled counts at once.
-  exchange(loop);
-  loop.poll(0);
-  CHECK(ibv_req_notify_cq(loop.cqs[1], 0) == 0 && has_event(loop, loop.cqs[1]));
-  // But not twice, unless a poll has left it behind.
-  CHECK(ibv_req_notify_cq(loop.cqs[1], 0) == 0 && !has_event(loop));
-  exchange(loop);
-  CHECK(has_event(loop, loop.cqs[1]) && ibv_req_notify_cq(loop.cqs[1], 0) == 0 && !has_event(loop));
-  CHECK(settle() && has_event(loop, loop.cqs[1]));
-  loop.poll(1);
+  // As on mlx5, arming a CQ that holds an unpolled completion raises an event at once.
+  send_message(loopback);
+  loopback.poll(kRequester);
+  arm(loopback, kResponder);
+  CHECK(gets_event_from(loopback, kResponder));
+  // The same completion does not raise a second event, unless a later poll leaves it in the CQ.
+  arm(loopback, kResponder);
+  CHECK(has_no_event(loopback));
+  send_message(loopback);
+  CHECK(gets_event_from(loopback, kResponder));
+  arm(loopback, kResponder);
+  CHECK(has_no_event(loopback));
+  poll_both(loopback);
+  CHECK(gets_event_from(loopback, kResponder));
+  loopback.poll(kResponder);
 
-  CHECK(ibv_req_notify_cq(loop.cqs[1], 1) == 0);
-  exchange(loop);
-  CHECK(settle() && !has_event(loop));
-  exchange(loop, IBV_SEND_SOLICITED);
-  CHECK(has_event(loop, loop.cqs[1]) && settle());
+  CHECK(ibv_req_notify_cq(loopback.cqs[kResponder], /*solicited_only=*/1) == 0);
+  send_message(loopback);
+  poll_both(loopback);
+  CHECK(has_no_event(loopback));
+  send_message(loopback, IBV_SEND_SOLICITED);
+  CHECK(gets_event_from(loopback, kResponder));
+  poll_both(loopback);
 
-  // An unread event goes with its CQ, and leaves the other's.
-  CHECK(ibv_req_notify_cq(loop.cqs[0], 0) == 0 && ibv_req_notify_cq(loop.cqs[1], 0) == 0);
-  exchange(loop);
-  CHECK(settle() && ibv_destroy_qp(loop.qps[1]) == 0 && ibv_destroy_cq(loop.cqs[1]) == 0);
-  CHECK(has_event(loop, loop.cqs[0]) && !has_event(loop));
+  // Destroying a CQ discards its unread event, and leaves the other CQ's event in the channel.
+  arm(loopback, kRequester);
+  arm(loopback, kResponder);
+  send_message(loopback);
+  poll_both(loopback);
+  CHECK(ibv_destroy_qp(loopback.qps[kResponder]) == 0 && ibv_destroy_cq(loopback.cqs[kResponder]) == 0);
+  CHECK(gets_event_from(loopback, kRequester));
+  CHECK(has_no_event(loopback));
 }
 
-ibv_async_event next_event(const Loop& loop, ibv_event_type expected) {
+ibv_async_event expect_async_event(const Loop& loopback, ibv_event_type expected) {
   ibv_async_event event{};
-  CHECK(ibv_get_async_event(loop.context, &event) == 0 && event.event_type == expected);
+  CHECK(ibv_get_async_event(loopback.context, &event) == 0 && event.event_type == expected);
   ibv_ack_async_event(&event);
   return event;
 }
 
+// A bad request raises an asynchronous event at the responder's QP.
 void responder_errors() {
   const Loop access;
   access.post(IBV_WR_RDMA_WRITE, {access.piece(0, 8)}, kSize);
-  CHECK(next_event(access, IBV_EVENT_QP_ACCESS_ERR).element.qp == access.qps[1] &&
-        ibv_destroy_qp(access.qps[1]) == 0);
+  CHECK(expect_async_event(access, IBV_EVENT_QP_ACCESS_ERR).element.qp == access.qps[kResponder] &&
+        ibv_destroy_qp(access.qps[kResponder]) == 0);
   const Loop request;
-  request.post(IBV_WR_ATOMIC_FETCH_AND_ADD, {request.piece(0, 8)}, 4);
-  CHECK(next_event(request, IBV_EVENT_QP_REQ_ERR).element.qp == request.qps[1]);
-  // Its event is never read.
+  request.post(IBV_WR_ATOMIC_FETCH_AND_ADD, {request.piece(0, 8)}, /*remote_offset=*/4);
+  CHECK(expect_async_event(request, IBV_EVENT_QP_REQ_ERR).element.qp == request.qps[kResponder]);
+  // A QP can be destroyed while its event is still unread.
   const Loop unread;
   unread.post(IBV_WR_RDMA_WRITE, {unread.piece(0, 8)}, kSize);
-  unread.poll(0, IBV_WC_REM_ACCESS_ERR);
-  CHECK(ibv_destroy_qp(unread.qps[1]) == 0);
+  unread.poll(kRequester, IBV_WC_REM_ACCESS_ERR);
+  CHECK(ibv_destroy_qp(unread.qps[kResponder]) == 0);
 }
 
+// Overrunning a CQ raises an event for the CQ, and then one for its QP.
 void overrun() {
-  const Loop loop({.cq_entries = 3});
-  for (int turn = 0; turn < 5; ++turn) loop.post(IBV_WR_RDMA_WRITE, {});
-  CHECK(next_event(loop, IBV_EVENT_CQ_ERR).element.cq == loop.cqs[0]);
-  CHECK(next_event(loop, IBV_EVENT_QP_FATAL).element.qp == loop.qps[0]);
+  const Loop loopback({.cq_entries = 3});
+  for (int round = 0; round < 5; ++round) loopback.post(IBV_WR_RDMA_WRITE, {});
+  CHECK(expect_async_event(loopback, IBV_EVENT_CQ_ERR).element.cq == loopback.cqs[kRequester]);
+  CHECK(expect_async_event(loopback, IBV_EVENT_QP_FATAL).element.qp == loopback.qps[kRequester]);
 }
 
+// The test takes the link down and brings it up again.
 void port() {
-  const Loop loop;
-  loop.post(IBV_WR_RDMA_WRITE, {});  // faults count from the first doorbell
-  CHECK(next_event(loop, IBV_EVENT_PORT_ERR).element.port_num == 1);
-  next_event(loop, IBV_EVENT_PORT_ACTIVE);
+  const Loop loopback;
+  loopback.post(IBV_WR_RDMA_WRITE, {});  // the fault's time counts from the first doorbell
+  CHECK(expect_async_event(loopback, IBV_EVENT_PORT_ERR).element.port_num == 1);
+  expect_async_event(loopback, IBV_EVENT_PORT_ACTIVE);
 }
 
+// Two QPs take their receives from one SRQ, which also raises its limit event and its last-WQE event.
 void shared_receives() {
-  const Loop loop({.srq = true});
+  const Loop loopback({.has_srq = true});
   ibv_srq_attr attributes{};
-  CHECK(ibv_query_srq(loop.srq, &attributes) == 0 && attributes.max_wr >= 4 && attributes.max_sge >= 2);
-  const auto offer = [&](std::uint64_t id) {
-    std::array pieces{loop.piece(kSize / 2 + 4096 * (id % 4), 1000),
-                      loop.piece(kSize / 2 + 4096 * (id % 4) + 1000, 2000)};
-    ibv_recv_wr request{id, nullptr, pieces.data(), 2};
-    ibv_recv_wr* bad = nullptr;
-    CHECK(ibv_post_srq_recv(loop.srq, &request, &bad) == 0);
+  CHECK(ibv_query_srq(loopback.srq, &attributes) == 0 && attributes.max_wr >= 4 && attributes.max_sge >= 2);
+  const auto buffer_offset = [](std::uint64_t id) { return kSecondHalf + 4096 * (id % 4); };
+  const auto post_to_srq = [&](std::uint64_t id) {
+    std::array sg_list{loopback.piece(buffer_offset(id), 1000),
+                       loopback.piece(buffer_offset(id) + 1000, 2000)};
+    ibv_recv_wr request{.wr_id = id, .next = nullptr, .sg_list = sg_list.data(), .num_sge = 2};
+    ibv_recv_wr* bad_request = nullptr;
+    CHECK(ibv_post_srq_recv(loopback.srq, &request, &bad_request) == 0);
   };
-  for (std::uint64_t id = 0; id < 3; ++id) offer(id);
-  // Both QPs take from it, in turn, through many laps of its list.
+  for (std::uint64_t id = 0; id < 3; ++id) post_to_srq(id);
+  // The two QPs send alternately, for many laps of the SRQ's free list.
   for (std::uint64_t id = 0; id < 100; ++id) {
-    loop.post(IBV_WR_SEND, {loop.piece(id, 3000)}, 0, 0, id % 2);
-    const ibv_wc received = loop.poll(1 - id % 2);
+    const std::size_t sender = id % 2;
+    const std::size_t receiver = 1 - sender;
+    loopback.post(IBV_WR_SEND, {loopback.piece(id, 3000)}, /*remote_offset=*/0, /*send_flags=*/0, sender);
+    const ibv_wc received = loopback.poll(receiver);
     CHECK(received.wr_id == id && received.byte_len == 3000 &&
-          received.qp_num == loop.qps.at(1 - id % 2)->qp_num);
-    CHECK(std::memcmp(loop.memory + kSize / 2 + 4096 * (id % 4), loop.memory + id, 3000) == 0);
-    loop.poll(id % 2);
-    offer(id + 3);
+          received.qp_num == loopback.qps.at(receiver)->qp_num);
+    CHECK(std::memcmp(loopback.memory + buffer_offset(id), loopback.memory + id, 3000) == 0);
+    loopback.poll(sender);
+    post_to_srq(id + 3);
   }
+  // Three receives are posted. The limit is disarmed, and reads as 0, once fewer than two are left.
   attributes.srq_limit = 2;
-  CHECK(ibv_modify_srq(loop.srq, &attributes, IBV_SRQ_LIMIT) == 0 &&
-        ibv_modify_srq(loop.srq, &attributes, IBV_SRQ_MAX_WR) == EINVAL);
+  CHECK(ibv_modify_srq(loopback.srq, &attributes, IBV_SRQ_LIMIT) == 0 &&
+        ibv_modify_srq(loopback.srq, &attributes, IBV_SRQ_MAX_WR) == EINVAL);
   for (const std::uint32_t limit : {2U, 0U}) {
-    loop.post(IBV_WR_SEND, {});
-    loop.poll(0);
-    CHECK(ibv_query_srq(loop.srq, &attributes) == 0 && attributes.srq_limit == limit);
+    loopback.post(IBV_WR_SEND, {});
+    loopback.poll(kRequester);
+    CHECK(ibv_query_srq(loopback.srq, &attributes) == 0 && attributes.srq_limit == limit);
   }
-  CHECK(next_event(loop, IBV_EVENT_SRQ_LIMIT_REACHED).element.srq == loop.srq);
-  ibv_qp_attr failed{};
-  failed.qp_state = IBV_QPS_ERR;
-  CHECK(ibv_modify_qp(loop.qps[1], &failed, IBV_QP_STATE) == 0);
-  CHECK(next_event(loop, IBV_EVENT_QP_LAST_WQE_REACHED).element.qp == loop.qps[1]);
-  CHECK(ibv_destroy_srq(loop.srq) == EBUSY);
-  CHECK(ibv_destroy_qp(loop.qps[0]) == 0 && ibv_destroy_qp(loop.qps[1]) == 0 &&
-        ibv_destroy_srq(loop.srq) == 0);
+  CHECK(expect_async_event(loopback, IBV_EVENT_SRQ_LIMIT_REACHED).element.srq == loopback.srq);
+  ibv_qp_attr error_state{};
+  error_state.qp_state = IBV_QPS_ERR;
+  CHECK(ibv_modify_qp(loopback.qps[kResponder], &error_state, IBV_QP_STATE) == 0);
+  CHECK(expect_async_event(loopback, IBV_EVENT_QP_LAST_WQE_REACHED).element.qp == loopback.qps[kResponder]);
+  CHECK(ibv_destroy_srq(loopback.srq) == EBUSY);
+  CHECK(ibv_destroy_qp(loopback.qps[kRequester]) == 0 && ibv_destroy_qp(loopback.qps[kResponder]) == 0 &&
+        ibv_destroy_srq(loopback.srq) == 0);
 }
 
-// The sender never learns what became of a message.
+// UC drops a send that finds no receive, and a write that is out of bounds. The sender sees no error, and
+// later messages still arrive.
 void unreliable_connection() {
-  const Loop loop({.type = IBV_QPT_UC});
-  loop.post(IBV_WR_SEND, {loop.piece(0, 3000)});
-  loop.post(IBV_WR_RDMA_WRITE, {loop.piece(0, 3000)}, kSize);
-  loop.post(IBV_WR_RDMA_WRITE, {loop.piece(1, 3000)}, kSize / 2);
-  for (int message = 0; message < 3; ++message) loop.poll(0);
-  while (std::memcmp(loop.memory + kSize / 2, loop.memory + 1, 3000) != 0) sched_yield();
-  loop.post_receive({loop.piece(kSize / 2, 3000)});
-  loop.post(IBV_WR_SEND, {loop.piece(2, 2500)});
-  CHECK(loop.poll(1).byte_len == 2500 && std::memcmp(loop.memory + kSize / 2, loop.memory + 2, 2500) == 0);
+  const Loop loopback({.type = IBV_QPT_UC});
+  loopback.post(IBV_WR_SEND, {loopback.piece(0, 3000)});
+  loopback.post(IBV_WR_RDMA_WRITE, {loopback.piece(0, 3000)}, kSize);
+  loopback.post(IBV_WR_RDMA_WRITE, {loopback.piece(1, 3000)}, kSecondHalf);
+  for (int message = 0; message < 3; ++message) loopback.poll(kRequester);
+  while (std::memcmp(loopback.memory + kSecondHalf, loopback.memory + 1, 3000) != 0) sched_yield();
+  loopback.post_receive({loopback.piece(kSecondHalf, 3000)});
+  loopback.post(IBV_WR_SEND, {loopback.piece(2, 2500)});
+  CHECK(loopback.poll(kResponder).byte_len == 2500 &&
+        std::memcmp(loopback.memory + kSecondHalf, loopback.memory + 2, 2500) == 0);
 }
 
+// UD checks the Q_Key and the MTU, and delivers a GRH from which the receiver can address a reply.
 void datagrams() {
+  constexpr std::uint8_t kTrafficClass = 0x68;
+  constexpr std::uint32_t kMtu = 4096;
+  // A Q_Key with its top bit set means that the sending QP's own Q_Key is used.
+  constexpr std::uint32_t kUseOwnQkey = 1U << 31;
   for (const std::uint8_t gid_index : {0, 1, 2, 3}) {
-    const Loop loop({.gid_index = gid_index, .type = IBV_QPT_UD});
+    const Loop loopback({.gid_index = gid_index, .type = IBV_QPT_UD});
     ibv_ah_attr path{};
-    path.is_global = path.port_num = 1;
-    path.grh = {{}, 0, gid_index, 64, 0x68};
-    CHECK(ibv_query_gid(loop.context, 1, gid_index, &path.grh.dgid) == 0);
-    ibv_ah* const handle = ibv_create_ah(loop.pd, &path);
+    path.is_global = 1;
+    path.port_num = kPortNumber;
+    path.grh.sgid_index = gid_index;
+    path.grh.hop_limit = kHopLimit;
+    path.grh.traffic_class = kTrafficClass;
+    CHECK(ibv_query_gid(loopback.context, kPortNumber, gid_index, &path.grh.dgid) == 0);
+    ibv_ah* const address_handle = ibv_create_ah(loopback.pd, &path);
     const auto send = [&](std::uint32_t length, std::uint32_t qkey, ibv_wc_status status = IBV_WC_SUCCESS) {
-      ibv_sge piece = loop.piece(0, length);
+      ibv_sge local = loopback.piece(0, length);
       ibv_send_wr request{};
-      request.sg_list = &piece;
+      request.sg_list = &local;
       request.num_sge = 1;
       request.opcode = IBV_WR_SEND;
-      request.wr.ud = {handle, loop.qps[1]->qp_num, qkey};
-      ibv_send_wr* bad = nullptr;
-      CHECK(ibv_post_send(loop.qps[0], &request, &bad) == 0);
-      loop.poll(0, status);
+      request.wr.ud = {address_handle, loopback.qps[kResponder]->qp_num, qkey};
+      ibv_send_wr* bad_request = nullptr;
+      CHECK(ibv_post_send(loopback.qps[kRequester], &request, &bad_request) == 0);
+      loopback.poll(kRequester, status);
     };
-    loop.post_receive({loop.piece(kSize / 2, 24), loop.piece(kSize / 2 + 24, 5000)});
-    send(10, kQkey + 1);
-    send(4096, 1U << 31);  // which stands for the sender's own
-    ibv_wc received = loop.poll(1);
-    CHECK(received.byte_len == 40 + 4096 && received.src_qp == loop.qps[0]->qp_num &&
+    loopback.post_receive({loopback.piece(kSecondHalf, 24), loopback.piece(kSecondHalf + 24, 5000)});
+    send(10, kQkey + 1);  // the receiver drops this one
+    send(kMtu, kUseOwnQkey);
+    ibv_wc received = loopback.poll(kResponder);
+    CHECK(received.byte_len == kGrhBytes + kMtu && received.src_qp == loopback.qps[kRequester]->qp_num &&
           (received.wc_flags & IBV_WC_GRH) != 0);
-    CHECK(std::memcmp(loop.memory + kSize / 2 + 40, loop.memory, 4096) == 0);
-    ibv_ah_attr back{};
-    CHECK(ibv_init_ah_from_wc(loop.context, 1, &received, reinterpret_cast<ibv_grh*>(loop.memory + kSize / 2),
-                              &back) == 0);
-    CHECK(back.grh.sgid_index == gid_index && back.grh.traffic_class == 0x68 &&
-          std::memcmp(&back.grh.dgid, &path.grh.dgid, 16) == 0);
-    send(4097, kQkey, IBV_WC_LOC_LEN_ERR);
+    CHECK(std::memcmp(loopback.memory + kSecondHalf + kGrhBytes, loopback.memory, kMtu) == 0);
+    ibv_ah_attr reply_path{};
+    CHECK(ibv_init_ah_from_wc(loopback.context, kPortNumber, &received,
+                              reinterpret_cast<ibv_grh*>(loopback.memory + kSecondHalf), &reply_path) == 0);
+    CHECK(reply_path.grh.sgid_index == gid_index && reply_path.grh.traffic_class == kTrafficClass &&
+          std::memcmp(&reply_path.grh.dgid, &path.grh.dgid, sizeof(ibv_gid)) == 0);
+    send(kMtu + 1, kQkey, IBV_WC_LOC_LEN_ERR);
   }
 }
 

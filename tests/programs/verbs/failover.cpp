@@ -1,6 +1,6 @@
-// A transfer that connects again after an error, as a maintainer's test of failover would. The careless
-// version has two bugs from the field: each end sets its own port's MTU, and it keeps the GID index that it
-// found at its start.
+// Transfers data between two hosts and reconnects after an error, as a test of failover would. The "careless"
+// case has two bugs that occur in practice: each end uses its own port's MTU, and each keeps the GID index
+// that it found at the start. The "careful" case has neither.
 #include <algorithm>
 #include <numeric>
 
@@ -10,31 +10,43 @@
 namespace verbatim::test {
 namespace {
 
-constexpr std::uint32_t kChunk = 1 << 16;
-constexpr std::size_t kChunks = 64;
-constexpr int kAttempts = 2;
+constexpr std::uint32_t kChunkBytes = 1 << 16;
+constexpr std::size_t kChunkCount = 64;
+constexpr int kMaxAttempts = 2;
 
-void transfer(bool careful) {
-  const Twin twin;
-  Device device;
-  End end(device, {.size = kChunks * kChunk});
-  if (!twin.is_child()) std::iota(end.memory.begin(), end.memory.end(), 1);
-  std::size_t sent = 0;
-  for (int attempt = 0; attempt < kAttempts && sent < kChunks; ++attempt) {
-    if (careful) device.find_gid();
-    Card peer = twin.exchange(end.card());
-    peer.mtu = careful ? std::min(peer.mtu, device.port.active_mtu) : device.port.active_mtu;
-    end.connect(peer);
-    twin.exchange();
-    while (!twin.is_child() && sent < kChunks &&
-           end.post(IBV_WR_RDMA_WRITE, end.piece(sent * kChunk, kChunk), sent * kChunk) == 0 &&
-           end.poll().status == IBV_WC_SUCCESS)
-      ++sent;
-    sent = std::max(sent, twin.exchange(sent));
+enum class Version : std::uint8_t { kCareless, kCareful };
+
+// Writes chunks until all are written or one fails. Returns the index of the first chunk that was not
+// written.
+std::size_t write_chunks(const End& endpoint, std::size_t first_chunk) {
+  for (std::size_t chunk = first_chunk; chunk < kChunkCount; ++chunk) {
+    const std::size_t offset = chunk * kChunkBytes;
+    if (endpoint.post(IBV_WR_RDMA_WRITE, endpoint.piece(offset, kChunkBytes), offset) != 0) return chunk;
+    if (endpoint.poll().status != IBV_WC_SUCCESS) return chunk;
   }
-  CHECK(sent == kChunks);
-  for (std::size_t at = 0; at < end.memory.size(); ++at)
-    CHECK(end.memory[at] == static_cast<std::uint8_t>(at + 1));
+  return kChunkCount;
+}
+
+void transfer(Version version) {
+  const Twin twin;
+  const bool is_sender = !twin.is_child();
+  Device device;
+  End endpoint(device, {.buffer_bytes = kChunkCount * kChunkBytes});
+  if (is_sender) std::iota(endpoint.memory.begin(), endpoint.memory.end(), 1);
+  std::size_t chunks_sent = 0;
+  for (int attempt = 0; attempt < kMaxAttempts && chunks_sent < kChunkCount; ++attempt) {
+    if (version == Version::kCareful) device.find_gid();
+    Card peer = twin.exchange(endpoint.card());
+    peer.mtu =
+        version == Version::kCareful ? std::min(peer.mtu, device.port.active_mtu) : device.port.active_mtu;
+    endpoint.connect(peer);
+    twin.exchange();
+    if (is_sender) chunks_sent = write_chunks(endpoint, chunks_sent);
+    chunks_sent = std::max(chunks_sent, twin.exchange(chunks_sent));
+  }
+  CHECK(chunks_sent == kChunkCount);
+  for (std::size_t index = 0; index < endpoint.memory.size(); ++index)
+    CHECK(endpoint.memory[index] == static_cast<std::uint8_t>(index + 1));
   twin.join();
 }
 
@@ -42,7 +54,8 @@ void transfer(bool careful) {
 }  // namespace verbatim::test
 
 int main(int argc, char** argv) {
-  using verbatim::test::transfer;
-  return verbatim::test::run_case(
-      argc, argv, {{"careless", [] { transfer(false); }}, {"careful", [] { transfer(true); }}});
+  using namespace verbatim::test;
+  return run_case(
+      argc, argv,
+      {{"careless", [] { transfer(Version::kCareless); }}, {"careful", [] { transfer(Version::kCareful); }}});
 }

@@ -1,5 +1,6 @@
-// One side of an exchange between two machines, which meet through files in the working folder. Each in turn
-// sends, writes, reads and does atomics, and both check every byte.
+// One side of an interoperability test between the emulated NIC and Linux's soft-RoCE. The two sides, named
+// "first" and "second", synchronize through files in the working folder. Each takes one turn as the requester
+// of sends, writes, reads and atomics, and both check every byte.
 #include <algorithm>
 #include <cstring>
 #include <filesystem>
@@ -10,93 +11,121 @@
 namespace verbatim::test {
 namespace {
 
-constexpr std::uint32_t kHalf = 1 << 16;
-constexpr std::array<std::uint32_t, 6> kSizes{1, 7, 1024, 1025, 10'001, 60'000};
+constexpr std::array<std::uint32_t, 6> kMessageSizes{1, 7, 1024, 1025, 10'001, 60'000};
 
+// The buffer is divided into areas. The first is the source of all messages, and the second receives reads.
+// Each message size then has one area that receives its send, and one that receives its write.
+constexpr std::uint32_t kAreaBytes = 1 << 16;
+constexpr std::size_t kSourceArea = 0;
+constexpr std::size_t kReadArea = kAreaBytes;
+constexpr std::size_t receive_area(std::size_t size_index) { return (2 + 2 * size_index) * kAreaBytes; }
+constexpr std::size_t write_area(std::size_t size_index) { return receive_area(size_index) + kAreaBytes; }
+constexpr std::size_t kBufferBytes = receive_area(kMessageSizes.size());
+// The first message is one byte long, so its area has room for these two words.
+constexpr std::size_t kAtomicWord = receive_area(0) + 8;
+constexpr std::size_t kFinalWriteWord = receive_area(0) + 16;
+
+// Writes `value` to one file, waits for the other side's file, and returns the value in that.
 template <class T>
-T meet(const std::string& own, const std::string& other, T value) {
-  std::ofstream(own + ".part", std::ios::binary).write(reinterpret_cast<const char*>(&value), sizeof value);
-  std::filesystem::rename(own + ".part", own);
-  while (!std::ifstream(other, std::ios::binary).read(reinterpret_cast<char*>(&value), sizeof value))
+T exchange_files(const std::string& own_file, const std::string& peer_file, T value) {
+  std::ofstream(own_file + ".part", std::ios::binary)
+      .write(reinterpret_cast<const char*>(&value), sizeof value);
+  std::filesystem::rename(own_file + ".part", own_file);
+  while (!std::ifstream(peer_file, std::ios::binary).read(reinterpret_cast<char*>(&value), sizeof value))
     usleep(20'000);
   return value;
 }
 
-std::uint8_t pattern(std::uint32_t size, std::size_t at) {
-  return static_cast<std::uint8_t>(at * 7 + at / 251 + size);
+std::uint8_t pattern_byte(std::uint32_t size, std::size_t index) {
+  return static_cast<std::uint8_t>(index * 7 + index / 251 + size);
 }
 
-bool holds_pattern(const End& end, std::size_t offset, std::uint32_t size) {
-  for (std::size_t at = 0; at < size; ++at) {
-    if (end.memory[offset + at] != pattern(size, at)) return false;
+bool has_pattern(const End& endpoint, std::size_t offset, std::uint32_t size) {
+  for (std::size_t index = 0; index < size; ++index) {
+    if (endpoint.memory[offset + index] != pattern_byte(size, index)) return false;
   }
   return true;
 }
 
-ibv_wc await(const End& end) {
-  const std::optional<ibv_wc> completion = end.poll_for(std::chrono::seconds(60));
+ibv_wc wait_for_success(const End& endpoint) {
+  const std::optional<ibv_wc> completion = endpoint.poll_for(std::chrono::seconds(60));
   CHECK(completion && completion->status == IBV_WC_SUCCESS);
   return completion.value_or(ibv_wc{});
 }
 
-void request(End& end) {
-  const auto run = [&](ibv_wr_opcode opcode, std::size_t local, std::uint32_t size, std::size_t remote) {
-    CHECK(end.post(opcode, end.piece(local, size), remote) == 0);
-    await(end);
+void act_as_requester(End& endpoint) {
+  const auto run = [&](ibv_wr_opcode opcode, std::size_t local_offset, std::uint32_t size,
+                       std::size_t remote_offset) {
+    CHECK(endpoint.post(opcode, endpoint.piece(local_offset, size), remote_offset) == 0);
+    wait_for_success(endpoint);
   };
-  for (std::size_t slot = 0; const std::uint32_t size : kSizes) {
+  for (std::size_t size_index = 0; size_index < kMessageSizes.size(); ++size_index) {
+    const std::uint32_t size = kMessageSizes[size_index];
     current_step = "size " + std::to_string(size);
-    for (std::size_t at = 0; at < size; ++at) end.memory[at] = pattern(size, at);
-    const std::size_t remote = (2 + 2 * slot++) * kHalf;
-    run(IBV_WR_SEND_WITH_IMM, 0, size, 0);
-    run(IBV_WR_RDMA_WRITE, 0, size, remote + kHalf);
-    run(IBV_WR_RDMA_READ, kHalf, size, remote + kHalf);
-    CHECK(holds_pattern(end, kHalf, size));
+    for (std::size_t index = 0; index < size; ++index)
+      endpoint.memory[kSourceArea + index] = pattern_byte(size, index);
+    run(IBV_WR_SEND_WITH_IMM, kSourceArea, size, /*remote_offset=*/0);
+    run(IBV_WR_RDMA_WRITE, kSourceArea, size, write_area(size_index));
+    run(IBV_WR_RDMA_READ, kReadArea, size, write_area(size_index));
+    CHECK(has_pattern(endpoint, kReadArea, size));
   }
-  // The word is behind the first size's byte. It goes from 0 to 5, to 77, and then up by 5 each time.
-  std::uint64_t word = 0;
-  for (std::uint64_t turn = 0; turn < 20; ++turn) {
-    run(turn == 1 ? IBV_WR_ATOMIC_CMP_AND_SWP : IBV_WR_ATOMIC_FETCH_AND_ADD, 0, 8, 2 * kHalf + 8);
-    std::memcpy(&word, end.memory.data(), sizeof word);
-    CHECK(word == (turn < 2 ? 5 * turn : 77 + 5 * (turn - 2)));
+  // The second atomic is a compare-and-swap, and all the others are additions.
+  std::uint64_t expected = 0;
+  for (int round = 0; round < 20; ++round) {
+    const bool is_swap = round == 1;
+    std::uint64_t fetched = 0;
+    run(is_swap ? IBV_WR_ATOMIC_CMP_AND_SWP : IBV_WR_ATOMIC_FETCH_AND_ADD, kSourceArea, sizeof fetched,
+        kAtomicWord);
+    std::memcpy(&fetched, &endpoint.memory[kSourceArea], sizeof fetched);
+    CHECK(fetched == expected);
+    expected = is_swap ? kAtomicSwap : expected + kAtomicCompareAdd;
   }
-  run(IBV_WR_RDMA_WRITE_WITH_IMM, 0, 8, 2 * kHalf + 16);
+  run(IBV_WR_RDMA_WRITE_WITH_IMM, kSourceArea, 8, kFinalWriteWord);
 }
 
-void respond(const End& end) {
-  for (const std::uint32_t size : kSizes) {
-    const ibv_wc received = await(end);
-    CHECK(received.opcode == IBV_WC_RECV && received.byte_len == size && received.imm_data == 0x01020304);
+void act_as_responder(const End& endpoint) {
+  for (const std::uint32_t size : kMessageSizes) {
+    const ibv_wc received = wait_for_success(endpoint);
+    CHECK(received.opcode == IBV_WC_RECV && received.byte_len == size && received.imm_data == kImmediateData);
   }
-  CHECK(await(end).opcode == IBV_WC_RECV_RDMA_WITH_IMM);
-  for (std::size_t slot = 0; const std::uint32_t size : kSizes) {
-    const std::size_t offset = (2 + 2 * slot++) * kHalf;
-    CHECK(holds_pattern(end, offset, size) && holds_pattern(end, offset + kHalf, size));
+  CHECK(wait_for_success(endpoint).opcode == IBV_WC_RECV_RDMA_WITH_IMM);
+  for (std::size_t size_index = 0; size_index < kMessageSizes.size(); ++size_index) {
+    CHECK(has_pattern(endpoint, receive_area(size_index), kMessageSizes[size_index]));
+    CHECK(has_pattern(endpoint, write_area(size_index), kMessageSizes[size_index]));
   }
 }
 
-void exchange(const std::string& own, const std::string& other) {
+void run_side(const std::string& own_name, const std::string& peer_name) {
+  const auto barrier = [&](const std::string& step) {
+    exchange_files(own_name + "." + step, peer_name + "." + step, 0);
+  };
   const Device device;
-  // A guest without hardware virtualization can stall for long. The PSNs wrap.
-  End end(device, {.size = (2 + 2 * kSizes.size()) * kHalf, .psn = 0xffffc0, .timeout = 17});
-  Card peer = meet(own + ".card", other + ".card", end.card());
+  // The PSNs wrap around. The timeout is long because a guest without hardware virtualization can stall.
+  End endpoint(device, {.buffer_bytes = kBufferBytes, .psn = 0xffffc0, .timeout = 17});
+  Card peer = exchange_files(own_name + ".info", peer_name + ".info", endpoint.card());
   peer.mtu = std::min(peer.mtu, device.port.active_mtu);
-  end.connect(peer);
-  for (std::size_t slot = 0; slot <= kSizes.size(); ++slot)
-    CHECK(end.post_receive(end.piece((2 + 2 * (slot % kSizes.size())) * kHalf, kHalf)) == 0);
-  for (const std::string turn : {".first", ".second"}) {
-    meet(own + turn, other + turn, 0);
-    "." + own == turn ? request(end) : respond(end);
+  endpoint.connect(peer);
+  for (std::size_t size_index = 0; size_index < kMessageSizes.size(); ++size_index)
+    CHECK(endpoint.post_receive(endpoint.piece(receive_area(size_index), kAreaBytes)) == 0);
+  // The final write with immediate consumes one more receive, but does not use its buffer.
+  CHECK(endpoint.post_receive(endpoint.piece(receive_area(0), kAreaBytes)) == 0);
+  for (const std::string requester_name : {"first", "second"}) {
+    barrier(requester_name);
+    if (requester_name == own_name) {
+      act_as_requester(endpoint);
+    } else {
+      act_as_responder(endpoint);
+    }
   }
-  meet(own + ".done", other + ".done", 0);
+  barrier("done");
 }
 
 }  // namespace
 }  // namespace verbatim::test
 
 int main(int argc, char** argv) {
-  using verbatim::test::exchange;
+  using verbatim::test::run_side;
   return verbatim::test::run_case(
       argc, argv,
-      {{"first", [] { exchange("first", "second"); }}, {"second", [] { exchange("second", "first"); }}});
+      {{"first", [] { run_side("first", "second"); }}, {"second", [] { run_side("second", "first"); }}});
 }

@@ -1,4 +1,5 @@
-// What ordinary programs do to their own process, around their use of a NIC.
+// Test cases for things that programs do to their own process while they use a NIC: crashing, closing file
+// descriptors, dropping privileges, and never finishing.
 #include <fcntl.h>
 #include <grp.h>
 #include <sys/syscall.h>
@@ -11,84 +12,92 @@
 namespace verbatim::test {
 namespace {
 
+constexpr int kFirstNonStandardFd = 3;
+constexpr int kFdLimit = 256;
+
+// Two connected endpoints on one device.
 struct Connection {
-  explicit Connection(const Device& device) : one(device), other(device) {
-    one.connect(other.card());
-    other.connect(one.card());
+  explicit Connection(const Device& device) : sender(device), receiver(device) {
+    sender.connect(receiver.card());
+    receiver.connect(sender.card());
   }
-  void write() {
-    other.memory[0] = 0;
-    one.memory[0] = 7;
-    CHECK(one.post(IBV_WR_RDMA_WRITE, one.piece(0, 64)) == 0);
-    one.succeed();
-    CHECK(other.memory[0] == 7);
+  void check_write() {
+    receiver.memory[0] = 0;
+    sender.memory[0] = 7;
+    CHECK(sender.post(IBV_WR_RDMA_WRITE, sender.piece(0, 64)) == 0);
+    sender.succeed();
+    CHECK(receiver.memory[0] == 7);
   }
 
-  End one;
-  End other;
+  End sender;
+  End receiver;
 };
 
-void die_of(int signal) {
+void open_device_and_raise(int signal) {
   const Device device;
   std::raise(signal);
 }
 
-// By the system call itself, which no hook sees.
-void close_from(int first) {
-  for (int descriptor = first; descriptor < 256; ++descriptor) syscall(SYS_close, descriptor);
-}
+// Bypasses libc, so that Verbatim's preloaded library does not see the call.
+void close_directly(int descriptor) { syscall(SYS_close, descriptor); }
 
-// Files then take all the numbers, and nothing may be written to them or close them.
+// Closes all descriptors, including Verbatim's own, and reuses their numbers for a file. Verbatim must
+// neither write to that file nor close it.
 void closes_all() {
+  constexpr int kReusedFdLimit = 100;
   {
     const Device device;
     CHECK(ibv_dealloc_pd(device.pd) == 0 && ibv_close_device(device.context) == 0);
   }
-  close_from(3);
-  for (int descriptor = 3; descriptor < 100; ++descriptor)
+  for (int descriptor = kFirstNonStandardFd; descriptor < kFdLimit; ++descriptor) close_directly(descriptor);
+  for (int descriptor = kFirstNonStandardFd; descriptor < kReusedFdLimit; ++descriptor)
     CHECK(open("file", O_WRONLY | O_CREAT | O_APPEND, 0600) == descriptor);
   const Device device;
-  Connection(device).write();
-  for (int descriptor = 3; descriptor < 100; ++descriptor) CHECK(lseek(descriptor, 0, SEEK_END) == 0);
+  Connection(device).check_write();
+  for (int descriptor = kFirstNonStandardFd; descriptor < kReusedFdLimit; ++descriptor)
+    CHECK(lseek(descriptor, 0, SEEK_END) == 0);
 }
 
 void closes_all_but_its_device() {
   const Device device;
   Connection connection(device);
-  for (int descriptor = 3; descriptor < 256; ++descriptor) {
+  for (int descriptor = kFirstNonStandardFd; descriptor < kFdLimit; ++descriptor) {
     if (descriptor != device.context->cmd_fd && descriptor != device.context->async_fd)
-      syscall(SYS_close, descriptor);
+      close_directly(descriptor);
   }
-  connection.write();
+  connection.check_write();
 }
 
+// Both old and new QPs work after the process has become the user "nobody".
 void drops_privileges() {
   constexpr unsigned kNobody = 65534;
   const Device before;
   Connection connection(before);
   CHECK(setgroups(0, nullptr) == 0 && setgid(kNobody) == 0 && setuid(kNobody) == 0);
   std::thread([&] {
-    connection.write();
+    connection.check_write();
     const Device after;
-    Connection(after).write();
+    Connection(after).check_write();
   }).join();
 }
 
+// The variable COUNT gives the number of connections.
 void makes_and_destroys_qps() {
   const Device device;
   const char* count = std::getenv("COUNT");
-  for (long left = std::stol(count != nullptr ? count : "1"); left > 0; --left) Connection(device).write();
+  for (long left = std::stol(count != nullptr ? count : "1"); left > 0; --left)
+    Connection(device).check_write();
 }
 
 void sends_for_ever() {
   const Device device;
   Connection connection(device);
   for (ibv_wc completion{};;) {
-    CHECK(connection.other.post_receive(connection.other.piece(0, 64)) == 0);
-    CHECK(connection.one.post(IBV_WR_SEND, connection.one.piece(0, 64)) == 0);
-    while (ibv_poll_cq(connection.one.cq, 1, &completion) == 0) {
+    CHECK(connection.receiver.post_receive(connection.receiver.piece(0, 64)) == 0);
+    CHECK(connection.sender.post(IBV_WR_SEND, connection.sender.piece(0, 64)) == 0);
+    while (ibv_poll_cq(connection.sender.cq, 1, &completion) == 0) {
     }
-    while (ibv_poll_cq(connection.other.cq, 1, &completion) == 0) {
+    while (ibv_poll_cq(connection.receiver.cq, 1, &completion) == 0) {
     }
   }
 }
@@ -96,21 +105,22 @@ void sends_for_ever() {
 void queries_for_ever() {
   const Device device;
   const Connection connection(device);
-  while (connection.one.state() == IBV_QPS_RTS) {
+  while (connection.sender.state() == IBV_QPS_RTS) {
   }
 }
 
-// It will look at the completion later.
+// A healthy program that would poll its completion later.
 void posts_and_sleeps() {
   const Device device;
   const Connection connection(device);
-  CHECK(connection.one.post(IBV_WR_RDMA_WRITE, connection.one.piece(0, 64)) == 0);
+  CHECK(connection.sender.post(IBV_WR_RDMA_WRITE, connection.sender.piece(0, 64)) == 0);
   sleep(1000);
 }
 
+// Waits for a completion although nothing was posted.
 void polls_for_ever() {
   const Device device;
-  Connection(device).one.poll();
+  Connection(device).sender.poll();
 }
 
 }  // namespace
@@ -119,11 +129,11 @@ void polls_for_ever() {
 int main(int argc, char** argv) {
   using namespace verbatim::test;
   return run_case(argc, argv,
-                  {{"segfaults", [] { die_of(SIGSEGV); }},
-                   {"aborts", [] { die_of(SIGABRT); }},
-                   {"is_terminated", [] { die_of(SIGTERM); }},
-                   {"is_killed", [] { die_of(SIGKILL); }},
-                   {"writes_to_itself", [] { Connection(Device()).write(); }},
+                  {{"segfaults", [] { open_device_and_raise(SIGSEGV); }},
+                   {"aborts", [] { open_device_and_raise(SIGABRT); }},
+                   {"is_terminated", [] { open_device_and_raise(SIGTERM); }},
+                   {"is_killed", [] { open_device_and_raise(SIGKILL); }},
+                   {"writes_to_itself", [] { Connection(Device()).check_write(); }},
                    {"closes_all", closes_all},
                    {"closes_all_but_its_device", closes_all_but_its_device},
                    {"drops_privileges", drops_privileges},

@@ -1,2 +1,2 @@
-// Linked statically, so that nothing can be preloaded into it.
+// This program is linked statically, so LD_PRELOAD has no effect on it. Tests check that Verbatim notices.
 int main() { return 0; }

@@ -1,4 +1,4 @@
-// Stock libibverbs and libmlx5 on the emulated device.
+// Test cases for RC operations and errors, through stock libibverbs and libmlx5 on the emulated NIC.
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -7,118 +7,134 @@
 namespace verbatim::test {
 namespace {
 
-void exercise(const Loop& loop) {
-  constexpr std::size_t kTarget = kSize / 2;
-  std::uint8_t* const target = loop.memory + kTarget;
-  loop.post_receive({loop.piece(kTarget, 100), loop.piece(kTarget + 200, 4000)});
-  loop.post(IBV_WR_SEND_WITH_IMM, {loop.piece(0, 1500), loop.piece(1500, 1501)});
-  const ibv_wc received = loop.poll(1);
-  CHECK(received.opcode == IBV_WC_RECV && received.wr_id == 9 && received.byte_len == 3001 &&
-        received.imm_data == 0x01020304);
-  CHECK(std::memcmp(target, loop.memory, 100) == 0 &&
-        std::memcmp(target + 200, loop.memory + 100, 2901) == 0);
-  CHECK(loop.poll(0).opcode == IBV_WC_SEND);
+// Runs every RC operation once, and checks its completion and its data.
+void check_all_operations(const Loop& loopback) {
+  std::uint8_t* const target = loopback.memory + kSecondHalf;
+  loopback.post_receive({loopback.piece(kSecondHalf, 100), loopback.piece(kSecondHalf + 200, 4000)});
+  loopback.post(IBV_WR_SEND_WITH_IMM, {loopback.piece(0, 1500), loopback.piece(1500, 1501)});
+  const ibv_wc received = loopback.poll(kResponder);
+  CHECK(received.opcode == IBV_WC_RECV && received.wr_id == kReceiveWrId && received.byte_len == 3001 &&
+        received.imm_data == kImmediateData);
+  CHECK(std::memcmp(target, loopback.memory, 100) == 0 &&
+        std::memcmp(target + 200, loopback.memory + 100, 2901) == 0);
+  CHECK(loopback.poll(kRequester).opcode == IBV_WC_SEND);
 
-  // Three blocks each, so that one wraps round the ring.
-  for (std::size_t turn = 0; turn < 100; ++turn) {
-    loop.post(IBV_WR_RDMA_WRITE, {loop.piece(turn, 131)}, kTarget, IBV_SEND_INLINE);
-    CHECK(loop.poll(0).opcode == IBV_WC_RDMA_WRITE && std::memcmp(target, loop.memory + turn, 131) == 0);
+  // Each of these WQEs takes three basic blocks, so some wrap around the end of the ring.
+  for (std::size_t round = 0; round < 100; ++round) {
+    loopback.post(IBV_WR_RDMA_WRITE, {loopback.piece(round, 131)}, kSecondHalf, IBV_SEND_INLINE);
+    CHECK(loopback.poll(kRequester).opcode == IBV_WC_RDMA_WRITE &&
+          std::memcmp(target, loopback.memory + round, 131) == 0);
   }
-  loop.post_receive({});
-  loop.post(IBV_WR_RDMA_WRITE_WITH_IMM, {loop.piece(3, 2048)}, kTarget);
-  CHECK(loop.poll(1).opcode == IBV_WC_RECV_RDMA_WITH_IMM && std::memcmp(target, loop.memory + 3, 2048) == 0);
-  loop.poll(0);
-  loop.post(IBV_WR_RDMA_READ, {loop.piece(kTarget, 5000)}, 17);
-  CHECK(loop.poll(0).byte_len == 5000 && std::memcmp(target, loop.memory + 17, 5000) == 0);
+  loopback.post_receive({});
+  loopback.post(IBV_WR_RDMA_WRITE_WITH_IMM, {loopback.piece(3, 2048)}, kSecondHalf);
+  CHECK(loopback.poll(kResponder).opcode == IBV_WC_RECV_RDMA_WITH_IMM &&
+        std::memcmp(target, loopback.memory + 3, 2048) == 0);
+  loopback.poll(kRequester);
+  loopback.post(IBV_WR_RDMA_READ, {loopback.piece(kSecondHalf, 5000)}, 17);
+  CHECK(loopback.poll(kRequester).byte_len == 5000 && std::memcmp(target, loopback.memory + 17, 5000) == 0);
 
   auto* const words = reinterpret_cast<std::uint64_t*>(target);
   words[0] = 0;
-  loop.post(IBV_WR_ATOMIC_FETCH_AND_ADD, {loop.piece(kTarget + 8, 8)}, kTarget);
-  loop.post(IBV_WR_ATOMIC_CMP_AND_SWP, {loop.piece(kTarget + 16, 8)}, kTarget);
-  CHECK(loop.poll(0).opcode == IBV_WC_FETCH_ADD);
-  CHECK(loop.poll(0).opcode == IBV_WC_COMP_SWAP && words[0] == 77 && words[1] == 0 && words[2] == 5);
+  loopback.post(IBV_WR_ATOMIC_FETCH_AND_ADD, {loopback.piece(kSecondHalf + 8, 8)}, kSecondHalf);
+  loopback.post(IBV_WR_ATOMIC_CMP_AND_SWP, {loopback.piece(kSecondHalf + 16, 8)}, kSecondHalf);
+  CHECK(loopback.poll(kRequester).opcode == IBV_WC_FETCH_ADD);
+  CHECK(loopback.poll(kRequester).opcode == IBV_WC_COMP_SWAP);
+  CHECK(words[0] == kAtomicSwap && words[1] == 0 && words[2] == kAtomicCompareAdd);
 }
 
+// Every operation works with each of the four GIDs of the port.
 void operations() {
-  for (std::uint8_t gid_index = 0; gid_index < 4; ++gid_index) exercise(Loop({.gid_index = gid_index}));
+  for (std::uint8_t gid_index = 0; gid_index < 4; ++gid_index)
+    check_all_operations(Loop({.gid_index = gid_index}));
 }
 
+// A write past the end of the region fails both QPs. They work again after a reset.
 void error_and_recovery() {
-  const Loop loop;
-  loop.post(IBV_WR_RDMA_WRITE, {loop.piece(0, 16)}, kSize - 8);
-  // It polls through calls alone, and the clock must move all the same.
-  while (loop.state(0) != IBV_QPS_ERR) {
+  const Loop loopback;
+  loopback.post(IBV_WR_RDMA_WRITE, {loopback.piece(0, 16)}, kSize - 8);
+  // This loop makes only verbs calls and never yields. Simulated time must still advance.
+  while (loopback.state(kRequester) != IBV_QPS_ERR) {
   }
-  CHECK(loop.poll(0, IBV_WC_REM_ACCESS_ERR).vendor_err == 0x88 && loop.state(1) == IBV_QPS_ERR);
-  loop.post(IBV_WR_SEND, {});
-  loop.poll(0, IBV_WC_WR_FLUSH_ERR);
-  loop.post_receive({});
-  loop.poll(1, IBV_WC_WR_FLUSH_ERR);
-  for (std::size_t end = 0; end < 2; ++end) {
+  constexpr std::uint32_t kRemoteAccessVendorSyndrome = 0x88;
+  CHECK(loopback.poll(kRequester, IBV_WC_REM_ACCESS_ERR).vendor_err == kRemoteAccessVendorSyndrome);
+  CHECK(loopback.state(kResponder) == IBV_QPS_ERR);
+  loopback.post(IBV_WR_SEND, {});
+  loopback.poll(kRequester, IBV_WC_WR_FLUSH_ERR);
+  loopback.post_receive({});
+  loopback.poll(kResponder, IBV_WC_WR_FLUSH_ERR);
+  for (const std::size_t side : {kRequester, kResponder}) {
     ibv_qp_attr reset{};
-    CHECK(ibv_modify_qp(loop.qps.at(end), &reset, IBV_QP_STATE) == 0);
-    loop.connect(loop.qps.at(end), loop.qps.at(1 - end)->qp_num, 3);
+    CHECK(ibv_modify_qp(loopback.qps.at(side), &reset, IBV_QP_STATE) == 0);
+    loopback.connect(loopback.qps.at(side), loopback.qps.at(1 - side)->qp_num, kRoceV2Ipv4GidIndex);
   }
-  exercise(loop);
+  check_all_operations(loopback);
 }
 
+// A write from memory that was unmapped after its registration fails.
 void unmapped_memory() {
-  const Loop loop;
-  munmap(loop.memory, 4096);
-  loop.post(IBV_WR_RDMA_WRITE, {loop.piece(0, 16)}, kSize / 2);
-  loop.poll(0, IBV_WC_LOC_PROT_ERR);
+  const Loop loopback;
+  munmap(loopback.memory, 4096);
+  loopback.post(IBV_WR_RDMA_WRITE, {loopback.piece(0, 16)}, kSecondHalf);
+  loopback.poll(kRequester, IBV_WC_LOC_PROT_ERR);
 }
 
+// Overrunning a CQ moves its QP to the error state.
 void overrun() {
-  const Loop loop({.cq_entries = 3});
-  for (int turn = 0; turn < 5; ++turn) loop.post(IBV_WR_RDMA_WRITE, {});
-  while (loop.state(0) != IBV_QPS_ERR) sched_yield();
+  const Loop loopback({.cq_entries = 3});
+  for (int round = 0; round < 5; ++round) loopback.post(IBV_WR_RDMA_WRITE, {});
+  while (loopback.state(kRequester) != IBV_QPS_ERR) sched_yield();
 }
 
+// The requester starts with a PSN that the responder does not expect.
 void wrong_psn() {
-  const Loop loop({.send_psn = 1000});
-  loop.post(IBV_WR_RDMA_WRITE, {});
-  loop.poll(0, IBV_WC_RETRY_EXC_ERR);
+  const Loop loopback({.send_psn = 1000});
+  loopback.post(IBV_WR_RDMA_WRITE, {});
+  loopback.poll(kRequester, IBV_WC_RETRY_EXC_ERR);
 }
 
-// It spins on a CQ that gets nothing, since the send behind it has failed.
+// Spins forever on the responder's CQ, because the send has failed at the requester.
 void spin_after_error() {
-  const Loop loop;
-  loop.post(IBV_WR_SEND, {loop.piece(kSize - 8, 16)});
+  const Loop loopback;
+  loopback.post(IBV_WR_SEND, {loopback.piece(kSize - 8, 16)});
   ibv_wc completion{};
-  while (ibv_poll_cq(loop.cqs[1], 1, &completion) == 0) {
+  while (ibv_poll_cq(loopback.cqs[kResponder], 1, &completion) == 0) {
   }
 }
 
+// Invalid calls fail with the errno that the kernel would give.
 void refusals() {
-  const Loop loop;
-  CHECK(ibv_reg_mr(loop.pd, loop.memory, 8, IBV_ACCESS_REMOTE_WRITE) == nullptr && errno == EINVAL);
-  CHECK(ibv_reg_mr(loop.pd, nullptr, 8, 0) == nullptr && errno == EFAULT);
-  CHECK(ibv_reg_mr(loop.pd, loop.memory, 8, IBV_ACCESS_ON_DEMAND) == nullptr && errno == EOPNOTSUPP);
-  CHECK(ibv_dealloc_pd(loop.pd) == EBUSY && ibv_destroy_cq(loop.cqs[0]) == EBUSY);
+  const Loop loopback;
+  CHECK(ibv_reg_mr(loopback.pd, loopback.memory, 8, IBV_ACCESS_REMOTE_WRITE) == nullptr && errno == EINVAL);
+  CHECK(ibv_reg_mr(loopback.pd, nullptr, 8, 0) == nullptr && errno == EFAULT);
+  CHECK(ibv_reg_mr(loopback.pd, loopback.memory, 8, IBV_ACCESS_ON_DEMAND) == nullptr && errno == EOPNOTSUPP);
+  CHECK(ibv_dealloc_pd(loopback.pd) == EBUSY && ibv_destroy_cq(loopback.cqs[kRequester]) == EBUSY);
 
-  // CREATE_QP, naming objects that this context does not have.
-  std::array<std::uint8_t, 0x110> command{0x05};
+  // A DEVX CREATE_QP command (opcode 0x0500) with all fields zero names objects that this context does not
+  // have.
+  constexpr std::size_t kCreateQpBytes = 0x110;
+  constexpr std::uint8_t kStatusBadParameter = 3;
+  std::array<std::uint8_t, kCreateQpBytes> command{0x05, 0x00};
   std::array<std::uint8_t, 16> reply{};
-  CHECK(mlx5dv_devx_obj_create(loop.context, command.data(), command.size(), reply.data(), reply.size()) ==
-        nullptr);
-  CHECK(errno == EREMOTEIO && reply[0] == 3);
+  CHECK(mlx5dv_devx_obj_create(loopback.context, command.data(), command.size(), reply.data(),
+                               reply.size()) == nullptr);
+  CHECK(errno == EREMOTEIO && reply[0] == kStatusBadParameter);
 
-  for (std::size_t end = 0; end < 2; ++end)
-    CHECK(ibv_destroy_qp(loop.qps.at(end)) == 0 && ibv_destroy_cq(loop.cqs.at(end)) == 0);
-  CHECK(ibv_dereg_mr(loop.region) == 0 && ibv_dealloc_pd(loop.pd) == 0 &&
-        ibv_close_device(loop.context) == 0);
+  for (const std::size_t side : {kRequester, kResponder})
+    CHECK(ibv_destroy_qp(loopback.qps.at(side)) == 0 && ibv_destroy_cq(loopback.cqs.at(side)) == 0);
+  CHECK(ibv_dereg_mr(loopback.region) == 0 && ibv_dealloc_pd(loopback.pd) == 0 &&
+        ibv_close_device(loopback.context) == 0);
 }
 
+// A child process can open the device for itself, and its exit leaves the parent's QPs working.
 void forked() {
-  const Loop loop;
+  const Loop loopback;
   if (fork() == 0) {
-    exercise(Loop());
+    check_all_operations(Loop());
     _exit(0);
   }
   int status = -1;
   CHECK(wait(&status) > 0 && status == 0);
-  exercise(loop);
+  check_all_operations(loopback);
 }
 
 }  // namespace
