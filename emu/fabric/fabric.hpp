@@ -1,66 +1,69 @@
-// The switches and cables of a topology, between the hosts' ports.
+// Builds the switches and links of a topology between the hosts' ports, and lets a run change them.
 #pragma once
 
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <set>
 #include <span>
 #include <vector>
 
 #include "emu/fabric/routing/routing.hpp"
-#include "emu/fabric/switches/scheduled_switch.hpp"
+#include "emu/fabric/switches/switch.hpp"
 #include "emu/fabric/topology/topology.hpp"
 
 namespace verbatim::fabric {
 
 class Fabric {
  public:
-  // In a partitioned fabric, `media` has each node's, and `medium` is the root's.
-  Fabric(Medium& medium, const Topology& topology, SwitchSpec spec, std::span<Port* const> hosts,
-         std::span<Medium* const> media = {});
-  // Call before switches run on several threads.
+  // In a partitioned run, `context` is the root's and `node_contexts` has that of each node.
+  Fabric(Context& context, const Topology& topology, SwitchSpec spec, std::span<Port* const> host_ports,
+         std::span<Context* const> node_contexts = {});
+  // Routes are normally built on first use. Call this before switches run on several threads.
   void build_routes() { routing_.build_all(); }
 
-  // Links are indexes into the topology's. Routes follow a change after the spec's delay.
+  // Each `link` is an index into the topology's links. Routes follow an outage after `reroute_delay`.
   void begin_outage(std::size_t link);
   void end_outage(std::size_t link);
   const LinkSpec& link(std::size_t link) const { return links_[link]->link(); }
-  // The delay must stay as it is.
+  // The link's delay must not change.
   void set_link(std::size_t link, const LinkSpec& spec);
   // Adds or removes a static route, by which a switch sends a host's packets over one of its links.
-  void set_static_route(NodeId at, HostId destination, std::size_t link, bool present);
-  // Grows whenever a path may have moved.
+  void set_static_route(NodeId switch_id, HostId destination, std::size_t link, bool is_present);
+  // A number that changes whenever a path may have changed. Under a routing policy, that is at every call.
   std::uint64_t route_changes() { return spec_.routing ? ++route_changes_ : route_changes_; }
 
   // The switches that a packet would cross now, as far as it would get.
   std::vector<NodeId> path(const Route& route);
-  Kind kind() const { return spec_.kind; }
+  const Kind& kind() const { return *spec_.kind; }
   Counters counters() const;
   std::span<const std::unique_ptr<Switch>> switches() const { return switches_; }
-  // Tells the observer of each cycle of queues that has stood still for long, or can never move again.
-  void report_deadlocks();
-  // The queues of which that is true, in a cycle or not.
+  // The queues that are blocked, and have not moved for a long time or can never move again.
   std::vector<Queue> stalled() const;
+  // Tells the observer of each cycle among those queues.
+  void report_deadlocks();
 
  private:
-  std::unique_ptr<Switch> make_switch(Medium& medium, NodeId id);
-  Time stall_age() const;
-  void set_cut_through(const Node& node);
-  void void_itineraries();
+  bool is_switch(NodeId node) const { return node >= host_ports_.size(); }
+  Switch& switch_at(NodeId node) const { return *switches_[node - host_ports_.size()]; }
+  void share_settings(std::span<Context* const> node_contexts);
+  void add_link(const Topology::Link& link);
+  Time stall_threshold() const;
+  void invalidate_cached_paths();
   void link_changed(std::size_t link);
-  void reroute(std::uint64_t link_and_state);
+  void reroute(std::uint64_t link_and_is_up);
 
-  Medium& medium_;
-  std::set<Medium*> media_;  // of the partitions
+  Context& context_;
+  std::set<Context*> partition_contexts_;
   SwitchSpec spec_;
   Routing routing_;
-  ScheduledSwitch::Chassis chassis_;
-  std::vector<Port*> hosts_;
+  std::vector<Port*> host_ports_;
+  std::unique_ptr<SwitchFactory> factory_;
   std::vector<std::unique_ptr<Switch>> switches_;
   std::vector<Port*> links_;  // one end of each
-  Time longest_delay_{};
+  Time longest_link_delay_{};
   std::uint64_t route_changes_ = 0;
-  std::optional<sim::Component> manager_;  // the subnet manager, or the routing protocol
+  std::optional<sim::Component> route_manager_;  // stands for the subnet manager, or the routing protocol
   sim::Callback<Fabric, &Fabric::reroute> reroute_{*this};
 };
 

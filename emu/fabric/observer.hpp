@@ -1,3 +1,4 @@
+// Lets reports, captures and tests watch the fabric. An observer never changes what happens.
 #pragma once
 
 #include <cstdint>
@@ -9,17 +10,6 @@ namespace verbatim::fabric {
 
 class Port;
 
-enum class DropReason : std::uint8_t {
-  kBufferFull,
-  kLinkDown,
-  kLinkLoss,
-  kNoRoute,
-  kOverMtu,
-  kCorrupt,
-  kLoop,
-  kWatchdog
-};
-
 // The packets of one priority that wait to leave a port.
 struct Queue {
   const Port* port;
@@ -30,19 +20,21 @@ struct Queue {
 class Observer {
  public:
   virtual ~Observer() = default;
-  // Whether it needs `sent` and `delivered`, which cost every packet a call. It is asked when it is attached.
+  // Whether the observer needs `sent` and `delivered`, which slow down every packet. It is asked only when it
+  // is attached.
   virtual bool follows_packets() const { return true; }
   // The packet's first bit leaves `port`.
   virtual void sent(const Port& /*port*/, const Packet& /*packet*/) {}
-  // It has reached the host that it was meant for.
+  // The packet has reached its destination host.
   virtual void delivered(const Port& /*port*/, const Packet& /*packet*/) {}
   virtual void dropped(const Port& /*port*/, const Packet& /*packet*/, DropReason /*reason*/) {}
+  // A switch has set the packet's ECN or FECN mark.
   virtual void marked(const Port& /*port*/, const Packet& /*packet*/) {}
-  // `port` asks its peer to stop one priority for so many quanta, or with 0 to resume it.
+  // `port` asks its peer to pause one priority for this many quanta, or with 0 to resume it.
   virtual void paused(const Port& /*port*/, unsigned /*priority*/, std::uint16_t /*quanta*/) {}
   // The PFC watchdog is about to empty the queue.
   virtual void stormed(const Queue& /*queue*/) {}
-  // Each queue waits for room that the next one holds, and the last for the first.
+  // Each queue waits for buffer space that the next one holds, and the last waits for the first.
   virtual void deadlocked(std::span<const Queue> /*cycle*/) {}
 };
 

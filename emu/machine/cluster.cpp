@@ -2,84 +2,93 @@
 
 namespace verbatim::machine {
 
-Cluster::Cluster(const ClusterSpec& spec, std::uint64_t seed, const fabric::Division& division,
+Cluster::Cluster(const ClusterSpec& spec, std::uint64_t seed, const fabric::Partitioning& partitioning,
                  unsigned threads)
     : host_(spec.host),
       scheduler_(seed, spec.hostile),
-      partitions_(scheduler_, division.count, division.lookahead, threads),
-      media_(add_media(division)),
-      fabric_(medium_, spec.topology, spec.switches, add_hosts(spec), media_) {}
+      partitions_(scheduler_, partitioning.count, partitioning.lookahead, threads),
+      node_contexts_(make_node_contexts(partitioning)),
+      fabric_(root_context_, spec.topology, spec.switches, make_hosts(spec), node_contexts_) {}
 
-std::vector<fabric::Medium*> Cluster::add_media(const fabric::Division& division) {
-  for (std::uint32_t index = 0; index < division.count; ++index)
-    partition_media_.push_back({partitions_[index]});
-  std::vector<fabric::Medium*> media;
-  media.reserve(division.of_node.size());
-  for (const std::uint32_t index : division.of_node) media.push_back(&partition_media_[index]);
-  return media;
+std::vector<fabric::Context*> Cluster::make_node_contexts(const fabric::Partitioning& partitioning) {
+  for (std::uint32_t partition = 0; partition < partitioning.count; ++partition)
+    partition_contexts_.push_back({partitions_[partition]});
+  std::vector<fabric::Context*> contexts;
+  contexts.reserve(partitioning.of_node.size());
+  for (const std::uint32_t partition : partitioning.of_node) contexts.push_back(&partition_contexts_[partition]);
+  return contexts;
 }
 
-std::vector<fabric::Port*> Cluster::add_hosts(const ClusterSpec& spec) {
-  std::vector<fabric::Port*> ports;
-  const auto usual = std::make_shared<nic::NicSpec>(spec.nic);
+std::vector<fabric::Port*> Cluster::make_hosts(const ClusterSpec& spec) {
+  const auto common_nic_spec = std::make_shared<const nic::NicSpec>(spec.nic);
   for (std::uint32_t host = 0; host < spec.hosts(); ++host) {
-    auto own = usual;
     if (const auto mtu = spec.mtu_overrides.find(host); mtu != spec.mtu_overrides.end()) {
-      own = std::make_shared<nic::NicSpec>(spec.nic);
-      own->mtu = mtu->second;
+      const auto own_nic_spec = std::make_shared<nic::NicSpec>(spec.nic);
+      own_nic_spec->mtu = mtu->second;
+      add_host(own_nic_spec);
+    } else {
+      add_host(common_nic_spec);
     }
-    for (std::uint32_t index = 0; index < host_.nics; ++index)
-      ports.push_back(
-          &nics_.emplace_back(std::make_unique<nic::Nic>(medium_of(nics()), nics(), own))->port());
-    Nvlink* links = host_.nvlink && host_.gpus > 1
-                        ? &nvlinks_.emplace_back(scheduler_, *host_.nvlink, host_.gpus)
-                        : nullptr;
-    for (std::uint32_t index = 0; index < host_.gpus; ++index)
-      gpus_.emplace_back(std::make_unique<gpu::Gpu>(scheduler_, ranks(), gpu::Profile{}))
-          ->set_peer_links(links);
   }
-  for (const auto& [id, path] : spec.sockets) {
-    // The NIC is left with its link down.
-    fabric::Port::connect(*ports[id], *ports[id], {});
-    ports[id]->begin_outage();
-    ports[id] = &outlets_
-                     .emplace_back(std::piecewise_construct, std::tuple(path),
-                                   std::forward_as_tuple(medium_, id, nics()))
-                     .second.port();
-  }
+  std::vector<fabric::Port*> ports;
+  ports.reserve(nics_.size());
+  for (const auto& nic : nics_) ports.push_back(&nic->port());
+  for (const auto& [nic, path] : spec.sockets) ports[nic] = &replace_by_external_host(nic, path);
   return ports;
 }
 
+void Cluster::add_host(const std::shared_ptr<const nic::NicSpec>& nic_spec) {
+  for (std::uint32_t index = 0; index < host_.nics; ++index) {
+    const fabric::HostId id = nics();
+    nics_.push_back(std::make_unique<nic::Nic>(context_of(id), id, nic_spec));
+  }
+  Nvlink* nvlink = nullptr;
+  if (host_.nvlink && host_.gpus > 1) nvlink = &nvlinks_.emplace_back(scheduler_, *host_.nvlink, host_.gpus);
+  for (std::uint32_t index = 0; index < host_.gpus; ++index) {
+    gpus_.push_back(std::make_unique<gpu::Gpu>(scheduler_, ranks(), gpu::Profile{}));
+    gpus_.back()->set_peer_links(nvlink);
+  }
+}
+
+// The emulated NIC still exists, with its link down.
+fabric::Port& Cluster::replace_by_external_host(fabric::HostId nic, const std::string& socket_path) {
+  fabric::Port& unused_port = nics_[nic]->port();
+  fabric::Port::connect(unused_port, unused_port, {});
+  unused_port.begin_outage();
+  external_hosts_.emplace_back(std::piecewise_construct, std::tuple(socket_path),
+                               std::forward_as_tuple(root_context_, nic, nics()));
+  return external_hosts_.back().second.port();
+}
+
 void Cluster::observe(fabric::Observer* fabric, nic::Observer* nics, gpu::Observer* gpus) {
-  medium_.set_observer(fabric);
+  root_context_.set_observer(fabric);
   for (const auto& nic : nics_) nic->set_observer(nics);
   for (const auto& gpu : gpus_) gpu->set_observer(gpus);
 }
 
-void Cluster::observe_partition(std::uint32_t index, fabric::Observer* fabric, nic::Observer* nics) {
-  partition_media_[index].set_observer(fabric);
+void Cluster::observe_partition(std::uint32_t partition, fabric::Observer* fabric, nic::Observer* nics) {
+  partition_contexts_[partition].set_observer(fabric);
   for (const auto& nic : nics_) {
-    if (media_[nic->id()] == &partition_media_[index]) nic->set_observer(nics);
+    if (node_contexts_[nic->id()] == &partition_contexts_[partition]) nic->set_observer(nics);
   }
 }
 
 std::uint64_t Cluster::digest() const {
   sim::Digest digest;
   for (const auto& nic : nics_) digest.add(nic->digest());
-  // Those that have done nothing are left out, so that the digest of the network alone does not depend on
-  // them.
+  // Idle GPUs and NVLinks are left out, so that they do not change the digest of a run that uses only NICs.
   for (const auto& gpu : gpus_) {
     if (gpu->digest() != 0) digest.add(gpu->digest() + gpu->id());
   }
-  for (const Nvlink& links : nvlinks_) {
-    if (links.digest() != 0) digest.add(links.digest());
+  for (const Nvlink& nvlink : nvlinks_) {
+    if (nvlink.digest() != 0) digest.add(nvlink.digest());
   }
   return digest.value();
 }
 
 std::uint64_t Cluster::nvlink_hops() const {
   std::uint64_t total = 0;
-  for (const Nvlink& links : nvlinks_) total += links.data_packet_hops();
+  for (const Nvlink& nvlink : nvlinks_) total += nvlink.data_packet_hops();
   return total;
 }
 

@@ -1,4 +1,5 @@
-// All the hardware of a run, on one clock.
+// All the hardware of a run, on one simulated clock: the hosts' NICs and GPUs, and the fabric between them.
+// A rank is one GPU, with the process that drives it. Ranks are numbered host by host.
 #pragma once
 
 #include <cstdint>
@@ -8,10 +9,10 @@
 #include <vector>
 
 #include "emu/fabric/fabric.hpp"
-#include "emu/fabric/topology/division.hpp"
+#include "emu/fabric/topology/partitioning.hpp"
 #include "emu/gpu/gpu.hpp"
+#include "emu/machine/external_host.hpp"
 #include "emu/machine/nvlink.hpp"
-#include "emu/machine/outlet.hpp"
 #include "emu/machine/spec.hpp"
 #include "emu/nic/nic.hpp"
 #include "emu/sim/partitions.hpp"
@@ -20,12 +21,13 @@ namespace verbatim::machine {
 
 class Cluster {
  public:
-  // Only NICs and switches are divided, so a divided cluster serves `model` ranks alone.
-  Cluster(const ClusterSpec& spec, std::uint64_t seed, const fabric::Division& division = {},
+  // Only NICs and switches are partitioned, so a partitioned cluster can run only `model` ranks.
+  Cluster(const ClusterSpec& spec, std::uint64_t seed, const fabric::Partitioning& partitioning = {},
           unsigned threads = 1);
 
   sim::Scheduler& scheduler() { return scheduler_; }
-  sim::Scheduler& scheduler_of(fabric::HostId nic) { return medium_of(nic).scheduler; }
+  // The scheduler of the partition that the NIC is in.
+  sim::Scheduler& scheduler_of(fabric::HostId nic) { return context_of(nic).scheduler; }
   sim::Partitions& partitions() { return partitions_; }
   fabric::Fabric& fabric() { return fabric_; }
   const HostSpec& host() const { return host_; }
@@ -34,34 +36,39 @@ class Cluster {
   std::uint32_t ranks() const { return static_cast<std::uint32_t>(gpus_.size()); }
   nic::Nic& nic(fabric::HostId id) { return *nics_[id]; }
   gpu::Gpu& gpu(std::uint32_t rank) { return *gpus_[rank]; }
-  // Only if the hosts have one.
+  // Call this only if the hosts have NVLink.
   Nvlink& nvlink_of(std::uint32_t rank) { return nvlinks_[rank / host_.gpus]; }
-  // Each with the path of its socket.
-  std::list<std::pair<std::string, Outlet>>& outlets() { return outlets_; }
+  // Each comes with the path of the socket on which its real machine listens.
+  std::list<std::pair<std::string, ExternalHost>>& external_hosts() { return external_hosts_; }
 
   void observe(fabric::Observer* fabric, nic::Observer* nics, gpu::Observer* gpus);
-  void observe_partition(std::uint32_t index, fabric::Observer* fabric, nic::Observer* nics);
-  // Of every delivery, completion, kernel and copy so far.
+  void observe_partition(std::uint32_t partition, fabric::Observer* fabric, nic::Observer* nics);
+  // A hash of every delivery, completion, kernel and copy so far.
   std::uint64_t digest() const;
   gpu::Counters gpu_counters() const;
-  // Data packets inside hosts, once for each link.
+  // The data packets inside hosts, counted once for each link that they crossed.
   std::uint64_t nvlink_hops() const;
 
  private:
-  std::vector<fabric::Medium*> add_media(const fabric::Division& division);
-  fabric::Medium& medium_of(fabric::NodeId node) { return media_.empty() ? medium_ : *media_[node]; }
-  std::vector<fabric::Port*> add_hosts(const ClusterSpec& spec);
+  std::vector<fabric::Context*> make_node_contexts(const fabric::Partitioning& partitioning);
+  fabric::Context& context_of(fabric::NodeId node) {
+    return node_contexts_.empty() ? root_context_ : *node_contexts_[node];
+  }
+  // Returns the port of each endpoint of the fabric.
+  std::vector<fabric::Port*> make_hosts(const ClusterSpec& spec);
+  void add_host(const std::shared_ptr<const nic::NicSpec>& nic_spec);
+  fabric::Port& replace_by_external_host(fabric::HostId nic, const std::string& socket_path);
 
   HostSpec host_;
   sim::Scheduler scheduler_;
   sim::Partitions partitions_;
-  fabric::Medium medium_{scheduler_};
-  std::deque<fabric::Medium> partition_media_;
-  std::vector<fabric::Medium*> media_;  // by node
+  fabric::Context root_context_{scheduler_};
+  std::deque<fabric::Context> partition_contexts_;
+  std::vector<fabric::Context*> node_contexts_;  // empty unless the cluster is partitioned
   std::vector<std::unique_ptr<nic::Nic>> nics_;
   std::deque<Nvlink> nvlinks_;
   std::vector<std::unique_ptr<gpu::Gpu>> gpus_;
-  std::list<std::pair<std::string, Outlet>> outlets_;
+  std::list<std::pair<std::string, ExternalHost>> external_hosts_;
   fabric::Fabric fabric_;
 };
 

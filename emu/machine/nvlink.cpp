@@ -1,39 +1,43 @@
 #include "emu/machine/nvlink.hpp"
 
-#include <algorithm>
-
 namespace verbatim::machine {
 namespace {
 
-using fabric::Opcode;
+using fabric::NvlinkHeader;
 using fabric::Packet;
 
 // Responses have a lane of their own, so that requests cannot hold them up.
 constexpr std::uint8_t kRequestLane = 0;
 constexpr std::uint8_t kResponseLane = 7;
-// Stores are acknowledged together, at the end of an access and after so many bytes. It is an estimate.
-constexpr std::uint64_t kAcknowledgeEvery = 4096;
+// Stores are acknowledged together: after this many bytes, and at the end of an access. The figure is an estimate.
+constexpr std::uint64_t kBytesPerAcknowledgement = 4096;
+
+std::uint64_t& pending_bytes(gpu::Transfers& transfers, bool is_store) {
+  return is_store ? transfers.storing : transfers.loading;
+}
 
 }  // namespace
 
-void Nvlink::start(const gpu::PeerAccess& access, Time time,
-                   const std::shared_ptr<gpu::Transfers>& transfers) {
-  if (!fabric_) {
-    std::vector<fabric::Port*> ports;
-    ports.reserve(gpus_);
-    for (fabric::HostId gpu = 0; gpu < gpus_; ++gpu)
-      ports.push_back(&endpoints_.emplace_back(std::make_unique<Endpoint>(medium_, gpu))->port());
-    const std::uint64_t round_trip = spec_.rate.bytes_in(2 * spec_.delay + spec_.switch_latency);
-    fabric_.emplace(medium_, fabric::star(gpus_, {spec_.rate, spec_.delay}),
-                    fabric::SwitchSpec{.latency = spec_.switch_latency,
-                                       .pfc = std::nullopt,
-                                       .ecn = std::nullopt,
-                                       .kind = fabric::Kind::kNvlink,
-                                       .credits = fabric::nvlink_credits(round_trip)},
-                    ports);
-  }
-  endpoints_[access.from % gpus_]->start(
-      {access.from % gpus_, access.to % gpus_, access.bytes, access.stores}, time, transfers);
+void Nvlink::build_fabric() {
+  std::vector<fabric::Port*> ports;
+  ports.reserve(gpu_count_);
+  for (fabric::HostId gpu = 0; gpu < gpu_count_; ++gpu)
+    ports.push_back(&endpoints_.emplace_back(std::make_unique<Endpoint>(context_, gpu))->port());
+  const fabric::Kind& kind = fabric::kind_named("nvlink");
+  const fabric::LinkSpec link{.rate = spec_.rate, .delay = spec_.delay};
+  fabric_.emplace(context_, fabric::star(gpu_count_, link),
+                  fabric::SwitchSpec{.latency = spec_.switch_latency,
+                                     .pfc = std::nullopt,
+                                     .ecn = std::nullopt,
+                                     .kind = &kind,
+                                     .credits = kind.credits_for_link(link, spec_.switch_latency)},
+                  ports);
+}
+
+// `access` names GPUs by their numbers in the whole cluster.
+void Nvlink::start(const gpu::PeerAccess& access, Time time, const std::shared_ptr<gpu::Transfers>& transfers) {
+  if (!fabric_) build_fabric();
+  endpoints_[access.from % gpu_count_]->start(access, access.to % gpu_count_, time, transfers);
 }
 
 std::uint64_t Nvlink::digest() const {
@@ -42,40 +46,52 @@ std::uint64_t Nvlink::digest() const {
   return all.value();
 }
 
-void Nvlink::Endpoint::start(const gpu::PeerAccess& access, Time time,
+void Nvlink::Endpoint::start(const gpu::PeerAccess& access, fabric::HostId peer, Time time,
                              const std::shared_ptr<gpu::Transfers>& transfers) {
-  (access.stores ? transfers->storing : transfers->loading) += access.bytes;
-  if (free_slots_.empty()) {
-    free_slots_.push_back(static_cast<std::uint32_t>(accesses_.size()));
+  pending_bytes(*transfers, access.stores) += access.bytes;
+  if (free_access_indexes_.empty()) {
+    free_access_indexes_.push_back(static_cast<std::uint32_t>(accesses_.size()));
     accesses_.emplace_back();
   }
-  accesses_[free_slots_.back()] = {transfers, access.to, access.stores, access.bytes, access.bytes};
-  schedule(time, issue_, free_slots_.back());
-  free_slots_.pop_back();
+  const std::uint32_t index = free_access_indexes_.back();
+  free_access_indexes_.pop_back();
+  accesses_[index] = {.transfers = transfers,
+                      .peer = peer,
+                      .is_store = access.stores,
+                      .unsent_bytes = access.bytes,
+                      .unanswered_bytes = access.bytes};
+  schedule(time, begin_sending_, index);
 }
 
-void Nvlink::Endpoint::issue(std::uint64_t slot) {
-  ready_.push_back(static_cast<std::uint32_t>(slot));
+void Nvlink::Endpoint::begin_sending(std::uint64_t access_index) {
+  accesses_to_send_.push_back(static_cast<std::uint32_t>(access_index));
   port_.offer(kRequestLane);
 }
 
-// A request's `rkey` is its slot, and its `virtual_address` counts the bytes of the access that follow it.
 Packet* Nvlink::Endpoint::dequeue(fabric::Port& /*port*/, unsigned lane) {
   if (lane == kResponseLane) return responses_.empty() ? nullptr : responses_.pop();
-  if (ready_.empty()) return nullptr;
-  const std::uint32_t slot = ready_.pop_front();
-  Access& access = accesses_[slot];
-  const auto bytes = static_cast<std::uint32_t>((access.unsent - 1) % fabric::kNvlinkMtu + 1);
-  access.unsent -= bytes;
-  if (access.unsent > 0) ready_.push_back(slot);
+  return accesses_to_send_.empty() ? nullptr : next_request();
+}
+
+Packet* Nvlink::Endpoint::next_request() {
+  const std::uint32_t index = accesses_to_send_.pop_front();
+  Access& access = accesses_[index];
+  // The first packet takes the odd bytes, and all later ones are full.
+  const auto bytes = static_cast<std::uint32_t>((access.unsent_bytes - 1) % fabric::kNvlinkMtu + 1);
+  access.unsent_bytes -= bytes;
+  if (access.unsent_bytes > 0) accesses_to_send_.push_back(index);
+
   Packet* packet = packets().acquire();
-  packet->route = {id(), access.to, 0, fabric::Framing::kInfiniBand, kRequestLane};
-  packet->opcode = access.stores ? Opcode::kWriteOnly : Opcode::kReadRequest;
-  packet->wire_bytes = static_cast<std::uint16_t>(fabric::flit_bytes(false, access.stores ? bytes : 0));
-  packet->ack_request = !access.stores || access.unsent % kAcknowledgeEvery == 0;
-  packet->rkey = slot;
-  packet->dma_length = bytes;
-  packet->virtual_address = access.unsent;
+  packet->route = {
+      .source = id(), .destination = access.peer, .framing = fabric::Framing::kNvlink, .priority = kRequestLane};
+  packet->wire_bytes = static_cast<std::uint16_t>(fabric::nvlink_request_bytes(access.is_store ? bytes : 0));
+  packet->part.carries_data = access.is_store;
+  packet->body = NvlinkHeader{
+      .type = access.is_store ? NvlinkHeader::Type::kStore : NvlinkHeader::Type::kLoad,
+      .wants_response = !access.is_store || access.unsent_bytes % kBytesPerAcknowledgement == 0,
+      .access = index,
+      .bytes = bytes,
+      .following_bytes = access.unsent_bytes};
   return packet;
 }
 
@@ -83,25 +99,33 @@ void Nvlink::Endpoint::receive(fabric::Port& /*port*/, Packet* packet) {
   return_credits(*packet, now());
   digest_.add(static_cast<std::uint64_t>(now().count()));
   digest_.add(std::uint64_t{packet->route.source} << 32 | packet->wire_bytes);
-  if (packet->route.priority == kResponseLane) answered(*packet);
-  if (!packet->ack_request) return packets().release(packet);
-  const bool loads = packet->opcode == Opcode::kReadRequest;
-  packet->route = {id(), packet->route.source, 0, fabric::Framing::kInfiniBand, kResponseLane};
-  packet->opcode = loads ? Opcode::kReadResponseOnly : Opcode::kAcknowledge;
-  packet->wire_bytes = static_cast<std::uint16_t>(fabric::flit_bytes(true, loads ? packet->dma_length : 0));
-  packet->ack_request = false;
+  const NvlinkHeader& header = std::get<NvlinkHeader>(packet->body);
+  if (header.type == NvlinkHeader::Type::kResponse) receive_response(header);
+  if (!header.wants_response) return packets().release(packet);
+  turn_into_response(*packet);
   responses_.push(packet);
   port_.offer(kResponseLane);
 }
 
-void Nvlink::Endpoint::answered(const Packet& response) {
-  Access& access = accesses_[response.rkey];
+void Nvlink::Endpoint::turn_into_response(Packet& request) const {
+  auto& header = std::get<NvlinkHeader>(request.body);
+  const bool is_load = header.type == NvlinkHeader::Type::kLoad;
+  request.route.destination = std::exchange(request.route.source, id());
+  request.route.priority = kResponseLane;
+  request.wire_bytes = static_cast<std::uint16_t>(fabric::nvlink_response_bytes(is_load ? header.bytes : 0));
+  request.part.carries_data = is_load;
+  header.type = NvlinkHeader::Type::kResponse;
+  header.wants_response = false;
+}
+
+void Nvlink::Endpoint::receive_response(const NvlinkHeader& response) {
+  Access& access = accesses_[response.access];
   const std::shared_ptr<gpu::Transfers> transfers = access.transfers;
-  (access.stores ? transfers->storing : transfers->loading) -= access.unanswered - response.virtual_address;
-  access.unanswered = response.virtual_address;
-  if (access.unanswered == 0) {
+  pending_bytes(*transfers, access.is_store) -= access.unanswered_bytes - response.following_bytes;
+  access.unanswered_bytes = response.following_bytes;
+  if (access.unanswered_bytes == 0) {
     access.transfers = nullptr;
-    free_slots_.push_back(response.rkey);
+    free_access_indexes_.push_back(response.access);
   }
   if (transfers->progress) transfers->progress();
 }

@@ -1,3 +1,4 @@
+// Small helpers for Linux system calls.
 #pragma once
 
 #include <unistd.h>
@@ -9,13 +10,14 @@
 
 namespace verbatim {
 
-// For a system call whose failure means that the machine lacks something.
+// Returns the result of a system call, or throws "cannot ACTION" with errno if the call failed.
 template <class Result>
 Result checked(Result result, const std::string& action) {
   if (result < 0) throw std::system_error(errno, std::generic_category(), "cannot " + action);
   return result;
 }
 
+// Owns a file descriptor, and closes it.
 class Descriptor {
  public:
   Descriptor() = default;

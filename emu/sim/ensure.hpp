@@ -1,17 +1,18 @@
+// The errors that the simulation core throws.
 #pragma once
 
 #include <stdexcept>
 
 namespace verbatim {
 
-// States one of Verbatim's own invariants. Nothing that a user or a rank supplies may reach a failing one.
-inline void ensure(bool holds, const char* invariant) {
-  if (!holds) [[unlikely]] {
+// Asserts one of Verbatim's own invariants, in every build. No input from a user or a program may make it fail.
+inline void ensure(bool condition, const char* invariant) {
+  if (!condition) [[unlikely]] {
     throw std::logic_error(invariant);
   }
 }
 
-// A run would pass kEndOfTime, which is the fault of its input.
+// The run would pass kEndOfTime. This counts as an error in the input.
 class ClockOverflow : public std::range_error {
  public:
   ClockOverflow()

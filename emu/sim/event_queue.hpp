@@ -1,8 +1,10 @@
-// A priority queue of events that is fastest for those due within a few microseconds, as packets are.
+// A priority queue of events. It is fastest for events that are due within a few microseconds, as those of
+// packets are.
 //
-// A wheel of buckets, half a nanosecond each, holds them in sorted lists, which nearly always have one event
-// or two. What would make a list long waits beside it, and is sorted in when the bucket's turn comes. Two
-// heaps take the rest: one for what would make the current list long, and one for timers and chores.
+// Such events go into a timing wheel: a ring of buckets that each cover half a nanosecond. A bucket is a sorted
+// list, which nearly always holds one or two events. If inserting would mean a long walk down the list, the
+// event goes into the bucket's unsorted overflow bucket, which is sorted when the bucket's turn comes. Two
+// binary heaps take the other events.
 #pragma once
 
 #include <array>
@@ -20,16 +22,14 @@ namespace verbatim::sim {
 class Handler;
 
 struct Event {
-  Event() = default;
-  Event(std::uint64_t rank, Time due, Handler* target, std::uint64_t value)
-      : order(rank), time(due), handler(target), argument(value) {}
-
-  std::uint64_t order;  // even for a chore
+  // Sorts events that have the same time. The lowest bit is set unless this is a background event.
+  std::uint64_t order;
   Time time;
   Handler* handler;
   std::uint64_t argument;
 
-  bool is_chore() const { return order % 2 == 0; }
+  // See Component::schedule_background.
+  bool is_background() const { return order % 2 == 0; }
   bool precedes(const Event& other) const {
     return time != other.time ? time < other.time : order < other.order;
   }
@@ -37,125 +37,143 @@ struct Event {
 
 class EventQueue {
  public:
-  // Whether nothing is left but chores.
-  bool empty() const { return ready_ == nullptr && full_buckets_ == 0 && live_in_heaps_ == 0; }
+  // Background events do not count.
+  bool empty() const { return current_ == nullptr && occupied_count_ == 0 && foreground_in_heaps_ == 0; }
 
-  // No event may be earlier than `now`, and `now` never goes back.
-  [[gnu::always_inline]] void push(const Event& event, const Time& now) {
+  // The event must not be earlier than `now`, and `now` must never decrease.
+  void push(const Event& event, const Time& now) {
     const std::uint64_t bucket = bucket_of(event.time);
-    if (event.is_chore() || bucket - cursor_ - 1 >= kBuckets - 1 || free_ == nullptr) [[unlikely]]
-      return push_slowly(event.order, event.time, event.handler, event.argument, now);
+    // The subtraction wraps for the buckets up to the cursor, so one comparison tests both ends.
+    const bool is_within_wheel = bucket - cursor_ - 1 < kBuckets - 1;
+    if (event.is_background() || !is_within_wheel || free_nodes_ == nullptr) [[unlikely]]
+      return push_slow_path(event.order, event.time, event.handler, event.argument, now);
     insert_in_wheel(bucket % kBuckets, event);
   }
-  // Null if there is not even a chore.
+  // The earliest event, which may be a background event. Null if there is none.
   const Event* top();
   Event pop();
 
-  // Asks the cache for what the events before `end` point to, so that their misses overlap.
-  void prefetch(Time end) const;
-  // Brings the queue's own memory into the cache, if that pays for so many events up to `end`.
-  void preload(std::size_t events, Time end) const;
-  // Replaces `events` by most of those before `end`, in order.
-  void forecast(Time end, std::vector<Event>& events) const;
-
-  // Calls `run` for the earliest events, and stops at `end`, or sooner where `pop` is needed.
+  // Pops the events before `end` in order, and calls `run` for each. Stops early at an event that is in a
+  // heap, for which the caller must use `pop`.
   template <class Run>
-  void pop_quickly(Time end, Run run) {
-    limit_ = end;
-    for (const Heap* heap : {&crowded_, &far_}) {
-      if (!heap->empty()) limit_ = std::min(limit_, heap->front().time);
+  void drain_wheel(Time end, Run run) {
+    drain_limit_ = end;
+    for (const Heap* heap : {&near_heap_, &far_heap_}) {
+      if (!heap->empty()) drain_limit_ = std::min(drain_limit_, heap->front().time);
     }
-    while (Link* const link = first_link()) {
-      if (link->event.time >= limit_) return;
-      ready_ = std::exchange(link->next, std::exchange(free_, link));
-      run(link->event);
+    while (ListNode* const node = first_node()) {
+      if (node->event.time >= drain_limit_) return;
+      release_first_node();
+      run(node->event);
     }
   }
 
+  // Replaces the contents of `events` by the wheel's events before `end`, in order. Leaves out those in
+  // overflow buckets and heaps, so it is only good for prefetching.
+  void peek(Time end, std::vector<Event>& events) const;
+  // Loads the queue's own memory into the cache, if that pays for about `expected_events` events up to `end`.
+  void warm_cache(std::size_t expected_events, Time end) const;
+
  private:
-  static constexpr unsigned kBucketShift = 9;
+  static constexpr unsigned kBucketShift = 9;  // a bucket covers 2^9 picoseconds
   static constexpr std::size_t kBuckets = 8192;
-  static constexpr int kLongestWalk = 12;
-  struct Link {
+  static constexpr std::size_t kWordBits = 64;
+  static constexpr int kMaxListWalk = 12;
+
+  struct ListNode {
     Event event;
-    Link* next;
+    ListNode* next;
   };
+  using Slab = std::array<ListNode, 256>;
   using Heap = std::vector<Event>;
 
+  // Buckets are numbered from time 0. A bucket's slot in the wheel is its number modulo kBuckets.
   static std::uint64_t bucket_of(Time time) {
     return static_cast<std::uint64_t>(time.count()) >> kBucketShift;
   }
-  [[gnu::always_inline]] void insert_in_wheel(std::size_t slot, const Event& event) {
-    Link* const tail = tails_[slot];
+  static std::uint64_t bit_of(std::size_t slot) { return std::uint64_t{1} << slot % kWordBits; }
+
+  void insert_in_wheel(std::size_t slot, const Event& event) {
+    ListNode* const tail = tails_[slot];
     if (tail == nullptr) {
-      full_[slot / 64] |= std::uint64_t{1} << slot % 64;
-      ++full_buckets_;
-      tails_[slot] = make_link(event, free_);
+      occupied_[slot / kWordBits] |= bit_of(slot);
+      ++occupied_count_;
+      tails_[slot] = make_node(event, free_nodes_);  // the node that it takes, so this is a ring of one
     } else if (tail->event.precedes(event)) {
-      tails_[slot] = tail->next = make_link(event, tail->next);
-    } else if (crowd_of_[slot] != 0 || !insert(&tail->next, event)) {
-      join_crowd(event.order, event.time, event.handler, event.argument);
+      tail->next = make_node(event, tail->next);
+      tails_[slot] = tail->next;
+    } else if (overflow_index_[slot] != 0 || !insert_sorted(&tail->next, event)) {
+      add_to_overflow(event.order, event.time, event.handler, event.argument);
     }
   }
-  // False if its place is too far down the list.
-  [[gnu::always_inline]] bool insert(Link** place, const Event& event) {
-    for (int steps = kLongestWalk; *place != nullptr && (*place)->event.precedes(event);
-         place = &(*place)->next) {
-      if (--steps == 0) [[unlikely]]
+  // Returns false, and inserts nothing, if the event belongs too far down the list.
+  bool insert_sorted(ListNode** link, const Event& event) {
+    int steps_left = kMaxListWalk;
+    for (; *link != nullptr && (*link)->event.precedes(event); link = &(*link)->next) {
+      if (--steps_left == 0) [[unlikely]]
         return false;
     }
-    *place = make_link(event, *place);
+    *link = make_node(event, *link);
     return true;
   }
-  Link* make_link(const Event& event, Link* next) {
-    Link* const link = std::exchange(free_, free_->next);
-    *link = {event, next};
-    return link;
+  ListNode* make_node(const Event& event, ListNode* next) {
+    ListNode* const node = std::exchange(free_nodes_, free_nodes_->next);
+    *node = {event, next};
+    return node;
   }
-  Link* first_link() {
-    if (ready_ != nullptr || full_buckets_ == 0) return ready_;
-    std::uint64_t cursor = cursor_;
-    std::uint64_t ahead = full_[cursor % kBuckets / 64] >> cursor % 64;
-    while (ahead == 0) [[unlikely]] {
-      cursor = (cursor | 63) + 1;
-      ahead = full_[cursor % kBuckets / 64];
+  // The node's event stays readable until the next push.
+  void release_first_node() {
+    ListNode* const node = std::exchange(current_, current_->next);
+    node->next = std::exchange(free_nodes_, node);
+  }
+  // If the current list is empty, first moves the cursor to the next occupied bucket and takes its list.
+  ListNode* first_node() {
+    if (current_ != nullptr || occupied_count_ == 0) return current_;
+    std::uint64_t bucket = cursor_;
+    std::uint64_t bits_ahead = occupied_[bucket % kBuckets / kWordBits] >> bucket % kWordBits;
+    while (bits_ahead == 0) [[unlikely]] {
+      bucket = (bucket | (kWordBits - 1)) + 1;
+      bits_ahead = occupied_[bucket % kBuckets / kWordBits];
     }
-    cursor_ = cursor += static_cast<unsigned>(std::countr_zero(ahead));
-    const std::size_t slot = cursor % kBuckets;
-    full_[slot / 64] &= ~(std::uint64_t{1} << slot % 64);
-    --full_buckets_;
-    ready_ = std::exchange(std::exchange(tails_[slot], nullptr)->next, nullptr);
-    if (crowd_of_[slot] != 0) [[unlikely]]
-      merge_crowd(slot);
-    return ready_;
-  }
-  [[gnu::noinline]] void merge_crowd(std::size_t slot);
-  void stock_links();
-  template <class Visit>
-  void for_each_in_wheel(Time end, Visit visit) const;
-  // These three take an event in pieces, so that the quick path can keep it in registers.
-  [[gnu::noinline]] void push_slowly(std::uint64_t order, Time time, Handler* handler, std::uint64_t argument,
-                                     const Time& now);
-  [[gnu::noinline]] void add(Heap& heap, std::uint64_t order, Time time, Handler* handler,
-                             std::uint64_t argument);
-  [[gnu::noinline]] void join_crowd(std::uint64_t order, Time time, Handler* handler, std::uint64_t argument);
-  // Null unless its first event precedes that of the lists.
-  Heap* leading_heap();
+    bucket += static_cast<unsigned>(std::countr_zero(bits_ahead));
+    cursor_ = bucket;
 
-  Link* ready_ = nullptr;  // of the buckets up to the cursor
-  Link* free_ = nullptr;
-  std::uint64_t cursor_ = 0;
-  std::size_t full_buckets_ = 0;
-  Time limit_{};
-  std::size_t live_in_heaps_ = 0;
-  Heap crowded_;
-  Heap far_;
-  std::vector<std::vector<Event>> crowds_{1};  // the first is never used
-  std::vector<std::uint16_t> spare_crowds_;
-  std::vector<std::unique_ptr<std::array<Link, 256>>> slabs_;
-  std::array<std::uint64_t, kBuckets / 64> full_{};
-  std::array<std::uint16_t, kBuckets> crowd_of_{};
-  std::array<Link*, kBuckets> tails_{};  // each list is a ring
+    const std::size_t slot = bucket % kBuckets;
+    occupied_[slot / kWordBits] &= ~bit_of(slot);
+    --occupied_count_;
+    ListNode* const tail = std::exchange(tails_[slot], nullptr);
+    current_ = std::exchange(tail->next, nullptr);
+    if (overflow_index_[slot] != 0) [[unlikely]]
+      merge_overflow(slot);
+    return current_;
+  }
+
+  // These two take an event field by field, so that `push` can keep the event in registers.
+  void push_slow_path(std::uint64_t order, Time time, Handler* handler, std::uint64_t argument,
+                      const Time& now);
+  void add_to_overflow(std::uint64_t order, Time time, Handler* handler, std::uint64_t argument);
+  void add_to_heap(Heap& heap, const Event& event);
+  void merge_overflow(std::size_t slot);
+  void allocate_nodes();
+  // The heap that holds the earliest event. Null if that event is in the current list.
+  Heap* heap_of_first_event();
+
+  ListNode* current_ = nullptr;  // the sorted events of all buckets up to the cursor
+  ListNode* free_nodes_ = nullptr;
+  std::uint64_t cursor_ = 0;  // a bucket number; the wheel holds only later buckets
+  std::size_t occupied_count_ = 0;
+  Time drain_limit_{};
+  std::size_t foreground_in_heaps_ = 0;
+  Heap near_heap_;  // events that belong too far down the current list
+  Heap far_heap_;   // events beyond the wheel, and all background events
+  std::vector<std::vector<Event>> overflow_buckets_{1};  // index 0 stands for none, and is never used
+  std::vector<std::uint16_t> free_overflow_indexes_;
+  std::vector<std::unique_ptr<Slab>> slabs_;
+
+  // These three are indexed by slot.
+  std::array<std::uint64_t, kBuckets / kWordBits> occupied_{};  // a bitmap
+  std::array<std::uint16_t, kBuckets> overflow_index_{};
+  std::array<ListNode*, kBuckets> tails_{};  // each list is a ring, so the tail's `next` is the head
 };
 
 }  // namespace verbatim::sim

@@ -7,7 +7,8 @@
 
 namespace verbatim::sim {
 
-// A queue on one growing ring. Unlike std::deque it allocates nothing when empty or in a steady state.
+// A first-in, first-out queue in a growing ring buffer. Unlike std::deque, it allocates nothing while it is empty
+// or in a steady state.
 template <class T>
 class Fifo {
  public:
@@ -33,19 +34,19 @@ class Fifo {
   void clear() { size_ = 0; }
 
  private:
-  using Slots = T[];  // NOLINT(modernize-avoid-c-arrays): a vector would keep the size twice more
+  using Slots = T[];  // NOLINT(modernize-avoid-c-arrays): a vector would store the size and capacity again
 
-  [[gnu::noinline]] void grow() {
+  void grow() {
     const std::uint32_t capacity = std::max(2U, 2 * capacity_);
     auto slots = std::make_unique<Slots>(capacity);
-    for (std::uint32_t at = 0; at < size_; ++at) slots[at] = (*this)[at];
+    for (std::uint32_t index = 0; index < size_; ++index) slots[index] = (*this)[index];
     slots_ = std::move(slots);
     capacity_ = capacity;
     head_ = 0;
   }
 
   std::unique_ptr<Slots> slots_;
-  std::uint32_t capacity_ = 0;
+  std::uint32_t capacity_ = 0;  // 0 or a power of two
   std::uint32_t head_ = 0;
   std::uint32_t size_ = 0;
 };

@@ -1,5 +1,5 @@
-// How a model names its settings without knowing where they come from. Each value arrives as its default, and
-// leaves as what the user gave.
+// Lets a model, such as a congestion control, read its own settings without knowing about scenario files. The
+// model passes each variable with its default value. If the user has set that key, the value is replaced.
 #pragma once
 
 #include <cstdint>
@@ -14,17 +14,17 @@ namespace verbatim::sim {
 class Parameters {
  public:
   virtual ~Parameters() = default;
-  virtual void time(std::string_view name, Time& value, Time least) = 0;
+  virtual void time(std::string_view name, Time& value, Time min) = 0;
   virtual void rate(std::string_view name, Rate& value) = 0;
-  // 0 stands for none.
+  // A rate of 0 gives an empty value.
   virtual void rate_or_zero(std::string_view name, std::optional<Rate>& value) = 0;
   virtual void size(std::string_view name, std::uint64_t& value) = 0;
-  virtual void integer(std::string_view name, std::uint32_t& value, std::uint32_t least,
-                       std::uint32_t most) = 0;
+  virtual void integer(std::string_view name, std::uint32_t& value, std::uint32_t min,
+                       std::uint32_t max) = 0;
   virtual void flag(std::string_view name, bool& value) = 0;
   // A set of priorities, one bit for each.
   virtual void priorities(std::string_view name, std::uint8_t& value) = 0;
-  // The first is the default.
+  // The first choice is the default.
   virtual std::string_view choice(std::string_view name, const std::vector<std::string_view>& choices) = 0;
 };
 

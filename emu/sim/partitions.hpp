@@ -1,66 +1,73 @@
-// Runs a model as several schedulers, conservatively (Chandy and Misra, 1979; in windows, as Nicol, 1993).
+// Runs a large model as several partitions, each with a scheduler of its own. This is conservative parallel
+// simulation (Chandy and Misra, 1979) in time windows (Nicol, 1993).
 //
-// What one partition does reaches another no sooner than the lookahead, so in a window of that length each
-// can run alone: on a thread of its own, or at least with its state in the cache. Every component sees its
-// events in the order that one scheduler would give. The root scheduler is left with the components that
-// touch all partitions, and its events run between windows.
+// The lookahead is the shortest time in which one partition can affect another. Within a window of that length
+// each partition can run alone: on a thread of its own, or at least with its state in the cache. Every
+// component sees its events in the order that a single scheduler would give. Components that touch all
+// partitions stay on the root scheduler, whose events run between windows.
 #pragma once
 
 #include <cstdint>
 #include <memory>
+#include <span>
 #include <vector>
 
-#include "emu/sim/crew.hpp"
 #include "emu/sim/prefetch.hpp"
 #include "emu/sim/scheduler.hpp"
+#include "emu/sim/thread_pool.hpp"
 
 namespace verbatim::sim {
 
 class Partitions {
  public:
-  // With a count of 0, all components are the root's.
+  // With a count of 0, all components are on the root scheduler.
   Partitions(Scheduler& root, std::uint32_t count, Time lookahead, unsigned threads);
 
   std::uint32_t size() const { return static_cast<std::uint32_t>(schedulers_.size()); }
   Scheduler& operator[](std::uint32_t index) { return *schedulers_[index]; }
+  void set_prefetcher(std::unique_ptr<const Prefetcher> prefetcher) { prefetcher_ = std::move(prefetcher); }
 
-  // Runs the next window; or, if `in_step`, one event, so that the root can react to it at once. False if the
-  // run had ended.
-  bool advance(bool in_step = false);
-  // Calls `act` with the clocks of the root and one partition at an earlier time.
-  template <class Act>
-  void as_of(Time time, std::uint32_t index, Act act) {
-    const Time root = std::exchange(root_.now_, time);
-    const Time own = std::exchange(schedulers_[index]->now_, time);
-    act();
-    root_.now_ = root;
-    schedulers_[index]->now_ = own;
+  // Runs the next window. With `single_event` it runs one event instead, so that the root can react to that
+  // event at once. Returns false if the run had already ended.
+  bool advance(bool single_event = false);
+  // Calls `action` with the clocks of the root and of one partition set back to `time`.
+  template <class Action>
+  void as_of(Time time, std::uint32_t partition, Action action) {
+    const Time root_time = std::exchange(root_.now_, time);
+    const Time partition_time = std::exchange(schedulers_[partition]->now_, time);
+    action();
+    root_.now_ = root_time;
+    schedulers_[partition]->now_ = partition_time;
   }
 
  private:
-  using Mail = Scheduler::Mail;
-  struct alignas(kCacheLine) Forecast {
+  using Outbox = Scheduler::Outbox;
+  // Aligned so that two threads do not share a cache line.
+  struct alignas(kCacheLine) UpcomingEvents {
     std::vector<Event> events;
   };
 
-  Mail* outboxes(unsigned side, unsigned thread) { return mail_[2 * thread + side].data(); }
-  void deliver(unsigned side, std::uint32_t index);
+  // Outboxes come in two banks. A window fills one bank, and empties the bank that the last window filled.
+  Outbox* outboxes(unsigned bank, unsigned thread) { return outboxes_[2 * thread + bank].data(); }
+  void deliver_posted_events(unsigned bank, std::uint32_t partition);
   void run_window(Time end);
-  void step();
-  void survey();
+  void run_partition(std::uint32_t partition, unsigned thread, Time end);
+  void run_with_prefetching(Scheduler& scheduler, std::span<const Event> upcoming) const;
+  void run_earliest_event();
+  void update_next_times();
 
   Scheduler& root_;
   Time lookahead_;
   std::vector<std::unique_ptr<Scheduler>> schedulers_;
-  Crew crew_;
-  // By thread, side and addressee. A window fills one side, and empties the other.
-  std::vector<std::vector<Mail>> mail_;
-  std::vector<Forecast> forecasts_;          // by thread
-  std::vector<std::size_t> forecast_sizes_;  // by partition, in its last window
-  unsigned side_ = 0;
-  bool surveyed_ = false;
-  Time next_{};      // of all partitions' events
-  Time lasts_to_{};  // the run is known to last so long, so chores before it happen
+  ThreadPool threads_;
+  std::vector<std::vector<Outbox>> outboxes_;  // by thread and bank, then by the receiving partition
+  unsigned filling_bank_ = 0;
+  std::unique_ptr<const Prefetcher> prefetcher_;
+  std::vector<UpcomingEvents> upcoming_;            // by thread
+  std::vector<std::size_t> events_in_last_window_;  // by partition
+  bool has_started_ = false;
+  Time next_event_time_{};  // the earliest in any partition
+  Time known_run_end_{};    // the run lasts at least this long, so earlier background events must happen
 };
 
 }  // namespace verbatim::sim

@@ -1,10 +1,11 @@
-// The clock and the event queue. Events sort by (time, source component, that component's counter), so the
-// order of a run never depends on the order in which different components happened to schedule.
+// The simulated clock and its events. Every model is a Component, which schedules calls of a Handler.
+//
+// Events sort by time, then by the number of the component that scheduled them, then by that component's own
+// counter. So the result of a run never depends on the order in which different components scheduled.
 #pragma once
 
 #include <algorithm>
 #include <cstdint>
-#include <span>
 #include <vector>
 
 #include "emu/sim/ensure.hpp"
@@ -14,17 +15,13 @@
 
 namespace verbatim::sim {
 
-// Events cannot be cancelled: a handler outlives its events, and ignores those that have gone stale.
+// Events cannot be cancelled. A handler must outlive its events, and ignore those that have become stale.
 class Handler {
  public:
   Handler() = default;
   Handler(const Handler&) = delete;
   Handler& operator=(const Handler&) = delete;
   virtual void fire(std::uint64_t argument) = 0;
-  // In a large run this may be called shortly before `fire`, with depths from 0 to kDepths - 1. Each call
-  // asks the cache for what lies one pointer further on, so that `fire` need not wait for memory.
-  static constexpr unsigned kDepths = 4;
-  virtual void anticipate(std::uint64_t /*argument*/, unsigned /*depth*/) const {}
 
  protected:
   ~Handler() = default;
@@ -36,61 +33,63 @@ class Callback final : public Handler {
  public:
   explicit Callback(Owner& owner) : owner_(owner) {}
   void fire(std::uint64_t argument) override { (owner_.*Method)(argument); }
+  const Owner& owner() const { return owner_; }
 
  private:
   Owner& owner_;
 };
 
+// A run has one root scheduler. A large run has one more for each partition: see partitions.hpp.
 class Scheduler {
  public:
-  explicit Scheduler(std::uint64_t seed, bool hostile = false) : seed_(seed), hostile_(hostile) {}
+  // Under the hostile schedule, components add random delays that are legal but expose races.
+  explicit Scheduler(std::uint64_t seed, bool is_hostile = false) : seed_(seed), is_hostile_(is_hostile) {}
   Scheduler(const Scheduler&) = delete;
   Scheduler& operator=(const Scheduler&) = delete;
 
   Time now() const { return now_; }
-  // Whether nothing is left but chores, here or in any of its partitions.
-  bool empty() const { return queue_.empty() && !partitions_busy_; }
+  // Whether only background events are left, here and in all partitions.
+  bool empty() const { return queue_.empty() && !partitions_have_events_; }
   Time next_time() { return queue_.empty() ? kNever : queue_.top()->time; }
 
   // Runs the earliest event.
   void step();
-  // Runs at most `limit` events; false once none is left.
-  bool run(std::uint64_t limit = UINT64_MAX);
-  // Moves the clock, and passes no event but chores and what they cause.
+  // Runs at most `max_events` events. Returns whether any is left.
+  bool run(std::uint64_t max_events = UINT64_MAX);
+  // Moves the clock forward. Only background events, and what they cause, may be due before `time`.
   void advance_to(Time time);
 
  private:
   friend class Component;
   friend class Partitions;
-  // Events for another partition.
-  using Mail = std::vector<Event>;
+  // Events on their way to another partition.
+  using Outbox = std::vector<Event>;
 
-  // Once only chores are left, those from `chores_end` on wait.
-  void run_until(Time end, Time chores_end);
-  // Runs up to about the last of these events, which are in the queue, and lets each be anticipated.
-  void run_through(std::span<const Event> forecast);
-  [[gnu::noinline]] void post(std::uint32_t partition, std::uint64_t order, Time time, Handler& handler,
-                              std::uint64_t argument);
+  // Runs the events before `end`. Once only background events are left, also stops at `background_end`.
+  void run_until(Time end, Time background_end);
+  void post(std::uint32_t partition, std::uint64_t order, Time time, Handler& handler,
+            std::uint64_t argument);
 
   Time now_{};
   std::uint64_t seed_;
-  bool hostile_;
-  bool partitions_busy_ = false;
-  std::uint64_t posted_orders_ = 0;  // all ORed, so odd unless they are chores
+  bool is_hostile_;
+  bool partitions_have_events_ = false;  // set only in the root
+  // These two describe the events posted to other partitions in the current window.
+  bool has_posted_foreground_ = false;
   Time earliest_posted_ = kNever;
   std::uint32_t partition_ = 0;
-  Mail* outboxes_ = nullptr;
+  Outbox* outboxes_ = nullptr;  // indexed by the receiving partition
   Scheduler* root_ = this;
-  std::uint64_t components_ = 0;  // of the root
+  std::uint64_t component_count_ = 0;  // counted only in the root
   EventQueue queue_;
 };
 
-// A source of events with a random stream of its own. Components are numbered in order of construction.
+// A source of events, with a random stream of its own. Components are numbered in order of construction.
 class Component {
  public:
   explicit Component(Scheduler& scheduler)
       : scheduler_(scheduler),
-        order_(scheduler.root_->components_++ << kCounterBits),
+        order_(scheduler.root_->component_count_++ << kCounterBits),
         random_(scheduler.seed_, order_) {}
   Component(const Component&) = delete;
   Component& operator=(const Component&) = delete;
@@ -98,36 +97,44 @@ class Component {
   Time now() const { return scheduler_.now(); }
   const Scheduler& scheduler() const { return scheduler_; }
   Random& random() { return random_; }
-  // Nothing under the nominal schedule. Under the hostile one, with this chance, a delay from 50 ns to 50 us,
-  // each doubling as likely as the next.
-  Time stall(double chance) { return scheduler_.hostile_ ? draw_stall(chance) : Time{}; }
-  // Whether a hostile seed has made this thing one of the slow quarter, for the whole run.
-  bool is_slow(std::uint64_t thing) const {
-    return scheduler_.hostile_ &&
-           mix(mix(scheduler_.seed_ + (order_ >> kCounterBits << 32)) + thing) % 4 == 0;
+
+  // Returns 0 under the nominal schedule. Under the hostile schedule it returns, with this probability, a delay
+  // from 50 ns to 50 us, in which each doubling is as likely as the next.
+  Time stall(double probability) { return scheduler_.is_hostile_ ? draw_hostile_delay(probability) : Time{}; }
+  // The hostile schedule makes a quarter of a component's parts, such as its QPs, slow for the whole run.
+  // Returns whether the part with this number is one of them.
+  bool is_slow(std::uint64_t part) const {
+    const std::uint64_t component = order_ >> kCounterBits;
+    return scheduler_.is_hostile_ && mix(mix(scheduler_.seed_ + (component << 32)) + part) % 4 == 0;
   }
-  [[gnu::always_inline]] void schedule(Time time, Handler& handler, std::uint64_t argument = 0) {
-    scheduler_.queue_.push({(order_ += 2) | 1, time, &handler, argument}, scheduler_.now_);
+
+  void schedule(Time time, Handler& handler, std::uint64_t argument = 0) {
+    scheduler_.queue_.push({next_order() | kForegroundBit, time, &handler, argument}, scheduler_.now_);
   }
-  // For a handler of `owner`, which may be another partition. The event must then be at least the lookahead
-  // away.
-  [[gnu::always_inline]] void send(const Scheduler& owner, Time time, Handler& handler,
-                                   std::uint64_t argument) {
-    if (&owner == &scheduler_) return schedule(time, handler, argument);
-    scheduler_.post(owner.partition_, (order_ += 2) | 1, time, handler, argument);
+  // A background event happens on time, but does not keep the run going. It is for work that may recur for
+  // ever, such as renewing a PFC pause.
+  void schedule_background(Time time, Handler& handler, std::uint64_t argument = 0) {
+    scheduler_.queue_.push({next_order(), time, &handler, argument}, scheduler_.now_);
   }
-  void send_chore(const Scheduler& owner, Time time, Handler& handler, std::uint64_t argument) {
-    if (&owner == &scheduler_) return schedule_chore(time, handler, argument);
-    scheduler_.post(owner.partition_, order_ += 2, time, handler, argument);
+
+  // These two are for a handler that runs on `target`, which may be another partition's scheduler. The event
+  // must then be at least the lookahead away.
+  void schedule_on(const Scheduler& target, Time time, Handler& handler, std::uint64_t argument) {
+    if (&target == &scheduler_) return schedule(time, handler, argument);
+    scheduler_.post(target.partition_, next_order() | kForegroundBit, time, handler, argument);
   }
-  // A chore, such as renewing a pause, may recur for ever. It happens on time, but keeps no run going.
-  void schedule_chore(Time time, Handler& handler, std::uint64_t argument = 0) {
-    scheduler_.queue_.push({order_ += 2, time, &handler, argument}, scheduler_.now_);
+  void schedule_background_on(const Scheduler& target, Time time, Handler& handler, std::uint64_t argument) {
+    if (&target == &scheduler_) return schedule_background(time, handler, argument);
+    scheduler_.post(target.partition_, next_order(), time, handler, argument);
   }
 
  private:
+  // An event's order is the component's number, then its counter, then the foreground bit.
   static constexpr unsigned kCounterBits = 42;
-  Time draw_stall(double chance);
+  static constexpr std::uint64_t kForegroundBit = 1;
+
+  std::uint64_t next_order() { return order_ += 2 * kForegroundBit; }
+  Time draw_hostile_delay(double probability);
 
   Scheduler& scheduler_;
   std::uint64_t order_;

@@ -6,7 +6,7 @@
 
 namespace verbatim::sim {
 
-// The nearest-rank percentile of a sorted, non-empty sample: always one of its values.
+// The nearest-rank percentile of a sorted, non-empty sample. It is always one of the sample's values.
 template <class T>
 T percentile(std::span<const T> sorted, std::size_t percent) {
   const std::size_t rank = (percent * sorted.size() + 99) / 100;

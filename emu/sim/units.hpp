@@ -1,3 +1,4 @@
+// The types of simulated time and of bit rates.
 #pragma once
 
 #include <chrono>
@@ -9,13 +10,13 @@ namespace verbatim {
 using Time = std::chrono::duration<std::int64_t, std::pico>;
 inline constexpr Time kNever = Time::max();
 using namespace std::chrono_literals;
-// No run goes past this. The rest of the range is room for the longest single wait.
+// No run goes past this time. The rest of the type's range leaves room to add the longest single wait.
 inline constexpr Time kEndOfTime = 100 * 24h;
 
 constexpr double nanoseconds(Time time) { return static_cast<double>(time.count()) / 1e3; }
 
-// A bit rate. It also keeps picoseconds per byte in fixed point, so that serializing a packet is one
-// multiply.
+// A bit rate. It also keeps picoseconds per byte in fixed point, so that the time to serialize a
+// packet takes one multiplication.
 class Rate {
  public:
   constexpr Rate() = default;
@@ -26,6 +27,7 @@ class Rate {
   static constexpr Rate mbps(double value) { return Rate(value * 1e6); }
 
   constexpr double bits_per_second() const { return bits_per_second_; }
+  // The time to transmit this many bytes, rounded to the nearest picosecond.
   constexpr Time time_for(std::uint64_t bytes) const {
     const __uint128_t scaled = static_cast<__uint128_t>(bytes) * scaled_byte_time_;
     return Time(static_cast<std::int64_t>((scaled + (1U << (kFractionBits - 1))) >> kFractionBits));

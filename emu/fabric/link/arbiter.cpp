@@ -4,21 +4,23 @@
 
 namespace verbatim::fabric {
 
-unsigned Arbiter::least_served(unsigned ready) {
-  if (!shares_) shares_ = std::make_unique<Shares>();
+unsigned Arbiter::choose_by_weight(unsigned ready) {
+  if (!virtual_times_) virtual_times_ = std::make_unique<VirtualTimes>();
+  const auto& finish = virtual_times_->finish;
   auto best = static_cast<unsigned>(std::countr_zero(ready));
-  for (unsigned other = best + 1; other < kPriorities; ++other) {
-    if ((ready >> other & 1U) != 0 && shares_->finish[other] < shares_->finish[best]) best = other;
+  for (unsigned priority = best + 1; priority < kPriorities; ++priority) {
+    if (has_priority(ready, priority) && finish[priority] < finish[best]) best = priority;
   }
   return best;
 }
 
-void Arbiter::add(const Arbitration& rules, unsigned priority, std::uint64_t bytes) {
-  if ((rules.strict >> priority & 1U) != 0) return;
-  constexpr double kLeftovers = 1e-3;  // what a weight of 0 gets
-  shares_->now = std::max(shares_->now, shares_->finish[priority]);
-  shares_->finish[priority] =
-      shares_->now + static_cast<double>(bytes) / std::max<double>((*rules.weights)[priority], kLeftovers);
+void Arbiter::advance_virtual_time(const Arbitration& rules, unsigned priority, std::uint64_t bytes) {
+  if (has_priority(rules.strict, priority)) return;
+  constexpr double kMinWeight = 1e-3;  // a weight of 0 still gets what the others leave
+  const double weight = std::max<double>((*rules.weights)[priority], kMinWeight);
+  VirtualTimes& times = *virtual_times_;
+  times.now = std::max(times.now, times.finish[priority]);
+  times.finish[priority] = times.now + static_cast<double>(bytes) / weight;
 }
 
 }  // namespace verbatim::fabric

@@ -1,5 +1,5 @@
-// Chooses among the priorities that are ready: ETS (IEEE 802.1Qaz) on Ethernet, and the two arbitration
-// tables of InfiniBand, with no limit on the high one.
+// Chooses which of a port's ready priorities sends next. On Ethernet this is ETS (IEEE 802.1Qaz). On InfiniBand it
+// stands for the two arbitration tables, with no limit on the high-priority one.
 #pragma once
 
 #include <array>
@@ -8,41 +8,43 @@
 #include <memory>
 #include <optional>
 
-#include "emu/fabric/packet/packet.hpp"
+#include "emu/fabric/packet/route.hpp"
 
 namespace verbatim::fabric {
 
 struct Arbitration {
-  // These go first, the highest of them before all. NVIDIA's RoCE preset serves CNPs so, on priority 6.
-  std::uint8_t strict = 0b1100'0000;
-  // The others share bytes in these proportions. Without them they take turns, a packet each.
+  // These priorities go before the others, the highest first. NVIDIA's RoCE preset sends CNPs on priority 6.
+  std::uint8_t strict = priority_bit(6) | priority_bit(7);
+  // The other priorities share the bytes in these proportions. Without weights they take turns, a packet each.
   std::optional<std::array<std::uint8_t, kPriorities>> weights{};
 };
 
 class Arbiter {
  public:
+  // `ready` is a set of priorities, and is not empty.
   unsigned choose(const Arbitration& rules, unsigned ready) {
     if ((ready & rules.strict) != 0) return std::bit_width(ready & rules.strict) - 1U;
-    if (rules.weights) return least_served(ready);
-    const unsigned later = ready & (~1U << last_served_);
-    last_served_ = static_cast<std::uint8_t>(std::countr_zero(later != 0 ? later : ready));
-    return last_served_;
+    if (rules.weights) return choose_by_weight(ready);
+    const unsigned after_last = ready & (~1U << last_chosen_);
+    last_chosen_ = static_cast<std::uint8_t>(std::countr_zero(after_last != 0 ? after_last : ready));
+    return last_chosen_;
   }
+  // Counts the bytes that a priority has sent against its share.
   void charge(const Arbitration& rules, unsigned priority, std::uint64_t bytes) {
-    if (shares_) add(rules, priority, bytes);
+    if (virtual_times_) advance_virtual_time(rules, priority, bytes);
   }
 
  private:
-  // Start-time fair queueing (Goyal, Vin and Cheng, 1996), in bytes over weight.
-  struct Shares {
+  // Start-time fair queueing (Goyal, Vin and Cheng, 1996). Virtual time is in bytes divided by weight.
+  struct VirtualTimes {
     std::array<double, kPriorities> finish{};
     double now = 0;
   };
-  unsigned least_served(unsigned ready);
-  void add(const Arbitration& rules, unsigned priority, std::uint64_t bytes);
+  unsigned choose_by_weight(unsigned ready);
+  void advance_virtual_time(const Arbitration& rules, unsigned priority, std::uint64_t bytes);
 
-  std::unique_ptr<Shares> shares_;
-  std::uint8_t last_served_ = 0;
+  std::unique_ptr<VirtualTimes> virtual_times_;  // only with weights
+  std::uint8_t last_chosen_ = 0;
 };
 
 }  // namespace verbatim::fabric

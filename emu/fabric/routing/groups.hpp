@@ -7,29 +7,30 @@
 #include <set>
 #include <vector>
 
-#include "emu/fabric/packet/packet.hpp"
+#include "emu/fabric/packet/route.hpp"
 
 namespace verbatim::fabric {
 
 using Gid = std::array<std::uint8_t, 16>;
 
-// What switches do to the datagrams of a group, if they offer reduction: see reducer.hpp.
+// How switches combine the datagrams of a group. See switches/reducer.hpp.
 enum class Reduction : std::uint8_t { kNone, kSumInt32, kSumFloat32 };
 
 class Groups {
  public:
-  void offer_reduction() { reduces_ = true; }
-  // The GID says which: it ends as 239.83.0.x does for integers, and as 239.83.1.x for floats.
+  void enable_reduction() { is_reduction_enabled_ = true; }
+  // The last four bytes of the GID decide: 239.83.0.x sums integers, and 239.83.1.x sums floats.
   Reduction reduction(HostId group) const {
-    const Gid& name = gid(group);
-    if (!reduces_ || name[12] != 239 || name[13] != 83 || name[14] > 1) return Reduction::kNone;
-    return name[14] == 0 ? Reduction::kSumInt32 : Reduction::kSumFloat32;
+    const Gid& address = gid(group);
+    if (!is_reduction_enabled_ || address[12] != 239 || address[13] != 83) return Reduction::kNone;
+    if (address[14] == 0) return Reduction::kSumInt32;
+    return address[14] == 1 ? Reduction::kSumFloat32 : Reduction::kNone;
   }
 
-  // The destination that stands for a multicast GID.
+  // The destination that stands for a multicast GID in a Route. The first call creates the group.
   HostId destination_of(const Gid& gid) {
-    const auto [entry, added] = by_gid_.try_emplace(gid, kFirstGroup + static_cast<HostId>(groups_.size()));
-    if (added) groups_.push_back({gid, {}});
+    const auto [entry, is_new] = by_gid_.try_emplace(gid, kFirstGroup + static_cast<HostId>(groups_.size()));
+    if (is_new) groups_.push_back({.gid = gid, .members = {}});
     return entry->second;
   }
   const Gid& gid(HostId group) const { return groups_[group - kFirstGroup].gid; }
@@ -42,7 +43,7 @@ class Groups {
   };
   std::map<Gid, HostId> by_gid_;
   std::vector<Group> groups_;
-  bool reduces_ = false;
+  bool is_reduction_enabled_ = false;
 };
 
 }  // namespace verbatim::fabric

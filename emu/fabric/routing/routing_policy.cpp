@@ -2,6 +2,7 @@
 
 namespace verbatim::fabric {
 
+// The build writes policies.inc, with one VERBATIM_ENTRY for each source in policies/.
 #define VERBATIM_ENTRY(name) RoutingKind name##_kind();
 #include "emu/fabric/routing/policies.inc"
 #undef VERBATIM_ENTRY
@@ -11,6 +12,7 @@ std::vector<RoutingKind> routing_kinds() {
   return {
 #include "emu/fabric/routing/policies.inc"
   };
+#undef VERBATIM_ENTRY
 }
 
 }  // namespace verbatim::fabric

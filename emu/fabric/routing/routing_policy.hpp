@@ -1,4 +1,4 @@
-// How a switch chooses among equal paths for the packets that may be reordered.
+// A routing policy says how a switch chooses among equal-cost ports, for packets that may be reordered.
 //
 // To add a policy, write policies/NAME.cpp with a function `RoutingKind NAME_kind()`. The build finds it, and
 // scenarios can then say `routing: NAME` and set its parameters.
@@ -18,25 +18,26 @@ namespace verbatim::fabric {
 
 class Switch;
 
-// The state of one switch.
+// A policy's state at one switch.
 class Router {
  public:
   virtual ~Router() = default;
-  // One of `ports`, which are two or more.
+  // Returns one of `ports`, of which there are at least two.
   virtual std::uint32_t choose(const Packet& packet, std::span<const std::uint32_t> ports) = 0;
   // For reports: the port that the route took last, if the router remembers.
-  virtual std::optional<std::uint32_t> recall(const Route& /*route*/) const { return std::nullopt; }
+  virtual std::optional<std::uint32_t> last_port(const Route& /*route*/) const { return std::nullopt; }
 };
 
 class RoutingPolicy {
  public:
   virtual ~RoutingPolicy() = default;
-  virtual std::unique_ptr<Router> make_router(Switch& at) const = 0;
+  virtual std::unique_ptr<Router> make_router(Switch& owner) const = 0;
 };
 
+// A policy as scenarios know it. `make` reads its parameters, and may return null for plain ECMP.
 struct RoutingKind {
   std::string_view name;
-  std::shared_ptr<const RoutingPolicy> (*make)(sim::Parameters& parameters, Kind fabric);
+  std::shared_ptr<const RoutingPolicy> (*make)(sim::Parameters& parameters, const Kind& fabric);
 };
 
 std::vector<RoutingKind> routing_kinds();

@@ -2,38 +2,49 @@
 
 namespace verbatim::fabric {
 
-Port& CreditSwitch::add_port(const LinkSpec& link, bool to_host) {
-  egresses_.push_back({to_host});
-  return Switch::add_port(link, to_host);
+Port& CreditSwitch::add_port(const LinkSpec& link, bool leads_to_host) {
+  marking_.push_back({.leads_to_host = leads_to_host});
+  return Switch::add_port(link, leads_to_host);
+}
+
+// A packet cannot leave faster than it arrives, so the switch cuts through only from its fastest ports.
+void CreditSwitch::link_rates_changed() {
+  const auto rate_of = [&](std::uint32_t index) { return port(index).link().rate.bits_per_second(); };
+  double fastest = 0;
+  for (std::uint32_t index = 0; index < ports(); ++index) fastest = std::max(fastest, rate_of(index));
+  for (std::uint32_t index = 0; index < ports(); ++index)
+    port(index).peer().set_peer_cuts_through(rate_of(index) >= fastest);
 }
 
 void CreditSwitch::receive(Port& port, Packet* packet) {
-  if (Interface* out = route(port, packet)) forward(*out, packet);
+  if (Interface* egress = find_egress(port, packet)) forward(*egress, packet);
 }
 
-void CreditSwitch::forward(Interface& out, Packet* packet) {
+void CreditSwitch::forward(Interface& egress, Packet* packet) {
   const unsigned lane = packet->route.priority;
-  if (out.port.blocked(lane)) egresses_[out.port.index()].starved_at[lane] = now();
-  if (!out.port.idle_for(lane)) return enqueue(out, packet);
-  out.lanes[lane].moved_at = now();
-  out.port.transmit(packet);
+  if (egress.port.blocked(lane)) marking_[egress.port.index()].last_out_of_credits[lane] = now();
+  if (!egress.port.is_idle_for(lane)) return enqueue(egress, packet);
+  egress.lanes[lane].last_moved = now();
+  egress.port.transmit(packet);
 }
 
-// A port that has credits to send with is a root; one that lacked them while its queue built up is a victim,
-// and must not mark. A host's port counts as a root in any case, as the victim mask is meant to be set.
-bool CreditSwitch::is_root_of_congestion(const Interface& out, unsigned lane) const {
-  const Egress& egress = egresses_[out.port.index()];
-  const std::uint64_t queued = out.lanes[lane].queued;
-  return queued > spec_.fecn->threshold &&
-         (egress.to_host || egress.starved_at[lane] + out.port.link().rate.time_for(queued) < now());
+// In the terms of annex A10, a congested port that has credits to send with is a root of congestion. One that
+// lacked credits while its queue built up is a victim, and must not mark. A port to a host always counts as a
+// root, because its victim mask is meant to be set.
+bool CreditSwitch::is_root_of_congestion(const Interface& egress, unsigned lane) const {
+  const std::uint64_t queued_bytes = egress.lanes[lane].queued_bytes;
+  if (queued_bytes <= spec_.fecn->threshold) return false;
+  const MarkingState& state = marking_[egress.port.index()];
+  return state.leads_to_host ||
+         state.last_out_of_credits[lane] + egress.port.link().rate.time_for(queued_bytes) < now();
 }
 
-Packet* CreditSwitch::dequeue(Port& port, unsigned priority) {
-  Interface& out = *interfaces_[port.index()];
-  Packet* packet = take(out, priority);
-  if (packet != nullptr && spec_.fecn && packet->ecn == Ecn::kCapable &&
-      is_root_of_congestion(out, priority) && random().below(spec_.fecn->marking_rate + 1) == 0)
-    mark(port, *packet);
+Packet* CreditSwitch::dequeue(Port& port, unsigned lane) {
+  Interface& egress = *interfaces_[port.index()];
+  Packet* packet = pop(egress, lane);
+  if (packet == nullptr || !spec_.fecn || packet->ecn != Ecn::kCapable) return packet;
+  if (is_root_of_congestion(egress, lane) && random().below(spec_.fecn->marking_rate + 1) == 0)
+    mark_congestion(port, *packet);
   return packet;
 }
 

@@ -1,5 +1,5 @@
-// An InfiniBand switch or an NVSwitch. A packet holds the credits of its ingress until it has left, so
-// nothing else need be counted.
+// An InfiniBand switch or an NVSwitch. A packet holds the credits of the link that it came over until it has
+// left, so the switch needs no accounting of its own buffer.
 #pragma once
 
 #include "emu/fabric/switches/switch.hpp"
@@ -8,22 +8,25 @@ namespace verbatim::fabric {
 
 class CreditSwitch final : public Switch {
  public:
-  using Switch::Switch;
+  CreditSwitch(Context& context, NodeId id, const SwitchEnvironment& environment)
+      : Switch(context, id, environment, PortChoice::kByDestination) {}
 
-  Port& add_port(const LinkSpec& link, bool to_host) override;
-  [[gnu::flatten]] void receive(Port& port, Packet* packet) override;
-  [[gnu::flatten]] Packet* dequeue(Port& port, unsigned priority) override;
+  Port& add_port(const LinkSpec& link, bool leads_to_host) override;
+  void link_rates_changed() override;
+  void receive(Port& port, Packet* packet) override;
+  Packet* dequeue(Port& port, unsigned lane) override;
 
  private:
-  struct Egress {
-    bool to_host;
-    std::array<Time, kPriorities> starved_at{};  // when each lane last lacked credits
+  // What FECN marking needs to know of a port.
+  struct MarkingState {
+    bool leads_to_host;
+    std::array<Time, kPriorities> last_out_of_credits{};
   };
 
-  void forward(Interface& out, Packet* packet) override;
-  bool is_root_of_congestion(const Interface& out, unsigned lane) const;
+  void forward(Interface& egress, Packet* packet) override;
+  bool is_root_of_congestion(const Interface& egress, unsigned lane) const;
 
-  std::vector<Egress> egresses_;
+  std::vector<MarkingState> marking_;  // by port
 };
 
 }  // namespace verbatim::fabric

@@ -1,4 +1,4 @@
-// Finds queues that wait for each other: a PFC deadlock, or a credit loop.
+// Finds switch queues that wait for each other: a PFC deadlock, or a credit loop.
 #pragma once
 
 #include <memory>
@@ -9,9 +9,10 @@
 
 namespace verbatim::fabric {
 
-// The queues that are blocked, and have not moved for that long.
-std::vector<Queue> stalled_queues(std::span<const std::unique_ptr<Switch>> switches, Time age);
-// Cycles among them that nothing can break.
-std::vector<std::vector<Queue>> find_deadlocks(std::span<const std::unique_ptr<Switch>> switches, Time age);
+// The queues that are blocked, and have not moved for at least `threshold`.
+std::vector<Queue> find_stalled_queues(std::span<const std::unique_ptr<Switch>> switches, Time threshold);
+// The cycles among those queues that nothing can break.
+std::vector<std::vector<Queue>> find_deadlocks(std::span<const std::unique_ptr<Switch>> switches,
+                                               Time threshold);
 
 }  // namespace verbatim::fabric

@@ -6,153 +6,165 @@
 
 namespace verbatim::fabric {
 
-EthernetSwitch::EthernetSwitch(Medium& medium, NodeId id, const SwitchSpec& spec, Routing& routing,
-                               std::function<void()> before_storm)
-    : Switch(medium, id, spec, routing),
-      pfc_(spec.pfc.value_or(PfcSpec{})),
-      lossless_(spec.lossless()),
-      shared_size_(spec.buffer),
-      before_storm_(std::move(before_storm)) {}
+EthernetSwitch::EthernetSwitch(Context& context, NodeId id, const SwitchEnvironment& environment)
+    : Switch(context, id, environment, PortChoice::kEcmpHash),
+      pfc_(spec_.pfc.value_or(PfcSpec{})),
+      lossless_priorities_(spec_.lossless()),
+      shared_size_(spec_.buffer),
+      report_deadlocks_(environment.report_deadlocks) {}
 
-Port& EthernetSwitch::add_port(const LinkSpec& link, bool to_host) {
+Port& EthernetSwitch::add_port(const LinkSpec& link, bool leads_to_host) {
   const std::uint64_t headroom = spec_.headroom(link);
   ensure(headroom < shared_size_, "a switch's buffer is larger than its ports' headroom");
   shared_size_ -= headroom;
-  headrooms_.push_back(headroom);
-  if (pfc_.watchdog) watches_.resize(headrooms_.size() * kPriorities);
-  return Switch::add_port(link, to_host);
+  headroom_sizes_.push_back(headroom);
+  if (pfc_.watchdog) watchdogs_.resize(headroom_sizes_.size() * kPriorities);
+  return Switch::add_port(link, leads_to_host);
 }
 
 void EthernetSwitch::receive(Port& port, Packet* packet) {
-  if (Interface* out = route(port, packet)) forward(*out, packet);
+  if (Interface* egress = find_egress(port, packet)) forward(*egress, packet);
 }
 
-void EthernetSwitch::forward(Interface& out, Packet* packet) {
-  const unsigned priority = packet->route.priority;
-  out.port.idle_for(priority) ? out.port.transmit(packet) : hold(out, packet);
+void EthernetSwitch::forward(Interface& egress, Packet* packet) {
+  if (egress.port.is_idle_for(packet->route.priority)) {
+    egress.port.transmit(packet);
+  } else {
+    buffer(egress, packet);
+  }
 }
 
-// What `admit` does for a lossless packet that is well within its threshold.
-void EthernetSwitch::hold(Interface& out, Packet* packet) {
-  const unsigned priority = packet->route.priority;
+// Handles the usual case itself: a lossless packet whose ingress is within its threshold.
+void EthernetSwitch::buffer(Interface& egress, Packet* packet) {
   const std::uint64_t bytes = packet->frame_bytes();
-  Interface& in = *interfaces_[packet->ingress_port];
-  Lane& charge = in.lanes[priority];
-  if (!lossless(priority) || in.port.pausing(priority) || pfc_.watchdog || used_ + bytes > shared_size_ ||
-      charge.in_shared + bytes > threshold(pfc_.alpha)) [[unlikely]]
-    return hold_with_care(out, packet);
-  charge.in_shared += bytes;
+  Lane& ingress = ingress_lane_of(*packet);
+  if (!is_lossless(packet->route.priority) || ingress.is_ingress_paused || pfc_.watchdog ||
+      total_used_ + bytes > shared_size_ || ingress.ingress_shared_bytes + bytes > dynamic_threshold(pfc_.alpha))
+      [[unlikely]]
+    return buffer_slow_path(egress, packet);
+  ingress.ingress_shared_bytes += bytes;
   shared_used_ += bytes;
-  used_ += bytes;
-  enqueue(out, packet);
+  total_used_ += bytes;
+  enqueue(egress, packet);
 }
 
-void EthernetSwitch::hold_with_care(Interface& out, Packet* packet) {
+void EthernetSwitch::buffer_slow_path(Interface& egress, Packet* packet) {
   const unsigned priority = packet->route.priority;
-  if (pfc_.watchdog && !passes_watchdog(out.port, priority))
-    return drop(out.port, packet, DropReason::kWatchdog);
-  if (!admit(out.lanes[priority], *packet)) return drop(out.port, packet, DropReason::kBufferFull);
-  enqueue(out, packet);
+  if (pfc_.watchdog && !passes_watchdog(egress.port, priority))
+    return drop(egress.port, packet, DropReason::kWatchdog);
+  if (!reserve_space(egress.lanes[priority], *packet)) return drop(egress.port, packet, DropReason::kBufferFull);
+  enqueue(egress, packet);
 }
 
-std::uint64_t EthernetSwitch::threshold(double alpha) const {
-  // Through signed numbers, which convert in one instruction.
-  const auto free = static_cast<std::int64_t>(shared_size_ - shared_used_);
-  return static_cast<std::uint64_t>(
-      static_cast<std::int64_t>(std::min(alpha * static_cast<double>(free), 0x1p62)));
+std::uint64_t EthernetSwitch::dynamic_threshold(double alpha) const {
+  // Signed integers convert to and from double in one instruction.
+  constexpr double kMaxThreshold = 0x1p62;
+  const auto free_bytes = static_cast<std::int64_t>(shared_size_ - shared_used_);
+  const double threshold = std::min(alpha * static_cast<double>(free_bytes), kMaxThreshold);
+  return static_cast<std::uint64_t>(static_cast<std::int64_t>(threshold));
 }
 
-bool EthernetSwitch::admit(const Lane& egress, const Packet& packet) {
+void EthernetSwitch::set_ingress_paused(const Packet& packet, bool is_paused) {
+  ingress_lane_of(packet).is_ingress_paused = is_paused;
+  port(packet.ingress_port).flow_control().set_pausing(priority_bit(packet.route.priority), is_paused);
+}
+
+// Returns false if the packet must be dropped.
+bool EthernetSwitch::reserve_space(const Lane& egress, const Packet& packet) {
   const std::uint64_t bytes = packet.frame_bytes();
-  const unsigned priority = packet.route.priority;
-  // A port's priorities share its headroom; when several need it at once, they borrow what is free.
-  if (used_ + bytes > spec_.buffer) return false;
-  const bool fits = shared_used_ + bytes <= shared_size_;
-  Port& in = port(packet.ingress_port);
-  Lane& charge = interfaces_[packet.ingress_port]->lanes[priority];
-  if (!lossless(priority)) {
-    if (!fits || egress.queued + bytes > threshold(spec_.lossy_alpha)) return false;
+  // A port's priorities share its headroom. When several need it at once, they borrow any space that is free.
+  if (total_used_ + bytes > spec_.buffer) return false;
+  const bool fits_in_shared = shared_used_ + bytes <= shared_size_;
+  Lane& ingress = ingress_lane_of(packet);
+  if (!is_lossless(packet.route.priority)) {
+    if (!fits_in_shared || egress.queued_bytes + bytes > dynamic_threshold(spec_.lossy_alpha)) return false;
     shared_used_ += bytes;
-  } else if (fits && !in.pausing(priority) && charge.in_shared + bytes <= threshold(pfc_.alpha)) {
-    charge.in_shared += bytes;
+  } else if (fits_in_shared && !ingress.is_ingress_paused &&
+             ingress.ingress_shared_bytes + bytes <= dynamic_threshold(pfc_.alpha)) {
+    ingress.ingress_shared_bytes += bytes;
     shared_used_ += bytes;
   } else {
-    const bool room = charge.in_headroom + bytes <= headrooms_[packet.ingress_port];
-    if (room) charge.in_headroom += bytes;
+    const bool fits_in_headroom = ingress.ingress_headroom_bytes + bytes <= headroom_sizes_[packet.ingress_port];
+    if (fits_in_headroom) ingress.ingress_headroom_bytes += bytes;
     // Only a departure lifts a pause, so an ingress that holds nothing must not begin one.
-    in.set_pausing(1U << priority, charge.in_headroom + charge.in_shared > 0);
-    if (!room) return false;
+    set_ingress_paused(packet, ingress.ingress_headroom_bytes + ingress.ingress_shared_bytes > 0);
+    if (!fits_in_headroom) return false;
   }
-  used_ += bytes;
+  total_used_ += bytes;
   return true;
 }
 
-// An ingress that does not pause has nothing in its headroom.
-void EthernetSwitch::release(const Packet& packet) {
+// Handles the usual case itself. An ingress that is not paused has nothing in its headroom.
+void EthernetSwitch::release_space(const Packet& packet) {
   const std::uint64_t bytes = packet.frame_bytes();
-  const unsigned priority = packet.route.priority;
-  Interface& in = *interfaces_[packet.ingress_port];
-  if (!lossless(priority) || in.port.pausing(priority)) [[unlikely]]
-    return release_with_care(packet);
-  in.lanes[priority].in_shared -= bytes;
+  Lane& ingress = ingress_lane_of(packet);
+  if (!is_lossless(packet.route.priority) || ingress.is_ingress_paused) [[unlikely]]
+    return release_space_slow_path(packet);
+  ingress.ingress_shared_bytes -= bytes;
   shared_used_ -= bytes;
-  used_ -= bytes;
+  total_used_ -= bytes;
 }
 
-void EthernetSwitch::release_with_care(const Packet& packet) {
+void EthernetSwitch::release_space_slow_path(const Packet& packet) {
   const std::uint64_t bytes = packet.frame_bytes();
-  const unsigned priority = packet.route.priority;
-  used_ -= bytes;
-  if (!lossless(priority)) {
+  total_used_ -= bytes;
+  if (!is_lossless(packet.route.priority)) {
     shared_used_ -= bytes;
     return;
   }
-  Lane& charge = interfaces_[packet.ingress_port]->lanes[priority];
-  const std::uint64_t from_headroom = std::min(bytes, charge.in_headroom);
-  charge.in_headroom -= from_headroom;
-  charge.in_shared -= bytes - from_headroom;
+  Lane& ingress = ingress_lane_of(packet);
+  const std::uint64_t from_headroom = std::min(bytes, ingress.ingress_headroom_bytes);
+  ingress.ingress_headroom_bytes -= from_headroom;
+  ingress.ingress_shared_bytes -= bytes - from_headroom;
   shared_used_ -= bytes - from_headroom;
-  if (Port& in = port(packet.ingress_port);
-      in.pausing(priority) && charge.in_headroom == 0 &&
-      (charge.in_shared == 0 || charge.in_shared + pfc_.resume_offset <= threshold(pfc_.alpha))) {
-    in.set_pausing(1U << priority, false);
-  }
+  if (ingress.ingress_headroom_bytes > 0) return;
+  const std::uint64_t held = ingress.ingress_shared_bytes;
+  if (held == 0 || held + pfc_.resume_offset <= dynamic_threshold(pfc_.alpha)) set_ingress_paused(packet, false);
 }
 
 Packet* EthernetSwitch::dequeue(Port& port, unsigned priority) {
-  Interface& out = *interfaces_[port.index()];
-  Packet* packet = take(out, priority);
+  Interface& egress = *interfaces_[port.index()];
+  Packet* packet = pop(egress, priority);
   if (packet == nullptr) return nullptr;
-  if (spec_.ecn && packet->ecn == Ecn::kCapable && spec_.ecn->marks(out.lanes[priority].queued, random()))
-    mark(port, *packet);
-  release(*packet);
+  if (spec_.ecn && packet->ecn == Ecn::kCapable &&
+      spec_.ecn->should_mark(egress.lanes[priority].queued_bytes, random()))
+    mark_congestion(port, *packet);
+  release_space(*packet);
   return packet;
 }
 
-bool EthernetSwitch::passes_watchdog(const Port& out, unsigned priority) {
-  const std::size_t index = out.index() * kPriorities + priority;
-  Watch& watch = watches_[index];
-  if (now() < watch.storm_until && out.blocked(priority)) return false;
-  if (!std::exchange(watch.armed, true)) schedule(now() + pfc_.watchdog->detect, watchdog_, index);
+// Also starts the queue's timer, since a packet is about to wait in it.
+bool EthernetSwitch::passes_watchdog(const Port& egress, unsigned priority) {
+  const std::size_t port_and_priority = egress.index() * kPriorities + priority;
+  Watchdog& watchdog = watchdogs_[port_and_priority];
+  if (now() < watchdog.drop_until && egress.blocked(priority)) return false;
+  if (!std::exchange(watchdog.is_timer_running, true))
+    schedule(now() + pfc_.watchdog->detect, watchdog_timer_expired_, port_and_priority);
   return true;
 }
 
-void EthernetSwitch::watchdog(std::uint64_t port_and_priority) {
+void EthernetSwitch::watchdog_timer_expired(std::uint64_t port_and_priority) {
   const auto priority = static_cast<unsigned>(port_and_priority % kPriorities);
-  Interface& out = *interfaces_[port_and_priority / kPriorities];
-  const Lane& lane = out.lanes[priority];
-  Watch& watch = watches_[port_and_priority];
-  const Time due = lane.moved_at + pfc_.watchdog->detect;
-  if (!lane.queue.empty() && (due > now() || !out.port.blocked(priority)))
-    return schedule(due > now() ? due : now() + pfc_.watchdog->detect, watchdog_, port_and_priority);
-  watch.armed = false;
-  if (lane.queue.empty()) return;
-  before_storm_();
-  if (medium_.observer != nullptr) medium_.observer->stormed({&out.port, priority, lane.queued});
-  watch.storm_until = now() + pfc_.watchdog->restore;
-  while (Packet* packet = take(out, priority)) {
-    release(*packet);
-    drop(out.port, packet, DropReason::kWatchdog);
+  Interface& egress = *interfaces_[port_and_priority / kPriorities];
+  const Lane& lane = egress.lanes[priority];
+  Watchdog& watchdog = watchdogs_[port_and_priority];
+  if (lane.queue.empty()) {
+    watchdog.is_timer_running = false;
+    return;
+  }
+  const Time deadline = lane.last_moved + pfc_.watchdog->detect;
+  if (deadline > now()) return schedule(deadline, watchdog_timer_expired_, port_and_priority);
+  if (!egress.port.blocked(priority))
+    return schedule(now() + pfc_.watchdog->detect, watchdog_timer_expired_, port_and_priority);
+
+  watchdog.is_timer_running = false;
+  report_deadlocks_();  // before emptying the queue destroys the evidence
+  if (Observer* observer = context().observer)
+    observer->stormed({.port = &egress.port, .priority = priority, .bytes = lane.queued_bytes});
+  watchdog.drop_until = now() + pfc_.watchdog->restore;
+  while (Packet* packet = pop(egress, priority)) {
+    release_space(*packet);
+    drop(egress.port, packet, DropReason::kWatchdog);
   }
 }
 

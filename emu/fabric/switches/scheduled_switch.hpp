@@ -1,16 +1,16 @@
-// A device of a scheduled fabric, as in a distributed disaggregated chassis or Stardust (Zilberman et al.,
-// NSDI 2019). Its hosts speak Ethernet; its links to other switches carry cells, under credits.
+// A switch of a scheduled fabric, as in a distributed disaggregated chassis or in Stardust (Zilberman et al.,
+// NSDI 2019). Its links to hosts are Ethernet. Its links to other switches carry fixed-size cells, under credits.
 //
-// A packet waits at its ingress, in a queue for its egress port and class, and a request goes to that port.
-// The port's scheduler grants requests in turn, at its own rate and only into free buffer. Granted packets
-// are cut into cells and sprayed over all shortest paths, and the egress puts them back in order. A switch
-// with no hosts only passes cells on.
+// A packet waits at its ingress switch, in a virtual output queue (voq.hpp), and a request goes to its egress
+// port. That port grants requests in turn, at its own rate and only into free buffer space. Granted packets are
+// cut into cells, which are sprayed over all shortest paths. The egress switch puts them back in order. A switch
+// with no hosts only forwards cells.
 #pragma once
 
 #include <unordered_map>
 
-#include "emu/fabric/switches/cell.hpp"
 #include "emu/fabric/switches/switch.hpp"
+#include "emu/fabric/switches/voq.hpp"
 
 namespace verbatim::fabric {
 
@@ -18,64 +18,72 @@ class ScheduledSwitch final : public Switch {
  public:
   // What the switches of one fabric know of each other.
   struct Chassis {
+    std::size_t index_of(NodeId id) const { return id - switches.front()->id(); }
+
     std::vector<ScheduledSwitch*> switches;  // in order of id
     Time round_trip{};                       // of a grant and its data, on the longest path
   };
 
-  ScheduledSwitch(Medium& medium, NodeId id, const SwitchSpec& spec, Routing& routing, Chassis& chassis);
+  ScheduledSwitch(Context& context, NodeId id, const SwitchEnvironment& environment, Chassis& chassis);
 
-  Port& add_port(const LinkSpec& link, bool to_host) override;
+  Port& add_port(const LinkSpec& link, bool leads_to_host) override;
+  const Port* fixed_egress(const Route& /*route*/) override { return nullptr; }
   void receive(Port& port, Packet* packet) override;
   Packet* dequeue(Port& port, unsigned priority) override;
   void drop(const Port& port, Packet* packet, DropReason reason) override;
 
  private:
   struct HostPort {
+    // As an ingress.
     std::uint64_t headroom = 0;
-    std::uint64_t held = 0;  // of the packets that came in here
+    std::uint64_t ingress_bytes = 0;  // of the waiting packets that came in here
 
-    std::uint64_t buffer = 0;                           // for each class
-    std::array<std::uint64_t, kPriorities> reserved{};  // granted, and not yet sent
-    std::array<sim::Fifo<Voq*>, kPriorities> turns{};
+    // As an egress.
+    std::uint64_t buffer_size = 0;                           // for each priority
+    std::array<std::uint64_t, kPriorities> granted_bytes{};  // granted, and not yet sent
+    std::array<sim::Fifo<Voq*>, kPriorities> grant_queues{};
     Arbiter arbiter{};
-    Time next_grant{};
-    bool grant_scheduled = false;
+    Time next_grant_at{};
+    bool is_grant_scheduled = false;
   };
 
-  // Cells, in scheduled_switch.cpp.
-  void send(const Cell& cell);
-  void forward(Interface& out, Packet* cell) override;
-  void pass_on(Packet* cell);
-  void take_cell(std::uint64_t cell);
-  void miss_cell(std::uint64_t cell);
+  // Moving cells, in scheduled_switch.cpp. The arguments of events are pointers to packets.
+  Packet* make_cell_packet(const Cell& cell);
+  void send_cell(const Cell& cell);
+  void route_cell(Packet* packet);
+  void forward(Interface& egress, Packet* packet) override;
+  void consume_cell(std::uint64_t argument);
+  void cell_timed_out(std::uint64_t argument);
 
-  // The ingress, in voq_ingress.cpp.
-  void admit(Packet* packet);
-  std::uint64_t pause_threshold(const HostPort& in) const;
-  Packet* unqueue(Voq& voq);
-  void release_bursts(Voq& voq, std::uint64_t granted);
-  void spray(std::uint64_t cell);
+  // The ingress side, in voq_ingress.cpp.
+  void admit(Packet* packet, HostId destination);
+  Voq& voq_for(const Packet& packet, HostId destination);
+  std::uint64_t pause_threshold(const HostPort& ingress) const;
+  Packet* pop_waiting(Voq& voq);
+  void receive_grant(Voq& voq, const Cell::Grant& grant);
+  void send_burst(std::uint64_t first_cell);
   void abandon(Voq& voq);
 
-  // The egress, in voq_egress.cpp.
-  void hear(Voq& voq, std::uint64_t requested);
-  unsigned classes_ready(HostPort& out);
-  void grant(std::uint32_t index);
-  void resume_granting(std::uint64_t index);
-  void deliver(Voq& voq);
+  // The egress side, in voq_egress.cpp.
+  void receive_request(Voq& voq, const Cell::Request& request);
+  void try_grant(std::uint32_t port_index);
+  void grant_next_burst(std::uint32_t port_index, unsigned priority);
+  static unsigned grantable_priorities(HostPort& egress);
+  void grant_timer_expired(std::uint64_t port_index);
+  void deliver_complete_bursts(Voq& voq);
 
   Chassis& chassis_;
-  std::vector<std::unique_ptr<HostPort>> host_ports_;  // null for those that carry cells
-  std::uint32_t hosts_ = 0;
-  std::unordered_map<std::uint64_t, Voq> voqs_;  // by destination and class
-  std::vector<std::uint32_t> spray_turns_;       // by destination switch
+  std::vector<std::unique_ptr<HostPort>> host_ports_;  // by port; null for a port that carries cells
+  std::uint32_t host_count_ = 0;
+  std::unordered_map<std::uint64_t, Voq> voqs_;  // by destination and priority
+  std::vector<std::uint32_t> spray_counters_;    // by destination switch
   std::uint64_t on_chip_used_ = 0;
-  std::uint64_t deep_used_ = 0;
-  Time deep_free_at_{};
-  sim::Callback<ScheduledSwitch, &ScheduledSwitch::take_cell> take_cell_{*this};
-  sim::Callback<ScheduledSwitch, &ScheduledSwitch::miss_cell> miss_cell_{*this};
-  sim::Callback<ScheduledSwitch, &ScheduledSwitch::spray> spray_{*this};
-  sim::Callback<ScheduledSwitch, &ScheduledSwitch::resume_granting> resume_granting_{*this};
+  std::uint64_t deep_memory_used_ = 0;
+  Time deep_memory_free_at_{};
+  sim::Callback<ScheduledSwitch, &ScheduledSwitch::consume_cell> consume_cell_{*this};
+  sim::Callback<ScheduledSwitch, &ScheduledSwitch::cell_timed_out> cell_timed_out_{*this};
+  sim::Callback<ScheduledSwitch, &ScheduledSwitch::send_burst> send_burst_{*this};
+  sim::Callback<ScheduledSwitch, &ScheduledSwitch::grant_timer_expired> grant_timer_expired_{*this};
 };
 
 }  // namespace verbatim::fabric

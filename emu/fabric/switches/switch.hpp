@@ -1,5 +1,5 @@
-// What all switches share: ports with a queue for each priority, the choice of a way on, and multicast. How a
-// packet gets room, and what happens when there is none, is each kind's own.
+// The base class of switches. It has the ports with a queue for each priority, the choice of an egress port, and
+// multicast. A subclass decides how a packet gets buffer space, and what happens when there is none.
 #pragma once
 
 #include <algorithm>
@@ -9,8 +9,10 @@
 #include <map>
 #include <memory>
 #include <optional>
+#include <span>
 #include <vector>
 
+#include "emu/fabric/link/port.hpp"
 #include "emu/fabric/routing/routing.hpp"
 #include "emu/fabric/routing/routing_policy.hpp"
 #include "emu/fabric/spec.hpp"
@@ -18,110 +20,143 @@
 
 namespace verbatim::fabric {
 
+// The state of one priority at one port of a switch, in both directions. It fills one cache line.
+struct alignas(64) Lane {
+  // The packets that wait to leave by this port.
+  PacketQueue queue;
+  std::uint64_t queued_bytes = 0;
+  Time last_moved{};
+  // Only EthernetSwitch uses these. They count the bytes that came in by this port and still wait.
+  std::uint64_t ingress_shared_bytes = 0;
+  std::uint64_t ingress_headroom_bytes = 0;
+  bool is_ingress_paused = false;
+};
+
+// A port with its queues.
+struct Interface {
+  Interface(Node& node, std::uint32_t index) : port(node, index) {}
+  std::uint64_t queued_bytes() const {
+    std::uint64_t bytes = 0;
+    for (unsigned priorities = port.offered(); priorities != 0; priorities &= priorities - 1)
+      bytes += lanes[static_cast<unsigned>(std::countr_zero(priorities))].queued_bytes;
+    return bytes;
+  }
+
+  Port port;
+  std::array<Lane, kPriorities> lanes;
+};
+
 class Switch : public Node {
  public:
-  // The spec and the routes outlive it.
-  Switch(Medium& medium, NodeId id, const SwitchSpec& spec, Routing& routing);
-
-  virtual Port& add_port(const LinkSpec& link, bool to_host);
+  virtual Port& add_port(const LinkSpec& link, bool leads_to_host);
+  // Called when all ports have been connected, and again whenever one changes its rate.
+  virtual void link_rates_changed() {}
   std::uint32_t ports() const { return static_cast<std::uint32_t>(interfaces_.size()); }
   Port& port(std::uint32_t index) const { return interfaces_[index]->port; }
-  // Where the route's packets go now; for a router that spreads them, one such port. Null if no path is left.
-  const Port* egress(const Route& route);
-  // A static route. It holds while its link is up, and the latest for a destination wins.
-  void pin(HostId destination, std::uint32_t port) { pinned_.emplace(destination, port); }
-  void unpin(HostId destination, std::uint32_t port);
-  const Port* plan(const Route& route) override;
-  void anticipate_receive(const Port& port, const Packet& packet, unsigned depth) const override;
-  void anticipate_dequeue(const Port& port, unsigned depth) const override;
+  std::span<const std::unique_ptr<Interface>> interfaces() const { return interfaces_; }
 
-  // For routers. Of the 5-tuple only these fields vary; RoCEv1 has no UDP header, so its port is 0.
+  const Port* fixed_egress(const Route& route) override;
+  // For reports: a port by which the route's packets leave now. Null if no path is left.
+  const Port* current_egress(const Route& route);
+  // A static route applies while its link is up. The latest one for a destination wins.
+  void add_static_route(HostId destination, std::uint32_t port) { static_routes_.emplace(destination, port); }
+  void remove_static_route(HostId destination, std::uint32_t port);
+
+  // The ECMP hash. Of the 5-tuple only these fields vary. RoCEv1 has no UDP header, so its port is 0.
   std::uint64_t hash(const Route& route) const {
     return sim::mix(std::uint64_t{route.source} << 40 ^ std::uint64_t{route.destination} << 16 ^
                     route.udp_source_port ^ hash_seed_);
   }
-  std::uint64_t queued(std::uint32_t index) const { return interfaces_[index]->queued(); }
-  // How long a port needs for all that waits there, and so many bytes more.
-  Time backlog(std::uint32_t index, std::uint64_t more = 0) const {
-    const Interface& interface = *interfaces_[index];
+  std::uint64_t queued(std::uint32_t port) const { return interfaces_[port]->queued_bytes(); }
+  // How long a port needs to send all that waits there, and `extra_bytes` more.
+  Time backlog(std::uint32_t port, std::uint64_t extra_bytes = 0) const {
+    const Interface& interface = *interfaces_[port];
     return std::max(interface.port.free_at() - now(), Time{}) +
-           interface.port.link().rate.time_for(interface.queued() + more);
+           interface.port.link().rate.time_for(interface.queued_bytes() + extra_bytes);
   }
 
-  // Calls `visit(egress, since, packet)` for each waiting packet. Its queue last moved at `since`.
-  void for_each_waiting(const std::function<void(const Port&, Time, const Packet&)>& visit) const;
+  // Visits each waiting packet, with its egress port and the time at which its queue last moved.
+  using WaitingVisitor = std::function<void(const Port& egress, Time last_moved, const Packet& packet)>;
+  void for_each_waiting(const WaitingVisitor& visit) const;
 
  protected:
-  // One cache line has all that a priority needs of a port, in both directions.
-  struct alignas(64) Lane {
-    PacketQueue queue;
-    std::uint64_t queued = 0;
-    Time moved_at{};
-    // On Ethernet, the bytes that came in here and wait: in the shared buffer, and in the headroom.
-    std::uint64_t in_shared = 0;
-    std::uint64_t in_headroom = 0;
+  // How the switch picks one of several equal ports for a connection whose packets must stay in order.
+  enum class PortChoice : std::uint8_t {
+    kEcmpHash,
+    kByDestination,  // as an InfiniBand subnet manager does
   };
-  struct Interface {
-    Interface(Node& node, std::uint32_t index) : port(node, index) {}
-    std::uint64_t queued() const {
-      std::uint64_t bytes = 0;
-      for (unsigned rest = port.offered(); rest != 0; rest &= rest - 1)
-        bytes += lanes[static_cast<unsigned>(std::countr_zero(rest))].queued;
-      return bytes;
-    }
+  Switch(Context& context, NodeId id, const SwitchEnvironment& environment, PortChoice choice);
 
-    Port port;
-    std::array<Lane, kPriorities> lanes;
-  };
-
-  // The way on of a packet that has just come. Null if the packet has been dealt with.
-  Interface* route(Port& port, Packet* packet) {
-    packet->ingress_port = port.index();
+  // Finds the egress of a packet that has just arrived. Returns null if the packet has been dropped, multicast or
+  // reduced instead.
+  Interface* find_egress(Port& ingress, Packet* packet) {
+    packet->ingress_port = ingress.index();
     ++packet->hops;
-    const auto planned = static_cast<std::uint8_t>(packet->itinerary);
-    packet->itinerary >>= 8;
-    return planned != 0 && packet->edition == edition() ? interfaces_[planned - 1].get()
-                                                        : look_up(port, packet);
+    const auto cached_port = static_cast<std::uint8_t>(packet->cached_path.ports);
+    packet->cached_path.ports >>= CachedPath::kBitsPerHop;
+    if (cached_port != 0 && packet->cached_path.route_epoch == context().route_epoch)
+      return interfaces_[cached_port - 1].get();
+    return look_up_egress(ingress, packet);
   }
-  // The packet's `ingress_port` is set.
-  virtual void forward(Interface& out, Packet* packet) = 0;
-  void enqueue(Interface& out, Packet* packet) {
+  // Sends or queues a packet whose `ingress_port` is set.
+  virtual void forward(Interface& egress, Packet* packet) = 0;
+  void enqueue(Interface& egress, Packet* packet) {
     const unsigned priority = packet->route.priority;
-    Lane& lane = out.lanes[priority];
-    lane.queued += packet->frame_bytes();
-    if (lane.queue.empty()) lane.moved_at = now();
+    Lane& lane = egress.lanes[priority];
+    lane.queued_bytes += packet->frame_bytes();
+    if (lane.queue.empty()) lane.last_moved = now();
     lane.queue.push(packet);
-    counters_.queue_peak_bytes = std::max(counters_.queue_peak_bytes, lane.queued);
-    out.port.offer(priority);
+    counters().queue_peak_bytes = std::max(counters().queue_peak_bytes, lane.queued_bytes);
+    egress.port.offer(priority);
   }
-  // Null if the queue is empty.
-  Packet* take(Interface& out, unsigned priority) {
-    Lane& lane = out.lanes[priority];
+  // Returns null if the queue is empty.
+  Packet* pop(Interface& egress, unsigned priority) {
+    Lane& lane = egress.lanes[priority];
     if (lane.queue.empty()) return nullptr;
     Packet* packet = lane.queue.pop();
-    lane.queued -= packet->frame_bytes();
-    lane.moved_at = now();
-    lane.queue.empty() ? out.port.withdraw(priority) : __builtin_prefetch(lane.queue.front());
+    lane.queued_bytes -= packet->frame_bytes();
+    lane.last_moved = now();
+    if (lane.queue.empty()) egress.port.withdraw(priority);
     return packet;
   }
-  [[gnu::noinline]] void mark(const Port& port, Packet& packet);
+  void mark_congestion(const Port& port, Packet& packet);
 
   std::vector<std::unique_ptr<Interface>> interfaces_;
   const SwitchSpec& spec_;
   Routing& routing_;
 
  private:
-  [[gnu::noinline]] Interface* look_up(Port& port, Packet* packet);
-  std::optional<std::uint32_t> pinned_port(HostId destination) const;
-  std::uint32_t fixed_choice(const Route& route, std::span<const std::uint32_t> ports) const;
+  Interface* look_up_egress(Port& ingress, Packet* packet);
+  std::optional<std::uint32_t> static_port(HostId destination) const;
+  // Whether the routing policy chooses among the ports packet by packet.
+  bool spreads(const Route& route, std::span<const std::uint32_t> ports) const {
+    return route.reorderable && router_ && ports.size() > 1;
+  }
+  std::uint32_t fixed_port(const Route& route, std::span<const std::uint32_t> ports) const;
   void multicast(Packet* packet);
   void reduce(Packet* packet);
 
   std::uint64_t hash_seed_;
-  std::uint32_t stride_;
+  std::uint32_t destination_stride_;  // see Routing::destination_stride; 0 with kEcmpHash
   std::unique_ptr<Router> router_;
-  std::multimap<HostId, std::uint32_t> pinned_;
+  std::multimap<HostId, std::uint32_t> static_routes_;
   Reducer reducer_{*this};
 };
+
+// The SwitchFactory of a kind whose switches share nothing.
+template <class SwitchType>
+std::unique_ptr<SwitchFactory> make_simple_factory(const SwitchEnvironment& environment) {
+  class Factory final : public SwitchFactory {
+   public:
+    explicit Factory(SwitchEnvironment shared) : environment_(std::move(shared)) {}
+    std::unique_ptr<Switch> make_switch(Context& context, NodeId id) override {
+      return std::make_unique<SwitchType>(context, id, environment_);
+    }
+
+   private:
+    SwitchEnvironment environment_;
+  };
+  return std::make_unique<Factory>(environment);
+}
 
 }  // namespace verbatim::fabric

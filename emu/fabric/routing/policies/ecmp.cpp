@@ -1,11 +1,11 @@
-// One path for each connection. That needs no router: it is what a switch does for all packets that must stay
-// in order.
+// Equal-cost multi-path routing: one path for each connection. It needs no policy object, because a switch does
+// this anyway for all packets that must stay in order.
 #include "emu/fabric/routing/routing_policy.hpp"
 
 namespace verbatim::fabric {
 
 RoutingKind ecmp_kind() {
-  return {"ecmp", [](sim::Parameters& /*parameters*/, Kind /*fabric*/) {
+  return {.name = "ecmp", .make = [](sim::Parameters& /*parameters*/, const Kind& /*fabric*/) {
             return std::shared_ptr<const RoutingPolicy>();
           }};
 }

@@ -1,5 +1,5 @@
-// A port of the fabric that leads to a machine outside the simulator, in place of a host's NIC. That machine
-// has the host's IPv4 address. Only RoCEv2 crosses; the outlet answers ARP for the other hosts itself.
+// Connects a real machine, such as a QEMU guest, to the fabric in place of one host's NIC. That machine uses the
+// host's IPv4 address. Only RoCEv2 crosses, and this class answers ARP for the emulated hosts itself.
 #pragma once
 
 #include <cstdint>
@@ -11,14 +11,15 @@
 
 namespace verbatim::machine {
 
-class Outlet final : public fabric::Node {
+class ExternalHost final : public fabric::Node {
  public:
-  Outlet(fabric::Medium& medium, fabric::HostId host, std::uint32_t hosts)
-      : Node(medium, host, {}), hosts_(hosts), mac_(nic::mac_of(host)) {}
+  ExternalHost(fabric::Context& context, fabric::HostId host, std::uint32_t host_count)
+      : Node(context, host, /*latency=*/Time{}), host_count_(host_count), mac_(nic::mac_of(host)) {}
 
   fabric::Port& port() { return port_; }
-  // An Ethernet frame from outside.
+  // Takes an Ethernet frame from the real machine.
   void inject(std::span<const std::uint8_t> frame);
+  // Called with each Ethernet frame for the real machine.
   std::function<void(const nic::Frame&)> emit = [](const nic::Frame& /*frame*/) {};
 
   void receive(fabric::Port& port, fabric::Packet* packet) override;
@@ -27,8 +28,8 @@ class Outlet final : public fabric::Node {
  private:
   void answer_arp(std::span<const std::uint8_t> request) const;
 
-  std::uint32_t hosts_;
-  nic::Mac mac_;  // of the machine outside, as last seen
+  std::uint32_t host_count_;
+  nic::Mac mac_;  // of the real machine, from its last frame
   fabric::Port port_{*this, 0};
   std::array<fabric::PacketQueue, fabric::kPriorities> queues_;
 };
