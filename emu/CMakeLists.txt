@@ -7,6 +7,7 @@ verbatim_folder(verbatim_nic nic PUBLIC verbatim_fabric verbatim_memory PRIVATE 
 verbatim_registry(verbatim_fabric emu/fabric/kinds)
 verbatim_registry(verbatim_fabric emu/fabric/routing/policies)
 verbatim_registry(verbatim_nic emu/nic/congestion/controls)
+verbatim_registry(verbatim_nic emu/nic/transport/kinds)
 # A packet's path crosses these folders' files, so inlining must too.
 if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
   set_target_properties(verbatim_sim verbatim_fabric verbatim_nic PROPERTIES INTERPROCEDURAL_OPTIMIZATION_RELEASE ON)

@@ -19,7 +19,7 @@ struct WatchdogSpec {
 };
 
 struct PfcSpec {
-  std::uint8_t priorities = 0xff;           // those that are lossless
+  std::uint8_t priorities = kAllPriorities;           // those that are lossless
   double alpha = 0.125;                     // an ingress may hold this fraction of the free shared buffer
   std::uint64_t resume_offset = 3072;       // a pause is lifted this far below that threshold
   std::optional<std::uint64_t> headroom{};  // of each port; by default, what its link can have in flight

@@ -1,4 +1,5 @@
-// The arguments of the NIC's commands, whether they come through verbs, through DEVX or from a `model` rank.
+// The arguments of the NIC's commands. They are the same whether a command comes through verbs, through DEVX or from
+// a `model` rank. Objects name each other by their numbers, and 0 means none.
 #pragma once
 
 #include <cstdint>
@@ -15,13 +16,20 @@ using memory::Address;
 // Limits as a ConnectX-7 reports them.
 inline constexpr std::uint32_t kMostQueueEntries = 32768;
 inline constexpr std::uint32_t kMostCqes = 1U << 22;
-inline constexpr std::uint32_t kLargestSendWqe = 1024;
-inline constexpr std::uint32_t kLargestReceiveWqe = 512;
-inline constexpr std::uint32_t kMostReads = 16;
+inline constexpr std::uint32_t kLargestSendWqe = 1024;  // bytes
+inline constexpr std::uint32_t kLargestReceiveWqe = 512;  // bytes
+inline constexpr std::uint32_t kMostReads = 16;  // reads and atomics in flight on one QP
 inline constexpr std::uint32_t kLargestMessage = 1U << 30;
 inline constexpr std::uint32_t kMostQpsInGroup = 240;
-inline constexpr std::uint32_t kMulticastQp = 0xffffff;
-inline constexpr std::uint32_t kBasicBlock = 64;
+inline constexpr std::uint32_t kMinMtu = 256;
+
+inline constexpr std::uint32_t kMulticastQp = 0xffffff;  // the destination QP of a multicast packet
+inline constexpr std::uint32_t kBasicBlock = 64;  // the bytes in one slot of a send queue
+inline constexpr std::uint32_t kSegmentBytes = 16;  // a WQE consists of such segments
+inline constexpr std::uint32_t kDoorbellRecordBytes = 8;
+
+// Identifies the NIC's accesses to memory, for the checker.
+inline memory::Actor nic_actor(std::uint32_t qp = 0) { return {memory::Actor::Kind::kNic, qp}; }
 
 // A refused command, with the errno that the driver would return.
 class CommandError : public std::runtime_error {
@@ -33,8 +41,9 @@ class CommandError : public std::runtime_error {
   int code_;
 };
 
-inline void require(bool holds, int code, const char* reason) {
-  if (!holds) throw CommandError(code, reason);
+// Refuses the command unless the condition holds.
+inline void require(bool condition, int code, const char* reason) {
+  if (!condition) throw CommandError(code, reason);
 }
 
 // The values of ibv_access_flags.
@@ -47,15 +56,17 @@ enum Access : std::uint8_t {
   kAllAccess = 15,
 };
 
+// A memory region to register.
 struct MemorySpec {
   memory::AddressSpace* space = nullptr;
   std::uint32_t pd = 0;
   Address address = 0;
   std::uint64_t length = 0;
-  Address iova = 0;  // what work requests call `address`
+  Address iova = 0;  // the address by which work requests refer to the first byte
   std::uint8_t access = 0;
-  bool relaxed =
-      false;  // writes through it may pass earlier ones on PCIe. Here none does, but the checker knows
+  // With relaxed ordering, a write may pass earlier ones on PCIe. The model never reorders them, but the checker
+  // reports programs that depend on their order.
+  bool relaxed = false;
 };
 
 struct CqSpec {
@@ -64,9 +75,9 @@ struct CqSpec {
   Address doorbell_record = 0;
   std::uint32_t entries = 0;
   std::uint32_t cqe_size = 64;
-  bool collapsed = false;
+  bool collapsed = false;  // every CQE goes to the first slot
   bool ignore_overrun = false;
-  bool notifies = false;  // whether arming it has any effect
+  bool notifies = false;  // whether arming the CQ raises completion events
   EventSink* events = nullptr;
 };
 
@@ -77,9 +88,10 @@ struct SrqSpec {
   Address doorbell_record = 0;
   std::uint32_t entries = 0;
   std::uint32_t stride = 32;
-  bool cyclic = false;  // taken in order, not by their links
+  bool cyclic = false;  // entries are taken in ring order, and not by their links
   EventSink* events = nullptr;
-  std::uint32_t xrcd = 0;  // these three of an XRC SRQ
+  // Only an XRC SRQ has these three.
+  std::uint32_t xrcd = 0;
   std::uint32_t cq = 0;
   std::uint32_t user_index = 0;
 };
@@ -90,19 +102,19 @@ struct QpSpec {
   std::uint32_t uar = 0;
   std::uint32_t send_cq = 0;
   std::uint32_t receive_cq = 0;
-  std::uint32_t user_index = 0;
-  Address ring = 0;  // the receive queue, then the send queue
+  std::uint32_t user_index = 0;  // copied into each CQE
+  Address ring = 0;  // the receive queue, followed by the send queue
   Address doorbell_record = 0;
   std::uint32_t send_blocks = 0;
   std::uint32_t receive_entries = 0;
-  std::uint32_t receive_stride = 16;
+  std::uint32_t receive_stride = kSegmentBytes;
   std::uint32_t srq = 0;  // in place of a receive queue of its own
   fabric::Service service = fabric::Service::kRc;
   EventSink* events = nullptr;
   std::uint32_t xrcd = 0;  // of an XRC receive QP
   bool ignores_own_multicast = false;
-  std::uint64_t dc_key = 0;     // which initiators must show to a target
-  std::uint32_t dc_target = 0;  // on whose behalf it responds to one initiator
+  std::uint64_t dc_key = 0;     // of a DC target; initiators must send the same key
+  std::uint32_t dc_target = 0;  // of a hidden QP: the DC target for which it responds to one initiator
 
   bool is_dc_target() const { return service == fabric::Service::kDc && send_blocks == 0 && dc_target == 0; }
   bool receives() const { return receive_entries > 0 || srq != 0; }
@@ -110,7 +122,7 @@ struct QpSpec {
   std::uint64_t ring_bytes() const { return send_ring() - ring + std::uint64_t{send_blocks} * kBasicBlock; }
 };
 
-// The firmware's values.
+// The values are the firmware's.
 enum class QpState : std::uint8_t {
   kReset,
   kInit,
@@ -120,6 +132,7 @@ enum class QpState : std::uint8_t {
   kError = 6
 };
 
+// An address vector: how to reach a peer.
 struct Path {
   Gid remote_gid{};
   std::uint32_t flow_label = 0;
@@ -128,23 +141,23 @@ struct Path {
   std::uint8_t traffic_class = 0;  // DSCP in the upper six bits
   std::uint8_t service_level = 0;
   std::uint8_t hop_limit = 0;
-  std::uint16_t remote_lid = 0;  // these two on InfiniBand
-  bool global = false;
+  std::uint16_t remote_lid = 0;  // on InfiniBand
+  bool global = false;  // on InfiniBand: packets have a GRH
 };
 
 struct QpAttributes {
   Path path;
   std::uint32_t remote_qp = 0;
-  std::uint32_t mtu = 256;  // what firmware reports before one is set; GPUNetIO relies on it
+  std::uint32_t mtu = kMinMtu;  // firmware reports this before one is set, and GPUNetIO relies on that
   fabric::Psn send_psn;
   fabric::Psn receive_psn;
   std::uint8_t access = 0;
-  std::uint8_t timeout = 0;  // 4.096 us * 2^timeout; 0 waits for ever
+  std::uint8_t timeout = 0;  // the ACK timeout is 4.096 us * 2^timeout, and 0 means none
   std::uint8_t retry_count = 0;
-  std::uint8_t rnr_retry = 0;  // 7 never runs out
+  std::uint8_t rnr_retry = 0;  // 7 means for ever
   std::uint8_t min_rnr_timer = 0;
   std::uint8_t max_reads = 1;  // reads and atomics in flight as requester
-  std::uint8_t max_responses = 1;
+  std::uint8_t max_responses = 1;  // the same as responder
   std::uint32_t qkey = 0;
 };
 

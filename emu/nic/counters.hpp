@@ -1,4 +1,5 @@
-// What a NIC counts, under the names of its port's folders in sysfs.
+// What a NIC counts. The counters have the names that mlx5 gives them in a port's `counters` and `hw_counters` folders
+// in sysfs.
 #pragma once
 
 #include <array>
@@ -16,7 +17,7 @@ struct Traffic {
 
   void add(const fabric::Packet& packet) {
     ++packets;
-    bytes += packet.frame_bytes() - (is_infiniband(packet.route.framing) ? 2 : 4);  // without the VCRC or FCS
+    bytes += packet.frame_bytes() - (is_ethernet(packet.route.framing) ? fabric::kFcsBytes : fabric::kVcrcBytes);
     multicast_packets += static_cast<std::uint64_t>(fabric::is_group(packet.route.destination));
   }
 };
@@ -24,7 +25,7 @@ struct Traffic {
 struct Counters {
   Traffic sent;
   Traffic received;
-  std::uint64_t written_bytes = 0;  // by peers; for Verbatim's own estimate of progress
+  std::uint64_t written_bytes = 0;  // by peers. This one is not in sysfs; it is for estimates of a run's progress
   std::uint64_t link_downed = 0;
   std::uint64_t port_xmit_discards = 0;
   std::uint64_t port_rcv_errors = 0;
@@ -57,21 +58,24 @@ struct Counters {
   std::uint64_t rp_cnp_handled = 0;
   std::uint64_t rp_cnp_ignored = 0;
 
-  void add_error(const Completion& completion) {
-    const auto is = [&](Syndrome syndrome) {
-      return static_cast<std::uint64_t>(completion.syndrome == syndrome);
-    };
-    const bool requester = completion.of_requester();
-    ++(requester ? req_cqe_error : resp_cqe_error);
-    (requester ? req_cqe_flush_error : resp_cqe_flush_error) += is(Syndrome::kFlushed);
-    resp_local_length_error += requester ? 0 : is(Syndrome::kLocalLength);
-    req_remote_invalid_request += is(Syndrome::kRemoteInvalidRequest);
-    req_remote_access_errors += is(Syndrome::kRemoteAccess);
-    req_transport_retries_exceeded += is(Syndrome::kRetriesExceeded);
-    req_rnr_retries_exceeded += is(Syndrome::kRnrRetriesExceeded);
+  void count_error(const Completion& completion) {
+    const Syndrome syndrome = completion.syndrome;
+    if (!completion.of_requester()) {
+      ++resp_cqe_error;
+      if (syndrome == Syndrome::kFlushed) ++resp_cqe_flush_error;
+      if (syndrome == Syndrome::kLocalLength) ++resp_local_length_error;
+      return;
+    }
+    ++req_cqe_error;
+    if (syndrome == Syndrome::kFlushed) ++req_cqe_flush_error;
+    if (syndrome == Syndrome::kRemoteInvalidRequest) ++req_remote_invalid_request;
+    if (syndrome == Syndrome::kRemoteAccess) ++req_remote_access_errors;
+    if (syndrome == Syndrome::kRetriesExceeded) ++req_transport_retries_exceeded;
+    if (syndrome == Syndrome::kRnrRetriesExceeded) ++req_rnr_retries_exceeded;
   }
 };
 
+// The tables below list the counters for sysfs.
 struct NamedCounter {
   const char* name;
   std::uint64_t Counters::*value;

@@ -1,3 +1,4 @@
+// The interrupts that a NIC raises for its driver.
 #pragma once
 
 #include <cstdint>

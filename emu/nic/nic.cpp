@@ -1,3 +1,4 @@
+// The NIC's side that faces the host: commands, doorbells and CQEs.
 #include "emu/nic/nic.hpp"
 
 #include <endian.h>
@@ -10,6 +11,7 @@
 namespace verbatim::nic {
 namespace {
 
+// The argument of a scheduled event, in 64 bits.
 struct QpEvent {
   std::uint32_t qp;
   std::uint16_t value;
@@ -17,39 +19,48 @@ struct QpEvent {
   QueuePair::Event event;
 };
 
-bool valid_queue_size(std::uint32_t entries) {
-  return entries == 0 || (std::has_single_bit(entries) && entries <= kMostQueueEntries);
+// Real firmware hands out QP numbers from wherever it last stopped. They feed the UDP source port, and so ECMP.
+std::uint32_t draw_first_qp(sim::Random& random) {
+  constexpr std::uint32_t kLowest = 0x100;
+  constexpr std::uint32_t kRange = 0x10000;
+  return kLowest + static_cast<std::uint32_t>(random.below(kRange));
+}
+
+void check_qp_queues(const QpSpec& spec) {
+  const auto is_valid_size = [](std::uint32_t entries) {
+    return entries == 0 || (std::has_single_bit(entries) && entries <= kMostQueueEntries);
+  };
+  require(is_valid_size(spec.send_blocks) && is_valid_size(spec.receive_entries), EINVAL, "bad queue size");
+  const bool is_valid_stride = std::has_single_bit(spec.receive_stride) && spec.receive_stride >= kSegmentBytes &&
+                               spec.receive_stride <= kLargestReceiveWqe;
+  require(spec.receive_entries == 0 || is_valid_stride, EINVAL, "bad receive WQE size");
+  require(spec.ring_bytes() == 0 || (spec.space->reachable(spec.ring, spec.ring_bytes()) &&
+                                     spec.space->reachable(spec.doorbell_record, kDoorbellRecordBytes)),
+          EFAULT, "the QP's memory is not mapped");
 }
 
 }  // namespace
 
-// Firmware hands out QP numbers from wherever it last stopped, and they feed the UDP source port.
-Nic::Nic(fabric::Medium& medium, fabric::HostId host, std::shared_ptr<const NicSpec> spec)
-    : Node(medium, host, spec->profile.pipeline),
-      spec_(*spec),
-      first_qp_(0x100 + static_cast<std::uint32_t>(random().below(0x10000))),
-      shared_spec_(std::move(spec)) {}
-
-CompletionQueue& Nic::cq(std::uint32_t number) {
-  require(number - kFirstCq < cqs_.size() && cqs_[number - kFirstCq], EINVAL, "no such CQ");
-  return *cqs_[number - kFirstCq];
-}
-
-CompletionQueue* Nic::find_cq(std::uint32_t number, const memory::AddressSpace* owner) {
-  CompletionQueue* found = number - kFirstCq < cqs_.size() ? cqs_[number - kFirstCq].get() : nullptr;
-  return found != nullptr && found->space() == owner ? found : nullptr;
-}
-
-QueuePair& Nic::existing_qp(std::uint32_t number) {
-  QueuePair* pair = qp(number);
-  if (pair == nullptr) throw CommandError(EINVAL, "no such QP");
-  return *pair;
-}
+Nic::Nic(fabric::Context& context, fabric::HostId host, std::shared_ptr<const NicSpec> spec)
+    : Node(context, host, spec->profile.pipeline),
+      resources_{.clock = context.scheduler,
+                 .spec = *spec,
+                 .counters = hardware_counters_,
+                 .keys = keys_,
+                 .fabric = context},
+      first_qp_(draw_first_qp(random())),
+      spec_owner_(std::move(spec)) {}
 
 std::uint32_t Nic::create_cq(const CqSpec& spec) {
-  require(kFirstCq + cqs_.size() < 1U << 24, ENOMEM, "no CQ number is left");
-  cqs_.push_back(std::make_unique<CompletionQueue>(kFirstCq + static_cast<std::uint32_t>(cqs_.size()), spec));
-  return kFirstCq + static_cast<std::uint32_t>(cqs_.size()) - 1;
+  const auto number = kFirstCq + static_cast<std::uint32_t>(cqs_.size());
+  require(number <= fabric::k24Bits, ENOMEM, "no CQ number is left");
+  cqs_.push_back(std::make_unique<CompletionQueue>(number, spec));
+  return number;
+}
+
+CompletionQueue& Nic::cq(std::uint32_t number) {
+  require(find_cq(number) != nullptr, EINVAL, "no such CQ");
+  return *cqs_[number - kFirstCq];
 }
 
 void Nic::destroy_cq(std::uint32_t number) {
@@ -59,10 +70,10 @@ void Nic::destroy_cq(std::uint32_t number) {
 
 std::uint32_t Nic::create_srq(const SrqSpec& spec) {
   const auto number = kFirstSrq + static_cast<std::uint32_t>(srqs_.size());
-  require(number < 1U << 24, ENOMEM, "no SRQ number is left");
-  CompletionQueue* own = spec.xrcd != 0 ? &cq(spec.cq) : nullptr;
+  require(number <= fabric::k24Bits, ENOMEM, "no SRQ number is left");
+  CompletionQueue* xrc_cq = spec.xrcd != 0 ? &cq(spec.cq) : nullptr;
   srqs_.push_back(std::make_unique<SharedReceiveQueue>(number, spec));
-  if (own != nullptr) ++own->users;
+  if (xrc_cq != nullptr) ++xrc_cq->users;
   return number;
 }
 
@@ -72,142 +83,143 @@ SharedReceiveQueue& Nic::srq(std::uint32_t number) {
 }
 
 void Nic::destroy_srq(std::uint32_t number) {
-  require(srq(number).users == 0, EBUSY, "a QP still uses the SRQ");
-  if (srq(number).spec().xrcd != 0) --cq(srq(number).spec().cq).users;
+  const SharedReceiveQueue& queue = srq(number);
+  require(queue.users == 0, EBUSY, "a QP still uses the SRQ");
+  if (queue.spec().xrcd != 0) --cq(queue.spec().cq).users;
   srqs_[number - kFirstSrq].reset();
 }
 
 std::uint32_t Nic::create_qp(const QpSpec& spec) {
-  require(first_qp_ + qps_.size() < 0xffffff, ENOMEM, "no QP number is left");
-  require(valid_queue_size(spec.send_blocks) && valid_queue_size(spec.receive_entries), EINVAL,
-          "bad queue size");
-  require(
-      spec.receive_entries == 0 || (std::has_single_bit(spec.receive_stride) && spec.receive_stride >= 16 &&
-                                    spec.receive_stride <= kLargestReceiveWqe),
-      EINVAL, "bad receive WQE size");
-  require(spec.ring_bytes() == 0 || (spec.space->reachable(spec.ring, spec.ring_bytes()) &&
-                                     spec.space->reachable(spec.doorbell_record, 8)),
-          EFAULT, "the QP's memory is not mapped");
-  CompletionQueue* send = spec.send_blocks > 0 ? &cq(spec.send_cq) : nullptr;
-  SharedReceiveQueue* shared = spec.srq != 0 ? &srq(spec.srq) : nullptr;
-  require(shared == nullptr || shared->spec().xrcd == 0, EINVAL, "an XRC SRQ serves no other QP");
-  require(shared != nullptr || !spec.is_dc_target(), EINVAL, "a DC target needs an SRQ");
+  require(first_qp_ + qps_.size() < kMulticastQp, ENOMEM, "no QP number is left");
+  check_qp_queues(spec);
+  CompletionQueue* send_cq = spec.send_blocks > 0 ? &cq(spec.send_cq) : nullptr;
+  SharedReceiveQueue* shared_queue = spec.srq != 0 ? &srq(spec.srq) : nullptr;
+  require(shared_queue == nullptr || shared_queue->spec().xrcd == 0, EINVAL, "an XRC SRQ serves no other QP");
+  require(shared_queue != nullptr || !spec.is_dc_target(), EINVAL, "a DC target needs an SRQ");
   if (spec.receives()) ++cq(spec.receive_cq).users;
-  if (shared != nullptr) ++shared->users;
-  if (send != nullptr) ++send->users;
-  const std::uint32_t number = add_qp(spec);
-  if (observer_ != nullptr) observer_->created(*qp(number));
+  if (shared_queue != nullptr) ++shared_queue->users;
+  if (send_cq != nullptr) ++send_cq->users;
+  const std::uint32_t number = add_hidden_qp(spec);
+  if (observer_ != nullptr) observer_->created(*qps_.back());
   return number;
 }
 
-std::uint32_t Nic::add_qp(const QpSpec& spec) {
+std::uint32_t Nic::add_hidden_qp(const QpSpec& spec) {
   const auto number = first_qp_ + static_cast<std::uint32_t>(qps_.size());
-  qps_.push_back(std::make_unique<QueuePair>(*this, number, spec, 0));
+  qps_.push_back(std::make_unique<QueuePair>(*this, number, spec, /*generation=*/0));
   return number;
 }
 
-void Nic::remove_qp(std::uint32_t number) {
-  remove_from_transmitter(*qp(number));
+void Nic::remove_hidden_qp(std::uint32_t number) {
+  remove_from_transmitters(existing_qp(number));
   qps_[number - first_qp_].reset();
 }
 
-void Nic::remove_from_transmitter(const QueuePair& qp) {
-  wire_.forget(qp);
-  if (loopback_) loopback_->forget(qp);
+void Nic::remove_from_transmitters(const QueuePair& qp) {
+  wire_.remove(qp);
+  if (loopback_) loopback_->remove(qp);
+}
+
+QueuePair& Nic::existing_qp(std::uint32_t number) {
+  QueuePair* qp = find_qp(number);
+  if (qp == nullptr) throw CommandError(EINVAL, "no such QP");
+  return *qp;
 }
 
 void Nic::modify_qp(std::uint32_t number, QpState next, const QpAttributes& attributes) {
-  QueuePair* pair = &existing_qp(number);
-  if (next != QpState::kReset) return pair->modify(next, attributes);
-  dc_responders_.remove(number);
-  remove_from_transmitter(*pair);
-  if (observer_ != nullptr) observer_->destroying(*pair);
-  qps_[number - first_qp_] = std::make_unique<QueuePair>(*this, number, pair->spec(), pair->generation() + 1);
-  if (observer_ != nullptr) observer_->created(*qp(number));
+  QueuePair& qp = existing_qp(number);
+  if (next != QpState::kReset) return qp.modify(next, attributes);
+  steering_.remove_dc_responders(number);
+  remove_from_transmitters(qp);
+  if (observer_ != nullptr) observer_->destroying(qp);
+  std::unique_ptr<QueuePair>& slot = qps_[number - first_qp_];
+  slot = std::make_unique<QueuePair>(*this, number, qp.spec(), qp.generation() + 1);
+  if (observer_ != nullptr) observer_->created(*slot);
 }
 
 void Nic::destroy_qp(std::uint32_t number) {
-  const QueuePair* pair = &existing_qp(number);
-  if (observer_ != nullptr) observer_->destroying(*pair);
-  if (pair->spec().send_blocks > 0) --cq(pair->spec().send_cq).users;
-  if (pair->spec().receives()) --cq(pair->spec().receive_cq).users;
-  if (pair->spec().srq != 0) --srq(pair->spec().srq).users;
-  for (const auto& [group, members] : attached_) leave(number, group);
-  dc_responders_.remove(number);
-  remove_qp(number);
+  const QueuePair& qp = existing_qp(number);
+  if (observer_ != nullptr) observer_->destroying(qp);
+  if (qp.spec().send_blocks > 0) --cq(qp.spec().send_cq).users;
+  if (qp.spec().receives()) --cq(qp.spec().receive_cq).users;
+  if (qp.spec().srq != 0) --srq(qp.spec().srq).users;
+  steering_.leave_all_groups(number);
+  steering_.remove_dc_responders(number);
+  remove_hidden_qp(number);
 }
 
 std::vector<const QueuePair*> Nic::qps() const {
-  std::vector<const QueuePair*> live;
-  for (const auto& pair : qps_) {
-    if (pair) live.push_back(pair.get());
+  std::vector<const QueuePair*> existing;
+  for (const auto& qp : qps_) {
+    if (qp) existing.push_back(qp.get());
   }
-  return live;
+  return existing;
 }
 
-// Hardware ignores a doorbell on another QP's page: that is what protects processes from each other.
-QueuePair* Nic::rung_by(std::uint32_t uar, std::uint64_t control) const {
-  QueuePair* pair = qp(be32toh(static_cast<std::uint32_t>(control >> 32)) >> 8);
-  return pair != nullptr && pair->spec().uar == uar ? pair : nullptr;
+// Hardware ignores a doorbell for a QP of another page. That is what protects processes from each other.
+QueuePair* Nic::qp_of_doorbell(std::uint32_t uar, std::uint64_t control) const {
+  const std::uint32_t qpn_ds = be32toh(static_cast<std::uint32_t>(control >> 32));
+  QueuePair* qp = find_qp(qpn_ds >> 8);
+  return qp != nullptr && qp->spec().uar == uar ? qp : nullptr;
 }
 
 void Nic::doorbell(std::uint32_t uar, std::uint64_t control) {
-  if (QueuePair* pair = rung_by(uar, control)) pair->ring();
+  if (QueuePair* qp = qp_of_doorbell(uar, control)) qp->ring_doorbell();
 }
 
 void Nic::blueflame(std::uint32_t uar, std::uint64_t control) {
-  if (QueuePair* pair = rung_by(uar, control)) pair->note_blueflame();
+  if (QueuePair* qp = qp_of_doorbell(uar, control)) qp->note_blueflame();
 }
 
-void Nic::doorbell_page(std::uint32_t uar, bool blueflame, Time* cpu_free) {
-  for (const auto& pair : qps_) {
-    if (!pair || pair->spec().uar != uar || pair->unannounced_blocks() == 0) continue;
+void Nic::doorbell_page(std::uint32_t uar, bool has_blueflame, Time* cpu_free_at) {
+  for (const auto& qp : qps_) {
+    if (!qp || qp->spec().uar != uar || qp->unannounced_blocks() == 0) continue;
     Time delay{};
-    if (cpu_free != nullptr) {
-      const Time start = std::max(*cpu_free, now());
-      delay = start - now() + spec_.profile.post;
-      *cpu_free = start + pair->count_new_wqes() * spec_.profile.post;
+    if (cpu_free_at != nullptr) {
+      const Time start = std::max(*cpu_free_at, now());
+      delay = start - now() + spec().profile.post;
+      *cpu_free_at = start + qp->count_new_wqes() * spec().profile.post;
     }
-    pair->ring(delay);
-    if (blueflame) pair->note_blueflame();
+    qp->ring_doorbell(delay);
+    if (has_blueflame) qp->note_blueflame();
   }
 }
 
-void Nic::schedule_for(const QueuePair& qp, Time time, QueuePair::Event event, std::uint16_t value) {
-  schedule(time, qp_event_,
-           std::bit_cast<std::uint64_t>(QpEvent{qp.number(), value, qp.generation(), event}));
+void Nic::schedule_qp_event(const QueuePair& qp, Time time, QueuePair::Event event, std::uint16_t value) {
+  const QpEvent argument{.qp = qp.number(), .value = value, .generation = qp.generation(), .event = event};
+  schedule(time, handle_qp_event_, std::bit_cast<std::uint64_t>(argument));
 }
 
-void Nic::qp_event(std::uint64_t argument) {
+void Nic::handle_qp_event(std::uint64_t argument) {
   const auto event = std::bit_cast<QpEvent>(argument);
-  QueuePair* pair = qp(event.qp);
-  if (pair != nullptr && pair->generation() == event.generation) pair->fire(event.event, event.value);
+  QueuePair* qp = find_qp(event.qp);
+  if (qp != nullptr && qp->generation() == event.generation) qp->handle_event(event.event, event.value);
 }
 
-void Nic::complete(const QueuePair& qp, const Completion& completion) {
-  pending_cqes_.push_back({completion, qp.generation()});
-  schedule(now() + spec_.profile.cqe_write + stall(0.1), write_cqe_);
+// Each event writes the oldest pending CQE, so CQEs stay in order even when the hostile schedule delays some events.
+void Nic::schedule_cqe(const QueuePair& qp, const Completion& completion) {
+  pending_cqes_.push_back({.completion = completion, .qp_generation = qp.generation()});
+  schedule(now() + spec().profile.cqe_write + stall(/*probability=*/0.1), write_next_cqe_);
 }
 
-void Nic::write_cqe(std::uint64_t /*unused*/) {
-  const auto [completion, generation] = pending_cqes_.pop_front();
-  QueuePair* pair = qp(completion.qp);
-  if (pair == nullptr || pair->generation() != generation) return;
-  const std::uint32_t number = completion.cq;
-  if (!cqs_[number - kFirstCq]) return;  // that of an XRC SRQ need not outlive the QP
-  if (completion.syndrome != Syndrome::kNone) count_.add_error(completion);
-  if (!cq(number).write(completion, now())) {
-    if (observer_ != nullptr) observer_->cq_overrun(*pair, number);
-    if (pair->state() != QpState::kError) pair->raise(AsyncEvent::kQpFatal);
-    return pair->fail();
+void Nic::write_next_cqe(std::uint64_t /*unused*/) {
+  const auto [completion, qp_generation] = pending_cqes_.pop_front();
+  QueuePair* qp = find_qp(completion.qp);
+  CompletionQueue* queue = find_cq(completion.cq);  // the CQ of an XRC SRQ may be destroyed before the QP
+  if (qp == nullptr || qp->generation() != qp_generation || queue == nullptr) return;
+  if (completion.syndrome != Syndrome::kNone) hardware_counters_.count_error(completion);
+  if (!queue->write(completion, now())) {
+    if (observer_ != nullptr) observer_->cq_overrun(*qp, completion.cq);
+    if (qp->state() != QpState::kError) qp->raise(AsyncEvent::kQpFatal);
+    return qp->fail();
   }
   digest_.add(static_cast<std::uint64_t>(now().count()));
   digest_.add(std::uint64_t{completion.qp} << 32 | std::uint64_t{completion.index.value()} << 16 |
               static_cast<std::uint64_t>(completion.syndrome) << 8 |
               static_cast<std::uint64_t>(completion.opcode));
-  if (observer_ != nullptr) observer_->completed(*pair, completion);
-  for (const std::uint32_t waiting : std::exchange(cq(number).waiting_qps, {})) {
-    if (QueuePair* other = qp(waiting)) other->wake();
+  if (observer_ != nullptr) observer_->completed(*qp, completion);
+  for (const std::uint32_t number : std::exchange(queue->waiting_qps, {})) {
+    if (QueuePair* waiting = find_qp(number)) waiting->wake();
   }
 }
 

@@ -1,3 +1,4 @@
+// Lets the checker and the reports watch a NIC's QPs. An observer never changes what happens.
 #pragma once
 
 #include <cstdint>
@@ -14,20 +15,20 @@ struct SendWqe;
 class Observer {
  public:
   virtual ~Observer() = default;
-  // A reset is the end of one QP and the beginning of another.
+  // A reset counts as destroying one QP and creating another.
   virtual void created(const QueuePair& /*qp*/) {}
   virtual void destroying(const QueuePair& /*qp*/) {}
-  // At the moment of the store, before it has crossed PCIe.
+  // Called at the moment of the store, before the doorbell has crossed PCIe.
   virtual void doorbell(const QueuePair& /*qp*/) {}
-  // Once for each WQE, not again for a retransmission.
+  // Called once for each send WQE, and not again for a retransmission.
   virtual void fetched(const QueuePair& /*qp*/, const SendWqe& /*wqe*/) {}
-  // Before a request touches memory, and only in an address space that is observed. A send goes to `offset`
-  // in `receive`, which is otherwise null.
+  // Called before a request packet touches the responder's memory, and only if that memory is being observed. The
+  // payload of a send goes to `offset` in `receive`. For other requests, `receive` is null.
   virtual void executing(const QueuePair& /*qp*/, const fabric::Packet& /*request*/,
                          const ScatterList* /*receive*/, std::uint64_t /*offset*/) {}
   virtual void retransmitted(const QueuePair& /*qp*/) {}
   virtual void cnp_received(const QueuePair& /*qp*/) {}
-  // When the CQE reaches memory.
+  // Called when the CQE reaches memory.
   virtual void completed(const QueuePair& /*qp*/, const Completion& /*completion*/) {}
   virtual void cq_overrun(const QueuePair& /*qp*/, std::uint32_t /*cq*/) {}
 };

@@ -1,5 +1,7 @@
+// The PCIe and processing costs of each generation of NIC.
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <cstdint>
 #include <string_view>
@@ -8,53 +10,60 @@
 
 namespace verbatim::nic {
 
-// The PCIe and processing costs of one generation of NIC. Those up to `cqe_write` are latencies, which
-// overlap from one WQE or packet to the next.
 struct Profile {
   std::string_view name;
   std::uint16_t pci_device = 0x1021;
-  std::uint8_t pcie_gigatransfers = 32;  // of each of 16 lanes
-  Time doorbell{};                       // from the store until the NIC can send, had it the WQE and its data
-  Time wqe_fetch{};                      // of the first WQE behind a doorbell, unless BlueFlame brought it
-  Time host_read{};                      // of the first payload from host memory, unless it is inline
-  Time gpu_read{};                       // the same from GPU memory
-  Time pipeline{};                       // from a packet's arrival until its payload is in memory
-  Time cqe_write{};
+  std::uint8_t pcie_gigatransfers = 32;  // per second, on each of 16 lanes
+
+  // Latencies. They overlap from one WQE or packet to the next.
+  Time doorbell{};   // from the doorbell's store until the NIC could send, if it had the WQE and its data
+  Time wqe_fetch{};  // to fetch the first WQE after a doorbell, unless BlueFlame brought it
+  Time host_read{};  // to read the first payload from host memory, unless it is inline
+  Time gpu_read{};   // the same from GPU memory
+  Time pipeline{};   // from a packet's arrival until its payload is in memory
+  Time cqe_write{};  // from a completion until its CQE is in memory
+
+  // Limits on throughput.
   Time message_gap{};  // between the starts of two messages of one QP
-  Time post{};         // what the CPU spends on one work request; charged only when the programs' clocks are
-                       // simulated
-  std::uint32_t ack_every = 16;
-  Rate pcie{};        // of payload, each way; 0 for no limit
-  Time engine_gap{};  // between the starts of any two messages
-  Time long_read{};   // what the response to a read of 64 KiB or more waits longer; less in proportion
+  Time post{};         // the CPU's time for one work request; charged only when programs run on simulated clocks
+  std::uint32_t ack_every = 16;  // a requester asks for an ACK at least once in this many packets
+  Rate pcie{};                   // of payload, in each direction; 0 means no limit
+  Time engine_gap{};             // between the starts of any two messages of the NIC
+  Time long_read{};              // the extra delay of the response to a read of 64 KiB or more
+
+  // A shorter read gets a proportional part of `long_read`.
+  constexpr Time long_read_delay(std::uint32_t bytes) const {
+    constexpr std::uint32_t kLongReadBytes = 64 << 10;
+    return long_read * std::min(bytes, kLongReadBytes) / kLongReadBytes;
+  }
 };
 
-// Of 16 lanes with 128b/130b coding, and packets of 256 bytes with 24 around them (PCI Express base
+// For 16 lanes with 128b/130b coding, and packets of 256 bytes with 24 bytes of overhead (PCI Express base
 // specification).
 constexpr Rate pcie_payload_rate(double gigatransfers) {
   return Rate::gbps(gigatransfers * 16 * 128 / 130 * 256 / 280);
 }
 
-// docs/validation.md names the sources in full, and shows how close these come.
+// docs/validation.md names the sources in full, and shows how close these figures come.
 //
-// Fitted: `doorbell` with `pipeline` and `post` to a small inline write's latency, `host_read` to the step
-// beyond the inline limit, `pipeline` with `cqe_write` to what a read takes more, and `gpu_read` to the same
-// from GPU memory. For the ConnectX-7 all come from the Loom experiments, as does `long_read`, whose cause is
-// unknown. For the ConnectX-5 the first two come from the AI networking academy's lab, and for the ConnectX-6
-// their sum from Azure's read latency; the rest are estimates.
+// Fitted to measurements:
+// - `doorbell`, with `pipeline` and `post`, to the latency of a small inline write;
+// - `host_read` to the step in latency beyond the inline limit;
+// - `pipeline`, with `cqe_write`, to how much longer a read takes;
+// - `gpu_read` to the same from GPU memory.
+// For the ConnectX-7, all of these come from the Loom experiments. So does `long_read`, whose cause is unknown. For the
+// ConnectX-5, the first two come from the AI networking academy's lab. For the ConnectX-6, their sum comes from Azure's
+// read latency. The rest are estimates.
 //
-// Counted: a ConnectX-5 in that lab acknowledged about one packet in 14.
-// Published: `post` is one core's 5.2 million messages a second, in the azure-hc-vm-example log.
-// Estimates: `wqe_fetch`, as one more read of host memory; `message_gap`; and `engine_gap`, from the rated
-// 148, 215 and 330 million messages a second.
+// `ack_every`: a ConnectX-5 in that lab acknowledged about one packet in 14.
+// `post`: one core posts 5.2 million messages a second in the azure-hc-vm-example log.
+// Estimates: `wqe_fetch`, as one more read of host memory; `message_gap`; and `engine_gap`, from the rated 330, 215 and
+// 148 million messages a second.
 inline constexpr std::array<Profile, 4> kProfiles{{
-    {"connectx7", 0x1021, 32, 750ns, 550ns, 550ns, 1250ns, 450ns, 100ns, 40ns, 200ns, 16,
-     pcie_payload_rate(32), Time(3030), 3000ns},
-    {"connectx6", 0x101b, 16, 500ns, 750ns, 750ns, 1450ns, 400ns, 100ns, 50ns, 200ns, 16,
-     pcie_payload_rate(16), Time(4650)},
-    {"connectx5", 0x1017, 8, 480ns, 750ns, 750ns, 1450ns, 380ns, 100ns, 60ns, 200ns, 16, pcie_payload_rate(8),
-     Time(6760)},
-    {"ideal"},
+    {.name = "connectx7", .pci_device = 0x1021, .pcie_gigatransfers = 32, .doorbell = 750ns, .wqe_fetch = 550ns, .host_read = 550ns, .gpu_read = 1250ns, .pipeline = 450ns, .cqe_write = 100ns, .message_gap = 40ns, .post = 200ns, .pcie = pcie_payload_rate(32), .engine_gap = Time(3030), .long_read = 3000ns},
+    {.name = "connectx6", .pci_device = 0x101b, .pcie_gigatransfers = 16, .doorbell = 500ns, .wqe_fetch = 750ns, .host_read = 750ns, .gpu_read = 1450ns, .pipeline = 400ns, .cqe_write = 100ns, .message_gap = 50ns, .post = 200ns, .pcie = pcie_payload_rate(16), .engine_gap = Time(4650)},
+    {.name = "connectx5", .pci_device = 0x1017, .pcie_gigatransfers = 8, .doorbell = 480ns, .wqe_fetch = 750ns, .host_read = 750ns, .gpu_read = 1450ns, .pipeline = 380ns, .cqe_write = 100ns, .message_gap = 60ns, .post = 200ns, .pcie = pcie_payload_rate(8), .engine_gap = Time(6760)},
+    {.name = "ideal"},
 }};
 inline constexpr const Profile& kIdealProfile = kProfiles.back();
 

@@ -14,6 +14,7 @@ constexpr bool is_group(HostId destination) { return destination >= kFirstGroup 
 
 // Ethernet's priorities, and the virtual lanes of other links. A set of them is a mask with one bit for each.
 inline constexpr unsigned kPriorities = 8;
+inline constexpr std::uint8_t kAllPriorities = 0xff;
 constexpr unsigned priority_bit(unsigned priority) { return 1U << priority; }
 constexpr bool has_priority(unsigned priorities, unsigned priority) { return (priorities >> priority & 1U) != 0; }
 

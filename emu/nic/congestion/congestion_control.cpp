@@ -2,6 +2,7 @@
 
 namespace verbatim::nic {
 
+// The build writes controls.inc, with one VERBATIM_ENTRY for each source in controls/.
 #define VERBATIM_ENTRY(name) CongestionControlKind name##_kind();
 #include "emu/nic/congestion/controls.inc"
 #undef VERBATIM_ENTRY
@@ -11,6 +12,7 @@ std::vector<CongestionControlKind> congestion_control_kinds() {
   return {
 #include "emu/nic/congestion/controls.inc"
   };
+#undef VERBATIM_ENTRY
 }
 
 }  // namespace verbatim::nic

@@ -1,5 +1,5 @@
-// Where packets wait for PCIe. When it fills, the NIC pauses its switch or withholds credits; what is lossy
-// is dropped.
+// Where arriving packets wait for PCIe. When the buffer fills, the NIC pauses its switch or withholds credits, and
+// drops the packets of lossy priorities.
 #pragma once
 
 #include <cstdint>
@@ -15,25 +15,26 @@ class ReceiveBuffer {
   explicit ReceiveBuffer(Nic& nic) : nic_(nic) {}
 
   void add(fabric::Packet* packet);
-  // Nothing leaves while any stall lasts.
+  bool empty() const { return queue_.empty(); }
+  // A stall is the fault `stuck_receiver`. Stalls may overlap, and nothing leaves the buffer while any lasts.
   void begin_stall() { ++stalls_; }
   void end_stall();
   bool is_stalled() const { return stalls_ > 0; }
-  bool empty() const { return queue_.empty(); }
 
  private:
-  [[gnu::noinline]] void hold(fabric::Packet* packet);
-  void pass_on(fabric::Packet* packet);
-  void drain_later();
-  void drain(std::uint64_t unused);
+  void enqueue(fabric::Packet* packet);
+  std::uint64_t capacity_for(unsigned priority) const;
+  void process(fabric::Packet* packet);
+  void schedule_next();
+  void process_next(std::uint64_t unused);
 
   Nic& nic_;
-  Time free_at_{};
+  Time pcie_free_at_{};
   fabric::PacketQueue queue_;
   std::uint64_t bytes_ = 0;
   std::uint32_t stalls_ = 0;
-  bool drain_scheduled_ = false;
-  sim::Callback<ReceiveBuffer, &ReceiveBuffer::drain> drain_{*this};
+  bool is_next_scheduled_ = false;
+  sim::Callback<ReceiveBuffer, &ReceiveBuffer::process_next> process_next_{*this};
 };
 
 }  // namespace verbatim::nic

@@ -3,60 +3,59 @@
 #include <algorithm>
 #include <utility>
 
-#include "emu/nic/queues/queue_pair.hpp"
+#include "emu/nic/qp/queue_pair.hpp"
 
 namespace verbatim::nic {
 
-void Transmitter::send(fabric::Packet* packet) {
+void Transmitter::send_control_packet(fabric::Packet* packet) {
   const unsigned priority = packet->route.priority;
-  if (port_.idle_for(priority)) {
-    if (unqueued_ != nullptr) unqueued_->add(*packet);
+  if (port_.is_idle_for(priority)) {
+    if (traffic_ != nullptr) traffic_->add(*packet);
     return port_.transmit(packet);
   }
-  lanes_[priority].urgent.push(packet);
+  queues_[priority].control_packets.push(packet);
   port_.offer(priority);
 }
 
-void Transmitter::wake(QueuePair& qp) {
-  qp.queued_ = true;
-  lanes_[qp.route().priority].ready.push_back(&qp);
-  // The caller is in the middle of changing the QP, so the port must not pull from it yet.
+void Transmitter::add(QueuePair& qp) {
+  queues_[qp.route().priority].qps.push_back(&qp);
+  // The caller is in the middle of changing the QP, so the port must not ask the QP for a packet yet.
   port_.offer_later(qp.route().priority);
 }
 
-void Transmitter::forget(const QueuePair& qp) {
-  if (!qp.queued_) return;
-  for (Lane& lane : lanes_) {
-    for (std::size_t left = lane.ready.size(); left > 0; --left) {
-      if (QueuePair* other = lane.ready.pop_front(); other != &qp) lane.ready.push_back(other);
+void Transmitter::remove(const QueuePair& qp) {
+  if (!qp.is_in_transmit_queue()) return;
+  for (Queues& queues : queues_) {
+    for (std::size_t left = queues.qps.size(); left > 0; --left) {
+      if (QueuePair* other = queues.qps.pop_front(); other != &qp) queues.qps.push_back(other);
     }
   }
 }
 
-void Transmitter::resume(std::uint64_t /*unused*/) {
-  resume_scheduled_ = false;
+void Transmitter::engine_became_free(std::uint64_t /*unused*/) {
+  is_waiting_for_engine_ = false;
   for (unsigned priority = 0; priority < fabric::kPriorities; ++priority) {
-    if (!lanes_[priority].ready.empty()) port_.offer_later(priority);
+    if (!queues_[priority].qps.empty()) port_.offer_later(priority);
   }
 }
 
 fabric::Packet* Transmitter::dequeue(unsigned priority) {
-  Lane& lane = lanes_[priority];
-  while (lane.urgent.empty() && !lane.ready.empty()) {
-    if (engine_.free_at > nic_.now()) {
-      if (!std::exchange(resume_scheduled_, true)) nic_.schedule(engine_.free_at, resume_);
+  Queues& queues = queues_[priority];
+  fabric::Node& nic = port_.node();
+  while (queues.control_packets.empty() && !queues.qps.empty()) {
+    if (engine_.free_at > nic.now()) {
+      if (!std::exchange(is_waiting_for_engine_, true)) nic.schedule(engine_.free_at, engine_became_free_);
       return nullptr;
     }
-    QueuePair* qp = lane.ready.pop_front();
+    QueuePair* qp = queues.qps.pop_front();
     if (fabric::Packet* packet = qp->next_packet()) {
-      lane.ready.push_back(qp);
-      engine_.free_at = nic_.now() + std::max(engine_.pcie.time_for(packet->payload_bytes),
-                                              traits(packet->opcode).first ? engine_.message_gap : Time{});
+      queues.qps.push_back(qp);
+      const Time start_time = packet->part.is_first ? engine_.message_gap : Time{};
+      engine_.free_at = nic.now() + std::max(engine_.pcie.time_for(packet->payload_bytes), start_time);
       return packet;
     }
-    qp->queued_ = false;
   }
-  return lane.urgent.empty() ? nullptr : lane.urgent.pop();
+  return queues.control_packets.empty() ? nullptr : queues.control_packets.pop();
 }
 
 }  // namespace verbatim::nic

@@ -1,5 +1,5 @@
-// Decides what a NIC sends next on one port: within a priority, ACKs and CNPs first, then one packet from
-// each ready QP in turn. A packet is built, and its payload read, only when the wire is free for it.
+// Decides what a NIC sends next on one port. Within a priority, control packets such as ACKs and CNPs go first. Then
+// the QPs take turns, a packet each. A data packet is built, and its payload read, only when the link is free for it.
 #pragma once
 
 #include <array>
@@ -13,7 +13,7 @@ namespace verbatim::nic {
 
 class QueuePair;
 
-// What limits all of a NIC's QPs together: reading payload over PCIe, and starting messages.
+// The limits that all of a NIC's QPs share: the rate of reading payload over PCIe, and of starting messages.
 struct SendEngine {
   Rate pcie;
   Time message_gap;
@@ -22,32 +22,32 @@ struct SendEngine {
 
 class Transmitter {
  public:
-  // `unqueued`, if not null, counts the packets that leave without `dequeue`.
-  Transmitter(fabric::Node& nic, std::uint32_t port_index, SendEngine& engine, Traffic* unqueued)
-      : port_(nic, port_index), nic_(nic), engine_(engine), unqueued_(unqueued) {}
+  // `traffic` may be null. It counts the control packets that leave at once, which `Nic::dequeue` never sees.
+  Transmitter(fabric::Node& nic, std::uint32_t port_index, SendEngine& engine, Traffic* traffic)
+      : port_(nic, port_index), engine_(engine), traffic_(traffic) {}
 
   fabric::Port& port() { return port_; }
 
-  void send(fabric::Packet* packet);
-  void wake(QueuePair& qp);
-  void forget(const QueuePair& qp);
+  void send_control_packet(fabric::Packet* packet);
+  // A QP stays in the queue until it has nothing to send.
+  void add(QueuePair& qp);
+  void remove(const QueuePair& qp);
   fabric::Packet* dequeue(unsigned priority);
 
  private:
-  struct Lane {
-    fabric::PacketQueue urgent;
-    sim::Fifo<QueuePair*> ready;
+  struct Queues {
+    fabric::PacketQueue control_packets;
+    sim::Fifo<QueuePair*> qps;
   };
 
-  void resume(std::uint64_t unused);
+  void engine_became_free(std::uint64_t unused);
 
   fabric::Port port_;
-  fabric::Node& nic_;
   SendEngine& engine_;
-  Traffic* unqueued_;
-  bool resume_scheduled_ = false;
-  std::array<Lane, fabric::kPriorities> lanes_;
-  sim::Callback<Transmitter, &Transmitter::resume> resume_{*this};
+  Traffic* traffic_;
+  bool is_waiting_for_engine_ = false;
+  std::array<Queues, fabric::kPriorities> queues_;
+  sim::Callback<Transmitter, &Transmitter::engine_became_free> engine_became_free_{*this};
 };
 
 }  // namespace verbatim::nic

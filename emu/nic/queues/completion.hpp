@@ -1,17 +1,23 @@
+// The opcodes and error codes of mlx5's work queues, and what a completion says.
 #pragma once
 
 #include <cstdint>
 #include <string_view>
 
+#include "emu/fabric/packet/route.hpp"
+
 namespace verbatim::nic {
 
-// The position of a basic block or receive entry: 16 bits that wrap.
+// The position of a send queue's basic block, or of a receive WQE. It has 16 bits that wrap.
 class WqeIndex {
  public:
   constexpr WqeIndex() = default;
   constexpr explicit WqeIndex(std::uint32_t count) : value_(static_cast<std::uint16_t>(count)) {}
   constexpr std::uint16_t value() const { return value_; }
   constexpr WqeIndex operator+(std::uint32_t count) const { return WqeIndex(value_ + count); }
+  // How far forward this index is from `earlier`.
+  constexpr std::uint16_t distance_from(WqeIndex earlier) const { return static_cast<std::uint16_t>(value_ - earlier.value_); }
+  // The signed distance, within half of the index space either way.
   constexpr std::int16_t operator-(WqeIndex other) const {
     return static_cast<std::int16_t>(value_ - other.value_);
   }
@@ -21,7 +27,7 @@ class WqeIndex {
   std::uint16_t value_ = 0;
 };
 
-// These three take their values from rdma-core's mlx5dv.h; WAIT and DUMP from GPUNetIO.
+// These three enums take their values from rdma-core's mlx5dv.h, except that WAIT and DUMP come from GPUNetIO.
 enum class WqeOpcode : std::uint8_t {
   kNop = 0x00,
   kSendInvalidate = 0x01,
@@ -72,12 +78,13 @@ std::string_view name(Syndrome syndrome);
 constexpr bool is_masked(WqeOpcode opcode) {
   return opcode == WqeOpcode::kMaskedCompareSwap || opcode == WqeOpcode::kMaskedFetchAdd;
 }
-constexpr bool adds(WqeOpcode opcode) {
+constexpr bool is_fetch_add(WqeOpcode opcode) {
   return opcode == WqeOpcode::kFetchAdd || opcode == WqeOpcode::kMaskedFetchAdd;
 }
 constexpr bool is_atomic(WqeOpcode opcode) {
   return opcode == WqeOpcode::kCompareSwap || opcode == WqeOpcode::kFetchAdd || is_masked(opcode);
 }
+// Whether the WQE sends no packet.
 constexpr bool is_local(WqeOpcode opcode) {
   return opcode == WqeOpcode::kNop || opcode == WqeOpcode::kWait || opcode == WqeOpcode::kDump ||
          opcode == WqeOpcode::kUmr;
@@ -89,6 +96,7 @@ constexpr bool is_send(WqeOpcode opcode) {
 // Whether the responder answers with data rather than with an ACK.
 constexpr bool awaits_response(WqeOpcode opcode) { return opcode == WqeOpcode::kRead || is_atomic(opcode); }
 
+// The contents of a CQE.
 struct Completion {
   CqeOpcode opcode = CqeOpcode::kRequester;
   WqeOpcode wqe_opcode = WqeOpcode::kNop;
@@ -96,14 +104,17 @@ struct Completion {
   bool solicited = false;
   WqeIndex index{};
   std::uint32_t bytes = 0;
-  std::uint32_t immediate = 0;  // in network order
+  std::uint32_t immediate = 0;  // in network byte order
+  std::uint32_t invalidated_key = 0;
   std::uint32_t qp = 0;
   std::uint32_t remote_qp = 0;
   std::uint32_t user_index = 0;
-  std::uint32_t cq = 0;  // only an XRC SRQ names one
+  std::uint32_t cq = 0;  // 0 stands for the QP's own, until the QP fills it in
+  // These describe the last packet of a received message.
   std::uint16_t source_lid = 0;
   std::uint8_t service_level = 0;
-  bool has_route_header = false;
+  fabric::Framing framing = fabric::Framing::kInfiniBand;
+  bool has_route_header = false;  // the buffer begins with a GRH or an IP header
 
   bool of_requester() const {
     return opcode == CqeOpcode::kRequester || opcode == CqeOpcode::kRequesterError;

@@ -10,142 +10,179 @@
 namespace verbatim::nic {
 namespace {
 
-constexpr std::size_t kUnit = 16;  // `ds` counts these
-using Bytes = std::span<const std::byte>;
+using fabric::Service;
+// The part of a WQE that has not been decoded yet. Each decode_ function returns false if the WQE is malformed.
+using WqeBytes = std::span<const std::byte>;
 
-template <class T>
-T peek(Bytes bytes) {
-  T value;
+// mlx5dv.h does not have these two segments. GPUNetIO has the first, and rdma-core's wqe.h the second.
+struct WaitSegment {
+  std::array<std::uint32_t, 2> reserved;
+  std::uint32_t index;
+  std::uint32_t cq;
+};
+struct XrcSegment {
+  std::uint32_t srq;
+  std::array<std::uint32_t, 3> reserved;
+};
+
+template <class Value>
+Value peek(WqeBytes bytes) {
+  Value value;
   std::memcpy(&value, bytes.data(), sizeof value);
   return value;
 }
 
-template <class T>
-bool take(Bytes& bytes, T& segment) {
+template <class WqeSegment>
+bool take_segment(WqeBytes& bytes, WqeSegment& segment) {
   if (bytes.size() < sizeof segment) return false;
-  segment = peek<T>(bytes);
+  segment = peek<WqeSegment>(bytes);
   bytes = bytes.subspan(sizeof segment);
   return true;
 }
 
-void add_pointer(const mlx5_wqe_data_seg& segment, ScatterList& list) {
-  // A byte count of 0 means 2 GiB, which is why providers leave empty entries out.
-  const std::uint32_t count = be32toh(segment.byte_count);
-  const std::uint32_t length = count == 0 ? 1U << 31 : count;
-  list.segments.push_back({be64toh(segment.addr), length, be32toh(segment.lkey), false});
+// The `ds` field counts the WQE's segments.
+std::uint32_t size_of_wqe(const mlx5_wqe_ctrl_seg& control) {
+  constexpr std::uint32_t kDsMask = 0x3f;
+  return (be32toh(control.qpn_ds) & kDsMask) * kSegmentBytes;
+}
+
+std::uint32_t blocks_for(std::uint32_t bytes) { return (bytes + kBasicBlock - 1) / kBasicBlock; }
+
+Address address_of_block(const QpSpec& qp, WqeIndex index) {
+  return qp.send_ring() + std::uint64_t{index.value() & (qp.send_blocks - 1)} * kBasicBlock;
+}
+
+// A byte count of 0 means 2 GiB, which is why providers leave empty entries out.
+void add_data_pointer(const mlx5_wqe_data_seg& segment, ScatterList& list) {
+  const std::uint32_t byte_count = be32toh(segment.byte_count);
+  const std::uint32_t length = byte_count == 0 ? 1U << 31 : byte_count;
+  list.segments.push_back({.address = be64toh(segment.addr), .length = length, .key = be32toh(segment.lkey)});
   list.length += length;
 }
 
-bool decode_data(Bytes rest, bool may_be_inline, ScatterList& list) {
+bool decode_data(WqeBytes rest, bool may_be_inline, ScatterList& list) {
   while (!rest.empty()) {
     const auto segment = peek<mlx5_wqe_data_seg>(rest);
-    const std::uint32_t count = be32toh(segment.byte_count);
-    if ((count & MLX5_INLINE_SEG) == 0) {
-      add_pointer(segment, list);
-      rest = rest.subspan(kUnit);
+    const std::uint32_t byte_count = be32toh(segment.byte_count);
+    if ((byte_count & MLX5_INLINE_SEG) == 0) {
+      add_data_pointer(segment, list);
+      rest = rest.subspan(kSegmentBytes);
       continue;
     }
-    const std::uint32_t length = count & ~std::uint32_t{MLX5_INLINE_SEG};
-    if (!may_be_inline || length > rest.size() - sizeof count) return false;
-    const Bytes data = rest.subspan(sizeof count, length);
-    list.segments.push_back({list.inline_data.size(), length, 0, true});
+    // Inline data follows its byte count directly, and is padded to whole segments.
+    const std::uint32_t length = byte_count & ~std::uint32_t{MLX5_INLINE_SEG};
+    if (!may_be_inline || length > rest.size() - sizeof byte_count) return false;
+    const WqeBytes data = rest.subspan(sizeof byte_count, length);
+    list.segments.push_back({.address = list.inline_data.size(), .length = length, .key = 0, .is_inline = true});
     list.inline_data.insert(list.inline_data.end(), data.begin(), data.end());
     list.length += length;
-    rest = rest.subspan((sizeof count + length + kUnit - 1) / kUnit * kUnit);
+    rest = rest.subspan((sizeof byte_count + length + kSegmentBytes - 1) / kSegmentBytes * kSegmentBytes);
   }
   return true;
 }
 
-// Two operands of the atomic's size, or four in a masked swap, padded to whole units.
-bool decode_operands(Bytes& rest, SendWqe& wqe) {
+// An atomic has two operands of its own size, or four in a masked compare-and-swap. They fill at least one segment.
+bool decode_atomic_operands(WqeBytes& rest, SendWqe& wqe) {
   const std::size_t size = wqe.atomic_bytes;
-  const bool masks = wqe.opcode == WqeOpcode::kMaskedCompareSwap;
-  const std::size_t total = std::max(kUnit, (masks ? 4 : 2) * size);
-  if (rest.size() < total) return false;
+  const bool has_swap_masks = wqe.opcode == WqeOpcode::kMaskedCompareSwap;
+  const std::size_t total_size = std::max<std::size_t>(kSegmentBytes, (has_swap_masks ? 4 : 2) * size);
+  if (rest.size() < total_size) return false;
   const auto operand = [&](std::size_t index) -> std::uint64_t {
-    const Bytes at = rest.subspan(index * size);
-    return size == 4 ? be32toh(peek<std::uint32_t>(at)) : be64toh(peek<std::uint64_t>(at));
+    const WqeBytes bytes = rest.subspan(index * size);
+    return size == 4 ? be32toh(peek<std::uint32_t>(bytes)) : be64toh(peek<std::uint64_t>(bytes));
   };
-  wqe.atomic = {operand(0), wqe.opcode == WqeOpcode::kFetchAdd ? 0 : operand(1),
-                masks ? operand(2) : UINT64_MAX, masks ? operand(3) : UINT64_MAX};
-  rest = rest.subspan(total);
+  if (is_fetch_add(wqe.opcode)) {
+    wqe.atomic = fabric::FetchAdd{.addend = operand(0), .field_boundaries = is_masked(wqe.opcode) ? operand(1) : 0};
+  } else {
+    wqe.atomic = fabric::CompareSwap{.swap = operand(0),
+                                     .compare = operand(1),
+                                     .swap_mask = has_swap_masks ? operand(2) : UINT64_MAX,
+                                     .compare_mask = has_swap_masks ? operand(3) : UINT64_MAX};
+  }
+  rest = rest.subspan(total_size);
   return true;
 }
 
 // Only a masked atomic has an opcode modifier, which gives its size.
-bool decode_modifier(std::uint32_t modifier, SendWqe& wqe) {
+bool decode_modifier(SendWqe& wqe) {
   constexpr std::uint32_t kFourBytes = 8;
   constexpr std::uint32_t kEightBytes = 9;
-  wqe.atomic_bytes = modifier == kFourBytes ? 4 : 8;
-  return is_masked(wqe.opcode) ? modifier == kFourBytes || modifier == kEightBytes : modifier == 0;
+  wqe.atomic_bytes = wqe.modifier == kFourBytes ? 4 : 8;
+  return is_masked(wqe.opcode) ? wqe.modifier == kFourBytes || wqe.modifier == kEightBytes : wqe.modifier == 0;
 }
 
-bool carries(fabric::Service service, WqeOpcode opcode) {
-  if (opcode == WqeOpcode::kUmr) return service != fabric::Service::kUd;
-  if (service == fabric::Service::kUd)
-    return is_local(opcode) || opcode == WqeOpcode::kSend || opcode == WqeOpcode::kSendImmediate;
-  return service != fabric::Service::kUc ||
-         (!awaits_response(opcode) && opcode != WqeOpcode::kSendInvalidate);
+bool is_supported_by(Service service, WqeOpcode opcode) {
+  switch (service) {
+    case Service::kUd:
+      return opcode == WqeOpcode::kSend || opcode == WqeOpcode::kSendImmediate ||
+             (is_local(opcode) && opcode != WqeOpcode::kUmr);
+    case Service::kUc: return !awaits_response(opcode) && opcode != WqeOpcode::kSendInvalidate;
+    default: return true;
+  }
 }
 
-// A compact vector ends behind the LID. On RoCE that field holds the UDP source port, and the service level
-// lies one bit higher.
-bool decode_address(Bytes& rest, fabric::Service service, SendWqe& wqe) {
-  mlx5_wqe_av vector{};
+// A compact address vector is one segment, and ends after the LID. On RoCE the LID's field holds the UDP source port,
+// and the service level lies one bit higher.
+bool decode_address_vector(WqeBytes& rest, SendWqe& wqe) {
   if (rest.empty()) return false;
-  const bool extended = (be32toh(peek<std::uint32_t>(rest.subspan(8))) & MLX5_EXTENDED_UD_AV) != 0;
-  const std::size_t size = extended ? sizeof vector : kUnit;
+  const std::uint32_t dqp_dct = be32toh(peek<std::uint32_t>(rest.subspan(offsetof(mlx5_wqe_av, dqp_dct))));
+  mlx5_wqe_av vector{};
+  const std::size_t size = (dqp_dct & MLX5_EXTENDED_UD_AV) != 0 ? sizeof vector : kSegmentBytes;
   if (rest.size() < size) return false;
   std::memcpy(&vector, rest.data(), size);
   rest = rest.subspan(size);
-  const std::uint32_t global = be32toh(vector.grh_gid_fl);
-  const bool ethernet = std::ranges::any_of(vector.rmac, [](std::uint8_t byte) { return byte != 0; });
-  wqe.path = {std::to_array(vector.rgid),
-              global & 0xfffff,
-              be16toh(vector.rlid),
-              static_cast<std::uint8_t>(global >> 20),
-              vector.tclass,
-              static_cast<std::uint8_t>((vector.stat_rate_sl & 0xf) >> (ethernet ? 1 : 0)),
-              vector.hop_limit,
-              be16toh(vector.rlid),
-              (global >> 30 & 1) != 0};
-  wqe.remote_qp = be32toh(vector.dqp_dct) & 0xffffff;
-  wqe.key = service == fabric::Service::kDc ? be64toh(vector.key.dc_key) : be32toh(vector.key.qkey.qkey);
+
+  // `grh_gid_fl` has the GRH flag in bit 30, the GID index from bit 20, and the flow label below that.
+  const std::uint32_t grh_gid_fl = be32toh(vector.grh_gid_fl);
+  const bool is_roce = std::ranges::any_of(vector.rmac, [](std::uint8_t byte) { return byte != 0; });
+  wqe.path = {.remote_gid = std::to_array(vector.rgid),
+              .flow_label = grh_gid_fl & 0xfffff,
+              .udp_source_port = be16toh(vector.rlid),
+              .gid_index = static_cast<std::uint8_t>(grh_gid_fl >> 20),
+              .traffic_class = vector.tclass,
+              .service_level = static_cast<std::uint8_t>((vector.stat_rate_sl & 0xf) >> (is_roce ? 1 : 0)),
+              .hop_limit = vector.hop_limit,
+              .remote_lid = be16toh(vector.rlid),
+              .global = (grh_gid_fl >> 30 & 1) != 0};
+  wqe.remote_qp = dqp_dct & fabric::k24Bits;
+  wqe.qkey = be32toh(vector.key.qkey.qkey);
+  wqe.dc_key = be64toh(vector.key.dc_key);
   return true;
 }
 
-bool decode_transport(Bytes& rest, fabric::Service service, SendWqe& wqe) {
-  if (service == fabric::Service::kUd || service == fabric::Service::kDc)
-    return decode_address(rest, service, wqe);
-  std::array<std::uint32_t, 4> words{};
-  if (service != fabric::Service::kXrc) return true;
-  if (!take(rest, words)) return false;
-  wqe.xrc_srq = be32toh(words[0]) & 0xffffff;
+bool decode_destination(WqeBytes& rest, Service service, SendWqe& wqe) {
+  if (service == Service::kUd || service == Service::kDc) return decode_address_vector(rest, wqe);
+  if (service != Service::kXrc) return true;
+  XrcSegment segment{};
+  if (!take_segment(rest, segment)) return false;
+  wqe.xrc_srq = be32toh(segment.srq) & fabric::k24Bits;
   return true;
 }
 
-// Only what binds and invalidates a window: one inline KLM, or none.
-bool decode_binding(Bytes rest, SendWqe& wqe) {
+std::uint8_t access_of(const mlx5_wqe_mkey_context_seg& context) {
+  std::uint8_t access = kLocalRead;
+  if ((context.access_flags & MLX5_WQE_MKEY_CONTEXT_ACCESS_FLAGS_LOCAL_WRITE) != 0) access |= kLocalWrite;
+  if ((context.access_flags & MLX5_WQE_MKEY_CONTEXT_ACCESS_FLAGS_REMOTE_WRITE) != 0) access |= kRemoteWrite;
+  if ((context.access_flags & MLX5_WQE_MKEY_CONTEXT_ACCESS_FLAGS_REMOTE_READ) != 0) access |= kRemoteRead;
+  if ((context.access_flags & MLX5_WQE_MKEY_CONTEXT_ACCESS_FLAGS_ATOMIC) != 0) access |= kRemoteAtomic;
+  return access;
+}
+
+// Supports only the UMRs that bind a memory window, with one inline KLM, or that invalidate one, with none.
+bool decode_umr(WqeBytes rest, std::uint32_t window_key, SendWqe& wqe) {
   mlx5_wqe_umr_ctrl_seg control{};
   mlx5_wqe_mkey_context_seg context{};
   mlx5_wqe_umr_klm_seg target{};
-  if (!take(rest, control) || !take(rest, context) || (control.flags & MLX5_WQE_UMR_CTRL_FLAG_INLINE) == 0)
-    return false;
+  if (!take_segment(rest, control) || !take_segment(rest, context)) return false;
+  if ((control.flags & MLX5_WQE_UMR_CTRL_FLAG_INLINE) == 0) return false;
   const bool frees = (context.free & MLX5_WQE_MKEY_CONTEXT_FREE) != 0;
-  if (!frees && (!take(rest, target) || be32toh(target.byte_count) != be64toh(context.len))) return false;
-  const auto right = [&](unsigned flag, Access access) {
-    return (context.access_flags & flag) != 0 ? access : kLocalRead;
-  };
-  wqe.binding = {.window = be32toh(wqe.immediate),
+  if (!frees && (!take_segment(rest, target) || be32toh(target.byte_count) != be64toh(context.len))) return false;
+  wqe.binding = {.window = window_key,
                  .tag = static_cast<std::uint8_t>(be32toh(context.qpn_mkey)),
-                 .access = static_cast<std::uint8_t>(
-                     right(MLX5_WQE_MKEY_CONTEXT_ACCESS_FLAGS_LOCAL_WRITE, kLocalWrite) |
-                     right(MLX5_WQE_MKEY_CONTEXT_ACCESS_FLAGS_REMOTE_WRITE, kRemoteWrite) |
-                     right(MLX5_WQE_MKEY_CONTEXT_ACCESS_FLAGS_REMOTE_READ, kRemoteRead) |
-                     right(MLX5_WQE_MKEY_CONTEXT_ACCESS_FLAGS_ATOMIC, kRemoteAtomic)),
+                 .access = access_of(context),
                  .frees = frees,
                  .must_be_free = (control.flags & MLX5_WQE_UMR_CTRL_FLAG_CHECK_FREE) != 0,
-                 .must_be_own = (control.flags & MLX5_WQE_UMR_CTRL_FLAG_CHECK_QPN) != 0,
+                 .must_be_on_this_qp = (control.flags & MLX5_WQE_UMR_CTRL_FLAG_CHECK_QPN) != 0,
                  .qp = be32toh(context.qpn_mkey) >> 8,
                  .region = be32toh(target.mkey),
                  .address = be64toh(target.address),
@@ -154,79 +191,84 @@ bool decode_binding(Bytes rest, SendWqe& wqe) {
   return true;
 }
 
-Syndrome decode_body(Bytes rest, SendWqe& wqe) {
-  switch (wqe.opcode) {
-    case WqeOpcode::kNop: return Syndrome::kNone;
-    case WqeOpcode::kWait: {
-      std::array<std::uint32_t, 4> words{};
-      if (!take(rest, words)) return Syndrome::kLocalQpOperation;
-      wqe.awaited_index = be32toh(words[2]);
-      wqe.awaited_cq = be32toh(words[3]);
-      return Syndrome::kNone;
-    }
-    case WqeOpcode::kUmr: return decode_binding(rest, wqe) ? Syndrome::kNone : Syndrome::kLocalQpOperation;
-    case WqeOpcode::kDump:
-    case WqeOpcode::kSendInvalidate:
-    case WqeOpcode::kSend:
-    case WqeOpcode::kSendImmediate: break;
-    case WqeOpcode::kWrite:
-    case WqeOpcode::kWriteImmediate:
-    case WqeOpcode::kRead:
-    case WqeOpcode::kCompareSwap:
-    case WqeOpcode::kMaskedCompareSwap:
-    case WqeOpcode::kMaskedFetchAdd:
-    case WqeOpcode::kFetchAdd: {
-      mlx5_wqe_raddr_seg remote{};
-      if (!take(rest, remote)) return Syndrome::kLocalQpOperation;
-      wqe.remote_address = be64toh(remote.raddr);
-      wqe.rkey = be32toh(remote.rkey);
-      break;
-    }
-    default: return Syndrome::kLocalQpOperation;
-  }
-  if (is_atomic(wqe.opcode) && !decode_operands(rest, wqe)) return Syndrome::kLocalQpOperation;
-  if (!decode_data(rest, !awaits_response(wqe.opcode), wqe.data)) return Syndrome::kLocalQpOperation;
-  if (wqe.data.length > kLargestMessage || (is_atomic(wqe.opcode) && wqe.data.length < wqe.atomic_bytes)) {
-    return Syndrome::kLocalLength;
-  }
-  return Syndrome::kNone;
+bool decode_wait(WqeBytes rest, SendWqe& wqe) {
+  WaitSegment segment{};
+  if (!take_segment(rest, segment)) return false;
+  wqe.awaited_index = be32toh(segment.index);
+  wqe.awaited_cq = be32toh(segment.cq);
+  return true;
 }
 
-Syndrome decode(const QpSpec& qp, std::uint32_t qp_number, SendWqe& wqe) {
-  std::array<std::byte, kLargestSendWqe> bytes;
-  const auto read_block = [&](std::uint32_t block) {
-    const std::uint64_t slot = (wqe.index + block).value() & (qp.send_blocks - 1);
-    return qp.space->read(qp.send_ring() + slot * kBasicBlock,
-                          std::span(bytes).subspan(std::size_t{block} * kBasicBlock, kBasicBlock),
-                          {memory::Actor::Kind::kNic, qp_number});
-  };
-  if (!read_block(0)) return Syndrome::kLocalProtection;
+bool decode_remote_address(WqeBytes& rest, SendWqe& wqe) {
+  mlx5_wqe_raddr_seg segment{};
+  if (!take_segment(rest, segment)) return false;
+  wqe.remote_address = be64toh(segment.raddr);
+  wqe.rkey = be32toh(segment.rkey);
+  return true;
+}
 
-  const auto control = peek<mlx5_wqe_ctrl_seg>(bytes);
-  const std::uint32_t index_and_opcode = be32toh(control.opmod_idx_opcode);
-  const std::uint32_t qp_and_size = be32toh(control.qpn_ds);
-  const std::size_t size = (qp_and_size & 0x3f) * kUnit;
-  wqe.opcode = static_cast<WqeOpcode>(index_and_opcode & 0xff);
+// The control segment's `imm` field holds the immediate data, the key to invalidate, or the key of a UMR's window.
+bool decode_operation(WqeBytes rest, const mlx5_wqe_ctrl_seg& control, SendWqe& wqe) {
+  switch (wqe.opcode) {
+    case WqeOpcode::kNop: return true;
+    case WqeOpcode::kWait: return decode_wait(rest, wqe);
+    case WqeOpcode::kUmr: return decode_umr(rest, be32toh(control.imm), wqe);
+    case WqeOpcode::kSendInvalidate: wqe.invalidate_key = be32toh(control.imm); [[fallthrough]];
+    case WqeOpcode::kDump:
+    case WqeOpcode::kSend:
+    case WqeOpcode::kSendImmediate: return decode_data(rest, /*may_be_inline=*/true, wqe.data);
+    case WqeOpcode::kWrite:
+    case WqeOpcode::kWriteImmediate:
+      return decode_remote_address(rest, wqe) && decode_data(rest, /*may_be_inline=*/true, wqe.data);
+    case WqeOpcode::kRead:
+      return decode_remote_address(rest, wqe) && decode_data(rest, /*may_be_inline=*/false, wqe.data);
+    case WqeOpcode::kCompareSwap:
+    case WqeOpcode::kMaskedCompareSwap:
+    case WqeOpcode::kFetchAdd:
+    case WqeOpcode::kMaskedFetchAdd:
+      return decode_remote_address(rest, wqe) && decode_atomic_operands(rest, wqe) &&
+             decode_data(rest, /*may_be_inline=*/false, wqe.data);
+  }
+  return false;
+}
+
+void decode_control_segment(const mlx5_wqe_ctrl_seg& control, SendWqe& wqe) {
+  const std::uint32_t opmod_idx_opcode = be32toh(control.opmod_idx_opcode);
+  wqe.modifier = static_cast<std::uint8_t>(opmod_idx_opcode >> 24);
+  wqe.own_index = WqeIndex(opmod_idx_opcode >> 8);
+  wqe.opcode = static_cast<WqeOpcode>(opmod_idx_opcode & 0xff);
+  wqe.own_qp = be32toh(control.qpn_ds) >> 8;
   wqe.signaled = (control.fm_ce_se & MLX5_WQE_CTRL_CQ_UPDATE) != 0;
   wqe.solicited = (control.fm_ce_se & MLX5_WQE_CTRL_SOLICITED) != 0;
   wqe.fenced = (control.fm_ce_se & MLX5_WQE_CTRL_FENCE) != 0;
   wqe.immediate = control.imm;
-  wqe.own_index = WqeIndex(index_and_opcode >> 8);
-  wqe.own_qp = qp_and_size >> 8;
-  wqe.modifier = static_cast<std::uint8_t>(index_and_opcode >> 24);
-  // A slot that was never written, or still holds the last lap's WQE, fails here.
-  if (size == 0 || wqe.own_qp != qp_number || wqe.own_index != wqe.index) {
-    return Syndrome::kLocalQpOperation;
-  }
-  wqe.blocks = static_cast<std::uint8_t>((size + kBasicBlock - 1) / kBasicBlock);
-  if (!decode_modifier(wqe.modifier, wqe) || wqe.blocks > qp.send_blocks) return Syndrome::kLocalQpOperation;
+}
+
+Syndrome decode_send_wqe(const QpSpec& qp, std::uint32_t qp_number, SendWqe& wqe) {
+  std::array<std::byte, kLargestSendWqe> bytes;
+  const auto read_block = [&](std::uint32_t block) {
+    const auto destination = std::span(bytes).subspan(std::size_t{block} * kBasicBlock, kBasicBlock);
+    return qp.space->read(address_of_block(qp, wqe.index + block), destination, nic_actor(qp_number));
+  };
+  if (!read_block(0)) return Syndrome::kLocalProtection;
+  const auto control = peek<mlx5_wqe_ctrl_seg>(bytes);
+  decode_control_segment(control, wqe);
+  const std::uint32_t size = size_of_wqe(control);
+  // A slot that was never written, or that still holds the WQE of the last lap, fails here.
+  if (size == 0 || wqe.own_qp != qp_number || wqe.own_index != wqe.index) return Syndrome::kLocalQpOperation;
+  wqe.blocks = static_cast<std::uint8_t>(blocks_for(size));
+  if (!decode_modifier(wqe) || wqe.blocks > qp.send_blocks) return Syndrome::kLocalQpOperation;
   for (std::uint32_t block = 1; block < wqe.blocks; ++block) {
     if (!read_block(block)) return Syndrome::kLocalProtection;
   }
-  Bytes body = Bytes(bytes).subspan(kUnit, size - kUnit);
-  if (!carries(qp.service, wqe.opcode)) return Syndrome::kLocalQpOperation;
-  if (!is_local(wqe.opcode) && !decode_transport(body, qp.service, wqe)) return Syndrome::kLocalQpOperation;
-  return decode_body(body, wqe);
+
+  WqeBytes rest = WqeBytes(bytes).subspan(sizeof control, size - sizeof control);
+  if (!is_supported_by(qp.service, wqe.opcode)) return Syndrome::kLocalQpOperation;
+  if (!is_local(wqe.opcode) && !decode_destination(rest, qp.service, wqe)) return Syndrome::kLocalQpOperation;
+  if (!decode_operation(rest, control, wqe)) return Syndrome::kLocalQpOperation;
+  if (wqe.data.length > kLargestMessage || (is_atomic(wqe.opcode) && wqe.data.length < wqe.atomic_bytes))
+    return Syndrome::kLocalLength;
+  return Syndrome::kNone;
 }
 
 }  // namespace
@@ -242,7 +284,7 @@ void fetch_send(const QpSpec& qp, std::uint32_t qp_number, WqeIndex index, SendW
   wqe.opcode = WqeOpcode::kNop;
   wqe.blocks = 1;
   wqe.data.clear();
-  wqe.error = decode(qp, qp_number, wqe);
+  wqe.error = decode_send_wqe(qp, qp_number, wqe);
 }
 
 bool fetch_scatter_list(const memory::AddressSpace& space, Address entry, std::uint32_t size,
@@ -250,30 +292,26 @@ bool fetch_scatter_list(const memory::AddressSpace& space, Address entry, std::u
   std::array<std::byte, kLargestReceiveWqe> bytes;
   list.clear();
   if (!space.read(entry, std::span(bytes).first(size), actor)) return false;
-  Bytes rest = std::span(bytes).first(size);
-  for (mlx5_wqe_data_seg segment{}; take(rest, segment) && be32toh(segment.lkey) != MLX5_INVALID_LKEY;) {
-    add_pointer(segment, list);
-  }
+  WqeBytes rest = std::span(bytes).first(size);
+  mlx5_wqe_data_seg segment{};
+  while (take_segment(rest, segment) && be32toh(segment.lkey) != MLX5_INVALID_LKEY) add_data_pointer(segment, list);
   return true;
 }
 
 std::uint32_t count_wqes(const QpSpec& qp, WqeIndex first, WqeIndex end) {
   std::uint32_t count = 0;
-  for (mlx5_wqe_ctrl_seg control{}; end - first > 0 && count < qp.send_blocks; ++count) {
-    if (!qp.space->load(qp.send_ring() + std::uint64_t{first.value() & (qp.send_blocks - 1)} * kBasicBlock,
-                        control))
-      break;
-    first = first + std::max(1U, ((be32toh(control.qpn_ds) & 0x3f) + 3) / 4);
+  for (WqeIndex index = first; end - index > 0 && count < qp.send_blocks; ++count) {
+    mlx5_wqe_ctrl_seg control{};
+    if (!qp.space->load(address_of_block(qp, index), control)) break;
+    index = index + std::max(1U, blocks_for(size_of_wqe(control)));
   }
   return count;
 }
 
-std::optional<WqeIndex> read_record(const QpSpec& qp, std::uint32_t qp_number, Record word) {
+std::optional<WqeIndex> read_record(const QpSpec& qp, std::uint32_t qp_number, Record counter) {
   std::uint32_t value = 0;
-  if (!qp.space->load(qp.doorbell_record + static_cast<Address>(word), value,
-                      {memory::Actor::Kind::kNic, qp_number})) {
-    return std::nullopt;
-  }
+  const Address address = qp.doorbell_record + static_cast<Address>(counter);
+  if (!qp.space->load(address, value, nic_actor(qp_number))) return std::nullopt;
   return WqeIndex(be32toh(value));
 }
 

@@ -1,4 +1,5 @@
-// Reads mlx5 work queue entries out of a ring. Nothing in them is trusted.
+// Reads mlx5 work queue entries (WQEs) out of a ring in the program's memory. Nothing in them is trusted. The layouts
+// are those of rdma-core's mlx5dv.h. A send WQE is a series of 16-byte segments, in one or more 64-byte basic blocks.
 #pragma once
 
 #include <cstddef>
@@ -6,18 +7,19 @@
 #include <optional>
 #include <vector>
 
-#include "emu/fabric/packet/atomic.hpp"
+#include "emu/fabric/packet/rdma_headers.hpp"
 #include "emu/nic/commands.hpp"
 #include "emu/nic/memory/memory_keys.hpp"
 #include "emu/nic/queues/completion.hpp"
 
 namespace verbatim::nic {
 
+// One entry of a scatter or gather list.
 struct Segment {
   Address address;
   std::uint32_t length;
   std::uint32_t key;
-  bool is_inline;  // then `address` is an offset into the WQE's inline data
+  bool is_inline = false;  // then `address` is an offset into the list's inline data
 };
 
 struct ScatterList {
@@ -28,52 +30,64 @@ struct ScatterList {
   void clear();
 };
 
+// A decoded send WQE. Fields that its opcode does not use may hold values from an earlier WQE.
 struct SendWqe {
   WqeIndex index;
   WqeOpcode opcode = WqeOpcode::kNop;
-  Syndrome error = Syndrome::kNone;  // if it is malformed
+  Syndrome error = Syndrome::kNone;  // set if the WQE is malformed
   std::uint8_t blocks = 1;
-  // These three as its control segment has them.
+
+  // From the control segment. A valid WQE states its own index and QP number correctly.
   WqeIndex own_index;
   std::uint32_t own_qp = 0;
   std::uint8_t modifier = 0;
   bool signaled = false;
   bool fenced = false;
   bool solicited = false;
-  std::uint32_t immediate = 0;  // in network order
-  std::uint32_t rkey = 0;
-  std::uint32_t xrc_srq = 0;
-  Address remote_address = 0;
+  std::uint32_t immediate = 0;  // in network byte order
+  std::uint32_t invalidate_key = 0;
+
   ScatterList data;
+  // Writes, reads and atomics.
+  Address remote_address = 0;
+  std::uint32_t rkey = 0;
   std::uint8_t atomic_bytes = 8;
-  fabric::AtomicOperands atomic;
-  std::uint32_t awaited_cq = 0;  // a WAIT holds its queue until this CQ has written the entry `awaited_index`
+  fabric::AtomicHeader atomic;
+  // A WAIT holds its queue until this CQ has written this entry.
+  std::uint32_t awaited_cq = 0;
   std::uint32_t awaited_index = 0;
-  Path path;  // these three on UD and DC
-  std::uint32_t remote_qp = 0;
-  std::uint64_t key = 0;
+  // A UMR.
   Binding binding;
+
+  // The destination, on XRC, UD and DC.
+  std::uint32_t xrc_srq = 0;
+  Path path;
+  std::uint32_t remote_qp = 0;
+  std::uint32_t qkey = 0;
+  std::uint64_t dc_key = 0;
 };
 
 struct ReceiveWqe {
   WqeIndex index;
-  bool readable = false;
+  bool is_readable = false;  // false if the ring is no longer mapped
   std::uint32_t pd = 0;
-  std::uint32_t cq = 0;  // these two of an XRC SRQ
+  // Only an XRC SRQ sets these two.
+  std::uint32_t cq = 0;
   std::uint32_t user_index = 0;
   ScatterList data;
 };
 
-// Both reuse the storage of their last argument.
+// These two fill their last argument, so that its storage is reused.
 void fetch_send(const QpSpec& qp, std::uint32_t qp_number, WqeIndex index, SendWqe& wqe);
 [[nodiscard]] bool fetch_scatter_list(const memory::AddressSpace& space, Address entry, std::uint32_t size,
                                       const memory::Actor& actor, ScatterList& list);
 
-// How many WQEs lie between two indexes of a send queue.
+// The number of WQEs between two indexes of a send queue.
 std::uint32_t count_wqes(const QpSpec& qp, WqeIndex first, WqeIndex end);
 
-// The two words of a QP's doorbell record.
+// The two counters of a QP's doorbell record, by their offsets.
 enum class Record : std::uint8_t { kReceive = 0, kSend = 4 };
-std::optional<WqeIndex> read_record(const QpSpec& qp, std::uint32_t qp_number, Record word);
+// Returns nothing if the record is no longer mapped.
+std::optional<WqeIndex> read_record(const QpSpec& qp, std::uint32_t qp_number, Record counter);
 
 }  // namespace verbatim::nic

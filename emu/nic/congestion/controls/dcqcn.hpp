@@ -9,13 +9,13 @@ namespace verbatim::nic {
 
 // The defaults were read from a ConnectX-5.
 struct DcqcnParameters {
-  std::uint8_t enable = 0xff;  // the priorities
+  std::uint8_t enable = fabric::kAllPriorities;  // a set of priorities
   Time min_time_between_cnps = 4us;
   std::uint32_t cnp_dscp = 48;
   std::uint32_t cnp_802p_prio = 6;
 
   Time rate_reduce_monitor_period = 4us;  // at most one cut in this time
-  bool cut_at_period_end = false;         // not in sysfs: HPCC's model cuts then, and not as the CNP comes
+  bool cut_at_period_end = false;         // as HPCC's model does, instead of at once; not in sysfs
   std::optional<Rate> rate_to_set_on_first_cnp{};
   std::uint32_t rpg_gd = 11;           // a cut takes alpha / 2^gd of the rate, with alpha out of 1024
   std::uint32_t rpg_min_dec_fac = 50;  // and leaves at least this percentage
@@ -28,12 +28,13 @@ struct DcqcnParameters {
   std::uint32_t rpg_threshold = 1;               // steps of fast recovery
   Rate rpg_ai_rate = Rate::mbps(5);
   Rate rpg_hai_rate = Rate::mbps(50);
-  std::optional<Rate> rpg_max_rate{};  // the most that a limited QP gets; on reaching it, the QP is released
+  std::optional<Rate> rpg_max_rate{};  // a limited QP that reaches this is no longer limited
 
   std::uint32_t initial_alpha_value = 1023;
   std::uint32_t dce_tcp_g = 1019;  // the weight of the old alpha, out of 1024
   Time dce_tcp_rtt = 1us;          // between updates of alpha
 
+  // The settings of the DCQCN paper.
   static DcqcnParameters paper();
   // The Mellanox-like settings of HPCC's ns-3 model at 100 Gb/s.
   static DcqcnParameters hpcc();

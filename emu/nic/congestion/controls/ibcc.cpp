@@ -1,10 +1,9 @@
-// InfiniBand's congestion control (annex A10 of its specification). A packet with FECN set is answered by one
-// with BECN. Each of those moves the QP further into a table of delays between packets, and a timer moves it
-// back.
+// InfiniBand's congestion control (annex A10 of its specification). The receiver answers a packet that has FECN set
+// with one that has BECN set. Each BECN raises the QP's index (CCTI) into the congestion control table (CCT), which
+// holds delays between packets. A timer lowers the index again.
 //
-// The increase and the limit are those of Gran et al., "First experiences with congestion control in
-// InfiniBand hardware" (2010), and so is a table that grows with the square. Its scale and the timer are
-// estimates.
+// The increase, the limit and a table that grows with the square of the index come from Gran et al., "First
+// experiences with congestion control in InfiniBand hardware" (2010). The table's scale and the timer are estimates.
 #include <algorithm>
 
 #include "emu/nic/congestion/congestion_control.hpp"
@@ -12,7 +11,7 @@
 namespace verbatim::nic {
 namespace {
 
-struct Settings {
+struct IbccSettings {
   Time ccti_timer = 10us;
   std::uint32_t ccti_increase = 1;
   std::uint32_t ccti_limit = 127;
@@ -20,54 +19,55 @@ struct Settings {
   std::uint32_t cct_half_rate = 8;  // the index whose delay is one packet's time
 };
 
-class Throttle final : public RateLimiter {
+class IbccLimiter final : public RateLimiter {
  public:
-  Throttle(const Settings& settings, Rate line_rate) : settings_(settings), line_rate_(line_rate) {}
+  IbccLimiter(const IbccSettings& settings, Rate line_rate) : settings_(settings), line_rate_(line_rate) {}
 
   Time ready_at(Time now) override {
-    run_timer(now);
-    const std::int64_t half = settings_.cct_half_rate;
-    const Time paced = last_sent_ + last_length_ + last_length_ * index_ * index_ / (half * half);
-    return paced <= now ? now : std::min(paced, next_tick_);
+    run_expired_timers(now);
+    const std::int64_t half_rate_index = settings_.cct_half_rate;
+    const Time delay = last_packet_time_ * index_ * index_ / (half_rate_index * half_rate_index);
+    const Time next_packet_at = last_sent_at_ + last_packet_time_ + delay;
+    return next_packet_at <= now ? now : std::min(next_packet_at, next_tick_);
   }
   void sent(Time now, std::uint32_t wire_bytes) override {
-    last_sent_ = now;
-    last_length_ = line_rate_.time_for(wire_bytes);
+    last_sent_at_ = now;
+    last_packet_time_ = line_rate_.time_for(wire_bytes);
   }
   void notified(Time now) override {
-    run_timer(now);
+    run_expired_timers(now);
     index_ = std::min<std::int64_t>(index_ + settings_.ccti_increase, settings_.ccti_limit);
   }
 
  private:
-  void run_timer(Time now) {
+  void run_expired_timers(Time now) {
     const std::int64_t ticks = now < next_tick_ ? 0 : (now - next_tick_) / settings_.ccti_timer + 1;
     index_ = std::max<std::int64_t>(index_ - ticks, settings_.ccti_min);
     next_tick_ += ticks * settings_.ccti_timer;
   }
 
-  const Settings& settings_;
+  const IbccSettings& settings_;
   Rate line_rate_;
   std::int64_t index_ = 0;
   Time next_tick_{};
-  Time last_sent_{};
-  Time last_length_{};
+  Time last_sent_at_{};
+  Time last_packet_time_{};
 };
 
 class Ibcc final : public CongestionControl {
  public:
-  explicit Ibcc(const Settings& settings) : settings_(settings) {}
+  explicit Ibcc(const IbccSettings& settings) : settings_(settings) {}
   Time cnp_interval() const override { return {}; }
   std::unique_ptr<RateLimiter> make_limiter(Rate line_rate) const override {
-    return std::make_unique<Throttle>(settings_, line_rate);
+    return std::make_unique<IbccLimiter>(settings_, line_rate);
   }
 
  private:
-  Settings settings_;
+  IbccSettings settings_;
 };
 
-std::shared_ptr<const CongestionControl> make(sim::Parameters& parameters) {
-  Settings settings;
+std::shared_ptr<const CongestionControl> make_ibcc(sim::Parameters& parameters) {
+  IbccSettings settings;
   parameters.time("ccti_timer", settings.ccti_timer, 1us);
   parameters.integer("ccti_increase", settings.ccti_increase, 0, 255);
   parameters.integer("ccti_limit", settings.ccti_limit, 0, 1023);
@@ -78,6 +78,6 @@ std::shared_ptr<const CongestionControl> make(sim::Parameters& parameters) {
 
 }  // namespace
 
-CongestionControlKind ibcc_kind() { return {"ibcc", fabric::LinkLayer::kInfiniBand, make}; }
+CongestionControlKind ibcc_kind() { return {.name = "ibcc", .link_layer = fabric::LinkLayer::kInfiniBand, .make = make_ibcc}; }
 
 }  // namespace verbatim::nic
