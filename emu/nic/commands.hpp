@@ -5,6 +5,8 @@
 #include <cstdint>
 #include <stdexcept>
 
+#include "emu/fabric/packet/opcode.hpp"
+#include "emu/fabric/packet/psn.hpp"
 #include "emu/memory/address_space.hpp"
 #include "emu/nic/events.hpp"
 #include "emu/nic/port/address.hpp"

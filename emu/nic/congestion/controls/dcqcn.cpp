@@ -103,7 +103,8 @@ class ReactionPoint final : public RateLimiter {
     }
   }
 
-  // Fast recovery until one counter passes the threshold, additive increase until both have, then is_hyper.
+  // Fast recovery leaves the target alone, and lasts until one of the two step counters passes the threshold. Additive
+  // increase lasts until both have passed it. Hyper increase follows.
   void increase(std::uint32_t& steps) {
     ++steps;
     const std::uint32_t threshold = parameters_.rpg_threshold;
