@@ -59,7 +59,7 @@ void DataRules::executing(const nic::QueuePair& qp, const fabric::Packet& reques
       sender != nullptr ? sender->message(nic::WqeIndex(request.work.wqe)) : nullptr;
   Process* target = ledger_.find(*qp.spec().space);
   if (!message || target == nullptr) return;
-  const fabric::OpcodeTraits& kind = traits(request.opcode);
+  const fabric::OpcodeTraits& kind = traits(request.rdma().opcode);
   sender->peer_rank = target->rank;
   if (sender->qp != nullptr && sender->qp->route().reorderable) message->placement = Placement::kLoad;
   for (const std::uint32_t cq : sender->awaited_cqs)
@@ -85,8 +85,8 @@ void DataRules::executing(const nic::QueuePair& qp, const fabric::Packet& reques
     }
   } else {
     const bool writes = kind.operation == Operation::kWrite;
-    const std::uint32_t size = writes ? request.payload_bytes : request.dma_length;
-    const auto place = resolve(qp, request.rkey, request.virtual_address, size, nic::kLocalRead);
+    const std::uint32_t size = writes ? request.payload_bytes : request.rdma().remote.length;
+    const auto place = resolve(qp, request.rdma().remote.rkey, request.rdma().remote.address, size, nic::kLocalRead);
     if (place && !writes) answer(*sender, *target, *place, size);
     if (place && kind.operation != Operation::kRead) {
       note_placement(qp, request, *target, *message);

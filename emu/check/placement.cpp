@@ -32,8 +32,8 @@ Placement needed_by(const gpu::Instruction& load) {
 void DataRules::note_placement(const nic::QueuePair& qp, const fabric::Packet& request, Process& target,
                                Message& message) {
   Queue& queue = *message.queue;
-  const fabric::OpcodeTraits& kind = traits(request.opcode);
-  if (qp.nic().keys().find(request.rkey)->relaxed) {
+  const fabric::OpcodeTraits& kind = traits(request.rdma().opcode);
+  if (qp.nic().keys().find(request.rdma().remote.rkey)->relaxed) {
     message.placement = std::max(message.placement, Placement::kLine);
     if (!kind.immediate && message.length <= kFlagBytes) {
       // NVSHMEM registers its heap this way by default. Its users cannot mend that in their code, so its

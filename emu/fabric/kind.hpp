@@ -50,7 +50,7 @@ struct Kind {
   // packets are NVLink's, with a fixed MTU.
   bool connects_gpus = false;
   std::uint32_t max_endpoints = UINT32_MAX;
-  std::string_view endpoint_limit_reason{};  // completes "at most N, because ..."
+  std::string_view endpoint_limit_phrase{};  // for the error message, in which "at most N" follows it
 
   // Links and switches. These decide which keys of a scenario apply.
   bool uses_credits = false;  // on the links to hosts; otherwise those have PFC, and switches mark with ECN

@@ -16,7 +16,7 @@ constexpr std::size_t kLargestBacklog = 16 << 20;  // for a guest that has stopp
 
 }  // namespace
 
-GuestLink::GuestLink(std::string path, machine::Outlet& outlet) : path_(std::move(path)), outlet_(outlet) {
+GuestLink::GuestLink(std::string path, machine::ExternalHost& outlet) : path_(std::move(path)), outlet_(outlet) {
   outlet.emit = [this](const nic::Frame& frame) {
     if (socket_.get() < 0 || outbound_.size() > kLargestBacklog) return;
     const auto length = std::bit_cast<Length>(htobe32(static_cast<std::uint32_t>(frame.size())));

@@ -7,14 +7,14 @@
 #include <string>
 #include <vector>
 
-#include "emu/machine/outlet.hpp"
+#include "emu/machine/external_host.hpp"
 #include "emu/sim/descriptor.hpp"
 
 namespace verbatim::supervisor {
 
 class GuestLink {
  public:
-  GuestLink(std::string path, machine::Outlet& outlet);
+  GuestLink(std::string path, machine::ExternalHost& outlet);
   GuestLink(const GuestLink&) = delete;
   GuestLink& operator=(const GuestLink&) = delete;
 
@@ -29,7 +29,7 @@ class GuestLink {
   void connect();
 
   std::string path_;
-  machine::Outlet& outlet_;
+  machine::ExternalHost& outlet_;
   Descriptor socket_;
   bool has_connected_ = false;
   std::chrono::steady_clock::time_point next_try_;

@@ -65,7 +65,7 @@ Supervisor::Supervisor(machine::Cluster& cluster, Limits& limits, Observer& obse
     for (const std::filesystem::path& file : Installation().files()) journal().note_file(file);
   }
   if (stand_ins.clocks) environment_.driver.epoch = simulated_.emplace(directory()).epoch();
-  for (auto& [path, outlet] : cluster.outlets()) guests_.emplace_back(path, outlet);
+  for (auto& [path, outlet] : cluster.external_hosts()) guests_.emplace_back(path, outlet);
   if (!guests_.empty()) come_loose("a machine outside the simulator is attached");
   if (!stand_ins.gpus) come_loose("kernels run on a real GPU");
   has_unseen_actors_ = loose();

@@ -172,7 +172,7 @@ std::string to_html(const Report& report) {
     body += element("h2", "Expectations") + html::table(expectation_rows(result), "<><");
   if (!result.notes.empty()) body += element("h2", "Notes") + html::list(result.notes);
   body += "<div class=\"charts\">\n" +
-          Timelines(scenario.cluster.topology, view).charts(scenario.cluster.switches.uses_credits()) +
+          Timelines(scenario.cluster.topology, view).charts(scenario.cluster.switches.kind->uses_credits) +
           distributions(result) + traffic_matrix(scenario, result) + topology_map(scenario, view) +
           "</div>\n";
   body += element("h2", "Figures") + html::details("Metrics", metrics_table(result));

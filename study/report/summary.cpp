@@ -148,7 +148,7 @@ std::string describe_run(const Report& report) {
       report.result.hardware
           ? describe_hardware(*report.result.hardware)
           : fmt::format("{} hosts on {}, seed {}", report.scenario.cluster.hosts(),
-                        info(report.scenario.cluster.switches.kind).title, report.scenario.seed);
+                        report.scenario.cluster.switches.kind->title, report.scenario.seed);
   for (const WorkloadResult& workload : report.result.workloads) {
     text += workload.run_on == "command" ? fmt::format("; {} is a command", workload.name)
                                          : fmt::format("; {} on {}", workload.name, workload.run_on);

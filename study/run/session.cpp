@@ -47,7 +47,7 @@ Session::Session(const Scenario& scenario, const RunOptions& options, bool whole
       options_(options),
       limits_(options.timeout),
       cluster_(scenario.cluster, scenario.seed,
-               whole ? fabric::Division{} : divide(scenario, options, notes_), options.threads),
+               whole ? fabric::Partitioning{} : divide(scenario, options, notes_), options.threads),
       faults_(cluster_, scenario.faults, [this] { monitor_.look_for_stalls(); }),
       monitor_(cluster_, scenario.cluster.topology, faults_),
       stand_ins_{options.simulate_clocks, !options.real_gpu} {
@@ -98,7 +98,7 @@ supervisor::Supervisor& Session::supervisor() {
   // The recorder needs the checker's knowledge, even where its findings are not wanted.
   if ((scenario_.checker && stand_ins_.gpus) || options_.records) {
     checker_ =
-        std::make_unique<check::Checker>(cluster_.scheduler(), cluster_.nics(), !cluster_.outlets().empty());
+        std::make_unique<check::Checker>(cluster_.scheduler(), cluster_.nics(), !cluster_.external_hosts().empty());
     monitor_.set_ledger(&checker_->ledger());
     if (options_.records) recorder_ = std::make_unique<Recorder>(cluster_, checker_->ledger());
     observe();
@@ -245,7 +245,7 @@ Result Session::finish(Result result, const std::vector<FlowGroup>& groups) {
                                                       ": the traffic ended before this fault began, so it "
                                                       "tested nothing. Make it earlier, or send more"});
   }
-  for (const auto& [path, outlet] : cluster_.outlets()) {
+  for (const auto& [path, outlet] : cluster_.external_hosts()) {
     if (supervisor_ &&
         std::ranges::any_of(supervisor_->guests(), [&, &wanted = path](const supervisor::GuestLink& guest) {
           return guest.path() == wanted && guest.has_connected();

@@ -40,7 +40,7 @@ void post(Caller& caller) {
 void run(Input choices, std::size_t prepared) {
   machine::ClusterSpec spec{fabric::back_to_back({Rate::gbps(100), 1us})};
   if (choices.flip()) {
-    spec.switches.kind = fabric::Kind::kInfiniBand;
+    spec.switches.kind = &fabric::kind_named("infiniband");
     spec.nic.link_layer = fabric::LinkLayer::kInfiniBand;
   }
   machine::Cluster cluster(spec, 1);

@@ -55,7 +55,7 @@ nic::Frame arp_frame(Input& input) {
   return frame;
 }
 
-void send(machine::Outlet& outlet, const nic::Frame& frame) {
+void send(machine::ExternalHost& outlet, const nic::Frame& frame) {
   // A copy has no spare capacity, in which ASan would miss a read.
   outlet.inject(nic::Frame(frame));
   fabric::PacketPool& pool = outlet.packets();
@@ -78,7 +78,7 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
   spec.nic.selective_repeat = input.flip();
   spec.nic.out_of_order = input.flip();
   machine::Cluster cluster(spec, 1);
-  machine::Outlet& outlet = cluster.outlets().front().second;
+  machine::ExternalHost& outlet = cluster.external_hosts().front().second;
   const fabric::Service service = input.pick({kRc, kUc, kUd});
   Peer peer(input, cluster.nic(1), service);
   peer.connect(input, {.host = 0, .qp = 17});

@@ -14,7 +14,7 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
   spec.nic.selective_repeat = input.flip();
   spec.nic.out_of_order = input.flip();
   if (input.flip()) {
-    spec.switches.kind = fabric::Kind::kInfiniBand;
+    spec.switches.kind = &fabric::kind_named("infiniband");
     spec.nic.link_layer = fabric::LinkLayer::kInfiniBand;
   }
   machine::Cluster cluster(spec, input.take());

@@ -78,7 +78,7 @@ TEST(Threads, ThatCannotBeUsedAreNoted) {
 
 TEST(Division, KeepsPodsWholeAndLoadsEven) {
   const fabric::Topology tree = fabric::fat_tree(8, {Rate::gbps(100), 1us});
-  const fabric::Division division = divide(tree, 4);
+  const fabric::Partitioning division = divide(tree, 4);
   ASSERT_EQ(division.count, 4U);
   EXPECT_EQ(division.lookahead, 1us);
   for (std::uint32_t index = 0; index < 4; ++index)

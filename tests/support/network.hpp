@@ -12,7 +12,7 @@ inline constexpr std::uint32_t kFrame = kWire - kPreambleAndGap;
 
 // Sends as fast as it may, and counts what it gets.
 struct Blaster final : Node {
-  Blaster(Medium& medium, NodeId id) : Node(medium, id, 0ns) {}
+  Blaster(Context& context, NodeId id) : Node(context, id, 0ns) {}
   void send(HostId to, std::uint8_t priority, int count) {
     destinations.at(priority) = to;
     left.at(priority) = count;

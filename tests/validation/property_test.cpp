@@ -30,7 +30,7 @@ class Auditor final : public Observer {
     const bool never_left =
         is_host(port) && port.node().id() == packet.route.source && reason == DropReason::kLinkDown;
     if (!never_left) lost += packet.payload_bytes;
-    const bool lossless = spec_.uses_credits() || (spec_.lossless() >> packet.route.priority & 1U) != 0;
+    const bool lossless = spec_.kind->uses_credits || (spec_.lossless() >> packet.route.priority & 1U) != 0;
     EXPECT_FALSE(lossless && testbed_.scenario.faults.empty()) << "a lossless class lost a packet";
   }
 
@@ -40,10 +40,10 @@ class Auditor final : public Observer {
     for (const auto& node : testbed_.cluster.fabric().switches()) {
       std::map<std::pair<std::uint32_t, unsigned>, std::uint64_t> buffers;
       node->for_each_waiting([&](const Port& egress, Time /*since*/, const Packet& packet) {
-        if (packet.is_cell) return;
+        if (packet.is_cell()) return;
         payload += packet.payload_bytes;
-        const std::uint32_t owner = spec_.uses_credits() ? packet.ingress_port : egress.index();
-        buffers[spec_.kind == Kind::kRoce ? std::pair(0U, 0U)
+        const std::uint32_t owner = spec_.kind->uses_credits ? packet.ingress_port : egress.index();
+        buffers[spec_.kind->has_shared_buffer ? std::pair(0U, 0U)
                                           : std::pair(owner, unsigned{packet.route.priority})] +=
             packet.frame_bytes();
       });
@@ -60,8 +60,8 @@ class Auditor final : public Observer {
  private:
   bool is_host(const Port& port) const { return port.node().id() < testbed_.cluster.nics(); }
   std::uint64_t buffer_size() const {
-    if (spec_.uses_credits()) return std::uint64_t{spec_.credits} * 64;
-    return spec_.kind == Kind::kRoce
+    if (spec_.kind->uses_credits) return std::uint64_t{spec_.credits} * 64;
+    return spec_.kind->has_shared_buffer
                ? spec_.buffer
                : spec_.voq.egress_buffer.value_or(spec_.voq.on_chip + spec_.voq.deep_memory);
   }
@@ -90,7 +90,7 @@ void audit(const std::string& text) {
   EXPECT_TRUE(hidden ? accounted <= auditor.injected : accounted == auditor.injected)
       << auditor.injected << " bytes went in, and " << accounted << " are accounted for";
   const SwitchSpec& spec = testbed.scenario.cluster.switches;
-  if (spec.kind == Kind::kVoq) {
+  if (spec.kind->has_voqs) {
     EXPECT_LE(testbed.cluster.fabric().counters().queue_peak_bytes, spec.voq.on_chip + spec.voq.deep_memory);
   }
 }

@@ -88,7 +88,7 @@ TEST(Validation, EcmpCollidesAsBallsInBins) {
 
 // Sends packets to host 0 with exponential gaps, and adds up the age of those that it gets.
 struct Poisson final : Node {
-  Poisson(Medium& medium, NodeId id) : Node(medium, id, 0ns) {}
+  Poisson(Context& context, NodeId id) : Node(context, id, 0ns) {}
   void generate(std::uint64_t left) {
     Packet* packet = packets().acquire();
     packet->route = {id(), 0};

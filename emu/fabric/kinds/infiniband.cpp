@@ -10,8 +10,8 @@ Kind infiniband_kind() {
       .title = "InfiniBand",
       .make_switch_factory = make_simple_factory<CreditSwitch>,
       .link_layer = LinkLayer::kInfiniBand,
-      .max_endpoints = 0xbfff,
-      .endpoint_limit_reason = "an InfiniBand subnet has no more unicast LIDs",
+      .max_endpoints = 0xbfff,  // the last unicast LID
+      .endpoint_limit_phrase = "an InfiniBand subnet has LIDs for",
       .uses_credits = true,
       .default_switch_latency = 130ns,  // as claimed for a QM8790
       .congestion_control = "ibcc",

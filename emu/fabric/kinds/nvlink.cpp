@@ -27,7 +27,7 @@ Kind nvlink_kind() {
       .link_layer = LinkLayer::kInfiniBand,
       .connects_gpus = true,
       .max_endpoints = 256,
-      .endpoint_limit_reason = "an NVLink domain has no more GPUs",
+      .endpoint_limit_phrase = "an NVLink domain has",
       .uses_credits = true,
       .credits_for_link = nvlink_credits,
       // An H100 has 18 links of 200 Gb/s. They count as one link, because a GPU spreads its traffic over all.

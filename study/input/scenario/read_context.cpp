@@ -78,7 +78,7 @@ void ReadContext::note_unused(const Field& map, const Words& keys, const std::st
 }
 
 void ReadContext::note_unused_by_fabric(const Field& map, const Words& keys) {
-  note_unused(map, keys, fmt::format("the fabric is {}", info(scenario.cluster.switches.kind).key));
+  note_unused(map, keys, fmt::format("the fabric is {}", scenario.cluster.switches.kind->name));
 }
 
 std::string_view ReadContext::read_kind(const Field& map, const KeysByKind& keys_by_kind,

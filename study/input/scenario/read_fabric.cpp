@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <bit>
 
-#include "emu/nic/port/address.hpp"
+#include "emu/nic/commands.hpp"
 #include "study/input/document/parameters.hpp"
 #include "study/input/scenario/sections.hpp"
 
@@ -14,30 +14,25 @@ namespace {
 
 using fabric::Kind;
 
-Kind read_fabric_kind(const Field& field) {
+const Kind& read_fabric_kind(const Field& field) {
   Words names;
-  for (const fabric::KindInfo& kind : fabric::kKinds) names.push_back(kind.key);
-  return field.as_enum<Kind>(names);
+  for (const Kind& kind : fabric::kinds()) names.push_back(kind.name);
+  return fabric::kinds()[field.as_enum<std::size_t>(names)];
 }
 
 void check_fabric_size(const Field& topology, const machine::ClusterSpec& cluster) {
-  constexpr std::uint32_t kMaxNvlinkGpus = 256;
-  if (cluster.switches.kind == Kind::kInfiniBand && cluster.topology.hosts >= nic::kFirstMulticastLid) {
-    topology.fail(fmt::format("an InfiniBand subnet has LIDs for {} NICs. Use fewer NICs",
-                              nic::kFirstMulticastLid - 1));
-  }
-  if (cluster.switches.kind == Kind::kNvlink && cluster.ranks() > kMaxNvlinkGpus) {
-    topology.fail(
-        fmt::format("the topology has {} GPUs, but an NVLink domain has at most {}. Use fewer GPUs, or "
-                    "another fabric.kind",
-                    cluster.ranks(), kMaxNvlinkGpus));
-  }
+  const Kind& kind = *cluster.switches.kind;
+  if (cluster.topology.hosts <= kind.max_endpoints) return;
+  topology.fail(fmt::format("the topology has {0} {1}, but {2} at most {3}. Use fewer {1}, or another fabric.kind",
+                            cluster.topology.hosts, kind.connects_gpus ? "GPUs" : "NICs", kind.endpoint_limit_phrase,
+                            kind.max_endpoints));
 }
 
 // Each routing policy reads its own keys, so a new policy needs no change here.
 void read_routing(ReadContext& context, const Field& fabric) {
   fabric::SwitchSpec& spec = context.scenario.cluster.switches;
-  if (spec.kind == Kind::kVoq) {
+  const std::string_view default_policy = spec.kind->default_routing;
+  if (default_policy.empty()) {
     context.note_unused_by_fabric(fabric, {"routing"});
     return;
   }
@@ -45,9 +40,8 @@ void read_routing(ReadContext& context, const Field& fabric) {
   KeysByKind keys_by_policy;
   for (const fabric::RoutingKind& policy : policies) {
     keys_by_policy[policy.name] =
-        keys_read_by([&](sim::Parameters& parameters) { policy.make(parameters, spec.kind); });
+        keys_read_by([&](sim::Parameters& parameters) { policy.make(parameters, *spec.kind); });
   }
-  const std::string_view default_policy = spec.kind == Kind::kNvlink ? "spray" : "ecmp";
   const Field routing = fabric.get("routing", default_policy);
   if (is_boolean(routing.node().text))
     routing.fail("routing cannot be turned on or off. Name a policy, such as ecmp");
@@ -55,7 +49,7 @@ void read_routing(ReadContext& context, const Field& fabric) {
   const std::string_view name = context.read_kind(routing, keys_by_policy, default_policy, "the routing");
   const auto policy = std::ranges::find(policies, name, &fabric::RoutingKind::name);
   FieldParameters parameters(routing);
-  spec.routing = policy->make(parameters, spec.kind);
+  spec.routing = policy->make(parameters, *spec.kind);
 }
 
 // Reads a map such as {26: 3, 48: 6}, whose keys are indexes into `table`. Other entries of `table` are kept.
@@ -76,7 +70,7 @@ void read_qos(ReadContext& context, const Field& fabric) {
   const Field qos = fabric.section("qos", {"dscp", "service_levels", "strict", "weights"});
   machine::ClusterSpec& cluster = context.scenario.cluster;
   fabric::Arbitration& arbitration = cluster.switches.arbitration;
-  if (cluster.switches.uses_credits()) {
+  if (cluster.switches.kind->uses_credits) {
     context.note_unused_by_fabric(qos, {"dscp"});
     arbitration.strict = 0;  // By default, no virtual lane has strict priority.
   } else {
@@ -125,9 +119,8 @@ Inventory read_inventory(const Field& fabric, const fabric::Topology& topology) 
 }  // namespace
 
 std::uint32_t read_mtu(const Field& field) {
-  constexpr std::uint64_t kMinMtu = 256;
   const std::uint64_t mtu = field.as_size();
-  if (mtu < kMinMtu || mtu > fabric::kLargestMtu || !std::has_single_bit(mtu))
+  if (mtu < nic::kMinMtu || mtu > fabric::kLargestMtu || !std::has_single_bit(mtu))
     field.fail(fmt::format("{} is not an RDMA MTU. Use 256, 512, 1024, 2048 or 4096", field.text()));
   return static_cast<std::uint32_t>(mtu);
 }
@@ -136,9 +129,9 @@ void read_fabric(ReadContext& context, const Field& fabric) {
   fabric.check_keys({"kind", "topology", "link", "uplink", "mtu", "routing", "reroute_delay", "switch", "qos",
                      "pfc", "ecn", "credits", "fecn", "voq", "reduction", "cost", "power"});
   machine::ClusterSpec& cluster = context.scenario.cluster;
-  cluster.switches.kind = read_fabric_kind(fabric.get("kind", "roce"));
-  if (cluster.switches.uses_credits()) cluster.nic.link_layer = fabric::LinkLayer::kInfiniBand;
-  cluster.nic.on_nvlink = cluster.switches.kind == Kind::kNvlink;
+  cluster.switches.kind = &read_fabric_kind(fabric.get("kind", "roce"));
+  cluster.nic.link_layer = cluster.switches.kind->link_layer;
+  cluster.nic.on_nvlink = cluster.switches.kind->connects_gpus;
   // On an NVLink fabric, each GPU's own NVLink port is modelled as a NIC.
   if (cluster.nic.on_nvlink) cluster.host.nics = cluster.host.gpus;
 

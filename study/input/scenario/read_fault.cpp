@@ -106,7 +106,7 @@ void read_impairment(const Topology& topology, const Field& field, Fault& fault)
 void read_static_route(const machine::ClusterSpec& cluster, const Field& route, Fault& fault) {
   const Topology& topology = cluster.topology;
   route.check_keys({"switch", "to", "via"});
-  if (cluster.switches.kind == fabric::Kind::kVoq)
+  if (cluster.switches.kind->has_voqs)
     route.fail("a scheduled fabric sprays its cells over all links, and has no routes. Remove this fault");
   fault.kind = Fault::Kind::kStaticRoute;
   const Field switch_name = route.require("switch", "leaf0");

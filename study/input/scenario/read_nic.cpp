@@ -9,8 +9,6 @@
 namespace verbatim::study {
 namespace {
 
-using fabric::Kind;
-
 void note_if_pcie_limits_link(Scenario& scenario) {
   const fabric::Topology& topology = scenario.cluster.topology;
   const nic::Profile& profile = scenario.cluster.nic.profile;
@@ -78,7 +76,9 @@ std::string_view infer_kind_from_keys(const Field& map, const KeysByKind& keys_b
 // Each algorithm reads its own keys, so a new algorithm needs no change here.
 void read_congestion_control(ReadContext& context, const Field& section) {
   machine::ClusterSpec& cluster = context.scenario.cluster;
-  if (cluster.nic.on_nvlink) {
+  const fabric::Kind& fabric_kind = *cluster.switches.kind;
+  const std::string_view standard_name = fabric_kind.congestion_control;
+  if (standard_name.empty()) {
     context.note_unused_by_fabric(section, {"congestion_control"});
     return;
   }
@@ -87,10 +87,8 @@ void read_congestion_control(ReadContext& context, const Field& section) {
   for (const nic::CongestionControlKind& algorithm : algorithms)
     keys_by_algorithm[algorithm.name] = keys_read_by(algorithm.make);
 
-  const Kind fabric_kind = cluster.switches.kind;
-  const Field field = section.get("congestion_control", fabric_kind == Kind::kRoce ? "dcqcn" : "none");
+  const Field field = section.get("congestion_control", fabric_kind.is_congestion_control_on_by_default ? standard_name : "none");
   // `true` selects the fabric's standard algorithm.
-  const std::string_view standard_name = fabric_kind == Kind::kInfiniBand ? "ibcc" : "dcqcn";
   if (is_boolean(field.node().text)) field.node().text = field.as_boolean() ? standard_name : "none";
   expand_shorthand(field.node());
   const std::string_view default_name = infer_kind_from_keys(field, keys_by_algorithm, standard_name);

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "emu/fabric/link/credits.hpp"
 #include "study/input/document/parameters.hpp"
 #include "study/input/scenario/sections.hpp"
 
@@ -44,7 +45,7 @@ std::optional<fabric::PfcSpec> read_pfc(ReadContext& context, const Field& field
   parameters.size_or_auto("headroom", pfc.headroom);
   pfc.quanta =
       field.get("quanta", std::to_string(pfc.quanta)).as_integer<std::uint16_t>(kMinQuanta, UINT16_MAX);
-  if (context.scenario.cluster.switches.kind == Kind::kVoq) {
+  if (context.scenario.cluster.switches.kind->has_voqs) {
     context.note_unused_by_fabric(field, {"alpha", "resume_offset", "watchdog"});
     return pfc;
   }
@@ -143,12 +144,11 @@ void read_voq(const Field& fabric, machine::ClusterSpec& cluster) {
 }
 
 // NVLink's buffers cannot be configured. They are sized for the link with the most bytes in flight.
-std::uint32_t derive_nvlink_credits(const machine::ClusterSpec& cluster) {
+std::uint32_t credits_for_longest_link(const machine::ClusterSpec& cluster) {
+  const fabric::SwitchSpec& spec = cluster.switches;
   std::uint32_t credits = 0;
-  for (const fabric::Topology::Link& link : cluster.topology.links) {
-    const Time round_trip = 2 * link.spec.delay + cluster.switches.latency;
-    credits = std::max(credits, fabric::nvlink_credits(link.spec.rate.bytes_in(round_trip)));
-  }
+  for (const fabric::Topology::Link& link : cluster.topology.links)
+    credits = std::max(credits, spec.kind->credits_for_link(link.spec, spec.latency));
   return credits;
 }
 
@@ -180,8 +180,8 @@ void read_credit_flow_control(ReadContext& context, const Field& fabric) {
   context.note_unused_by_fabric(fabric, {"pfc", "ecn"});
   spec.pfc.reset();
   spec.ecn.reset();
-  if (spec.kind == Kind::kNvlink) {
-    spec.credits = derive_nvlink_credits(context.scenario.cluster);
+  if (spec.kind->credits_for_link != nullptr) {
+    spec.credits = credits_for_longest_link(context.scenario.cluster);
   } else {
     spec.credits = read_infiniband_credits(fabric);
     spec.fecn = read_fecn(fabric);
@@ -195,7 +195,7 @@ void read_ethernet_flow_control(ReadContext& context, const Field& fabric, const
   spec.pfc = read_pfc(context, fabric.get("pfc", "true"));
   spec.ecn = read_ecn(fabric.get("ecn", "true"));
   cluster.nic.lossless = spec.lossless();
-  if (spec.kind == Kind::kVoq) {
+  if (spec.kind->has_voqs) {
     read_voq(fabric, cluster);
   } else {
     read_shared_buffer(switch_section, cluster);
@@ -203,36 +203,32 @@ void read_ethernet_flow_control(ReadContext& context, const Field& fabric, const
 }
 
 // Returns how many packets a switch can be reducing at once, or nothing if the switches do not reduce.
-std::optional<std::uint32_t> read_reduction_slots(const Field& fabric, Kind kind) {
+std::optional<std::uint32_t> read_reduction_slots(const Field& fabric, const Kind& kind) {
   constexpr std::uint32_t kMaxSlots = 1 << 20;
-  const Field reduction = fabric.get("reduction", kind == Kind::kNvlink ? "true" : "false");
+  const Field reduction = fabric.get("reduction", kind.is_reduction_on_by_default ? "true" : "false");
   if (!reduction.expand_if_enabled({"slots"})) return std::nullopt;
-  // Both defaults are estimates of the packets in one round trip. NVLink's packets are smaller, so it needs
-  // more.
-  return reduction.get("slots", kind == Kind::kNvlink ? "8192" : "1024").as_integer(1, kMaxSlots);
+  return reduction.get("slots", std::to_string(kind.default_reduction_slots)).as_integer(1, kMaxSlots);
 }
 
 }  // namespace
 
 void read_switches(ReadContext& context, const Field& fabric) {
-  // Switches with credits forward cut-through. Their default is the latency that is claimed for NVIDIA's
-  // QM8790.
-  constexpr Time kCutThroughLatency = 130ns;
   fabric::SwitchSpec& spec = context.scenario.cluster.switches;
+  const Kind& kind = *spec.kind;
   const Field switch_section = fabric.section("switch", {"latency", "buffer", "lossy_alpha"});
-  const Time default_latency = spec.uses_credits() ? kCutThroughLatency : spec.latency;
-  spec.latency = switch_section.get("latency", exact(default_latency)).as_time();
+  spec.latency = switch_section.get("latency", exact(kind.default_switch_latency)).as_time();
 
-  if (spec.kind != Kind::kRoce) context.note_unused_by_fabric(switch_section, {"buffer", "lossy_alpha"});
-  if (spec.kind != Kind::kInfiniBand) context.note_unused_by_fabric(fabric, {"credits", "fecn"});
-  if (spec.kind == Kind::kVoq) {
+  const bool has_configurable_credits = kind.uses_credits && kind.credits_for_link == nullptr;
+  if (!kind.has_shared_buffer) context.note_unused_by_fabric(switch_section, {"buffer", "lossy_alpha"});
+  if (!has_configurable_credits) context.note_unused_by_fabric(fabric, {"credits", "fecn"});
+  if (!kind.has_voqs) context.note_unused_by_fabric(fabric, {"voq"});
+  if (kind.default_reduction_slots == 0) {
     context.note_unused_by_fabric(fabric, {"reduction"});
   } else {
-    context.note_unused_by_fabric(fabric, {"voq"});
-    spec.reduction_slots = read_reduction_slots(fabric, spec.kind);
+    spec.reduction_slots = read_reduction_slots(fabric, kind);
   }
 
-  if (spec.uses_credits()) {
+  if (kind.uses_credits) {
     read_credit_flow_control(context, fabric);
   } else {
     read_ethernet_flow_control(context, fabric, switch_section);

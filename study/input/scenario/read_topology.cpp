@@ -90,11 +90,7 @@ void read_uplinks(const Field& fabric, const LinkSpec& defaults, Topology& topol
 
 void read_generated_topology(ReadContext& context, const Field& fabric, std::string_view kind) {
   machine::ClusterSpec& cluster = context.scenario.cluster;
-  LinkSpec default_link;
-  if (cluster.switches.kind == fabric::Kind::kNvlink) {
-    const machine::NvlinkSpec nvlink;
-    default_link = {.rate = nvlink.rate, .delay = nvlink.delay};
-  }
+  const LinkSpec& default_link = cluster.switches.kind->default_link;
   const LinkSpec link = read_link_spec(fabric.section("link", {"rate", "delay"}), default_link);
   cluster.topology = generate_topology(fabric.get("topology"), kind, link, cluster.host.nics);
   if (kind == "custom") {

@@ -62,7 +62,7 @@ class Monitor final : public fabric::Observer,
   // The two QPs between which a packet travels.
   struct Ends {
     explicit Ends(const fabric::Packet& packet)
-        : Ends(packet.route.source, packet.work.qp, packet.route.destination, packet.destination_qp) {}
+        : Ends(packet.route.source, packet.work.qp, packet.route.destination, packet.rdma().destination_qp) {}
     Ends(fabric::HostId from, std::uint32_t from_qp, fabric::HostId to, std::uint32_t to_qp)
         : source(key(from, from_qp)), destination(key(to, to_qp)) {}
     std::uint64_t source;

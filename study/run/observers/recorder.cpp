@@ -94,7 +94,7 @@ void Recorder::add_news(const check::Queue* queue, nic::WqeIndex index, bool com
 
 void Recorder::executing(const nic::QueuePair& /*qp*/, const fabric::Packet& request,
                          const nic::ScatterList* /*receive*/, std::uint64_t /*offset*/) {
-  if (const fabric::OpcodeTraits& kind = traits(request.opcode);
+  if (const fabric::OpcodeTraits& kind = traits(request.rdma().opcode);
       kind.last && kind.operation != fabric::Operation::kRead)
     add_news(ledger_.find(request.route.source, request.work.qp), nic::WqeIndex(request.work.wqe), false);
 }

@@ -2,6 +2,8 @@
 
 #include <boost/unordered/unordered_flat_map.hpp>
 
+#include "emu/fabric/switches/scheduled_switch.hpp"
+
 namespace verbatim::study {
 namespace {
 
@@ -48,8 +50,8 @@ Survey::Link Survey::link_of(const Port& port) {
 
 // A read's data counts for the QP that asked for it.
 Survey::Crossing& Survey::crossing(Link link, const Packet& packet) {
-  const Qp qp = traits(packet.opcode).operation == fabric::Operation::kReadResponse
-                    ? qp_of(packet.route.destination, packet.destination_qp)
+  const Qp qp = traits(packet.rdma().opcode).operation == fabric::Operation::kReadResponse
+                    ? qp_of(packet.route.destination, packet.rdma().destination_qp)
                     : qp_of(packet.route.source, packet.work.qp);
   const auto [entry, added] =
       index_->crossings.try_emplace({qp, link}, static_cast<std::uint32_t>(crossings_.size()));
@@ -92,7 +94,7 @@ void Survey::sent(const Port& port, const Packet& packet) {
   const Link link = link_of(port);
   Watched& watched = links_[link];
   const Time end = now() + port.link().rate.time_for(packet.wire_bytes);
-  if (!packet.is_cell && traits(packet.opcode).carries_data()) {
+  if (packet.part.carries_data) {
     Crossing& own = crossing(link, packet);
     own.last = end;
     own.busy_after = watched.use.busy + (end - now());
@@ -104,10 +106,11 @@ void Survey::sent(const Port& port, const Packet& packet) {
   if (at == nullptr) return;
   const std::uint64_t queued = at->queued(port.index());
   sample_queue(watched.use, queued);
-  if (packet.is_cell) {
+  if (packet.is_cell()) {
     // What waits for a port of a scheduled fabric waits at the ingress.
-    if (const fabric::Cell cell = fabric::Cell::in(packet); cell.kind == fabric::Cell::Kind::kRequest)
-      sample_queue(links_[link_of(cell.voq->egress->port(cell.voq->port))].use, cell.voq->bytes);
+    const auto& cell = std::get<fabric::Cell>(packet.body);
+    if (std::holds_alternative<fabric::Cell::Request>(cell.content))
+      sample_queue(links_[link_of(cell.voq->egress->port(cell.voq->egress_port))].use, cell.voq->bytes);
     return;
   }
   // Want of credits shows only as a gap before a packet that was waiting.
@@ -124,7 +127,7 @@ void Survey::dropped(const Port& port, const Packet& /*packet*/, fabric::DropRea
 }
 
 void Survey::marked(const Port& port, const Packet& packet) {
-  if (cluster_.fabric().kind() != fabric::Kind::kVoq) ++crossing(link_of(port), packet).marks;
+  if !(cluster_.fabric().kind().has_voqs) ++crossing(link_of(port), packet).marks;
 }
 
 void Survey::find_blockers(const fabric::Switch& at) {

@@ -85,7 +85,7 @@ class Diagnosis {
       const FlowResult& flow = *flows[at];
       text += fmt::format("{}{} ({}, QP {:#x}", at > 0 ? ", " : "", name(flow),
                           result_.workloads[flow.workload].name, flow.qp);
-      text += scenario_.cluster.switches.kind == fabric::Kind::kRoce
+      text += scenario_.cluster.switches.kind->has_shared_buffer
                   ? fmt::format(", port {})", flow.source_port)
                   : ")";
     }
@@ -190,7 +190,7 @@ class Diagnosis {
                                            scenario_.cluster.topology.name(survey_.use(root).to))
                              : fmt::format("{}, which carried {}", name(root), counted(causes.size(), "QP"));
     say("A {} had its root at {}. It held up {} between {} and {}. {}",
-        scenario_.cluster.switches.uses_credits() ? "tree of links without credits" : "pause tree", where,
+        scenario_.cluster.switches.kind->uses_credits ? "tree of links without credits" : "pause tree", where,
         counted(tree.held.size(), "link"), show_time(std::max(first - origin_, Time{})),
         tree.lasts ? "the end" : show_time(last - origin_),
         victims.empty() ? "It had no victims: every flow that it held was bound for the root."

@@ -22,7 +22,7 @@ const char* obstacle(const Scenario& scenario, const RunOptions& options) {
   if (switches.reduction_slots) return "the switches reduce";
   if (options.capture != nullptr || options.trace != nullptr || options.surveys)
     return "a capture, a trace or a report is being written";
-  if (switches.kind == fabric::Kind::kVoq) return "the fabric is a scheduled one";
+  if (!switches.kind->can_be_partitioned) return "the fabric is a scheduled one";
   if (switches.pfc && switches.pfc->watchdog) return "the PFC watchdog is on";
   if (std::ranges::any_of(scenario.faults, [](const Fault& fault) { return fault.after.has_value(); }))
     return "a fault counts bytes";
@@ -31,13 +31,13 @@ const char* obstacle(const Scenario& scenario, const RunOptions& options) {
 
 }  // namespace
 
-fabric::Division divide(const Scenario& scenario, const RunOptions& options,
+fabric::Partitioning divide(const Scenario& scenario, const RunOptions& options,
                         std::vector<std::string>& notes) {
   const fabric::Topology& topology = scenario.cluster.topology;
   const char* reason = obstacle(scenario, options);
-  fabric::Division division;
+  fabric::Partitioning division;
   if (reason == nullptr)
-    division = fabric::divide(topology, std::max(topology.hosts / kHostsPerPartition, options.threads));
+    division = fabric::partition_topology(topology, std::max(topology.hosts / kHostsPerPartition, options.threads));
   if (options.threads > 1 && division.count == 0) {
     notes.push_back(std::string("--threads is unused, because ") +
                     (reason != nullptr ? reason : "a link has no delay, or the hosts are too few"));

@@ -4,12 +4,12 @@
 #include <string>
 #include <vector>
 
-#include "emu/fabric/topology/division.hpp"
+#include "emu/fabric/topology/partitioning.hpp"
 #include "study/run/run.hpp"
 
 namespace verbatim::study {
 
 // Notes why threads that were asked for are of no use.
-fabric::Division divide(const Scenario& scenario, const RunOptions& options, std::vector<std::string>& notes);
+fabric::Partitioning divide(const Scenario& scenario, const RunOptions& options, std::vector<std::string>& notes);
 
 }  // namespace verbatim::study

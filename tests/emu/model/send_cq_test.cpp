@@ -2,7 +2,7 @@
 
 #include <set>
 
-#include "emu/nic/queues/queue_pair.hpp"
+#include "emu/nic/qp/queue_pair.hpp"
 #include "tests/support/testbed.hpp"
 
 namespace verbatim::test {
