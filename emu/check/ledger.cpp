@@ -17,7 +17,7 @@ std::string decode(const Message& message) {
                                 : fmt::format("{:#x}, lkey {:#x}", message.local.address, message.local.key);
   const std::string remote = fmt::format("{:#x}, rkey {:#x}", message.remote_address, message.rkey);
   if (is_atomic(message.opcode))
-    return fmt::format("{} at {}", adds(message.opcode) ? "fetch-and-add" : "compare-and-swap", remote);
+    return fmt::format("{} at {}", is_fetch_add(message.opcode) ? "fetch-and-add" : "compare-and-swap", remote);
   if (is_send(message.opcode)) return fmt::format("send of {} bytes from {}", message.length, local);
   if (message.opcode == WqeOpcode::kRead)
     return fmt::format("read of {} bytes from {} to {}", message.length, remote, local);
