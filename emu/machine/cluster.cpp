@@ -1,5 +1,7 @@
 #include "emu/machine/cluster.hpp"
 
+#include "emu/machine/packet_prefetcher.hpp"
+
 namespace verbatim::machine {
 
 Cluster::Cluster(const ClusterSpec& spec, std::uint64_t seed, const fabric::Partitioning& partitioning,
@@ -8,7 +10,9 @@ Cluster::Cluster(const ClusterSpec& spec, std::uint64_t seed, const fabric::Part
       scheduler_(seed, spec.hostile),
       partitions_(scheduler_, partitioning.count, partitioning.lookahead, threads),
       node_contexts_(make_node_contexts(partitioning)),
-      fabric_(root_context_, spec.topology, spec.switches, make_hosts(spec), node_contexts_) {}
+      fabric_(root_context_, spec.topology, spec.switches, make_hosts(spec), node_contexts_) {
+  if (external_hosts_.empty()) partitions_.set_prefetcher(std::make_unique<PacketPrefetcher>(nics()));
+}
 
 std::vector<fabric::Context*> Cluster::make_node_contexts(const fabric::Partitioning& partitioning) {
   for (std::uint32_t partition = 0; partition < partitioning.count; ++partition)
