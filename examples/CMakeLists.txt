@@ -10,6 +10,8 @@ endforeach()
 
 if(VERBATIM_TESTS)
   add_subdirectory(bugs)
+else()
+  add_subdirectory(bugs EXCLUDE_FROM_ALL)  # scripts/run builds the one that a scenario names
 endif()
 
 if(CUDAToolkit_VERSION VERSION_GREATER_EQUAL 12.5)
