@@ -127,7 +127,7 @@ void Survey::dropped(const Port& port, const Packet& /*packet*/, fabric::DropRea
 }
 
 void Survey::marked(const Port& port, const Packet& packet) {
-  if !(cluster_.fabric().kind().has_voqs) ++crossing(link_of(port), packet).marks;
+  if (!cluster_.fabric().kind().has_voqs) ++crossing(link_of(port), packet).marks;
 }
 
 void Survey::find_blockers(const fabric::Switch& at) {
