@@ -102,7 +102,7 @@ void Nic::send_management(const fabric::Route& route, std::span<const std::byte,
 }
 
 // Packets to the NIC itself cross a port that is connected to itself, at the rate of the real port.
-Transmitter& Nic::loopback() {
+[[gnu::noinline]] Transmitter& Nic::loopback() {
   if (!loopback_) {
     loopback_ = std::make_unique<Transmitter>(*this, kLoopbackPort, send_engine_, /*traffic=*/nullptr);
     fabric::Port::connect(loopback_->port(), loopback_->port(), {.rate = port().link().rate, .delay = 0ns});
@@ -110,7 +110,7 @@ Transmitter& Nic::loopback() {
   return *loopback_;
 }
 
-Packet* Nic::dequeue(fabric::Port& port, unsigned priority) {
+[[gnu::flatten]] Packet* Nic::dequeue(fabric::Port& port, unsigned priority) {
   const bool is_wire = port.index() == kWirePort;
   Transmitter& transmitter = is_wire ? wire_ : *loopback_;
   Packet* packet = nullptr;
@@ -131,7 +131,7 @@ Packet* Nic::dequeue(fabric::Port& port, unsigned priority) {
   return packet;
 }
 
-void Nic::receive(fabric::Port& port, Packet* packet) {
+[[gnu::flatten]] void Nic::receive(fabric::Port& port, Packet* packet) {
   if (packet->route.destination != id() && !fabric::is_group(packet->route.destination))
     return drop(port, packet, fabric::DropReason::kNoRoute);
   if (packet->payload_bytes > spec().mtu) {
@@ -152,7 +152,7 @@ void Nic::drop(const fabric::Port& port, Packet* packet, fabric::DropReason reas
   Node::drop(port, packet, reason);
 }
 
-void Nic::accept(const fabric::Port& port, Packet* packet) {
+[[gnu::noinline, gnu::flatten]] void Nic::accept(const fabric::Port& port, Packet* packet) {
   if (fabric::Observer* observer = context().packet_observer) observer->delivered(port, *packet);
   if (port.index() == kWirePort) hardware_counters_.received.add(*packet);
   // The digest leaves out the PSN, which many programs draw at random.

@@ -19,7 +19,7 @@ void EventQueue::add_to_heap(Heap& heap, const Event& event) {
   drain_limit_ = std::min(drain_limit_, event.time);
 }
 
-void EventQueue::push_slow_path(std::uint64_t order, Time time, Handler* handler, std::uint64_t argument,
+[[gnu::noinline]] void EventQueue::push_slow_path(std::uint64_t order, Time time, Handler* handler, std::uint64_t argument,
                                 const Time& now) {
   if (time > kEndOfTime) throw ClockOverflow();
   ensure(time >= now, "no event is scheduled in the past");
@@ -37,7 +37,7 @@ void EventQueue::allocate_nodes() {
   for (ListNode& node : *slabs_.back()) node.next = std::exchange(free_nodes_, &node);
 }
 
-void EventQueue::add_to_overflow(std::uint64_t order, Time time, Handler* handler, std::uint64_t argument) {
+[[gnu::noinline]] void EventQueue::add_to_overflow(std::uint64_t order, Time time, Handler* handler, std::uint64_t argument) {
   std::uint16_t& index = overflow_index_[bucket_of(time) % kBuckets];
   if (index == 0 && free_overflow_indexes_.empty()) {
     index = static_cast<std::uint16_t>(overflow_buckets_.size());
@@ -49,7 +49,7 @@ void EventQueue::add_to_overflow(std::uint64_t order, Time time, Handler* handle
   overflow_buckets_[index].push_back({order, time, handler, argument});
 }
 
-void EventQueue::merge_overflow(std::size_t slot) {
+[[gnu::noinline]] void EventQueue::merge_overflow(std::size_t slot) {
   const std::uint16_t index = std::exchange(overflow_index_[slot], 0);
   free_overflow_indexes_.push_back(index);
   std::vector<Event>& overflow = overflow_buckets_[index];
@@ -82,7 +82,7 @@ Event EventQueue::pop() {
   Heap* const heap = heap_of_first_event();
   if (heap == nullptr) {
     const Event event = current_->event;
-    release_first_node();
+    release_first_node(current_);
     return event;
   }
   const Event event = heap->front();

@@ -63,7 +63,7 @@ class EventQueue {
     }
     while (ListNode* const node = first_node()) {
       if (node->event.time >= drain_limit_) return;
-      release_first_node();
+      release_first_node(node);
       run(node->event);
     }
   }
@@ -122,9 +122,10 @@ class EventQueue {
     return node;
   }
   // The node's event stays readable until the next push.
-  void release_first_node() {
-    ListNode* const node = std::exchange(current_, current_->next);
+  void release_first_node(ListNode* node) {
+    ListNode* const next = node->next;
     node->next = std::exchange(free_nodes_, node);
+    current_ = next;
   }
   // If the current list is empty, first moves the cursor to the next occupied bucket and takes its list.
   ListNode* first_node() {

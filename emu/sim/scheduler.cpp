@@ -26,7 +26,7 @@ void Scheduler::run_until(Time end, Time background_end) {
   }
 }
 
-void Scheduler::post(std::uint32_t partition, std::uint64_t order, Time time, Handler& handler,
+[[gnu::noinline]] void Scheduler::post(std::uint32_t partition, std::uint64_t order, Time time, Handler& handler,
                      std::uint64_t argument) {
   const Event& event = outboxes_[partition].emplace_back(Event{order, time, &handler, argument});
   earliest_posted_ = std::min(earliest_posted_, time);

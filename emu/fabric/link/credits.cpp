@@ -15,7 +15,7 @@ CreditFlowControl::CreditFlowControl(Port& port, std::uint32_t credits_per_lane)
   credits_.fill(credits_per_lane);
 }
 
-bool CreditFlowControl::try_send(Packet* packet) {
+bool CreditFlowControl::try_send(Packet* packet, Time last_bit_at) {
   const unsigned lane = packet->route.priority;
   const std::uint32_t needed = credits_for(*packet);
   if (credits_[lane] < needed) {
@@ -24,9 +24,8 @@ bool CreditFlowControl::try_send(Packet* packet) {
     return false;
   }
   credits_[lane] -= needed;
-  // The packet now frees its place in this node's buffer, and takes one in the peer's.
-  Node& node = port_.node();
-  node.return_credits(*packet, node.now() + port_.link().rate.time_for(packet->wire_bytes));
+  // The packet frees its place in this node's buffer, and takes one in the peer's.
+  port_.node().return_credits(*packet, last_bit_at);
   packet->credit_owner = this;
   return true;
 }

@@ -17,7 +17,7 @@ class CreditFlowControl final : public FlowControl {
   CreditFlowControl(Port& port, std::uint32_t credits_per_lane);
 
   bool uses_credits() const override { return true; }
-  bool try_send(Packet* packet) override;
+  bool try_send(Packet* packet, Time last_bit_at) override;
   const Packet* held_packet(unsigned lane) const override { return held_[lane]; }
   Packet* take_held_packet(unsigned lane) override;
 

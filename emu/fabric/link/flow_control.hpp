@@ -3,6 +3,7 @@
 #pragma once
 
 #include "emu/fabric/packet/packet.hpp"
+#include "emu/sim/units.hpp"
 
 namespace verbatim::fabric {
 
@@ -18,7 +19,7 @@ class FlowControl {
   // Whether the port must call `try_send` for every packet.
   virtual bool uses_credits() const { return false; }
   // Returns false if the packet may not leave yet. The flow control then holds it, and blocks its priority.
-  virtual bool try_send(Packet* /*packet*/) { return true; }
+  virtual bool try_send(Packet* /*packet*/, Time /*last_bit_at*/) { return true; }
   virtual const Packet* held_packet(unsigned /*priority*/) const { return nullptr; }
   virtual Packet* take_held_packet(unsigned /*priority*/) { return nullptr; }
 

@@ -6,14 +6,14 @@
 
 namespace verbatim::fabric {
 
-void Node::drop(const Port& port, Packet* packet, DropReason reason) {
+[[gnu::noinline]] void Node::drop(const Port& port, Packet* packet, DropReason reason) {
   ++counters_.drops;
   if (context_.observer != nullptr) context_.observer->dropped(port, *packet, reason);
   return_credits(*packet, now());
   context_.packets.release(packet);
 }
 
-void Node::send_credits(Packet& packet, Time time) {
+[[gnu::noinline, gnu::flatten]] void Node::send_credits(Packet& packet, Time time) {
   std::exchange(packet.credit_owner, nullptr)->schedule_return(*this, packet, time);
 }
 

@@ -55,7 +55,7 @@ void Port::update_flags() {
       is_up_ && !is_faulty_ && !uses_credits_ && !is_loopback && !arbitration_->weights && are_times_exact;
 }
 
-CachedPath Port::trace_path(const Route& route) const {
+[[gnu::noinline]] CachedPath Port::trace_path(const Route& route) const {
   CachedPath path{.route_epoch = node_.context().route_epoch};
   const Port* port = this;
   for (unsigned shift = 0; shift < 8 * sizeof path.ports; shift += CachedPath::kBitsPerHop) {
@@ -66,7 +66,7 @@ CachedPath Port::trace_path(const Route& route) const {
   return path;
 }
 
-void Port::start_sending() {
+[[gnu::noinline, gnu::flatten]] void Port::start_sending() {
   is_sending_ = true;
   if (free_at_ <= node_.now()) {
     send_next();
@@ -83,7 +83,7 @@ void Port::offer_later(unsigned priority) {
 }
 
 // `is_sending_` stays set throughout, because `Node::dequeue` may offer more packets.
-void Port::send_next(std::uint64_t /*unused*/) {
+[[gnu::flatten]] void Port::send_next(std::uint64_t /*unused*/) {
   const unsigned ready = ready_priorities();
   if (!has_fast_path_ || is_control_frame_due_ || ready == 0) [[unlikely]]
     return send_next_slow_path();
@@ -97,14 +97,14 @@ void Port::send_next(std::uint64_t /*unused*/) {
   schedule_next_send();
 }
 
-void Port::send_next_slow_path() {
+[[gnu::noinline]] void Port::send_next_slow_path() {
   if (!is_control_frame_due_) return send_first_ready_packet();
   is_control_frame_due_ = false;
   flow_control_->send_control_frame();
   schedule_next_send();
 }
 
-void Port::send_first_ready_packet() {
+[[gnu::noinline, gnu::flatten]] void Port::send_first_ready_packet() {
   while (const unsigned ready = ready_priorities()) {
     const unsigned priority = arbiter_.choose(*arbitration_, ready);
     Packet* packet = uses_credits_ ? flow_control_->take_held_packet(priority) : nullptr;
@@ -128,9 +128,10 @@ Time Port::occupy_link(std::uint32_t wire_bytes) {
   return free_at_;
 }
 
-bool Port::transmit_slow_path(Packet* packet) {
-  if (uses_credits_ && !flow_control_->try_send(packet)) return false;
-  occupy_link(packet->wire_bytes);
+[[gnu::noinline, gnu::flatten]] bool Port::transmit_slow_path(Packet* packet) {
+  const Time last_bit_at = node_.now() + link_.rate.time_for(packet->wire_bytes);
+  if (uses_credits_ && !flow_control_->try_send(packet, last_bit_at)) return false;
+  free_at_ = last_bit_at;
   arbiter_.charge(*arbitration_, packet->route.priority, packet->wire_bytes);
   if (!is_up_) {
     node_.drop(*this, packet, DropReason::kLinkDown);

@@ -13,7 +13,7 @@ struct PacketPool::Surplus {
 
 PacketPool::PacketPool() : surplus_(std::make_shared<Surplus>()) {}
 
-void PacketPool::refill() {
+[[gnu::noinline]] void PacketPool::refill() {
   free_count_ = kBatchSize;
   if (const std::lock_guard lock(surplus_->mutex); !surplus_->batches.empty()) {
     free_list_ = surplus_->batches.back();
@@ -25,7 +25,7 @@ void PacketPool::refill() {
   for (Packet& packet : std::span(first, kBatchSize)) packet.next = std::exchange(free_list_, &packet);
 }
 
-void PacketPool::give_away_batch() {
+[[gnu::noinline]] void PacketPool::give_away_batch() {
   Packet* const first = free_list_;
   Packet* last = first;
   for (std::size_t count = 1; count < kBatchSize; ++count) last = last->next;
@@ -44,7 +44,7 @@ Packet* PacketPool::copy(const Packet& original) {
   return packet;
 }
 
-Payload& PacketPool::payload_of(Packet& packet) {
+[[gnu::noinline]] Payload& PacketPool::payload_of(Packet& packet) {
   if (packet.payload != nullptr) return *packet.payload;
   if (free_payloads_.empty()) {
     packet.payload = payloads_.emplace_back(std::make_unique<Payload>()).get();

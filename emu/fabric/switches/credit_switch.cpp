@@ -16,7 +16,7 @@ void CreditSwitch::link_rates_changed() {
     port(index).peer().set_peer_cuts_through(rate_of(index) >= fastest);
 }
 
-void CreditSwitch::receive(Port& port, Packet* packet) {
+[[gnu::flatten]] void CreditSwitch::receive(Port& port, Packet* packet) {
   if (Interface* egress = find_egress(port, packet)) forward(*egress, packet);
 }
 
@@ -39,7 +39,7 @@ bool CreditSwitch::is_root_of_congestion(const Interface& egress, unsigned lane)
          state.last_out_of_credits[lane] + egress.port.link().rate.time_for(queued_bytes) < now();
 }
 
-Packet* CreditSwitch::dequeue(Port& port, unsigned lane) {
+[[gnu::flatten]] Packet* CreditSwitch::dequeue(Port& port, unsigned lane) {
   Interface& egress = *interfaces_[port.index()];
   Packet* packet = pop(egress, lane);
   if (packet == nullptr || !spec_.fecn || packet->ecn != Ecn::kCapable) return packet;

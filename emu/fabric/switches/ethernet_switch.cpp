@@ -22,7 +22,7 @@ Port& EthernetSwitch::add_port(const LinkSpec& link, bool leads_to_host) {
   return Switch::add_port(link, leads_to_host);
 }
 
-void EthernetSwitch::receive(Port& port, Packet* packet) {
+[[gnu::flatten]] void EthernetSwitch::receive(Port& port, Packet* packet) {
   if (Interface* egress = find_egress(port, packet)) forward(*egress, packet);
 }
 
@@ -35,7 +35,7 @@ void EthernetSwitch::forward(Interface& egress, Packet* packet) {
 }
 
 // Handles the usual case itself: a lossless packet whose ingress is within its threshold.
-void EthernetSwitch::buffer(Interface& egress, Packet* packet) {
+[[gnu::noinline, gnu::flatten]] void EthernetSwitch::buffer(Interface& egress, Packet* packet) {
   const std::uint64_t bytes = packet->frame_bytes();
   Lane& ingress = ingress_lane_of(*packet);
   if (!is_lossless(packet->route.priority) || ingress.is_ingress_paused || pfc_.watchdog ||
@@ -48,7 +48,7 @@ void EthernetSwitch::buffer(Interface& egress, Packet* packet) {
   enqueue(egress, packet);
 }
 
-void EthernetSwitch::buffer_slow_path(Interface& egress, Packet* packet) {
+[[gnu::noinline]] void EthernetSwitch::buffer_slow_path(Interface& egress, Packet* packet) {
   const unsigned priority = packet->route.priority;
   if (pfc_.watchdog && !passes_watchdog(egress.port, priority))
     return drop(egress.port, packet, DropReason::kWatchdog);
@@ -105,7 +105,7 @@ void EthernetSwitch::release_space(const Packet& packet) {
   total_used_ -= bytes;
 }
 
-void EthernetSwitch::release_space_slow_path(const Packet& packet) {
+[[gnu::noinline]] void EthernetSwitch::release_space_slow_path(const Packet& packet) {
   const std::uint64_t bytes = packet.frame_bytes();
   total_used_ -= bytes;
   if (!is_lossless(packet.route.priority)) {
@@ -122,7 +122,7 @@ void EthernetSwitch::release_space_slow_path(const Packet& packet) {
   if (held == 0 || held + pfc_.resume_offset <= dynamic_threshold(pfc_.alpha)) set_ingress_paused(packet, false);
 }
 
-Packet* EthernetSwitch::dequeue(Port& port, unsigned priority) {
+[[gnu::flatten]] Packet* EthernetSwitch::dequeue(Port& port, unsigned priority) {
   Interface& egress = *interfaces_[port.index()];
   Packet* packet = pop(egress, priority);
   if (packet == nullptr) return nullptr;

@@ -52,7 +52,7 @@ const Port* Switch::current_egress(const Route& route) {
   return &port(fixed_port(route, ports));
 }
 
-Interface* Switch::look_up_egress(Port& ingress, Packet* packet) {
+[[gnu::noinline]] Interface* Switch::look_up_egress(Port& ingress, Packet* packet) {
   const Route& route = packet->route;
   if (const bool has_hop_count_wrapped = packet->hops == 0; has_hop_count_wrapped) {
     drop(ingress, packet, DropReason::kLoop);
@@ -105,7 +105,7 @@ void Switch::reduce(Packet* packet) {
   multicast(packet);
 }
 
-void Switch::mark_congestion(const Port& port, Packet& packet) {
+[[gnu::noinline]] void Switch::mark_congestion(const Port& port, Packet& packet) {
   packet.ecn = Ecn::kCongestionExperienced;
   ++counters().ecn_marks;
   if (context().observer != nullptr) context().observer->marked(port, packet);

@@ -21,7 +21,7 @@ void ReceiveSteering::deliver(const Packet& packet) {
   qp->receive(packet);
 }
 
-void ReceiveSteering::deliver_to_group(const Packet& packet) {
+[[gnu::noinline]] void ReceiveSteering::deliver_to_group(const Packet& packet) {
   const RdmaHeaders& headers = packet.rdma();
   if (headers.destination_qp != kMulticastQp) return;
   for (const std::uint32_t member : group_members_[packet.route.destination]) {
@@ -39,7 +39,7 @@ void ReceiveSteering::deliver_to_management_agent(const Packet& packet) {
     management_agent_->received(nic_, packet.route, std::span(*packet.payload).first<kMadBytes>());
 }
 
-void ReceiveSteering::deliver_to_dc_target(const QueuePair& target, const Packet& packet) {
+[[gnu::noinline]] void ReceiveSteering::deliver_to_dc_target(const QueuePair& target, const Packet& packet) {
   const RdmaHeaders& headers = packet.rdma();
   const std::uint32_t connection = headers.dc.connection;
   if (const bool is_from_initiator = connection != 0; !is_from_initiator || !target.is_receiving()) return;

@@ -7,7 +7,7 @@
 
 namespace verbatim::nic {
 
-void Transmitter::send_control_packet(fabric::Packet* packet) {
+[[gnu::flatten]] void Transmitter::send_control_packet(fabric::Packet* packet) {
   const unsigned priority = packet->route.priority;
   if (port_.is_idle_for(priority)) {
     if (traffic_ != nullptr) traffic_->add(*packet);
@@ -17,7 +17,7 @@ void Transmitter::send_control_packet(fabric::Packet* packet) {
   port_.offer(priority);
 }
 
-void Transmitter::add(QueuePair& qp) {
+[[gnu::noinline, gnu::flatten]] void Transmitter::add(QueuePair& qp) {
   queues_[qp.route().priority].qps.push_back(&qp);
   // The caller is in the middle of changing the QP, so the port must not ask the QP for a packet yet.
   port_.offer_later(qp.route().priority);

@@ -116,7 +116,7 @@ void QueuePair::flush_send_queue() {
   send_queue_.flush();
 }
 
-void QueuePair::fail() {
+[[gnu::noinline]] void QueuePair::fail() {
   if (std::exchange(state_, QpState::kError) == QpState::kError) return;
   flush_send_queue();
   receive_queue_.flush();
@@ -180,7 +180,7 @@ void QueuePair::handle_event(Event event, std::uint16_t value) {
   }
 }
 
-void QueuePair::receive_congestion_notification() {
+[[gnu::noinline]] void QueuePair::receive_congestion_notification() {
   if (Observer* observer = nic_.observer()) observer->cnp_received(*this);
   const CongestionControl* control = nic_spec().congestion_control.get();
   if (control == nullptr || !control->covers(route_.priority)) {
@@ -225,7 +225,7 @@ bool QueuePair::may_send(Time not_before) {
   return false;
 }
 
-Packet* QueuePair::new_packet() {
+[[gnu::flatten]] Packet* QueuePair::new_packet() {
   if (cached_path_.route_epoch != nic_.context().route_epoch) cached_path_ = nic_.port().trace_path(route_);
   Packet* packet = packets().acquire();
   packet->route = route_;
@@ -237,7 +237,7 @@ Packet* QueuePair::new_packet() {
 void QueuePair::send_now(Packet* packet) { nic_.transmitter_for(route_).send_control_packet(packet); }
 
 // The hidden QPs of a DC target complete in the target's name.
-void QueuePair::complete(Completion completion) {
+[[gnu::noinline]] void QueuePair::complete(Completion completion) {
   const QueuePair& owner = spec_.dc_target != 0 ? *nic_.find_qp(spec_.dc_target) : *this;
   completion.qp = owner.number_;
   if (!is_datagram()) completion.remote_qp = attributes_.remote_qp;

@@ -5,7 +5,7 @@
 
 namespace verbatim::nic {
 
-const ReceiveWqe* ReceiveQueue::claim() {
+[[gnu::noinline]] const ReceiveWqe* ReceiveQueue::claim() {
   if (!has_claimed_)
     has_claimed_ = srq_ != 0 ? qp_.find_srq(srq_)->take(qp_.number(), claimed_) : take_from_own_ring();
   return has_claimed_ ? &claimed_ : nullptr;

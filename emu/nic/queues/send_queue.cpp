@@ -69,7 +69,7 @@ std::optional<SendRequest> SendQueue::fetch() {
       .has_local_work = wqe.opcode == WqeOpcode::kWait || wqe.opcode == WqeOpcode::kUmr};
 }
 
-const SendWqe* SendQueue::reload(const SendRequest& request) {
+[[gnu::noinline]] const SendWqe* SendQueue::reload(const SendRequest& request) {
   SendWqe& wqe = *cached_wqe_;
   if (!is_cache_valid_ || wqe.index != request.index) fetch_send(qp_.spec(), qp_.number(), request.index, wqe);
   is_cache_valid_ = wqe.error == Syndrome::kNone && wqe.opcode == request.opcode &&
@@ -77,7 +77,7 @@ const SendWqe* SendQueue::reload(const SendRequest& request) {
   return is_cache_valid_ ? &wqe : nullptr;
 }
 
-bool SendQueue::execute_local(SendRequest& request, bool has_reads_in_flight) {
+[[gnu::noinline]] bool SendQueue::execute_local(SendRequest& request, bool has_reads_in_flight) {
   if (!request.has_local_work || request.has_failed()) return true;
   if (request.opcode == WqeOpcode::kWait) return execute_wait(request);
   if (request.is_fenced && has_reads_in_flight) return false;

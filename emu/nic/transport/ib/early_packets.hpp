@@ -26,9 +26,10 @@ class EarlyPackets {
   const auto& front() const { return *entries_.begin(); }
   const auto& back() const { return *entries_.rbegin(); }
 
-  void add(std::uint64_t position, fabric::Packet packet, bool is_in_memory = false) {
-    if (is_in_memory) packet.payload = nullptr;
-    entries_.emplace(position, Entry{.packet = pool_.copy(packet), .is_in_memory = is_in_memory});
+  void add(std::uint64_t position, const fabric::Packet& packet, bool is_in_memory = false) {
+    fabric::Packet kept = packet;
+    if (is_in_memory) kept.payload = nullptr;
+    entries_.emplace(position, Entry{.packet = pool_.copy(kept), .is_in_memory = is_in_memory});
   }
   void pop_front() {
     pool_.release(front().second.packet);

@@ -64,7 +64,7 @@ bool MessageReceiver::scatter_send(const Packet& request, const ReceiveWqe& rece
 }
 
 // Section 9.9.3 says which error goes to each end.
-aeth::Syndrome MessageReceiver::place_send(const Packet& request) {
+[[gnu::noinline]] aeth::Syndrome MessageReceiver::place_send(const Packet& request) {
   ReceiveQueue& queue = qp_.receive_queue();
   const auto fail = [&](Syndrome local, aeth::Syndrome remote) {
     queue.fail(local);
@@ -140,7 +140,7 @@ bool MessageReceiver::place_out_of_order(const Packet& request) {
   return true;
 }
 
-void MessageReceiver::complete_receive(CqeOpcode opcode, const Packet& last_packet) {
+[[gnu::noinline]] void MessageReceiver::complete_receive(CqeOpcode opcode, const Packet& last_packet) {
   const RdmaHeaders& headers = last_packet.rdma();
   const fabric::Route& route = last_packet.route;
   const bool is_on_infiniband = is_infiniband(route.framing);

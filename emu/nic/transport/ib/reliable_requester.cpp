@@ -12,7 +12,7 @@ using fabric::RdmaHeaders;
 
 // Sending: section 9.7.3.
 
-bool ReliableRequester::fetch_message() {
+[[gnu::noinline]] bool ReliableRequester::fetch_message() {
   const std::optional<Message> message = segmenter_.next_message();
   if (!message) return false;
   messages_.push_back(*message);
@@ -149,7 +149,7 @@ void ReliableRequester::handle_progress() {
 }
 
 // The response to a read or an atomic. It belongs to the oldest message.
-void ReliableRequester::receive_data(const Packet& response, Sequence sequence) {
+[[gnu::noinline]] void ReliableRequester::receive_data(const Packet& response, Sequence sequence) {
   const Message& message = messages_.front();
   const SendRequest& request = message.request;
   const std::uint32_t offset = segmenter_.byte_offset(message, sequence);
@@ -170,7 +170,7 @@ void ReliableRequester::receive_data(const Packet& response, Sequence sequence) 
 }
 
 // Section 9.7.5.1.5.
-void ReliableRequester::receive_nak(aeth::Syndrome syndrome) {
+[[gnu::noinline]] void ReliableRequester::receive_nak(aeth::Syndrome syndrome) {
   if (aeth::is_rnr_nak(syndrome)) return receive_rnr_nak(syndrome);
   switch (syndrome) {
     case aeth::kNakSequence: ++qp_.counters().packet_seq_err; return retry();
@@ -193,7 +193,7 @@ void ReliableRequester::receive_rnr_nak(aeth::Syndrome syndrome) {
 
 // A response beyond a read that is still unanswered implies that the read's response was lost. Every later response
 // implies the same, so only the first one counts.
-void ReliableRequester::handle_implied_nak() {
+[[gnu::noinline]] void ReliableRequester::handle_implied_nak() {
   if (state_ == State::kGoingBack) return;
   ++qp_.counters().implied_nak_seq_err;
   retry();
@@ -253,7 +253,7 @@ void ReliableRequester::go_back() {
 }
 
 // Section 9.9.2.
-void ReliableRequester::fail_oldest(Syndrome syndrome) {
+[[gnu::noinline]] void ReliableRequester::fail_oldest(Syndrome syndrome) {
   qp_.send_queue().complete(messages_.pop_front().request, syndrome);
   qp_.fail();
 }

@@ -26,7 +26,7 @@ Message& ReliableRequester::message_containing(Sequence sequence) {
   return messages_[*std::ranges::partition_point(indexes, is_before)];
 }
 
-Packet* ReliableRequester::next_selective_repeat() {
+[[gnu::noinline]] Packet* ReliableRequester::next_selective_repeat() {
   for (; !ranges_to_repeat_.empty() && qp_.state() == QpState::kReadyToSend; ranges_to_repeat_.pop_front()) {
     SequenceRange& range = ranges_to_repeat_.front();
     range.first = std::max(range.first, oldest_unacked_);
@@ -46,7 +46,7 @@ Packet* ReliableRequester::next_selective_repeat() {
   return nullptr;
 }
 
-void ReliableRequester::hold_early_response(const Packet& response, Sequence sequence) {
+[[gnu::noinline]] void ReliableRequester::hold_early_response(const Packet& response, Sequence sequence) {
   if (!reordering_) reordering_ = std::make_unique<Reordering>(qp_.packets());
   const std::uint64_t position = position_of(sequence, response);
   if (!reordering_->responses.contains(position)) reordering_->responses.add(position, response);
@@ -54,7 +54,7 @@ void ReliableRequester::hold_early_response(const Packet& response, Sequence seq
   process_early_responses();  // this response may still have acknowledged the requests before a read
 }
 
-void ReliableRequester::process_early_responses() {
+[[gnu::noinline]] void ReliableRequester::process_early_responses() {
   EarlyPackets& responses = reordering_->responses;
   for (; !responses.empty() && qp_.state() == QpState::kReadyToSend; responses.pop_front()) {
     const auto& [position, entry] = responses.front();

@@ -44,7 +44,7 @@ void ReliableResponder::receive(const Packet& request) {
   if (reordering_) process_early_requests();
 }
 
-void ReliableResponder::receive_out_of_sequence(const Packet& request, Sequence sequence) {
+[[gnu::noinline]] void ReliableResponder::receive_out_of_sequence(const Packet& request, Sequence sequence) {
   ++qp_.counters().out_of_sequence;
   if (holds_early_requests_) return hold_early_request(request, sequence);
   if (state_ == State::kInSequence) acknowledge(expected_psn_, aeth::kNakSequence);
@@ -90,7 +90,7 @@ bool ReliableResponder::can_accept_read_or_atomic(Access access) const {
 }
 
 // Section 9.7.5.1.3. The memory is read later, packet by packet, as the response is sent.
-aeth::Syndrome ReliableResponder::execute_read(const RdmaHeaders& request) {
+[[gnu::noinline]] aeth::Syndrome ReliableResponder::execute_read(const RdmaHeaders& request) {
   if (!can_accept_read_or_atomic(kRemoteRead)) return aeth::kNakInvalidRequest;
   const std::uint32_t length = request.remote.length;
   Time ready_at = qp_.now();
@@ -108,7 +108,7 @@ aeth::Syndrome ReliableResponder::execute_read(const RdmaHeaders& request) {
 }
 
 // Section 9.4.5. The result is saved, so that a duplicate is answered without being executed again.
-aeth::Syndrome ReliableResponder::execute_atomic(const RdmaHeaders& request) {
+[[gnu::noinline]] aeth::Syndrome ReliableResponder::execute_atomic(const RdmaHeaders& request) {
   const std::uint32_t size = request.remote.length;  // 8, or 4 with mlx5's extended atomics
   if (!can_accept_read_or_atomic(kRemoteAtomic) || request.remote.address % size != 0)
     return aeth::kNakInvalidRequest;
@@ -129,7 +129,7 @@ aeth::Syndrome ReliableResponder::execute_atomic(const RdmaHeaders& request) {
 }
 
 // Section 9.7.5.1.4.
-void ReliableResponder::receive_duplicate(const Packet& request) {
+[[gnu::noinline]] void ReliableResponder::receive_duplicate(const Packet& request) {
   const RdmaHeaders& headers = request.rdma();
   ++qp_.counters().duplicate_request;
   if (request.part.carries_data) {
@@ -152,7 +152,7 @@ void ReliableResponder::receive_duplicate(const Packet& request) {
 }
 
 // Section 9.9.3. The responses that are already queued still go out, and the NAK behind them.
-void ReliableResponder::fail(Psn psn, aeth::Syndrome syndrome) {
+[[gnu::noinline]] void ReliableResponder::fail(Psn psn, aeth::Syndrome syndrome) {
   const bool is_access_error = syndrome == aeth::kNakRemoteAccess;
   acknowledge(psn, syndrome);
   if (is_access_error) ++qp_.counters().resp_remote_access_errors;
@@ -177,7 +177,7 @@ void ReliableResponder::acknowledge(Psn psn, aeth::Syndrome syndrome) {
   queue_response({.type = Response::Type::kAcknowledge, .syndrome = syndrome, .psn = psn});
 }
 
-void ReliableResponder::queue_response(const Response& response) {
+[[gnu::noinline]] void ReliableResponder::queue_response(const Response& response) {
   if (response.type != Response::Type::kAcknowledge) ++pending_reads_;
   responses_.push_back(response);
   qp_.wake();
@@ -201,7 +201,7 @@ void ReliableResponder::cancel_responses_from(Psn psn) {
   }
 }
 
-Packet* ReliableResponder::next_queued_response() {
+[[gnu::noinline]] Packet* ReliableResponder::next_queued_response() {
   if (!qp_.may_send(responses_.front().not_before)) return nullptr;
   if (responses_.front().type == Response::Type::kRead) return next_read_response(responses_.front());
   const Response response = responses_.pop_front();

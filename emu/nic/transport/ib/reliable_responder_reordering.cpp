@@ -20,7 +20,7 @@ void ReliableResponder::hold_early_request(const Packet& request, Sequence seque
   if (!reordering_->is_timer_running) start_gap_timer();
 }
 
-void ReliableResponder::process_early_requests() {
+[[gnu::noinline]] void ReliableResponder::process_early_requests() {
   EarlyPackets& requests = reordering_->requests;
   for (; !requests.empty() && qp_.state() != QpState::kError; requests.pop_front()) {
     const auto& [sequence, entry] = requests.front();

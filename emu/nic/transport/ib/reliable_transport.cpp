@@ -9,7 +9,7 @@ ReliableTransport::ReliableTransport(QpContext& qp, std::unique_ptr<Addressing> 
       requester_(qp, addressing_.get()) {}
 
 // The two take turns, so that a long read response cannot starve the requests.
-fabric::Packet* ReliableTransport::next_packet() {
+[[gnu::flatten]] fabric::Packet* ReliableTransport::next_packet() {
   is_requesters_turn_ = !is_requesters_turn_;
   fabric::Packet* packet = is_requesters_turn_ ? nullptr : responder_.next_packet();
   if (packet == nullptr) packet = requester_.next_packet();
@@ -17,7 +17,7 @@ fabric::Packet* ReliableTransport::next_packet() {
   return Connection::allow_marking(packet);
 }
 
-void ReliableTransport::receive(const fabric::Packet& packet) {
+[[gnu::flatten]] void ReliableTransport::receive(const fabric::Packet& packet) {
   if (!connection_.accept(packet)) return;
   if (traits(packet.rdma().opcode).is_request()) {
     responder_.receive(packet);
