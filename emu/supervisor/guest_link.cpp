@@ -19,7 +19,7 @@ constexpr auto kConnectPeriod = 20ms;
 
 }  // namespace
 
-GuestLink::GuestLink(std::string socket_path, machine::Outlet& outlet)
+GuestLink::GuestLink(std::string socket_path, machine::ExternalHost& outlet)
     : path_(std::move(socket_path)), outlet_(outlet) {
   outlet.emit = [this](const nic::Frame& frame) { enqueue_frame(frame); };
 }

@@ -8,14 +8,14 @@
 #include <string>
 #include <vector>
 
-#include "emu/machine/outlet.hpp"
+#include "emu/machine/external_host.hpp"
 #include "emu/sim/descriptor.hpp"
 
 namespace verbatim::supervisor {
 
 class GuestLink {
  public:
-  GuestLink(std::string socket_path, machine::Outlet& outlet);
+  GuestLink(std::string socket_path, machine::ExternalHost& outlet);
   GuestLink(const GuestLink&) = delete;
   GuestLink& operator=(const GuestLink&) = delete;
 
@@ -36,7 +36,7 @@ class GuestLink {
   void inject_complete_frames();
 
   std::string path_;
-  machine::Outlet& outlet_;
+  machine::ExternalHost& outlet_;
   Descriptor socket_;
   bool has_connected_ = false;
   std::chrono::steady_clock::time_point next_connect_at_;

@@ -63,7 +63,7 @@ Supervisor::Supervisor(machine::Cluster& cluster, Limits& limits, Observer& obse
     kernel_.uverbs_driver().simulated_epoch = simulated_clock_->epoch();
   }
 
-  for (auto& [path, outlet] : cluster.outlets()) guests_.emplace_back(path, outlet);
+  for (auto& [path, outlet] : cluster.external_hosts()) guests_.emplace_back(path, outlet);
   if (!guests_.empty()) start_free_running("a machine outside the simulator is attached");
   if (!preload_options.gpus) start_free_running("kernels run on a real GPU");
   has_external_actors_ = is_free_running();

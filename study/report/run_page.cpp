@@ -202,7 +202,7 @@ std::string to_html(const Report& report) {
 
   body += "<div class=\"charts\">\n";
   body +=
-      TimelineCharts(scenario.cluster.topology, statistics).draw(scenario.cluster.switches.uses_credits());
+      TimelineCharts(scenario.cluster.topology, statistics).draw(scenario.cluster.switches.kind->uses_credits);
   body += draw_completion_times(result);
   body += traffic_matrix(scenario, result);
   body += topology_map(scenario, statistics);

@@ -38,7 +38,7 @@ Simulation::Simulation(const Scenario& scenario, const RunOptions& options, Mode
       limits_(options.timeout),
       cluster_(
           scenario.cluster, scenario.seed,
-          mode == Mode::kSingleCommand ? fabric::Division{} : choose_partitioning(scenario, options, notes_),
+          mode == Mode::kSingleCommand ? fabric::Partitioning{} : choose_partitioning(scenario, options, notes_),
           options.threads),
       findings_(cluster_.scheduler()),
       stalls_(cluster_, scenario.cluster.topology, findings_),
@@ -82,7 +82,7 @@ supervisor::Supervisor& Simulation::supervisor() {
   if (supervisor_) return *supervisor_;
   // The recorder reads the checker's state, so recording needs a checker even if its findings are not wanted.
   if (is_checker_wanted() || options_.records) {
-    const bool has_external_hosts = !cluster_.outlets().empty();
+    const bool has_external_hosts = !cluster_.external_hosts().empty();
     checker_ = std::make_unique<check::Checker>(cluster_.scheduler(), cluster_.nics(), has_external_hosts);
     monitor_.set_ledger(&checker_->ledger());
     if (options_.records) recorder_ = std::make_unique<TrafficRecorder>(cluster_, checker_->ledger());

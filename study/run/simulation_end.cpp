@@ -149,7 +149,7 @@ void Simulation::report_unconnected_guests() {
              return guest.path() == path && guest.has_connected();
            });
   };
-  for (const auto& [path, outlet] : cluster_.outlets()) {
+  for (const auto& [path, outlet] : cluster_.external_hosts()) {
     if (is_connected(path)) continue;
     findings_.report(
         {.rule = check::rule::kBadSetup,

@@ -64,7 +64,7 @@ void run_input(Input input, std::size_t set_up_calls) {
   constexpr int kEventsAfterExit = 200;
   machine::ClusterSpec spec{fabric::back_to_back({Rate::gbps(100), 1us})};
   if (input.flip()) {
-    spec.switches.kind = fabric::Kind::kInfiniBand;
+    spec.switches.kind = &fabric::kind_named("infiniband");
     spec.nic.link_layer = fabric::LinkLayer::kInfiniBand;
   }
   machine::Cluster cluster(spec, /*seed=*/1);

@@ -87,7 +87,7 @@ TEST(Threads, ANoteExplainsWhyThreadsCannotBeUsed) {
 
 TEST(Partitioning, AFatTreeIsSplitEvenlyAndOnlyAtItsCore) {
   const fabric::Topology tree = fabric::fat_tree(8, {Rate::gbps(100), 1us});
-  const fabric::Division partitioning = divide(tree, 4);
+  const fabric::Partitioning partitioning = divide(tree, 4);
   ASSERT_EQ(partitioning.count, 4U);
   EXPECT_EQ(partitioning.lookahead, 1us);
   for (std::uint32_t index = 0; index < 4; ++index)

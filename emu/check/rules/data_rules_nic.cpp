@@ -57,7 +57,7 @@ void DataRules::on_request(const nic::QueuePair& qp, const fabric::Packet& reque
   const std::shared_ptr<Message> message = sender->message(nic::WqeIndex(request.work.wqe));
   Process* target = ledger_.find_process(*qp.spec().space);
   if (!message || target == nullptr) return;
-  const fabric::OpcodeTraits& kind = traits(request.opcode);
+  const fabric::OpcodeTraits& kind = traits(request.rdma().opcode);
   sender->peer_rank = target->rank;
   if (sender->qp != nullptr && sender->qp->route().reorderable) message->ordering_unit = OrderingUnit::kLoad;
   for (const std::uint32_t cq : sender->awaited_cqs)
@@ -103,10 +103,10 @@ void DataRules::on_send_packet(const nic::QueuePair& qp, const std::shared_ptr<M
 // A packet of an RDMA write, an RDMA read or an atomic. An atomic both reads and writes.
 void DataRules::on_rdma_packet(const nic::QueuePair& qp, const std::shared_ptr<Message>& message,
                                Process& target, const fabric::Packet& request) {
-  const Operation operation = traits(request.opcode).operation;
+  const Operation operation = traits(request.rdma().opcode).operation;
   const bool is_write = operation == Operation::kWrite;
-  const std::uint32_t size = is_write ? request.payload_bytes : request.dma_length;
-  const auto buffer = resolve_key(qp, request.rkey, request.virtual_address, size, nic::kLocalRead);
+  const std::uint32_t size = is_write ? request.payload_bytes : request.rdma().remote.length;
+  const auto buffer = resolve_key(qp, request.rdma().remote.rkey, request.rdma().remote.address, size, nic::kLocalRead);
   if (!buffer) return;
   if (!is_write) record_response(*message->queue, target, *buffer, size);
   if (operation == Operation::kRead) return;

@@ -49,8 +49,8 @@ const char* remedy_for_unsafe_poll(OrderingUnit unit) {
 void DataRules::record_ordering(const nic::QueuePair& qp, const fabric::Packet& request, Process& target,
                                 Message& message) {
   Queue& queue = *message.queue;
-  const fabric::OpcodeTraits& kind = traits(request.opcode);
-  const bool has_relaxed_key = qp.nic().keys().find(request.rkey)->relaxed;
+  const fabric::OpcodeTraits& kind = traits(request.rdma().opcode);
+  const bool has_relaxed_key = qp.nic().keys().find(request.rdma().remote.rkey)->relaxed;
   if (has_relaxed_key) message.ordering_unit = std::max(message.ordering_unit, OrderingUnit::kPcieWrite);
   if (has_relaxed_key && !kind.immediate && message.length <= kMaxFlagBytes) {
     if (!target.uses_nvshmem.has_value()) target.uses_nvshmem = has_loaded_nvshmem(*target.space);

@@ -2,6 +2,8 @@
 
 #include <boost/unordered/unordered_flat_map.hpp>
 
+#include "emu/fabric/switches/scheduled_switch.hpp"
+
 namespace verbatim::study {
 namespace {
 
@@ -58,8 +60,8 @@ LinkMonitor::LinkId LinkMonitor::link_from(const Port& port) {
 
 LinkMonitor::QpOnLink& LinkMonitor::qp_on_link(LinkId link, const Packet& packet) {
   // The data of a read counts for the QP that requested it.
-  const QpKey qp = traits(packet.opcode).operation == fabric::Operation::kReadResponse
-                       ? make_qp_key(packet.route.destination, packet.destination_qp)
+  const QpKey qp = traits(packet.rdma().opcode).operation == fabric::Operation::kReadResponse
+                       ? make_qp_key(packet.route.destination, packet.rdma().destination_qp)
                        : make_qp_key(packet.route.source, packet.work.qp);
   const auto [entry, is_new] =
       indexes_->qps_on_links.try_emplace({qp, link}, static_cast<std::uint32_t>(qps_on_links_.size()));
@@ -116,7 +118,7 @@ void LinkMonitor::sent(const Port& port, const Packet& packet) {
   LinkState& state = links_[link];
   const Time wire_time = port.link().rate.time_for(packet.wire_bytes);
   const Time end = now() + wire_time;
-  if (!packet.is_cell && traits(packet.opcode).carries_data()) {
+  if (packet.part.carries_data) {
     QpOnLink& usage = qp_on_link(link, packet);
     usage.end = end;
     usage.link_busy_at_end = state.statistics.busy + wire_time;
@@ -129,11 +131,12 @@ void LinkMonitor::sent(const Port& port, const Packet& packet) {
   if (sender == nullptr) return;
   const std::uint64_t queued_bytes = sender->queued(port.index());
   sample_queue(state.statistics, queued_bytes);
-  if (packet.is_cell) {
+  if (packet.is_cell()) {
     // In a scheduled fabric, the packets for an egress port wait in a VOQ at the ingress switch. A request
     // cell shows that VOQ's depth, which counts as the egress port's queue.
-    if (const fabric::Cell cell = fabric::Cell::in(packet); cell.kind == fabric::Cell::Kind::kRequest)
-      sample_queue(links_[link_from(cell.voq->egress->port(cell.voq->port))].statistics, cell.voq->bytes);
+    const auto& cell = std::get<fabric::Cell>(packet.body);
+    if (std::holds_alternative<fabric::Cell::Request>(cell.content))
+      sample_queue(links_[link_from(cell.voq->egress->port(cell.voq->egress_port))].statistics, cell.voq->bytes);
     return;
   }
   // No event announces a lack of credits. It shows only as a queued packet that leaves later than it could
@@ -151,7 +154,7 @@ void LinkMonitor::dropped(const Port& port, const Packet& /*packet*/, fabric::Dr
 }
 
 void LinkMonitor::marked(const Port& port, const Packet& packet) {
-  if (cluster_.fabric().kind() != fabric::Kind::kVoq) ++qp_on_link(link_from(port), packet).ecn_marks;
+  if (!cluster_.fabric().kind().has_voqs) ++qp_on_link(link_from(port), packet).ecn_marks;
 }
 
 // Scans a switch's buffer, and finds for each incoming link the egress link at which its packets mainly wait.

@@ -31,7 +31,7 @@ struct PacketEndpoints {
 
 inline PacketEndpoints endpoints_of(const fabric::Packet& packet) {
   return {.source = make_qp_key(packet.route.source, packet.work.qp),
-          .destination = make_qp_key(packet.route.destination, packet.destination_qp)};
+          .destination = make_qp_key(packet.route.destination, packet.rdma().destination_qp)};
 }
 
 // Returns how many bytes a WQE adds to its flow. Atomics, local operations and invalid WQEs add none.

@@ -122,7 +122,7 @@ void TrafficRecorder::add_event(const check::Queue* queue, nic::WqeIndex index, 
 // see it.
 void TrafficRecorder::executing(const nic::QueuePair& /*qp*/, const fabric::Packet& request,
                                 const nic::ScatterList* /*receive*/, std::uint64_t /*offset*/) {
-  const fabric::OpcodeTraits& opcode = traits(request.opcode);
+  const fabric::OpcodeTraits& opcode = traits(request.rdma().opcode);
   if (!opcode.last || opcode.operation == fabric::Operation::kRead) return;
   add_event(ledger_.find(request.route.source, request.work.qp), nic::WqeIndex(request.work.wqe),
             EventKind::kArrival);

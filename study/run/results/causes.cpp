@@ -79,7 +79,7 @@ class CauseFinder {
     std::ranges::sort(flows, [](const FlowResult* left, const FlowResult* right) {
       return left->bytes != right->bytes ? left->bytes > right->bytes : left < right;
     });
-    const bool has_udp_ports = scenario_.cluster.switches.kind == fabric::Kind::kRoce;
+    const bool has_udp_ports = scenario_.cluster.switches.kind->has_shared_buffer;
     std::string text;
     for (std::size_t i = 0; i < std::min(flows.size(), kMaxNamedFlows); ++i) {
       const FlowResult& flow = *flows[i];
@@ -254,7 +254,7 @@ class CauseFinder {
       end = std::max(end, interval.end);
     }
     const char* tree_kind =
-        scenario_.cluster.switches.uses_credits() ? "tree of links without credits" : "pause tree";
+        scenario_.cluster.switches.kind->uses_credits ? "tree of links without credits" : "pause tree";
     const std::string root_text =
         tree.is_caused_by_receiver
             ? fmt::format("{}, which could not keep up with its incoming packets", node_name(root_receiver))

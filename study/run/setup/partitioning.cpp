@@ -24,7 +24,7 @@ const char* find_partitioning_obstacle(const Scenario& scenario, const RunOption
   if (switches.reduction_slots) return "the switches perform reductions";
   if (options.capture != nullptr || options.trace != nullptr || options.surveys)
     return "a capture, a trace or a report is being written";
-  if (switches.kind == fabric::Kind::kVoq) return "the fabric is a scheduled (VOQ) fabric";
+  if (!switches.kind->can_be_partitioned) return "the fabric is a scheduled (VOQ) fabric";
   if (switches.pfc && switches.pfc->watchdog) return "the PFC watchdog is on";
   if (std::ranges::any_of(scenario.faults, has_byte_trigger))
     return "a fault begins after a number of bytes has been sent";
@@ -33,13 +33,13 @@ const char* find_partitioning_obstacle(const Scenario& scenario, const RunOption
 
 }  // namespace
 
-fabric::Division choose_partitioning(const Scenario& scenario, const RunOptions& options,
+fabric::Partitioning choose_partitioning(const Scenario& scenario, const RunOptions& options,
                                      std::vector<std::string>& notes) {
   const fabric::Topology& topology = scenario.cluster.topology;
   const char* obstacle = find_partitioning_obstacle(scenario, options);
-  fabric::Division partitioning;
+  fabric::Partitioning partitioning;
   if (obstacle == nullptr)
-    partitioning = fabric::divide(topology, std::max(topology.hosts / kHostsPerPartition, options.threads));
+    partitioning = fabric::partition_topology(topology, std::max(topology.hosts / kHostsPerPartition, options.threads));
   if (options.threads > 1 && partitioning.count == 0) {
     const std::string reason =
         obstacle != nullptr ? obstacle : "a link has no delay, or there are too few hosts";

@@ -6,14 +6,14 @@
 #include <string>
 #include <vector>
 
-#include "emu/fabric/topology/division.hpp"
+#include "emu/fabric/topology/partitioning.hpp"
 #include "study/run/run.hpp"
 
 namespace verbatim::study {
 
 // The result's count is 0 if the run is not partitioned. If threads were requested but cannot be used, this
 // appends the reason to `notes`.
-fabric::Division choose_partitioning(const Scenario& scenario, const RunOptions& options,
+fabric::Partitioning choose_partitioning(const Scenario& scenario, const RunOptions& options,
                                      std::vector<std::string>& notes);
 
 }  // namespace verbatim::study
