@@ -12,7 +12,7 @@ void run(benchmark::State& state, const std::string& workload, const std::string
   while (state.KeepRunning()) {
     const study::Result result = study::run(study::load_scenario(
         VERBATIM_BENCH_DIR "/" + workload + "/scenario.yaml", {{"fabric.kind=" + fabric}}));
-    if (result.status != study::kPass) return state.SkipWithError(result.reasons.front().c_str());
+    if (result.status != study::kPass) return state.SkipWithError(result.failure_reasons.front().c_str());
     hops +=
         result.metrics[fabric == "voq" ? study::Metric::kCellHops : study::Metric::kDataPacketHops].value_or(
             0);

@@ -4,8 +4,8 @@
 
 #include <bit>
 
-#include "tests/programs/twin.hpp"
-#include "tests/programs/verbs/verbs_end.hpp"
+#include "tests/programs/forked_peer.hpp"
+#include "tests/programs/verbs/endpoint.hpp"
 
 namespace verbatim::test {
 namespace {
@@ -23,7 +23,7 @@ double seconds_per_operation(int count, Run run) {
 }
 
 // Polls without yielding, as most programs do.
-void spin_for_completion(const End& endpoint) {
+void spin_for_completion(const Endpoint& endpoint) {
   ibv_wc completion{};
   while (ibv_poll_cq(endpoint.cq, 1, &completion) == 0) {
   }
@@ -31,18 +31,18 @@ void spin_for_completion(const End& endpoint) {
 }
 
 // Keeps the send queue full.
-double seconds_per_write(const End& endpoint, std::uint32_t size, int write_count) {
+double seconds_per_write(const Endpoint& endpoint, std::uint32_t size, int write_count) {
   return seconds_per_operation(write_count, [&](int count) {
     int posted = 0;
     for (int completed = 0; completed < count; ++completed) {
-      for (; posted < count && posted - completed < static_cast<int>(End::kQueueDepth); ++posted)
-        CHECK(endpoint.post(IBV_WR_RDMA_WRITE, endpoint.piece(0, size)) == 0);
+      for (; posted < count && posted - completed < static_cast<int>(Endpoint::kQueueDepth); ++posted)
+        CHECK(endpoint.post(IBV_WR_RDMA_WRITE, endpoint.sge(0, size)) == 0);
       spin_for_completion(endpoint);
     }
   });
 }
 
-void print_throughput(End& endpoint, pid_t peer_pid) {
+void print_throughput(Endpoint& endpoint, pid_t peer_pid) {
   constexpr int kRounds = 16;
   constexpr int kTransfersPerRound = 500;
   const iovec local{endpoint.memory.data(), kLargeBytes};
@@ -67,12 +67,12 @@ void print_throughput(End& endpoint, pid_t peer_pid) {
 
 // Each side gets two completions in each round trip. The side that replies waits for its receive before
 // sending.
-double seconds_per_round_trip(const End& endpoint, bool is_replier) {
+double seconds_per_round_trip(const Endpoint& endpoint, bool is_replier) {
   return seconds_per_operation(10'000, [&](int count) {
     for (int done = 0; done < count; ++done) {
       if (is_replier) spin_for_completion(endpoint);
-      CHECK(endpoint.post(IBV_WR_SEND, endpoint.piece(0, kSmallBytes)) == 0);
-      CHECK(endpoint.post_receive(endpoint.piece(0, kSmallBytes)) == 0);
+      CHECK(endpoint.post(IBV_WR_SEND, endpoint.sge(0, kSmallBytes)) == 0);
+      CHECK(endpoint.post_receive(endpoint.sge(0, kSmallBytes)) == 0);
       spin_for_completion(endpoint);
       if (!is_replier) spin_for_completion(endpoint);
     }
@@ -80,11 +80,11 @@ double seconds_per_round_trip(const End& endpoint, bool is_replier) {
 }
 
 void measure() {
-  const Twin twin;
+  const ForkedPeer twin;
   const Device device;
-  End endpoint(device, {.buffer_bytes = kLargeBytes});
-  endpoint.connect(twin.exchange(endpoint.card()));
-  for (int count = 0; count < 4; ++count) CHECK(endpoint.post_receive(endpoint.piece(0, kSmallBytes)) == 0);
+  Endpoint endpoint(device, {.buffer_bytes = kLargeBytes});
+  endpoint.connect(twin.exchange(endpoint.connection_info()));
+  for (int count = 0; count < 4; ++count) CHECK(endpoint.post_receive(endpoint.sge(0, kSmallBytes)) == 0);
   twin.exchange();
   if (!twin.is_child()) print_throughput(endpoint, twin.child);
   twin.exchange();

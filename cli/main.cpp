@@ -16,8 +16,8 @@ namespace {
 
 // The output of `verbatim check`. Notes are YAML comments, so the output is itself a valid scenario.
 void print_checked_scenario(const study::Scenario& scenario) {
-  std::string text =
-      fmt::format("{}# nodes: {}\n", to_yaml(scenario.resolved), scenario.cluster.topology.names());
+  std::string text = fmt::format("{}# nodes: {}\n", to_yaml(scenario.resolved_document),
+                                 scenario.cluster.topology.describe_names());
   for (const std::string& note : scenario.notes) text += fmt::format("# note: {}\n", note);
   for (const study::Workload& workload : scenario.workloads) {
     if (!workload.program) continue;
@@ -39,8 +39,8 @@ int run_subcommand(const std::string& program_name, const Arguments& arguments) 
       study::print(study::compare_result_files(arguments.result_paths.at(0), arguments.result_paths.at(1)));
       return study::kPass;
     case Subcommand::kCheck: print_checked_scenario(read_scenario(arguments)); return study::kPass;
-    case Subcommand::kInfo: study::describe_machine();  // replaces this process, and so does not return
-    case Subcommand::kEmulatedInfo: return study::describe_host(read_scenario(arguments));
+    case Subcommand::kInfo: study::exec_info_program();  // replaces this process, and so does not return
+    case Subcommand::kEmulatedInfo: return study::print_emulated_host_info(read_scenario(arguments));
     case Subcommand::kRun:
     case Subcommand::kExec: break;
   }

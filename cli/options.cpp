@@ -7,7 +7,7 @@
 #include <sstream>
 
 #include "cli/repeat_command.hpp"
-#include "study/input/scenario/limits.hpp"
+#include "study/input/limits.hpp"
 #include "study/input/text/quantity.hpp"
 
 namespace verbatim::cli {
@@ -78,18 +78,19 @@ std::vector<std::string> split_command(const std::string& command) {
 
 }  // namespace
 
-study::Scenario read_scenario(const Arguments& arguments, study::Snapshot* snapshot) {
+study::Scenario read_scenario(const Arguments& arguments, study::FileSnapshot* snapshot) {
   const bool is_run = arguments.subcommand == Subcommand::kRun;
   const bool is_run_or_check = is_run || arguments.subcommand == Subcommand::kCheck;
-  study::Overrides overrides{.settings = arguments.settings,
-                             .workloads_required = is_run,
-                             .runs_here = is_run_or_check && !arguments.host_names && !arguments.launcher,
-                             .snapshot = snapshot};
+  study::Overrides overrides{
+      .settings = arguments.settings,
+      .workloads_required = is_run,
+      .runs_workloads_locally = is_run_or_check && !arguments.host_names && !arguments.launcher,
+      .snapshot = snapshot};
   if (arguments.seed)
     overrides.seed = parse_flag("--seed", [&] { return study::parse_integer(*arguments.seed); });
   if (is_run_or_check || !arguments.scenario_path.empty())
     return load_scenario(arguments.scenario_path, overrides);
-  const std::uint64_t hosts = parse_count("--hosts", arguments.host_count, study::kMostHosts);
+  const std::uint64_t hosts = parse_count("--hosts", arguments.host_count, study::kMaxHosts);
   return parse_scenario(default_scenario_text(hosts), "--hosts", overrides);
 }
 
@@ -135,8 +136,8 @@ study::RunOptions parse_run_options(const Arguments& arguments) {
   study::RunOptions options{.allow_idle = arguments.allow_idle,
                             .simulate_clocks = arguments.clock == "simulated",
                             .real_gpu = arguments.gpu == "real",
-                            .surveys = !arguments.report_path.empty(),
-                            .records = !arguments.record_path.empty()};
+                            .collects_fabric_statistics = !arguments.report_path.empty(),
+                            .records_traffic = !arguments.record_path.empty()};
   if (options.real_gpu && options.simulate_clocks)
     throw InputError("--gpu real", "a real GPU cannot follow a simulated clock. Leave out --clock");
   if (arguments.timeout) {
@@ -150,7 +151,7 @@ study::RunOptions parse_run_options(const Arguments& arguments) {
   for (const std::string& folder : arguments.ptx_folders) {
     if (std::error_code error; !fs::exists(folder, error))
       throw InputError("--ptx", folder + " does not exist. Check the path, or build first");
-    options.ptx.push_back(fs::absolute(folder));
+    options.ptx_paths.push_back(fs::absolute(folder));
   }
   return options;
 }

@@ -12,7 +12,7 @@ namespace verbatim::cli {
 
 // Reads the scenario file and applies --set and --seed. `exec` and `info` need no file; they then get a
 // default scenario. With a `snapshot`, each file is read only once, however often it is loaded.
-study::Scenario read_scenario(const Arguments& arguments, study::Snapshot* snapshot = nullptr);
+study::Scenario read_scenario(const Arguments& arguments, study::FileSnapshot* snapshot = nullptr);
 
 // A result file saves some options of its run. When `run` repeats a result, this fills in those of them that
 // the command line does not give.

@@ -2,7 +2,7 @@
 
 #include "emu/supervisor/launch/installation.hpp"
 #include "study/input/formats/recording_file.hpp"
-#include "study/run/setup/inputs.hpp"
+#include "study/run/setup/input_files.hpp"
 
 namespace verbatim::cli {
 namespace {
@@ -12,7 +12,7 @@ namespace fs = std::filesystem;
 bool was_opened_by_run(const std::string& path, const study::Result& result) {
   return std::ranges::any_of(result.files_read, [&](const supervisor::FileState& file) {
     std::error_code ignored;
-    return file.use == protocol::Entry::kOpened && fs::is_regular_file(path, ignored) &&
+    return file.use == protocol::EntryKind::kOpened && fs::is_regular_file(path, ignored) &&
            fs::equivalent(file.path, path, ignored);
   });
 }
@@ -26,11 +26,12 @@ std::string path_for_seed(std::string path, std::uint64_t seed) {
 }
 
 std::vector<fs::path> input_files(const Arguments& arguments, const study::Scenario& scenario) {
-  std::vector<fs::path> files = study::inputs_of(scenario);
-  const supervisor::Command command{.arguments = arguments.user_command,
-                                    .directory = arguments.working_directory,
-                                    .ptx = {arguments.ptx_folders.begin(), arguments.ptx_folders.end()}};
-  std::ranges::copy(study::inputs_of(command), std::back_inserter(files));
+  std::vector<fs::path> files = study::list_input_files(scenario);
+  const supervisor::Command command{
+      .arguments = arguments.user_command,
+      .directory = arguments.working_directory,
+      .ptx_folders = {arguments.ptx_folders.begin(), arguments.ptx_folders.end()}};
+  std::ranges::copy(study::list_input_files(command), std::back_inserter(files));
   std::ranges::copy(supervisor::Installation().files(), std::back_inserter(files));
   if (!arguments.scenario_path.empty()) files.emplace_back(arguments.scenario_path);
   return files;
@@ -64,7 +65,7 @@ void Outputs::prepare(study::RunOptions& options) {
   // can reveal that, so it is asked to record the files that its processes open.
   for (const OutputFlag& flag : kOutputFlags) {
     if (std::error_code ignored; fs::is_regular_file(final_path(arguments_.*flag.path), ignored))
-      options.file_journal = supervisor::FileJournal::kAllButLibraries;
+      options.file_tracking = supervisor::FileTracking::kAllButLibraries;
   }
   if (!arguments_.pcap_path.empty()) options.capture = &capture_.emplace(arguments_.pcap_path);
   if (!arguments_.trace_path.empty()) options.trace = &trace_.emplace(arguments_.trace_path);
@@ -103,7 +104,7 @@ std::vector<std::string> Outputs::write(const study::Report& report) {
   write_one(arguments_.report_path, [&] { study::write_file(arguments_.report_path, to_html(report)); });
   if (const auto& recording = report.result.recording)
     write_one(arguments_.record_path,
-              [&] { study::write_file(arguments_.record_path, study::to_text(*recording)); });
+              [&] { study::write_file(arguments_.record_path, study::format_recording(*recording)); });
   return errors;
 }
 

@@ -27,11 +27,11 @@ int print_error(Subcommand subcommand, int status, std::string_view message) {
 int print_exec_result(const study::Result& result) {
   for (const std::string& note : result.notes) fmt::print(stderr, "verbatim: note: {}\n", note);
   for (const check::Finding& finding : result.findings)
-    fmt::print(stderr, "verbatim: {}", study::describe(finding));
+    fmt::print(stderr, "verbatim: {}", study::describe_finding(finding));
   for (const study::ExpectationResult& expectation : result.expectations) {
-    if (expectation.holds) continue;
+    if (expectation.is_met) continue;
     fmt::print(stderr, "verbatim: expected {}, actual: {}\n", expectation.text,
-               show(expectation.actual, expectation.unit));
+               format_metric(expectation.actual, expectation.unit));
   }
   if (result.status != study::kPass) fmt::print(stderr, "verbatim: {}", describe_verdict(result));
   if (result.command_status != 0) return result.command_status;
@@ -60,7 +60,7 @@ int run_once(const std::string& program_name, const Arguments& arguments, const 
   const std::optional<study::LaunchOptions> hardware_launch = parse_launch_options(arguments);
   study::RunOptions options = parse_run_options(arguments);
   Outputs outputs(arguments, scenario);
-  if (options.records && !starts_any_process(arguments, scenario)) {
+  if (options.records_traffic && !starts_any_process(arguments, scenario)) {
     throw study::InputError(
         "--record",
         "only processes can be recorded, but every workload has `run_on: model`. Run them on gpu or cpu");
@@ -72,7 +72,7 @@ int run_once(const std::string& program_name, const Arguments& arguments, const 
       .scenario = scenario,
       .result = result,
       .title = arguments.user_command.empty() ? arguments.scenario_path : arguments.user_command[0],
-      .replay = command_to_repeat_run(program_name, arguments, scenario.seed),
+      .repeat_command = command_to_repeat_run(program_name, arguments, scenario.seed),
       .options = options_to_save(arguments)};
   const std::vector<std::string> write_errors = outputs.write(report);
   int status = catch_errors(arguments.subcommand, [&] {
@@ -82,11 +82,11 @@ int run_once(const std::string& program_name, const Arguments& arguments, const 
   });
   for (const std::string& error : write_errors)
     status = print_error(arguments.subcommand, study::kCannotRun, error);
-  if (result.signal == 0) return status;
+  if (result.interrupt_signal == 0) return status;
   // A shell stops its script after Ctrl-C only if the child has died of the signal, so it is raised again.
-  std::signal(result.signal, SIG_DFL);
-  std::raise(result.signal);
-  return kSignalStatusBase + result.signal;
+  std::signal(result.interrupt_signal, SIG_DFL);
+  std::raise(result.interrupt_signal);
+  return kSignalStatusBase + result.interrupt_signal;
 }
 
 int catch_errors(Subcommand subcommand, const std::function<int()>& action) {

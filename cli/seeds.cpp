@@ -30,13 +30,13 @@ constexpr std::size_t kMaxUnreportedRuns = 128;
 // only one of those is copied to the path.
 struct SharedOutput {
   std::string path;
-  Descriptor temporary_file = study::make_temporary_file();
+  FileDescriptor temporary_file = study::make_temporary_file();
 };
 
 // The child process that runs one seed.
 struct SeedRun {
   pid_t pid = 0;
-  Descriptor log = study::make_temporary_file();  // its standard output and standard error
+  FileDescriptor log = study::make_temporary_file();  // its standard output and standard error
   std::vector<SharedOutput> shared_outputs;
   std::optional<int> exit_status;
 
@@ -44,7 +44,7 @@ struct SeedRun {
   bool has_failed() const { return exit_status.value_or(0) != 0; }
 };
 
-void copy_to_path(const Descriptor& source, const std::string& path) {
+void copy_to_path(const FileDescriptor& source, const std::string& path) {
   study::OutputFile file(path);
   file.append_file(source.get());
   file.commit();
@@ -66,7 +66,7 @@ class SeedSearch {
     const study::Scenario scenario = read_scenario(arguments, &snapshot_);
     arguments_ = with_saved_options(arguments, scenario);
     parse_run_options(arguments_);  // only to validate them
-    if (arguments_.user_command.empty()) require_variables(scenario);
+    if (arguments_.user_command.empty()) check_inherited_variables(scenario);
     // Runs on hardware would compete for the same links, and a user's command often listens on a fixed port.
     const bool runs_may_conflict = parse_launch_options(arguments_) || !arguments_.user_command.empty();
     jobs_ = parse_jobs(arguments_, runs_may_conflict ? 1 : std::max(1U, std::thread::hardware_concurrency()));
@@ -134,7 +134,7 @@ class SeedSearch {
   void start(std::uint64_t seed) {
     SeedRun& run = runs_[seed];
     const Arguments arguments = arguments_for(seed, run);
-    run.pid = checked(fork(), "start a seed");
+    run.pid = throw_if_failed(fork(), "start a seed");
     if (run.pid != 0) return;
     prctl(PR_SET_PDEATHSIG, SIGTERM);
     dup2(open("/dev/null", O_RDONLY | O_CLOEXEC), STDIN_FILENO);
@@ -177,7 +177,7 @@ class SeedSearch {
 
   std::string program_name_;
   SeedRange seeds_;
-  study::Snapshot snapshot_;
+  study::FileSnapshot snapshot_;
   Arguments arguments_;
   unsigned jobs_ = 1;
   study::OutputGuard guard_;

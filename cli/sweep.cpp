@@ -31,7 +31,7 @@ struct RunInputs {
 };
 
 RunInputs load_run_inputs(Arguments arguments, const study::Choice& choice, std::optional<std::uint64_t> seed,
-                          study::Snapshot& snapshot) {
+                          study::FileSnapshot& snapshot) {
   arguments.subcommand = Subcommand::kRun;
   arguments.settings.insert(arguments.settings.end(), choice.settings.begin(), choice.settings.end());
   if (seed) arguments.seed = std::to_string(*seed);
@@ -45,7 +45,7 @@ RunInputs load_run_inputs(Arguments arguments, const study::Choice& choice, std:
   // change is made as a setting, so that it is saved in the run's result and applies when that is repeated.
   const bool has_command = std::ranges::any_of(
       scenario.workloads, [](const study::Workload& workload) { return workload.program.has_value(); });
-  if (has_command && !scenario.rules.contains(check::rule::kIdle.name)) {
+  if (has_command && !scenario.rule_severities.contains(check::rule::kIdle.name)) {
     arguments.settings.emplace_back("rules.idle=warn");
     scenario = read_scenario(arguments, &snapshot);
   }
@@ -61,9 +61,10 @@ std::uint64_t hash_flags(const Arguments& arguments) {
 
 // Hashes every input that is known before the run. The files that its processes read are known only
 // afterwards, and are kept in its Provenance.
-std::uint64_t hash_inputs(const RunInputs& run, std::uint64_t binary_hash, study::Snapshot& snapshot) {
-  std::uint64_t hash = fingerprint(to_yaml(run.scenario.resolved), binary_hash + hash_flags(run.arguments));
-  for (const fs::path& file : run.scenario.files) hash = fingerprint(snapshot.text(file, file), hash);
+std::uint64_t hash_inputs(const RunInputs& run, std::uint64_t binary_hash, study::FileSnapshot& snapshot) {
+  std::uint64_t hash =
+      fingerprint(to_yaml(run.scenario.resolved_document), binary_hash + hash_flags(run.arguments));
+  for (const fs::path& file : run.scenario.input_files) hash = fingerprint(snapshot.text(file, file), hash);
   for (const study::Workload& workload : run.scenario.workloads) {
     if (!workload.program) continue;
     for (const auto& [name, value] : workload.program->environment) hash = fingerprint(value, hash);
@@ -74,7 +75,7 @@ std::uint64_t hash_inputs(const RunInputs& run, std::uint64_t binary_hash, study
 // Makes a point for each choice and seed, and adds the files that the runs will read to `inputs`. The points
 // of a choice with an invalid scenario count as failed runs. If no choice is valid, the first error is
 // thrown.
-Sweep plan_sweep(const std::string& program_name, const Arguments& arguments, study::Snapshot& snapshot,
+Sweep plan_sweep(const std::string& program_name, const Arguments& arguments, study::FileSnapshot& snapshot,
                  std::set<fs::path>& inputs) {
   const std::vector<study::Axis> axes = study::parse_axes(arguments.axes);
   const SeedRange seeds = parse_seed_range(arguments.seeds.value_or("1..1"));
@@ -99,9 +100,9 @@ Sweep plan_sweep(const std::string& program_name, const Arguments& arguments, st
     std::optional<RunInputs> run;
     try {
       run = load_run_inputs(arguments, choice, planning_seed, snapshot);
-      require_variables(run->scenario);
+      check_inherited_variables(run->scenario);
       point.inputs_hash = hash_inputs(*run, binary_hash, snapshot);
-      for (const fs::path& file : run->scenario.files)
+      for (const fs::path& file : run->scenario.input_files)
         sweep.data_file_hashes[file] = fingerprint(snapshot.text(file, file));
       if (!arguments.seeds) point.seed = run->scenario.seed;
       for (fs::path& file : input_files(run->arguments, run->scenario)) inputs.insert(std::move(file));
@@ -129,15 +130,15 @@ void run_point(const std::string& program_name, const RunInputs& inputs, const S
                const SweepPoint& point) {
   const auto& [arguments, scenario] = inputs;
   study::RunOptions options = parse_run_options(arguments);
-  options.surveys = true;
-  options.file_journal = supervisor::FileJournal::kAll;
+  options.collects_fabric_statistics = true;
+  options.file_tracking = supervisor::FileTracking::kAll;
   const study::Result result = study::run(scenario, options);
-  if (result.signal != 0) return;
+  if (result.interrupt_signal != 0) return;
   const study::Report report{
       .scenario = scenario,
       .result = result,
       .title = fmt::format("{}: {}", arguments.scenario_path, sweep.choices[point.choice].label()),
-      .replay = command_to_repeat_run(program_name, arguments, point.seed),
+      .repeat_command = command_to_repeat_run(program_name, arguments, point.seed),
       .options = options_to_save(arguments)};
   study::write_file(sweep.run_file(point, ".json"), to_json(report));
   study::write_file(sweep.run_file(point, ".html"), to_html(report));
@@ -154,7 +155,7 @@ void print_point(const Sweep& sweep, const study::SweepWorker& worker, const Swe
   line += fmt::format("{}, seed {}: {}", sweep.choices[point.choice].label(), point.seed,
                       verdict_of(summary.status));
   if (const auto value = summary.value_of(sweep.ranking_metric.column))
-    line += ", " + show(value, sweep.ranking_metric.unit);
+    line += ", " + format_metric(value, sweep.ranking_metric.unit);
   if (!summary.reasons.empty()) line += ": " + summary.reasons;
   if (!summary.warning_rules.empty())
     line += fmt::format(" (warnings: {})", fmt::join(summary.warning_rules, ", "));
@@ -187,7 +188,7 @@ int finish_sweep(const Sweep& sweep) {
   const std::size_t omitted_count =
       rows.size() - std::min(rows.size(), kMaxPrintedChoices + 1);  // 1 for the header
   rows.resize(rows.size() - omitted_count);
-  std::string text = study::table(rows, ranking_alignment(sweep));
+  std::string text = study::format_table(rows, ranking_alignment(sweep));
   if (omitted_count > 0) text += fmt::format("  (and {} more)\n", omitted_count);
   text += fmt::format("\n{}\n{} has the charts and the causes, and {} the figures.\n",
                       describe_outcome(sweep), report_path.string(), csv_path.string());
@@ -206,7 +207,7 @@ int run_sweep(const std::string& program_name, const Arguments& arguments) {
   worker.jobs = parse_jobs(arguments, worker.jobs);
   const bool is_first_worker = worker.rank == 0;
   parse_run_options(arguments);  // only to validate them
-  study::Snapshot snapshot;
+  study::FileSnapshot snapshot;
   std::set<fs::path> inputs;
   Sweep sweep = plan_sweep(program_name, arguments, snapshot, inputs);
   sweep.environment_hash = hash_environment(worker);

@@ -31,7 +31,7 @@ if(VERBATIM_EMULATOR)
   install(PROGRAMS emu/supervisor/launch/remote-shell DESTINATION lib/verbatim)
   # green-contexts.yaml is left out, because it runs an example program that is not installed.
   install(DIRECTORY scenarios docs DESTINATION share/verbatim PATTERN green-contexts.yaml EXCLUDE)
-  install(FILES README.md CHANGELOG.md DESTINATION share/verbatim)
+  install(FILES README.md CHANGELOG.md CONTRIBUTING.md DESTINATION share/verbatim)
   install(DIRECTORY examples/project DESTINATION share/verbatim/examples PATTERN "build*" EXCLUDE)
   install(FILES cli/verbatim.1 DESTINATION share/man/man1)
   install(FILES cli/completion.bash DESTINATION share/bash-completion/completions RENAME verbatim)

@@ -27,7 +27,7 @@ GDAKI_INLINE Slots reserve(QueuePair& qp, std::uint32_t count, Timeout timeout =
   Ticket first = 0;
   const auto queue = detail::send_queue_of<Mode>(qp);
   const Status status =
-      count > 0 ? queue.diagnose(detail::reserve(queue, count, first, timeout)) : Status::kOk;
+      count > 0 ? queue.resolve_error(detail::reserve(queue, count, first, timeout)) : Status::kOk;
   return {status, first, first + count};
 }
 
@@ -70,7 +70,7 @@ template <Sharing Mode = Sharing::kGpu>
 GDAKI_INLINE Status poll(QueuePair& qp, Ticket end) {
   if ((qp.flags & kIsMapped) != 0) return Status::kUnavailable;
   const auto queue = detail::send_queue_of<Mode>(qp);
-  return queue.diagnose(queue.acquire_completed(end));
+  return queue.resolve_error(queue.acquire_completed(end));
 }
 
 // Waits until all WQEs before the ticket `end` have completed.

@@ -15,7 +15,7 @@ template <Scope CallScope = Scope::kThread, Sharing Mode = Sharing::kGpu, class 
 GDAKI_INLINE Status send(QueuePair& qp, LocalAddress from, std::uint64_t bytes, Timeout timeout = {}) {
   namespace mapped = detail::mapped;
   const auto queue = detail::send_queue_of<Mode>(qp);
-  if (detail::ThreadGroup<CallScope>::any(bytes > kLargestMessage)) return Status::kTooLarge;
+  if (detail::ThreadGroup<CallScope>::any(bytes > kMaxMessageBytes)) return Status::kTooLarge;
   const auto message_bytes = static_cast<std::uint32_t>(bytes);
   if (mapped::is_mapped(queue))
     return mapped::combine_statuses<CallScope>(qp, mapped::send(qp, pointer(from), message_bytes, timeout));
@@ -35,7 +35,7 @@ GDAKI_INLINE WqeSegment receive_wqe(LocalAddress buffer, std::uint64_t bytes) {
   // A byte count of 0 means 2 GiB, so an empty buffer is marked with the lkey that ends a scatter list.
   constexpr std::uint32_t kEndOfListKey = 0x100;
   return data_segment(bytes > 0 ? buffer : LocalAddress{0, big_endian(kEndOfListKey)},
-                      static_cast<std::uint32_t>(bytes < kLargestMessage ? bytes : kLargestMessage));
+                      static_cast<std::uint32_t>(bytes < kMaxMessageBytes ? bytes : kMaxMessageBytes));
 }
 
 }  // namespace detail
@@ -84,7 +84,7 @@ GDAKI_INLINE Received wait(QueuePair& qp, Receive receive, Timeout timeout = {})
   if (receive.status != Status::kOk) return {receive.status, 0};
   const auto queue = detail::receive_queue_of<Mode>(qp);
   const Status status = detail::retry_while_pending(timeout, [&] { return queue.poll_cqe(receive.ticket); });
-  if (status != Status::kOk) return {queue.diagnose(status), 0};
+  if (status != Status::kOk) return {queue.resolve_error(status), 0};
   // Orders the loads of the length and of the message after the load of the CQE's owner bit.
   Platform::acquire(&queue.cqe(receive.ticket).counter_and_owner);
   const std::uint32_t bytes = native(queue.cqe(receive.ticket).byte_count);

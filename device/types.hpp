@@ -66,7 +66,7 @@ struct QueuePair;
 using Ticket = std::uint64_t;
 
 // The most bytes that one WQE transfers. put() and get() split larger transfers.
-inline constexpr std::uint64_t kLargestMessage = 1U << 30;
+inline constexpr std::uint64_t kMaxMessageBytes = 1U << 30;
 
 // A 32-bit number in the NIC's byte order.
 struct BigEndian32 {

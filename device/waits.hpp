@@ -21,7 +21,7 @@ GDAKI_INLINE Status flush(QueuePair& qp, Timeout timeout = {}) {
     }
     const Ticket end = queue.ready();
     const Status status = detail::retry_while_pending(timeout, [&] { return queue.acquire_completed(end); });
-    return status == Status::kOk ? queue.error() : queue.diagnose(status);
+    return status == Status::kOk ? queue.error() : queue.resolve_error(status);
   });
 }
 
@@ -42,8 +42,8 @@ GDAKI_INLINE Status wait(QueuePair& qp, const std::uint64_t* word, std::uint64_t
                          Timeout timeout = {}) {
   const auto poll_for_error = [](QueuePair& polled_qp) {
     const auto queue = detail::send_queue_of<Mode>(polled_qp);
-    const Status status = queue.reached(queue.ready());
-    return status == Status::kOk ? queue.error_or_pending() : queue.diagnose(status);
+    const Status status = queue.poll_completed(queue.ready());
+    return status == Status::kOk ? queue.error_or_pending() : queue.resolve_error(status);
   };
   return detail::retry_while_pending(timeout, [&] {
     // Orders the caller's loads of the data after the load of the word.

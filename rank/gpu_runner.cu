@@ -4,7 +4,7 @@
 #include <stdexcept>
 #include <string>
 
-#include "core/detail/memory/memory.hpp"
+#include "core/detail/memory/memory_block.hpp"
 #include "rank/run_loop.hpp"
 
 namespace verbatim::rank {
@@ -90,11 +90,11 @@ class GpuRunner final : public Runner {
   // Returns a copy in GPU memory, which lives as long as this runner.
   template <class T>
   T* upload(const std::vector<T>& items) {
-    uploads_.push_back(gdaki::detail::table_of(gdaki::Location::kGpu, items));
+    uploads_.push_back(gdaki::detail::upload_table(gdaki::Location::kGpu, items));
     return reinterpret_cast<T*>(uploads_.back().data());
   }
 
-  std::vector<gdaki::detail::Block> uploads_;
+  std::vector<gdaki::detail::MemoryBlock> uploads_;
   std::shared_ptr<void> host_registration_;
   BoundPlan plan_{};
   FlowTimer timer_;

@@ -137,10 +137,10 @@ class HardwareRank {
       const auto local_rank =
           std::count(host_names_.begin(), host_names_.begin() + world_.rank(), report_.host);
       report_.is_gpu_error = true;  // stays set if the next line throws
-      gpu::select(static_cast<int>(local_rank % std::max(std::ssize(gpu::all()), 1L)));
+      gpu::set_device(static_cast<int>(local_rank % std::max(std::ssize(gpu::list_devices()), 1L)));
       report_.is_gpu_error = false;
     }
-    for (const gdaki::detail::Nic& nic : gdaki::detail::usable_nics()) nic_names_.push_back(nic.name);
+    for (const gdaki::detail::NicInfo& nic : gdaki::detail::usable_nics()) nic_names_.push_back(nic.name);
     // Once a GPU is selected, the NIC nearest to it comes first.
     return gdaki::Device(nic_names_[request_.on_gpu ? 0 : slot_.nic % nic_names_.size()]);
   } catch (const gdaki::Error& error) {
@@ -228,7 +228,7 @@ class HardwareRank {
   gdaki::Bootstrap world_;
   RunRequest request_ = receive_request(world_);
   const workloads::Slot& slot_ = request_.slots[world_.rank()];
-  workloads::Job job_{std::as_bytes(std::span(request_.job_file))};
+  workloads::JobFile job_{std::as_bytes(std::span(request_.job_file))};
   std::vector<workloads::FlowEnd> flow_ends_ = job_.plan(slot_.rank).flow_ends;
   RankReport report_{.host = host_name()};
   std::vector<std::string> host_names_ = all_gather_host_names(world_, report_.host);  // by slot

@@ -25,7 +25,7 @@ void wait_for_end_of_input() {
   }
 }
 
-void run_emulated_rank(bool on_gpu, std::uint32_t rank, const workloads::Job& job) {
+void run_emulated_rank(bool on_gpu, std::uint32_t rank, const workloads::JobFile& job) {
   gdaki::Bootstrap world;
   Resources resources(world, gdaki::Device(), on_gpu ? gdaki::Location::kGpu : gdaki::Location::kHost, rank,
                       job);
@@ -54,7 +54,7 @@ int main(int argc, char** argv) {
     } else {
       const bool on_gpu = std::string_view(argv[1]) == "gpu";
       const auto rank = static_cast<std::uint32_t>(std::stoul(argv[2]));
-      const verbatim::workloads::Job job(std::stoi(argv[3]));
+      const verbatim::workloads::JobFile job(std::stoi(argv[3]));
       verbatim::rank::run_emulated_rank(on_gpu, rank, job);
     }
   } catch (const std::exception& error) {

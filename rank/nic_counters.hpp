@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "workloads/order.hpp"
+#include "workloads/rank_protocol.hpp"
 
 namespace verbatim::rank {
 

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "core/detail/group/group_parts.hpp"
+#include "core/detail/group/group_state.hpp"
 
 namespace verbatim::rank {
 namespace {
@@ -27,17 +27,18 @@ struct ConnectionInfo {
 
 struct ExportedMemory {
   std::uint32_t rank;
-  gdaki::detail::SharedBlock memory;
+  gdaki::detail::ExportedBlock memory;
 };
 
 }  // namespace
 
 Resources::Resources(gdaki::Bootstrap& world, gdaki::Device device, gdaki::Location location,
-                     std::uint32_t rank, const workloads::Job& job)
+                     std::uint32_t rank, const workloads::JobFile& job)
     : rank_(rank),
       task_{.plan = job.plan(rank), .outcomes = job.outcomes(), .outcome_bytes = job.outcome_bytes()},
       device_(std::move(device)),
-      memory_(gdaki::detail::placement(device_, location), signal_offset(task_.plan.flow_ends.size())),
+      memory_(gdaki::detail::registrable_location(device_, location),
+              signal_offset(task_.plan.flow_ends.size())),
       registration_(device_, memory_) {
   task_.memory = registration_.local();
   create_queues(location, job);
@@ -55,10 +56,10 @@ std::string Resources::describe_transport() const {
 }
 
 std::uint64_t Resources::signal_offset(std::size_t flow_end) const {
-  return task_.plan.bytes + flow_end * kSignalBytes;
+  return task_.plan.memory_bytes + flow_end * kSignalBytes;
 }
 
-void Resources::create_queues(gdaki::Location location, const workloads::Job& job) {
+void Resources::create_queues(gdaki::Location location, const workloads::JobFile& job) {
   for (const workloads::FlowEnd& flow_end : task_.plan.flow_ends) {
     const std::size_t index = task_.flow_ends.size();
     const Flow& flow = job.flows()[flow_end.flow];
@@ -68,8 +69,8 @@ void Resources::create_queues(gdaki::Location location, const workloads::Job& jo
       const auto& queue =
           reduction_queues_.emplace_back(device_, location, flow.queue_depth(), flow.group, flow.dscp());
       state.qp = queue.handle();
-      state.multicast = queue.group();
-      task_.outcomes.flows[flow_end.flow].qp = queue.number();
+      state.multicast = queue.member_state();
+      task_.outcomes.flows[flow_end.flow].qp = queue.qp_number();
     } else if (flow.path == Path::kNic) {
       const gdaki::QueueOptions options{.depth =
                                             flow_end.is_sender ? flow.queue_depth() : kReceiverQueueDepth};
@@ -80,7 +81,7 @@ void Resources::create_queues(gdaki::Location location, const workloads::Job& jo
   }
 }
 
-void Resources::map_nvlink_peers(gdaki::Bootstrap& world, const workloads::Job& job) {
+void Resources::map_nvlink_peers(gdaki::Bootstrap& world, const workloads::JobFile& job) {
   if (std::ranges::count(job.flows(), Path::kNvlink, &Flow::path) == 0) return;
   if (memory_.location() == gdaki::Location::kPinned)
     throw gdaki::Error(
@@ -92,11 +93,11 @@ void Resources::map_nvlink_peers(gdaki::Bootstrap& world, const workloads::Job& 
     if (flow.path != Path::kNvlink || !flow_end.is_sender || peer_mappings_.contains(flow.destination))
       continue;
     const auto peer = std::ranges::find(exports, flow.destination, &ExportedMemory::rank);
-    peer_mappings_[flow.destination] = peer->memory.open(gdaki::Transport::kPeer);
+    peer_mappings_[flow.destination] = peer->memory.map(gdaki::Transport::kPeer);
   }
 }
 
-void Resources::connect_queues(gdaki::Bootstrap& world, const workloads::Job& job) {
+void Resources::connect_queues(gdaki::Bootstrap& world, const workloads::JobFile& job) {
   std::vector<ConnectionInfo> own_infos;
   std::map<workloads::FlowEnd, std::size_t> index_of_end;
   for (std::size_t index = 0; index < task_.plan.flow_ends.size(); ++index) {

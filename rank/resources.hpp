@@ -10,7 +10,7 @@
 #include "core/detail/mlx5/reduction_queue.hpp"
 #include "core/gdaki.hpp"
 #include "rank/runner.hpp"
-#include "workloads/job.hpp"
+#include "workloads/job_file.hpp"
 
 namespace verbatim::rank {
 
@@ -18,23 +18,23 @@ class Resources {
  public:
   // This is a collective call: all ranks of the job must make it together.
   Resources(gdaki::Bootstrap& world, gdaki::Device device, gdaki::Location location, std::uint32_t rank,
-            const workloads::Job& job);
+            const workloads::JobFile& job);
 
   Task& task() { return task_; }
   // Names the transport, NIC and doorbell mode of the rank's queues. It is empty if the rank has no queue.
   std::string describe_transport() const;
 
  private:
-  void create_queues(gdaki::Location location, const workloads::Job& job);
-  void map_nvlink_peers(gdaki::Bootstrap& world, const workloads::Job& job);
-  void connect_queues(gdaki::Bootstrap& world, const workloads::Job& job);
+  void create_queues(gdaki::Location location, const workloads::JobFile& job);
+  void map_nvlink_peers(gdaki::Bootstrap& world, const workloads::JobFile& job);
+  void connect_queues(gdaki::Bootstrap& world, const workloads::JobFile& job);
   // The offset in `memory_` of a flow end's signal counter.
   std::uint64_t signal_offset(std::size_t flow_end) const;
 
   std::uint32_t rank_;
   Task task_;
   gdaki::Device device_;
-  gdaki::detail::Block memory_;  // the payload, followed by the signal counter of each flow end
+  gdaki::detail::MemoryBlock memory_;  // the payload, followed by the signal counter of each flow end
   gdaki::Registration registration_;
   std::map<std::size_t, gdaki::Queue> queues_;  // by flow end
   std::list<gdaki::detail::ReductionQueue> reduction_queues_;

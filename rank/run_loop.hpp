@@ -31,14 +31,14 @@ struct FlowTimer {
       if (!flow_end->has_started || flow_end->path != workloads::Path::kNic || flow_end->has_end_time)
         continue;
       const gdaki::step::Queue queue(platform, *flow_end->qp);
-      const gdaki::Status status = queue.diagnose(queue.reached(queue.ready()));
+      const gdaki::Status status = queue.resolve_error(queue.poll_completed(queue.ready()));
       if (status == gdaki::Status::kPending ||
           (status == gdaki::Status::kOk && queue.ready() < flow_end->total_wqes)) {
         has_flow_in_flight = true;
         continue;
       }
       flow_end->has_end_time = true;
-      plan.outcomes.flows[flow_end->flow].ended_ns = executor.elapsed_ns(platform);
+      plan.outcomes.flows[flow_end->flow].end_ns = executor.elapsed_ns(platform);
       plan.outcomes.flows[flow_end->flow].syndrome = static_cast<std::uint8_t>(status);
     }
     return has_flow_in_flight;
@@ -114,7 +114,7 @@ GDAKI_INLINE void finish_memory_step(const workloads::BoundPlan& plan, workloads
   Platform platform;
   if (is_check(step)) {
     plan.outcomes.checks[step.check].wrong_bytes = wrong_bytes;
-    plan.outcomes.checks[step.check].done = true;
+    plan.outcomes.checks[step.check].is_done = true;
   } else if (step.kind == Kind::kPutSignal || step.kind == Kind::kSignal) {
     Platform::fence(/*system=*/true);  // the peer must see the payload before the signal
     auto* const peer_signal =

@@ -5,7 +5,7 @@
 
 #include <vector>
 
-#include "workloads/order.hpp"
+#include "workloads/rank_protocol.hpp"
 
 namespace verbatim::rank {
 

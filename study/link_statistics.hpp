@@ -12,7 +12,7 @@ namespace verbatim::study {
 
 // The statistics of one direction of a cable. A link is "busy" while it transmits, and "blocked" while a PFC
 // pause or a lack of credits stops it. Its queue is the egress queue that feeds it.
-struct LinkUse {
+struct LinkStatistics {
   // The statistics of one interval of time.
   struct Bin {
     float busy_ns = 0;
@@ -24,7 +24,7 @@ struct LinkUse {
   std::uint32_t from = 0;  // The node id of the sender.
   std::uint32_t to = 0;    // The node id of the receiver.
   Rate rate;
-  Time busy{};
+  Time busy_time{};
   Time blocked_time{};
   std::uint64_t queue_peak_bytes = 0;
   std::uint64_t drops = 0;
@@ -32,13 +32,13 @@ struct LinkUse {
 };
 
 // The statistics of all links. Every link has the same bins.
-struct TrafficView {
+struct FabricStatistics {
   Time start{};  // When the first bin begins, on the same time axis as the result's flows.
   Time bin_width{};
   std::size_t bin_count = 0;
   Time duration{};
-  std::vector<LinkUse> links{};       // Links that were never used are left out.
-  std::vector<std::string> causes{};  // Sentences that explain why the run took as long as it did.
+  std::vector<LinkStatistics> links{};  // Links that were never used are left out.
+  std::vector<std::string> causes{};    // Sentences that explain why the run took as long as it did.
 };
 
 }  // namespace verbatim::study

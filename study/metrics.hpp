@@ -42,10 +42,10 @@ enum class Metric : std::uint8_t {
 enum class Unit : std::uint8_t { kCount, kBytes, kNanoseconds, kGbps, kGigabytesPerSecond };
 
 struct MetricInfo {
-  std::string_view name;    // The name that expectations use.
-  std::string_view suffix;  // A result file appends this to the name, to show the unit.
+  std::string_view name;         // The name that expectations use.
+  std::string_view unit_suffix;  // A result file appends this to the name, to show the unit.
   Unit unit;
-  bool per_workload;  // False if only the run as a whole has this metric.
+  bool is_per_workload;  // False if only the run as a whole has this metric.
 };
 
 // Has one row for each Metric, in the same order.
@@ -77,7 +77,9 @@ inline constexpr std::array<MetricInfo, 25> kMetrics{{
     {"busbw", "_gbytes_per_s", Unit::kGigabytesPerSecond, true},
 }};
 
-constexpr const MetricInfo& info(Metric metric) { return kMetrics.at(static_cast<std::size_t>(metric)); }
+constexpr const MetricInfo& metric_info(Metric metric) {
+  return kMetrics.at(static_cast<std::size_t>(metric));
+}
 
 // The metrics of one workload or of a whole run. A metric that was not measured has no value.
 struct Metrics {

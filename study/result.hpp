@@ -12,7 +12,7 @@
 #include "emu/supervisor/journal.hpp"
 #include "study/link_statistics.hpp"
 #include "study/metrics.hpp"
-#include "workloads/order.hpp"
+#include "workloads/rank_protocol.hpp"
 #include "workloads/recording.hpp"
 
 namespace verbatim::study {
@@ -47,7 +47,7 @@ struct ExpectationResult {
   std::string text;  // The expectation as the scenario wrote it.
   Unit unit;
   std::optional<double> actual;  // Unset if the value was not measured.
-  bool holds;
+  bool is_met;
 };
 
 // What only a run on real hardware reports.
@@ -55,7 +55,7 @@ struct HardwareResult {
   struct Rank {
     std::uint32_t rank;
     std::string host;
-    std::string way;  // Describes the transport, NIC, doorbell mode and memory that the rank used.
+    std::string datapath;  // Describes the transport, NIC, doorbell mode and memory that the rank used.
   };
   std::vector<Rank> ranks;
   std::vector<workloads::NicCounters> nics;
@@ -63,24 +63,24 @@ struct HardwareResult {
 
 struct Result {
   ExitStatus status = kPass;
-  std::vector<std::string> reasons;  // Why the run did not pass.
-  bool partial = false;              // A signal or the timeout stopped the run.
-  bool cut_short = false;            // A signal, the timeout or a failed process stopped the run.
-  int signal = 0;                    // The signal that interrupted the run, or 0.
-  std::uint64_t digest = 0;          // A hash of what the hardware did. Reproducible runs repeat it exactly.
+  std::vector<std::string> failure_reasons;  // Why the run did not pass.
+  bool is_partial = false;                   // A signal or the timeout stopped the run.
+  bool ended_early = false;                  // A signal, the timeout or a failed process stopped the run.
+  int interrupt_signal = 0;                  // The signal that interrupted the run, or 0.
+  std::uint64_t digest = 0;  // A hash of what the hardware did. Reproducible runs repeat it exactly.
   std::string irreproducible_because;  // Empty if the run is reproducible.
   Metrics metrics;
   std::vector<WorkloadResult> workloads;
   std::vector<FlowResult> flows;
   std::vector<ExpectationResult> expectations;
   std::vector<check::Finding> findings;
-  bool checked = false;                           // Whether the rules of emu/check/ were checked.
-  std::vector<std::string> notes;                 // Remarks for the user, which do not affect the verdict.
-  std::optional<TrafficView> view;                // Set only if RunOptions asked for it.
-  std::optional<workloads::Recording> recording;  // Set only if RunOptions asked for it.
-  std::optional<HardwareResult> hardware;         // Set only if the run was on hardware.
-  std::vector<supervisor::FileState> files_read;  // What the run's processes read, if RunOptions asked.
-  bool all_files_known = false;                   // Whether `files_read` is complete.
+  bool was_checker_on = false;     // Whether the rules of emu/check/ were checked.
+  std::vector<std::string> notes;  // Remarks for the user, which do not affect the verdict.
+  std::optional<FabricStatistics> fabric_statistics;  // Set only if RunOptions asked for it.
+  std::optional<workloads::Recording> recording;      // Set only if RunOptions asked for it.
+  std::optional<HardwareResult> hardware;             // Set only if the run was on hardware.
+  std::vector<supervisor::FileState> files_read;      // What the run's processes read, if RunOptions asked.
+  bool are_all_files_known = false;                   // Whether `files_read` is complete.
   int command_status = 0;  // The exit status of the command given to `exec`, as a shell would report it.
   double wall_seconds = 0;
   std::uint64_t peak_memory_bytes = 0;

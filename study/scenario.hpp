@@ -34,12 +34,12 @@ struct Program {
   // Variables that the scenario passes on from Verbatim's own environment, but that are not set there.
   std::vector<std::string> unset_variables;
   std::filesystem::path directory;
-  std::vector<std::filesystem::path> ptx;  // Where to find the PTX of the program's kernels.
+  std::vector<std::filesystem::path> ptx_paths;  // Where to find the PTX of the program's kernels.
 };
 
 // What is needed to compute the bandwidths of one collective, as nccl-tests defines them: algbw is `bytes`
 // divided by the duration, and busbw is algbw times `bus_factor`.
-struct Bandwidth {
+struct CollectiveSize {
   double bytes;
   double bus_factor;
 };
@@ -47,12 +47,12 @@ struct Bandwidth {
 // One entry of a scenario's `workloads`: either built-in traffic or a user's command.
 struct Workload {
   std::string name;
-  std::string place;  // Where the scenario defines the workload, for error messages.
+  std::string location;  // Where the scenario defines the workload, for error messages.
   RunOn run_on = RunOn::kGpu;
   std::vector<std::uint32_t> ranks;  // The ranks that take part, sorted.
-  workloads::Setting setting;
+  workloads::WorkloadOptions setting;
   std::uint32_t repeat = 1;
-  std::optional<Bandwidth> bandwidth;  // Set only for a collective.
+  std::optional<CollectiveSize> collective_size;  // Set only for a collective.
 
   // Exactly one of the next three members is used.
   std::vector<workloads::Flow> flows;               // Independent flows.
@@ -66,7 +66,7 @@ struct Workload {
 // One entry of a scenario's `faults`.
 struct Fault {
   // Begins the fault once `host` has sent `bytes` of payload.
-  struct Sent {
+  struct ByteTrigger {
     std::uint32_t host;
     std::uint64_t bytes;
   };
@@ -77,17 +77,17 @@ struct Fault {
     kStaticRoute,    // The switch `route_switch` sends packets for `nics` over the first of `links`.
   };
 
-  std::string place;  // Where the scenario defines the fault, for messages.
+  std::string location;  // Where the scenario defines the fault, for messages.
   Kind kind = Kind::kOutage;
   std::vector<std::size_t> links;  // Indexes into the topology's links.
   double loss = 0;                 // A probability for each packet.
   double corruption = 0;           // A probability for each packet.
   std::optional<Rate> rate;
-  fabric::NodeId route_at = 0;
+  fabric::NodeId route_switch = 0;
   std::vector<fabric::HostId> nics;
-  Time at{};                     // When the fault begins, counted from the run's first doorbell.
-  std::optional<Sent> after;     // If set, this replaces `at`.
-  std::optional<Time> duration;  // If unset, the fault lasts to the end of the run.
+  Time at{};                         // When the fault begins, counted from the run's first doorbell.
+  std::optional<ByteTrigger> after;  // If set, this replaces `at`.
+  std::optional<Time> duration;      // If unset, the fault lasts to the end of the run.
 };
 
 // Counts the parts that the fabric is built of.
@@ -103,18 +103,19 @@ struct Inventory {
 
 struct Scenario {
   std::uint64_t seed = 1;
-  bool checker = true;  // Whether emu/check/ looks for misuse of queues and memory.
+  bool is_checker_on = true;  // Whether emu/check/ looks for misuse of queues and memory.
   machine::ClusterSpec cluster;
   Inventory inventory;
-  workloads::Transport transport;
+  workloads::TransportOptions transport;
   std::vector<Workload> workloads;
   std::vector<Fault> faults;
-  std::map<std::string, check::Severity, std::less<>> rules;  // Overrides of severities, by rule name.
+  std::map<std::string, check::Severity, std::less<>>
+      rule_severities;  // Overrides of severities, by rule name.
   std::vector<Expectation> expectations;
   std::vector<std::string> notes;  // Remarks for the user, which the result repeats.
   std::vector<std::filesystem::path>
-      files;                   // Other files that the scenario names and that were read with it.
-  Node resolved;               // The scenario's document, with every default filled in.
+      input_files;             // Other files that the scenario names and that were read with it.
+  Node resolved_document;      // The scenario's document, with every default filled in.
   SavedOptions saved_options;  // Empty unless the scenario was read from a result file.
 };
 
@@ -124,8 +125,8 @@ struct Overrides {
   std::optional<std::uint64_t> seed{};
   bool workloads_required = true;
   // False if a command replaces the scenario's workloads, or a launcher starts them on other machines.
-  bool runs_here = true;
-  Snapshot* snapshot = nullptr;  // Caches the files that are read. If null, each is read from disk.
+  bool runs_workloads_locally = true;
+  FileSnapshot* snapshot = nullptr;  // Caches the files that are read. If null, each is read from disk.
 };
 
 // Both functions throw InputError. Given a result file, they read the scenario that is stored in it. Paths in

@@ -32,7 +32,8 @@ TEST_F(Batches, SourcesThatDefineTheSamePrivateNameAreKeptApart) {
 
 // In one file, the second source's call would silently pick the first source's overload.
 TEST_F(Batches, APrivateNameCannotCaptureAnotherSourcesCall) {
-  EXPECT_FALSE(are_batched_together("int round(int value) { return value; }", "int one() { return round(1); }"));
+  EXPECT_FALSE(
+      are_batched_together("int round(int value) { return value; }", "int one() { return round(1); }"));
 }
 
 }  // namespace

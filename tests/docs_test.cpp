@@ -141,7 +141,7 @@ TEST(Docs, EveryMetricAndRuleIsDescribed) {
       read_text(source_path("docs/scenarios.md")) + read_text(source_path("docs/rules.md"));
   for (const study::MetricInfo& metric : study::kMetrics)
     EXPECT_THAT(pages, HasSubstr("`" + std::string(metric.name) + "`"));
-  for (const check::Rule& rule : check::kRules)
+  for (const check::Rule& rule : check::kGeneralRules)
     EXPECT_THAT(pages, HasSubstr("| `" + std::string(rule.name) + "` |"));
   for (const check::Rule& rule : check::kCheckerRules)
     EXPECT_THAT(pages, HasSubstr("| `" + std::string(rule.name) + "` |"));

@@ -84,7 +84,8 @@ TEST(Layering, PublicHostHeadersAndExamplesIncludeNothingPrivate) {
 
 TEST(Layering, TransportsAndWorkQueuesDoNotDependOnTheNic) {
   for (const auto& [file, header] : includes_in(std::array{"emu/nic/transport", "emu/nic/queues"}))
-    EXPECT_THAT(header, ::testing::Not(::testing::AnyOf("emu/nic/nic.hpp", "emu/nic/qp/queue_pair.hpp"))) << file;
+    EXPECT_THAT(header, ::testing::Not(::testing::AnyOf("emu/nic/nic.hpp", "emu/nic/qp/queue_pair.hpp")))
+        << file;
 }
 
 TEST(Layering, NoFolderHoldsMoreThanThirtyFiles) {
@@ -97,7 +98,8 @@ TEST(Layering, NoFolderHoldsMoreThanThirtyFiles) {
       if (file.is_regular_file()) ++file_counts[file.path().parent_path()];
     }
   }
-  for (const auto& [folder, count] : file_counts) EXPECT_LE(count, kMaxFiles) << folder << " needs subfolders";
+  for (const auto& [folder, count] : file_counts)
+    EXPECT_LE(count, kMaxFiles) << folder << " needs subfolders";
 }
 
 }  // namespace

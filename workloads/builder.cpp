@@ -5,7 +5,7 @@
 #include <numeric>
 #include <utility>
 
-#include "device/queue_pair.hpp"
+#include "device/detail/queue_pair.hpp"
 
 namespace verbatim::workloads {
 namespace {
@@ -40,13 +40,13 @@ std::uint32_t Flow::queue_depth() const {
   return std::bit_ceil(std::clamp(wqes, kMinQueueDepth, kMaxQueueDepth));
 }
 
-void Builder::begin(Setting options) {
+void Builder::begin_workload(WorkloadOptions options) {
   options_ = std::move(options);
   is_scripted_ = true;
   first_part_ = traffic_.parts.size();
 }
 
-void Builder::end() {
+void Builder::end_workload() {
   for (auto part = static_cast<std::uint32_t>(first_part_); part < traffic_.parts.size(); ++part)
     append(main_stream(traffic_.parts[part].rank), {.kind = Kind::kEndPart, .index = part});
 }
@@ -103,7 +103,7 @@ std::uint32_t Builder::add_flow_end(std::uint32_t rank, FlowEnd flow_end) {
 Builder::FlowId Builder::connect(Flow flow) {
   const FlowId id = size32(traffic_.flows);
   flow.bytes = 0;  // each step that posts on the flow adds its own bytes
-  flow.scripted = is_scripted_ || !options_.after.empty();
+  flow.is_scripted = is_scripted_ || !options_.after.empty();
   if (flow.source != flow.destination && nvlink_domain_of(flow.source) == nvlink_domain_of(flow.destination))
     flow.path = Path::kNvlink;
   const std::uint32_t sending_end = add_flow_end(flow.source, {.flow = id, .is_sender = true});
@@ -113,7 +113,7 @@ Builder::FlowId Builder::connect(Flow flow) {
                                           : add_flow_end(flow.destination, {.flow = id, .is_sender = false});
   flow_drafts_.push_back({.sending_end = sending_end, .receiving_end = receiving_end});
   traffic_.flows.push_back(flow);
-  traffic_.workloads.push_back(options_.workload);
+  traffic_.workload_of_flow.push_back(options_.workload);
   return id;
 }
 
@@ -138,7 +138,7 @@ void Builder::append_post(Stream stream, FlowId flow, Kind kind, Transfer transf
 
 // A transfer that is too large for one WQE is split. Only its last put carries the signal.
 void Builder::put(Stream stream, FlowId flow, Transfer transfer, Signal signal) {
-  constexpr std::uint64_t kMaxPutBytes = gdaki::kLargestMessage;
+  constexpr std::uint64_t kMaxPutBytes = gdaki::kMaxMessageBytes;
   while (transfer.bytes > kMaxPutBytes) {
     append_post(stream, flow, Kind::kPut, {.from = transfer.from, .to = transfer.to, .bytes = kMaxPutBytes});
     transfer.from += kMaxPutBytes;
@@ -193,8 +193,8 @@ void Builder::atomic(Stream stream, FlowId flow) { append_post(stream, flow, Kin
 std::uint64_t Builder::allocate(std::uint32_t rank, std::uint64_t bytes) {
   if (!has_payload_) return 0;
   Plan& plan = plan_drafts_[rank].plan;
-  const std::uint64_t offset = plan.bytes;
-  plan.bytes += (bytes + kBufferAlignment - 1) / kBufferAlignment * kBufferAlignment;
+  const std::uint64_t offset = plan.memory_bytes;
+  plan.memory_bytes += (bytes + kBufferAlignment - 1) / kBufferAlignment * kBufferAlignment;
   return offset;
 }
 
@@ -240,7 +240,7 @@ void Builder::put_plain_flow(FlowId id, const Flow& flow) {
   plan_drafts_[flow.destination].checks_on_arrival.push_back(arrival);
 }
 
-void Builder::add_plain(std::span<const Flow> flows) {
+void Builder::add_plain_flows(std::span<const Flow> flows) {
   is_scripted_ = false;
   const FlowId first_id = size32(traffic_.flows);
   for (const Flow& flow : flows) connect(flow);
@@ -251,7 +251,7 @@ void Builder::add_plain(std::span<const Flow> flows) {
   std::ranges::stable_sort(by_start_time, {}, [&](std::uint32_t index) { return flows[index].start_ns; });
   for (const std::uint32_t index : by_start_time) put_plain_flow(first_id + index, flows[index]);
 
-  if (!options_.awaited) return;
+  if (!options_.is_awaited) return;
   // A later workload waits for the main streams, so they must last until the flows have finished.
   for (FlowId id = first_id; id < traffic_.flows.size(); ++id) {
     flush(main_stream(traffic_.flows[id].source), id);

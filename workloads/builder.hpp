@@ -15,14 +15,14 @@
 namespace verbatim::workloads {
 
 // The options that every workload has.
-struct Setting {
+struct WorkloadOptions {
   std::uint32_t workload = 0;          // the workload's index in the scenario
   std::vector<std::uint32_t> after{};  // a rank starts this workload after it has finished these
-  bool awaited = false;                // a later workload has this one in its `after`
+  bool is_awaited = false;             // a later workload has this one in its `after`
   // Plain flows ignore the next two, because each flow has its own.
   std::uint64_t start_ns = 0;
   std::uint8_t priority = 3;
-  std::uint32_t nvlink_ranks = 1;  // each run of this many consecutive ranks is joined by NVLink
+  std::uint32_t nvlink_domain_size = 1;  // each run of this many consecutive ranks is joined by NVLink
 };
 
 // Identifies one stream in one rank's plan.
@@ -49,19 +49,19 @@ class Builder {
   explicit Builder(bool has_payload) : has_payload_(has_payload) {}
 
   // All calls that describe one workload go between these two.
-  void begin(Setting options);
-  void end();
+  void begin_workload(WorkloadOptions options);
+  void end_workload();
   Traffic finish() &&;
 
   // Describes the whole current workload as a list of plain flows.
-  void add_plain(std::span<const Flow> flows);
+  void add_plain_flows(std::span<const Flow> flows);
 
   // Streams.
 
   // The rank's part of the current workload starts and ends with this stream, which is created on first use.
   Stream main_stream(std::uint32_t rank);
   Stream add_stream(std::uint32_t rank);
-  // Makes `waiter` wait for the steps that `awaited` has so far, as cudaStreamWaitEvent would.
+  // Makes `waiter` wait for the steps that `is_awaited` has so far, as cudaStreamWaitEvent would.
   void wait_for_stream(Stream waiter, Stream awaited);
   void compute(Stream stream, std::uint64_t duration_ns);
   // Waits until `since_start_ns` after the start of the workload.
@@ -70,7 +70,7 @@ class Builder {
   // Flows.
 
   // Ranks in the same domain reach each other without a NIC.
-  std::uint32_t nvlink_domain_of(std::uint32_t rank) const { return rank / options_.nvlink_ranks; }
+  std::uint32_t nvlink_domain_of(std::uint32_t rank) const { return rank / options_.nvlink_domain_size; }
   FlowId connect(std::uint32_t source, std::uint32_t destination);
   FlowId connect(Flow flow);
   // Returns a new multicast group, for reductions in the switches.
@@ -144,7 +144,7 @@ class Builder {
   void add_closing_stream(std::uint32_t rank, PlanDraft& draft);
 
   bool has_payload_;
-  Setting options_;             // of the current workload
+  WorkloadOptions options_;     // of the current workload
   bool is_scripted_ = true;     // false while the current workload is a list of plain flows
   std::size_t first_part_ = 0;  // where the current workload's entries in Traffic::parts start
   Traffic traffic_;

@@ -20,7 +20,7 @@ std::uint64_t round_up_to_words(std::uint64_t bytes) {
 
 std::uint64_t choose_slice_bytes(const CollectiveOptions& options, std::uint64_t bytes,
                                  std::uint64_t target_slices) {
-  if (options.slice != 0) return round_up_to_words(options.slice);
+  if (options.slice_bytes != 0) return round_up_to_words(options.slice_bytes);
   return std::clamp(round_up_to_words(bytes / target_slices), kMinSliceBytes, kMaxSliceBytes);
 }
 
@@ -274,7 +274,7 @@ void Communicator::all_reduce(std::uint64_t bytes) {
     all_reduce_on_tree(trees_[i], buffer.piece(i, trees_.size()), inputs, outputs);
   for (Member member = 0; member < switch_flows_.size(); ++member) {
     builder_.switch_sum(members_[member], switch_flows_[member],
-                        buffer.transfer(inputs[member], outputs[member]), options_.datagram);
+                        buffer.transfer(inputs[member], outputs[member]), options_.datagram_bytes);
   }
   join_channels();
   for (Member member = 0; member < members_.size(); ++member)

@@ -65,7 +65,7 @@ class Executor {
     const Step& step = plan_.steps[stream.next_step++];
     stream.is_delegated = false;
     const bool was_nvlink_store = step.kind >= Kind::kPut && step.kind <= Kind::kSignal;
-    if (was_nvlink_store) outcome_of(plan_.flow_ends[step.index]).ended_ns = elapsed_ns(platform);
+    if (was_nvlink_store) outcome_of(plan_.flow_ends[step.index]).end_ns = elapsed_ns(platform);
   }
 
   template <class Platform>
@@ -114,10 +114,10 @@ class Executor {
         const StreamState& awaited = plan_.streams[step.index];
         return awaited.next_step - awaited.first_step >= step.amount;
       }
-      case Kind::kBeginPart: plan_.outcomes.parts[step.index].began_ns = elapsed_ns(platform); return true;
+      case Kind::kBeginPart: plan_.outcomes.parts[step.index].start_ns = elapsed_ns(platform); return true;
       case Kind::kEndPart:
-        plan_.outcomes.parts[step.index].ended_ns = elapsed_ns(platform);
-        plan_.outcomes.parts[step.index].ended = true;
+        plan_.outcomes.parts[step.index].end_ns = elapsed_ns(platform);
+        plan_.outcomes.parts[step.index].has_ended = true;
         return true;
       case Kind::kAdd:
       case Kind::kCopy:
@@ -142,7 +142,7 @@ class Executor {
       return swap_in_finished_flow(platform, stream) &&
              (step.check == kNoCheck || delegate(stream, progress));
     }
-    if (!flow_end.has_started) outcome_of(flow_end).began_ns = elapsed_ns(platform);
+    if (!flow_end.has_started) outcome_of(flow_end).start_ns = elapsed_ns(platform);
     flow_end.has_started = true;
     if (flow_end.path == Path::kNvlink) return delegate(stream, progress);
     return step.kind == Kind::kSwitchSum ? try_switch_sum(platform, flow_end, step)
@@ -156,7 +156,7 @@ class Executor {
     if (flow_end.path != Path::kNic) return gdaki::Status::kOk;
     const gdaki::step::Queue queue(platform, *flow_end.qp);
     // Fewer WQEs than planned have been posted if the queue has failed.
-    return queue.reached(wqes < queue.ready() ? wqes : queue.ready());
+    return queue.poll_completed(wqes < queue.ready() ? wqes : queue.ready());
   }
 
   // Posts the step's WQEs if the send queue has room. On a queue that has failed, the step is skipped. A put
@@ -191,7 +191,7 @@ class Executor {
   // `multicast.done` is the first ticket of this step.
   template <class Platform>
   GDAKI_INLINE bool try_switch_sum(Platform& platform, const FlowEndState& flow_end, const Step& step) const {
-    gdaki::step::Multicast& multicast = *flow_end.multicast;
+    gdaki::step::ReductionMember& multicast = *flow_end.multicast;
     const gdaki::Ticket step_end = multicast.done + (step.amount + step.factor - 1) / step.factor;
     gdaki::step::collect_answers(platform, *flow_end.qp, multicast);
     const gdaki::Ticket window_end = multicast.answered + flow_end.window;
@@ -199,17 +199,17 @@ class Executor {
     while (multicast.sent < limit) {
       const std::uint64_t offset = (multicast.sent - multicast.done) * step.factor;
       const std::uint64_t bytes = step.amount - offset < step.factor ? step.amount - offset : step.factor;
-      gdaki::step::fill_exchange(gdaki::step::Queue(platform, *flow_end.qp), multicast,
-                                 plan_.memory + step.to + offset, plan_.memory + step.from + offset,
-                                 static_cast<std::uint32_t>(bytes));
+      gdaki::step::fill_reduction_datagram(gdaki::step::Queue(platform, *flow_end.qp), multicast,
+                                           plan_.memory + step.to + offset, plan_.memory + step.from + offset,
+                                           static_cast<std::uint32_t>(bytes));
       if (multicast.sent == limit || multicast.sent % kDatagramsPerDoorbell == 0)
-        gdaki::step::submit_exchanges(platform, *flow_end.qp, multicast);
+        gdaki::step::submit_reduction_datagrams(platform, *flow_end.qp, multicast);
     }
     if (multicast.answered < step_end) return false;
     multicast.done = step_end;
-    outcome_of(flow_end).ended_ns = elapsed_ns(platform);
-    outcome_of(flow_end).arrived = true;
-    outcome_of(flow_end).departed = true;
+    outcome_of(flow_end).end_ns = elapsed_ns(platform);
+    outcome_of(flow_end).has_arrived = true;
+    outcome_of(flow_end).has_completed = true;
     return true;
   }
 
@@ -224,11 +224,11 @@ class Executor {
       const FlowEndState& flow_end = plan_.flow_ends[step->index];
       if (step->kind == Kind::kWaitAllSignals) {
         if (platform.acquire(flow_end.signal) < flow_end.total_signals) continue;
-        outcome_of(flow_end).arrived = true;
+        outcome_of(flow_end).has_arrived = true;
       } else {
         const gdaki::Status status = completion_status(platform, flow_end, flow_end.total_wqes);
         if (status == gdaki::Status::kPending) continue;
-        outcome_of(flow_end).departed = status == gdaki::Status::kOk;
+        outcome_of(flow_end).has_completed = status == gdaki::Status::kOk;
       }
       const Step finished = *step;
       *step = *front;

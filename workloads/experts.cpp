@@ -17,7 +17,7 @@ constexpr std::uint64_t kFp8ScaleBytes = 4;
 // the order of popularity.
 class TokenRouter {
  public:
-  explicit TokenRouter(const Experts& spec)
+  explicit TokenRouter(const ExpertsSpec& spec)
       : draws_(spec.seed), experts_by_popularity_(spec.experts), top_k_(spec.top_k) {
     std::iota(experts_by_popularity_.begin(), experts_by_popularity_.end(), 0);
     draws_.shuffle(experts_by_popularity_);
@@ -61,7 +61,7 @@ class TokenRouter {
 // Writes the rounds of dispatch and combine for one group of ranks. A "member" is an index into that group.
 class ExpertExchange {
  public:
-  ExpertExchange(Builder& builder, std::span<const std::uint32_t> ranks, const Experts& spec)
+  ExpertExchange(Builder& builder, std::span<const std::uint32_t> ranks, const ExpertsSpec& spec)
       : builder_(builder),
         spec_(spec),
         router_(spec),
@@ -75,9 +75,9 @@ class ExpertExchange {
   void add_round() {
     routes_.clear();
     for (std::size_t token = 0; token < total_tokens(); ++token) router_.route_token(routes_);
-    if (spec_.dispatch) add_dispatch();
+    if (spec_.has_dispatch) add_dispatch();
     for (const Stream stream : streams_) builder_.compute(stream, spec_.compute_ns);
-    if (spec_.combine) add_combine();
+    if (spec_.has_combine) add_combine();
   }
 
  private:
@@ -168,7 +168,7 @@ class ExpertExchange {
   }
 
   Builder& builder_;
-  const Experts& spec_;
+  const ExpertsSpec& spec_;
   TokenRouter router_;
   std::size_t member_count_;
   std::vector<Stream> streams_;         // by member
@@ -178,15 +178,15 @@ class ExpertExchange {
 
 }  // namespace
 
-std::uint64_t Experts::dispatch_bytes() const {
-  if (!fp8) return kDispatchHeaderBytes + kBf16Bytes * hidden;
+std::uint64_t ExpertsSpec::dispatch_bytes() const {
+  if (!uses_fp8) return kDispatchHeaderBytes + kBf16Bytes * hidden;
   const std::uint64_t scales = (hidden + kFp8ValuesPerScale - 1) / kFp8ValuesPerScale;
   return kDispatchHeaderBytes + hidden + scales * kFp8ScaleBytes;
 }
 
-std::uint64_t Experts::combine_bytes() const { return kBf16Bytes * hidden; }
+std::uint64_t ExpertsSpec::combine_bytes() const { return kBf16Bytes * hidden; }
 
-void add_experts(Builder& builder, std::span<const std::uint32_t> ranks, const Experts& spec) {
+void add_experts(Builder& builder, std::span<const std::uint32_t> ranks, const ExpertsSpec& spec) {
   ExpertExchange exchange(builder, ranks, spec);
   for (std::uint32_t round = 0; round < spec.repeat; ++round) exchange.add_round();
 }

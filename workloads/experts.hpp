@@ -11,14 +11,14 @@
 
 namespace verbatim::workloads {
 
-struct Experts {
-  bool dispatch = true;
-  bool combine = true;
+struct ExpertsSpec {
+  bool has_dispatch = true;
+  bool has_combine = true;
   std::uint32_t tokens = 0;      // on each rank
   std::uint32_t top_k = 0;       // how many experts each token goes to
   std::uint32_t experts = 0;     // in all; they are spread evenly over the ranks
   std::uint64_t hidden = 0;      // the number of values in a token
-  bool fp8 = true;               // dispatch uses FP8 instead of BF16; combine always uses BF16
+  bool uses_fp8 = true;          // dispatch uses FP8 instead of BF16; combine always uses BF16
   double skew = 0;               // the nth most popular expert has the weight n^-skew
   std::uint64_t compute_ns = 0;  // the time between dispatch and combine
   std::uint32_t repeat = 1;
@@ -29,6 +29,6 @@ struct Experts {
   std::uint64_t combine_bytes() const;
 };
 
-void add_experts(Builder& builder, std::span<const std::uint32_t> ranks, const Experts& spec);
+void add_experts(Builder& builder, std::span<const std::uint32_t> ranks, const ExpertsSpec& spec);
 
 }  // namespace verbatim::workloads

@@ -25,7 +25,7 @@ struct Flow {
   std::uint16_t source_port = 0;  // the UDP source port; 0 lets gdaki choose
 
   // The Builder fills in the fields below.
-  bool scripted = false;      // the sender's plan decides when the flow starts, not `start_ns`
+  bool is_scripted = false;   // the sender's plan decides when the flow starts, not `start_ns`
   std::uint8_t group = 0;     // for Path::kSwitch: the multicast group
   std::uint16_t window = 0;   // for Path::kSwitch: the maximum number of datagrams in flight
   std::uint32_t wqes = 0;     // how many WQEs the sender posts in all
@@ -38,7 +38,7 @@ struct Flow {
 };
 
 // The QP attributes that all flows of a run share.
-struct Transport {
+struct TransportOptions {
   std::uint8_t ack_timeout = 14;  // the timeout is 4.096 us * 2^ack_timeout
   std::uint8_t retry_count = 7;
 };

@@ -4,7 +4,7 @@
 
 #include <cstdint>
 
-#include "device/detail/datagrams.hpp"
+#include "device/detail/switch_reduction.hpp"
 #include "workloads/flow.hpp"
 
 namespace verbatim::workloads {
@@ -31,7 +31,7 @@ struct FlowEndState {
   // the peer's memory.
   gdaki::RemoteAddress remote_data{};
   gdaki::RemoteAddress remote_signal{};
-  gdaki::step::Multicast* multicast = nullptr;  // for Path::kSwitch
+  gdaki::step::ReductionMember* multicast = nullptr;  // for Path::kSwitch
 };
 
 }  // namespace verbatim::workloads

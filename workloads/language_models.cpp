@@ -5,12 +5,13 @@
 
 namespace verbatim::workloads {
 
-void add_kv_cache(Builder& builder, const KvCache& spec) {
+void add_kv_cache(Builder& builder, const KvCacheSpec& spec) {
   RandomDraws draws(spec.seed);
   double request_time_ns = 0;
   for (std::uint32_t request = 0; request < spec.requests; ++request) {
-    const Stream prefill = builder.main_stream(spec.prefill[request % spec.prefill.size()]);
-    const Stream decode = builder.main_stream(spec.decode[draws.integer_below(spec.decode.size())]);
+    const Stream prefill = builder.main_stream(spec.prefill_ranks[request % spec.prefill_ranks.size()]);
+    const Stream decode =
+        builder.main_stream(spec.decode_ranks[draws.integer_below(spec.decode_ranks.size())]);
     const Builder::FlowId flow = builder.connect(prefill.rank, decode.rank);
     builder.delay_until(prefill, static_cast<std::uint64_t>(request_time_ns));
     for (std::uint32_t layer = 0; layer < spec.layers; ++layer) {
@@ -24,7 +25,7 @@ void add_kv_cache(Builder& builder, const KvCache& spec) {
   }
 }
 
-void add_training_step(Builder& builder, std::span<const std::uint32_t> ranks, const TrainingStep& spec) {
+void add_training_step(Builder& builder, std::span<const std::uint32_t> ranks, const TrainingStepSpec& spec) {
   std::vector<Stream> compute_streams;
   std::vector<Stream> gradient_streams;
   for (const std::uint32_t rank : ranks) {
@@ -33,7 +34,7 @@ void add_training_step(Builder& builder, std::span<const std::uint32_t> ranks, c
   }
   const auto make_groups = [&](const std::vector<Stream>& streams, std::size_t count, Placement placement) {
     std::vector<Communicator> groups;
-    for (const std::vector<Stream>& members : split(streams, count, placement)) {
+    for (const std::vector<Stream>& members : split_into_groups(streams, count, placement)) {
       if (members.size() > 1) groups.emplace_back(builder, members, spec.options);
     }
     return groups;

@@ -49,7 +49,7 @@ std::vector<Flow> permutation(std::span<const std::uint32_t> ranks, std::uint64_
 }
 
 // Each flow gets a stream of its own, so that it waits for nothing but its conditions.
-void add_dependent(Builder& builder, std::span<const DependentFlow> flows) {
+void add_dependent_flows(Builder& builder, std::span<const DependentFlow> flows) {
   struct AddedFlow {
     Builder::FlowId id;
     Stream stream;
@@ -63,7 +63,7 @@ void add_dependent(Builder& builder, std::span<const DependentFlow> flows) {
     builder.delay_until(stream, flow.start_ns);
     for (const DependentFlow::Condition& condition : conditions) {
       const AddedFlow& earlier = added[condition.flow];
-      if (condition.completed) {
+      if (condition.is_completion) {
         builder.wait_for_stream(stream, earlier.stream);
       } else {
         builder.wait_for_signals(stream, earlier.id, /*signals=*/1);
@@ -78,17 +78,19 @@ void add_dependent(Builder& builder, std::span<const DependentFlow> flows) {
 }
 
 double SizeDistribution::mean() const {
-  double sum = points.front().bytes * points.front().share;
+  double sum = points.front().bytes * points.front().cumulative_share;
   for (std::size_t i = 1; i < points.size(); ++i)
-    sum += (points[i - 1].bytes + points[i].bytes) / 2 * (points[i].share - points[i - 1].share);
+    sum += (points[i - 1].bytes + points[i].bytes) / 2 *
+           (points[i].cumulative_share - points[i - 1].cumulative_share);
   return sum;
 }
 
 double SizeDistribution::quantile(double share) const {
-  const auto above = std::ranges::upper_bound(points, share, {}, &Point::share);
+  const auto above = std::ranges::upper_bound(points, share, {}, &Point::cumulative_share);
   if (above == points.begin()) return above->bytes;
   const Point& below = *std::prev(above);
-  return below.bytes + (above->bytes - below.bytes) * (share - below.share) / (above->share - below.share);
+  return below.bytes + (above->bytes - below.bytes) * (share - below.cumulative_share) /
+                           (above->cumulative_share - below.cumulative_share);
 }
 
 std::vector<Flow> poisson(std::span<const std::uint32_t> ranks, const SizeDistribution& sizes,

@@ -18,7 +18,8 @@ enum class Placement : std::uint8_t {
 
 // Divides `items` into `group_count` groups of equal size.
 template <class T>
-std::vector<std::vector<T>> split(const std::vector<T>& items, std::size_t group_count, Placement placement) {
+std::vector<std::vector<T>> split_into_groups(const std::vector<T>& items, std::size_t group_count,
+                                              Placement placement) {
   std::vector<std::vector<T>> groups(group_count);
   for (std::size_t i = 0; i < items.size(); ++i) {
     const std::size_t group =
@@ -41,23 +42,23 @@ struct DependentFlow {
     std::uint32_t flow;  // the index of an earlier flow in the same list
     // If true, the earlier flow has the same source as this one, and must have completed there. If false, the
     // earlier flow goes to this one's source, and must have arrived there.
-    bool completed;
+    bool is_completion;
   };
   Flow flow;
   std::vector<Condition> conditions{};
 };
-void add_dependent(Builder& builder, std::span<const DependentFlow> flows);
+void add_dependent_flows(Builder& builder, std::span<const DependentFlow> flows);
 
 // A cumulative distribution of flow sizes, which is linear between its points.
 struct SizeDistribution {
   struct Point {
     double bytes;
-    double share;  // the fraction of flows that have at most this size; 1 for the last point
+    double cumulative_share;  // the fraction of flows that have at most this size; 1 for the last point
   };
   std::vector<Point> points;
 
   double mean() const;
-  // `share` must be less than 1.
+  // `cumulative_share` must be less than 1.
   double quantile(double share) const;
 };
 

@@ -74,28 +74,28 @@ struct Plan {
   std::vector<FlowEnd> flow_ends;
   std::vector<Step> steps;
   std::vector<StreamState> streams;
-  std::vector<Step> fills;  // kFill steps, which run before the clock starts
-  std::uint64_t bytes = 0;  // the size of the rank's payload memory
+  std::vector<Step> fills;         // kFill steps, which run before the clock starts
+  std::uint64_t memory_bytes = 0;  // the size of the rank's payload memory
 };
 
 // In all outcomes, times count from the start of the rank that records them.
 struct FlowOutcome {
-  std::uint32_t qp = 0;       // the sender's QP number
-  bool departed = false;      // all of the sender's WQEs completed without error
-  bool arrived = false;       // the receiver got all signals
-  std::uint8_t syndrome = 0;  // on hardware: the syndrome of the first error CQE
-  std::uint64_t began_ns = 0;
+  std::uint32_t qp = 0;        // the sender's QP number
+  bool has_completed = false;  // all of the sender's WQEs completed without error
+  bool has_arrived = false;    // the receiver got all signals
+  std::uint8_t syndrome = 0;   // on hardware: the syndrome of the first error CQE
+  std::uint64_t start_ns = 0;
   // Under the emulator, this is set only for NVLink and switch flows; the NIC's CQEs time the others.
-  std::uint64_t ended_ns = 0;
+  std::uint64_t end_ns = 0;
 };
 struct PartOutcome {
-  std::uint64_t began_ns = 0;
-  std::uint64_t ended_ns = 0;
-  bool ended = false;
+  std::uint64_t start_ns = 0;
+  std::uint64_t end_ns = 0;
+  bool has_ended = false;
 };
 struct CheckOutcome {
   std::uint64_t wrong_bytes = 0;
-  bool done = false;
+  bool is_done = false;
 };
 // Three arrays, indexed like the flows, parts and checks of the Traffic.
 struct Outcomes {

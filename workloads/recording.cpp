@@ -45,18 +45,19 @@ void add_replay(Builder& builder, const Recording& recording, std::span<const st
   for (const Recording::Message& message : recording.messages) {
     connections[message.connection].is_awaited.push_back(false);
     for (const Recording::Condition& condition : message.conditions) {
-      if (!condition.completed) connections[condition.connection].is_awaited[condition.messages - 1] = true;
+      if (!condition.is_completion)
+        connections[condition.connection].is_awaited[condition.message_count - 1] = true;
     }
   }
   for (const Recording::Message& message : recording.messages) {
     ReplayedConnection& connection = connections[message.connection];
     for (const Recording::Condition& condition : message.conditions) {
       const ReplayedConnection& awaited = connections[condition.connection];
-      if (condition.completed) {
-        builder.flush(connection.stream, awaited.flow, condition.messages);
+      if (condition.is_completion) {
+        builder.flush(connection.stream, awaited.flow, condition.message_count);
       } else {
         builder.wait_for_signals(connection.stream, awaited.flow,
-                                 awaited.signals_in_first[condition.messages]);
+                                 awaited.signals_in_first[condition.message_count]);
       }
     }
     builder.compute(connection.stream, message.gap_ns);

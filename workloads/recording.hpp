@@ -15,9 +15,9 @@ struct Recording {
   // Something that the sender had seen before it posted a message.
   struct Condition {
     std::uint32_t connection;
-    std::uint32_t messages;  // the condition is about this many messages, from the connection's first on
+    std::uint32_t message_count;  // the condition is about this many messages, from the connection's first on
     // True if they had completed at their source; false if they had arrived at their destination.
-    bool completed;
+    bool is_completion;
   };
   struct Message {
     std::uint32_t connection;
@@ -28,7 +28,7 @@ struct Recording {
     std::vector<Condition> conditions{};
   };
 
-  std::uint32_t ranks = 0;
+  std::uint32_t rank_count = 0;
   std::vector<Flow> connections;  // only the ranks, priority and source port of each Flow are set
   std::vector<Message> messages;  // in order of time, so a condition refers only to earlier messages
 };

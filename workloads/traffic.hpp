@@ -11,23 +11,23 @@
 namespace verbatim::workloads {
 
 // One rank's part of a scripted workload. The rank records when its part starts and ends.
-struct Part {
+struct WorkloadPart {
   std::uint32_t workload;
   std::uint32_t rank;
 };
 
 // A buffer that a rank compares with its expected contents.
-struct Check {
-  Part part;
+struct PayloadCheck {
+  WorkloadPart part;
   std::uint64_t bytes;
   std::optional<std::uint32_t> flow;  // set if the buffer is the destination of a plain flow
 };
 
 struct Traffic {
   std::vector<Flow> flows;
-  std::vector<std::uint32_t> workloads;  // the workload that each flow belongs to
-  std::vector<Part> parts;               // a workload that has only plain flows has no parts
-  std::vector<Check> checks;
+  std::vector<std::uint32_t> workload_of_flow;  // the workload that each flow belongs to
+  std::vector<WorkloadPart> parts;              // a workload that has only plain flows has no parts
+  std::vector<PayloadCheck> checks;
   std::map<std::uint32_t, Plan> plans;  // by rank
 };
 

@@ -4,7 +4,7 @@
 
 #include <cstdint>
 
-#include "device/queue_pair.hpp"
+#include "device/detail/queue_pair.hpp"
 
 // NOLINTBEGIN(bugprone-branch-clone): the check does not read assembly
 // Emits one PTX instruction, with the narrowest scope (.cta or .gpu) that includes all users of the queue.
@@ -68,11 +68,11 @@ struct Platform {
                      : "l"(to_global(word)), "l"(expected), "l"(desired));
     return previous;
   }
-  GDAKI_INLINE static void raise(std::uint64_t* word, std::uint64_t value) {
+  GDAKI_INLINE static void atomic_max(std::uint64_t* word, std::uint64_t value) {
     GDAKI_SCOPED_ASM("red.relaxed", ".max.u64 [%0], %1;", : : "l"(to_global(word)), "l"(value));
   }
 
-  GDAKI_INLINE static std::uint32_t peek(const std::uint32_t* word) {
+  GDAKI_INLINE static std::uint32_t load_system(const std::uint32_t* word) {
     std::uint32_t value = 0;
     asm volatile("ld.relaxed.sys.global.b32 %0, [%1];" : "=r"(value) : "l"(to_global(word)) : "memory");
     return value;
@@ -98,7 +98,7 @@ struct Platform {
   }
   GDAKI_INLINE static void system_fence() { fence(/*system_scope=*/true); }
 
-  GDAKI_INLINE static void publish(std::uint32_t* word, std::uint32_t value) {
+  GDAKI_INLINE static void store_system(std::uint32_t* word, std::uint32_t value) {
     asm volatile("st.relaxed.sys.global.b32 [%0], %1;" : : "l"(to_global(word)), "r"(value) : "memory");
   }
   GDAKI_INLINE static void ring(std::uint64_t* doorbell, BigEndian32 first, BigEndian32 second) {

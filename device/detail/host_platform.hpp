@@ -9,7 +9,7 @@
 #include <cstring>
 #include <ctime>
 
-#include "device/queue_pair.hpp"
+#include "device/detail/queue_pair.hpp"
 
 namespace gdaki::detail {
 
@@ -45,13 +45,13 @@ struct Platform {
     return expected;
   }
   // Sets the word to `value` unless the word is already larger.
-  GDAKI_INLINE static void raise(std::uint64_t* word, std::uint64_t value) {
+  GDAKI_INLINE static void atomic_max(std::uint64_t* word, std::uint64_t value) {
     std::uint64_t current = load(word);
     while (current < value) current = compare_swap(word, current, value);
   }
 
   // Loads a word that the NIC or a peer writes, with no ordering.
-  GDAKI_INLINE static std::uint32_t peek(const std::uint32_t* word) {
+  GDAKI_INLINE static std::uint32_t load_system(const std::uint32_t* word) {
     return __atomic_load_n(word, __ATOMIC_RELAXED);
   }
   // Loads a word that the NIC or a peer writes. Later loads see the data that was written before the word.
@@ -66,7 +66,7 @@ struct Platform {
   GDAKI_INLINE static void system_fence() { __atomic_thread_fence(__ATOMIC_SEQ_CST); }
 
   // Stores a word that the NIC or a peer reads, with no ordering.
-  GDAKI_INLINE static void publish(std::uint32_t* word, std::uint32_t value) {
+  GDAKI_INLINE static void store_system(std::uint32_t* word, std::uint32_t value) {
     __atomic_store_n(word, value, __ATOMIC_RELAXED);
   }
   // Rings a doorbell with one 8-byte store. The value has the form of a control segment's first two words.

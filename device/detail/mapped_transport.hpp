@@ -132,7 +132,7 @@ GDAKI_INLINE void complete_receive(const QueueView<Sharing::kGpu>& peer_receives
   SharedPlatform::system_fence();  // Orders the message and the rest of the CQE before the CQE's owner bit.
   const std::uint32_t opcode = status == Status::kOk ? kCqeResponderSend : kCqeResponderError;
   const std::uint32_t owner_bit = (ticket & peer_receives.depth()) != 0 ? kCqeOwnerBit : 0;
-  SharedPlatform::publish(&cqe.counter_and_owner, opcode << kCqeOpcodeShift | owner_bit);
+  SharedPlatform::store_system(&cqe.counter_and_owner, opcode << kCqeOpcodeShift | owner_bit);
 }
 
 // Waits for the peer's next receive WQE, copies the message to its buffer, and writes its CQE.

@@ -108,7 +108,7 @@ GDAKI_INLINE Status post_in_batches(const QueueView<Mode>& queue, std::uint32_t 
     const std::uint32_t threads_left = Threads::size() - threads_done;
     const std::uint32_t batch_threads = threads_left < max_batch_threads ? threads_left : max_batch_threads;
     const std::uint32_t batch_slots = batch_threads * slots_per_thread;
-    if (Threads::rank() == 0) status = queue.diagnose(reserve(queue, batch_slots, first, timeout));
+    if (Threads::rank() == 0) status = queue.resolve_error(reserve(queue, batch_slots, first, timeout));
     // Orders the reservation before the other threads' stores to the slots.
     first = Threads::broadcast(status == Status::kOk ? first : kFailed | static_cast<std::uint64_t>(status));
     if (first >= kFailed) return static_cast<Status>(first - kFailed);
@@ -129,7 +129,7 @@ GDAKI_INLINE Status post(const QueueView<Mode>& queue, std::uint32_t slots_per_t
   if constexpr (CallScope == Scope::kThread) {
     Ticket first = 0;
     if (const Status status = reserve(queue, slots_per_thread, first, timeout); status != Status::kOk)
-      return queue.diagnose(status);
+      return queue.resolve_error(status);
     fill(first);
     return submit(queue, first, slots_per_thread, timeout);
   } else {
@@ -150,12 +150,12 @@ GDAKI_INLINE Status post_transfer(const QueueView<Mode>& queue, std::uint64_t by
   std::uint64_t offset = 0;
   Status status = Status::kOk;
   GDAKI_NO_UNROLL
-  while (bytes > kLargestMessage && status == Status::kOk) {
+  while (bytes > kMaxMessageBytes && status == Status::kOk) {
     status = post<Scope::kThread>(
         send_queue_of<kPerThreadMode>(queue.qp()), /*slots_per_thread=*/1, timeout,
-        [&](Ticket ticket) { fill(ticket, offset, kLargestMessage, /*is_last=*/false); });
-    bytes -= kLargestMessage;
-    offset += kLargestMessage;
+        [&](Ticket ticket) { fill(ticket, offset, kMaxMessageBytes, /*is_last=*/false); });
+    bytes -= kMaxMessageBytes;
+    offset += kMaxMessageBytes;
   }
   // Orders the leading chunks of all threads before the last chunks.
   if (ThreadGroup<CallScope>::any(status != Status::kOk)) {

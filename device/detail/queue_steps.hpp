@@ -8,7 +8,7 @@
 
 #include <cstdint>
 
-#include "device/queue_pair.hpp"
+#include "device/detail/queue_pair.hpp"
 #include "device/wqe.hpp"
 
 namespace gdaki::step {
@@ -65,7 +65,7 @@ class Queue : public QueueConstants {
   // The steps below report every error CQE as kFlushed. Given kFlushed, this function finds the original
   // error and records it for the other threads. Any other status is returned unchanged. The search is kept
   // out of the polling loops, where it would cost registers.
-  GDAKI_INLINE Status diagnose(Status status) const {
+  GDAKI_INLINE Status resolve_error(Status status) const {
     if (status != Status::kFlushed) return status;
     status = error();
     if (status != Status::kOk && status != Status::kFlushed) return status;
@@ -82,24 +82,24 @@ class Queue : public QueueConstants {
   // the ring, so the caller must know that the previous pass's CQE has arrived, and that the next pass's has
   // not.
   GDAKI_INLINE Status poll_cqe(Ticket ticket) const {
-    const std::uint32_t word = platform_.peek(&cqe(ticket).counter_and_owner);
+    const std::uint32_t word = platform_.load_system(&cqe(ticket).counter_and_owner);
     if (!has_owner_bit_of(word, ticket)) return error_or_pending();
     return is_success(word) ? Status::kOk : Status::kFlushed;
   }
 
   // Returns kOk if all WQEs before `end` have completed.
-  GDAKI_INLINE Status reached(Ticket end) const {
+  GDAKI_INLINE Status poll_completed(Ticket end) const {
     const Ticket known_completed = completed();
     if (end <= known_completed) return Status::kOk;
     if (!Platform::kOwnSendCq || end > known_completed + depth()) return error_or_pending();
     const Status status = poll_cqe(end - 1);
-    if (status == Status::kOk) platform_.raise(&work_queue_.completed, end);
+    if (status == Status::kOk) platform_.atomic_max(&work_queue_.completed, end);
     return status;
   }
 
   // As poll_completed(). After kOk the caller may also read the data that those WQEs fetched.
   GDAKI_INLINE Status acquire_completed(Ticket end) const {
-    const Status status = reached(end);
+    const Status status = poll_completed(end);
     // Orders the caller's loads of the fetched data after the load of the CQE.
     if (status == Status::kOk) platform_.acquire(&cqe(end - 1).counter_and_owner);
     return status;
@@ -109,9 +109,9 @@ class Queue : public QueueConstants {
   // then. If so, that is recorded instead, and the next half ring of posts need not poll the CQ.
   GDAKI_INLINE void advance_completed(Ticket end) const {
     const Ticket ahead = end + slot_mask / 2;
-    const std::uint32_t word = platform_.peek(&cqe(ahead).counter_and_owner);
+    const std::uint32_t word = platform_.load_system(&cqe(ahead).counter_and_owner);
     const bool has_completed_ahead = has_owner_bit_of(word, ahead) && is_success(word);
-    platform_.raise(&work_queue_.completed, has_completed_ahead ? ahead + 1 : end);
+    platform_.atomic_max(&work_queue_.completed, has_completed_ahead ? ahead + 1 : end);
   }
 
   // Reservations.
@@ -142,7 +142,7 @@ class Queue : public QueueConstants {
   // queue. After kOk, `first` is the first of the tickets.
   GDAKI_INLINE Status try_reserve(std::uint32_t count, Ticket& first) const {
     first = reserved();
-    const Status space = is_known_free(first + count) ? Status::kOk : reached(first + count - depth());
+    const Status space = is_known_free(first + count) ? Status::kOk : poll_completed(first + count - depth());
     return space == Status::kOk ? try_claim(first, first + count) : space;
   }
 
@@ -169,7 +169,7 @@ class Queue : public QueueConstants {
   // The caller of each remaining function must hold the turn.
 
   GDAKI_INLINE void mark_ready(Ticket end) const {
-    platform_.raise(&work_queue_.ready, end);
+    platform_.atomic_max(&work_queue_.ready, end);
     // Orders the WQEs, and the payload that this thread wrote or has seen, before any doorbell record that
     // covers them. The fence also orders this turn after the previous turn.
     fence();
@@ -177,8 +177,8 @@ class Queue : public QueueConstants {
 
   GDAKI_INLINE void write_doorbell_record(Ticket end) const {
     constexpr std::uint32_t kLow16BitsBigEndian = 0x0144;
-    platform_.publish(work_queue_.doorbell_record,
-                      detail::permute_bytes<kLow16BitsBigEndian>(static_cast<std::uint32_t>(end), 0));
+    platform_.store_system(work_queue_.doorbell_record,
+                           detail::permute_bytes<kLow16BitsBigEndian>(static_cast<std::uint32_t>(end), 0));
   }
 
   // Writes the doorbell record and rings. With BlueFlame, a single WQE is copied to the doorbell register, so
@@ -190,7 +190,7 @@ class Queue : public QueueConstants {
     if (is_single_wqe && (flags & kUsesBlueFlame) != 0) {
       platform_.blueflame(doorbell, detail::send_wqe_of(work_queue_, end - 1));
     } else {
-      platform_.ring(doorbell, detail::index_and_opcode(end, detail::kNop), number);
+      platform_.ring(doorbell, detail::index_and_opcode(end, detail::kNop), shifted_qp_number);
     }
   }
 
@@ -241,7 +241,7 @@ class Queue : public QueueConstants {
       // Orders the load of the syndrome after the load of the opcode.
       const std::uint32_t opcode = platform_.acquire(&entry->counter_and_owner) >> kCqeOpcodeShift;
       if (opcode != kCqeRequesterError && opcode != kCqeResponderError) continue;
-      const auto syndrome = static_cast<Status>(platform_.peek(&entry->syndrome) >> kCqeSyndromeShift);
+      const auto syndrome = static_cast<Status>(platform_.load_system(&entry->syndrome) >> kCqeSyndromeShift);
       if (syndrome != Status::kFlushed) return syndrome;
     }
     return Status::kFlushed;

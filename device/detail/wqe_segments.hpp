@@ -5,7 +5,7 @@
 #include <cstdint>
 #include <type_traits>
 
-#include "device/queue_pair.hpp"
+#include "device/detail/queue_pair.hpp"
 
 namespace gdaki::detail {
 
@@ -67,7 +67,7 @@ GDAKI_INLINE BigEndian32 index_and_opcode(Ticket ticket, std::uint32_t opcode) {
 
 // Returns a control segment's second word, qpn_ds: the QP number and the WQE's size in segments.
 GDAKI_INLINE BigEndian32 qp_number_and_size(const QueueConstants& qp, std::uint32_t segments) {
-  return {qp.number.bits | in_last_byte(segments)};
+  return {qp.shifted_qp_number.bits | in_last_byte(segments)};
 }
 
 GDAKI_INLINE WqeSegment remote_address_segment(RemoteAddress remote) {

@@ -15,7 +15,7 @@ class Checker final : public memory::Observer, public gpu::Observer, public nic:
   Ledger& ledger() { return ledger_; }
   // Makes the checks that are due at a kernel's end, for a run that has hung or timed out with kernels
   // running.
-  void stop(bool has_hung);
+  void check_stopped_run(bool has_hung);
 
   // memory::Observer
   void accessed(const memory::AddressSpace& space, const memory::Actor& actor, memory::Address address,
@@ -24,12 +24,12 @@ class Checker final : public memory::Observer, public gpu::Observer, public nic:
   void closing(const memory::AddressSpace& space) override { ledger_.on_process_exit(space); }
 
   // gpu::Observer
-  void enqueued(const gpu::Launch& launch) override;
-  void started(const gpu::Launch& launch) override;
-  void ended(const gpu::Launch& launch, bool ran_to_completion) override;
-  void accessed(const gpu::Access& access) override;
-  void storing_to_device(const gpu::Access& access, std::span<const std::byte> data) override;
-  void released(const gpu::Warp& warp, gpu::Lanes lanes, gpu::Scope scope) override;
+  void on_launch_enqueued(const gpu::Launch& launch) override;
+  void on_launch_started(const gpu::Launch& launch) override;
+  void on_launch_ended(const gpu::Launch& launch, bool ran_to_completion) override;
+  void on_kernel_access(const gpu::Access& access) override;
+  void on_mmio_store(const gpu::Access& access, std::span<const std::byte> data) override;
+  void on_release_fence(const gpu::Warp& warp, gpu::LaneMask lanes, gpu::Scope scope) override;
 
   // nic::Observer
   void created(const nic::QueuePair& qp) override;
@@ -43,12 +43,13 @@ class Checker final : public memory::Observer, public gpu::Observer, public nic:
   void completed(const nic::QueuePair& qp, const nic::Completion& completion) override;
 
  private:
-  void check_queue_stores(Process& process, const gpu::Access& access, Location start, const PagePart& part);
+  void check_queue_stores(TrackedProcess& process, const gpu::Access& access, Location start,
+                          const PagePart& part);
 
   Ledger ledger_;
   DataRules data_rules_{ledger_};
   QueueRules queue_rules_{ledger_, data_rules_};
-  // A kernel's doorbell raises three events: storing_to_device, then doorbell if the NIC accepts the store,
+  // A kernel's doorbell raises three events: on_mmio_store, then doorbell if the NIC accepts the store,
   // and then accessed. The first event sets this member, and the next one consumes it.
   std::optional<KernelDoorbell> pending_doorbell_;
 };

@@ -56,7 +56,7 @@ inline constexpr Rule kNotice{"notice", Severity::kWarning};
 }  // namespace rule
 
 // The rules that apply whether or not the checker is on.
-inline constexpr std::array kRules{
+inline constexpr std::array kGeneralRules{
     rule::kHang,      rule::kTimeout,         rule::kRankFailed,    rule::kWrongData,   rule::kGpuFault,
     rule::kCqOverrun, rule::kErrorCompletion, rule::kFaultNotFired, rule::kDeadlock,    rule::kPauseStorm,
     rule::kIdle,      rule::kUnusedFabric,    rule::kBadSetup,      rule::kUnsupported, rule::kNotice};
@@ -69,10 +69,10 @@ inline constexpr std::array kCheckerRules{
     rule::kPsnMismatch,     rule::kUnroutableGid, rule::kLossyClass};
 
 // Further findings of the same rule are only counted.
-inline constexpr std::size_t kMostFindingsPerRule = 16;
+inline constexpr std::size_t kMaxFindingsPerRule = 16;
 
 // Returns the rule as a warning if `condition` holds, and otherwise unchanged.
-constexpr Rule as_warning(const Rule& rule, bool condition) {
+constexpr Rule warning_if(const Rule& rule, bool condition) {
   return {rule.name, condition ? Severity::kWarning : rule.severity};
 }
 

@@ -78,8 +78,8 @@ Context& add_ordinary_context(Session& session, Handle handle, std::uint32_t fla
       session, {.handle = handle,
                 .id = session.new_handle(),
                 .state = std::make_shared<ContextState>(gpu, *session.memory, session.printf_output, handle),
-                .multiprocessors = lowest_bits<gpu::Multiprocessors>(gpu.profile().multiprocessors),
-                .work_queues = lowest_bits<gpu::WorkQueues>(session.work_queue_count),
+                .multiprocessors = lowest_bits<gpu::MultiprocessorSet>(gpu.profile().multiprocessor_count),
+                .work_queues = lowest_bits<gpu::WorkQueueSet>(session.work_queue_count),
                 .flags = flags});
 }
 
@@ -112,7 +112,7 @@ void remove_context(Session& session, Handle handle) {
   std::erase_if(session.contexts, [&](const auto& entry) {
     return entry.first == handle || entry.second.state->handle == handle;
   });
-  session.memory->free_all_of(handle);
+  session.memory->free_context_mappings(handle);
 }
 
 // Delays the reply until the context's work has completed, and then removes the context.
@@ -120,7 +120,7 @@ void remove_context_when_idle(Call& call, Handle handle) {
   const auto found = call.session.contexts.find(handle);
   if (found == call.session.contexts.end()) return;
   Context& context = found->second;
-  call.wait(context.is_green ? nullptr : context.state->pending_work.all(),
+  call.wait(context.is_green ? nullptr : context.state->pending_work.join_all(),
             [&call, handle] { remove_context(call.session, handle); });
 }
 
@@ -192,12 +192,13 @@ void get_or_set_limit(Call& call, requests::GetOrSetLimit& request) {
   ContextState& state = *call.context().state;
   require(request.limit < state.limits.size(), Status::kUnsupportedLimit);
   const bool is_stack_size = request.limit == kStackSizeLimit;
-  std::uint64_t& value = is_stack_size ? state.gpu.stack_limit() : state.limits.at(request.limit);
+  std::uint64_t& value = is_stack_size ? state.gpu.stack_limit_bytes() : state.limits.at(request.limit);
   if (request.should_set != 0 && is_stack_size) {
     // CUDA reserves a stack of this size for every thread that the GPU can hold.
     gpu::Gpu& gpu = state.gpu.gpu();
     require(request.value <= gpu::kMaxLocalBytes);
-    require(request.value * gpu.profile().max_threads() <= gpu.free_memory(), Status::kOutOfMemory);
+    require(request.value * gpu.profile().max_resident_threads() <= gpu.free_memory_bytes(),
+            Status::kOutOfMemory);
   }
   if (request.should_set != 0) value = request.value;
   request.value = value;
@@ -205,7 +206,7 @@ void get_or_set_limit(Call& call, requests::GetOrSetLimit& request) {
 
 // The work of a primary context includes that of its green contexts.
 gpu::Marker end_of_work(Context& context) {
-  return context.is_green ? context.green_work.all() : context.state->pending_work.all();
+  return context.is_green ? context.green_work.join_all() : context.state->pending_work.join_all();
 }
 
 void synchronize_context(Call& call, requests::SynchronizeContext& request) {
@@ -238,9 +239,9 @@ void set_peer_access(Call& call, requests::SetPeerAccess& request) {
   require(peer_gpu != current.gpu().id(), Status::kInvalidDevice);
   require(call.session.host_spec().peer_access, Status::kPeerAccessUnsupported);
   if (request.should_enable != 0) {
-    require(current.peers().insert(peer_gpu).second, Status::kPeerAccessAlreadyEnabled);
+    require(current.enabled_peers().insert(peer_gpu).second, Status::kPeerAccessAlreadyEnabled);
   } else {
-    require(current.peers().erase(peer_gpu) > 0, Status::kPeerAccessNotEnabled);
+    require(current.enabled_peers().erase(peer_gpu) > 0, Status::kPeerAccessNotEnabled);
   }
 }
 

@@ -67,7 +67,7 @@ BufferKind check_buffer(Session& session, Address address, std::uint64_t size) {
   if (first == nullptr || !first->memory) {
     // The range is in the process's own memory, which may have been registered.
     require(first != nullptr || space.find(address, 1) == nullptr);
-    require(space.reachable(address, size));
+    require(space.is_accessible(address, size));
     return {.is_pageable = space.find(address, size) == nullptr};
   }
   // Only mappings from cuMemMap let a range continue into the adjacent mapping.
@@ -77,7 +77,7 @@ BufferKind check_buffer(Session& session, Address address, std::uint64_t size) {
     require(last != nullptr && first->kind == gpu::Mapping::Kind::kVirtual && last->kind == first->kind);
   }
   const memory::Region& region = *space.find(address, 1);
-  if (region.on_gpu && region.rights) require(region.rights->readers != 0);
+  if (region.on_gpu && region.permissions) require(region.permissions->readers != 0);
   return {.is_on_gpu = region.on_gpu, .has_sync_memops = first->sync_memops};
 }
 
@@ -91,10 +91,12 @@ bool makes_host_wait(const BufferKind& buffer, const Context& context) {
 // Reads the source now, as CUDA does with pageable memory, so that the program may reuse it when the call
 // returns.
 std::shared_ptr<const std::vector<std::byte>> stage_source(Session& session, const gpu::Copy& copy) {
-  auto bytes = std::make_shared<std::vector<std::byte>>(copy.width * copy.rows);
+  auto bytes = std::make_shared<std::vector<std::byte>>(copy.width_bytes * copy.rows);
   for (std::uint64_t row = 0; row < copy.rows; ++row) {
-    const std::span<std::byte> staged_row = std::span(*bytes).subspan(row * copy.width, copy.width);
-    require(session.client.space().read(copy.from + row * copy.from_pitch, staged_row, gpu::kCopyEngine));
+    const std::span<std::byte> staged_row =
+        std::span(*bytes).subspan(row * copy.width_bytes, copy.width_bytes);
+    require(session.client.space().read(copy.source + row * copy.source_pitch, staged_row,
+                                        gpu::kCopyEngineActor));
   }
   return bytes;
 }
@@ -115,13 +117,13 @@ void copy_memory(Call& call, requests::Copy& request) {
   const bool host_waits = request.is_synchronous != 0
                               ? makes_host_wait(destination, context) || makes_host_wait(source, context)
                               : destination.is_pageable;
-  gpu::Copy copy{.to = request.destination,
-                 .from = request.source,
-                 .width = request.width,
+  gpu::Copy copy{.destination = request.destination,
+                 .source = request.source,
+                 .width_bytes = request.width,
                  .rows = request.rows,
-                 .to_pitch = request.destination_pitch,
-                 .from_pitch = request.source_pitch};
-  if (source.is_pageable && !becomes_node && !host_waits) copy.staged = stage_source(session, copy);
+                 .destination_pitch = request.destination_pitch,
+                 .source_pitch = request.source_pitch};
+  if (source.is_pageable && !becomes_node && !host_waits) copy.staged_rows = stage_source(session, copy);
   const gpu::Marker done = submit(call, request.target, copy);
   if (host_waits) call.synchronize(context, done);
 }
@@ -133,9 +135,9 @@ void fill_memory(Call& call, requests::Fill& request) {
   const BufferKind destination = check_buffer(call.session, request.destination,
                                               extent_bytes(request.width, request.rows, request.pitch));
   require(!destination.is_pageable);
-  const gpu::Fill fill{.to = request.destination,
+  const gpu::Fill fill{.destination = request.destination,
                        .pattern = request.pattern,
-                       .width = request.width,
+                       .width_bytes = request.width,
                        .rows = request.rows,
                        .pitch = request.pitch};
   const gpu::Marker done = submit(call, request.target, fill);

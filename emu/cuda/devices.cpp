@@ -85,16 +85,16 @@ void describe_gpu(Call& call, requests::DescribeGpu& request) {
   request.properties = {
       .name = {},
       .uuid = uuid_of(gpu),
-      .memory_bytes = profile.memory,
-      .free_memory_bytes = gpu.free_memory(),
+      .memory_bytes = profile.memory_bytes,
+      .free_memory_bytes = gpu.free_memory_bytes(),
       .compute_capability = to_int32(profile.compute_capability),
-      .multiprocessors = to_int32(profile.multiprocessors),
-      .threads_per_multiprocessor = to_int32(profile.threads_per_multiprocessor),
-      .threads_per_block = to_int32(profile.threads_per_block),
-      .shared_bytes_per_block = to_int32(profile.shared_per_block),
-      .shared_bytes_per_multiprocessor = to_int32(profile.shared_per_multiprocessor),
-      .reserved_shared_bytes_per_block = to_int32(profile.reserved_shared_per_block),
-      .clock_khz = to_int32((1ms / profile.cycle) / 1000 * 1000),  // Rounded down to whole MHz.
+      .multiprocessors = to_int32(profile.multiprocessor_count),
+      .threads_per_multiprocessor = to_int32(profile.max_threads_per_multiprocessor),
+      .threads_per_block = to_int32(profile.max_threads_per_block),
+      .shared_bytes_per_block = to_int32(profile.max_shared_bytes_per_block),
+      .shared_bytes_per_multiprocessor = to_int32(profile.shared_bytes_per_multiprocessor),
+      .reserved_shared_bytes_per_block = to_int32(profile.reserved_shared_bytes_per_block),
+      .clock_khz = to_int32((1ms / profile.cycle_time) / 1000 * 1000),  // Rounded down to whole MHz.
       .pci_bus = to_int32(host.bus_of_gpu(request.index_in_host)),
       .gpus_in_host = to_int32(host.gpus),
       .has_peer_access = to_int32(host.peer_access),
@@ -119,7 +119,7 @@ void initialize(Call& call, requests::Initialize& request) {
   require(!indexes.empty(), Status::kNoDevice);
   for (const std::uint32_t index : indexes) session.devices.push_back({&gpu_in_host(session, index)});
   session.work_queue_count = kDefaultWorkQueueCount;
-  if (request.max_connections >= 1 && request.max_connections <= gpu::WorkQueues().size())
+  if (request.max_connections >= 1 && request.max_connections <= gpu::WorkQueueSet().size())
     session.work_queue_count = static_cast<std::uint32_t>(request.max_connections);
   session.memory.emplace(session.client.space(), gpu::VirtualMemory::Range{heap.address, heap.size});
   request.device_count = static_cast<std::uint32_t>(indexes.size());

@@ -58,31 +58,31 @@ std::shared_ptr<Session> Driver::open_session(Client& client) {
   return std::make_shared<Session>(*shared_, client);
 }
 
-bool tears_down(const Message& message) {
-  const Handler* handler = find_handler(message.id);
+bool may_free_memory(const Message& message) {
+  const Handler* handler = find_handler(message.request_id);
   return handler != nullptr && (handler->flags & kMayFreeMemory) != 0;
 }
 
-bool has_output(const Session& session) { return !session.printf_output.empty(); }
+bool has_printf_output(const Session& session) { return !session.printf_output.empty(); }
 
 Outcome serve(Session& session, const Message& message) {
   // The call and its request must live until the reply, because a handler may finish its work after a wait.
   const auto call = std::make_shared<Call>(Call{session, message});
   const auto request = std::make_shared<std::vector<std::byte>>();
   run_catching_errors(*call, [&] {
-    const Handler* handler = find_handler(message.id);
+    const Handler* handler = find_handler(message.request_id);
     require(handler != nullptr, Status::kNotSupported);
     const bool is_initialized = session.memory.has_value();
     require(is_initialized || (handler->flags & kAllowedBeforeInit) != 0, Status::kNotInitialized);
     request->resize(handler->request_bytes);
-    require(session.client.space().read(message.request, *request));
+    require(session.client.space().read(message.request_address, *request));
     if ((handler->flags & kUnsafeDuringCapture) != 0) require_unsafe_calls_allowed(*call);
     handler->serve(*call, request->data());
   });
   Outcome outcome = std::move(call->outcome);
   outcome.finish = [call, request] {
     if (call->after_wait) run_catching_errors(*call, call->after_wait);
-    const bool wrote_results = call->session.client.space().write(call->message.request, *request);
+    const bool wrote_results = call->session.client.space().write(call->message.request_address, *request);
     return wrote_results ? call->status : Status::kInvalidValue;
   };
   return outcome;
@@ -104,7 +104,7 @@ void Call::synchronize(const Context& context, gpu::Marker marker) {
 void Call::answer_query(bool is_complete) {
   if (is_complete) return;
   outcome.not_before = session.now() + kQueryTime;
-  outcome.polls = true;
+  outcome.is_polling = true;
   throw CallError{Status::kNotReady};
 }
 

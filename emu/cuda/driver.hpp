@@ -15,7 +15,7 @@
 #include "emu/cuda/problem.hpp"
 #include "emu/machine/cluster.hpp"
 #include "emu/protocol/cuda.hpp"
-#include "emu/sim/descriptor.hpp"
+#include "emu/sim/file_descriptor.hpp"
 
 namespace verbatim::cuda {
 
@@ -28,7 +28,7 @@ class Client {
   virtual std::uint32_t host() const = 0;
   // Returns the NIC doorbell registers that the process has mapped from `address` on, or null if the address
   // is not in a doorbell page.
-  virtual std::unique_ptr<memory::Device> doorbell_at(memory::Address address) const = 0;
+  virtual std::unique_ptr<memory::MmioDevice> doorbell_at(memory::Address address) const = 0;
   // Returns the folders in which the user has said that PTX files are. It also records that the run depends
   // on those folders and on the files beside `binary`.
   virtual std::vector<std::filesystem::path> ptx_folders_for(const std::filesystem::path& binary) = 0;
@@ -37,8 +37,8 @@ class Client {
 
 // One request as it arrives from a thread.
 struct Message {
-  std::uint64_t id;         // See protocol::cuda::request_id.
-  memory::Address request;  // The request's struct is at this address in the process.
+  std::uint64_t request_id;         // See protocol::cuda::request_id.
+  memory::Address request_address;  // The request's struct is at this address in the process.
   pid_t thread;
   protocol::cuda::Handle context;  // The thread's current context, or 0.
   std::uint64_t capture_mode;      // The thread's CUstreamCaptureMode.
@@ -50,11 +50,11 @@ struct Outcome {
   gpu::Marker awaited{};
   Time not_before{};
   // The request was a query that found its work unfinished, so the thread is probably in a polling loop.
-  bool polls = false;
+  bool is_polling = false;
   // The request is from the driver's thread for host functions, whose wait is never a hang.
-  bool idles = false;
+  bool is_idle = false;
   // A file descriptor to send with the reply.
-  Descriptor descriptor{};
+  FileDescriptor descriptor{};
   // Runs when the wait is over. It writes the results to the process and returns the status.
   std::function<protocol::cuda::Status()> finish{};
 };
@@ -76,9 +76,9 @@ class Driver {
 
 Outcome serve(Session& session, const Message& message);
 // Whether the request may free memory that a NIC is still using.
-bool tears_down(const Message& message);
+bool may_free_memory(const Message& message);
 // Whether kernels have printed text that the process has not yet fetched.
-bool has_output(const Session& session);
+bool has_printf_output(const Session& session);
 
 // Returns the indexes, within a host, of the GPUs that a value of CUDA_VISIBLE_DEVICES selects. `uuids` has
 // the UUID of each GPU of the host. As in CUDA, an invalid entry ends the list.

@@ -99,7 +99,7 @@ void synchronize_event(Call& call, requests::SynchronizeEvent& request) {
   };
   if (request.is_query == 0) return call.wait(event.marker, require_no_fault_on_gpu);
   require_no_fault_on_gpu();
-  call.answer_query(gpu::reached(event.marker));
+  call.answer_query(gpu::is_reached(event.marker));
 }
 
 void get_elapsed_time(Call& call, requests::GetElapsedTime& request) {
@@ -108,8 +108,8 @@ void get_elapsed_time(Call& call, requests::GetElapsedTime& request) {
   const bool both_were_recorded = start.marker && end.marker;
   require(both_were_recorded && start.has_timing && end.has_timing && start.gpu_id == end.gpu_id,
           Status::kInvalidHandle);
-  call.answer_query(gpu::reached(start.marker) && gpu::reached(end.marker));
-  request.picoseconds = (end.marker->time() - start.marker->time()).count();
+  call.answer_query(gpu::is_reached(start.marker) && gpu::is_reached(end.marker));
+  request.picoseconds = (end.marker->reached_time() - start.marker->reached_time()).count();
 }
 
 }  // namespace

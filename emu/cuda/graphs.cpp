@@ -87,7 +87,7 @@ enum class NodeType : std::uint8_t {
 // A visitor for Operation.
 struct NodeTypeOf {
   NodeType operator()(const gpu::Operation& operation) const { return std::visit(*this, operation); }
-  NodeType operator()(const gpu::Nothing& /*operation*/) const { return NodeType::kEmpty; }
+  NodeType operator()(const gpu::NoOperation& /*operation*/) const { return NodeType::kEmpty; }
   NodeType operator()(const gpu::RunKernel& /*operation*/) const { return NodeType::kKernel; }
   NodeType operator()(const gpu::Copy& /*operation*/) const { return NodeType::kMemcpy; }
   NodeType operator()(const gpu::Fill& /*operation*/) const { return NodeType::kMemset; }
@@ -144,7 +144,7 @@ void destroy_graph(Call& call, requests::DestroyGraph& request) {
 }
 
 void add_empty_node(Call& call, requests::AddEmptyNode& request) {
-  submit(call, request.target, gpu::Nothing{});
+  submit(call, request.target, gpu::NoOperation{});
 }
 
 void add_child_graph(Call& call, requests::AddChildGraph& request) {
@@ -216,7 +216,7 @@ void launch_graph(Call& call, requests::LaunchGraph& request) {
   const Stream& stream = call.stream(request.target.stream);
   if (request.is_upload != 0) return;
   // A launch waits for the previous launch of the same executable graph, even one in another stream.
-  if (!stream.capture && !gpu::reached(executable.last_launch))
+  if (!stream.capture && !gpu::is_reached(executable.last_launch))
     submit(call, request.target, EventWait{std::make_shared<Event>(Event{.marker = executable.last_launch})});
   gpu::Marker done = submit(call, request.target, ChildGraph{std::make_shared<Graph>(executable.graph)});
   if (done) executable.last_launch = std::move(done);

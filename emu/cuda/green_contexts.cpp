@@ -21,7 +21,7 @@ constexpr std::size_t kBitsPerMaskWord = 64;
 
 // Chooses the `count` work queues that the fewest balanced contexts use. Ties go to the highest queues,
 // because ordinary streams start from the lowest.
-gpu::WorkQueues least_shared_queues(const Session& session, const Context& primary, std::uint32_t count) {
+gpu::WorkQueueSet least_shared_queues(const Session& session, const Context& primary, std::uint32_t count) {
   const auto count_balanced_users = [&](std::size_t queue) {
     return std::ranges::count_if(session.contexts, [&](const auto& entry) {
       const Context& context = entry.second;
@@ -32,7 +32,7 @@ gpu::WorkQueues least_shared_queues(const Session& session, const Context& prima
   std::iota(queues.rbegin(), queues.rend(), 0);
   std::ranges::stable_sort(queues, {}, count_balanced_users);
   queues.resize(std::min<std::size_t>(count, queues.size()));
-  gpu::WorkQueues chosen;
+  gpu::WorkQueueSet chosen;
   for (const std::size_t queue : queues) chosen.set(queue);
   return chosen;
 }
@@ -42,15 +42,15 @@ void create_green_context(Call& call, requests::CreateGreenContext& request) {
   Session& session = call.session;
   Device& device = session.device(request.device);
   const requests::ContextResources& resources = request.resources;
-  gpu::Multiprocessors multiprocessors;
-  for (std::size_t index = 0; index < device.gpu->profile().multiprocessors; ++index) {
+  gpu::MultiprocessorSet multiprocessors;
+  for (std::size_t index = 0; index < device.gpu->profile().multiprocessor_count; ++index) {
     const std::uint64_t word = resources.multiprocessors.at(index / kBitsPerMaskWord);
     multiprocessors[index] = ((word >> (index % kBitsPerMaskWord)) & 1) != 0;
   }
   require(multiprocessors.any());
   ++device.primary_retain_count;
   const Context& primary = find_context(session, primary_context(request.device));
-  gpu::WorkQueues queues = gpu::WorkQueues(resources.work_queue_mask) & primary.work_queues;
+  gpu::WorkQueueSet queues = gpu::WorkQueueSet(resources.work_queue_mask) & primary.work_queues;
   queues |= least_shared_queues(session, primary, resources.balanced_queue_count);
   request.context = requests::context_handle(request.device, session.new_handle());
   add_context(session, {.handle = request.context,

@@ -121,7 +121,7 @@ gpu::Marker schedule_graph(Session& session, const Graph& graph, const gpu::Mark
 
 // A kernel that is ready to be launched in one context.
 struct LoadedKernel {
-  std::shared_ptr<gpu::Program> program;
+  std::shared_ptr<gpu::LoadedKernel> program;
   KernelSettings& settings;
 };
 LoadedKernel load_kernel(Session& session, Handle kernel, Context& context);
@@ -141,9 +141,9 @@ inline constexpr std::uint32_t kNoAccess = 0;
 inline constexpr std::uint32_t kReadAccess = 1;
 inline constexpr std::uint32_t kReadWriteAccess = 3;
 
-std::uint32_t access_flags_of(const memory::Rights& rights, const gpu::Gpu& gpu);
+std::uint32_t access_flags_of(const memory::GpuPermissions& rights, const gpu::Gpu& gpu);
 // Sets a device's rights to memory that is on the GPU `owner`, or on the host if `owner` is null.
-void set_access_flags(Session& session, memory::Rights& rights, const gpu::Gpu* owner, std::uint32_t device,
-                      std::uint32_t access_flags);
+void set_access_flags(Session& session, memory::GpuPermissions& rights, const gpu::Gpu* owner,
+                      std::uint32_t device, std::uint32_t access_flags);
 
 }  // namespace verbatim::cuda

@@ -15,14 +15,14 @@ class HostFunctionQueue {
   // The marker `returned` will be reached when the function has returned.
   void push(const HostFunction& function, gpu::Marker returned = {}) {
     ready_.push_back({function, std::move(returned)});
-    if (next_ready_) next_ready_->reach(scheduler_.now());
+    if (next_ready_) next_ready_->mark_reached(scheduler_.now());
   }
 
   // Records that the running function, if there is one, has returned. The result is reached when another
   // function is ready.
   gpu::Marker finish_running() {
-    if (running_returned_) std::exchange(running_returned_, {})->reach(scheduler_.now());
-    next_ready_ = ready_.empty() ? std::make_shared<gpu::WorkPoint>() : nullptr;
+    if (running_returned_) std::exchange(running_returned_, {})->mark_reached(scheduler_.now());
+    next_ready_ = ready_.empty() ? std::make_shared<gpu::MarkerState>() : nullptr;
     return next_ready_;
   }
 

@@ -70,21 +70,21 @@ void import_memory(Call& call, requests::ImportMemory& request) {
           Status::kPeerAccessUnsupported);
   gpu::Mapping* mapping = nullptr;
   for (auto& [address, existing] : session.memory->mappings()) {
-    if (existing.memory == memory && existing.context == state.handle) mapping = &existing;
+    if (existing.memory == memory && existing.context_id == state.handle) mapping = &existing;
   }
   if (mapping == nullptr)
     mapping = session.memory->map_in_heap(memory, gpu::Mapping::Kind::kImported, state.handle);
   require(mapping != nullptr, Status::kOutOfMemory);
-  ++mapping->opened;
-  state.gpu.peers().insert(memory->gpu()->id());
+  ++mapping->open_count;
+  state.gpu.enabled_peers().insert(memory->gpu()->id());
   request.address = mapping->address;
 }
 
 void close_imported_memory(Call& call, requests::CloseImportedMemory& request) {
   gpu::Mapping* mapping = call.session.memory->find(request.address);
-  require(mapping != nullptr && mapping->address == request.address && mapping->opened > 0);
-  --mapping->opened;
-  if (mapping->opened == 0) call.session.memory->free(request.address);
+  require(mapping != nullptr && mapping->address == request.address && mapping->open_count > 0);
+  --mapping->open_count;
+  if (mapping->open_count == 0) call.session.memory->free(request.address);
 }
 
 void export_event(Call& call, requests::ExportEvent& request) {

@@ -88,12 +88,12 @@ std::uint64_t constant_bytes(const gpu::ptx::Module& module) {
 std::uint64_t max_threads_per_block(const gpu::ptx::LaunchBounds& bounds, const gpu::Profile& profile) {
   const std::optional<gpu::Dimensions> declared =
       bounds.required_threads ? bounds.required_threads : bounds.max_threads;
-  if (!declared) return profile.threads_per_block;
-  return std::min<std::uint64_t>(gpu::volume(*declared), profile.threads_per_block);
+  if (!declared) return profile.max_threads_per_block;
+  return std::min<std::uint64_t>(gpu::volume(*declared), profile.max_threads_per_block);
 }
 
 std::int64_t get_attribute(const LoadedKernel& kernel, const gpu::Profile& profile, std::uint32_t attribute) {
-  const gpu::Program& program = *kernel.program;
+  const gpu::LoadedKernel& program = *kernel.program;
   switch (attribute) {
     case kMaxThreadsPerBlock:
       return static_cast<std::int64_t>(max_threads_per_block(program.bounds(), profile));
@@ -102,8 +102,8 @@ std::int64_t get_attribute(const LoadedKernel& kernel, const gpu::Profile& profi
     case kLocalSizeBytes: return static_cast<std::int64_t>(program.local_bytes);
     // PTX has no physical registers. This is the largest count that does not limit occupancy, and on the
     // virtual GPU registers never do.
-    case kNumRegs: return kRegistersPerMultiprocessor / profile.threads_per_multiprocessor;
-    case kPtxVersion: return program.definition.module->target;
+    case kNumRegs: return kRegistersPerMultiprocessor / profile.max_threads_per_multiprocessor;
+    case kPtxVersion: return program.definition.module->target_sm;
     case kBinaryVersion: return profile.compute_capability;
     case kCacheModeCa: return 0;
     case kMaxDynamicSharedSizeBytes: return max_dynamic_shared_bytes(kernel);
@@ -124,7 +124,7 @@ void set_attribute(const LoadedKernel& kernel, const gpu::Profile& profile, std:
   require(value >= min_value);
   switch (attribute) {
     case kMaxDynamicSharedSizeBytes:
-      require(std::int64_t{value} + kernel.program->shared_bytes <= profile.shared_per_block);
+      require(std::int64_t{value} + kernel.program->shared_bytes <= profile.max_shared_bytes_per_block);
       kernel.settings.max_dynamic_shared_bytes = value;
       break;
     case kPreferredSharedMemoryCarveout:
@@ -154,17 +154,17 @@ void get_or_set_kernel_attribute(Call& call, requests::GetOrSetKernelAttribute& 
   request.value = static_cast<std::int32_t>(get_attribute(kernel, profile, request.attribute));
 }
 
-bool is_launchable(const Context& context, const LoadedKernel& kernel, const gpu::Shape& shape) {
+bool is_launchable(const Context& context, const LoadedKernel& kernel, const gpu::LaunchShape& shape) {
   return context.state->gpu.can_launch(*kernel.program, shape) &&
-         std::cmp_less_equal(shape.dynamic_shared, max_dynamic_shared_bytes(kernel));
+         std::cmp_less_equal(shape.dynamic_shared_bytes, max_dynamic_shared_bytes(kernel));
 }
 
 void get_occupancy(Call& call, requests::GetOccupancy& request) {
   Context& context = call.context();
   const LoadedKernel kernel = load_kernel(call.session, request.kernel, context);
   require(request.threads_per_block > 0 && request.dynamic_shared_bytes <= INT32_MAX);
-  gpu::Shape shape{.block = {request.threads_per_block, 1, 1},
-                   .dynamic_shared = static_cast<std::uint32_t>(request.dynamic_shared_bytes)};
+  gpu::LaunchShape shape{.block = {request.threads_per_block, 1, 1},
+                         .dynamic_shared_bytes = static_cast<std::uint32_t>(request.dynamic_shared_bytes)};
   // The query gives only a number of threads, but a kernel with .reqntid accepts only one shape of block.
   const auto required_block = kernel.program->bounds().required_threads;
   if (required_block && gpu::volume(*required_block) == request.threads_per_block)
@@ -206,7 +206,7 @@ std::vector<std::byte> read_arguments(const memory::AddressSpace& space, const g
   std::vector<Address> pointers(kernel.parameters.size());
   require(space.read(request.argument_pointers, std::as_writable_bytes(std::span(pointers))));
   for (std::size_t index = 0; index < pointers.size(); ++index) {
-    const gpu::Extent& extent = kernel.parameters[index];
+    const gpu::ByteRange& extent = kernel.parameters[index];
     require(space.read(pointers[index], std::span(parameters).subspan(extent.offset, extent.size)));
   }
   return parameters;
@@ -216,27 +216,28 @@ void launch_kernel(Call& call, requests::LaunchKernel& request) {
   Context& context = target_context(call, request.target);
   const LoadedKernel kernel = load_kernel(call.session, request.kernel, context);
   gpu::Gpu& gpu = context.state->gpu.gpu();
-  gpu::Program& program = *kernel.program;
-  gpu::Shape shape{.grid = request.grid,
-                   .block = request.block,
-                   .dynamic_shared = request.dynamic_shared_bytes,
-                   .cooperative = request.is_cooperative != 0};
+  gpu::LoadedKernel& program = *kernel.program;
+  gpu::LaunchShape shape{.grid = request.grid,
+                         .block = request.block,
+                         .dynamic_shared_bytes = request.dynamic_shared_bytes,
+                         .is_cooperative = request.is_cooperative != 0};
   require(is_launchable(context, kernel, shape));
   shape.cluster = choose_cluster(kernel, request);
-  if (shape.cooperative) {
+  if (shape.is_cooperative) {
     const auto max_resident_blocks = gpu.occupancy(program, shape) * context.multiprocessors.count();
-    require(shape.blocks() <= max_resident_blocks, Status::kCooperativeLaunchTooLarge);
+    require(shape.block_count() <= max_resident_blocks, Status::kCooperativeLaunchTooLarge);
   }
   // CUDA reserves local memory for every thread that the GPU can hold.
-  if (program.local_bytes > context.state->gpu.stack_limit())
-    require(program.local_bytes * gpu.profile().max_threads() <= gpu.free_memory(), Status::kOutOfMemory);
+  if (program.local_bytes > context.state->gpu.stack_limit_bytes())
+    require(program.local_bytes * gpu.profile().max_resident_threads() <= gpu.free_memory_bytes(),
+            Status::kOutOfMemory);
   program.link(program.definition);
   std::int32_t priority =
       request.target.stream != 0 ? call.stream(request.target.stream).priority : requests::kLowestPriority;
   if (request.has_priority != 0)
     priority = std::clamp(request.priority, requests::kHighestPriority, requests::kLowestPriority);
   submit(call, request.target,
-         gpu::RunKernel{.program = kernel.program,
+         gpu::RunKernel{.kernel = kernel.program,
                         .shape = shape,
                         .parameters = read_arguments(call.session.client.space(), program, request),
                         .placement = {priority, context.multiprocessors}});

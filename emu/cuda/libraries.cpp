@@ -68,7 +68,7 @@ gpu::ptx::Definition find_definition(Session& session, Library& library, const S
   require(ptx.defines(name) || is_from_binary, Status::kNotFound);
   const gpu::ptx::Definition definition = ptx.find(name, library.registration);
   require(definition.module != nullptr, Status::kNotFound);
-  if (const std::string warning = ptx.staleness(*definition.module); !warning.empty())
+  if (const std::string warning = ptx.staleness_warning(*definition.module); !warning.empty())
     session.client.report(Problem::kWarning, warning);
   return definition;
 }
@@ -116,7 +116,7 @@ void load_ptx(Call& call, requests::LoadPtx& request) {
   Library library{.module_context = request.is_module != 0 ? call.context().state->handle : 0};
   try {
     library.ptx = std::make_shared<gpu::ptx::Library>(
-        session.shared.ptx_cache.text(session.read_text(request.name), session.read_text(request.text)));
+        session.shared.ptx_cache.load_text(session.read_text(request.name), session.read_text(request.text)));
   } catch (const gpu::ptx::Error& error) {
     // This is only a warning, because a program may try PTX that it expects to be refused.
     session.client.report(Problem::kWarning, fmt::format("the program's PTX was refused: {}", error.what()));
@@ -134,7 +134,7 @@ void unload_library(Call& call, requests::UnloadLibrary& request) {
 void find_kernel(Call& call, requests::FindKernel& request) {
   Library& library = find_or_fail(call.session.libraries, request.library);
   const gpu::ptx::Definition definition = find_definition(call.session, library, request.name);
-  require(definition.function != nullptr && definition.function->kernel, Status::kNotFound);
+  require(definition.function != nullptr && definition.function->is_kernel, Status::kNotFound);
   request.kernel = handle_for(call.session, {request.library, definition, library.module_context});
 }
 
@@ -159,7 +159,7 @@ LoadedKernel load_kernel(Session& session, Handle kernel, Context& context) {
   const KernelReference& reference = find_or_fail(session.kernels, kernel);
   require(reference.context == 0 || reference.context == context.state->handle, Status::kInvalidHandle);
   LoadedLibrary& loaded = load_into_context(session, session.libraries.at(reference.library), *context.state);
-  return {.program = loaded.loader->kernel(reference.definition),
+  return {.program = loaded.loader->load_kernel(reference.definition),
           .settings = loaded.kernel_settings[reference.definition.function]};
 }
 

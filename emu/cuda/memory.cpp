@@ -72,7 +72,7 @@ void allocate_on_device(Call& call, requests::AllocateOnDevice& request) {
 
 void allocate_on_host(Call& call, requests::AllocateOnHost& request) {
   const Handle context = call.context().state->handle;
-  std::shared_ptr<gpu::PhysicalMemory> memory = gpu::PhysicalMemory::on_host(request.range.size);
+  std::shared_ptr<gpu::PhysicalMemory> memory = gpu::PhysicalMemory::allocate_on_host(request.range.size);
   require(memory != nullptr, Status::kOutOfMemory);
   const MappingKind kind = request.is_managed != 0 ? MappingKind::kManaged : MappingKind::kPinned;
   gpu::Mapping* mapping =
@@ -99,7 +99,7 @@ void free_memory(Call& call, requests::FreeMemory& request) {
   Session& session = call.session;
   const gpu::Mapping& before_wait = mapping_starting_at(session, request.address);
   require(is_freeable_by(before_wait, request));
-  Context& context = call.context(before_wait.context);
+  Context& context = call.context(before_wait.context_id);
   const auto free_now = [&session, &request, kind = before_wait.kind, id = before_wait.id,
                          context_handle = context.handle] {
     // Another thread may have freed the memory during the wait.
@@ -110,7 +110,7 @@ void free_memory(Call& call, requests::FreeMemory& request) {
     session.memory->free(request.address);
     session.require_no_fault(context_handle);
   };
-  call.wait(context.state->pending_work.all(), free_now);
+  call.wait(context.state->pending_work.join_all(), free_now);
 }
 
 // A sender registers only eight bytes of a doorbell register, and then copies a whole WQE there. So a
@@ -136,7 +136,7 @@ void register_host_memory(Call& call, requests::RegisterHostMemory& request) {
   } else {
     const memory::Region* region = session.client.space().find(address, 1);
     require(region == nullptr || !region->on_gpu);
-    require(session.client.space().reachable(address, size));
+    require(session.client.space().is_accessible(address, size));
   }
   require(session.memory->map(std::move(mapping)) != nullptr, Status::kAlreadyRegistered);
 }
@@ -164,10 +164,10 @@ void describe_pointer(Call& call, requests::DescribePointer& request) {
   const gpu::Gpu* const owner = mapping->memory ? mapping->memory->gpu() : nullptr;
   const std::int32_t owner_ordinal = owner != nullptr ? session.ordinal_of(*owner) : -1;
   const std::uint32_t context_device =
-      device_of(mapping->context != 0 ? mapping->context : call.message.context);
+      device_of(mapping->context_id != 0 ? mapping->context_id : call.message.context);
   request.device = owner_ordinal >= 0 ? owner_ordinal : static_cast<std::int32_t>(context_device);
 
-  request.context = mapping->context;
+  request.context = mapping->context_id;
   request.buffer_id = mapping->id;
   request.host_flags = mapping->flags;
   request.is_on_gpu = to_flag(owner != nullptr);
@@ -175,7 +175,8 @@ void describe_pointer(Call& call, requests::DescribePointer& request) {
   request.is_legacy_ipc_capable = to_flag(mapping->kind == MappingKind::kDevice);
   request.is_rdma_capable = to_flag(owner != nullptr && mapping->kind != MappingKind::kPool);
   request.has_sync_memops = to_flag(mapping->sync_memops);
-  const std::optional<memory::Rights>& rights = session.client.space().find(request.address, 1)->rights;
+  const std::optional<memory::GpuPermissions>& rights =
+      session.client.space().find(request.address, 1)->permissions;
   request.access_flags =
       rights ? access_flags_of(*rights, *session.device(context_device).gpu) : kReadWriteAccess;
   if (mapping->kind == MappingKind::kPool) request.pool = mapping->handle;

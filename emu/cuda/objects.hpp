@@ -134,7 +134,7 @@ struct ContextState {
       64,         // CU_LIMIT_MAX_L2_FETCH_GRANULARITY
       9'830'400,  // CU_LIMIT_PERSISTING_L2_CACHE_SIZE
   };
-  gpu::Outstanding pending_work;
+  gpu::PendingMarkers pending_work;
   gpu::Context gpu;
 };
 
@@ -143,17 +143,17 @@ struct Context {
   Handle handle;
   Handle id;  // For cuCtxGetId. A primary context keeps its handle after a reset, but gets a new id.
   std::shared_ptr<ContextState> state;
-  gpu::Multiprocessors multiprocessors;
-  gpu::WorkQueues work_queues;
+  gpu::MultiprocessorSet multiprocessors;
+  gpu::WorkQueueSet work_queues;
   std::uint32_t flags = 0;
   bool is_green = false;
   bool has_balanced_queues = false;  // See CU_WORKQUEUE_SCOPE_GREEN_CTX_BALANCED.
 
   Handle legacy_stream = 0;
   std::map<pid_t, Handle> per_thread_streams{};
-  gpu::Outstanding green_work{};            // The work of this context's own streams, if it is green.
-  gpu::Outstanding blocking_stream_work{};  // The legacy stream must wait for this work.
-  gpu::Marker awaited_events{};             // All later work waits for the events of cuCtxWaitEvent.
+  gpu::PendingMarkers green_work{};            // The work of this context's own streams, if it is green.
+  gpu::PendingMarkers blocking_stream_work{};  // The legacy stream must wait for this work.
+  gpu::Marker awaited_events{};                // All later work waits for the events of cuCtxWaitEvent.
 };
 
 // A CUlibrary or a CUmodule. A module is a library that belongs to one context.
@@ -187,7 +187,7 @@ struct Allocation {
 struct Pool {
   std::uint32_t device;
   std::uint64_t max_bytes;
-  memory::Rights rights;
+  memory::GpuPermissions rights;
   // Indexed by CUmemPool_attribute, which starts at 1. The first three allow kinds of reuse, and are on by
   // default.
   std::array<std::uint64_t, 9> attributes{0, 1, 1, 1};

@@ -66,7 +66,7 @@ Pool& find_pool(Session& session, Handle pool) {
 }
 
 Handle add_pool(Session& session, std::uint32_t device, std::uint64_t max_bytes) {
-  memory::Rights rights;
+  memory::GpuPermissions rights;
   rights.set(session.device(device).gpu->id(), /*read=*/true, /*write=*/true);
   const Handle pool = session.new_handle();
   session.pools[pool] = {.device = device, .max_bytes = max_bytes, .rights = rights};
@@ -148,7 +148,7 @@ void set_pool_access(Call& call, requests::SetPoolAccess& request) {
   set_access_flags(session, pool.rights, session.device(pool.device).gpu, request.device,
                    request.access_flags);
   for (const auto& [address, mapping] : session.memory->mappings()) {
-    if (mapping.handle == request.pool) session.client.space().set_rights(address, pool.rights);
+    if (mapping.handle == request.pool) session.client.space().set_permissions(address, pool.rights);
   }
 }
 
@@ -163,13 +163,13 @@ void allocate_in_stream(Call& call, requests::AllocateInStream& request) {
   Pool& pool = find_pool(session, pool_handle);
   if (request.size == 0) return;
   require(request.size <= pool.max_bytes - used_bytes(pool), Status::kOutOfMemory);
-  submit(call, target, gpu::Nothing{});
+  submit(call, target, gpu::NoOperation{});
   gpu::Mapping* mapping =
       session.memory->allocate(*session.device(pool.device).gpu, request.size, gpu::Mapping::Kind::kPool);
   require(mapping != nullptr, Status::kOutOfMemory);
   mapping->handle = pool_handle;
   request.address = mapping->address;
-  session.client.space().set_rights(mapping->address, pool.rights);
+  session.client.space().set_permissions(mapping->address, pool.rights);
   set_used_bytes(pool, used_bytes(pool) + request.size);
 }
 
@@ -180,7 +180,7 @@ void free_in_stream(Call& call, requests::FreeInStream& request) {
   require(mapping->kind == gpu::Mapping::Kind::kDevice || is_live_pool_allocation(*mapping));
   Target target{};
   target.stream = request.stream;
-  const gpu::Marker last_use = submit(call, target, gpu::Nothing{});
+  const gpu::Marker last_use = submit(call, target, gpu::NoOperation{});
   // The memory becomes pool memory that belongs to no pool, so that a second free fails.
   mapping->kind = gpu::Mapping::Kind::kPool;
   detach_from_pool(session, *mapping);
@@ -188,7 +188,7 @@ void free_in_stream(Call& call, requests::FreeInStream& request) {
     session.graphs.at(capture->graph).retained_objects.emplace(0, make_deferred_free(session, *mapping));
   } else {
     // In CUDA the stream's next allocation could reuse this memory, so it counts as free from now on.
-    mapping->memory->give_back_room();
+    mapping->memory->count_as_free();
     gpu::when_reached(last_use, [deferred_free = make_deferred_free(session, *mapping)] {});
   }
 }

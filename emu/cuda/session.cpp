@@ -14,7 +14,7 @@ constexpr std::uint64_t kMaxArgumentBytes = std::uint64_t{1} << 30;
 // NOLINTNEXTLINE(bugprone-exception-escape): start_next throws only if the queue is empty
 Session::~Session() {
   contexts.clear();
-  while (gpu::reached(host_functions.finish_running())) host_functions.start_next();
+  while (gpu::is_reached(host_functions.finish_running())) host_functions.start_next();
 }
 
 Device& Session::device(std::uint64_t ordinal) {
@@ -28,7 +28,7 @@ std::int32_t Session::ordinal_of(const gpu::Gpu& gpu) const {
 }
 
 std::string Session::read_text(const Span& text) const {
-  require(text.size <= kMaxArgumentBytes && client.space().reachable(text.address, text.size));
+  require(text.size <= kMaxArgumentBytes && client.space().is_accessible(text.address, text.size));
   std::string result(text.size, '\0');
   require(client.space().read(text.address, std::as_writable_bytes(std::span(result))));
   return result;
@@ -36,7 +36,7 @@ std::string Session::read_text(const Span& text) const {
 
 std::vector<Handle> Session::read_handles(const Span& list) const {
   require(list.size <= kMaxArgumentBytes / sizeof(Handle));
-  require(list.size == 0 || client.space().reachable(list.address, list.size * sizeof(Handle)));
+  require(list.size == 0 || client.space().is_accessible(list.address, list.size * sizeof(Handle)));
   std::vector<Handle> handles(list.size);
   require(client.space().read(list.address, std::as_writable_bytes(std::span(handles))));
   return handles;

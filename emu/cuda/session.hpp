@@ -24,7 +24,7 @@ using IpcExports = std::map<std::uint64_t, IpcExport<Object>>;  // By export id.
 // An allocation that was exported as a file descriptor. That descriptor is the read end of a pipe, so the
 // simulator can tell from the write end when every copy of it has been closed.
 struct ExportedAllocation {
-  Descriptor pipe_write_end;
+  FileDescriptor pipe_write_end;
   std::uint32_t host;
   Allocation allocation;
 };
@@ -55,7 +55,7 @@ struct Session {
   ~Session();
 
   Handle new_handle() { return ++last_handle; }
-  const machine::HostSpec& host_spec() const { return shared.cluster.host(); }
+  const machine::HostSpec& host_spec() const { return shared.cluster.host_spec(); }
   Time now() const { return shared.cluster.scheduler().now(); }
 
   // Fails the call if the process has no such device.

@@ -44,7 +44,7 @@ namespace {
 // The work that a stream's next operation must wait for. Besides its own work, the legacy stream waits for
 // the blocking streams of its context, and they wait for the legacy stream.
 gpu::Marker preceding_work(Session& session, Context& context, const Stream& stream) {
-  if (stream.is_legacy) return gpu::join({stream.last_operation, context.blocking_stream_work.all()});
+  if (stream.is_legacy) return gpu::join({stream.last_operation, context.blocking_stream_work.join_all()});
   const gpu::Marker legacy_work =
       stream.is_blocking ? session.streams.at(context.legacy_stream).last_operation : nullptr;
   return gpu::join({stream.last_operation, legacy_work});
@@ -52,8 +52,9 @@ gpu::Marker preceding_work(Session& session, Context& context, const Stream& str
 
 gpu::Marker enqueue(Session& session, Stream& stream, const Operation& operation) {
   Context& context = session.context(stream.context);
-  const bool is_idle = gpu::reached(stream.last_operation);
-  if (is_idle) stream.work_queue = context.state->gpu.tasks().least_busy(context.work_queues);
+  const bool is_idle = gpu::is_reached(stream.last_operation);
+  if (is_idle)
+    stream.work_queue = context.state->gpu.task_scheduler().least_busy_work_queue(context.work_queues);
   const gpu::Marker after = gpu::join({preceding_work(session, context, stream), context.awaited_events});
   stream.last_operation = schedule(session, context, operation, after, stream.work_queue);
   context.state->pending_work.add(stream.last_operation);
@@ -66,7 +67,7 @@ gpu::Marker enqueue(Session& session, Stream& stream, const Operation& operation
 // error. Nothing is called once the context has been destroyed.
 gpu::Marker schedule_host_function(Session& session, const Context& context, const gpu::Marker& after,
                                    HostFunction function) {
-  gpu::Marker returned = std::make_shared<gpu::WorkPoint>();
+  gpu::Marker returned = std::make_shared<gpu::MarkerState>();
   gpu::when_reached(after,
                     [&session, function, returned, weak_state = std::weak_ptr(context.state)]() mutable {
                       const std::shared_ptr<ContextState> state = weak_state.lock();
@@ -75,7 +76,7 @@ gpu::Marker schedule_host_function(Session& session, const Context& context, con
                       if (function.status == Status::kSuccess || accepts_error) {
                         session.host_functions.push(function, returned);
                       } else {
-                        returned->reach(session.now());
+                        returned->mark_reached(session.now());
                       }
                     });
   return returned;
@@ -115,8 +116,8 @@ void synchronize_stream(Call& call, requests::SynchronizeStream& request) {
   if (stream.capture) fail_and_invalidate(*stream.capture, Status::kCaptureUnsupported);
   if (stream.is_legacy) require_legacy_stream_usable(session, stream);
   if (request.is_query == 0) return call.synchronize(context, preceding_work(session, context, stream));
-  call.answer_query(gpu::reached(stream.last_operation) &&
-                    gpu::reached(preceding_work(session, context, stream)));
+  call.answer_query(gpu::is_reached(stream.last_operation) &&
+                    gpu::is_reached(preceding_work(session, context, stream)));
 }
 
 void launch_host_function(Call& call, requests::LaunchHostFunction& request) {
@@ -131,7 +132,7 @@ void launch_host_function(Call& call, requests::LaunchHostFunction& request) {
 
 void get_next_host_function(Call& call, requests::GetNextHostFunction& request) {
   HostFunctionQueue& queue = call.session.host_functions;
-  call.outcome.idles = true;
+  call.outcome.is_idle = true;
   call.wait(queue.finish_running(), [&] { request.function = queue.start_next(); });
 }
 
@@ -183,7 +184,7 @@ gpu::Marker schedule(Session& session, Context& context, const Operation& operat
   // Every other operation occupies its place in the work queue with an empty GPU operation.
   const auto* const wait = std::get_if<EventWait>(&operation);
   const gpu::Marker awaited_event = wait != nullptr ? wait->event->marker : nullptr;
-  gpu::Marker ready = gpu.submit(gpu::Nothing{}, gpu::join({after, awaited_event}), work_queue);
+  gpu::Marker ready = gpu.submit(gpu::NoOperation{}, gpu::join({after, awaited_event}), work_queue);
   if (const auto* record = std::get_if<EventRecord>(&operation)) {
     record->event->marker = ready;
     record->event->capture = nullptr;

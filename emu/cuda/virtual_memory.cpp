@@ -90,7 +90,7 @@ void reserve_addresses(Call& call, requests::ReserveAddresses& request) {
 }
 
 void free_addresses(Call& call, requests::FreeAddresses& request) {
-  require(call.session.memory->release({request.range.address, request.range.size}));
+  require(call.session.memory->release_reservation({request.range.address, request.range.size}));
 }
 
 void create_allocation(Call& call, requests::CreateAllocation& request) {
@@ -100,9 +100,9 @@ void create_allocation(Call& call, requests::CreateAllocation& request) {
   std::shared_ptr<gpu::PhysicalMemory> memory;
   if (request.properties.location_type == requests::AllocationProperties::kOnDevice) {
     const Device& device = session.device(static_cast<std::uint32_t>(request.properties.location_id));
-    memory = gpu::PhysicalMemory::on_gpu(*device.gpu, request.size);
+    memory = gpu::PhysicalMemory::allocate_on_gpu(*device.gpu, request.size);
   } else {
-    memory = gpu::PhysicalMemory::on_host(request.size);
+    memory = gpu::PhysicalMemory::allocate_on_host(request.size);
   }
   require(memory != nullptr, Status::kOutOfMemory);
   request.allocation = session.new_handle();
@@ -137,9 +137,9 @@ void export_allocation(Call& call, requests::ExportAllocation& request) {
   const auto [read_end, write_end] = pipe_ends;
   struct stat status {};
   fstat(read_end, &status);
-  call.outcome.descriptor = Descriptor(read_end);
+  call.outcome.descriptor = FileDescriptor(read_end);
   session.shared.exported_allocations[status.st_ino] = {
-      .pipe_write_end = Descriptor(write_end),
+      .pipe_write_end = FileDescriptor(write_end),
       .host = session.client.host(),
       .allocation = {allocation.memory, allocation.properties}};
 }
@@ -162,12 +162,12 @@ void map_allocation(Call& call, requests::MapAllocation& request) {
   const auto [address, size] = request.range;
   Allocation& allocation = find_allocation(session, request.allocation);
   const std::optional<gpu::VirtualMemory::Range> reservation = session.memory->reservation_at(address);
-  require(reservation && reservation->holds(address, size));
+  require(reservation && reservation->contains(address, size));
   require(address % requests::kAllocationGranularity == 0 && size % requests::kAllocationGranularity == 0);
   require(size <= allocation.memory->size());
-  Descriptor host_file;
+  FileDescriptor host_file;
   if (allocation.memory->gpu() == nullptr) {
-    host_file = Descriptor(fcntl(allocation.memory->file().get(), F_DUPFD_CLOEXEC, 0));
+    host_file = FileDescriptor(fcntl(allocation.memory->file().get(), F_DUPFD_CLOEXEC, 0));
     require(host_file.get() >= 0, Status::kOutOfMemory);
   }
   constexpr Handle kNoContext = 0;  // These mappings outlive every context.
@@ -185,7 +185,7 @@ void unmap_range(Call& call, requests::UnmapRange& request) {
   Session& session = call.session;
   const gpu::VirtualMemory::Range range{request.range.address, request.range.size};
   const auto reservation = session.memory->reservation_at(range.address);
-  require(range.size > 0 && reservation && reservation->holds(range.address, range.size));
+  require(range.size > 0 && reservation && reservation->contains(range.address, range.size));
   const gpu::Mapping* const first = session.memory->find(range.address);
   require(first == nullptr || first->address == range.address);
 
@@ -194,8 +194,8 @@ void unmap_range(Call& call, requests::UnmapRange& request) {
   const auto& mappings = session.memory->mappings();
   for (auto next = mappings.lower_bound(range.address); next != mappings.end(); ++next) {
     const auto& [address, mapping] = *next;
-    if (!range.holds(address, 1)) break;
-    require(mapping.kind == gpu::Mapping::Kind::kVirtual && range.holds(address, mapping.size));
+    if (!range.contains(address, 1)) break;
+    require(mapping.kind == gpu::Mapping::Kind::kVirtual && range.contains(address, mapping.size));
     to_remove.push_back(&mapping);
   }
   for (const gpu::Mapping* mapping : to_remove) {
@@ -209,16 +209,17 @@ void unmap_range(Call& call, requests::UnmapRange& request) {
 void set_access(Call& call, requests::SetAccess& request) {
   memory::AddressSpace& space = call.session.client.space();
   for (const gpu::Mapping* mapping : mappings_covering(call.session, request.range)) {
-    memory::Rights rights = space.find(mapping->address, 1)->rights.value_or(memory::Rights{});
+    memory::GpuPermissions rights =
+        space.find(mapping->address, 1)->permissions.value_or(memory::GpuPermissions{});
     set_access_flags(call.session, rights, mapping->memory->gpu(), request.device, request.access_flags);
-    space.set_rights(mapping->address, rights);
+    space.set_permissions(mapping->address, rights);
   }
 }
 
 void get_access(Call& call, requests::GetAccess& request) {
   const memory::Region* region = call.session.client.space().find(request.address, 1);
-  require(region != nullptr && region->rights);
-  request.access_flags = access_flags_of(*region->rights, *call.session.device(request.device).gpu);
+  require(region != nullptr && region->permissions);
+  request.access_flags = access_flags_of(*region->permissions, *call.session.device(request.device).gpu);
 }
 
 }  // namespace
@@ -235,13 +236,13 @@ void SharedState::release_closed_exports() {
     entry = pipe.revents != 0 ? exported_allocations.erase(entry) : std::next(entry);
 }
 
-std::uint32_t access_flags_of(const memory::Rights& rights, const gpu::Gpu& gpu) {
-  if (rights.allow(gpu.id(), /*write=*/true)) return kReadWriteAccess;
-  return rights.allow(gpu.id(), /*write=*/false) ? kReadAccess : kNoAccess;
+std::uint32_t access_flags_of(const memory::GpuPermissions& rights, const gpu::Gpu& gpu) {
+  if (rights.allows(gpu.id(), /*write=*/true)) return kReadWriteAccess;
+  return rights.allows(gpu.id(), /*write=*/false) ? kReadAccess : kNoAccess;
 }
 
-void set_access_flags(Session& session, memory::Rights& rights, const gpu::Gpu* owner, std::uint32_t device,
-                      std::uint32_t access_flags) {
+void set_access_flags(Session& session, memory::GpuPermissions& rights, const gpu::Gpu* owner,
+                      std::uint32_t device, std::uint32_t access_flags) {
   const gpu::Gpu& accessor = *session.device(device).gpu;
   require(access_flags == kNoAccess || access_flags == kReadAccess || access_flags == kReadWriteAccess);
   const bool is_peer_access = owner != nullptr && owner != &accessor;

@@ -12,7 +12,7 @@ Fabric::Fabric(Context& context, const Topology& topology, SwitchSpec spec, std:
       spec_(std::move(spec)),
       routing_(topology),
       host_ports_(host_ports.begin(), host_ports.end()) {
-  if (spec_.reduction_slots && topology.nodes() > topology.hosts) context.groups->enable_reduction();
+  if (spec_.reduction_slots && topology.node_count() > topology.hosts) context.groups->enable_reduction();
   share_settings(node_contexts);
   for (const Topology::Link& link : topology.links)
     longest_link_delay_ = std::max(longest_link_delay_, link.spec.delay);
@@ -22,7 +22,7 @@ Fabric::Fabric(Context& context, const Topology& topology, SwitchSpec spec, std:
                                          .hosts = topology.hosts,
                                          .longest_link_delay = longest_link_delay_,
                                          .report_deadlocks = [this] { report_deadlocks(); }});
-  for (NodeId node = topology.hosts; node < topology.nodes(); ++node)
+  for (NodeId node = topology.hosts; node < topology.node_count(); ++node)
     switches_.push_back(factory_->make_switch(node_contexts.empty() ? context : *node_contexts[node], node));
   for (const Topology::Link& link : topology.links) add_link(link);
   for (const auto& node : switches_) node->link_rates_changed();
@@ -62,7 +62,7 @@ void Fabric::invalidate_cached_paths() {
 
 void Fabric::link_changed(std::size_t link) {
   invalidate_cached_paths();  // a static route applies only while its link is up
-  const std::uint64_t link_and_is_up = 2 * link + static_cast<std::uint64_t>(links_[link]->up());
+  const std::uint64_t link_and_is_up = 2 * link + static_cast<std::uint64_t>(links_[link]->is_up());
   if (!route_manager_) return reroute(link_and_is_up);
   route_manager_->schedule(route_manager_->now() + spec_.reroute_delay, reroute_, link_and_is_up);
 }
@@ -70,7 +70,7 @@ void Fabric::link_changed(std::size_t link) {
 void Fabric::reroute(std::uint64_t link_and_is_up) {
   routing_.set_link_up(link_and_is_up / 2, link_and_is_up % 2 != 0);
   invalidate_cached_paths();
-  ++route_changes_;
+  ++route_version_;
 }
 
 void Fabric::begin_outage(std::size_t link) {
@@ -101,7 +101,7 @@ void Fabric::set_static_route(NodeId switch_id, HostId destination, std::size_t 
     switch_at(switch_id).remove_static_route(destination, port.index());
   }
   invalidate_cached_paths();
-  ++route_changes_;
+  ++route_version_;
 }
 
 std::vector<NodeId> Fabric::path(const Route& route) {
@@ -116,8 +116,8 @@ std::vector<NodeId> Fabric::path(const Route& route) {
   return crossed;
 }
 
-// A queue counts as stalled when it has been blocked for longer than a credit, or the frame that lifts a pause,
-// can be on its way. The threshold must also pass before the watchdog empties the queue.
+// A queue counts as stalled when it has been blocked for longer than a credit, or the frame that lifts a
+// pause, can be on its way. The threshold must also pass before the watchdog empties the queue.
 Time Fabric::stall_threshold() const {
   if (context_.scheduler.empty()) return {};
   const Time threshold = 4 * (longest_link_delay_ + spec_.latency) + 50us;
@@ -125,7 +125,9 @@ Time Fabric::stall_threshold() const {
   return has_watchdog ? std::min(threshold, spec_.pfc->watchdog->detect / 2) : threshold;
 }
 
-std::vector<Queue> Fabric::stalled() const { return find_stalled_queues(switches_, stall_threshold()); }
+std::vector<Queue> Fabric::stalled_queues() const {
+  return find_stalled_queues(switches_, stall_threshold());
+}
 
 void Fabric::report_deadlocks() {
   if (context_.observer == nullptr) return;

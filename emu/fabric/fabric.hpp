@@ -31,7 +31,7 @@ class Fabric {
   // Adds or removes a static route, by which a switch sends a host's packets over one of its links.
   void set_static_route(NodeId switch_id, HostId destination, std::size_t link, bool is_present);
   // A number that changes whenever a path may have changed. Under a routing policy, that is at every call.
-  std::uint64_t route_changes() { return spec_.routing ? ++route_changes_ : route_changes_; }
+  std::uint64_t route_version() { return spec_.routing ? ++route_version_ : route_version_; }
 
   // The switches that a packet would cross now, as far as it would get.
   std::vector<NodeId> path(const Route& route);
@@ -39,7 +39,7 @@ class Fabric {
   Counters counters() const;
   std::span<const std::unique_ptr<Switch>> switches() const { return switches_; }
   // The queues that are blocked, and have not moved for a long time or can never move again.
-  std::vector<Queue> stalled() const;
+  std::vector<Queue> stalled_queues() const;
   // Tells the observer of each cycle among those queues.
   void report_deadlocks();
 
@@ -62,7 +62,7 @@ class Fabric {
   std::vector<std::unique_ptr<Switch>> switches_;
   std::vector<Port*> links_;  // one end of each
   Time longest_link_delay_{};
-  std::uint64_t route_changes_ = 0;
+  std::uint64_t route_version_ = 0;
   std::optional<sim::Component> route_manager_;  // stands for the subnet manager, or the routing protocol
   sim::Callback<Fabric, &Fabric::reroute> reroute_{*this};
 };

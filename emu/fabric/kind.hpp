@@ -1,8 +1,8 @@
-// A kind of fabric, such as RoCE or InfiniBand, described in one place. The rest of Verbatim asks a kind what it
-// does, and never which kind it is.
+// A kind of fabric, such as RoCE or InfiniBand, described in one place. The rest of Verbatim asks a kind what
+// it does, and never which kind it is.
 //
-// To add a kind, write kinds/NAME.cpp with a function `Kind NAME_kind()`. The build finds it, and scenarios can
-// then say `fabric.kind: NAME`.
+// To add a kind, write kinds/NAME.cpp with a function `Kind NAME_kind()`. The build finds it, and scenarios
+// can then say `fabric.kind: NAME`.
 #pragma once
 
 #include <cstdint>

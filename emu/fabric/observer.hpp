@@ -33,7 +33,7 @@ class Observer {
   // `port` asks its peer to pause one priority for this many quanta, or with 0 to resume it.
   virtual void paused(const Port& /*port*/, unsigned /*priority*/, std::uint16_t /*quanta*/) {}
   // The PFC watchdog is about to empty the queue.
-  virtual void stormed(const Queue& /*queue*/) {}
+  virtual void watchdog_fired(const Queue& /*queue*/) {}
   // Each queue waits for buffer space that the next one holds, and the last waits for the first.
   virtual void deadlocked(std::span<const Queue> /*cycle*/) {}
 };

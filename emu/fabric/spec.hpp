@@ -1,4 +1,5 @@
-// The settings of a fabric's switches. docs/scenarios.md gives the source of each default. Sizes are in bytes.
+// The settings of a fabric's switches. docs/scenarios.md gives the source of each default. Sizes are in
+// bytes.
 #pragma once
 
 #include <cstdint>
@@ -19,10 +20,10 @@ struct WatchdogSpec {
 };
 
 struct PfcSpec {
-  std::uint8_t priorities = kAllPriorities;           // those that are lossless
-  double alpha = 0.125;                     // an ingress may hold this fraction of the free shared buffer
-  std::uint64_t resume_offset = 3072;       // a pause is lifted this far below that threshold
-  std::optional<std::uint64_t> headroom{};  // of each port; by default, what its link can have in flight
+  std::uint8_t priorities = kAllPriorities;  // those that are lossless
+  double alpha = 0.125;                      // an ingress may hold this fraction of the free shared buffer
+  std::uint64_t resume_offset = 3072;        // a pause is lifted this far below that threshold
+  std::optional<std::uint64_t> headroom{};   // of each port; by default, what its link can have in flight
   std::uint16_t quanta = UINT16_MAX;
   std::optional<WatchdogSpec> watchdog{};
 };
@@ -75,7 +76,7 @@ struct SwitchSpec {
   std::optional<std::uint32_t> reduction_slots{};  // set if switches can add up packets; see reducer.hpp
 
   // The set of lossless priorities.
-  std::uint8_t lossless() const { return pfc ? pfc->priorities : 0; }
+  std::uint8_t lossless_priorities() const { return pfc ? pfc->priorities : 0; }
   std::uint64_t headroom(const LinkSpec& link) const {
     return pfc ? pfc->headroom.value_or(link.headroom(latency)) : 0;
   }

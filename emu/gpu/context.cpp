@@ -25,16 +25,17 @@ std::unique_ptr<Task> make_task(Context& context, const RunKernel& request) {
 
 }  // namespace
 
-bool Context::can_launch(const Kernel& kernel, const Shape& shape) const {
+bool Context::can_launch(const Kernel& kernel, const LaunchShape& shape) const {
   const Profile& profile = gpu_.profile();
-  const std::uint64_t shared_bytes = std::uint64_t{kernel.shared_bytes} + shape.dynamic_shared;
+  const std::uint64_t shared_bytes = std::uint64_t{kernel.shared_bytes} + shape.dynamic_shared_bytes;
   const bool fits_gpu = is_within_limits(shape.grid, kMaxGridDimensions) &&
                         is_within_limits(shape.block, kMaxBlockDimensions) &&
-                        shape.threads() <= profile.threads_per_block &&
-                        shared_bytes <= profile.shared_per_block;
+                        shape.threads_per_block() <= profile.max_threads_per_block &&
+                        shared_bytes <= profile.max_shared_bytes_per_block;
   const ptx::LaunchBounds& bounds = kernel.bounds();
-  const bool fits_launch_bounds = (!bounds.max_threads || shape.threads() <= volume(*bounds.max_threads)) &&
-                                  (!bounds.required_threads || shape.block == *bounds.required_threads);
+  const bool fits_launch_bounds =
+      (!bounds.max_threads || shape.threads_per_block() <= volume(*bounds.max_threads)) &&
+      (!bounds.required_threads || shape.block == *bounds.required_threads);
   return fits_gpu && fits_launch_bounds;
 }
 
@@ -45,17 +46,17 @@ Marker Context::submit(const Operation& operation, const Marker& after,
   return task_scheduler_.submit(std::move(task), after, work_queue);
 }
 
-void Context::fail(const ThreadPlace& location, const Fault& fault) {
+void Context::fail(const ThreadLocation& location, const Fault& fault) {
   if (fault_) return;
   fault_ = fault;
   // A fault after the process has ended is not reported. A real GPU would have stopped the kernel before the
   // process's memory disappeared.
-  if (gpu_.observer() != nullptr && !space_.is_gone()) gpu_.observer()->faulted(location, fault);
+  if (gpu_.observer() != nullptr && !space_.has_process_exited()) gpu_.observer()->on_fault(location, fault);
   task_scheduler_.cancel_all();
 }
 
-ThreadPlace Context::location_without_thread(std::string description) const {
-  return {.gpu = gpu_.id(), .owner = space_.owner(), .kernel = std::move(description)};
+ThreadLocation Context::location_without_thread(std::string description) const {
+  return {.gpu = gpu_.id(), .space_owner = space_.owner(), .kernel = std::move(description)};
 }
 
 // As in CUDA's circular buffer, the oldest output is lost if the host does not collect it in time.

@@ -27,14 +27,14 @@ class Context {
   Gpu& gpu() const { return gpu_; }
   VirtualMemory& memory() const { return memory_; }
   memory::AddressSpace& space() const { return space_; }
-  const TaskScheduler& tasks() const { return task_scheduler_; }
+  const TaskScheduler& task_scheduler() const { return task_scheduler_; }
   // The ids of the GPUs to which peer access is enabled.
-  std::set<std::uint32_t>& peers() { return enabled_peers_; }
+  std::set<std::uint32_t>& enabled_peers() { return enabled_peers_; }
   // cudaLimitStackSize. Here it limits only the stack that a thread's recursive calls use.
-  std::uint64_t& stack_limit() { return stack_limit_bytes_; }
+  std::uint64_t& stack_limit_bytes() { return stack_limit_bytes_; }
 
   // Whether the shape is within the limits of the GPU and the launch bounds of the kernel.
-  bool can_launch(const Kernel& kernel, const Shape& shape) const;
+  bool can_launch(const Kernel& kernel, const LaunchShape& shape) const;
   // Starts the operation once `after` is reached, and returns a marker of the operation's end. A kernel must
   // pass can_launch(). A stream's operations name a work queue, and a graph's nodes do not.
   Marker submit(const Operation& operation, const Marker& after = {},
@@ -43,9 +43,9 @@ class Context {
   // The first fault. As in CUDA, the error is sticky.
   const std::optional<Fault>& fault() const { return fault_; }
   // Records the fault and ends all the context's work. Does nothing after the first fault.
-  void fail(const ThreadPlace& location, const Fault& fault);
+  void fail(const ThreadLocation& location, const Fault& fault);
   // Returns a location for a report about work that has no particular thread, such as a copy.
-  ThreadPlace location_without_thread(std::string description) const;
+  ThreadLocation location_without_thread(std::string description) const;
   void append_printf_output(const std::string& text);
 
  private:

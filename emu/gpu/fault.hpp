@@ -26,13 +26,13 @@ struct Fault {
 };
 
 // Identifies one thread of a kernel and the instruction that the thread is at, for a report.
-struct ThreadPlace {
+struct ThreadLocation {
   std::uint32_t gpu;
-  std::uint32_t owner;  // The owner of the process's memory::AddressSpace.
-  std::string kernel;   // The kernel's name, or a description of a copy or other stream operation.
+  std::uint32_t space_owner;  // The owner of the process's memory::AddressSpace.
+  std::string kernel;         // The kernel's name, or a description of a copy or other stream operation.
   std::uint64_t block = 0;
   std::uint32_t thread = 0;
-  std::vector<SourceLine> source{};  // See source_lines_of(). Empty if no instruction is involved.
+  std::vector<SourceLine> source_lines{};  // See source_lines_of(). Empty if no instruction is involved.
 };
 
 }  // namespace verbatim::gpu

@@ -19,11 +19,11 @@ void Gpu::add_to_digest(std::initializer_list<std::uint64_t> values) {
   for (const std::uint64_t value : values) digest_.add(value);
 }
 
-std::uint32_t Gpu::occupancy(const Kernel& kernel, const Shape& shape) const {
+std::uint32_t Gpu::occupancy(const Kernel& kernel, const LaunchShape& shape) const {
   return count_blocks_that_fit(/*in_use=*/{}, resources_per_block(kernel, shape));
 }
 
-std::vector<StuckThreads> Gpu::stuck() const {
+std::vector<StuckThreads> Gpu::stuck_threads() const {
   std::vector<StuckThreads> groups;
   for (const StuckThreadReporter* reporter : stuck_thread_reporters_)
     std::ranges::move(reporter->stuck_threads(), std::back_inserter(groups));
@@ -32,7 +32,7 @@ std::vector<StuckThreads> Gpu::stuck() const {
 
 void Gpu::add_launch(Launch& launch) {
   // The table is allocated on first use, because most GPUs of a large simulation never run a kernel.
-  resources_in_use_.resize(profile_.multiprocessors);
+  resources_in_use_.resize(profile_.multiprocessor_count);
   const auto priority_of = [](const Launch* waiting) { return waiting->placement().priority; };
   const auto position = std::ranges::upper_bound(waiting_launches_, priority_of(&launch), {}, priority_of);
   waiting_launches_.insert(position, &launch);
@@ -45,7 +45,7 @@ void Gpu::remove_launch(const Launch& launch) {
 }
 
 void Gpu::release_block(const Launch& launch, std::uint32_t multiprocessor) {
-  const Resources released = resources_per_block(launch.program(), launch.shape());
+  const Resources released = resources_per_block(launch.kernel(), launch.shape());
   Resources& in_use = resources_in_use_[multiprocessor];
   in_use.threads -= released.threads;
   in_use.shared_bytes -= released.shared_bytes;
@@ -53,32 +53,32 @@ void Gpu::release_block(const Launch& launch, std::uint32_t multiprocessor) {
   fire_no_later_than(now());
 }
 
-Gpu::Resources Gpu::resources_per_block(const Kernel& kernel, const Shape& shape) const {
-  const auto warps = static_cast<std::uint32_t>((shape.threads() + kWarpSize - 1) / kWarpSize);
+Gpu::Resources Gpu::resources_per_block(const Kernel& kernel, const LaunchShape& shape) const {
+  const auto warps = static_cast<std::uint32_t>((shape.threads_per_block() + kWarpSize - 1) / kWarpSize);
   const std::uint32_t shared_bytes =
-      kernel.shared_bytes + shape.dynamic_shared + profile_.reserved_shared_per_block;
+      kernel.shared_bytes + shape.dynamic_shared_bytes + profile_.reserved_shared_bytes_per_block;
   return {.threads = warps * kWarpSize,
           .shared_bytes = align_up(shared_bytes, kSharedMemoryGranularity),
           .blocks = 1};
 }
 
 std::uint32_t Gpu::count_blocks_that_fit(const Resources& in_use, const Resources& per_block) const {
-  return std::min({(profile_.threads_per_multiprocessor - in_use.threads) / per_block.threads,
-                   (profile_.shared_per_multiprocessor - in_use.shared_bytes) / per_block.shared_bytes,
+  return std::min({(profile_.max_threads_per_multiprocessor - in_use.threads) / per_block.threads,
+                   (profile_.shared_bytes_per_multiprocessor - in_use.shared_bytes) / per_block.shared_bytes,
                    kMaxBlocksPerMultiprocessor - in_use.blocks});
 }
 
-bool Gpu::can_fit_all_blocks(const Launch& launch, const Multiprocessors& allowed) const {
-  const Resources per_block = resources_per_block(launch.program(), launch.shape());
+bool Gpu::can_fit_all_blocks(const Launch& launch, const MultiprocessorSet& allowed) const {
+  const Resources per_block = resources_per_block(launch.kernel(), launch.shape());
   std::uint64_t capacity = 0;
   for (std::uint32_t index = 0; index < resources_in_use_.size(); ++index) {
     if (allowed[index]) capacity += count_blocks_that_fit(resources_in_use_[index], per_block);
   }
-  return capacity >= launch.shape().blocks();
+  return capacity >= launch.shape().block_count();
 }
 
 // Of the allowed multiprocessors on which the block fits, returns the one with the fewest threads.
-std::optional<std::uint32_t> Gpu::choose_multiprocessor(const Multiprocessors& allowed,
+std::optional<std::uint32_t> Gpu::choose_multiprocessor(const MultiprocessorSet& allowed,
                                                         const Resources& per_block) const {
   std::optional<std::uint32_t> best;
   for (std::uint32_t index = 0; index < resources_in_use_.size(); ++index) {
@@ -93,12 +93,12 @@ std::optional<std::uint32_t> Gpu::choose_multiprocessor(const Multiprocessors& a
 // A launch that still has waiting blocks reserves all the multiprocessors that it may use. Later launches
 // cannot use those, even if their blocks would fit.
 void Gpu::start_waiting_blocks() {
-  Multiprocessors reserved;
+  MultiprocessorSet reserved;
   for (Launch* launch : waiting_launches_) {
     if (!launch->has_waiting_blocks()) continue;
-    const Resources per_block = resources_per_block(launch->program(), launch->shape());
-    const Multiprocessors allowed = launch->placement().multiprocessors & ~reserved;
-    const bool may_start = !launch->shape().cooperative || can_fit_all_blocks(*launch, allowed);
+    const Resources per_block = resources_per_block(launch->kernel(), launch->shape());
+    const MultiprocessorSet allowed = launch->placement().multiprocessors & ~reserved;
+    const bool may_start = !launch->shape().is_cooperative || can_fit_all_blocks(*launch, allowed);
     while (may_start && launch->has_waiting_blocks()) {
       const std::optional<std::uint32_t> multiprocessor = choose_multiprocessor(allowed, per_block);
       if (!multiprocessor) break;

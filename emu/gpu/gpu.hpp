@@ -50,14 +50,14 @@ class Gpu final : public TimerService, Timer {
   void add_to_digest(std::initializer_list<std::uint64_t> values);
 
   // These three are totals for all processes.
-  std::uint64_t& free_memory() { return free_memory_bytes_; }
+  std::uint64_t& free_memory_bytes() { return free_memory_bytes_; }
   std::uint64_t& recursive_register_count() { return recursive_register_count_; }
   std::list<const StuckThreadReporter*>& stuck_thread_reporters() { return stuck_thread_reporters_; }
 
   // Returns how many blocks of the kernel fit on one empty multiprocessor.
-  std::uint32_t occupancy(const Kernel& kernel, const Shape& shape) const;
+  std::uint32_t occupancy(const Kernel& kernel, const LaunchShape& shape) const;
   // Describes every thread that has not finished. Call this when a run has hung or is being stopped.
-  std::vector<StuckThreads> stuck() const;
+  std::vector<StuckThreads> stuck_threads() const;
 
   // Launches get multiprocessors in order of priority, and then of arrival. A block is never preempted. A
   // cooperative launch starts only when all its blocks fit at once.
@@ -74,10 +74,10 @@ class Gpu final : public TimerService, Timer {
     std::uint32_t blocks = 0;
   };
 
-  Resources resources_per_block(const Kernel& kernel, const Shape& shape) const;
+  Resources resources_per_block(const Kernel& kernel, const LaunchShape& shape) const;
   std::uint32_t count_blocks_that_fit(const Resources& in_use, const Resources& per_block) const;
-  bool can_fit_all_blocks(const Launch& launch, const Multiprocessors& allowed) const;
-  std::optional<std::uint32_t> choose_multiprocessor(const Multiprocessors& allowed,
+  bool can_fit_all_blocks(const Launch& launch, const MultiprocessorSet& allowed) const;
+  std::optional<std::uint32_t> choose_multiprocessor(const MultiprocessorSet& allowed,
                                                      const Resources& per_block) const;
   void start_waiting_blocks();
   void on_timer() override { start_waiting_blocks(); }
@@ -90,7 +90,7 @@ class Gpu final : public TimerService, Timer {
   std::vector<Resources> resources_in_use_;  // One entry for each multiprocessor.
   std::vector<Launch*> waiting_launches_;  // Launches with blocks that have not started, in order of service.
   std::list<const StuckThreadReporter*> stuck_thread_reporters_;
-  std::uint64_t free_memory_bytes_ = profile_.memory;
+  std::uint64_t free_memory_bytes_ = profile_.memory_bytes;
   std::uint64_t recursive_register_count_ = 0;  // Registers in the frames of recursive calls. See CallStack.
   sim::Digest digest_;
 };

@@ -20,28 +20,28 @@ struct Access {
   const Instruction* instruction;
   const memory::Region* region;
   Address address;  // The first lane's address.
-  std::uint32_t bytes;
-  std::uint32_t size;
-  unsigned lane;
-  bool write;
+  std::uint32_t total_bytes;
+  std::uint32_t bytes_per_lane;
+  unsigned first_lane;
+  bool is_write;
 };
 
 class Observer {
  public:
   virtual ~Observer() = default;
 
-  virtual void faulted(const ThreadPlace& /*location*/, const Fault& /*fault*/) {}
-  virtual void enqueued(const Launch& /*launch*/) {}
-  virtual void started(const Launch& /*launch*/) {}
+  virtual void on_fault(const ThreadLocation& /*location*/, const Fault& /*fault*/) {}
+  virtual void on_launch_enqueued(const Launch& /*launch*/) {}
+  virtual void on_launch_started(const Launch& /*launch*/) {}
   // `is_complete` is false if a fault, or the end of the process, stopped the kernel early.
-  virtual void ended(const Launch& /*launch*/, bool /*is_complete*/) {}
+  virtual void on_launch_ended(const Launch& /*launch*/, bool /*is_complete*/) {}
 
   // The methods below are called only if the process's address space has an observer too.
-  virtual void accessed(const Access& /*access*/) {}
+  virtual void on_kernel_access(const Access& /*access*/) {}
   // Called before a store reaches a device, such as a doorbell. The store is then also reported as an access.
-  virtual void storing_to_device(const Access& /*access*/, std::span<const std::byte> /*data*/) {}
+  virtual void on_mmio_store(const Access& /*access*/, std::span<const std::byte> /*data*/) {}
   // Called for a release fence, an access with release semantics, and a barrier.
-  virtual void released(const Warp& /*warp*/, Lanes /*lanes*/, Scope /*scope*/) {}
+  virtual void on_release_fence(const Warp& /*warp*/, LaneMask /*lanes*/, Scope /*scope*/) {}
 };
 
 }  // namespace verbatim::gpu

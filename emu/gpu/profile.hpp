@@ -12,14 +12,14 @@ namespace verbatim::gpu {
 struct Profile {
   const char* name = "Verbatim virtual GPU";
   std::uint32_t compute_capability = 90;
-  std::uint32_t multiprocessors = 132;
-  std::uint32_t threads_per_multiprocessor = 2048;
-  std::uint32_t threads_per_block = 1024;
-  std::uint32_t shared_per_block = 227 * 1024;
-  std::uint32_t shared_per_multiprocessor = 228 * 1024;
-  std::uint32_t reserved_shared_per_block = 1024;
-  std::uint64_t memory = std::uint64_t{80} << 30;
-  Time cycle = Time(505);  // 1.98 GHz.
+  std::uint32_t multiprocessor_count = 132;
+  std::uint32_t max_threads_per_multiprocessor = 2048;
+  std::uint32_t max_threads_per_block = 1024;
+  std::uint32_t max_shared_bytes_per_block = 227 * 1024;
+  std::uint32_t shared_bytes_per_multiprocessor = 228 * 1024;
+  std::uint32_t reserved_shared_bytes_per_block = 1024;
+  std::uint64_t memory_bytes = std::uint64_t{80} << 30;
+  Time cycle_time = Time(505);  // 1.98 GHz.
 
   // How long one instruction delays its warp.
   Time arithmetic_time = 2ns;
@@ -44,7 +44,9 @@ struct Profile {
   Rate pcie_peer_copy_rate = Rate::gbps(400);  // Between two GPUs, on a host without NVLink.
 
   // How many threads can be resident on the GPU at once.
-  std::uint64_t max_threads() const { return std::uint64_t{multiprocessors} * threads_per_multiprocessor; }
+  std::uint64_t max_resident_threads() const {
+    return std::uint64_t{multiprocessor_count} * max_threads_per_multiprocessor;
+  }
 };
 
 }  // namespace verbatim::gpu

@@ -15,11 +15,11 @@ namespace verbatim::gpu {
 class Gpu;
 
 // A word of memory that a loop reads repeatedly.
-struct Polled {
+struct PolledWord {
   Address address;
   std::uint64_t value;
   // The value that the loop compares the word with, if a simple analysis of the code finds one.
-  std::optional<std::uint64_t> awaited{};
+  std::optional<std::uint64_t> awaited_value{};
   // The relation between the word and the awaited value that would end the loop, such as ">=". Empty if the
   // loop masks or shifts the word before the comparison.
   std::string_view relation{};
@@ -28,10 +28,10 @@ struct Polled {
 // Threads of one warp that are stuck in the same way. If they poll no words, then they wait for other threads
 // or are in a loop that reads no memory.
 struct StuckThreads {
-  ThreadPlace first;
-  std::uint32_t count;
-  bool at_barrier;  // They wait for other threads at a block barrier or a warp collective.
-  std::vector<Polled> words;
+  ThreadLocation first_thread;
+  std::uint32_t thread_count;
+  bool is_at_barrier;  // They wait for other threads at a block barrier or a warp collective.
+  std::vector<PolledWord> polled_words;
   const memory::AddressSpace* space;
 };
 

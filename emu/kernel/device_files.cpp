@@ -39,7 +39,9 @@ std::optional<MappedPosition> find_mapping(pid_t pid, memory::Address address) {
   return std::nullopt;
 }
 
-Descriptor duplicate(const Descriptor& file) { return Descriptor(fcntl(file.get(), F_DUPFD_CLOEXEC, 0)); }
+FileDescriptor duplicate(const FileDescriptor& file) {
+  return FileDescriptor(fcntl(file.get(), F_DUPFD_CLOEXEC, 0));
+}
 
 }  // namespace
 
@@ -49,16 +51,16 @@ DeviceFiles::DeviceFiles(Kernel& kernel, std::uint32_t host, memory::AddressSpac
 
 DeviceFiles::~DeviceFiles() = default;
 
-Descriptor DeviceFiles::open_uverbs(std::uint64_t nic_index) {
+FileDescriptor DeviceFiles::open_uverbs(std::uint64_t nic_index) {
   uverbs::Driver& driver = kernel_.uverbs_driver();
-  const std::uint32_t nics_per_host = driver.cluster.host().nics;
+  const std::uint32_t nics_per_host = driver.cluster.host_spec().nics;
   nic::require(nic_index < nics_per_host, ENOENT, "the host has no NIC with that index");
   const auto nic_id = static_cast<fabric::HostId>(host_ * nics_per_host + nic_index);
   contexts_.push_back(std::make_unique<uverbs::Context>(driver, nic_id, space_, callbacks_));
   return duplicate(contexts_.back()->pages().file());
 }
 
-Descriptor DeviceFiles::open_rdma_cm() {
+FileDescriptor DeviceFiles::open_rdma_cm() {
   channels_.push_back(
       std::make_unique<cm::Channel>(kernel_.connection_manager(), host_, space_, callbacks_.on_event));
   return duplicate(channels_.back()->file());
@@ -106,7 +108,7 @@ bool DeviceFiles::deliver_events() {
   return any_delivered;
 }
 
-std::unique_ptr<memory::Device> DeviceFiles::doorbell_at(memory::Address address) const {
+std::unique_ptr<memory::MmioDevice> DeviceFiles::doorbell_at(memory::Address address) const {
   constexpr std::uint64_t kUarBytes = machine::DoorbellWindow::kPageSize;
   const std::optional<MappedPosition> position = find_mapping(space_.pid(), address);
   if (!position) return nullptr;

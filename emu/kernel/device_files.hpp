@@ -14,7 +14,7 @@
 #include "emu/kernel/kernel.hpp"
 #include "emu/kernel/process_callbacks.hpp"
 #include "emu/memory/address_space.hpp"
-#include "emu/sim/descriptor.hpp"
+#include "emu/sim/file_descriptor.hpp"
 
 namespace verbatim::kernel {
 
@@ -26,7 +26,7 @@ class DeviceFiles {
  public:
   // The outcome of an ioctl that succeeded.
   struct IoctlResult {
-    Descriptor new_descriptor;               // set if the ioctl opened a file for the process
+    FileDescriptor new_descriptor;           // set if the ioctl opened a file for the process
     memory::Address descriptor_address = 0;  // where the process must store that descriptor's number
   };
 
@@ -37,8 +37,8 @@ class DeviceFiles {
   ~DeviceFiles();
 
   // Open /dev/infiniband/uverbsN and /dev/infiniband/rdma_cm. Both return the descriptor for the process.
-  Descriptor open_uverbs(std::uint64_t nic_index);
-  Descriptor open_rdma_cm();
+  FileDescriptor open_uverbs(std::uint64_t nic_index);
+  FileDescriptor open_rdma_cm();
   void close(ino_t inode);
   IoctlResult ioctl(ino_t inode, memory::Address header);
   void write(ino_t inode, memory::Address command, std::uint64_t size);
@@ -49,7 +49,7 @@ class DeviceFiles {
   // Makes queued events readable by the process. Returns whether any became readable.
   bool deliver_events();
   // Returns the doorbell registers that the process has mapped at `address`, or null if there are none.
-  std::unique_ptr<memory::Device> doorbell_at(memory::Address address) const;
+  std::unique_ptr<memory::MmioDevice> doorbell_at(memory::Address address) const;
   // Returns whether any QP of the process has work that has not completed.
   bool has_work_in_flight() const;
 

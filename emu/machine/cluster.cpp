@@ -6,12 +6,12 @@ namespace verbatim::machine {
 
 Cluster::Cluster(const ClusterSpec& spec, std::uint64_t seed, const fabric::Partitioning& partitioning,
                  unsigned threads)
-    : host_(spec.host),
+    : host_spec_(spec.host),
       scheduler_(seed, spec.hostile),
       partitions_(scheduler_, partitioning.count, partitioning.lookahead, threads),
       node_contexts_(make_node_contexts(partitioning)),
       fabric_(root_context_, spec.topology, spec.switches, make_hosts(spec), node_contexts_) {
-  if (external_hosts_.empty()) partitions_.set_prefetcher(std::make_unique<PacketPrefetcher>(nics()));
+  if (external_hosts_.empty()) partitions_.set_prefetcher(std::make_unique<PacketPrefetcher>(nic_count()));
 }
 
 std::vector<fabric::Context*> Cluster::make_node_contexts(const fabric::Partitioning& partitioning) {
@@ -19,7 +19,8 @@ std::vector<fabric::Context*> Cluster::make_node_contexts(const fabric::Partitio
     partition_contexts_.push_back({partitions_[partition]});
   std::vector<fabric::Context*> contexts;
   contexts.reserve(partitioning.of_node.size());
-  for (const std::uint32_t partition : partitioning.of_node) contexts.push_back(&partition_contexts_[partition]);
+  for (const std::uint32_t partition : partitioning.of_node)
+    contexts.push_back(&partition_contexts_[partition]);
   return contexts;
 }
 
@@ -37,19 +38,20 @@ std::vector<fabric::Port*> Cluster::make_hosts(const ClusterSpec& spec) {
   std::vector<fabric::Port*> ports;
   ports.reserve(nics_.size());
   for (const auto& nic : nics_) ports.push_back(&nic->port());
-  for (const auto& [nic, path] : spec.sockets) ports[nic] = &replace_by_external_host(nic, path);
+  for (const auto& [nic, path] : spec.guest_sockets) ports[nic] = &replace_by_external_host(nic, path);
   return ports;
 }
 
 void Cluster::add_host(const std::shared_ptr<const nic::NicSpec>& nic_spec) {
-  for (std::uint32_t index = 0; index < host_.nics; ++index) {
-    const fabric::HostId id = nics();
+  for (std::uint32_t index = 0; index < host_spec_.nics; ++index) {
+    const fabric::HostId id = nic_count();
     nics_.push_back(std::make_unique<nic::Nic>(context_of(id), id, nic_spec));
   }
   Nvlink* nvlink = nullptr;
-  if (host_.nvlink && host_.gpus > 1) nvlink = &nvlinks_.emplace_back(scheduler_, *host_.nvlink, host_.gpus);
-  for (std::uint32_t index = 0; index < host_.gpus; ++index) {
-    gpus_.push_back(std::make_unique<gpu::Gpu>(scheduler_, ranks(), gpu::Profile{}));
+  if (host_spec_.nvlink && host_spec_.gpus > 1)
+    nvlink = &nvlinks_.emplace_back(scheduler_, *host_spec_.nvlink, host_spec_.gpus);
+  for (std::uint32_t index = 0; index < host_spec_.gpus; ++index) {
+    gpus_.push_back(std::make_unique<gpu::Gpu>(scheduler_, rank_count(), gpu::Profile{}));
     gpus_.back()->set_peer_links(nvlink);
   }
 }
@@ -60,7 +62,7 @@ fabric::Port& Cluster::replace_by_external_host(fabric::HostId nic, const std::s
   fabric::Port::connect(unused_port, unused_port, {});
   unused_port.begin_outage();
   external_hosts_.emplace_back(std::piecewise_construct, std::tuple(socket_path),
-                               std::forward_as_tuple(root_context_, nic, nics()));
+                               std::forward_as_tuple(root_context_, nic, nic_count()));
   return external_hosts_.back().second.port();
 }
 

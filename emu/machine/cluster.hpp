@@ -30,14 +30,14 @@ class Cluster {
   sim::Scheduler& scheduler_of(fabric::HostId nic) { return context_of(nic).scheduler; }
   sim::Partitions& partitions() { return partitions_; }
   fabric::Fabric& fabric() { return fabric_; }
-  const HostSpec& host() const { return host_; }
-  std::uint32_t hosts() const { return nics() / host_.nics; }
-  std::uint32_t nics() const { return static_cast<std::uint32_t>(nics_.size()); }
-  std::uint32_t ranks() const { return static_cast<std::uint32_t>(gpus_.size()); }
+  const HostSpec& host_spec() const { return host_spec_; }
+  std::uint32_t host_count() const { return nic_count() / host_spec_.nics; }
+  std::uint32_t nic_count() const { return static_cast<std::uint32_t>(nics_.size()); }
+  std::uint32_t rank_count() const { return static_cast<std::uint32_t>(gpus_.size()); }
   nic::Nic& nic(fabric::HostId id) { return *nics_[id]; }
   gpu::Gpu& gpu(std::uint32_t rank) { return *gpus_[rank]; }
   // Call this only if the hosts have NVLink.
-  Nvlink& nvlink_of(std::uint32_t rank) { return nvlinks_[rank / host_.gpus]; }
+  Nvlink& nvlink_of(std::uint32_t rank) { return nvlinks_[rank / host_spec_.gpus]; }
   // Each comes with the path of the socket on which its real machine listens.
   std::list<std::pair<std::string, ExternalHost>>& external_hosts() { return external_hosts_; }
 
@@ -59,7 +59,7 @@ class Cluster {
   void add_host(const std::shared_ptr<const nic::NicSpec>& nic_spec);
   fabric::Port& replace_by_external_host(fabric::HostId nic, const std::string& socket_path);
 
-  HostSpec host_;
+  HostSpec host_spec_;
   sim::Scheduler scheduler_;
   sim::Partitions partitions_;
   fabric::Context root_context_{scheduler_};

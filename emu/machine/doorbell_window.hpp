@@ -11,13 +11,13 @@
 
 namespace verbatim::machine {
 
-class DoorbellWindow final : public memory::Device {
+class DoorbellWindow final : public memory::MmioDevice {
  public:
   static constexpr std::uint64_t kPageSize = 4096;
   // The send doorbell registers, which are also the BlueFlame buffers, are in the second half of the page.
-  static constexpr std::uint64_t kFirstRegister = 0x800;
+  static constexpr std::uint64_t kFirstRegisterOffset = 0x800;
   static constexpr std::uint64_t kRegisterStride = 0x100;
-  static constexpr std::uint64_t kRegisters = 4;
+  static constexpr std::uint64_t kRegisterCount = 4;
 
   // The window covers the UAR page from `start_offset` onwards.
   DoorbellWindow(nic::Nic& nic, std::uint32_t uar, std::uint64_t start_offset)
@@ -25,15 +25,16 @@ class DoorbellWindow final : public memory::Device {
 
   void store(std::uint64_t offset, std::span<const std::byte> data) override {
     // An offset before the first register wraps around, and so is out of range too.
-    const std::uint64_t offset_in_registers = start_offset_ + offset - kFirstRegister;
-    if (offset_in_registers >= kRegisters * kRegisterStride || data.size() < sizeof last_doorbell_) return;
+    const std::uint64_t offset_in_registers = start_offset_ + offset - kFirstRegisterOffset;
+    if (offset_in_registers >= kRegisterCount * kRegisterStride || data.size() < sizeof last_doorbell_)
+      return;
     const std::uint64_t offset_in_register = offset_in_registers % kRegisterStride;
     if (offset_in_register == 0) {
       std::memcpy(&last_doorbell_, data.data(), sizeof last_doorbell_);
       nic_.doorbell(uar_, last_doorbell_);
     }
     // The NIC only needs to know that a BlueFlame copy is complete, because the send ring holds the same WQE.
-    if (offset_in_register + data.size() == nic::kBasicBlock) nic_.blueflame(uar_, last_doorbell_);
+    if (offset_in_register + data.size() == nic::kBasicBlockBytes) nic_.blueflame(uar_, last_doorbell_);
   }
 
  private:

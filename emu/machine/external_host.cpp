@@ -20,7 +20,8 @@ void ExternalHost::inject(std::span<const std::uint8_t> frame) {
   if (frame.size() < kArpFrameBytes) return;
   const auto source_mac = frame.subspan(mac_.size(), mac_.size());
   std::ranges::copy(source_mac, mac_.begin());
-  if (std::ranges::equal(frame.subspan(kTypeOffset, kArpRequest.size()), kArpRequest)) return answer_arp(frame);
+  if (std::ranges::equal(frame.subspan(kTypeOffset, kArpRequest.size()), kArpRequest))
+    return answer_arp(frame);
   fabric::Packet* packet = nic::decode_frame(frame, packets());
   if (packet == nullptr) return;
   if (packet->route.source != id()) return drop(port_, packet, fabric::DropReason::kNoRoute);

@@ -1,5 +1,5 @@
-// Connects a real machine, such as a QEMU guest, to the fabric in place of one host's NIC. That machine uses the
-// host's IPv4 address. Only RoCEv2 crosses, and this class answers ARP for the emulated hosts itself.
+// Connects a real machine, such as a QEMU guest, to the fabric in place of one host's NIC. That machine uses
+// the host's IPv4 address. Only RoCEv2 crosses, and this class answers ARP for the emulated hosts itself.
 #pragma once
 
 #include <cstdint>

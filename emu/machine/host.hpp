@@ -10,7 +10,7 @@
 
 namespace verbatim::machine {
 
-inline constexpr std::uint32_t kMostDevices = 16;  // the limit for both GPUs and NICs
+inline constexpr std::uint32_t kMaxDevicesPerHost = 16;  // the limit for both GPUs and NICs
 
 // The defaults describe an H100, which has 18 links of 25 GB/s in each direction. The two times are
 // estimates, chosen so that an access to a peer GPU's memory takes 0.8 us.

@@ -9,11 +9,12 @@ using fabric::Packet;
 // Responses have a lane of their own, so that requests cannot hold them up.
 constexpr std::uint8_t kRequestLane = 0;
 constexpr std::uint8_t kResponseLane = 7;
-// Stores are acknowledged together: after this many bytes, and at the end of an access. The figure is an estimate.
+// Stores are acknowledged together: after this many bytes, and at the end of an access. The figure is an
+// estimate.
 constexpr std::uint64_t kBytesPerAcknowledgement = 4096;
 
-std::uint64_t& pending_bytes(gpu::Transfers& transfers, bool is_store) {
-  return is_store ? transfers.storing : transfers.loading;
+std::uint64_t& pending_bytes(gpu::PeerTransfers& transfers, bool is_store) {
+  return is_store ? transfers.pending_store_bytes : transfers.pending_load_bytes;
 }
 
 }  // namespace
@@ -35,9 +36,11 @@ void Nvlink::build_fabric() {
 }
 
 // `access` names GPUs by their numbers in the whole cluster.
-void Nvlink::start(const gpu::PeerAccess& access, Time time, const std::shared_ptr<gpu::Transfers>& transfers) {
+void Nvlink::start(const gpu::PeerAccess& access, Time time,
+                   const std::shared_ptr<gpu::PeerTransfers>& transfers) {
   if (!fabric_) build_fabric();
-  endpoints_[access.from % gpu_count_]->start(access, access.to % gpu_count_, time, transfers);
+  endpoints_[access.requester_gpu % gpu_count_]->start(access, access.target_gpu % gpu_count_, time,
+                                                       transfers);
 }
 
 std::uint64_t Nvlink::digest() const {
@@ -47,8 +50,8 @@ std::uint64_t Nvlink::digest() const {
 }
 
 void Nvlink::Endpoint::start(const gpu::PeerAccess& access, fabric::HostId peer, Time time,
-                             const std::shared_ptr<gpu::Transfers>& transfers) {
-  pending_bytes(*transfers, access.stores) += access.bytes;
+                             const std::shared_ptr<gpu::PeerTransfers>& transfers) {
+  pending_bytes(*transfers, access.is_store) += access.bytes;
   if (free_access_indexes_.empty()) {
     free_access_indexes_.push_back(static_cast<std::uint32_t>(accesses_.size()));
     accesses_.emplace_back();
@@ -57,7 +60,7 @@ void Nvlink::Endpoint::start(const gpu::PeerAccess& access, fabric::HostId peer,
   free_access_indexes_.pop_back();
   accesses_[index] = {.transfers = transfers,
                       .peer = peer,
-                      .is_store = access.stores,
+                      .is_store = access.is_store,
                       .unsent_bytes = access.bytes,
                       .unanswered_bytes = access.bytes};
   schedule(time, begin_sending_, index);
@@ -82,16 +85,18 @@ Packet* Nvlink::Endpoint::next_request() {
   if (access.unsent_bytes > 0) accesses_to_send_.push_back(index);
 
   Packet* packet = packets().acquire();
-  packet->route = {
-      .source = id(), .destination = access.peer, .framing = fabric::Framing::kNvlink, .priority = kRequestLane};
+  packet->route = {.source = id(),
+                   .destination = access.peer,
+                   .framing = fabric::Framing::kNvlink,
+                   .priority = kRequestLane};
   packet->wire_bytes = static_cast<std::uint16_t>(fabric::nvlink_request_bytes(access.is_store ? bytes : 0));
   packet->part.carries_data = access.is_store;
-  packet->body = NvlinkHeader{
-      .type = access.is_store ? NvlinkHeader::Type::kStore : NvlinkHeader::Type::kLoad,
-      .wants_response = !access.is_store || access.unsent_bytes % kBytesPerAcknowledgement == 0,
-      .access = index,
-      .bytes = bytes,
-      .following_bytes = access.unsent_bytes};
+  packet->body =
+      NvlinkHeader{.type = access.is_store ? NvlinkHeader::Type::kStore : NvlinkHeader::Type::kLoad,
+                   .wants_response = !access.is_store || access.unsent_bytes % kBytesPerAcknowledgement == 0,
+                   .access = index,
+                   .bytes = bytes,
+                   .following_bytes = access.unsent_bytes};
   return packet;
 }
 
@@ -120,14 +125,14 @@ void Nvlink::Endpoint::turn_into_response(Packet& request) const {
 
 void Nvlink::Endpoint::receive_response(const NvlinkHeader& response) {
   Access& access = accesses_[response.access];
-  const std::shared_ptr<gpu::Transfers> transfers = access.transfers;
+  const std::shared_ptr<gpu::PeerTransfers> transfers = access.transfers;
   pending_bytes(*transfers, access.is_store) -= access.unanswered_bytes - response.following_bytes;
   access.unanswered_bytes = response.following_bytes;
   if (access.unanswered_bytes == 0) {
     access.transfers = nullptr;
     free_access_indexes_.push_back(response.access);
   }
-  if (transfers->progress) transfers->progress();
+  if (transfers->on_progress) transfers->on_progress();
 }
 
 }  // namespace verbatim::machine

@@ -1,5 +1,6 @@
-// NVLink inside a host: the host's GPUs on one NVSwitch. It carries their loads, stores and copies to each other's
-// memory, packet by packet and under credits. It models only their timing. The GPUs move the bytes themselves.
+// NVLink inside a host: the host's GPUs on one NVSwitch. It carries their loads, stores and copies to each
+// other's memory, packet by packet and under credits. It models only their timing. The GPUs move the bytes
+// themselves.
 #pragma once
 
 #include <memory>
@@ -19,7 +20,7 @@ class Nvlink final : public gpu::PeerLinks {
       : context_{scheduler}, spec_(spec), gpu_count_(gpu_count) {}
 
   void start(const gpu::PeerAccess& access, Time time,
-             const std::shared_ptr<gpu::Transfers>& transfers) override;
+             const std::shared_ptr<gpu::PeerTransfers>& transfers) override;
   std::uint64_t data_packet_hops() const { return fabric_ ? fabric_->counters().data_packet_hops : 0; }
   // Covers the packets that have been delivered. It is 0 if none has.
   std::uint64_t digest() const;
@@ -33,14 +34,14 @@ class Nvlink final : public gpu::PeerLinks {
     fabric::Port& port() { return port_; }
     std::uint64_t digest() const { return digest_.value(); }
     void start(const gpu::PeerAccess& access, fabric::HostId peer, Time time,
-               const std::shared_ptr<gpu::Transfers>& transfers);
+               const std::shared_ptr<gpu::PeerTransfers>& transfers);
     void receive(fabric::Port& port, fabric::Packet* packet) override;
     fabric::Packet* dequeue(fabric::Port& port, unsigned lane) override;
 
    private:
     // A load or a store in progress, of any size.
     struct Access {
-      std::shared_ptr<gpu::Transfers> transfers;
+      std::shared_ptr<gpu::PeerTransfers> transfers;
       fabric::HostId peer;
       bool is_store;
       std::uint64_t unsent_bytes;

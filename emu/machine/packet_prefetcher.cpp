@@ -20,7 +20,8 @@ constexpr std::size_t kNicLines = 6;
 constexpr std::size_t kQpLines = 7;
 constexpr std::size_t kTransportLines = 6;
 
-void prefetch_switch_arrival(const fabric::Switch& node, const Port& ingress, const Packet& packet, unsigned depth) {
+void prefetch_switch_arrival(const fabric::Switch& node, const Port& ingress, const Packet& packet,
+                             unsigned depth) {
   const auto interfaces = node.interfaces();
   const std::size_t egress = static_cast<std::uint8_t>(packet.cached_path.ports) - std::size_t{1};
   if (egress >= interfaces.size()) return;
@@ -43,7 +44,8 @@ void prefetch_switch_departure(const fabric::Switch& node, const Port& egress, u
   const Packet* packet = lane.queue.front();
   if (packet == nullptr) return;
   if (depth == 2) return prefetch_line(packet);
-  if (packet->ingress_port < interfaces.size()) prefetch_line(&interfaces[packet->ingress_port]->lanes[priority]);
+  if (packet->ingress_port < interfaces.size())
+    prefetch_line(&interfaces[packet->ingress_port]->lanes[priority]);
 }
 
 void prefetch_nic_arrival(const nic::Nic& nic, const Packet& packet, unsigned depth) {

@@ -1,6 +1,6 @@
-// Prefetches what a port, a switch or a NIC will read for a packet. In a fabric of thousands of hosts, that state is not
-// in the cache when an event needs it. This is tuning only: it changes no result, and a wrong guess only costs time.
-// docs/performance.md gives the gain.
+// Prefetches what a port, a switch or a NIC will read for a packet. In a fabric of thousands of hosts, that
+// state is not in the cache when an event needs it. This is tuning only: it changes no result, and a wrong
+// guess only costs time. docs/performance.md gives the gain.
 #pragma once
 
 #include <cstdint>

@@ -21,7 +21,7 @@ struct ClusterSpec {
   HostSpec host{};
   bool hostile = false;  // add random delays that real hardware is allowed to have
   // For each NIC that a QEMU guest replaces, the path of the socket that carries the guest's frames.
-  std::map<fabric::HostId, std::string> sockets{};
+  std::map<fabric::HostId, std::string> guest_sockets{};
 
   std::uint32_t hosts() const { return topology.hosts / host.nics; }
   std::uint32_t ranks() const { return hosts() * host.gpus; }

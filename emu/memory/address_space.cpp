@@ -65,7 +65,7 @@ bool AddressSpace::map(const Region& region) {
   if (region.size == 0 || region.base + region.size < region.base) return false;
   const auto next = std::ranges::upper_bound(regions_, region.base, {}, &Region::base);
   if (next != regions_.end() && next->base < region.base + region.size) return false;
-  if (next != regions_.begin() && std::prev(next)->holds(region.base, 1)) return false;
+  if (next != regions_.begin() && std::prev(next)->contains(region.base, 1)) return false;
   regions_.insert(next, region);
   if (region.aliases != nullptr) region.aliases->push_back({this, region.base});
   return true;
@@ -77,11 +77,11 @@ void AddressSpace::unmap(Address base) {
     if (region->aliases != nullptr) std::erase(*region->aliases, Alias{this, base});
     regions_.erase(regions_.begin() + (region - regions_.data()));
   }
-  reread_watches();
+  sync_with_process();
 }
 
-void AddressSpace::set_rights(Address base, const Rights& rights) {
-  std::ranges::lower_bound(regions_, base, {}, &Region::base)->rights = rights;
+void AddressSpace::set_permissions(Address base, const GpuPermissions& rights) {
+  std::ranges::lower_bound(regions_, base, {}, &Region::base)->permissions = rights;
 }
 
 std::uint64_t AddressSpace::contiguous_bytes(Address address, std::uint64_t size) const {
@@ -92,7 +92,7 @@ std::uint64_t AddressSpace::contiguous_bytes(Address address, std::uint64_t size
 
 const Region* AddressSpace::find(Address address, std::uint64_t size) const {
   const auto next = std::ranges::upper_bound(regions_, address, {}, &Region::base);
-  if (next == regions_.begin() || !std::prev(next)->holds(address, size)) return nullptr;
+  if (next == regions_.begin() || !std::prev(next)->contains(address, size)) return nullptr;
   return &*std::prev(next);
 }
 
@@ -106,7 +106,7 @@ AddressSpace::Range AddressSpace::last_contiguous_part(Address address, std::uin
   }
 }
 
-bool AddressSpace::reachable(Address address, std::uint64_t size) const {
+bool AddressSpace::is_accessible(Address address, std::uint64_t size) const {
   const Range part = last_contiguous_part(address, size);
   if (part.size == 0 || find(part.address, part.size) != nullptr) return true;
   const Address end = part.address + part.size;
@@ -114,8 +114,8 @@ bool AddressSpace::reachable(Address address, std::uint64_t size) const {
   return end > part.address && remote_.read(part.address, {&probe, 1}) && remote_.read(end - 1, {&probe, 1});
 }
 
-bool AddressSpace::pinnable(Address address, std::uint64_t size, bool must_be_writable) const {
-  if (!reachable(address, size)) return false;
+bool AddressSpace::is_pinnable(Address address, std::uint64_t size, bool must_be_writable) const {
+  if (!is_accessible(address, size)) return false;
   const Range part = last_contiguous_part(address, size);
   if (part.size == 0 || find(part.address, part.size) != nullptr) return true;
   return is_mapped_in_process(pid(), part.address, part.address + part.size, must_be_writable);
@@ -147,13 +147,13 @@ bool AddressSpace::read(Address address, std::span<std::byte> data, const Actor&
   return read_unobserved(address, data, remaining_bytes);
 }
 
-bool AddressSpace::write(Address address, std::span<const std::byte> data, const Actor& actor, Extent kind,
+bool AddressSpace::write(Address address, std::span<const std::byte> data, const Actor& actor, WriteKind kind,
                          std::uint64_t remaining_bytes) {
   if (data.empty()) return true;
   const Region* region = find(address, data.size());
   const std::uint64_t length = region == nullptr ? contiguous_bytes(address, data.size()) : data.size();
   if (length < data.size()) {
-    return write(address, data.first(length), actor, Extent::kPartial) &&
+    return write(address, data.first(length), actor, WriteKind::kPartial) &&
            write(address + length, data.subspan(length), actor, kind, remaining_bytes);
   }
   if (observer_ != nullptr) observer_->accessed(*this, actor, address, data.size(), /*is_write=*/true);
@@ -167,7 +167,7 @@ bool AddressSpace::write(Address address, std::span<const std::byte> data, const
     case Region::Kind::kMmio: region->device->store(address - region->base, data); return true;
     case Region::Kind::kSizesOnly: return true;
   }
-  const bool wakes_host = kind == Extent::kWhole && actor.kind != Actor::Kind::kDriver;
+  const bool wakes_host = kind == WriteKind::kFinal && actor.kind != Actor::Kind::kDriver;
   notify_aliases(region, address, data.size(), wakes_host);
   return true;
 }
@@ -196,7 +196,7 @@ void AddressSpace::notify_aliases(const Region* region, Address address, std::ui
                                   bool wakes_host) {
   const auto notify = [&](AddressSpace& space, Address address_in_space) {
     if (space.listener_ != nullptr && wakes_host && (region == nullptr || !region->on_gpu))
-      space.listener_->written();
+      space.listener_->on_write();
     space.wake_watchers_of(address_in_space, size);
   };
   if (region == nullptr || !region->is_shared()) {
@@ -224,7 +224,7 @@ void AddressSpace::wake_watchers_of(Address address, std::uint64_t size) {
   if (!triggered.empty()) wake(std::move(triggered));
 }
 
-void AddressSpace::reread_watches(bool keep_read_ahead) {
+void AddressSpace::sync_with_process(bool keep_read_ahead) {
   remote_.synchronize(keep_read_ahead);
   std::vector<Watcher::Watch> triggered;
   for (auto entry = watches_.begin(); entry != watches_.end();) {

@@ -47,16 +47,16 @@ class Watcher {
 
 // Whether a write completes something that host code may be polling for. Waking a host thread is costly, so
 // all packets of a message but the last are partial.
-enum class Extent : std::uint8_t { kWhole, kPartial };
+enum class WriteKind : std::uint8_t { kFinal, kPartial };
 
 // Is notified of writes by the simulated hardware, so that it can wake the host code of an address space.
-class Listener {
+class WriteListener {
  public:
-  virtual ~Listener() = default;
+  virtual ~WriteListener() = default;
   // A write that is not partial has reached memory that host code can read.
-  virtual void written() = 0;
+  virtual void on_write() = 0;
   // A message has arrived in a sizes-only region. `end` is the address after its last byte.
-  virtual void landed(Address /*end*/) {}
+  virtual void on_message_arrived(Address /*end*/) {}
 };
 
 class AddressSpace {
@@ -72,15 +72,15 @@ class AddressSpace {
   std::uint32_t owner() const { return owner_; }
   pid_t pid() const { return remote_.pid(); }
   // Whether the process has exited.
-  bool is_gone() const { return remote_.has_process_exited(); }
+  bool has_process_exited() const { return remote_.has_process_exited(); }
   std::uint32_t rank() const { return rank_; }
-  void set_listener(Listener* listener) { listener_ = listener; }
+  void set_listener(WriteListener* listener) { listener_ = listener; }
   void set_observer(Observer* observer) { observer_ = observer; }
 
   // Returns false if the region is empty or overlaps another. The caller keeps its bytes or its device alive.
   [[nodiscard]] bool map(const Region& region);
   void unmap(Address base);
-  void set_rights(Address base, const Rights& rights);
+  void set_permissions(Address base, const GpuPermissions& rights);
   // Returns the region that contains the whole range, or null. The pointer is valid until the next map or
   // unmap.
   const Region* find(Address address, std::uint64_t size) const;
@@ -89,16 +89,16 @@ class AddressSpace {
   std::uint64_t contiguous_bytes(Address address, std::uint64_t size) const;
   // A quick test of whether a range is mapped. In a process's own memory it probes only the first and last
   // byte.
-  bool reachable(Address address, std::uint64_t size) const;
+  bool is_accessible(Address address, std::uint64_t size) const;
   // A slower test of every page of the range, as the kernel makes when it pins memory.
-  bool pinnable(Address address, std::uint64_t size, bool must_be_writable) const;
+  bool is_pinnable(Address address, std::uint64_t size, bool must_be_writable) const;
 
   // These return false if the memory is not accessible. `remaining_bytes` is how much more of the same
   // message the caller will access next, which lets RemoteMemory batch its system calls.
   [[nodiscard]] bool read(Address address, std::span<std::byte> data, const Actor& actor = {},
                           std::uint64_t remaining_bytes = 0) const;
   [[nodiscard]] bool write(Address address, std::span<const std::byte> data, const Actor& actor = {},
-                           Extent kind = Extent::kWhole, std::uint64_t remaining_bytes = 0);
+                           WriteKind kind = WriteKind::kFinal, std::uint64_t remaining_bytes = 0);
   // Fills the range with copies of the four bytes of `pattern`.
   [[nodiscard]] bool fill(Address address, std::uint64_t size, std::uint32_t pattern,
                           const Actor& actor = {});
@@ -112,20 +112,20 @@ class AddressSpace {
   }
 
   // Must be called after a kernel has stored directly into an owned region's bytes.
-  void note_written(const Region& region, Address address, std::uint64_t size) {
+  void notify_written(const Region& region, Address address, std::uint64_t size) {
     if (!region.on_gpu || region.is_shared() || !watches_.empty())
       notify_aliases(&region, address, size, /*wakes_host=*/true);
   }
   // Passes the arrival of a message in a sizes-only region to the listener.
-  void note_landed(Address end) const {
-    if (listener_ != nullptr) listener_->landed(end);
+  void notify_message_arrived(Address end) const {
+    if (listener_ != nullptr) listener_->on_message_arrived(end);
   }
 
-  bool observed() const { return observer_ != nullptr; }
+  bool has_observer() const { return observer_ != nullptr; }
   // Wakes the watchers of words that host code has changed, since its stores raise no event. Call this
   // whenever the process has run, and before it runs again. `keep_read_ahead` is as for
   // RemoteMemory::synchronize.
-  void reread_watches(bool keep_read_ahead = false);
+  void sync_with_process(bool keep_read_ahead = false);
 
  private:
   friend class Watcher;
@@ -145,7 +145,7 @@ class AddressSpace {
   std::vector<Region> regions_;  // sorted by base
   Watcher::Watches watches_;
   std::uint64_t next_serial_ = 0;
-  Listener* listener_ = nullptr;
+  WriteListener* listener_ = nullptr;
   Observer* observer_ = nullptr;
   std::uint32_t owner_;
   std::uint32_t rank_;

@@ -13,7 +13,7 @@
 namespace verbatim::memory {
 
 // The target of stores to an MMIO region.
-class Device {
+class MmioDevice {
  public:
   virtual ~Device() = default;
   virtual void store(std::uint64_t offset, std::span<const std::byte> data) = 0;
@@ -30,11 +30,11 @@ using Aliases = std::vector<Alias>;
 
 // Which of a host's GPUs may read and write a region. `gpu` is a GPU's number in the cluster. A host has
 // fewer than 32 GPUs, with consecutive numbers, so the number modulo 32 selects a bit of its own.
-struct Rights {
+struct GpuPermissions {
   std::uint32_t readers = 0;
   std::uint32_t writers = 0;
 
-  bool allow(std::uint32_t gpu, bool is_write) const {
+  bool allows(std::uint32_t gpu, bool is_write) const {
     return ((is_write ? writers : readers) & bit_of(gpu)) != 0;
   }
   void set(std::uint32_t gpu, bool can_read, bool can_write) {
@@ -57,20 +57,20 @@ struct Region {
   Kind kind = Kind::kOwned;
   bool on_gpu = false;
   std::byte* bytes = nullptr;
-  Device* device = nullptr;
-  std::uint32_t gpu = 0;           // the GPU that holds the memory, if `on_gpu`
-  Aliases* aliases = nullptr;      // all mappings of the same bytes, which map() and unmap() keep up to date
-  std::uint64_t padding = 0;       // how many bytes only round `size` up to a page; they can still be pinned
-  std::optional<Rights> rights{};  // set if access is granted to each GPU separately
+  MmioDevice* device = nullptr;
+  std::uint32_t gpu = 0;       // the GPU that holds the memory, if `on_gpu`
+  Aliases* aliases = nullptr;  // all mappings of the same bytes, which map() and unmap() keep up to date
+  std::uint64_t padding = 0;   // how many bytes only round `size` up to a page; they can still be pinned
+  std::optional<GpuPermissions> permissions{};  // set if access is granted to each GPU separately
 
   bool is_shared() const { return aliases != nullptr && aliases->size() > 1; }
   // Whether the range is inside the region, including its padding.
-  bool holds(Address address, std::uint64_t length) const {
+  bool contains(Address address, std::uint64_t length) const {
     return address - base < size && length <= size - (address - base);
   }
   // Whether the range is inside the bytes that the program asked for, which exclude the padding.
-  bool allocates(Address address, std::uint64_t length) const {
-    return holds(address, length) && address - base + length <= size - padding;
+  bool allocation_contains(Address address, std::uint64_t length) const {
+    return contains(address, length) && address - base + length <= size - padding;
   }
 };
 

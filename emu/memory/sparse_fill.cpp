@@ -7,7 +7,7 @@
 #include <cstring>
 #include <vector>
 
-#include "emu/sim/descriptor.hpp"
+#include "emu/sim/file_descriptor.hpp"
 
 namespace verbatim::memory {
 namespace {
@@ -31,7 +31,7 @@ std::size_t map_pattern(std::span<std::byte> bytes, std::uint32_t pattern) {
   if (pattern == 0) return remap(bytes, kNoFile) ? bytes.size() : 0;
   const std::size_t chunk_bytes =
       std::max(bytes.size() / kMaxChunks / kMinChunkBytes, std::size_t{1}) * kMinChunkBytes;
-  const Descriptor file(memfd_create("verbatim-fill", MFD_CLOEXEC));
+  const FileDescriptor file(memfd_create("verbatim-fill", MFD_CLOEXEC));
   const std::vector<std::uint32_t> words(kMinChunkBytes / sizeof pattern, pattern);
   for (std::size_t written = 0; written < chunk_bytes; written += kMinChunkBytes) {
     if (write(file.get(), words.data(), kMinChunkBytes) != kMinChunkBytes) return 0;

@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <cstdint>
 
-#include "device/queue_pair.hpp"
+#include "device/detail/queue_pair.hpp"
 #include "emu/nic/nic.hpp"
 
 namespace verbatim::model {
@@ -18,14 +18,14 @@ struct Platform {
   static std::uint64_t load(const std::uint64_t* word) { return *word; }
   static void store(std::uint64_t* word, std::uint64_t value) { *word = value; }
   static void release(std::uint32_t* word, std::uint32_t value) { *word = value; }
-  static void raise(std::uint64_t* word, std::uint64_t value) { *word = std::max(*word, value); }
-  static std::uint32_t peek(const std::uint32_t* word) { return *word; }
+  static void atomic_max(std::uint64_t* word, std::uint64_t value) { *word = std::max(*word, value); }
+  static std::uint32_t load_system(const std::uint32_t* word) { return *word; }
   template <class T>
   static T acquire(const T* word) {
     return *word;
   }
   static void fence(bool /*system*/) {}
-  static void publish(std::uint32_t* word, std::uint32_t value) { *word = value; }
+  static void store_system(std::uint32_t* word, std::uint32_t value) { *word = value; }
   // There is no doorbell page. A doorbell is a direct call to the NIC model.
   void ring(std::uint64_t* /*doorbell*/, gdaki::BigEndian32 first, gdaki::BigEndian32 second) const {
     nic.doorbell(uar, std::uint64_t{second.bits} << 32 | first.bits);

@@ -7,7 +7,7 @@
 #include <cstring>
 #include <utility>
 
-#include "device/detail/format.hpp"
+#include "device/detail/queue_layout.hpp"
 #include "emu/sim/ensure.hpp"
 
 namespace verbatim::model {
@@ -35,7 +35,7 @@ gdaki::QueueLayout layout_of(const Flow& flow) {
   return {.depth = flow.queue_depth(),
           .receive_depth = flow.path == Path::kSwitch ? flow.queue_depth() : 0,
           .cq_alignment = kCqAlignment,
-          .own_send_cq = Platform::kOwnSendCq};
+          .has_own_send_cq = Platform::kOwnSendCq};
 }
 
 std::size_t queue_memory_bytes(const Flow& flow, const workloads::FlowEnd& flow_end) {
@@ -73,9 +73,9 @@ mlx5_wqe_av make_address_vector(const nic::Path& path, bool is_infiniband) {
 
 Rank::Rank(machine::Cluster& cluster, std::uint32_t rank, std::uint32_t owner, workloads::Plan plan,
            std::span<const Flow> flows, const workloads::Outcomes& outcomes)
-    : Component(cluster.scheduler_of(cluster.host().nic_of_rank(rank))),
+    : Component(cluster.scheduler_of(cluster.host_spec().nic_of_rank(rank))),
       cluster_(cluster),
-      nic_(cluster.nic(cluster.host().nic_of_rank(rank))),
+      nic_(cluster.nic(cluster.host_spec().nic_of_rank(rank))),
       platform_{.nic = nic_, .uar = nic_.allocate_uar()},
       space_(owner, /*pid=*/0, rank),
       queue_memory_(queue_memory_bytes(plan, flows)),
@@ -132,7 +132,7 @@ std::uint32_t Rank::create_sender_qp(const Flow& flow, std::byte* memory) {
   std::byte* const state = memory + layout.ring_bytes();
   nic::QpSpec spec{.space = &space_, .pd = pd_, .uar = platform_.uar};
   spec.ring = address_of(memory);
-  spec.doorbell_record = spec.ring + layout.receive_record();
+  spec.doorbell_record = spec.ring + layout.receive_record_offset();
   spec.send_blocks = flow.queue_depth();
   spec.send_cq = send_cq_number_;
   spec.user_index = static_cast<std::uint32_t>(flow_ends_.size() - 1);
@@ -140,18 +140,18 @@ std::uint32_t Rank::create_sender_qp(const Flow& flow, std::byte* memory) {
     // The sums come back as datagrams, so this QP also needs a receive queue and a CQ for it.
     spec.service = fabric::Service::kUd;
     spec.receive_cq = nic_.create_cq({.space = &space_,
-                                      .ring = spec.ring + layout.receive_cqes(),
-                                      .doorbell_record = spec.ring + layout.receive_cq_record(),
+                                      .ring = spec.ring + layout.receive_cqes_offset(),
+                                      .doorbell_record = spec.ring + layout.receive_cq_record_offset(),
                                       .entries = spec.send_blocks,
                                       .ignore_overrun = true});
     spec.receive_entries = spec.send_blocks / gdaki::step::kDatagramSlots;
     spec.receive_stride *= gdaki::step::kDatagramSlots;
-    new (state + layout.receive_state()) gdaki::WorkQueue(gdaki::describe_receives(layout, memory));
+    new (state + layout.receive_state_offset()) gdaki::WorkQueue(gdaki::make_receive_queue(layout, memory));
   }
   const std::uint32_t qp_number = nic_.create_qp(spec);
-  gdaki::format_rings(memory, layout);
-  auto* const qp = new (state) gdaki::QueuePair(gdaki::describe_queue(layout, memory, state));
-  qp->number = gdaki::big_endian(qp_number << 8);  // as in a WQE's control segment
+  gdaki::initialize_rings(memory, layout);
+  auto* const qp = new (state) gdaki::QueuePair(gdaki::make_queue_pair(layout, memory, state));
+  qp->shifted_qp_number = gdaki::big_endian(qp_number << 8);  // as in a WQE's control segment
   qp->scratch.key = queue_memory_key_;
   flow_ends_.back().qp = qp;
   if (flow.path == Path::kSwitch) join_multicast_group(qp_number, flow);
@@ -179,22 +179,22 @@ void Rank::join_multicast_group(std::uint32_t qp, const Flow& flow) {
   // On RoCE, an address vector's LID field holds the UDP source port.
   const std::uint16_t lid =
       is_infiniband ? step::kGroupLid : gdaki::udp_source_port(flow.group, step::kGroupQp);
-  const nic::Path path = path_to(step::summing_group(flow.group, is_infiniband), lid, flow);
+  const nic::Path path = path_to(step::reduction_group_gid(flow.group, is_infiniband), lid, flow);
   nic::QpAttributes attributes;
   attributes.mtu = nic_.spec().mtu;
   attributes.qkey = step::kGroupQkey;
   move_qp_to_rts(qp, attributes);
-  nic_.attach(qp, path.remote_gid);
+  nic_.attach_to_group(qp, path.remote_gid);
 
-  step::Multicast& multicast = multicast_groups_.emplace_back();
-  multicast.headers = {kPayloadBase, payload_key_};
+  step::ReductionMember& multicast = multicast_groups_.emplace_back();
+  multicast.header_buffer = {kPayloadBase, payload_key_};
   const mlx5_wqe_av address = make_address_vector(path, is_infiniband);
-  std::memcpy(multicast.address, &address, sizeof address);
+  std::memcpy(multicast.address_vector, &address, sizeof address);
   flow_ends_.back().multicast = &multicast;
 }
 
 void Rank::connect(Endpoint local, Rank& peer, Endpoint remote, const Flow& flow,
-                   const workloads::Transport& transport) {
+                   const workloads::TransportOptions& transport) {
   FlowEndState& flow_end = flow_ends_[local.flow_end];
   flow_end.remote_data = {kPayloadBase, peer.payload_key_};
   flow_end.remote_signal = {address_of(peer.flow_ends_[remote.flow_end].signal), peer.queue_memory_key_};
@@ -212,8 +212,8 @@ void Rank::connect(Endpoint local, Rank& peer, Endpoint remote, const Flow& flow
   attributes.access = nic::kAllAccess;
   attributes.timeout = transport.ack_timeout;
   attributes.retry_count = transport.retry_count;
-  attributes.max_reads = nic::kMostReads;
-  attributes.max_responses = nic::kMostReads;
+  attributes.max_reads = nic::kMaxReads;
+  attributes.max_responses = nic::kMaxReads;
   move_qp_to_rts(local.qp, attributes);
 }
 
@@ -230,18 +230,18 @@ void Rank::start() {
 }
 
 // The NIC or an NVLink peer has written a CQE or a signal.
-void Rank::written() {
+void Rank::on_write() {
   send_cq_.poll(flow_ends_);
   if (std::exchange(wakes_on_write_, false)) schedule(now(), advance_);
 }
 
 // A put that ends in a watched window counts as a signal. See workloads::kWatchedWindowsBase.
-void Rank::landed(memory::Address end) {
+void Rank::on_message_arrived(memory::Address end) {
   constexpr memory::Address kWindowsBase = kPayloadBase + workloads::kWatchedWindowsBase;
   if (end < kWindowsBase) return;
   const std::size_t flow_end = ((end - kWindowsBase) >> workloads::kLog2WatchedWindow) - 1;
   ++*flow_ends_[flow_end].signal;
-  written();
+  on_write();
 }
 
 // The stream waits until its stores have been acknowledged, as a fence in a kernel would make it wait. Only
@@ -249,20 +249,21 @@ void Rank::landed(memory::Address end) {
 void Rank::start_nvlink_put(workloads::StreamState& stream) {
   const Step& step = plan_.steps[stream.next_step];
   Rank& peer = *nvlink_peers_.at(step.index);
-  const auto transfers = std::make_shared<gpu::Transfers>();
-  transfers->progress = [this, &stream, &step, &peer, &unacknowledged_bytes = transfers->storing] {
+  const auto transfers = std::make_shared<gpu::PeerTransfers>();
+  transfers->on_progress = [this, &stream, &step, &peer,
+                            &unacknowledged_bytes = transfers->pending_store_bytes] {
     if (unacknowledged_bytes > 0) return;
     if (step.kind != Step::Kind::kPut) {
       ++*gdaki::pointer<std::uint64_t>({flow_ends_[step.index].remote_signal.address, {}});
-      peer.written();
+      peer.on_write();
     }
     executor_.finish_delegated_step(platform_, stream);
-    written();
+    on_write();
   };
-  const gpu::PeerAccess access{.from = space_.rank(),
-                               .to = peer.space_.rank(),
+  const gpu::PeerAccess access{.requester_gpu = space_.rank(),
+                               .target_gpu = peer.space_.rank(),
                                .bytes = std::max(step.amount, sizeof(std::uint64_t)),  // a signal is one word
-                               .stores = true};
+                               .is_store = true};
   cluster_.nvlink_of(space_.rank()).start(access, now(), transfers);
 }
 
@@ -286,12 +287,12 @@ void Rank::finish() {
     workloads::FlowOutcome& outcome = outcomes_.flows[flow_end.flow];
     const bool is_receiver = flow_end.signal != nullptr;
     if (is_receiver) {
-      outcome.arrived = *flow_end.signal >= flow_end.total_signals;
+      outcome.has_arrived = *flow_end.signal >= flow_end.total_signals;
     } else if (flow_end.path == Path::kNvlink) {
-      outcome.departed = true;
+      outcome.has_completed = true;
     } else if (flow_end.path == Path::kNic) {
       const gdaki::step::Queue queue(platform_, *flow_end.qp);
-      outcome.departed = queue.reached(flow_end.total_wqes) == gdaki::Status::kOk;
+      outcome.has_completed = queue.poll_completed(flow_end.total_wqes) == gdaki::Status::kOk;
     }
   }
 }

@@ -16,7 +16,7 @@
 
 namespace verbatim::model {
 
-class Rank final : sim::Component, memory::Listener {
+class Rank final : sim::Component, memory::WriteListener {
  public:
   // `owner` labels the rank's address space, for observers.
   Rank(machine::Cluster& cluster, std::uint32_t rank, std::uint32_t owner, workloads::Plan plan,
@@ -30,7 +30,7 @@ class Rank final : sim::Component, memory::Listener {
   Endpoint create_endpoint(const workloads::Flow& flow);
   // Does what gdaki::Queue::connect does in a real rank.
   void connect(Endpoint local, Rank& peer, Endpoint remote, const workloads::Flow& flow,
-               const workloads::Transport& transport);
+               const workloads::TransportOptions& transport);
   void start();
   // Records in the outcomes which flows have completed and which have arrived.
   void finish();
@@ -46,8 +46,8 @@ class Rank final : sim::Component, memory::Listener {
   void join_multicast_group(std::uint32_t qp, const workloads::Flow& flow);
   void start_nvlink_put(workloads::StreamState& stream);
 
-  void written() override;
-  void landed(memory::Address end) override;
+  void on_write() override;
+  void on_message_arrived(memory::Address end) override;
   // Runs the plan as far as possible. `timer_ns` is the time of the timer that has expired, or 0 if none has.
   void advance(std::uint64_t timer_ns);
 
@@ -67,7 +67,7 @@ class Rank final : sim::Component, memory::Listener {
   std::uint32_t send_cq_number_;
   std::vector<workloads::FlowEndState> flow_ends_;
   std::map<std::size_t, Rank*> nvlink_peers_;  // by flow end
-  std::list<gdaki::step::Multicast> multicast_groups_;
+  std::list<gdaki::step::ReductionMember> multicast_groups_;
   workloads::Executor executor_{{}, 0};
   bool wakes_on_write_ = false;
   std::uint64_t earliest_timer_ns_ = workloads::Progress::kNoWakeTime;

@@ -1,5 +1,5 @@
-// The arguments of the NIC's commands. They are the same whether a command comes through verbs, through DEVX or from
-// a `model` rank. Objects name each other by their numbers, and 0 means none.
+// The arguments of the NIC's commands. They are the same whether a command comes through verbs, through DEVX
+// or from a `model` rank. Objects name each other by their numbers, and 0 means none.
 #pragma once
 
 #include <cstdint>
@@ -16,18 +16,18 @@ namespace verbatim::nic {
 using memory::Address;
 
 // Limits as a ConnectX-7 reports them.
-inline constexpr std::uint32_t kMostQueueEntries = 32768;
-inline constexpr std::uint32_t kMostCqes = 1U << 22;
-inline constexpr std::uint32_t kLargestSendWqe = 1024;  // bytes
-inline constexpr std::uint32_t kLargestReceiveWqe = 512;  // bytes
-inline constexpr std::uint32_t kMostReads = 16;  // reads and atomics in flight on one QP
-inline constexpr std::uint32_t kLargestMessage = 1U << 30;
-inline constexpr std::uint32_t kMostQpsInGroup = 240;
+inline constexpr std::uint32_t kMaxQueueEntries = 32768;
+inline constexpr std::uint32_t kMaxCqes = 1U << 22;
+inline constexpr std::uint32_t kMaxSendWqeBytes = 1024;    // bytes
+inline constexpr std::uint32_t kMaxReceiveWqeBytes = 512;  // bytes
+inline constexpr std::uint32_t kMaxReads = 16;             // reads and atomics in flight on one QP
+inline constexpr std::uint32_t kMaxMessageBytes = 1U << 30;
+inline constexpr std::uint32_t kMaxQpsInGroup = 240;
 inline constexpr std::uint32_t kMinMtu = 256;
 
 inline constexpr std::uint32_t kMulticastQp = 0xffffff;  // the destination QP of a multicast packet
-inline constexpr std::uint32_t kBasicBlock = 64;  // the bytes in one slot of a send queue
-inline constexpr std::uint32_t kSegmentBytes = 16;  // a WQE consists of such segments
+inline constexpr std::uint32_t kBasicBlockBytes = 64;    // the bytes in one slot of a send queue
+inline constexpr std::uint32_t kSegmentBytes = 16;       // a WQE consists of such segments
 inline constexpr std::uint32_t kDoorbellRecordBytes = 8;
 
 // Identifies the NIC's accesses to memory, for the checker.
@@ -66,9 +66,9 @@ struct MemorySpec {
   std::uint64_t length = 0;
   Address iova = 0;  // the address by which work requests refer to the first byte
   std::uint8_t access = 0;
-  // With relaxed ordering, a write may pass earlier ones on PCIe. The model never reorders them, but the checker
-  // reports programs that depend on their order.
-  bool relaxed = false;
+  // With relaxed ordering, a write may pass earlier ones on PCIe. The model never reorders them, but the
+  // checker reports programs that depend on their order.
+  bool relaxed_ordering = false;
 };
 
 struct CqSpec {
@@ -105,7 +105,7 @@ struct QpSpec {
   std::uint32_t send_cq = 0;
   std::uint32_t receive_cq = 0;
   std::uint32_t user_index = 0;  // copied into each CQE
-  Address ring = 0;  // the receive queue, followed by the send queue
+  Address ring = 0;              // the receive queue, followed by the send queue
   Address doorbell_record = 0;
   std::uint32_t send_blocks = 0;
   std::uint32_t receive_entries = 0;
@@ -119,9 +119,11 @@ struct QpSpec {
   std::uint32_t dc_target = 0;  // of a hidden QP: the DC target for which it responds to one initiator
 
   bool is_dc_target() const { return service == fabric::Service::kDc && send_blocks == 0 && dc_target == 0; }
-  bool receives() const { return receive_entries > 0 || srq != 0; }
+  bool can_receive() const { return receive_entries > 0 || srq != 0; }
   Address send_ring() const { return ring + std::uint64_t{receive_entries} * receive_stride; }
-  std::uint64_t ring_bytes() const { return send_ring() - ring + std::uint64_t{send_blocks} * kBasicBlock; }
+  std::uint64_t ring_bytes() const {
+    return send_ring() - ring + std::uint64_t{send_blocks} * kBasicBlockBytes;
+  }
 };
 
 // The values are the firmware's.
@@ -144,7 +146,7 @@ struct Path {
   std::uint8_t service_level = 0;
   std::uint8_t hop_limit = 0;
   std::uint16_t remote_lid = 0;  // on InfiniBand
-  bool global = false;  // on InfiniBand: packets have a GRH
+  bool is_global = false;        // on InfiniBand: packets have a GRH
 };
 
 struct QpAttributes {
@@ -158,7 +160,7 @@ struct QpAttributes {
   std::uint8_t retry_count = 0;
   std::uint8_t rnr_retry = 0;  // 7 means for ever
   std::uint8_t min_rnr_timer = 0;
-  std::uint8_t max_reads = 1;  // reads and atomics in flight as requester
+  std::uint8_t max_reads = 1;      // reads and atomics in flight as requester
   std::uint8_t max_responses = 1;  // the same as responder
   std::uint32_t qkey = 0;
 };

@@ -1,5 +1,5 @@
-// What a NIC counts. The counters have the names that mlx5 gives them in a port's `counters` and `hw_counters` folders
-// in sysfs.
+// What a NIC counts. The counters have the names that mlx5 gives them in a port's `counters` and
+// `hw_counters` folders in sysfs.
 #pragma once
 
 #include <array>
@@ -17,7 +17,8 @@ struct Traffic {
 
   void add(const fabric::Packet& packet) {
     ++packets;
-    bytes += packet.frame_bytes() - (is_ethernet(packet.route.framing) ? fabric::kFcsBytes : fabric::kVcrcBytes);
+    bytes +=
+        packet.frame_bytes() - (is_ethernet(packet.route.framing) ? fabric::kFcsBytes : fabric::kVcrcBytes);
     multicast_packets += static_cast<std::uint64_t>(fabric::is_group(packet.route.destination));
   }
 };
@@ -25,7 +26,8 @@ struct Traffic {
 struct Counters {
   Traffic sent;
   Traffic received;
-  std::uint64_t written_bytes = 0;  // by peers. This one is not in sysfs; it is for estimates of a run's progress
+  std::uint64_t written_bytes =
+      0;  // by peers. This one is not in sysfs; it is for estimates of a run's progress
   std::uint64_t link_downed = 0;
   std::uint64_t port_xmit_discards = 0;
   std::uint64_t port_rcv_errors = 0;
@@ -60,7 +62,7 @@ struct Counters {
 
   void count_error(const Completion& completion) {
     const Syndrome syndrome = completion.syndrome;
-    if (!completion.of_requester()) {
+    if (!completion.is_for_send_queue()) {
       ++resp_cqe_error;
       if (syndrome == Syndrome::kFlushed) ++resp_cqe_flush_error;
       if (syndrome == Syndrome::kLocalLength) ++resp_local_length_error;

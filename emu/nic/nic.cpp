@@ -19,7 +19,8 @@ struct QpEvent {
   QueuePair::Event event;
 };
 
-// Real firmware hands out QP numbers from wherever it last stopped. They feed the UDP source port, and so ECMP.
+// Real firmware hands out QP numbers from wherever it last stopped. They feed the UDP source port, and so
+// ECMP.
 std::uint32_t draw_first_qp(sim::Random& random) {
   constexpr std::uint32_t kLowest = 0x100;
   constexpr std::uint32_t kRange = 0x10000;
@@ -28,14 +29,15 @@ std::uint32_t draw_first_qp(sim::Random& random) {
 
 void check_qp_queues(const QpSpec& spec) {
   const auto is_valid_size = [](std::uint32_t entries) {
-    return entries == 0 || (std::has_single_bit(entries) && entries <= kMostQueueEntries);
+    return entries == 0 || (std::has_single_bit(entries) && entries <= kMaxQueueEntries);
   };
   require(is_valid_size(spec.send_blocks) && is_valid_size(spec.receive_entries), EINVAL, "bad queue size");
-  const bool is_valid_stride = std::has_single_bit(spec.receive_stride) && spec.receive_stride >= kSegmentBytes &&
-                               spec.receive_stride <= kLargestReceiveWqe;
+  const bool is_valid_stride = std::has_single_bit(spec.receive_stride) &&
+                               spec.receive_stride >= kSegmentBytes &&
+                               spec.receive_stride <= kMaxReceiveWqeBytes;
   require(spec.receive_entries == 0 || is_valid_stride, EINVAL, "bad receive WQE size");
-  require(spec.ring_bytes() == 0 || (spec.space->reachable(spec.ring, spec.ring_bytes()) &&
-                                     spec.space->reachable(spec.doorbell_record, kDoorbellRecordBytes)),
+  require(spec.ring_bytes() == 0 || (spec.space->is_accessible(spec.ring, spec.ring_bytes()) &&
+                                     spec.space->is_accessible(spec.doorbell_record, kDoorbellRecordBytes)),
           EFAULT, "the QP's memory is not mapped");
 }
 
@@ -96,7 +98,7 @@ std::uint32_t Nic::create_qp(const QpSpec& spec) {
   SharedReceiveQueue* shared_queue = spec.srq != 0 ? &srq(spec.srq) : nullptr;
   require(shared_queue == nullptr || shared_queue->spec().xrcd == 0, EINVAL, "an XRC SRQ serves no other QP");
   require(shared_queue != nullptr || !spec.is_dc_target(), EINVAL, "a DC target needs an SRQ");
-  if (spec.receives()) ++cq(spec.receive_cq).users;
+  if (spec.can_receive()) ++cq(spec.receive_cq).users;
   if (shared_queue != nullptr) ++shared_queue->users;
   if (send_cq != nullptr) ++send_cq->users;
   const std::uint32_t number = add_hidden_qp(spec);
@@ -141,7 +143,7 @@ void Nic::destroy_qp(std::uint32_t number) {
   const QueuePair& qp = existing_qp(number);
   if (observer_ != nullptr) observer_->destroying(qp);
   if (qp.spec().send_blocks > 0) --cq(qp.spec().send_cq).users;
-  if (qp.spec().receives()) --cq(qp.spec().receive_cq).users;
+  if (qp.spec().can_receive()) --cq(qp.spec().receive_cq).users;
   if (qp.spec().srq != 0) --srq(qp.spec().srq).users;
   steering_.leave_all_groups(number);
   steering_.remove_dc_responders(number);
@@ -185,7 +187,8 @@ void Nic::doorbell_page(std::uint32_t uar, bool has_blueflame, Time* cpu_free_at
   }
 }
 
-[[gnu::noinline, gnu::flatten]] void Nic::schedule_qp_event(const QueuePair& qp, Time time, QueuePair::Event event, std::uint16_t value) {
+[[gnu::noinline, gnu::flatten]] void Nic::schedule_qp_event(const QueuePair& qp, Time time,
+                                                            QueuePair::Event event, std::uint16_t value) {
   const QpEvent argument{.qp = qp.number(), .value = value, .generation = qp.generation(), .event = event};
   schedule(time, handle_qp_event_, std::bit_cast<std::uint64_t>(argument));
 }
@@ -196,10 +199,11 @@ void Nic::handle_qp_event(std::uint64_t argument) {
   if (qp != nullptr && qp->generation() == event.generation) qp->handle_event(event.event, event.value);
 }
 
-// Each event writes the oldest pending CQE, so CQEs stay in order even when the hostile schedule delays some events.
+// Each event writes the oldest pending CQE, so CQEs stay in order even when the hostile schedule delays some
+// events.
 void Nic::schedule_cqe(const QueuePair& qp, const Completion& completion) {
   pending_cqes_.push_back({.completion = completion, .qp_generation = qp.generation()});
-  schedule(now() + spec().profile.cqe_write + stall(/*probability=*/0.1), write_next_cqe_);
+  schedule(now() + spec().profile.cqe_write + hostile_delay(/*probability=*/0.1), write_next_cqe_);
 }
 
 void Nic::write_next_cqe(std::uint64_t /*unused*/) {

@@ -1,8 +1,10 @@
-// An emulated mlx5 NIC. The driver creates its objects through the commands below, which throw CommandError when the
-// NIC refuses them. After that the NIC learns of work only from a doorbell, and reads real WQEs and writes real CQEs.
+// An emulated mlx5 NIC. The driver creates its objects through the commands below, which throw CommandError
+// when the NIC refuses them. After that the NIC learns of work only from a doorbell, and reads real WQEs and
+// writes real CQEs.
 //
 // Sending:   doorbell -> SendQueue -> Transport -> Transmitter -> port
-// Receiving: port -> ReceiveBuffer -> ReceiveSteering -> Transport -> memory, ReceiveQueue and CompletionQueue
+// Receiving: port -> ReceiveBuffer -> ReceiveSteering -> Transport -> memory, ReceiveQueue and
+// CompletionQueue
 #pragma once
 
 #include <cstdint>
@@ -34,11 +36,12 @@ class Nic final : public fabric::Node {
   Observer* observer() const { return observer_; }
   void set_observer(Observer* observer) { observer_ = observer; }
   // The counters that sysfs shows.
-  Counters& count() { return hardware_counters_; }
+  Counters& hardware_counters() { return hardware_counters_; }
   // A hash of every packet received and every CQE written so far.
   std::uint64_t digest() const { return digest_.value(); }
 
-  // Commands. Object numbers are never used twice. The caller checks that a process names only its own objects.
+  // Commands. Object numbers are never used twice. The caller checks that a process names only its own
+  // objects.
 
   std::uint32_t allocate_pd() { return next_pd_++; }
   std::uint32_t allocate_uar() { return next_uar_++; }
@@ -67,9 +70,10 @@ class Nic final : public fabric::Node {
   void doorbell(std::uint32_t uar, std::uint64_t control);
   // The rest of that WQE has followed by BlueFlame, so the NIC need not fetch it.
   void blueflame(std::uint32_t uar, std::uint64_t control);
-  // A doorbell whose value is unknown. A native CPU's stores to one register overwrite each other before the simulator
-  // reads them, so this rings for every QP of the page whose doorbell record has advanced. With `cpu_free_at`, the
-  // doorbell rings one posting time after that, and `*cpu_free_at` advances by the CPU time of all the new WQEs.
+  // A doorbell whose value is unknown. A native CPU's stores to one register overwrite each other before the
+  // simulator reads them, so this rings for every QP of the page whose doorbell record has advanced. With
+  // `cpu_free_at`, the doorbell rings one posting time after that, and `*cpu_free_at` advances by the CPU
+  // time of all the new WQEs.
   void doorbell_page(std::uint32_t uar, bool has_blueflame, Time* cpu_free_at = nullptr);
 
   // The port, in nic_port.cpp.
@@ -82,12 +86,12 @@ class Nic final : public fabric::Node {
   // The route's destination is kNoHost if the path leads nowhere.
   fabric::Route route_for(const Path& path) const;
   // These four are about multicast groups.
-  void attach(std::uint32_t qp, const Gid& group);
-  void detach(std::uint32_t qp, const Gid& group);
-  bool is_member(std::uint32_t qp, const Gid& group) const;
-  bool is_attached(std::uint32_t qp) const { return steering_.is_in_any_group(qp); }
-  void set_agent(ManagementAgent* agent) { steering_.set_management_agent(agent); }
-  void send_management(const fabric::Route& route, std::span<const std::byte, kMadBytes> datagram);
+  void attach_to_group(std::uint32_t qp, const Gid& group);
+  void detach_from_group(std::uint32_t qp, const Gid& group);
+  bool is_in_group(std::uint32_t qp, const Gid& group) const;
+  bool is_in_any_group(std::uint32_t qp) const { return steering_.is_in_any_group(qp); }
+  void set_management_agent(ManagementAgent* agent) { steering_.set_management_agent(agent); }
+  void send_management_datagram(const fabric::Route& route, std::span<const std::byte, kMadBytes> datagram);
   // Subscribers get the port's events.
   void subscribe(EventSink& sink) { subscribers_.push_back(&sink); }
   void unsubscribe(EventSink& sink) { std::erase(subscribers_, &sink); }
@@ -102,7 +106,9 @@ class Nic final : public fabric::Node {
   const NicResources& resources() const { return resources_; }
   // Processes a packet that has left the receive buffer, and frees it.
   void accept(const fabric::Port& port, fabric::Packet* packet);
-  Transmitter& transmitter_for(const fabric::Route& route) { return route.destination == id() ? loopback() : wire_; }
+  Transmitter& transmitter_for(const fabric::Route& route) {
+    return route.destination == id() ? loopback() : wire_;
+  }
   void schedule_qp_event(const QueuePair& qp, Time time, QueuePair::Event event, std::uint16_t value);
   void schedule_cqe(const QueuePair& qp, const Completion& completion);
   // A hidden QP is not checked, does not count as a user of its CQ, and is not announced to the observer.

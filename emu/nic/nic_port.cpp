@@ -12,40 +12,44 @@ using fabric::Packet;
 
 // The priority comes from the service level, except on RoCEv2, where switches trust the DSCP.
 fabric::Route Nic::route_for(const Path& path) const {
-  const fabric::Route route{.source = id(),
-                            .priority = spec().service_lanes[path.service_level % spec().service_lanes.size()],
-                            .traffic_class = path.traffic_class,
-                            .hop_limit = path.hop_limit,
-                            .service_level = path.service_level,
-                            .ipv4 = false,
-                            .in_flits = spec().on_nvlink};
+  const fabric::Route route{
+      .source = id(),
+      .priority =
+          spec().service_level_priorities[path.service_level % spec().service_level_priorities.size()],
+      .traffic_class = path.traffic_class,
+      .hop_limit = path.hop_limit,
+      .service_level = path.service_level,
+      .is_ipv4 = false,
+      .in_flits = spec().on_nvlink};
   return is_infiniband() ? infiniband_route(path, route) : roce_route(path, route);
 }
 
 // The LID decides. If there is a GRH, its GID must agree.
 fabric::Route Nic::infiniband_route(const Path& path, fabric::Route route) const {
-  route.framing = path.global ? Framing::kInfiniBandGlobal : Framing::kInfiniBand;
+  route.framing = path.is_global ? Framing::kInfiniBandGlobal : Framing::kInfiniBand;
   if (path.remote_lid >= kFirstMulticastLid) {
-    if (path.global && is_multicast(path.remote_gid)) route.destination = groups().destination_of(path.remote_gid);
+    if (path.is_global && is_multicast(path.remote_gid))
+      route.destination = groups().destination_of(path.remote_gid);
     return route;
   }
   const fabric::HostId host = host_of_lid(path.remote_lid);
-  if (!path.global || host_of(path.remote_gid) == host) route.destination = host;
+  if (!path.is_global || host_of(path.remote_gid) == host) route.destination = host;
   return route;
 }
 
-// The source GID decides the framing. The destination must be of its address family, except for a RoCEv1 multicast.
+// The source GID decides the framing. The destination must be of its address family, except for a RoCEv1
+// multicast.
 fabric::Route Nic::roce_route(const Path& path, fabric::Route route) const {
   const std::optional<GidKind> source = gids_.at(path.gid_index);
   if (!source) return route;
-  route.ipv4 = is_ipv4(*source);
+  route.is_ipv4 = is_ipv4(*source);
   route.framing = Framing::kRoceV1;
   if (is_v2(*source)) {
-    route.framing = route.ipv4 ? Framing::kRoceV2Ipv4 : Framing::kRoceV2Ipv6;
+    route.framing = route.is_ipv4 ? Framing::kRoceV2Ipv4 : Framing::kRoceV2Ipv6;
     route.udp_source_port = path.udp_source_port;
     route.priority = spec().dscp_priorities[path.traffic_class >> kEcnBits];
   }
-  const bool is_same_family = route.ipv4 == is_ipv4(path.remote_gid);
+  const bool is_same_family = route.is_ipv4 == is_ipv4(path.remote_gid);
   if (is_multicast(path.remote_gid) && (is_same_family || !is_v2(*source))) {
     route.destination = groups().destination_of(path.remote_gid);
   } else if (is_same_family) {
@@ -70,30 +74,32 @@ void Nic::set_has_address(bool has_address) {
 }
 
 void Nic::link_changed(fabric::Port& port) {
-  if (!port.up()) ++hardware_counters_.link_downed;
-  raise_port_event(port.up() ? AsyncEvent::kPortActive : AsyncEvent::kPortError);
+  if (!port.is_up()) ++hardware_counters_.link_downed;
+  raise_port_event(port.is_up() ? AsyncEvent::kPortActive : AsyncEvent::kPortError);
 }
 
-void Nic::attach(std::uint32_t qp, const Gid& group) {
+void Nic::attach_to_group(std::uint32_t qp, const Gid& group) {
   require(existing_qp(qp).is_datagram() && is_multicast(group), EINVAL,
           "only a UD QP can join a group, and the GID must be a multicast one");
   steering_.join_group(qp, groups().destination_of(group));
 }
 
-void Nic::detach(std::uint32_t qp, const Gid& group) {
-  require(is_member(qp, group), EINVAL, "the QP is not in that group");
+void Nic::detach_from_group(std::uint32_t qp, const Gid& group) {
+  require(is_in_group(qp, group), EINVAL, "the QP is not in that group");
   steering_.leave_group(qp, groups().destination_of(group));
 }
 
-bool Nic::is_member(std::uint32_t qp, const Gid& group) const {
+bool Nic::is_in_group(std::uint32_t qp, const Gid& group) const {
   return steering_.is_in_group(qp, groups().destination_of(group));
 }
 
-void Nic::send_management(const fabric::Route& route, std::span<const std::byte, kMadBytes> datagram) {
+void Nic::send_management_datagram(const fabric::Route& route,
+                                   std::span<const std::byte, kMadBytes> datagram) {
   Packet* packet = packets().acquire();
   packet->route = route;
   packet->work.qp = kManagementQp;
-  fabric::RdmaHeaders& headers = packet->make_rdma(fabric::Service::kUd, fabric::Opcode::kSendOnly, kMadBytes);
+  fabric::RdmaHeaders& headers =
+      packet->make_rdma(fabric::Service::kUd, fabric::Opcode::kSendOnly, kMadBytes);
   headers.destination_qp = kManagementQp;
   headers.source_qp = kManagementQp;
   headers.qkey = kManagementQkey;
@@ -139,8 +145,9 @@ void Nic::send_management(const fabric::Route& route, std::span<const std::byte,
     return drop(port, packet, fabric::DropReason::kOverMtu);
   }
   if (port.index() == kLoopbackPort) return accept(port, packet);
-  // The hostile schedule delays some of the packets that may be reordered, as if they had taken a longer path.
-  const Time delay = packet->route.reorderable ? stall(/*probability=*/0.05) : Time{};
+  // The hostile schedule delays some of the packets that may be reordered, as if they had taken a longer
+  // path.
+  const Time delay = packet->route.is_reorderable ? hostile_delay(/*probability=*/0.05) : Time{};
   if (delay > Time{}) return schedule(now() + delay, receive_delayed_, std::bit_cast<std::uint64_t>(packet));
   receive_buffer_.add(packet);
 }
@@ -158,7 +165,8 @@ void Nic::drop(const fabric::Port& port, Packet* packet, fabric::DropReason reas
   // The digest leaves out the PSN, which many programs draw at random.
   std::uint64_t identity = packet->wire_bytes;
   if (const auto* headers = std::get_if<fabric::RdmaHeaders>(&packet->body))
-    identity |= std::uint64_t{headers->destination_qp} << 40 | static_cast<std::uint64_t>(headers->opcode) << 16;
+    identity |= std::uint64_t{headers->destination_qp} << 40 | static_cast<std::uint64_t>(headers->opcode)
+                                                                   << 16;
   digest_.add(static_cast<std::uint64_t>(now().count()));
   digest_.add(identity);
   return_credits(*packet, now());

@@ -25,7 +25,7 @@ struct Profile {
 
   // Limits on throughput.
   Time message_gap{};  // between the starts of two messages of one QP
-  Time post{};         // the CPU's time for one work request; charged only when programs run on simulated clocks
+  Time post{};  // the CPU's time for one work request; charged only when programs run on simulated clocks
   std::uint32_t ack_every = 16;  // a requester asks for an ACK at least once in this many packets
   Rate pcie{};                   // of payload, in each direction; 0 means no limit
   Time engine_gap{};             // between the starts of any two messages of the NIC
@@ -51,18 +51,55 @@ constexpr Rate pcie_payload_rate(double gigatransfers) {
 // - `host_read` to the step in latency beyond the inline limit;
 // - `pipeline`, with `cqe_write`, to how much longer a read takes;
 // - `gpu_read` to the same from GPU memory.
-// For the ConnectX-7, all of these come from the Loom experiments. So does `long_read`, whose cause is unknown. For the
-// ConnectX-5, the first two come from the AI networking academy's lab. For the ConnectX-6, their sum comes from Azure's
-// read latency. The rest are estimates.
+// For the ConnectX-7, all of these come from the Loom experiments. So does `long_read`, whose cause is
+// unknown. For the ConnectX-5, the first two come from the AI networking academy's lab. For the ConnectX-6,
+// their sum comes from Azure's read latency. The rest are estimates.
 //
 // `ack_every`: a ConnectX-5 in that lab acknowledged about one packet in 14.
 // `post`: one core posts 5.2 million messages a second in the azure-hc-vm-example log.
-// Estimates: `wqe_fetch`, as one more read of host memory; `message_gap`; and `engine_gap`, from the rated 330, 215 and
-// 148 million messages a second.
+// Estimates: `wqe_fetch`, as one more read of host memory; `message_gap`; and `engine_gap`, from the rated
+// 330, 215 and 148 million messages a second.
 inline constexpr std::array<Profile, 4> kProfiles{{
-    {.name = "connectx7", .pci_device = 0x1021, .pcie_gigatransfers = 32, .doorbell = 750ns, .wqe_fetch = 550ns, .host_read = 550ns, .gpu_read = 1250ns, .pipeline = 450ns, .cqe_write = 100ns, .message_gap = 40ns, .post = 200ns, .pcie = pcie_payload_rate(32), .engine_gap = Time(3030), .long_read = 3000ns},
-    {.name = "connectx6", .pci_device = 0x101b, .pcie_gigatransfers = 16, .doorbell = 500ns, .wqe_fetch = 750ns, .host_read = 750ns, .gpu_read = 1450ns, .pipeline = 400ns, .cqe_write = 100ns, .message_gap = 50ns, .post = 200ns, .pcie = pcie_payload_rate(16), .engine_gap = Time(4650)},
-    {.name = "connectx5", .pci_device = 0x1017, .pcie_gigatransfers = 8, .doorbell = 480ns, .wqe_fetch = 750ns, .host_read = 750ns, .gpu_read = 1450ns, .pipeline = 380ns, .cqe_write = 100ns, .message_gap = 60ns, .post = 200ns, .pcie = pcie_payload_rate(8), .engine_gap = Time(6760)},
+    {.name = "connectx7",
+     .pci_device = 0x1021,
+     .pcie_gigatransfers = 32,
+     .doorbell = 750ns,
+     .wqe_fetch = 550ns,
+     .host_read = 550ns,
+     .gpu_read = 1250ns,
+     .pipeline = 450ns,
+     .cqe_write = 100ns,
+     .message_gap = 40ns,
+     .post = 200ns,
+     .pcie = pcie_payload_rate(32),
+     .engine_gap = Time(3030),
+     .long_read = 3000ns},
+    {.name = "connectx6",
+     .pci_device = 0x101b,
+     .pcie_gigatransfers = 16,
+     .doorbell = 500ns,
+     .wqe_fetch = 750ns,
+     .host_read = 750ns,
+     .gpu_read = 1450ns,
+     .pipeline = 400ns,
+     .cqe_write = 100ns,
+     .message_gap = 50ns,
+     .post = 200ns,
+     .pcie = pcie_payload_rate(16),
+     .engine_gap = Time(4650)},
+    {.name = "connectx5",
+     .pci_device = 0x1017,
+     .pcie_gigatransfers = 8,
+     .doorbell = 480ns,
+     .wqe_fetch = 750ns,
+     .host_read = 750ns,
+     .gpu_read = 1450ns,
+     .pipeline = 380ns,
+     .cqe_write = 100ns,
+     .message_gap = 60ns,
+     .post = 200ns,
+     .pcie = pcie_payload_rate(8),
+     .engine_gap = Time(6760)},
     {.name = "ideal"},
 }};
 inline constexpr const Profile& kIdealProfile = kProfiles.back();

@@ -48,9 +48,9 @@ const RunSettings& run_settings() {
     const char* directory = std::getenv(protocol::kDirectoryVariable);
     if (directory == nullptr) return;
     std::snprintf(settings.directory.data(), settings.directory.size(), "%s", directory);
-    settings.shape = {.hosts = read_count(protocol::kHostsVariable),
-                      .gpus_per_host = read_count(protocol::kGpusVariable),
-                      .nics_per_host = read_count(protocol::kNicsVariable)};
+    settings.shape = {.hosts = read_count(protocol::kHostCountVariable),
+                      .gpus_per_host = read_count(protocol::kGpusPerHostVariable),
+                      .nics_per_host = read_count(protocol::kNicsPerHostVariable)};
   });
   return settings;
 }
@@ -61,9 +61,9 @@ __attribute__((constructor)) void record_host_at_load() {
   run_settings();
   if (is_launcher_daemon()) return;
   if (const std::uint64_t host = declared_host(); host != protocol::kUnknownHost) {
-    journal_value(protocol::Entry::kOnHost, host);
+    journal_value(protocol::EntryKind::kDeclaredHost, host);
   } else if (const std::optional<std::uint64_t> rank = launcher_rank()) {
-    journal_value(protocol::Entry::kOfRank, *rank);
+    journal_value(protocol::EntryKind::kDeclaredRank, *rank);
   }
 }
 

@@ -11,7 +11,7 @@
 namespace verbatim::preload {
 namespace {
 
-using protocol::Entry;
+using protocol::EntryKind;
 
 // The settings are read once, at load time or earlier, because a program may clear its environment.
 struct JournalSettings {
@@ -43,7 +43,7 @@ bool variable_contains(char* const* environment, const char* name, const char* t
 
 }  // namespace
 
-void journal_file(Entry use, int directory_fd, const char* path) {
+void journal_file(EntryKind use, int directory_fd, const char* path) {
   if (!journal_settings().records_files) return;
   const int saved_errno = errno;
   protocol::append_file_entry(journal_settings().path.data(), use, directory_fd, path);
@@ -54,20 +54,21 @@ void journal_program(const char* path, char* const* environment) {
   const char* journal = journal_settings().path.data();
   if (*journal == '\0') return;
   const int saved_errno = errno;
-  const bool child_has_preload = variable_contains(environment, "LD_PRELOAD", protocol::kPreloadName) &&
-                                 variable_contains(environment, protocol::kDirectoryVariable, "/");
-  const Entry kind = child_has_preload ? Entry::kStarted : Entry::kStartedBare;
+  const bool child_has_preload =
+      variable_contains(environment, "LD_PRELOAD", protocol::kPreloadLibraryName) &&
+      variable_contains(environment, protocol::kDirectoryVariable, "/");
+  const EntryKind kind = child_has_preload ? EntryKind::kStarted : EntryKind::kStartedWithoutPreload;
   protocol::with_absolute_path(AT_FDCWD, path, [&](const char* absolute) {
     append_entry(journal, kind, static_cast<std::uint32_t>(job_id()), /*value=*/0, absolute);
   });
   const bool child_records_files = variable_contains(environment, protocol::kJournalVariable, journal) &&
                                    variable_contains(environment, protocol::kJournalFilesVariable, "") &&
-                                   variable_contains(environment, "LD_AUDIT", protocol::kAuditName);
+                                   variable_contains(environment, "LD_AUDIT", protocol::kAuditLibraryName);
   if (journal_settings().records_files && !child_records_files) journal_unknown_reads();
   errno = saved_errno;
 }
 
-void journal_value(Entry kind, std::uint64_t value) {
+void journal_value(EntryKind kind, std::uint64_t value) {
   const char* journal = journal_settings().path.data();
   if (*journal == '\0') return;
   const int saved_errno = errno;
@@ -75,10 +76,11 @@ void journal_value(Entry kind, std::uint64_t value) {
   errno = saved_errno;
 }
 
-void journal_unknown_reads() { journal_value(Entry::kUnknownReads, 0); }
+void journal_unknown_reads() { journal_value(EntryKind::kUnknownReads, 0); }
 
 void journal_child_exit(pid_t child, int status) {
-  journal_value(Entry::kEnded, static_cast<std::uint64_t>(child) << 32 | static_cast<std::uint32_t>(status));
+  journal_value(EntryKind::kChildEnded,
+                static_cast<std::uint64_t>(child) << 32 | static_cast<std::uint32_t>(status));
 }
 
 }  // namespace verbatim::preload

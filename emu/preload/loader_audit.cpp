@@ -14,13 +14,15 @@ using namespace verbatim::protocol;
 
 std::array<char, 256> journal_path;
 
-void record_file(const char* path) { append_file_entry(journal_path.data(), Entry::kOpened, AT_FDCWD, path); }
+void record_file(const char* path) {
+  append_file_entry(journal_path.data(), EntryKind::kOpened, AT_FDCWD, path);
+}
 
 // Folders are recorded too, because the loader remembers a missing folder and tries no more files in it.
 void record_folder(std::string_view folder) {
   std::array<char, PATH_MAX> path{};
   folder.copy(path.data(), path.size() - 1);
-  append_file_entry(journal_path.data(), Entry::kLookedUp, AT_FDCWD, path.data());
+  append_file_entry(journal_path.data(), EntryKind::kLookedUp, AT_FDCWD, path.data());
 }
 
 }  // namespace

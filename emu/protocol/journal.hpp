@@ -25,7 +25,7 @@ inline constexpr const char* kJournalVariable = "VERBATIM_JOURNAL";
 // whether an earlier result is still valid.
 inline constexpr const char* kJournalFilesVariable = "VERBATIM_JOURNAL_FILES";
 
-enum class Entry : std::uint32_t {
+enum class EntryKind : std::uint32_t {
   // A path was looked up, as by stat. The text is the path, and the value is its fingerprint.
   kLookedUp,
   // The same for a file that was opened. The fingerprint of a folder then covers the names in it.
@@ -33,27 +33,27 @@ enum class Entry : std::uint32_t {
   // A program was started. The text is its path.
   kStarted,
   // The same, but the program's environment lacks the preloaded library.
-  kStartedBare,
+  kStartedWithoutPreload,
   // A process reads files in a way that cannot be recorded.
   kUnknownReads,
   // A process has started, and its environment names the host that is in the value.
-  kOnHost,
+  kDeclaredHost,
   // A process has started, and its environment names only a launcher's rank, which is in the value.
-  kOfRank,
+  kDeclaredRank,
   // A child has ended. The value has its process id in the upper 32 bits, and its waitpid status in the
   // lower.
-  kEnded,
+  kChildEnded,
 };
 
 // The start of each entry. The entry's text follows it.
 struct EntryHeader {
-  Entry kind;
+  EntryKind kind;
   std::uint32_t job;
   std::uint64_t value;
   std::uint64_t text_size;
 };
 
-inline void append_entry(const char* journal, Entry kind, std::uint32_t job, std::uint64_t value,
+inline void append_entry(const char* journal, EntryKind kind, std::uint32_t job, std::uint64_t value,
                          std::string_view text = "") {
   const long file = syscall(SYS_openat, AT_FDCWD, journal, O_WRONLY | O_APPEND | O_CLOEXEC);
   if (file < 0) return;
@@ -65,7 +65,7 @@ inline void append_entry(const char* journal, Entry kind, std::uint32_t job, std
 }
 
 // The fingerprint of a pipe, since there is no telling whether a pipe will give the same bytes again.
-inline constexpr std::uint64_t kUnknownState = 0;
+inline constexpr std::uint64_t kUnknownFingerprint = 0;
 
 inline std::uint64_t hash_file_status(const struct stat& status) {
   constexpr std::uint64_t kFnvPrime = 0x100000001b3;
@@ -78,7 +78,7 @@ inline std::uint64_t hash_file_status(const struct stat& status) {
 
 // Returns a path's fingerprint: a number that changes whenever the file, or a symbolic link of that name, is
 // written, replaced, created or removed. It covers the ctime, which no program can set back.
-inline std::uint64_t state_of(const char* path, Entry use) {
+inline std::uint64_t file_fingerprint(const char* path, EntryKind use) {
   struct stat status {};
   const bool is_link =
       syscall(SYS_newfstatat, AT_FDCWD, path, &status, AT_SYMLINK_NOFOLLOW) == 0 && S_ISLNK(status.st_mode);
@@ -86,8 +86,8 @@ inline std::uint64_t state_of(const char* path, Entry use) {
   const std::uint64_t link_hash = is_link ? hash_file_status(status) * 3 : 0;
   if (syscall(SYS_newfstatat, AT_FDCWD, path, &status, 0) != 0)
     return link_hash + static_cast<std::uint64_t>(errno);
-  if (S_ISFIFO(status.st_mode) && use == Entry::kOpened) return kUnknownState;
-  const bool has_content = S_ISREG(status.st_mode) || (S_ISDIR(status.st_mode) && use == Entry::kOpened);
+  if (S_ISFIFO(status.st_mode) && use == EntryKind::kOpened) return kUnknownFingerprint;
+  const bool has_content = S_ISREG(status.st_mode) || (S_ISDIR(status.st_mode) && use == EntryKind::kOpened);
   return link_hash + (has_content ? hash_file_status(status) : status.st_mode);
 }
 
@@ -105,10 +105,10 @@ void with_absolute_path(int directory_fd, const char* path, Callback callback) {
 }
 
 // Appends an entry for a file, with the file's present fingerprint. `use` is kLookedUp or kOpened.
-inline void append_file_entry(const char* journal, Entry use, int directory_fd, const char* path) {
+inline void append_file_entry(const char* journal, EntryKind use, int directory_fd, const char* path) {
   if (path[0] == '\0') return;
   with_absolute_path(directory_fd, path, [&](const char* absolute) {
-    append_entry(journal, use, /*job=*/0, state_of(absolute, use), absolute);
+    append_entry(journal, use, /*job=*/0, file_fingerprint(absolute, use), absolute);
   });
 }
 

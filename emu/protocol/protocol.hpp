@@ -17,9 +17,9 @@ inline constexpr const char* kDirectoryVariable = "VERBATIM_DIRECTORY";
 // The index of the emulated host on which the process runs.
 inline constexpr const char* kHostVariable = "VERBATIM_HOST";
 // The number of hosts, and the number of GPUs and of NICs in each.
-inline constexpr const char* kHostsVariable = "VERBATIM_HOSTS";
-inline constexpr const char* kGpusVariable = "VERBATIM_GPUS";
-inline constexpr const char* kNicsVariable = "VERBATIM_NICS";
+inline constexpr const char* kHostCountVariable = "VERBATIM_HOSTS";
+inline constexpr const char* kGpusPerHostVariable = "VERBATIM_GPUS";
+inline constexpr const char* kNicsPerHostVariable = "VERBATIM_NICS";
 // The host that a launcher has logged in to. Verbatim's replacement for ssh sets it.
 inline constexpr const char* kLoginHostVariable = "VERBATIM_LOGIN_HOST";
 // The number of the job, which is one command that the simulator has started, with all its descendants.
@@ -28,8 +28,8 @@ inline constexpr const char* kJobVariable = "VERBATIM_JOB";
 inline constexpr const char* kClockVariable = "VERBATIM_SIMULATED_CLOCK";
 
 inline constexpr const char* kSocketName = "socket";
-inline constexpr const char* kPreloadName = "libverbatim-preload.so";
-inline constexpr const char* kAuditName = "libverbatim-audit.so";
+inline constexpr const char* kPreloadLibraryName = "libverbatim-preload.so";
+inline constexpr const char* kAuditLibraryName = "libverbatim-audit.so";
 
 // Special values for the host and the rank in kHello.
 inline constexpr std::uint64_t kUnreadableNumber = UINT64_MAX;  // The variable does not hold a number.
@@ -37,19 +37,19 @@ inline constexpr std::uint64_t kUnknownHost = UINT64_MAX - 1;   // No variable n
 
 // The device number that Linux gives /dev/infiniband/uverbs0.
 inline constexpr unsigned kUverbsMajor = 231;
-inline constexpr unsigned kUverbsMinor = 192;
+inline constexpr unsigned kFirstUverbsMinor = 192;
 // Means /dev/infiniband/rdma_cm where the index of a NIC is expected.
-inline constexpr unsigned kConnectionManager = 0xffff;
+inline constexpr unsigned kRdmaCmDevice = 0xffff;
 
 // The interface index of a host's first NIC. It is far above any that a real interface is likely to have.
-inline constexpr std::uint32_t kFirstInterface = 9'000'000;
+inline constexpr std::uint32_t kFirstInterfaceIndex = 9'000'000;
 
 // The network interface of an emulated NIC.
 struct Interface {
   std::array<char, 16> name;
   std::uint32_t index;
   std::uint32_t mtu;
-  bool running;
+  bool is_running;
   bool has_ipv4;
   std::array<std::uint8_t, 6> mac;
   std::array<std::uint8_t, 4> ipv4;
@@ -67,14 +67,14 @@ inline constexpr unsigned kIpv4PrefixLength = 15;
 
 // These files exist in the run's folder only with `--clock simulated`.
 inline constexpr const char* kClockFileName = "clock";
-inline constexpr const char* kCpuInfoName = "cpuinfo";
+inline constexpr const char* kCpuInfoFileName = "cpuinfo";
 
 // The content of the clock file, which every process maps.
 struct ClockFile {
-  std::uint64_t now;  // Simulated time since the start of the run.
+  std::uint64_t now_ns;  // Simulated time since the start of the run.
   // What CLOCK_MONOTONIC and CLOCK_REALTIME read at the start of the run.
-  std::uint64_t monotonic_epoch;
-  std::uint64_t realtime_epoch;
+  std::uint64_t monotonic_epoch_ns;
+  std::uint64_t realtime_epoch_ns;
 };
 // The rate of the simulated timestamp counter (rdtsc).
 inline constexpr std::uint64_t kCyclesPerNanosecond = 2;
@@ -91,11 +91,11 @@ enum class Call : std::uint32_t {
   // The status of the next group of requests is an errno.
 
   // Brings the host's sysfs tree up to date. Result: the host.
-  kDescribe,
+  kRefreshHostTree,
   // The same, but only for the part of the tree that never changes and is not about RDMA.
-  kDescribeMachine,
+  kPrepareHostTree,
   // Arguments: the NIC's index in its host, and the address of an Interface to fill in.
-  kInterface,
+  kGetInterface,
   // Argument: the NIC's index in its host. The reply carries a descriptor for the file behind the doorbell
   // pages. Later requests identify the open device by that file's inode.
   kOpenDevice,
@@ -117,7 +117,7 @@ enum class Call : std::uint32_t {
   // Argument: the duration in nanoseconds.
   kSleep,
   // Result: the simulated time in nanoseconds.
-  kClock,
+  kReadClock,
 
   // A CUDA request (see cuda.hpp), whose status is a cuda::Status. Arguments: the request's id and address,
   // and the thread's current context and capture mode.
@@ -131,15 +131,15 @@ struct Request {
 
 struct Reply {
   std::int32_t status = 0;
-  bool has_output = false;  // A kernel has printed text that the process should fetch.
+  bool has_printf_output = false;  // A kernel has printed text that the process should fetch.
   std::array<std::uint64_t, 3> values{};
 };
 
 // The content of the file behind an emulated dma-buf descriptor. It is valid only in the process that
 // exported it.
 struct DmaBuf {
-  static constexpr std::uint64_t kMark = 0x6675'622d'616d'6476;  // "vdma-buf" in ASCII.
-  std::uint64_t mark;
+  static constexpr std::uint64_t kMagic = 0x6675'622d'616d'6476;  // "vdma-buf" in ASCII.
+  std::uint64_t magic;
   std::uint64_t address;
   std::uint64_t size;
 };

@@ -5,7 +5,8 @@
 
 namespace verbatim {
 
-// Asserts one of Verbatim's own invariants, in every build. No input from a user or a program may make it fail.
+// Asserts one of Verbatim's own invariants, in every build. No input from a user or a program may make it
+// fail.
 inline void ensure(bool condition, const char* invariant) {
   if (!condition) [[unlikely]] {
     throw std::logic_error(invariant);

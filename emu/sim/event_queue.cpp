@@ -19,8 +19,8 @@ void EventQueue::add_to_heap(Heap& heap, const Event& event) {
   drain_limit_ = std::min(drain_limit_, event.time);
 }
 
-[[gnu::noinline]] void EventQueue::push_slow_path(std::uint64_t order, Time time, Handler* handler, std::uint64_t argument,
-                                const Time& now) {
+[[gnu::noinline]] void EventQueue::push_slow_path(std::uint64_t order, Time time, Handler* handler,
+                                                  std::uint64_t argument, const Time& now) {
   if (time > kEndOfTime) throw ClockOverflow();
   ensure(time >= now, "no event is scheduled in the past");
   const Event event{order, time, handler, argument};
@@ -37,7 +37,8 @@ void EventQueue::allocate_nodes() {
   for (ListNode& node : *slabs_.back()) node.next = std::exchange(free_nodes_, &node);
 }
 
-[[gnu::noinline]] void EventQueue::add_to_overflow(std::uint64_t order, Time time, Handler* handler, std::uint64_t argument) {
+[[gnu::noinline]] void EventQueue::add_to_overflow(std::uint64_t order, Time time, Handler* handler,
+                                                   std::uint64_t argument) {
   std::uint16_t& index = overflow_index_[bucket_of(time) % kBuckets];
   if (index == 0 && free_overflow_indexes_.empty()) {
     index = static_cast<std::uint16_t>(overflow_buckets_.size());

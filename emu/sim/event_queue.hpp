@@ -1,10 +1,10 @@
 // A priority queue of events. It is fastest for events that are due within a few microseconds, as those of
 // packets are.
 //
-// Such events go into a timing wheel: a ring of buckets that each cover half a nanosecond. A bucket is a sorted
-// list, which nearly always holds one or two events. If inserting would mean a long walk down the list, the
-// event goes into the bucket's unsorted overflow bucket, which is sorted when the bucket's turn comes. Two
-// binary heaps take the other events.
+// Such events go into a timing wheel: a ring of buckets that each cover half a nanosecond. A bucket is a
+// sorted list, which nearly always holds one or two events. If inserting would mean a long walk down the
+// list, the event goes into the bucket's unsorted overflow bucket, which is sorted when the bucket's turn
+// comes. Two binary heaps take the other events.
 #pragma once
 
 #include <array>
@@ -165,8 +165,8 @@ class EventQueue {
   std::size_t occupied_count_ = 0;
   Time drain_limit_{};
   std::size_t foreground_in_heaps_ = 0;
-  Heap near_heap_;  // events that belong too far down the current list
-  Heap far_heap_;   // events beyond the wheel, and all background events
+  Heap near_heap_;                                       // events that belong too far down the current list
+  Heap far_heap_;                                        // events beyond the wheel, and all background events
   std::vector<std::vector<Event>> overflow_buckets_{1};  // index 0 stands for none, and is never used
   std::vector<std::uint16_t> free_overflow_indexes_;
   std::vector<std::unique_ptr<Slab>> slabs_;

@@ -7,8 +7,8 @@
 
 namespace verbatim::sim {
 
-// A first-in, first-out queue in a growing ring buffer. Unlike std::deque, it allocates nothing while it is empty
-// or in a steady state.
+// A first-in, first-out queue in a growing ring buffer. Unlike std::deque, it allocates nothing while it is
+// empty or in a steady state.
 template <class T>
 class Fifo {
  public:

@@ -19,8 +19,7 @@ class Parameters {
   // A rate of 0 gives an empty value.
   virtual void rate_or_zero(std::string_view name, std::optional<Rate>& value) = 0;
   virtual void size(std::string_view name, std::uint64_t& value) = 0;
-  virtual void integer(std::string_view name, std::uint32_t& value, std::uint32_t min,
-                       std::uint32_t max) = 0;
+  virtual void integer(std::string_view name, std::uint32_t& value, std::uint32_t min, std::uint32_t max) = 0;
   virtual void flag(std::string_view name, bool& value) = 0;
   // A set of priorities, one bit for each.
   virtual void priorities(std::string_view name, std::uint8_t& value) = 0;

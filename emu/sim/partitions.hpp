@@ -1,8 +1,8 @@
 // Runs a large model as several partitions, each with a scheduler of its own. This is conservative parallel
 // simulation (Chandy and Misra, 1979) in time windows (Nicol, 1993).
 //
-// The lookahead is the shortest time in which one partition can affect another. Within a window of that length
-// each partition can run alone: on a thread of its own, or at least with its state in the cache. Every
+// The lookahead is the shortest time in which one partition can affect another. Within a window of that
+// length each partition can run alone: on a thread of its own, or at least with its state in the cache. Every
 // component sees its events in the order that a single scheduler would give. Components that touch all
 // partitions stay on the root scheduler, whose events run between windows.
 #pragma once
@@ -32,7 +32,7 @@ class Partitions {
   bool advance(bool single_event = false);
   // Calls `action` with the clocks of the root and of one partition set back to `time`.
   template <class Action>
-  void as_of(Time time, std::uint32_t partition, Action action) {
+  void call_at_earlier_time(Time time, std::uint32_t partition, Action action) {
     const Time root_time = std::exchange(root_.now_, time);
     const Time partition_time = std::exchange(schedulers_[partition]->now_, time);
     action();

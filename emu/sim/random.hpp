@@ -5,7 +5,8 @@
 
 namespace verbatim::sim {
 
-// The SplitMix64 finalizer (Steele, Lea and Flood, 2014): each input bit changes about half of the output bits.
+// The SplitMix64 finalizer (Steele, Lea and Flood, 2014): each input bit changes about half of the output
+// bits.
 constexpr std::uint64_t mix(std::uint64_t value) {
   value = (value ^ (value >> 30)) * 0xbf58476d1ce4e5b9;
   value = (value ^ (value >> 27)) * 0x94d049bb133111eb;

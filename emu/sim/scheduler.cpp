@@ -26,8 +26,8 @@ void Scheduler::run_until(Time end, Time background_end) {
   }
 }
 
-[[gnu::noinline]] void Scheduler::post(std::uint32_t partition, std::uint64_t order, Time time, Handler& handler,
-                     std::uint64_t argument) {
+[[gnu::noinline]] void Scheduler::post(std::uint32_t partition, std::uint64_t order, Time time,
+                                       Handler& handler, std::uint64_t argument) {
   const Event& event = outboxes_[partition].emplace_back(Event{order, time, &handler, argument});
   earliest_posted_ = std::min(earliest_posted_, time);
   has_posted_foreground_ |= !event.is_background();
@@ -44,7 +44,8 @@ Time Component::draw_hostile_delay(double probability) {
   constexpr Time kShortest = 50ns;
   constexpr unsigned kDoublings = 10;
   if (!random_.chance(probability)) return {};
-  const std::uint64_t range_start = static_cast<std::uint64_t>(kShortest.count()) << random_.below(kDoublings);
+  const std::uint64_t range_start = static_cast<std::uint64_t>(kShortest.count())
+                                    << random_.below(kDoublings);
   return Time(range_start + random_.below(range_start));
 }
 

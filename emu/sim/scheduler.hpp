@@ -98,12 +98,14 @@ class Component {
   const Scheduler& scheduler() const { return scheduler_; }
   Random& random() { return random_; }
 
-  // Returns 0 under the nominal schedule. Under the hostile schedule it returns, with this probability, a delay
-  // from 50 ns to 50 us, in which each doubling is as likely as the next.
-  Time stall(double probability) { return scheduler_.is_hostile_ ? draw_hostile_delay(probability) : Time{}; }
+  // Returns 0 under the nominal schedule. Under the hostile schedule it returns, with this probability, a
+  // delay from 50 ns to 50 us, in which each doubling is as likely as the next.
+  Time hostile_delay(double probability) {
+    return scheduler_.is_hostile_ ? draw_hostile_delay(probability) : Time{};
+  }
   // The hostile schedule makes a quarter of a component's parts, such as its QPs, slow for the whole run.
   // Returns whether the part with this number is one of them.
-  bool is_slow(std::uint64_t part) const {
+  bool is_slow_part(std::uint64_t part) const {
     const std::uint64_t component = order_ >> kCounterBits;
     return scheduler_.is_hostile_ && mix(mix(scheduler_.seed_ + (component << 32)) + part) % 4 == 0;
   }

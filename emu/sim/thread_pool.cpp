@@ -53,7 +53,8 @@ void ThreadPool::worker_loop(unsigned thread) {
 
 void ThreadPool::run(const Job& job) {
   if (size_ == 1) return job(0);
-  while (workers_.size() + 1 < size_) workers_.emplace_back(&ThreadPool::worker_loop, this, workers_.size() + 1);
+  while (workers_.size() + 1 < size_)
+    workers_.emplace_back(&ThreadPool::worker_loop, this, workers_.size() + 1);
   std::unique_lock lock(mutex_);
   job_ = &job;
   ++jobs_posted_;

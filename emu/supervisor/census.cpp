@@ -15,14 +15,14 @@
 #include <memory>
 #include <string>
 
-#include "emu/sim/descriptor.hpp"
+#include "emu/sim/file_descriptor.hpp"
 
 namespace verbatim::supervisor {
 namespace {
 
 // Returns an empty string if the file cannot be read.
 std::string read_proc_file(const std::string& path) {
-  const Descriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC));
+  const FileDescriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC));
   std::string text;
   std::array<char, 1024> buffer;
   while (true) {
@@ -153,7 +153,7 @@ CpuUsage read_cpu_usage(pid_t process, pid_t thread) {
   return {.timeslice_count = std::hash<std::string>{}(status.substr(counts))};
 }
 
-bool is_tcp_socket_with_unsent_bytes(const Descriptor& file) {
+bool is_tcp_socket_with_unsent_bytes(const FileDescriptor& file) {
   int protocol = 0;
   socklen_t size = sizeof protocol;
   if (getsockopt(file.get(), SOL_SOCKET, SO_PROTOCOL, &protocol, &size) != 0 || protocol != IPPROTO_TCP)
@@ -211,11 +211,11 @@ std::vector<pid_t> list_descendants() {
 }
 
 bool has_unsent_tcp_bytes(pid_t process) {
-  const Descriptor pidfd(static_cast<int>(syscall(SYS_pidfd_open, process, 0)));
+  const FileDescriptor pidfd(static_cast<int>(syscall(SYS_pidfd_open, process, 0)));
   if (pidfd.get() < 0) return false;
   for (const int number : list_numbered_entries(process, "fd")) {
     if (number <= STDERR_FILENO) continue;
-    const Descriptor copy(static_cast<int>(syscall(SYS_pidfd_getfd, pidfd.get(), number, 0)));
+    const FileDescriptor copy(static_cast<int>(syscall(SYS_pidfd_getfd, pidfd.get(), number, 0)));
     if (is_tcp_socket_with_unsent_bytes(copy)) return true;
   }
   return false;

@@ -11,7 +11,7 @@ CudaClient::CudaClient(cuda::Driver& driver, const ProcessIdentity& identity, me
       observer_(observer),
       session_(driver.open_session(*this)) {}
 
-std::unique_ptr<memory::Device> CudaClient::doorbell_at(memory::Address address) const {
+std::unique_ptr<memory::MmioDevice> CudaClient::doorbell_at(memory::Address address) const {
   return device_files_.doorbell_at(address);
 }
 
@@ -22,7 +22,7 @@ std::vector<std::filesystem::path> CudaClient::ptx_folders_for(const std::filesy
 }
 
 void CudaClient::report(Problem kind, const std::string& message) {
-  observer_.problem(kind, identity_.job, identity_.rank, identity_.pid, message);
+  observer_.on_problem(kind, identity_.job, identity_.rank, identity_.pid, message);
 }
 
 }  // namespace verbatim::supervisor

@@ -26,7 +26,7 @@ class CudaClient final : cuda::Client {
  private:
   memory::AddressSpace& space() override { return space_; }
   std::uint32_t host() const override { return static_cast<std::uint32_t>(identity_.host); }
-  std::unique_ptr<memory::Device> doorbell_at(memory::Address address) const override;
+  std::unique_ptr<memory::MmioDevice> doorbell_at(memory::Address address) const override;
   std::vector<std::filesystem::path> ptx_folders_for(const std::filesystem::path& binary) override;
   void report(Problem kind, const std::string& message) override;
 

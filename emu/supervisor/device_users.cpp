@@ -55,14 +55,14 @@ std::optional<int> read_zombie_status(pid_t pid) {
   return std::stoi(field);
 }
 
-std::optional<int> read_exit_status(pid_t pid, const Descriptor& pidfd) {
+std::optional<int> read_exit_status(pid_t pid, const FileDescriptor& pidfd) {
   if (const std::optional<int> status = read_zombie_status(pid)) return status;
   PidfdInfo info{.mask = kPidfdInfoExit, .cgroup = 0, .ids = {}, .exit_code = 0};
   if (ioctl(pidfd.get(), kPidfdGetInfo, &info) != 0 || (info.mask & kPidfdInfoExit) == 0) return std::nullopt;
   return info.exit_code;
 }
 
-bool has_exited(const Descriptor& pidfd) {
+bool has_exited(const FileDescriptor& pidfd) {
   pollfd request{.fd = pidfd.get(), .events = POLLIN, .revents = 0};
   return poll(&request, 1, /*timeout=*/0) > 0;
 }
@@ -76,7 +76,7 @@ void DeviceUsers::add(pid_t pid, std::uint32_t job, std::uint32_t rank) {
   // After exec, a process is added again under the same ID. Its earlier program counts as having succeeded.
   record_exit({.pid = pid, .status = 0});
   running_[pid] = {.user_index = users_.size(),
-                   .pidfd = Descriptor(static_cast<int>(syscall(SYS_pidfd_open, pid, 0)))};
+                   .pidfd = FileDescriptor(static_cast<int>(syscall(SYS_pidfd_open, pid, 0)))};
   users_.push_back({.pid = pid, .job = job, .rank = rank, .program = read_program_name(pid)});
 }
 
@@ -100,12 +100,12 @@ void DeviceUsers::collect_statuses_from_kernel() {
     if (const std::optional<int> status = read_exit_status(pid, process.pidfd)) {
       record_exit({.pid = pid, .status = *status});
     } else if (!process_exists(pid)) {
-      process.pidfd = Descriptor();  // Only the journal can still supply the status.
+      process.pidfd = FileDescriptor();  // Only the journal can still supply the status.
     }
   }
 }
 
-std::string DeviceUsers::programs(std::uint32_t job, std::uint32_t rank, pid_t pid) const {
+std::string DeviceUsers::program_names(std::uint32_t job, std::uint32_t rank, pid_t pid) const {
   std::set<std::string> running;
   std::string last;
   for (const DeviceUser& user : users_) {

@@ -14,7 +14,7 @@
 #include <string>
 #include <vector>
 
-#include "emu/sim/descriptor.hpp"
+#include "emu/sim/file_descriptor.hpp"
 #include "emu/supervisor/journal.hpp"
 #include "emu/supervisor/process_exit.hpp"
 
@@ -40,12 +40,12 @@ class DeviceUsers {
   const std::vector<DeviceUser>& all() const { return users_; }
   // Returns the program of the process `pid`. With no `pid`, it returns the programs that may still be
   // running on the rank, joined by "or", or else the last one that ran there.
-  std::string programs(std::uint32_t job, std::uint32_t rank, pid_t pid = 0) const;
+  std::string program_names(std::uint32_t job, std::uint32_t rank, pid_t pid = 0) const;
 
  private:
   struct RunningProcess {
     std::size_t user_index;
-    Descriptor pidfd;
+    FileDescriptor pidfd;
   };
 
   void collect_statuses_from_kernel();

@@ -19,9 +19,9 @@ constexpr auto kConnectPeriod = 20ms;
 
 }  // namespace
 
-GuestLink::GuestLink(std::string socket_path, machine::ExternalHost& outlet)
-    : path_(std::move(socket_path)), outlet_(outlet) {
-  outlet.emit = [this](const nic::Frame& frame) { enqueue_frame(frame); };
+GuestLink::GuestLink(std::string socket_path, machine::ExternalHost& external_host)
+    : path_(std::move(socket_path)), external_host_(external_host) {
+  external_host.emit = [this](const nic::Frame& frame) { enqueue_frame(frame); };
 }
 
 void GuestLink::enqueue_frame(const nic::Frame& frame) {
@@ -35,8 +35,8 @@ void GuestLink::enqueue_frame(const nic::Frame& frame) {
 void GuestLink::try_to_connect() {
   if (std::chrono::steady_clock::now() < next_connect_at_) return;
   next_connect_at_ = std::chrono::steady_clock::now() + kConnectPeriod;
-  Descriptor attempt(
-      checked(socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0), "make a socket"));
+  FileDescriptor attempt(
+      throw_if_failed(socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0), "make a socket"));
   sockaddr_un address{.sun_family = AF_UNIX, .sun_path = {}};
   path_.copy(address.sun_path, sizeof address.sun_path - 1);
   if (connect(attempt.get(), reinterpret_cast<const sockaddr*>(&address), sizeof address) != 0) return;
@@ -56,7 +56,7 @@ bool GuestLink::receive_bytes() {
   std::array<std::uint8_t, 64 << 10> chunk;
   const ssize_t received = recv(socket_.get(), chunk.data(), chunk.size(), 0);
   const bool has_disconnected = received == 0 || (received < 0 && errno != EAGAIN);
-  if (has_disconnected) socket_ = Descriptor();
+  if (has_disconnected) socket_ = FileDescriptor();
   if (received <= 0) return false;
   inbound_.insert(inbound_.end(), chunk.begin(), chunk.begin() + received);
   return true;
@@ -68,9 +68,9 @@ void GuestLink::inject_complete_frames() {
     std::uint32_t prefix = 0;
     std::memcpy(&prefix, unparsed.data(), kLengthPrefixBytes);
     const std::size_t frame_bytes = be32toh(prefix);
-    if (frame_bytes > kMaxFrameBytes) socket_ = Descriptor();  // The peer does not speak QEMU's protocol.
+    if (frame_bytes > kMaxFrameBytes) socket_ = FileDescriptor();  // The peer does not speak QEMU's protocol.
     if (unparsed.size() < kLengthPrefixBytes + frame_bytes) break;
-    outlet_.inject(unparsed.subspan(kLengthPrefixBytes, frame_bytes));
+    external_host_.inject(unparsed.subspan(kLengthPrefixBytes, frame_bytes));
     unparsed = unparsed.subspan(kLengthPrefixBytes + frame_bytes);
   }
   inbound_.erase(inbound_.begin(), inbound_.end() - std::ssize(unparsed));

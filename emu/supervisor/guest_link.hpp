@@ -1,6 +1,7 @@
-// Connects a virtual machine (a guest) to the emulated fabric. It carries Ethernet frames between an outlet,
-// which is a fabric port that leads out of the simulator, and the Unix socket of QEMU's `-netdev stream`.
-// QEMU may start later than the simulator, and may restart. Frames are dropped while it is not listening.
+// Connects a virtual machine (a guest) to the emulated fabric. It carries Ethernet frames between an
+// ExternalHost, which is a fabric port that leads out of the simulator, and the Unix socket of QEMU's
+// `-netdev stream`. QEMU may start later than the simulator, and may restart. Frames are dropped while it is
+// not listening.
 #pragma once
 
 #include <chrono>
@@ -9,17 +10,17 @@
 #include <vector>
 
 #include "emu/machine/external_host.hpp"
-#include "emu/sim/descriptor.hpp"
+#include "emu/sim/file_descriptor.hpp"
 
 namespace verbatim::supervisor {
 
 class GuestLink {
  public:
-  GuestLink(std::string socket_path, machine::ExternalHost& outlet);
+  GuestLink(std::string socket_path, machine::ExternalHost& external_host);
   GuestLink(const GuestLink&) = delete;
   GuestLink& operator=(const GuestLink&) = delete;
 
-  const std::string& path() const { return path_; }
+  const std::string& socket_path() const { return path_; }
   // Returns whether the link has ever been connected.
   bool has_connected() const { return has_connected_; }
   // Returns the socket to poll, or a negative number while there is no connection.
@@ -36,8 +37,8 @@ class GuestLink {
   void inject_complete_frames();
 
   std::string path_;
-  machine::ExternalHost& outlet_;
-  Descriptor socket_;
+  machine::ExternalHost& external_host_;
+  FileDescriptor socket_;
   bool has_connected_ = false;
   std::chrono::steady_clock::time_point next_connect_at_;
   std::vector<std::uint8_t> inbound_;

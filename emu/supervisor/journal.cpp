@@ -9,7 +9,7 @@ namespace verbatim::supervisor {
 namespace {
 
 namespace fs = std::filesystem;
-using protocol::Entry;
+using protocol::EntryKind;
 
 // Returns whether the processes will inherit a readable regular file other than their standard input. They
 // could read that file without opening it, and so without an entry in the journal.
@@ -31,12 +31,12 @@ bool is_within(std::string_view file, std::string_view folder) {
 
 }  // namespace
 
-Journal::Journal(const fs::path& directory, FileJournal tracking, std::uint32_t gpus_per_host)
+Journal::Journal(const fs::path& directory, FileTracking tracking, std::uint32_t gpus_per_host)
     : path_(directory / "journal-XXXXXX"),
-      file_(checked(mkostemp(path_.data(), O_CLOEXEC), "make a file in " + directory.string())),
-      tracks_files_(tracking != FileJournal::kNone),
+      file_(throw_if_failed(mkostemp(path_.data(), O_CLOEXEC), "make a file in " + directory.string())),
+      tracks_files_(tracking != FileTracking::kNone),
       gpus_per_host_(gpus_per_host),
-      are_all_reads_known_(tracking == FileJournal::kAll && !will_children_inherit_a_file()) {
+      are_all_reads_known_(tracking == FileTracking::kAll && !will_children_inherit_a_file()) {
   // A process that has switched to another user must still be able to append. Other users cannot find the
   // file, because its name is random and they cannot list the folder.
   fchmod(file_.get(), 0622);
@@ -50,28 +50,28 @@ bool Journal::is_generated_file(const std::string& file) const {
          is_within(file, private_directory);
 }
 
-void Journal::add_file(const std::string& file, Entry use, std::uint64_t state) {
+void Journal::add_file(const std::string& file, EntryKind use, std::uint64_t state) {
   if (is_generated_file(file)) return;
-  if (state == protocol::kUnknownState) are_all_reads_known_ = false;
+  if (state == protocol::kUnknownFingerprint) are_all_reads_known_ = false;
   file_states_.try_emplace({.path = file, .use = use}, state);
 }
 
-void Journal::note_file(const fs::path& file, Entry use) {
-  if (tracks_files_) add_file(absolute(file), use, protocol::state_of(file.c_str(), use));
+void Journal::record_file(const fs::path& file, EntryKind use) {
+  if (tracks_files_) add_file(absolute(file), use, protocol::file_fingerprint(file.c_str(), use));
 }
 
 // The subfolders are recorded too, so that a PTX file that is added later counts as a change.
 void Journal::record_ptx_folder(const fs::path& folder) {
-  if (!tracks_files_ || file_states_.contains({.path = absolute(folder), .use = Entry::kOpened})) return;
-  note_file(folder);
-  note_file(folder / "build-record");
+  if (!tracks_files_ || file_states_.contains({.path = absolute(folder), .use = EntryKind::kOpened})) return;
+  record_file(folder);
+  record_file(folder / "build-record");
   std::error_code error;
   for (fs::recursive_directory_iterator entry(folder, error), end; !error && entry != end;
        entry.increment(error)) {
     std::error_code ignored;
-    if (entry->is_directory(ignored)) note_file(entry->path());
+    if (entry->is_directory(ignored)) record_file(entry->path());
   }
-  for (const fs::path& file : gpu::ptx::ptx_files(folder)) note_file(file);
+  for (const fs::path& file : gpu::ptx::list_ptx_files(folder)) record_file(file);
 }
 
 void Journal::record_program(std::uint32_t job, const fs::path& program) {
@@ -84,7 +84,7 @@ void Journal::record_program(std::uint32_t job, const fs::path& program) {
     const std::string interpreter = read_interpreter(binary);
     if (interpreter.empty()) break;
     binary = interpreter;
-    note_file(binary);
+    record_file(binary);
   }
   std::string reason = why_preload_is_ignored(binary);
   if (!reason.empty())
@@ -101,20 +101,20 @@ std::vector<ProcessExit> Journal::read_new_entries() {
     if (pread(file_.get(), text.data(), text.size(), text_offset) != std::ssize(text)) break;
     read_offset_ = text_offset + static_cast<off_t>(header.text_size);
     switch (header.kind) {
-      case Entry::kLookedUp:
-      case Entry::kOpened: add_file(text, header.kind, header.value); break;
-      case Entry::kStarted: record_program(header.job, text); break;
-      case Entry::kStartedBare:
+      case EntryKind::kLookedUp:
+      case EntryKind::kOpened: add_file(text, header.kind, header.value); break;
+      case EntryKind::kStarted: record_program(header.job, text); break;
+      case EntryKind::kStartedWithoutPreload:
         bypasses_.insert({.job = header.job,
                           .program = fs::path(text).filename(),
                           .reason = "it was started without LD_PRELOAD or the VERBATIM_ variables, as "
                                     "`env -i` does. Pass those variables on"});
         break;
-      case Entry::kOnHost: claimed_hosts_.insert({.job = header.job, .host = header.value}); break;
-      case Entry::kOfRank:
+      case EntryKind::kDeclaredHost: claimed_hosts_.insert({.job = header.job, .host = header.value}); break;
+      case EntryKind::kDeclaredRank:
         claimed_hosts_.insert({.job = header.job, .host = header.value / gpus_per_host_});
         break;
-      case Entry::kEnded:
+      case EntryKind::kChildEnded:
         exits.push_back({.pid = static_cast<pid_t>(header.value >> 32),
                          .status = static_cast<int>(header.value & UINT32_MAX)});
         break;

@@ -17,8 +17,8 @@ class Observer {
  public:
   virtual ~Observer() = default;
   // `job` is the number of the launched command from which the process descends.
-  virtual void problem(Problem kind, std::uint32_t job, std::uint32_t rank, pid_t pid,
-                       const std::string& message) = 0;
+  virtual void on_problem(Problem kind, std::uint32_t job, std::uint32_t rank, pid_t pid,
+                          const std::string& message) = 0;
 };
 
 }  // namespace verbatim::supervisor

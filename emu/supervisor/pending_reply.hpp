@@ -7,13 +7,13 @@
 
 #include "emu/gpu/scheduling/marker.hpp"
 #include "emu/protocol/protocol.hpp"
-#include "emu/sim/descriptor.hpp"
+#include "emu/sim/file_descriptor.hpp"
 
 namespace verbatim::supervisor {
 
 struct PendingReply {
   protocol::Reply reply{};
-  Descriptor descriptor{};  // sent along with the reply, if it is open
+  FileDescriptor descriptor{};  // sent along with the reply, if it is open
 
   // The reply is sent once this GPU work has finished and the simulated clock has reached `due_at`.
   gpu::Marker awaited_gpu_work{};

@@ -47,7 +47,8 @@ Process::Process(ProcessIdentity identity, machine::Cluster& cluster, kernel::Ke
       device_files_(kernel, host(), space_, make_kernel_callbacks()) {
   space_.set_listener(this);
   if (!identity_.is_built_in)
-    memory_file_ = Descriptor(open(fmt::format("/proc/{}/mem", identity_.pid).c_str(), O_RDONLY | O_CLOEXEC));
+    memory_file_ =
+        FileDescriptor(open(fmt::format("/proc/{}/mem", identity_.pid).c_str(), O_RDONLY | O_CLOEXEC));
 }
 
 kernel::ProcessCallbacks Process::make_kernel_callbacks() {
@@ -55,7 +56,7 @@ kernel::ProcessCallbacks Process::make_kernel_callbacks() {
     report(Problem::kWarning,
            fmt::format("the emulated NIC does not implement {}, so the call failed.", feature));
   };
-  return {.on_event = [this] { written(); }, .on_unsupported = warn};
+  return {.on_event = [this] { on_write(); }, .on_unsupported = warn};
 }
 
 // An open /proc/PID/mem stays tied to one address space, so it reads as empty after an exit or an exec.
@@ -64,21 +65,23 @@ bool Process::is_alive() const {
   return memory_file_.get() >= 0 && pread(memory_file_.get(), &byte, 1, 0) != 0;
 }
 
-void Process::written() {
+void Process::on_write() {
   ++write_count_;
   flags_.replies_may_be_due = true;
 }
 
 void Process::report(Problem kind, const std::string& message) {
-  observer_.problem(kind, identity_.job, identity_.rank, identity_.pid, message);
+  observer_.on_problem(kind, identity_.job, identity_.rank, identity_.pid, message);
 }
 
-bool Process::has_printf_output() const { return cuda_client_ && cuda::has_output(cuda_client_->session()); }
+bool Process::has_printf_output() const {
+  return cuda_client_ && cuda::has_printf_output(cuda_client_->session());
+}
 
 bool Process::poll_cpu_stores() {
   const bool doorbell_rang =
       device_files_.poll_doorbells(flags_.has_simulated_clocks ? &busy_until_ : nullptr);
-  space_.reread_watches(flags_.is_free_running);
+  space_.sync_with_process(flags_.is_free_running);
   // Threads that share a QP ring in turn, so another thread may have been waiting for this doorbell.
   if (doorbell_rang) {
     ++doorbell_count_;
@@ -105,7 +108,7 @@ bool Process::check_setup() {
     report(Problem::kBadInput,
            fmt::format("a process's host (from {}, or from its MPI or Slurm rank) is {}, but the hosts are 0 "
                        "to {}. Correct that value, or ask for more hosts.",
-                       protocol::kHostVariable, claimed, cluster_.hosts() - 1));
+                       protocol::kHostVariable, claimed, cluster_.host_count() - 1));
     return false;
   }
   if (!is_memory_accessible(identity_.pid)) {
@@ -133,24 +136,24 @@ PendingReply Process::serve(const protocol::Request& request, pid_t thread) {
   const Time now = cluster_.scheduler().now();
   // Any program may make these calls, so they do not count as use of the hardware.
   switch (request.call) {
-    case Call::kClock: return make_immediate_reply(/*status=*/0, static_cast<std::uint64_t>(now / 1ns));
+    case Call::kReadClock: return make_immediate_reply(/*status=*/0, static_cast<std::uint64_t>(now / 1ns));
     case Call::kSleep:
       return {.due_at = now + static_cast<std::int64_t>(std::min(arguments[0], kMaxSleepNs)) * 1ns};
-    case Call::kInterface: return describe_interface(arguments[0], arguments[1]);
-    case Call::kDescribeMachine: return update_sysfs(SysfsPart::kStatic);
+    case Call::kGetInterface: return describe_interface(arguments[0], arguments[1]);
+    case Call::kPrepareHostTree: return update_sysfs(SysfsPart::kStatic);
     default: break;
   }
 
   const bool is_cuda = request.call == Call::kCuda;
   if (!may_use_hardware())
     return make_immediate_reply(is_cuda ? protocol::cuda::kNoDevice : ENODEV, identity_.host);
-  const cuda::Message cuda_message{.id = arguments[0],
-                                   .request = arguments[1],
+  const cuda::Message cuda_message{.request_id = arguments[0],
+                                   .request_address = arguments[1],
                                    .thread = thread,
                                    .context = arguments[2],
                                    .capture_mode = arguments[3]};
   const bool may_tear_down = request.call == Call::kIoctl || request.call == Call::kCloseDevice ||
-                             request.call == Call::kExit || (is_cuda && cuda::tears_down(cuda_message));
+                             request.call == Call::kExit || (is_cuda && cuda::may_free_memory(cuda_message));
   if (may_tear_down && must_delay_teardown(thread))
     return {.due_at = now + kTeardownTime, .request_to_retry = request};
 
@@ -172,17 +175,17 @@ PendingReply Process::serve_cuda(const cuda::Message& message) {
   return {.descriptor = std::move(outcome.descriptor),
           .awaited_gpu_work = outcome.awaited,
           .due_at = outcome.not_before,
-          .is_poll = outcome.polls,
-          .is_idle_driver_thread = outcome.idles,
+          .is_poll = outcome.is_polling,
+          .is_idle_driver_thread = outcome.is_idle,
           .make_reply = [finish = std::move(outcome.finish)] { return protocol::Reply{.status = finish()}; }};
 }
 
 PendingReply Process::serve_device_call(const protocol::Request& request) {
   const auto& arguments = request.arguments;
   switch (request.call) {
-    case Call::kDescribe: return update_sysfs(SysfsPart::kStaticAndPorts);
+    case Call::kRefreshHostTree: return update_sysfs(SysfsPart::kStaticAndPorts);
     case Call::kOpenDevice:
-      if (arguments[0] == protocol::kConnectionManager) return {.descriptor = device_files_.open_rdma_cm()};
+      if (arguments[0] == protocol::kRdmaCmDevice) return {.descriptor = device_files_.open_rdma_cm()};
       return {.descriptor = device_files_.open_uverbs(/*nic_index=*/arguments[0])};
     case Call::kCloseDevice: device_files_.close(/*inode=*/arguments[0]); return {};
     case Call::kWrite:
@@ -210,7 +213,7 @@ PendingReply Process::update_sysfs(SysfsPart part) {
 }
 
 PendingReply Process::describe_interface(std::uint64_t nic_index, memory::Address result) {
-  if (!has_valid_host() || nic_index >= cluster_.host().nics) return make_immediate_reply(ENODEV);
+  if (!has_valid_host() || nic_index >= cluster_.host_spec().nics) return make_immediate_reply(ENODEV);
   const protocol::Interface netdev =
       kernel::describe_interface(cluster_, host(), static_cast<std::uint32_t>(nic_index));
   return make_immediate_reply(space_.store(result, netdev) ? 0 : ENODEV);

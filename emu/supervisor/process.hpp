@@ -25,7 +25,7 @@
 
 namespace verbatim::supervisor {
 
-class Process final : memory::Listener {
+class Process final : memory::WriteListener {
  public:
   Process(ProcessIdentity identity, machine::Cluster& cluster, kernel::Kernel& kernel,
           cuda::Driver& cuda_driver, Journal& journal, DeviceUsers& device_users, Observer& observer,
@@ -62,10 +62,10 @@ class Process final : memory::Listener {
  private:
   enum class SysfsPart : std::uint8_t { kStatic, kStaticAndPorts };
 
-  bool has_valid_host() const { return identity_.host < cluster_.hosts(); }
+  bool has_valid_host() const { return identity_.host < cluster_.host_count(); }
   std::uint32_t host() const { return static_cast<std::uint32_t>(identity_.host); }
   // Called when the hardware writes to the process's memory, or queues an event for the process.
-  void written() override;
+  void on_write() override;
   void report(Problem kind, const std::string& message);
   kernel::ProcessCallbacks make_kernel_callbacks();
 
@@ -86,7 +86,7 @@ class Process final : memory::Listener {
   Observer& observer_;
   RunFlags& flags_;
 
-  Descriptor memory_file_;  // /proc/PID/mem
+  FileDescriptor memory_file_;  // /proc/PID/mem
   std::uint64_t write_count_ = 0;
   std::uint64_t doorbell_count_ = 0;
   std::uint64_t reply_count_ = 0;

@@ -58,16 +58,16 @@ constexpr auto kFailureGrace = 50ms;
 
 }  // namespace
 
-Stop Supervisor::run(bool until_idle) {
-  const Stop stop = run_until_stopped(until_idle);
+StopReason Supervisor::run(bool until_idle) {
+  const StopReason stop = run_until_stopped(until_idle);
   // The report of a timeout must not say that a doorbell is missing if it has only just rung.
-  if (stop == Stop::kTimeout) server_.poll_cpu_stores();
+  if (stop == StopReason::kTimeout) server_.poll_cpu_stores();
   for (const ProcessExit exit : children_.extract_orphan_exits()) device_users_.record_exit(exit);
   device_users_.update();
   return stop;
 }
 
-Stop Supervisor::run_until_stopped(bool until_idle) {
+StopReason Supervisor::run_until_stopped(bool until_idle) {
   needs_census_ = true;
   stall_began_at_ = WallClock::now();
   record_progress();
@@ -75,8 +75,8 @@ Stop Supervisor::run_until_stopped(bool until_idle) {
   bool have_pollers_rechecked = false;  // since a thread last did anything
   while (true) {
     receive_messages();
-    limits_.look_up();
-    if (const std::optional<Stop> stop = reason_to_stop()) return *stop;
+    limits_.on_check();
+    if (const std::optional<StopReason> stop = reason_to_stop()) return *stop;
     if (!is_free_running() && !simulated_clock_ && server_.cq_poll_count() > kMaxCqPolls)
       start_free_running(kBusyThreadReason);
     if (!may_serve_requests()) continue;
@@ -112,31 +112,31 @@ Stop Supervisor::run_until_stopped(bool until_idle) {
     }
     if (advance_clock() || children_.reap()) continue;
 
-    if (until_idle) return Stop::kIdle;
-    if (is_hung() && have_pollers_rechecked) return Stop::kHang;
+    if (until_idle) return StopReason::kIdle;
+    if (is_hung() && have_pollers_rechecked) return StopReason::kHang;
     found_no_events = true;
     back_off();
     if (is_census_old()) needs_census_ = true;
   }
 }
 
-std::optional<Stop> Supervisor::reason_to_stop() {
-  if (limits_.interrupt() != 0) return Stop::kInterrupt;
-  if (children_.first_failure()) {
+std::optional<StopReason> Supervisor::reason_to_stop() {
+  if (limits_.interrupt_signal() != 0) return StopReason::kInterrupt;
+  if (children_.first_failed_job()) {
     // A dying process closes its sockets before it can be reaped. So a peer that failed because of that may
     // be reaped first.
-    if (!children_.all_exited()) std::this_thread::sleep_for(kFailureGrace);
+    if (!children_.have_all_exited()) std::this_thread::sleep_for(kFailureGrace);
     children_.reap();
-    return Stop::kChildFailed;
+    return StopReason::kChildFailed;
   }
-  if (children_.all_exited()) return Stop::kAllExited;
-  if (limits_.timed_out()) return Stop::kTimeout;
+  if (children_.have_all_exited()) return StopReason::kAllExited;
+  if (limits_.has_timed_out()) return StopReason::kTimeout;
   return std::nullopt;
 }
 
 // Receives requests, signals and guests' frames. This is the only place where the loop sleeps.
 void Supervisor::receive_messages() {
-  std::vector<int> other_descriptors{limits_.descriptor()};
+  std::vector<int> other_descriptors{limits_.signal_descriptor()};
   for (GuestLink& guest : guests_) {
     if (guest.exchange_frames()) {
       next_receive_timeout_ = {};
@@ -170,7 +170,7 @@ void Supervisor::record_progress() {
 
 bool Supervisor::is_built_in(pid_t process) const {
   const auto child = std::ranges::find(children_.all(), process, &Children::Child::pid);
-  return child != children_.all().end() && child->command.built_in;
+  return child != children_.all().end() && child->command.is_built_in;
 }
 
 bool Supervisor::is_census_old() const { return WallClock::now() > last_census_at_ + kIdleCensusPeriod; }
@@ -357,8 +357,9 @@ bool Supervisor::is_hung() {
                              std::ranges::any_of(waiters, &Server::Waiter::is_polling_cq);
   if (may_still_act) last_progress_at_ = WallClock::now();
 
-  const bool has_pollers = std::ranges::any_of(
-      waiters, [](const Server::Waiter& waiter) { return waiter.yields && !waiter.awaits_only_hardware; });
+  const bool has_pollers = std::ranges::any_of(waiters, [](const Server::Waiter& waiter) {
+    return waiter.is_polling && !waiter.awaits_only_hardware;
+  });
   WallDuration grace{};
   if (has_pollers) {
     grace = kHangGraceWithPollers;
@@ -368,8 +369,8 @@ bool Supervisor::is_hung() {
   if (WallClock::now() < last_progress_at_ + grace) return false;
 
   if (!waiters.empty()) return true;
-  for (std::uint32_t rank = 0; rank < cluster_.ranks(); ++rank) {
-    if (!cluster_.gpu(rank).stuck().empty()) return true;
+  for (std::uint32_t rank = 0; rank < cluster_.rank_count(); ++rank) {
+    if (!cluster_.gpu(rank).stuck_threads().empty()) return true;
   }
   return false;
 }

@@ -24,20 +24,22 @@ Server::Server(const std::filesystem::path& directory, machine::Cluster& cluster
       children_(children),
       flags_(flags),
       make_process_(std::move(make_process)),
-      listener_(checked(socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0), "make a socket")) {
+      listener_(throw_if_failed(socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0),
+                                "make a socket")) {
   sockaddr_un address{.sun_family = AF_UNIX, .sun_path = {}};
   const std::string path = directory / protocol::kSocketName;
   path.copy(address.sun_path, sizeof address.sun_path - 1);
-  checked(bind(listener_.get(), reinterpret_cast<const sockaddr*>(&address), sizeof address), "bind " + path);
+  throw_if_failed(bind(listener_.get(), reinterpret_cast<const sockaddr*>(&address), sizeof address),
+                  "bind " + path);
   chmod(path.c_str(), 0666);  // A program may switch to another user before it connects.
-  checked(listen(listener_.get(), SOMAXCONN), "listen at " + path);
+  throw_if_failed(listen(listener_.get(), SOMAXCONN), "listen at " + path);
 }
 
 void Server::accept_connections() {
   while (true) {
-    Descriptor socket(accept4(listener_.get(), nullptr, nullptr, SOCK_CLOEXEC | SOCK_NONBLOCK));
+    FileDescriptor socket(accept4(listener_.get(), nullptr, nullptr, SOCK_CLOEXEC | SOCK_NONBLOCK));
     if (socket.get() < 0 && errno != EMFILE && errno != ENFILE) return;
-    checked(socket.get(), "accept another thread; raise `ulimit -n`");
+    throw_if_failed(socket.get(), "accept another thread; raise `ulimit -n`");
     ucred peer{};
     socklen_t size = sizeof peer;
     getsockopt(socket.get(), SOL_SOCKET, SO_PEERCRED, &peer, &size);
@@ -66,19 +68,19 @@ bool Server::handle_hello(Connection& connection, const protocol::Request& hello
   const auto job = static_cast<std::uint32_t>(claimed_job < children_.all().size() ? claimed_job : 0);
   const Command& command = children_.all()[job].command;
   // A process that does not know its host sends its rank in the cluster, rather than its rank in the host.
-  const std::uint32_t gpus_per_host = cluster_.host().gpus;
+  const std::uint32_t gpus_per_host = cluster_.host_spec().gpus;
   std::uint64_t host = claimed_host;
   if (host == protocol::kUnknownHost)
     host = claimed_rank == protocol::kUnreadableNumber ? claimed_rank : claimed_rank / gpus_per_host;
   // A host that is out of range is reported when the process first uses the hardware.
-  const std::uint64_t clamped_host = std::min<std::uint64_t>(host, cluster_.hosts());
+  const std::uint64_t clamped_host = std::min<std::uint64_t>(host, cluster_.host_count());
   connection.process = make_process_({
       .pid = connection.pid,
       .host = host,
       .rank = static_cast<std::uint32_t>(clamped_host * gpus_per_host + claimed_rank % gpus_per_host),
       .job = job,
-      .is_built_in = command.built_in,
-      .ptx_folders = command.ptx,
+      .is_built_in = command.is_built_in,
+      .ptx_folders = command.ptx_folders,
   });
   return true;
 }
@@ -122,7 +124,7 @@ void Server::write_message(const Connection& connection, PendingReply& pending) 
 // A program may close all its descriptors and keep running. Its Process must then stay, so one entry is kept.
 void Server::close_connection(std::list<Connection>::iterator connection) {
   if (connection->thread == 0 && connection->process && connection->process->is_alive()) {
-    connection->socket = Descriptor();
+    connection->socket = FileDescriptor();
   } else {
     connections_.erase(connection);
   }

@@ -36,7 +36,7 @@ class Server {
     std::uint32_t job;
     std::uint32_t rank;
     bool awaits_only_hardware;  // no other thread can end its wait
-    bool yields;
+    bool is_polling;
     bool is_polling_cq;
     bool awaits_gpu;
   };
@@ -83,7 +83,7 @@ class Server {
   struct Connection {
     // The socket is closed while the entry remains, if a process closes all its descriptors and keeps
     // running.
-    Descriptor socket;
+    FileDescriptor socket;
     pid_t pid = 0;
     pid_t thread = 0;  // 0 for the connection that each process keeps open for as long as it lives
     std::shared_ptr<Process> process{};  // null until the hello message
@@ -125,7 +125,7 @@ class Server {
   const Children& children_;
   RunFlags& flags_;
   ProcessFactory make_process_;
-  Descriptor listener_;
+  FileDescriptor listener_;
   std::list<Connection> connections_;  // in the order in which their requests are served
   std::size_t expected_thread_count_ = 0;
   std::uint64_t cq_poll_count_ = 0;

@@ -74,7 +74,7 @@ bool Server::serve_requests(Requests which) {
     PendingReply& pending = connection.pending.emplace(serve_request(connection, request));
     if (!pending.is_poll) served_more_than_polls = true;
 
-    const bool must_wait = pending.due_at > now() || !gpu::reached(pending.awaited_gpu_work);
+    const bool must_wait = pending.due_at > now() || !gpu::is_reached(pending.awaited_gpu_work);
     connection.calls_since_last_wait = must_wait ? 0 : connection.calls_since_last_wait + 1;
     if (connection.calls_since_last_wait > kMaxFreeCalls) pending.due_at = now() + kTimePerCall;
   }
@@ -92,7 +92,7 @@ bool Server::is_wait_over(const Connection& connection, const PendingReply& pend
                           WakePollers pollers) const {
   if (pending.busy_until > now()) return false;
   const bool is_due = pending.due_at <= now();
-  if (!pending.is_poll) return is_due && gpu::reached(pending.awaited_gpu_work);
+  if (!pending.is_poll) return is_due && gpu::is_reached(pending.awaited_gpu_work);
   return is_due || pollers == WakePollers::kAll || has_changed_since_last_poll(connection, pending);
 }
 
@@ -141,7 +141,7 @@ void Server::send_reply(Connection& connection, PendingReply& pending) {
     if (pending.is_cq_poll) pending.reply.values[0] = has_changed ? 1 : 0;
   }
   process.count_reply();
-  pending.reply.has_output = process.has_printf_output();
+  pending.reply.has_printf_output = process.has_printf_output();
   write_message(connection, pending);
   // A free-running run does not wait for a thread that polls a CQ.
   const bool may_run_unwatched = pending.is_cq_poll && flags_.is_free_running;
@@ -194,9 +194,9 @@ std::vector<Server::Waiter> Server::waiters() const {
     result.push_back({.job = identity.job,
                       .rank = identity.rank,
                       .awaits_only_hardware = connection.awaits_only_hardware(),
-                      .yields = connection.pending->is_poll,
+                      .is_polling = connection.pending->is_poll,
                       .is_polling_cq = connection.pending->is_cq_poll,
-                      .awaits_gpu = !gpu::reached(connection.pending->awaited_gpu_work)});
+                      .awaits_gpu = !gpu::is_reached(connection.pending->awaited_gpu_work)});
   }
   return result;
 }

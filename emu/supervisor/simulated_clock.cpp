@@ -8,7 +8,7 @@
 #include <atomic>
 #include <fstream>
 
-#include "emu/sim/descriptor.hpp"
+#include "emu/sim/file_descriptor.hpp"
 
 namespace verbatim::supervisor {
 namespace {
@@ -28,7 +28,7 @@ void write_cpu_info(const std::filesystem::path& file) {
       line = fmt::format("{}@ {}.00GHz", line.substr(0, line.find('@')), protocol::kCyclesPerNanosecond);
     copy << line << '\n';
   }
-  checked(copy.flush() ? chmod(file.c_str(), 0444) : -1, "write " + file.string());
+  throw_if_failed(copy.flush() ? chmod(file.c_str(), 0444) : -1, "write " + file.string());
 }
 
 // The reading is rounded down to a whole second, so that simulated readings round alike in every run.
@@ -42,21 +42,21 @@ std::uint64_t read_epoch_ns() {
 
 SimulatedClock::SimulatedClock(const std::filesystem::path& directory) {
   constexpr std::size_t kFileBytes = sizeof(protocol::ClockFile);
-  write_cpu_info(directory / protocol::kCpuInfoName);
+  write_cpu_info(directory / protocol::kCpuInfoFileName);
   const std::string path = directory / protocol::kClockFileName;
-  const Descriptor file(open(path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0400));
-  checked(ftruncate(file.get(), kFileBytes), "write " + path);
+  const FileDescriptor file(open(path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0400));
+  throw_if_failed(ftruncate(file.get(), kFileBytes), "write " + path);
   fchmod(file.get(), 0444);
   void* const page = mmap(nullptr, kFileBytes, PROT_READ | PROT_WRITE, MAP_SHARED, file.get(), 0);
-  checked(page != MAP_FAILED ? 0 : -1, "map " + path);
+  throw_if_failed(page != MAP_FAILED ? 0 : -1, "map " + path);
   page_ = {static_cast<protocol::ClockFile*>(page), [](void* mapped) { munmap(mapped, kFileBytes); }};
-  *page_ = {.now = 0,
-            .monotonic_epoch = read_epoch_ns<std::chrono::steady_clock>(),
-            .realtime_epoch = read_epoch_ns<std::chrono::system_clock>()};
+  *page_ = {.now_ns = 0,
+            .monotonic_epoch_ns = read_epoch_ns<std::chrono::steady_clock>(),
+            .realtime_epoch_ns = read_epoch_ns<std::chrono::system_clock>()};
 }
 
 void SimulatedClock::publish(Time now) {
-  std::atomic_ref(page_->now).store(static_cast<std::uint64_t>(now / 1ns));
+  std::atomic_ref(page_->now_ns).store(static_cast<std::uint64_t>(now / 1ns));
 }
 
 // The kernel updates a running thread's CPU time only now and then. So the first increase after a stimulus

@@ -23,7 +23,7 @@ class SimulatedClock {
   explicit SimulatedClock(const std::filesystem::path& directory);
 
   // Returns the time of day at which the run began.
-  std::chrono::nanoseconds epoch() const { return std::chrono::nanoseconds(page_->realtime_epoch); }
+  std::chrono::nanoseconds epoch() const { return std::chrono::nanoseconds(page_->realtime_epoch_ns); }
   void publish(Time now);
 
   // Returns whether a running thread has had enough CPU time to react to its process's latest stimulus (see

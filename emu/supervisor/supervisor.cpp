@@ -35,13 +35,13 @@ void raise_descriptor_limit() {
 
 }  // namespace
 
-Supervisor::Supervisor(machine::Cluster& cluster, Limits& limits, Observer& observer,
-                       StandIns preload_options, FileJournal file_tracking)
+Supervisor::Supervisor(machine::Cluster& cluster, RunLimits& limits, Observer& observer,
+                       PreloadOptions preload_options, FileTracking file_tracking)
     : cluster_(cluster),
       scheduler_(cluster.scheduler()),
       limits_(limits),
-      flags_{.has_simulated_clocks = preload_options.clocks},
-      journal_(directory_.path(), file_tracking, cluster.host().gpus),
+      flags_{.has_simulated_clocks = preload_options.simulates_clocks},
+      journal_(directory_.path(), file_tracking, cluster.host_spec().gpus),
       device_users_(journal_),
       cuda_driver_(cluster),
       kernel_(cluster, directory_.path(), flags_.is_free_running),
@@ -50,22 +50,22 @@ Supervisor::Supervisor(machine::Cluster& cluster, Limits& limits, Observer& obse
                 return std::make_shared<Process>(std::move(identity), cluster_, kernel_, cuda_driver_,
                                                  journal_, device_users_, observer, flags_);
               }),
-      children_(limits.original_mask()) {
+      children_(limits.original_signal_mask()) {
   const Installation installation;
   for (const std::filesystem::path& library : installation.preloads(preload_options))
     append_to_list(preload_list_, directory_.add_library(library));
-  if (file_tracking == FileJournal::kAll) {
+  if (file_tracking == FileTracking::kAll) {
     audit_library_ = directory_.add_library(installation.audit_library());
-    for (const std::filesystem::path& file : installation.files()) journal_.note_file(file);
+    for (const std::filesystem::path& file : installation.files()) journal_.record_file(file);
   }
-  if (preload_options.clocks) {
+  if (preload_options.simulates_clocks) {
     simulated_clock_.emplace(directory());
     kernel_.uverbs_driver().simulated_epoch = simulated_clock_->epoch();
   }
 
-  for (auto& [path, outlet] : cluster.external_hosts()) guests_.emplace_back(path, outlet);
+  for (auto& [path, external_host] : cluster.external_hosts()) guests_.emplace_back(path, external_host);
   if (!guests_.empty()) start_free_running("a machine outside the simulator is attached");
-  if (!preload_options.gpus) start_free_running("kernels run on a real GPU");
+  if (!preload_options.emulates_gpus) start_free_running("kernels run on a real GPU");
   has_external_actors_ = is_free_running();
   if (has_external_actors_) journal_.record_unknown_reads();
 
@@ -84,7 +84,7 @@ std::uint32_t Supervisor::launch(Command command) {
   const auto job = static_cast<std::uint32_t>(children_.all().size());
   add_preloads(command);
   add_run_variables(command, job);
-  if (command.built_in) {
+  if (command.is_built_in) {
     has_built_in_ranks_ = true;
     command.environment[protocol::kClockVariable] = "1";
   } else {
@@ -92,10 +92,10 @@ std::uint32_t Supervisor::launch(Command command) {
     add_mpi_settings(command);
   }
 
-  if (!command.directory.empty()) journal_.note_file(command.directory, protocol::Entry::kLookedUp);
+  if (!command.directory.empty()) journal_.record_file(command.directory, protocol::EntryKind::kLookedUp);
   const std::vector<std::filesystem::path> candidates = program_candidates(command);
-  for (const std::filesystem::path& candidate : candidates) journal_.note_file(candidate);
-  if (!command.built_in) journal_.record_program(job, candidates.back());
+  for (const std::filesystem::path& candidate : candidates) journal_.record_file(candidate);
+  if (!command.is_built_in) journal_.record_program(job, candidates.back());
 
   children_.launch(std::move(command));
   return job;
@@ -114,11 +114,11 @@ void Supervisor::add_run_variables(Command& command, std::uint32_t job) const {
   std::map<std::string, std::string>& environment = command.environment;
   environment[protocol::kDirectoryVariable] = directory();
   environment[protocol::kJournalVariable] = journal_.path();
-  if (journal_.takes_files()) environment[protocol::kJournalFilesVariable] = "1";
+  if (journal_.tracks_files()) environment[protocol::kJournalFilesVariable] = "1";
   environment[protocol::kJobVariable] = std::to_string(job);
-  environment[protocol::kHostsVariable] = std::to_string(cluster_.hosts());
-  environment[protocol::kGpusVariable] = std::to_string(cluster_.host().gpus);
-  environment[protocol::kNicsVariable] = std::to_string(cluster_.host().nics);
+  environment[protocol::kHostCountVariable] = std::to_string(cluster_.host_count());
+  environment[protocol::kGpusPerHostVariable] = std::to_string(cluster_.host_spec().gpus);
+  environment[protocol::kNicsPerHostVariable] = std::to_string(cluster_.host_spec().nics);
 }
 
 // The settings are only defaults, so the user's own values take priority.

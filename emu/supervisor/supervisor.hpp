@@ -23,37 +23,37 @@
 #include "emu/supervisor/launch/children.hpp"
 #include "emu/supervisor/launch/installation.hpp"
 #include "emu/supervisor/launch/private_directory.hpp"
-#include "emu/supervisor/limits.hpp"
+#include "emu/supervisor/run_limits.hpp"
 #include "emu/supervisor/server.hpp"
 #include "emu/supervisor/simulated_clock.hpp"
 
 namespace verbatim::supervisor {
 
-enum class Stop : std::uint8_t { kIdle, kAllExited, kChildFailed, kHang, kTimeout, kInterrupt };
+enum class StopReason : std::uint8_t { kIdle, kAllExited, kChildFailed, kHang, kTimeout, kInterrupt };
 
 class Supervisor {
  public:
-  Supervisor(machine::Cluster& cluster, Limits& limits, Observer& observer, StandIns preload_options = {},
-             FileJournal file_tracking = FileJournal::kNone);
+  Supervisor(machine::Cluster& cluster, RunLimits& limits, Observer& observer,
+             PreloadOptions preload_options = {}, FileTracking file_tracking = FileTracking::kNone);
 
   // Returns the run's private folder.
   const std::filesystem::path& directory() const { return directory_.path(); }
   // Starts a command, and returns its job number. Throws LaunchError.
   std::uint32_t launch(Command command);
   // Runs until there is a reason to stop. With `until_idle`, it also stops once nothing more can happen.
-  Stop run(bool until_idle = false);
+  StopReason run(bool until_idle = false);
 
   const Children& children() const { return children_; }
   std::vector<Server::Waiter> waiters() const { return server_.waiters(); }
   const std::list<GuestLink>& guests() const { return guests_; }
-  const DeviceUsers& users() const { return device_users_; }
+  const DeviceUsers& device_users() const { return device_users_; }
   const Journal& journal() const { return journal_; }
   Journal& journal() { return journal_; }
   // Returns why the run became free-running, and so cannot be repeated exactly. It is empty otherwise.
-  const std::string& looseness() const { return free_running_reason_; }
+  const std::string& free_running_reason() const { return free_running_reason_; }
 
  private:
-  using WallClock = Limits::Clock;
+  using WallClock = RunLimits::Clock;
   using WallDuration = std::chrono::nanoseconds;
 
   // What the threads that were not in calls were doing at the last census. Each flag holds for at least one.
@@ -77,8 +77,8 @@ class Supervisor {
   void start_free_running(const char* reason);
 
   // run_loop.cpp defines the main loop and its timing policy.
-  Stop run_until_stopped(bool until_idle);
-  std::optional<Stop> reason_to_stop();
+  StopReason run_until_stopped(bool until_idle);
+  std::optional<StopReason> reason_to_stop();
   void receive_messages();
   void back_off();
   void record_progress();
@@ -96,7 +96,7 @@ class Supervisor {
 
   machine::Cluster& cluster_;
   sim::Scheduler& scheduler_;
-  Limits& limits_;
+  RunLimits& limits_;
   PrivateDirectory directory_;
   std::string preload_list_;   // for LD_PRELOAD
   std::string audit_library_;  // for LD_AUDIT; empty if none is needed

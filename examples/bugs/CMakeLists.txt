@@ -1,4 +1,4 @@
-file(GLOB cases CONFIGURE_DEPENDS *.cu)
+file(GLOB cases CONFIGURE_DEPENDS programs/*.cu)
 foreach(source ${cases})
   get_filename_component(name "${source}" NAME_WE)
   add_executable(${name} "${source}")

@@ -8,7 +8,7 @@
 #include "study/hardware/launch.hpp"
 #include "study/hardware/measure.hpp"
 #include "study/input/document/secrets.hpp"
-#include "study/run/results/judge.hpp"
+#include "study/run/results/verdict.hpp"
 
 namespace verbatim::study {
 namespace {
@@ -18,27 +18,28 @@ using workloads::Slot;
 
 void check_runnable_on_hardware(const Scenario& scenario) {
   if (!scenario.faults.empty())
-    throw InputError(scenario.faults[0].place,
+    throw InputError(scenario.faults[0].location,
                      "faults cannot be injected into hardware. Add --set 'faults=[]'");
   for (const Workload& workload : scenario.workloads) {
     if (!workload.program && workload.run_on == RunOn::kModel) {
-      throw InputError(workload.place, fmt::format("`run_on: model` exists only in the simulator. Add --set "
-                                                   "workloads.{}.run_on=gpu, or cpu",
-                                                   workload.name));
+      throw InputError(workload.location,
+                       fmt::format("`run_on: model` exists only in the simulator. Add --set "
+                                   "workloads.{}.run_on=gpu, or cpu",
+                                   workload.name));
     }
   }
 }
 
 // On hardware each rank is one process, so all built-in workloads must have the same `run_on`.
 FlowGroup build_single_group(const Scenario& scenario, Result& result, RunOn auto_mode) {
-  std::vector<FlowGroup> groups = group_flows(scenario, result, auto_mode, /*has_nvlink=*/true);
+  std::vector<FlowGroup> groups = build_flow_groups(scenario, result, auto_mode, /*has_nvlink=*/true);
   if (groups.size() > 1)
     throw InputError("--on hardware",
                      "some workloads run on gpu and some on cpu. Give them all the same `run_on`");
   FlowGroup group = groups.empty() ? FlowGroup{RunOn::kCpu} : std::move(groups[0]);
   for (std::size_t index = 0; index < group.traffic.flows.size(); ++index) {
     if (group.traffic.flows[index].path == workloads::Path::kSwitch) {
-      throw InputError(scenario.workloads[group.traffic.workloads[index]].place,
+      throw InputError(scenario.workloads[group.traffic.workload_of_flow[index]].location,
                        "only emulated switches can reduce data. Choose another algorithm");
     }
   }
@@ -48,7 +49,7 @@ FlowGroup build_single_group(const Scenario& scenario, Result& result, RunOn aut
 // Returns a slot for each rank that has work, in order of rank.
 std::vector<Slot> make_slots(const Scenario& scenario, const FlowGroup& group) {
   std::set<std::uint32_t> ranks;
-  for (const auto& [rank, workloads] : ranks_of(group)) ranks.insert(rank);
+  for (const auto& [rank, workloads] : map_ranks_to_workloads(group)) ranks.insert(rank);
   for (const Workload& workload : scenario.workloads) {
     if (workload.program) ranks.insert(workload.program->ranks.begin(), workload.program->ranks.end());
   }
@@ -70,7 +71,7 @@ void assign_user_commands(const Scenario& scenario, std::vector<Slot>& slots) {
     const Workload& workload = scenario.workloads[index];
     if (!workload.program) continue;
     const std::vector<std::uint32_t>& ranks = workload.program->ranks;
-    const std::vector<supervisor::Command> commands = commands_of(scenario, workload);
+    const std::vector<supervisor::Command> commands = make_rank_commands(scenario, workload);
     for (std::size_t i = 0; i < commands.size(); ++i) {
       slots[slot_of(ranks[i])].commands.push_back(
           {.workload = index,
@@ -117,13 +118,13 @@ bool requires_gpu(const Scenario& scenario) {
 
 // `auto_mode` is what `run_on: auto` stands for. If that is gpu and some rank has no GPU, the run is started
 // again on cpu.
-Result launch_and_measure(const Scenario& scenario, const LaunchOptions& launch, supervisor::Limits& limits,
-                          RunOn auto_mode) {
+Result launch_and_measure(const Scenario& scenario, const LaunchOptions& launch,
+                          supervisor::RunLimits& limits, RunOn auto_mode) {
   Result result;
   FlowGroup group = build_single_group(scenario, result, auto_mode);
-  if (launch.launcher.empty()) check_size(group);
-  const Descriptor file(checked(memfd_create("verbatim-job", MFD_CLOEXEC), "make the job file"));
-  const workloads::Job job(file.get(), group.traffic, scenario.transport);
+  if (launch.launcher.empty()) check_payload_fits_in_memory(group);
+  const FileDescriptor file(throw_if_failed(memfd_create("verbatim-job", MFD_CLOEXEC), "make the job file"));
+  const workloads::JobFile job(file.get(), group.traffic, scenario.transport);
   group.outcomes = job.outcomes();
   workloads::RunRequest request{
       .version = VERBATIM_VERSION,
@@ -159,18 +160,18 @@ Result launch_and_measure(const Scenario& scenario, const LaunchOptions& launch,
 }  // namespace
 
 Result run_on_hardware(const Scenario& scenario, const LaunchOptions& launch, const RunOptions& options) {
-  const auto start_time = supervisor::Limits::Clock::now();
+  const auto start_time = supervisor::RunLimits::Clock::now();
   check_runnable_on_hardware(scenario);
-  require_variables(scenario);
-  supervisor::Limits limits(options.timeout);
+  check_inherited_variables(scenario);
+  supervisor::RunLimits limits(options.timeout);
   Result result = launch_and_measure(scenario, launch, limits, RunOn::kGpu);
-  result.signal = limits.interrupt();
-  result.partial = result.signal != 0 || limits.timed_out();
-  if (limits.timed_out())
+  result.interrupt_signal = limits.interrupt_signal();
+  result.is_partial = result.interrupt_signal != 0 || limits.has_timed_out();
+  if (limits.has_timed_out())
     result.findings.push_back({check::rule::kTimeout, "the run was stopped by --timeout"});
   result.irreproducible_because = "it ran on hardware";
   result.notes.insert(result.notes.begin(), scenario.notes.begin(), scenario.notes.end());
-  judge(result, scenario);
+  decide_verdict(result, scenario);
   const auto is_unmeasured = [](const ExpectationResult& expectation) { return !expectation.actual; };
   if (std::ranges::any_of(result.expectations, is_unmeasured)) {
     result.notes.emplace_back(
@@ -178,7 +179,8 @@ Result run_on_hardware(const Scenario& scenario, const LaunchOptions& launch, co
         "`expect` "
         "for runs on hardware");
   }
-  result.wall_seconds = std::chrono::duration<double>(supervisor::Limits::Clock::now() - start_time).count();
+  result.wall_seconds =
+      std::chrono::duration<double>(supervisor::RunLimits::Clock::now() - start_time).count();
   return result;
 }
 

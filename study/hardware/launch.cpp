@@ -16,7 +16,7 @@ namespace verbatim::study {
 namespace {
 
 using supervisor::Command;
-using Clock = supervisor::Limits::Clock;
+using Clock = supervisor::RunLimits::Clock;
 using Words = std::vector<std::string>;
 
 // How long the ranks get to report after they were asked to stop, or to exit after one of them has failed.
@@ -30,7 +30,7 @@ Words rank_program_words() { return {supervisor::Installation().rank_program(), 
 std::vector<Command> local_commands(const std::vector<std::uint32_t>& host_numbers,
                                     const std::string& bootstrap_socket) {
   // Inside `verbatim exec`, this machine emulates several hosts, and the ranks are spread over them.
-  const char* hosts_variable = std::getenv(protocol::kHostsVariable);
+  const char* hosts_variable = std::getenv(protocol::kHostCountVariable);
   const std::size_t emulated_hosts =
       hosts_variable != nullptr ? std::strtoul(hosts_variable, nullptr, 10) : 0;
   std::vector<Command> commands;
@@ -38,7 +38,7 @@ std::vector<Command> local_commands(const std::vector<std::uint32_t>& host_numbe
     const std::uint32_t host = host_numbers[slot];
     const auto local_rank =
         static_cast<std::uint32_t>(std::count(host_numbers.data(), &host_numbers[slot], host));
-    auto variables = rank_variables(slot, host_numbers.size(), local_rank, /*port=*/0);
+    auto variables = make_rank_environment(slot, host_numbers.size(), local_rank, /*port=*/0);
     variables["MASTER_ADDR"] = bootstrap_socket;
     if (emulated_hosts > 0) variables[protocol::kHostVariable] = std::to_string(host % emulated_hosts);
     commands.push_back({.arguments = rank_program_words(), .environment = std::move(variables)});
@@ -110,12 +110,12 @@ class RankPipes {
     request_bytes_.insert(0, reinterpret_cast<const char*>(&size), sizeof size);
     std::array<int, 2> ends{};
     // The input is a socket, because MSG_NOSIGNAL then prevents SIGPIPE if rank 0 has died.
-    checked(socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()), "make a socket");
-    child_input_ = Descriptor(ends[0]);
-    request_writer_ = Descriptor(ends[1]);
-    checked(pipe2(ends.data(), O_CLOEXEC), "make a pipe");
-    output_reader_ = Descriptor(ends[0]);
-    child_output_ = Descriptor(ends[1]);
+    throw_if_failed(socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()), "make a socket");
+    child_input_ = FileDescriptor(ends[0]);
+    request_writer_ = FileDescriptor(ends[1]);
+    throw_if_failed(pipe2(ends.data(), O_CLOEXEC), "make a pipe");
+    output_reader_ = FileDescriptor(ends[0]);
+    child_output_ = FileDescriptor(ends[1]);
   }
 
   // Sends and receives whatever is possible within `timeout_ms`. It returns early if `signal_descriptor`
@@ -134,7 +134,7 @@ class RankPipes {
     return can_read && read_some();
   }
   // Rank 0 treats the end of its input as a request to stop.
-  void ask_to_stop() { request_writer_ = Descriptor(); }
+  void ask_to_stop() { request_writer_ = FileDescriptor(); }
 
   int child_input() const { return child_input_.get(); }
   int child_output() const { return child_output_.get(); }
@@ -157,10 +157,10 @@ class RankPipes {
   std::string request_bytes_;  // the request's size, followed by the request
   std::size_t sent_bytes_ = 0;
   std::string output_;
-  Descriptor child_input_;
-  Descriptor child_output_;
-  Descriptor request_writer_;
-  Descriptor output_reader_;
+  FileDescriptor child_input_;
+  FileDescriptor child_output_;
+  FileDescriptor request_writer_;
+  FileDescriptor output_reader_;
 };
 
 // Lines that the launcher itself has printed are passed on to standard error.
@@ -173,10 +173,10 @@ std::vector<workloads::RankReport> extract_reports(const std::string& output) {
 
 // The first command, which is the launcher or rank 0, gets the request on its standard input.
 void start_commands(supervisor::Children& children, std::vector<Command> commands, const RankPipes& pipes) {
-  const Descriptor null_input(checked(open("/dev/null", O_RDONLY | O_CLOEXEC), "open /dev/null"));
+  const FileDescriptor null_input(throw_if_failed(open("/dev/null", O_RDONLY | O_CLOEXEC), "open /dev/null"));
   for (Command& command : commands) {
-    command.input = children.all().empty() ? pipes.child_input() : null_input.get();
-    command.output = pipes.child_output();
+    command.stdin_descriptor = children.all().empty() ? pipes.child_input() : null_input.get();
+    command.stdout_descriptor = pipes.child_output();
     try {
       children.launch(std::move(command));
     } catch (const supervisor::LaunchError& error) {
@@ -187,16 +187,17 @@ void start_commands(supervisor::Children& children, std::vector<Command> command
 
 // Waits until all children have exited, or until the grace period after a stop or a failure is over. Returns
 // whether the run was stopped by a signal or by the timeout.
-bool wait_for_children(supervisor::Children& children, RankPipes& pipes, supervisor::Limits& limits) {
+bool wait_for_children(supervisor::Children& children, RankPipes& pipes, supervisor::RunLimits& limits) {
   bool was_stopped = false;
   auto deadline = Clock::time_point::max();
-  while (!children.all_exited() && Clock::now() < deadline) {
-    pipes.transfer(limits.descriptor(), kPollIntervalMs);
+  while (!children.have_all_exited() && Clock::now() < deadline) {
+    pipes.transfer(limits.signal_descriptor(), kPollIntervalMs);
     limits.read_signals();
     children.reap();
-    was_stopped = was_stopped || limits.interrupt() != 0 || limits.timed_out();
+    was_stopped = was_stopped || limits.interrupt_signal() != 0 || limits.has_timed_out();
     if (was_stopped) pipes.ask_to_stop();
-    if (was_stopped || children.first_failure()) deadline = std::min(deadline, Clock::now() + kGracePeriod);
+    if (was_stopped || children.first_failed_job())
+      deadline = std::min(deadline, Clock::now() + kGracePeriod);
   }
   return was_stopped;
 }
@@ -205,7 +206,7 @@ bool wait_for_children(supervisor::Children& children, RankPipes& pipes, supervi
 void terminate_launcher(supervisor::Children& children, RankPipes& pipes) {
   kill(children.all()[0].pid, SIGTERM);
   const auto deadline = Clock::now() + kGracePeriod;
-  while (!children.all_exited() && Clock::now() < deadline) {
+  while (!children.have_all_exited() && Clock::now() < deadline) {
     pipes.transfer(kNoDescriptor, kPollIntervalMs);
     children.reap();
   }
@@ -216,16 +217,16 @@ void terminate_launcher(supervisor::Children& children, RankPipes& pipes) {
 std::vector<workloads::RankReport> run_hardware_ranks(const workloads::RunRequest& request,
                                                       const std::vector<std::uint32_t>& host_numbers,
                                                       const LaunchOptions& launch,
-                                                      supervisor::Limits& limits) {
+                                                      supervisor::RunLimits& limits) {
   const bool has_launcher = !launch.launcher.empty();
   const supervisor::PrivateDirectory folder;
   RankPipes pipes(request);
-  supervisor::Children children(limits.original_mask());
+  supervisor::Children children(limits.original_signal_mask());
   std::vector<Command> commands = has_launcher ? std::vector{launcher_command(request, launch)}
                                                : local_commands(host_numbers, folder.path() / "meeting");
   start_commands(children, std::move(commands), pipes);
   const bool was_stopped = wait_for_children(children, pipes, limits);
-  if (has_launcher && !children.all_exited()) terminate_launcher(children, pipes);
+  if (has_launcher && !children.have_all_exited()) terminate_launcher(children, pipes);
   // Read the output that is still in the pipe.
   while (pipes.transfer(kNoDescriptor, /*timeout_ms=*/0)) {
   }
@@ -233,11 +234,11 @@ std::vector<workloads::RankReport> run_hardware_ranks(const workloads::RunReques
   std::vector<workloads::RankReport> reports = extract_reports(pipes.output());
   if (reports.size() == request.slots.size()) return reports;
   if (was_stopped) return {};
-  const std::uint32_t child = children.first_failure().value_or(0);
+  const std::uint32_t child = children.first_failed_job().value_or(0);
   const std::string child_name =
       has_launcher ? launch.launcher[0] : fmt::format("rank {}", request.slots[child].rank);
   throw CannotRun(fmt::format("the ranks gave no report: {} {}. If it printed a message, that is above",
-                              child_name, describe_end(children.all()[child].status.value_or(0))));
+                              child_name, describe_wait_status(children.all()[child].status.value_or(0))));
 }
 
 }  // namespace verbatim::study

@@ -4,9 +4,9 @@
 
 #include <vector>
 
-#include "emu/supervisor/limits.hpp"
+#include "emu/supervisor/run_limits.hpp"
 #include "study/hardware/hardware.hpp"
-#include "workloads/order.hpp"
+#include "workloads/rank_protocol.hpp"
 
 namespace verbatim::study {
 
@@ -17,6 +17,6 @@ namespace verbatim::study {
 std::vector<workloads::RankReport> run_hardware_ranks(const workloads::RunRequest& request,
                                                       const std::vector<std::uint32_t>& host_numbers,
                                                       const LaunchOptions& launch,
-                                                      supervisor::Limits& limits);
+                                                      supervisor::RunLimits& limits);
 
 }  // namespace verbatim::study

@@ -5,7 +5,7 @@
 #include <algorithm>
 
 #include "emu/nic/queues/completion.hpp"
-#include "study/run/results/tally.hpp"
+#include "study/run/results/flow_metrics.hpp"
 
 namespace verbatim::study {
 namespace {
@@ -14,7 +14,7 @@ using workloads::NicCounters;
 using workloads::RankReport;
 
 // Each rank had its own copy of the job file. No two ranks write the same field, so OR merges the copies.
-void merge_outcomes(const workloads::Job& job, const RankReport& report) {
+void merge_outcomes(const workloads::JobFile& job, const RankReport& report) {
   const std::span words(reinterpret_cast<std::uint64_t*>(job.outcome_bytes().data()),
                         job.outcome_bytes().size() / sizeof(std::uint64_t));
   for (const auto& [index, value] : report.outcome_words) {
@@ -29,10 +29,10 @@ void add_reported_flow(Result& result, const FlowGroup& group, std::size_t index
   FlowResult& flow = add_planned_flow(result, group, index);
   flow.qp = outcome.qp;
   if (outcome.syndrome != 0) {
-    flow.start = from_rank(outcome.began_ns);
+    flow.start = time_from_ns(outcome.start_ns);
     flow.status = name(static_cast<nic::Syndrome>(outcome.syndrome));
-  } else if (outcome.arrived && outcome.ended_ns != 0) {
-    time_by_rank(flow, outcome);
+  } else if (outcome.has_arrived && outcome.end_ns != 0) {
+    complete_with_rank_times(flow, outcome);
   }
 }
 
@@ -55,7 +55,7 @@ void add_rank_report(Result& result, const Scenario& scenario, const workloads::
     result.findings.push_back(
         {.rule = check::rule::kRankFailed,
          .message = fmt::format("rank {} ({}) on {} {}", slot.rank, scenario.workloads[workload].name,
-                                report.host, describe_end(status)),
+                                report.host, describe_wait_status(status)),
          .rank = slot.rank});
   }
 }
@@ -85,7 +85,7 @@ void drop_incomplete_metrics(Result& result) {
 }  // namespace
 
 void measure_hardware(Result& result, const Scenario& scenario, const FlowGroup& group,
-                      const workloads::Job& job, const std::vector<workloads::Slot>& slots,
+                      const workloads::JobFile& job, const std::vector<workloads::Slot>& slots,
                       const std::vector<RankReport>& reports) {
   result.hardware.emplace();
   for (std::size_t slot = 0; slot < reports.size(); ++slot) {
@@ -94,7 +94,7 @@ void measure_hardware(Result& result, const Scenario& scenario, const FlowGroup&
   }
   for (std::size_t index = 0; index < group.traffic.flows.size(); ++index)
     add_reported_flow(result, group, index);
-  std::ranges::move(tally_group(result, scenario, group), std::back_inserter(result.findings));
+  std::ranges::move(count_group_outcomes(result, scenario, group), std::back_inserter(result.findings));
   summarize_flows(result);
   measure_durations(result, scenario, {group});
   drop_incomplete_metrics(result);

@@ -15,7 +15,7 @@ namespace {
 
 // A message may quote bytes of the user's file, which need not be UTF-8.
 std::string format_input_error(const std::string& location, const std::string& message) {
-  const std::string printable = valid_utf8(message);
+  const std::string printable = to_valid_utf8(message);
   std::string text = fmt::format("{}: {}", location, printable);
   if (printable != message) text += ". The file has bytes that are not UTF-8: save it as UTF-8";
   return text;

@@ -96,12 +96,13 @@ OutputFile::OutputFile(fs::path path) : path_(std::move(path)) {
   const std::string action = "write " + path_.string();
   const fs::file_status old_status = status(destination_.path);
   if (destination_.descriptor) {
-    file_ = Descriptor(checked(fcntl(*destination_.descriptor, F_DUPFD_CLOEXEC, 0), action));
+    file_ = FileDescriptor(throw_if_failed(fcntl(*destination_.descriptor, F_DUPFD_CLOEXEC, 0), action));
   } else if (exists(old_status) && !is_regular_file(old_status)) {
-    file_ = Descriptor(checked(open(destination_.path.c_str(), O_WRONLY | O_NOCTTY | O_CLOEXEC), action));
+    file_ = FileDescriptor(
+        throw_if_failed(open(destination_.path.c_str(), O_WRONLY | O_NOCTTY | O_CLOEXEC), action));
   } else {
     is_temporary_ = true;
-    file_ = Descriptor(
+    file_ = FileDescriptor(
         open(destination_.path.parent_path().c_str(), O_TMPFILE | O_RDWR | O_CLOEXEC, kNewFileMode));
     if (file_.get() < 0) file_ = make_temporary_file();  // NFS and Lustre have no O_TMPFILE
   }
@@ -132,7 +133,7 @@ void OutputFile::commit() {
     const BlockedSignals blocked = block_all_signals();
     if (!try_replace_by_rename()) overwrite_in_place();
   }
-  file_ = Descriptor();
+  file_ = FileDescriptor();
   if (error_ != 0) throw_write_error(error_, path_);
 }
 
@@ -157,7 +158,7 @@ bool OutputFile::try_replace_by_rename() {
       linkat(AT_FDCWD, open_file.c_str(), AT_FDCWD, temporary_name.c_str(), AT_SYMLINK_FOLLOW) != 0) {
     // Only a file from O_TMPFILE can be given a name. Any other has to be copied.
     const mode_t mode = has_old_file ? kOwnerOnlyMode : kNewFileMode;
-    const Descriptor copy(open(temporary_name.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode));
+    const FileDescriptor copy(open(temporary_name.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode));
     if (copy.get() < 0) return false;
     is_ready = copy_owner_and_mode(copy.get());
     if (is_ready) error_ = copy_and_sync(file_.get(), copy.get());
@@ -168,7 +169,7 @@ bool OutputFile::try_replace_by_rename() {
 }
 
 void OutputFile::overwrite_in_place() {
-  const Descriptor target(open(destination_.path.c_str(), O_WRONLY | O_CREAT | O_CLOEXEC, kNewFileMode));
+  const FileDescriptor target(open(destination_.path.c_str(), O_WRONLY | O_CREAT | O_CLOEXEC, kNewFileMode));
   if (target.get() < 0) {
     error_ = errno;
     return;
@@ -194,10 +195,10 @@ void print(std::string_view text) {
     throw_write_error(error, "standard output");
 }
 
-Descriptor make_temporary_file() {
+FileDescriptor make_temporary_file() {
   std::string name = fs::temp_directory_path() / "verbatim.XXXXXX";
   const BlockedSignals blocked = block_all_signals();
-  Descriptor file(checked(mkostemp(name.data(), O_CLOEXEC), "make a temporary file; set TMPDIR"));
+  FileDescriptor file(throw_if_failed(mkostemp(name.data(), O_CLOEXEC), "make a temporary file; set TMPDIR"));
   unlink(name.c_str());
   return file;
 }

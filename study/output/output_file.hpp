@@ -6,7 +6,7 @@
 #include <string>
 #include <string_view>
 
-#include "emu/sim/descriptor.hpp"
+#include "emu/sim/file_descriptor.hpp"
 #include "study/output/destination.hpp"
 
 namespace verbatim::study {
@@ -31,7 +31,7 @@ class OutputFile {
 
   std::filesystem::path path_;
   Destination destination_;
-  Descriptor file_;
+  FileDescriptor file_;
   bool is_temporary_ = false;  // `file_` is a temporary file, not the destination
   std::string buffer_;
   int error_ = 0;  // the errno of the first failure
@@ -41,7 +41,7 @@ void write_file(const std::filesystem::path& path, std::string_view text);
 // Writes to standard output, without buffering.
 void print(std::string_view text);
 // Returns a file that has no name, and so disappears when its last descriptor is closed.
-Descriptor make_temporary_file();
+FileDescriptor make_temporary_file();
 // If standard input, output or error is closed, this fills its descriptor, so that no file opened later gets
 // that number. Reading or writing the stream still fails.
 void reserve_standard_descriptors();

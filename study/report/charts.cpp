@@ -58,7 +58,7 @@ std::string svg_line(double x1, double y1, double x2, double y2, std::string_vie
 }
 
 // A vertical line and a label for each tick of an x axis.
-std::string vertical_grid(const ChartAxis& axis, double top, double bottom, const Label& label) {
+std::string vertical_grid(const ChartAxis& axis, double top, double bottom, const LabelFormatter& label) {
   constexpr double kLabelOffset = 16;
   std::string content;
   for (int tick = 0; tick <= axis.interval_count; ++tick) {
@@ -71,7 +71,7 @@ std::string vertical_grid(const ChartAxis& axis, double top, double bottom, cons
 }
 
 // A horizontal line and a label for each tick of a y axis.
-std::string horizontal_grid(const ChartAxis& axis, double left, double right, const Label& label) {
+std::string horizontal_grid(const ChartAxis& axis, double left, double right, const LabelFormatter& label) {
   constexpr double kLabelOffset = 6;
   std::string content;
   for (int tick = 0; tick <= axis.interval_count; ++tick) {
@@ -91,7 +91,7 @@ std::string legend(const std::string& entries_html) {
   return R"(<div class="legend">)" + entries_html + "</div>";
 }
 
-std::string draw_bar(const Bar& bar, const ChartAxis& axis, double top, const Label& value_label) {
+std::string draw_bar(const Bar& bar, const ChartAxis& axis, double top, const LabelFormatter& value_label) {
   constexpr double kTextGap = 8;
   constexpr double kWhiskerHalfHeight = 5;
   const double middle = top + kBarHeight / 2;
@@ -120,7 +120,7 @@ std::string draw_bar(const Bar& bar, const ChartAxis& axis, double top, const La
 
 std::string time_label(double time_ns) {
   constexpr double kPicosecondsPerNanosecond = 1e3;
-  return time_ns == 0 ? "0" : show_time(Time(std::llround(time_ns * kPicosecondsPerNanosecond)));
+  return time_ns == 0 ? "0" : format_time(Time(std::llround(time_ns * kPicosecondsPerNanosecond)));
 }
 
 std::string percent_label(double fraction) { return fmt::format("{:.0f}%", 100 * fraction); }
@@ -132,7 +132,7 @@ std::size_t shade_of(double fraction) {
 
 std::string_view shade_colour(std::size_t shade) { return kShadeColours.at(shade); }
 
-std::string shade_legend(const Label& fraction_label) {
+std::string shade_legend(const LabelFormatter& fraction_label) {
   std::string entries;
   for (std::size_t shade = 0; shade < kShadeCount; ++shade) {
     const double upper_bound = static_cast<double>(shade + 1) / kShadeCount;
@@ -151,8 +151,8 @@ std::string svg_text(double x, double y, std::string_view anchor, std::string_vi
                      escape_markup(text));
 }
 
-std::string line_chart(std::string_view title, const std::vector<Series>& series, const Label& x_label,
-                       const Label& y_label) {
+std::string line_chart(std::string_view title, const std::vector<Series>& series,
+                       const LabelFormatter& x_label, const LabelFormatter& y_label) {
   constexpr int kHeight = 230;
   constexpr double kPlotLeft = 78;
   constexpr double kPlotRight = 504;
@@ -185,7 +185,7 @@ std::string line_chart(std::string_view title, const std::vector<Series>& series
 }
 
 // The line is a staircase, with one step up at each quantile.
-Series distribution(std::string name, const std::vector<double>& quantiles) {
+Series completion_cdf(std::string name, const std::vector<double>& quantiles) {
   Series series{.name = std::move(name), .points = {}};
   const auto count = static_cast<double>(quantiles.size());
   for (std::size_t i = 0; i < quantiles.size(); ++i) {
@@ -195,11 +195,12 @@ Series distribution(std::string name, const std::vector<double>& quantiles) {
   return series;
 }
 
-std::string distribution_chart(const std::vector<Series>& series) {
+std::string completion_cdf_chart(const std::vector<Series>& series) {
   return line_chart("Flows that complete within a time", series, time_label, percent_label);
 }
 
-std::string bar_chart(std::string_view title, const std::vector<Bar>& bars, const Label& value_label) {
+std::string bar_chart(std::string_view title, const std::vector<Bar>& bars,
+                      const LabelFormatter& value_label) {
   constexpr double kCharacterWidth = 8;
   constexpr double kLeftMargin = 16;
   constexpr double kPlotRight = 900;

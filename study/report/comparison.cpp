@@ -51,7 +51,7 @@ std::optional<double> read_number(const nlohmann::json& number) {
 }
 
 Measurement read_metric(const nlohmann::json& metrics, const MetricInfo& metric) {
-  const std::string key = fmt::format("{}{}", metric.name, metric.suffix);
+  const std::string key = fmt::format("{}{}", metric.name, metric.unit_suffix);
   return {.value = read_number(metrics.value(key, nlohmann::json())), .unit = metric.unit};
 }
 
@@ -61,8 +61,9 @@ NamedValues<Measurement> read_workload_metrics(const nlohmann::json& workloads) 
   for (const nlohmann::json& workload : workloads) {
     for (const Metric metric :
          {Metric::kDuration, Metric::kFctP99, Metric::kGoodput, Metric::kBusBandwidth}) {
-      values.emplace_back(fmt::format("{}.{}", workload.at("name").get<std::string>(), info(metric).name),
-                          read_metric(workload.at("metrics"), info(metric)));
+      values.emplace_back(
+          fmt::format("{}.{}", workload.at("name").get<std::string>(), metric_info(metric).name),
+          read_metric(workload.at("metrics"), metric_info(metric)));
     }
   }
   return values;
@@ -123,7 +124,7 @@ ComparedResult load_compared_result(const std::filesystem::path& file) {
   };
   if (std::error_code error; !exists(file, error) || is_directory(file, error))
     throw input_error("this file cannot be read");
-  const std::string text = read_text_file(file, "compare", kLargestResult);
+  const std::string text = read_text_file(file, "compare", kMaxResultBytes);
   const auto limit_depth = [](int depth, nlohmann::json::parse_event_t /*event*/,
                               const nlohmann::json& /*parsed*/) {
     if (depth > kMaxJsonDepth) throw std::range_error("its JSON is nested too deeply");
@@ -170,7 +171,7 @@ std::optional<double> ratio_of(const ValuePair<Measurement>& pair) {
 
 std::string measurement_table(const std::string& title, const std::vector<ValuePair<Measurement>>& pairs) {
   const auto cell = [](const std::optional<Measurement>& measurement) {
-    return measurement ? show(measurement->value, measurement->unit) : "-";
+    return measurement ? format_metric(measurement->value, measurement->unit) : "-";
   };
   std::vector<Row> rows{{title, "A", "B", "B / A"}};
   for (const ValuePair<Measurement>& pair : pairs) {
@@ -178,7 +179,7 @@ std::string measurement_table(const std::string& title, const std::vector<ValueP
     const std::optional<double> ratio = ratio_of(pair);
     rows.push_back({pair.name, cell(pair.in_a), cell(pair.in_b), ratio ? fmt::format("{:.3f}", *ratio) : ""});
   }
-  return rows.size() > 1 ? table(rows, "<>>>") : "";
+  return rows.size() > 1 ? format_table(rows, "<>>>") : "";
 }
 
 std::string completion_time_table(std::vector<ValuePair<Measurement>> pairs) {
@@ -198,7 +199,7 @@ std::string text_pair_table(const std::string& title, const std::vector<ValuePai
   if (pairs.empty()) return "";
   std::vector<Row> rows{{title, "A", "B"}};
   for (const auto& [name, in_a, in_b] : pairs) rows.push_back({name, in_a.value_or("-"), in_b.value_or("-")});
-  return table(rows, "<<<");
+  return format_table(rows, "<<<");
 }
 
 std::string scenario_difference_table(std::vector<ValuePair<std::string>> pairs) {

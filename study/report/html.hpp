@@ -32,7 +32,7 @@ inline constexpr int kFullWidth = 1112;
 inline constexpr int kHalfWidth = 540;
 
 // Turns a value into the label of an axis or a legend.
-using Label = std::function<std::string(double)>;
+using LabelFormatter = std::function<std::string(double)>;
 std::string time_label(double time_ns);
 std::string percent_label(double fraction);
 
@@ -41,11 +41,11 @@ struct Series {
   std::string name;
   std::vector<std::pair<double, double>> points;  // x and y
 };
-std::string line_chart(std::string_view title, const std::vector<Series>& series, const Label& x_label,
-                       const Label& y_label);
+std::string line_chart(std::string_view title, const std::vector<Series>& series,
+                       const LabelFormatter& x_label, const LabelFormatter& y_label);
 // The cumulative distribution of flow completion times, from evenly spaced quantiles in nanoseconds.
-Series distribution(std::string name, const std::vector<double>& quantiles);
-std::string distribution_chart(const std::vector<Series>& series);
+Series completion_cdf(std::string name, const std::vector<double>& quantiles);
+std::string completion_cdf_chart(const std::vector<Series>& series);
 
 // A horizontal bar up to `mean`, with whiskers from `min` to `max`.
 struct Bar {
@@ -56,13 +56,14 @@ struct Bar {
   double max = 0;
   std::string remark{};  // shown after the value
 };
-std::string bar_chart(std::string_view title, const std::vector<Bar>& bars, const Label& value_label);
+std::string bar_chart(std::string_view title, const std::vector<Bar>& bars,
+                      const LabelFormatter& value_label);
 
 // A heat map shows a fraction as one of kShadeCount shades, from pale for 0 to dark for 1.
 inline constexpr std::size_t kShadeCount = 8;
 std::size_t shade_of(double fraction);
 std::string_view shade_colour(std::size_t shade);
-std::string shade_legend(const Label& fraction_label);
+std::string shade_legend(const LabelFormatter& fraction_label);
 
 std::string svg(int width, int height, std::string_view title, const std::string& content_svg);
 // `anchor` is "start", "middle" or "end".

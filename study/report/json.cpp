@@ -32,8 +32,8 @@ Json metrics_to_json(const Metrics& metrics, MetricScope scope) {
   Json json = Json::object();
   for (std::size_t index = 0; index < kMetrics.size(); ++index) {
     const MetricInfo& metric = kMetrics.at(index);
-    if (metric.per_workload || scope == MetricScope::kRun)
-      json[fmt::format("{}{}", metric.name, metric.suffix)] =
+    if (metric.is_per_workload || scope == MetricScope::kRun)
+      json[fmt::format("{}{}", metric.name, metric.unit_suffix)] =
           metric_to_json(metrics.values.at(index), metric.unit);
   }
   return json;
@@ -113,14 +113,14 @@ std::string to_json(const Report& report) {
   Json json{{"version", kResultVersion},
             {"verbatim_version", VERBATIM_VERSION},
             {"verdict", verdict_of(result.status)},
-            {"reasons", result.reasons},
-            {"partial", result.partial},
+            {"reasons", result.failure_reasons},
+            {"partial", result.is_partial},
             {"on", result.hardware ? "hardware" : "emulator"},
             {"seed", report.scenario.seed},
             {"reproducible", result.irreproducible_because.empty()},
             {"irreproducible_because", null_if_empty(result.irreproducible_because)},
             {"digest", result.hardware ? Json() : Json(fmt::format("{:016x}", result.digest))},
-            {"replay", report.replay},
+            {"replay", report.repeat_command},
             {"metrics", metrics_to_json(result.metrics, MetricScope::kRun)}};
   for (const char* list : {"workloads", "flows", "expectations", "findings"}) json[list] = Json::array();
   for (const WorkloadResult& workload : result.workloads) {
@@ -132,11 +132,11 @@ std::string to_json(const Report& report) {
   for (const ExpectationResult& expectation : result.expectations) {
     json["expectations"].push_back({{"text", expectation.text},
                                     {"actual", metric_to_json(expectation.actual, expectation.unit)},
-                                    {"holds", expectation.holds}});
+                                    {"holds", expectation.is_met}});
   }
   for (const check::Finding& finding : result.findings) json["findings"].push_back(finding_to_json(finding));
   if (result.hardware) add_hardware(json, *result.hardware);
-  if (result.view) json["causes"] = result.view->causes;
+  if (result.fabric_statistics) json["causes"] = result.fabric_statistics->causes;
   const Inventory& inventory = report.scenario.inventory;
   json["inventory"] = {{"switches", inventory.switches},
                        {"switch_ports", inventory.switch_ports},
@@ -145,7 +145,7 @@ std::string to_json(const Report& report) {
                        {"cost", value_or_null(inventory.cost)},
                        {"power_w", value_or_null(inventory.power_w)}};
   json["notes"] = result.notes;
-  json["scenario"] = node_to_json(without_secrets(report.scenario.resolved));
+  json["scenario"] = node_to_json(without_secrets(report.scenario.resolved_document));
   json["options"] = options_to_json(report.options);
   json["cost"] = {{"wall_time_s", result.wall_seconds}, {"peak_memory_bytes", result.peak_memory_bytes}};
   return json.dump(/*indent=*/2, ' ', /*ensure_ascii=*/false, Json::error_handler_t::replace) + "\n";

@@ -19,7 +19,7 @@ std::string junit_test_case(const Report& report, std::string_view name, double 
 std::string junit_failure(const Report& report, std::string_view tag, const std::string& message,
                           const std::string& details = "") {
   return fmt::format("<{0} message=\"{1}\">{2}to repeat: {3}</{0}>", tag, escape_markup(message),
-                     escape_markup(details), escape_markup(report.replay));
+                     escape_markup(details), escape_markup(report.repeat_command));
 }
 
 }  // namespace
@@ -31,7 +31,7 @@ std::string to_junit(const Report& report) {
   std::string run_failure;
   if (result.status != kPass) {
     std::string findings;
-    for (const check::Finding& finding : result.findings) findings += describe(finding);
+    for (const check::Finding& finding : result.findings) findings += describe_finding(finding);
     std::string verdict = describe_verdict(result);
     verdict.pop_back();  // the newline
     run_failure = junit_failure(report, is_error ? "error" : "failure", verdict, findings);
@@ -40,9 +40,10 @@ std::string to_junit(const Report& report) {
   int failure_count = result.status == kFail ? 1 : 0;
   for (const ExpectationResult& expectation : result.expectations) {
     std::string failure;
-    if (!expectation.holds) {
+    if (!expectation.is_met) {
       ++failure_count;
-      failure = junit_failure(report, "failure", "actual: " + show(expectation.actual, expectation.unit));
+      failure =
+          junit_failure(report, "failure", "actual: " + format_metric(expectation.actual, expectation.unit));
     }
     cases += junit_test_case(report, expectation.text, /*seconds=*/0, failure);
   }

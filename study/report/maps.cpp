@@ -30,7 +30,7 @@ constexpr std::size_t kRowWidth = 1040;
 
 // The first tier is the hosts. The switches follow, by their distance from the nearest host.
 std::vector<std::vector<NodeId>> group_into_tiers(const fabric::Topology& topology) {
-  std::vector<std::size_t> tier_of(topology.nodes(), kMaxTiers - 1);
+  std::vector<std::size_t> tier_of(topology.node_count(), kMaxTiers - 1);
   std::fill_n(tier_of.begin(), topology.hosts, 0);
   for (std::size_t pass = 1; pass < kMaxTiers; ++pass) {
     for (const auto& [first, second, spec] : topology.links) {
@@ -68,7 +68,7 @@ struct MapEdge {
 // Where each node is drawn, with the hosts in the bottom row.
 class MapLayout {
  public:
-  explicit MapLayout(const fabric::Topology& topology) : positions_(topology.nodes()) {
+  explicit MapLayout(const fabric::Topology& topology) : positions_(topology.node_count()) {
     const std::vector<std::vector<NodeId>> tiers = group_into_tiers(topology);
     height_ = kMapTopMargin + kRowSpacing * (static_cast<int>(tiers.size()) - 1) + kMapBottomMargin;
     for (std::size_t tier = 0; tier < tiers.size(); ++tier) {
@@ -113,12 +113,12 @@ class MapLayout {
 
 // An edge gets the shade of its busiest cable. Darker edges are also drawn thicker.
 std::string draw_loaded_edges(const MapLayout& layout, const fabric::Topology& topology,
-                              const TrafficView& view) {
+                              const FabricStatistics& view) {
   std::map<MapEdge, double> loads;
   for (const auto& [first, second, spec] : topology.links) loads[layout.edge_between(first, second)] = 0;
-  for (const LinkUse& link : view.links) {
+  for (const LinkStatistics& link : view.links) {
     double& load = loads[layout.edge_between(link.from, link.to)];
-    load = std::max(load, nanoseconds(link.busy) / std::max(nanoseconds(view.duration), 1.0));
+    load = std::max(load, nanoseconds(link.busy_time) / std::max(nanoseconds(view.duration), 1.0));
   }
   PathsByShade paths;
   for (const auto& [edge, load] : loads) paths.at(html::shade_of(load)) += edge.svg_path();
@@ -149,7 +149,7 @@ std::string draw_outages(const MapLayout& layout, const Scenario& scenario) {
 
 }  // namespace
 
-std::string topology_map(const Scenario& scenario, const TrafficView& view) {
+std::string draw_topology_map(const Scenario& scenario, const FabricStatistics& view) {
   const fabric::Topology& topology = scenario.cluster.topology;
   const MapLayout layout(topology);
   const std::string outages = draw_outages(layout, scenario);
@@ -164,7 +164,7 @@ std::string topology_map(const Scenario& scenario, const TrafficView& view) {
                       "wide");
 }
 
-std::string traffic_matrix(const Scenario& scenario, const Result& result) {
+std::string draw_traffic_matrix(const Scenario& scenario, const Result& result) {
   constexpr std::uint64_t kMaxCellsPerSide = 64;
   constexpr double kLeft = 110;
   constexpr double kTop = 22;
@@ -210,7 +210,7 @@ std::string traffic_matrix(const Scenario& scenario, const Result& result) {
                                 : "Bytes between ranks";
   return html::figure(
       title, html::svg(html::kHalfWidth, kHeight, "Traffic matrix", content) +
-                 html::shade_legend([&](double fraction) { return show_size(fraction * max_bytes); }));
+                 html::shade_legend([&](double fraction) { return format_size(fraction * max_bytes); }));
 }
 
 }  // namespace verbatim::study

@@ -9,8 +9,8 @@
 namespace verbatim::study {
 
 // The hosts, switches and cables, with each cable coloured by how busy it was.
-std::string topology_map(const Scenario& scenario, const TrafficView& view);
+std::string draw_topology_map(const Scenario& scenario, const FabricStatistics& view);
 // A heat map of the bytes that each rank sent to each other rank. It is empty if no bytes were sent.
-std::string traffic_matrix(const Scenario& scenario, const Result& result);
+std::string draw_traffic_matrix(const Scenario& scenario, const Result& result);
 
 }  // namespace verbatim::study

@@ -15,8 +15,8 @@ namespace verbatim::study {
 struct Report {
   const Scenario& scenario;
   const Result& result;
-  std::string title;   // the name of the scenario's file, or of the command under `verbatim exec`
-  std::string replay;  // the command line that repeats the run
+  std::string title;           // the name of the scenario's file, or of the command under `verbatim exec`
+  std::string repeat_command;  // the command line that repeats the run
   SavedOptions options{};
 };
 
@@ -36,10 +36,10 @@ std::string scenario_text(const Scenario& scenario);
 std::string describe_run(const Report& report);
 std::vector<Row> slowest_flows(const Result& result);
 std::vector<Row> expectation_rows(const Result& result);
-std::string describe(const check::Finding& finding);
+std::string describe_finding(const check::Finding& finding);
 std::string describe_verdict(const Result& result);
 // A metric's value with its unit, or "not measured".
-std::string show(const std::optional<double>& value, Unit unit);
+std::string format_metric(const std::optional<double>& value, Unit unit);
 // At most 100 evenly spaced quantiles of the completion times, in nanoseconds. They cover the completed flows
 // of one workload, or of all workloads.
 std::vector<double> completion_quantiles(const Result& result, std::optional<std::size_t> workload = {});

@@ -30,39 +30,41 @@ std::string count_label(double count) { return fmt::format("{:.6g}", count); }
 // point.
 class TimelineCharts {
  public:
-  TimelineCharts(const fabric::Topology& topology, const TrafficView& statistics)
+  TimelineCharts(const fabric::Topology& topology, const FabricStatistics& statistics)
       : topology_(topology), statistics_(statistics) {}
 
   std::string draw(bool fabric_uses_credits) const {
-    const auto gbps = [&](const LinkUse& link, std::size_t bin) {
+    const auto gbps = [&](const LinkStatistics& link, std::size_t bin) {
       return fraction_of_bin(link.bins[bin].busy_ns, bin) * link.rate.bits_per_second() / 1e9;
     };
-    const auto gbps_into_host = [&](const LinkUse& link, std::size_t bin) {
+    const auto gbps_into_host = [&](const LinkStatistics& link, std::size_t bin) {
       return link.to < topology_.hosts ? gbps(link, bin) : 0;
     };
-    const auto blocked_fraction = [&](const LinkUse& link, std::size_t bin) {
+    const auto blocked_fraction = [&](const LinkStatistics& link, std::size_t bin) {
       return fraction_of_bin(link.bins[bin].blocked_ns, bin);
     };
-    const auto queue_bytes = [](const LinkUse& link, std::size_t bin) {
+    const auto queue_bytes = [](const LinkStatistics& link, std::size_t bin) {
       return link.bins[bin].queue_peak_bytes;
     };
 
-    std::string charts = draw_chart("Rate of the busiest links", series_of_top_links(&LinkUse::busy, gbps),
-                                    gbps_label, "No link was used.");
-    charts += draw_chart("Rate into all hosts", series_of_sum("all hosts", &LinkUse::busy, gbps_into_host),
-                         gbps_label, "No link was used.");
+    std::string charts =
+        draw_chart("Rate of the busiest links", series_of_top_links(&LinkStatistics::busy_time, gbps),
+                   gbps_label, "No link was used.");
+    charts += draw_chart("Rate into all hosts",
+                         series_of_sum("all hosts", &LinkStatistics::busy_time, gbps_into_host), gbps_label,
+                         "No link was used.");
     charts += draw_chart("Depth of the deepest queues",
-                         series_of_top_links(&LinkUse::queue_peak_bytes, queue_bytes), show_size,
+                         series_of_top_links(&LinkStatistics::queue_peak_bytes, queue_bytes), format_size,
                          "No packet had to wait behind another.");
     charts += draw_chart(fabric_uses_credits ? "Switch links that wait for credits" : "Links that are paused",
-                         series_of_sum("links, on average", &LinkUse::blocked_time, blocked_fraction),
+                         series_of_sum("links, on average", &LinkStatistics::blocked_time, blocked_fraction),
                          count_label, "No link was blocked.");
     return charts;
   }
 
  private:
   static std::string draw_chart(std::string_view title, const std::vector<Series>& series,
-                                const html::Label& y_label, std::string_view text_if_empty) {
+                                const html::LabelFormatter& y_label, std::string_view text_if_empty) {
     if (series.empty()) return html::figure(title, element("p", text_if_empty));
     return html::line_chart(title, series, html::time_label, y_label);
   }
@@ -92,16 +94,16 @@ class TimelineCharts {
 
   // Plots `value(link, bin)` for each of the links whose member `total` is highest.
   template <class Total, class Function>
-  std::vector<Series> series_of_top_links(Total LinkUse::*total, Function value) const {
-    std::vector<const LinkUse*> links;
-    for (const LinkUse& link : statistics_.links) {
+  std::vector<Series> series_of_top_links(Total LinkStatistics::*total, Function value) const {
+    std::vector<const LinkStatistics*> links;
+    for (const LinkStatistics& link : statistics_.links) {
       if (link.*total > Total{}) links.push_back(&link);
     }
     std::ranges::stable_sort(links, std::greater{}, total);
     links.resize(std::min(links.size(), kMaxChartedLinks));
     std::vector<Series> series;
     series.reserve(links.size());
-    for (const LinkUse* link : links) {
+    for (const LinkStatistics* link : links) {
       series.push_back(make_series(topology_.name(link->from) + " to " + topology_.name(link->to),
                                    [&](std::size_t bin) { return value(*link, bin); }));
     }
@@ -111,27 +113,28 @@ class TimelineCharts {
   // Plots the sum of `value(link, bin)` over all links. Returns no series if every link's member `total` is
   // zero.
   template <class Function>
-  std::vector<Series> series_of_sum(std::string name, Time LinkUse::*total, Function value) const {
-    if (std::ranges::all_of(statistics_.links, [&](const LinkUse& link) { return link.*total == Time{}; }))
+  std::vector<Series> series_of_sum(std::string name, Time LinkStatistics::*total, Function value) const {
+    if (std::ranges::all_of(statistics_.links,
+                            [&](const LinkStatistics& link) { return link.*total == Time{}; }))
       return {};
     return {make_series(std::move(name), [&](std::size_t bin) {
       double sum = 0;
-      for (const LinkUse& link : statistics_.links) sum += value(link, bin);
+      for (const LinkStatistics& link : statistics_.links) sum += value(link, bin);
       return sum;
     })};
   }
 
   const fabric::Topology& topology_;
-  const TrafficView& statistics_;
+  const FabricStatistics& statistics_;
 };
 
 std::string draw_completion_times(const Result& result) {
   std::vector<Series> series;
   for (std::size_t i = 0; i < result.workloads.size() && series.size() < kMaxShownWorkloads; ++i) {
     const std::vector<double> times_ns = completion_quantiles(result, i);
-    if (!times_ns.empty()) series.push_back(html::distribution(result.workloads[i].name, times_ns));
+    if (!times_ns.empty()) series.push_back(html::completion_cdf(result.workloads[i].name, times_ns));
   }
-  return series.empty() ? "" : html::distribution_chart(series);
+  return series.empty() ? "" : html::completion_cdf_chart(series);
 }
 
 // Has a column for the whole run, and one for each workload if there are several.
@@ -143,7 +146,7 @@ std::string html_metrics_table(const Result& result) {
     rows[0].push_back(result.workloads[workload].name);
   for (std::size_t i = 0; i < kMetrics.size(); ++i) {
     const auto cell = [&](const Metrics& metrics) {
-      return metrics.values.at(i) ? show(metrics.values.at(i), kMetrics.at(i).unit) : "-";
+      return metrics.values.at(i) ? format_metric(metrics.values.at(i), kMetrics.at(i).unit) : "-";
     };
     Row& row = rows.emplace_back(Row{std::string(kMetrics.at(i).name), cell(result.metrics)});
     for (std::size_t workload = 0; workload < workload_columns; ++workload)
@@ -156,7 +159,7 @@ std::string html_findings_section(const Result& result) {
   if (result.findings.empty()) return "";
   std::string text;
   for (std::size_t i = 0; i < std::min(result.findings.size(), kMaxShownFindings); ++i)
-    text += describe(result.findings[i]);
+    text += describe_finding(result.findings[i]);
   if (result.findings.size() > kMaxShownFindings)
     text += fmt::format("and {} more; --json writes them all\n", result.findings.size() - kMaxShownFindings);
   return element("h2", "Findings") + element("pre", text);
@@ -165,7 +168,7 @@ std::string html_findings_section(const Result& result) {
 }  // namespace
 
 std::string scenario_text(const Scenario& scenario) {
-  std::string text = to_yaml(without_secrets(scenario.resolved));
+  std::string text = to_yaml(without_secrets(scenario.resolved_document));
   if (text.size() <= kMaxShownScenarioBytes) return text;
   return fmt::format("{}\n# The rest is left out. --json writes the whole scenario.\n",
                      text.substr(0, kMaxShownScenarioBytes));
@@ -188,8 +191,8 @@ std::vector<double> completion_quantiles(const Result& result, std::optional<std
 std::string to_html(const Report& report) {
   const Scenario& scenario = report.scenario;
   const Result& result = report.result;
-  const TrafficView no_statistics;
-  const TrafficView& statistics = result.view ? *result.view : no_statistics;
+  const FabricStatistics no_statistics;
+  const FabricStatistics& statistics = result.fabric_statistics ? *result.fabric_statistics : no_statistics;
 
   std::string body =
       element("p", trim(describe_verdict(result)), result.status == kPass ? "verdict pass" : "verdict");
@@ -201,16 +204,16 @@ std::string to_html(const Report& report) {
   if (!result.notes.empty()) body += element("h2", "Notes") + html::list(result.notes);
 
   body += "<div class=\"charts\">\n";
-  body +=
-      TimelineCharts(scenario.cluster.topology, statistics).draw(scenario.cluster.switches.kind->uses_credits);
+  body += TimelineCharts(scenario.cluster.topology, statistics)
+              .draw(scenario.cluster.switches.kind->uses_credits);
   body += draw_completion_times(result);
-  body += traffic_matrix(scenario, result);
-  body += topology_map(scenario, statistics);
+  body += draw_traffic_matrix(scenario, result);
+  body += draw_topology_map(scenario, statistics);
   body += "</div>\n";
 
   body += element("h2", "Figures") + html::details("Metrics", html_metrics_table(result));
   body += html::details("The slowest flows", html::table(slowest_flows(result), "<>>>>><"));
-  body += element("h2", "To repeat this run") + element("pre", report.replay);
+  body += element("h2", "To repeat this run") + element("pre", report.repeat_command);
   body += html::details("The scenario, with every default", element("pre", scenario_text(scenario)));
   return html::page(report.title, body);
 }

@@ -19,7 +19,7 @@ std::size_t count_characters(const std::string& text) {
 // XML cannot hold control characters or invalid UTF-8 in any form, so those are replaced, not escaped.
 std::string escape_markup(std::string_view text) {
   std::string escaped;
-  for (const char character : valid_utf8(text)) {
+  for (const char character : to_valid_utf8(text)) {
     const bool is_control =
         static_cast<unsigned char>(character) < ' ' && character != '\n' && character != '\t';
     if (character == '<') {
@@ -35,7 +35,7 @@ std::string escape_markup(std::string_view text) {
   return escaped;
 }
 
-std::string table(const std::vector<Row>& rows, std::string_view alignment) {
+std::string format_table(const std::vector<Row>& rows, std::string_view alignment) {
   std::vector<std::size_t> widths(alignment.size());
   for (const Row& row : rows) {
     for (std::size_t column = 0; column < row.size(); ++column)

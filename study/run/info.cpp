@@ -9,13 +9,13 @@
 
 namespace verbatim::study {
 
-void describe_machine() {
+void exec_info_program() {
   const std::string program = supervisor::Installation().info_program();
   execl(program.c_str(), program.c_str(), nullptr);
   throw std::system_error(errno, std::generic_category(), "cannot run " + program);
 }
 
-int describe_host(const Scenario& scenario) {
+int print_emulated_host_info(const Scenario& scenario) {
   const Result result = exec(scenario, {supervisor::Installation().info_program()}, {.allow_idle = true});
   return result.command_status == 0 ? kPass : kCannotRun;
 }

@@ -7,8 +7,8 @@
 namespace verbatim::study {
 
 // Describes the real machine, by replacing this process with the info program.
-[[noreturn]] void describe_machine();
+[[noreturn]] void exec_info_program();
 // Describes an emulated host of the scenario. Returns an ExitStatus.
-int describe_host(const Scenario& scenario);
+int print_emulated_host_info(const Scenario& scenario);
 
 }  // namespace verbatim::study

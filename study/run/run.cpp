@@ -16,7 +16,7 @@
 #include "study/input/document/secrets.hpp"
 #include "study/run/setup/huge_pages.hpp"
 #include "study/run/simulation.hpp"
-#include "workloads/job.hpp"
+#include "workloads/job_file.hpp"
 
 namespace verbatim::study {
 namespace {
@@ -37,7 +37,7 @@ int to_shell_status(int wait_status) {
 
 void check_real_gpu(const RunOptions& options, Result& result) {
   if (!options.real_gpu) return;
-  const std::string problem = supervisor::Installation().has_cuda() ? supervisor::refusal_of_real_gpu()
+  const std::string problem = supervisor::Installation().has_cuda() ? supervisor::why_real_gpu_is_unusable()
                                                                     : "this Verbatim was built without CUDA";
   if (!problem.empty())
     throw CannotRun("--gpu real: " + problem + ". Leave the flag out to use the virtual GPU");
@@ -56,28 +56,29 @@ std::string join_workload_names(const Scenario& scenario, const std::set<std::si
 
 // Launches one process for each rank of a `gpu` or `cpu` group. The processes read their plans from the
 // returned job's file, and write their outcomes to it.
-workloads::Job launch_built_in_ranks(Simulation& simulation, const FlowGroup& group, int start_pipe,
-                                     const RunOptions& options) {
-  check_size(group);
-  const auto workloads_by_rank = ranks_of(group);
-  const Descriptor job_file(checked(memfd_create("verbatim-job", MFD_CLOEXEC), "make the job file"));
-  workloads::Job job(job_file.get(), group.traffic, simulation.scenario().transport);
+workloads::JobFile launch_built_in_ranks(Simulation& simulation, const FlowGroup& group, int start_pipe,
+                                         const RunOptions& options) {
+  check_payload_fits_in_memory(group);
+  const auto workloads_by_rank = map_ranks_to_workloads(group);
+  const FileDescriptor job_file(
+      throw_if_failed(memfd_create("verbatim-job", MFD_CLOEXEC), "make the job file"));
+  workloads::JobFile job(job_file.get(), group.traffic, simulation.scenario().transport);
   const bool on_real_gpu = options.real_gpu && group.run_on == RunOn::kGpu;
-  const machine::HostSpec& host = simulation.cluster().host();
+  const machine::HostSpec& host = simulation.cluster().host_spec();
   std::size_t index = 0;
   for (const auto& [rank, workload_indexes] : workloads_by_rank) {
-    auto variables = rank_variables(index++, workloads_by_rank.size(), rank % host.gpus, /*port=*/0);
-    variables["MASTER_ADDR"] = simulation.supervisor().directory() / name_of(group.run_on);
+    auto variables = make_rank_environment(index++, workloads_by_rank.size(), rank % host.gpus, /*port=*/0);
+    variables["MASTER_ADDR"] = simulation.supervisor().directory() / run_on_name(group.run_on);
     variables[protocol::kHostVariable] = std::to_string(rank / host.gpus);
     if (!on_real_gpu) variables["CUDA_VISIBLE_DEVICES"] = variables["LOCAL_RANK"];
     variables["GDAKI_NET_DEVICES"] = fmt::format("mlx5_{}", host.nic_of_rank(rank) % host.nics);
-    simulation.launch({.arguments = {supervisor::Installation().rank_program(), name_of(group.run_on),
+    simulation.launch({.arguments = {supervisor::Installation().rank_program(), run_on_name(group.run_on),
                                      std::to_string(rank), std::to_string(job_file.get())},
                        .environment = std::move(variables),
-                       .ptx = options.ptx,
-                       .input = start_pipe,
-                       .inherited = job_file.get(),
-                       .built_in = !on_real_gpu},
+                       .ptx_folders = options.ptx_paths,
+                       .stdin_descriptor = start_pipe,
+                       .inherited_descriptor = job_file.get(),
+                       .is_built_in = !on_real_gpu},
                       {.workload_name = join_workload_names(simulation.scenario(), workload_indexes)}, rank);
   }
   return job;
@@ -85,30 +86,30 @@ workloads::Job launch_built_in_ranks(Simulation& simulation, const FlowGroup& gr
 
 void require_readable_path(const Workload& workload, const std::filesystem::path& path) {
   if (access(path.c_str(), R_OK) != 0)
-    throw InputError(workload.place, path.string() + " does not exist. Check the path, or build first");
+    throw InputError(workload.location, path.string() + " does not exist. Check the path, or build first");
 }
 
 // Launches a user's command once for each of its ranks.
 void launch_user_command(Simulation& simulation, std::size_t workload_index, const RunOptions& options) {
   const Workload& workload = simulation.scenario().workloads[workload_index];
-  const Descriptor dev_null(checked(open("/dev/null", O_RDONLY | O_CLOEXEC), "open /dev/null"));
-  std::vector<supervisor::Command> commands = commands_of(simulation.scenario(), workload);
+  const FileDescriptor dev_null(throw_if_failed(open("/dev/null", O_RDONLY | O_CLOEXEC), "open /dev/null"));
+  std::vector<supervisor::Command> commands = make_rank_commands(simulation.scenario(), workload);
   for (std::size_t i = 0; i < commands.size(); ++i) {
     supervisor::Command& command = commands[i];
     const std::uint32_t rank = workload.program->ranks[i];
-    command.ptx.insert(command.ptx.end(), options.ptx.begin(), options.ptx.end());
-    for (const std::filesystem::path& path : command.ptx) require_readable_path(workload, path);
+    command.ptx_folders.insert(command.ptx_folders.end(), options.ptx_paths.begin(), options.ptx_paths.end());
+    for (const std::filesystem::path& path : command.ptx_folders) require_readable_path(workload, path);
     require_readable_path(workload, command.directory);
-    command.input = dev_null.get();
+    command.stdin_descriptor = dev_null.get();
     command.environment.try_emplace("MASTER_ADDR", "127.0.0.1");
     command.environment.try_emplace(protocol::kHostVariable,
-                                    std::to_string(rank / simulation.cluster().host().gpus));
+                                    std::to_string(rank / simulation.cluster().host_spec().gpus));
     try {
       simulation.launch(std::move(command),
                         {.workload_name = workload.name, .command_workload = workload_index}, rank);
     } catch (const supervisor::LaunchError& error) {
       throw InputError(
-          workload.place,
+          workload.location,
           fmt::format("{}. Check the path, which is relative to the scenario, or build first", error.what()));
     }
   }
@@ -117,21 +118,21 @@ void launch_user_command(Simulation& simulation, std::size_t workload_index, con
 }  // namespace
 
 Result run(const Scenario& scenario, const RunOptions& options) try {
-  require_variables(scenario);
+  check_inherited_variables(scenario);
   Result result;
   check_real_gpu(options, result);
   std::vector<FlowGroup> groups =
-      group_flows(scenario, result, RunOn::kGpu, /*has_nvlink=*/!options.real_gpu);
+      build_flow_groups(scenario, result, RunOn::kGpu, /*has_nvlink=*/!options.real_gpu);
 
   // The pipe must outlive the simulation. Otherwise an early failure would close it and release the ranks.
   std::array<int, 2> start_pipe{};
-  checked(pipe2(start_pipe.data(), O_CLOEXEC), "make a pipe");
-  const Descriptor start_reader(start_pipe[0]);
-  Descriptor start_writer(start_pipe[1]);
+  throw_if_failed(pipe2(start_pipe.data(), O_CLOEXEC), "make a pipe");
+  const FileDescriptor start_reader(start_pipe[0]);
+  FileDescriptor start_writer(start_pipe[1]);
   prefer_huge_pages(scenario.cluster.topology.hosts * kHeapBytesPerHost);
   Simulation simulation(scenario, options, Simulation::Mode::kScenarioWorkloads);
 
-  std::list<workloads::Job> jobs;
+  std::list<workloads::JobFile> jobs;
   std::optional<model::Ranks> model_ranks;
   for (FlowGroup& group : groups) {
     if (group.run_on == RunOn::kModel) {
@@ -146,7 +147,7 @@ Result run(const Scenario& scenario, const RunOptions& options) try {
     for (std::size_t i = 0; i < scenario.workloads.size(); ++i) {
       if (scenario.workloads[i].program) launch_user_command(simulation, i, options);
     }
-    start_writer = Descriptor();  // Closes the pipe.
+    start_writer = FileDescriptor();  // Closes the pipe.
     if (model_ranks) model_ranks->start();
     simulation.run_workloads(groups);
   }
@@ -170,7 +171,10 @@ Result exec(const Scenario& scenario, const std::vector<std::string>& command, c
 
   Simulation simulation(scenario, options, Simulation::Mode::kSingleCommand);
   try {
-    simulation.launch({.arguments = command, .directory = directory, .ptx = options.ptx, .foreground = true},
+    simulation.launch({.arguments = command,
+                       .directory = directory,
+                       .ptx_folders = options.ptx_paths,
+                       .is_foreground = true},
                       {.workload_name = name, .command_workload = scenario.workloads.size()}, /*rank=*/0);
   } catch (const supervisor::LaunchError& error) {
     throw CannotExecute(error.code() == ENOENT ? kShellNotFound : kShellCannotExecute, error.what());

@@ -16,7 +16,7 @@
 
 namespace verbatim::check {
 class Checker;
-enum class Ending : std::uint8_t;
+enum class StopReason : std::uint8_t;
 }  // namespace verbatim::check
 
 namespace verbatim::study {
@@ -52,21 +52,21 @@ class Simulation {
   Result finish(Result result, const std::vector<FlowGroup>& groups);
 
  private:
-  using WallClock = supervisor::Limits::Clock;
+  using WallClock = supervisor::RunLimits::Clock;
 
   // Defined in simulation.cpp.
   void attach_observers();
   bool is_checker_wanted() const;
-  supervisor::Stop run_remaining_events();
+  supervisor::StopReason run_remaining_events();
   void sample_nic_activity();
   void show_progress();
 
   // Defined in simulation_end.cpp.
-  void handle_stop(supervisor::Stop stop, const std::vector<FlowGroup>& groups);
+  void handle_stop(supervisor::StopReason stop, const std::vector<FlowGroup>& groups);
   void report_failed_process();
   void report_hang(const std::vector<FlowGroup>& groups);
   void report_timeout();
-  check::Finding explain_waits(check::Ending ending, bool skip_built_in_ranks);
+  check::Finding explain_waits(check::StopReason ending, bool skip_built_in_ranks);
   void report_unfired_faults(Time end);
   void report_unconnected_guests();
   void report_unfinished_flows(const Result& result);
@@ -75,14 +75,14 @@ class Simulation {
   const Scenario& scenario_;
   RunOptions options_;
   WallClock::time_point wall_start_ = WallClock::now();
-  supervisor::Limits limits_;
+  supervisor::RunLimits limits_;
   std::optional<ProgressLine> progress_;
   std::vector<std::string> notes_;
   machine::Cluster cluster_;
   JobLabels jobs_;
   FindingLog findings_;
   StallReporter stalls_;
-  Faults faults_;
+  FaultInjector faults_;
 
   // The observers. Only the monitor is always present.
   std::optional<PcapWriter> pcap_writer_;
@@ -94,7 +94,7 @@ class Simulation {
   std::unique_ptr<PartitionLogs> partition_logs_;
   ObserverList observers_;
 
-  supervisor::StandIns preload_options_;
+  supervisor::PreloadOptions preload_options_;
   std::optional<supervisor::Supervisor> supervisor_;
   std::vector<std::uint32_t> rank_of_job_;
 

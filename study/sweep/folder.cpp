@@ -124,9 +124,9 @@ void update_manifest(const Sweep& sweep) {
 
 SweepFolder::SweepFolder(const Sweep& sweep, const SweepWorker& worker, const std::vector<fs::path>& inputs) {
   check_inputs_are_safe(sweep, inputs);
-  lock_file_ =
-      Descriptor(checked(open((sweep.folder / kLockFileName).c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0666),
-                         "open the sweep's lock file"));
+  lock_file_ = FileDescriptor(
+      throw_if_failed(open((sweep.folder / kLockFileName).c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0666),
+                      "open the sweep's lock file"));
   set_lock(kManifestByte, F_WRLCK, F_SETLKW);
   const std::uint64_t own_byte = lock_byte_of(sweep, worker);
   if (is_locked(kFirstSweepByte, own_byte) || is_locked(own_byte + 1, kManifestByte)) {

@@ -6,7 +6,7 @@
 #include <filesystem>
 #include <vector>
 
-#include "emu/sim/descriptor.hpp"
+#include "emu/sim/file_descriptor.hpp"
 #include "study/sweep/sweep.hpp"
 #include "study/sweep/worker.hpp"
 
@@ -30,7 +30,7 @@ class SweepFolder {
   // Whether another process has locked any byte in [begin, end).
   bool is_locked(std::uint64_t begin, std::uint64_t end) const;
 
-  Descriptor lock_file_;
+  FileDescriptor lock_file_;
 };
 
 }  // namespace verbatim::study

@@ -9,7 +9,7 @@
 #include "emu/sim/random.hpp"
 #include "study/input/document/document.hpp"
 #include "study/input/document/secrets.hpp"
-#include "study/input/scenario/limits.hpp"
+#include "study/input/limits.hpp"
 #include "study/input/text/quantity.hpp"
 
 namespace verbatim::study {
@@ -64,7 +64,7 @@ std::vector<Axis> parse_axes(const std::vector<std::string>& flags) {
       throw InputError(place, "expected KEY=A,B, as in fabric.routing=ecmp,spray");
     const std::string key(trim(flag.substr(0, equals)));
     const auto earlier_uses = std::ranges::count(axes, key, &Axis::key);
-    if (same_word(key, "seed"))
+    if (equals_ignoring_case(key, "seed"))
       throw InputError(place, "the seed cannot be varied with --vary. Use --seeds A..B");
     if (earlier_uses > 0 && key != "variant")
       throw InputError(place, "this key is varied twice. Put its values in one list");
@@ -84,10 +84,10 @@ std::vector<Axis> parse_axes(const std::vector<std::string>& flags) {
 std::vector<Choice> make_choices(const std::vector<Axis>& axes, std::uint64_t seed_count) {
   auto run_count = static_cast<double>(seed_count);  // a double cannot overflow here
   for (const Axis& axis : axes) run_count *= static_cast<double>(axis.values.size());
-  if (run_count > kMostRuns) {
+  if (run_count > kMaxSweepRuns) {
     throw InputError("sweep",
                      fmt::format("this makes {:.0f} runs, but the limit is {}. Use fewer values or seeds",
-                                 run_count, kMostRuns));
+                                 run_count, kMaxSweepRuns));
   }
   std::vector<Choice> choices(1);
   for (const Axis& axis : axes) {

@@ -46,7 +46,7 @@ std::string ranking_chart(const Sweep& sweep) {
                                   metric.is_higher_better ? "more" : "less");
   if (bars.size() < sweep.choices.size()) title += fmt::format(". The best {} choices", bars.size());
   return html::bar_chart(title, bars,
-                         [&](double value) { return value == 0 ? "0" : show(value, metric.unit); });
+                         [&](double value) { return value == 0 ? "0" : format_metric(value, metric.unit); });
 }
 
 // One line for the worst run of each choice.
@@ -56,9 +56,9 @@ std::string completion_time_chart(const Sweep& sweep) {
     if (stats.worst_run == nullptr) continue;
     const std::vector<double>& quantiles = stats.worst_run->summary->completion_quantiles;
     if (!quantiles.empty())
-      series.push_back(html::distribution(sweep.choices[stats.choice].label(), quantiles));
+      series.push_back(html::completion_cdf(sweep.choices[stats.choice].label(), quantiles));
   }
-  return series.empty() ? "" : html::distribution_chart(series);
+  return series.empty() ? "" : html::completion_cdf_chart(series);
 }
 
 std::string congestion_table(const Sweep& sweep) {
@@ -67,15 +67,15 @@ std::string congestion_table(const Sweep& sweep) {
   const std::vector<ChoiceStats> shown = best_choices(sweep, kMaxLines);
   for (const ChoiceStats& stats : shown) rows.push_back({sweep.choices[stats.choice].label()});
   for (const Metric metric : {kQueuePeak, kPfcPauses, kEcnMarks, kDrops}) {
-    const MetricInfo& metric_info = info(metric);
+    const MetricInfo& metric_info = metric_info(metric);
     const RankingMetric column{.name = {},
-                               .column = fmt::format("{}{}", metric_info.name, metric_info.suffix),
+                               .column = fmt::format("{}{}", metric_info.name, metric_info.unit_suffix),
                                .unit = metric_info.unit};
     const std::vector<ChoiceStats> stats_by_choice = compute_choice_stats(sweep, column);
     rows[0].emplace_back(metric_info.name);
     for (std::size_t i = 0; i < shown.size(); ++i) {
       const std::optional<double>& mean = stats_by_choice[shown[i].choice].mean;
-      rows[i + 1].push_back(mean ? show(mean, metric_info.unit) : "-");
+      rows[i + 1].push_back(mean ? format_metric(mean, metric_info.unit) : "-");
     }
   }
   return html::figure("Signs of congestion", html::table(rows, "<>>>>"));

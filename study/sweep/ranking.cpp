@@ -60,14 +60,14 @@ RankingMetric parse_ranking_metric(const std::string& text, const Scenario& scen
   try {
     // The metric is written as in an expectation, so it is parsed as the left side of one.
     const Expectation parsed = parse_expectation(text + " > 0", workload_names, /*rules=*/{});
-    const MetricInfo& metric = info(parsed.metric);
+    const MetricInfo& metric = metric_info(parsed.metric);
     const std::string prefix = parsed.workload ? scenario.workloads[*parsed.workload].name + "." : "";
     const std::string name = prefix + std::string(metric.name);
     const bool is_rate = metric.unit == Unit::kGbps || metric.unit == Unit::kGigabytesPerSecond;
     const bool counts_successes =
         parsed.metric == Metric::kFlowsCompleted || parsed.metric == Metric::kBytesVerified;
     return {.name = name,
-            .column = name + std::string(metric.suffix),
+            .column = name + std::string(metric.unit_suffix),
             .unit = metric.unit,
             .is_higher_better = is_rate || counts_successes};
   } catch (const ValueError& error) {
@@ -112,7 +112,7 @@ std::vector<Row> ranking_rows(const Sweep& sweep) {
     const Choice& choice = sweep.choices[stats.choice];
     row.insert(row.end(), choice.value_labels.begin(), choice.value_labels.end());
     for (const double value : {stats.mean.value_or(0), stats.min, stats.max})
-      row.push_back(stats.mean ? show(value, sweep.ranking_metric.unit) : "-");
+      row.push_back(stats.mean ? format_metric(value, sweep.ranking_metric.unit) : "-");
     row.push_back(stats.mean && best_mean > 0 ? fmt::format("{:.2f}x", *stats.mean / best_mean) : "-");
     row.push_back(fmt::format("{} of {}", stats.passed_count, stats.run_count));
     for (const std::string& column : inventory_columns) row.push_back(inventory_cell(stats, column));
@@ -136,8 +136,9 @@ std::string describe_outcome(const Sweep& sweep) {
                          : fmt::format("{} of {} runs do not pass.", failed_count, sweep.points.size());
   const ChoiceStats& best = ranking[0];
   if (ranking.size() == 1 || !best.mean || !best.has_all_passed()) return text;
-  text += fmt::format(" The best choice by {} is \"{}\", with {}.", sweep.ranking_metric.name,
-                      sweep.choices[best.choice].label(), show(best.mean, sweep.ranking_metric.unit));
+  text +=
+      fmt::format(" The best choice by {} is \"{}\", with {}.", sweep.ranking_metric.name,
+                  sweep.choices[best.choice].label(), format_metric(best.mean, sweep.ranking_metric.unit));
   const ChoiceStats& second = ranking[1];
   const bool ranges_overlap = second.min <= best.max && best.min <= second.max;
   if (second.mean && second.has_all_passed() && ranges_overlap) {

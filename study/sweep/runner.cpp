@@ -15,7 +15,7 @@
 #include <map>
 #include <thread>
 
-#include "emu/sim/descriptor.hpp"
+#include "emu/sim/file_descriptor.hpp"
 #include "study/input/text/quantity.hpp"
 
 namespace verbatim::study {
@@ -108,9 +108,9 @@ class PointRunner {
     for (const char* extension : {".done", ".json", ".html", ".log"})
       remove(sweep_.run_file(point, extension), ignored);
     const std::filesystem::path log_path = sweep_.run_file(point, ".log");
-    const Descriptor log(
-        checked(open(log_path.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666), "write a run's log"));
-    const pid_t child = checked(fork(), "start a run");
+    const FileDescriptor log(throw_if_failed(
+        open(log_path.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666), "write a run's log"));
+    const pid_t child = throw_if_failed(fork(), "start a run");
     if (child != 0) {
       running_[child] = &point;
       return;

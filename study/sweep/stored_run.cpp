@@ -15,9 +15,9 @@ namespace {
 void add_metric_columns(RunSummary& summary, const std::string& prefix, const Metrics& metrics) {
   for (std::size_t index = 0; index < kMetrics.size(); ++index) {
     const MetricInfo& metric = kMetrics.at(index);
-    if (metric.per_workload || prefix.empty())
+    if (metric.is_per_workload || prefix.empty())
       summary.columns.push_back(
-          {fmt::format("{}{}{}", prefix, metric.name, metric.suffix), metrics.values.at(index)});
+          {fmt::format("{}{}{}", prefix, metric.name, metric.unit_suffix), metrics.values.at(index)});
   }
 }
 
@@ -45,12 +45,12 @@ RunSummary summarize_run(const Report& report) {
   RunSummary summary{.status = result.status,
                      .digest = fmt::format("{:016x}", result.digest),
                      .completion_quantiles = completion_quantiles(result)};
-  for (const std::string& reason : result.reasons)
+  for (const std::string& reason : result.failure_reasons)
     summary.reasons += (summary.reasons.empty() ? "" : "; ") + reason;
   for (const check::Finding& finding : result.findings) {
     if (finding.rule.severity == check::Severity::kWarning) summary.warning_rules.emplace(finding.rule.name);
   }
-  if (result.view) summary.causes = result.view->causes;
+  if (result.fabric_statistics) summary.causes = result.fabric_statistics->causes;
   add_metric_columns(summary, /*prefix=*/"", result.metrics);
   add_inventory_columns(summary, report.scenario.inventory);
   for (const WorkloadResult& workload : result.workloads)
@@ -61,12 +61,12 @@ RunSummary summarize_run(const Report& report) {
 bool Provenance::is_reusable(std::uint64_t current_environment_hash) const {
   // A run that read no file started no process, so the environment cannot have affected it.
   const bool has_same_environment = files.empty() || environment_hash == current_environment_hash;
-  return is_final && has_same_environment && std::ranges::all_of(files, &supervisor::FileState::still_holds);
+  return is_final && has_same_environment && std::ranges::all_of(files, &supervisor::FileState::is_unchanged);
 }
 
 Provenance provenance_of(const Result& result, std::uint64_t inputs_hash, std::uint64_t environment_hash) {
   std::random_device random;
-  const bool is_final = !result.cut_short && result.status <= kFail && result.all_files_known;
+  const bool is_final = !result.ended_early && result.status <= kFail && result.are_all_files_known;
   return {.inputs_hash = inputs_hash,
           .run_id = std::uniform_int_distribution<std::uint64_t>(1, UINT64_MAX)(random),
           .is_final = is_final,

@@ -5,7 +5,7 @@
 #include <thread>
 
 #include "tests/support/command.hpp"
-#include "tests/support/pencil.hpp"
+#include "tests/support/ideal_write_time.hpp"
 
 namespace verbatim::test {
 namespace {
@@ -124,7 +124,8 @@ TEST_P(EveryMode, OneFlowTakesTheCalculatedTime) {
         "nic: {{profile: ideal}}\nworkloads: [{{flows: [{{src: 1, dst: 0, size: {}}}], run_on: {}}}]",
         size, GetParam()));
     ASSERT_EQ(outcome.status, 0) << outcome;
-    const double expected_ns = pencil_ns({.gbps = 25, .delay_ns = 1000, .links = 2, .mtu = 2048}, size);
+    const double expected_ns =
+        ideal_write_time_ns({.gbps = 25, .delay_ns = 1000, .links = 2, .mtu = 2048}, size);
     EXPECT_NEAR(outcome.metric("fct_max_ns") / expected_ns, 1, 1e-3) << size;
   }
 }

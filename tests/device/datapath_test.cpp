@@ -8,29 +8,29 @@ namespace {
 using Datapath = CommandTest;
 
 TEST_F(Datapath, HostThreadsShareAQueue) {
-  const Outcome alone = run_pair("host_cases", "one_thread");
+  const Outcome alone = run_on_two_ranks("host_cases", "one_thread");
   EXPECT_EQ(alone.status, 0) << alone;
   EXPECT_EQ(alone.result["reproducible"], true);
-  const Outcome shared = run_pair("host_cases", "shared_queue");
+  const Outcome shared = run_on_two_ranks("host_cases", "shared_queue");
   EXPECT_EQ(shared.status, 0) << shared;
   EXPECT_EQ(shared.metric("wqes"), 4000);
 }
 
 TEST_F(Datapath, FiveHundredGpuThreadsShareAQueue) {
   REQUIRE_CUDA();
-  const Outcome outcome = run_pair("kernel_cases", "shared_queue");
+  const Outcome outcome = run_on_two_ranks("kernel_cases", "shared_queue");
   ASSERT_EQ(outcome.status, 0) << outcome;
   EXPECT_EQ(outcome.metric("wqes"), 4096);
   EXPECT_EQ(outcome.result["flows"][0]["src"], 2);
   EXPECT_EQ(outcome.result["flows"][0]["bytes"], 2048 * 8);
-  EXPECT_EQ(run_pair("kernel_cases", "shared_queue").result["digest"], outcome.result["digest"]);
+  EXPECT_EQ(run_on_two_ranks("kernel_cases", "shared_queue").result["digest"], outcome.result["digest"]);
 }
 
 TEST_F(Datapath, KernelsSurviveTheIndexWrapAFullRingAndLoss) {
   REQUIRE_CUDA();
   for (const char* name : {"index_wrap", "smallest_ring"}) {
     const Outcome outcome =
-        run_pair("kernel_cases", name, "--set 'faults=[{link: [host2, switch0], loss: 0.02}]'");
+        run_on_two_ranks("kernel_cases", name, "--set 'faults=[{link: [host2, switch0], loss: 0.02}]'");
     EXPECT_EQ(outcome.status, 0) << outcome;
     EXPECT_GT(outcome.metric("retransmits"), 0);
   }
@@ -38,13 +38,13 @@ TEST_F(Datapath, KernelsSurviveTheIndexWrapAFullRingAndLoss) {
 
 TEST_F(Datapath, EveryThreadGetsTheFirstError) {
   REQUIRE_CUDA();
-  const Outcome outcome = run_pair("kernel_cases", "wrong_key");
+  const Outcome outcome = run_on_two_ranks("kernel_cases", "wrong_key");
   EXPECT_EQ(outcome.status, 0) << outcome;
   EXPECT_EQ(outcome.result["flows"][0]["status"], "rem_access_err");
 }
 
 TEST_F(Datapath, AFlushReportsAPeerThatHasGone) {
-  const Outcome outcome = run_pair("host_cases", "peer_gone");
+  const Outcome outcome = run_on_two_ranks("host_cases", "peer_gone");
   EXPECT_EQ(outcome.status, 0) << outcome;
   // The defaults allow one try and 7 retries, each with a timeout of 4.096 us * 2^14.
   constexpr double kAckTimeoutNs = 4096.0 * (1 << 14);
@@ -52,7 +52,7 @@ TEST_F(Datapath, AFlushReportsAPeerThatHasGone) {
 }
 
 TEST_F(Datapath, APutArrivesEvenIfTheSenderExitsWithoutFlushing) {
-  const Outcome outcome = run_pair("host_cases", "exit_without_flush");
+  const Outcome outcome = run_on_two_ranks("host_cases", "exit_without_flush");
   EXPECT_EQ(outcome.status, 0) << outcome;
   EXPECT_EQ(outcome.result["reproducible"], true);
 }

@@ -8,7 +8,7 @@ class Edge : public CommandTest {
  protected:
   void SetUp() override { REQUIRE_CUDA(); }
   Outcome expect_case_passes(const std::string& case_name, const std::string& flags = "") const {
-    Outcome outcome = run_pair("edge_cases", case_name, flags);
+    Outcome outcome = run_on_two_ranks("edge_cases", case_name, flags);
     EXPECT_EQ(outcome.status, 0) << outcome;
     return outcome;
   }

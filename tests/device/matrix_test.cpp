@@ -21,8 +21,8 @@ TEST_P(Matrix, Passes) {
   REQUIRE_CUDA();
   const auto& [case_name, doorbell, rings] = GetParam();
   const Outcome outcome =
-      run_pair("matrix_cases", case_name,
-               "--set 'workloads.0.env={DOORBELL: " + doorbell + ", RINGS: " + rings + "}'");
+      run_on_two_ranks("matrix_cases", case_name,
+                       "--set 'workloads.0.env={DOORBELL: " + doorbell + ", RINGS: " + rings + "}'");
   ASSERT_EQ(outcome.status, 0) << outcome;
   EXPECT_EQ(outcome.result["reproducible"], true);
   constexpr int kOperations = 14;
@@ -71,7 +71,7 @@ using MatrixVariations = CommandTest;
 
 TEST_F(MatrixVariations, PassesUnderLoss) {
   REQUIRE_CUDA();
-  const Outcome outcome = run_pair(
+  const Outcome outcome = run_on_two_ranks(
       "matrix_cases", "full_ring",
       "--set 'faults=[{link: [host2, switch0], loss: 0.01}]' --set workloads.0.env.SHORT_ACK_TIMEOUT=yes");
   ASSERT_EQ(outcome.status, 0) << outcome;
@@ -82,7 +82,7 @@ TEST_F(MatrixVariations, PassesWithNoNicOnPeerMemoryAndOnOneRank) {
   REQUIRE_CUDA();
   for (const auto& [flags, transport] :
        {std::pair{"--set host.gpus=2", "peer\n"}, std::pair{"--set 'workloads.0.ranks=[1]'", "self\n"}}) {
-    const Outcome outcome = run_pair("matrix_cases", "full_ring", flags);
+    const Outcome outcome = run_on_two_ranks("matrix_cases", "full_ring", flags);
     ASSERT_EQ(outcome.status, 0) << outcome;
     EXPECT_THAT(outcome.out, ::testing::StartsWith(transport));
     EXPECT_EQ(outcome.metric("wqes"), 0);
@@ -117,24 +117,25 @@ INSTANTIATE_TEST_SUITE_P(Soft, KernelDriver, ::testing::Values("rxe", "siw"),
 using LongMatrix = CommandTest;
 
 TEST_F(LongMatrix, PassesOnPlainVerbs) {
-  const Outcome threads = run_pair("host_cases", "matrix", "--set workloads.0.env.GDAKI_TLS=verbs");
+  const Outcome threads = run_on_two_ranks("host_cases", "matrix", "--set workloads.0.env.GDAKI_TLS=verbs");
   EXPECT_EQ(threads.status, 0) << threads;
   REQUIRE_CUDA();
   for (const char* case_name : {"full_ring", "failing_peer"}) {
-    const Outcome outcome = run_pair("matrix_cases", case_name, "--set workloads.0.env.GDAKI_TLS=verbs");
+    const Outcome outcome =
+        run_on_two_ranks("matrix_cases", case_name, "--set workloads.0.env.GDAKI_TLS=verbs");
     EXPECT_EQ(outcome.status, 0) << outcome;
   }
 }
 
 TEST_F(LongMatrix, PassesOnStagedMemory) {
   REQUIRE_CUDA();
-  const Outcome outcome = run_pair("matrix_cases", "full_ring", "--set host.gpu_memory=false");
+  const Outcome outcome = run_on_two_ranks("matrix_cases", "full_ring", "--set host.gpu_memory=false");
   EXPECT_EQ(outcome.status, 0) << outcome;
 }
 
 TEST_F(MatrixVariations, PassesOnHostThreads) {
   for (const char* flags : {"", "--set 'workloads.0.ranks=[1]'"}) {
-    const Outcome outcome = run_pair("host_cases", "matrix", flags);
+    const Outcome outcome = run_on_two_ranks("host_cases", "matrix", flags);
     EXPECT_EQ(outcome.status, 0) << outcome;
   }
 }

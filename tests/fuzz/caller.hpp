@@ -9,7 +9,7 @@
 
 #include "emu/kernel/uverbs/context.hpp"
 #include "emu/kernel/uverbs/dispatch.hpp"
-#include "tests/fuzz/work.hpp"
+#include "tests/fuzz/wqe_builder.hpp"
 
 namespace verbatim::fuzz {
 
@@ -48,7 +48,7 @@ struct CreatedObject {
 // The driver looks descriptors up in /proc, so the fake process must have the fuzzer's own process ID. But no
 // corrupted address may reach the fuzzer's real memory. So a dummy MMIO region covers every address that a
 // real process can have, and the fake process's memory is above that, at kBase.
-class Caller final : memory::Device {
+class Caller final : memory::MmioDevice {
  public:
   static constexpr memory::Address kBase = std::uint64_t{1} << 60;
   static constexpr std::uint64_t kMemoryBytes = 64 << 10;
@@ -80,9 +80,9 @@ class Caller final : memory::Device {
 
   // Corrupts the call if the input says so, and makes it. Returns whether the call succeeded.
   bool make_call(Call call) {
-    Attribute& corrupted = call.attributes[input_.below(call.attributes.size())];
-    input_.damage(corrupted.bytes);
-    if (happens_once_in(16)) corrupted.bytes.resize(input_.below(corrupted.bytes.size() + 1));
+    Attribute& corrupted = call.attributes[input_.read_below(call.attributes.size())];
+    input_.maybe_corrupt(corrupted.bytes);
+    if (happens_once_in(16)) corrupted.bytes.resize(input_.read_below(corrupted.bytes.size() + 1));
     write_to_memory(call);
     try {
       kernel::uverbs::Ioctl ioctl(space_, kBase + kIoctlOffset);
@@ -110,15 +110,15 @@ class Caller final : memory::Device {
   void store(std::uint64_t /*offset*/, std::span<const std::byte> /*data*/) override {}
 
   // This is false once the input has run out.
-  bool happens_once_in(unsigned count) { return input_.below(count) == count - 1; }
+  bool happens_once_in(unsigned count) { return input_.read_below(count) == count - 1; }
 
   template <class T>
   T pick_from(const std::vector<T>& candidates) {
     if (candidates.empty()) return {};
-    return candidates[candidates.size() - 1 - input_.below(candidates.size())];
+    return candidates[candidates.size() - 1 - input_.read_below(candidates.size())];
   }
 
-  void keep_if_open(Descriptor file) {
+  void keep_if_open(FileDescriptor file) {
     if (file.get() < 0) return;
     descriptor_numbers_.push_back(file.get());
     files_.push_back(std::move(file));
@@ -162,14 +162,14 @@ class Caller final : memory::Device {
     header.method_id = call.method_id;
     header.num_attrs = call.attributes.size();
     std::memcpy(memory + kIoctlOffset, &header, sizeof header);
-    if (happens_once_in(4)) input_.damage({memory + kIoctlOffset, header.length});
+    if (happens_once_in(4)) input_.maybe_corrupt({memory + kIoctlOffset, header.length});
   }
 
   Input& input_;
   std::vector<std::byte> memory_{kMemoryBytes};
   memory::AddressSpace space_{/*owner=*/0, getpid()};
   std::map<ObjectKind, std::vector<CreatedObject>> objects_;
-  std::vector<Descriptor> files_;
+  std::vector<FileDescriptor> files_;
   std::vector<std::uint64_t> descriptor_numbers_;  // of `files_`
   std::uint64_t next_handle_ = 0;                  // the first handle that is not yet in `objects_`
   std::uint64_t rings_used_ = 0;

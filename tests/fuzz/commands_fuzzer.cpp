@@ -24,16 +24,16 @@ constexpr std::size_t kSetUpCalls = 8;
 constexpr std::size_t kPostWeight = 8;
 
 void post_work(Caller& caller) {
-  const Names local{.data = Caller::kBase,
-                    .key = caller.pick_number(ObjectKind::kMemoryRegion),
-                    .window = caller.pick_number(ObjectKind::kMemoryWindow),
-                    .cq = caller.pick_number(ObjectKind::kCq),
-                    .srq = caller.pick_number(ObjectKind::kSrq),
-                    .qp = caller.pick_number(ObjectKind::kQp)};
+  const EndpointHandles local{.data = Caller::kBase,
+                              .key = caller.pick_number(ObjectKind::kMemoryRegion),
+                              .window = caller.pick_number(ObjectKind::kMemoryWindow),
+                              .cq = caller.pick_number(ObjectKind::kCq),
+                              .srq = caller.pick_number(ObjectKind::kSrq),
+                              .qp = caller.pick_number(ObjectKind::kQp)};
   const nic::QueuePair* const qp = caller.context().nic().find_qp(local.qp);
   if (qp == nullptr) return;
-  if (caller.input().flip()) return post_receive(caller.input(), *qp, local);
-  Names remote = local;
+  if (caller.input().read_bool()) return post_receive(caller.input(), *qp, local);
+  EndpointHandles remote = local;
   remote.qp = caller.pick_number(ObjectKind::kQp);
   post_send(caller.input(), *qp, local, remote);
 }
@@ -47,7 +47,7 @@ void run_process(kernel::uverbs::Driver& driver, const Input& fuzzer_input, std:
 
   input = fuzzer_input;
   while (!input.empty()) {
-    const std::size_t step = input.below(kCallBuilders.size() + kPostWeight);
+    const std::size_t step = input.read_below(kCallBuilders.size() + kPostWeight);
     if (step < kCallBuilders.size()) {
       caller.make_call(kCallBuilders.at(step)(caller));
     } else {
@@ -63,7 +63,7 @@ void run_process(kernel::uverbs::Driver& driver, const Input& fuzzer_input, std:
 void run_input(Input input, std::size_t set_up_calls) {
   constexpr int kEventsAfterExit = 200;
   machine::ClusterSpec spec{fabric::back_to_back({Rate::gbps(100), 1us})};
-  if (input.flip()) {
+  if (input.read_bool()) {
     spec.switches.kind = &fabric::kind_named("infiniband");
     spec.nic.link_layer = fabric::LinkLayer::kInfiniBand;
   }

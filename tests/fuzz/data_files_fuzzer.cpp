@@ -18,7 +18,7 @@ constexpr std::uint64_t kSeed = 1;
 void run_to_end(workloads::Builder builder) {
   constexpr std::uint64_t kMaxBytesToRun = 1 << 16;
   constexpr int kEventsPerStep = 1000;
-  builder.end();
+  builder.end_workload();
   workloads::Traffic traffic = std::move(builder).finish();
   const auto is_large = [](const workloads::Flow& flow) { return flow.bytes > kMaxBytesToRun; };
   if (std::ranges::any_of(traffic.flows, is_large)) return;
@@ -28,14 +28,14 @@ void run_to_end(workloads::Builder builder) {
   while (cluster.scheduler().run(kEventsPerStep)) {
   }
   for (std::size_t part = 0; part < traffic.parts.size(); ++part)
-    ensure(ranks.outcomes().parts[part].ended, "every rank ends");
+    ensure(ranks.outcomes().parts[part].has_ended, "every rank ends");
 }
 
 void fuzz_hpcc_topology(const std::string& text) {
   constexpr std::uint32_t kMaxNodesToBuild = 32;
   std::vector<std::string> notes;
   const study::HpccTopology file = study::parse_hpcc_topology(text, "topology.txt", notes);
-  if (file.topology.nodes() > kMaxNodesToBuild) return;
+  if (file.topology.node_count() > kMaxNodesToBuild) return;
   // PFC is off, because it is the scenario reader that checks the headroom, and not this parser.
   const machine::Cluster cluster({.topology = file.topology, .switches = {.pfc = std::nullopt}}, kSeed);
 }
@@ -57,11 +57,11 @@ void fuzz_csv_or_htsim_flows(const std::string& text) {
   const std::string name = "flows.txt";
   const study::FlowFile file{.text = text, .name = name, .rank_count = kRanks, .notes = notes};
   workloads::Builder builder(/*payload=*/false);
-  builder.begin({});
+  builder.begin_workload({});
   if (study::detect_flow_format(text, name) == study::FlowFormat::kHtsim) {
-    add_dependent(builder, parse_htsim_flows(file));
+    add_dependent_flows(builder, parse_htsim_flows(file));
   } else {
-    builder.add_plain(parse_csv_flows(file));
+    builder.add_plain_flows(parse_csv_flows(file));
   }
   run_to_end(std::move(builder));
 }
@@ -73,9 +73,9 @@ void fuzz_size_distribution(const std::string& text) {
 
 void fuzz_recording(const std::string& text) {
   const workloads::Recording recording = study::parse_recording(text, "traffic.txt");
-  if (recording.ranks > kRanks) return;
+  if (recording.rank_count > kRanks) return;
   workloads::Builder builder(/*payload=*/false);
-  builder.begin({});
+  builder.begin_workload({});
   add_replay(builder, recording, std::array<std::uint32_t, kRanks>{0, 1, 2, 3});
   run_to_end(std::move(builder));
 }

@@ -86,7 +86,7 @@ inline Call create_cq(Caller& caller) {
   fields.set(cqc::kDbrUmemId, umem);
   fields.set(cqc::kDbrAddr, caller.next_doorbell_record_offset());
   fields.set(cqc::kLogCqSize, kLogQueueEntries);
-  fields.set(cqc::kCc, caller.input().below(2));
+  fields.set(cqc::kCc, caller.input().read_below(2));
   return in.to_create_call();
 }
 
@@ -132,7 +132,7 @@ inline Call create_qp(Caller& caller) {
   fields.set(qpc::kDbrUmemId, umem);
   fields.set(qpc::kDbrAddr, caller.next_doorbell_record_offset());
   fields.set(qpc::kSrqn, caller.pick_number(ObjectKind::kSrq));
-  fields.set(qpc::kNoSq, caller.input().below(2));
+  fields.set(qpc::kNoSq, caller.input().read_below(2));
   fields.set(qpc::kLogSqSize, kLogQueueEntries);
   fields.set(qpc::kLogRqSize, kLogQueueEntries);
   fields.set(qpc::kLogRqStride, 2);  // 64 bytes
@@ -166,14 +166,14 @@ inline Call modify_qp(Caller& caller) {
 inline Call query_device(Caller& caller) {
   constexpr std::size_t kOpModCount = 10;  // enough to reach every type of capability that has an answer
   Mailbox in(caller.input().pick({kQueryHcaCap, kQueryRoceAddress, kQueryHcaVportContext}));
-  in.set(header::kOpMod, caller.input().below(kOpModCount));
+  in.set(header::kOpMod, caller.input().read_below(kOpModCount));
   return in.to_general_call();
 }
 
 inline Call open_event_channel(Caller& caller) {
   return {MLX5_IB_OBJECT_DEVX_ASYNC_EVENT_FD,
           MLX5_IB_METHOD_DEVX_ASYNC_EVENT_FD_ALLOC,
-          {{MLX5_IB_ATTR_DEVX_ASYNC_EVENT_FD_ALLOC_FLAGS, caller.input().below(2)},
+          {{MLX5_IB_ATTR_DEVX_ASYNC_EVENT_FD_ALLOC_FLAGS, caller.input().read_below(2)},
            MLX5_IB_ATTR_DEVX_ASYNC_EVENT_FD_ALLOC_HANDLE}};
 }
 

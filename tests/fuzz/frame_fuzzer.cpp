@@ -22,27 +22,27 @@ void seal(nic::Frame& frame) {
   std::memcpy(&frame[frame.size() - sizeof crc], &crc, sizeof crc);
 }
 
-nic::Frame roce_frame(Input& input, fabric::Service service, const Names& to) {
+nic::Frame roce_frame(Input& input, fabric::Service service, const EndpointHandles& to) {
   fabric::Packet packet;
   packet.route = {.source = 0, .destination = to.host, .hop_limit = 64};
   packet.service = service;
-  const std::uint32_t code = input.below(fabric::kOpcodeTraits.size());
+  const std::uint32_t code = input.read_below(fabric::kOpcodeTraits.size());
   packet.opcode = code == 0x15 ? fabric::Opcode::kCnp : static_cast<fabric::Opcode>(code);
   if (traits(packet.opcode).carries_data()) packet.payload_bytes = input.pick({256, 0, 8, 188, 1024, 4096});
   packet.ecn = input.pick({fabric::Ecn::kCapable, fabric::Ecn::kCongestionExperienced});
-  packet.ack_request = input.flip();
+  packet.ack_request = input.read_bool();
   packet.destination_qp = to.qp;
-  packet.psn = Peer::kFirstPsn + input.below(16);
-  packet.syndrome = input.take();
+  packet.psn = Peer::kFirstPsn + input.read_below(16);
+  packet.syndrome = input.read();
   packet.virtual_address = to.data;
   packet.rkey = to.key;
   packet.dma_length = input.pick({256, 0, 8, 512, 768});
   packet.immediate = htobe32(to.window);
   packet.header.key = kQkey;
   nic::Frame frame = nic::encode_frame(packet, {});
-  input.damage(std::span(frame).first(std::min(frame.size(), kPayload + 32)));
-  if (input.below(8) == 7) frame.resize(input.below(2 * fabric::kLargestMtu));
-  if (input.below(8) != 7) seal(frame);
+  input.maybe_corrupt(std::span(frame).first(std::min(frame.size(), kPayload + 32)));
+  if (input.read_below(8) == 7) frame.resize(input.read_below(2 * fabric::kMaxMtu));
+  if (input.read_below(8) != 7) seal(frame);
   return frame;
 }
 
@@ -51,7 +51,7 @@ nic::Frame arp_frame(Input& input) {
   frame.insert(frame.end(), {0x08, 0x06, 0, 1, 0x08, 0x00, 6, 4, 0, 1});
   frame.resize(38);
   frame.insert(frame.end(), {198, 18, 0, 2});
-  input.damage(frame);
+  input.maybe_corrupt(frame);
   return frame;
 }
 
@@ -74,9 +74,9 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
   using enum fabric::Service;
   Input input(data, size);
   machine::ClusterSpec spec{fabric::star(2, {Rate::gbps(100), 1us})};
-  spec.sockets[0] = "";  // a cluster only notes the path
-  spec.nic.selective_repeat = input.flip();
-  spec.nic.out_of_order = input.flip();
+  spec.guest_sockets[0] = "";  // a cluster only notes the path
+  spec.nic.selective_repeat = input.read_bool();
+  spec.nic.out_of_order = input.read_bool();
   machine::Cluster cluster(spec, 1);
   machine::ExternalHost& outlet = cluster.external_hosts().front().second;
   const fabric::Service service = input.pick({kRc, kUc, kUd});
@@ -84,7 +84,7 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
   peer.connect(input, {.host = 0, .qp = 17});
   send(outlet, {data, data + size});
   while (!input.empty()) {
-    if (const std::uint32_t step = input.below(8); step < 5) {
+    if (const std::uint32_t step = input.read_below(8); step < 5) {
       send(outlet, step < 4 ? roce_frame(input, service, peer.names) : arp_frame(input));
     } else {
       peer.act(input);

@@ -20,22 +20,24 @@ class Input {
     rest_ = rest_.subspan(size);
   }
   template <class T = std::uint8_t>
-  T take() {
+  T read() {
     T value{};
     fill({reinterpret_cast<std::uint8_t*>(&value), sizeof value});
     return value;
   }
-  std::uint32_t below(std::size_t count) { return (count > 256 ? take<std::uint16_t>() : take()) % count; }
-  bool flip() { return below(2) != 0; }
+  std::uint32_t read_below(std::size_t count) {
+    return (count > 256 ? read<std::uint16_t>() : read()) % count;
+  }
+  bool read_bool() { return read_below(2) != 0; }
   template <class T>
   T pick(std::initializer_list<T> choices) {
-    return choices.begin()[below(choices.size())];
+    return choices.begin()[read_below(choices.size())];
   }
 
   // Random bytes rarely get past the first check, so the binary targets spoil something well formed instead.
-  void damage(std::span<std::uint8_t> bytes) {
+  void maybe_corrupt(std::span<std::uint8_t> bytes) {
     for (int count = pick({0, 0, 0, 0, 1, 1, 2, 6}); count > 0 && !bytes.empty(); --count) {
-      const auto rest = bytes.subspan(below(bytes.size()));
+      const auto rest = bytes.subspan(read_below(bytes.size()));
       fill(rest.first(std::min(rest.size(), pick<std::size_t>({1, 2, 4, 8}))));
     }
   }

@@ -1,7 +1,7 @@
 // One end of a connection, in the memory of no process, so that a wild address reaches nothing.
 #pragma once
 
-#include "tests/fuzz/work.hpp"
+#include "tests/fuzz/wqe_builder.hpp"
 
 namespace verbatim::fuzz {
 
@@ -16,13 +16,13 @@ class Peer {
     const std::uint32_t xrcd = service == fabric::Service::kXrc ? nic.allocate_xrcd() : 0;
     names = {nic.id(), kData, nic.keys().add({&space_, pd, kData, kDataBytes, kData, nic::kAllAccess}),
              nic.keys().add_window(pd, true),
-             nic.create_cq({&space_, kCq, kRecords, kDepth, 64, false, !input.flip()})};
+             nic.create_cq({&space_, kCq, kRecords, kDepth, 64, false, !input.read_bool()})};
     names.srq = nic.create_srq({&space_, pd, kSrq, kRecords + 8, kDepth, 64, false, nullptr, xrcd, names.cq});
     nic::QpSpec spec{&space_, pd, nic.allocate_uar(), names.cq, names.cq, 0, kQueues, kRecords + 16, kDepth};
     spec.service = service;
     spec.xrcd = xrcd;
     if (xrcd == 0 && service != fabric::Service::kDc) {
-      if (input.flip()) spec.srq = names.srq;
+      if (input.read_bool()) spec.srq = names.srq;
       spec.receive_entries = spec.srq == 0 ? kDepth : 0;
       spec.receive_stride = 64;
     }
@@ -36,7 +36,7 @@ class Peer {
                               .dc_key = kQkey});
   }
 
-  void connect(Input& input, const Names& other) {
+  void connect(Input& input, const EndpointHandles& other) {
     other_ = other;
     const nic::QpAttributes attributes{
         .path = {.remote_gid = nic::gid_of(other.host, true),
@@ -65,18 +65,18 @@ class Peer {
   // Does one thing that a program might.
   void act(Input& input) {
     const nic::QueuePair& qp = *nic_.find_qp(sender_);
-    switch (input.below(8)) {
+    switch (input.read_below(8)) {
       case 1:
       case 2: return post_receive(input, qp, names);
       case 3: return scribble(input);
       case 4:
-        return input.flip() ? connect(input, other_) : nic_.modify_qp(sender_, nic::QpState::kError, {});
+        return input.read_bool() ? connect(input, other_) : nic_.modify_qp(sender_, nic::QpState::kError, {});
       default: return post_send(input, qp, names, other_);
     }
   }
 
   static constexpr fabric::Psn kFirstPsn{0xfffffe};
-  Names names;
+  EndpointHandles names;
 
  private:
   static constexpr std::uint32_t kDepth = 16;
@@ -89,8 +89,8 @@ class Peer {
   // On WQEs that may be in flight, or on the records.
   void scribble(Input& input) {
     const auto all = std::span(reinterpret_cast<std::uint8_t*>(queues_.data()), queues_.size());
-    input.damage(input.flip() ? all.subspan(kRecords - kQueues) : all.first(kCq - kQueues));
-    space_.reread_watches();
+    input.maybe_corrupt(input.read_bool() ? all.subspan(kRecords - kQueues) : all.first(kCq - kQueues));
+    space_.sync_with_process();
     nic_.doorbell_page(nic_.find_qp(sender_)->spec().uar, false);
   }
 
@@ -99,7 +99,7 @@ class Peer {
   std::vector<std::byte> queues_{kRecords + 24 - kQueues};
   memory::AddressSpace space_;
   std::uint32_t sender_ = 0;  // on DC, `names` has the target
-  Names other_;
+  EndpointHandles other_;
 };
 
 }  // namespace verbatim::fuzz

@@ -4,7 +4,7 @@
 #include <sstream>
 
 #include "emu/machine/cluster.hpp"
-#include "study/input/scenario/limits.hpp"
+#include "study/input/limits.hpp"
 #include "study/input/text/quantity.hpp"
 #include "study/scenario.hpp"
 
@@ -22,7 +22,7 @@ bool has_slow_count(std::string_view text) {
   while (offset != std::string_view::npos) {
     std::uint64_t count = 0;
     const char* const number_end = std::from_chars(text.begin() + offset, text.end(), count).ptr;
-    if (count > kMaxFastCount && count <= study::kMostLinks) return true;
+    if (count > kMaxFastCount && count <= study::kMaxTopologyLinks) return true;
     offset = text.find_first_of(study::kDecimalDigits, number_end - text.begin());
   }
   return false;
@@ -55,7 +55,7 @@ void fuzz_scenario(const std::string& text) {
     if (should_skip(value)) return;
   }
   const study::Scenario scenario = study::parse_scenario(text, kScenarioPath, overrides);
-  study::to_yaml(scenario.resolved);
+  study::to_yaml(scenario.resolved_document);
   // The models must accept every cluster that the reader accepts. Building a cluster opens none of the
   // sockets that the scenario names.
   if (scenario.cluster.topology.links.size() <= kMaxLinksToBuild &&

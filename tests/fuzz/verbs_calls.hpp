@@ -52,7 +52,7 @@ inline Call register_mr(Caller& caller) {
 inline Call reregister_mr(Caller& caller) {
   ib_uverbs_rereg_mr command{};
   command.mr_handle = caller.pick_handle(ObjectKind::kMemoryRegion);
-  command.flags = 1 + caller.input().below(IBV_REREG_MR_FLAGS_SUPPORTED);  // at least one flag
+  command.flags = 1 + caller.input().read_below(IBV_REREG_MR_FLAGS_SUPPORTED);  // at least one flag
   command.start = Caller::kBase;
   command.hca_va = Caller::kBase;
   command.length = Caller::kMemoryBytes;
@@ -70,7 +70,7 @@ inline Call allocate_mw(Caller& caller) {
 inline Call open_xrcd(Caller& caller) {
   ib_uverbs_open_xrcd command{};
   constexpr std::uint32_t kNoFile = UINT32_MAX;
-  command.fd = caller.input().flip() ? caller.pick_descriptor() : kNoFile;
+  command.fd = caller.input().read_bool() ? caller.pick_descriptor() : kNoFile;
   command.oflags = O_CREAT;
   return write_command(IB_USER_VERBS_CMD_OPEN_XRCD, command);
 }
@@ -88,9 +88,9 @@ inline Call create_cq(Caller& caller) {
              {UVERBS_ATTR_CREATE_CQ_COMP_VECTOR, std::uint32_t{}},
              {UVERBS_ATTR_CREATE_CQ_USER_HANDLE, std::uint64_t{}},
              UVERBS_ATTR_CREATE_CQ_HANDLE}};
-  if (caller.input().flip())
+  if (caller.input().read_bool())
     call.attributes.emplace_back(UVERBS_ATTR_CREATE_CQ_COMP_CHANNEL, caller.pick_descriptor());
-  if (caller.input().flip())
+  if (caller.input().read_bool())
     call.attributes.emplace_back(UVERBS_ATTR_CREATE_CQ_EVENT_FD, caller.pick_descriptor());
   return call;
 }
@@ -155,7 +155,7 @@ inline Call create_qp(Caller& caller) {
              {UVERBS_ATTR_CREATE_QP_SEND_CQ_HANDLE, caller.pick_handle(ObjectKind::kCq)},
              {UVERBS_ATTR_CREATE_QP_RECV_CQ_HANDLE, caller.pick_handle(ObjectKind::kCq)},
              UVERBS_ATTR_CREATE_QP_HANDLE}};
-  if (caller.input().flip())
+  if (caller.input().read_bool())
     call.attributes.emplace_back(UVERBS_ATTR_CREATE_QP_SRQ_HANDLE, caller.pick_handle(ObjectKind::kSrq));
   return call;
 }
@@ -202,7 +202,7 @@ inline Call modify_qp(Caller& caller) {
     command.qp_state = caller.input().pick<std::uint32_t>({next, next, IBV_QPS_RESET, IBV_QPS_ERR});
     command.attr_mask = IBV_QP_STATE | attribute_mask_for(*qp, command.qp_state);
   }
-  const fabric::HostId host = caller.input().below(2);
+  const fabric::HostId host = caller.input().read_below(2);
   std::ranges::copy(nic::gid_of(host, /*ipv4=*/true), command.dest.dgid);
   command.dest.dlid = nic::lid_of(host);
   command.dest.is_global = caller.context().nic().is_infiniband() ? 0 : 1;
@@ -240,7 +240,7 @@ inline Call attach_or_detach_multicast(Caller& caller) {
 
 // Both commands hold the address of the response first, and then the handle.
 inline Call query_qp_or_srq(Caller& caller) {
-  if (caller.input().flip())
+  if (caller.input().read_bool())
     return write_command(IB_USER_VERBS_CMD_QUERY_SRQ,
                          std::array{std::uint64_t{}, caller.pick_handle(ObjectKind::kSrq)});
   return write_command(IB_USER_VERBS_CMD_QUERY_QP,
@@ -251,7 +251,7 @@ inline Call query_anything_else(Caller& caller) {
   const auto device_call = [](unsigned method, std::vector<Attribute> attributes) {
     return Call{UVERBS_OBJECT_DEVICE, method, std::move(attributes)};
   };
-  switch (caller.input().below(9)) {
+  switch (caller.input().read_below(9)) {
     case 0: return write_command(IB_USER_VERBS_CMD_QUERY_DEVICE, std::uint64_t{});
     case 1: return device_call(UVERBS_METHOD_GET_CONTEXT, {UVERBS_ATTR_UHW_OUT});
     case 2: return device_call(UVERBS_METHOD_QUERY_CONTEXT, {MLX5_IB_ATTR_QUERY_CONTEXT_RESP_UCTX});
@@ -286,7 +286,7 @@ inline Call destroy_object(Caller& caller) {
   const auto destroy = [&](ObjectKind kind, unsigned object_id, unsigned method_id, unsigned handle_id = 0) {
     return Call{object_id, method_id, {{handle_id, caller.pick_handle(kind)}, handle_id + 1}};
   };
-  switch (caller.input().below(11)) {
+  switch (caller.input().read_below(11)) {
     case 0: return destroy(ObjectKind::kQp, UVERBS_OBJECT_QP, UVERBS_METHOD_QP_DESTROY);
     case 1: return destroy(ObjectKind::kCq, UVERBS_OBJECT_CQ, UVERBS_METHOD_CQ_DESTROY);
     case 2: return destroy(ObjectKind::kSrq, UVERBS_OBJECT_SRQ, UVERBS_METHOD_SRQ_DESTROY);
@@ -303,7 +303,7 @@ inline Call destroy_object(Caller& caller) {
                      MLX5_IB_ATTR_DEVX_UMEM_DEREG_HANDLE);
     default:  // The DEVX method is given a handle of any kind up to kQp.
       return destroy(
-          static_cast<ObjectKind>(caller.input().below(static_cast<std::size_t>(ObjectKind::kQp) + 1)),
+          static_cast<ObjectKind>(caller.input().read_below(static_cast<std::size_t>(ObjectKind::kQp) + 1)),
           MLX5_IB_OBJECT_DEVX_OBJ, MLX5_IB_METHOD_DEVX_OBJ_DESTROY, MLX5_IB_ATTR_DEVX_OBJ_DESTROY_HANDLE);
   }
 }

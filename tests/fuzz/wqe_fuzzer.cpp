@@ -11,19 +11,19 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
   const fabric::Service service = input.pick({kRc, kUc, kUd, kXrc, kDc});
   machine::ClusterSpec spec{fabric::back_to_back({Rate::gbps(100), 1us, input.pick({0.0, 0.2})})};
   spec.nic.profile = input.pick({nic::kIdealProfile, nic::kProfiles.front()});
-  spec.nic.selective_repeat = input.flip();
-  spec.nic.out_of_order = input.flip();
-  if (input.flip()) {
+  spec.nic.selective_repeat = input.read_bool();
+  spec.nic.out_of_order = input.read_bool();
+  if (input.read_bool()) {
     spec.switches.kind = &fabric::kind_named("infiniband");
     spec.nic.link_layer = fabric::LinkLayer::kInfiniBand;
   }
-  machine::Cluster cluster(spec, input.take());
+  machine::Cluster cluster(spec, input.read());
   Peer a(input, cluster.nic(0), service);
   Peer b(input, cluster.nic(1), service);
   a.connect(input, b.names);
   b.connect(input, a.names);
   while (!input.empty()) {
-    (input.flip() ? b : a).act(input);
+    (input.read_bool() ? b : a).act(input);
     cluster.scheduler().run(input.pick({0, 1, 5, 40}));
   }
   cluster.scheduler().run(1000);

@@ -47,8 +47,8 @@ print(len(frames) > 1000, all(frame[BTH].compute_icrc(None) == bytes(frame)[-4:]
 
 TEST_F(Capture, IsWellFormedForEveryGidTypeAndTransport) {
   for (const std::string gid : {"0", "1", "2"}) {
-    ASSERT_EQ(pair("ibv_ud_pingpong -n 3 -p $port -g " + gid,
-                   "ibv_ud_pingpong -n 3 -p $port 127.0.0.1 -g " + gid, "--pcap out.pcap")
+    ASSERT_EQ(run_server_and_client("ibv_ud_pingpong -n 3 -p $port -g " + gid,
+                                    "ibv_ud_pingpong -n 3 -p $port 127.0.0.1 -g " + gid, "--pcap out.pcap")
                   .status,
               0);
     EXPECT_EQ(count_packets("infiniband.deth.q_key == 0x11111111 && !_ws.malformed"), 6) << gid;

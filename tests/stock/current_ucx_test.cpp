@@ -31,7 +31,7 @@ until grep -qs ":$(printf %04X $port) 0*:0000 0A" /proc/net/tcp; do kill -0 $ser
 {client_variables} {perftest} -p $port host0 -n 10 -w 1 {test}
 wait $server
 )sh",
-                                 fmt::arg("transports", transports), fmt::arg("port", free_port()),
+                                 fmt::arg("transports", transports), fmt::arg("port", find_free_port()),
                                  fmt::arg("perftest", tool("ucx_perftest")),
                                  fmt::arg("client_variables", client_variables), fmt::arg("test", test)));
     const Outcome outcome = exec("sh -e pair.sh", "--set host.gpus=2 --timeout 100s");

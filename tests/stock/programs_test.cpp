@@ -27,7 +27,7 @@ class Examples : public StockTest, public ::testing::WithParamInterface<std::str
   // Runs the same command as server and as client, with different further arguments.
   Outcome run_example(const std::string& command, const std::string& server, const std::string& client,
                       const std::string& flags = "") const {
-    return pair(prefix_ + command + " " + server, prefix_ + command + " " + client, flags);
+    return run_server_and_client(prefix_ + command + " " + server, prefix_ + command + " " + client, flags);
   }
   std::string prefix_;
 };
@@ -75,7 +75,7 @@ using Cm = StockTest;
 
 TEST_F(Cm, ConnectsOverIpv6AndOverTheLoopback) {
   for (const std::string address : {"fe80::56:42ff:fe12:1%enp139s0np0", "127.0.0.1"}) {
-    const Outcome outcome = pair("rping -s -V -C 3 -a ::", "rping -c -V -C 3 -a " + address);
+    const Outcome outcome = run_server_and_client("rping -s -V -C 3 -a ::", "rping -c -V -C 3 -a " + address);
     EXPECT_EQ(outcome.status, 0) << outcome;
     EXPECT_GT(outcome.metric("data_packet_hops"), 0);
   }
@@ -89,7 +89,8 @@ TEST_F(Cm, AFailedConnectionGivesTheRightError) {
   EXPECT_THAT(exec("rping -c -a 198.18.0.2", "--scenario cut.yaml --clock simulated").err,
               HasSubstr("RDMA_CM_EVENT_UNREACHABLE, error -110"));
   EXPECT_THAT(exec("rping -s -a 198.18.0.2").err, HasSubstr("Cannot assign requested address"));
-  EXPECT_THAT(pair("rping -s", "env VERBATIM_HOST=0 rping -s").err, HasSubstr("Address already in use"));
+  EXPECT_THAT(run_server_and_client("rping -s", "env VERBATIM_HOST=0 rping -s").err,
+              HasSubstr("Address already in use"));
 }
 
 // The ping-pong busy-polls, so the run stops being reproducible and simulated time runs freely. The CM server
@@ -101,7 +102,7 @@ rping -c -C 1 -a 198.18.0.2 & client=$!
 while grep -Eqsv '^(45 .* 0x1 0x2|202|0 \S+ \S+ 0x8) ' /proc/$client/task/*/syscall; do :; done
 rping -s -C 1 &
 wait $client)sh");
-  const Outcome outcome = pair("ibv_rc_pingpong -g 3 -p $port", "sh -e late.sh $port");
+  const Outcome outcome = run_server_and_client("ibv_rc_pingpong -g 3 -p $port", "sh -e late.sh $port");
   EXPECT_EQ(outcome.status, 0) << outcome;
   EXPECT_EQ(outcome.result["reproducible"], false);
 }
@@ -138,8 +139,8 @@ TEST_P(PerftestVerb, RunsWithEveryOptionThatPerftestOffers) {
   if (name.starts_with("send")) options.emplace_back("-c UD");
   const std::string command = "ib_" + name + " -n 200 ";
   for (const std::string& option : options)
-    EXPECT_EQ(measure(command + option)[kIterationsColumn], option == "-q 8" ? 1600 : 200) << option;
-  EXPECT_EQ(measure("ib_" + name + " -n 200 -c DC", kInfiniBand)[kIterationsColumn], 200);
+    EXPECT_EQ(run_perftest(command + option)[kIterationsColumn], option == "-q 8" ? 1600 : 200) << option;
+  EXPECT_EQ(run_perftest("ib_" + name + " -n 200 -c DC", kInfiniBand)[kIterationsColumn], 200);
 }
 INSTANTIATE_TEST_SUITE_P(, PerftestVerb,
                          ::testing::Values("write_bw", "write_lat", "read_bw", "read_lat", "send_bw",
@@ -149,14 +150,14 @@ INSTANTIATE_TEST_SUITE_P(, PerftestVerb,
 // A message of 64 KiB takes 16 packets, each with 82 bytes of overhead, and one RETH of 16 bytes.
 TEST_F(Perftest, SimulatedBandwidthMatchesTheLinkRate) {
   const double expected = 400.0 * 65536 / (65536 + 16 * 82 + 16);
-  EXPECT_NEAR(measure("ib_write_bw --report_gbits", "--clock simulated")[kAverageBandwidthColumn], expected,
-              0.0025 * expected);
+  EXPECT_NEAR(run_perftest("ib_write_bw --report_gbits", "--clock simulated")[kAverageBandwidthColumn],
+              expected, 0.0025 * expected);
 }
 
 // A post costs 200 ns. perftest reads the clock up to twice for each post, at 20 ns a reading. The rate is in
 // Mpps.
 TEST_F(Perftest, SimulatedMessageRateIsLimitedByTheCostOfPosting) {
-  const double rate = measure("ib_write_bw -s 8", "--clock simulated")[kMessageRateColumn];
+  const double rate = run_perftest("ib_write_bw -s 8", "--clock simulated")[kMessageRateColumn];
   EXPECT_THAT(rate, AllOf(::testing::Ge(1 / 0.240 * 0.99), ::testing::Le(1 / 0.200)));
 }
 
@@ -167,7 +168,7 @@ TEST_F(Perftest, SimulatedLatencyMatchesThePathDelay) {
   constexpr double kFrameUs = (82 + 16 + 4) * 8 / 400e3;  // overhead, RETH and padded payload, at 400 Gb/s
   const double expected = 2 * kCableUs + kSwitchUs + 2 * kFrameUs;
   EXPECT_NEAR(
-      measure("ib_write_lat -n 50", "--clock simulated --set nic.profile=ideal")[kTypicalLatencyColumn],
+      run_perftest("ib_write_lat -n 50", "--clock simulated --set nic.profile=ideal")[kTypicalLatencyColumn],
       expected, 0.03);
 }
 
@@ -198,7 +199,8 @@ TEST_P(Ucx, TheTransportIsListedAndRuns) {
         "UCX_IB_PCI_RELAXED_ORDERING=on ucx_perftest -p $port -d mlx5_0:1 -n 100 -w 10 -x " + GetParam() +
         " " + test;
     const bool uses_infiniband = test == tests[1];
-    const Outcome outcome = pair(command, command + " 127.0.0.1", uses_infiniband ? kInfiniBand : "");
+    const Outcome outcome =
+        run_server_and_client(command, command + " 127.0.0.1", uses_infiniband ? kInfiniBand : "");
     EXPECT_EQ(outcome.status, 0) << test << outcome;
     EXPECT_THAT(outcome.out, AllOf(HasSubstr("Final:"), Not(HasSubstr("ERROR"))));
     EXPECT_GE(outcome.metric("wqes"), 100) << test;
@@ -233,11 +235,11 @@ TEST_F(LongStock, TwoHundredRunsPassOnABusyMachine) {
     });
   }
   for (int run = 0; run < 200; ++run) {
-    const Outcome pingpong =
-        pair("ibv_rc_pingpong -c -g 3 -p $port", "ibv_rc_pingpong -c -g 3 -p $port 127.0.0.1");
+    const Outcome pingpong = run_server_and_client("ibv_rc_pingpong -c -g 3 -p $port",
+                                                   "ibv_rc_pingpong -c -g 3 -p $port 127.0.0.1");
     ASSERT_EQ(pingpong.status, 0) << run << pingpong;
     ASSERT_THAT(pingpong.out, Not(HasSubstr("invalid data")));
-    const Outcome rping = pair("rping -s -V -C 10", "rping -c -V -C 10 -a 198.18.0.1");
+    const Outcome rping = run_server_and_client("rping -s -V -C 10", "rping -c -V -C 10 -a 198.18.0.1");
     ASSERT_EQ(rping.status, 0) << run << rping;
   }
 }

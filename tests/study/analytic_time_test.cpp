@@ -4,7 +4,7 @@
 
 #include <random>
 
-#include "tests/support/pencil.hpp"
+#include "tests/support/ideal_write_time.hpp"
 #include "tests/support/simulate.hpp"
 
 namespace verbatim::test {
@@ -49,17 +49,17 @@ TEST(AnalyticTime, OneFlowTakesItsWireTimeAtAnyRateMtuAndSize) {
   std::mt19937_64 random(1);
   for (int round = 0; round < 400; ++round) {
     const TestTopology& topology = pick(kTopologies, random);
-    const Path path{.gbps = pick(kRatesGbps, random),
-                    .delay_ns = pick(kDelaysNs, random),
-                    .links = topology.links,
-                    .mtu = pick(kMtus, random)};
+    const IdealPath path{.gbps = pick(kRatesGbps, random),
+                         .delay_ns = pick(kDelaysNs, random),
+                         .links = topology.links,
+                         .mtu = pick(kMtus, random)};
     const std::uint64_t size = round % 5 == 0 ? draw_boundary_size(path.mtu, random) : draw_any_size(random);
     const study::Result result =
         simulate(fmt::format("fabric: {{topology: {}, link: {{rate: {}Gbps, delay: {}ns}}, mtu: {}, switch: "
                              "{{latency: 0ns}}}}\nnic: {{profile: ideal}}\n"
                              "workloads: [{{flows: [{{src: 0, dst: {}, size: {}}}], run_on: model}}]",
                              topology.yaml, path.gbps, path.delay_ns, path.mtu, topology.destination, size));
-    ASSERT_NEAR(metric(result, Metric::kFctMax) / pencil_ns(path, size), 1, 1e-3)
+    ASSERT_NEAR(metric(result, Metric::kFctMax) / ideal_write_time_ns(path, size), 1, 1e-3)
         << topology.yaml << ", " << path.gbps << " Gb/s, " << path.delay_ns << " ns, MTU " << path.mtu << ", "
         << size << " B";
   }

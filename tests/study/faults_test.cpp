@@ -40,14 +40,14 @@ TEST_P(Fault, ADeadHostFailsOnlyItsOwnFlow) {
   const study::Result result = run_with_fault("at: 20us, host_down: host5");
   EXPECT_EQ(metric(result, Metric::kFlowsCompleted), 3);
   EXPECT_EQ(result.flows[1].status, "retry_exc_err");
-  EXPECT_THAT(findings(result, "error-completion"), HasSubstr("at leaf1, because its link was down"));
+  EXPECT_THAT(findings_text(result, "error-completion"), HasSubstr("at leaf1, because its link was down"));
 }
 
 TEST_P(Fault, ASlowLinkLimitsTheRateOfItsFlow) {
   const study::Result result = run_with_fault("link: [host4, leaf1], rate: 10G", "nic.ack_timeout=14");
   const double wire_to_payload_ratio = GetParam() == "nvlink" ? 288 / 256.0 : 1.015;
   constexpr double kPayloadTimeUs = 4e6 * 8 / 10e3;  // 4 MB at 10 Gb/s.
-  EXPECT_NEAR(time_us(result.flows[0]), kPayloadTimeUs * wire_to_payload_ratio, 100);
+  EXPECT_NEAR(completion_time_us(result.flows[0]), kPayloadTimeUs * wire_to_payload_ratio, 100);
   EXPECT_EQ(metric(result, Metric::kDrops), 0);
 }
 
@@ -72,7 +72,7 @@ TEST(StaticRoute, SendsAFlowThroughTheChosenSpine) {
 TEST(StaticRoute, ARoutingLoopIsNamedInTheFinding) {
   const study::Result result = simulate(
       kScenario, {"workloads.w.size=8", "faults=[{static_route: {switch: leaf1, to: 4, via: spine0}}]"});
-  EXPECT_THAT(findings(result, "error-completion"), HasSubstr("the routes form a loop"));
+  EXPECT_THAT(findings_text(result, "error-completion"), HasSubstr("the routes form a loop"));
 }
 
 }  // namespace

@@ -123,7 +123,7 @@ TEST_F(FlowFiles, SampleFilesOfHpccAndHtsimAreRead) {
 
 TEST_F(FlowFiles, ScenarioKeysMayHaveAnyLetterCase) {
   const auto resolved = [](const std::string& text) {
-    return to_yaml(study::parse_scenario(text, "s.yaml").resolved);
+    return to_yaml(study::parse_scenario(text, "s.yaml").resolved_document);
   };
   EXPECT_EQ(
       resolved("Fabric: {TOPOLOGY: {Kind: star, Hosts: 3}}\nWorkloads: [{Pattern: incast, Size: 1MB}]"),

@@ -28,7 +28,7 @@ TEST_P(Gallery, ScenarioMeetsItsExpectations) {
   const std::string check_command = "verbatim check " + file;
   const Outcome without_variant = run_file(file);
   EXPECT_EQ(without_variant.status, 0) << without_variant.out;
-  for (const study::Node& variant : scenario.resolved.find("variants")->children) {
+  for (const study::Node& variant : scenario.resolved_document.find("variants")->children) {
     const std::string flag = " --set variant=" + variant.key;
     const Outcome outcome =
         variant.find("expect") != nullptr ? run_file(file, flag) : shell(check_command + flag);

@@ -165,14 +165,15 @@ TEST(Scenario, AnyLineEndingAndAByteOrderMarkAreAccepted) {
     std::string text = "\xef\xbb\xbf";
     for (const char letter : kScenario)
       text += letter == '\n' ? std::string(line_ending) : std::string(1, letter);
-    EXPECT_EQ(to_yaml(parse_scenario(text, "s.yaml").resolved), to_yaml(parse_with_settings({}).resolved));
+    EXPECT_EQ(to_yaml(parse_scenario(text, "s.yaml").resolved_document),
+              to_yaml(parse_with_settings({}).resolved_document));
   }
 }
 
 TEST(Scenario, ResolvingTwiceChangesNothing) {
-  const std::string resolved = to_yaml(parse_with_settings({}).resolved);
+  const std::string resolved = to_yaml(parse_with_settings({}).resolved_document);
   EXPECT_THAT(resolved, HasSubstr("rpg_time_reset: 300us"));
-  EXPECT_EQ(to_yaml(parse_scenario(resolved, "s.yaml").resolved), resolved);
+  EXPECT_EQ(to_yaml(parse_scenario(resolved, "s.yaml").resolved_document), resolved);
 }
 
 // As in HPCC's own samples, the switch is node 0, there are more links than declared, and prose follows them.
@@ -183,7 +184,7 @@ TEST(HpccFiles, OnlyTheDeclaredLinesAreReadAndHostsAreRenumbered) {
       "3 1 2\r\n0\r\n\r\n0 1 100Gbps 0.001ms 0\r\n0\t2 25Gbps 500ns 0.01 # slow\r\n0 3 1Gbps 1ms 0\r\nsome "
       "prose\r\n",
       "t.txt", notes);
-  EXPECT_EQ(file.topology.names(), "host0 to host1, switch0");
+  EXPECT_EQ(file.topology.describe_names(), "host0 to host1, switch0");
   EXPECT_EQ(file.topology.links.at(1).spec.rate.bits_per_second(), 25e9);
   EXPECT_EQ(file.topology.links.at(1).spec.loss, 0.01);
   const auto flows = parse_hpcc_flows("1\n2 1 3 100 5000 2.000001\nsome prose", "f.txt", file.hosts, notes);

@@ -16,7 +16,7 @@ namespace {
 nlohmann::json comparable_result(const study::Scenario& scenario, const study::RunOptions& options) {
   const study::Result result = study::run(scenario, options);
   auto json = nlohmann::json::parse(
-      study::to_json({.scenario = scenario, .result = result, .title = "", .replay = ""}));
+      study::to_json({.scenario = scenario, .result = result, .title = "", .repeat_command = ""}));
   for (const char* key : {"cost", "notes"}) json.erase(key);
   for (auto& flow : json["flows"]) {
     if (scenario.cluster.switches.routing) flow.erase("path");
@@ -87,11 +87,11 @@ TEST(Threads, ANoteExplainsWhyThreadsCannotBeUsed) {
 
 TEST(Partitioning, AFatTreeIsSplitEvenlyAndOnlyAtItsCore) {
   const fabric::Topology tree = fabric::fat_tree(8, {Rate::gbps(100), 1us});
-  const fabric::Partitioning partitioning = divide(tree, 4);
+  const fabric::Partitioning partitioning = partition_topology(tree, 4);
   ASSERT_EQ(partitioning.count, 4U);
   EXPECT_EQ(partitioning.lookahead, 1us);
   for (std::uint32_t index = 0; index < 4; ++index)
-    EXPECT_EQ(std::ranges::count(partitioning.of_node, index), tree.nodes() / 4);
+    EXPECT_EQ(std::ranges::count(partitioning.of_node, index), tree.node_count() / 4);
   for (const auto& [lower, upper, link] : tree.links)
     EXPECT_TRUE(partitioning.of_node[lower] == partitioning.of_node[upper] ||
                 tree.name(upper).starts_with("core"));

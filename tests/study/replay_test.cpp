@@ -56,7 +56,9 @@ TEST_F(Replay, DataThatAKernelNeverPolledIsNotADependency) {
 TEST_F(Replay, AReplayedPingPongWaitsForEachAnswer) {
   REQUIRE_PROGRAM("/usr/bin/ibv_rc_pingpong");
   const std::string command = "ibv_rc_pingpong -g 3 -n 10 -s 512 -p $port";
-  ASSERT_EQ(pair(command, command + " 127.0.0.1", "--clock simulated --record traffic.txt").status, 0);
+  ASSERT_EQ(
+      run_server_and_client(command, command + " 127.0.0.1", "--clock simulated --record traffic.txt").status,
+      0);
   const Outcome short_links = run(kReplay, "--set fabric.link.delay=100us --set fabric.pfc=false");
   ASSERT_EQ(short_links.status, 0) << short_links;
   EXPECT_EQ(short_links.metric("wqes"), 20);

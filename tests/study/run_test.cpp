@@ -29,7 +29,7 @@ TEST(Run, FlowsStartOnTimeAndHaveMetricsOfTheirOwn) {
   // `far` sends 1221 packets over 4 links, and `near` sends one packet over 2 links.
   EXPECT_EQ(metric(result, Metric::kDataPacketHops), 1221 * 4 + 2);
   EXPECT_EQ(result.status, study::kFail);
-  EXPECT_THAT(result.reasons,
+  EXPECT_THAT(result.failure_reasons,
               ElementsAre("`far.fct_max < 10us` does not hold", "`data_errors == 0` was not measured"));
 }
 
@@ -56,7 +56,7 @@ TEST(Run, AFlowIsReroutedAroundADeadUplink) {
 TEST(Run, ADeadLinkFailsOnlyItsOwnFlowAndAnExpectationCanAllowThat) {
   const std::string fault = "faults=[{at: 100us, link_down: [host0, leaf0]}]";
   const study::Result result = simulate(kTwoLeaves, {fault});
-  EXPECT_THAT(result.reasons, ElementsAre("1 flow(s) of far did not complete"));
+  EXPECT_THAT(result.failure_reasons, ElementsAre("1 flow(s) of far did not complete"));
   EXPECT_EQ(result.flows[0].status, "retry_exc_err");
   EXPECT_EQ(result.flows[1].status, "ok");
   EXPECT_EQ(simulate(kTwoLeaves, {fault, "expect=[far.flows_failed == 1]"}).status, study::kPass);
@@ -67,7 +67,7 @@ TEST(Run, AFaultThatNeverFiresFailsTheRun) {
   for (const std::string when : {"at: 50ms", "after: {host: 1, sent: 1B}"}) {
     const std::string fault = "faults=[{" + when + ", link_down: [host0, leaf0]}]";
     const study::Result result = simulate(kTwoLeaves, {fault});
-    EXPECT_THAT(result.reasons, ElementsAre("finding fault-not-fired"));
+    EXPECT_THAT(result.failure_reasons, ElementsAre("finding fault-not-fired"));
     EXPECT_THAT(result.findings.at(0).message, HasSubstr("faults.0"));
     EXPECT_EQ(simulate(kTwoLeaves, {fault, "rules.fault-not-fired=warn"}).status, study::kPass);
   }

@@ -47,9 +47,9 @@ TEST_F(StoredFiles, EveryGalleryScenarioIsReadWithAllItsKeysAndVariants) {
     ++scenarios;
     const Node written = study::parse_yaml(read_text(entry.path()), entry.path());
     const study::Scenario scenario = study::load_scenario(entry.path());
-    expect_values_kept(written, scenario.resolved);
+    expect_values_kept(written, scenario.resolved_document);
     EXPECT_THAT(scenario.notes, ::testing::IsEmpty());
-    for (const Node& variant : scenario.resolved.find("variants")->children)
+    for (const Node& variant : scenario.resolved_document.find("variants")->children)
       EXPECT_NO_THROW(study::load_scenario(entry.path(), {.settings = {"variant=" + variant.key}}))
           << entry << variant.key;
   }
@@ -86,7 +86,7 @@ TEST_F(StoredFiles, AResultCanBeRunAgainAndCompared) {
 
 TEST_F(StoredFiles, ARecordingReplaysEveryByte) {
   const std::string file = kRelease / "traffic.txt";
-  EXPECT_EQ(study::to_text(study::parse_recording(read_text(file), file)), read_text(file));
+  EXPECT_EQ(study::format_recording(study::parse_recording(read_text(file), file)), read_text(file));
   const Outcome replay = run(
       "{fabric: {topology: {kind: star, hosts: 3}}, workloads: [{pattern: replay, file: '" + file + "'}]}");
   ASSERT_EQ(replay.status, 0) << replay;

@@ -36,7 +36,7 @@ class Tables : public CommandTest {
   static std::string points_or_error(const std::string& table) try {
     std::string text;
     for (const auto& point : study::parse_size_distribution(table, "t.csv").points)
-      text += fmt::format("{}:{} ", point.bytes, point.share);
+      text += fmt::format("{}:{} ", point.bytes, point.cumulative_share);
     return text;
   } catch (const study::InputError& error) {
     return error.what();

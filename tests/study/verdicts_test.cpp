@@ -59,12 +59,13 @@ TEST_F(Verdicts, AJobOnSeveralHostsThatNeverUsesTheFabricGetsAWarning) {
   const Outcome outcome = run_script(local + " && VERBATIM_HOST=1 " + local);
   EXPECT_EQ(outcome.status, 0);
   EXPECT_EQ(outcome.finding("unused-fabric")["severity"], "warning");
-  EXPECT_EQ(run_pair("process_cases", "writes_to_itself").finding("unused-fabric")["severity"], "warning");
+  EXPECT_EQ(run_on_two_ranks("process_cases", "writes_to_itself").finding("unused-fabric")["severity"],
+            "warning");
   // This imitates an MPI job that lists the NICs, and whose ranks then use shared memory.
   EXPECT_EQ(run_script("ibv_devices; OMPI_COMM_WORLD_RANK=1 ls").finding("unused-fabric")["severity"],
             "warning");
   EXPECT_THAT(run_script(local).result["findings"], ::testing::IsEmpty());
-  EXPECT_THAT(run_pair("host_cases", "unseen_spin").result["findings"], ::testing::IsEmpty());
+  EXPECT_THAT(run_on_two_ranks("host_cases", "unseen_spin").result["findings"], ::testing::IsEmpty());
 }
 
 TEST_F(Verdicts, TheTimeoutOfAHealthyProgramBlamesNoCause) {

@@ -32,7 +32,7 @@ std::string read_text(const fs::path& file) {
   return text.str();
 }
 
-int line_of(const std::string& source, const std::string& text) {
+int find_line_number(const std::string& source, const std::string& text) {
   const std::string content = read_text(source_path(source));
   return 1 + static_cast<int>(std::ranges::count(content.substr(0, content.find(text)), '\n'));
 }
@@ -78,8 +78,8 @@ Outcome CommandTest::exec(const std::string& command, const std::string& flags) 
   return shell("verbatim exec --json result.json " + flags + " -- " + command);
 }
 
-Outcome CommandTest::run_pair(const std::string& program_name, const std::string& case_name,
-                              const std::string& flags) const {
+Outcome CommandTest::run_on_two_ranks(const std::string& program_name, const std::string& case_name,
+                                      const std::string& flags) const {
   return run(
       "fabric: {topology: {kind: star, hosts: 4}}\nworkloads: [{name: pair, ranks: [2, 3], command: [" +
           program(program_name) + ", " + case_name + "]}]\n",

@@ -42,7 +42,7 @@ std::string build_path(const std::string& relative);
 std::string program(const std::string& name);
 std::string read_text(const std::filesystem::path& file);
 // Returns the number of the first line that contains `text`. `source` is relative to the source tree.
-int line_of(const std::string& source, const std::string& text);
+int find_line_number(const std::string& source, const std::string& text);
 
 // Gives each test a temporary folder. Commands run in that folder, with `verbatim` on PATH.
 class CommandTest : public ::testing::Test {
@@ -60,8 +60,8 @@ class CommandTest : public ::testing::Test {
   // Calls `verbatim exec`.
   Outcome exec(const std::string& command, const std::string& flags = "") const;
   // Runs one case of a test program as ranks 2 and 3 of four hosts.
-  Outcome run_pair(const std::string& program_name, const std::string& case_name,
-                   const std::string& flags = "") const;
+  Outcome run_on_two_ranks(const std::string& program_name, const std::string& case_name,
+                           const std::string& flags = "") const;
 
   std::filesystem::path folder_;
 };

@@ -15,13 +15,13 @@ struct OneGpu {
   }
 
   // Also decodes and links the kernel, as a launch would. Throws ptx::Error.
-  std::shared_ptr<gpu::Program> load_kernel(std::shared_ptr<const gpu::ptx::Module> module,
-                                            std::string_view name) {
+  std::shared_ptr<gpu::LoadedKernel> load_kernel(std::shared_ptr<const gpu::ptx::Module> module,
+                                                 std::string_view name) {
     const std::shared_ptr<gpu::Loader> loader = make_loader(std::move(module));
     const gpu::ptx::Definition definition = loader->library().find(name);
-    if (definition.function == nullptr || !definition.function->kernel)
+    if (definition.function == nullptr || !definition.function->is_kernel)
       throw gpu::ptx::Error(std::string(name) + " is not a kernel.");
-    std::shared_ptr<gpu::Program> kernel = loader->kernel(definition);
+    std::shared_ptr<gpu::LoadedKernel> kernel = loader->load_kernel(definition);
     kernel->link(definition);
     return kernel;
   }

@@ -20,12 +20,12 @@ inline study::Result simulate(const std::string& scenario, const std::vector<std
 inline double metric(const study::Result& result, Metric name) { return result.metrics[name].value_or(-1); }
 
 // Returns 0 if the flow did not complete.
-inline double time_us(const study::FlowResult& flow) {
+inline double completion_time_us(const study::FlowResult& flow) {
   return nanoseconds(flow.completion_time.value_or(Time{})) / 1e3;
 }
 
 // Returns the message and the related lines of every finding of the rule.
-inline std::string findings(const study::Result& result, std::string_view rule) {
+inline std::string findings_text(const study::Result& result, std::string_view rule) {
   std::string text;
   for (const check::Finding& finding : result.findings) {
     if (finding.rule.name != rule) continue;

@@ -8,7 +8,7 @@
 
 namespace verbatim::test {
 
-int free_port() {
+int find_free_port() {
   const int probe = socket(AF_INET, SOCK_STREAM, 0);
   sockaddr_in address{};
   address.sin_family = AF_INET;
@@ -20,8 +20,8 @@ int free_port() {
   return ntohs(address.sin_port);
 }
 
-Outcome StockTest::pair(const std::string& server, const std::string& client,
-                        const std::string& flags) const {
+Outcome StockTest::run_server_and_client(const std::string& server, const std::string& client,
+                                         const std::string& flags) const {
   // The server is ready when its TCP socket is in state 0A (LISTEN), or when all its threads are blocked in
   // one of three system calls: a one-byte recvfrom with MSG_PEEK (45), which is how a thread waits for a CM
   // event under the emulator; poll (7); or futex (202).
@@ -40,12 +40,13 @@ cat server.txt
 exit $((client + server))
 )sh";
   const std::string start_server = server + " >server.txt 2>&1 & server=$!";
-  write("pair.sh", "port=" + std::to_string(free_port()) + "\n" + start_server + wait_for_server +
+  write("pair.sh", "port=" + std::to_string(find_free_port()) + "\n" + start_server + wait_for_server +
                        "VERBATIM_HOST=1 " + client + collect_statuses);
-  return shell(unprivileged() + " exec --json result.json --timeout 100s " + flags + " -- sh pair.sh");
+  return shell(unprivileged_verbatim() + " exec --json result.json --timeout 100s " + flags +
+               " -- sh pair.sh");
 }
 
-std::string StockTest::unprivileged() const {
+std::string StockTest::unprivileged_verbatim() const {
   if (geteuid() != 0) return "ulimit -l 0 && verbatim";
   // The user "nobody" may be unable to read the build folder, so it runs a copy.
   const std::string copy_build = "{ [ -d copy ] || { mkdir copy && cp -r '" + build_path("bin") + "' '" +
@@ -54,8 +55,9 @@ std::string StockTest::unprivileged() const {
   return copy_build + " && chmod -R a+rwX . && ulimit -l 0 && " + as_nobody + " copy/bin/verbatim";
 }
 
-std::vector<double> Perftest::measure(const std::string& command, const std::string& flags) const {
-  const Outcome outcome = pair(command + " -F -p $port", command + " -F -p $port 198.18.0.1", flags);
+std::vector<double> Perftest::run_perftest(const std::string& command, const std::string& flags) const {
+  const Outcome outcome =
+      run_server_and_client(command + " -F -p $port", command + " -F -p $port 198.18.0.1", flags);
   EXPECT_EQ(outcome.status, 0) << command << outcome;
   std::smatch match;
   const std::regex result_line("\n ([0-9]+ +[0-9]+ +[0-9.]+[^\n]+)");

@@ -24,17 +24,18 @@ namespace verbatim::test {
 inline const std::string kInfiniBand = "--set fabric.kind=infiniband ";
 
 // Returns a TCP port that is unused now.
-int free_port();
+int find_free_port();
 
 class StockTest : public CommandTest {
  protected:
   // Runs the server on host 0, at 198.18.0.1, and the client on host 1. Both commands may use $port, which is
   // a free port. The client starts once the server listens on $port, or once it blocks waiting for an RDMA CM
   // event.
-  Outcome pair(const std::string& server, const std::string& client, const std::string& flags = "") const;
+  Outcome run_server_and_client(const std::string& server, const std::string& client,
+                                const std::string& flags = "") const;
   // Returns a shell command that starts `verbatim` with no allowance of locked memory, and as the user
   // "nobody" if the tests run as root. The caller appends the arguments.
-  std::string unprivileged() const;
+  std::string unprivileged_verbatim() const;
 };
 
 class Perftest : public StockTest {
@@ -46,7 +47,7 @@ class Perftest : public StockTest {
   static constexpr std::size_t kTypicalLatencyColumn = 4;
 
   // Runs a perftest command as both server and client, and returns the first five numbers of its result line.
-  std::vector<double> measure(const std::string& command, const std::string& flags = "") const;
+  std::vector<double> run_perftest(const std::string& command, const std::string& flags = "") const;
 };
 
 }  // namespace verbatim::test

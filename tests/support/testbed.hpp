@@ -2,7 +2,7 @@
 #pragma once
 
 #include "emu/model/ranks.hpp"
-#include "study/run/setup/faults.hpp"
+#include "study/run/setup/fault_injector.hpp"
 #include "study/scenario.hpp"
 
 namespace verbatim::test {
@@ -20,7 +20,7 @@ struct Testbed {
 
   void run(fabric::Observer& observer, Time until = kNever) {
     cluster.observe(&observer, nullptr, nullptr);
-    faults.start();
+    faults.start_timers();
     ranks->start();
     while (cluster.scheduler().now() < until && cluster.scheduler().run(1000)) {
     }
@@ -39,7 +39,7 @@ struct Testbed {
     } meter;
     meter.from = from;
     meter.to = to;
-    meter.rates.resize(cluster.nics());
+    meter.rates.resize(cluster.nic_count());
     run(meter, to);
     cluster.observe(nullptr, nullptr, nullptr);
     return meter.rates;
@@ -47,7 +47,7 @@ struct Testbed {
 
   study::Scenario scenario;
   machine::Cluster cluster;
-  study::Faults faults;
+  study::FaultInjector faults;
   workloads::Traffic traffic;
   std::optional<model::Ranks> ranks;
 };

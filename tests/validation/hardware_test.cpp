@@ -71,9 +71,10 @@ class Hardware : public Perftest {
       EXPECT_EQ(outcome.status, 0) << outcome;
       return std::stod(outcome.out);
     }
-    if (!series.is_bandwidth()) return measure(fmt::format("{} -s {} -n 20", series.command, size), flags)[4];
+    if (!series.is_bandwidth())
+      return run_perftest(fmt::format("{} -s {} -n 20", series.command, size), flags)[4];
     const std::uint64_t count = std::clamp<std::uint64_t>((1U << 27) / size, 32, 2048);
-    return measure(fmt::format("{} -s {} -n {} --report_gbits", series.command, size, count), flags)[3];
+    return run_perftest(fmt::format("{} -s {} -n {} --report_gbits", series.command, size, count), flags)[3];
   }
 
   void hold(const std::string& name, const std::string& program) const {

@@ -72,9 +72,9 @@ Case simulate_like(const Case& theirs) {
     const study::Result result = study::run(scenario);
     EXPECT_EQ(result.status, study::kPass);
     for (const study::FlowResult& flow : result.flows)
-      ours.mean_us += weight * time_us(flow) / static_cast<double>(result.flows.size());
+      ours.mean_us += weight * completion_time_us(flow) / static_cast<double>(result.flows.size());
     ours.last_us += weight * metric(result, Metric::kFctMax) / 1e3;
-    ours.victim_us += weight * time_us(result.flows.front());
+    ours.victim_us += weight * completion_time_us(result.flows.front());
     ours.peak_queue_bytes += weight * metric(result, Metric::kQueuePeak);
   }
   return ours;

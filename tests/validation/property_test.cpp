@@ -30,7 +30,8 @@ class Auditor final : public Observer {
     const bool never_left =
         is_host(port) && port.node().id() == packet.route.source && reason == DropReason::kLinkDown;
     if (!never_left) lost += packet.payload_bytes;
-    const bool lossless = spec_.kind->uses_credits || (spec_.lossless() >> packet.route.priority & 1U) != 0;
+    const bool lossless =
+        spec_.kind->uses_credits || (spec_.lossless_priorities() >> packet.route.priority & 1U) != 0;
     EXPECT_FALSE(lossless && testbed_.scenario.faults.empty()) << "a lossless class lost a packet";
   }
 
@@ -44,7 +45,7 @@ class Auditor final : public Observer {
         payload += packet.payload_bytes;
         const std::uint32_t owner = spec_.kind->uses_credits ? packet.ingress_port : egress.index();
         buffers[spec_.kind->has_shared_buffer ? std::pair(0U, 0U)
-                                          : std::pair(owner, unsigned{packet.route.priority})] +=
+                                              : std::pair(owner, unsigned{packet.route.priority})] +=
             packet.frame_bytes();
       });
       for (const auto& [unused, bytes] : buffers) EXPECT_LE(bytes, buffer_size());
@@ -58,7 +59,7 @@ class Auditor final : public Observer {
   std::uint64_t lost = 0;
 
  private:
-  bool is_host(const Port& port) const { return port.node().id() < testbed_.cluster.nics(); }
+  bool is_host(const Port& port) const { return port.node().id() < testbed_.cluster.nic_count(); }
   std::uint64_t buffer_size() const {
     if (spec_.kind->uses_credits) return std::uint64_t{spec_.credits} * 64;
     return spec_.kind->has_shared_buffer

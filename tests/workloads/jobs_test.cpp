@@ -26,7 +26,7 @@ std::vector<double> bytes_received_by_rank(const study::Result& result) {
 
 // DeepEP's message for 7168 values in FP8 has 7408 bytes. Each of a rank's 3 tokens goes to all 16 experts,
 // and 15 of those are on other ranks.
-TEST(Experts, EachTokenGoesToTopKDifferentExperts) {
+TEST(ExpertsSpec, EachTokenGoesToTopKDifferentExperts) {
   const std::string to_all_experts = on_sixteen_hosts(
       "{name: w, run_on: model, pattern: dispatch, tokens: 3, experts: 16, top_k: 16, skew: 3}");
   for (const double bytes : bytes_received_by_rank(simulate(to_all_experts))) EXPECT_EQ(bytes, 15 * 3 * 7408);
@@ -34,7 +34,7 @@ TEST(Experts, EachTokenGoesToTopKDifferentExperts) {
     EXPECT_EQ(bytes, 15 * 3 * 2 * 7168);
 }
 
-TEST(Experts, SkewFollowsZipfsLaw) {
+TEST(ExpertsSpec, SkewFollowsZipfsLaw) {
   const std::vector<double> bytes = bytes_received_by_rank(simulate(on_sixteen_hosts(
       "{run_on: model, pattern: dispatch, tokens: 2000, hidden: 128, experts: 16, top_k: 1, skew: 1}")));
   const double total = std::accumulate(bytes.begin(), bytes.end(), 0.0);
@@ -96,7 +96,7 @@ TEST(After, ADependencyThatNoRankCouldWaitForIsRefused) {
 }
 
 // A hop takes 2 us. A small all-reduce needs 2 hops between two ranks, and 14 hops among eight.
-TEST(TrainingStep, GradientsOverlapWithComputeButActivationsDoNot) {
+TEST(TrainingStepSpec, GradientsOverlapWithComputeButActivationsDoNot) {
   const std::string text = on_sixteen_hosts(
       "{name: w, run_on: model, pattern: training_step, layers: 3, forward: 50us, optimizer: 10us, "
       "gradients: 64, tensor_parallel: 2, activations: 16}");

@@ -52,11 +52,11 @@ DeviceInfo current_device() {
   return query_device(ordinal);
 }
 
-void select(int ordinal) {
+void set_device(int ordinal) {
   throw_on_cuda_error(GDAKI_RUNTIME(cudaSetDevice)(ordinal), "use GPU " + std::to_string(ordinal));
 }
 
-std::vector<DeviceInfo> all() {
+std::vector<DeviceInfo> list_devices() {
   int count = 0;
   throw_on_cuda_error(GDAKI_RUNTIME(cudaGetDeviceCount)(&count), "find a GPU");
   std::vector<DeviceInfo> devices;
@@ -168,8 +168,8 @@ namespace {
 }  // namespace
 
 DeviceInfo current_device() { throw_without_cuda(); }
-void select(int /*ordinal*/) { throw_without_cuda(); }
-std::vector<DeviceInfo> all() { throw_without_cuda(); }
+void set_device(int /*ordinal*/) { throw_without_cuda(); }
+std::vector<DeviceInfo> list_devices() { throw_without_cuda(); }
 bool can_access_peer(int /*ordinal*/, int /*peer_ordinal*/) { throw_without_cuda(); }
 std::shared_ptr<void> allocate(std::size_t /*bytes*/) { throw_without_cuda(); }
 std::shared_ptr<void> allocate_pinned(std::size_t /*bytes*/) { throw_without_cuda(); }

@@ -25,9 +25,9 @@ struct DeviceInfo {
 
 DeviceInfo current_device();
 // Makes a GPU the calling thread's current device.
-void select(int ordinal);
+void set_device(int ordinal);
 // Returns all GPUs that this process can see.
-std::vector<DeviceInfo> all();
+std::vector<DeviceInfo> list_devices();
 // Whether kernels on the GPU `ordinal` can access the memory of the GPU `peer_ordinal`.
 bool can_access_peer(int ordinal, int peer_ordinal);
 

@@ -40,7 +40,7 @@ void throw_if_unusable(const std::string& reason) {
 
 std::string gpu_rows() try {
   std::string rows;
-  for (const gpu::DeviceInfo& device : gpu::all())
+  for (const gpu::DeviceInfo& device : gpu::list_devices())
     rows += format_row(std::to_string(device.ordinal), device.name + " at " + device.pci_address);
   return rows;
 } catch (const Error& error) {
@@ -56,7 +56,7 @@ std::string describe_port(const detail::DeviceContext& context) {
   return "RoCEv2, GID " + std::to_string(context.gid.gid_index) + " (" + address.data() + ")" + mtu;
 }
 
-std::string probe_nic(const detail::Nic& nic) {
+std::string probe_nic(const detail::NicInfo& nic) {
   throw_if_unusable(nic.unusable_reason);
   std::string details = describe_port(*detail::open_nic(nic.name));
   if (nic.pci_hops != detail::kUnknownPciHops)
@@ -66,14 +66,14 @@ std::string probe_nic(const detail::Nic& nic) {
 
 std::string nic_rows() {
   std::string rows;
-  for (const detail::Nic& nic : detail::list_nics())
+  for (const detail::NicInfo& nic : detail::list_nics())
     rows += probe_row(nic.name, [&] { return probe_nic(nic); });
   return rows.empty() ? format_row("none", "this machine has no RDMA device") : rows;
 }
 
 std::string probe_peer_access() {
   const gpu::DeviceInfo current = gpu::current_device();
-  const std::vector<gpu::DeviceInfo> devices = gpu::all();
+  const std::vector<gpu::DeviceInfo> devices = gpu::list_devices();
   std::string reachable;
   for (const gpu::DeviceInfo& other : devices) {
     if (other.ordinal != current.ordinal && gpu::can_access_peer(current.ordinal, other.ordinal))

@@ -131,43 +131,43 @@ int count_pci_hops(const std::string& gpu_link, const std::string& nic_link) {
 // The classes of NIC, from best to worst.
 enum class NicClass : std::uint8_t { kDevx, kPlainVerbs, kUnusable };
 
-NicClass class_of(const Nic& nic) {
+NicClass class_of(const NicInfo& nic) {
   if (!nic.unusable_reason.empty()) return NicClass::kUnusable;
   return nic.no_devx_reason.empty() ? NicClass::kDevx : NicClass::kPlainVerbs;
 }
 
 // Returns the usable NICs of the best class, which are a prefix of `sorted_nics`.
-std::span<Nic> best_class_of(std::span<Nic> sorted_nics) {
-  const auto count = std::ranges::count_if(sorted_nics, [&](const Nic& nic) {
+std::span<NicInfo> best_class_of(std::span<NicInfo> sorted_nics) {
+  const auto count = std::ranges::count_if(sorted_nics, [&](const NicInfo& nic) {
     return class_of(nic) != NicClass::kUnusable && class_of(nic) == class_of(sorted_nics.front());
   });
   return sorted_nics.first(static_cast<std::size_t>(count));
 }
 
-void sort_by_distance_from_gpu(std::span<Nic> nics) try {
+void sort_by_distance_from_gpu(std::span<NicInfo> nics) try {
   const gpu::DeviceInfo gpu = gpu::current_device();
-  for (Nic& nic : nics) {
+  for (NicInfo& nic : nics) {
     nic.pci_hops = count_pci_hops("/sys/bus/pci/devices/" + gpu.pci_address,
                                   "/sys/class/infiniband/" + nic.name + "/device");
   }
   // The conversion to unsigned sorts unknown distances last.
-  std::ranges::stable_sort(nics, {}, [](const Nic& nic) { return static_cast<unsigned>(nic.pci_hops); });
+  std::ranges::stable_sort(nics, {}, [](const NicInfo& nic) { return static_cast<unsigned>(nic.pci_hops); });
   // If several NICs are equally near, the GPU's ordinal selects the first, which spreads GPUs over those
   // NICs.
-  const auto nearest_count = std::ranges::count(nics, nics.front().pci_hops, &Nic::pci_hops);
+  const auto nearest_count = std::ranges::count(nics, nics.front().pci_hops, &NicInfo::pci_hops);
   std::rotate(nics.begin(), nics.begin() + gpu.ordinal % nearest_count, nics.begin() + nearest_count);
 } catch (const Error&) {  // NOLINT(bugprone-empty-catch): without a GPU, the order by name remains
 }
 
 }  // namespace
 
-std::vector<Nic> list_nics() {
+std::vector<NicInfo> list_nics() {
   const EnvFilter filter("GDAKI_NET_DEVICES");
   const DeviceList list;
-  std::vector<Nic> nics;
+  std::vector<NicInfo> nics;
   for (ibv_device* device : list.devices()) {
     const std::string name = ibv_get_device_name(device);
-    Nic& nic = nics.emplace_back(Nic{.name = name, .unusable_reason = filter.exclusion_reason(name)});
+    NicInfo& nic = nics.emplace_back(NicInfo{.name = name, .unusable_reason = filter.exclusion_reason(name)});
     try {
       if (nic.unusable_reason.empty()) nic.no_devx_reason = open_device(device)->no_devx_reason;
     } catch (const Error& error) {
@@ -176,17 +176,17 @@ std::vector<Nic> list_nics() {
   }
   // Comparing the lengths of the names first puts mlx5_2 before mlx5_10.
   std::ranges::sort(nics, {},
-                    [](const Nic& nic) { return std::tuple(class_of(nic), nic.name.size(), nic.name); });
-  const std::span<Nic> best = best_class_of(nics);
+                    [](const NicInfo& nic) { return std::tuple(class_of(nic), nic.name.size(), nic.name); });
+  const std::span<NicInfo> best = best_class_of(nics);
   if (best.size() > 1) sort_by_distance_from_gpu(best);
   return nics;
 }
 
-std::vector<Nic> usable_nics() {
-  std::vector<Nic> nics = list_nics();
+std::vector<NicInfo> usable_nics() {
+  std::vector<NicInfo> nics = list_nics();
   if (nics.empty()) throw Error("this machine has no RDMA device");
   std::string reasons;
-  for (const Nic& nic : nics)
+  for (const NicInfo& nic : nics)
     reasons += (reasons.empty() ? "" : "; ") + nic.name + ": " + nic.unusable_reason;
   nics.resize(best_class_of(nics).size());
   if (nics.empty()) throw Error("no RDMA device is usable (" + reasons + ")");

@@ -2,7 +2,7 @@
 
 namespace gdaki::detail {
 
-SharedBlock::SharedBlock(const Block& block, Transport transport)
+ExportedBlock::ExportedBlock(const MemoryBlock& block, Transport transport)
     : owner_address(block.data()),
       size(block.size()),
       offset_in_allocation(
@@ -10,7 +10,7 @@ SharedBlock::SharedBlock(const Block& block, Transport transport)
   if (transport == Transport::kPeer) ipc_handle = gpu::export_ipc_handle(block.allocation());
 }
 
-std::shared_ptr<std::byte> SharedBlock::open(Transport transport) const {
+std::shared_ptr<std::byte> ExportedBlock::map(Transport transport) const {
   // Without CUDA IPC there is no mapping to keep, so the pointer owns nothing.
   if (transport != Transport::kPeer) return {std::shared_ptr<void>(), owner_address};
   const std::shared_ptr<void> allocation = gpu::open_ipc_handle(ipc_handle);

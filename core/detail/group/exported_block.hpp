@@ -5,18 +5,18 @@
 #include <memory>
 
 #include "core/detail/cuda/gpu.hpp"
-#include "core/detail/memory/memory.hpp"
+#include "core/detail/memory/memory_block.hpp"
 #include "core/queue.hpp"
 
 namespace gdaki::detail {
 
 // Describes a MemoryBlock to another rank. The owner sends this struct as plain bytes.
-struct SharedBlock {
-  SharedBlock() = default;
-  SharedBlock(const Block& block, Transport transport);
+struct ExportedBlock {
+  ExportedBlock() = default;
+  ExportedBlock(const MemoryBlock& block, Transport transport);
 
   // Called by the receiving rank. Returns the block's address in that rank, and keeps the block mapped.
-  std::shared_ptr<std::byte> open(Transport transport) const;
+  std::shared_ptr<std::byte> map(Transport transport) const;
 
   std::byte* owner_address = nullptr;
   std::size_t size = 0;

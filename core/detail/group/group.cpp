@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "core/detail/group/group_parts.hpp"
+#include "core/detail/group/group_state.hpp"
 #include "core/error.hpp"
 #include "core/names.hpp"
 
@@ -17,8 +17,8 @@ using detail::TransportChoice;
 
 // What one end of a lane sends to the other end.
 struct LaneInfo {
-  Endpoint endpoint{};          // For a transport with a NIC.
-  detail::SharedBlock rings{};  // For a mapped transport, if the queue has receives.
+  Endpoint endpoint{};            // For a transport with a NIC.
+  detail::ExportedBlock rings{};  // For a mapped transport, if the queue has receives.
 };
 
 // Checks that all ranks passed the same options. Returns the number of rails, which is limited by the rank
@@ -55,7 +55,7 @@ std::vector<TransportChoice> choose_transports_and_open_nics(GroupState& group,
     const bool needs_nics = std::ranges::any_of(choices, detail::uses_nic, &TransportChoice::transport);
     while (needs_nics && group.devices.size() < std::min(rails, capabilities.nic_names.size())) {
       const Device& device = group.devices.emplace_back(capabilities.nic_names[group.devices.size()]);
-      group.window_location = detail::placement(device, group.window_location);
+      group.window_location = detail::registrable_location(device, group.window_location);
     }
     const bool uses_peer = std::ranges::count(choices, Transport::kPeer, &TransportChoice::transport) > 0;
     const bool gives_up_peer = uses_peer && group.window_location == Location::kPinned;
@@ -76,10 +76,10 @@ LaneInfo create_lane(GroupState& group, Peer& peer, std::uint32_t lane, const Qu
     return {.endpoint = queue.endpoint()};
   }
   if (lane == 0)
-    peer.mapping_table = detail::table_of(group.ring_location, std::vector<Mapping>(kMaxMappings));
+    peer.mapping_table = detail::upload_table(group.ring_location, std::vector<Mapping>(kMaxMappings));
   const auto& memory = peer.mapped_queues.emplace_back(detail::state_location(group.ring_location), options);
   if (options.receive_depth == 0) return {};
-  return {.rings = detail::SharedBlock(memory.rings, transport)};
+  return {.rings = detail::ExportedBlock(memory.rings, transport)};
 }
 
 // Connects this rank's end of a lane, and returns its handle.
@@ -92,8 +92,8 @@ QueuePair* connect_lane(Peer& peer, std::uint32_t lane, const LaneInfo& remote,
   const detail::QueueMemory& memory = peer.mapped_queues[lane];
   WorkQueue peer_receives{};
   if (memory.layout.receive_depth > 0) {
-    const auto& rings = peer.peer_rings.emplace_back(remote.rings.open(peer.choice.transport));
-    peer_receives = describe_receives(memory.layout, rings.get());
+    const auto& rings = peer.peer_rings.emplace_back(remote.rings.map(peer.choice.transport));
+    peer_receives = make_receive_queue(memory.layout, rings.get());
   }
   QueuePair qp = memory.initial_state();
   // A mapped queue has no send queue. Those fields describe the peer's receive queue instead: see kIsMapped.
@@ -133,7 +133,7 @@ Group::Group(const Bootstrap& world, Location location, const GroupOptions& opti
     for (std::uint32_t lane = 0; lane < group.lanes; ++lane)
       handles.push_back(connect_lane(peer, lane, remote_ends[handles.size()], options.connect));
   }
-  group.queue_table = detail::table_of(location, handles);
+  group.queue_table = detail::upload_table(location, handles);
   world.barrier();  // No rank may send before all ranks have connected.
 }
 

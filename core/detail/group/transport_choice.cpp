@@ -92,20 +92,20 @@ Capabilities::Capabilities(Location ring_location) {
     }
   };
   try_transport(Transport::kPeer, [&] {
-    visible_gpus = gpu::all();
+    visible_gpus = gpu::list_devices();
     current_gpu = gpu::current_device();
   });
-  std::vector<Nic> nics;
+  std::vector<NicInfo> nics;
   const auto find_nics = [&] {
     if (nics.empty()) nics = usable_nics();
   };
   try_transport(Transport::kRc, [&] {
     find_nics();
-    const Nic& best = nics.front();
+    const NicInfo& best = nics.front();
     if (!best.no_devx_reason.empty()) throw Error(best.name + ": " + best.no_devx_reason);
   });
   try_transport(Transport::kVerbs, find_nics);
-  for (const Nic& nic : nics) nic_names.push_back(nic.name);
+  for (const NicInfo& nic : nics) nic_names.push_back(nic.name);
 }
 
 std::vector<TransportChoice> choose_transports(const Bootstrap& world, const Capabilities& capabilities) {

@@ -2,14 +2,14 @@
 // the memory of the peers that it reaches with loads and stores.
 #include <algorithm>
 
-#include "core/detail/group/group_parts.hpp"
+#include "core/detail/group/group_state.hpp"
 #include "core/error.hpp"
 #include "core/group.hpp"
 
 namespace gdaki {
 
 struct Window::State {
-  State(std::shared_ptr<detail::GroupState> group_state, detail::Block block)
+  State(std::shared_ptr<detail::GroupState> group_state, detail::MemoryBlock block)
       : group(std::move(group_state)), memory(std::move(block)) {
     while (slot < kMaxMappings && group->used_window_slots[slot]) ++slot;
     if (slot == kMaxMappings)
@@ -42,18 +42,18 @@ struct Window::State {
       local_by_rail[rail] = registration.local();
       remote_by_rail[rail] = registration.remote();
     }
-    local_table = detail::table_of(group->ring_location, local_by_rail);
-    remote_table = detail::table_of(group->ring_location, group->world.all_gather(remote_by_rail));
+    local_table = detail::upload_table(group->ring_location, local_by_rail);
+    remote_table = detail::upload_table(group->ring_location, group->world.all_gather(remote_by_rail));
   }
 
   void map_peer_windows() {
     const bool needs_ipc = std::ranges::any_of(
         group->peers, [](const detail::Peer& peer) { return peer.choice.transport == Transport::kPeer; });
-    const std::vector<detail::SharedBlock> windows =
-        group->world.all_gather(detail::SharedBlock(memory, needs_ipc ? Transport::kPeer : Transport::kSelf));
+    const std::vector<detail::ExportedBlock> windows = group->world.all_gather(
+        detail::ExportedBlock(memory, needs_ipc ? Transport::kPeer : Transport::kSelf));
     for (std::size_t rank = 0; rank < windows.size(); ++rank) {
       const detail::Peer& peer = group->peers[rank];
-      const auto& mapped = peer_windows.emplace_back(windows[rank].open(peer.choice.transport));
+      const auto& mapped = peer_windows.emplace_back(windows[rank].map(peer.choice.transport));
       set_mapping(peer, {.remote_base = reinterpret_cast<std::uintptr_t>(windows[rank].owner_address),
                          .size = windows[rank].size,
                          .local_base = reinterpret_cast<unsigned char*>(mapped.get())});
@@ -61,13 +61,13 @@ struct Window::State {
   }
 
   std::shared_ptr<detail::GroupState> group;
-  detail::Block memory;
+  detail::MemoryBlock memory;
   std::size_t slot = 0;                                  // This window's index in the mapping tables.
   std::vector<Registration> registrations;               // The index is the rail.
   std::vector<std::shared_ptr<std::byte>> peer_windows;  // Keeps the peers' windows mapped.
   // The two arrays that a WindowHandle points to.
-  detail::Block local_table;
-  detail::Block remote_table;
+  detail::MemoryBlock local_table;
+  detail::MemoryBlock remote_table;
 };
 
 Window::Window(const Group& group, std::size_t bytes)

@@ -10,10 +10,10 @@ Registration::Registration(const Device& device, void* data, std::size_t bytes)
       region_(detail::register_memory(detail::context_of(device), data, bytes,
                                       detail::gpu::is_gpu_memory(data) ? Location::kGpu : Location::kHost)) {}
 
-Registration::Registration(const Device& device, const detail::Block& block)
+Registration::Registration(const Device& device, const detail::MemoryBlock& block)
     : Registration(device, block, /*offset=*/0, block.size()) {}
 
-Registration::Registration(const Device& device, const detail::Block& block, std::size_t offset,
+Registration::Registration(const Device& device, const detail::MemoryBlock& block, std::size_t offset,
                            std::size_t bytes)
     : data_(block.data() + offset),
       region_(detail::register_memory(detail::context_of(device), data_, bytes, block.location())) {}
@@ -27,7 +27,7 @@ RemoteAddress Registration::remote() const {
 }
 
 Storage::Storage(Location location, std::size_t bytes)
-    : block_(std::make_shared<detail::Block>(location, bytes)), data_(block_->data()) {}
+    : block_(std::make_shared<detail::MemoryBlock>(location, bytes)), data_(block_->data()) {}
 
 std::size_t Storage::size() const { return block_->size(); }
 
@@ -38,6 +38,6 @@ void Storage::write(std::size_t offset, const void* from, std::size_t bytes) con
 void Storage::read(std::size_t offset, void* to, std::size_t bytes) const { block_->read(offset, to, bytes); }
 
 Buffer::Buffer(const Device& device, Location location, std::size_t bytes)
-    : Storage(detail::placement(device, location), bytes), registration_(device, block()) {}
+    : Storage(detail::registrable_location(device, location), bytes), registration_(device, block()) {}
 
 }  // namespace gdaki

@@ -4,11 +4,11 @@
 
 #include "core/detail/cuda/gpu.hpp"
 #include "core/detail/devices/rdma_errors.hpp"
-#include "core/detail/memory/memory.hpp"
+#include "core/detail/memory/memory_block.hpp"
 
 namespace gdaki::detail {
 
-Block::Block(Location location, std::size_t bytes) : location_(location), size_(bytes) {
+MemoryBlock::MemoryBlock(Location location, std::size_t bytes) : location_(location), size_(bytes) {
   // This limit keeps the padding below from overflowing.
   if (bytes > SIZE_MAX / 2) throw Error("cannot allocate " + std::to_string(bytes) + " bytes");
   bytes = std::max<std::size_t>(bytes, 1);
@@ -26,7 +26,7 @@ Block::Block(Location location, std::size_t bytes) : location_(location), size_(
   data_ = static_cast<std::byte*>(std::align(kPageSize, bytes, start, padded_bytes));
 }
 
-std::byte* Block::checked_range(std::size_t offset, std::size_t bytes) const {
+std::byte* MemoryBlock::checked_range(std::size_t offset, std::size_t bytes) const {
   if (offset > size_ || bytes > size_ - offset) {
     throw Error(std::to_string(bytes) + " bytes at offset " + std::to_string(offset) +
                 " do not fit in a buffer of " + std::to_string(size_) + " bytes");
@@ -34,7 +34,7 @@ std::byte* Block::checked_range(std::size_t offset, std::size_t bytes) const {
   return data_ + offset;
 }
 
-void Block::copy(void* to, const void* from, std::size_t bytes) const {
+void MemoryBlock::copy(void* to, const void* from, std::size_t bytes) const {
   if (bytes == 0) return;
   if (location_ == Location::kGpu) {
     gpu::copy(to, from, bytes);
@@ -43,11 +43,11 @@ void Block::copy(void* to, const void* from, std::size_t bytes) const {
   }
 }
 
-void Block::write(std::size_t offset, const void* from, std::size_t bytes) const {
+void MemoryBlock::write(std::size_t offset, const void* from, std::size_t bytes) const {
   copy(checked_range(offset, bytes), from, bytes);
 }
 
-void Block::read(std::size_t offset, void* to, std::size_t bytes) const {
+void MemoryBlock::read(std::size_t offset, void* to, std::size_t bytes) const {
   copy(to, checked_range(offset, bytes), bytes);
 }
 

@@ -34,7 +34,7 @@ std::shared_ptr<ibv_mr> register_by_address(const DeviceContext& context, void* 
 
 // Tries to register one page of GPU memory with each method in turn.
 GpuAccess probe_gpu_access(const DeviceContext& context) {
-  const Block page(Location::kGpu, kPageSize);
+  const MemoryBlock page(Location::kGpu, kPageSize);
   if (context.is_iwarp())
     return {.method = Method::kStaged, .rejected_methods = "on iWARP a CPU does the atomics"};
   std::string rejected;
@@ -65,7 +65,7 @@ const GpuAccess& gpu_access(DeviceContext& context) {
   return *context.gpu_access;
 }
 
-Location placement(const Device& device, Location wanted) {
+Location registrable_location(const Device& device, Location wanted) {
   return is_gpu_memory_accessed_by(Method::kStaged, *context_of(device), wanted) ? Location::kPinned : wanted;
 }
 
@@ -87,7 +87,7 @@ std::shared_ptr<ibv_mr> register_memory(const std::shared_ptr<DeviceContext>& co
   return {region.get(), std::move(deregister)};
 }
 
-std::shared_ptr<mlx5dv_devx_umem> register_rings(DeviceContext& context, const Block& rings) {
+std::shared_ptr<mlx5dv_devx_umem> register_rings(DeviceContext& context, const MemoryBlock& rings) {
   constexpr const char* kAction = "register a queue's memory";
   if (!is_gpu_memory_accessed_by(Method::kDmaBuf, context, rings.location())) {
     return own_or_throw(

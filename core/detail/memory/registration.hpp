@@ -6,7 +6,7 @@
 #include <memory>
 
 #include "core/detail/devices/context.hpp"
-#include "core/detail/memory/memory.hpp"
+#include "core/detail/memory/memory_block.hpp"
 
 namespace gdaki::detail {
 
@@ -18,6 +18,6 @@ std::shared_ptr<ibv_mr> register_memory(const std::shared_ptr<DeviceContext>& co
                                         std::size_t bytes, Location location);
 
 // Registers the ring memory of a DEVX queue.
-std::shared_ptr<mlx5dv_devx_umem> register_rings(DeviceContext& context, const Block& rings);
+std::shared_ptr<mlx5dv_devx_umem> register_rings(DeviceContext& context, const MemoryBlock& rings);
 
 }  // namespace gdaki::detail

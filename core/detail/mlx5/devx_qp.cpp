@@ -6,7 +6,7 @@
 #include "core/detail/devices/rdma_errors.hpp"
 #include "core/detail/memory/registration.hpp"
 #include "core/detail/queue/path.hpp"
-#include "device/detail/datagrams.hpp"
+#include "device/detail/switch_reduction.hpp"
 
 namespace gdaki::detail {
 namespace {
@@ -44,9 +44,9 @@ DevxQp::DevxQp(std::shared_ptr<DeviceContext> context, const QueueMemory& memory
 
   umem_ = register_rings(*context_, memory.rings);
   send_cq_ = create_cq(layout.depth, layout.send_cqes_offset(), layout.send_cq_record_offset());
-  receive_cq_ = has_receives
-                    ? create_cq(layout.receive_depth, layout.receive_cqes(), layout.receive_cq_record())
-                    : send_cq_;
+  receive_cq_ = has_receives ? create_cq(layout.receive_depth, layout.receive_cqes_offset(),
+                                         layout.receive_cq_record_offset())
+                             : send_cq_;
 
   Mailbox create;
   create.set(prm::kOpcode, prm::kCreateQp)
@@ -65,7 +65,7 @@ DevxQp::DevxQp(std::shared_ptr<DeviceContext> context, const QueueMemory& memory
       .set(prm::qp::kUmemId, umem_->umem_id)
       .set(prm::qp::kDbrUmemValid, 1)
       .set(prm::qp::kDbrUmemId, umem_->umem_id)
-      .set(prm::qp::kDbrAddr, layout.receive_record());
+      .set(prm::qp::kDbrAddr, layout.receive_record_offset());
   qp_ = create_object(create, "create a QP");
 
   Mailbox to_init;
@@ -132,7 +132,7 @@ void DevxQp::connect(const Endpoint& peer, const ConnectOptions& options) const 
   }
   to_rtr.set(prm::kOptParamMask, prm::qp::kOptParamRemoteRights)
       .set(prm::qp::kMtu, encode_mtu(std::min(peer.mtu, local.mtu)))
-      .set(prm::qp::kLogMsgMax, log2_of(kLargestMessage))
+      .set(prm::qp::kLogMsgMax, log2_of(kMaxMessageBytes))
       .set(prm::qp::kRemoteQpn, peer.qp)
       .set(prm::qp::kLogRraMax, log2_of(std::bit_floor(local.reads)))
       .set(prm::qp::kRemoteRights, prm::qp::kAllRemoteRights)

@@ -22,7 +22,7 @@ Location devx_ring_location(const Device& device, Location wanted) {
   const DeviceContext& context = *context_of(device);
   if (!context.has_devx())
     throw Error("cannot build a queue on " + device.name() + " with DEVX: " + context.no_devx_reason);
-  return placement(device, wanted);
+  return registrable_location(device, wanted);
 }
 
 // The transport `rc`.
@@ -69,7 +69,7 @@ void DevxQueue::write_state(QueuePair* companion) const {
     state.flags |= kNeedsSystemFences;
   if (doorbell.mode == Doorbell::kBlueFlame) state.flags |= kUsesBlueFlame;
   if (can_cqe_overtake_data(ring_location)) state.flags |= kNeedsDumpAfterRead;
-  state.number = big_endian(qp.endpoint().qp << 8);
+  state.shifted_qp_number = big_endian(qp.endpoint().qp << 8);
   state.cq_number = qp.send_cq_number();
   state.doorbell = static_cast<std::uint64_t*>(doorbell.address.get());
   state.scratch = scratch.local();

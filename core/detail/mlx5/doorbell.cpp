@@ -2,7 +2,7 @@
 
 #include "core/detail/cuda/gpu.hpp"
 #include "core/detail/devices/rdma_errors.hpp"
-#include "core/detail/memory/memory.hpp"
+#include "core/detail/memory/memory_block.hpp"
 #include "core/detail/queue/proxy.hpp"
 #include "device/detail/host_platform.hpp"
 
@@ -25,7 +25,7 @@ std::shared_ptr<void> map_direct_doorbell(DeviceContext& context, Location ring_
 std::shared_ptr<void> make_proxy_doorbell(DeviceContext& context, Location ring_location) {
   if (ring_location == Location::kHost)
     throw Error("the proxy doorbell is only for kernels, but host threads drive this queue");
-  const Block word(Location::kPinned, kDoorbellBytes);
+  const MemoryBlock word(Location::kPinned, kDoorbellBytes);
   // A value contains the low 16 bits of a ticket. No ring is deep enough for two consecutive doorbells with
   // new WQEs to have the same value.
   const auto forward = [word, uar = context.uar, last_forwarded = std::uint64_t{0}]() mutable {

@@ -12,9 +12,9 @@ ReductionQueue::ReductionQueue(const Device& device, Location location, std::uin
                                std::uint8_t group_number, std::uint8_t dscp)
     : queue_(std::make_shared<DevxQueue>(
           device, location, QueueOptions{.depth = depth, .receive_depth = depth}, DevxQp::Type::kUd)),
-      member_state_(state_location(location), sizeof(step::Multicast)) {
+      member_state_(state_location(location), sizeof(step::ReductionMember)) {
   const DeviceContext& context = *context_of(device);
-  const Gid gid = step::summing_group(group_number, context.is_infiniband());
+  const Gid gid = step::reduction_group_gid(group_number, context.is_infiniband());
   queue_->qp.join_multicast_group(gid);
   queue_->write_state(/*companion=*/nullptr);
 
@@ -27,14 +27,14 @@ ReductionQueue::ReductionQueue(const Device& device, Location location, std::uin
 
   const auto header_buffer = std::make_shared<Buffer>(device, location, step::kNetworkHeaderBytes);
   header_buffer_ = header_buffer;
-  step::Multicast member{};
-  member.headers = header_buffer->local();
-  static_assert(sizeof member.address == sizeof address);
-  std::memcpy(member.address, &address, sizeof address);
+  step::ReductionMember member{};
+  member.header_buffer = header_buffer->local();
+  static_assert(sizeof member.address_vector == sizeof address);
+  std::memcpy(member.address_vector, &address, sizeof address);
   member_state_.store(0, member);
 }
 
-std::uint32_t ReductionQueue::number() const { return queue_->qp.endpoint().qp; }
+std::uint32_t ReductionQueue::qp_number() const { return queue_->qp.endpoint().qp; }
 QueuePair* ReductionQueue::handle() const { return queue_->memory.handle(); }
 
 }  // namespace gdaki::detail

@@ -6,9 +6,9 @@
 #include <cstdint>
 #include <memory>
 
-#include "core/detail/memory/memory.hpp"
+#include "core/detail/memory/memory_block.hpp"
 #include "core/device.hpp"
-#include "device/detail/datagrams.hpp"
+#include "device/detail/switch_reduction.hpp"
 
 namespace gdaki::detail {
 
@@ -21,15 +21,17 @@ class ReductionQueue {
                  std::uint8_t dscp);
 
   // The number of the QP.
-  std::uint32_t number() const;
+  std::uint32_t qp_number() const;
   // The two arguments for the datapath's functions, in the memory of the thread that drives the queue.
   QueuePair* handle() const;
-  step::Multicast* group() const { return reinterpret_cast<step::Multicast*>(member_state_.data()); }
+  step::ReductionMember* member_state() const {
+    return reinterpret_cast<step::ReductionMember*>(member_state_.data());
+  }
 
  private:
   std::shared_ptr<void> header_buffer_;
   std::shared_ptr<DevxQueue> queue_;
-  Block member_state_;
+  MemoryBlock member_state_;
 };
 
 }  // namespace gdaki::detail

@@ -33,16 +33,16 @@ QueueMemory::QueueMemory(Location ring_location, const QueueOptions& options)
       state(state_location(ring_location), layout.state_bytes()) {
   // The rings may be in GPU memory, so they are initialized in a host buffer and then copied.
   std::vector<std::byte> host_copy(rings.size());
-  format_rings(host_copy.data(), layout);
+  initialize_rings(host_copy.data(), layout);
   rings.write(0, host_copy.data(), host_copy.size());
 }
 
 void QueueMemory::write_state(const QueuePair& qp) const {
   state.store(0, qp);
   if (layout.receive_depth == 0) return;
-  WorkQueue receives = describe_receives(layout, rings.data());
+  WorkQueue receives = make_receive_queue(layout, rings.data());
   receives.flags = qp.flags & kNeedsSystemFences;
-  state.store(layout.receive_state(), receives);
+  state.store(layout.receive_state_offset(), receives);
 }
 
 }  // namespace gdaki::detail

@@ -2,9 +2,9 @@
 // describes their contents.
 #pragma once
 
-#include "core/detail/memory/memory.hpp"
+#include "core/detail/memory/memory_block.hpp"
 #include "core/queue.hpp"
-#include "device/detail/format.hpp"
+#include "device/detail/queue_layout.hpp"
 
 namespace gdaki::detail {
 
@@ -14,14 +14,14 @@ struct QueueMemory {
 
   // Returns a QueuePair with the fields that depend only on this memory. The transport fills in the other
   // fields, and passes the result to write_state().
-  QueuePair initial_state() const { return describe_queue(layout, rings.data(), state.data()); }
+  QueuePair initial_state() const { return make_queue_pair(layout, rings.data(), state.data()); }
   // Copies `qp`, and the state of its receive queue, to the memory where the threads will use them.
   void write_state(const QueuePair& qp) const;
   QueuePair* handle() const { return pointer_at<QueuePair>(state.data()); }
 
   QueueLayout layout;
-  Block rings;
-  Block state;
+  MemoryBlock rings;
+  MemoryBlock state;
 };
 
 }  // namespace gdaki::detail

@@ -55,7 +55,7 @@ VerbsQueue::VerbsQueue(const Device& device, Location location, const QueueOptio
       ring_registration_(device, memory_.rings),
       // A CQE that the proxy writes to host memory could overtake data that the NIC is writing to the GPU.
       needs_dump_after_read_(location != Location::kHost &&
-                             placement(device, Location::kGpu) == Location::kGpu),
+                             registrable_location(device, Location::kGpu) == Location::kGpu),
       qp_(make_verbs_qp(context_, options.depth, options.receive_depth)),
       awaited_queue_(awaited_queue) {
   if (ring_registration_.local().key.bits != ring_registration_.remote().key.bits) {
@@ -63,7 +63,7 @@ VerbsQueue::VerbsQueue(const Device& device, Location location, const QueueOptio
                 ": counters and the results of atomics need a region's lkey and rkey to be equal");
   }
   sends_.ring = memory_.initial_state();
-  if (options.receive_depth > 0) receives_.ring = describe_receives(memory_.layout, memory_.rings.data());
+  if (options.receive_depth > 0) receives_.ring = make_receive_queue(memory_.layout, memory_.rings.data());
 }
 
 void VerbsQueue::write_state(QueuePair* companion) const {
@@ -80,7 +80,7 @@ void VerbsQueue::write_state(QueuePair* companion) const {
 
 // The bounce buffer is the doorbell record of the receive CQ, which this transport does not otherwise use.
 std::uint64_t& VerbsQueue::bounce_buffer() const {
-  return *pointer_at<std::uint64_t>(memory_.rings.data(), memory_.layout.receive_cq_record());
+  return *pointer_at<std::uint64_t>(memory_.rings.data(), memory_.layout.receive_cq_record_offset());
 }
 
 ibv_sge VerbsQueue::bounce_segment(std::uint32_t bytes) const {

@@ -1,7 +1,7 @@
 // Finds the cause of an error completion, from the failed WQE's keys and the state of the peer's QP.
 #include <fmt/core.h>
 
-#include "emu/check/connection_rules.hpp"
+#include "emu/check/rules/connection_rules.hpp"
 
 namespace verbatim::check {
 namespace {
@@ -33,7 +33,7 @@ std::uint8_t required_remote_access(nic::WqeOpcode opcode) {
 }
 
 // Says why the peer's QP did not respond. The result is empty if nothing is known to be wrong with it.
-std::string explain_silent_peer(const Ledger& ledger, const Queue& queue, const Queue* peer) {
+std::string explain_silent_peer(const Ledger& ledger, const TrackedQp& queue, const TrackedQp* peer) {
   if (peer == nullptr) {
     if (queue.qp->route().destination >= ledger.nic_count || ledger.has_guests) return "";
     return fmt::format("the destination NIC has no QP {:#x}, and has not had one recently",
@@ -63,8 +63,8 @@ std::string explain_silent_peer(const Ledger& ledger, const Queue& queue, const 
   return "";
 }
 
-std::string find_error_cause(const Ledger& ledger, const Queue& queue, const Message& message) {
-  const Queue* peer = ledger.peer_of(*queue.qp);
+std::string find_error_cause(const Ledger& ledger, const TrackedQp& queue, const Message& message) {
+  const TrackedQp* peer = ledger.peer_of(*queue.qp);
   const nic::Segment& segment = message.first_segment;
   switch (queue.failure->completion.syndrome) {
     case Syndrome::kRetriesExceeded: return explain_silent_peer(ledger, queue, peer);
@@ -87,7 +87,7 @@ std::string find_error_cause(const Ledger& ledger, const Queue& queue, const Mes
 
 }  // namespace
 
-void trace_error(const Ledger& ledger, const Queue& queue, Finding& finding) {
+void add_error_cause(const Ledger& ledger, const TrackedQp& queue, Finding& finding) {
   if (!queue.failure || !queue.failure->message || queue.qp == nullptr) return;
   const Message& message = *queue.failure->message;
   ledger.sites.set_location(finding, message.site);

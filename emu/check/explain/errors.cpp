@@ -1,4 +1,4 @@
-#include "emu/check/explain.hpp"
+#include "emu/check/explain/errors.hpp"
 
 #include <fmt/core.h>
 
@@ -54,22 +54,22 @@ std::string_view describe_drop_reason(fabric::DropReason reason) {
 
 }  // namespace
 
-std::string describe_thread(const gpu::ThreadPlace& thread) {
-  if (thread.source.empty()) return thread.kernel;
+std::string describe_thread(const gpu::ThreadLocation& thread) {
+  if (thread.source_lines.empty()) return thread.kernel;
   return fmt::format("block {} thread {} of {}", thread.block, thread.thread,
-                     describe_source(thread.kernel, thread.source));
+                     describe_source(thread.kernel, thread.source_lines));
 }
 
-void set_location(Finding& finding, std::uint32_t rank, const gpu::ThreadPlace& thread) {
+void set_location(Finding& finding, std::uint32_t rank, const gpu::ThreadLocation& thread) {
   finding.rank = rank;
-  if (thread.source.empty()) return;
+  if (thread.source_lines.empty()) return;
   finding.block = thread.block;
   finding.thread = thread.thread;
-  finding.file = thread.source.back().file;
-  finding.line = thread.source.back().line;
+  finding.file = thread.source_lines.back().file;
+  finding.line = thread.source_lines.back().line;
 }
 
-Finding explain_fault(std::uint32_t rank, const std::string& rank_name, const gpu::ThreadPlace& thread,
+Finding explain_fault(std::uint32_t rank, const std::string& rank_name, const gpu::ThreadLocation& thread,
                       const gpu::Fault& fault) {
   Finding finding{.rule = fault.kind == gpu::Fault::Kind::kUnsupported ? rule::kUnsupported : rule::kGpuFault,
                   .message = fmt::format("{}: {}: {}", rank_name, describe_thread(thread), fault.message)};
@@ -82,7 +82,7 @@ Finding explain_error(const nic::QueuePair& qp, const nic::Completion& completio
   Finding finding{
       .rule = rule::kErrorCompletion,
       .message = fmt::format("rank {}: {} {} of QP {:#x} completed with {}: {}", rank,
-                             completion.of_requester() ? "WQE" : "receive", completion.index.value(),
+                             completion.is_for_send_queue() ? "WQE" : "receive", completion.index.value(),
                              qp.number(), name(completion.syndrome), usual_causes_of(completion.syndrome)),
       .rank = rank};
   const unsigned gid_index = qp.attributes().path.gid_index;

@@ -1,11 +1,11 @@
-#include "emu/check/hang.hpp"
+#include "emu/check/explain/hang.hpp"
 
 #include <fmt/core.h>
 
 #include <algorithm>
 #include <map>
 
-#include "emu/check/explain.hpp"
+#include "emu/check/explain/errors.hpp"
 #include "emu/check/explain/hang_causes.hpp"
 #include "emu/check/explain/polled_words.hpp"
 
@@ -23,42 +23,44 @@ std::vector<gpu::StuckThreads> merge_by_source_line(const std::vector<gpu::Stuck
   std::vector<gpu::StuckThreads> groups;
   std::map<std::string, std::size_t> group_indexes;
   for (const gpu::StuckThreads& warp : warps) {
-    std::string key = warp.first.kernel;
-    for (const gpu::SourceLine& line : warp.first.source) key += fmt::format(" {}:{}", line.file, line.line);
+    std::string key = warp.first_thread.kernel;
+    for (const gpu::SourceLine& line : warp.first_thread.source_lines)
+      key += fmt::format(" {}:{}", line.file, line.line);
     const auto [entry, is_new] = group_indexes.try_emplace(key, groups.size());
     if (is_new) {
       groups.push_back(warp);
     } else {
-      groups[entry->second].count += warp.count;
+      groups[entry->second].thread_count += warp.thread_count;
     }
   }
-  std::ranges::stable_sort(groups, {}, &gpu::StuckThreads::at_barrier);
+  std::ranges::stable_sort(groups, {}, &gpu::StuckThreads::is_at_barrier);
   return groups;
 }
 
 std::string describe_stuck_threads(const gpu::StuckThreads& threads) {
-  std::string text = describe_thread(threads.first);
-  if (threads.count > 1) text += fmt::format(", along with {} more thread(s),", threads.count - 1);
-  if (threads.at_barrier) return text + " waits for other threads";
-  return text + (threads.words.empty() ? " is still running, and polls no memory" : " polls:");
+  std::string text = describe_thread(threads.first_thread);
+  if (threads.thread_count > 1)
+    text += fmt::format(", along with {} more thread(s),", threads.thread_count - 1);
+  if (threads.is_at_barrier) return text + " waits for other threads";
+  return text + (threads.polled_words.empty() ? " is still running, and polls no memory" : " polls:");
 }
 
-std::string describe_polled_value(const gpu::Polled& polled) {
+std::string describe_polled_value(const gpu::PolledWord& polled) {
   // An address in shared memory is shown as the offset in the block's window, which is its low 32 bits.
   const bool is_shared = gpu::window_of(polled.address) == gpu::Window::kShared;
   std::string text = fmt::format("{:#x}, which holds {:#x}",
                                  is_shared ? polled.address & UINT32_MAX : polled.address, polled.value);
-  if (!polled.awaited) return text;
+  if (!polled.awaited_value) return text;
   if (polled.relation.empty()) return text + "; the loop tests only some of its bits";
-  return text + fmt::format("; the loop waits until it is {} {:#x}", polled.relation, *polled.awaited);
+  return text + fmt::format("; the loop waits until it is {} {:#x}", polled.relation, *polled.awaited_value);
 }
 
 // Which ranks wait for which others, with a line of text for each wait.
 class WaitGraph {
  public:
-  WaitGraph(const std::vector<Waiting>& ranks, Ledger* ledger, bool has_hung)
+  WaitGraph(const std::vector<WaitingRank>& ranks, Ledger* ledger, bool has_hung)
       : ledger_(ledger), has_hung_(has_hung) {
-    for (const Waiting& waiting : ranks) add_rank(waiting);
+    for (const WaitingRank& waiting : ranks) add_rank(waiting);
   }
 
   // Returns `rank`, then the rank that it waits for, and so on. The chain ends at a rank that is not waiting,
@@ -93,26 +95,26 @@ class WaitGraph {
     return std::nullopt;
   }
 
-  void add_rank(const Waiting& waiting) {
+  void add_rank(const WaitingRank& waiting) {
     awaited_ranks_.try_emplace(waiting.rank);
     for (const gpu::StuckThreads& threads : merge_by_source_line(waiting.gpu_threads)) {
-      first_threads_.try_emplace(waiting.rank, threads.first);
-      lines_.push_back(waiting.who + ": " + describe_stuck_threads(threads));
-      for (std::size_t index = 0; index < std::min(threads.words.size(), kMaxListedWords); ++index)
-        add_polled_word(waiting.rank, *threads.space, threads.words[index]);
+      first_threads_.try_emplace(waiting.rank, threads.first_thread);
+      lines_.push_back(waiting.name + ": " + describe_stuck_threads(threads));
+      for (std::size_t index = 0; index < std::min(threads.polled_words.size(), kMaxListedWords); ++index)
+        add_polled_word(waiting.rank, *threads.space, threads.polled_words[index]);
     }
-    if (waiting.host_polls) {
-      lines_.push_back(waiting.who + ": a host thread polls" +
+    if (waiting.is_host_polling) {
+      lines_.push_back(waiting.name + ": a host thread polls" +
                        (has_hung_ ? " for something that will not come" : ""));
       ranks_awaiting_cqes_.insert(waiting.rank);
     }
-    if (waiting.host_awaits_gpu && waiting.gpu_threads.empty()) {
-      lines_.push_back(waiting.who + ": a host thread waits for work " +
+    if (waiting.is_host_waiting_for_gpu && waiting.gpu_threads.empty()) {
+      lines_.push_back(waiting.name + ": a host thread waits for work " +
                        (has_hung_ ? "that cannot start " : "") + "on its GPU");
     }
   }
 
-  void add_polled_word(std::uint32_t rank, const memory::AddressSpace& space, const gpu::Polled& polled) {
+  void add_polled_word(std::uint32_t rank, const memory::AddressSpace& space, const gpu::PolledWord& polled) {
     const PolledWord word =
         ledger_ != nullptr ? identify_polled_word(*ledger_, space, polled.address) : PolledWord{};
     std::string line = "  " + describe_polled_value(polled);
@@ -127,20 +129,20 @@ class WaitGraph {
   std::vector<std::string> lines_;
   std::map<std::uint32_t, std::set<std::uint32_t>> awaited_ranks_;  // has an entry for every waiting rank
   std::set<std::uint32_t> ranks_awaiting_cqes_;
-  std::map<std::uint32_t, gpu::ThreadPlace> first_threads_;
+  std::map<std::uint32_t, gpu::ThreadLocation> first_threads_;
 };
 
-std::string list_waiting_ranks(const std::vector<Waiting>& ranks) {
+std::string list_waiting_ranks(const std::vector<WaitingRank>& ranks) {
   std::string text;
   for (std::size_t index = 0; index < std::min(ranks.size(), kMaxListedRanks); ++index)
-    text += (index > 0 ? ", " : " ") + ranks[index].who;
+    text += (index > 0 ? ", " : " ") + ranks[index].name;
   if (ranks.size() > kMaxListedRanks) text += fmt::format(" and {} more", ranks.size() - kMaxListedRanks);
   return text;
 }
 
-std::vector<std::uint32_t> find_longest_chain(const WaitGraph& graph, const std::vector<Waiting>& ranks) {
+std::vector<std::uint32_t> find_longest_chain(const WaitGraph& graph, const std::vector<WaitingRank>& ranks) {
   std::vector<std::uint32_t> longest;
-  for (const Waiting& waiting : ranks) {
+  for (const WaitingRank& waiting : ranks) {
     std::vector<std::uint32_t> chain = graph.chain_from(waiting.rank);
     if (chain.size() > longest.size()) longest = std::move(chain);
   }
@@ -194,16 +196,16 @@ std::optional<std::uint32_t> add_causes(Finding& finding, const std::vector<Hang
 
 }  // namespace
 
-Finding explain_hang(const std::vector<Waiting>& ranks, const std::vector<const nic::Nic*>& nics,
-                     Ledger* ledger, Ending ending) {
-  const bool has_hung = ending == Ending::kHang;
+Finding explain_hang(const std::vector<WaitingRank>& ranks, const std::vector<const nic::Nic*>& nics,
+                     Ledger* ledger, StopReason ending) {
+  const bool has_hung = ending == StopReason::kHang;
   Finding finding{.rule = rule::kHang,
                   .message = "nothing more can happen, and these wait:" + list_waiting_ranks(ranks)};
   const WaitGraph graph(ranks, ledger, has_hung);
   std::vector<std::uint32_t> chain = find_longest_chain(graph, ranks);
 
   std::optional<std::uint32_t> cause_rank;
-  if (ending == Ending::kTimeoutAtWork) {
+  if (ending == StopReason::kTimeoutWhileBusy) {
     finding.related.emplace_back(
         "the NICs were still busy shortly before the timeout, so the program may only need more time");
   } else {

@@ -13,7 +13,7 @@ using CausesByTime = std::multimap<Time, HangCause>;
 constexpr Time kUnpostedWqeOrder = kNever - 2ns;
 constexpr Time kMissingCqeOrder = kNever - 1ns;
 
-void add_failures(CausesByTime& causes, const Ledger& ledger, const Queue& queue, bool has_hung) {
+void add_failures(CausesByTime& causes, const Ledger& ledger, const TrackedQp& queue, bool has_hung) {
   const std::uint32_t rank = queue.process->rank;
   if (const auto& failure = queue.failure) {
     const std::string subject = failure->message ? ledger.describe(*failure->message) + ","
@@ -35,7 +35,7 @@ void add_failures(CausesByTime& causes, const Ledger& ledger, const Queue& queue
   }
 }
 
-void add_send_queue_state(CausesByTime& causes, const Ledger& ledger, const Queue& queue) {
+void add_send_queue_state(CausesByTime& causes, const Ledger& ledger, const TrackedQp& queue) {
   const std::uint32_t rank = queue.process->rank;
   std::optional<Site> unposted_writer;
   if (!queue.slots.empty()) unposted_writer = queue.slots[queue.slot_number(queue.posted_end)].writer;
@@ -65,7 +65,7 @@ void add_send_queue_state(CausesByTime& causes, const Ledger& ledger, const Queu
 }
 
 // Looks for a program that sleeps on a completion event while the CQ already holds entries.
-void add_unpolled_cqes(CausesByTime& causes, const Queue& queue, std::uint32_t cq_number) {
+void add_unpolled_cqes(CausesByTime& causes, const TrackedQp& queue, std::uint32_t cq_number) {
   constexpr std::uint32_t kConsumerIndexMask = 0xffffff;
   const nic::CompletionQueue& cq = queue.qp->nic().cq(cq_number);
   std::uint32_t consumer_index = 0;
@@ -83,7 +83,7 @@ void add_unpolled_cqes(CausesByTime& causes, const Queue& queue, std::uint32_t c
 std::set<std::uint32_t> cq_numbers_of(const nic::QpSpec& spec) {
   std::set<std::uint32_t> numbers;
   if (spec.send_blocks > 0 && spec.send_cq != 0) numbers.insert(spec.send_cq);
-  if (spec.receives() && spec.receive_cq != 0) numbers.insert(spec.receive_cq);
+  if (spec.can_receive() && spec.receive_cq != 0) numbers.insert(spec.receive_cq);
   return numbers;
 }
 
@@ -91,7 +91,7 @@ std::set<std::uint32_t> cq_numbers_of(const nic::QpSpec& spec) {
 
 std::vector<HangCause> find_hang_causes(Ledger& ledger, bool has_hung) {
   CausesByTime causes;
-  for (const Queue& queue : ledger.queues()) {
+  for (const TrackedQp& queue : ledger.queues()) {
     add_failures(causes, ledger, queue, has_hung);
     if (queue.qp == nullptr || queue.failure) continue;
     add_send_queue_state(causes, ledger, queue);

@@ -2,7 +2,7 @@
 // doorbell.
 #pragma once
 
-#include "emu/check/ledger.hpp"
+#include "emu/check/state/ledger.hpp"
 
 namespace verbatim::check {
 

@@ -8,7 +8,8 @@ namespace {
 constexpr std::uint64_t kDoorbellRecordBytes = 8;
 
 // Returns nothing if the address is outside the CQ's ring.
-std::optional<PolledWord> identify_cqe(const Queue& queue, std::uint32_t cq_number, memory::Address address) {
+std::optional<PolledWord> identify_cqe(const TrackedQp& queue, std::uint32_t cq_number,
+                                       memory::Address address) {
   const nic::CompletionQueue& cq = queue.qp->nic().cq(cq_number);
   const nic::CqSpec& spec = cq.spec();
   const std::uint64_t slot_count = spec.collapsed ? 1 : spec.entries;
@@ -27,15 +28,15 @@ std::optional<PolledWord> identify_cqe(const Queue& queue, std::uint32_t cq_numb
 }
 
 // Returns nothing if the address is outside the QP's CQs and doorbell record.
-std::optional<PolledWord> identify_queue_word(const Ledger& ledger, const Queue& queue,
+std::optional<PolledWord> identify_queue_word(const Ledger& ledger, const TrackedQp& queue,
                                               memory::Address address) {
   const nic::QpSpec& spec = queue.qp->spec();
   if (spec.send_blocks > 0) {
     if (auto word = identify_cqe(queue, spec.send_cq, address)) return word;
   }
-  if (spec.receives()) {
+  if (spec.can_receive()) {
     if (auto word = identify_cqe(queue, spec.receive_cq, address)) {
-      if (const Queue* peer = ledger.peer_of(*queue.qp)) word->writer_ranks = {peer->process->rank};
+      if (const TrackedQp* peer = ledger.peer_of(*queue.qp)) word->writer_ranks = {peer->process->rank};
       return word;
     }
   }
@@ -44,18 +45,18 @@ std::optional<PolledWord> identify_queue_word(const Ledger& ledger, const Queue&
   return std::nullopt;
 }
 
-std::set<std::uint32_t> connected_ranks(const Ledger& ledger, const Process& process) {
+std::set<std::uint32_t> connected_ranks(const Ledger& ledger, const TrackedProcess& process) {
   std::set<std::uint32_t> ranks;
-  for (const Queue* queue : process.queues) {
-    const Queue* peer = queue->qp != nullptr ? ledger.peer_of(*queue->qp) : nullptr;
+  for (const TrackedQp* queue : process.queues) {
+    const TrackedQp* peer = queue->qp != nullptr ? ledger.peer_of(*queue->qp) : nullptr;
     if (peer != nullptr && peer->process != &process) ranks.insert(peer->process->rank);
   }
   return ranks;
 }
 
-PolledWord identify_data_word(Ledger& ledger, const Process& process, memory::Address address) {
-  const bool is_remotely_writable = std::ranges::any_of(process.queues, [&](const Queue* queue) {
-    return queue->qp != nullptr && queue->qp->nic().keys().exposes(*process.space, address);
+PolledWord identify_data_word(Ledger& ledger, const TrackedProcess& process, memory::Address address) {
+  const bool is_remotely_writable = std::ranges::any_of(process.queues, [&](const TrackedQp* queue) {
+    return queue->qp != nullptr && queue->qp->nic().keys().is_remotely_writable(*process.space, address);
   });
   PolledWord word{.description = "a word that no NIC is allowed to write"};
   if (is_remotely_writable) {
@@ -83,9 +84,9 @@ PolledWord identify_data_word(Ledger& ledger, const Process& process, memory::Ad
 
 PolledWord identify_polled_word(Ledger& ledger, const memory::AddressSpace& space, memory::Address address) {
   if (gpu::window_of(address) == gpu::Window::kShared) return {.description = "in the block's shared memory"};
-  const Process* process = ledger.find_process(space);
+  const TrackedProcess* process = ledger.find_process(space);
   if (process == nullptr) return {};
-  for (const Queue* queue : process->queues) {
+  for (const TrackedQp* queue : process->queues) {
     if (queue->qp == nullptr) continue;
     if (const auto word = identify_queue_word(ledger, *queue, address)) return *word;
   }

@@ -4,7 +4,7 @@
 
 #include <set>
 
-#include "emu/check/ledger.hpp"
+#include "emu/check/state/ledger.hpp"
 
 namespace verbatim::check {
 

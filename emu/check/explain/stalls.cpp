@@ -1,4 +1,4 @@
-#include "emu/check/stalls.hpp"
+#include "emu/check/explain/stalls.hpp"
 
 #include <fmt/core.h>
 

@@ -1,4 +1,4 @@
-#include "emu/check/connection_rules.hpp"
+#include "emu/check/rules/connection_rules.hpp"
 
 #include <arpa/inet.h>
 #include <fmt/core.h>
@@ -19,7 +19,7 @@ std::string describe_destination(const QueuePair& qp) {
 
 std::string describe_gid_type(const fabric::Route& route) {
   return fmt::format("RoCEv{} with {} address", has_ip(route.framing) ? 2 : 1,
-                     route.ipv4 ? "an IPv4" : "a link-local");
+                     route.is_ipv4 ? "an IPv4" : "a link-local");
 }
 
 bool has_source_gid(const QueuePair& qp) {
@@ -33,7 +33,7 @@ std::string remedy_for_missing_route(const QueuePair& qp) {
         "the source GID is no longer at index {} of the GID table. Look it up again, and reconnect",
         path.gid_index);
   }
-  if (!qp.nic().is_infiniband() && qp.route().ipv4 != nic::is_ipv4(path.remote_gid)) {
+  if (!qp.nic().is_infiniband() && qp.route().is_ipv4 != nic::is_ipv4(path.remote_gid)) {
     return fmt::format(
         "the source GID at index {} is {}, and cannot reach that kind of address. Use the same GID index at "
         "both "
@@ -46,18 +46,18 @@ std::string remedy_for_missing_route(const QueuePair& qp) {
 // Whether the QP sends through the fabric on a priority without PFC, although another priority has PFC.
 bool uses_lossy_priority(const QueuePair& qp) {
   const fabric::Route& route = qp.route();
-  const unsigned lossless_priorities = qp.nic().spec().lossless;
+  const unsigned lossless_priorities = qp.nic().spec().lossless_priorities;
   const bool is_lossless = (lossless_priorities >> route.priority & 1U) != 0;
   return !qp.nic().is_infiniband() && lossless_priorities != 0 && !is_lossless &&
          route.destination != route.source;
 }
 
-void check_route(Ledger& ledger, const Queue& queue, const Site& site) {
+void check_route(Ledger& ledger, const TrackedQp& queue, const Site& site) {
   const QueuePair& qp = *queue.qp;
   const fabric::Route& route = qp.route();
   if (route.destination >= ledger.nic_count && !fabric::is_group(route.destination)) {
     // Losing its source GID is not the program's fault, and it may recover, so that is only a warning.
-    ledger.report(as_warning(rule::kUnroutableGid, !has_source_gid(qp)), site, [&] {
+    ledger.report(warning_if(rule::kUnroutableGid, !has_source_gid(qp)), site, [&] {
       return FindingText{
           .action = fmt::format("sends on QP {:#x} to {}, but there is no route to that address",
                                 queue.number, describe_destination(qp)),
@@ -76,12 +76,12 @@ void check_route(Ledger& ledger, const Queue& queue, const Site& site) {
               fmt::format("switches will drop these packets under congestion. Give the QP a traffic class "
                           "that maps to priority {}. A QP created through DEVX does not inherit the host's "
                           "default traffic class",
-                          std::countr_zero(qp.nic().spec().lossless))};
+                          std::countr_zero(qp.nic().spec().lossless_priorities))};
     });
   }
 }
 
-void compare_attributes(Ledger& ledger, const Queue& queue, const Queue& peer, const Site& site) {
+void compare_attributes(Ledger& ledger, const TrackedQp& queue, const TrackedQp& peer, const Site& site) {
   const QueuePair& local = *queue.qp;
   const QueuePair& remote = *peer.qp;
   const auto report_mismatch = [&](const Rule& rule, const std::string& local_value,
@@ -119,11 +119,11 @@ void compare_attributes(Ledger& ledger, const Queue& queue, const Queue& peer, c
 
 }  // namespace
 
-std::string describe_qp(const Queue& queue) {
+std::string describe_qp(const TrackedQp& queue) {
   return fmt::format("QP {:#x} of rank {}", queue.number, queue.process->rank);
 }
 
-void check_connection(Ledger& ledger, Queue& queue, const Site& site) {
+void check_connection(Ledger& ledger, TrackedQp& queue, const Site& site) {
   if (queue.qp->is_connectionless()) return;
   // The route is checked again if it changes, as it does when the source GID is removed.
   const fabric::HostId destination = queue.qp->route().destination;
@@ -132,7 +132,7 @@ void check_connection(Ledger& ledger, Queue& queue, const Site& site) {
     check_route(ledger, queue, site);
   }
   if (queue.are_attributes_checked) return;
-  const Queue* peer = ledger.peer_of(*queue.qp);
+  const TrackedQp* peer = ledger.peer_of(*queue.qp);
   const bool is_peer_ready =
       peer != nullptr && peer->qp != nullptr && peer->qp->state() >= QpState::kReadyToReceive;
   if (!is_peer_ready || ledger.peer_of(*peer->qp) != &queue) return;
@@ -140,10 +140,10 @@ void check_connection(Ledger& ledger, Queue& queue, const Site& site) {
   compare_attributes(ledger, queue, *peer, site);
 }
 
-void check_key_byte_order(Ledger& ledger, const Queue& queue, const Message& message, Syndrome syndrome) {
+void check_key_byte_order(Ledger& ledger, const TrackedQp& queue, const Message& message, Syndrome syndrome) {
   const bool is_rkey = syndrome == Syndrome::kRemoteAccess;
   if (!is_rkey && syndrome != Syndrome::kLocalProtection) return;
-  const Queue* owner = is_rkey ? ledger.peer_of(*queue.qp) : &queue;
+  const TrackedQp* owner = is_rkey ? ledger.peer_of(*queue.qp) : &queue;
   if (owner == nullptr || owner->qp == nullptr) return;
   const std::uint32_t key = is_rkey ? message.rkey : message.first_segment.key;
   const std::uint32_t swapped_key = __builtin_bswap32(key);

@@ -1,5 +1,5 @@
 // The part of DataRules that updates and compares vector clocks: how a process comes to know of a message.
-#include "emu/check/data_rules.hpp"
+#include "emu/check/rules/data_rules.hpp"
 
 namespace verbatim::check {
 namespace {
@@ -8,7 +8,7 @@ constexpr std::size_t kMaxFirstKnownEntries = 64;
 
 // Records that the process knows of the QP's messages up to `message_tick` without having polled their
 // payload.
-void mark_signaled(const Process& process, Queue& queue, Tick message_tick) {
+void mark_signaled(const TrackedProcess& process, TrackedQp& queue, Tick message_tick) {
   if (queue.payload_poller == &process)
     queue.poller_signaled_tick = std::max(queue.poller_signaled_tick, message_tick);
 }
@@ -23,7 +23,8 @@ bool DataRules::happens_before(const Message& message, const VectorClock& clock)
 // on.
 bool DataRules::is_known_through_hosts(const VectorClock& clock, const Message& message) {
   const auto& history = message.queue->first_known;
-  const auto entry = std::ranges::lower_bound(history, message.tick, {}, &Queue::FirstKnown::message_tick);
+  const auto entry =
+      std::ranges::lower_bound(history, message.tick, {}, &TrackedQp::FirstKnown::message_tick);
   return entry != history.end() && entry->known_since <= clock.host_tick;
 }
 
@@ -36,7 +37,7 @@ void DataRules::join_message(VectorClock& clock, const Message& message) {
 }
 
 // Records that from now on some process knows of the QP's messages up to `message_tick`.
-void DataRules::mark_known(Queue& queue, Tick message_tick) {
+void DataRules::mark_known(TrackedQp& queue, Tick message_tick) {
   auto& history = queue.first_known;
   if (!history.empty() && history.back().message_tick >= message_tick) return;
   history.push_back({.message_tick = message_tick, .known_since = ledger_.current_tick()});
@@ -48,19 +49,19 @@ void DataRules::mark_known(Queue& queue, Tick message_tick) {
 
 void DataRules::mark_known(const VectorClock& clock) {
   clock.for_each([&](Agent agent, Tick tick) {
-    if (Queue* queue = ledger_.queue_of(agent)) mark_known(*queue, tick);
+    if (TrackedQp* queue = ledger_.queue_of(agent)) mark_known(*queue, tick);
   });
 }
 
 // The process has read a flag or a CQE, and now knows of everything that its writer knew of.
-void DataRules::synchronize_with(Process& process, Span& span) {
+void DataRules::synchronize_with(TrackedProcess& process, Span& span) {
   if (span.synchronized_reader == process.agent) return;
   span.synchronized_reader = process.agent;
-  VectorClock& clock = process.knows.modify();
+  VectorClock& clock = process.clock.modify();
   clock.join(*span.extra_clock);
   mark_known(*span.extra_clock);
   span.extra_clock->for_each([&](Agent agent, Tick tick) {
-    if (Queue* queue = ledger_.queue_of(agent)) mark_signaled(process, *queue, tick);
+    if (TrackedQp* queue = ledger_.queue_of(agent)) mark_signaled(process, *queue, tick);
   });
   if (!span.message) return;
   Message& message = *span.message;

@@ -2,14 +2,14 @@
 // access is one that is volatile, atomic, or has a memory order. Only strong loads synchronize.
 #include <fmt/core.h>
 
-#include "emu/check/data_rules.hpp"
+#include "emu/check/rules/data_rules.hpp"
 #include "emu/memory/sparse_fill.hpp"
 
 namespace verbatim::check {
 namespace {
 
 // The host may have waited for such a message in a way that the checker cannot see.
-bool arrived_before_launch(const Process& process, const Message& message) {
+bool arrived_before_launch(const TrackedProcess& process, const Message& message) {
   return message.has_arrived() && message.arrival_tick <= process.last_launch_tick;
 }
 
@@ -31,24 +31,24 @@ bool has_finished_clearing_page(const gpu::Access& access, const PagePart& part)
 
 }  // namespace
 
-void DataRules::on_kernel_access(Process& process, const gpu::Access& access, const PagePart& part) {
+void DataRules::on_kernel_access(TrackedProcess& process, const gpu::Access& access, const PagePart& part) {
   const Site site = ledger_.sites.site_of(access, static_cast<std::uint32_t>(part.offset));
-  if (access.write) {
+  if (access.is_write) {
     on_kernel_store(process, access, site, part);
   } else {
     on_kernel_load(process, access, site, part);
   }
   // Atomics and polls are meant to race with the NIC's writes, so they are not recorded.
-  const bool is_poll = access.instruction->access.is_strong() && !access.write;
+  const bool is_poll = access.instruction->access.is_strong() && !access.is_write;
   if (is_poll || access.instruction->access.is_atomic()) return;
   part.page.last_accessor = process.agent;
-  part.page.record_access(part.bytes, AccessRecord::make(site, ledger_.current_tick(), access.write),
-                          access.size);
+  part.page.record_access(part.bytes, AccessRecord::make(site, ledger_.current_tick(), access.is_write),
+                          access.bytes_per_lane);
   // Some kernels clear hundreds of megabytes, as NVSHMEM's start-up does. Their records must take no memory.
-  if (access.write && has_finished_clearing_page(access, part)) part.page.compact_accesses();
+  if (access.is_write && has_finished_clearing_page(access, part)) part.page.compact_accesses();
 }
 
-void DataRules::on_kernel_load(Process& process, const gpu::Access& access, const Site& site,
+void DataRules::on_kernel_load(TrackedProcess& process, const gpu::Access& access, const Site& site,
                                const PagePart& part) {
   const auto offset_in_access = [&](unsigned offset_in_page) {
     return static_cast<std::uint32_t>(part.offset) + offset_in_page - part.bytes.begin;
@@ -66,7 +66,7 @@ void DataRules::on_kernel_load(Process& process, const gpu::Access& access, cons
     on_host_action(process);
 }
 
-void DataRules::on_kernel_store(Process& process, const gpu::Access& access, const Site& site,
+void DataRules::on_kernel_store(TrackedProcess& process, const gpu::Access& access, const Site& site,
                                 const PagePart& part) {
   const bool page_has_messages = !part.page.sources.empty() || !part.page.written.empty();
   if (page_has_messages && !access.instruction->access.is_atomic())
@@ -74,14 +74,14 @@ void DataRules::on_kernel_store(Process& process, const gpu::Access& access, con
   // A strong store to memory that other processes map may be a flag, which passes on this process's clock.
   if (access.instruction->access.is_strong() && access.region->is_shared()) {
     Span flag(part.bytes, /*owner=*/nullptr);
-    flag.extra_clock = process.knows;
+    flag.extra_clock = process.clock;
     flag.extra_clock.modify().advance(process.agent, ledger_.end_tick());
     flag.synchronized_reader = process.agent;
     part.page.written.assign(std::move(flag));
   }
 }
 
-void DataRules::on_copy(Process& process, memory::Address address, std::uint64_t size, bool is_write) {
+void DataRules::on_copy(TrackedProcess& process, memory::Address address, std::uint64_t size, bool is_write) {
   if (process.space->find(address, 1) == nullptr) return;
   // Host code can use a copy to signal a running kernel, or to poll GPU memory.
   on_host_action(process);
@@ -105,16 +105,16 @@ void DataRules::on_copy(Process& process, memory::Address address, std::uint64_t
 }
 
 void DataRules::check_load(const SpanLoad& load, Span& span) {
-  Process& process = load.process;
+  TrackedProcess& process = load.process;
   if (!span.message) {
     synchronize_with(process, span);
     return;
   }
   Message& message = *span.message;
-  const bool is_message_known = is_known(*process.knows, message);
+  const bool is_message_known = is_known(*process.clock, message);
   const bool is_known_only_by_polling = message.polled_end != 0 &&
                                         message.queue->poller_signaled_tick < message.tick &&
-                                        !is_known_through_hosts(*process.knows, message);
+                                        !is_known_through_hosts(*process.clock, message);
   if (!load.access.instruction->access.is_strong()) {
     if (!is_message_known) {
       const bool is_warning = arrived_before_launch(process, message) || is_atomic(message.opcode);
@@ -136,19 +136,19 @@ void DataRules::check_load(const SpanLoad& load, Span& span) {
   synchronize_with(process, span);
 }
 
-void DataRules::check_store(const Process& process, const Site& site, memory::Address address,
+void DataRules::check_store(const TrackedProcess& process, const Site& site, memory::Address address,
                             const PagePart& part) {
   // A copy is issued by host code, which may have waited for the message in a way that the checker cannot
   // see.
   const auto is_ordered_before_store = [&](const Message& message) {
-    return is_known(*process.knows, message) || (!site.is_in_kernel() && message.has_arrived());
+    return is_known(*process.clock, message) || (!site.is_in_kernel() && message.has_arrived());
   };
   for (const Span& span : part.page.sources.overlapping(part.bytes)) {
     const Message& message = *span.message;
     if (is_ordered_before_store(message)) continue;
     const bool is_warning =
         arrived_before_launch(process, message) || is_last_word_of_source(message, address);
-    ledger_.report(as_warning(rule::kSourceChanged, is_warning), site, message.site, [&] {
+    ledger_.report(warning_if(rule::kSourceChanged, is_warning), site, message.site, [&] {
       return FindingText{
           .action = fmt::format("overwrites the source buffer of a transfer {}",
                                 message.is_completed ? "without having polled the transfer's completion"
@@ -169,11 +169,11 @@ void DataRules::check_store(const Process& process, const Site& site, memory::Ad
   part.page.written.erase(part.bytes);
 }
 
-void DataRules::report_early_read(const Process& process, const Site& site, const Message& message,
+void DataRules::report_early_read(const TrackedProcess& process, const Site& site, const Message& message,
                                   bool is_warning, const char* timing) {
   // If the reader has seen a later signal from the same sender and still does not know of the message, that
   // signal either used relaxed ordering or came on another QP.
-  const bool saw_later_signal = process.knows->tick_of(message.queue->process->agent) >= message.tick;
+  const bool saw_later_signal = process.clock->tick_of(message.queue->process->agent) >= message.tick;
   Rule broken_rule = rule::kEarlyRead;
   const char* remedy =
       "before reading, wait for the transfer's completion, or for a signal that was posted after it on the "
@@ -191,7 +191,7 @@ void DataRules::report_early_read(const Process& process, const Site& site, cons
         "signal "
         "on the data's QP, or flush that QP before signaling";
   }
-  ledger_.report(as_warning(broken_rule, is_warning), site, message.site, [&] {
+  ledger_.report(warning_if(broken_rule, is_warning), site, message.site, [&] {
     return FindingText{
         .action = fmt::format(
             "reads a transfer's data without having seen a signal or completion for it ({})", timing),
@@ -202,7 +202,7 @@ void DataRules::report_early_read(const Process& process, const Site& site, cons
 
 void DataRules::report_late_write(const Site& site, const Message& message, bool is_warning,
                                   const char* action) {
-  ledger_.report(as_warning(rule::kLateWrite, is_warning), site, message.site, [&] {
+  ledger_.report(warning_if(rule::kLateWrite, is_warning), site, message.site, [&] {
     return FindingText{.action = action,
                        .details = {"the NIC's write is " + ledger_.describe(message)},
                        .remedy =

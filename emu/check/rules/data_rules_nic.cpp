@@ -5,7 +5,7 @@
 #include <cstring>
 #include <set>
 
-#include "emu/check/data_rules.hpp"
+#include "emu/check/rules/data_rules.hpp"
 
 namespace verbatim::check {
 namespace {
@@ -30,7 +30,7 @@ std::uint64_t cq_key(const nic::QueuePair& qp, std::uint32_t cq) { return nic_ob
 }  // namespace
 
 void DataRules::on_post(const std::shared_ptr<Message>& message, const nic::SendWqe& wqe) {
-  Queue& queue = *message->queue;
+  TrackedQp& queue = *message->queue;
   if (wqe.opcode == nic::WqeOpcode::kWait && std::ranges::count(queue.awaited_cqs, wqe.awaited_cq) == 0)
     queue.awaited_cqs.push_back(wqe.awaited_cq);
   if (is_local(wqe.opcode)) return;
@@ -52,23 +52,24 @@ void DataRules::on_post(const std::shared_ptr<Message>& message, const nic::Send
 
 void DataRules::on_request(const nic::QueuePair& qp, const fabric::Packet& request,
                            const nic::ScatterList* receive, std::uint64_t offset) {
-  Queue* sender = ledger_.find(request.route.source, request.work.qp);
+  TrackedQp* sender = ledger_.find_queue(request.route.source, request.work.qp);
   if (sender == nullptr) return;
-  const std::shared_ptr<Message> message = sender->message(nic::WqeIndex(request.work.wqe));
-  Process* target = ledger_.find_process(*qp.spec().space);
+  const std::shared_ptr<Message> message = sender->find_message(nic::WqeIndex(request.work.wqe));
+  TrackedProcess* target = ledger_.find_process(*qp.spec().space);
   if (!message || target == nullptr) return;
   const fabric::OpcodeTraits& kind = traits(request.rdma().opcode);
   sender->peer_rank = target->rank;
-  if (sender->qp != nullptr && sender->qp->route().reorderable) message->ordering_unit = OrderingUnit::kLoad;
+  if (sender->qp != nullptr && sender->qp->route().is_reorderable)
+    message->ordering_unit = OrderingUnit::kLoad;
   for (const std::uint32_t cq : sender->awaited_cqs)
     sender->dependency_clock.modify().join(*cq_clocks_[cq_key(*sender->qp, cq)]);
 
-  const bool consumes_receive = receive != nullptr || kind.immediate;
+  const bool consumes_receive = receive != nullptr || kind.has_immediate;
   if (consumes_receive) {
     // The message had to wait for a receive WQE, so it happens after all that the target did before posting
     // one.
     for (SharedClock* clock : {&sender->dependency_clock, &sender->responder_clock}) {
-      clock->modify().join(*target->knows);
+      clock->modify().join(*target->clock);
       clock->modify().advance(target->agent, ledger_.current_tick());
     }
     ledger_.end_tick();
@@ -79,16 +80,16 @@ void DataRules::on_request(const nic::QueuePair& qp, const fabric::Packet& reque
     on_rdma_packet(qp, message, *target, request);
   }
 
-  if (!kind.last) return;
+  if (!kind.is_last) return;
   if (kind.operation != Operation::kRead) message->arrival_tick = ledger_.current_tick();
   const std::uint32_t receiver_number = qp.spec().dc_target != 0 ? qp.spec().dc_target : qp.number();
-  Queue* receiver = ledger_.find(qp.nic().id(), receiver_number);
+  TrackedQp* receiver = ledger_.find_queue(qp.nic().id(), receiver_number);
   if (receiver != nullptr && consumes_receive) join_message(receiver->receive_clock.modify(), *message);
 }
 
 // A packet of a send puts `size` bytes at `offset` in the receive WQE's scatter list.
 void DataRules::on_send_packet(const nic::QueuePair& qp, const std::shared_ptr<Message>& message,
-                               Process& target, const nic::ScatterList& receive, std::uint64_t offset,
+                               TrackedProcess& target, const nic::ScatterList& receive, std::uint64_t offset,
                                std::uint32_t size) {
   for (const nic::Segment& segment : receive.segments) {
     const std::uint64_t skipped = std::min<std::uint64_t>(offset, segment.length);
@@ -102,11 +103,12 @@ void DataRules::on_send_packet(const nic::QueuePair& qp, const std::shared_ptr<M
 
 // A packet of an RDMA write, an RDMA read or an atomic. An atomic both reads and writes.
 void DataRules::on_rdma_packet(const nic::QueuePair& qp, const std::shared_ptr<Message>& message,
-                               Process& target, const fabric::Packet& request) {
+                               TrackedProcess& target, const fabric::Packet& request) {
   const Operation operation = traits(request.rdma().opcode).operation;
   const bool is_write = operation == Operation::kWrite;
   const std::uint32_t size = is_write ? request.payload_bytes : request.rdma().remote.length;
-  const auto buffer = resolve_key(qp, request.rdma().remote.rkey, request.rdma().remote.address, size, nic::kLocalRead);
+  const auto buffer =
+      resolve_key(qp, request.rdma().remote.rkey, request.rdma().remote.address, size, nic::kLocalRead);
   if (!buffer) return;
   if (!is_write) record_response(*message->queue, target, *buffer, size);
   if (operation == Operation::kRead) return;
@@ -118,10 +120,10 @@ void DataRules::on_rdma_packet(const nic::QueuePair& qp, const std::shared_ptr<M
 
 // A read or an atomic may fetch a flag that the target or another NIC has stored, so the response carries the
 // clocks of both.
-void DataRules::record_response(Queue& requester, Process& target, const nic::Mapping& source,
+void DataRules::record_response(TrackedQp& requester, TrackedProcess& target, const nic::Mapping& source,
                                 std::uint32_t size) {
   VectorClock& clock = requester.responder_clock.modify();
-  clock.join(*target.knows);
+  clock.join(*target.clock);
   clock.advance(target.agent, ledger_.end_tick());
   if (!source.on_gpu) clock.host_tick = ledger_.end_tick();
   const Location start = Ledger::location_of(target, source.address);
@@ -167,9 +169,9 @@ void DataRules::record_write(const IncomingWrite& write) {
 // Reports the accesses by kernels and copies to the destination that are not ordered before the message.
 void DataRules::check_earlier_accesses(const IncomingWrite& write, const PagePart& part) {
   const Message& message = *write.message;
-  const Process* accessor = ledger_.process_of(part.page.last_accessor);
+  const TrackedProcess* accessor = ledger_.process_of(part.page.last_accessor);
   if (accessor == nullptr) return;
-  const Queue& queue = *message.queue;
+  const TrackedQp& queue = *message.queue;
   Tick ordered_until = queue.process == accessor ? message.tick : 0;
   for (const VectorClock* clock : {&*message.poster_clock, &*queue.dependency_clock})
     ordered_until = std::max({ordered_until, clock->host_tick, clock->tick_of(accessor->agent)});
@@ -200,11 +202,11 @@ void DataRules::check_earlier_accesses(const IncomingWrite& write, const PagePar
 void DataRules::check_write_order(const IncomingWrite& write, const Message& earlier, std::uint64_t offset,
                                   unsigned size) {
   const Message& later = *write.message;
-  const Queue& queue = *later.queue;
+  const TrackedQp& queue = *later.queue;
   if (earlier.opcode == nic::WqeOpcode::kRead || is_send(later.opcode)) return;
   const bool is_same_qp = earlier.queue == &queue;
   const bool may_be_reordered =
-      queue.qp != nullptr && queue.qp->route().reorderable && !is_atomic(later.opcode);
+      queue.qp != nullptr && queue.qp->route().is_reorderable && !is_atomic(later.opcode);
   if (is_same_qp && !may_be_reordered) return;
   if (happens_before(earlier, *later.poster_clock) || happens_before(earlier, *queue.dependency_clock))
     return;
@@ -218,7 +220,7 @@ void DataRules::check_write_order(const IncomingWrite& write, const Message& ear
     return;
 
   const bool is_warning = !later.site.is_in_kernel();
-  ledger_.report(as_warning(rule::kUnorderedWrites, is_warning), later.site, earlier.site, [&] {
+  ledger_.report(warning_if(rule::kUnorderedWrites, is_warning), later.site, earlier.site, [&] {
     return FindingText{
         .action =
             fmt::format("writes to {:#x} on rank {}, and nothing orders this write with another write to "
@@ -235,7 +237,7 @@ void DataRules::check_write_order(const IncomingWrite& write, const Message& ear
 }
 
 // A CQE also completes the unsignaled WQEs before it, back to the WQE of the previous CQE.
-void DataRules::mark_completed(Queue& queue, const Message& message, Tick previous_cqe_tick) {
+void DataRules::mark_completed(TrackedQp& queue, const Message& message, Tick previous_cqe_tick) {
   for (std::uint32_t back = 0; back < queue.slots.size(); ++back) {
     Message* earlier = queue.slot(nic::WqeIndex(message.index.value() - back)).message.get();
     if (earlier == nullptr || earlier->tick > message.tick || earlier->tick <= previous_cqe_tick) break;
@@ -244,10 +246,10 @@ void DataRules::mark_completed(Queue& queue, const Message& message, Tick previo
   }
 }
 
-void DataRules::on_completion(Queue& queue, const nic::Completion& completion) {
+void DataRules::on_completion(TrackedQp& queue, const nic::Completion& completion) {
   SharedClock& cq_clock = cq_clocks_[cq_key(*queue.qp, completion.cq)];
-  if (completion.of_requester()) {
-    const std::shared_ptr<Message> message = queue.message(completion.index);
+  if (completion.is_for_send_queue()) {
+    const std::shared_ptr<Message> message = queue.find_message(completion.index);
     if (!message) return;
     mark_completed(queue, *message, cq_clock->tick_of(queue.agent));
     cq_clock.modify().join(*queue.responder_clock);
@@ -263,7 +265,7 @@ void DataRules::on_completion(Queue& queue, const nic::Completion& completion) {
   // The checker cannot see host code poll a CQ in host memory, so it assumes that the host sees the CQE at
   // once.
   if (region == nullptr || !region->on_gpu) {
-    if (completion.of_requester()) {
+    if (completion.is_for_send_queue()) {
       mark_known(queue, cq_clock->tick_of(queue.agent));
     } else {
       mark_known(*queue.receive_clock);
@@ -280,7 +282,7 @@ void DataRules::on_completion(Queue& queue, const nic::Completion& completion) {
 
 void DataRules::prune_cq_clocks() {
   std::set<std::uint64_t> cqs_in_use;
-  for (const Queue& queue : ledger_.queues()) {
+  for (const TrackedQp& queue : ledger_.queues()) {
     if (queue.qp == nullptr) continue;
     cqs_in_use.insert(cq_key(*queue.qp, queue.qp->spec().send_cq));
     cqs_in_use.insert(cq_key(*queue.qp, queue.qp->spec().receive_cq));

@@ -4,7 +4,7 @@
 
 #include <fstream>
 
-#include "emu/check/data_rules.hpp"
+#include "emu/check/rules/data_rules.hpp"
 #include "emu/gpu/sm/polls.hpp"
 
 namespace verbatim::check {
@@ -21,9 +21,10 @@ bool has_loaded_nvshmem(const memory::AddressSpace& space) {
 // Infers from the code around a polling load which bytes the kernel expects to arrive no later than the flag.
 OrderingUnit ordering_assumed_by(const gpu::Instruction& load) {
   // LL128 has one flag for 128 bytes, and the lanes share its value by a vote.
-  if (gpu::ends_in_vote(load)) return OrderingUnit::kPcieWrite;
+  if (gpu::is_in_loop_with_vote(load)) return OrderingUnit::kPcieWrite;
   // LL has one flag for every 4 bytes of data, and reads both with one load.
-  const bool loads_data_with_flag = load.count > 1 || !gpu::find_test(load).whole;
+  const bool loads_data_with_flag =
+      load.element_count > 1 || !gpu::find_poll_comparison(load).is_value_unmodified;
   return loads_data_with_flag ? OrderingUnit::kLoad : OrderingUnit::kMessage;
 }
 
@@ -46,13 +47,13 @@ const char* remedy_for_unsafe_poll(OrderingUnit unit) {
 }  // namespace
 
 // Records the effect of relaxed ordering on an RDMA write or an atomic that is reaching its target.
-void DataRules::record_ordering(const nic::QueuePair& qp, const fabric::Packet& request, Process& target,
-                                Message& message) {
-  Queue& queue = *message.queue;
+void DataRules::record_ordering(const nic::QueuePair& qp, const fabric::Packet& request,
+                                TrackedProcess& target, Message& message) {
+  TrackedQp& queue = *message.queue;
   const fabric::OpcodeTraits& kind = traits(request.rdma().opcode);
-  const bool has_relaxed_key = qp.nic().keys().find(request.rdma().remote.rkey)->relaxed;
+  const bool has_relaxed_key = qp.nic().keys().find(request.rdma().remote.rkey)->relaxed_ordering;
   if (has_relaxed_key) message.ordering_unit = std::max(message.ordering_unit, OrderingUnit::kPcieWrite);
-  if (has_relaxed_key && !kind.immediate && message.length <= kMaxFlagBytes) {
+  if (has_relaxed_key && !kind.has_immediate && message.length <= kMaxFlagBytes) {
     if (!target.uses_nvshmem.has_value()) target.uses_nvshmem = has_loaded_nvshmem(*target.space);
     if (*target.uses_nvshmem) {
       // NVSHMEM registers its heap with relaxed ordering by default. Its users cannot fix that in their code,
@@ -67,7 +68,7 @@ void DataRules::record_ordering(const nic::QueuePair& qp, const fabric::Packet& 
 }
 
 void DataRules::check_nvshmem_signal(const SpanLoad& load, const Message& signal) {
-  if (signal.overtakable_write_tick <= load.process.knows->tick_of(signal.queue->agent)) return;
+  if (signal.overtakable_write_tick <= load.process.clock->tick_of(signal.queue->agent)) return;
   // Every report names the host code as its site, so that all of them count as one finding.
   ledger_.report(always_warning(rule::kEarlyRead), Site{.rank = load.site.rank}, [&] {
     return FindingText{
@@ -91,7 +92,7 @@ void DataRules::check_payload_poll(const SpanLoad& load, Message& message) {
           load.site, message,
           "polls a byte of a payload, but that byte can arrive before the payload's other bytes");
     }
-    join_message(load.process.knows.modify(), message);
+    join_message(load.process.clock.modify(), message);
     message.queue->payload_poller = &load.process;
   }
   message.polled_end = std::max(message.polled_end, load.end);

@@ -8,25 +8,25 @@ namespace verbatim::check {
 namespace {
 
 // Whether the WQE's control segment names an index that uses the same slot in another lap of the ring.
-bool is_from_other_lap(const Queue& queue, const nic::SendWqe& wqe) {
-  const std::int32_t index_error = wqe.own_index - wqe.index;
+bool is_from_other_lap(const TrackedQp& queue, const nic::SendWqe& wqe) {
+  const std::int32_t index_error = wqe.stated_index - wqe.index;
   const auto depth = static_cast<std::int32_t>(queue.slots.size());
-  return wqe.own_qp == queue.number && index_error != 0 && index_error % depth == 0;
+  return wqe.stated_qp == queue.number && index_error != 0 && index_error % depth == 0;
 }
 
 // Says what is wrong with the WQE's control segment, if its index, QP number or opcode modifier is wrong.
-std::optional<std::string> describe_bad_control_segment(const Queue& queue, const nic::SendWqe& wqe,
+std::optional<std::string> describe_bad_control_segment(const TrackedQp& queue, const nic::SendWqe& wqe,
                                                         bool was_written_by_kernel) {
-  if (wqe.own_qp == 0 && !was_written_by_kernel) return "its slot has never been written";
+  if (wqe.stated_qp == 0 && !was_written_by_kernel) return "its slot has never been written";
   if (is_from_other_lap(queue, wqe)) {
     return fmt::format(
         "its control segment has index {}, from an earlier lap of the ring. Either the WQE is stale, or its "
         "index was masked to the ring's size",
-        wqe.own_index.value());
+        wqe.stated_index.value());
   }
-  if (wqe.own_qp != queue.number || wqe.own_index != wqe.index)
-    return fmt::format("its control segment has index {} and QP number {:#x}", wqe.own_index.value(),
-                       wqe.own_qp);
+  if (wqe.stated_qp != queue.number || wqe.stated_index != wqe.index)
+    return fmt::format("its control segment has index {} and QP number {:#x}", wqe.stated_index.value(),
+                       wqe.stated_qp);
   if (wqe.modifier != 0 && !is_masked(wqe.opcode)) {
     return fmt::format(
         "its opcode modifier is {:#x}. A WQE index of more than 16 bits overflows into that field, so mask "
@@ -39,12 +39,12 @@ std::optional<std::string> describe_bad_control_segment(const Queue& queue, cons
 
 }  // namespace
 
-void QueueRules::check_fence_scope(const Queue& queue, const QueueStore& store, const Site& poster) {
+void QueueRules::check_fence_scope(const TrackedQp& queue, const QueueStore& store, const Site& poster) {
   if (queue.process->fences.has_system_fence_after(*store.batch)) return;
   // The rule is off by default. But the NIC does not read host memory through the GPU's cache, so for a ring
   // in host memory it is a warning.
   const bool is_ring_in_host_memory = Ledger::is_in_process_memory(queue.ring_location);
-  ledger_.report(as_warning(rule::kGpuScopeFence, is_ring_in_host_memory), poster, [&] {
+  ledger_.report(warning_if(rule::kGpuScopeFence, is_ring_in_host_memory), poster, [&] {
     return FindingText{
         .action =
             fmt::format("posts to QP {:#x}, but a store to the WQE or the doorbell record was fenced at GPU "
@@ -55,8 +55,8 @@ void QueueRules::check_fence_scope(const Queue& queue, const QueueStore& store, 
   });
 }
 
-void QueueRules::report_unfenced_wqe(Queue& queue, const Site* doorbell_site) {
-  const std::optional<Queue::UnfencedWqe> wqe = std::exchange(queue.unfenced_wqe, {});
+void QueueRules::report_unfenced_wqe(TrackedQp& queue, const Site* doorbell_site) {
+  const std::optional<TrackedQp::UnfencedWqe> wqe = std::exchange(queue.unfenced_wqe, {});
   if (!wqe) return;
   // If the store has been published by now, then only the doorbell record came too early.
   const StoreBatch& batch = *wqe->store.batch;
@@ -67,7 +67,7 @@ void QueueRules::report_unfenced_wqe(Queue& queue, const Site* doorbell_site) {
       writer += batch.is_in_block_pool ? ", and only a barrier or a fence of block scope followed"
                                        : ", and no fence followed";
     }
-    const std::shared_ptr<Message> message = queue.message(wqe->index);
+    const std::shared_ptr<Message> message = queue.find_message(wqe->index);
     return FindingText{
         .action =
             fmt::format("{} WQE {} of QP {:#x} before a fence has made that WQE visible to the NIC",
@@ -81,7 +81,8 @@ void QueueRules::report_unfenced_wqe(Queue& queue, const Site* doorbell_site) {
   });
 }
 
-void QueueRules::report_overwritten_slot(const Queue& queue, std::uint32_t slot_number, const Site& site) {
+void QueueRules::report_overwritten_slot(const TrackedQp& queue, std::uint32_t slot_number,
+                                         const Site& site) {
   const Message& old_message = *queue.slots[slot_number].message;
   ledger_.report(rule::kSlotOverwritten, site, old_message.site, [&] {
     return FindingText{
@@ -96,7 +97,7 @@ void QueueRules::report_overwritten_slot(const Queue& queue, std::uint32_t slot_
   });
 }
 
-void QueueRules::report_doorbell_behind_record(const Queue& queue, const Site& site,
+void QueueRules::report_doorbell_behind_record(const TrackedQp& queue, const Site& site,
                                                nic::WqeIndex doorbell_end, nic::WqeIndex record) {
   ledger_.report(always_warning(rule::kRecordMismatch), site, queue.record_store.site, [&] {
     return FindingText{.action = fmt::format(
@@ -121,8 +122,8 @@ void QueueRules::report_ignored_doorbell(const KernelDoorbell& doorbell) {
   });
 }
 
-std::string QueueRules::remedy_for_stale_record(const Queue& queue, nic::WqeIndex expected) {
-  if (read_doorbell_record(queue, nic::Record::kReceive) == expected) {
+std::string QueueRules::remedy_for_stale_record(const TrackedQp& queue, nic::WqeIndex expected) {
+  if (read_doorbell_record(queue, nic::DoorbellCounter::kReceive) == expected) {
     return "the index was stored to the record's first word, which belongs to the receive queue. Store it to "
            "the "
            "second word";
@@ -139,9 +140,9 @@ std::string QueueRules::remedy_for_stale_record(const Queue& queue, nic::WqeInde
          "then ring the doorbell";
 }
 
-void QueueRules::report_pending(Queue& queue) {
+void QueueRules::report_pending(TrackedQp& queue) {
   report_unfenced_wqe(queue, /*doorbell_site=*/nullptr);
-  const std::optional<Queue::EarlyDoorbell> doorbell = std::exchange(queue.early_doorbell, {});
+  const std::optional<TrackedQp::EarlyDoorbell> doorbell = std::exchange(queue.early_doorbell, {});
   if (!doorbell) return;
   const nic::WqeIndex record = read_doorbell_record(queue);
   if (doorbell->end - record > 0) {
@@ -168,15 +169,15 @@ void QueueRules::report_pending(Queue& queue) {
   });
 }
 
-void QueueRules::report_malformed_wqe(Queue& queue, const nic::SendWqe& wqe, const Site& poster) {
+void QueueRules::report_malformed_wqe(TrackedQp& queue, const nic::SendWqe& wqe, const Site& poster) {
   const std::optional<Site> writer = queue.slot(wqe.index).writer;
   const Site site = writer.value_or(poster);
-  if (is_from_other_lap(queue, wqe) && wqe.own_index - wqe.index > 0) {
+  if (is_from_other_lap(queue, wqe) && wqe.stated_index - wqe.index > 0) {
     ledger_.report(rule::kSlotOverwritten, site, [&] {
       return FindingText{
           .action =
               fmt::format("has written WQE {} of QP {:#x} over WQE {}, which the NIC has not fetched yet",
-                          wqe.own_index.value(), queue.number, wqe.index.value()),
+                          wqe.stated_index.value(), queue.number, wqe.index.value()),
           .remedy =
               fmt::format("the send queue has {} slots. Wait for a completion that frees the slot, or make "
                           "the queue deeper",

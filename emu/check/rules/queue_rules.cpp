@@ -11,23 +11,23 @@ using nic::WqeIndex;
 // Returns 0 if `to` is behind `from`.
 std::uint32_t blocks_between(WqeIndex from, WqeIndex to) {
   const std::uint32_t ahead = WqeIndex(to.value() - from.value()).value();
-  return ahead <= nic::kMostQueueEntries ? ahead : 0;
+  return ahead <= nic::kMaxQueueEntries ? ahead : 0;
 }
 
-Site host_site(const Queue& queue) { return {.rank = queue.process->rank}; }
+Site host_site(const TrackedQp& queue) { return {.rank = queue.process->rank}; }
 
-bool is_ring_on_gpu(const Queue& queue) {
+bool is_ring_on_gpu(const TrackedQp& queue) {
   const memory::Region* region = queue.process->space->find(queue.qp->spec().send_ring(), 1);
   return region != nullptr && region->on_gpu;
 }
 
 // Returns the index after the last WQE that a doorbell covers. Programs ring in two ways: with the first 8
 // bytes of the last WQE, or with a control segment that holds just the index after that WQE.
-WqeIndex end_of_doorbell(const Queue& queue, std::uint64_t value) {
+WqeIndex end_of_doorbell(const TrackedQp& queue, std::uint64_t value) {
   // The fields are those of rdma-core's mlx5_wqe_ctrl_seg. DS is the WQE's size in units of 16 bytes.
   constexpr unsigned kOpcodeBits = 8;
   constexpr std::uint32_t kDsMask = 0x3f;
-  constexpr std::uint32_t kDsPerBlock = nic::kBasicBlock / 16;
+  constexpr std::uint32_t kDsPerBlock = nic::kBasicBlockBytes / 16;
   const std::uint32_t opmod_idx_opcode = be32toh(static_cast<std::uint32_t>(value));
   const std::uint32_t qpn_ds = be32toh(static_cast<std::uint32_t>(value >> 32));
 
@@ -36,7 +36,7 @@ WqeIndex end_of_doorbell(const Queue& queue, std::uint64_t value) {
   const std::uint64_t slot_number = index.value() & (spec.send_blocks - 1);
   std::uint64_t start_of_wqe = 0;
   const bool is_copy_of_wqe =
-      spec.space->load(spec.send_ring() + slot_number * nic::kBasicBlock, start_of_wqe) &&
+      spec.space->load(spec.send_ring() + slot_number * nic::kBasicBlockBytes, start_of_wqe) &&
       start_of_wqe == value;
   if (!is_copy_of_wqe) return index;
   const std::uint32_t blocks = ((qpn_ds & kDsMask) + kDsPerBlock - 1) / kDsPerBlock;
@@ -44,24 +44,24 @@ WqeIndex end_of_doorbell(const Queue& queue, std::uint64_t value) {
 }
 
 // Whether the NIC may still read the WQE, as far as the poster can know.
-bool may_still_be_fetched(const Queue& queue, const Message& message) {
+bool may_still_be_fetched(const TrackedQp& queue, const Message& message) {
   return !message.is_completed && message.index - queue.qp->oldest_unfinished() >= 0 &&
-         queue.qp->state() != nic::QpState::kError && !DataRules::is_known(*queue.process->knows, message);
+         queue.qp->state() != nic::QpState::kError && !DataRules::is_known(*queue.process->clock, message);
 }
 
 }  // namespace
 
-WqeIndex QueueRules::read_doorbell_record(const Queue& queue, nic::Record counter) {
-  return read_record(queue.qp->spec(), queue.number, counter).value_or(queue.posted_end);
+WqeIndex QueueRules::read_doorbell_record(const TrackedQp& queue, nic::DoorbellCounter counter) {
+  return read_doorbell_record(queue.qp->spec(), queue.number, counter).value_or(queue.posted_end);
 }
 
-void QueueRules::add(Queue& queue) {
+void QueueRules::add(TrackedQp& queue) {
   const nic::QpSpec& spec = queue.qp->spec();
   if (spec.send_blocks == 0) return;
   queue.ring_location = Ledger::location_of(*queue.process, spec.send_ring());
   queue.record_location = Ledger::location_of(*queue.process, send_counter_address(queue));
   const auto add_to_page = [&](const PagePart& part) {
-    std::vector<Queue*>& queues = part.page.queues;
+    std::vector<TrackedQp*>& queues = part.page.queues;
     if (queues.empty() || queues.back() != &queue) queues.push_back(&queue);
   };
   ledger_.shadow.for_each_page(queue.ring_location, ring_bytes(queue), MissingPages::kCreate, add_to_page);
@@ -69,24 +69,24 @@ void QueueRules::add(Queue& queue) {
                                add_to_page);
 }
 
-void QueueRules::remove(Queue& queue) {
+void QueueRules::remove(TrackedQp& queue) {
   const auto remove_from_page = [&](const PagePart& part) { std::erase(part.page.queues, &queue); };
   ledger_.shadow.for_each_page(queue.ring_location, ring_bytes(queue), MissingPages::kSkip, remove_from_page);
   ledger_.shadow.for_each_page(queue.record_location, kRecordCounterBytes, MissingPages::kSkip,
                                remove_from_page);
 }
 
-void QueueRules::on_store(Queue& queue, Location location, const QueueStore& store) {
+void QueueRules::on_store(TrackedQp& queue, Location location, const QueueStore& store) {
   if (is_in_ring(queue, location)) {
-    on_slot_store(queue, static_cast<std::uint32_t>((location - queue.ring_location) / nic::kBasicBlock),
+    on_slot_store(queue, static_cast<std::uint32_t>((location - queue.ring_location) / nic::kBasicBlockBytes),
                   store);
   } else {
     on_record_store(queue, store);
   }
 }
 
-void QueueRules::on_slot_store(Queue& queue, std::uint32_t slot_number, const QueueStore& store) {
-  Queue::Slot& slot = queue.slot(WqeIndex(slot_number));
+void QueueRules::on_slot_store(TrackedQp& queue, std::uint32_t slot_number, const QueueStore& store) {
+  TrackedQp::Slot& slot = queue.slot(WqeIndex(slot_number));
   const bool begins_new_wqe = !slot.writer;
   if (begins_new_wqe) {
     if (slot.message && may_still_be_fetched(queue, *slot.message))
@@ -100,24 +100,24 @@ void QueueRules::on_slot_store(Queue& queue, std::uint32_t slot_number, const Qu
   }
 }
 
-void QueueRules::on_record_store(Queue& queue, const QueueStore& store) {
+void QueueRules::on_record_store(TrackedQp& queue, const QueueStore& store) {
   const StoreBatch* previous_batch = queue.record_store.batch.get();
   if (previous_batch == nullptr || previous_batch->is_published()) queue.published_record = queue.posted_end;
   queue.record_store = store;
   const WqeIndex end = read_doorbell_record(queue);
   find_unfenced_wqe(queue, end, store.site);
-  post_until(queue, end, store.site, queue.process->knows);
+  post_until(queue, end, store.site, queue.process->clock);
 }
 
 // Remembers the first WQE with an unpublished store, among those that are about to be posted.
-void QueueRules::find_unfenced_wqe(Queue& queue, WqeIndex end, const Site& poster) {
+void QueueRules::find_unfenced_wqe(TrackedQp& queue, WqeIndex end, const Site& poster) {
   if (queue.unfenced_wqe) return;
   const std::uint32_t blocks = std::min(blocks_between(queue.posted_end, end), queue.qp->spec().send_blocks);
   for (std::uint32_t block = 0; block < blocks; ++block) {
     const WqeIndex index = queue.posted_end + block;
     for (const QueueStore& store : queue.slot(index).stores) {
       if (!store.batch->is_published()) {
-        queue.unfenced_wqe = Queue::UnfencedWqe{.index = index, .store = store, .poster = poster};
+        queue.unfenced_wqe = TrackedQp::UnfencedWqe{.index = index, .store = store, .poster = poster};
         return;
       }
       check_fence_scope(queue, store, poster);
@@ -125,7 +125,7 @@ void QueueRules::find_unfenced_wqe(Queue& queue, WqeIndex end, const Site& poste
   }
 }
 
-void QueueRules::on_kernel_doorbell(Queue& queue, const KernelDoorbell& doorbell) {
+void QueueRules::on_kernel_doorbell(TrackedQp& queue, const KernelDoorbell& doorbell) {
   const Site& site = doorbell.site;
   const WqeIndex record = read_doorbell_record(queue);
   WqeIndex doorbell_end = end_of_doorbell(queue, doorbell.value);
@@ -137,7 +137,7 @@ void QueueRules::on_kernel_doorbell(Queue& queue, const KernelDoorbell& doorbell
   }
   const WqeIndex later_end = doorbell_end - record > 0 ? doorbell_end : record;
   find_unfenced_wqe(queue, later_end, site);
-  post_until(queue, record, site, queue.process->knows);
+  post_until(queue, record, site, queue.process->clock);
   report_unfenced_wqe(queue, &site);
 
   // Some doorbell must follow the publication of the record, but it need not be the first doorbell.
@@ -150,10 +150,10 @@ void QueueRules::on_kernel_doorbell(Queue& queue, const KernelDoorbell& doorbell
   if (queue.early_doorbell && queue.early_doorbell->end - queue.published_record <= 0)
     queue.early_doorbell.reset();
   if (doorbell_end - queue.published_record > 0)
-    queue.early_doorbell = Queue::EarlyDoorbell{.end = doorbell_end, .site = site, .time = ledger_.now()};
+    queue.early_doorbell = TrackedQp::EarlyDoorbell{.end = doorbell_end, .site = site, .time = ledger_.now()};
 }
 
-void QueueRules::on_host_doorbell(Queue& queue) {
+void QueueRules::on_host_doorbell(TrackedQp& queue) {
   queue.host_doorbell_clock.modify().host_tick = ledger_.end_tick();
   queue.early_doorbell.reset();
   // Reading a process's own memory is slow, so WQEs that host code wrote there are left to on_fetch.
@@ -167,20 +167,21 @@ void QueueRules::on_host_doorbell(Queue& queue) {
   report_unfenced_wqe(queue, /*doorbell_site=*/nullptr);
 }
 
-void QueueRules::on_fetch(Queue& queue, const nic::SendWqe& wqe) {
+void QueueRules::on_fetch(TrackedQp& queue, const nic::SendWqe& wqe) {
   if (wqe.index == queue.posted_end) post(queue, wqe, host_site(queue), queue.host_doorbell_clock);
 }
 
-void QueueRules::post_until(Queue& queue, WqeIndex end, const Site& poster, const SharedClock& clock) {
+void QueueRules::post_until(TrackedQp& queue, WqeIndex end, const Site& poster, const SharedClock& clock) {
   while (blocks_between(queue.posted_end, end) > 0) {
-    fetch_send(queue.qp->spec(), queue.number, queue.posted_end, scratch_wqe_);
+    fetch_send_wqe(queue.qp->spec(), queue.number, queue.posted_end, scratch_wqe_);
     post(queue, scratch_wqe_, poster, clock);
     // The NIC stops at a malformed WQE, so the WQEs after it do not matter.
     if (scratch_wqe_.error != nic::Syndrome::kNone) queue.posted_end = end;
   }
 }
 
-void QueueRules::post(Queue& queue, const nic::SendWqe& wqe, const Site& poster, const SharedClock& clock) {
+void QueueRules::post(TrackedQp& queue, const nic::SendWqe& wqe, const Site& poster,
+                      const SharedClock& clock) {
   if (wqe.error == nic::Syndrome::kLocalQpOperation && queue.qp->state() <= nic::QpState::kReadyToSend)
     report_malformed_wqe(queue, wqe, poster);
   nic::Segment no_segment{};
@@ -192,14 +193,14 @@ void QueueRules::post(Queue& queue, const nic::SendWqe& wqe, const Site& poster,
       .poster_clock = clock,
       .index = wqe.index,
       .opcode = wqe.opcode,
-      .is_signaled = wqe.signaled,
+      .is_signaled = wqe.is_signaled,
       .length = static_cast<std::uint32_t>(is_atomic(wqe.opcode) ? wqe.atomic_bytes : wqe.data.length),
       .rkey = wqe.rkey,
       .remote_address = wqe.remote_address,
       .first_segment = wqe.data.segments.empty() ? no_segment : wqe.data.segments.front(),
       .queue_keep_alive = queue.keep_alive});
   for (std::uint32_t block = 0; block < wqe.blocks; ++block) {
-    Queue::Slot& slot = queue.slot(wqe.index + block);
+    TrackedQp::Slot& slot = queue.slot(wqe.index + block);
     slot.message = queue.last_message;
     slot.writer.reset();
     slot.stores.clear();

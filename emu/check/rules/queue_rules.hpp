@@ -3,8 +3,8 @@
 // fences again, and rings the doorbell. This class also creates a Message for each WQE that is posted.
 #pragma once
 
-#include "emu/check/data_rules.hpp"
-#include "emu/check/ledger.hpp"
+#include "emu/check/rules/data_rules.hpp"
+#include "emu/check/state/ledger.hpp"
 
 namespace verbatim::check {
 
@@ -19,56 +19,57 @@ class QueueRules {
   QueueRules(Ledger& ledger, DataRules& data_rules) : ledger_(ledger), data_rules_(data_rules) {}
 
   // Start and stop watching the pages that hold the QP's send ring and doorbell record.
-  void add(Queue& queue);
-  void remove(Queue& queue);
+  void add(TrackedQp& queue);
+  void remove(TrackedQp& queue);
 
-  static bool is_in_ring_or_record(const Queue& queue, Location location, std::uint32_t size) {
+  static bool is_in_ring_or_record(const TrackedQp& queue, Location location, std::uint32_t size) {
     const bool overlaps_record =
         location < queue.record_location + kRecordCounterBytes && location + size > queue.record_location;
     return is_in_ring(queue, location) || overlaps_record;
   }
   // A GPU thread has stored to the QP's send ring or doorbell record.
-  void on_store(Queue& queue, Location location, const QueueStore& store);
-  void on_kernel_doorbell(Queue& queue, const KernelDoorbell& doorbell);
-  void on_host_doorbell(Queue& queue);
-  void on_fetch(Queue& queue, const nic::SendWqe& wqe);
+  void on_store(TrackedQp& queue, Location location, const QueueStore& store);
+  void on_kernel_doorbell(TrackedQp& queue, const KernelDoorbell& doorbell);
+  void on_host_doorbell(TrackedQp& queue);
+  void on_fetch(TrackedQp& queue, const nic::SendWqe& wqe);
 
   // Reports a doorbell that the NIC could not match with any QP.
   void report_ignored_doorbell(const KernelDoorbell& doorbell);
   // Reports what a later doorbell could still have put right. Call this when no kernel will ring again.
-  void report_pending(Queue& queue);
+  void report_pending(TrackedQp& queue);
 
  private:
   // A doorbell record holds two big-endian counters: first the receive queue's, and then the send queue's.
   static constexpr std::uint32_t kRecordCounterBytes = 4;
 
-  static memory::Address send_counter_address(const Queue& queue) {
+  static memory::Address send_counter_address(const TrackedQp& queue) {
     return queue.qp->spec().doorbell_record + kRecordCounterBytes;
   }
-  static std::uint64_t ring_bytes(const Queue& queue) {
-    return std::uint64_t{queue.qp->spec().send_blocks} * nic::kBasicBlock;
+  static std::uint64_t ring_bytes(const TrackedQp& queue) {
+    return std::uint64_t{queue.qp->spec().send_blocks} * nic::kBasicBlockBytes;
   }
-  static bool is_in_ring(const Queue& queue, Location location) {
+  static bool is_in_ring(const TrackedQp& queue, Location location) {
     return location - queue.ring_location < ring_bytes(queue);
   }
-  static nic::WqeIndex read_doorbell_record(const Queue& queue, nic::Record counter = nic::Record::kSend);
+  static nic::WqeIndex read_doorbell_record(const TrackedQp& queue,
+                                            nic::DoorbellCounter counter = nic::DoorbellCounter::kSend);
 
   // Following the queue, in queue_rules.cpp. `end` is the index after the last WQE that `poster` covers.
-  void on_slot_store(Queue& queue, std::uint32_t slot_number, const QueueStore& store);
-  void on_record_store(Queue& queue, const QueueStore& store);
-  void find_unfenced_wqe(Queue& queue, nic::WqeIndex end, const Site& poster);
-  void post_until(Queue& queue, nic::WqeIndex end, const Site& poster, const SharedClock& clock);
-  void post(Queue& queue, const nic::SendWqe& wqe, const Site& poster, const SharedClock& clock);
+  void on_slot_store(TrackedQp& queue, std::uint32_t slot_number, const QueueStore& store);
+  void on_record_store(TrackedQp& queue, const QueueStore& store);
+  void find_unfenced_wqe(TrackedQp& queue, nic::WqeIndex end, const Site& poster);
+  void post_until(TrackedQp& queue, nic::WqeIndex end, const Site& poster, const SharedClock& clock);
+  void post(TrackedQp& queue, const nic::SendWqe& wqe, const Site& poster, const SharedClock& clock);
 
   // Wording the findings, in queue_findings.cpp.
-  static std::string remedy_for_stale_record(const Queue& queue, nic::WqeIndex expected);
-  void check_fence_scope(const Queue& queue, const QueueStore& store, const Site& poster);
+  static std::string remedy_for_stale_record(const TrackedQp& queue, nic::WqeIndex expected);
+  void check_fence_scope(const TrackedQp& queue, const QueueStore& store, const Site& poster);
   // `doorbell_site` is null unless a kernel is ringing the doorbell now.
-  void report_unfenced_wqe(Queue& queue, const Site* doorbell_site);
-  void report_overwritten_slot(const Queue& queue, std::uint32_t slot_number, const Site& site);
-  void report_doorbell_behind_record(const Queue& queue, const Site& site, nic::WqeIndex doorbell_end,
+  void report_unfenced_wqe(TrackedQp& queue, const Site* doorbell_site);
+  void report_overwritten_slot(const TrackedQp& queue, std::uint32_t slot_number, const Site& site);
+  void report_doorbell_behind_record(const TrackedQp& queue, const Site& site, nic::WqeIndex doorbell_end,
                                      nic::WqeIndex record);
-  void report_malformed_wqe(Queue& queue, const nic::SendWqe& wqe, const Site& poster);
+  void report_malformed_wqe(TrackedQp& queue, const nic::SendWqe& wqe, const Site& poster);
 
   Ledger& ledger_;
   DataRules& data_rules_;

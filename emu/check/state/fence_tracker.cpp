@@ -9,19 +9,19 @@ FenceTracker::BlockId FenceTracker::block_of(const gpu::Warp& warp) {
 }
 
 std::shared_ptr<const StoreBatch> FenceTracker::current_batch(const gpu::Warp& warp, unsigned lane) {
-  std::shared_ptr<StoreBatch>& batch = blocks_[block_of(warp)].private_by_thread[warp.thread(lane)];
+  std::shared_ptr<StoreBatch>& batch = blocks_[block_of(warp)].private_by_thread[warp.thread_index(lane)];
   if (!batch) batch = std::make_shared<StoreBatch>();
   return batch;
 }
 
-void FenceTracker::on_release(const gpu::Warp& warp, gpu::Lanes lanes, gpu::Scope scope) {
+void FenceTracker::on_release(const gpu::Warp& warp, gpu::LaneMask lanes, gpu::Scope scope) {
   ++fence_count_;
   if (scope == gpu::Scope::kSystem) last_system_fence_ = fence_count_;
   const auto found = blocks_.find(block_of(warp));
   if (found == blocks_.end()) return;
   BlockStores& block = found->second;
   gpu::for_each_lane(lanes, [&](unsigned lane) {
-    auto entry = block.private_by_thread.extract(warp.thread(lane));
+    auto entry = block.private_by_thread.extract(warp.thread_index(lane));
     if (!entry) return;
     entry.mapped()->is_in_block_pool = true;
     block.pool.push_back(std::move(entry.mapped()));

@@ -32,7 +32,7 @@ class FenceTracker {
  public:
   // Returns the batch to which the lane's next store belongs.
   std::shared_ptr<const StoreBatch> current_batch(const gpu::Warp& warp, unsigned lane);
-  void on_release(const gpu::Warp& warp, gpu::Lanes lanes, gpu::Scope scope);
+  void on_release(const gpu::Warp& warp, gpu::LaneMask lanes, gpu::Scope scope);
   void on_kernel_end(const gpu::Launch& launch);
   // Whether any thread has fenced at system scope since the batch was published.
   bool has_system_fence_after(const StoreBatch& batch) const {

@@ -1,4 +1,4 @@
-#include "emu/check/ledger.hpp"
+#include "emu/check/state/ledger.hpp"
 
 #include <fmt/core.h>
 
@@ -17,7 +17,8 @@ std::string describe_operation(const Message& message) {
       segment.is_inline ? "inline data" : fmt::format("{:#x}, lkey {:#x}", segment.address, segment.key);
   const std::string remote = fmt::format("{:#x}, rkey {:#x}", message.remote_address, message.rkey);
   if (is_atomic(message.opcode))
-    return fmt::format("{} at {}", is_fetch_add(message.opcode) ? "fetch-and-add" : "compare-and-swap", remote);
+    return fmt::format("{} at {}", is_fetch_add(message.opcode) ? "fetch-and-add" : "compare-and-swap",
+                       remote);
   if (is_send(message.opcode)) return fmt::format("send of {} bytes from {}", message.length, local);
   if (message.opcode == WqeOpcode::kRead)
     return fmt::format("read of {} bytes from {} to {}", message.length, remote, local);
@@ -26,23 +27,23 @@ std::string describe_operation(const Message& message) {
   return fmt::format("opcode {:#x}", static_cast<unsigned>(message.opcode));
 }
 
-bool is_last_message_in_flight(const Queue& queue) {
+bool is_last_message_in_flight(const TrackedQp& queue) {
   const Message* last = queue.last_message.get();
   return last != nullptr && !last->has_arrived() && !is_local(last->opcode) && !queue.failure;
 }
 
 }  // namespace
 
-Process& Ledger::find_or_add_process(const memory::AddressSpace& space) {
-  if (Process* existing = find_process(space)) return *existing;
-  Process& process =
-      processes_.emplace_back(Process{.agent = next_agent(), .rank = space.rank(), .space = &space});
+TrackedProcess& Ledger::find_or_add_process(const memory::AddressSpace& space) {
+  if (TrackedProcess* existing = find_process(space)) return *existing;
+  TrackedProcess& process =
+      processes_.emplace_back(TrackedProcess{.agent = next_agent(), .rank = space.rank(), .space = &space});
   agents_.push_back({.process = &process});
   processes_by_space_[&space] = &process;
   return process;
 }
 
-Process* Ledger::find_process(const memory::AddressSpace& space) {
+TrackedProcess* Ledger::find_process(const memory::AddressSpace& space) {
   if (last_found_process_ != nullptr && last_found_process_->space == &space) return last_found_process_;
   const auto found = processes_by_space_.find(&space);
   if (found == processes_by_space_.end()) return nullptr;
@@ -54,24 +55,24 @@ void Ledger::on_process_exit(const memory::AddressSpace& space) {
   if (const auto entry = processes_by_space_.extract(&space)) entry.mapped()->space = nullptr;
 }
 
-Queue& Ledger::add_queue(Process& process, const nic::QueuePair& qp) {
-  Queue& queue = queues_.emplace_back(
-      Queue{.agent = next_agent(), .process = &process, .qp = &qp, .number = qp.number()});
+TrackedQp& Ledger::add_queue(TrackedProcess& process, const nic::QueuePair& qp) {
+  TrackedQp& queue = queues_.emplace_back(
+      TrackedQp{.agent = next_agent(), .process = &process, .qp = &qp, .number = qp.number()});
   agents_.push_back({.queue = &queue});
   process.queues.push_back(&queue);
   queues_by_key_[nic_object_key(qp.nic().id(), qp.number())] = &queue;
   return queue;
 }
 
-void Ledger::mark_destroyed(Queue& queue) {
-  const Queue* peer = peer_of(*queue.qp);
+void Ledger::mark_destroyed(TrackedQp& queue) {
+  const TrackedQp* peer = peer_of(*queue.qp);
   if (peer != nullptr && is_last_message_in_flight(queue)) {
     queue.undelivered_wqe = describe(*queue.last_message);
     queue.peer_rank = peer->process->rank;
   }
   queue.qp = nullptr;
   queue.destroyed_at = now();
-  queue.slots = std::vector<Queue::Slot>();  // unlike clear(), this frees the storage
+  queue.slots = std::vector<TrackedQp::Slot>();  // unlike clear(), this frees the storage
   queue.last_message.reset();
   queue.record_store = {};
   queue.unfenced_wqe.reset();
@@ -88,10 +89,10 @@ bool Ledger::collect_destroyed_queues() {
   if (recently_destroyed_.size() < std::max(kMinDestroyedBeforeCollection, queues_.size() / 2)) return false;
   std::ranges::sort(recently_destroyed_);
   std::size_t failures_kept = 0;
-  for (Queue& queue : queues_) {
+  for (TrackedQp& queue : queues_) {
     if (queue.qp != nullptr || std::ranges::binary_search(recently_destroyed_, &queue)) continue;
     // The earliest failures are kept, because one of them may be the first cause of a hang.
-    if (queue.failure && failures_kept < kMostFindingsPerRule) {
+    if (queue.failure && failures_kept < kMaxFindingsPerRule) {
       ++failures_kept;
       continue;
     }
@@ -100,11 +101,11 @@ bool Ledger::collect_destroyed_queues() {
     if (!has_messages) agents_[queue.agent] = {};
   }
   recently_destroyed_.clear();
-  const auto is_unneeded = [&](const Queue& queue) { return queue_of(queue.agent) == nullptr; };
+  const auto is_unneeded = [&](const TrackedQp& queue) { return queue_of(queue.agent) == nullptr; };
   std::erase_if(queues_by_key_, [&](const auto& entry) { return is_unneeded(*entry.second); });
   queues_.remove_if(is_unneeded);
-  for (Process& process : processes_) prune(process.knows);
-  for (Queue& queue : queues_) {
+  for (TrackedProcess& process : processes_) prune(process.clock);
+  for (TrackedQp& queue : queues_) {
     prune(queue.responder_clock);
     prune(queue.dependency_clock);
     prune(queue.receive_clock);
@@ -123,16 +124,17 @@ void Ledger::prune(SharedClock& clock) const {
   if (has_erased_agent) clock.modify().erase_agents_if(is_erased);
 }
 
-Queue* Ledger::find(fabric::HostId nic, std::uint32_t qp_number) const {
+TrackedQp* Ledger::find_queue(fabric::HostId nic, std::uint32_t qp_number) const {
   const auto found = queues_by_key_.find(nic_object_key(nic, qp_number));
   return found != queues_by_key_.end() ? found->second : nullptr;
 }
 
-Queue* Ledger::peer_of(const nic::QueuePair& qp) const {
-  return find(qp.route().destination, qp.attributes().remote_qp);
+TrackedQp* Ledger::peer_of(const nic::QueuePair& qp) const {
+  return find_queue(qp.route().destination, qp.attributes().remote_qp);
 }
 
-Location Ledger::location_of(const Process& process, const memory::Region* region, memory::Address address) {
+Location Ledger::location_of(const TrackedProcess& process, const memory::Region* region,
+                             memory::Address address) {
   // Bytes that the simulator holds are identified by their address in the simulator.
   if (region != nullptr && region->bytes != nullptr)
     return std::bit_cast<Location>(region->bytes) + (address - region->base);
@@ -154,7 +156,7 @@ std::size_t Ledger::index_for_new_finding(const Rule& rule) const {
   for (std::size_t index = 0; index < findings_.size(); ++index) {
     const Rule& other = findings_[index].rule;
     if (other.name == rule.name && other.severity == rule.severity) ++count;
-    if (count == kMostFindingsPerRule) return index;
+    if (count == kMaxFindingsPerRule) return index;
   }
   return findings_.size();
 }

@@ -17,7 +17,7 @@
 namespace verbatim::check {
 
 struct Message;
-struct Queue;
+struct TrackedQp;
 
 // The address of a byte in shadow memory. It is the same for all processes that map the byte. See
 // Ledger::location_of.
@@ -123,10 +123,10 @@ class ShadowPage {
   // Returns the last recorded store to the byte, or null.
   const AccessRecord* find_last_store(unsigned offset) const;
 
-  SpanList written;            // by NICs, or as flags by peer GPUs
-  SpanList sources;            // the source buffers of posted messages
-  std::vector<Queue*> queues;  // the QPs whose send ring or doorbell record is in this page
-  Agent last_accessor = 0;     // the process to which the access records belong
+  SpanList written;                // by NICs, or as flags by peer GPUs
+  SpanList sources;                // the source buffers of posted messages
+  std::vector<TrackedQp*> queues;  // the QPs whose send ring or doorbell record is in this page
+  Agent last_accessor = 0;         // the process to which the access records belong
 
  private:
   static constexpr unsigned kSectorBytes = AccessRecord::kSectorBytes;

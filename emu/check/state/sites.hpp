@@ -56,7 +56,7 @@ class SiteTable {
   // The key includes the program because kernels share the instructions of the functions that they call.
   struct InstructionKey {
     const gpu::Instruction* instruction;
-    const gpu::Program* program;
+    const gpu::LoadedKernel* program;
 
     auto operator<=>(const InstructionKey&) const = default;
   };

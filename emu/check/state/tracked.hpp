@@ -16,15 +16,15 @@
 namespace verbatim::check {
 
 // A process that has created a QP or launched a kernel.
-struct Process {
+struct TrackedProcess {
   Agent agent;
   std::uint32_t rank;
   const memory::AddressSpace* space;  // null after the process has exited
-  SharedClock knows{};                // one clock for all its threads
+  SharedClock clock{};                // one clock for all its threads
   Tick last_launch_tick = 0;
-  std::uint32_t kernels = 0;  // how many are running now
+  std::uint32_t running_kernels = 0;  // how many are running now
   FenceTracker fences{};
-  std::vector<Queue*> queues{};        // its QPs that have not been destroyed
+  std::vector<TrackedQp*> queues{};    // its QPs that have not been destroyed
   std::optional<bool> uses_nvshmem{};  // looked up when it is first needed
 };
 
@@ -38,7 +38,7 @@ enum class OrderingUnit : std::uint8_t {
 
 // A posted send WQE. A WQE counts as posted as soon as a doorbell record or a doorbell covers it.
 struct Message {
-  Queue* queue;
+  TrackedQp* queue;
   Tick tick;  // when it was posted
   Site site;  // who wrote the WQE
   SharedClock poster_clock;
@@ -75,7 +75,7 @@ struct QueueStore {
 };
 
 // A QP of a tracked process. Most of the record is about its send queue.
-struct Queue {
+struct TrackedQp {
   // One 64-byte basic block of the send ring.
   struct Slot {
     std::shared_ptr<Message> message;  // the last WQE that was posted in the slot
@@ -108,7 +108,7 @@ struct Queue {
   };
 
   Agent agent;
-  Process* process;
+  TrackedProcess* process;
   const nic::QueuePair* qp;  // null after the QP has been destroyed or reset
   std::uint32_t number;
   // Each of the QP's messages holds a copy. The ledger keeps this record while any copy exists.
@@ -136,8 +136,8 @@ struct Queue {
 
   // The state of DataRules.
   bool has_sent_relaxed_signal = false;
-  Tick last_write_tick = 0;                 // of the last RDMA write that has reached the responder
-  const Process* payload_poller = nullptr;  // the process that polls flags inside this QP's payloads
+  Tick last_write_tick = 0;                        // of the last RDMA write that has reached the responder
+  const TrackedProcess* payload_poller = nullptr;  // the process that polls flags inside this QP's payloads
   Tick poller_signaled_tick = 0;   // of the last message that the poller knows of by a signal or a CQE
   SharedClock responder_clock{};   // what responders knew when they executed this QP's requests
   SharedClock dependency_clock{};  // what its WAIT WQEs, and its sends, have waited for
@@ -151,7 +151,7 @@ struct Queue {
   }
   std::size_t slot_number(nic::WqeIndex index) const { return index.value() & (slots.size() - 1); }
   // Returns null if the WQE has not been posted, or if a later WQE has reused its slot.
-  std::shared_ptr<Message> message(nic::WqeIndex index) const {
+  std::shared_ptr<Message> find_message(nic::WqeIndex index) const {
     if (slots.empty()) return nullptr;
     const std::shared_ptr<Message>& latest = slots[slot_number(index)].message;
     return latest && latest->index == index ? latest : nullptr;

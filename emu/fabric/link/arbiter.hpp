@@ -1,5 +1,5 @@
-// Chooses which of a port's ready priorities sends next. On Ethernet this is ETS (IEEE 802.1Qaz). On InfiniBand it
-// stands for the two arbitration tables, with no limit on the high-priority one.
+// Chooses which of a port's ready priorities sends next. On Ethernet this is ETS (IEEE 802.1Qaz). On
+// InfiniBand it stands for the two arbitration tables, with no limit on the high-priority one.
 #pragma once
 
 #include <array>
@@ -15,7 +15,8 @@ namespace verbatim::fabric {
 struct Arbitration {
   // These priorities go before the others, the highest first. NVIDIA's RoCE preset sends CNPs on priority 6.
   std::uint8_t strict = priority_bit(6) | priority_bit(7);
-  // The other priorities share the bytes in these proportions. Without weights they take turns, a packet each.
+  // The other priorities share the bytes in these proportions. Without weights they take turns, a packet
+  // each.
   std::optional<std::array<std::uint8_t, kPriorities>> weights{};
 };
 

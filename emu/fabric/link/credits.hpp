@@ -1,6 +1,6 @@
-// Credit-based flow control, as on InfiniBand (volume 1 of its specification, section 7.9), on NVLink and between
-// the switches of a scheduled fabric. A packet leaves only when its virtual lane has credits for it. The
-// credits come back when the packet has left the buffer at the other end.
+// Credit-based flow control, as on InfiniBand (volume 1 of its specification, section 7.9), on NVLink and
+// between the switches of a scheduled fabric. A packet leaves only when its virtual lane has credits for it.
+// The credits come back when the packet has left the buffer at the other end.
 #pragma once
 
 #include <array>

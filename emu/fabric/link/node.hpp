@@ -68,7 +68,8 @@ class Node : public sim::Component {
   virtual void link_changed(Port& /*port*/) {}
   virtual void drop(const Port& port, Packet* packet, DropReason reason);
 
-  // Says when the packet will have left this node's buffer. If it came over a link with credits, they go back.
+  // Says when the packet will have left this node's buffer. If it came over a link with credits, they go
+  // back.
   void return_credits(Packet& packet, Time time) {
     if (packet.credit_owner != nullptr) send_credits(packet, time);
   }

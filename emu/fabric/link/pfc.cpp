@@ -37,7 +37,7 @@ void Pfc::send_control_frame() {
     const bool has_earlier_event = std::exchange(renew_at_, renew_at) <= renew_at;
     if (!has_earlier_event) node().schedule_background(renew_at, renewal_timer_expired_);
   }
-  if (!port_.up()) return;
+  if (!port_.is_up()) return;
 
   auto& peer = static_cast<Pfc&>(port_.peer().flow_control());
   const sim::Scheduler& peer_scheduler = peer.node().scheduler();
@@ -58,11 +58,11 @@ void Pfc::renewal_timer_expired(std::uint64_t /*unused*/) {
   if (renew_at_ == kNever) return;
   if (renew_at_ > node().now()) return node().schedule_background(renew_at_, renewal_timer_expired_);
   renew_at_ = kNever;
-  if (pausing_ != 0 && port_.up()) request_frame(pausing_);
+  if (pausing_ != 0 && port_.is_up()) request_frame(pausing_);
 }
 
 void Pfc::receive_frame(std::uint64_t paused_priorities) {
-  if (!port_.up()) return;
+  if (!port_.is_up()) return;
   port_.set_blocked_priorities(static_cast<unsigned>(paused_priorities));
   if (paused_priorities != 0) {
     const Time until = node().now() + pause_duration();

@@ -1,5 +1,5 @@
-// Priority flow control (PFC, IEEE 802.1Qbb), which makes Ethernet lossless. A port whose buffer fills sends a
-// pause frame. The pause lasts for a number of quanta, unless a later frame renews it or lifts it.
+// Priority flow control (PFC, IEEE 802.1Qbb), which makes Ethernet lossless. A port whose buffer fills sends
+// a pause frame. The pause lasts for a number of quanta, unless a later frame renews it or lifts it.
 #pragma once
 
 #include <cstdint>
@@ -35,7 +35,8 @@ class Pfc final : public FlowControl {
   Port& port_;
   std::uint8_t pausing_ = 0;        // the priorities that this end wants paused
   std::uint8_t in_last_frame_ = 0;  // the priorities that its last frame paused
-  // Each of these deadlines has at most one event. If the deadline has moved, the event schedules itself again.
+  // Each of these deadlines has at most one event. If the deadline has moved, the event schedules itself
+  // again.
   Time renew_at_ = kNever;
   Time paused_until_ = kNever;
   sim::Callback<Pfc, &Pfc::renewal_timer_expired> renewal_timer_expired_{*this};

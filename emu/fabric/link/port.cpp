@@ -40,7 +40,8 @@ void Port::set_link(const LinkSpec& link) {
   flow_control_->link_rate_changed();
 }
 
-// The fast path of `transmit` leaves out credits, faults, weights and loopback, and computes times in 32 bits.
+// The fast path of `transmit` leaves out credits, faults, weights and loopback, and computes times in 32
+// bits.
 void Port::update_flags() {
   constexpr std::int64_t kMaxWireBytes = UINT16_MAX;
   is_up_ = outages_ == 0;
@@ -48,8 +49,9 @@ void Port::update_flags() {
   uses_credits_ = flow_control_->uses_credits();
   byte_picoseconds_ = static_cast<std::uint32_t>(link_.rate.time_for(1).count());
   flight_picoseconds_ = static_cast<std::uint32_t>(flight_time_.count());
-  const bool are_times_exact = link_.rate.time_for(kMaxWireBytes) == Time(kMaxWireBytes * byte_picoseconds_) &&
-                               flight_time_ == Time(flight_picoseconds_);
+  const bool are_times_exact =
+      link_.rate.time_for(kMaxWireBytes) == Time(kMaxWireBytes * byte_picoseconds_) &&
+      flight_time_ == Time(flight_picoseconds_);
   const bool is_loopback = peer_ == this;
   has_fast_path_ =
       is_up_ && !is_faulty_ && !uses_credits_ && !is_loopback && !arbitration_->weights && are_times_exact;

@@ -1,6 +1,6 @@
 // One end of a full-duplex link. A port serializes packets, arbitrates between priorities and obeys its flow
-// control. It has no queue. Its node offers a priority, and the port asks the node for a packet of that priority
-// whenever the link is free.
+// control. It has no queue. Its node offers a priority, and the port asks the node for a packet of that
+// priority whenever the link is free.
 #pragma once
 
 #include <bit>
@@ -25,7 +25,7 @@ class alignas(64) Port final : public sim::Handler {
   std::uint32_t index() const { return index_; }
   Port& peer() const { return *peer_; }
   const LinkSpec& link() const { return link_; }
-  bool up() const { return is_up_; }
+  bool is_up() const { return is_up_; }
   // The ports that the route's packets will take after this one, as far as those are fixed.
   CachedPath trace_path(const Route& route) const;
 
@@ -57,7 +57,7 @@ class alignas(64) Port final : public sim::Handler {
   // When the last bit of the last packet will have left.
   Time free_at() const { return free_at_; }
   // Whether a PFC pause, or a lack of credits, holds the priority up.
-  bool blocked(unsigned priority) const { return has_priority(blocked_, priority); }
+  bool is_blocked(unsigned priority) const { return has_priority(blocked_, priority); }
 
   // Configuration and faults.
 

@@ -11,7 +11,7 @@
 
 namespace verbatim::fabric {
 
-inline constexpr std::uint32_t kLargestMtu = 4096;
+inline constexpr std::uint32_t kMaxMtu = 4096;
 
 // The top three bits of the opcode byte. DC takes a value that the specification leaves to manufacturers.
 enum class Service : std::uint8_t { kRc = 0, kUc = 1, kUd = 3, kXrc = 5, kDc = 6 };
@@ -58,10 +58,10 @@ struct MessagePart {
 struct alignas(8) OpcodeTraits {
   Operation operation = Operation::kCnp;
   std::uint8_t extension_bytes = 0;  // of the headers between the BTH and the payload
-  bool first = false;                // packet of its message
-  bool last = false;
-  bool immediate = false;
-  bool invalidate = false;
+  bool is_first = false;             // packet of its message
+  bool is_last = false;
+  bool has_immediate = false;
+  bool has_invalidate = false;
   MessagePart part{};  // follows from the fields above
 
   constexpr bool carries_data() const { return part.carries_data; }
@@ -85,15 +85,16 @@ inline constexpr auto kOpcodeTraits = [] {
   const auto add = [&](Opcode opcode, Operation operation, unsigned flags, unsigned header_bytes = 0) {
     OpcodeTraits& entry = table[static_cast<std::size_t>(opcode)];
     entry.operation = operation;
-    entry.first = (flags & kFirst) != 0;
-    entry.last = (flags & kLast) != 0;
-    entry.immediate = (flags & kImmediate) != 0;
-    entry.invalidate = (flags & kInvalidate) != 0;
-    entry.extension_bytes = header_bytes + (entry.immediate || entry.invalidate ? kImmediateOrIeth : 0);
+    entry.is_first = (flags & kFirst) != 0;
+    entry.is_last = (flags & kLast) != 0;
+    entry.has_immediate = (flags & kImmediate) != 0;
+    entry.has_invalidate = (flags & kInvalidate) != 0;
+    entry.extension_bytes =
+        header_bytes + (entry.has_immediate || entry.has_invalidate ? kImmediateOrIeth : 0);
     entry.part = {.carries_data = operation == Operation::kSend || operation == Operation::kWrite ||
                                   operation == Operation::kReadResponse,
-                  .is_first = entry.first,
-                  .is_last = entry.last};
+                  .is_first = entry.is_first,
+                  .is_last = entry.is_last};
   };
   add(Opcode::kSendFirst, Operation::kSend, kFirst);
   add(Opcode::kSendMiddle, Operation::kSend, kMiddle);
@@ -122,7 +123,9 @@ inline constexpr auto kOpcodeTraits = [] {
   return table;
 }();
 
-constexpr const OpcodeTraits& traits(Opcode opcode) { return kOpcodeTraits[static_cast<std::size_t>(opcode)]; }
+constexpr const OpcodeTraits& traits(Opcode opcode) {
+  return kOpcodeTraits[static_cast<std::size_t>(opcode)];
+}
 
 // The size of the header that UD, XRC and DC add to each request.
 constexpr std::uint32_t service_header_bytes(Service service, Opcode opcode) {
@@ -167,12 +170,13 @@ constexpr std::uint32_t wire_size(Framing framing, Opcode opcode, std::uint32_t 
 constexpr std::uint32_t wire_size(const Route& route, Opcode opcode, std::uint32_t payload_bytes,
                                   Service service) {
   if (!route.in_flits) return wire_size(route.framing, opcode, payload_bytes, service);
-  const bool is_atomic = traits(opcode).operation == Operation::kAtomic || opcode == Opcode::kAtomicAcknowledge;
+  const bool is_atomic =
+      traits(opcode).operation == Operation::kAtomic || opcode == Opcode::kAtomicAcknowledge;
   const std::uint32_t data_bytes = is_atomic ? kFlitBytes : payload_bytes;
   return traits(opcode).is_response() ? nvlink_response_bytes(data_bytes) : nvlink_request_bytes(data_bytes);
 }
 
-inline constexpr std::uint32_t kLargestPacket =
-    wire_size(Framing::kRoceV2Ipv6, Opcode::kWriteOnlyWithImmediate, kLargestMtu, Service::kDc);
+inline constexpr std::uint32_t kMaxPacketBytes =
+    wire_size(Framing::kRoceV2Ipv6, Opcode::kWriteOnlyWithImmediate, kMaxMtu, Service::kDc);
 
 }  // namespace verbatim::fabric

@@ -67,14 +67,14 @@ struct WorkId {
   std::uint16_t wqe = 0;
 };
 
-using Payload = std::array<std::byte, kLargestMtu>;
+using Payload = std::array<std::byte, kMaxMtu>;
 
 struct alignas(64) Packet {
   // The forwarding header fills one cache line.
-  Packet* next = nullptr;                       // in a PacketQueue
-  CreditFlowControl* credit_owner = nullptr;    // gets credits back when the packet leaves its present buffer
-  Payload* payload = nullptr;                   // null if the source memory has only a size and no contents
-  [[no_unique_address]] CachedPath cached_path; // the attribute lets `route` use its padding
+  Packet* next = nullptr;                     // in a PacketQueue
+  CreditFlowControl* credit_owner = nullptr;  // gets credits back when the packet leaves its present buffer
+  Payload* payload = nullptr;                 // null if the source memory has only a size and no contents
+  [[no_unique_address]] CachedPath cached_path;  // the attribute lets `route` use its padding
   Route route;
   std::uint32_t ingress_port = 0;  // at the switch that holds it
   std::uint16_t wire_bytes = 0;

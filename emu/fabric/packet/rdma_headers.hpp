@@ -1,5 +1,5 @@
-// The body of a RoCE or InfiniBand packet: the base transport header (BTH) and the extended headers behind it.
-// See the InfiniBand Architecture Specification, volume 1, sections 9.2 and 9.3.
+// The body of a RoCE or InfiniBand packet: the base transport header (BTH) and the extended headers behind
+// it. See the InfiniBand Architecture Specification, volume 1, sections 9.2 and 9.3.
 #pragma once
 
 #include <cstdint>
@@ -17,8 +17,8 @@ inline constexpr std::uint32_t k24Bits = 0xffffff;
 struct Aeth {
   std::uint32_t syndrome : 8 = 0;
   std::uint32_t msn : 24 = 0;
-  // Under selective repeat, a sequence NAK asks for this many packets from its PSN on. The specification has no
-  // such field, and it takes no room on the wire.
+  // Under selective repeat, a sequence NAK asks for this many packets from its PSN on. The specification has
+  // no such field, and it takes no room on the wire.
   std::uint32_t missing_packets = 0;
 };
 
@@ -56,7 +56,8 @@ struct AtomicResult {
 };
 using AtomicHeader = std::variant<std::monostate, FetchAdd, CompareSwap, AtomicResult>;
 
-// What a DC initiator adds to a request. The real format is not published, so these fields are Verbatim's own.
+// What a DC initiator adds to a request. The real format is not published, so these fields are Verbatim's
+// own.
 struct DcHeader {
   std::uint64_t access_key = 0;
   std::uint32_t connection = 0;  // counts the DC connections that the initiator's NIC has made, from 1

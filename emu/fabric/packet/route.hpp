@@ -16,7 +16,9 @@ constexpr bool is_group(HostId destination) { return destination >= kFirstGroup 
 inline constexpr unsigned kPriorities = 8;
 inline constexpr std::uint8_t kAllPriorities = 0xff;
 constexpr unsigned priority_bit(unsigned priority) { return 1U << priority; }
-constexpr bool has_priority(unsigned priorities, unsigned priority) { return (priorities >> priority & 1U) != 0; }
+constexpr bool has_priority(unsigned priorities, unsigned priority) {
+  return (priorities >> priority & 1U) != 0;
+}
 
 // What a NIC's port reports to software.
 enum class LinkLayer : std::uint8_t { kEthernet, kInfiniBand };
@@ -64,9 +66,9 @@ struct Route {
   std::uint8_t traffic_class = 0;
   std::uint8_t hop_limit = 0;
   std::uint8_t service_level = 0;
-  bool ipv4 : 1 = true;          // otherwise the addresses are link-local IPv6 ones
-  bool reorderable : 1 = false;  // the receiver takes packets in any order, so switches may spread them
-  bool in_flits : 1 = false;     // RDMA over an NVLink fabric: sizes are NVLink's, whatever the framing
+  bool is_ipv4 : 1 = true;          // otherwise the addresses are link-local IPv6 ones
+  bool is_reorderable : 1 = false;  // the receiver takes packets in any order, so switches may spread them
+  bool in_flits : 1 = false;        // RDMA over an NVLink fabric: sizes are NVLink's, whatever the framing
 };
 
 // The egress port that a connection's packets take at each of the next switches. It lets switches skip the

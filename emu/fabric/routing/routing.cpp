@@ -9,10 +9,10 @@ namespace verbatim::fabric {
 Routing::Routing(const Topology& topology)
     : host_count_(topology.hosts),
       attachments_(host_count_),
-      edges_(topology.nodes() - host_count_),
+      edges_(topology.node_count() - host_count_),
       is_link_up_(topology.links.size(), true),
       routes_to_(edges_.size()) {
-  std::vector<std::uint32_t> port_counts(topology.nodes());
+  std::vector<std::uint32_t> port_counts(topology.node_count());
   for (std::uint32_t link = 0; link < topology.links.size(); ++link) {
     const auto add_direction = [&](NodeId from, std::uint32_t from_port, NodeId to, std::uint32_t to_port) {
       if (!is_switch(to)) {
@@ -142,12 +142,14 @@ Routing::Table Routing::make_table(SwitchIndex leaf, const std::vector<SwitchInd
   for (SwitchIndex node = 0; node < edges_.size(); ++node) {
     group.clear();
     for (const Edge& edge : edges_[node]) {
-      if (is_link_up_[edge.link] && distances[edge.neighbour] + 1 == distances[node]) group.push_back(edge.port);
+      if (is_link_up_[edge.link] && distances[edge.neighbour] + 1 == distances[node])
+        group.push_back(edge.port);
     }
     const bool is_same_as_previous = node > 0 && port_groups_[table.back()] == group;
     table.push_back(is_same_as_previous ? table.back() : intern(group));
   }
-  for (std::uint32_t index = 0; index < neighbours.size(); ++index) table[neighbours[index]] = kLastHop + index;
+  for (std::uint32_t index = 0; index < neighbours.size(); ++index)
+    table[neighbours[index]] = kLastHop + index;
   return table;
 }
 

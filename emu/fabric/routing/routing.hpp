@@ -1,8 +1,8 @@
 // The routing tables of a fabric: all shortest paths over the links that are up.
 //
-// A table for every leaf would take too much memory in a large fabric. But leaves that have the same neighbours,
-// such as those of one pod, are reached by the same paths until the last hop. So such leaves share one table, which
-// is built when the first packet needs it.
+// A table for every leaf would take too much memory in a large fabric. But leaves that have the same
+// neighbours, such as those of one pod, are reached by the same paths until the last hop. So such leaves
+// share one table, which is built when the first packet needs it.
 #pragma once
 
 #include <cstdint>
@@ -39,12 +39,13 @@ class Routing {
   NodeId switch_of(HostId host) const { return attachments_[host].node; }
   // The number of links from this switch to the furthest switch that has hosts.
   std::uint32_t links_to_furthest_leaf(NodeId switch_id) const;
-  // The ports to which a switch copies a multicast packet: its branches of one shortest-path tree from the source.
+  // The ports to which a switch copies a multicast packet: its branches of one shortest-path tree from the
+  // source.
   std::set<std::uint32_t> multicast_ports(NodeId switch_id, HostId source, const std::set<HostId>& members);
 
-  // A subnet manager routes a fat tree by D-mod-K (Zahavi, 2010). It writes the destination's position as a number
-  // with one digit for each level, and each level picks its uplink by its own digit. The stride is the place value
-  // of that digit at this switch.
+  // A subnet manager routes a fat tree by D-mod-K (Zahavi, 2010). It writes the destination's position as a
+  // number with one digit for each level, and each level picks its uplink by its own digit. The stride is the
+  // place value of that digit at this switch.
   std::uint32_t destination_stride(NodeId switch_id);
   // The position counts hosts leaf by leaf, whatever their LIDs are. Call `destination_stride` first.
   std::uint32_t position_by_leaf(HostId host) const { return positions_[host]; }
@@ -67,8 +68,8 @@ class Routing {
     std::uint32_t link;
   };
   struct RoutesToLeaf {
-    // Has an index into `port_groups_` for each switch. The leaf's own neighbours have kLastHop plus an index into
-    // `last_hops` instead, since the table is shared with other leaves.
+    // Has an index into `port_groups_` for each switch. The leaf's own neighbours have kLastHop plus an index
+    // into `last_hops` instead, since the table is shared with other leaves.
     const std::uint32_t* table = nullptr;
     std::vector<std::uint32_t> last_hops;  // indexes into `port_groups_`
   };

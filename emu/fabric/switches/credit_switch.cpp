@@ -11,8 +11,8 @@ Port& CreditSwitch::add_port(const LinkSpec& link, bool leads_to_host) {
 void CreditSwitch::link_rates_changed() {
   const auto rate_of = [&](std::uint32_t index) { return port(index).link().rate.bits_per_second(); };
   double fastest = 0;
-  for (std::uint32_t index = 0; index < ports(); ++index) fastest = std::max(fastest, rate_of(index));
-  for (std::uint32_t index = 0; index < ports(); ++index)
+  for (std::uint32_t index = 0; index < port_count(); ++index) fastest = std::max(fastest, rate_of(index));
+  for (std::uint32_t index = 0; index < port_count(); ++index)
     port(index).peer().set_peer_cuts_through(rate_of(index) >= fastest);
 }
 
@@ -22,7 +22,7 @@ void CreditSwitch::link_rates_changed() {
 
 void CreditSwitch::forward(Interface& egress, Packet* packet) {
   const unsigned lane = packet->route.priority;
-  if (egress.port.blocked(lane)) marking_[egress.port.index()].last_out_of_credits[lane] = now();
+  if (egress.port.is_blocked(lane)) marking_[egress.port.index()].last_out_of_credits[lane] = now();
   if (!egress.port.is_idle_for(lane)) return enqueue(egress, packet);
   egress.lanes[lane].last_moved = now();
   egress.port.transmit(packet);

@@ -24,7 +24,8 @@ WaitGraph make_wait_graph(std::span<const std::unique_ptr<Switch>> switches) {
   WaitGraph waits_for;
   for (const auto& node : switches) {
     node->for_each_waiting([&](const Port& egress, Time /*last_moved*/, const Packet& packet) {
-      if (const bool was_made_here = packet.is_cell() && packet.credit_owner == nullptr; was_made_here) return;
+      if (const bool was_made_here = packet.is_cell() && packet.credit_owner == nullptr; was_made_here)
+        return;
       const unsigned priority = packet.route.priority;
       const Port& upstream = node->port(packet.ingress_port).peer();
       waits_for[QueueId(upstream, priority)].emplace(egress, priority);
@@ -40,7 +41,7 @@ std::vector<Queue> find_stalled_queues(std::span<const std::unique_ptr<Switch>> 
   for (const auto& node : switches) {
     node->for_each_waiting([&](const Port& egress, Time last_moved, const Packet& packet) {
       const unsigned priority = packet.route.priority;
-      if (!egress.blocked(priority) || node->now() - last_moved < threshold) return;
+      if (!egress.is_blocked(priority) || node->now() - last_moved < threshold) return;
       if (stalled.empty() || stalled.back().port != &egress || stalled.back().priority != priority)
         stalled.push_back({.port = &egress, .priority = priority, .bytes = 0});
       stalled.back().bytes += packet.frame_bytes();
@@ -60,7 +61,8 @@ std::vector<std::vector<Queue>> find_deadlocks(std::span<const std::unique_ptr<S
   // A queue that waits for a host, or for any queue that may still move, may move too.
   const auto may_move = [&](const auto& entry) {
     const std::set<QueueId>& awaited = waits_for[entry.first];
-    return awaited.empty() || !std::ranges::all_of(awaited, [&](const QueueId& id) { return stuck.contains(id); });
+    return awaited.empty() ||
+           !std::ranges::all_of(awaited, [&](const QueueId& id) { return stuck.contains(id); });
   };
   while (std::erase_if(stuck, may_move) > 0) {
   }

@@ -9,7 +9,7 @@ namespace verbatim::fabric {
 EthernetSwitch::EthernetSwitch(Context& context, NodeId id, const SwitchEnvironment& environment)
     : Switch(context, id, environment, PortChoice::kEcmpHash),
       pfc_(spec_.pfc.value_or(PfcSpec{})),
-      lossless_priorities_(spec_.lossless()),
+      lossless_priorities_(spec_.lossless_priorities()),
       shared_size_(spec_.buffer),
       report_deadlocks_(environment.report_deadlocks) {}
 
@@ -39,8 +39,8 @@ void EthernetSwitch::forward(Interface& egress, Packet* packet) {
   const std::uint64_t bytes = packet->frame_bytes();
   Lane& ingress = ingress_lane_of(*packet);
   if (!is_lossless(packet->route.priority) || ingress.is_ingress_paused || pfc_.watchdog ||
-      total_used_ + bytes > shared_size_ || ingress.ingress_shared_bytes + bytes > dynamic_threshold(pfc_.alpha))
-      [[unlikely]]
+      total_used_ + bytes > shared_size_ ||
+      ingress.ingress_shared_bytes + bytes > dynamic_threshold(pfc_.alpha)) [[unlikely]]
     return buffer_slow_path(egress, packet);
   ingress.ingress_shared_bytes += bytes;
   shared_used_ += bytes;
@@ -52,7 +52,8 @@ void EthernetSwitch::forward(Interface& egress, Packet* packet) {
   const unsigned priority = packet->route.priority;
   if (pfc_.watchdog && !passes_watchdog(egress.port, priority))
     return drop(egress.port, packet, DropReason::kWatchdog);
-  if (!reserve_space(egress.lanes[priority], *packet)) return drop(egress.port, packet, DropReason::kBufferFull);
+  if (!reserve_space(egress.lanes[priority], *packet))
+    return drop(egress.port, packet, DropReason::kBufferFull);
   enqueue(egress, packet);
 }
 
@@ -84,7 +85,8 @@ bool EthernetSwitch::reserve_space(const Lane& egress, const Packet& packet) {
     ingress.ingress_shared_bytes += bytes;
     shared_used_ += bytes;
   } else {
-    const bool fits_in_headroom = ingress.ingress_headroom_bytes + bytes <= headroom_sizes_[packet.ingress_port];
+    const bool fits_in_headroom =
+        ingress.ingress_headroom_bytes + bytes <= headroom_sizes_[packet.ingress_port];
     if (fits_in_headroom) ingress.ingress_headroom_bytes += bytes;
     // Only a departure lifts a pause, so an ingress that holds nothing must not begin one.
     set_ingress_paused(packet, ingress.ingress_headroom_bytes + ingress.ingress_shared_bytes > 0);
@@ -119,7 +121,8 @@ void EthernetSwitch::release_space(const Packet& packet) {
   shared_used_ -= bytes - from_headroom;
   if (ingress.ingress_headroom_bytes > 0) return;
   const std::uint64_t held = ingress.ingress_shared_bytes;
-  if (held == 0 || held + pfc_.resume_offset <= dynamic_threshold(pfc_.alpha)) set_ingress_paused(packet, false);
+  if (held == 0 || held + pfc_.resume_offset <= dynamic_threshold(pfc_.alpha))
+    set_ingress_paused(packet, false);
 }
 
 [[gnu::flatten]] Packet* EthernetSwitch::dequeue(Port& port, unsigned priority) {
@@ -137,7 +140,7 @@ void EthernetSwitch::release_space(const Packet& packet) {
 bool EthernetSwitch::passes_watchdog(const Port& egress, unsigned priority) {
   const std::size_t port_and_priority = egress.index() * kPriorities + priority;
   Watchdog& watchdog = watchdogs_[port_and_priority];
-  if (now() < watchdog.drop_until && egress.blocked(priority)) return false;
+  if (now() < watchdog.drop_until && egress.is_blocked(priority)) return false;
   if (!std::exchange(watchdog.is_timer_running, true))
     schedule(now() + pfc_.watchdog->detect, watchdog_timer_expired_, port_and_priority);
   return true;
@@ -154,13 +157,13 @@ void EthernetSwitch::watchdog_timer_expired(std::uint64_t port_and_priority) {
   }
   const Time deadline = lane.last_moved + pfc_.watchdog->detect;
   if (deadline > now()) return schedule(deadline, watchdog_timer_expired_, port_and_priority);
-  if (!egress.port.blocked(priority))
+  if (!egress.port.is_blocked(priority))
     return schedule(now() + pfc_.watchdog->detect, watchdog_timer_expired_, port_and_priority);
 
   watchdog.is_timer_running = false;
   report_deadlocks_();  // before emptying the queue destroys the evidence
   if (Observer* observer = context().observer)
-    observer->stormed({.port = &egress.port, .priority = priority, .bytes = lane.queued_bytes});
+    observer->watchdog_fired({.port = &egress.port, .priority = priority, .bytes = lane.queued_bytes});
   watchdog.drop_until = now() + pfc_.watchdog->restore;
   while (Packet* packet = pop(egress, priority)) {
     release_space(*packet);

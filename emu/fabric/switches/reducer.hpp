@@ -1,5 +1,5 @@
-// In-switch reduction in the manner of SHARP and NVLS, whose own protocols are not published. Every member of a
-// reducing multicast group sends the group a datagram. Switches add up the datagrams that have the same
+// In-switch reduction in the manner of SHARP and NVLS, whose own protocols are not published. Every member of
+// a reducing multicast group sends the group a datagram. Switches add up the datagrams that have the same
 // immediate data, and every member receives the sum.
 #pragma once
 
@@ -17,8 +17,8 @@ class Reducer {
  public:
   explicit Reducer(Switch& owner) : switch_(owner) {}
 
-  // Returns true if the packet is the last of `child_count` contributions, and now holds their sum. Otherwise the
-  // reducer has taken the packet. When `max_slots` sums are in progress, the oldest is dropped.
+  // Returns true if the packet is the last of `child_count` contributions, and now holds their sum. Otherwise
+  // the reducer has taken the packet. When `max_slots` sums are in progress, the oldest is dropped.
   bool add(Packet* packet, std::size_t child_count, std::size_t max_slots);
 
  private:

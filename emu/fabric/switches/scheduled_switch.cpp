@@ -29,7 +29,7 @@ Port& ScheduledSwitch::add_port(const LinkSpec& link, bool leads_to_host) {
     ++host_count_;
     host_ports_.back()->headroom = spec_.headroom(link);
     host_ports_.back()->buffer_size =
-        voq.egress_buffer.value_or(2 * round_trip_bytes + 2 * voq.credit + 4 * kLargestPacket);
+        voq.egress_buffer.value_or(2 * round_trip_bytes + 2 * voq.credit + 4 * kMaxPacketBytes);
     return added;
   }
   // With this much, a link waits for credits only when the next link is full, even with the smallest cells.
@@ -80,8 +80,8 @@ void ScheduledSwitch::send_cell(const Cell& cell) {
   schedule(now() + spec_.latency, consume_cell_, std::bit_cast<std::uint64_t>(packet));
 }
 
-// Control cells take a random link. For data cells the links take turns, but a link that is more than two cells
-// behind the next one loses its turn.
+// Control cells take a random link. For data cells the links take turns, but a link that is more than two
+// cells behind the next one loses its turn.
 void ScheduledSwitch::route_cell(Packet* packet) {
   const HostId destination = packet->route.destination;
   const auto ports = routing_.ports(id(), destination);
@@ -133,7 +133,8 @@ void ScheduledSwitch::drop(const Port& port, Packet* packet, DropReason reason) 
   schedule(now() + spec_.voq.timeout, timer_owner.cell_timed_out_, std::bit_cast<std::uint64_t>(packet));
 }
 
-// A lost data cell loses its whole burst. A lost request or grant is repeated, unless a later one got through.
+// A lost data cell loses its whole burst. A lost request or grant is repeated, unless a later one got
+// through.
 void ScheduledSwitch::cell_timed_out(std::uint64_t argument) {
   auto* const packet = std::bit_cast<Packet*>(argument);
   Cell cell = std::get<Cell>(packet->body);

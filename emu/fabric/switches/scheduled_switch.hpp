@@ -1,10 +1,11 @@
 // A switch of a scheduled fabric, as in a distributed disaggregated chassis or in Stardust (Zilberman et al.,
-// NSDI 2019). Its links to hosts are Ethernet. Its links to other switches carry fixed-size cells, under credits.
+// NSDI 2019). Its links to hosts are Ethernet. Its links to other switches carry fixed-size cells, under
+// credits.
 //
 // A packet waits at its ingress switch, in a virtual output queue (voq.hpp), and a request goes to its egress
-// port. That port grants requests in turn, at its own rate and only into free buffer space. Granted packets are
-// cut into cells, which are sprayed over all shortest paths. The egress switch puts them back in order. A switch
-// with no hosts only forwards cells.
+// port. That port grants requests in turn, at its own rate and only into free buffer space. Granted packets
+// are cut into cells, which are sprayed over all shortest paths. The egress switch puts them back in order. A
+// switch with no hosts only forwards cells.
 #pragma once
 
 #include <unordered_map>

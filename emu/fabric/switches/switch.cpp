@@ -11,7 +11,7 @@ Switch::Switch(Context& context, NodeId id, const SwitchEnvironment& environment
       router_(spec_.routing ? spec_.routing->make_router(*this) : nullptr) {}
 
 Port& Switch::add_port(const LinkSpec& /*link*/, bool /*leads_to_host*/) {
-  return interfaces_.emplace_back(std::make_unique<Interface>(*this, ports()))->port;
+  return interfaces_.emplace_back(std::make_unique<Interface>(*this, port_count()))->port;
 }
 
 void Switch::remove_static_route(HostId destination, std::uint32_t port) {
@@ -23,7 +23,7 @@ std::optional<std::uint32_t> Switch::static_port(HostId destination) const {
   std::optional<std::uint32_t> latest;
   if (static_routes_.empty()) return latest;
   for (auto [entry, end] = static_routes_.equal_range(destination); entry != end; ++entry) {
-    if (port(entry->second).up()) latest = entry->second;
+    if (port(entry->second).is_up()) latest = entry->second;
   }
   return latest;
 }
@@ -60,7 +60,8 @@ const Port* Switch::current_egress(const Route& route) {
   }
   if (const auto index = static_port(route.destination)) return interfaces_[*index].get();
   if (const auto ports = routing_.ports(id(), route.destination); !ports.empty())
-    return interfaces_[spreads(route, ports) ? router_->choose(*packet, ports) : fixed_port(route, ports)].get();
+    return interfaces_[spreads(route, ports) ? router_->choose(*packet, ports) : fixed_port(route, ports)]
+        .get();
 
   if (!is_group(route.destination)) {
     drop(ingress, packet, DropReason::kNoRoute);
@@ -74,7 +75,8 @@ const Port* Switch::current_egress(const Route& route) {
 
 void Switch::multicast(Packet* packet) {
   const Route& route = packet->route;
-  std::set<std::uint32_t> ports = routing_.multicast_ports(id(), route.source, groups().members(route.destination));
+  std::set<std::uint32_t> ports =
+      routing_.multicast_ports(id(), route.source, groups().members(route.destination));
   // A sum also goes to the member that stands as its source.
   if (packet->is_reduced && routing_.switch_of(route.source) == id())
     ports.insert(routing_.ports(id(), route.source).front());
@@ -83,8 +85,8 @@ void Switch::multicast(Packet* packet) {
   packets().release(packet);
 }
 
-// The reduction tree is the multicast tree from the group's first member. Partial sums climb it to that member's
-// switch, which multicasts the total.
+// The reduction tree is the multicast tree from the group's first member. Partial sums climb it to that
+// member's switch, which multicasts the total.
 void Switch::reduce(Packet* packet) {
   const Port& ingress = port(packet->ingress_port);
   const std::set<HostId>& members = groups().members(packet->route.destination);
@@ -116,7 +118,8 @@ void Switch::for_each_waiting(const WaitingVisitor& visit) const {
     const Port& egress = interface->port;
     for (unsigned priority = 0; priority < kPriorities; ++priority) {
       const Lane& lane = interface->lanes[priority];
-      if (const Packet* held = egress.flow_control().held_packet(priority)) visit(egress, lane.last_moved, *held);
+      if (const Packet* held = egress.flow_control().held_packet(priority))
+        visit(egress, lane.last_moved, *held);
       for (const Packet* packet = lane.queue.front(); packet != nullptr; packet = packet->next)
         visit(egress, lane.last_moved, *packet);
     }

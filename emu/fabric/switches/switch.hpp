@@ -1,5 +1,5 @@
-// The base class of switches. It has the ports with a queue for each priority, the choice of an egress port, and
-// multicast. A subclass decides how a packet gets buffer space, and what happens when there is none.
+// The base class of switches. It has the ports with a queue for each priority, the choice of an egress port,
+// and multicast. A subclass decides how a packet gets buffer space, and what happens when there is none.
 #pragma once
 
 #include <algorithm>
@@ -51,7 +51,7 @@ class Switch : public Node {
   virtual Port& add_port(const LinkSpec& link, bool leads_to_host);
   // Called when all ports have been connected, and again whenever one changes its rate.
   virtual void link_rates_changed() {}
-  std::uint32_t ports() const { return static_cast<std::uint32_t>(interfaces_.size()); }
+  std::uint32_t port_count() const { return static_cast<std::uint32_t>(interfaces_.size()); }
   Port& port(std::uint32_t index) const { return interfaces_[index]->port; }
   std::span<const std::unique_ptr<Interface>> interfaces() const { return interfaces_; }
 
@@ -67,7 +67,7 @@ class Switch : public Node {
     return sim::mix(std::uint64_t{route.source} << 40 ^ std::uint64_t{route.destination} << 16 ^
                     route.udp_source_port ^ hash_seed_);
   }
-  std::uint64_t queued(std::uint32_t port) const { return interfaces_[port]->queued_bytes(); }
+  std::uint64_t queued_bytes(std::uint32_t port) const { return interfaces_[port]->queued_bytes(); }
   // How long a port needs to send all that waits there, and `extra_bytes` more.
   Time backlog(std::uint32_t port, std::uint64_t extra_bytes = 0) const {
     const Interface& interface = *interfaces_[port];
@@ -87,8 +87,8 @@ class Switch : public Node {
   };
   Switch(Context& context, NodeId id, const SwitchEnvironment& environment, PortChoice choice);
 
-  // Finds the egress of a packet that has just arrived. Returns null if the packet has been dropped, multicast or
-  // reduced instead.
+  // Finds the egress of a packet that has just arrived. Returns null if the packet has been dropped,
+  // multicast or reduced instead.
   Interface* find_egress(Port& ingress, Packet* packet) {
     packet->ingress_port = ingress.index();
     ++packet->hops;
@@ -130,7 +130,7 @@ class Switch : public Node {
   std::optional<std::uint32_t> static_port(HostId destination) const;
   // Whether the routing policy chooses among the ports packet by packet.
   bool spreads(const Route& route, std::span<const std::uint32_t> ports) const {
-    return route.reorderable && router_ && ports.size() > 1;
+    return route.is_reorderable && router_ && ports.size() > 1;
   }
   std::uint32_t fixed_port(const Route& route, std::span<const std::uint32_t> ports) const;
   void multicast(Packet* packet);

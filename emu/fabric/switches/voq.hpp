@@ -1,5 +1,5 @@
-// A virtual output queue (VOQ) of a scheduled fabric: the packets that one switch holds for one priority of one
-// egress port, which may be another switch's.
+// A virtual output queue (VOQ) of a scheduled fabric: the packets that one switch holds for one priority of
+// one egress port, which may be another switch's.
 #pragma once
 
 #include <cstdint>
@@ -20,8 +20,8 @@ struct Burst {
   PacketQueue packets{};  // emptied if a cell is lost
 };
 
-// The ingress switch and the egress switch both keep their state here, so that cells need to carry only counts.
-// Each of the two acts only on what cells have told it.
+// The ingress switch and the egress switch both keep their state here, so that cells need to carry only
+// counts. Each of the two acts only on what cells have told it.
 struct Voq {
   ScheduledSwitch* ingress;
   ScheduledSwitch* egress;

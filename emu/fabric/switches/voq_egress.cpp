@@ -6,8 +6,8 @@
 namespace verbatim::fabric {
 namespace {
 
-// Grants run a little faster than the port, so that its buffer refills after a gap. The Stardust paper says by a
-// few percent.
+// Grants run a little faster than the port, so that its buffer refills after a gap. The Stardust paper says
+// by a few percent.
 constexpr std::int64_t kGrantRatePercent = 103;
 
 }  // namespace
@@ -50,7 +50,8 @@ void ScheduledSwitch::try_grant(std::uint32_t port_index) {
 void ScheduledSwitch::grant_next_burst(std::uint32_t port_index, unsigned priority) {
   HostPort& egress = *host_ports_[port_index];
   Voq& voq = *egress.grant_queues[priority].pop_front();
-  const std::uint64_t free_bytes = egress.buffer_size - std::min(egress.buffer_size, egress.granted_bytes[priority]);
+  const std::uint64_t free_bytes =
+      egress.buffer_size - std::min(egress.buffer_size, egress.granted_bytes[priority]);
   const std::uint64_t max_bytes = std::min(spec_.voq.credit, free_bytes);
   Burst burst;
   do {
@@ -75,7 +76,8 @@ void ScheduledSwitch::grant_timer_expired(std::uint64_t port_index) {
 }
 
 void ScheduledSwitch::deliver_complete_bursts(Voq& voq) {
-  while (!voq.bursts.empty() && voq.bursts.front().has_left_ingress && voq.bursts.front().cells_in_flight == 0) {
+  while (!voq.bursts.empty() && voq.bursts.front().has_left_ingress &&
+         voq.bursts.front().cells_in_flight == 0) {
     Burst burst = voq.bursts.pop_front();
     ++voq.bursts_delivered;
     if (const bool was_lost = burst.packets.empty(); was_lost) {

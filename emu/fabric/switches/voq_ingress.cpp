@@ -6,7 +6,7 @@ namespace verbatim::fabric {
 // Each host has an equal share of the switch's memory. PFC begins only when that share is nearly full.
 std::uint64_t ScheduledSwitch::pause_threshold(const HostPort& ingress) const {
   const std::uint64_t share = (spec_.voq.on_chip + spec_.voq.deep_memory) / host_count_;
-  return share - std::min(share, ingress.headroom + 2 * kLargestPacket);
+  return share - std::min(share, ingress.headroom + 2 * kMaxPacketBytes);
 }
 
 Voq& ScheduledSwitch::voq_for(const Packet& packet, HostId destination) {
@@ -34,7 +34,7 @@ void ScheduledSwitch::admit(Packet* packet, HostId destination) {
   const std::uint64_t free_on_chip = spec_.voq.on_chip - on_chip_used_;
   const bool goes_deep =
       voq.on_chip_bytes + bytes > free_on_chip && deep_memory_used_ + bytes <= spec_.voq.deep_memory;
-  const bool is_lossless = has_priority(spec_.lossless(), packet->route.priority);
+  const bool is_lossless = has_priority(spec_.lossless_priorities(), packet->route.priority);
   const std::uint64_t ingress_limit = pause_threshold(ingress) + (is_lossless ? ingress.headroom : 0);
   if ((!goes_deep && bytes > free_on_chip) || ingress.ingress_bytes + bytes > ingress_limit)
     return drop(ingress_port, packet, DropReason::kBufferFull);
@@ -49,7 +49,7 @@ void ScheduledSwitch::admit(Packet* packet, HostId destination) {
   voq.bytes += bytes;
   ingress.ingress_bytes += bytes;
   if (ingress.ingress_bytes > pause_threshold(ingress))
-    ingress_port.flow_control().set_pausing(spec_.lossless(), /*pause=*/true);
+    ingress_port.flow_control().set_pausing(spec_.lossless_priorities(), /*pause=*/true);
   counters().queue_peak_bytes = std::max(counters().queue_peak_bytes, voq.bytes);
 
   voq.waiting.push(packet);
@@ -70,8 +70,8 @@ Packet* ScheduledSwitch::pop_waiting(Voq& voq) {
   voq.bytes -= bytes;
   HostPort& ingress = *host_ports_[packet->ingress_port];
   ingress.ingress_bytes -= bytes;
-  if (ingress.ingress_bytes == 0 || ingress.ingress_bytes + kLargestPacket <= pause_threshold(ingress))
-    port(packet->ingress_port).flow_control().set_pausing(spec_.lossless(), /*pause=*/false);
+  if (ingress.ingress_bytes == 0 || ingress.ingress_bytes + kMaxPacketBytes <= pause_threshold(ingress))
+    port(packet->ingress_port).flow_control().set_pausing(spec_.lossless_priorities(), /*pause=*/false);
   return packet;
 }
 
@@ -88,7 +88,8 @@ void ScheduledSwitch::receive_grant(Voq& voq, const Cell::Grant& grant) {
       if (packet->part.carries_data) ++first_cell.data_packets;
       burst.packets.push(packet);
     }
-    const auto argument = std::bit_cast<std::uint64_t>(make_cell_packet({.voq = &voq, .content = first_cell}));
+    const auto argument =
+        std::bit_cast<std::uint64_t>(make_cell_packet({.voq = &voq, .content = first_cell}));
     if (deep_bytes == 0) {
       send_burst(argument);
     } else {

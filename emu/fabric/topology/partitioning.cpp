@@ -11,14 +11,17 @@ constexpr std::uint32_t kUnassigned = UINT32_MAX;
 class Partitioner {
  public:
   explicit Partitioner(const Topology& topology)
-      : topology_(topology), neighbours_(topology.nodes()), partition_of_(topology.nodes(), kUnassigned) {
+      : topology_(topology),
+        neighbours_(topology.node_count()),
+        partition_of_(topology.node_count(), kUnassigned) {
     for (const Topology::Link& link : topology.links) {
       neighbours_[link.a].push_back(link.b);
       neighbours_[link.b].push_back(link.a);
     }
   }
 
-  // The hosts of one switch stay together, unless that would make a partition half as large again as it should be.
+  // The hosts of one switch stay together, unless that would make a partition half as large again as it
+  // should be.
   void assign_hosts(std::uint32_t count) {
     visit_order_.resize(topology_.hosts);
     std::iota(visit_order_.begin(), visit_order_.end(), 0);
@@ -37,7 +40,7 @@ class Partitioner {
 
   // Goes breadth first from the hosts. Each switch joins the least loaded partition among its neighbours.
   void assign_switches() {
-    std::vector<bool> is_listed(topology_.nodes());
+    std::vector<bool> is_listed(topology_.node_count());
     std::fill_n(is_listed.begin(), topology_.hosts, true);
     for (std::size_t index = 0; index < visit_order_.size(); ++index) {
       const NodeId node = visit_order_[index];
@@ -53,7 +56,8 @@ class Partitioner {
   }
 
   Partitioning result() const {
-    Partitioning partitioning{.count = static_cast<std::uint32_t>(port_counts_.size()), .of_node = partition_of_};
+    Partitioning partitioning{.count = static_cast<std::uint32_t>(port_counts_.size()),
+                              .of_node = partition_of_};
     for (const Topology::Link& link : topology_.links) {
       if (partition_of_[link.a] != partition_of_[link.b])
         partitioning.lookahead = std::min(partitioning.lookahead, link.spec.delay);

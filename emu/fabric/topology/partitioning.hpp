@@ -1,4 +1,5 @@
-// Divides a topology into partitions of about equal load, with few links between them. See emu/sim/partitions.hpp.
+// Divides a topology into partitions of about equal load, with few links between them. See
+// emu/sim/partitions.hpp.
 #pragma once
 
 #include <cstdint>

@@ -8,7 +8,8 @@ namespace verbatim::fabric {
 namespace {
 
 // Returns N if `name` is the prefix followed by a number N below `count`.
-std::optional<std::uint32_t> number_in_name(std::string_view name, std::string_view prefix, std::uint32_t count) {
+std::optional<std::uint32_t> number_in_name(std::string_view name, std::string_view prefix,
+                                            std::uint32_t count) {
   if (!name.starts_with(prefix)) return std::nullopt;
   std::uint32_t number = 0;
   const char* const end = name.data() + name.size();
@@ -35,7 +36,7 @@ void link_every_leaf_to_every_spine(Topology& topology, std::uint32_t leaves, st
 
 }  // namespace
 
-std::uint32_t Topology::nodes() const {
+std::uint32_t Topology::node_count() const {
   std::uint32_t count = hosts;
   for (const Tier& tier : tiers) count += tier.count;
   return count;
@@ -43,8 +44,8 @@ std::uint32_t Topology::nodes() const {
 
 std::string Topology::name(NodeId node) const {
   if (node < hosts) {
-    const std::string machine = "host" + std::to_string(node / nics);
-    return nics > 1 ? machine + ".nic" + std::to_string(node % nics) : machine;
+    const std::string machine = "host" + std::to_string(node / nics_per_machine);
+    return nics_per_machine > 1 ? machine + ".nic" + std::to_string(node % nics_per_machine) : machine;
   }
   std::uint32_t index = node - hosts;
   auto tier = tiers.begin();
@@ -52,23 +53,24 @@ std::string Topology::name(NodeId node) const {
   return tier->name + std::to_string(index);
 }
 
-std::string Topology::names() const {
+std::string Topology::describe_names() const {
   const auto range = [](const std::string& prefix, std::uint32_t count) {
     return prefix + "0" + (count > 1 ? " to " + prefix + std::to_string(count - 1) : "");
   };
-  std::string text = range("host", hosts / nics);
-  if (nics > 1) text += " (each with " + range(".nic", nics) + ")";
+  std::string text = range("host", hosts / nics_per_machine);
+  if (nics_per_machine > 1) text += " (each with " + range(".nic", nics_per_machine) + ")";
   for (const Tier& tier : tiers) text += ", " + range(tier.name, tier.count);
   return text;
 }
 
 std::vector<NodeId> Topology::find(std::string_view name) const {
   const std::size_t dot = std::min(name.find('.'), name.size());
-  if (const auto machine = number_in_name(name.substr(0, dot), "host", hosts / nics)) {
+  if (const auto machine = number_in_name(name.substr(0, dot), "host", hosts / nics_per_machine)) {
     const std::string_view nic_name = name.substr(dot);
     std::vector<NodeId> found;
-    for (std::uint32_t nic = 0; nic < nics; ++nic) {
-      if (nic_name.empty() || number_in_name(nic_name, ".nic", nics) == nic) found.push_back(*machine * nics + nic);
+    for (std::uint32_t nic = 0; nic < nics_per_machine; ++nic) {
+      if (nic_name.empty() || number_in_name(nic_name, ".nic", nics_per_machine) == nic)
+        found.push_back(*machine * nics_per_machine + nic);
     }
     return found;
   }
@@ -84,13 +86,14 @@ std::vector<std::size_t> Topology::links_between(NodeId first, NodeId second) co
   std::vector<std::size_t> found;
   for (std::size_t index = 0; index < links.size(); ++index) {
     const Link& link = links[index];
-    if ((link.a == first && link.b == second) || (link.a == second && link.b == first)) found.push_back(index);
+    if ((link.a == first && link.b == second) || (link.a == second && link.b == first))
+      found.push_back(index);
   }
   return found;
 }
 
 Topology with_nics(const Topology& single_nic, std::uint32_t nics) {
-  Topology topology{.hosts = single_nic.hosts * nics, .tiers = single_nic.tiers, .nics = nics};
+  Topology topology{.hosts = single_nic.hosts * nics, .tiers = single_nic.tiers, .nics_per_machine = nics};
   for (const Topology::Link& link : single_nic.links) {
     const bool leads_to_host = std::min(link.a, link.b) < single_nic.hosts;
     for (std::uint32_t nic = 0; nic < (leads_to_host ? nics : 1); ++nic) {
@@ -119,11 +122,11 @@ Topology leaf_spine(std::uint32_t leaves, std::uint32_t spines, std::uint32_t ho
   return topology;
 }
 
-Topology rail(std::uint32_t machines, std::uint32_t rails, std::uint32_t machines_per_leaf, std::uint32_t spines,
-              const LinkSpec& link) {
+Topology rail(std::uint32_t machines, std::uint32_t rails, std::uint32_t machines_per_leaf,
+              std::uint32_t spines, const LinkSpec& link) {
   const std::uint32_t leaves_per_rail = (machines + machines_per_leaf - 1) / machines_per_leaf;
   const std::uint32_t leaves = leaves_per_rail * rails;
-  Topology topology{.hosts = machines * rails, .tiers = {{"leaf", leaves}}, .nics = rails};
+  Topology topology{.hosts = machines * rails, .tiers = {{"leaf", leaves}}, .nics_per_machine = rails};
   if (spines > 0) topology.tiers.push_back({"spine", spines});
   for (NodeId nic = 0; nic < topology.hosts; ++nic) {
     const std::uint32_t machine = nic / rails;
@@ -159,8 +162,8 @@ Topology three_tier(const Pods& shape, const LinkSpec& link) {
 }
 
 Topology fat_tree(std::uint32_t k, const LinkSpec& link) {
-  return three_tier({.pods = k, .leaves = k / 2, .spines = k / 2, .hosts_per_leaf = k / 2, .cores = k * k / 4},
-                    link);
+  return three_tier(
+      {.pods = k, .leaves = k / 2, .spines = k / 2, .hosts_per_leaf = k / 2, .cores = k * k / 4}, link);
 }
 
 }  // namespace verbatim::fabric

@@ -51,7 +51,7 @@ u64 truth_table_of(std::string_view boolean_operator) {
 }
 
 // The second step of "setp.cmp.op p|q, a, b, c". It computes p = t op c and q = !t op c.
-void execute_setp_boolean_step(Warp& warp, const Instruction& instruction, Lanes active) {
+void execute_setp_boolean_step(Warp& warp, const Instruction& instruction, LaneMask active) {
   for_each_lane(active, [&](unsigned lane) {
     const bool outcome = warp.values(instruction.inputs[0])[lane] != 0;
     const bool extra_predicate = warp.values(instruction.inputs[1])[lane] != 0;

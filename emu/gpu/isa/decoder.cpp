@@ -15,7 +15,7 @@ using OperandKind = ptx::Operand::Kind;
 
 bool logical_not(bool predicate) { return !predicate; }
 
-void execute_unsupported(Warp& /*warp*/, const Instruction& instruction, Lanes active) {
+void execute_unsupported(Warp& /*warp*/, const Instruction& instruction, LaneMask active) {
   throw Fault{.kind = Fault::Kind::kUnsupported,
               .message = instruction.function->unsupported_messages[instruction.table_index],
               .lane = first_lane_of(active)};

@@ -62,11 +62,11 @@ enum class CounterUse : std::uint8_t { kOther, kAdd, kSubtract, kCopy, kSelect, 
 
 struct Instruction {
   // Runs the instruction for the active lanes. Throws Fault.
-  using Execute = void (*)(Warp& warp, const Instruction& instruction, Lanes active);
+  using Execute = void (*)(Warp& warp, const Instruction& instruction, LaneMask active);
   // Returns the new value of a word. `b` and `c` are the operands of atom, as the PTX manual names them.
   using AtomicOperation = std::uint64_t (*)(std::uint64_t old, std::uint64_t b, std::uint64_t c);
   // Returns the result of a warp collective for one lane.
-  using Collective = CollectiveResult (*)(const CollectiveInputs& inputs, unsigned lane, Lanes members);
+  using Collective = CollectiveResult (*)(const CollectiveInputs& inputs, unsigned lane, LaneMask members);
   // Returns the result of bar.red, given how many threads arrived and how many had a true predicate.
   using BarrierReduction = std::uint64_t (*)(std::uint32_t true_count, std::uint32_t arrived_count);
   using Slots = std::array<Slot, 4>;
@@ -92,7 +92,7 @@ struct Instruction {
   // fields.
   Slot address_base = kNoRegister;
   std::uint8_t element_bytes = 0;
-  std::uint8_t count = 0;
+  std::uint8_t element_count = 0;
   Window window = Window::kGlobal;
   std::uint64_t address_offset = 0;
 

@@ -55,7 +55,7 @@ constexpr std::size_t parameter_count(Result (* /*function*/)(Parameters...)) {
 
 // The last two parameters exist only so that the compiler can deduce `Parameters` and `Index`.
 template <auto Function, class Result, class... Parameters, std::size_t... Index>
-void apply_to_lanes(Warp& warp, const Instruction& instruction, Lanes active,
+void apply_to_lanes(Warp& warp, const Instruction& instruction, LaneMask active,
                     Result (* /*function*/)(Parameters...), std::index_sequence<Index...> /*indexes*/) {
   const std::array<const LaneValues*, sizeof...(Index)> inputs{&warp.values(instruction.inputs[Index])...};
   LaneValues& output = warp.values(instruction.outputs[0]);
@@ -69,7 +69,7 @@ void apply_to_lanes(Warp& warp, const Instruction& instruction, Lanes active,
 // For each active lane, passes the instruction's inputs to `Function` as that function's parameter types, and
 // writes the result to the first output.
 template <auto Function>
-void lanewise(Warp& warp, const Instruction& instruction, Lanes active) {
+void lanewise(Warp& warp, const Instruction& instruction, LaneMask active) {
   detail::apply_to_lanes<Function>(warp, instruction, active, Function,
                                    std::make_index_sequence<detail::parameter_count(Function)>{});
 }
@@ -93,7 +93,7 @@ auto for_integer_type(const Type& type, Choose choose) {
 constexpr u64 low_bit_mask(u32 count) { return count >= 64 ? ~u64{0} : (u64{1} << count) - 1; }
 
 // The Execute of an instruction that has no effect here.
-inline void execute_nothing(Warp& /*warp*/, const Instruction& /*instruction*/, Lanes /*active*/) {}
+inline void execute_nothing(Warp& /*warp*/, const Instruction& /*instruction*/, LaneMask /*active*/) {}
 
 template <class T>
 T wrapping_add(T a, T b) {

@@ -5,7 +5,7 @@ namespace {
 
 using Semantics = AccessType::Semantics;
 
-void execute_fence(Warp& warp, const Instruction& instruction, Lanes active) {
+void execute_fence(Warp& warp, const Instruction& instruction, LaneMask active) {
   if (instruction.access.is_release()) warp.report_release(active, instruction.access.scope);
 }
 

@@ -9,7 +9,7 @@
 namespace verbatim::gpu::isa {
 namespace {
 
-const Shape& launch_shape(const Warp& warp) { return warp.block().launch().shape(); }
+const LaunchShape& launch_shape(const Warp& warp) { return warp.block().launch().shape(); }
 const Profile& gpu_profile(const Warp& warp) { return warp.context().gpu().profile(); }
 
 // Splits a linear index into coordinates, with x varying fastest. An axis is 0 for x, 1 for y or 2 for z.
@@ -45,8 +45,8 @@ u64 block_rank_in_cluster(const Warp& warp) {
 u64 blocks_per_cluster(const Warp& warp) { return volume(launch_shape(warp).cluster); }
 u64 warp_in_block(const Warp& warp) { return warp.index(); }
 u64 multiprocessor_id(const Warp& warp) { return warp.block().multiprocessor(); }
-u64 multiprocessors_per_gpu(const Warp& warp) { return gpu_profile(warp).multiprocessors; }
-u64 dynamic_shared_size(const Warp& warp) { return launch_shape(warp).dynamic_shared; }
+u64 multiprocessors_per_gpu(const Warp& warp) { return gpu_profile(warp).multiprocessor_count; }
+u64 dynamic_shared_size(const Warp& warp) { return launch_shape(warp).dynamic_shared_bytes; }
 u64 grid_workspace_high(const Warp& warp) { return warp.block().launch().grid_workspace() >> 32; }
 u64 grid_workspace_low(const Warp& warp) { return warp.block().launch().grid_workspace() & UINT32_MAX; }
 
@@ -59,7 +59,7 @@ u64 lanes_above(unsigned lane) { return kAllLanes & ~lanes_up_to(lane); }
 u64 lanes_from(unsigned lane) { return kAllLanes & ~lanes_below(lane); }
 
 // Clocks.
-u64 elapsed_cycles(const Warp& warp) { return static_cast<u64>(warp.now() / gpu_profile(warp).cycle); }
+u64 elapsed_cycles(const Warp& warp) { return static_cast<u64>(warp.now() / gpu_profile(warp).cycle_time); }
 u64 elapsed_cycles_high(const Warp& warp) { return elapsed_cycles(warp) >> 32; }
 u64 elapsed_ns(const Warp& warp) { return static_cast<u64>(warp.now() / 1ns); }
 u64 elapsed_ns_high(const Warp& warp) { return elapsed_ns(warp) >> 32; }
@@ -68,38 +68,38 @@ unsigned axis_of(const Instruction& instruction) {
   return static_cast<unsigned>(instruction.packed_modifiers);
 }
 
-void write_to_active_lanes(Warp& warp, const Instruction& instruction, Lanes active, u64 value) {
+void write_to_active_lanes(Warp& warp, const Instruction& instruction, LaneMask active, u64 value) {
   LaneValues& output = warp.values(instruction.outputs[0]);
   for_each_lane_vectorized(active, [&](unsigned lane) { output[lane] = value; });
 }
 
-void read_thread_in_block(Warp& warp, const Instruction& instruction, Lanes active) {
+void read_thread_in_block(Warp& warp, const Instruction& instruction, LaneMask active) {
   LaneValues& output = warp.values(instruction.outputs[0]);
   const unsigned axis = axis_of(instruction);
   for_each_lane(active, [&](unsigned lane) {
-    output[lane] = coordinate(warp.thread(lane), launch_shape(warp).block, axis);
+    output[lane] = coordinate(warp.thread_index(lane), launch_shape(warp).block, axis);
   });
 }
 
 template <u64 (*Get)(const Warp&, unsigned axis)>
-void read_by_axis(Warp& warp, const Instruction& instruction, Lanes active) {
+void read_by_axis(Warp& warp, const Instruction& instruction, LaneMask active) {
   write_to_active_lanes(warp, instruction, active, Get(warp, axis_of(instruction)));
 }
 
 template <u64 (*Get)(const Warp&)>
-void read_scalar(Warp& warp, const Instruction& instruction, Lanes active) {
+void read_scalar(Warp& warp, const Instruction& instruction, LaneMask active) {
   write_to_active_lanes(warp, instruction, active, Get(warp));
 }
 
 template <u64 (*Get)(unsigned lane)>
-void read_by_lane(Warp& warp, const Instruction& instruction, Lanes active) {
+void read_by_lane(Warp& warp, const Instruction& instruction, LaneMask active) {
   LaneValues& output = warp.values(instruction.outputs[0]);
   for_each_lane(active, [&](unsigned lane) { output[lane] = Get(lane); });
 }
 
 // A loop that reads a clock may behave differently in each iteration, so it must not be parked.
 template <u64 (*Get)(const Warp&)>
-void read_clock(Warp& warp, const Instruction& instruction, Lanes active) {
+void read_clock(Warp& warp, const Instruction& instruction, LaneMask active) {
   write_to_active_lanes(warp, instruction, active, Get(warp));
   warp.spin_detector().mark_not_spinning(active);
 }

@@ -6,7 +6,8 @@
 
 namespace verbatim::gpu {
 
-Extent append_variable(const ptx::Module& module, const ptx::Variable& variable, std::uint32_t& used_bytes) {
+ByteRange append_variable(const ptx::Module& module, const ptx::Variable& variable,
+                          std::uint32_t& used_bytes) {
   const std::uint32_t offset = align_up(used_bytes, variable.alignment);
   // Local memory is the largest of the state spaces that are laid out here.
   if (offset + variable.size > kMaxLocalBytes) {
@@ -18,7 +19,7 @@ Extent append_variable(const ptx::Module& module, const ptx::Variable& variable,
   return {.offset = offset, .size = size};
 }
 
-std::vector<SourceLine> source_of(const Instruction& instruction) {
+std::vector<SourceLine> source_lines_of(const Instruction& instruction) {
   const ptx::Module& module = *instruction.function->module;
   const std::vector<ptx::Location>& locations = instruction.function->locations;
   std::vector<SourceLine> lines;

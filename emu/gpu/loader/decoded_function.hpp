@@ -22,19 +22,20 @@ constexpr std::uint32_t align_up(std::uint32_t value, std::uint32_t alignment) {
 }
 
 // The position of a variable in local, shared or parameter memory.
-struct Extent {
+struct ByteRange {
   std::uint32_t offset;
   std::uint32_t size;
 };
 
 // Places a variable after the first `used_bytes` of its state space, and increases `used_bytes`. Throws
 // ptx::Error if the total is more than any GPU has.
-Extent append_variable(const ptx::Module& module, const ptx::Variable& variable, std::uint32_t& used_bytes);
+ByteRange append_variable(const ptx::Module& module, const ptx::Variable& variable,
+                          std::uint32_t& used_bytes);
 
 // The positions of a call's parameters and results in the local memory of one frame.
 struct CallLayout {
-  std::vector<Extent> parameters;
-  std::vector<Extent> results;
+  std::vector<ByteRange> parameters;
+  std::vector<ByteRange> results;
 };
 
 // A variable or function whose address is known only at link time.
@@ -72,6 +73,6 @@ struct SourceLine {
 
 // Returns the CUDA source line of an instruction, followed by the lines at which that code was inlined,
 // innermost first. Without line information, returns the instruction's line in the PTX file.
-std::vector<SourceLine> source_of(const Instruction& instruction);
+std::vector<SourceLine> source_lines_of(const Instruction& instruction);
 
 }  // namespace verbatim::gpu

@@ -19,8 +19,8 @@ struct Kernel {
   const ptx::LaunchBounds& bounds() const { return definition.function->bounds; }
 
   ptx::Definition definition;
-  std::string name;                // Demangled.
-  std::vector<Extent> parameters;  // Their positions in the parameter buffer.
+  std::string name;                   // Demangled.
+  std::vector<ByteRange> parameters;  // Their positions in the parameter buffer.
   std::uint32_t parameter_bytes = 0;
 
   // The fields below cover the kernel and every function that it can reach through calls.

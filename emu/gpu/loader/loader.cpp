@@ -16,10 +16,10 @@ constexpr Address kPlaceholderSpacing = 4096;
 
 }  // namespace
 
-Program::Program(Loader& loader, const ptx::Definition& entry)
+LoadedKernel::LoadedKernel(Loader& loader, const ptx::Definition& entry)
     : Kernel(loader.library(), entry), loader_(loader) {}
 
-LinkedFunction& Program::link(const ptx::Definition& function) {
+LinkedFunction& LoadedKernel::link(const ptx::Definition& function) {
   if (const auto known = linked_functions_.find(function.function); known != linked_functions_.end())
     return known->second;
   LinkedFunction linked{.decoded =
@@ -30,7 +30,7 @@ LinkedFunction& Program::link(const ptx::Definition& function) {
 }
 
 // The address of a .shared variable is its offset in the block's shared memory.
-Address Program::resolve_address(const ptx::Module& module, const SymbolReference& reference) const {
+Address LoadedKernel::resolve_address(const ptx::Module& module, const SymbolReference& reference) const {
   if (reference.own_shared_variable != nullptr)
     return shared_offset_of(module, reference.own_shared_variable, reference.name);
   const auto declared = module.variables.find(reference.name);
@@ -41,8 +41,8 @@ Address Program::resolve_address(const ptx::Module& module, const SymbolReferenc
   return defined ? loader_.address_of(*defined) : loader_.address_of_undefined(reference.name);
 }
 
-Address Program::shared_offset_of(const ptx::Module& module, const ptx::Variable* variable,
-                                  std::string_view variable_name) const {
+Address LoadedKernel::shared_offset_of(const ptx::Module& module, const ptx::Variable* variable,
+                                       std::string_view variable_name) const {
   const auto offset = shared_offsets.find(variable);
   if (offset == shared_offsets.end()) {
     throw ptx::Error(fmt::format("{}: the shared variable {} is in none of the PTX files that {} may use.",
@@ -55,8 +55,8 @@ Loader::~Loader() {
   for (const auto& [variable, address] : variable_addresses_) memory_.free(address);
 }
 
-std::shared_ptr<Program> Loader::kernel(const ptx::Definition& definition) {
-  Program& loaded = kernels_.try_emplace(definition.function, *this, definition).first->second;
+std::shared_ptr<LoadedKernel> Loader::load_kernel(const ptx::Definition& definition) {
+  LoadedKernel& loaded = kernels_.try_emplace(definition.function, *this, definition).first->second;
   return {shared_from_this(), &loaded};
 }
 

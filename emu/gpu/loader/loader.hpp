@@ -30,9 +30,9 @@ struct LinkedFunction {
 };
 
 // A kernel that has been loaded into one context, and can be launched there.
-class Program : public Kernel {
+class LoadedKernel : public Kernel {
  public:
-  Program(Loader& loader, const ptx::Definition& entry);
+  LoadedKernel(Loader& loader, const ptx::Definition& entry);
 
   Loader& loader() const { return loader_; }
   // Decodes and links the kernel itself, or a function that the kernel calls, unless that has been done
@@ -63,7 +63,7 @@ class Loader : public std::enable_shared_from_this<Loader> {
   Gpu& gpu() const { return gpu_; }
 
   // The returned pointer also keeps the loader alive.
-  std::shared_ptr<Program> kernel(const ptx::Definition& definition);
+  std::shared_ptr<LoadedKernel> load_kernel(const ptx::Definition& definition);
   // Returns the address of a function, or of a .global or .const variable, which is loaded if necessary.
   Address address_of(const ptx::Definition& definition);
   // Returns a placeholder address for a name that no module defines. The missing definition becomes an error
@@ -97,7 +97,7 @@ class Loader : public std::enable_shared_from_this<Loader> {
   // A deque keeps the result of function_at() valid while linking that function adds more placeholders.
   std::deque<Placeholder> placeholders_;
   std::unordered_map<const void*, Address> placeholder_addresses_;
-  std::map<const ptx::Function*, Program> kernels_;
+  std::map<const ptx::Function*, LoadedKernel> kernels_;
 };
 
 }  // namespace verbatim::gpu

@@ -161,7 +161,7 @@ void keep_awaited_values_live(const std::vector<Instruction>& code, std::vector<
     if (loop_start > loop_end || loop_end - loop_start > kMaxLoopInstructions) continue;
     for (InstructionIndex index = loop_start; index < loop_end; ++index) {
       if (!code[index].access.is_strong()) continue;
-      const Slot awaited = find_test(code[index]).awaited_operand;
+      const Slot awaited = find_poll_comparison(code[index]).awaited_operand;
       if (!is_allocatable(awaited)) continue;
       intervals[awaited].extend_to(loop_start);
       intervals[awaited].extend_to(loop_end);

@@ -54,8 +54,8 @@ void Translator::translate() {
 
 // A kernel's parameters are in the launch's buffer, and a device function's are in its frame. The address of
 // either kind is generic, so that one implementation of ld.param serves both.
-std::vector<Extent> Translator::declare_parameters(const std::vector<ptx::Variable>& parameters) {
-  std::vector<Extent> frame_ranges;
+std::vector<ByteRange> Translator::declare_parameters(const std::vector<ptx::Variable>& parameters) {
+  std::vector<ByteRange> frame_ranges;
   std::uint32_t used_buffer_bytes = 0;
   for (const ptx::Variable& parameter : parameters) {
     if (parameter.space != "param") {
@@ -64,7 +64,7 @@ std::vector<Extent> Translator::declare_parameters(const std::vector<ptx::Variab
                       function_.module->path, function_.declaration->name, parameter.name));
     }
     Symbol& symbol = scopes_[0].symbols[parameter.name];
-    if (function_.declaration->kernel) {
+    if (function_.declaration->is_kernel) {
       const std::uint32_t offset = append_variable(*function_.module, parameter, used_buffer_bytes).offset;
       symbol = {.kind = Symbol::Kind::kAddress,
                 .slot = constant(to_generic_address(Window::kParameters, offset)),
@@ -162,7 +162,7 @@ Symbol Translator::declare_variable(const ptx::Variable& variable) {
                                  function_.module->path, variable.name, variable.space));
   }
   std::uint32_t& used_frame_bytes = scopes_.back().used_frame_bytes;
-  const Extent range = append_variable(*function_.module, variable, used_frame_bytes);
+  const ByteRange range = append_variable(*function_.module, variable, used_frame_bytes);
   function_.frame_bytes = std::max(function_.frame_bytes, used_frame_bytes);
   function_.frame_alignment = std::max(function_.frame_alignment, variable.alignment);
   const bool has_generic_address = variable.space == "param";

@@ -41,7 +41,7 @@ struct Symbol {
   std::uint32_t register_bytes = 0;
   std::uint32_t name_count = 0;     // See ptx::Variable::name_count.
   Window window = Window::kGlobal;  // The state space of a variable.
-  Extent frame_range{};             // The position in its frame of a variable in Window::kLocal.
+  ByteRange frame_range{};          // The position in its frame of a variable in Window::kLocal.
 };
 
 class Translator {
@@ -74,7 +74,7 @@ class Translator {
     std::uint32_t used_frame_bytes = 0;  // Includes the enclosing scopes.
   };
 
-  std::vector<Extent> declare_parameters(const std::vector<ptx::Variable>& parameters);
+  std::vector<ByteRange> declare_parameters(const std::vector<ptx::Variable>& parameters);
   std::map<std::size_t, SymbolTable> collect_labels(const std::vector<ptx::Statement>& statements);
   void translate_statements(const std::vector<ptx::Statement>& statements);
   void declare_branch_table(const ptx::Instruction& directive);

@@ -71,23 +71,24 @@ MemoryPort::~MemoryPort() {
 // Sets region_ to the region that contains the access, after checking that this GPU may make the access.
 void MemoryPort::select_region(unsigned lane, Address address, std::size_t size, Direction direction) {
   const bool is_store = direction == Direction::kStore;
-  if (region_ != nullptr && region_->allocates(address, size) && (is_region_checked_for_stores_ || !is_store))
+  if (region_ != nullptr && region_->allocation_contains(address, size) &&
+      (is_region_checked_for_stores_ || !is_store))
     return;
   const memory::Region* const region = space_.find(address, size);
-  if (region == nullptr || !region->allocates(address, size)) {
+  if (region == nullptr || !region->allocation_contains(address, size)) {
     warp_.throw_if_undefined_symbol(address, lane);
     throw_illegal_address(lane, address, size, "outside all GPU memory and registered host memory");
   }
   Context& context = warp_.context();
   const Gpu& gpu = context.gpu();
   const bool is_peer_memory = region->on_gpu && region->gpu != gpu.id();
-  if (region->rights && !region->rights->allow(gpu.id(), is_store)) {
-    const bool is_readable = region->rights->allow(gpu.id(), /*write=*/false);
+  if (region->permissions && !region->permissions->allows(gpu.id(), is_store)) {
+    const bool is_readable = region->permissions->allows(gpu.id(), /*write=*/false);
     throw_illegal_address(lane, address, size,
                           is_readable ? "in memory that this GPU may only read"
                                       : "in memory to which this GPU has not been given access");
   }
-  if (!region->rights && is_peer_memory && !context.peers().contains(region->gpu))
+  if (!region->permissions && is_peer_memory && !context.enabled_peers().contains(region->gpu))
     throw_illegal_address(lane, address, size,
                           "in another GPU's memory, to which peer access is not enabled");
   region_ = region;
@@ -100,38 +101,41 @@ void MemoryPort::add_to_batch(unsigned lane, Address address, std::size_t bytes_
                               std::size_t total_bytes, Direction direction) {
   const bool is_store = direction == Direction::kStore;
   if (!is_store) slowest_load_latency_ = std::max(slowest_load_latency_, region_load_latency_);
-  const bool continues_batch = address == batch_.address + batch_.bytes && region_ == batch_.region &&
-                               is_store == batch_.write &&
-                               (lane - batch_.lane) * bytes_per_lane == batch_.bytes;
+  const bool continues_batch = address == batch_.address + batch_.total_bytes && region_ == batch_.region &&
+                               is_store == batch_.is_write &&
+                               (lane - batch_.first_lane) * bytes_per_lane == batch_.total_bytes;
   if (!continues_batch) {
     flush_batch();
     batch_ = {.warp = &warp_,
               .instruction = &instruction_,
               .region = region_,
               .address = address,
-              .bytes = 0,
-              .size = static_cast<std::uint32_t>(bytes_per_lane),
-              .lane = lane,
-              .write = is_store};
+              .total_bytes = 0,
+              .bytes_per_lane = static_cast<std::uint32_t>(bytes_per_lane),
+              .first_lane = lane,
+              .is_write = is_store};
   }
-  batch_.bytes += static_cast<std::uint32_t>(total_bytes);
+  batch_.total_bytes += static_cast<std::uint32_t>(total_bytes);
 }
 
 void MemoryPort::flush_batch() {
-  if (batch_.bytes == 0) return;
+  if (batch_.total_bytes == 0) return;
   const Access batch = std::exchange(batch_, {});
   const memory::Region& region = *batch.region;
   const Gpu& gpu = warp_.context().gpu();
-  if (space_.observed()) gpu.observer()->accessed(batch);
-  if (batch.write && region.bytes != nullptr) space_.note_written(region, batch.address, batch.bytes);
+  if (space_.has_observer()) gpu.observer()->on_kernel_access(batch);
+  if (batch.is_write && region.bytes != nullptr)
+    space_.notify_written(region, batch.address, batch.total_bytes);
 
   const bool uses_nvlink = region.on_gpu && region.gpu != gpu.id() && gpu.peer_links() != nullptr;
   if (!uses_nvlink) return;
   // An atomic is one request and one response on the link, so only its load is counted.
-  if (batch.write && instruction_.access.is_atomic()) return;
-  if (peer_access_.to != region.gpu || peer_access_.stores != batch.write) flush_peer_access();
-  peer_access_ = {
-      .from = gpu.id(), .to = region.gpu, .bytes = peer_access_.bytes + batch.bytes, .stores = batch.write};
+  if (batch.is_write && instruction_.access.is_atomic()) return;
+  if (peer_access_.target_gpu != region.gpu || peer_access_.is_store != batch.is_write) flush_peer_access();
+  peer_access_ = {.requester_gpu = gpu.id(),
+                  .target_gpu = region.gpu,
+                  .bytes = peer_access_.bytes + batch.total_bytes,
+                  .is_store = batch.is_write};
 }
 
 void MemoryPort::flush_peer_access() {
@@ -139,7 +143,7 @@ void MemoryPort::flush_peer_access() {
 }
 
 // Gives the loaded value to the warp, for hang reports, and to the spin detector.
-void MemoryPort::record_load(Lanes lanes, Address address, std::span<const std::byte> data) {
+void MemoryPort::record_load(LaneMask lanes, Address address, std::span<const std::byte> data) {
   constexpr std::size_t kWordBytes = sizeof(std::uint64_t);
   const auto word_at = [&](std::size_t offset) {
     LoadedWord word{.address = address + offset,
@@ -156,7 +160,7 @@ void MemoryPort::record_load(Lanes lanes, Address address, std::span<const std::
     detector.record_load(word_at(offset));
 }
 
-std::byte* MemoryPort::try_coalesce(Lanes lanes, std::size_t bytes_per_lane, Direction direction) {
+std::byte* MemoryPort::try_coalesce(LaneMask lanes, std::size_t bytes_per_lane, Direction direction) {
   if (lanes != kAllLanes || instruction_.window != Window::kGlobal) return nullptr;
   const LaneValues& bases = warp_.values(instruction_.address_base);
   const Address start = bases[0] + instruction_.address_offset;
@@ -169,7 +173,8 @@ std::byte* MemoryPort::try_coalesce(Lanes lanes, std::size_t bytes_per_lane, Dir
 
   const std::size_t total_bytes = bytes_per_lane * kWarpSize;
   const memory::Region* region = space_.find(start, total_bytes);
-  if (region == nullptr || region->bytes == nullptr || !region->allocates(start, total_bytes)) return nullptr;
+  if (region == nullptr || region->bytes == nullptr || !region->allocation_contains(start, total_bytes))
+    return nullptr;
   // A host thread may use the same words at the same time, so a strong access needs copy_in_one_access().
   if (!region->on_gpu && instruction_.access.is_strong()) return nullptr;
 
@@ -181,7 +186,7 @@ std::byte* MemoryPort::try_coalesce(Lanes lanes, std::size_t bytes_per_lane, Dir
     return data;
   }
   // The spin detector needs every lane's word. A hang report needs only the first.
-  const Lanes recorded_lanes = warp_.spin_detector().is_probing() ? lanes : lane_bit(0);
+  const LaneMask recorded_lanes = warp_.spin_detector().is_probing() ? lanes : lane_bit(0);
   for_each_lane(recorded_lanes, [&](unsigned lane) {
     const std::size_t offset = lane * bytes_per_lane;
     record_load(lane_bit(lane), start + offset, {data + offset, bytes_per_lane});
@@ -189,7 +194,7 @@ std::byte* MemoryPort::try_coalesce(Lanes lanes, std::size_t bytes_per_lane, Dir
   return data;
 }
 
-void MemoryPort::load(Lanes lanes, Address address, std::span<std::byte> data) {
+void MemoryPort::load(LaneMask lanes, Address address, std::span<std::byte> data) {
   const std::size_t size = data.size();
   const unsigned lane = first_lane_of(lanes);
   const auto copy_from = [&](const std::byte* source) { copy_in_one_access(data.data(), source, size); };
@@ -239,7 +244,7 @@ void MemoryPort::store(unsigned lane, Address address, std::span<const std::byte
       const bool is_mmio = region_->device != nullptr;
       if (is_mmio) flush_batch();
       add_to_batch(lane, address, size, size, Direction::kStore);
-      if (is_mmio && space_.observed()) warp_.context().gpu().observer()->storing_to_device(batch_, data);
+      if (is_mmio && space_.has_observer()) warp_.context().gpu().observer()->on_mmio_store(batch_, data);
       if (region_->bytes != nullptr) {
         std::byte* const destination = region_->bytes + (address - region_->base);
         // Writing zeros over zeros would change nothing, but would make Linux allocate the page.

@@ -24,12 +24,12 @@ class MemoryPort {
   ~MemoryPort();
 
   // All of `lanes` read the same bytes.
-  void load(Lanes lanes, Address address, std::span<std::byte> data);
+  void load(LaneMask lanes, Address address, std::span<std::byte> data);
   void store(unsigned lane, Address address, std::span<const std::byte> data);
   // The fast path, for when all 32 lanes access consecutive elements in memory that the simulator holds.
   // Checks and records the accesses, and returns the first lane's bytes, which the caller then copies.
   // Returns null if the caller must use load() or store() for each lane.
-  std::byte* try_coalesce(Lanes lanes, std::size_t bytes_per_lane, Direction direction);
+  std::byte* try_coalesce(LaneMask lanes, std::size_t bytes_per_lane, Direction direction);
 
  private:
   void select_region(unsigned lane, Address address, std::size_t size, Direction direction);
@@ -37,7 +37,7 @@ class MemoryPort {
                     Direction direction);
   void flush_batch();
   void flush_peer_access();
-  void record_load(Lanes lanes, Address address, std::span<const std::byte> data);
+  void record_load(LaneMask lanes, Address address, std::span<const std::byte> data);
 
   Warp& warp_;
   const Instruction& instruction_;

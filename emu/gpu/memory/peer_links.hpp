@@ -11,19 +11,19 @@
 namespace verbatim::gpu {
 
 // The accesses that one warp or one copy has in flight on the links.
-struct Transfers {
-  std::uint64_t loading = 0;
-  std::uint64_t storing = 0;
+struct PeerTransfers {
+  std::uint64_t pending_load_bytes = 0;
+  std::uint64_t pending_store_bytes = 0;
   // Called when some of the bytes complete. The warp or copy clears the callback when it is destroyed.
-  std::function<void()> progress;
+  std::function<void()> on_progress;
 };
 
 // A load from, or a store to, the memory of another GPU.
 struct PeerAccess {
-  std::uint32_t from;
-  std::uint32_t to;
+  std::uint32_t requester_gpu;
+  std::uint32_t target_gpu;
   std::uint64_t bytes;
-  bool stores;
+  bool is_store;
 };
 
 class PeerLinks {
@@ -31,7 +31,7 @@ class PeerLinks {
   virtual ~PeerLinks() = default;
   // Sends the request at `send_time`. Its bytes count in `transfers` from this call until the response comes.
   virtual void start(const PeerAccess& access, Time send_time,
-                     const std::shared_ptr<Transfers>& transfers) = 0;
+                     const std::shared_ptr<PeerTransfers>& transfers) = 0;
 };
 
 }  // namespace verbatim::gpu

@@ -28,20 +28,20 @@ std::uint64_t PhysicalMemory::round_up_to_pages(std::uint64_t size) const {
   return round_up_size(size, gpu_ != nullptr ? kPageSize : static_cast<std::uint64_t>(getpagesize()));
 }
 
-std::shared_ptr<PhysicalMemory> PhysicalMemory::on_gpu(Gpu& gpu, std::uint64_t size) {
-  if (size == 0 || size > gpu.free_memory()) return nullptr;
+std::shared_ptr<PhysicalMemory> PhysicalMemory::allocate_on_gpu(Gpu& gpu, std::uint64_t size) {
+  if (size == 0 || size > gpu.free_memory_bytes()) return nullptr;
   std::shared_ptr<PhysicalMemory> memory(new PhysicalMemory(&gpu, size));
   memory->bytes_ =
       map_without_reserving(memory->round_up_to_pages(size), MAP_PRIVATE | MAP_ANONYMOUS, /*file=*/-1);
-  memory->charged_bytes_ = std::min(round_up_size(size, kAllocationGranularity), gpu.free_memory());
-  gpu.free_memory() -= memory->charged_bytes_;
+  memory->charged_bytes_ = std::min(round_up_size(size, kAllocationGranularity), gpu.free_memory_bytes());
+  gpu.free_memory_bytes() -= memory->charged_bytes_;
   return memory->bytes_ != nullptr ? memory : nullptr;
 }
 
-std::shared_ptr<PhysicalMemory> PhysicalMemory::on_host(std::uint64_t size) {
+std::shared_ptr<PhysicalMemory> PhysicalMemory::allocate_on_host(std::uint64_t size) {
   if (size == 0 || size > kMaxHostAllocationBytes) return nullptr;
   std::shared_ptr<PhysicalMemory> memory(new PhysicalMemory(/*gpu=*/nullptr, size));
-  memory->file_ = Descriptor(memfd_create("verbatim-pinned", MFD_CLOEXEC | MFD_ALLOW_SEALING));
+  memory->file_ = FileDescriptor(memfd_create("verbatim-pinned", MFD_CLOEXEC | MFD_ALLOW_SEALING));
   const int file = memory->file_.get();
   const std::uint64_t file_size = memory->round_up_to_pages(size);
   if (ftruncate(file, static_cast<off_t>(file_size)) != 0) return nullptr;
@@ -52,12 +52,12 @@ std::shared_ptr<PhysicalMemory> PhysicalMemory::on_host(std::uint64_t size) {
 }
 
 PhysicalMemory::~PhysicalMemory() {
-  give_back_room();
+  count_as_free();
   if (bytes_ != nullptr) munmap(bytes_, round_up_to_pages(size_));
 }
 
-void PhysicalMemory::give_back_room() {
-  if (gpu_ != nullptr) gpu_->free_memory() += std::exchange(charged_bytes_, 0);
+void PhysicalMemory::count_as_free() {
+  if (gpu_ != nullptr) gpu_->free_memory_bytes() += std::exchange(charged_bytes_, 0);
 }
 
 memory::Region PhysicalMemory::make_region(memory::Address base, std::uint64_t size) {

@@ -7,7 +7,7 @@
 #include <optional>
 
 #include "emu/memory/address_space.hpp"
-#include "emu/sim/descriptor.hpp"
+#include "emu/sim/file_descriptor.hpp"
 
 namespace verbatim::gpu {
 
@@ -21,9 +21,9 @@ inline constexpr std::uint64_t kPageSize = 64 << 10;
 class PhysicalMemory {
  public:
   // Both functions return null if there is not enough memory.
-  static std::shared_ptr<PhysicalMemory> on_gpu(Gpu& gpu, std::uint64_t size);
+  static std::shared_ptr<PhysicalMemory> allocate_on_gpu(Gpu& gpu, std::uint64_t size);
   // A process shares host memory with the simulator by mapping file().
-  static std::shared_ptr<PhysicalMemory> on_host(std::uint64_t size);
+  static std::shared_ptr<PhysicalMemory> allocate_on_host(std::uint64_t size);
 
   PhysicalMemory(const PhysicalMemory&) = delete;
   PhysicalMemory& operator=(const PhysicalMemory&) = delete;
@@ -32,12 +32,12 @@ class PhysicalMemory {
   std::uint64_t size() const { return size_; }
   // Null for host memory.
   Gpu* gpu() const { return gpu_; }
-  Descriptor& file() { return file_; }
+  FileDescriptor& file() { return file_; }
   // Returns a region that maps the first `size` bytes at `base`, padded to a multiple of the page size.
   memory::Region make_region(memory::Address base, std::uint64_t size);
   // Counts the allocation as free GPU memory from now on, although the storage remains. A memory pool does
   // this at cudaFreeAsync, before the stream has reached the free.
-  void give_back_room();
+  void count_as_free();
 
  private:
   PhysicalMemory(Gpu* gpu, std::uint64_t size) : gpu_(gpu), size_(size) {}
@@ -47,7 +47,7 @@ class PhysicalMemory {
   std::uint64_t size_;
   std::uint64_t charged_bytes_ = 0;  // The amount that was subtracted from the GPU's free memory.
   std::byte* bytes_ = nullptr;
-  Descriptor file_;
+  FileDescriptor file_;
   memory::Aliases aliases_;
 };
 

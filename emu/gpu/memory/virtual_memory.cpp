@@ -32,12 +32,12 @@ std::optional<Address> VirtualMemory::find_free_heap_address(Address search_star
     if (skip_guard_page(address + size) <= mapping.address) break;
     address = skip_guard_page(mapping.address + mapping.size);
   }
-  if (!heap_.holds(address, size + kPageSize)) return std::nullopt;
+  if (!heap_.contains(address, size + kPageSize)) return std::nullopt;
   return address;
 }
 
 Mapping* VirtualMemory::allocate(Gpu& gpu, std::uint64_t size, Mapping::Kind kind, std::uint64_t context_id) {
-  std::shared_ptr<PhysicalMemory> memory = PhysicalMemory::on_gpu(gpu, size);
+  std::shared_ptr<PhysicalMemory> memory = PhysicalMemory::allocate_on_gpu(gpu, size);
   return memory ? map_in_heap(std::move(memory), kind, context_id) : nullptr;
 }
 
@@ -49,14 +49,17 @@ Mapping* VirtualMemory::map_in_heap(std::shared_ptr<PhysicalMemory> memory, Mapp
   if (!address) address = find_free_heap_address(heap_.address, size);
   if (!address) return nullptr;
   next_heap_address_ = *address + size;
-  return map(
-      {.address = *address, .size = size, .kind = kind, .context = context_id, .memory = std::move(memory)});
+  return map({.address = *address,
+              .size = size,
+              .kind = kind,
+              .context_id = context_id,
+              .memory = std::move(memory)});
 }
 
 Mapping* VirtualMemory::map(Mapping mapping) {
   memory::Region region = make_region_for(mapping);
   // After cuMemMap, no GPU has access until the program calls cuMemSetAccess.
-  if (mapping.kind == Mapping::Kind::kVirtual) region.rights.emplace();
+  if (mapping.kind == Mapping::Kind::kVirtual) region.permissions.emplace();
   if (!space_.map(region)) return nullptr;
   mapping.id = ++last_mapping_id_;
   return &mappings_.emplace(region.base, std::move(mapping)).first->second;
@@ -68,10 +71,10 @@ void VirtualMemory::free(Address address) {
   if (removed) space_.unmap(address);
 }
 
-void VirtualMemory::free_all_of(std::uint64_t context_id) {
+void VirtualMemory::free_context_mappings(std::uint64_t context_id) {
   std::vector<Address> addresses;
   for (const auto& [address, mapping] : mappings_) {
-    if (mapping.context == context_id && mapping.kind != Mapping::Kind::kInternal)
+    if (mapping.context_id == context_id && mapping.kind != Mapping::Kind::kInternal)
       addresses.push_back(address);
   }
   for (const Address address : std::views::reverse(addresses)) free(address);
@@ -87,17 +90,17 @@ Mapping* VirtualMemory::find(Address address) {
 bool VirtualMemory::reserve(const Range& range) {
   const bool is_empty_or_wraps = range.address + range.size <= range.address;
   const auto next = reservations_.lower_bound(range.address);
-  const bool overlaps_next = next != reservations_.end() && range.holds(next->first, /*length=*/1);
+  const bool overlaps_next = next != reservations_.end() && range.contains(next->first, /*length=*/1);
   if (is_empty_or_wraps || overlaps_next || reservation_at(range.address)) return false;
   reservations_[range.address] = range;
   return true;
 }
 
-bool VirtualMemory::release(const Range& range) {
+bool VirtualMemory::release_reservation(const Range& range) {
   const auto reservation = reservations_.find(range.address);
   if (reservation == reservations_.end() || reservation->second.size != range.size) return false;
   const auto first_mapping = mappings_.lower_bound(range.address);
-  if (first_mapping != mappings_.end() && range.holds(first_mapping->first, /*length=*/1)) return false;
+  if (first_mapping != mappings_.end() && range.contains(first_mapping->first, /*length=*/1)) return false;
   reservations_.erase(reservation);
   return true;
 }
@@ -106,7 +109,7 @@ std::optional<VirtualMemory::Range> VirtualMemory::reservation_at(Address addres
   const auto next = reservations_.upper_bound(address);
   if (next == reservations_.begin()) return std::nullopt;
   const Range& reservation = std::prev(next)->second;
-  if (!reservation.holds(address, /*length=*/1)) return std::nullopt;
+  if (!reservation.contains(address, /*length=*/1)) return std::nullopt;
   return reservation;
 }
 

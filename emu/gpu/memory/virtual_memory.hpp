@@ -29,15 +29,15 @@ struct Mapping {
   memory::Address address;
   std::uint64_t size;
   Kind kind;
-  std::uint64_t context;                     // Destroying this context frees the mapping. 0 for none.
-  std::shared_ptr<PhysicalMemory> memory{};  // Null for kRegistered.
-  std::unique_ptr<memory::Device> device{};  // Receives the stores to a doorbell page.
-  std::uint64_t id = 0;                      // Unique in the process, and never reused.
+  std::uint64_t context_id;                      // Destroying this context frees the mapping. 0 for none.
+  std::shared_ptr<PhysicalMemory> memory{};      // Null for kRegistered.
+  std::unique_ptr<memory::MmioDevice> device{};  // Receives the stores to a doorbell page.
+  std::uint64_t id = 0;                          // Unique in the process, and never reused.
   // For kPool, the pool's handle until the memory is freed. For kVirtual, the allocation's handle.
   std::uint64_t handle = 0;
-  std::uint32_t opened = 0;  // For kImported, how many times the IPC handle is open.
-  std::uint32_t flags = 0;   // For kPinned and kRegistered, the flags of the call.
-  bool sync_memops = false;  // CU_POINTER_ATTRIBUTE_SYNC_MEMOPS.
+  std::uint32_t open_count = 0;  // For kImported, how many times the IPC handle is open.
+  std::uint32_t flags = 0;       // For kPinned and kRegistered, the flags of the call.
+  bool sync_memops = false;      // CU_POINTER_ATTRIBUTE_SYNC_MEMOPS.
 };
 
 class VirtualMemory {
@@ -46,7 +46,7 @@ class VirtualMemory {
     memory::Address address;
     std::uint64_t size;
 
-    bool holds(memory::Address start, std::uint64_t length) const {
+    bool contains(memory::Address start, std::uint64_t length) const {
       const std::uint64_t offset = start - address;
       return offset < size && length <= size - offset;
     }
@@ -69,7 +69,7 @@ class VirtualMemory {
   // Does nothing unless a mapping starts at `address`.
   void free(memory::Address address);
   // Skips kInternal mappings, which their loader or launch frees.
-  void free_all_of(std::uint64_t context_id);
+  void free_context_mappings(std::uint64_t context_id);
 
   // Returns the mapping that contains `address`, or null.
   Mapping* find(memory::Address address);
@@ -78,7 +78,7 @@ class VirtualMemory {
   // Returns false if the range is empty, wraps around or overlaps another reservation.
   [[nodiscard]] bool reserve(const Range& range);
   // Returns false unless the range is exactly one reservation, and nothing is mapped in it.
-  [[nodiscard]] bool release(const Range& range);
+  [[nodiscard]] bool release_reservation(const Range& range);
   std::optional<Range> reservation_at(memory::Address address) const;
 
  private:

@@ -10,7 +10,7 @@
 #include <cstring>
 
 #include "emu/protocol/embedded_ptx.hpp"
-#include "emu/sim/descriptor.hpp"
+#include "emu/sim/file_descriptor.hpp"
 
 namespace verbatim::gpu::ptx {
 namespace {
@@ -64,7 +64,7 @@ class OpenFile {
   }
 
   std::string path_;
-  Descriptor descriptor_;
+  FileDescriptor descriptor_;
   std::string version_;
 };
 
@@ -120,7 +120,7 @@ std::vector<EmbeddedModule> read_embedded_modules(const std::shared_ptr<OpenFile
 
 }  // namespace
 
-std::shared_ptr<const Module> Cache::file(const fs::path& path) {
+std::shared_ptr<const Module> Cache::load_file(const fs::path& path) {
   const auto open_file = std::make_shared<OpenFile>(path);
   std::shared_ptr<const Module>& module = modules_by_file_[open_file->version()];
   if (!module) module = parse_file_range(path, open_file, /*start=*/0, open_file->size());
@@ -137,7 +137,7 @@ const std::vector<EmbeddedModule>& Cache::load_embedded(const fs::path& binary) 
   return modules_by_binary_.emplace(open_file->version(), read_embedded_modules(open_file)).first->second;
 }
 
-std::shared_ptr<const Module> Cache::text(const std::string& name, std::string ptx_text) {
+std::shared_ptr<const Module> Cache::load_text(const std::string& name, std::string ptx_text) {
   std::erase_if(modules_by_text_hash_, [](const auto& entry) { return entry.second.expired(); });
   const std::size_t hash = std::hash<std::string>{}(ptx_text);
   for (auto [entry, end] = modules_by_text_hash_.equal_range(hash); entry != end; ++entry) {
@@ -151,7 +151,7 @@ std::shared_ptr<const Module> Cache::text(const std::string& name, std::string p
   return module;
 }
 
-std::vector<fs::path> ptx_files(const fs::path& path) {
+std::vector<fs::path> list_ptx_files(const fs::path& path) {
   std::error_code error;
   if (fs::is_regular_file(path, error)) return {path};
   std::vector<fs::path> files;

@@ -22,11 +22,11 @@ struct EmbeddedModule {
 // The methods throw Error. A file that is rewritten during a run is treated as a different file.
 class Cache {
  public:
-  std::shared_ptr<const Module> file(const std::filesystem::path& path);
+  std::shared_ptr<const Module> load_file(const std::filesystem::path& path);
   // Reads only the ELF section that holds PTX text, never the binary's device code.
   const std::vector<EmbeddedModule>& load_embedded(const std::filesystem::path& binary);
   // Loads PTX that a program passes to the driver. The module stays cached while any process has it loaded.
-  std::shared_ptr<const Module> text(const std::string& name, std::string ptx_text);
+  std::shared_ptr<const Module> load_text(const std::string& name, std::string ptx_text);
 
  private:
   // The key of these two maps is a file's path together with its inode, size and modification time.
@@ -36,6 +36,6 @@ class Cache {
 };
 
 // Returns `path` itself if it is a file. Otherwise returns all the .ptx files below the folder, sorted.
-std::vector<std::filesystem::path> ptx_files(const std::filesystem::path& path);
+std::vector<std::filesystem::path> list_ptx_files(const std::filesystem::path& path);
 
 }  // namespace verbatim::gpu::ptx

@@ -38,7 +38,7 @@ void verify_build_record(std::istream& record, Cache& cache, const Binary& binar
   std::string recorded_fingerprint;
   std::string file_name;
   while (record >> recorded_fingerprint && std::getline(record >> std::ws, file_name)) {
-    if (fingerprint(cache.file(folder / file_name)->read_all_text()) != recorded_fingerprint)
+    if (fingerprint(cache.load_file(folder / file_name)->read_all_text()) != recorded_fingerprint)
       throw stale_error(file_name + " has changed since the build");
   }
 }
@@ -60,7 +60,7 @@ Linkage linkage_of(const Definition& definition) {
 // A greater result is preferred. A GPU runs the newest PTX that is not newer than the GPU itself.
 long target_preference(const Module& module) {
   constexpr std::uint32_t kVirtualGpuTarget = 90;
-  return module.target <= kVirtualGpuTarget ? long{module.target} : -long{module.target};
+  return module.target_sm <= kVirtualGpuTarget ? long{module.target_sm} : -long{module.target_sm};
 }
 
 // Returns the names that the module's instructions and initializers use other than to call them.
@@ -80,8 +80,8 @@ std::set<std::string_view> address_taken_names(const Module& module) {
 Library::Library(Cache& cache, const Binary& binary, const std::vector<fs::path>& user_folders)
     : binary_(binary) {
   const auto add_folder = [&](const fs::path& folder, Origin origin) {
-    for (const fs::path& file : ptx_files(folder))
-      members_.push_back({.module = cache.file(file), .origin = origin});
+    for (const fs::path& file : list_ptx_files(folder))
+      members_.push_back({.module = cache.load_file(file), .origin = origin});
   };
   for (const fs::path& folder : user_folders) add_folder(folder, Origin::kUserFolder);
   for (const EmbeddedModule& embedded : cache.load_embedded(binary.path)) {
@@ -125,7 +125,7 @@ Library::MatchScore Library::match_score(const Member& member, const Registratio
   const auto is_defined = [&](const std::string& name) { return find_in_module(module, name).has_value(); };
   std::ptrdiff_t kernel_count = 0;
   for (const auto& [name, function] : module.functions) {
-    if (function.kernel) ++kernel_count;
+    if (function.is_kernel) ++kernel_count;
   }
   return {.registered_names_defined = std::ranges::count_if(registration.names, is_defined),
           .origin = member.origin,
@@ -190,13 +190,13 @@ const std::vector<Definition>& Library::address_taken_functions(const Module& ca
     if (!is_reachable) continue;
     for (const std::string_view name : address_taken_names(module)) {
       const std::optional<Definition> callee = resolve(module, name);
-      if (callee && callee->function != nullptr && !callee->function->kernel) functions.push_back(*callee);
+      if (callee && callee->function != nullptr && !callee->function->is_kernel) functions.push_back(*callee);
     }
   }
   return functions;
 }
 
-std::string Library::staleness(const Module& module) const {
+std::string Library::staleness_warning(const Module& module) const {
   const Origin origin = member_of(module).origin;
   const bool is_known_fresh =
       origin == Origin::kEmbedded || (has_build_record_ && origin == Origin::kBesideBinary);

@@ -51,7 +51,7 @@ class Library {
   const std::vector<Definition>& address_taken_functions(const Module& caller) const;
   // Returns a warning if no build record covers the module and one of its source files is newer than the
   // module. Otherwise returns an empty string.
-  std::string staleness(const Module& module) const;
+  std::string staleness_warning(const Module& module) const;
 
  private:
   // Where a module was found, in rising order of preference. The user's folders come first in a search, so

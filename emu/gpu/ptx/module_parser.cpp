@@ -59,7 +59,7 @@ class ModuleParser : ParserBase {
     do {
       const std::string_view name = lexer_.read_name();
       if (name.starts_with(kPrefix))
-        std::from_chars(name.begin() + kPrefix.size(), name.end(), module_.target);
+        std::from_chars(name.begin() + kPrefix.size(), name.end(), module_.target_sm);
     } while (lexer_.accept(","));
   }
 
@@ -92,7 +92,7 @@ class ModuleParser : ParserBase {
   void parse_function(Linkage linkage) {
     Function function;
     function.linkage = linkage;
-    function.kernel = lexer_.read_token() == ".entry";
+    function.is_kernel = lexer_.read_token() == ".entry";
     if (lexer_.accept(".attribute")) {
       skip_past(")");
       lexer_.accept(")");

@@ -116,7 +116,7 @@ struct LaunchBounds {
 // A kernel (.entry) or a device function (.func), without its body.
 struct Function {
   std::string_view name;
-  bool kernel = false;
+  bool is_kernel = false;
   Linkage linkage = Linkage::kInternal;
   std::vector<Variable> results;
   std::vector<Variable> parameters;
@@ -145,7 +145,7 @@ struct Module {
   std::string path;
   TextReader read_text;  // Reads a part of the PTX text, which the module does not keep in memory.
   std::uint64_t text_bytes = 0;
-  std::uint32_t target = 0;  // 90 for ".target sm_90".
+  std::uint32_t target_sm = 0;  // 90 for ".target sm_90".
   std::map<std::string_view, Variable> variables;
   std::map<std::string_view, Function> functions;          // Only functions that have a body here.
   std::map<std::uint32_t, std::string_view> source_files;  // The .file directives, by number.

@@ -46,12 +46,12 @@ class NvlinkCopyTask final : public Task {
  public:
   NvlinkCopyTask(Gpu& gpu, const PeerAccess& access, std::function<void()> copy_data)
       : gpu_(gpu), access_(access), copy_data_(std::move(copy_data)) {}
-  ~NvlinkCopyTask() override { transfers_->progress = nullptr; }
+  ~NvlinkCopyTask() override { transfers_->on_progress = nullptr; }
 
   void start() override {
     leave_work_queue();
-    transfers_->progress = [this] {
-      if (transfers_->storing > 0) return;
+    transfers_->on_progress = [this] {
+      if (transfers_->pending_store_bytes > 0) return;
       copy_data_();
       finish();
     };
@@ -62,7 +62,7 @@ class NvlinkCopyTask final : public Task {
   Gpu& gpu_;
   PeerAccess access_;
   std::function<void()> copy_data_;
-  std::shared_ptr<Transfers> transfers_ = std::make_shared<Transfers>();
+  std::shared_ptr<PeerTransfers> transfers_ = std::make_shared<PeerTransfers>();
 };
 
 // Reads a word again after each change, until the word satisfies a condition. The task blocks its work queue
@@ -79,13 +79,13 @@ class WaitValueTask final : public Task, public StuckThreadReporter, Timer, memo
 
   std::vector<StuckThreads> stuck_threads() const override {
     if (!last_value_) return {};
-    Polled word{.address = wait_.address, .value = *last_value_, .awaited = wait_.value};
+    PolledWord word{.address = wait_.address, .value = *last_value_, .awaited_value = wait_.value};
     if (wait_.condition == WaitValue::Condition::kAtLeast) word.relation = ">=";
     if (wait_.condition == WaitValue::Condition::kEqual) word.relation = "==";
-    return {{.first = context_.location_without_thread(kDescription),
-             .count = 1,
-             .at_barrier = false,
-             .words = {word},
+    return {{.first_thread = context_.location_without_thread(kDescription),
+             .thread_count = 1,
+             .is_at_barrier = false,
+             .polled_words = {word},
              .space = &context_.space()}};
   }
 
@@ -111,7 +111,7 @@ class WaitValueTask final : public Task, public StuckThreadReporter, Timer, memo
   void on_timer() override {
     std::uint64_t value = 0;
     const auto value_bytes = std::as_writable_bytes(std::span(&value, 1)).first(wait_.size);
-    if (!context_.space().read(wait_.address, value_bytes, kCopyEngine)) {
+    if (!context_.space().read(wait_.address, value_bytes, kCopyEngineActor)) {
       report_invalid_address(context_, kDescription, wait_.address);
     } else if (is_satisfied_by(value)) {
       finish();
@@ -144,58 +144,60 @@ Time transfer_time(const Profile& profile, std::optional<std::uint32_t> source_g
 
 void copy_rows(Context& context, const Copy& copy) {
   memory::AddressSpace& space = context.space();
-  std::vector<std::byte> buffer(copy.staged ? 0 : std::min(copy.width, kCopyChunkBytes));
+  std::vector<std::byte> buffer(copy.staged_rows ? 0 : std::min(copy.width_bytes, kCopyChunkBytes));
   for (std::uint64_t row = 0; row < copy.rows; ++row) {
-    for (std::uint64_t offset = 0; offset < copy.width; offset += kCopyChunkBytes) {
-      const std::size_t size = std::min(copy.width - offset, kCopyChunkBytes);
-      const Address source = copy.from + row * copy.from_pitch + offset;
-      const Address destination = copy.to + row * copy.to_pitch + offset;
-      if (!copy.staged && !space.read(source, std::span(buffer).first(size), kCopyEngine)) {
+    for (std::uint64_t offset = 0; offset < copy.width_bytes; offset += kCopyChunkBytes) {
+      const std::size_t size = std::min(copy.width_bytes - offset, kCopyChunkBytes);
+      const Address source = copy.source + row * copy.source_pitch + offset;
+      const Address destination = copy.destination + row * copy.destination_pitch + offset;
+      if (!copy.staged_rows && !space.read(source, std::span(buffer).first(size), kCopyEngineActor)) {
         report_invalid_address(context, "a copy", source);
         return;
       }
-      const std::byte* chunk = copy.staged ? &(*copy.staged)[row * copy.width + offset] : buffer.data();
-      if (!space.write(destination, {chunk, size}, kCopyEngine)) {
+      const std::byte* chunk =
+          copy.staged_rows ? &(*copy.staged_rows)[row * copy.width_bytes + offset] : buffer.data();
+      if (!space.write(destination, {chunk, size}, kCopyEngineActor)) {
         report_invalid_address(context, "a copy", destination);
         return;
       }
     }
   }
-  context.gpu().add_to_digest({copy.width, copy.rows});
+  context.gpu().add_to_digest({copy.width_bytes, copy.rows});
 }
 
 void fill_rows(Context& context, const Fill& fill) {
   for (std::uint64_t row = 0; row < fill.rows; ++row) {
-    const Address row_start = fill.to + row * fill.pitch;
-    if (!context.space().fill(row_start, fill.width, fill.pattern, kCopyEngine)) {
+    const Address row_start = fill.destination + row * fill.pitch;
+    if (!context.space().fill(row_start, fill.width_bytes, fill.pattern, kCopyEngineActor)) {
       report_invalid_address(context, "a fill", row_start);
       return;
     }
   }
-  context.gpu().add_to_digest({fill.width, fill.rows, fill.pattern});
+  context.gpu().add_to_digest({fill.width_bytes, fill.rows, fill.pattern});
 }
 
 void write_value(Context& context, const WriteValue& write) {
   const auto value_bytes = std::as_bytes(std::span(&write.value, 1)).first(write.size);
-  if (!context.space().write(write.address, value_bytes, kCopyEngine))
+  if (!context.space().write(write.address, value_bytes, kCopyEngineActor))
     report_invalid_address(context, "a stream's write of a value", write.address);
 }
 
 }  // namespace
 
-std::unique_ptr<Task> make_task(Context& context, const Nothing& /*no_operation*/) {
+std::unique_ptr<Task> make_task(Context& context, const NoOperation& /*no_operation*/) {
   return std::make_unique<TimedTask>(context.gpu(), Time{}, [] {});
 }
 
 std::unique_ptr<Task> make_task(Context& context, const Copy& copy) {
   Gpu& gpu = context.gpu();
-  const std::uint64_t size = copy.width * copy.rows;
+  const std::uint64_t size = copy.width_bytes * copy.rows;
   const auto copy_data = [&context, copy] { copy_rows(context, copy); };
-  const std::optional<std::uint32_t> source_gpu = gpu_at(context, copy.from);
-  const std::optional<std::uint32_t> destination_gpu = gpu_at(context, copy.to);
+  const std::optional<std::uint32_t> source_gpu = gpu_at(context, copy.source);
+  const std::optional<std::uint32_t> destination_gpu = gpu_at(context, copy.destination);
   const bool is_between_gpus = source_gpu && destination_gpu && source_gpu != destination_gpu;
   if (is_between_gpus && gpu.peer_links() != nullptr && size > 0) {
-    const PeerAccess access{.from = *source_gpu, .to = *destination_gpu, .bytes = size, .stores = true};
+    const PeerAccess access{
+        .requester_gpu = *source_gpu, .target_gpu = *destination_gpu, .bytes = size, .is_store = true};
     return std::make_unique<NvlinkCopyTask>(gpu, access, copy_data);
   }
   const Time duration = transfer_time(gpu.profile(), source_gpu, destination_gpu, size);
@@ -204,9 +206,9 @@ std::unique_ptr<Task> make_task(Context& context, const Copy& copy) {
 
 std::unique_ptr<Task> make_task(Context& context, const Fill& fill) {
   // A fill takes as long as a copy within the same memory.
-  const std::optional<std::uint32_t> filled_gpu = gpu_at(context, fill.to);
+  const std::optional<std::uint32_t> filled_gpu = gpu_at(context, fill.destination);
   const Time duration =
-      transfer_time(context.gpu().profile(), filled_gpu, filled_gpu, fill.width * fill.rows);
+      transfer_time(context.gpu().profile(), filled_gpu, filled_gpu, fill.width_bytes * fill.rows);
   return std::make_unique<TimedTask>(context.gpu(), duration, [&context, fill] { fill_rows(context, fill); });
 }
 

@@ -12,9 +12,9 @@ namespace verbatim::gpu {
 class Context;
 
 // Memory observers see this actor as the source of the tasks' accesses.
-inline constexpr memory::Actor kCopyEngine{memory::Actor::Kind::kCopyEngine};
+inline constexpr memory::Actor kCopyEngineActor{memory::Actor::Kind::kCopyEngine};
 
-std::unique_ptr<Task> make_task(Context& context, const Nothing& no_operation);
+std::unique_ptr<Task> make_task(Context& context, const NoOperation& no_operation);
 std::unique_ptr<Task> make_task(Context& context, const Copy& copy);
 std::unique_ptr<Task> make_task(Context& context, const Fill& fill);
 std::unique_ptr<Task> make_task(Context& context, const WriteValue& write);

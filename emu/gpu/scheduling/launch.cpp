@@ -21,18 +21,18 @@ Launch::Launch(Context& context, RunKernel request)
       Timer(context.gpu().timer_service()),
       context_(context),
       request_(std::move(request)) {
-  if (shape().cooperative) {
+  if (shape().is_cooperative) {
     const Mapping* workspace =
         context.memory().allocate(context.gpu(), kGridWorkspaceBytes, Mapping::Kind::kInternal);
     if (workspace != nullptr) grid_workspace_ = workspace->address;
   }
-  if (Observer* observer = context.gpu().observer()) observer->enqueued(*this);
+  if (Observer* observer = context.gpu().observer()) observer->on_launch_enqueued(*this);
 }
 
 Launch::~Launch() {
   Gpu& gpu = context_.gpu();
   if (has_entered_gpu_) {
-    if (Observer* observer = gpu.observer()) observer->ended(*this, is_complete());
+    if (Observer* observer = gpu.observer()) observer->on_launch_ended(*this, is_complete());
     for (const auto& block : running_blocks_) gpu.release_block(*this, block->multiprocessor());
     gpu.remove_launch(*this);
   }
@@ -42,7 +42,7 @@ Launch::~Launch() {
 
 void Launch::start() {
   Gpu& gpu = context_.gpu();
-  fire_no_later_than(clock_time() + gpu.profile().launch_latency + gpu.stall(kLaunchStallChance));
+  fire_no_later_than(clock_time() + gpu.profile().launch_latency + gpu.hostile_delay(kLaunchStallChance));
 }
 
 std::vector<StuckThreads> Launch::stuck_threads() const {
@@ -69,7 +69,7 @@ void Launch::on_timer() {
 
 void Launch::enter_gpu() {
   has_entered_gpu_ = true;
-  if (Observer* observer = context_.gpu().observer()) observer->started(*this);
+  if (Observer* observer = context_.gpu().observer()) observer->on_launch_started(*this);
   context_.gpu().add_launch(*this);
 }
 
@@ -81,8 +81,9 @@ void Launch::retire_finished_blocks() {
     return true;
   });
   if (!is_complete()) return;
-  const std::uint64_t name_hash = std::hash<std::string>{}(program().name);
-  gpu.add_to_digest({name_hash, shape().blocks(), shape().threads(), gpu.counters().instructions});
+  const std::uint64_t name_hash = std::hash<std::string>{}(kernel().name);
+  gpu.add_to_digest(
+      {name_hash, shape().block_count(), shape().threads_per_block(), gpu.counters().instructions});
   finish();
 }
 

@@ -24,12 +24,14 @@ class Launch final : public Task, public StuckThreadReporter, Timer {
   ~Launch() override;
 
   Context& context() const { return context_; }
-  Program& program() const { return *request_.program; }
-  const Shape& shape() const { return request_.shape; }
-  const Placement& placement() const { return request_.placement; }
+  LoadedKernel& kernel() const { return *request_.kernel; }
+  const LaunchShape& shape() const { return request_.shape; }
+  const LaunchPlacement& placement() const { return request_.placement; }
   std::span<const std::byte> parameters() const { return request_.parameters; }
   // Static and dynamic shared memory together.
-  std::uint32_t shared_bytes_per_block() const { return program().shared_bytes + shape().dynamic_shared; }
+  std::uint32_t shared_bytes_per_block() const {
+    return kernel().shared_bytes + shape().dynamic_shared_bytes;
+  }
   // Zeroed GPU memory for the grid-wide barrier of a cooperative launch. 0 for any other launch.
   Address grid_workspace() const { return grid_workspace_; }
 
@@ -37,7 +39,7 @@ class Launch final : public Task, public StuckThreadReporter, Timer {
   std::vector<StuckThreads> stuck_threads() const override;
 
   // The Gpu calls these two.
-  bool has_waiting_blocks() const { return next_block_index_ < shape().blocks(); }
+  bool has_waiting_blocks() const { return next_block_index_ < shape().block_count(); }
   void start_block(std::uint32_t multiprocessor);
 
   // A Block calls this from one of its warps, so the block is destroyed in a later event.

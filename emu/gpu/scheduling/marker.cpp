@@ -15,7 +15,7 @@ struct DueCallback {
 
 // A callback may reach another marker, and such a chain can have any length. To avoid deep recursion, a
 // nested call only queues its callbacks, and the outermost call runs them all.
-void WorkPoint::reach(Time time) {
+void MarkerState::mark_reached(Time time) {
   if (time_ != kNever) return;
   time_ = time;
   thread_local std::vector<DueCallback> queue;
@@ -32,7 +32,7 @@ void WorkPoint::reach(Time time) {
 }
 
 void when_reached(const Marker& marker, std::function<void()> callback) {
-  if (reached(marker)) {
+  if (is_reached(marker)) {
     callback();
     return;
   }
@@ -40,32 +40,32 @@ void when_reached(const Marker& marker, std::function<void()> callback) {
 }
 
 Marker join(std::span<const Marker> markers) {
-  const auto is_pending = [](const Marker& marker) { return !reached(marker); };
+  const auto is_pending = [](const Marker& marker) { return !is_reached(marker); };
   const auto pending_count = static_cast<std::size_t>(std::ranges::count_if(markers, is_pending));
   if (pending_count == 0) return nullptr;
   if (pending_count == 1) return *std::ranges::find_if(markers, is_pending);
-  const Marker joined = std::make_shared<WorkPoint>();
+  const Marker joined = std::make_shared<MarkerState>();
   const auto remaining = std::make_shared<std::size_t>(pending_count);
   for (const Marker& marker : markers) {
-    if (reached(marker)) continue;
+    if (is_reached(marker)) continue;
     marker->add_callback([joined, remaining](Time time) {
       --*remaining;
-      if (*remaining == 0) joined->reach(time);
+      if (*remaining == 0) joined->mark_reached(time);
     });
   }
   return joined;
 }
 
-void Outstanding::add(Marker marker) {
+void PendingMarkers::add(Marker marker) {
   // Reached markers are removed only when the vector is full, which keeps the amortized cost constant.
   if (markers_.size() == markers_.capacity()) {
-    std::erase_if(markers_, reached);
+    std::erase_if(markers_, is_reached);
     markers_.reserve(2 * markers_.size());
   }
   markers_.push_back(std::move(marker));
 }
 
-Marker Outstanding::all() {
+Marker PendingMarkers::join_all() {
   markers_ = {join(markers_)};
   return markers_[0];
 }

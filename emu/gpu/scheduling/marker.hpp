@@ -11,12 +11,12 @@
 
 namespace verbatim::gpu {
 
-class WorkPoint {
+class MarkerState {
  public:
   // The time at which the marker was reached, or kNever.
-  Time time() const { return time_; }
+  Time reached_time() const { return time_; }
   // Runs the callbacks. Only the first call has any effect.
-  void reach(Time time);
+  void mark_reached(Time time);
   // The marker must not have been reached yet. The callback receives the time at which it is.
   void add_callback(std::function<void(Time)> callback) { callbacks_.push_back(std::move(callback)); }
 
@@ -26,9 +26,9 @@ class WorkPoint {
 };
 
 // A null marker counts as reached.
-using Marker = std::shared_ptr<WorkPoint>;
+using Marker = std::shared_ptr<MarkerState>;
 
-inline bool reached(const Marker& marker) { return !marker || marker->time() != kNever; }
+inline bool is_reached(const Marker& marker) { return !marker || marker->reached_time() != kNever; }
 
 // Calls `callback` when the marker is reached, or immediately if it already has been.
 void when_reached(const Marker& marker, std::function<void()> callback);
@@ -39,11 +39,11 @@ inline Marker join(std::initializer_list<Marker> markers) { return join(std::spa
 
 // Collects the markers of work that may be unfinished, so that a caller can later wait for all of that work.
 // The amortized cost of each marker is constant, however many there are.
-class Outstanding {
+class PendingMarkers {
  public:
   void add(Marker marker);
   // Returns a marker that is reached when all the markers that have been added so far are.
-  Marker all();
+  Marker join_all();
 
  private:
   std::vector<Marker> markers_;

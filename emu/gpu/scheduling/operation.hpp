@@ -18,50 +18,50 @@ using ptx::Dimensions;
 constexpr std::uint64_t volume(const Dimensions& size) { return std::uint64_t{size[0]} * size[1] * size[2]; }
 
 // The execution configuration of a launch.
-struct Shape {
+struct LaunchShape {
   Dimensions grid{1, 1, 1};   // In blocks.
   Dimensions block{1, 1, 1};  // In threads.
-  std::uint32_t dynamic_shared = 0;
-  bool cooperative = false;
+  std::uint32_t dynamic_shared_bytes = 0;
+  bool is_cooperative = false;
   Dimensions cluster{1, 1, 1};  // In blocks.
 
-  std::uint64_t blocks() const { return volume(grid); }
-  std::uint64_t threads() const { return volume(block); }
+  std::uint64_t block_count() const { return volume(grid); }
+  std::uint64_t threads_per_block() const { return volume(block); }
 };
 
 // Bit n stands for multiprocessor n.
-using Multiprocessors = std::bitset<256>;
+using MultiprocessorSet = std::bitset<256>;
 
 // The priority of a launch's stream, and the multiprocessors that its green context allows.
-struct Placement {
+struct LaunchPlacement {
   std::int32_t priority = 0;  // As in CUDA, a lower number is more urgent.
-  Multiprocessors multiprocessors = Multiprocessors().set();
+  MultiprocessorSet multiprocessors = MultiprocessorSet().set();
 };
 
 struct RunKernel {
-  std::shared_ptr<Program> program;
-  Shape shape{};
+  std::shared_ptr<LoadedKernel> kernel;
+  LaunchShape shape{};
   std::vector<std::byte> parameters{};
-  Placement placement{};
+  LaunchPlacement placement{};
 };
 
 // Copies rows of equal width. A pitch is the distance in bytes from the start of one row to the next.
 struct Copy {
-  Address to;
-  Address from;
-  std::uint64_t width;
+  Address destination;
+  Address source;
+  std::uint64_t width_bytes;
   std::uint64_t rows = 1;
-  std::uint64_t to_pitch = 0;
-  std::uint64_t from_pitch = 0;
+  std::uint64_t destination_pitch = 0;
+  std::uint64_t source_pitch = 0;
   // The source rows, if they were read when the copy was submitted. CUDA does that for pageable memory.
-  std::shared_ptr<const std::vector<std::byte>> staged{};
+  std::shared_ptr<const std::vector<std::byte>> staged_rows{};
 };
 
 // Fills rows of equal width, as cudaMemset does.
 struct Fill {
-  Address to;
+  Address destination;
   std::uint32_t pattern;  // An element of 1 or 2 bytes is repeated to make 4.
-  std::uint64_t width;
+  std::uint64_t width_bytes;
   std::uint64_t rows = 1;
   std::uint64_t pitch = 0;
 };
@@ -84,8 +84,8 @@ struct WaitValue {
 };
 
 // Does no work, and only marks a position in a stream.
-struct Nothing {};
+struct NoOperation {};
 
-using Operation = std::variant<Nothing, RunKernel, Copy, Fill, WriteValue, WaitValue>;
+using Operation = std::variant<NoOperation, RunKernel, Copy, Fill, WriteValue, WaitValue>;
 
 }  // namespace verbatim::gpu

@@ -4,7 +4,7 @@
 
 namespace verbatim::gpu {
 
-void Task::leave_work_queue() { left_work_queue_->reach(task_scheduler_->clock_time()); }
+void Task::leave_work_queue() { left_work_queue_->mark_reached(task_scheduler_->clock_time()); }
 
 void Task::finish() {
   task_scheduler_->finished_task_ids_.push_back(task_id_);
@@ -18,7 +18,7 @@ TaskScheduler::~TaskScheduler() {
   destroy_all_tasks();
 }
 
-std::size_t TaskScheduler::least_busy(WorkQueues allowed) const {
+std::size_t TaskScheduler::least_busy_work_queue(WorkQueueSet allowed) const {
   std::size_t best = 0;
   for (std::size_t queue = 1; queue < kMaxWorkQueues; ++queue) {
     if (!allowed[queue]) continue;
@@ -64,8 +64,8 @@ void TaskScheduler::destroy_task(std::uint64_t id) {
   const Marker ended = task->ended_;
   if (task->work_queue_) --unfinished_task_counts_[*task->work_queue_];
   task.reset();
-  left_work_queue->reach(clock_time());
-  ended->reach(clock_time());
+  left_work_queue->mark_reached(clock_time());
+  ended->mark_reached(clock_time());
 }
 
 void TaskScheduler::destroy_all_tasks() {

@@ -19,7 +19,7 @@ namespace verbatim::gpu {
 // work queue in order. A task that waits for its stream or for a multiprocessor therefore blocks the other
 // streams that share its queue.
 inline constexpr std::size_t kMaxWorkQueues = 32;
-using WorkQueues = std::bitset<kMaxWorkQueues>;
+using WorkQueueSet = std::bitset<kMaxWorkQueues>;
 
 class TaskScheduler;
 
@@ -41,8 +41,8 @@ class Task {
   TaskScheduler* task_scheduler_ = nullptr;
   std::uint64_t task_id_ = 0;
   std::optional<std::size_t> work_queue_;
-  Marker left_work_queue_ = std::make_shared<WorkPoint>();
-  Marker ended_ = std::make_shared<WorkPoint>();
+  Marker left_work_queue_ = std::make_shared<MarkerState>();
+  Marker ended_ = std::make_shared<MarkerState>();
 };
 
 class TaskScheduler final : Timer {
@@ -54,7 +54,7 @@ class TaskScheduler final : Timer {
   // task's end.
   Marker submit(std::unique_ptr<Task> task, const Marker& after, std::optional<std::size_t> work_queue);
   // Returns the allowed work queue that has the fewest unfinished tasks.
-  std::size_t least_busy(WorkQueues allowed) const;
+  std::size_t least_busy_work_queue(WorkQueueSet allowed) const;
   // Ends all current and future tasks without running them further. A context does this after a fault.
   void cancel_all();
 

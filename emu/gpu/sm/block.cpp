@@ -17,12 +17,12 @@ Block::Block(Launch& launch, std::uint64_t index, std::uint32_t multiprocessor)
     : launch_(launch),
       index_(index),
       multiprocessor_(multiprocessor),
-      start_time_(launch.context().gpu().now() + launch.context().gpu().stall(kBlockStallChance)),
+      start_time_(launch.context().gpu().now() + launch.context().gpu().hostile_delay(kBlockStallChance)),
       shared_memory_(launch.shared_bytes_per_block()) {
-  const std::uint64_t threads = launch.shape().threads();
+  const std::uint64_t threads = launch.shape().threads_per_block();
   for (std::uint32_t warp_index = 0; warp_index * kWarpSize < threads; ++warp_index) {
     const std::uint64_t remaining_threads = threads - warp_index * kWarpSize;
-    const Lanes lanes = remaining_threads >= kWarpSize ? kAllLanes : (1U << remaining_threads) - 1;
+    const LaneMask lanes = remaining_threads >= kWarpSize ? kAllLanes : (1U << remaining_threads) - 1;
     live_warps_ |= 1U << warp_index;
     warps_.push_back(std::make_unique<Warp>(*this, warp_index, lanes));
   }
@@ -51,7 +51,7 @@ void Block::on_threads_exited(const Warp& warp) {
 }
 
 void Block::release_if_complete(Barrier& barrier, const Warp& warp) {
-  const Lanes arrived_lanes = barrier.arrived_lanes.at(warp.index());
+  const LaneMask arrived_lanes = barrier.arrived_lanes.at(warp.index());
   const bool has_warp_arrived = arrived_lanes != 0 && (warp.live_lanes() & ~arrived_lanes) == 0;
   if (has_warp_arrived) barrier.arrived_warps |= 1U << warp.index();
 
@@ -67,7 +67,7 @@ void Block::release_if_complete(Barrier& barrier, const Warp& warp) {
   // A WarpMask has the same form as a set of lanes.
   for_each_lane(std::exchange(barrier.arrived_warps, 0), [&](unsigned warp_index) {
     barrier.arrived_lanes.at(warp_index) = 0;
-    const Lanes waiting_lanes = std::exchange(barrier.waiting_lanes.at(warp_index), 0);
+    const LaneMask waiting_lanes = std::exchange(barrier.waiting_lanes.at(warp_index), 0);
     warps_[warp_index]->release_from_barrier(waiting_lanes, barrier.true_count, barrier.arrived_count);
   });
   barrier.arrived_count = 0;

@@ -53,8 +53,8 @@ class Block {
 
   // As on hardware, a barrier counts warps. A warp counts once all its live threads have arrived.
   struct Barrier {
-    std::array<Lanes, kMaxWarps> arrived_lanes{};
-    std::array<Lanes, kMaxWarps> waiting_lanes{};
+    std::array<LaneMask, kMaxWarps> arrived_lanes{};
+    std::array<LaneMask, kMaxWarps> waiting_lanes{};
     WarpMask arrived_warps = 0;
     std::uint32_t expected_threads = 0;
     std::uint32_t arrived_count = 0;  // Counts threads.

@@ -82,12 +82,12 @@ Frame* CallStack::add_frame(Frame* caller, LinkedFunction& callee, std::uint64_t
   return &frame;
 }
 
-void CallStack::enter(Frame& frame, Lanes lanes) {
+void CallStack::enter(Frame& frame, LaneMask lanes) {
   if (frame.occupants == 0) idle_register_count_ -= frame.registers.size();
   frame.occupants |= lanes;
 }
 
-void CallStack::leave(Frame& frame, Lanes lanes) {
+void CallStack::leave(Frame& frame, LaneMask lanes) {
   frame.occupants &= ~lanes;
   if (frame.occupants == 0) idle_register_count_ += frame.registers.size();
 }

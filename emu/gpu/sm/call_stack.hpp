@@ -41,7 +41,7 @@ struct Frame {
   std::vector<LaneValues> registers;
   std::array<LaneValues*, kBankCount> banks{};
   std::vector<Frame*> callees{};
-  Lanes occupants = 0;  // The lanes that are in this frame or below it. A frame with none is idle.
+  LaneMask occupants = 0;  // The lanes that are in this frame or below it. A frame with none is idle.
   // For each register, the id of the last SpinDetector probe that saved the register.
   std::vector<std::uint32_t> saved_by_probe{};
 };
@@ -65,8 +65,8 @@ class CallStack {
   // Adds a frame below `caller`, or the kernel's own frame if `caller` is null. Returns null if the stack
   // overflows. The call may free idle frames, and may move local memory.
   Frame* add_frame(Frame* caller, LinkedFunction& callee, std::uint64_t stack_limit_bytes);
-  void enter(Frame& frame, Lanes lanes);
-  void leave(Frame& frame, Lanes lanes);
+  void enter(Frame& frame, LaneMask lanes);
+  void leave(Frame& frame, LaneMask lanes);
 
  private:
   std::uint32_t reserve_frame_index();

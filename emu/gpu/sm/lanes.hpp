@@ -11,26 +11,28 @@ namespace verbatim::gpu {
 inline constexpr unsigned kWarpSize = 32;
 
 // A set of lanes. Bit n stands for lane n.
-using Lanes = std::uint32_t;
-inline constexpr Lanes kAllLanes = ~Lanes{0};
+using LaneMask = std::uint32_t;
+inline constexpr LaneMask kAllLanes = ~LaneMask{0};
 
 // The values of one register in all the lanes. The bits above the width of a value's type are unspecified.
 using LaneValues = std::array<std::uint64_t, kWarpSize>;
 
-constexpr Lanes lane_bit(unsigned lane) { return Lanes{1} << lane; }
-constexpr unsigned first_lane_of(Lanes lanes) { return static_cast<unsigned>(std::countr_zero(lanes)); }
-constexpr std::uint32_t count_lanes(Lanes lanes) { return static_cast<std::uint32_t>(std::popcount(lanes)); }
+constexpr LaneMask lane_bit(unsigned lane) { return LaneMask{1} << lane; }
+constexpr unsigned first_lane_of(LaneMask lanes) { return static_cast<unsigned>(std::countr_zero(lanes)); }
+constexpr std::uint32_t count_lanes(LaneMask lanes) {
+  return static_cast<std::uint32_t>(std::popcount(lanes));
+}
 
 // Calls visit(lane) for each lane of the set, in ascending order.
 template <class Visit>
-void for_each_lane(Lanes lanes, Visit visit) {
+void for_each_lane(LaneMask lanes, Visit visit) {
   for (; lanes != 0; lanes &= lanes - 1) visit(first_lane_of(lanes));
 }
 
 // Like for_each_lane(), but the compiler may vectorize the loop when all lanes are in the set. `visit` should
 // be short, and its calls must not depend on each other.
 template <class Visit>
-inline void for_each_lane_vectorized(Lanes lanes, Visit visit) {
+inline void for_each_lane_vectorized(LaneMask lanes, Visit visit) {
   if (lanes != kAllLanes) {
     for_each_lane(lanes, visit);
     return;
@@ -44,9 +46,9 @@ inline void for_each_lane_vectorized(Lanes lanes, Visit visit) {
 
 // Returns the members of `lanes` for which predicate(lane) is true.
 template <class Predicate>
-Lanes filter_lanes(Lanes lanes, Predicate predicate) {
-  Lanes selected = 0;
-  for_each_lane(lanes, [&](unsigned lane) { selected |= static_cast<Lanes>(predicate(lane)) << lane; });
+LaneMask filter_lanes(LaneMask lanes, Predicate predicate) {
+  LaneMask selected = 0;
+  for_each_lane(lanes, [&](unsigned lane) { selected |= static_cast<LaneMask>(predicate(lane)) << lane; });
   return selected;
 }
 

@@ -93,7 +93,7 @@ std::optional<std::uint64_t> LoopCounters::step_of_result(const Instruction& ins
   }
 }
 
-bool LoopCounters::track_instruction(const Frame& frame, const Instruction& instruction, Lanes active) {
+bool LoopCounters::track_instruction(const Frame& frame, const Instruction& instruction, LaneMask active) {
   // Other frames need no tracking. A counter can reach one only through a store, which ends the tracking.
   if (&frame != frame_ || (active & lanes_) == 0) return true;
   const auto is_tracked = [&](Slot slot) { return find_step(tracked_, slot) != 0; };

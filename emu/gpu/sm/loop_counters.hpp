@@ -29,10 +29,10 @@ class LoopCounters {
   using CounterList = std::vector<Counter>;
 
   // `lanes` run the loop, and the counters are registers of `frame`.
-  LoopCounters(const Frame& frame, Lanes lanes) : frame_(&frame), lanes_(lanes) {}
+  LoopCounters(const Frame& frame, LaneMask lanes) : frame_(&frame), lanes_(lanes) {}
 
   const Frame& frame() const { return *frame_; }
-  Lanes lanes() const { return lanes_; }
+  LaneMask lanes() const { return lanes_; }
   const CounterList& counters() const { return counters_; }
   // Returns 0 for a register that is not a counter.
   std::uint64_t step_of(Slot slot) const { return find_step(counters_, slot); }
@@ -41,7 +41,7 @@ class LoopCounters {
   void add_counter(Slot slot, std::uint64_t step);
   // Call this before each instruction of the iteration. Returns false if the instruction uses a counter in a
   // way that prevents skipping.
-  bool track_instruction(const Frame& frame, const Instruction& instruction, Lanes active);
+  bool track_instruction(const Frame& frame, const Instruction& instruction, LaneMask active);
   // After the iteration, returns how many of the following iterations would do the same.
   std::uint64_t skippable_iterations() const { return tracked_ == counters_ ? max_skippable_iterations_ : 0; }
   // Adds the steps of that many iterations to the counters' registers.
@@ -55,7 +55,7 @@ class LoopCounters {
   void limit_skipping(Slot counter, std::uint64_t mask, std::optional<Slot> compared_with);
 
   const Frame* frame_;
-  Lanes lanes_;
+  LaneMask lanes_;
   CounterList counters_;  // The counters at the start of an iteration.
   CounterList tracked_;   // The registers that depend on a counter at the current instruction.
   std::uint64_t max_skippable_iterations_ = kUnlimitedIterations;

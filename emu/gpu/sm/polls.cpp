@@ -42,7 +42,7 @@ std::vector<LoadedWord> RecentPolls::repeated_words(Time now) const {
   return words;
 }
 
-Test find_test(const Instruction& load) {
+PollComparison find_poll_comparison(const Instruction& load) {
   constexpr std::size_t kMaxDistance = 24;  // In instructions.
   const bool is_compare_and_swap = load.opcode.find(".cas") != std::string_view::npos;
   if (is_compare_and_swap) return {.comparison = &load, .awaited_operand = load.inputs[0]};
@@ -61,7 +61,7 @@ Test find_test(const Instruction& load) {
     }
     if (next.opcode.starts_with("setp")) {
       const Slot other_operand = is_derived(next.inputs[0]) ? next.inputs[1] : next.inputs[0];
-      return {.comparison = &next, .awaited_operand = other_operand, .whole = is_unmodified};
+      return {.comparison = &next, .awaited_operand = other_operand, .is_value_unmodified = is_unmodified};
     }
     if (!next.opcode.starts_with("mov") && !next.opcode.starts_with("cvt")) is_unmodified = false;
     derived_slots.insert(next.outputs[0]);
@@ -69,7 +69,7 @@ Test find_test(const Instruction& load) {
   return {};
 }
 
-bool ends_in_vote(const Instruction& load) {
+bool is_in_loop_with_vote(const Instruction& load) {
   constexpr std::size_t kMaxLoopInstructions = 256;
   const std::vector<Instruction>& code = load.function->code;
   const std::size_t load_index = index_in_function(load);
@@ -83,18 +83,18 @@ bool ends_in_vote(const Instruction& load) {
   return false;
 }
 
-Polled describe_poll(const Frame* frame, const LoadedWord& word) {
-  Polled polled{.address = word.address, .value = word.value};
-  const Test poll = find_test(*word.instruction);
+PolledWord describe_poll(const Frame* frame, const LoadedWord& word) {
+  PolledWord polled{.address = word.address, .value = word.value};
+  const PollComparison poll = find_poll_comparison(*word.instruction);
   if (poll.comparison == nullptr || frame == nullptr) return polled;
   const std::string_view opcode = poll.comparison->opcode;
   const std::uint64_t awaited =
       frame->values(poll.awaited_operand)[first_lane_of(word.lanes)] & operand_mask_of(opcode);
-  polled.awaited = awaited;
+  polled.awaited_value = awaited;
   const bool is_compare_and_swap = poll.comparison == word.instruction;
   if (is_compare_and_swap) {
     polled.relation = "==";
-  } else if (poll.whole) {
+  } else if (poll.is_value_unmodified) {
     const bool is_word_second_operand = poll.awaited_operand != poll.comparison->inputs[1];
     polled.relation = awaited_relation(opcode, is_word_second_operand, word.value, awaited);
   }

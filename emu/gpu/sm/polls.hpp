@@ -17,7 +17,7 @@ struct LoadedWord {
   Address address;
   std::uint64_t value;
   std::uint32_t size;
-  Lanes lanes;
+  LaneMask lanes;
   const Instruction* instruction;
 };
 
@@ -50,17 +50,17 @@ class RecentPolls {
 };
 
 // The first comparison that uses a loaded value.
-struct Test {
+struct PollComparison {
   const Instruction* comparison = nullptr;  // Null if no comparison follows the load closely.
   Slot awaited_operand = kNoRegister;       // The comparison's other operand.
-  bool whole = true;                        // False if the value is masked or shifted before the comparison.
+  bool is_value_unmodified = true;          // False if the value is masked or shifted before the comparison.
 };
-Test find_test(const Instruction& load);
+PollComparison find_poll_comparison(const Instruction& load);
 
 // Whether the load is in a loop that has a warp vote between the load and the backward branch.
-bool ends_in_vote(const Instruction& load);
+bool is_in_loop_with_vote(const Instruction& load);
 
 // `frame` is the frame in which the load ran, or null if that call has returned.
-Polled describe_poll(const Frame* frame, const LoadedWord& word);
+PolledWord describe_poll(const Frame* frame, const LoadedWord& word);
 
 }  // namespace verbatim::gpu

@@ -18,7 +18,7 @@ constexpr std::uint32_t kBranchesBetweenProbesWithoutPolling = 256;
 
 }  // namespace
 
-void SpinDetector::before_instruction(Frame& frame, const Instruction& instruction, Lanes active) {
+void SpinDetector::before_instruction(Frame& frame, const Instruction& instruction, LaneMask active) {
   if (loop_counters_ && !loop_counters_->track_instruction(frame, instruction, active))
     loop_counters_.reset();
   for (const Slot slot : instruction.outputs) save_register(frame, slot);
@@ -62,7 +62,7 @@ void SpinDetector::record_load(const LoadedWord& word) {
   loaded_words_.push_back(word);
 }
 
-void SpinDetector::start_probe(ProgramCounter branch_pc, Lanes lanes, Time now) {
+void SpinDetector::start_probe(ProgramCounter branch_pc, LaneMask lanes, Time now) {
   ++probe_id_;
   probe_pc_ = branch_pc;
   probe_start_time_ = now;
@@ -77,7 +77,7 @@ void SpinDetector::start_probe(ProgramCounter branch_pc, Lanes lanes, Time now) 
 
 // Guesses that every register that changed in the last iteration is a counter. The next iteration proves or
 // disproves the guess.
-void SpinDetector::restart_probe_with_counters(Lanes lanes, Time now) {
+void SpinDetector::restart_probe_with_counters(LaneMask lanes, Time now) {
   LoopCounters counters(stack_.frame_at(probe_pc_), lanes);
   for (const SavedRegister& saved : saved_registers_) {
     if (saved.frame == &counters.frame())
@@ -89,7 +89,7 @@ void SpinDetector::restart_probe_with_counters(Lanes lanes, Time now) {
 
 // Returns the lanes whose registers and local memory are as at the start of the probe, except that each loop
 // counter has advanced by its step.
-Lanes SpinDetector::find_unchanged_lanes(Lanes lanes) const {
+LaneMask SpinDetector::find_unchanged_lanes(LaneMask lanes) const {
   for (const SavedRegister& saved : saved_registers_) {
     const bool may_be_counter = loop_counters_ && saved.frame == &loop_counters_->frame();
     const std::uint64_t expected_change = may_be_counter ? loop_counters_->step_of(saved.slot) : 0;
@@ -106,8 +106,8 @@ Lanes SpinDetector::find_unchanged_lanes(Lanes lanes) const {
   return are_all_members_unchanged ? lanes : lanes & ~collective_members_;
 }
 
-Lanes SpinDetector::find_spinning_lanes(Lanes taken) {
-  const Lanes lanes = taken & candidates_;
+LaneMask SpinDetector::find_spinning_lanes(LaneMask taken) {
+  const LaneMask lanes = taken & candidates_;
   if (loop_counters_) {
     const auto was_written = [&](const LoopCounters::Counter& counter) {
       return loop_counters_->frame().saved_by_probe.at(counter.slot) == probe_id_;
@@ -121,19 +121,20 @@ Lanes SpinDetector::find_spinning_lanes(Lanes taken) {
   return find_unchanged_lanes(lanes);
 }
 
-Lanes SpinDetector::on_backward_branch(ProgramCounter branch_pc, Lanes taken, bool has_polled, Time now) {
+LaneMask SpinDetector::on_backward_branch(ProgramCounter branch_pc, LaneMask taken, bool has_polled,
+                                          Time now) {
   ++branch_count_;
   if (has_polled) has_polled_in_probe_ = true;
   if (is_probing()) {
     if (branch_pc == probe_pc_) {
-      if (const Lanes spinning = find_spinning_lanes(taken); spinning != 0) {
+      if (const LaneMask spinning = find_spinning_lanes(taken); spinning != 0) {
         candidates_ = 0;
         probe_length_ = 1;
         return spinning;
       }
       // Counters are tried once in each probe, and only after a probe without them has failed.
       const bool is_first_return = !std::exchange(has_returned_to_probe_pc_, true);
-      const Lanes looping = taken & candidates_;
+      const LaneMask looping = taken & candidates_;
       if (is_first_return && has_polled_in_probe_ && probe_length_ > 1 && looping != 0)
         restart_probe_with_counters(looping, now);
     }

@@ -30,22 +30,22 @@ class SpinDetector {
   bool is_probing() const { return candidates_ != 0; }
 
   // The warp calls this before each instruction during a probe.
-  void before_instruction(Frame& frame, const Instruction& instruction, Lanes active);
+  void before_instruction(Frame& frame, const Instruction& instruction, LaneMask active);
   // Call this before overwriting a register that is not an output of the current instruction.
   void save_register(Frame& frame, Slot slot);
   // Call this before writing to local memory.
   void save_local_memory();
   void record_load(const LoadedWord& word);
   // Call this when lanes do something that other threads can see, or that may differ in the next iteration.
-  void mark_not_spinning(Lanes lanes) { candidates_ &= ~lanes; }
+  void mark_not_spinning(LaneMask lanes) { candidates_ &= ~lanes; }
   // Lanes that have taken part in one warp collective can only be parked together.
-  void record_collective(Lanes members) {
+  void record_collective(LaneMask members) {
     if ((members & candidates_) != 0) collective_members_ |= members;
   }
 
   // The warp calls this when the lanes `taken` branch backwards. `has_polled` says whether the warp has made
   // a strong load since the previous backward branch. Returns the lanes that are proved to be spinning.
-  Lanes on_backward_branch(ProgramCounter branch_pc, Lanes taken, bool has_polled, Time now);
+  LaneMask on_backward_branch(ProgramCounter branch_pc, LaneMask taken, bool has_polled, Time now);
 
   // The results of the probe. They are valid after on_backward_branch() has returned some lanes.
   const std::vector<LoadedWord>& loaded_words() const { return loaded_words_; }
@@ -63,10 +63,10 @@ class SpinDetector {
   };
 
   void abandon_probe() { candidates_ = 0; }
-  void start_probe(ProgramCounter branch_pc, Lanes lanes, Time now);
-  void restart_probe_with_counters(Lanes lanes, Time now);
-  Lanes find_unchanged_lanes(Lanes lanes) const;
-  Lanes find_spinning_lanes(Lanes taken);
+  void start_probe(ProgramCounter branch_pc, LaneMask lanes, Time now);
+  void restart_probe_with_counters(LaneMask lanes, Time now);
+  LaneMask find_unchanged_lanes(LaneMask lanes) const;
+  LaneMask find_spinning_lanes(LaneMask taken);
 
   const CallStack& stack_;
   std::uint32_t branch_count_ = 0;  // Backward branches since the last probe started or gave up.
@@ -76,8 +76,8 @@ class SpinDetector {
   std::uint32_t probe_id_ = 0;
   ProgramCounter probe_pc_ = 0;  // The branch at which the probe started.
   Time probe_start_time_{};
-  Lanes candidates_ = 0;  // The lanes that may still be spinning.
-  Lanes collective_members_ = 0;
+  LaneMask candidates_ = 0;  // The lanes that may still be spinning.
+  LaneMask collective_members_ = 0;
   bool has_polled_in_probe_ = false;
   bool has_returned_to_probe_pc_ = false;
   std::optional<LoopCounters> loop_counters_;

@@ -25,19 +25,19 @@ constexpr double kNormalWarpStallChance = 0.01;
 
 }  // namespace
 
-Warp::Warp(Block& block, std::uint32_t index, Lanes lanes)
+Warp::Warp(Block& block, std::uint32_t index, LaneMask lanes)
     : Timer(block.launch().context().gpu().timer_service()),
       block_(block),
       context_(block.launch().context()),
       index_(index),
       stack_(context_.gpu()),
       live_lanes_(lanes),
-      time_(block.start_time() + context_.gpu().stall(kWarpStartStallChance)) {
+      time_(block.start_time() + context_.gpu().hostile_delay(kWarpStartStallChance)) {
   schedule_run();
 }
 
 Warp::~Warp() {
-  if (peer_transfers_) peer_transfers_->progress = nullptr;
+  if (peer_transfers_) peer_transfers_->on_progress = nullptr;
 }
 
 void Warp::schedule_run() {
@@ -65,7 +65,7 @@ void Warp::on_timer() {
 // The registers are allocated at the warp's first event, and not in the constructor. Most warps of a large
 // grid are short, so few of them hold registers at any one time.
 void Warp::create_kernel_frame() {
-  Program& kernel = block_.launch().program();
+  LoadedKernel& kernel = block_.launch().kernel();
   frame_ = stack_.add_frame(/*caller=*/nullptr, kernel.link(kernel.definition), /*stack_limit_bytes=*/0);
   stack_.enter(*frame_, live_lanes_);
   lane_pcs_.fill(frame_->entry_pc);
@@ -96,15 +96,15 @@ void Warp::run() {
     return;
   }
   constexpr unsigned kWarpIndexBits = 5;
-  const bool is_slow = context_.gpu().is_slow(block_.index() << kWarpIndexBits | index_);
-  time_ += context_.gpu().stall(is_slow ? kSlowWarpStallChance : kNormalWarpStallChance);
+  const bool is_slow = context_.gpu().is_slow_part(block_.index() << kWarpIndexBits | index_);
+  time_ += context_.gpu().hostile_delay(is_slow ? kSlowWarpStallChance : kNormalWarpStallChance);
   schedule_run();
 }
 
 // Chooses the lowest program counter among the lanes that have not yielded. All the runnable lanes at that
 // instruction join the group, even those that had yielded.
 Warp::Group Warp::select_group() {
-  const Lanes runnable = runnable_lanes();
+  const LaneMask runnable = runnable_lanes();
   if (runnable == kAllLanes && is_uniform(lane_pcs_)) {
     yielded_lanes_ = 0;
     return {.lanes = kAllLanes, .pc = lane_pcs_[0], .next_group_pc = kNoProgramCounter};
@@ -124,26 +124,26 @@ Warp::Group Warp::select_group() {
 }
 
 // Returns the lanes of the group whose guard predicate lets them execute the instruction.
-Lanes Warp::apply_guard(const Instruction& instruction, Lanes group) const {
+LaneMask Warp::apply_guard(const Instruction& instruction, LaneMask group) const {
   if (instruction.guard == kNoRegister) return group;
   const LaneValues& guard = values(instruction.guard);
   if (group == kAllLanes && is_uniform(guard)) {
     const bool is_true = guard[0] != 0;
     return is_true != instruction.is_guard_negated ? group : 0;
   }
-  const Lanes true_lanes = filter_lanes(group, [&](unsigned lane) { return guard[lane] != 0; });
+  const LaneMask true_lanes = filter_lanes(group, [&](unsigned lane) { return guard[lane] != 0; });
   return instruction.is_guard_negated ? group & ~true_lanes : true_lanes;
 }
 
 // Runs the group from pc_ until an instruction may have redirected its lanes, or until the group catches up
 // with the next one. Returns false if the event must end first.
-bool Warp::run_group(Lanes group, ProgramCounter next_group_pc) {
+bool Warp::run_group(LaneMask group, ProgramCounter next_group_pc) {
   const std::uint64_t group_size = count_lanes(group);
   Counters& counters = context_.gpu().counters();
   const Instruction* const code = frame_->function->code.data();
   for (; pc_ != next_group_pc; ++pc_) {
     const Instruction& instruction = code[instruction_index_of(pc_)];
-    const Lanes active = apply_guard(instruction, group);
+    const LaneMask active = apply_guard(instruction, group);
     if (instruction_budget_ == 0) break;
     // The warp has run ahead, and must wait for the simulator's clock to catch up.
     if (instruction.needs_exact_time && active != 0 && time_ > clock_time()) break;
@@ -169,7 +169,7 @@ bool Warp::run_group(Lanes group, ProgramCounter next_group_pc) {
   return pc_ == next_group_pc;
 }
 
-void Warp::branch(Lanes lanes, std::uint32_t target) {
+void Warp::branch(LaneMask lanes, std::uint32_t target) {
   const ProgramCounter target_pc = frame_->pc_of(target);
   set_lane_pcs(lanes, target_pc);
   if (target_pc > pc_) return;
@@ -178,22 +178,22 @@ void Warp::branch(Lanes lanes, std::uint32_t target) {
   const bool has_polled = std::exchange(has_polled_, false);
   if (!has_polled) ++branches_without_poll_;
   if (has_polled || branches_without_poll_ % kBackwardBranchesPerYield == 0) yielded_lanes_ |= lanes;
-  const Lanes spinning = spin_detector_.on_backward_branch(pc_, lanes, has_polled, time_);
+  const LaneMask spinning = spin_detector_.on_backward_branch(pc_, lanes, has_polled, time_);
   if (spinning != 0) park(spinning);
 }
 
-Frame& Warp::call(Lanes lanes, LinkedFunction& callee) {
+Frame& Warp::call(LaneMask lanes, LinkedFunction& callee) {
   Frame* callee_frame = frame_->find_callee(*callee.decoded);
   if (callee_frame == nullptr) {
     // Adding a frame may free other frames and move local memory, which invalidates what a probe has saved.
     spin_detector_.mark_not_spinning(kAllLanes);
-    callee_frame = stack_.add_frame(frame_, callee, context_.stack_limit());
+    callee_frame = stack_.add_frame(frame_, callee, context_.stack_limit_bytes());
   }
   if (callee_frame == nullptr) {
     throw Fault{.kind = Fault::Kind::kIllegalAddress,
                 .message = fmt::format("the call stack overflows its {} bytes. End the recursion sooner, or "
                                        "raise cudaLimitStackSize",
-                                       context_.stack_limit()),
+                                       context_.stack_limit_bytes()),
                 .lane = first_lane_of(lanes)};
   }
   stack_.enter(*callee_frame, lanes);
@@ -205,7 +205,7 @@ Frame& Warp::call(Lanes lanes, LinkedFunction& callee) {
   return *callee_frame;
 }
 
-void Warp::return_from_call(Lanes lanes) {
+void Warp::return_from_call(LaneMask lanes) {
   const std::uint64_t return_address = values(kReturnAddress)[first_lane_of(lanes)];
   set_lane_pcs(lanes, frame_->caller->pc_of(return_address));
   stack_.leave(*frame_, lanes);
@@ -216,7 +216,7 @@ void Warp::sleep(unsigned lane, Time duration) {
   wake_times_[lane] = time_ + duration;
 }
 
-void Warp::exit(Lanes lanes) {
+void Warp::exit(LaneMask lanes) {
   live_lanes_ &= ~lanes;
   // Collectives and barriers do not wait for threads that have exited, so some may now be complete.
   run_ready_collectives();
@@ -230,8 +230,8 @@ std::span<std::byte> Warp::writable_local_memory(unsigned lane) {
 
 void Warp::start_peer_access(const PeerAccess& access) {
   if (!peer_transfers_) {
-    peer_transfers_ = std::make_shared<Transfers>();
-    peer_transfers_->progress = [this] {
+    peer_transfers_ = std::make_shared<PeerTransfers>();
+    peer_transfers_->on_progress = [this] {
       if (!is_waiting_for_peer_accesses_) return;
       is_waiting_for_peer_accesses_ = false;
       schedule_run();
@@ -246,7 +246,7 @@ bool Warp::must_wait_for_peer_accesses(const Instruction& next) const {
   const bool may_publish_stores = next.access.is_ordering() || next.needs_exact_time;
   const std::uint64_t max_store_bytes =
       may_publish_stores ? 0 : context_.gpu().profile().peer_store_window_bytes;
-  return peer_transfers_->loading > 0 || peer_transfers_->storing > max_store_bytes;
+  return peer_transfers_->pending_load_bytes > 0 || peer_transfers_->pending_store_bytes > max_store_bytes;
 }
 
 }  // namespace verbatim::gpu

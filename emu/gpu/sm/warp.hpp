@@ -34,15 +34,15 @@ class Context;
 class Warp final : Timer {
  public:
   // `index` is the warp's position in its block, and `lanes` are the lanes that have a thread.
-  Warp(Block& block, std::uint32_t index, Lanes lanes);
+  Warp(Block& block, std::uint32_t index, LaneMask lanes);
   ~Warp() override;
 
   Block& block() const { return block_; }
   Context& context() const { return context_; }
   std::uint32_t index() const { return index_; }
   // The linear index of the lane's thread in its block.
-  std::uint32_t thread(unsigned lane) const { return index_ * kWarpSize + lane; }
-  Lanes live_lanes() const { return live_lanes_; }
+  std::uint32_t thread_index(unsigned lane) const { return index_ * kWarpSize + lane; }
+  LaneMask live_lanes() const { return live_lanes_; }
   std::vector<StuckThreads> stuck_threads() const;
 
   // Instructions use these methods to reach their operands, which are in the frame of the running group.
@@ -61,27 +61,27 @@ class Warp final : Timer {
     recent_polls_.record(word, time_);
   }
   // Tells the observer that the lanes have executed a release fence or a barrier.
-  void report_release(Lanes lanes, Scope scope) const;
+  void report_release(LaneMask lanes, Scope scope) const;
   // Throws a Fault if the address is the placeholder of a name that no PTX defines.
   void throw_if_undefined_symbol(Address address, unsigned lane) const;
 
   // Only an instruction that has may_redirect_lanes set may use these methods.
-  void branch(Lanes lanes, std::uint32_t target);
+  void branch(LaneMask lanes, std::uint32_t target);
   // Unlike branch(), this does not look for a loop that spins.
   void jump(unsigned lane, std::uint32_t target) { lane_pcs_[lane] = frame_->pc_of(target); }
   // Returns the callee's frame.
-  Frame& call(Lanes lanes, LinkedFunction& callee);
+  Frame& call(LaneMask lanes, LinkedFunction& callee);
   // All the lanes must have the same return address.
-  void return_from_call(Lanes lanes);
+  void return_from_call(LaneMask lanes);
   void sleep(unsigned lane, Time duration);
-  void exit(Lanes lanes);
+  void exit(LaneMask lanes);
   // Blocks the lanes until all the lanes in their member mask have reached a warp collective.
-  void wait_at_collective(Lanes lanes);
+  void wait_at_collective(LaneMask lanes);
   // Blocks the lanes until the block calls release_from_barrier().
-  void wait_at_barrier(Lanes lanes) { lanes_at_barrier_ |= lanes; }
+  void wait_at_barrier(LaneMask lanes) { lanes_at_barrier_ |= lanes; }
 
   // The warp's block calls these methods.
-  void release_from_barrier(Lanes lanes, std::uint32_t true_count, std::uint32_t arrived_count);
+  void release_from_barrier(LaneMask lanes, std::uint32_t true_count, std::uint32_t arrived_count);
   void unpark_if_shared_memory_changed();
 
  private:
@@ -92,7 +92,7 @@ class Warp final : Timer {
     bool is_in_use() const { return lanes != 0; }
 
     Warp& warp;
-    Lanes lanes = 0;
+    LaneMask lanes = 0;
     bool watches_shared_memory = false;
     std::vector<LoadedWord> words;
 
@@ -105,12 +105,12 @@ class Warp final : Timer {
 
   // The lanes that run next.
   struct Group {
-    Lanes lanes;
+    LaneMask lanes;
     ProgramCounter pc;
     ProgramCounter next_group_pc;  // Where these lanes would catch up with other runnable lanes.
   };
 
-  Lanes runnable_lanes() const {
+  LaneMask runnable_lanes() const {
     return live_lanes_ & ~(sleeping_lanes_ | parked_lanes_ | lanes_at_collective_ | lanes_at_barrier_);
   }
   const Instruction& instruction_at(ProgramCounter pc) const {
@@ -122,7 +122,7 @@ class Warp final : Timer {
   std::uint64_t& lane_register(unsigned lane, Slot slot) const {
     return stack_.frame_at(lane_pcs_[lane]).values(slot)[lane];
   }
-  void set_lane_pcs(Lanes lanes, ProgramCounter pc) {
+  void set_lane_pcs(LaneMask lanes, ProgramCounter pc) {
     for_each_lane_vectorized(lanes, [&](unsigned lane) { lane_pcs_[lane] = pc; });
   }
 
@@ -132,28 +132,28 @@ class Warp final : Timer {
   void create_kernel_frame();
   void run();
   Group select_group();
-  bool run_group(Lanes group, ProgramCounter next_group_pc);
-  Lanes apply_guard(const Instruction& instruction, Lanes group) const;
+  bool run_group(LaneMask group, ProgramCounter next_group_pc);
+  LaneMask apply_guard(const Instruction& instruction, LaneMask group) const;
   bool must_wait_for_peer_accesses(const Instruction& next) const;
 
   // In warp_synchronization.cpp.
-  Lanes collective_members_of(unsigned lane) const;
+  LaneMask collective_members_of(unsigned lane) const;
   void run_ready_collectives();
-  void run_collective(Lanes members);
+  void run_collective(LaneMask members);
 
   // In warp_parking.cpp.
   bool is_unchanged(const LoadedWord& word) const;
   ParkedGroup& find_unused_parked_group();
-  void park(Lanes lanes);
+  void park(LaneMask lanes);
   void unpark(ParkedGroup& parked);
   void unpark_expired_groups();
   Time next_wake_time() const;
 
   // In warp_reports.cpp.
   void report_fault(const Fault& fault);
-  ThreadPlace location_of(unsigned lane, const Instruction& instruction) const;
+  ThreadLocation location_of(unsigned lane, const Instruction& instruction) const;
   const Frame* find_frame_of_load(const LoadedWord& word) const;
-  StuckThreads describe_stuck_lanes(Lanes lanes, const Instruction& current,
+  StuckThreads describe_stuck_lanes(LaneMask lanes, const Instruction& current,
                                     const std::vector<LoadedWord>& polled_words) const;
 
   Block& block_;
@@ -167,16 +167,16 @@ class Warp final : Timer {
   std::array<Time, kWarpSize> wake_times_{};  // For the sleeping lanes.
   std::vector<std::unique_ptr<ParkedGroup>> parked_groups_;
 
-  std::shared_ptr<Transfers> peer_transfers_;  // Null until the first access over NVLink.
+  std::shared_ptr<PeerTransfers> peer_transfers_;  // Null until the first access over NVLink.
   bool is_waiting_for_peer_accesses_ = false;
   RecentPolls recent_polls_;
 
-  Lanes live_lanes_;  // The lanes whose threads have not exited.
-  Lanes sleeping_lanes_ = 0;
-  Lanes parked_lanes_ = 0;
-  Lanes lanes_at_collective_ = 0;
-  Lanes lanes_at_barrier_ = 0;
-  Lanes yielded_lanes_ = 0;  // These lanes are runnable, but all other runnable lanes go first.
+  LaneMask live_lanes_;  // The lanes whose threads have not exited.
+  LaneMask sleeping_lanes_ = 0;
+  LaneMask parked_lanes_ = 0;
+  LaneMask lanes_at_collective_ = 0;
+  LaneMask lanes_at_barrier_ = 0;
+  LaneMask yielded_lanes_ = 0;  // These lanes are runnable, but all other runnable lanes go first.
   ProgramCounter pc_ = 0;
   std::uint32_t instruction_budget_ = 0;  // How many more instructions the current event may run.
   std::uint32_t branches_without_poll_ = 0;

@@ -27,7 +27,7 @@ Warp::ParkedGroup& Warp::find_unused_parked_group() {
 }
 
 // Does not park the lanes if one of their words has changed since they loaded it.
-void Warp::park(Lanes lanes) {
+void Warp::park(LaneMask lanes) {
   ParkedGroup& parked = find_unused_parked_group();
   parked.words.clear();
   for (const LoadedWord& word : spin_detector_.loaded_words()) {

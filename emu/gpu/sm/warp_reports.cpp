@@ -6,25 +6,26 @@
 
 namespace verbatim::gpu {
 
-ThreadPlace Warp::location_of(unsigned lane, const Instruction& instruction) const {
+ThreadLocation Warp::location_of(unsigned lane, const Instruction& instruction) const {
   return {.gpu = context_.gpu().id(),
-          .owner = context_.space().owner(),
-          .kernel = block_.launch().program().name,
+          .space_owner = context_.space().owner(),
+          .kernel = block_.launch().kernel().name,
           .block = block_.index(),
-          .thread = thread(lane),
-          .source = source_of(instruction)};
+          .thread = thread_index(lane),
+          .source_lines = source_lines_of(instruction)};
 }
 
 void Warp::report_fault(const Fault& fault) {
   // A fault can come from loading the kernel, before any instruction has run.
   const bool has_started = !stack_.empty() && frame_ != nullptr;
-  const ThreadPlace location = has_started ? location_of(fault.lane, instruction_at(pc_))
-                                           : context_.location_without_thread(block_.launch().program().name);
+  const ThreadLocation location = has_started
+                                      ? location_of(fault.lane, instruction_at(pc_))
+                                      : context_.location_without_thread(block_.launch().kernel().name);
   context_.fail(location, fault);
 }
 
 void Warp::throw_if_undefined_symbol(Address address, unsigned lane) const {
-  const std::string_view name = block_.launch().program().loader().undefined_name_at(address);
+  const std::string_view name = block_.launch().kernel().loader().undefined_name_at(address);
   if (name.empty()) return;
   throw Fault{.kind = Fault::Kind::kUnsupported,
               .message = fmt::format("{} is in none of the PTX files. Build the library that has it with "
@@ -44,23 +45,23 @@ const Frame* Warp::find_frame_of_load(const LoadedWord& word) const {
 }
 
 // The reported location is that of the first polled word's load, or `current` if the lanes poll nothing.
-StuckThreads Warp::describe_stuck_lanes(Lanes lanes, const Instruction& current,
+StuckThreads Warp::describe_stuck_lanes(LaneMask lanes, const Instruction& current,
                                         const std::vector<LoadedWord>& polled_words) const {
   const Instruction& reported = polled_words.empty() ? current : *polled_words.front().instruction;
-  StuckThreads threads{.first = location_of(first_lane_of(lanes), reported),
-                       .count = count_lanes(lanes),
-                       .at_barrier = (lanes & (lanes_at_barrier_ | lanes_at_collective_)) != 0,
-                       .words = {},
+  StuckThreads threads{.first_thread = location_of(first_lane_of(lanes), reported),
+                       .thread_count = count_lanes(lanes),
+                       .is_at_barrier = (lanes & (lanes_at_barrier_ | lanes_at_collective_)) != 0,
+                       .polled_words = {},
                        .space = &context_.space()};
   for (const LoadedWord& word : polled_words)
-    threads.words.push_back(describe_poll(find_frame_of_load(word), word));
+    threads.polled_words.push_back(describe_poll(find_frame_of_load(word), word));
   return threads;
 }
 
 std::vector<StuckThreads> Warp::stuck_threads() const {
   std::vector<StuckThreads> groups;
   if (stack_.empty()) return groups;
-  const auto next_instruction_of = [&](Lanes lanes) -> const Instruction& {
+  const auto next_instruction_of = [&](LaneMask lanes) -> const Instruction& {
     return instruction_at(lane_pcs_[first_lane_of(lanes)]);
   };
   for (const auto& parked : parked_groups_) {
@@ -70,10 +71,10 @@ std::vector<StuckThreads> Warp::stuck_threads() const {
   }
   // Lanes are still running only if the run was stopped. They may be in a loop that reads a clock, which is
   // never parked.
-  if (const Lanes running = runnable_lanes() | sleeping_lanes_; running != 0)
+  if (const LaneMask running = runnable_lanes() | sleeping_lanes_; running != 0)
     groups.push_back(
         describe_stuck_lanes(running, next_instruction_of(running), recent_polls_.repeated_words(time_)));
-  if (const Lanes blocked = lanes_at_barrier_ | lanes_at_collective_; blocked != 0)
+  if (const LaneMask blocked = lanes_at_barrier_ | lanes_at_collective_; blocked != 0)
     groups.push_back(
         describe_stuck_lanes(blocked, blocking_instruction(first_lane_of(blocked)), /*polled_words=*/{}));
   return groups;

@@ -4,29 +4,29 @@
 
 namespace verbatim::gpu {
 
-void Warp::report_release(Lanes lanes, Scope scope) const {
-  if (context_.space().observed()) context_.gpu().observer()->released(*this, lanes, scope);
+void Warp::report_release(LaneMask lanes, Scope scope) const {
+  if (context_.space().has_observer()) context_.gpu().observer()->on_release_fence(*this, lanes, scope);
 }
 
-void Warp::wait_at_collective(Lanes lanes) {
+void Warp::wait_at_collective(LaneMask lanes) {
   lanes_at_collective_ |= lanes;
   run_ready_collectives();
 }
 
 // Returns the live lanes in the member mask of a waiting lane. The lane itself always counts as a member.
-Lanes Warp::collective_members_of(unsigned lane) const {
+LaneMask Warp::collective_members_of(unsigned lane) const {
   const Slot mask_operand = blocking_instruction(lane).inputs[kMemberMaskInput];
-  return (static_cast<Lanes>(lane_register(lane, mask_operand)) | lane_bit(lane)) & live_lanes_;
+  return (static_cast<LaneMask>(lane_register(lane, mask_operand)) | lane_bit(lane)) & live_lanes_;
 }
 
 // A collective is ready when all its members are waiting with the same member mask. They need not be at the
 // same instruction.
 void Warp::run_ready_collectives() {
-  Lanes unchecked = lanes_at_collective_;
+  LaneMask unchecked = lanes_at_collective_;
   while (unchecked != 0) {
     const unsigned lane = first_lane_of(unchecked);
     unchecked &= ~lane_bit(lane);
-    const Lanes members = collective_members_of(lane);
+    const LaneMask members = collective_members_of(lane);
     const bool are_all_waiting = (members & ~lanes_at_collective_) == 0;
     if (!are_all_waiting) continue;
     const auto has_same_mask = [&](unsigned member) { return collective_members_of(member) == members; };
@@ -36,7 +36,7 @@ void Warp::run_ready_collectives() {
   }
 }
 
-void Warp::run_collective(Lanes members) {
+void Warp::run_collective(LaneMask members) {
   CollectiveInputs inputs{};
   for_each_lane(members, [&](unsigned lane) {
     const Instruction& instruction = blocking_instruction(lane);
@@ -53,7 +53,7 @@ void Warp::run_collective(Lanes members) {
   lanes_at_collective_ &= ~members;
 }
 
-void Warp::release_from_barrier(Lanes lanes, std::uint32_t true_count, std::uint32_t arrived_count) {
+void Warp::release_from_barrier(LaneMask lanes, std::uint32_t true_count, std::uint32_t arrived_count) {
   for_each_lane(lanes, [&](unsigned lane) {
     const Instruction& barrier = blocking_instruction(lane);
     if (barrier.barrier_reduction != nullptr)

@@ -86,8 +86,8 @@ Channel::Channel(Manager& manager, std::uint32_t host, memory::AddressSpace& spa
   std::array<int, 2> ends{};
   require(socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) == 0, EMFILE,
           "the socket for events cannot be created");
-  simulator_end_ = Descriptor(ends[0]);
-  process_end_ = Descriptor(ends[1]);
+  simulator_end_ = FileDescriptor(ends[0]);
+  process_end_ = FileDescriptor(ends[1]);
   struct stat status {};
   fstat(process_end_.get(), &status);
   inode_ = status.st_ino;
@@ -268,7 +268,7 @@ void Channel::query_route() {
   rdma_ucm_query_route_resp response{};
   std::uint32_t interface_index = 0;
   if (id.nic != nullptr) {
-    interface_index = protocol::kFirstInterface + manager_.index_in_host(*id.nic);
+    interface_index = protocol::kFirstInterfaceIndex + manager_.index_in_host(*id.nic);
     response.node_guid = std::bit_cast<std::uint64_t>(nic::guid_of(id.nic->id()));
     response.port_num = kPortNumber;
     response.num_paths = id.mtu_code != 0 ? 1 : 0;

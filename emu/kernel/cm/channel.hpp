@@ -10,7 +10,7 @@
 
 #include "emu/kernel/cm/manager.hpp"
 #include "emu/memory/address_space.hpp"
-#include "emu/sim/descriptor.hpp"
+#include "emu/sim/file_descriptor.hpp"
 
 namespace verbatim::kernel::cm {
 
@@ -33,7 +33,7 @@ class Channel {
 
   // The descriptor for the process. It is a socket that holds one byte while any event is queued, so that the
   // process can poll it.
-  const Descriptor& file() const { return process_end_; }
+  const FileDescriptor& file() const { return process_end_; }
   ino_t inode() const { return inode_; }
   std::uint32_t host() const { return host_; }
 
@@ -75,8 +75,8 @@ class Channel {
   std::uint32_t host_;
   memory::AddressSpace& space_;
   std::function<void()> on_event_;
-  Descriptor simulator_end_;
-  Descriptor process_end_;
+  FileDescriptor simulator_end_;
+  FileDescriptor process_end_;
   ino_t inode_ = 0;
   std::deque<Event> events_;
   bool is_readable_ = false;

@@ -22,7 +22,7 @@ constexpr Time kMaxWaitForListener = 4s;
 constexpr Time kListenerRetryPeriod = 1ms;
 
 void transmit(const Id& id, const Mad& mad) {
-  id.nic->send_management(id.nic->route_for(id.path), std::as_bytes(std::span(mad)));
+  id.nic->send_management_datagram(id.nic->route_for(id.path), std::as_bytes(std::span(mad)));
 }
 
 // Tells the peer that its message has arrived, and that the program has not answered it yet.
@@ -174,7 +174,7 @@ void Manager::received(nic::Nic& nic, const fabric::Route& route,
                  .nic = &nic,
                  .remote_comm_id = message.get(kLocalCommId),
                  .transaction_id = message.get<std::uint64_t>(kTransactionId)};
-    set_path(destroyed, route.source, route.ipv4);
+    set_path(destroyed, route.source, route.is_ipv4);
     transmit(destroyed, make_message(MessageType::kDrep, destroyed));
   }
 }
@@ -187,7 +187,7 @@ void Manager::retry_waiting_request(std::uint64_t key) {
 void Manager::handle_new_request(IncomingRequest request) {
   Id passive{.state = IdState::kRequestReceived, .is_passive = true, .nic = request.nic};
   rdma_ucm_event_resp response = parse_request(BitView(request.mad), passive);
-  set_path(passive, request.route.source, request.route.ipv4);
+  set_path(passive, request.route.source, request.route.is_ipv4);
 
   const Id* const listener = find_listener(host_of(*request.nic), passive.port_space, passive.local);
   if (listener == nullptr && request.wait_left > Time{}) {

@@ -15,7 +15,7 @@ ib_uverbs_ah_attr to_ah_attr(const nic::Path& path) {
   attributes.grh.traffic_class = path.traffic_class;
   attributes.dlid = path.remote_lid;
   attributes.sl = path.service_level;
-  attributes.is_global = path.global ? 1 : 0;
+  attributes.is_global = path.is_global ? 1 : 0;
   attributes.port_num = kPortNumber;
   return attributes;
 }

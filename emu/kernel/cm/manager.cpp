@@ -37,11 +37,13 @@ nic::Gid infiniband_multicast_gid(const Endpoint& group) {
 
 Manager::Manager(machine::Cluster& cluster, const bool& is_free_running)
     : Component(cluster.scheduler()), cluster_(cluster), is_free_running_(is_free_running) {
-  for (fabric::HostId nic_id = 0; nic_id < cluster.nics(); ++nic_id) cluster.nic(nic_id).set_agent(this);
+  for (fabric::HostId nic_id = 0; nic_id < cluster.nic_count(); ++nic_id)
+    cluster.nic(nic_id).set_management_agent(this);
 }
 
 Manager::~Manager() {
-  for (fabric::HostId nic_id = 0; nic_id < cluster_.nics(); ++nic_id) cluster_.nic(nic_id).set_agent(nullptr);
+  for (fabric::HostId nic_id = 0; nic_id < cluster_.nic_count(); ++nic_id)
+    cluster_.nic(nic_id).set_management_agent(nullptr);
 }
 
 Id& Manager::create_id(Channel& channel, std::uint16_t port_space, fabric::Service service) {
@@ -81,7 +83,7 @@ void Manager::report_event(Id& id, EventType type, int status, rdma_ucm_event_re
 
 nic::Nic* Manager::find_nic(const nic::Gid& address) {
   const fabric::HostId nic_id = nic::host_of(address);
-  if (nic_id >= cluster_.nics()) return nullptr;
+  if (nic_id >= cluster_.nic_count()) return nullptr;
   nic::Nic& nic = cluster_.nic(nic_id);
   // A scenario can withdraw the IPv4 address of a RoCE port.
   const bool has_ipv4 = nic.is_infiniband() || nic.gids().find(nic::GidKind::kIpv4V2).has_value();
@@ -153,12 +155,12 @@ void Manager::set_path(Id& id, fabric::HostId peer_nic, bool is_ipv4) {
   constexpr std::uint8_t kDefaultHopLimit = 64;
   nic::Path& path = id.path;
   if (id.nic->is_infiniband()) {
-    path.global = false;
+    path.is_global = false;
     path.remote_gid = nic::gid_of(peer_nic, /*ipv4=*/false);
     path.remote_lid = nic::lid_of(peer_nic);
     return;
   }
-  path.global = true;
+  path.is_global = true;
   path.remote_gid = nic::gid_of(peer_nic, is_ipv4);
   path.remote_lid = 0;
   const nic::GidKind source_kind = is_ipv4 ? nic::GidKind::kIpv4V2 : nic::GidKind::kLinkLocalV2;
@@ -194,7 +196,7 @@ void Manager::resolve_address(Id& id, const Endpoint& local, Endpoint remote) {
   const nic::Nic* peer = find_nic(remote.address);
   const nic::Nic* const rail_nic = id.nic != nullptr ? id.nic : peer;
   const std::uint32_t rail = rail_nic != nullptr ? index_in_host(*rail_nic) : 0;
-  const std::uint32_t nics_per_host = cluster_.host().nics;
+  const std::uint32_t nics_per_host = cluster_.host_spec().nics;
   if (remote.is_loopback()) peer = &cluster_.nic(host_for_loopback(id, remote) * nics_per_host + rail);
   nic::Nic* const own = find_nic(nic::gid_of(id.channel->host() * nics_per_host + rail, remote.is_ipv4()));
 
@@ -229,7 +231,7 @@ std::uint32_t Manager::join_multicast(Id& id, const Endpoint& group, std::uint64
   Id sender = id;  // a copy, so that the id's own path stays as it is
   set_path(sender, id.nic->id(), group.is_ipv4());
   nic::Path& path = sender.path;
-  path.global = true;
+  path.is_global = true;
   if (id.nic->is_infiniband()) {
     path.remote_gid = infiniband_multicast_gid(group);
     path.remote_lid = nic::lid_of(id.nic->groups().destination_of(path.remote_gid));

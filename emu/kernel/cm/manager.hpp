@@ -27,7 +27,7 @@ class Manager final : nic::ManagementAgent, sim::Component {
   Id& create_id(Channel& channel, std::uint16_t port_space, fabric::Service service);
   Id& get_id(std::uint32_t number);
   void destroy_ids_of(const Channel& channel);
-  std::uint32_t index_in_host(const nic::Nic& nic) const { return nic.id() % cluster_.host().nics; }
+  std::uint32_t index_in_host(const nic::Nic& nic) const { return nic.id() % cluster_.host_spec().nics; }
   void bind(Id& id, Endpoint local);
   void listen(Id& id);
   void resolve_address(Id& id, const Endpoint& local, Endpoint remote);
@@ -54,7 +54,7 @@ class Manager final : nic::ManagementAgent, sim::Component {
     Time wait_left;
   };
 
-  std::uint32_t host_of(const nic::Nic& nic) const { return nic.id() / cluster_.host().nics; }
+  std::uint32_t host_of(const nic::Nic& nic) const { return nic.id() / cluster_.host_spec().nics; }
   // Returns null if no NIC has that address at present.
   nic::Nic* find_nic(const nic::Gid& address);
   // Without a `host`, this searches all hosts.

@@ -31,15 +31,15 @@ void write_general_capabilities(const nic::Nic& nic, const BitView& out) {
   out.set(kLogMaxMkey, kLogMaxMkeys);
   out.set(kLogMaxPd, kLogMaxPds);
 
-  out.set(kLogMaxQpSz, floor_log2(nic::kMostQueueEntries));
-  out.set(kLogMaxSrqSz, floor_log2(nic::kMostQueueEntries));
-  out.set(kLogMaxCqSz, floor_log2(nic::kMostCqes));
-  out.set(kLogMaxMsg, floor_log2(nic::kLargestMessage));
-  out.set(kMaxWqeSzSq, nic::kLargestSendWqe);
-  out.set(kMaxWqeSzSqDc, nic::kLargestSendWqe);
-  out.set(kMaxWqeSzRq, nic::kLargestReceiveWqe);
+  out.set(kLogMaxQpSz, floor_log2(nic::kMaxQueueEntries));
+  out.set(kLogMaxSrqSz, floor_log2(nic::kMaxQueueEntries));
+  out.set(kLogMaxCqSz, floor_log2(nic::kMaxCqes));
+  out.set(kLogMaxMsg, floor_log2(nic::kMaxMessageBytes));
+  out.set(kMaxWqeSzSq, nic::kMaxSendWqeBytes);
+  out.set(kMaxWqeSzSqDc, nic::kMaxSendWqeBytes);
+  out.set(kMaxWqeSzRq, nic::kMaxReceiveWqeBytes);
   for (const Field read_limit : {kLogMaxRaReqQp, kLogMaxRaResQp, kLogMaxRaReqDc, kLogMaxRaResDc})
-    out.set(read_limit, floor_log2(nic::kMostReads));
+    out.set(read_limit, floor_log2(nic::kMaxReads));
 
   out.set(kNumPorts, 1);
   out.set(kCqeVersion, 1);

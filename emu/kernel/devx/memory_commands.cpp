@@ -11,7 +11,7 @@ Object alloc_pd(Context& context, const BitView& /*in*/) {
 }
 
 // The NIC model maps an indirect key to one range of one region, so the entries must follow each other.
-void require_contiguous_entries(Context& context, const BitView& in, const nic::Binding& binding) {
+void require_contiguous_entries(Context& context, const BitView& in, const nic::WindowBinding& binding) {
   constexpr std::uint32_t kMaxEntries = 1 << 16;
   const std::uint64_t entry_count = in.get(create_mkey_in::kEntryCount);
   const std::uint64_t bytes_per_entry = std::uint64_t{1}
@@ -37,7 +37,7 @@ Object create_mkey(Context& context, const BitView& in) {
     context.fail_unsupported("a DEVX key that is not a valid KSM key");
 
   const BitView first_entry = in.at(create_mkey_in::kEntries);
-  const nic::Binding binding{
+  const nic::WindowBinding binding{
       .tag = fields.get<std::uint8_t>(mkc::kMkey7To0),
       .access = read_access(fields, {{mkc::kLw, nic::kLocalWrite},
                                      {mkc::kRw, nic::kRemoteWrite},

@@ -130,7 +130,7 @@ Object attach_to_mcg(Context& context, const BitView& in) {
   Object attachment{
       .kind = ObjectKind::kMulticastAttachment, .number = qp, .dependencies = dependencies.handles()};
   in.get_bytes(attach_to_mcg_in::kMulticastGid, attachment.multicast_gid);
-  context.nic().attach(qp, attachment.multicast_gid);
+  context.nic().attach_to_group(qp, attachment.multicast_gid);
   return attachment;
 }
 
@@ -147,7 +147,7 @@ nic::Path read_address_path(const nic::Nic& nic, const BitView& fields) {
     path.traffic_class = fields.get<std::uint8_t>(ads::kTclass);
     path.service_level = fields.get<std::uint8_t>(ads::kSl);
     path.remote_lid = fields.get<std::uint16_t>(ads::kRlid);
-    path.global = fields.get<bool>(ads::kGrh);
+    path.is_global = fields.get<bool>(ads::kGrh);
     return path;
   }
   path.traffic_class = static_cast<std::uint8_t>(fields.get(ads::kDscp) << kDscpShift);

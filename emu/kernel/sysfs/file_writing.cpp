@@ -3,7 +3,7 @@
 #include <fcntl.h>
 #include <sys/stat.h>
 
-#include "emu/sim/descriptor.hpp"
+#include "emu/sim/file_descriptor.hpp"
 
 namespace verbatim::kernel {
 
@@ -18,10 +18,10 @@ void make_folders(const fs::path& folder) {
 
 void write_file(const fs::path& file, const std::string& contents) {
   make_folders(file.parent_path());
-  const Descriptor output(open(file.c_str(), O_WRONLY | O_CREAT | O_CLOEXEC, 0644));
+  const FileDescriptor output(open(file.c_str(), O_WRONLY | O_CREAT | O_CLOEXEC, 0644));
   fchmod(output.get(), 0644);
-  checked(pwrite(output.get(), contents.data(), contents.size(), 0), "write " + file.string());
-  checked(ftruncate(output.get(), static_cast<off_t>(contents.size())), "write " + file.string());
+  throw_if_failed(pwrite(output.get(), contents.data(), contents.size(), 0), "write " + file.string());
+  throw_if_failed(ftruncate(output.get(), static_cast<off_t>(contents.size())), "write " + file.string());
 }
 
 void link_folder(const fs::path& link, const fs::path& target) {

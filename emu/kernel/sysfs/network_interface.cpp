@@ -22,16 +22,16 @@ std::uint32_t interface_mtu(std::uint32_t rdma_mtu) {
 
 protocol::Interface describe_interface(machine::Cluster& cluster, std::uint32_t host,
                                        std::uint32_t nic_index) {
-  nic::Nic& nic = cluster.nic(host * cluster.host().nics + nic_index);
+  nic::Nic& nic = cluster.nic(host * cluster.host_spec().nics + nic_index);
   protocol::Interface netdev{};
 
   // The name follows systemd's scheme, which derives it from the PCI bus.
-  const std::uint32_t bus = cluster.host().bus_of_nic(nic_index);
+  const std::uint32_t bus = cluster.host_spec().bus_of_nic(nic_index);
   const std::string name = nic.is_infiniband() ? fmt::format("ibp{}s0", bus) : fmt::format("enp{}s0np0", bus);
   name.copy(netdev.name.data(), netdev.name.size() - 1);
-  netdev.index = protocol::kFirstInterface + nic_index;
+  netdev.index = protocol::kFirstInterfaceIndex + nic_index;
   netdev.mtu = interface_mtu(nic.spec().mtu);
-  netdev.running = nic.port().up();
+  netdev.is_running = nic.port().is_up();
 
   netdev.mac = nic::mac_of(nic.id());
   netdev.has_ipv4 = nic.is_infiniband() || nic.gids().find(nic::GidKind::kIpv4V2).has_value();

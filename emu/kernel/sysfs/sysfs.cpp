@@ -29,13 +29,13 @@ std::string rdma_device_name(std::uint32_t nic_index) { return fmt::format("mlx5
 }  // namespace
 
 Sysfs::Sysfs(fs::path root, machine::Cluster& cluster, std::uint32_t host)
-    : root_(std::move(root)), cluster_(cluster), host_(host), pci_(root_, cluster.host(), nic_at(0)) {
-  for (std::uint32_t index = 0; index < cluster.host().nics; ++index) write_nic_essentials(index);
+    : root_(std::move(root)), cluster_(cluster), host_(host), pci_(root_, cluster.host_spec(), nic_at(0)) {
+  for (std::uint32_t index = 0; index < cluster.host_spec().nics; ++index) write_nic_essentials(index);
   write_line(root_ / "sys/class/infiniband_verbs/abi_version", "6");
 }
 
 nic::Nic& Sysfs::nic_at(std::uint32_t nic_index) const {
-  return cluster_.nic(host_ * cluster_.host().nics + nic_index);
+  return cluster_.nic(host_ * cluster_.host_spec().nics + nic_index);
 }
 
 fs::path Sysfs::rdma_device_folder(std::uint32_t nic_index) const {
@@ -59,7 +59,8 @@ void Sysfs::write_nic_essentials(std::uint32_t nic_index) {
   const std::string node = fmt::format("uverbs{}", nic_index);
   const fs::path verbs = pci / "infiniband_verbs" / node;
   write_line(verbs / "ibdev", name);
-  write_line(verbs / "dev", fmt::format("{}:{}", protocol::kUverbsMajor, protocol::kUverbsMinor + nic_index));
+  write_line(verbs / "dev",
+             fmt::format("{}:{}", protocol::kUverbsMajor, protocol::kFirstUverbsMinor + nic_index));
   write_line(verbs / "abi_version", "1");
   link_folder(verbs / "device", pci);
   link_folder(root_ / "sys/class/infiniband_verbs" / node, verbs);
@@ -71,9 +72,9 @@ void Sysfs::write_static_details() {
   has_static_details_ = true;
   write_host_identity();
   pci_.write_details();
-  for (std::uint32_t index = 0; index < cluster_.host().nics; ++index) write_nic_details(index);
+  for (std::uint32_t index = 0; index < cluster_.host_spec().nics; ++index) write_nic_details(index);
   // Libraries look for this module to learn whether a NIC can register GPU memory.
-  if (cluster_.host().gpu_memory) write_line(root_ / "sys/module/nvidia_peermem/version", "580.65.06");
+  if (cluster_.host_spec().gpu_memory) write_line(root_ / "sys/module/nvidia_peermem/version", "580.65.06");
   // The real machine's interfaces stay visible beside the emulated ones.
   std::error_code ignored;
   for (const fs::directory_entry& real : fs::directory_iterator("/sys/class/net", ignored))
@@ -127,16 +128,16 @@ void Sysfs::write_nic_details(std::uint32_t nic_index) {
 }
 
 void Sysfs::refresh_ports() {
-  for (std::uint32_t index = 0; index < cluster_.host().nics; ++index) refresh_port(index);
+  for (std::uint32_t index = 0; index < cluster_.host_spec().nics; ++index) refresh_port(index);
 }
 
 void Sysfs::refresh_port(std::uint32_t nic_index) {
   const protocol::Interface netdev = describe_interface(cluster_, host_, nic_index);
   const fs::path port = rdma_device_folder(nic_index) / "ports/1";
   const fs::path net = pci_.nic_folder(nic_index) / "net" / netdev.name.data();
-  write_if_changed(port / "state", netdev.running ? "4: ACTIVE" : "1: DOWN");
-  write_if_changed(port / "phys_state", netdev.running ? "5: LinkUp" : "3: Disabled");
-  write_if_changed(net / "operstate", netdev.running ? "up" : "down");
+  write_if_changed(port / "state", netdev.is_running ? "4: ACTIVE" : "1: DOWN");
+  write_if_changed(port / "phys_state", netdev.is_running ? "5: LinkUp" : "3: Disabled");
+  write_if_changed(net / "operstate", netdev.is_running ? "up" : "down");
   refresh_gid_table(port, nic_at(nic_index), netdev.name.data());
   refresh_counters(port, nic_at(nic_index));
 }
@@ -165,7 +166,7 @@ void Sysfs::refresh_gid_table(const fs::path& port, const nic::Nic& nic, const s
 
 void Sysfs::refresh_counters(const fs::path& port, nic::Nic& nic) {
   constexpr std::uint64_t kBytesPerDataUnit = 4;  // InfiniBand's data counters count 32-bit words.
-  const nic::Counters& counters = nic.count();
+  const nic::Counters& counters = nic.hardware_counters();
   const auto write_counter = [&](const std::string& name, std::uint64_t value) {
     write_if_changed(port.native() + "/" + name, std::to_string(value));
   };

@@ -24,8 +24,8 @@ ib_uverbs_gid_entry make_gid_entry(Context& context, std::uint32_t index, nic::G
   entry.port_num = kPortNumber;
   if (nic.is_infiniband()) return entry;
   entry.gid_type = is_v2(kind) ? IB_UVERBS_GID_TYPE_ROCE_V2 : IB_UVERBS_GID_TYPE_ROCE_V1;
-  const std::uint32_t index_in_host = nic.id() % context.cluster().host().nics;
-  entry.netdev_ifindex = protocol::kFirstInterface + index_in_host;
+  const std::uint32_t index_in_host = nic.id() % context.cluster().host_spec().nics;
+  entry.netdev_ifindex = protocol::kFirstInterfaceIndex + index_in_host;
   return entry;
 }
 
@@ -48,11 +48,11 @@ void describe_context(Ioctl& ioctl, Ioctl::AttributeId mlx5_reply_id) {
   reply.bf_reg_size = 2 * machine::DoorbellWindow::kRegisterStride;
   reply.tot_bfregs = 0;  // This makes libmlx5 allocate UARs one at a time.
   reply.cache_line_size = 64;
-  reply.max_sq_desc_sz = nic::kLargestSendWqe;
-  reply.max_rq_desc_sz = nic::kLargestReceiveWqe;
-  reply.max_send_wqebb = nic::kMostQueueEntries;
-  reply.max_recv_wr = nic::kMostQueueEntries;
-  reply.max_srq_recv_wr = nic::kMostQueueEntries;
+  reply.max_sq_desc_sz = nic::kMaxSendWqeBytes;
+  reply.max_rq_desc_sz = nic::kMaxReceiveWqeBytes;
+  reply.max_send_wqebb = nic::kMaxQueueEntries;
+  reply.max_recv_wr = nic::kMaxQueueEntries;
+  reply.max_srq_recv_wr = nic::kMaxQueueEntries;
   reply.num_ports = 1;
   reply.response_length = response_length(ioctl, mlx5_reply_id, sizeof reply);
   reply.cqe_version = 1;
@@ -80,25 +80,25 @@ ib_uverbs_query_device_resp describe_device(const nic::Nic& nic) {
                             IBV_DEVICE_PORT_ACTIVE_EVENT | IBV_DEVICE_XRC | IBV_DEVICE_MEM_WINDOW |
                             IBV_DEVICE_MEM_WINDOW_TYPE_2B | IBV_DEVICE_MEM_MGT_EXTENSIONS;
   device.max_qp = 1U << kLogMaxQps;
-  device.max_qp_wr = nic::kMostQueueEntries;
+  device.max_qp_wr = nic::kMaxQueueEntries;
   device.max_sge = kMaxSges;
   device.max_sge_rd = kMaxSges;
   device.max_cq = 1U << kLogMaxCqs;
-  device.max_cqe = nic::kMostCqes - 1;
+  device.max_cqe = nic::kMaxCqes - 1;
   device.max_mr = 1U << kLogMaxMkeys;
   device.max_mw = 1U << kLogMaxMkeys;
   device.max_srq = 1U << kLogMaxSrqs;
-  device.max_srq_wr = nic::kMostQueueEntries - 1;
-  device.max_srq_sge = nic::kLargestReceiveWqe / kWqeSegmentBytes - 1;
+  device.max_srq_wr = nic::kMaxQueueEntries - 1;
+  device.max_srq_sge = nic::kMaxReceiveWqeBytes / kWqeSegmentBytes - 1;
   device.max_pd = 1U << kLogMaxPds;
   device.max_ah = INT32_MAX;
-  device.max_qp_rd_atom = nic::kMostReads;
-  device.max_qp_init_rd_atom = nic::kMostReads;
-  device.max_res_rd_atom = nic::kMostReads * device.max_qp;
+  device.max_qp_rd_atom = nic::kMaxReads;
+  device.max_qp_init_rd_atom = nic::kMaxReads;
+  device.max_res_rd_atom = nic::kMaxReads * device.max_qp;
   device.atomic_cap = IBV_ATOMIC_HCA;
   device.max_mcast_grp = 1U << 21;
-  device.max_mcast_qp_attach = nic::kMostQpsInGroup;
-  device.max_total_mcast_qp_attach = device.max_mcast_grp * nic::kMostQpsInGroup;
+  device.max_mcast_qp_attach = nic::kMaxQpsInGroup;
+  device.max_total_mcast_qp_attach = device.max_mcast_grp * nic::kMaxQpsInGroup;
   device.max_pkeys = 1;
   device.local_ca_ack_delay = 16;
   device.phys_port_cnt = 1;
@@ -134,11 +134,11 @@ void query_port(Context& context, Ioctl& ioctl) {
 
   require(ioctl.value(UVERBS_ATTR_QUERY_PORT_PORT_NUM) == kPortNumber, EINVAL, "the port does not exist");
   nic::Nic& nic = context.nic();
-  const bool is_up = nic.port().up();
+  const bool is_up = nic.port().is_up();
   const PortSpeed speed = nearest_port_speed(nic.port().link().rate);
   ib_uverbs_query_port_resp_ex reply{};
   ib_uverbs_query_port_resp& port = reply.legacy_resp;
-  port.max_msg_sz = nic::kLargestMessage;
+  port.max_msg_sz = nic::kMaxMessageBytes;
   port.gid_tbl_len = gid_table_size(nic);
   port.pkey_tbl_len = 1;
   port.state = is_up ? IBV_PORT_ACTIVE : IBV_PORT_DOWN;

@@ -78,8 +78,8 @@ DevicePages::Doorbells DevicePages::poll_doorbells(Time* cpu_busy_until) {
   for (const auto& [file_offset, page] : uar_pages_) {
     bool rang = false;
     bool used_blueflame = false;
-    for (std::uint64_t i = 0; i < DoorbellWindow::kRegisters; ++i) {
-      const std::uint64_t offset = DoorbellWindow::kFirstRegister + i * DoorbellWindow::kRegisterStride;
+    for (std::uint64_t i = 0; i < DoorbellWindow::kRegisterCount; ++i) {
+      const std::uint64_t offset = DoorbellWindow::kFirstRegisterOffset + i * DoorbellWindow::kRegisterStride;
       if (!test_and_clear(page.words.get(), offset)) continue;
       rang = true;
       used_blueflame |= test_and_clear(page.words.get(), offset + kSecondSegmentOffset);

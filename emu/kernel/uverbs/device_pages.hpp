@@ -12,7 +12,7 @@
 #include <optional>
 
 #include "emu/nic/nic.hpp"
-#include "emu/sim/descriptor.hpp"
+#include "emu/sim/file_descriptor.hpp"
 
 namespace verbatim::kernel::uverbs {
 
@@ -30,7 +30,7 @@ class DevicePages {
 
   explicit DevicePages(nic::Nic& nic);
 
-  const Descriptor& file() const { return file_; }
+  const FileDescriptor& file() const { return file_; }
   ino_t inode() const { return inode_; }
 
   Uar allocate_uar();
@@ -55,7 +55,7 @@ class DevicePages {
   MappedPage map_page(std::uint64_t file_offset) const;
 
   nic::Nic& nic_;
-  Descriptor file_;
+  FileDescriptor file_;
   ino_t inode_ = 0;
   MappedPage core_clock_;
   MappedPage clock_info_;

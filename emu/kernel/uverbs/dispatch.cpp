@@ -104,7 +104,7 @@ void dispatch(Context& context, Ioctl& ioctl) {
 void destroy_object(Context& context, Ioctl& ioctl, ObjectKind kind, Ioctl::AttributeId handle_id) {
   const Handle handle = ioctl.value(handle_id);
   const std::uint32_t number = context.objects().number_of(handle, kind);
-  require(kind != ObjectKind::kQp || !context.nic().is_attached(number), EBUSY,
+  require(kind != ObjectKind::kQp || !context.nic().is_in_any_group(number), EBUSY,
           "the QP is attached to a multicast group");
   context.objects().destroy(handle, kind);
 

@@ -22,12 +22,12 @@ constexpr std::size_t kMaxWordsPerWrite = PIPE_BUF / kWordBytes;
 EventFile::EventFile(std::size_t words_per_record) : words_per_record_(words_per_record) {
   std::array<int, 2> ends{};
   nic::require(pipe2(ends.data(), O_CLOEXEC) == 0, EMFILE, "the pipe for events cannot be created");
-  process_end_ = Descriptor(ends[0]);
-  const Descriptor write_end(ends[1]);
+  process_end_ = FileDescriptor(ends[0]);
+  const FileDescriptor write_end(ends[1]);
   // Reopening the pipe gives the simulator an end that can also read, and that stays non-blocking whatever
   // flags the process sets on its own end.
   const std::string path = fmt::format("/proc/self/fd/{}", write_end.get());
-  simulator_end_ = Descriptor(open(path.c_str(), O_RDWR | O_NONBLOCK | O_CLOEXEC));
+  simulator_end_ = FileDescriptor(open(path.c_str(), O_RDWR | O_NONBLOCK | O_CLOEXEC));
   struct stat status {};
   nic::require(fstat(simulator_end_.get(), &status) == 0, EMFILE, "the pipe for events cannot be reopened");
   inode_ = status.st_ino;

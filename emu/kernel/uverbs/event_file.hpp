@@ -8,7 +8,7 @@
 #include <span>
 #include <vector>
 
-#include "emu/sim/descriptor.hpp"
+#include "emu/sim/file_descriptor.hpp"
 
 namespace verbatim::kernel::uverbs {
 
@@ -20,7 +20,7 @@ class EventFile {
 
   ino_t inode() const { return inode_; }
   // Returns the end of the pipe that the process reads. Call this once.
-  Descriptor release_process_end() { return std::move(process_end_); }
+  FileDescriptor release_process_end() { return std::move(process_end_); }
 
   // Queues a record, truncated or zero-padded to the file's record size.
   void enqueue(std::span<const std::uint64_t> record);
@@ -31,8 +31,8 @@ class EventFile {
 
  private:
   std::size_t words_per_record_;
-  Descriptor process_end_;
-  Descriptor simulator_end_;
+  FileDescriptor process_end_;
+  FileDescriptor simulator_end_;
   ino_t inode_ = 0;
   std::vector<std::uint64_t> queued_words_;
 };

@@ -66,7 +66,7 @@ EventInfo info_for(AsyncEvent event) {
 
 }  // namespace
 
-Descriptor Events::open_file(EventFileKind kind) {
+FileDescriptor Events::open_file(EventFileKind kind) {
   return files_[kind].emplace_back(words_per_record(kind)).release_process_end();
 }
 

@@ -49,7 +49,7 @@ class Events final : public nic::EventSink {
   explicit Events(std::function<void()> on_event) : on_event_(std::move(on_event)) {}
 
   // Creates an event file, and returns the descriptor for the process.
-  Descriptor open_file(EventFileKind kind);
+  FileDescriptor open_file(EventFileKind kind);
   // These two look a file up by its descriptor's number in the process. They fail with EBADF.
   EventFile& get_file(EventFileKind kind, pid_t pid, std::uint64_t descriptor);
   EventFile& get_devx_file(pid_t pid, std::uint64_t descriptor);

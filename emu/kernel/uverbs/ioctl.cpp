@@ -63,13 +63,13 @@ void Ioctl::output_handle(AttributeId id, std::uint64_t handle) {
           "a handle cannot be written");
 }
 
-void Ioctl::output_descriptor(AttributeId id, Descriptor descriptor) {
+void Ioctl::output_descriptor(AttributeId id, FileDescriptor descriptor) {
   output_handle(id, 0);  // The process will overwrite only the low half of this 64-bit field.
   descriptor_ = std::move(descriptor);
   descriptor_address_ = address_of(get_attribute(id)) + offsetof(ib_uverbs_attr, data);
 }
 
-void Ioctl::output_descriptor_in_buffer(AttributeId id, Descriptor descriptor) {
+void Ioctl::output_descriptor_in_buffer(AttributeId id, FileDescriptor descriptor) {
   require(output_capacity(id) >= sizeof(int), ENOSPC, "the buffer has no room for a descriptor");
   output_zeros(id);
   descriptor_ = std::move(descriptor);

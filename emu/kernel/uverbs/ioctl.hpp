@@ -10,7 +10,7 @@
 
 #include "emu/memory/address_space.hpp"
 #include "emu/nic/commands.hpp"
-#include "emu/sim/descriptor.hpp"
+#include "emu/sim/file_descriptor.hpp"
 
 namespace verbatim::kernel::uverbs {
 
@@ -56,9 +56,9 @@ class Ioctl {
   // The simulator cannot know which number a new descriptor will get in the process. So the descriptor is
   // sent with the reply, and the process itself stores the number at `descriptor_address()`. That address is
   // in the attribute for the first of these functions, and at the start of the output buffer for the second.
-  void output_descriptor(AttributeId id, Descriptor descriptor);
-  void output_descriptor_in_buffer(AttributeId id, Descriptor descriptor);
-  Descriptor release_descriptor() { return std::move(descriptor_); }
+  void output_descriptor(AttributeId id, FileDescriptor descriptor);
+  void output_descriptor_in_buffer(AttributeId id, FileDescriptor descriptor);
+  FileDescriptor release_descriptor() { return std::move(descriptor_); }
   memory::Address descriptor_address() const { return descriptor_address_; }
 
  private:
@@ -71,7 +71,7 @@ class Ioctl {
   std::uint16_t object_id_ = 0;
   std::uint16_t method_id_ = 0;
   std::vector<ib_uverbs_attr> attributes_;
-  Descriptor descriptor_;
+  FileDescriptor descriptor_;
   memory::Address descriptor_address_ = 0;
 };
 

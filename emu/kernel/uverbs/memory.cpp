@@ -23,7 +23,7 @@ void apply_access_flags(Context& context, nic::MemorySpec& spec, std::uint32_t f
   require(spec.address % kPageBytes == spec.iova % kPageBytes, EINVAL,
           "the address and the IOVA have different offsets within their pages");
   spec.access = static_cast<std::uint8_t>(flags & nic::kAllAccess);
-  if ((flags & IB_UVERBS_ACCESS_RELAXED_ORDERING) != 0) spec.relaxed = true;
+  if ((flags & IB_UVERBS_ACCESS_RELAXED_ORDERING) != 0) spec.relaxed_ordering = true;
 }
 
 void apply_access_flags_and_pin(Context& context, nic::MemorySpec& spec, std::uint32_t flags) {
@@ -102,7 +102,7 @@ void reregister_mr(Context& context, Ioctl& ioctl) {
     spec.address = command.start;
     spec.length = command.length;
     spec.iova = command.hca_va;
-    spec.relaxed = false;
+    spec.relaxed_ordering = false;
   }
   if (changes_pd) spec.pd = context.objects().number_of(command.pd_handle, ObjectKind::kPd);
   apply_access_flags_and_pin(context, spec, changes_access ? command.access_flags : spec.access);

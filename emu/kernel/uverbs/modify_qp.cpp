@@ -94,7 +94,7 @@ void check_source_address(Context& context, bool is_global, unsigned port, unsig
 void check_destination_resolves(Context& context, const nic::Path& path) {
   if (context.nic().is_infiniband()) return;
   const fabric::HostId destination = context.nic().route_for(path).destination;
-  require(destination < context.cluster().nics() || fabric::is_group(destination), ETIMEDOUT,
+  require(destination < context.cluster().nic_count() || fabric::is_group(destination), ETIMEDOUT,
           "no host has the destination GID");
 }
 
@@ -127,7 +127,7 @@ nic::Path read_address_vector(Context& context, const ib_uverbs_qp_dest& vector,
       .service_level = static_cast<std::uint8_t>(vector.sl & kServiceLevelMask),
       .hop_limit = vector.hop_limit,
       .remote_lid = vector.dlid,
-      .global = is_global,
+      .is_global = is_global,
   };
   if (!qp.is_connectionless()) check_destination_resolves(context, path);
   return path;

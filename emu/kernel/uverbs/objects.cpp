@@ -74,8 +74,8 @@ void ObjectTable::destroy_in_nic(const Object& object) {
       break;
     case ObjectKind::kMulticastAttachment:
       // ibv_detach_mcast may have detached the QP already.
-      if (nic_.is_member(object.number, object.multicast_gid))
-        nic_.detach(object.number, object.multicast_gid);
+      if (nic_.is_in_group(object.number, object.multicast_gid))
+        nic_.detach_from_group(object.number, object.multicast_gid);
       break;
     default: break;
   }

@@ -15,10 +15,10 @@ protocol::DmaBuf read_dma_buf(pid_t pid, std::uint64_t descriptor) {
   struct stat status {};
   require(stat(path.c_str(), &status) == 0, EBADF, "the descriptor is not open");
   require(S_ISREG(status.st_mode), EINVAL, "the descriptor is not a dma-buf");
-  const Descriptor file(open(path.c_str(), O_RDONLY | O_NONBLOCK | O_CLOEXEC));
+  const FileDescriptor file(open(path.c_str(), O_RDONLY | O_NONBLOCK | O_CLOEXEC));
   protocol::DmaBuf dma_buf{};
   const bool is_complete = pread(file.get(), &dma_buf, sizeof dma_buf, 0) == sizeof dma_buf;
-  require(is_complete && dma_buf.mark == protocol::DmaBuf::kMark, EINVAL,
+  require(is_complete && dma_buf.magic == protocol::DmaBuf::kMagic, EINVAL,
           "the descriptor is not a dma-buf of a virtual GPU");
   return dma_buf;
 }
@@ -26,10 +26,10 @@ protocol::DmaBuf read_dma_buf(pid_t pid, std::uint64_t descriptor) {
 }  // namespace
 
 void require_pinnable(Context& context, memory::Address address, std::uint64_t size, bool needs_write) {
-  require(context.space().pinnable(address, size, needs_write), EFAULT, "the memory is not mapped");
+  require(context.space().is_pinnable(address, size, needs_write), EFAULT, "the memory is not mapped");
   const memory::Region* const region = context.space().find(address, 1);
   const bool is_gpu_memory = region != nullptr && region->on_gpu;
-  require(!is_gpu_memory || context.cluster().host().gpu_memory, EFAULT,
+  require(!is_gpu_memory || context.cluster().host_spec().gpu_memory, EFAULT,
           "this host cannot register GPU memory");
 }
 
@@ -41,7 +41,7 @@ memory::Address pin_dma_buf(Context& context, std::uint64_t descriptor, std::uin
   const memory::Address address = dma_buf.address + offset;
   const memory::Region* const region = context.space().find(address, size);
   require(region != nullptr && region->on_gpu, EFAULT, "the dma-buf does not hold GPU memory");
-  require(context.cluster().host().dma_buf, EFAULT, "this host cannot register a dma-buf");
+  require(context.cluster().host_spec().dma_buf, EFAULT, "this host cannot register a dma-buf");
   return address;
 }
 

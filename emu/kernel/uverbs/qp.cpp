@@ -77,7 +77,7 @@ ib_uverbs_qp_dest to_qp_dest(const nic::Path& path) {
   dest.traffic_class = path.traffic_class;
   dest.sl = path.service_level;
   dest.dlid = path.remote_lid;
-  dest.is_global = path.global ? 1 : 0;
+  dest.is_global = path.is_global ? 1 : 0;
   dest.port_num = kPortNumber;
   return dest;
 }
@@ -164,12 +164,12 @@ void query_qp(Context& context, Ioctl& ioctl) {
 
 void attach_multicast(Context& context, Ioctl& ioctl) {
   const MulticastCommand command = read_multicast_command(context, ioctl);
-  context.nic().attach(command.qp, command.group);
+  context.nic().attach_to_group(command.qp, command.group);
 }
 
 void detach_multicast(Context& context, Ioctl& ioctl) {
   const MulticastCommand command = read_multicast_command(context, ioctl);
-  context.nic().detach(command.qp, command.group);
+  context.nic().detach_from_group(command.qp, command.group);
 }
 
 }  // namespace verbatim::kernel::uverbs

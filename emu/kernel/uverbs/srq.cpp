@@ -35,7 +35,7 @@ void create_srq(Context& context, Ioctl& ioctl) {
   if (mlx5.flags != 0) context.fail_unsupported("WQE signatures");
   const auto max_wr = ioctl.input<std::uint32_t>(UVERBS_ATTR_CREATE_SRQ_MAX_WR);
   const auto max_sge = ioctl.input<std::uint32_t>(UVERBS_ATTR_CREATE_SRQ_MAX_SGE);
-  require(max_wr < nic::kMostQueueEntries && max_sge < nic::kLargestReceiveWqe / kWqeSegmentBytes, EINVAL,
+  require(max_wr < nic::kMaxQueueEntries && max_sge < nic::kMaxReceiveWqeBytes / kWqeSegmentBytes, EINVAL,
           "the SRQ is too large");
   EventFile* const async_file = context.async_event_file(ioctl, UVERBS_ATTR_CREATE_SRQ_EVENT_FD);
   const auto user_handle = ioctl.input<std::uint64_t>(UVERBS_ATTR_CREATE_SRQ_USER_HANDLE);

@@ -44,7 +44,7 @@ class XrcTarget final : public nic::EventSink {
 
 struct XrcDomain {
   std::uint32_t number;
-  Descriptor file;  // The file that names the domain stays open, so that its inode number is not reused.
+  FileDescriptor file;  // The file that names the domain stays open, so that its inode number is not reused.
   std::map<std::uint32_t, std::weak_ptr<XrcTarget>> targets{};  // by QP number
 };
 
@@ -54,7 +54,7 @@ XrcDomain& get_xrc_domain(Context& context, Handle xrcd) {
   return *static_cast<XrcDomain*>(context.objects().get(xrcd, ObjectKind::kXrcd).xrc_reference.get());
 }
 
-std::shared_ptr<XrcDomain> create_xrc_domain(Context& context, Descriptor file) {
+std::shared_ptr<XrcDomain> create_xrc_domain(Context& context, FileDescriptor file) {
   return std::make_shared<XrcDomain>(
       XrcDomain{.number = context.nic().allocate_xrcd(), .file = std::move(file)});
 }
@@ -62,7 +62,7 @@ std::shared_ptr<XrcDomain> create_xrc_domain(Context& context, Descriptor file) 
 // Opens the domain that the command's file names, or creates it if the flags allow that.
 std::shared_ptr<XrcDomain> open_named_xrc_domain(Context& context, const ib_uverbs_open_xrcd& command) {
   const std::string path = fmt::format("/proc/{}/fd/{}", context.space().pid(), command.fd);
-  Descriptor file(open(path.c_str(), O_PATH | O_CLOEXEC));
+  FileDescriptor file(open(path.c_str(), O_PATH | O_CLOEXEC));
   struct stat status {};
   require(fstat(file.get(), &status) == 0, EBADF, "the descriptor is not open");
   const XrcDomainKey key{.nic = context.nic().id(), .file_system = status.st_dev, .inode = status.st_ino};
@@ -95,7 +95,7 @@ void open_xrcd(Context& context, Ioctl& ioctl) {
   const auto command = ioctl.input<ib_uverbs_open_xrcd>(UVERBS_ATTR_CORE_IN);
   const bool is_named = static_cast<int>(command.fd) != -1;
   const std::shared_ptr<XrcDomain> domain =
-      is_named ? open_named_xrc_domain(context, command) : create_xrc_domain(context, Descriptor());
+      is_named ? open_named_xrc_domain(context, command) : create_xrc_domain(context, FileDescriptor());
   const Handle handle =
       context.objects().add({.kind = ObjectKind::kXrcd, .number = domain->number, .xrc_reference = domain});
   ioctl.output(UVERBS_ATTR_CORE_OUT, static_cast<std::uint32_t>(handle));

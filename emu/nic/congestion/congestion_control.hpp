@@ -1,5 +1,6 @@
-// End-to-end congestion control: a receiver answers marked packets with congestion notification packets (CNPs), and
-// the sender slows down. The sender is called the reaction point, and the receiver the notification point.
+// End-to-end congestion control: a receiver answers marked packets with congestion notification packets
+// (CNPs), and the sender slows down. The sender is called the reaction point, and the receiver the
+// notification point.
 //
 // To add one, write controls/NAME.cpp with a function `CongestionControlKind NAME_kind()`. The build finds
 // it, and scenarios can then say `congestion_control: NAME` and set its parameters.
@@ -15,8 +16,8 @@
 
 namespace verbatim::nic {
 
-// The reaction point of one QP. It is made at the QP's first CNP, and until then the QP sends at line rate. It
-// schedules no events. Instead, each call first handles the timers that have expired since the last call.
+// The reaction point of one QP. It is made at the QP's first CNP, and until then the QP sends at line rate.
+// It schedules no events. Instead, each call first handles the timers that have expired since the last call.
 class RateLimiter {
  public:
   virtual ~RateLimiter() = default;

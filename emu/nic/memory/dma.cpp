@@ -17,8 +17,10 @@ bool Dma::for_each_piece(const ScatterList& list, std::uint64_t offset, std::uin
       offset -= segment->length;
       continue;
     }
-    const auto size = static_cast<std::uint32_t>(std::min<std::uint64_t>(length - moved, segment->length - offset));
-    if (!move(*segment, Piece{.segment_offset = offset, .packet_offset = moved, .length = size})) return false;
+    const auto size =
+        static_cast<std::uint32_t>(std::min<std::uint64_t>(length - moved, segment->length - offset));
+    if (!move(*segment, Piece{.segment_offset = offset, .packet_offset = moved, .length = size}))
+      return false;
     moved += size;
     offset = 0;
   }
@@ -35,7 +37,8 @@ bool Dma::read(const Segment& segment, std::uint8_t access, Piece piece, Packet&
   if (!mapping) return false;
   if (mapping->sizes_only) return true;
   const auto bytes = std::span(packets_.payload_of(packet)).subspan(piece.packet_offset, piece.length);
-  return mapping->space->read(mapping->address, bytes, nic_actor(accessor_.qp), bytes_after(segment, piece, packet));
+  return mapping->space->read(mapping->address, bytes, nic_actor(accessor_.qp),
+                              bytes_after(segment, piece, packet));
 }
 
 bool Dma::write(const Segment& segment, std::uint8_t access, Piece piece, const Packet& packet) const {
@@ -43,11 +46,12 @@ bool Dma::write(const Segment& segment, std::uint8_t access, Piece piece, const 
       keys_.resolve(segment.key, accessor_, segment.address + piece.segment_offset, piece.length, access);
   if (!mapping) return false;
   const bool ends_message = packet.part.is_last && piece.packet_offset + piece.length == packet.payload_bytes;
-  if (mapping->sizes_only && ends_message) mapping->space->note_landed(mapping->address + piece.length);
+  if (mapping->sizes_only && ends_message)
+    mapping->space->notify_message_arrived(mapping->address + piece.length);
   if (mapping->sizes_only || packet.payload == nullptr) return true;
   const auto bytes = std::span(*packet.payload).subspan(piece.packet_offset, piece.length);
   return mapping->space->write(mapping->address, bytes, nic_actor(accessor_.qp),
-                               ends_message ? memory::Extent::kWhole : memory::Extent::kPartial,
+                               ends_message ? memory::WriteKind::kFinal : memory::WriteKind::kPartial,
                                bytes_after(segment, piece, packet));
 }
 
@@ -74,8 +78,9 @@ bool Dma::scatter_atomic_result(const ScatterList& list, std::uint64_t word, std
 bool Dma::scatter_bytes(const ScatterList& list, std::span<const std::byte> bytes) const {
   const auto write_piece = [&](const Segment& segment, Piece piece) {
     const auto mapping = keys_.resolve(segment.key, accessor_, segment.address, piece.length, kLocalWrite);
-    return mapping && mapping->space->write(mapping->address, bytes.subspan(piece.packet_offset, piece.length),
-                                            nic_actor(accessor_.qp));
+    return mapping &&
+           mapping->space->write(mapping->address, bytes.subspan(piece.packet_offset, piece.length),
+                                 nic_actor(accessor_.qp));
   };
   return for_each_piece(list, /*offset=*/0, static_cast<std::uint32_t>(bytes.size()), write_piece);
 }

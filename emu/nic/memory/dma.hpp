@@ -1,5 +1,5 @@
-// Moves payload between packets and registered memory, on behalf of one QP. Keys are checked at every access, so if a
-// region is deregistered in the middle of a message, the rest of the message fails.
+// Moves payload between packets and registered memory, on behalf of one QP. Keys are checked at every access,
+// so if a region is deregistered in the middle of a message, the rest of the message fails.
 #pragma once
 
 #include <cstdint>
@@ -24,17 +24,20 @@ class Dma {
     return keys_.resolve(segment.key, accessor_, segment.address, segment.length, access);
   }
 
-  // These four move the packet's `payload_bytes`, from or to `offset` within the list or the segment. The first two
-  // need local access rights, and the other two remote ones.
+  // These four move the packet's `payload_bytes`, from or to `offset` within the list or the segment. The
+  // first two need local access rights, and the other two remote ones.
   [[nodiscard]] bool gather(const ScatterList& list, std::uint64_t offset, fabric::Packet& packet) const;
-  [[nodiscard]] bool scatter(const ScatterList& list, std::uint64_t offset, const fabric::Packet& packet) const;
+  [[nodiscard]] bool scatter(const ScatterList& list, std::uint64_t offset,
+                             const fabric::Packet& packet) const;
   [[nodiscard]] bool read_remote(const Segment& segment, std::uint64_t offset, fabric::Packet& packet) const;
-  [[nodiscard]] bool write_remote(const Segment& segment, std::uint64_t offset, const fabric::Packet& packet) const;
+  [[nodiscard]] bool write_remote(const Segment& segment, std::uint64_t offset,
+                                  const fabric::Packet& packet) const;
 
   // These two write at the start of the list.
   [[nodiscard]] bool scatter_bytes(const ScatterList& list, std::span<const std::byte> bytes) const;
   // As on a ConnectX, a result of 8 bytes is written in host order, and one of 4 bytes big-endian.
-  [[nodiscard]] bool scatter_atomic_result(const ScatterList& list, std::uint64_t word, std::uint32_t size) const;
+  [[nodiscard]] bool scatter_atomic_result(const ScatterList& list, std::uint64_t word,
+                                           std::uint32_t size) const;
 
  private:
   // The part of one segment that one packet moves.

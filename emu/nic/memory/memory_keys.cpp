@@ -11,9 +11,10 @@ bool lets_peer_write(const MemorySpec& spec) { return (spec.access & (kRemoteWri
 }  // namespace
 
 MemoryKeys::Entry MemoryKeys::make_region(const MemorySpec& spec) {
-  require(!lets_peer_write(spec) || (spec.access & kLocalWrite) != 0, EINVAL, "remote write needs local write");
+  require(!lets_peer_write(spec) || (spec.access & kLocalWrite) != 0, EINVAL,
+          "remote write needs local write");
   require(spec.length > 0 && spec.iova + spec.length > spec.iova, EINVAL, "bad length");
-  require(spec.space->reachable(spec.address, spec.length), EFAULT, "the memory is not mapped");
+  require(spec.space->is_accessible(spec.address, spec.length), EFAULT, "the memory is not mapped");
   const memory::Region* region = spec.space->find(spec.address, spec.length);
   return {.spec = spec,
           .kind = Kind::kRegion,
@@ -47,7 +48,7 @@ std::uint32_t MemoryKeys::add_window(std::uint32_t pd, bool is_type2) {
   return insert({.spec = {.pd = pd}, .kind = is_type2 ? Kind::kType2Window : Kind::kType1Window});
 }
 
-void MemoryKeys::Entry::apply(const Binding& binding) {
+void MemoryKeys::Entry::apply(const WindowBinding& binding) {
   spec = {.pd = spec.pd,
           .address = binding.address,
           .length = binding.length,
@@ -59,7 +60,7 @@ void MemoryKeys::Entry::apply(const Binding& binding) {
   qp = binding.qp;
 }
 
-std::uint32_t MemoryKeys::add_indirect(std::uint32_t pd, const Binding& binding) {
+std::uint32_t MemoryKeys::add_indirect(std::uint32_t pd, const WindowBinding& binding) {
   Entry& entry = entries_[index_of(add_window(pd, /*is_type2=*/false))];
   entry.apply(binding);
   return entry.key;
@@ -76,10 +77,11 @@ const MemorySpec* MemoryKeys::find(std::uint32_t key) const {
   return entry.is_valid && entry.key == key ? &entry.spec : nullptr;
 }
 
-bool MemoryKeys::exposes(const memory::AddressSpace& space, Address address) const {
+bool MemoryKeys::is_remotely_writable(const memory::AddressSpace& space, Address address) const {
   return std::ranges::any_of(entries_, [&](const Entry& entry) {
     const MemorySpec& spec = entry.spec;
-    return entry.is_valid && spec.space == &space && address - spec.address < spec.length && lets_peer_write(spec);
+    return entry.is_valid && spec.space == &space && address - spec.address < spec.length &&
+           lets_peer_write(spec);
   });
 }
 
@@ -90,7 +92,7 @@ MemoryKeys::Entry* MemoryKeys::find_window(std::uint32_t key, std::uint32_t pd) 
   return is_window && entry.spec.pd == pd ? &entry : nullptr;
 }
 
-bool MemoryKeys::bind(const Binding& binding, Accessor accessor) {
+bool MemoryKeys::bind(const WindowBinding& binding, Accessor accessor) {
   Entry* window = find_window(binding.window, accessor.pd);
   if (window == nullptr) return false;
   if (window->is_valid && binding.must_be_free) return false;
@@ -108,9 +110,10 @@ bool MemoryKeys::invalidate(std::uint32_t key, Accessor accessor) {
 }
 
 // The window grants the remote rights. Its region only has to let the NIC itself read or write.
-[[gnu::noinline]] std::optional<Mapping> MemoryKeys::resolve_window(const Entry& window, Accessor accessor, Address iova,
-                                                  std::uint64_t length, std::uint8_t access) const {
-  if (window.qp != Binding::kAnyQp && window.qp != accessor.qp) return std::nullopt;
+[[gnu::noinline]] std::optional<Mapping> MemoryKeys::resolve_window(const Entry& window, Accessor accessor,
+                                                                    Address iova, std::uint64_t length,
+                                                                    std::uint8_t access) const {
+  if (window.qp != WindowBinding::kAnyQp && window.qp != accessor.qp) return std::nullopt;
   const Address region_address = window.mapping_at(iova).address;
   const bool writes = (access & ~kRemoteRead) != 0;
   const Entry* region =

@@ -1,6 +1,6 @@
-// The NIC's table of memory keys: memory regions, and the memory windows that are bound to them. As on mlx5, one key
-// serves as both lkey and rkey. Its upper 24 bits are an index, and its low byte is a tag that changes when the index
-// is used again.
+// The NIC's table of memory keys: memory regions, and the memory windows that are bound to them. As on mlx5,
+// one key serves as both lkey and rkey. Its upper 24 bits are an index, and its low byte is a tag that
+// changes when the index is used again.
 #pragma once
 
 #include <cstdint>
@@ -26,19 +26,19 @@ struct Accessor {
 };
 
 // What a UMR WQE does to a memory window.
-struct Binding {
+struct WindowBinding {
   static constexpr std::uint32_t kAnyQp = 0xffffff;
 
   std::uint32_t window = 0;  // the window's key, whose tag is not compared
   std::uint8_t tag = 0;      // the window's new tag
   std::uint8_t access = 0;
-  bool frees = false;                 // it invalidates the window
-  bool must_be_free = false;          // it fails if the window is bound
-  bool must_be_on_this_qp = false;    // it fails if the window is bound to another QP
-  std::uint32_t qp = kAnyQp;          // the only QP that may use the window
-  std::uint32_t region = 0;           // the key of the region
-  Address address = 0;                // where the window starts, in the region's addresses
-  Address iova = 0;                   // the same place, in the window's addresses
+  bool frees = false;               // it invalidates the window
+  bool must_be_free = false;        // it fails if the window is bound
+  bool must_be_on_this_qp = false;  // it fails if the window is bound to another QP
+  std::uint32_t qp = kAnyQp;        // the only QP that may use the window
+  std::uint32_t region = 0;         // the key of the region
+  Address address = 0;              // where the window starts, in the region's addresses
+  Address iova = 0;                 // the same place, in the window's addresses
   std::uint64_t length = 0;
 };
 
@@ -51,17 +51,17 @@ class MemoryKeys {
   // Only a window of type 2 can be invalidated by the peer.
   std::uint32_t add_window(std::uint32_t pd, bool is_type2);
   // An indirect key shows a range of a region at other addresses. Its owner chooses the tag.
-  std::uint32_t add_indirect(std::uint32_t pd, const Binding& binding);
+  std::uint32_t add_indirect(std::uint32_t pd, const WindowBinding& binding);
   void remove(std::uint32_t key);
 
   const MemorySpec& spec(std::uint32_t key) const { return entries_.at(index_of(key)).spec; }
   // Returns null unless the key is valid.
   const MemorySpec* find(std::uint32_t key) const;
   // Whether any key lets a peer change this byte.
-  bool exposes(const memory::AddressSpace& space, Address address) const;
+  bool is_remotely_writable(const memory::AddressSpace& space, Address address) const;
 
   // Like hardware, this checks only the window. The region's bounds and rights are checked at each access.
-  [[nodiscard]] bool bind(const Binding& binding, Accessor accessor);
+  [[nodiscard]] bool bind(const WindowBinding& binding, Accessor accessor);
   [[nodiscard]] bool invalidate(std::uint32_t key, Accessor accessor);
 
   // Returns nothing if the access is not allowed.
@@ -88,7 +88,7 @@ class MemoryKeys {
     bool on_gpu = false;
     // Only windows use these two.
     std::uint32_t region = 0;
-    std::uint32_t qp = Binding::kAnyQp;
+    std::uint32_t qp = WindowBinding::kAnyQp;
 
     Mapping mapping_at(Address iova) const {
       return {.space = spec.space,
@@ -96,7 +96,7 @@ class MemoryKeys {
               .sizes_only = sizes_only,
               .on_gpu = on_gpu};
     }
-    void apply(const Binding& binding);
+    void apply(const WindowBinding& binding);
   };
 
   static std::uint32_t index_of(std::uint32_t key) { return (key >> kTagBits) - kFirstIndex; }
@@ -109,8 +109,8 @@ class MemoryKeys {
     const std::uint64_t offset = iova - spec.iova;  // wraps to a huge value below the start
     return offset <= spec.length && length <= spec.length - offset ? &entry : nullptr;
   }
-  std::optional<Mapping> resolve_window(const Entry& window, Accessor accessor, Address iova, std::uint64_t length,
-                                        std::uint8_t access) const;
+  std::optional<Mapping> resolve_window(const Entry& window, Accessor accessor, Address iova,
+                                        std::uint64_t length, std::uint8_t access) const;
   Entry* find_window(std::uint32_t key, std::uint32_t pd);
   std::uint32_t insert(Entry entry);
   static Entry make_region(const MemorySpec& spec);

@@ -27,10 +27,14 @@ Guid guid_of(fabric::HostId host) {
   return {static_cast<std::uint8_t>(mac[0] ^ 0x02), mac[1], mac[2], 0xff, 0xfe, mac[3], mac[4], mac[5]};
 }
 
-bool is_ipv4(const Gid& gid) { return std::equal(gid.begin(), gid.begin() + kIpv4OffsetInGid, gid_of(0, /*ipv4=*/true).begin()); }
+bool is_ipv4(const Gid& gid) {
+  return std::equal(gid.begin(), gid.begin() + kIpv4OffsetInGid, gid_of(0, /*ipv4=*/true).begin());
+}
 
 // 224.0.0.0/4, or ff00::/8.
-bool is_multicast(const Gid& gid) { return is_ipv4(gid) ? gid[kIpv4OffsetInGid] >> 4 == 0xe : gid[0] == 0xff; }
+bool is_multicast(const Gid& gid) {
+  return is_ipv4(gid) ? gid[kIpv4OffsetInGid] >> 4 == 0xe : gid[0] == 0xff;
+}
 
 // RFC 1112, section 6.4, and RFC 2464, section 7.
 Mac mac_of(const Gid& gid) {
@@ -49,7 +53,7 @@ Gid gid_of(fabric::HostId host, bool ipv4) {
 
 fabric::HostId host_of(const Gid& gid) {
   const fabric::HostId host = (gid[13] << 16 | gid[14] << 8 | gid[15]) - kFirstHostSuffix;
-  return host < kMostHosts && gid == gid_of(host, is_ipv4(gid)) ? host : fabric::kNoHost;
+  return host < kMaxHosts && gid == gid_of(host, is_ipv4(gid)) ? host : fabric::kNoHost;
 }
 
 fabric::HostId host_of_ipv4(std::span<const std::uint8_t, 4> address) {
@@ -80,7 +84,8 @@ bool GidTable::withdraw_ipv4() {
 bool GidTable::restore_ipv4() {
   if (--withdrawals_ > 0) return false;
   constexpr std::size_t kGidsPerAddress = 2;
-  if (entries_.size() + kGidsPerAddress > kGidTableSize) entries_.resize(kGidsPerAddress);  // keeps the link-local ones
+  if (entries_.size() + kGidsPerAddress > kGidTableSize)
+    entries_.resize(kGidsPerAddress);  // keeps the link-local ones
   entries_.insert(entries_.end(), {GidKind::kIpv4V1, GidKind::kIpv4V2});
   return true;
 }

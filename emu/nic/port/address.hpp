@@ -17,7 +17,7 @@ using Guid = std::array<std::uint8_t, 8>;
 using fabric::Gid;
 using fabric::LinkLayer;
 
-inline constexpr std::uint32_t kMostHosts = (1U << 17) - 2;  // the addresses in a /15 network
+inline constexpr std::uint32_t kMaxHosts = (1U << 17) - 2;  // the addresses in a /15 network
 inline constexpr unsigned kGidTableSize = 255;
 inline constexpr std::uint16_t kFirstMulticastLid = 0xc000;
 inline constexpr std::uint16_t kRoceV2Port = 4791;
@@ -43,7 +43,8 @@ Gid gid_of(fabric::HostId host, unsigned index) = delete;  // only a port's GidT
 constexpr std::uint16_t lid_of(fabric::HostId destination) {
   constexpr std::uint32_t kMulticastLids = 0x1000;
   const bool is_group = fabric::is_group(destination);
-  return static_cast<std::uint16_t>(is_group ? kFirstMulticastLid + destination % kMulticastLids : destination + 1);
+  return static_cast<std::uint16_t>(is_group ? kFirstMulticastLid + destination % kMulticastLids
+                                             : destination + 1);
 }
 
 // These give the host that would have the address, or kNoHost. That host need not exist in the cluster.

@@ -1,6 +1,6 @@
-// Converts RDMA packets to and from the bytes that a capture shows: from the Ethernet header to the ICRC, or from
-// InfiniBand's LRH to its VCRC. The simulation itself never needs these bytes. They are for packet captures, and for
-// real machines that are attached to the fabric.
+// Converts RDMA packets to and from the bytes that a capture shows: from the Ethernet header to the ICRC, or
+// from InfiniBand's LRH to its VCRC. The simulation itself never needs these bytes. They are for packet
+// captures, and for real machines that are attached to the fabric.
 #pragma once
 
 #include <array>
@@ -19,12 +19,12 @@ using Frame = std::vector<std::uint8_t>;
 Frame encode_frame(const fabric::Packet& packet, const fabric::Groups& groups);
 // A PFC frame (IEEE 802.1Qbb) for one priority.
 Frame encode_pause(const Mac& source, unsigned priority, std::uint16_t quanta);
-// Returns null unless the frame is well-formed RoCEv2 over IPv4, between two of the fabric's addresses, with a
-// correct ICRC.
+// Returns null unless the frame is well-formed RoCEv2 over IPv4, between two of the fabric's addresses, with
+// a correct ICRC.
 fabric::Packet* decode_frame(std::span<const std::uint8_t> frame, fabric::PacketPool& pool);
 
-// The first bytes of a UD receive buffer: the packet's GRH or IPv6 header, or its IPv4 header in the last 20 bytes.
-// Software makes the address of a reply from them.
+// The first bytes of a UD receive buffer: the packet's GRH or IPv6 header, or its IPv4 header in the last 20
+// bytes. Software makes the address of a reply from them.
 using RouteHeader = std::array<std::uint8_t, fabric::kGrhBytes>;
 RouteHeader route_header_of(const fabric::Packet& datagram, const fabric::Groups& groups);
 

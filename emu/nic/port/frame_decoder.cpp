@@ -91,9 +91,10 @@ void read_extended_headers(FrameReader& in, RdmaHeaders& headers) {
     headers.remote = {.address = in.take<std::uint64_t>(), .rkey = in.take(), .length = in.take()};
   if (opcode.operation == fabric::Operation::kAtomic) read_atomic_eth(in, headers);
   if (frame_format::has_aeth(opcode)) headers.aeth = {.syndrome = in.take(1), .msn = in.take(3)};
-  if (headers.opcode == Opcode::kAtomicAcknowledge) headers.atomic = fabric::AtomicResult{in.take<std::uint64_t>()};
-  if (opcode.immediate) headers.immediate = htobe32(in.take());
-  if (opcode.invalidate) headers.invalidate_key = in.take();
+  if (headers.opcode == Opcode::kAtomicAcknowledge)
+    headers.atomic = fabric::AtomicResult{in.take<std::uint64_t>()};
+  if (opcode.has_immediate) headers.immediate = htobe32(in.take());
+  if (opcode.has_invalidate) headers.invalidate_key = in.take();
 }
 
 // Leaves `in` at the payload.
@@ -109,8 +110,9 @@ bool read_transport_headers(FrameReader& in, Packet& packet) {
 
   const fabric::OpcodeTraits& opcode = traits(headers.opcode);
   const std::size_t pad_bytes = (flags >> frame_format::kPadCountShift) % 4;
-  const std::size_t overhead = service_header_bytes(headers.service, headers.opcode) + opcode.extension_bytes + pad_bytes;
-  const std::size_t max_payload = opcode.carries_data() ? fabric::kLargestMtu : 0;
+  const std::size_t overhead =
+      service_header_bytes(headers.service, headers.opcode) + opcode.extension_bytes + pad_bytes;
+  const std::size_t max_payload = opcode.carries_data() ? fabric::kMaxMtu : 0;
   if (in.rest.size() < overhead || in.rest.size() - overhead > max_payload) return false;
   const auto payload_bytes = static_cast<std::uint32_t>(in.rest.size() - overhead);
   read_extended_headers(in, headers);
@@ -121,7 +123,8 @@ bool read_transport_headers(FrameReader& in, Packet& packet) {
 }  // namespace
 
 Packet* decode_frame(Bytes frame, fabric::PacketPool& pool) {
-  constexpr std::size_t kMinIpLength = fabric::kIpv4Bytes + fabric::kUdpBytes + fabric::kBthBytes + fabric::kIcrcBytes;
+  constexpr std::size_t kMinIpLength =
+      fabric::kIpv4Bytes + fabric::kUdpBytes + fabric::kBthBytes + fabric::kIcrcBytes;
   if (frame.size() < fabric::kEthernetHeaderBytes + kMinIpLength) return nullptr;
   const auto ether_type = FrameReader{frame.subspan(2 * sizeof(Mac))}.take<std::uint16_t>();
   const Bytes ip_packet = frame.subspan(fabric::kEthernetHeaderBytes);
@@ -137,7 +140,8 @@ Packet* decode_frame(Bytes frame, fabric::PacketPool& pool) {
       icrc != frame_format::invariant_crc(fabric::Framing::kRoceV2Ipv4, {}, covered))
     return nullptr;
   Packet* packet = pool.copy(decoded);
-  if (decoded.payload_bytes > 0) std::memcpy(pool.payload_of(*packet).data(), in.rest.data(), decoded.payload_bytes);
+  if (decoded.payload_bytes > 0)
+    std::memcpy(pool.payload_of(*packet).data(), in.rest.data(), decoded.payload_bytes);
   return packet;
 }
 

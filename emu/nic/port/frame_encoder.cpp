@@ -9,8 +9,8 @@
 
 namespace verbatim::nic {
 
-// Section 7.8.1. Fields that may change on the way count as all ones. So does the LRH of a packet that may cross a
-// router, and RoCE counts such an LRH although it has none.
+// Section 7.8.1. Fields that may change on the way count as all ones. So does the LRH of a packet that may
+// cross a router, and RoCE counts such an LRH although it has none.
 std::uint32_t frame_format::invariant_crc(fabric::Framing framing, Bytes link_header, Bytes packet) {
   Frame covered(fabric::kLrhBytes, 0xff);
   if (framing == fabric::Framing::kInfiniBand) {
@@ -35,7 +35,8 @@ std::uint32_t frame_format::invariant_crc(fabric::Framing framing, Bytes link_he
     header += fabric::kUdpBytes;
   }
   mask({4});  // the BTH's FECN and BECN
-  return __builtin_bswap32(static_cast<std::uint32_t>(crc32(0, covered.data(), static_cast<uInt>(covered.size()))));
+  return __builtin_bswap32(
+      static_cast<std::uint32_t>(crc32(0, covered.data(), static_cast<uInt>(covered.size()))));
 }
 
 namespace {
@@ -63,7 +64,7 @@ std::size_t transport_bytes_of(const Packet& packet) {
 
 Gid destination_gid(const fabric::Route& route, const fabric::Groups& groups) {
   if (fabric::is_group(route.destination)) return groups.gid(route.destination);
-  if (route.destination != fabric::kNoHost) return gid_of(route.destination, route.ipv4);
+  if (route.destination != fabric::kNoHost) return gid_of(route.destination, route.is_ipv4);
   return {};
 }
 
@@ -72,8 +73,11 @@ void write_lrh(const FrameWriter& out, const Packet& packet) {
   constexpr unsigned kNextIsGrh = 3;
   const fabric::Route& route = packet.route;
   const bool has_grh = route.framing == Framing::kInfiniBandGlobal;
-  const std::size_t length = fabric::kLrhBytes + (has_grh ? fabric::kGrhBytes : 0) + transport_bytes_of(packet);
-  out.put(std::uint32_t{route.priority} << 12 | route.service_level << 4 | (has_grh ? kNextIsGrh : kNextIsBth), 2);
+  const std::size_t length =
+      fabric::kLrhBytes + (has_grh ? fabric::kGrhBytes : 0) + transport_bytes_of(packet);
+  out.put(
+      std::uint32_t{route.priority} << 12 | route.service_level << 4 | (has_grh ? kNextIsGrh : kNextIsBth),
+      2);
   out.put(lid_of(route.destination), 2);
   out.put(length / 4, 2);
   out.put(lid_of(route.source), 2);
@@ -90,7 +94,8 @@ void write_ethernet_header(const FrameWriter& out, const fabric::Route& route, c
 
 std::uint32_t traffic_class_of(const Packet& packet) {
   if (!has_ip(packet.route.framing)) return packet.route.traffic_class;
-  constexpr std::array<std::uint8_t, 3> kBitsByEcn{0, frame_format::kEcnCapable, frame_format::kEcnCongestionExperienced};
+  constexpr std::array<std::uint8_t, 3> kBitsByEcn{0, frame_format::kEcnCapable,
+                                                   frame_format::kEcnCongestionExperienced};
   const unsigned dscp = packet.route.traffic_class >> kEcnBits;
   return dscp << kEcnBits | kBitsByEcn.at(static_cast<std::size_t>(packet.ecn));
 }
@@ -98,12 +103,14 @@ std::uint32_t traffic_class_of(const Packet& packet) {
 // RFC 1071.
 std::uint16_t internet_checksum(Bytes header) {
   std::uint32_t sum = 0;
-  for (std::size_t offset = 0; offset < header.size(); offset += 2) sum += header[offset] << 8 | header[offset + 1];
+  for (std::size_t offset = 0; offset < header.size(); offset += 2)
+    sum += header[offset] << 8 | header[offset + 1];
   while (sum > UINT16_MAX) sum = (sum >> 16) + (sum & UINT16_MAX);
   return static_cast<std::uint16_t>(~sum);
 }
 
-void write_ipv4_header(const FrameWriter& out, const Packet& packet, const Gid& source, const Gid& destination) {
+void write_ipv4_header(const FrameWriter& out, const Packet& packet, const Gid& source,
+                       const Gid& destination) {
   constexpr std::uint16_t kDontFragment = 0x4000;
   constexpr std::size_t kChecksumOffset = 10;
   const std::size_t start = out.frame.size();
@@ -126,7 +133,7 @@ void write_network_header(const FrameWriter& out, const Packet& packet, const fa
   constexpr std::uint32_t kIpVersion = 6;
   constexpr std::uint8_t kBthProtocol = 0x1b;
   const fabric::Route& route = packet.route;
-  const Gid source = gid_of(route.source, route.ipv4);
+  const Gid source = gid_of(route.source, route.is_ipv4);
   const Gid destination = destination_gid(route, groups);
   if (route.framing == Framing::kRoceV2Ipv4) return write_ipv4_header(out, packet, source, destination);
   const bool has_udp = has_ip(route.framing);
@@ -162,7 +169,8 @@ void write_bth(const FrameWriter& out, const Packet& packet) {
   constexpr std::uint16_t kDefaultPartitionKey = 0xffff;
   const RdmaHeaders& headers = packet.rdma();
   const bool is_cnp = headers.opcode == Opcode::kCnp;
-  const bool has_fecn = is_infiniband(packet.route.framing) && packet.ecn == fabric::Ecn::kCongestionExperienced;
+  const bool has_fecn =
+      is_infiniband(packet.route.framing) && packet.ecn == fabric::Ecn::kCongestionExperienced;
   out.put(opcode_byte(packet), 1);
   out.put((headers.solicited ? frame_format::kSolicitedBit : 0) | (is_cnp ? 0 : kMigratedBit) |
               pad_bytes(packet) << frame_format::kPadCountShift,
@@ -213,15 +221,16 @@ void write_extended_headers(const FrameWriter& out, const RdmaHeaders& headers) 
     out.put(headers.aeth.msn, 3);
   }
   write_atomic_fields(out, headers.atomic);
-  if (opcode.immediate) out.put(be32toh(headers.immediate), 4);
-  if (opcode.invalidate) out.put(headers.invalidate_key, 4);
+  if (opcode.has_immediate) out.put(be32toh(headers.immediate), 4);
+  if (opcode.has_invalidate) out.put(headers.invalidate_key, 4);
   if (headers.opcode == Opcode::kCnp) out.frame.resize(out.frame.size() + opcode.extension_bytes);
 }
 
 void write_payload(const FrameWriter& out, const Packet& packet) {
   const std::size_t start = out.frame.size();
   out.frame.resize(start + packet.payload_bytes + pad_bytes(packet));
-  if (packet.payload != nullptr) std::memcpy(out.frame.data() + start, packet.payload->data(), packet.payload_bytes);
+  if (packet.payload != nullptr)
+    std::memcpy(out.frame.data() + start, packet.payload->data(), packet.payload_bytes);
 }
 
 // Section 7.8.2: polynomial 0x100B, and otherwise computed like the ICRC.
@@ -254,8 +263,9 @@ Frame encode_frame(const Packet& packet, const fabric::Groups& groups) {
   write_extended_headers(out, packet.rdma());
   write_payload(out, packet);
   const Bytes bytes(frame);
-  out.put(frame_format::invariant_crc(framing, bytes.first(link_header_size), bytes.subspan(link_header_size)),
-          fabric::kIcrcBytes);
+  out.put(
+      frame_format::invariant_crc(framing, bytes.first(link_header_size), bytes.subspan(link_header_size)),
+      fabric::kIcrcBytes);
   if (is_infiniband(framing)) out.put(variant_crc(frame), fabric::kVcrcBytes);
   return frame;
 }

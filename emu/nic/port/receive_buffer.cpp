@@ -10,27 +10,28 @@ namespace {
 
 constexpr std::uint64_t kBufferBytes = 262'016;          // as a ConnectX-5 reports
 constexpr std::uint64_t kPauseAbove = kBufferBytes / 2;  // an estimate
-constexpr std::uint64_t kResumeBelow = kPauseAbove - 2 * fabric::kLargestPacket;
+constexpr std::uint64_t kResumeBelow = kPauseAbove - 2 * fabric::kMaxPacketBytes;
 
 }  // namespace
 
 void ReceiveBuffer::add(fabric::Packet* packet) {
   if (queue_.empty()) {
     // The hostile schedule writes to memory late, but only where waiting cannot lose a packet.
-    const Time delay = nic_.stall(/*probability=*/0.03);
-    if (delay > Time{} && nic_.spec().lossless == fabric::kAllPriorities)
+    const Time delay = nic_.hostile_delay(/*probability=*/0.03);
+    if (delay > Time{} && nic_.spec().lossless_priorities == fabric::kAllPriorities)
       pcie_free_at_ = std::max(pcie_free_at_, nic_.now() + delay);
     if (stalls_ == 0 && pcie_free_at_ <= nic_.now()) return process(packet);
   }
   enqueue(packet);
 }
 
-// Lossless priorities may use the headroom above the pause threshold, which a long link enlarges. Lossy ones may not.
+// Lossless priorities may use the headroom above the pause threshold, which a long link enlarges. Lossy ones
+// may not.
 std::uint64_t ReceiveBuffer::capacity_for(unsigned priority) const {
   const NicSpec& spec = nic_.spec();
-  if (fabric::has_priority(spec.lossless, priority))
+  if (fabric::has_priority(spec.lossless_priorities, priority))
     return std::max(kBufferBytes, kPauseAbove + nic_.port().link().headroom(spec.profile.pipeline));
-  return spec.lossless != 0 ? kPauseAbove : kBufferBytes;
+  return spec.lossless_priorities != 0 ? kPauseAbove : kBufferBytes;
 }
 
 [[gnu::noinline]] void ReceiveBuffer::enqueue(fabric::Packet* packet) {
@@ -38,7 +39,7 @@ std::uint64_t ReceiveBuffer::capacity_for(unsigned priority) const {
   if (!port.uses_credits() && bytes_ + packet->frame_bytes() > capacity_for(packet->route.priority))
     return nic_.drop(port, packet, fabric::DropReason::kBufferFull);
   bytes_ += packet->frame_bytes();
-  if (bytes_ > kPauseAbove) port.flow_control().set_pausing(nic_.spec().lossless, /*pause=*/true);
+  if (bytes_ > kPauseAbove) port.flow_control().set_pausing(nic_.spec().lossless_priorities, /*pause=*/true);
   queue_.push(packet);
   schedule_next();
 }
@@ -63,7 +64,8 @@ void ReceiveBuffer::process_next(std::uint64_t /*unused*/) {
   if (stalls_ > 0) return;
   fabric::Packet* packet = queue_.pop();
   bytes_ -= packet->frame_bytes();
-  if (bytes_ < kResumeBelow) nic_.port().flow_control().set_pausing(nic_.spec().lossless, /*pause=*/false);
+  if (bytes_ < kResumeBelow)
+    nic_.port().flow_control().set_pausing(nic_.spec().lossless_priorities, /*pause=*/false);
   process(packet);
   schedule_next();
 }

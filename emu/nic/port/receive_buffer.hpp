@@ -1,5 +1,5 @@
-// Where arriving packets wait for PCIe. When the buffer fills, the NIC pauses its switch or withholds credits, and
-// drops the packets of lossy priorities.
+// Where arriving packets wait for PCIe. When the buffer fills, the NIC pauses its switch or withholds
+// credits, and drops the packets of lossy priorities.
 #pragma once
 
 #include <cstdint>

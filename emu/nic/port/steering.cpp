@@ -26,7 +26,8 @@ void ReceiveSteering::deliver(const Packet& packet) {
   if (headers.destination_qp != kMulticastQp) return;
   for (const std::uint32_t member : group_members_[packet.route.destination]) {
     QueuePair& qp = *nic_.find_qp(member);
-    const bool is_sender = !packet.is_reduced && packet.route.source == nic_.id() && headers.source_qp == member;
+    const bool is_sender =
+        !packet.is_reduced && packet.route.source == nic_.id() && headers.source_qp == member;
     if (!is_sender || !qp.spec().ignores_own_multicast) qp.receive(packet);
   }
 }
@@ -56,7 +57,7 @@ void ReceiveSteering::deliver_to_management_agent(const Packet& packet) {
     nic_.find_qp(responder.qp)->fail();  // this gives back the receive WQE of a message that was cut off
     nic_.modify_qp(responder.qp, QpState::kReset, {});
     nic_.find_qp(responder.qp)->accept_dc_connection(target, packet);
-    ++nic_.count().rx_dct_connect;
+    ++nic_.hardware_counters().rx_dct_connect;
   }
   if (connection == responder.connection) nic_.find_qp(responder.qp)->receive(packet);
 }
@@ -70,7 +71,7 @@ void ReceiveSteering::remove_dc_responders(std::uint32_t target) {
 
 void ReceiveSteering::join_group(std::uint32_t qp, fabric::HostId group) {
   std::set<std::uint32_t>& members = group_members_[group];
-  require(members.size() < kMostQpsInGroup || members.contains(qp), ENOMEM, "the group is full");
+  require(members.size() < kMaxQpsInGroup || members.contains(qp), ENOMEM, "the group is full");
   members.insert(qp);
   nic_.groups().members(group).insert(nic_.id());
 }

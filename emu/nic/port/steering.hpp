@@ -1,5 +1,6 @@
-// Receive steering: decides who gets a packet that the NIC has accepted. That is usually the QP that the packet
-// names. It can also be the QPs of a multicast group, the kernel's management agent, or a hidden QP of a DC target.
+// Receive steering: decides who gets a packet that the NIC has accepted. That is usually the QP that the
+// packet names. It can also be the QPs of a multicast group, the kernel's management agent, or a hidden QP of
+// a DC target.
 #pragma once
 
 #include <cstdint>
@@ -7,8 +8,8 @@
 #include <set>
 #include <span>
 
-#include "emu/fabric/routing/groups.hpp"
 #include "emu/fabric/packet/packet.hpp"
+#include "emu/fabric/routing/groups.hpp"
 
 namespace verbatim::nic {
 
@@ -44,8 +45,8 @@ class ReceiveSteering {
   void remove_dc_responders(std::uint32_t target);
 
  private:
-  // A DC target answers each initiator through a QP that software never sees. That QP is made for the initiator's
-  // first request, and is reset for each new connection.
+  // A DC target answers each initiator through a QP that software never sees. That QP is made for the
+  // initiator's first request, and is reset for each new connection.
   struct DcResponderKey {
     std::uint32_t target;
     fabric::HostId initiator_host = 0;

@@ -1,5 +1,6 @@
-// Decides what a NIC sends next on one port. Within a priority, control packets such as ACKs and CNPs go first. Then
-// the QPs take turns, a packet each. A data packet is built, and its payload read, only when the link is free for it.
+// Decides what a NIC sends next on one port. Within a priority, control packets such as ACKs and CNPs go
+// first. Then the QPs take turns, a packet each. A data packet is built, and its payload read, only when the
+// link is free for it.
 #pragma once
 
 #include <array>

@@ -1,5 +1,6 @@
-// A queue pair as its transport and its work queues see it: the QP's settings, and the actions that they can ask
-// of the NIC. QueuePair implements the actions on a real NIC. A unit test implements them with no NIC at all.
+// A queue pair as its transport and its work queues see it: the QP's settings, and the actions that they can
+// ask of the NIC. QueuePair implements the actions on a real NIC. A unit test implements them with no NIC at
+// all.
 #pragma once
 
 #include <algorithm>
@@ -56,7 +57,9 @@ class QpContext {
   Dma dma(std::uint32_t pd) const { return {keys(), packets(), {.pd = pd, .qp = number_}}; }
   Dma dma() const { return dma(spec_.pd); }
   // A message of no bytes still takes one packet.
-  std::uint32_t packets_for(std::uint32_t bytes) const { return bytes == 0 ? 1 : (bytes - 1) / attributes_.mtu + 1; }
+  std::uint32_t packets_for(std::uint32_t bytes) const {
+    return bytes == 0 ? 1 : (bytes - 1) / attributes_.mtu + 1;
+  }
   // How long the NIC takes to read the first packet of this many bytes over PCIe.
   Time read_latency(const Mapping& mapping, std::uint32_t bytes) const {
     const Profile& profile = nic_spec().profile;
@@ -72,7 +75,8 @@ class QpContext {
   virtual void send_now(fabric::Packet* packet) = 0;
   // The transport may have something to send. `Transport::next_packet` will be called when the port is free.
   virtual void wake() = 0;
-  // Whether a packet may leave now, given `not_before` and the QP's rate limit. If not, the QP wakes when it may.
+  // Whether a packet may leave now, given `not_before` and the QP's rate limit. If not, the QP wakes when it
+  // may.
   virtual bool may_send(Time not_before) = 0;
   virtual bool is_wake_scheduled() const = 0;
   // `Transport::timer_expired` will be called at that time. A timer cannot be cancelled.
@@ -100,7 +104,8 @@ class QpContext {
   virtual bool set_destination(const Path& path, std::uint32_t remote_qp) = 0;
   virtual std::uint32_t next_dc_connection() = 0;
 
-  // Other objects of the NIC. These return null if there is none, and `find_cq` also for another process's CQ.
+  // Other objects of the NIC. These return null if there is none, and `find_cq` also for another process's
+  // CQ.
 
   virtual CompletionQueue* find_cq(std::uint32_t number) = 0;
   virtual SharedReceiveQueue* find_srq(std::uint32_t number) = 0;

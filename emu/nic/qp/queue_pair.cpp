@@ -35,14 +35,15 @@ QueuePair::QueuePair(Nic& nic, std::uint32_t number, const QpSpec& spec, std::ui
 void QueuePair::check_attributes(QpState next, const QpAttributes& attributes) const {
   constexpr unsigned kMaxTimerCode = 31;
   constexpr unsigned kMaxRetries = 7;
-  require(attributes.max_reads <= kMostReads && attributes.max_responses <= kMostReads, EINVAL,
+  require(attributes.max_reads <= kMaxReads && attributes.max_responses <= kMaxReads, EINVAL,
           "too many outstanding reads");
   require(attributes.timeout <= kMaxTimerCode && attributes.min_rnr_timer <= kMaxTimerCode &&
               attributes.retry_count <= kMaxRetries && attributes.rnr_retry <= kMaxRetries,
           EINVAL, "a timer or retry count is out of range");
   if (next == QpState::kInit) return;
-  require(std::has_single_bit(attributes.mtu) && attributes.mtu >= kMinMtu && attributes.mtu <= fabric::kLargestMtu,
-          EINVAL, "bad path MTU");
+  require(
+      std::has_single_bit(attributes.mtu) && attributes.mtu >= kMinMtu && attributes.mtu <= fabric::kMaxMtu,
+      EINVAL, "bad path MTU");
   if (next == QpState::kReadyToReceive)
     require(nic_.gids().at(attributes.path.gid_index).has_value(), EINVAL, "no such source GID");
 }
@@ -60,7 +61,7 @@ void QueuePair::modify(QpState next, const QpAttributes& attributes) {
   if (next == QpState::kReadyToReceive) {
     if (is_datagram()) attributes_.mtu = nic_spec().mtu;
     if (!is_connectionless()) route = route_for(attributes_.path);
-    route.reorderable = is_reliable() && !is_connectionless() && nic_spec().out_of_order;
+    route.is_reorderable = is_reliable() && !is_connectionless() && nic_spec().out_of_order;
     transport_->start_receiving();
   } else if (next == QpState::kReadyToSend && previous != next) {
     transport_->start_sending();
@@ -75,7 +76,7 @@ void QueuePair::accept_dc_connection(const QueuePair& target, const Packet& requ
   attributes_ = target.attributes_;
   attributes_.remote_qp = request.rdma().source_qp;
   attributes_.receive_psn = request.rdma().dc.first_psn;
-  attributes_.max_responses = kMostReads;
+  attributes_.max_responses = kMaxReads;
   fabric::Route route_back = request.route;
   std::swap(route_back.source, route_back.destination);
   set_route(route_back);
@@ -101,7 +102,8 @@ bool QueuePair::set_destination(const Path& path, std::uint32_t remote_qp) {
 }
 
 void QueuePair::check_source_gid() {
-  if (is_connectionless() || nic_.gids().at(attributes_.path.gid_index) || route_.destination == nic_.id()) return;
+  if (is_connectionless() || nic_.gids().at(attributes_.path.gid_index) || route_.destination == nic_.id())
+    return;
   fabric::Route dead_end = route_;
   dead_end.destination = fabric::kNoHost;
   set_route(dead_end);
@@ -129,13 +131,15 @@ void QueuePair::fail_send_queue() {
 }
 
 std::uint32_t QueuePair::count_new_wqes() {
-  const WqeIndex recorded = read_record(spec_, number_, Record::kSend).value_or(counted_);
+  const WqeIndex recorded = read_doorbell_record(spec_, number_, DoorbellCounter::kSend).value_or(counted_);
   return count_wqes(spec_, std::exchange(counted_, recorded), recorded);
 }
 
 std::uint32_t QueuePair::unannounced_blocks() const {
   if (spec_.send_blocks == 0) return 0;
-  return read_record(spec_, number_, Record::kSend).value_or(announced_).distance_from(announced_);
+  return read_doorbell_record(spec_, number_, DoorbellCounter::kSend)
+      .value_or(announced_)
+      .distance_from(announced_);
 }
 
 void QueuePair::ring_doorbell(Time extra_delay) {
@@ -149,7 +153,7 @@ void QueuePair::ring_doorbell(Time extra_delay) {
 // BlueFlame copy saves the fetch only if its WQE is the only one to fetch.
 void QueuePair::doorbell_arrived() {
   const WqeIndex previous = announced_;
-  announced_ = read_record(spec_, number_, Record::kSend).value_or(announced_);
+  announced_ = read_doorbell_record(spec_, number_, DoorbellCounter::kSend).value_or(announced_);
   const bool has_wqe = std::exchange(has_blueflame_wqe_, false) && doorbells_in_flight_ == 1 &&
                        count_wqes(spec_, previous, announced_) == 1;
   const Time fetch_time = has_wqe ? Time{} : nic_spec().profile.wqe_fetch;
@@ -163,7 +167,7 @@ void QueuePair::wqes_fetched(WqeIndex producer) {
   wake();
 }
 
-Time QueuePair::hostile_fetch_delay() { return nic_.stall(nic_.is_slow(number_) ? 0.75 : 0.1); }
+Time QueuePair::hostile_fetch_delay() { return nic_.hostile_delay(nic_.is_slow_part(number_) ? 0.75 : 0.1); }
 
 void QueuePair::schedule(Time time, Event event, std::uint16_t value) {
   nic_.schedule_qp_event(*this, time, event, value);
@@ -195,7 +199,8 @@ void QueuePair::handle_event(Event event, std::uint16_t value) {
 bool QueuePair::receive_congestion_mark(const Packet& packet) {
   ++counters().np_ecn_marked_roce_packets;
   const CongestionControl* control = nic_spec().congestion_control.get();
-  if (control == nullptr || !control->covers(packet.route.priority) || now() < next_notification_at_) return false;
+  if (control == nullptr || !control->covers(packet.route.priority) || now() < next_notification_at_)
+    return false;
   next_notification_at_ = now() + control->cnp_interval();
   ++counters().np_cnp_sent;
   return true;
@@ -242,7 +247,7 @@ void QueuePair::send_now(Packet* packet) { nic_.transmitter_for(route_).send_con
   completion.qp = owner.number_;
   if (!is_datagram()) completion.remote_qp = attributes_.remote_qp;
   if (completion.cq == 0) {
-    completion.cq = completion.of_requester() ? spec_.send_cq : spec_.receive_cq;
+    completion.cq = completion.is_for_send_queue() ? spec_.send_cq : spec_.receive_cq;
     completion.user_index = spec_.user_index;
   }
   nic_.schedule_cqe(owner, completion);

@@ -1,5 +1,5 @@
-// A queue pair on a NIC. It joins the work queues and the transport to the NIC's doorbells, port, timers and CQs,
-// and it holds the QP's state and rate limit. The protocol itself is in transport/.
+// A queue pair on a NIC. It joins the work queues and the transport to the NIC's doorbells, port, timers and
+// CQs, and it holds the QP's state and rate limit. The protocol itself is in transport/.
 #pragma once
 
 #include <cstdint>
@@ -16,7 +16,8 @@ class QueuePair final : public QpContext {
  public:
   enum class Event : std::uint8_t { kDoorbellArrived, kWqesFetched, kWake, kTransportTimer };
 
-  // A reset replaces the object, and `generation` counts resets. Events and CQEs of an earlier one are ignored.
+  // A reset replaces the object, and `generation` counts resets. Events and CQEs of an earlier one are
+  // ignored.
   QueuePair(Nic& nic, std::uint32_t number, const QpSpec& spec, std::uint8_t generation);
 
   Nic& nic() const { return nic_; }
@@ -79,7 +80,8 @@ class QueuePair final : public QpContext {
   Time hostile_fetch_delay() override;
   void report_fetch(const SendWqe& wqe) override;
   void report_retransmission() override;
-  void report_execution(const fabric::Packet& request, const ScatterList* receive, std::uint64_t offset) override;
+  void report_execution(const fabric::Packet& request, const ScatterList* receive,
+                        std::uint64_t offset) override;
 
  private:
   void check_attributes(QpState next, const QpAttributes& attributes) const;

@@ -16,7 +16,9 @@ class WqeIndex {
   constexpr std::uint16_t value() const { return value_; }
   constexpr WqeIndex operator+(std::uint32_t count) const { return WqeIndex(value_ + count); }
   // How far forward this index is from `earlier`.
-  constexpr std::uint16_t distance_from(WqeIndex earlier) const { return static_cast<std::uint16_t>(value_ - earlier.value_); }
+  constexpr std::uint16_t distance_from(WqeIndex earlier) const {
+    return static_cast<std::uint16_t>(value_ - earlier.value_);
+  }
   // The signed distance, within half of the index space either way.
   constexpr std::int16_t operator-(WqeIndex other) const {
     return static_cast<std::int16_t>(value_ - other.value_);
@@ -27,7 +29,8 @@ class WqeIndex {
   std::uint16_t value_ = 0;
 };
 
-// These three enums take their values from rdma-core's mlx5dv.h, except that WAIT and DUMP come from GPUNetIO.
+// These three enums take their values from rdma-core's mlx5dv.h, except that WAIT and DUMP come from
+// GPUNetIO.
 enum class WqeOpcode : std::uint8_t {
   kNop = 0x00,
   kSendInvalidate = 0x01,
@@ -116,7 +119,7 @@ struct Completion {
   fabric::Framing framing = fabric::Framing::kInfiniBand;
   bool has_route_header = false;  // the buffer begins with a GRH or an IP header
 
-  bool of_requester() const {
+  bool is_for_send_queue() const {
     return opcode == CqeOpcode::kRequester || opcode == CqeOpcode::kRequesterError;
   }
 };

@@ -17,8 +17,8 @@ namespace {
 // A CQ's doorbell record, big-endian.
 struct CqRecord {
   std::uint32_t consumer_index;
-  // Written when software arms the CQ. It has two bits that count the events that software has taken, then the kind of
-  // event that software wants, and in the low 24 bits the consumer index.
+  // Written when software arms the CQ. It has two bits that count the events that software has taken, then
+  // the kind of event that software wants, and in the low 24 bits the consumer index.
   std::uint32_t arming;
 };
 constexpr unsigned kArmSequenceShift = 28;
@@ -79,11 +79,11 @@ CqeBytes encode_cqe(const Completion& completion, bool owner_bit, Time now) {
     error.vendor_err_synd = find_syndrome(completion.syndrome).vendor_code;
     return std::bit_cast<CqeBytes>(error);
   }
-  cqe.flags_rqpn = htobe32((completion.has_route_header ? kHasGrhBit : 0) | service_level_field(completion) << 24 |
-                           completion.remote_qp);
+  cqe.flags_rqpn = htobe32((completion.has_route_header ? kHasGrhBit : 0) |
+                           service_level_field(completion) << 24 | completion.remote_qp);
   cqe.slid = htobe16(completion.source_lid);
-  cqe.imm_inval_pkey =
-      completion.opcode == CqeOpcode::kSendInvalidate ? htobe32(completion.invalidated_key) : completion.immediate;
+  cqe.imm_inval_pkey = completion.opcode == CqeOpcode::kSendInvalidate ? htobe32(completion.invalidated_key)
+                                                                       : completion.immediate;
   cqe.byte_cnt = htobe32(completion.bytes);
   cqe.timestamp = htobe64(static_cast<std::uint64_t>(now / 1ns));
   return std::bit_cast<CqeBytes>(cqe);
@@ -94,16 +94,17 @@ CqeBytes encode_cqe(const Completion& completion, bool owner_bit, Time now) {
 std::string_view name(Syndrome syndrome) { return find_syndrome(syndrome).name; }
 
 CompletionQueue::CompletionQueue(std::uint32_t number, const CqSpec& spec) : number_(number), spec_(spec) {
-  require(std::has_single_bit(spec.entries) && spec.entries <= kMostCqes, EINVAL, "bad CQ size");
+  require(std::has_single_bit(spec.entries) && spec.entries <= kMaxCqes, EINVAL, "bad CQ size");
   require(spec.cqe_size == kCqeBytes || spec.cqe_size == 2 * kCqeBytes, EINVAL, "bad CQE size");
   const std::uint64_t ring_bytes = std::uint64_t{spec.collapsed ? 1 : spec.entries} * spec.cqe_size;
-  require(spec.space->reachable(spec.ring, ring_bytes) && spec.space->reachable(spec.doorbell_record, sizeof(CqRecord)),
+  require(spec.space->is_accessible(spec.ring, ring_bytes) &&
+              spec.space->is_accessible(spec.doorbell_record, sizeof(CqRecord)),
           EFAULT, "the CQ's memory is not mapped");
   if (spec.notifies) enable_notification();
 }
 
-// The model finds armings in the doorbell record, since a native doorbell may be overwritten before it is seen. A
-// first arming may store 0, so the record must start with a value that no first arming has.
+// The model finds armings in the doorbell record, since a native doorbell may be overwritten before it is
+// seen. A first arming may store 0, so the record must start with a value that no first arming has.
 void CompletionQueue::enable_notification() {
   const std::uint32_t stale_arming = htobe32((kArmSequences - 1) << kArmSequenceShift);
   require(spec_.space->store(spec_.doorbell_record + offsetof(CqRecord, arming), stale_arming), EFAULT,
@@ -115,9 +116,10 @@ std::uint32_t CompletionQueue::cqes_after(std::uint32_t consumer_index) const {
   return (produced_ - consumer_index) & fabric::k24Bits;
 }
 
-// Programs arm the CQ again before they poll it. Hardware may answer that with a second event for the CQE that it has
-// just announced, but that event arrives only after an interrupt's delay. Here it would arrive at once and then find
-// the CQ empty, which perftest does not survive. So a CQE is announced again only if a poll has left it behind.
+// Programs arm the CQ again before they poll it. Hardware may answer that with a second event for the CQE
+// that it has just announced, but that event arrives only after an interrupt's delay. Here it would arrive at
+// once and then find the CQ empty, which perftest does not survive. So a CQE is announced again only if a
+// poll has left it behind.
 bool CompletionQueue::notify_if_armed() {
   CqRecord record{};
   if (!spec_.notifies || !spec_.space->load(spec_.doorbell_record, record, nic_actor())) return false;
@@ -126,7 +128,8 @@ bool CompletionQueue::notify_if_armed() {
   const bool is_armed = (arming >> kArmSequenceShift) % kArmSequences == event_count_ % kArmSequences;
   const bool wants_only_solicited = (arming & MLX5_CQ_DB_REQ_NOT_SOL) != 0;
   if (!is_armed || cqes_after(arming) <= (wants_only_solicited ? cqes_since_solicited_ : 0)) return false;
-  if (const bool are_all_announced = event_count_ > 0 && produced_ == produced_at_last_event_; are_all_announced) {
+  if (const bool are_all_announced = event_count_ > 0 && produced_ == produced_at_last_event_;
+      are_all_announced) {
     if (cqes_after(consumed) == 0) return false;
     if (consumed == consumed_at_last_event_) return true;
   }
@@ -146,11 +149,12 @@ bool CompletionQueue::has_room() {
   return cqes_after(consumed_) < spec_.entries;
 }
 
-// The old ring ends with a resize CQE. Software then copies the unpolled CQEs to the new ring, each one place higher.
+// The old ring ends with a resize CQE. Software then copies the unpolled CQEs to the new ring, each one place
+// higher.
 void CompletionQueue::resize(Address ring, std::uint32_t entries, Time now) {
   std::uint32_t consumer_index = 0;
-  require(std::has_single_bit(entries) && entries <= kMostCqes && !spec_.collapsed, EINVAL, "bad CQ size");
-  require(spec_.space->reachable(ring, std::uint64_t{entries} * spec_.cqe_size) &&
+  require(std::has_single_bit(entries) && entries <= kMaxCqes && !spec_.collapsed, EINVAL, "bad CQ size");
+  require(spec_.space->is_accessible(ring, std::uint64_t{entries} * spec_.cqe_size) &&
               spec_.space->load(spec_.doorbell_record, consumer_index),
           EFAULT, "the CQ's memory is not mapped");
   require(cqes_after(be32toh(consumer_index)) < std::min(entries, spec_.entries), EINVAL,
@@ -180,10 +184,11 @@ bool CompletionQueue::append(const Completion& completion, Time now) {
   const bool is_odd_lap = (produced_ & spec_.entries) != 0;
   const CqeBytes cqe = encode_cqe(completion, /*owner_bit=*/is_odd_lap, now);
   const Address address = address_of(produced_++);
-  // The word with the counter and the owner bit is written last and in one piece, because pollers read it as one.
+  // The word with the counter and the owner bit is written last and in one piece, because pollers read it as
+  // one.
   constexpr std::size_t kLastWord = offsetof(mlx5_cqe64, wqe_counter);
   const memory::Actor actor = nic_actor(completion.qp);
-  return spec_.space->write(address, std::span(cqe).first(kLastWord), actor, memory::Extent::kPartial) &&
+  return spec_.space->write(address, std::span(cqe).first(kLastWord), actor, memory::WriteKind::kPartial) &&
          spec_.space->write(address + kLastWord, std::span(cqe).subspan(kLastWord), actor);
 }
 

@@ -21,8 +21,9 @@ class CompletionQueue {
 
   // From now on, arming the CQ has an effect.
   void enable_notification();
-  // Raises the completion event if software has armed the CQ and the CQ holds what software asked for. Returns true if
-  // the decision depends on a poll that software has yet to make, so that the caller must ask again.
+  // Raises the completion event if software has armed the CQ and the CQ holds what software asked for.
+  // Returns true if the decision depends on a poll that software has yet to make, so that the caller must ask
+  // again.
   bool notify_if_armed();
 
   const memory::AddressSpace* space() const { return spec_.space; }

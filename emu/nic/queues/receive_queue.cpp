@@ -14,7 +14,7 @@ namespace verbatim::nic {
 bool ReceiveQueue::take_from_own_ring() {
   const QpSpec& spec = qp_.spec();
   if (producer_ == consumer_ && spec.receive_entries > 0)
-    producer_ = read_record(spec, qp_.number(), Record::kReceive).value_or(producer_);
+    producer_ = read_doorbell_record(spec, qp_.number(), DoorbellCounter::kReceive).value_or(producer_);
   if (producer_ == consumer_) return false;
   const std::uint64_t slot = consumer_.value() & (spec.receive_entries - 1);
   claimed_.pd = spec.pd;

@@ -1,5 +1,5 @@
-// Where a QP's receive WQEs come from: its own ring, or a shared receive queue (SRQ). The transport claims one WQE at
-// a time, fills its buffers, and completes it.
+// Where a QP's receive WQEs come from: its own ring, or a shared receive queue (SRQ). The transport claims
+// one WQE at a time, fills its buffers, and completes it.
 #pragma once
 
 #include <cstdint>
@@ -26,7 +26,8 @@ class ReceiveQueue final : memory::Watcher {
   void fail(Syndrome syndrome);
   bool has_failed() const { return has_failed_; }
 
-  // Fails the claimed WQE and those in the QP's own ring with a flush error, and also those that are posted later.
+  // Fails the claimed WQE and those in the QP's own ring with a flush error, and also those that are posted
+  // later.
   void flush();
 
  private:

@@ -7,10 +7,10 @@
 
 namespace verbatim::nic {
 
-// A full ring of 32768 blocks is half of the index space, so the step is measured from the last value. A longer
-// step is really a step back. That is ignored and is not an error, as UCX expects.
+// A full ring of 32768 blocks is half of the index space, so the step is measured from the last value. A
+// longer step is really a step back. That is ignored and is not an error, as UCX expects.
 bool SendQueue::advance_producer(WqeIndex producer) {
-  if (producer.distance_from(producer_) > kMostQueueEntries) return false;
+  if (producer.distance_from(producer_) > kMaxQueueEntries) return false;
   producer_ = producer;
   return true;
 }
@@ -44,7 +44,7 @@ std::optional<SendRequest> SendQueue::fetch() {
   }
   if (!cached_wqe_) cached_wqe_ = std::make_unique<SendWqe>();
   SendWqe& wqe = *cached_wqe_;
-  fetch_send(qp_.spec(), qp_.number(), next_to_fetch_, wqe);
+  fetch_send_wqe(qp_.spec(), qp_.number(), next_to_fetch_, wqe);
   is_cache_valid_ = true;
 
   const std::uint32_t posted_blocks = producer_.distance_from(next_to_fetch_);
@@ -64,14 +64,15 @@ std::optional<SendRequest> SendQueue::fetch() {
       .blocks = blocks,
       .opcode = wqe.opcode,
       .error = wqe.error,
-      .is_signaled = wqe.signaled,
-      .is_fenced = wqe.fenced,
+      .is_signaled = wqe.is_signaled,
+      .is_fenced = wqe.is_fenced,
       .has_local_work = wqe.opcode == WqeOpcode::kWait || wqe.opcode == WqeOpcode::kUmr};
 }
 
 [[gnu::noinline]] const SendWqe* SendQueue::reload(const SendRequest& request) {
   SendWqe& wqe = *cached_wqe_;
-  if (!is_cache_valid_ || wqe.index != request.index) fetch_send(qp_.spec(), qp_.number(), request.index, wqe);
+  if (!is_cache_valid_ || wqe.index != request.index)
+    fetch_send_wqe(qp_.spec(), qp_.number(), request.index, wqe);
   is_cache_valid_ = wqe.error == Syndrome::kNone && wqe.opcode == request.opcode &&
                     (is_atomic(request.opcode) || wqe.data.length == request.length);
   return is_cache_valid_ ? &wqe : nullptr;

@@ -1,5 +1,6 @@
-// The send queue of a QP: a ring of WQEs in the program's memory. It fetches and checks WQEs, executes those that
-// send nothing, and completes them in order. It knows nothing of packets. The transport takes requests from it.
+// The send queue of a QP: a ring of WQEs in the program's memory. It fetches and checks WQEs, executes those
+// that send nothing, and completes them in order. It knows nothing of packets. The transport takes requests
+// from it.
 #pragma once
 
 #include <cstdint>
@@ -13,8 +14,8 @@ namespace verbatim::nic {
 
 class QpContext;
 
-// What the NIC remembers of a send WQE between its fetch and its completion. For anything else it must read the WQE
-// again, as hardware does.
+// What the NIC remembers of a send WQE between its fetch and its completion. For anything else it must read
+// the WQE again, as hardware does.
 struct SendRequest {
   std::uint32_t length;
   WqeIndex index;
@@ -39,7 +40,8 @@ class SendQueue {
 
   // Returns nothing if no WQE is left to fetch.
   std::optional<SendRequest> fetch();
-  // The earliest time at which the next packet may leave, given the time to read its payload and the message rate.
+  // The earliest time at which the next packet may leave, given the time to read its payload and the message
+  // rate.
   Time ready_at() const { return ready_at_; }
   void set_ready_at(Time time) { ready_at_ = time; }
 
@@ -51,7 +53,8 @@ class SendQueue {
   // Makes the next `load` read memory again.
   void invalidate_cache() { is_cache_valid_ = false; }
 
-  // Tries to execute a WAIT or a UMR. Returns false if the queue must stand still. A failure is left in `request`.
+  // Tries to execute a WAIT or a UMR. Returns false if the queue must stand still. A failure is left in
+  // `request`.
   bool execute_local(SendRequest& request, bool has_reads_in_flight);
   // Ends the oldest request. It gets a CQE if it is signaled or has failed.
   void complete(const SendRequest& request, Syndrome syndrome);

@@ -10,12 +10,13 @@ namespace verbatim::nic {
 
 SharedReceiveQueue::SharedReceiveQueue(std::uint32_t number, const SrqSpec& spec)
     : number_(number), spec_(spec) {
-  require(std::has_single_bit(spec.entries) && spec.entries <= kMostQueueEntries, EINVAL, "bad SRQ size");
+  require(std::has_single_bit(spec.entries) && spec.entries <= kMaxQueueEntries, EINVAL, "bad SRQ size");
   // An entry has a link segment, and at least one data segment.
-  require(std::has_single_bit(spec.stride) && spec.stride >= 2 * kSegmentBytes && spec.stride <= kLargestReceiveWqe, EINVAL,
-          "bad receive WQE size");
-  require(spec.space->reachable(spec.ring, std::uint64_t{spec.entries} * spec.stride) &&
-              spec.space->reachable(spec.doorbell_record, sizeof(std::uint32_t)),
+  require(std::has_single_bit(spec.stride) && spec.stride >= 2 * kSegmentBytes &&
+              spec.stride <= kMaxReceiveWqeBytes,
+          EINVAL, "bad receive WQE size");
+  require(spec.space->is_accessible(spec.ring, std::uint64_t{spec.entries} * spec.stride) &&
+              spec.space->is_accessible(spec.doorbell_record, sizeof(std::uint32_t)),
           EFAULT, "the SRQ's memory is not mapped");
 }
 

@@ -1,5 +1,5 @@
-// A shared receive queue (SRQ): receive WQEs that several QPs take from. They complete in any order, so software links
-// the free entries into a list. A cyclic SRQ is a plain ring instead.
+// A shared receive queue (SRQ): receive WQEs that several QPs take from. They complete in any order, so
+// software links the free entries into a list. A cyclic SRQ is a plain ring instead.
 #pragma once
 
 #include <cstdint>

@@ -11,7 +11,8 @@ namespace verbatim::nic {
 namespace {
 
 using fabric::Service;
-// The part of a WQE that has not been decoded yet. Each decode_ function returns false if the WQE is malformed.
+// The part of a WQE that has not been decoded yet. Each decode_ function returns false if the WQE is
+// malformed.
 using WqeBytes = std::span<const std::byte>;
 
 // mlx5dv.h does not have these two segments. GPUNetIO has the first, and rdma-core's wqe.h the second.
@@ -46,10 +47,10 @@ std::uint32_t size_of_wqe(const mlx5_wqe_ctrl_seg& control) {
   return (be32toh(control.qpn_ds) & kDsMask) * kSegmentBytes;
 }
 
-std::uint32_t blocks_for(std::uint32_t bytes) { return (bytes + kBasicBlock - 1) / kBasicBlock; }
+std::uint32_t blocks_for(std::uint32_t bytes) { return (bytes + kBasicBlockBytes - 1) / kBasicBlockBytes; }
 
 Address address_of_block(const QpSpec& qp, WqeIndex index) {
-  return qp.send_ring() + std::uint64_t{index.value() & (qp.send_blocks - 1)} * kBasicBlock;
+  return qp.send_ring() + std::uint64_t{index.value() & (qp.send_blocks - 1)} * kBasicBlockBytes;
 }
 
 // A byte count of 0 means 2 GiB, which is why providers leave empty entries out.
@@ -73,7 +74,8 @@ bool decode_data(WqeBytes rest, bool may_be_inline, ScatterList& list) {
     const std::uint32_t length = byte_count & ~std::uint32_t{MLX5_INLINE_SEG};
     if (!may_be_inline || length > rest.size() - sizeof byte_count) return false;
     const WqeBytes data = rest.subspan(sizeof byte_count, length);
-    list.segments.push_back({.address = list.inline_data.size(), .length = length, .key = 0, .is_inline = true});
+    list.segments.push_back(
+        {.address = list.inline_data.size(), .length = length, .key = 0, .is_inline = true});
     list.inline_data.insert(list.inline_data.end(), data.begin(), data.end());
     list.length += length;
     rest = rest.subspan((sizeof byte_count + length + kSegmentBytes - 1) / kSegmentBytes * kSegmentBytes);
@@ -81,7 +83,8 @@ bool decode_data(WqeBytes rest, bool may_be_inline, ScatterList& list) {
   return true;
 }
 
-// An atomic has two operands of its own size, or four in a masked compare-and-swap. They fill at least one segment.
+// An atomic has two operands of its own size, or four in a masked compare-and-swap. They fill at least one
+// segment.
 bool decode_atomic_operands(WqeBytes& rest, SendWqe& wqe) {
   const std::size_t size = wqe.atomic_bytes;
   const bool has_swap_masks = wqe.opcode == WqeOpcode::kMaskedCompareSwap;
@@ -92,7 +95,8 @@ bool decode_atomic_operands(WqeBytes& rest, SendWqe& wqe) {
     return size == 4 ? be32toh(peek<std::uint32_t>(bytes)) : be64toh(peek<std::uint64_t>(bytes));
   };
   if (is_fetch_add(wqe.opcode)) {
-    wqe.atomic = fabric::FetchAdd{.addend = operand(0), .field_boundaries = is_masked(wqe.opcode) ? operand(1) : 0};
+    wqe.atomic =
+        fabric::FetchAdd{.addend = operand(0), .field_boundaries = is_masked(wqe.opcode) ? operand(1) : 0};
   } else {
     wqe.atomic = fabric::CompareSwap{.swap = operand(0),
                                      .compare = operand(1),
@@ -108,7 +112,8 @@ bool decode_modifier(SendWqe& wqe) {
   constexpr std::uint32_t kFourBytes = 8;
   constexpr std::uint32_t kEightBytes = 9;
   wqe.atomic_bytes = wqe.modifier == kFourBytes ? 4 : 8;
-  return is_masked(wqe.opcode) ? wqe.modifier == kFourBytes || wqe.modifier == kEightBytes : wqe.modifier == 0;
+  return is_masked(wqe.opcode) ? wqe.modifier == kFourBytes || wqe.modifier == kEightBytes
+                               : wqe.modifier == 0;
 }
 
 bool is_supported_by(Service service, WqeOpcode opcode) {
@@ -121,8 +126,8 @@ bool is_supported_by(Service service, WqeOpcode opcode) {
   }
 }
 
-// A compact address vector is one segment, and ends after the LID. On RoCE the LID's field holds the UDP source port,
-// and the service level lies one bit higher.
+// A compact address vector is one segment, and ends after the LID. On RoCE the LID's field holds the UDP
+// source port, and the service level lies one bit higher.
 bool decode_address_vector(WqeBytes& rest, SendWqe& wqe) {
   if (rest.empty()) return false;
   const std::uint32_t dqp_dct = be32toh(peek<std::uint32_t>(rest.subspan(offsetof(mlx5_wqe_av, dqp_dct))));
@@ -143,7 +148,7 @@ bool decode_address_vector(WqeBytes& rest, SendWqe& wqe) {
               .service_level = static_cast<std::uint8_t>((vector.stat_rate_sl & 0xf) >> (is_roce ? 1 : 0)),
               .hop_limit = vector.hop_limit,
               .remote_lid = be16toh(vector.rlid),
-              .global = (grh_gid_fl >> 30 & 1) != 0};
+              .is_global = (grh_gid_fl >> 30 & 1) != 0};
   wqe.remote_qp = dqp_dct & fabric::k24Bits;
   wqe.qkey = be32toh(vector.key.qkey.qkey);
   wqe.dc_key = be64toh(vector.key.dc_key);
@@ -176,7 +181,8 @@ bool decode_umr(WqeBytes rest, std::uint32_t window_key, SendWqe& wqe) {
   if (!take_segment(rest, control) || !take_segment(rest, context)) return false;
   if ((control.flags & MLX5_WQE_UMR_CTRL_FLAG_INLINE) == 0) return false;
   const bool frees = (context.free & MLX5_WQE_MKEY_CONTEXT_FREE) != 0;
-  if (!frees && (!take_segment(rest, target) || be32toh(target.byte_count) != be64toh(context.len))) return false;
+  if (!frees && (!take_segment(rest, target) || be32toh(target.byte_count) != be64toh(context.len)))
+    return false;
   wqe.binding = {.window = window_key,
                  .tag = static_cast<std::uint8_t>(be32toh(context.qpn_mkey)),
                  .access = access_of(context),
@@ -207,7 +213,8 @@ bool decode_remote_address(WqeBytes& rest, SendWqe& wqe) {
   return true;
 }
 
-// The control segment's `imm` field holds the immediate data, the key to invalidate, or the key of a UMR's window.
+// The control segment's `imm` field holds the immediate data, the key to invalidate, or the key of a UMR's
+// window.
 bool decode_operation(WqeBytes rest, const mlx5_wqe_ctrl_seg& control, SendWqe& wqe) {
   switch (wqe.opcode) {
     case WqeOpcode::kNop: return true;
@@ -235,19 +242,20 @@ bool decode_operation(WqeBytes rest, const mlx5_wqe_ctrl_seg& control, SendWqe& 
 void decode_control_segment(const mlx5_wqe_ctrl_seg& control, SendWqe& wqe) {
   const std::uint32_t opmod_idx_opcode = be32toh(control.opmod_idx_opcode);
   wqe.modifier = static_cast<std::uint8_t>(opmod_idx_opcode >> 24);
-  wqe.own_index = WqeIndex(opmod_idx_opcode >> 8);
+  wqe.stated_index = WqeIndex(opmod_idx_opcode >> 8);
   wqe.opcode = static_cast<WqeOpcode>(opmod_idx_opcode & 0xff);
-  wqe.own_qp = be32toh(control.qpn_ds) >> 8;
-  wqe.signaled = (control.fm_ce_se & MLX5_WQE_CTRL_CQ_UPDATE) != 0;
+  wqe.stated_qp = be32toh(control.qpn_ds) >> 8;
+  wqe.is_signaled = (control.fm_ce_se & MLX5_WQE_CTRL_CQ_UPDATE) != 0;
   wqe.solicited = (control.fm_ce_se & MLX5_WQE_CTRL_SOLICITED) != 0;
-  wqe.fenced = (control.fm_ce_se & MLX5_WQE_CTRL_FENCE) != 0;
+  wqe.is_fenced = (control.fm_ce_se & MLX5_WQE_CTRL_FENCE) != 0;
   wqe.immediate = control.imm;
 }
 
 Syndrome decode_send_wqe(const QpSpec& qp, std::uint32_t qp_number, SendWqe& wqe) {
-  std::array<std::byte, kLargestSendWqe> bytes;
+  std::array<std::byte, kMaxSendWqeBytes> bytes;
   const auto read_block = [&](std::uint32_t block) {
-    const auto destination = std::span(bytes).subspan(std::size_t{block} * kBasicBlock, kBasicBlock);
+    const auto destination =
+        std::span(bytes).subspan(std::size_t{block} * kBasicBlockBytes, kBasicBlockBytes);
     return qp.space->read(address_of_block(qp, wqe.index + block), destination, nic_actor(qp_number));
   };
   if (!read_block(0)) return Syndrome::kLocalProtection;
@@ -255,7 +263,8 @@ Syndrome decode_send_wqe(const QpSpec& qp, std::uint32_t qp_number, SendWqe& wqe
   decode_control_segment(control, wqe);
   const std::uint32_t size = size_of_wqe(control);
   // A slot that was never written, or that still holds the WQE of the last lap, fails here.
-  if (size == 0 || wqe.own_qp != qp_number || wqe.own_index != wqe.index) return Syndrome::kLocalQpOperation;
+  if (size == 0 || wqe.stated_qp != qp_number || wqe.stated_index != wqe.index)
+    return Syndrome::kLocalQpOperation;
   wqe.blocks = static_cast<std::uint8_t>(blocks_for(size));
   if (!decode_modifier(wqe) || wqe.blocks > qp.send_blocks) return Syndrome::kLocalQpOperation;
   for (std::uint32_t block = 1; block < wqe.blocks; ++block) {
@@ -266,7 +275,7 @@ Syndrome decode_send_wqe(const QpSpec& qp, std::uint32_t qp_number, SendWqe& wqe
   if (!is_supported_by(qp.service, wqe.opcode)) return Syndrome::kLocalQpOperation;
   if (!is_local(wqe.opcode) && !decode_destination(rest, qp.service, wqe)) return Syndrome::kLocalQpOperation;
   if (!decode_operation(rest, control, wqe)) return Syndrome::kLocalQpOperation;
-  if (wqe.data.length > kLargestMessage || (is_atomic(wqe.opcode) && wqe.data.length < wqe.atomic_bytes))
+  if (wqe.data.length > kMaxMessageBytes || (is_atomic(wqe.opcode) && wqe.data.length < wqe.atomic_bytes))
     return Syndrome::kLocalLength;
   return Syndrome::kNone;
 }
@@ -279,7 +288,7 @@ void ScatterList::clear() {
   length = 0;
 }
 
-void fetch_send(const QpSpec& qp, std::uint32_t qp_number, WqeIndex index, SendWqe& wqe) {
+void fetch_send_wqe(const QpSpec& qp, std::uint32_t qp_number, WqeIndex index, SendWqe& wqe) {
   wqe.index = index;
   wqe.opcode = WqeOpcode::kNop;
   wqe.blocks = 1;
@@ -289,12 +298,13 @@ void fetch_send(const QpSpec& qp, std::uint32_t qp_number, WqeIndex index, SendW
 
 bool fetch_scatter_list(const memory::AddressSpace& space, Address entry, std::uint32_t size,
                         const memory::Actor& actor, ScatterList& list) {
-  std::array<std::byte, kLargestReceiveWqe> bytes;
+  std::array<std::byte, kMaxReceiveWqeBytes> bytes;
   list.clear();
   if (!space.read(entry, std::span(bytes).first(size), actor)) return false;
   WqeBytes rest = std::span(bytes).first(size);
   mlx5_wqe_data_seg segment{};
-  while (take_segment(rest, segment) && be32toh(segment.lkey) != MLX5_INVALID_LKEY) add_data_pointer(segment, list);
+  while (take_segment(rest, segment) && be32toh(segment.lkey) != MLX5_INVALID_LKEY)
+    add_data_pointer(segment, list);
   return true;
 }
 
@@ -308,7 +318,8 @@ std::uint32_t count_wqes(const QpSpec& qp, WqeIndex first, WqeIndex end) {
   return count;
 }
 
-std::optional<WqeIndex> read_record(const QpSpec& qp, std::uint32_t qp_number, Record counter) {
+std::optional<WqeIndex> read_doorbell_record(const QpSpec& qp, std::uint32_t qp_number,
+                                             DoorbellCounter counter) {
   std::uint32_t value = 0;
   const Address address = qp.doorbell_record + static_cast<Address>(counter);
   if (!qp.space->load(address, value, nic_actor(qp_number))) return std::nullopt;

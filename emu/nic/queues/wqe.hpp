@@ -1,5 +1,6 @@
-// Reads mlx5 work queue entries (WQEs) out of a ring in the program's memory. Nothing in them is trusted. The layouts
-// are those of rdma-core's mlx5dv.h. A send WQE is a series of 16-byte segments, in one or more 64-byte basic blocks.
+// Reads mlx5 work queue entries (WQEs) out of a ring in the program's memory. Nothing in them is trusted. The
+// layouts are those of rdma-core's mlx5dv.h. A send WQE is a series of 16-byte segments, in one or more
+// 64-byte basic blocks.
 #pragma once
 
 #include <cstddef>
@@ -38,11 +39,11 @@ struct SendWqe {
   std::uint8_t blocks = 1;
 
   // From the control segment. A valid WQE states its own index and QP number correctly.
-  WqeIndex own_index;
-  std::uint32_t own_qp = 0;
+  WqeIndex stated_index;
+  std::uint32_t stated_qp = 0;
   std::uint8_t modifier = 0;
-  bool signaled = false;
-  bool fenced = false;
+  bool is_signaled = false;
+  bool is_fenced = false;
   bool solicited = false;
   std::uint32_t immediate = 0;  // in network byte order
   std::uint32_t invalidate_key = 0;
@@ -57,7 +58,7 @@ struct SendWqe {
   std::uint32_t awaited_cq = 0;
   std::uint32_t awaited_index = 0;
   // A UMR.
-  Binding binding;
+  WindowBinding binding;
 
   // The destination, on XRC, UD and DC.
   std::uint32_t xrc_srq = 0;
@@ -78,7 +79,7 @@ struct ReceiveWqe {
 };
 
 // These two fill their last argument, so that its storage is reused.
-void fetch_send(const QpSpec& qp, std::uint32_t qp_number, WqeIndex index, SendWqe& wqe);
+void fetch_send_wqe(const QpSpec& qp, std::uint32_t qp_number, WqeIndex index, SendWqe& wqe);
 [[nodiscard]] bool fetch_scatter_list(const memory::AddressSpace& space, Address entry, std::uint32_t size,
                                       const memory::Actor& actor, ScatterList& list);
 
@@ -86,8 +87,9 @@ void fetch_send(const QpSpec& qp, std::uint32_t qp_number, WqeIndex index, SendW
 std::uint32_t count_wqes(const QpSpec& qp, WqeIndex first, WqeIndex end);
 
 // The two counters of a QP's doorbell record, by their offsets.
-enum class Record : std::uint8_t { kReceive = 0, kSend = 4 };
+enum class DoorbellCounter : std::uint8_t { kReceive = 0, kSend = 4 };
 // Returns nothing if the record is no longer mapped.
-std::optional<WqeIndex> read_record(const QpSpec& qp, std::uint32_t qp_number, Record counter);
+std::optional<WqeIndex> read_doorbell_record(const QpSpec& qp, std::uint32_t qp_number,
+                                             DoorbellCounter counter);
 
 }  // namespace verbatim::nic

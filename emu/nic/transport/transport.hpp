@@ -1,5 +1,6 @@
-// A transport is the protocol of a QP. It turns the requests of the send queue into packets, and arriving packets
-// into data and completions. It reaches the rest of the NIC only through its QpContext, so it can be tested alone.
+// A transport is the protocol of a QP. It turns the requests of the send queue into packets, and arriving
+// packets into data and completions. It reaches the rest of the NIC only through its QpContext, so it can be
+// tested alone.
 //
 // To add a transport, give it a value in fabric::Service, and write kinds/NAME.cpp with a function
 // `TransportKind NAME_transport()`. The build finds that file. A transport that has no BTH also adds its own

@@ -63,7 +63,7 @@ __attribute__((constructor)) void on_load() {
 
 std::uint64_t simulator_time_ns() {
   pthread_once(&initialized, &initialize);
-  return std::atomic_ref(clock_file->now).load();
+  return std::atomic_ref(clock_file->now_ns).load();
 }
 
 bool is_realtime(clockid_t clock) {
@@ -78,7 +78,7 @@ bool is_simulated(clockid_t clock) {
 std::int64_t read_clock_ns(clockid_t clock) {
   const std::uint64_t now = read_simulated_ns();
   return static_cast<std::int64_t>(
-      now + (is_realtime(clock) ? clock_file->realtime_epoch : clock_file->monotonic_epoch));
+      now + (is_realtime(clock) ? clock_file->realtime_epoch_ns : clock_file->monotonic_epoch_ns));
 }
 
 // A time that would overflow is clamped to about 146 years, which serves as for ever.
@@ -120,7 +120,7 @@ timespec to_wall_clock_deadline(clockid_t clock, const timespec& deadline) {
 
 }  // namespace
 
-std::uint64_t monotonic_epoch_ns() { return clock_file->monotonic_epoch; }
+std::uint64_t monotonic_epoch_ns() { return clock_file->monotonic_epoch_ns; }
 
 std::uint64_t read_simulated_ns() {
   const std::uint64_t simulator_now = simulator_time_ns();

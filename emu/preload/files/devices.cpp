@@ -191,7 +191,7 @@ VERBATIM_EXPORT int close(int descriptor) {
 
 VERBATIM_EXPORT ssize_t write(int descriptor, const void* data, std::size_t size) {
   const OpenDevice* device = find_open_device(descriptor);
-  if (device == nullptr || device->number != verbatim::protocol::kConnectionManager)
+  if (device == nullptr || device->number != verbatim::protocol::kRdmaCmDevice)
     return VERBATIM_REAL(write)(descriptor, data, size);
   rdma_ucm_cmd_hdr header{};
   std::memcpy(&header, data, std::min(size, sizeof header));

@@ -24,21 +24,21 @@
 namespace verbatim::preload {
 namespace {
 
-using protocol::Entry;
+using protocol::EntryKind;
 
 // Returns how an open call must be recorded in the journal, or nothing if the file's earlier content cannot
 // affect the program.
-std::optional<Entry> journal_kind_for(int open_flags) {
+std::optional<EntryKind> journal_kind_for(int open_flags) {
   const bool ignores_content = (open_flags & O_ACCMODE) == O_WRONLY || (open_flags & (O_TRUNC | O_EXCL)) != 0;
   if (ignores_content) return std::nullopt;
   const bool is_only_look_up = (open_flags & O_PATH) != 0 || (open_flags & O_TMPFILE) == O_TMPFILE;
-  return is_only_look_up ? Entry::kLookedUp : Entry::kOpened;
+  return is_only_look_up ? EntryKind::kLookedUp : EntryKind::kOpened;
 }
 
-std::optional<Entry> journal_kind_for(const char* fopen_mode) {
+std::optional<EntryKind> journal_kind_for(const char* fopen_mode) {
   const bool is_read =
       fopen_mode[0] == 'r' || (fopen_mode[0] == 'a' && std::strchr(fopen_mode, '+') != nullptr);
-  return is_read ? std::optional(Entry::kOpened) : std::nullopt;
+  return is_read ? std::optional(EntryKind::kOpened) : std::nullopt;
 }
 
 // Every user may write to an RDMA device, although the file that represents the device belongs to the
@@ -66,9 +66,9 @@ int report_as_device(int result, std::optional<unsigned> device, Status* status)
   status->st_mode = S_IFCHR | 0666;
   constexpr unsigned kMiscMajor = 10;
   constexpr unsigned kRdmaCmMinor = 121;
-  status->st_rdev = *device == protocol::kConnectionManager
+  status->st_rdev = *device == protocol::kRdmaCmDevice
                         ? makedev(kMiscMajor, kRdmaCmMinor)
-                        : makedev(protocol::kUverbsMajor, protocol::kUverbsMinor + *device);
+                        : makedev(protocol::kUverbsMajor, protocol::kFirstUverbsMinor + *device);
   return 0;
 }
 
@@ -80,7 +80,7 @@ int stat_path(int directory_fd, const char* path, Status* status, Stat stat) {
 
 // Listing a folder reads its content, so the journal records the folder as opened.
 RedirectedPath redirect_for_listing(const char* path) {
-  return RedirectedPath(path, AT_FDCWD, Entry::kOpened);
+  return RedirectedPath(path, AT_FDCWD, EntryKind::kOpened);
 }
 
 bool has_mode_argument(int flags) { return (flags & O_CREAT) != 0 || (flags & O_TMPFILE) == O_TMPFILE; }

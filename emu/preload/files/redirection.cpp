@@ -19,7 +19,7 @@
 namespace verbatim::preload {
 namespace {
 
-using protocol::Entry;
+using protocol::EntryKind;
 
 constexpr std::string_view kUverbsDevicePrefix = "/dev/infiniband/uverbs";
 constexpr std::string_view kInterfacesFolder = "/sys/class/net/";
@@ -78,7 +78,7 @@ std::uint64_t prepare_host_tree() {
   static std::atomic<std::uint64_t> cached;
   const auto process = static_cast<std::uint64_t>(getpid());
   if (cached >> 32 != process) {
-    const std::uint64_t host = call_simulator(make_request(Call::kDescribeMachine)).values[0];
+    const std::uint64_t host = call_simulator(make_request(Call::kPrepareHostTree)).values[0];
     cached = process << 32 | (host & UINT32_MAX);
   }
   return cached & UINT32_MAX;
@@ -87,12 +87,13 @@ std::uint64_t prepare_host_tree() {
 // Has the simulator update the whole host tree, including the state of the NICs' ports. Returns the host.
 std::uint64_t refresh_host_tree() {
   if (is_launcher_daemon()) return prepare_host_tree();
-  return call_simulator(make_request(Call::kDescribe)).values[0];
+  return call_simulator(make_request(Call::kRefreshHostTree)).values[0];
 }
 
 }  // namespace
 
-RedirectedPath::RedirectedPath(const char* path, int directory_fd, std::optional<Entry> use) : path_(path) {
+RedirectedPath::RedirectedPath(const char* path, int directory_fd, std::optional<EntryKind> use)
+    : path_(path) {
   // libc's headers declare paths as never null, but programs do pass null. `volatile` keeps the compiler from
   // removing the test.
   const char* const volatile checked = path;
@@ -101,7 +102,7 @@ RedirectedPath::RedirectedPath(const char* path, int directory_fd, std::optional
   const int saved_errno = errno;
   if (name == "/proc/cpuinfo") {
     // With a simulated clock, the run has its own version, which gives the rate of the simulated rdtsc.
-    std::snprintf(buffer_.data(), buffer_.size(), "%s/%s", run_directory(), protocol::kCpuInfoName);
+    std::snprintf(buffer_.data(), buffer_.size(), "%s/%s", run_directory(), protocol::kCpuInfoFileName);
     if (buffered_path_exists()) path_ = buffer_.data();
   } else if (name.starts_with('/') ? is_in_host_tree(name) : is_working_directory_in_host_tree()) {
     refresh_host_tree();
@@ -128,17 +129,17 @@ void RedirectedPath::redirect_if_emulated(std::string_view name) {
   const bool exists = buffered_path_exists();
   if (exists && name.starts_with(kUverbsDevicePrefix))
     device_ = static_cast<unsigned>(std::strtoul(path_ + kUverbsDevicePrefix.size(), nullptr, 10));
-  if (exists && name == "/dev/infiniband/rdma_cm") device_ = protocol::kConnectionManager;
+  if (exists && name == "/dev/infiniband/rdma_cm") device_ = protocol::kRdmaCmDevice;
   // A PCI path that the host tree lacks may name a real device, so it is left as it is.
   if (exists || !is_pci) path_ = buffer_.data();
 }
 
-void RedirectedPath::record_in_journal(int directory_fd, std::optional<Entry> use) {
+void RedirectedPath::record_in_journal(int directory_fd, std::optional<EntryKind> use) {
   if (use) return journal_file(*use, directory_fd, path_);
   const std::size_t last_slash = std::string_view(path_).rfind('/');
   if (last_slash == std::string_view::npos) return;
   std::snprintf(buffer_.data(), buffer_.size(), "%.*s", static_cast<int>(last_slash), path_);
-  journal_file(Entry::kLookedUp, directory_fd, buffer_.data());
+  journal_file(EntryKind::kLookedUp, directory_fd, buffer_.data());
 }
 
 char* strip_host_tree_prefix(char* path) {

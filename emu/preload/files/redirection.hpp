@@ -20,7 +20,7 @@ class RedirectedPath {
   // `use` says how to record the path. It is empty if the file's content cannot affect the program, as when
   // the file is being overwritten. Only the file's folder is then recorded.
   explicit RedirectedPath(const char* path, int directory_fd = AT_FDCWD,
-                          std::optional<protocol::Entry> use = protocol::Entry::kLookedUp);
+                          std::optional<protocol::EntryKind> use = protocol::EntryKind::kLookedUp);
 
   const char* get() const { return path_; }
   // The number of the emulated device that the path names, if it names one. See devices.hpp.
@@ -29,7 +29,7 @@ class RedirectedPath {
  private:
   bool buffered_path_exists() const;
   void redirect_if_emulated(std::string_view name);
-  void record_in_journal(int directory_fd, std::optional<protocol::Entry> use);
+  void record_in_journal(int directory_fd, std::optional<protocol::EntryKind> use);
 
   const char* path_;
   std::optional<unsigned> device_;

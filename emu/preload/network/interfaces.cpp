@@ -43,7 +43,7 @@ bool is_emulated(const ifaddrs& entry) { return entry.ifa_data == &entry; }
 std::optional<Interface> find_interface(std::uint32_t nic) {
   Interface interface {};
   if (!is_under_simulator() || nic >= kMaxInterfaces ||
-      call_simulator(make_request(Call::kInterface, nic, &interface)).status != 0)
+      call_simulator(make_request(Call::kGetInterface, nic, &interface)).status != 0)
     return std::nullopt;
   return interface;
 }
@@ -60,7 +60,7 @@ std::optional<Interface> find_interface(std::string_view name) {
 bool is_on_fabric(in_addr_t address) { return (ntohl(address) & kNetmask) == protocol::kIpv4Network; }
 
 unsigned flags_of(const Interface& interface) {
-  return IFF_UP | IFF_BROADCAST | IFF_MULTICAST | (interface.running ? IFF_RUNNING : 0);
+  return IFF_UP | IFF_BROADCAST | IFF_MULTICAST | (interface.is_running ? IFF_RUNNING : 0);
 }
 
 bool answer_interface_ioctl(unsigned long command, void* argument) {
@@ -109,7 +109,7 @@ VERBATIM_EXPORT unsigned if_nametoindex(const char* name) {
 }
 
 VERBATIM_EXPORT char* if_indextoname(unsigned index, char* name) {
-  const std::optional<Interface> interface = find_interface(index - verbatim::protocol::kFirstInterface);
+  const std::optional<Interface> interface = find_interface(index - verbatim::protocol::kFirstInterfaceIndex);
   return interface ? static_cast<char*>(std::memcpy(name, interface->name.data(), IF_NAMESIZE))
                    : VERBATIM_REAL(if_indextoname)(index, name);
 }

@@ -42,8 +42,8 @@ void add_port(Response& response, const Interface& interface) {
   constexpr std::uint8_t kDisabled = 3;
   constexpr std::uint8_t kLinkUp = 5;
   constexpr std::uint64_t kDefaultSubnetPrefix = std::uint64_t{0xfe80} << 48;
-  response.add_attribute(RDMA_NLDEV_ATTR_PORT_STATE, interface.running ? kActive : kDown)
-      .add_attribute(RDMA_NLDEV_ATTR_PORT_PHYS_STATE, interface.running ? kLinkUp : kDisabled);
+  response.add_attribute(RDMA_NLDEV_ATTR_PORT_STATE, interface.is_running ? kActive : kDown)
+      .add_attribute(RDMA_NLDEV_ATTR_PORT_PHYS_STATE, interface.is_running ? kLinkUp : kDisabled);
   if (interface.lid == 0) {  // The port is an Ethernet one.
     response.add_attribute(RDMA_NLDEV_ATTR_NDEV_INDEX, interface.index)
         .add_attribute(RDMA_NLDEV_ATTR_NDEV_NAME, interface.name);

@@ -25,13 +25,13 @@ void add_link(Response& response, const Interface& interface) {
   ifinfomsg link{};
   link.ifi_type = ARPHRD_ETHER;
   link.ifi_index = static_cast<int>(interface.index);
-  link.ifi_flags = flags_of(interface) | (interface.running ? kLowerUp : 0);
+  link.ifi_flags = flags_of(interface) | (interface.is_running ? kLowerUp : 0);
   response.begin_message(RTM_NEWLINK)
       .add(link)
       .add_attribute(IFLA_IFNAME, interface.name)
       .add_attribute(IFLA_MTU, interface.mtu)
       .add_attribute(IFLA_TXQLEN, kDefaultTxQueueLength)
-      .add_attribute(IFLA_OPERSTATE, interface.running ? kOperationalUp : kOperationalDown)
+      .add_attribute(IFLA_OPERSTATE, interface.is_running ? kOperationalUp : kOperationalDown)
       .add_attribute(IFLA_ADDRESS, interface.mac);
 }
 
@@ -78,7 +78,7 @@ void add_routes(Response& response, const Interface& interface, unsigned family)
 }
 
 std::optional<Interface> find_interface_by_index(std::uint32_t index) {
-  return find_interface(index - protocol::kFirstInterface);
+  return find_interface(index - protocol::kFirstInterfaceIndex);
 }
 
 // Returns the emulated interface to which a request is limited, if it names one.

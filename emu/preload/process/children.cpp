@@ -30,7 +30,7 @@ __attribute__((constructor)) void find_real_functions() {
 
 // Returns whether the path names an executable file.
 bool record_if_executable(const char* path, char* const* environment) {
-  journal_file(protocol::Entry::kOpened, AT_FDCWD, path);
+  journal_file(protocol::EntryKind::kOpened, AT_FDCWD, path);
   const int saved_errno = errno;
   const bool is_program = protocol::is_executable(path);
   errno = saved_errno;

@@ -112,7 +112,7 @@ VERBATIM_EXPORT int clock_gettime(clockid_t clock, timespec* time) {
     return real_clock_gettime != nullptr ? real_clock_gettime(clock, time)
                                          : static_cast<int>(syscall(SYS_clock_gettime, clock, time));
   }
-  const std::uint64_t now = call_simulator(make_request(Call::kClock)).values[0];
+  const std::uint64_t now = call_simulator(make_request(Call::kReadClock)).values[0];
   *time = {static_cast<time_t>(now / kNanosecondsPerSecond), static_cast<long>(now % kNanosecondsPerSecond)};
   return 0;
 }

@@ -10,7 +10,7 @@
 #include <cstring>
 
 #include "emu/protocol/search_path.hpp"
-#include "emu/sim/descriptor.hpp"
+#include "emu/sim/file_descriptor.hpp"
 #include "emu/supervisor/census.hpp"
 
 namespace verbatim::supervisor {
@@ -23,11 +23,13 @@ void exec_command(const Command& command, const sigset_t& signal_mask, pid_t par
   prctl(PR_SET_PDEATHSIG, SIGKILL);
   prctl(PR_SET_TIMERSLACK, kDefaultTimerSlackNs);
   if (getppid() != parent) return;  // The parent died before PR_SET_PDEATHSIG took effect.
-  if (!command.foreground) setsid();
+  if (!command.is_foreground) setsid();
   sigprocmask(SIG_SETMASK, &signal_mask, nullptr);
-  if (command.input != STDIN_FILENO && dup2(command.input, STDIN_FILENO) < 0) return;
-  if (command.output != STDOUT_FILENO && dup2(command.output, STDOUT_FILENO) < 0) return;
-  if (command.inherited >= 0 && fcntl(command.inherited, F_SETFD, 0) < 0) return;  // This clears FD_CLOEXEC.
+  if (command.stdin_descriptor != STDIN_FILENO && dup2(command.stdin_descriptor, STDIN_FILENO) < 0) return;
+  if (command.stdout_descriptor != STDOUT_FILENO && dup2(command.stdout_descriptor, STDOUT_FILENO) < 0)
+    return;
+  if (command.inherited_descriptor >= 0 && fcntl(command.inherited_descriptor, F_SETFD, 0) < 0)
+    return;  // This clears FD_CLOEXEC.
   if (!command.directory.empty() && chdir(command.directory.c_str()) < 0) return;
   for (const auto& [name, value] : command.environment) setenv(name.c_str(), value.c_str(), /*replace=*/1);
   std::vector<char*> arguments;
@@ -81,15 +83,15 @@ Children::~Children() {
 
 void Children::launch(Command command) {
   // A built-in rank starts no processes of its own, so PR_SET_PDEATHSIG is enough for it.
-  if (!reaper_ && !command.built_in) reaper_.emplace();
+  if (!reaper_ && !command.is_built_in) reaper_.emplace();
 
   // If exec fails, the child writes its errno to this pipe. If exec succeeds, the pipe closes with no data.
   std::array<int, 2> ends{};
-  checked(pipe2(ends.data(), O_CLOEXEC), "make a pipe");
-  const Descriptor error_reader(ends[0]);
-  Descriptor error_writer(ends[1]);
+  throw_if_failed(pipe2(ends.data(), O_CLOEXEC), "make a pipe");
+  const FileDescriptor error_reader(ends[0]);
+  FileDescriptor error_writer(ends[1]);
   const pid_t parent = getpid();
-  const pid_t pid = checked(fork(), "start a process");
+  const pid_t pid = throw_if_failed(fork(), "start a process");
   if (pid == 0) {
     if (reaper_) reaper_->mark_this_process();
     exec_command(command, signal_mask_, parent);
@@ -97,7 +99,7 @@ void Children::launch(Command command) {
     const bool is_reported = write(error_writer.get(), &error, sizeof error) > 0;
     _exit(is_reported ? 127 : 126);  // A shell uses the same two statuses for a command that it cannot run.
   }
-  error_writer = Descriptor();
+  error_writer = FileDescriptor();
   int error = 0;
   if (read(error_reader.get(), &error, sizeof error) == sizeof error) {
     waitpid(pid, nullptr, 0);
@@ -124,12 +126,12 @@ bool Children::reap() {
   }
 }
 
-bool Children::all_exited() const {
+bool Children::have_all_exited() const {
   return std::ranges::all_of(children_, [](const Child& child) { return child.status.has_value(); });
 }
 
 // A death by a signal is more likely a cause than a consequence, unless the signal is SIGPIPE.
-std::optional<std::uint32_t> Children::first_failure() const {
+std::optional<std::uint32_t> Children::first_failed_job() const {
   if (failed_jobs_.empty()) return std::nullopt;
   for (const std::uint32_t job : failed_jobs_) {
     const int status = children_[job].status.value_or(0);

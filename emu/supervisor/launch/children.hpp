@@ -24,15 +24,16 @@ struct Command {
   std::vector<std::string> arguments;
   std::map<std::string, std::string> environment{};  // added to the simulator's own
   std::filesystem::path directory{};                 // the working directory; empty for the simulator's own
-  std::vector<std::filesystem::path> ptx{};          // where the virtual GPU looks for the program's PTX
-  int input = STDIN_FILENO;
-  int inherited = -1;  // if it is not negative, this descriptor stays open in the child under the same number
+  std::vector<std::filesystem::path> ptx_folders{};  // where the virtual GPU looks for the program's PTX
+  int stdin_descriptor = STDIN_FILENO;
+  int inherited_descriptor =
+      -1;  // if it is not negative, this descriptor stays open in the child under the same number
   // The command is Verbatim's own rank program. That program tells the simulator whenever it waits, so the
   // simulated clock waits for it however long it runs.
-  bool built_in = false;
+  bool is_built_in = false;
   // The command stays in the terminal's foreground process group, and so receives Ctrl-C itself.
-  bool foreground = false;
-  int output = STDOUT_FILENO;
+  bool is_foreground = false;
+  int stdout_descriptor = STDOUT_FILENO;
 };
 
 // Returns the paths that a search of PATH tries for the command's program, up to and including the one that
@@ -74,9 +75,9 @@ class Children {
   bool reap();
   // Returns the adopted processes that have ended since the last call.
   std::vector<ProcessExit> extract_orphan_exits() { return std::exchange(orphan_exits_, {}); }
-  bool all_exited() const;
+  bool have_all_exited() const;
   // Returns the job that most likely failed first. Other jobs often fail only because they lost their peer.
-  std::optional<std::uint32_t> first_failure() const;
+  std::optional<std::uint32_t> first_failed_job() const;
 
  private:
   sigset_t signal_mask_;

@@ -8,17 +8,17 @@
 #include <cstring>
 #include <sstream>
 
-#include "emu/sim/descriptor.hpp"
+#include "emu/sim/file_descriptor.hpp"
 
 namespace verbatim::supervisor {
 namespace {
 
 // O_NONBLOCK keeps the call from hanging if the path names a pipe.
-Descriptor open_program(const std::filesystem::path& program) {
-  return Descriptor(open(program.c_str(), O_RDONLY | O_NONBLOCK | O_CLOEXEC));
+FileDescriptor open_program(const std::filesystem::path& program) {
+  return FileDescriptor(open(program.c_str(), O_RDONLY | O_NONBLOCK | O_CLOEXEC));
 }
 
-bool names_a_dynamic_loader(const Descriptor& file, const Elf64_Ehdr& header) {
+bool names_a_dynamic_loader(const FileDescriptor& file, const Elf64_Ehdr& header) {
   for (unsigned i = 0; i < header.e_phnum; ++i) {
     Elf64_Phdr segment{};
     const auto offset = static_cast<off_t>(header.e_phoff + i * sizeof segment);
@@ -41,7 +41,7 @@ std::string read_interpreter(const std::filesystem::path& program) {
 }
 
 std::string why_preload_is_ignored(const std::filesystem::path& program) {
-  const Descriptor file = open_program(program);
+  const FileDescriptor file = open_program(program);
   struct stat status {};
   if (fstat(file.get(), &status) != 0) return {};
   Elf64_Ehdr header{};

@@ -3,7 +3,7 @@
 #include <string>
 
 #include "emu/protocol/protocol.hpp"
-#include "emu/sim/descriptor.hpp"
+#include "emu/sim/file_descriptor.hpp"
 
 namespace verbatim::supervisor {
 namespace {
@@ -19,8 +19,8 @@ Installation::Installation()
 
 fs::path Installation::require_file(const char* name) const {
   fs::path path = folder_ / name;
-  checked(access(path.c_str(), R_OK),
-          "read " + path.string() + ", which is part of Verbatim; build or install it again");
+  throw_if_failed(access(path.c_str(), R_OK),
+                  "read " + path.string() + ", which is part of Verbatim; build or install it again");
   return path;
 }
 
@@ -29,7 +29,7 @@ fs::path Installation::info_program() const { return require_file("verbatim-info
 fs::path Installation::reaper_program() const { return require_file("reaper"); }
 fs::path Installation::toolchain_library() const { return require_file("libverbatim-toolchain.so"); }
 fs::path Installation::remote_shell() const { return require_file("remote-shell"); }
-fs::path Installation::audit_library() const { return require_file(protocol::kAuditName); }
+fs::path Installation::audit_library() const { return require_file(protocol::kAuditLibraryName); }
 
 bool Installation::has_cuda() const { return access((folder_ / kCudaRuntimeLibrary).c_str(), R_OK) == 0; }
 
@@ -40,12 +40,12 @@ std::vector<fs::path> Installation::files() const {
   return files;
 }
 
-std::vector<fs::path> Installation::preloads(StandIns options) const {
+std::vector<fs::path> Installation::preloads(PreloadOptions options) const {
   std::vector<fs::path> libraries;
-  if (options.clocks) libraries.push_back(require_file("libverbatim-clock.so"));
-  libraries.push_back(require_file(protocol::kPreloadName));
-  if (!options.gpus) libraries.push_back(require_file("libverbatim-real-gpu.so"));
-  if (!options.gpus || !has_cuda()) return libraries;
+  if (options.simulates_clocks) libraries.push_back(require_file("libverbatim-clock.so"));
+  libraries.push_back(require_file(protocol::kPreloadLibraryName));
+  if (!options.emulates_gpus) libraries.push_back(require_file("libverbatim-real-gpu.so"));
+  if (!options.emulates_gpus || !has_cuda()) return libraries;
   for (const char* name :
        {kCudaRuntimeLibrary, "libverbatim-cuda.so", "libverbatim-nvml.so", "libverbatim-cudart-link.so",
         "libverbatim-cuda-link.so", "libverbatim-nvml-link.so"})

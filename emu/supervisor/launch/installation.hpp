@@ -8,9 +8,9 @@
 namespace verbatim::supervisor {
 
 // Chooses which parts of the real machine the preloaded libraries replace. The NICs are always replaced.
-struct StandIns {
-  bool clocks = false;
-  bool gpus = true;
+struct PreloadOptions {
+  bool simulates_clocks = false;
+  bool emulates_gpus = true;
 };
 
 // A function that returns the path of one file throws std::system_error if that file is missing.
@@ -29,7 +29,7 @@ class Installation {
   // Returns every file in lib/verbatim, and the running program.
   std::vector<std::filesystem::path> files() const;
   // Returns the libraries for the LD_PRELOAD of every process, in order.
-  std::vector<std::filesystem::path> preloads(StandIns options) const;
+  std::vector<std::filesystem::path> preloads(PreloadOptions options) const;
 
  private:
   std::filesystem::path require_file(const char* name) const;

@@ -11,8 +11,8 @@ namespace {
 void write_host_file(const machine::Cluster& cluster, const std::filesystem::path& file,
                      const char* separator) {
   std::string text;
-  for (std::uint32_t host = 0; host < cluster.hosts(); ++host)
-    text += fmt::format("host{}{}{}\n", host, separator, cluster.host().gpus);
+  for (std::uint32_t host = 0; host < cluster.host_count(); ++host)
+    text += fmt::format("host{}{}{}\n", host, separator, cluster.host_spec().gpus);
   kernel::write_file(file, text);
 }
 

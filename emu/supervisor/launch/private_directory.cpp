@@ -49,7 +49,7 @@ bool is_abandoned(const fs::path& entry) {
     std::error_code ignored;
     return fs::read_symlink(entry, ignored) == "/tmp" / entry.filename() && !exists(entry, ignored);
   }
-  const Descriptor lock(open((entry / kLockFileName).c_str(), O_RDWR | O_NOFOLLOW | O_CLOEXEC));
+  const FileDescriptor lock(open((entry / kLockFileName).c_str(), O_RDWR | O_NOFOLLOW | O_CLOEXEC));
   return lock.get() >= 0 && flock(lock.get(), LOCK_EX | LOCK_NB) == 0;
 }
 
@@ -71,13 +71,13 @@ PrivateDirectory::PrivateDirectory() {
   const fs::path parent = must_use_tmp ? "/tmp" : preferred;
   remove_abandoned_folders(parent);
   std::string name = parent / kFolderTemplate;
-  checked(mkdtemp(name.data()) != nullptr ? 0 : -1,
-          "make " + name + "; set TMPDIR to a folder that you can write");
+  throw_if_failed(mkdtemp(name.data()) != nullptr ? 0 : -1,
+                  "make " + name + "; set TMPDIR to a folder that you can write");
   path_ = name;
 
   // The lock file gets its real name only once it is locked. Otherwise another run could remove the folder.
   const fs::path new_lock_file = path_ / "new";
-  lock_ = Descriptor(open(new_lock_file.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0600));
+  lock_ = FileDescriptor(open(new_lock_file.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0600));
   if (flock(lock_.get(), LOCK_EX) == 0) rename(new_lock_file.c_str(), (path_ / kLockFileName).c_str());
   if (geteuid() == 0) chmod(path_.c_str(), 0711);
 
@@ -90,7 +90,7 @@ PrivateDirectory::PrivateDirectory() {
 PrivateDirectory::~PrivateDirectory() {
   std::error_code ignored;
   fs::remove(link_in_tmpdir_, ignored);
-  lock_ = Descriptor();  // NFS cannot remove a folder that holds an open file.
+  lock_ = FileDescriptor();  // NFS cannot remove a folder that holds an open file.
   fs::remove_all(path_, ignored);
 }
 

@@ -7,7 +7,7 @@
 
 #include <filesystem>
 
-#include "emu/sim/descriptor.hpp"
+#include "emu/sim/file_descriptor.hpp"
 
 namespace verbatim::supervisor {
 
@@ -26,7 +26,7 @@ class PrivateDirectory {
  private:
   std::filesystem::path path_;
   std::filesystem::path link_in_tmpdir_;  // set only if the folder itself could not be in TMPDIR
-  Descriptor lock_;
+  FileDescriptor lock_;
 };
 
 }  // namespace verbatim::supervisor

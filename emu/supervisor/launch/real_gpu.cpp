@@ -3,7 +3,7 @@
 #include <dlfcn.h>
 #include <sys/wait.h>
 
-#include "emu/sim/descriptor.hpp"
+#include "emu/sim/file_descriptor.hpp"
 
 namespace verbatim::supervisor {
 namespace {
@@ -26,8 +26,8 @@ ProbeResult probe_driver() {
 }  // namespace
 
 // The probe runs in a child, because NVIDIA's driver starts threads, and the simulator must be able to fork.
-std::string refusal_of_real_gpu() {
-  const pid_t child = checked(fork(), "start a process");
+std::string why_real_gpu_is_unusable() {
+  const pid_t child = throw_if_failed(fork(), "start a process");
   if (child == 0) _exit(probe_driver());
   int status = 0;
   waitpid(child, &status, 0);

@@ -6,6 +6,6 @@
 namespace verbatim::supervisor {
 
 // Returns the reason, or an empty string if the GPU is usable.
-std::string refusal_of_real_gpu();
+std::string why_real_gpu_is_unusable();
 
 }  // namespace verbatim::supervisor

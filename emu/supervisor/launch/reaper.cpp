@@ -41,16 +41,16 @@ Reaper::Reaper() : mark_(random_mark()) {
   if (getpid() == 1) return;
   const std::string program = Installation().reaper_program();
   std::array<int, 2> ends{};
-  checked(socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()), "make a socket");
-  socket_ = Descriptor(ends[0]);
-  const Descriptor reaper_end(ends[1]);
+  throw_if_failed(socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()), "make a socket");
+  socket_ = FileDescriptor(ends[0]);
+  const FileDescriptor reaper_end(ends[1]);
 
   // The reaper must not count as one of the run's processes. So it is started as a grandchild whose parent
   // exits at once, while the simulator is not adopting orphans. Init then adopts it.
   int was_subreaper = 0;
   prctl(PR_GET_CHILD_SUBREAPER, &was_subreaper);
   prctl(PR_SET_CHILD_SUBREAPER, 0);
-  const pid_t child = checked(fork(), "start a process");
+  const pid_t child = throw_if_failed(fork(), "start a process");
   if (child == 0) {
     if (fork() == 0) exec_reaper(program, std::to_string(mark_), reaper_end.get());
     _exit(0);

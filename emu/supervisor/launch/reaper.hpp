@@ -9,7 +9,7 @@
 
 #include <cstdint>
 
-#include "emu/sim/descriptor.hpp"
+#include "emu/sim/file_descriptor.hpp"
 
 namespace verbatim::supervisor {
 
@@ -27,7 +27,7 @@ class Reaper {
 
  private:
   std::uint64_t mark_;
-  Descriptor
+  FileDescriptor
       socket_;  // If this closes before a byte has been sent, the reaper knows that the simulator died.
 };
 

@@ -14,7 +14,7 @@ const Node* Node::find(std::string_view child_key) const {
   // The keys under `env` are the names of environment variables, which are case-sensitive.
   if (key == "env") return nullptr;
   for (const Node& child : children) {
-    if (same_word(child.key, child_key)) return &child;
+    if (equals_ignoring_case(child.key, child_key)) return &child;
   }
   return nullptr;
 }

@@ -38,8 +38,8 @@ void Field::check_keys(const Words& known_keys) const {
   for (const Field& entry : entries()) {
     std::string& key = entry.node_->key;
     if (is_one_of(key, known_keys)) continue;
-    const auto match =
-        std::ranges::find_if(known_keys, [&](std::string_view known) { return same_word(known, key); });
+    const auto match = std::ranges::find_if(
+        known_keys, [&](std::string_view known) { return equals_ignoring_case(known, key); });
     if (match == known_keys.end()) {
       // YAML reads `{rate:400G}` as one key with no value.
       const std::string remedy =

@@ -12,15 +12,17 @@ Field FieldParameters::get(std::string_view key, std::string_view default_value)
 }
 
 void FieldParameters::time(std::string_view key, Time& value, Time min) {
-  const Field field = get(key, exact(value));
+  const Field field = get(key, format_exact(value));
   value = field.as_time();
-  if (value < min) field.fail("this period is too short. The minimum is " + exact(min));
+  if (value < min) field.fail("this period is too short. The minimum is " + format_exact(min));
 }
 
-void FieldParameters::rate(std::string_view key, Rate& value) { value = get(key, exact(value)).as_rate(); }
+void FieldParameters::rate(std::string_view key, Rate& value) {
+  value = get(key, format_exact(value)).as_rate();
+}
 
 void FieldParameters::rate_or_zero(std::string_view key, std::optional<Rate>& value) {
-  const Field field = get(key, value ? exact(*value) : "0");
+  const Field field = get(key, value ? format_exact(*value) : "0");
   value = field.text() == "0" ? std::nullopt : std::optional(field.as_rate());
 }
 
@@ -51,7 +53,7 @@ void FieldParameters::priorities(std::string_view key, std::uint8_t& value) {
         field.node().children.push_back({.kind = Node::Kind::kScalar, .text = std::to_string(priority)});
     }
   }
-  if (same_word(field.node().text, "all")) {
+  if (equals_ignoring_case(field.node().text, "all")) {
     value = kAllPriorities;
     return;
   }
@@ -80,7 +82,7 @@ void FieldParameters::number(std::string_view key, double& value, double min, do
 
 void FieldParameters::size_or_auto(std::string_view key, std::optional<std::uint64_t>& value) {
   const Field field = get(key, "auto");
-  if (!same_word(field.text(), "auto")) value = field.as_size();
+  if (!equals_ignoring_case(field.text(), "auto")) value = field.as_size();
 }
 
 }  // namespace verbatim::study

@@ -36,7 +36,7 @@ void split_and_append(std::string_view text, char separator, std::vector<std::st
 bool name_suggests_secret(const std::string& name) {
   std::vector<std::string> words;
   split_and_append(name, '_', words);
-  if (std::ranges::find_first_of(words, kSecretWords, same_word) != words.end()) return true;
+  if (std::ranges::find_first_of(words, kSecretWords, equals_ignoring_case) != words.end()) return true;
   const std::string lower_name = to_lower(name);
   return std::ranges::any_of(kSecretSubstrings,
                              [&](std::string_view part) { return has_substring(lower_name, part); });
@@ -53,8 +53,8 @@ bool is_public_variable(const std::string& name, const std::string& value) {
 std::optional<std::size_t> depth_below_env(const KeyPath& path) {
   for (std::size_t i = 0; i < path.size(); ++i) {
     // The user chooses the NAMEs in workloads.NAME and variants.NAME.workloads.NAME, and may choose "env".
-    const bool is_chosen_name = i == 1 || (i == 3 && same_word(path[0], "variants"));
-    if (!is_chosen_name && same_word(path[i], "env")) return path.size() - i - 1;
+    const bool is_chosen_name = i == 1 || (i == 3 && equals_ignoring_case(path[0], "variants"));
+    if (!is_chosen_name && equals_ignoring_case(path[i], "env")) return path.size() - i - 1;
   }
   return std::nullopt;
 }
@@ -71,7 +71,7 @@ bool remove_secrets(Node& node, KeyPath& path) {
     return true;
   }
   const std::size_t own_length = path.size();
-  const bool is_variant = own_length == 2 && same_word(path[0], "variants");
+  const bool is_variant = own_length == 2 && equals_ignoring_case(path[0], "variants");
   bool has_removed = false;
   for (Node& child : node.children) {
     if (is_variant) {
@@ -111,12 +111,12 @@ std::string setting_without_secrets(const std::string& setting) {
   }
 }
 
-void require_variables(const Scenario& scenario) {
+void check_inherited_variables(const Scenario& scenario) {
   std::set<std::string> missing;
   std::string first_location;
   for (const Workload& workload : scenario.workloads) {
     if (!workload.program || workload.program->unset_variables.empty()) continue;
-    if (first_location.empty()) first_location = workload.place;
+    if (first_location.empty()) first_location = workload.location;
     missing.insert(workload.program->unset_variables.begin(), workload.program->unset_variables.end());
   }
   if (missing.empty()) return;

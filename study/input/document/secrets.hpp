@@ -16,6 +16,6 @@ Node without_secrets(Node scenario);
 std::string setting_without_secrets(const std::string& setting);
 // Checks that the environment has every variable that the scenario lists without a value. Throws an
 // InputError that names all missing variables.
-void require_variables(const Scenario& scenario);
+void check_inherited_variables(const Scenario& scenario);
 
 }  // namespace verbatim::study

@@ -6,7 +6,7 @@
 
 #include "study/input/document/field.hpp"
 #include "study/input/document/secrets.hpp"
-#include "study/input/scenario/limits.hpp"
+#include "study/input/limits.hpp"
 
 namespace verbatim::study {
 namespace {

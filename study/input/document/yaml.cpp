@@ -10,7 +10,7 @@
 #include <utility>
 
 #include "study/input/document/document.hpp"
-#include "study/input/scenario/limits.hpp"
+#include "study/input/limits.hpp"
 #include "study/input/text/strings.hpp"
 
 namespace verbatim::study {

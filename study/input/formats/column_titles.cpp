@@ -102,7 +102,7 @@ bool is_unit_for(std::string_view word, ColumnRole role) { return !unit_of_word(
 std::size_t find_compound_split(std::string_view word) {
   if (role_of_word(word) != ColumnRole::kUnknown) return 0;
   for (const std::string_view first : {"size", "start", "time", "arrival"}) {
-    if (!same_word(word.substr(0, first.size()), first)) continue;
+    if (!equals_ignoring_case(word.substr(0, first.size()), first)) continue;
     const std::string_view second = word.substr(first.size());
     const ColumnRole role = role_of_word(first);
     if (role_of_word(second) == role || is_unit_for(second, role)) return first.size();

@@ -9,7 +9,7 @@
 #include "study/input/formats/column_titles.hpp"
 #include "study/input/formats/flow_files.hpp"
 #include "study/input/formats/rank_names.hpp"
-#include "study/input/scenario/limits.hpp"
+#include "study/input/limits.hpp"
 #include "study/input/text/line_reader.hpp"
 #include "study/input/text/localized_numbers.hpp"
 #include "study/input/text/quantity.hpp"

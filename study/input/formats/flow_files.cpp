@@ -2,7 +2,7 @@
 
 #include <fmt/core.h>
 
-#include "study/input/scenario/limits.hpp"
+#include "study/input/limits.hpp"
 #include "study/input/text/line_reader.hpp"
 #include "study/input/text/quantity.hpp"
 
@@ -26,7 +26,7 @@ FlowFormat detect_flow_format(const std::string& text, const std::string& file_n
   LineReader lines(text, file_name);
   for (int line = 0; line < kMaxPreambleLines; ++line) {
     const Tokens& tokens = lines.next_line();
-    if (tokens.size() == 2 && same_word(tokens[0], "connections")) return FlowFormat::kHtsim;
+    if (tokens.size() == 2 && equals_ignoring_case(tokens[0], "connections")) return FlowFormat::kHtsim;
     // Below a title a lone number could be a year, so there it counts only if a flow follows.
     if (is_hpcc_flow_count(tokens) && (line == 0 || is_hpcc_flow_next(lines))) return FlowFormat::kHpcc;
   }

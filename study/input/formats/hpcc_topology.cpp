@@ -8,7 +8,7 @@
 
 #include "study/input/formats/column_titles.hpp"
 #include "study/input/formats/hpcc_files.hpp"
-#include "study/input/scenario/limits.hpp"
+#include "study/input/limits.hpp"
 #include "study/input/text/line_reader.hpp"
 #include "study/input/text/quantity.hpp"
 
@@ -99,8 +99,8 @@ HpccTopology parse_hpcc_topology(const std::string& text, const std::string& fil
   try {
     lines.skip_preamble();
     const Tokens& counts = lines.require_line(3, "nodes switches links");
-    const std::uint64_t node_count = parse_integer(counts[0], kMinHosts, kMostHosts);
-    const std::uint64_t link_count = parse_integer(counts[2], 1, kMostLinks);
+    const std::uint64_t node_count = parse_integer(counts[0], kMinHosts, kMaxHosts);
+    const std::uint64_t link_count = parse_integer(counts[2], 1, kMaxTopologyLinks);
     const std::uint64_t switch_count = parse_integer(counts[1], 0, node_count - kMinHosts);
     const std::vector<bool> is_switch = read_hpcc_switches(lines, node_count, switch_count);
     const std::vector<fabric::NodeId> node_ids = renumber_hpcc_nodes(is_switch, result);

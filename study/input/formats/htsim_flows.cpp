@@ -17,7 +17,7 @@
 
 #include "study/input/formats/column_titles.hpp"
 #include "study/input/formats/flow_files.hpp"
-#include "study/input/scenario/limits.hpp"
+#include "study/input/limits.hpp"
 #include "study/input/text/line_reader.hpp"
 #include "study/input/text/quantity.hpp"
 
@@ -158,11 +158,11 @@ class HtsimParser {
 
   // The line is `trigger id ID KIND`, with an optional `count N`.
   void parse_trigger(const Tokens& tokens) {
-    if (tokens.size() < 4 || !same_word(tokens[1], "id"))
+    if (tokens.size() < 4 || !equals_ignoring_case(tokens[1], "id"))
       throw ValueError("expected a trigger such as `trigger id 1 oneshot`");
     HtsimTrigger& trigger = triggers_[parse_integer(tokens[2])];
     for (std::size_t i = 3; i < tokens.size(); ++i) {
-      if (same_word(tokens[i], "count") && i + 1 < tokens.size()) {
+      if (equals_ignoring_case(tokens[i], "count") && i + 1 < tokens.size()) {
         ++i;
         trigger.count = parse_integer(tokens[i], 1, kMaxFlows);
       } else {
@@ -210,7 +210,7 @@ class HtsimParser {
                                            "cannot see. Give the connection a start time instead",
                                            rank, awaited.source, awaited.destination));
     }
-    waiting.conditions.push_back({.flow = awaited_index, .completed = awaited.source == rank});
+    waiting.conditions.push_back({.flow = awaited_index, .is_completion = awaited.source == rank});
   }
 
   // Verbatim pairs a multishot trigger's flows before the run, whichever of them ends first.

@@ -15,7 +15,7 @@ namespace {
 // `text` and returns the number.
 std::optional<std::uint64_t> consume_numbered_name(std::string_view& text, std::string_view prefix) {
   constexpr std::size_t kMaxDigits = 9;
-  if (!same_word(text.substr(0, prefix.size()), prefix)) return std::nullopt;
+  if (!equals_ignoring_case(text.substr(0, prefix.size()), prefix)) return std::nullopt;
   std::string_view rest = text.substr(prefix.size());
   if (rest.find_first_of(" -_") == 0) rest.remove_prefix(1);
   const std::string_view digits = rest.substr(0, rest.find_first_not_of(kDecimalDigits));

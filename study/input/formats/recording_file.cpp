@@ -6,8 +6,8 @@
 #include <array>
 #include <span>
 
-#include "device/queue_pair.hpp"
-#include "study/input/scenario/limits.hpp"
+#include "device/detail/queue_pair.hpp"
+#include "study/input/limits.hpp"
 #include "study/input/text/line_reader.hpp"
 #include "study/input/text/quantity.hpp"
 
@@ -35,7 +35,7 @@ class RecordingParser {
         throw ValueError(fmt::format("this Verbatim reads recordings of version {}. Use a newer Verbatim",
                                      kRecordingVersion));
       }
-      recording_.ranks = read_named_number("ranks", kMostHosts);
+      recording_.rank_count = read_named_number("ranks", kMaxHosts);
       read_connections();
       read_messages();
     } catch (const ValueError& error) {
@@ -51,7 +51,7 @@ class RecordingParser {
   // Reads a line such as `ranks 8`.
   std::uint32_t read_named_number(std::string_view name, std::uint64_t max) {
     const Tokens& tokens = lines_.next_line();
-    if (tokens.size() != 2 || !same_word(tokens[0], name))
+    if (tokens.size() != 2 || !equals_ignoring_case(tokens[0], name))
       throw ValueError(fmt::format("expected `{} N`. Name a file that --record wrote", name));
     if (tokens[1] == "0") throw ValueError("the recording is empty. Record a program that sends something");
     return parse_uint32(tokens[1], 1, max);
@@ -62,8 +62,8 @@ class RecordingParser {
     while (recording_.connections.size() < count) {
       const Tokens& tokens = lines_.require_line(4, "src dst class src_port");
       recording_.connections.push_back(
-          {.source = parse_uint32(tokens[0], 0, recording_.ranks - 1),
-           .destination = parse_uint32(tokens[1], 0, recording_.ranks - 1),
+          {.source = parse_uint32(tokens[0], 0, recording_.rank_count - 1),
+           .destination = parse_uint32(tokens[1], 0, recording_.rank_count - 1),
            .priority = static_cast<std::uint8_t>(parse_integer(tokens[2], 0, kMaxFlowPriority)),
            .source_port = static_cast<std::uint16_t>(parse_integer(tokens[3], 0, UINT16_MAX))});
     }
@@ -100,7 +100,7 @@ class RecordingParser {
     Recording::Message message{
         .connection = parse_connection_index(tokens[1]),
         .operation = static_cast<Recording::Operation>(operation - kOperationNames.begin()),
-        .bytes = parse_uint32(tokens[2], 0, gdaki::kLargestMessage),
+        .bytes = parse_uint32(tokens[2], 0, gdaki::kMaxMessageBytes),
         .gap_ns = parse_integer(tokens[3], 0, static_cast<std::uint64_t>(kMaxWaitNs))};
     const std::uint32_t sender = recording_.connections[message.connection].source;
     for (std::size_t i = kMessageTokens; i < tokens.size(); i += kConditionTokens)
@@ -113,17 +113,17 @@ class RecordingParser {
   Recording::Condition parse_condition(std::span<const std::string_view> tokens, std::uint32_t rank) const {
     const std::string_view event = tokens[0];
     const Recording::Condition condition{.connection = parse_connection_index(tokens[1]),
-                                         .messages = parse_uint32(tokens[2], 1, UINT32_MAX),
-                                         .completed = same_word(event, "completed")};
+                                         .message_count = parse_uint32(tokens[2], 1, UINT32_MAX),
+                                         .is_completion = equals_ignoring_case(event, "completed")};
     const workloads::Flow& awaited = recording_.connections[condition.connection];
-    const bool is_own_completion = condition.completed && awaited.source == rank;
-    const bool is_own_arrival = same_word(event, "arrived") && awaited.destination == rank;
-    const bool is_earlier = condition.messages <= messages_posted_[condition.connection];
+    const bool is_own_completion = condition.is_completion && awaited.source == rank;
+    const bool is_own_arrival = equals_ignoring_case(event, "arrived") && awaited.destination == rank;
+    const bool is_earlier = condition.message_count <= messages_posted_[condition.connection];
     if (is_earlier && (is_own_completion || is_own_arrival)) return condition;
     throw ValueError(fmt::format(
         "rank {} cannot see `{} {} {}`. A rank can wait only for messages on earlier lines: for the "
         "arrival of those that it receives, or the completion of those that it sends",
-        rank, event, condition.connection, condition.messages));
+        rank, event, condition.connection, condition.message_count));
   }
 
   std::uint32_t parse_connection_index(std::string_view text) const {
@@ -138,9 +138,9 @@ class RecordingParser {
 
 }  // namespace
 
-std::string to_text(const Recording& recording) {
+std::string format_recording(const Recording& recording) {
   std::string text = fmt::format("{} {}\n", kRecordingMagic, kRecordingVersion);
-  text += fmt::format("ranks {}\n", recording.ranks);
+  text += fmt::format("ranks {}\n", recording.rank_count);
 
   text += fmt::format("connections {}\n", recording.connections.size());
   text += "# src dst class src_port\n";
@@ -153,8 +153,8 @@ std::string to_text(const Recording& recording) {
     text += fmt::format("{} {} {} {}", kOperationNames.at(static_cast<std::size_t>(message.operation)),
                         message.connection, message.bytes, message.gap_ns);
     for (const Recording::Condition& condition : message.conditions) {
-      text += fmt::format(" {} {} {}", condition.completed ? "completed" : "arrived", condition.connection,
-                          condition.messages);
+      text += fmt::format(" {} {} {}", condition.is_completion ? "completed" : "arrived",
+                          condition.connection, condition.message_count);
     }
     text += '\n';
   }

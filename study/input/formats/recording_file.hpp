@@ -9,7 +9,7 @@
 
 namespace verbatim::study {
 
-std::string to_text(const workloads::Recording& recording);
+std::string format_recording(const workloads::Recording& recording);
 // Throws InputError.
 workloads::Recording parse_recording(const std::string& text, const std::string& file_name);
 

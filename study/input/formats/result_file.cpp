@@ -6,7 +6,7 @@
 
 #include <nlohmann/json.hpp>
 
-#include "study/input/scenario/limits.hpp"
+#include "study/input/limits.hpp"
 #include "study/input/text/strings.hpp"
 
 namespace verbatim::study {

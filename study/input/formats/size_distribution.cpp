@@ -9,7 +9,7 @@
 
 #include "study/input/formats/column_titles.hpp"
 #include "study/input/formats/flow_files.hpp"
-#include "study/input/scenario/limits.hpp"
+#include "study/input/limits.hpp"
 #include "study/input/text/localized_numbers.hpp"
 #include "study/input/text/quantity.hpp"
 
@@ -164,7 +164,7 @@ class CdfPointParser {
     try {
       const double bytes = parse_bytes(cells[columns_.size]);
       current_column = columns_.share;
-      return {.bytes = bytes, .share = parse_share(cells[columns_.share])};
+      return {.bytes = bytes, .cumulative_share = parse_share(cells[columns_.share])};
     } catch (const ValueError& error) {
       rows.fail(current_column, error.what());
     }
@@ -227,19 +227,20 @@ workloads::SizeDistribution parse_size_distribution(const std::string& text, con
                             cells->size()));
     }
     const auto point = parser.parse(*cells, rows);
-    if (!points.empty() && (point.bytes < points.back().bytes || point.share < points.back().share))
+    if (!points.empty() &&
+        (point.bytes < points.back().bytes || point.cumulative_share < points.back().cumulative_share))
       rows.fail("sizes and shares must not decrease. Sort the lines, and make the shares cumulative");
     points.push_back(point);
   }
 
-  const double total_share = points.empty() ? 0 : points.back().share;
+  const double total_share = points.empty() ? 0 : points.back().cumulative_share;
   const bool is_complete = total_share == 100 || (total_share == 1 && !columns.is_share_in_percent);
   if (!is_complete || points.back().bytes == 0) {
     rows.fail(
         "the last line must have a size over 0, and a share of 100% or of 1. Write lines such as `30000 "
         "100`");
   }
-  for (auto& point : points) point.share /= total_share;
+  for (auto& point : points) point.cumulative_share /= total_share;
   if (distribution.mean() < 1)
     rows.fail("the mean size is under one byte. Name the unit, as in the header `size (KB),cdf`");
   return distribution;

@@ -54,8 +54,9 @@ void read_switch_reduction(const PatternReader& reader, const RankGroups& groups
         fmt::format("the switches serve {} groups at most. Use fewer, or use ring or tree", max_groups));
 
   // A datagram must fit the smallest MTU in the cluster.
-  options.datagram = cluster.nic.mtu;
-  for (const auto& [host, mtu] : cluster.mtu_overrides) options.datagram = std::min(options.datagram, mtu);
+  options.datagram_bytes = cluster.nic.mtu;
+  for (const auto& [host, mtu] : cluster.mtu_overrides)
+    options.datagram_bytes = std::min(options.datagram_bytes, mtu);
   const auto default_window = std::min<std::size_t>(slots / groups.size(), kMaxWindow);
   options.window =
       field.get("window", std::to_string(default_window)).as_integer<std::uint16_t>(1, kMaxWindow);
@@ -84,8 +85,8 @@ void read_collective(const PatternReader& reader, Collective collective,
                              .bytes = bytes,
                              .repeat = static_cast<double>(repeat)});
 
-  reader.workload.bandwidth = {.bytes = static_cast<double>(bytes),
-                               .bus_factor = bus_factor(collective, group_size)};
+  reader.workload.collective_size = {.bytes = static_cast<double>(bytes),
+                                     .bus_factor = bus_factor(collective, group_size)};
   reader.workload.script = [groups, options, repeat, bytes, add_collective](workloads::Builder& builder) {
     for (const std::vector<std::uint32_t>& group : groups) {
       std::vector<workloads::Stream> members;
@@ -126,9 +127,10 @@ CollectiveOptions read_collective_options(const PatternReader& reader, const Wor
   }
   // `auto` leaves an option at 0, which lets the communicator choose.
   const Field channels = field.get("channels", "auto");
-  if (!same_word(channels.text(), "auto")) options.channels = channels.as_integer(1, kMaxChannels);
+  if (!equals_ignoring_case(channels.text(), "auto")) options.channels = channels.as_integer(1, kMaxChannels);
   const Field slice = field.get("slice", "auto");
-  if (!same_word(slice.text(), "auto")) options.slice = reader.read_nonzero_size("slice", "128KiB");
+  if (!equals_ignoring_case(slice.text(), "auto"))
+    options.slice_bytes = reader.read_nonzero_size("slice", "128KiB");
   return options;
 }
 
@@ -136,7 +138,7 @@ void count_collectives(const PatternReader& reader, const CollectiveBatch& batch
   // A channel is one ring, or two trees that each carry data both up and down.
   constexpr std::size_t kTreeFlowsPerChannel = 4;
   CollectiveOptions options = batch.options;
-  if (options.channels == 0) options.channels = reader.workload.setting.nvlink_ranks;
+  if (options.channels == 0) options.channels = reader.workload.setting.nvlink_domain_size;
   const std::size_t flows_per_channel = options.algorithm == Algorithm::kTree ? kTreeFlowsPerChannel : 1;
   const auto flows_per_group = static_cast<double>(batch.group_size * options.channels * flows_per_channel);
   // However small a collective is, it adds a few steps for every flow, so each flow counts as a message too.

@@ -6,8 +6,8 @@
 #include <memory>
 
 #include "study/input/formats/recording_file.hpp"
+#include "study/input/limits.hpp"
 #include "study/input/patterns/pattern.hpp"
-#include "study/input/scenario/limits.hpp"
 
 namespace verbatim::study {
 namespace {
@@ -23,7 +23,7 @@ void read_compute(const PatternReader& reader) {
 
 // Returns the largest total of the gaps before one rank's messages.
 double longest_recorded_wait_ns(const workloads::Recording& recording) {
-  std::vector<double> wait_ns_by_rank(recording.ranks);
+  std::vector<double> wait_ns_by_rank(recording.rank_count);
   for (const workloads::Recording::Message& message : recording.messages) {
     const std::uint32_t sender = recording.connections[message.connection].source;
     wait_ns_by_rank[sender] += static_cast<double>(message.gap_ns);
@@ -39,13 +39,13 @@ void read_replay(const PatternReader& reader) {
   const auto recording = std::make_shared<const workloads::Recording>(parse_recording(file.text, file.name));
 
   std::vector<std::uint32_t> ranks = reader.read_ranks(/*min_count=*/1);
-  const std::size_t copies = field.get("copies", "1").as_integer(1, kMostHosts);
-  const std::size_t ranks_needed = copies * recording->ranks;
+  const std::size_t copies = field.get("copies", "1").as_integer(1, kMaxHosts);
+  const std::size_t ranks_needed = copies * recording->rank_count;
   if (ranks_needed > ranks.size()) {
     field.fail(
         fmt::format("{} copies of a recording of {} ranks need {}, and there are {}. Use fewer "
                     "copies, or a larger topology",
-                    copies, recording->ranks, ranks_needed, ranks.size()));
+                    copies, recording->rank_count, ranks_needed, ranks.size()));
   }
   ranks.resize(ranks_needed);
   workload.ranks = ranks;
@@ -53,7 +53,7 @@ void read_replay(const PatternReader& reader) {
   reader.count_flows(static_cast<double>(copies * recording->connections.size()));
   reader.count_messages(static_cast<double>(copies * recording->messages.size()));
   reader.count_wait(longest_recorded_wait_ns(*recording));
-  const RankGroups groups = workloads::split(ranks, copies, reader.read_placement());
+  const RankGroups groups = workloads::split_into_groups(ranks, copies, reader.read_placement());
   workload.script = [recording, groups](workloads::Builder& builder) {
     for (const std::vector<std::uint32_t>& group : groups) add_replay(builder, *recording, group);
   };

@@ -6,8 +6,8 @@
 
 #include "study/input/formats/flow_files.hpp"
 #include "study/input/formats/size_distribution.hpp"
+#include "study/input/limits.hpp"
 #include "study/input/patterns/pattern.hpp"
-#include "study/input/scenario/limits.hpp"
 #include "workloads/collectives.hpp"
 
 namespace verbatim::study {
@@ -50,8 +50,8 @@ void read_all_to_all(const PatternReader& reader) {
     const std::vector<Flow> flows = workloads::all_to_all(group, flow);
     workload.flows.insert(workload.flows.end(), flows.begin(), flows.end());
   }
-  workload.bandwidth = {.bytes = group_size * static_cast<double>(flow.bytes),
-                        .bus_factor = bus_factor(workloads::Collective::kAllToAll, groups[0].size())};
+  workload.collective_size = {.bytes = group_size * static_cast<double>(flow.bytes),
+                              .bus_factor = bus_factor(workloads::Collective::kAllToAll, groups[0].size())};
 }
 
 // Reads either one `size` for all flows, or a file of `sizes`.
@@ -61,7 +61,7 @@ workloads::SizeDistribution read_poisson_sizes(const PatternReader& reader) {
     if (field.has("sizes")) field.fail("the workload has both 'size' and 'sizes'. Remove one");
     reader.context.note_unused(field, {"size_unit"}, "no file gives the sizes");
     const double bytes = std::max(1.0, static_cast<double>(read_flow_bytes(field)));
-    return {.points = {{.bytes = bytes, .share = 1}}};
+    return {.points = {{.bytes = bytes, .cumulative_share = 1}}};
   }
   const DataFile file = reader.context.read_file(field.require("sizes", "distribution.txt"));
   std::optional<std::uint64_t> size_unit_bytes;
@@ -117,7 +117,7 @@ void add_htsim_flows(const PatternReader& reader, std::vector<workloads::Depende
   }
   reader.count_wait(static_cast<double>(last_start_ns));
   workload.script = [flows = std::move(flows)](workloads::Builder& builder) {
-    add_dependent(builder, flows);
+    add_dependent_flows(builder, flows);
   };
 }
 

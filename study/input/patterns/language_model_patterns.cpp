@@ -1,12 +1,12 @@
-// Reads the patterns that model the traffic of large language models: `dispatch`, `combine` and
+// Reads the patterns that model the traffic of large language models: `dispatch`, `has_combine` and
 // `expert_parallel` for a mixture of experts, `kv_cache` for disaggregated inference, and `training_step`.
 #include <fmt/core.h>
 
 #include <algorithm>
 #include <set>
 
+#include "study/input/limits.hpp"
 #include "study/input/patterns/collective_patterns.hpp"
-#include "study/input/scenario/limits.hpp"
 #include "workloads/experts.hpp"
 #include "workloads/language_models.hpp"
 
@@ -16,7 +16,7 @@ namespace {
 constexpr std::uint32_t kMaxModelLayers = 1 << 16;
 
 // `spec` says which of the two phases run. This function reads the rest of it.
-void read_experts(const PatternReader& reader, workloads::Experts spec) {
+void read_experts(const PatternReader& reader, workloads::ExpertsSpec spec) {
   constexpr std::size_t kUsualExperts = 256;
   constexpr std::uint32_t kMaxTokens = 1 << 20;
   constexpr std::uint32_t kMaxExperts = 1 << 20;
@@ -26,7 +26,7 @@ void read_experts(const PatternReader& reader, workloads::Experts spec) {
   const Field& field = reader.field;
   const RankGroups groups = reader.read_groups();
   const std::size_t group_size = groups[0].size();
-  const bool has_both_phases = spec.dispatch && spec.combine;
+  const bool has_both_phases = spec.has_dispatch && spec.has_combine;
   // The default is rounded up, so that every rank has the same number of experts.
   const std::size_t default_experts = (kUsualExperts + group_size - 1) / group_size * group_size;
 
@@ -37,7 +37,7 @@ void read_experts(const PatternReader& reader, workloads::Experts spec) {
   spec.top_k = field.get("top_k", "8").as_integer(1, std::min(spec.experts, kMaxTopK));
   spec.hidden = field.get("hidden", "7168").as_integer(1, kMaxHidden);
   spec.skew = field.get("skew", "0").as_number(0, kMaxSkew);
-  if (spec.dispatch) spec.fp8 = field.get("dtype", "fp8").as_choice({"fp8", "bf16"}) == "fp8";
+  if (spec.has_dispatch) spec.uses_fp8 = field.get("dtype", "fp8").as_choice({"fp8", "bf16"}) == "fp8";
   if (has_both_phases) spec.compute_ns = field.get("compute", "0ns").as_nanoseconds();
 
   // In each phase a rank sends one message for each token and expert, and one signal to each peer.
@@ -49,7 +49,7 @@ void read_experts(const PatternReader& reader, workloads::Experts spec) {
   reader.count_wait(spec.repeat * static_cast<double>(spec.compute_ns));
 
   reader.workload.script = [groups, spec](workloads::Builder& builder) {
-    workloads::Experts group_spec = spec;
+    workloads::ExpertsSpec group_spec = spec;
     for (const std::vector<std::uint32_t>& group : groups) {
       add_experts(builder, group, group_spec);
       ++group_spec.seed;  // Each group routes its tokens differently.
@@ -58,30 +58,32 @@ void read_experts(const PatternReader& reader, workloads::Experts spec) {
 }
 
 void read_dispatch(const PatternReader& reader) {
-  read_experts(reader, {.dispatch = true, .combine = false});
+  read_experts(reader, {.has_dispatch = true, .has_combine = false});
 }
 
-void read_combine(const PatternReader& reader) { read_experts(reader, {.dispatch = false, .combine = true}); }
+void read_combine(const PatternReader& reader) {
+  read_experts(reader, {.has_dispatch = false, .has_combine = true});
+}
 
 void read_expert_parallel(const PatternReader& reader) {
-  read_experts(reader, {.dispatch = true, .combine = true});
+  read_experts(reader, {.has_dispatch = true, .has_combine = true});
 }
 
 void read_kv_cache(const PatternReader& reader) {
   constexpr std::uint32_t kMaxTokens = 1 << 23;
   const auto& [context, field, workload] = reader;
-  workloads::KvCache spec{.prefill = context.read_rank_list(field.require("prefill", "0..3")),
-                          .decode = context.read_rank_list(field.require("decode", "4..7")),
-                          .seed = reader.seed()};
-  std::set<std::uint32_t> ranks(spec.prefill.begin(), spec.prefill.end());
-  for (const std::uint32_t rank : spec.decode) {
+  workloads::KvCacheSpec spec{.prefill_ranks = context.read_rank_list(field.require("prefill", "0..3")),
+                              .decode_ranks = context.read_rank_list(field.require("decode", "4..7")),
+                              .seed = reader.seed()};
+  std::set<std::uint32_t> ranks(spec.prefill_ranks.begin(), spec.prefill_ranks.end());
+  for (const std::uint32_t rank : spec.decode_ranks) {
     if (ranks.contains(rank))
       field.get("decode").fail(fmt::format("rank {} is a prefill rank too. Remove it from one list", rank));
     ranks.insert(rank);
   }
   workload.ranks.assign(ranks.begin(), ranks.end());
 
-  spec.requests = field.get("requests", std::to_string(spec.prefill.size())).as_integer(1, kMaxFlows);
+  spec.requests = field.get("requests", std::to_string(spec.prefill_ranks.size())).as_integer(1, kMaxFlows);
   spec.layers = field.get("layers", "1").as_integer(1, kMaxModelLayers);
   const std::uint64_t tokens = field.require("tokens", "4096").as_integer(1, kMaxTokens);
   spec.layer_bytes = tokens * reader.read_nonzero_size("token_size", "4KiB");
@@ -101,7 +103,7 @@ void read_kv_cache(const PatternReader& reader) {
 // Reads the sizes of the step's two kinds of all-reduce. The ranks form `replicas` copies of the model, each
 // of `tensor_parallel` ranks. Gradients are reduced across the replicas, and activations within each replica.
 void read_training_all_reduces(const PatternReader& reader, std::size_t replicas,
-                               workloads::TrainingStep& spec) {
+                               workloads::TrainingStepSpec& spec) {
   // Each layer reduces its activations twice in the forward pass and twice in the backward pass.
   constexpr int kActivationReductionsPerLayer = 4;
   const double layer_runs = static_cast<double>(spec.layers) * spec.repeat;
@@ -130,12 +132,12 @@ void read_training_all_reduces(const PatternReader& reader, std::size_t replicas
 void read_training_step(const PatternReader& reader) {
   const Field& field = reader.field;
   const std::vector<std::uint32_t> ranks = reader.read_ranks();
-  workloads::TrainingStep spec{.repeat = reader.read_repeat(),
-                               .options = read_collective_options(reader, {"ring", "tree"})};
+  workloads::TrainingStepSpec spec{.repeat = reader.read_repeat(),
+                                   .options = read_collective_options(reader, {"ring", "tree"})};
   spec.layers = field.require("layers", "8").as_integer(1, kMaxModelLayers);
   const Time forward = field.require("forward", "100us").as_time();
   spec.forward_ns = to_nanoseconds(forward);
-  spec.backward_ns = field.get("backward", exact(2 * forward)).as_nanoseconds();
+  spec.backward_ns = field.get("backward", format_exact(2 * forward)).as_nanoseconds();
   spec.optimizer_ns = field.get("optimizer", "0ns").as_nanoseconds();
   const Field tensor_parallel = field.get("tensor_parallel", "1");
   spec.tensor_parallel = tensor_parallel.as_integer(1, ranks.size());

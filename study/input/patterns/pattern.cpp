@@ -4,7 +4,7 @@
 
 #include "emu/sim/random.hpp"
 #include "study/input/formats/flow_files.hpp"
-#include "study/input/scenario/limits.hpp"
+#include "study/input/limits.hpp"
 
 namespace verbatim::study {
 
@@ -21,7 +21,7 @@ RankGroups PatternReader::read_groups() const {
   if (ranks.size() % group_count != 0)
     groups.fail(
         fmt::format("{} does not divide the {} ranks. Use a number that does", group_count, ranks.size()));
-  return workloads::split(ranks, group_count, read_placement());
+  return workloads::split_into_groups(ranks, group_count, read_placement());
 }
 
 workloads::Placement PatternReader::read_placement() const {

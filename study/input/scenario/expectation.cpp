@@ -29,7 +29,7 @@ NamedMetric parse_metric_name(std::string_view name) {
   bool name_has_unit = false;
   for (const MetricInfo& metric : kMetrics) {
     names.push_back(metric.name);
-    if (!metric.suffix.empty() && name == fmt::format("{}{}", metric.name, metric.suffix)) {
+    if (!metric.unit_suffix.empty() && name == fmt::format("{}{}", metric.name, metric.unit_suffix)) {
       name = metric.name;
       name_has_unit = true;
     }
@@ -55,7 +55,7 @@ double parse_bound(std::string_view text, Unit unit, bool name_has_unit) {
 
 }  // namespace
 
-bool Expectation::holds(double actual) const {
+bool Expectation::is_met_by(double actual) const {
   if (comparison == "!=") return actual != bound;
   if (actual == bound) return comparison == "==" || comparison == "<=" || comparison == ">=";
   if (actual < bound) return comparison == "<" || comparison == "<=";
@@ -90,9 +90,9 @@ Expectation parse_expectation(const std::string& text, std::span<const std::stri
   }
   if (has_prefix) expectation.workload = require_choice(prefix, workload_names, "workload");
   const auto [metric, name_has_unit] = parse_metric_name(name);
-  if (has_prefix && !info(metric).per_workload) {
+  if (has_prefix && !metric_info(metric).is_per_workload) {
     throw ValueError(
-        fmt::format("{} is counted for the whole run only. Remove '{}.'", info(metric).name, prefix));
+        fmt::format("{} is counted for the whole run only. Remove '{}.'", metric_info(metric).name, prefix));
   }
   expectation.metric = metric;
   expectation.bound = parse_bound(right_side, expectation.unit(), name_has_unit);

@@ -22,8 +22,8 @@ struct Expectation {
   std::string comparison;               // One of == != < <= > >=.
   double bound = 0;                     // The right-hand side, in unit().
 
-  Unit unit() const { return rule.empty() ? info(metric).unit : Unit::kCount; }
-  bool holds(double actual) const;
+  Unit unit() const { return rule.empty() ? metric_info(metric).unit : Unit::kCount; }
+  bool is_met_by(double actual) const;
 };
 
 // Throws ValueError.

@@ -16,7 +16,7 @@ using workloads::Path;
 // Labels each node with the highest node number in its connected component (union-find). Switches are
 // numbered after hosts, so the label is a switch if the component has any.
 std::vector<fabric::NodeId> label_components(const fabric::Topology& topology) {
-  std::vector<fabric::NodeId> parents(topology.nodes());
+  std::vector<fabric::NodeId> parents(topology.node_count());
   std::iota(parents.begin(), parents.end(), 0);
   const auto find_root = [&](fabric::NodeId node) {
     while (parents[node] != node) {
@@ -75,15 +75,15 @@ class FlowFeasibility {
     if (components_[source_nic] != components_[peer_nic]) {
       const std::uint32_t peer_rank = is_reduction ? cluster_.host.rank_of_nic(peer_nic) : flow.destination;
       throw InputError(
-          workload.place,
+          workload.location,
           fmt::format("rank {} must reach rank {}, but no cables lead from {} to {}. Join them by a "
                       "switch, or choose other ranks",
                       flow.source, peer_rank, topology.name(source_nic), topology.name(peer_nic)));
     }
     const bool reaches_switch = components_[source_nic] >= topology.hosts;
     if (is_reduction && !reaches_switch) {
-      throw InputError(workload.place, fmt::format("{} reaches no switch. Use the ring or tree algorithm",
-                                                   topology.name(source_nic)));
+      throw InputError(workload.location, fmt::format("{} reaches no switch. Use the ring or tree algorithm",
+                                                      topology.name(source_nic)));
     }
     const bool is_loopback = !is_reduction && source_nic == peer_nic;
     if (is_loopback) return;
@@ -94,10 +94,10 @@ class FlowFeasibility {
  private:
   static void check_duration(const Flow& flow, Rate rate, const Workload& workload) {
     if (fits_in_clock_range(flow.bytes, rate)) return;
-    throw InputError(workload.place,
+    throw InputError(workload.location,
                      fmt::format("sending {} at {} takes over 100 days, which is the range of the simulated "
                                  "clock. Send less, or use a faster link",
-                                 show_size(static_cast<double>(flow.bytes)), exact(rate)));
+                                 format_size(static_cast<double>(flow.bytes)), format_exact(rate)));
   }
 
   const machine::ClusterSpec& cluster_;
@@ -125,7 +125,7 @@ void check_process_count(const Scenario& scenario) {
     const std::size_t processes = cpu_ranks.size() + gpu_ranks.size() + command_processes;
     if (processes <= kMaxProcesses) continue;
     throw InputError(
-        workload.place,
+        workload.location,
         fmt::format("this makes {} processes in all, but the maximum on one machine is {}. Use fewer ranks{}",
                     processes, kMaxProcesses, workload.program ? "" : ", or `run_on: model`"));
   }
@@ -141,7 +141,7 @@ void check_flows_can_complete(const Scenario& scenario) {
   }
   const workloads::Traffic traffic = std::move(builder).finish();
   for (std::size_t i = 0; i < traffic.flows.size(); ++i)
-    feasibility.check(traffic.flows[i], scenario.workloads[traffic.workloads[i]]);
+    feasibility.check(traffic.flows[i], scenario.workloads[traffic.workload_of_flow[i]]);
 }
 
 }  // namespace verbatim::study

@@ -29,7 +29,7 @@ std::uint32_t parse_cluster_rank(const Field& field, std::string_view text,
 }  // namespace
 
 DataFile ReadContext::read_file(const Field& path) {
-  const std::filesystem::path& file = scenario.files.emplace_back(path.as_path(folder));
+  const std::filesystem::path& file = scenario.input_files.emplace_back(path.as_path(folder));
   return {.text = read_text_through(snapshot, file, path.location()), .name = file};
 }
 
@@ -44,7 +44,7 @@ std::uint32_t ReadContext::read_rank(const Field& field) const {
 std::vector<std::uint32_t> ReadContext::read_rank_list(const Field& field) const {
   const machine::ClusterSpec& cluster = scenario.cluster;
   std::vector<std::uint32_t> ranks;
-  if (same_word(field.node().text, "all")) {
+  if (equals_ignoring_case(field.node().text, "all")) {
     ranks.resize(cluster.ranks());
     std::iota(ranks.begin(), ranks.end(), 0);
     return ranks;

@@ -33,7 +33,7 @@ using KeysByKind = std::map<std::string_view, Words>;
 struct ReadContext {
   Scenario& scenario;            // The result, which each reader adds to.
   std::filesystem::path folder;  // Relative paths start from the folder of the scenario file.
-  Snapshot* snapshot;            // If null, files are read from disk.
+  FileSnapshot* snapshot;        // If null, files are read from disk.
   // Maps the node numbers in an HPCC flow file to ranks. A host maps to its first rank.
   HpccNodeMap rank_of_hpcc_node{};
   WorkloadTotals totals{};

@@ -8,7 +8,7 @@
 #include <algorithm>
 #include <array>
 
-#include "study/input/scenario/limits.hpp"
+#include "study/input/limits.hpp"
 #include "study/input/scenario/sections.hpp"
 
 namespace verbatim::study {
@@ -46,8 +46,8 @@ std::optional<NodeRange> parse_node_range(std::string_view name) {
   std::string_view last_text = dots == std::string_view::npos ? numbers : numbers.substr(dots + 2);
   if (last_text.starts_with(*tier)) last_text.remove_prefix(tier->size());
   try {
-    const std::uint64_t first = parse_integer(numbers.substr(0, dots), 0, kMostHosts - 1);
-    const std::uint64_t last = parse_integer(last_text, first, kMostHosts - 1);
+    const std::uint64_t first = parse_integer(numbers.substr(0, dots), 0, kMaxHosts - 1);
+    const std::uint64_t last = parse_integer(last_text, first, kMaxHosts - 1);
     return NodeRange{.tier = static_cast<std::size_t>(tier - kTierNames.begin()),
                      .first = static_cast<std::uint32_t>(first),
                      .last = static_cast<std::uint32_t>(last)};
@@ -84,16 +84,17 @@ class CustomTopologyBuilder {
   explicit CustomTopologyBuilder(const std::array<std::uint32_t, kTierNames.size()>& tier_sizes) {
     topology_.hosts = tier_sizes[kHostTier];
     for (std::size_t tier = kHostTier + 1; tier < kTierNames.size(); ++tier) {
-      first_node_of_tier_.at(tier) = topology_.nodes();
+      first_node_of_tier_.at(tier) = topology_.node_count();
       if (tier_sizes.at(tier) > 0)
         topology_.tiers.push_back({.name = std::string(kTierNames.at(tier)), .count = tier_sizes.at(tier)});
     }
-    has_link_.resize(topology_.nodes());
+    has_link_.resize(topology_.node_count());
   }
 
   void add_links(const LinkGroup& group) {
-    if (topology_.links.size() + group.from.size() * group.to.size() * group.cables_per_pair > kMostLinks)
-      group.field.fail(fmt::format("this makes more than {} links. Use fewer", kMostLinks));
+    if (topology_.links.size() + group.from.size() * group.to.size() * group.cables_per_pair >
+        kMaxTopologyLinks)
+      group.field.fail(fmt::format("this makes more than {} links. Use fewer", kMaxTopologyLinks));
     const fabric::NodeId from_base = first_node_of_tier_.at(group.from.tier);
     const fabric::NodeId to_base = first_node_of_tier_.at(group.to.tier);
     for (std::uint32_t from = group.from.first; from <= group.from.last; ++from) {

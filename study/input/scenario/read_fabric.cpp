@@ -23,9 +23,10 @@ const Kind& read_fabric_kind(const Field& field) {
 void check_fabric_size(const Field& topology, const machine::ClusterSpec& cluster) {
   const Kind& kind = *cluster.switches.kind;
   if (cluster.topology.hosts <= kind.max_endpoints) return;
-  topology.fail(fmt::format("the topology has {0} {1}, but {2} at most {3}. Use fewer {1}, or another fabric.kind",
-                            cluster.topology.hosts, kind.connects_gpus ? "GPUs" : "NICs", kind.endpoint_limit_phrase,
-                            kind.max_endpoints));
+  topology.fail(
+      fmt::format("the topology has {0} {1}, but {2} at most {3}. Use fewer {1}, or another fabric.kind",
+                  cluster.topology.hosts, kind.connects_gpus ? "GPUs" : "NICs", kind.endpoint_limit_phrase,
+                  kind.max_endpoints));
 }
 
 // Each routing policy reads its own keys, so a new policy needs no change here.
@@ -76,7 +77,7 @@ void read_qos(ReadContext& context, const Field& fabric) {
   } else {
     read_lookup_table(qos.get("dscp"), cluster.nic.dscp_priorities, kMaxPriority);
   }
-  read_lookup_table(qos.get("service_levels"), cluster.nic.service_lanes, kMaxPriority);
+  read_lookup_table(qos.get("service_levels"), cluster.nic.service_level_priorities, kMaxPriority);
   FieldParameters(qos).priorities("strict", arbitration.strict);
   const Field weights = qos.get("weights");
   if (!weights.entries().empty()) read_lookup_table(weights, arbitration.weights.emplace(), UINT8_MAX);
@@ -106,7 +107,7 @@ std::optional<double> read_inventory_total(const Field& fabric, std::string_view
 
 Inventory read_inventory(const Field& fabric, const fabric::Topology& topology) {
   Inventory inventory;
-  inventory.switches = topology.nodes() - topology.hosts;
+  inventory.switches = topology.node_count() - topology.hosts;
   inventory.cables = topology.links.size();
   inventory.nics = topology.hosts;
   // Every end of a cable is either a NIC or a switch's port.
@@ -120,7 +121,7 @@ Inventory read_inventory(const Field& fabric, const fabric::Topology& topology) 
 
 std::uint32_t read_mtu(const Field& field) {
   const std::uint64_t mtu = field.as_size();
-  if (mtu < nic::kMinMtu || mtu > fabric::kLargestMtu || !std::has_single_bit(mtu))
+  if (mtu < nic::kMinMtu || mtu > fabric::kMaxMtu || !std::has_single_bit(mtu))
     field.fail(fmt::format("{} is not an RDMA MTU. Use 256, 512, 1024, 2048 or 4096", field.text()));
   return static_cast<std::uint32_t>(mtu);
 }

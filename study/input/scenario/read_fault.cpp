@@ -17,7 +17,7 @@ std::vector<NodeId> read_named_nodes(const Topology& topology, const Field& name
   std::vector<NodeId> nodes = topology.find(to_lower(name.text()));
   if (nodes.empty()) nodes = topology.find("host" + name.text());
   if (nodes.empty())
-    name.fail(fmt::format("there is no node '{}'. Use one of: {}", name.text(), topology.names()));
+    name.fail(fmt::format("there is no node '{}'. Use one of: {}", name.text(), topology.describe_names()));
   return nodes;
 }
 
@@ -31,7 +31,8 @@ std::vector<NodeId> read_named_nics(const Topology& topology, const Field& name)
 NodeId read_named_switch(const Topology& topology, const Field& name) {
   const NodeId node = read_named_nodes(topology, name).front();
   if (node < topology.hosts)
-    name.fail(fmt::format("{} is a host. Name a switch. The nodes are {}", name.text(), topology.names()));
+    name.fail(
+        fmt::format("{} is a host. Name a switch. The nodes are {}", name.text(), topology.describe_names()));
   return node;
 }
 
@@ -99,7 +100,8 @@ void read_impairment(const Topology& topology, const Field& field, Fault& fault)
     fault.rate = rate.as_rate();
     const Rate normal_rate = topology.links[fault.links.front()].spec.rate;
     if (fault.rate->bits_per_second() > normal_rate.bits_per_second())
-      rate.fail(fmt::format("a fault cannot make a link faster. Use at most its {}", exact(normal_rate)));
+      rate.fail(
+          fmt::format("a fault cannot make a link faster. Use at most its {}", format_exact(normal_rate)));
   }
 }
 
@@ -110,7 +112,7 @@ void read_static_route(const machine::ClusterSpec& cluster, const Field& route, 
     route.fail("a scheduled fabric sprays its cells over all links, and has no routes. Remove this fault");
   fault.kind = Fault::Kind::kStaticRoute;
   const Field switch_name = route.require("switch", "leaf0");
-  fault.route_at = read_named_switch(topology, switch_name);
+  fault.route_switch = read_named_switch(topology, switch_name);
   fault.nics = read_named_nics(topology, route.require("to", "host5"));
   const Field next_hop = route.require("via", "spine1");
   fault.links = {read_links_between(topology, route, switch_name, next_hop).front()};
@@ -179,7 +181,7 @@ void read_fault(ReadContext& context, const Field& field) {
                     "corruption", "rate", "stuck_receiver", "static_route", "moves_gids"});
   const machine::ClusterSpec& cluster = context.scenario.cluster;
   Fault fault;
-  fault.place = field.location();
+  fault.location = field.location();
   read_fault_effect(cluster, field, fault);
   if (field.has("moves_gids")) read_moves_gids(cluster.topology, field.get("moves_gids"), fault);
   read_fault_timing(context, field, fault);

@@ -29,7 +29,7 @@ void read_guest_socket(ReadContext& context, const Field& socket, const std::vec
   if (cluster.nic.link_layer != fabric::LinkLayer::kEthernet)
     socket.fail("a QEMU guest supports only RoCE. Use `fabric.kind: roce`");
   const fabric::HostId first_nic = context.read_host_index(hosts[0]) * cluster.host.nics;
-  cluster.sockets[first_nic] = path;
+  cluster.guest_sockets[first_nic] = path;
 }
 
 void read_mtu_override(ReadContext& context, const Field& item, const std::vector<Field>& hosts) {
@@ -48,8 +48,8 @@ void read_host(ReadContext& context, const Field& root) {
   const Field field = root.section(
       "host", {"gpus", "nics", "gpu_doorbell", "gpu_memory", "dma_buf", "peer_access", "nvlink"});
   machine::HostSpec& host = context.scenario.cluster.host;
-  host.gpus = field.get("gpus", "1").as_integer(1, machine::kMostDevices);
-  host.nics = field.get("nics", "1").as_integer(1, machine::kMostDevices);
+  host.gpus = field.get("gpus", "1").as_integer(1, machine::kMaxDevicesPerHost);
+  host.nics = field.get("nics", "1").as_integer(1, machine::kMaxDevicesPerHost);
   host.gpu_doorbell = field.get("gpu_doorbell", "true").as_boolean();
   host.gpu_memory = field.get("gpu_memory", "true").as_boolean();
   host.peer_access = field.get("peer_access", "true").as_boolean();

@@ -42,7 +42,7 @@ void read_nic_profile(Scenario& scenario, const Field& section) {
 }
 
 // These are the `timeout` and `retry_cnt` of ibv_qp_attr, which have 5 and 3 bits, for built-in workloads.
-void read_retry_attributes(workloads::Transport& transport, const Field& section) {
+void read_retry_attributes(workloads::TransportOptions& transport, const Field& section) {
   constexpr std::uint8_t kMaxAckTimeout = 31;
   constexpr std::uint8_t kMaxRetryCount = 7;
   transport.ack_timeout = section.get("ack_timeout", std::to_string(transport.ack_timeout))
@@ -59,7 +59,7 @@ void read_loss_recovery(machine::ClusterSpec& cluster, const Field& section) {
   spec.selective_repeat = recovery.as_choice({"go_back_n", "selective_repeat"}) == "selective_repeat";
   // In a lossless fabric a missing packet is seldom lost. It is more likely waiting in a paused queue while
   // later packets take other paths, so the default timeout is longer.
-  if (spec.out_of_order && spec.lossless != 0) spec.reorder_timeout = 1ms;
+  if (spec.out_of_order && spec.lossless_priorities != 0) spec.reorder_timeout = 1ms;
   FieldParameters(section).time("reorder_timeout", spec.reorder_timeout, /*min=*/1us);
 }
 
@@ -87,7 +87,8 @@ void read_congestion_control(ReadContext& context, const Field& section) {
   for (const nic::CongestionControlKind& algorithm : algorithms)
     keys_by_algorithm[algorithm.name] = keys_read_by(algorithm.make);
 
-  const Field field = section.get("congestion_control", fabric_kind.is_congestion_control_on_by_default ? standard_name : "none");
+  const Field field = section.get("congestion_control",
+                                  fabric_kind.is_congestion_control_on_by_default ? standard_name : "none");
   // `true` selects the fabric's standard algorithm.
   if (is_boolean(field.node().text)) field.node().text = field.as_boolean() ? standard_name : "none";
   expand_shorthand(field.node());

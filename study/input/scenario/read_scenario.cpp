@@ -5,8 +5,8 @@
 #include <algorithm>
 
 #include "study/input/document/settings.hpp"
+#include "study/input/limits.hpp"
 #include "study/input/scenario/feasibility.hpp"
-#include "study/input/scenario/limits.hpp"
 #include "study/input/scenario/sections.hpp"
 
 namespace verbatim::study {
@@ -18,7 +18,7 @@ constexpr std::uint64_t kScenarioVersion = 1;
 // it.
 void build_scenario_tree(Scenario& scenario, const std::string& text, const std::filesystem::path& file,
                          const Overrides& overrides) {
-  Node& tree = scenario.resolved;
+  Node& tree = scenario.resolved_document;
   if (std::optional<SavedRun> saved_run = parse_result(text, file)) {
     tree = std::move(saved_run->scenario);
     scenario.saved_options = std::move(saved_run->options);
@@ -53,14 +53,14 @@ void read_workload_list(ReadContext& context, const Field& root, bool is_require
 
 Words all_rule_names() {
   Words names;
-  for (const check::Rule& rule : check::kRules) names.push_back(rule.name);
+  for (const check::Rule& rule : check::kGeneralRules) names.push_back(rule.name);
   for (const check::Rule& rule : check::kCheckerRules) names.push_back(rule.name);
   return names;
 }
 
 void read_rule_severities(Scenario& scenario, const Field& root) {
   for (const Field& rule : root.section("rules", all_rule_names()).entries())
-    scenario.rules[rule.node().key] = rule.as_enum<check::Severity>({"off", "warn", "error"});
+    scenario.rule_severities[rule.node().key] = rule.as_enum<check::Severity>({"off", "warn", "error"});
 }
 
 void read_expectations(Scenario& scenario, const Field& root) {
@@ -86,7 +86,7 @@ Scenario parse_scenario(const std::string& text, const std::filesystem::path& fi
                         const Overrides& overrides) {
   Scenario scenario;
   build_scenario_tree(scenario, text, file, overrides);
-  const Field root(scenario.resolved, /*key_path=*/"");
+  const Field root(scenario.resolved_document, /*key_path=*/"");
   // In a result of `verbatim exec`, the saved command takes the place of the workloads.
   const bool repeats_exec = !scenario.saved_options.command.empty();
 
@@ -97,7 +97,7 @@ Scenario parse_scenario(const std::string& text, const std::filesystem::path& fi
   root.check_keys(top_level_keys);
   scenario.seed = root.get("seed", "1").as_integer<std::uint64_t>(0, UINT64_MAX);
   scenario.cluster.hostile = root.get("schedule", "nominal").as_choice({"nominal", "hostile"}) == "hostile";
-  scenario.checker = root.get("checker", "true").as_boolean();
+  scenario.is_checker_on = root.get("checker", "true").as_boolean();
 
   ReadContext context{
       .scenario = scenario, .folder = absolute(file).parent_path(), .snapshot = overrides.snapshot};
@@ -112,12 +112,12 @@ Scenario parse_scenario(const std::string& text, const std::filesystem::path& fi
   for (const Field& variant : root.get("variants").entries()) variant.require_map();
   read_expectations(scenario, root);
 
-  if (overrides.runs_here && !repeats_exec) {
+  if (overrides.runs_workloads_locally && !repeats_exec) {
     check_process_count(scenario);
     check_flows_can_complete(scenario);
   }
   // Defaults were appended to the tree, so restore the usual order for printing.
-  sort_map_keys(scenario.resolved, top_level_keys);
+  sort_map_keys(scenario.resolved_document, top_level_keys);
   return scenario;
 }
 

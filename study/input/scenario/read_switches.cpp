@@ -36,7 +36,7 @@ std::optional<fabric::PfcSpec> read_pfc(ReadContext& context, const Field& field
   // A switch renews a pause when half of its time has passed, and the new pause frame may wait behind a
   // packet. So a pause must last several packets. One quantum is the time that 64 bytes take on the link.
   constexpr std::uint32_t kBytesPerQuantum = 64;
-  constexpr std::uint32_t kMinQuanta = 4 * fabric::kLargestPacket / kBytesPerQuantum;
+  constexpr std::uint32_t kMinQuanta = 4 * fabric::kMaxPacketBytes / kBytesPerQuantum;
   if (!field.expand_if_enabled({"priorities", "alpha", "resume_offset", "headroom", "quanta", "watchdog"}))
     return std::nullopt;
   fabric::PfcSpec pfc;
@@ -70,11 +70,11 @@ std::optional<fabric::EcnSpec> read_ecn(const Field& field) {
 // A switch's shared buffer must hold the PFC headroom of all its ports, and two packets more.
 void check_shared_buffer(const Field& buffer, const machine::ClusterSpec& cluster) {
   constexpr std::uint64_t kTwoPacketsBytes =
-      2 * fabric::wire_size(fabric::Framing::kRoceV2Ipv6, fabric::Opcode::kWriteOnly, fabric::kLargestMtu);
+      2 * fabric::wire_size(fabric::Framing::kRoceV2Ipv6, fabric::Opcode::kWriteOnly, fabric::kMaxMtu);
   const fabric::Topology& topology = cluster.topology;
-  const bool has_switches = topology.nodes() > topology.hosts;
+  const bool has_switches = topology.node_count() > topology.hosts;
   if (!has_switches) return;
-  std::vector<std::uint64_t> headroom_by_node(topology.nodes());
+  std::vector<std::uint64_t> headroom_by_node(topology.node_count());
   for (const fabric::Topology::Link& link : topology.links) {
     for (const fabric::NodeId node : {link.a, link.b}) {
       if (node >= topology.hosts) headroom_by_node[node] += pfc_headroom_bytes(cluster.switches, link);
@@ -92,7 +92,7 @@ void check_shared_buffer(const Field& buffer, const machine::ClusterSpec& cluste
       fmt::format("{} is too small: {} needs {} for PFC headroom alone. Raise the buffer above {}, or lower "
                   "fabric.pfc.headroom",
                   buffer.text(), topology.name(neediest_switch),
-                  show_size(static_cast<double>(*max_headroom)), required_bytes));
+                  format_size(static_cast<double>(*max_headroom)), required_bytes));
 }
 
 void read_shared_buffer(const Field& switch_section, machine::ClusterSpec& cluster) {
@@ -106,12 +106,12 @@ void read_shared_buffer(const Field& switch_section, machine::ClusterSpec& clust
 // host's PFC headroom and four packets.
 void check_voq_memory(const Field& voq, const machine::ClusterSpec& cluster) {
   const fabric::Topology& topology = cluster.topology;
-  std::vector<std::uint64_t> hosts_by_switch(topology.nodes());
+  std::vector<std::uint64_t> hosts_by_switch(topology.node_count());
   std::uint64_t bytes_per_host = 0;
   for (const fabric::Topology::Link& link : topology.links) {
     if (!is_host_link(topology, link)) continue;
     bytes_per_host =
-        std::max(bytes_per_host, pfc_headroom_bytes(cluster.switches, link) + 4 * fabric::kLargestPacket);
+        std::max(bytes_per_host, pfc_headroom_bytes(cluster.switches, link) + 4 * fabric::kMaxPacketBytes);
     const fabric::NodeId switch_node = std::max(link.a, link.b);
     ++hosts_by_switch[switch_node];
   }
@@ -130,7 +130,7 @@ void read_voq(const Field& fabric, machine::ClusterSpec& cluster) {
   fabric::VoqSpec& voq = cluster.switches.voq;
   FieldParameters parameters(field);
   std::uint64_t cell_bytes = voq.cell;
-  parameters.size_in_range("cell", cell_bytes, /*min=*/64, fabric::kLargestMtu);
+  parameters.size_in_range("cell", cell_bytes, /*min=*/64, fabric::kMaxMtu);
   voq.cell = static_cast<std::uint32_t>(cell_bytes);
   parameters.size_in_range("credit", voq.credit, /*min=*/64, /*max=*/1 << 20);
   parameters.size_or_auto("egress_buffer", voq.egress_buffer);
@@ -194,7 +194,7 @@ void read_ethernet_flow_control(ReadContext& context, const Field& fabric, const
   fabric::SwitchSpec& spec = cluster.switches;
   spec.pfc = read_pfc(context, fabric.get("pfc", "true"));
   spec.ecn = read_ecn(fabric.get("ecn", "true"));
-  cluster.nic.lossless = spec.lossless();
+  cluster.nic.lossless_priorities = spec.lossless_priorities();
   if (spec.kind->has_voqs) {
     read_voq(fabric, cluster);
   } else {
@@ -216,7 +216,7 @@ void read_switches(ReadContext& context, const Field& fabric) {
   fabric::SwitchSpec& spec = context.scenario.cluster.switches;
   const Kind& kind = *spec.kind;
   const Field switch_section = fabric.section("switch", {"latency", "buffer", "lossy_alpha"});
-  spec.latency = switch_section.get("latency", exact(kind.default_switch_latency)).as_time();
+  spec.latency = switch_section.get("latency", format_exact(kind.default_switch_latency)).as_time();
 
   const bool has_configurable_credits = kind.uses_credits && kind.credits_for_link == nullptr;
   if (!kind.has_shared_buffer) context.note_unused_by_fabric(switch_section, {"buffer", "lossy_alpha"});

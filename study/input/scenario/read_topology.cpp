@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "study/input/scenario/limits.hpp"
+#include "study/input/limits.hpp"
 #include "study/input/scenario/sections.hpp"
 
 namespace verbatim::study {
@@ -15,14 +15,13 @@ using fabric::Topology;
 
 // Returns how many switches a tier may have, if each has a link to each of `lower_count` nodes below it.
 std::uint64_t max_upper_switches(std::uint32_t lower_count) {
-  return std::min(kMostLinks / lower_count, kMostHosts);
+  return std::min(kMaxTopologyLinks / lower_count, kMaxHosts);
 }
 
 Topology read_leaf_spine(const Field& field, const LinkSpec& link) {
-  const std::uint32_t leaves = field.require("leaves", "4").as_integer(1, kMostHosts);
+  const std::uint32_t leaves = field.require("leaves", "4").as_integer(1, kMaxHosts);
   const std::uint32_t spines = field.require("spines", "2").as_integer(1, max_upper_switches(leaves));
-  const std::uint32_t hosts_per_leaf =
-      field.require("hosts_per_leaf", "8").as_integer(1, kMostHosts / leaves);
+  const std::uint32_t hosts_per_leaf = field.require("hosts_per_leaf", "8").as_integer(1, kMaxHosts / leaves);
   return fabric::leaf_spine(leaves, spines, hosts_per_leaf, link);
 }
 
@@ -37,10 +36,10 @@ Topology read_fat_tree(const Field& field, const LinkSpec& link) {
 // A rail-optimized topology has one rail for each NIC of a host.
 Topology read_rail(const Field& field, std::uint32_t rails, const LinkSpec& link) {
   constexpr std::uint32_t kDefaultHostsPerLeaf = 32;
-  const std::uint32_t hosts = field.require("hosts", "32").as_integer(1, kMostHosts / rails);
+  const std::uint32_t hosts = field.require("hosts", "32").as_integer(1, kMaxHosts / rails);
   const std::uint32_t hosts_per_leaf =
       field.get("hosts_per_leaf", std::to_string(std::min(hosts, kDefaultHostsPerLeaf)))
-          .as_integer(1, kMostHosts);
+          .as_integer(1, kMaxHosts);
   const std::uint32_t leaves_per_rail = (hosts + hosts_per_leaf - 1) / hosts_per_leaf;
   const std::uint32_t leaves = leaves_per_rail * rails;
   // By default a leaf has as many uplinks as hosts, so the fabric is not oversubscribed.
@@ -53,12 +52,13 @@ Topology read_rail(const Field& field, std::uint32_t rails, const LinkSpec& link
 // `leaves` and `spines` are counted in each pod.
 Topology read_three_tier(const Field& field, const LinkSpec& link) {
   fabric::Pods shape{};
-  shape.pods = field.require("pods", "4").as_integer(1, kMostHosts);
-  const std::uint64_t max_per_pod = kMostHosts / shape.pods;
+  shape.pods = field.require("pods", "4").as_integer(1, kMaxHosts);
+  const std::uint64_t max_per_pod = kMaxHosts / shape.pods;
   shape.leaves = field.require("leaves", "8").as_integer(1, max_per_pod);
   const std::uint32_t total_leaves = shape.pods * shape.leaves;
-  shape.spines = field.require("spines", "4").as_integer(1, std::min(kMostLinks / total_leaves, max_per_pod));
-  shape.hosts_per_leaf = field.require("hosts_per_leaf", "16").as_integer(1, kMostHosts / total_leaves);
+  shape.spines =
+      field.require("spines", "4").as_integer(1, std::min(kMaxTopologyLinks / total_leaves, max_per_pod));
+  shape.hosts_per_leaf = field.require("hosts_per_leaf", "16").as_integer(1, kMaxHosts / total_leaves);
   const Field cores = field.require("cores", "8");
   shape.cores = cores.as_integer(1, max_upper_switches(shape.pods));
   if (shape.cores % shape.spines != 0) {
@@ -71,7 +71,7 @@ Topology read_three_tier(const Field& field, const LinkSpec& link) {
 Topology generate_topology(const Field& field, std::string_view kind, const LinkSpec& link,
                            std::uint32_t nics_per_host) {
   if (kind == "back_to_back") return fabric::back_to_back(link);
-  if (kind == "star") return fabric::star(field.get("hosts", "2").as_integer(1, kMostHosts), link);
+  if (kind == "star") return fabric::star(field.get("hosts", "2").as_integer(1, kMaxHosts), link);
   if (kind == "leaf_spine") return read_leaf_spine(field, link);
   if (kind == "fat_tree") return read_fat_tree(field, link);
   if (kind == "rail") return read_rail(field, nics_per_host, link);
@@ -110,17 +110,17 @@ void read_topology_file(ReadContext& context, const Field& fabric) {
 
 // Every topology except `rail` is built with one NIC for each host. This function adds the other NICs.
 void add_host_nics(machine::ClusterSpec& cluster, const Field& field) {
-  const std::uint64_t hosts = cluster.topology.hosts / cluster.topology.nics;
-  if (hosts * std::max(cluster.host.gpus, cluster.host.nics) > kMostHosts) {
+  const std::uint64_t hosts = cluster.topology.hosts / cluster.topology.nics_per_machine;
+  if (hosts * std::max(cluster.host.gpus, cluster.host.nics) > kMaxHosts) {
     field.fail(fmt::format(
         "the hosts have more than {} GPUs or NICs in all. Use fewer hosts, or lower host.gpus and host.nics",
-        kMostHosts));
+        kMaxHosts));
   }
-  if (cluster.topology.nics != cluster.host.nics)
+  if (cluster.topology.nics_per_machine != cluster.host.nics)
     cluster.topology = fabric::with_nics(cluster.topology, cluster.host.nics);
-  if (cluster.topology.links.size() > kMostLinks) {
+  if (cluster.topology.links.size() > kMaxTopologyLinks) {
     field.fail(fmt::format("the topology has {} links, but the maximum is {}. Use fewer switches or NICs",
-                           cluster.topology.links.size(), kMostLinks));
+                           cluster.topology.links.size(), kMaxTopologyLinks));
   }
 }
 
@@ -144,8 +144,8 @@ std::string_view default_topology_kind(const Field& field) {
 }  // namespace
 
 LinkSpec read_link_spec(const Field& map, const LinkSpec& defaults) {
-  return {.rate = map.get("rate", exact(defaults.rate)).as_rate(),
-          .delay = map.get("delay", exact(defaults.delay)).as_time()};
+  return {.rate = map.get("rate", format_exact(defaults.rate)).as_rate(),
+          .delay = map.get("delay", format_exact(defaults.delay)).as_time()};
 }
 
 bool is_host_link(const Topology& topology, const Topology::Link& link) {

@@ -6,8 +6,8 @@
 #include <algorithm>
 #include <cctype>
 
+#include "study/input/limits.hpp"
 #include "study/input/patterns/pattern.hpp"
-#include "study/input/scenario/limits.hpp"
 #include "study/input/scenario/sections.hpp"
 
 namespace verbatim::study {
@@ -67,7 +67,7 @@ Program read_program(ReadContext& context, const Field& field) {
   if (field.has("ptx")) {
     const Field ptx = field.get("ptx");
     const std::vector<Field> paths = ptx.node().kind == Node::Kind::kList ? ptx.items() : std::vector{ptx};
-    for (const Field& path : paths) program.ptx.push_back(path.as_path(context.folder));
+    for (const Field& path : paths) program.ptx_paths.push_back(path.as_path(context.folder));
   }
   return program;
 }
@@ -90,7 +90,7 @@ void read_inside_hosts(const PatternReader& reader, const PatternKind& pattern) 
   const Field choice = field.get("inside_hosts", pattern.prefers_nvlink ? "nvlink" : "nic");
   if (choice.as_choice({"nic", "nvlink"}) == "nic") return;
   if (has_nvlink) {
-    workload.setting.nvlink_ranks = host.gpus;
+    workload.setting.nvlink_domain_size = host.gpus;
   } else {
     context.note_unused(field, {"inside_hosts"}, "the hosts have no NVLink of their own");
   }
@@ -160,7 +160,7 @@ void read_predecessors(const PatternReader& reader) {
                       "Give the two workloads ranks in common, or use `start`",
                       name));
     }
-    predecessor->setting.awaited = true;
+    predecessor->setting.is_awaited = true;
     workload.setting.after.push_back(predecessor->setting.workload);
   }
 }
@@ -216,7 +216,7 @@ void read_workload(ReadContext& context, const Field& field) {
 
   Workload workload;
   workload.name = read_workload_name(context.scenario, field);
-  workload.place = field.location();
+  workload.location = field.location();
   if (field.has("command")) {
     if (field.has("pattern"))
       field.fail("the workload has both 'command' and 'pattern'. Make them two workloads");

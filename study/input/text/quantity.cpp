@@ -40,7 +40,7 @@ constexpr std::array<UnitScale, 4> kSiPrefixes{{{"K", 1e3L}, {"M", 1e6L}, {"G", 
 
 std::optional<long double> find_factor(std::span<const UnitScale> units, std::string_view name) {
   for (const UnitScale& unit : units) {
-    if (same_word(unit.name, name)) return unit.factor;
+    if (equals_ignoring_case(unit.name, name)) return unit.factor;
   }
   return std::nullopt;
 }
@@ -208,14 +208,14 @@ std::uint64_t to_nanoseconds(Time time) {
   return static_cast<std::uint64_t>(std::chrono::round<std::chrono::nanoseconds>(time).count());
 }
 
-std::string show_size(double bytes) {
+std::string format_size(double bytes) {
   std::size_t index = 0;
   while (index < kTerabyteIndex && bytes >= kSizeUnits.at(index + 1).factor) ++index;
   const UnitScale& unit = kSizeUnits.at(index);
   return fmt::format("{:.4g} {}", bytes / static_cast<double>(unit.factor), unit.name);
 }
 
-std::string show_time(Time time) {
+std::string format_time(Time time) {
   const auto picoseconds = static_cast<double>(time.count());
   std::size_t index = kNanosecondIndex;
   while (index < kSecondIndex && picoseconds >= kTimeUnits.at(index + 1).factor) ++index;
@@ -224,7 +224,7 @@ std::string show_time(Time time) {
 }
 
 // Uses the largest unit, up to seconds, in which the time is a whole number.
-std::string exact(Time time) {
+std::string format_exact(Time time) {
   if (time == Time{}) return "0ns";
   const auto factor_at = [](std::size_t i) { return static_cast<std::int64_t>(kTimeUnits.at(i).factor); };
   std::size_t index = kSecondIndex;
@@ -232,7 +232,7 @@ std::string exact(Time time) {
   return fmt::format("{}{}", time.count() / factor_at(index), kTimeUnits.at(index).name);
 }
 
-std::string exact(Rate rate) {
+std::string format_exact(Rate rate) {
   const double bits_per_second = rate.bits_per_second();
   if (bits_per_second >= 1e9) return fmt::format("{}Gbps", bits_per_second / 1e9);
   return fmt::format("{}Mbps", bits_per_second / 1e6);

@@ -34,11 +34,11 @@ std::string with_default_unit(std::string_view number, std::string_view unit);
 std::uint64_t to_nanoseconds(Time time);
 
 // These round to four or five digits, for reports and messages.
-std::string show_size(double bytes);
-std::string show_time(Time time);
+std::string format_size(double bytes);
+std::string format_time(Time time);
 // These lose no precision, so that the parsers read the same value back.
-std::string exact(Time time);
-std::string exact(Rate rate);
+std::string format_exact(Time time);
+std::string format_exact(Rate rate);
 std::string format_exact_size(std::uint64_t bytes);
 
 }  // namespace verbatim::study

@@ -28,7 +28,7 @@ std::string to_lower(std::string_view text) {
   return result;
 }
 
-bool same_word(std::string_view left, std::string_view right) {
+bool equals_ignoring_case(std::string_view left, std::string_view right) {
   const auto lower = [](unsigned char letter) { return std::tolower(letter); };
   return std::ranges::equal(left, right, {}, lower, lower);
 }

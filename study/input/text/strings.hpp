@@ -15,7 +15,7 @@ inline constexpr std::string_view kDecimalDigits = "0123456789";
 std::string_view trim(std::string_view text);
 // The next two functions treat only ASCII letters as having a case.
 std::string to_lower(std::string_view text);
-bool same_word(std::string_view left, std::string_view right);
+bool equals_ignoring_case(std::string_view left, std::string_view right);
 
 bool has_substring(std::string_view text, std::string_view part);
 bool starts_with_digit(std::string_view text);

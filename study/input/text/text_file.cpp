@@ -62,18 +62,18 @@ std::string read_text_file(const std::filesystem::path& file, const std::string&
   return text;
 }
 
-std::string valid_utf8(std::string_view text) {
+std::string to_valid_utf8(std::string_view text) {
   std::string result;
   return icu::UnicodeString::fromUTF8(text).toUTF8String(result);
 }
 
-const std::string& Snapshot::text(const std::filesystem::path& file, const std::string& referenced_at) {
+const std::string& FileSnapshot::text(const std::filesystem::path& file, const std::string& referenced_at) {
   auto entry = texts_.find(file);
   if (entry == texts_.end()) entry = texts_.emplace(file, read_text_file(file, referenced_at)).first;
   return entry->second;
 }
 
-std::string read_text_through(Snapshot* snapshot, const std::filesystem::path& file,
+std::string read_text_through(FileSnapshot* snapshot, const std::filesystem::path& file,
                               const std::string& referenced_at) {
   return snapshot != nullptr ? snapshot->text(file, referenced_at) : read_text_file(file, referenced_at);
 }

@@ -10,7 +10,7 @@
 #include <string>
 #include <string_view>
 
-#include "study/input/scenario/limits.hpp"
+#include "study/input/limits.hpp"
 
 namespace verbatim::study {
 
@@ -22,10 +22,10 @@ std::string read_text_file(const std::filesystem::path& file, const std::string&
                            std::uint64_t max_bytes = kMaxFileBytes);
 
 // Replaces each byte that is not UTF-8 with U+FFFD, so that the text can be displayed.
-std::string valid_utf8(std::string_view text);
+std::string to_valid_utf8(std::string_view text);
 
 // Reads each file only once, so that all runs of one command see the same text even if the file changes.
-class Snapshot {
+class FileSnapshot {
  public:
   const std::string& text(const std::filesystem::path& file, const std::string& referenced_at);
 
@@ -34,7 +34,7 @@ class Snapshot {
 };
 
 // Reads from the snapshot, or from disk if `snapshot` is null.
-std::string read_text_through(Snapshot* snapshot, const std::filesystem::path& file,
+std::string read_text_through(FileSnapshot* snapshot, const std::filesystem::path& file,
                               const std::string& referenced_at);
 
 }  // namespace verbatim::study

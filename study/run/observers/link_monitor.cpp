@@ -9,7 +9,7 @@ namespace {
 
 using fabric::Packet;
 using fabric::Port;
-using Bin = LinkUse::Bin;
+using Bin = LinkStatistics::Bin;
 
 // When a run needs more bins than this, the width of all bins doubles.
 constexpr std::int64_t kMaxBins = 128;
@@ -46,7 +46,8 @@ LinkMonitor::~LinkMonitor() = default;
 
 const fabric::Switch* LinkMonitor::switch_of(const Port& port) const {
   const fabric::NodeId node = port.node().id();
-  return node < cluster_.nics() ? nullptr : cluster_.fabric().switches()[node - cluster_.nics()].get();
+  return node < cluster_.nic_count() ? nullptr
+                                     : cluster_.fabric().switches()[node - cluster_.nic_count()].get();
 }
 
 LinkMonitor::LinkId LinkMonitor::link_from(const Port& port) {
@@ -66,7 +67,7 @@ LinkMonitor::QpOnLink& LinkMonitor::qp_on_link(LinkId link, const Packet& packet
   const auto [entry, is_new] =
       indexes_->qps_on_links.try_emplace({qp, link}, static_cast<std::uint32_t>(qps_on_links_.size()));
   if (is_new) {
-    const Time link_busy = statistics(link).busy;
+    const Time link_busy = statistics(link).busy_time;
     qps_on_links_.push_back({.qp = qp,
                              .link = link,
                              .begin = now(),
@@ -78,7 +79,7 @@ LinkMonitor::QpOnLink& LinkMonitor::qp_on_link(LinkId link, const Packet& packet
 }
 
 // Returns the bin that covers `time`, after adding and widening bins as necessary.
-Bin& LinkMonitor::bin_at(LinkUse& link, Time time) {
+Bin& LinkMonitor::bin_at(LinkStatistics& link, Time time) {
   if (!first_event_) first_event_ = time;
   last_event_ = std::max(last_event_, time);
   const std::int64_t offset_ps = std::max(time - *first_event_, Time{}).count();
@@ -92,7 +93,7 @@ Bin& LinkMonitor::bin_at(LinkUse& link, Time time) {
 }
 
 // Adds to each bin the part of the interval that falls within it.
-void LinkMonitor::add_interval_to_bins(LinkUse& link, float Bin::*field_ns, Time begin, Time end) {
+void LinkMonitor::add_interval_to_bins(LinkStatistics& link, float Bin::*field_ns, Time begin, Time end) {
   const Time first_event = first_event_.value_or(begin);
   first_event_ = first_event;
   bin_at(link, end);  // Creates all the bins that the loop needs.
@@ -106,7 +107,7 @@ void LinkMonitor::add_interval_to_bins(LinkUse& link, float Bin::*field_ns, Time
   }
 }
 
-void LinkMonitor::sample_queue(LinkUse& link, std::uint64_t bytes) {
+void LinkMonitor::sample_queue(LinkStatistics& link, std::uint64_t bytes) {
   Bin& bin = bin_at(link, now());
   link.queue_peak_bytes = std::max(link.queue_peak_bytes, bytes);
   bin.final_queue_bytes = static_cast<float>(bytes);
@@ -121,22 +122,23 @@ void LinkMonitor::sent(const Port& port, const Packet& packet) {
   if (packet.part.carries_data) {
     QpOnLink& usage = qp_on_link(link, packet);
     usage.end = end;
-    usage.link_busy_at_end = state.statistics.busy + wire_time;
+    usage.link_busy_at_end = state.statistics.busy_time + wire_time;
   }
-  state.statistics.busy += wire_time;
+  state.statistics.busy_time += wire_time;
   state.statistics.rate = port.link().rate;
   add_interval_to_bins(state.statistics, &Bin::busy_ns, now(), end);
 
   const fabric::Switch* sender = switch_of(port);
   if (sender == nullptr) return;
-  const std::uint64_t queued_bytes = sender->queued(port.index());
+  const std::uint64_t queued_bytes = sender->queued_bytes(port.index());
   sample_queue(state.statistics, queued_bytes);
   if (packet.is_cell()) {
     // In a scheduled fabric, the packets for an egress port wait in a VOQ at the ingress switch. A request
     // cell shows that VOQ's depth, which counts as the egress port's queue.
     const auto& cell = std::get<fabric::Cell>(packet.body);
     if (std::holds_alternative<fabric::Cell::Request>(cell.content))
-      sample_queue(links_[link_from(cell.voq->egress->port(cell.voq->egress_port))].statistics, cell.voq->bytes);
+      sample_queue(links_[link_from(cell.voq->egress->port(cell.voq->egress_port))].statistics,
+                   cell.voq->bytes);
     return;
   }
   // No event announces a lack of credits. It shows only as a queued packet that leaves later than it could
@@ -168,10 +170,10 @@ void LinkMonitor::update_downstream_bottlenecks(const fabric::Switch& next_switc
   next_switch.for_each_waiting([&](const Port& egress, Time /*since*/, const Packet& packet) {
     waiting_bytes[{.ingress = packet.ingress_port, .egress = egress.index()}] += packet.wire_bytes;
   });
-  std::vector<std::uint64_t> max_weight_by_ingress(next_switch.ports());
+  std::vector<std::uint64_t> max_weight_by_ingress(next_switch.port_count());
   for (const auto& [ports, bytes] : waiting_bytes) {
     // Bytes in a longer queue occupy the buffer for longer, so they weigh more.
-    const std::uint64_t weight = bytes * next_switch.queued(ports.egress);
+    const std::uint64_t weight = bytes * next_switch.queued_bytes(ports.egress);
     if (weight <= max_weight_by_ingress[ports.ingress]) continue;
     max_weight_by_ingress[ports.ingress] = weight;
     const LinkId egress_link = link_from(next_switch.port(ports.egress));
@@ -226,7 +228,7 @@ void LinkMonitor::paused(const Port& port, unsigned priority, std::uint16_t quan
   const bool is_paused = state.paused_priorities != 0;
 
   if (const fabric::Switch* paused_switch = switch_of(paused_port))
-    sample_queue(state.statistics, paused_switch->queued(paused_port.index()));
+    sample_queue(state.statistics, paused_switch->queued_bytes(paused_port.index()));
   if (is_paused && !was_paused) {
     state.pause_begin = now();
     join_congestion_tree(paused_port);
@@ -245,14 +247,14 @@ void LinkMonitor::finish(Time end) {
   }
 }
 
-TrafficView LinkMonitor::to_statistics(Time origin) && {
+FabricStatistics LinkMonitor::to_statistics(Time origin) && {
   if (!first_event_) return {};
   const Time bin_width(std::int64_t{1} << log2_bin_width_ps_);
   const Time duration = last_event_ - *first_event_;
-  TrafficView all{.start = *first_event_ - origin,
-                  .bin_width = bin_width,
-                  .bin_count = static_cast<std::size_t>(duration / bin_width) + 1,
-                  .duration = duration};
+  FabricStatistics all{.start = *first_event_ - origin,
+                       .bin_width = bin_width,
+                       .bin_count = static_cast<std::size_t>(duration / bin_width) + 1,
+                       .duration = duration};
   for (LinkState& state : links_) {
     state.statistics.bins.resize(all.bin_count);
     // A queue keeps its depth until the next sample, so each bin inherits the last sample before it.

@@ -51,11 +51,11 @@ class LinkMonitor final : public fabric::Observer {
 
   // Closes the pauses that are still in effect at `end`. Call it before reading any result.
   void finish(Time end);
-  const LinkUse& statistics(LinkId link) const { return links_[link].statistics; }
+  const LinkStatistics& statistics(LinkId link) const { return links_[link].statistics; }
   const std::deque<QpOnLink>& qps_on_links() const { return qps_on_links_; }
   const std::map<LinkId, CongestionTree>& trees_by_root() const { return trees_by_root_; }
   // Moves out the statistics of all links, with times relative to `origin`.
-  TrafficView to_statistics(Time origin) &&;
+  FabricStatistics to_statistics(Time origin) &&;
 
   void sent(const fabric::Port& port, const fabric::Packet& packet) override;
   void dropped(const fabric::Port& port, const fabric::Packet& packet, fabric::DropReason reason) override;
@@ -64,7 +64,7 @@ class LinkMonitor final : public fabric::Observer {
 
  private:
   struct LinkState {
-    LinkUse statistics;
+    LinkStatistics statistics;
     std::uint8_t paused_priorities = 0;  // Has one bit for each priority.
     Time pause_begin{};
     std::optional<Time> next_send_time{};  // When the next packet could leave. Unset if none is queued.
@@ -80,9 +80,9 @@ class LinkMonitor final : public fabric::Observer {
   LinkId link_from(const fabric::Port& port);
   QpOnLink& qp_on_link(LinkId link, const fabric::Packet& packet);
 
-  LinkUse::Bin& bin_at(LinkUse& link, Time time);
-  void add_interval_to_bins(LinkUse& link, float LinkUse::Bin::*field_ns, Time begin, Time end);
-  void sample_queue(LinkUse& link, std::uint64_t bytes);
+  LinkStatistics::Bin& bin_at(LinkStatistics& link, Time time);
+  void add_interval_to_bins(LinkStatistics& link, float LinkStatistics::Bin::*field_ns, Time begin, Time end);
+  void sample_queue(LinkStatistics& link, std::uint64_t bytes);
 
   void update_downstream_bottlenecks(const fabric::Switch& next_switch);
   void join_congestion_tree(const fabric::Port& blocked_port);

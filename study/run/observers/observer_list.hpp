@@ -46,8 +46,8 @@ class ObserverList final : public fabric::Observer, public nic::Observer, public
   void paused(const fabric::Port& port, unsigned priority, std::uint16_t quanta) override {
     for (auto* observer : fabric_observers_) observer->paused(port, priority, quanta);
   }
-  void stormed(const fabric::Queue& queue) override {
-    for (auto* observer : fabric_observers_) observer->stormed(queue);
+  void watchdog_fired(const fabric::Queue& queue) override {
+    for (auto* observer : fabric_observers_) observer->watchdog_fired(queue);
   }
   void deadlocked(std::span<const fabric::Queue> cycle) override {
     for (auto* observer : fabric_observers_) observer->deadlocked(cycle);
@@ -82,26 +82,26 @@ class ObserverList final : public fabric::Observer, public nic::Observer, public
     for (auto* observer : nic_observers_) observer->cq_overrun(qp, cq);
   }
 
-  void faulted(const gpu::ThreadPlace& place, const gpu::Fault& fault) override {
-    for (auto* observer : gpu_observers_) observer->faulted(place, fault);
+  void on_fault(const gpu::ThreadLocation& place, const gpu::Fault& fault) override {
+    for (auto* observer : gpu_observers_) observer->on_fault(place, fault);
   }
-  void enqueued(const gpu::Launch& launch) override {
-    for (auto* observer : gpu_observers_) observer->enqueued(launch);
+  void on_launch_enqueued(const gpu::Launch& launch) override {
+    for (auto* observer : gpu_observers_) observer->on_launch_enqueued(launch);
   }
-  void started(const gpu::Launch& launch) override {
-    for (auto* observer : gpu_observers_) observer->started(launch);
+  void on_launch_started(const gpu::Launch& launch) override {
+    for (auto* observer : gpu_observers_) observer->on_launch_started(launch);
   }
-  void ended(const gpu::Launch& launch, bool has_completed) override {
-    for (auto* observer : gpu_observers_) observer->ended(launch, has_completed);
+  void on_launch_ended(const gpu::Launch& launch, bool has_completed) override {
+    for (auto* observer : gpu_observers_) observer->on_launch_ended(launch, has_completed);
   }
-  void accessed(const gpu::Access& access) override {
-    for (auto* observer : gpu_observers_) observer->accessed(access);
+  void on_kernel_access(const gpu::Access& access) override {
+    for (auto* observer : gpu_observers_) observer->on_kernel_access(access);
   }
-  void storing_to_device(const gpu::Access& access, std::span<const std::byte> data) override {
-    for (auto* observer : gpu_observers_) observer->storing_to_device(access, data);
+  void on_mmio_store(const gpu::Access& access, std::span<const std::byte> data) override {
+    for (auto* observer : gpu_observers_) observer->on_mmio_store(access, data);
   }
-  void released(const gpu::Warp& warp, gpu::Lanes lanes, gpu::Scope scope) override {
-    for (auto* observer : gpu_observers_) observer->released(warp, lanes, scope);
+  void on_release_fence(const gpu::Warp& warp, gpu::LaneMask lanes, gpu::Scope scope) override {
+    for (auto* observer : gpu_observers_) observer->on_release_fence(warp, lanes, scope);
   }
 
  private:

@@ -24,7 +24,7 @@ void PartitionLogs::flush_to_monitor() {
   std::ranges::stable_sort(merged, {}, &Entry::time);
   // The monitor reads the clock, so each event is replayed with the clock set back to the event's time.
   for (const Entry* entry : merged)
-    partitions_.as_of(entry->time, entry->partition, [&] { entry->replay(monitor_); });
+    partitions_.call_at_earlier_time(entry->time, entry->partition, [&] { entry->replay(monitor_); });
   for (Log& log : logs_) log.entries.clear();
 }
 

@@ -22,7 +22,7 @@ std::string format_wall_time(double seconds) {
 std::string describe_progress(std::chrono::duration<double> elapsed, Time simulated,
                               std::optional<double> fraction_done) {
   std::string times =
-      fmt::format("{} simulated in {}", show_time(simulated), format_wall_time(elapsed.count()));
+      fmt::format("{} simulated in {}", format_time(simulated), format_wall_time(elapsed.count()));
   if (!fraction_done || *fraction_done <= 0) return times;
   const double remaining_seconds = std::ceil(elapsed.count() * (1 - *fraction_done) / *fraction_done);
   return fmt::format("{:.0f}% done, about {} to go; {}", std::floor(100 * *fraction_done),

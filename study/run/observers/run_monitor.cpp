@@ -4,8 +4,8 @@
 
 #include <algorithm>
 
-#include "emu/check/connection_rules.hpp"
-#include "emu/check/explain.hpp"
+#include "emu/check/explain/errors.hpp"
+#include "emu/check/rules/connection_rules.hpp"
 
 namespace verbatim::study {
 namespace {
@@ -23,8 +23,8 @@ std::uint64_t flow_bytes_of(const nic::SendWqe& wqe) {
   return wqe.data.length;
 }
 
-RunMonitor::RunMonitor(machine::Cluster& cluster, Faults& faults, const JobLabels& jobs, FindingLog& findings,
-                       StallReporter& stalls)
+RunMonitor::RunMonitor(machine::Cluster& cluster, FaultInjector& faults, const JobLabels& jobs,
+                       FindingLog& findings, StallReporter& stalls)
     : cluster_(cluster), faults_(faults), jobs_(jobs), findings_(findings), stalls_(stalls) {
   cluster.observe(this, this, this);
 }
@@ -60,7 +60,7 @@ QpRecord* RunMonitor::find_requester(const PacketEndpoints& endpoints) {
 void RunMonitor::sent(const fabric::Port& port, const fabric::Packet& packet) {
   // Bytes count only on the first hop, as they leave their source NIC.
   if (faults_.is_counting_bytes() && port.node().id() == packet.route.source)
-    faults_.count_sent_bytes(packet.route.source / cluster_.host().nics, packet.payload_bytes);
+    faults_.count_sent_bytes(packet.route.source / cluster_.host_spec().nics, packet.payload_bytes);
 }
 
 void RunMonitor::delivered(const fabric::Port& port, const fabric::Packet& packet) {
@@ -71,7 +71,7 @@ void RunMonitor::paused(const fabric::Port& port, unsigned priority, std::uint16
   if (pcap_writer_ != nullptr) pcap_writer_->write_pause(port, priority, quanta);
 }
 
-void RunMonitor::stormed(const fabric::Queue& queue) { stalls_.report_watchdog(queue); }
+void RunMonitor::watchdog_fired(const fabric::Queue& queue) { stalls_.report_watchdog(queue); }
 
 void RunMonitor::deadlocked(std::span<const fabric::Queue> cycle) { stalls_.report_deadlock(cycle); }
 
@@ -107,7 +107,7 @@ void RunMonitor::cnp_received(const nic::QueuePair& qp) {
 }
 
 void RunMonitor::doorbell(const nic::QueuePair& qp) {
-  faults_.start();
+  faults_.start_timers();
   ++activity_count_;
   QpRecord& record = record_of(qp);
   ++record.doorbells;
@@ -117,16 +117,17 @@ void RunMonitor::doorbell(const nic::QueuePair& qp) {
 void RunMonitor::initialize_record(QpRecord& record, const nic::QueuePair& qp) {
   record.job = qp.spec().space->owner();
   record.rank = qp.spec().space->rank();
-  if (const fabric::HostId peer_nic = qp.route().destination; peer_nic < cluster_.nics()) {
+  if (const fabric::HostId peer_nic = qp.route().destination; peer_nic < cluster_.nic_count()) {
     const nic::QueuePair* peer = cluster_.nic(peer_nic).find_qp(qp.attributes().remote_qp);
-    record.peer_rank = peer != nullptr ? peer->spec().space->rank() : cluster_.host().rank_of_nic(peer_nic);
+    record.peer_rank =
+        peer != nullptr ? peer->spec().space->rank() : cluster_.host_spec().rank_of_nic(peer_nic);
   }
   record.qp_number = qp.number();
   record.route = qp.route();
   record.route.source = qp.nic().id();  // The route of an unconnected QP has no source yet.
   record.first_doorbell = qp.nic().now();
   record.path = cluster_.fabric().path(record.route);
-  record.path_route_epoch = cluster_.fabric().route_changes();
+  record.path_route_epoch = cluster_.fabric().route_version();
 }
 
 void RunMonitor::fetched(const nic::QueuePair& qp, const nic::SendWqe& wqe) {
@@ -144,14 +145,14 @@ void RunMonitor::completed(const nic::QueuePair& qp, const nic::Completion& comp
   ++activity_count_;
   const bool has_failed = completion.syndrome != nic::Syndrome::kNone;
   if (has_failed) report_error_cqe(qp, completion);
-  if (!completion.of_requester()) return;
+  if (!completion.is_for_send_queue()) return;
 
   QpRecord& record = record_of(qp);
   if (record.first_error == nic::Syndrome::kNone) record.first_error = completion.syndrome;
   if (has_failed) return;
   record.last_completion = last_activity_;
   if (completion.wqe_opcode == nic::WqeOpcode::kWrite) record.last_write_completion = last_activity_;
-  const std::uint64_t current_epoch = cluster_.fabric().route_changes();
+  const std::uint64_t current_epoch = cluster_.fabric().route_version();
   if (record.path_route_epoch != current_epoch) {
     record.path_route_epoch = current_epoch;
     record.path = cluster_.fabric().path(record.route);
@@ -160,10 +161,10 @@ void RunMonitor::completed(const nic::QueuePair& qp, const nic::Completion& comp
 
 void RunMonitor::report_error_cqe(const nic::QueuePair& qp, const nic::Completion& completion) {
   // A flush is not an error of its own, and errors are expected once the process has exited.
-  if (completion.syndrome == nic::Syndrome::kFlushed || qp.spec().space->is_gone()) return;
+  if (completion.syndrome == nic::Syndrome::kFlushed || qp.spec().space->has_process_exited()) return;
   check::Finding finding = check::explain_error(qp, completion);
-  const check::Queue* queue = ledger_ != nullptr ? ledger_->find(qp) : nullptr;
-  if (queue != nullptr) trace_error(*ledger_, *queue, finding);
+  const check::TrackedQp* queue = ledger_ != nullptr ? ledger_->find_queue(qp) : nullptr;
+  if (queue != nullptr) add_error_cause(*ledger_, *queue, finding);
   if (completion.syndrome == nic::Syndrome::kRetriesExceeded)
     stalls_.explain_missing_ack(record_of(qp), finding);
   findings_.report(std::move(finding));
@@ -172,7 +173,7 @@ void RunMonitor::report_error_cqe(const nic::QueuePair& qp, const nic::Completio
 void RunMonitor::cq_overrun(const nic::QueuePair& qp, std::uint32_t cq) {
   const auto& space = *qp.spec().space;
   // The CQ of an exited process is unmapped here, but on hardware its pages would still be pinned.
-  if (space.is_gone()) return;
+  if (space.has_process_exited()) return;
   findings_.report(
       {.rule = check::rule::kCqOverrun,
        .message =
@@ -181,17 +182,17 @@ void RunMonitor::cq_overrun(const nic::QueuePair& qp, std::uint32_t cq) {
        .rank = space.rank()});
 }
 
-void RunMonitor::faulted(const gpu::ThreadPlace& thread, const gpu::Fault& fault) {
+void RunMonitor::on_fault(const gpu::ThreadLocation& thread, const gpu::Fault& fault) {
   findings_.report(
-      check::explain_fault(thread.gpu, jobs_.describe_rank(thread.owner, thread.gpu), thread, fault));
+      check::explain_fault(thread.gpu, jobs_.describe_rank(thread.space_owner, thread.gpu), thread, fault));
 }
 
-void RunMonitor::problem(supervisor::Problem kind, std::uint32_t job, std::uint32_t rank, pid_t pid,
-                         const std::string& message) {
+void RunMonitor::on_problem(supervisor::Problem kind, std::uint32_t job, std::uint32_t rank, pid_t pid,
+                            const std::string& message) {
   const std::string source = jobs_.describe_job(job, rank, pid);
   check::Finding finding{.rule = rule_for_problem(kind),
                          .message = source.empty() ? message : source + ": " + message};
-  if (rank < cluster_.ranks()) finding.rank = rank;
+  if (rank < cluster_.rank_count()) finding.rank = rank;
   findings_.report(std::move(finding));
 }
 

@@ -14,7 +14,7 @@
 #include "study/run/observers/qp_record.hpp"
 #include "study/run/results/finding_log.hpp"
 #include "study/run/results/stall_reporter.hpp"
-#include "study/run/setup/faults.hpp"
+#include "study/run/setup/fault_injector.hpp"
 #include "study/run/setup/job_labels.hpp"
 
 namespace verbatim::check {
@@ -43,7 +43,7 @@ class RunMonitor final : public fabric::Observer,
                          public supervisor::Observer {
  public:
   // Attaches the monitor to the cluster.
-  RunMonitor(machine::Cluster& cluster, Faults& faults, const JobLabels& jobs, FindingLog& findings,
+  RunMonitor(machine::Cluster& cluster, FaultInjector& faults, const JobLabels& jobs, FindingLog& findings,
              StallReporter& stalls);
 
   void set_pcap_writer(PcapWriter* writer);
@@ -54,7 +54,7 @@ class RunMonitor final : public fabric::Observer,
   // Both return null for a QP that has no record. The second looks on the NIC that a built-in rank uses.
   const QpRecord* find_by_nic(fabric::HostId nic, std::uint32_t qp_number) const;
   const QpRecord* find_by_rank(std::uint32_t rank, std::uint32_t qp_number) const {
-    return find_by_nic(cluster_.host().nic_of_rank(rank), qp_number);
+    return find_by_nic(cluster_.host_spec().nic_of_rank(rank), qp_number);
   }
   // Returns all records, sorted by NIC and QP number.
   std::vector<const QpRecord*> sorted_records() const;
@@ -73,7 +73,7 @@ class RunMonitor final : public fabric::Observer,
   void sent(const fabric::Port& port, const fabric::Packet& packet) override;
   void delivered(const fabric::Port& port, const fabric::Packet& packet) override;
   void paused(const fabric::Port& port, unsigned priority, std::uint16_t quanta) override;
-  void stormed(const fabric::Queue& queue) override;
+  void watchdog_fired(const fabric::Queue& queue) override;
   void deadlocked(std::span<const fabric::Queue> cycle) override;
   void dropped(const fabric::Port& port, const fabric::Packet& packet, fabric::DropReason reason) override;
   void marked(const fabric::Port& port, const fabric::Packet& packet) override;
@@ -85,9 +85,9 @@ class RunMonitor final : public fabric::Observer,
   void completed(const nic::QueuePair& qp, const nic::Completion& completion) override;
   void cq_overrun(const nic::QueuePair& qp, std::uint32_t cq) override;
 
-  void faulted(const gpu::ThreadPlace& thread, const gpu::Fault& fault) override;
-  void problem(supervisor::Problem kind, std::uint32_t job, std::uint32_t rank, pid_t pid,
-               const std::string& message) override;
+  void on_fault(const gpu::ThreadLocation& thread, const gpu::Fault& fault) override;
+  void on_problem(supervisor::Problem kind, std::uint32_t job, std::uint32_t rank, pid_t pid,
+                  const std::string& message) override;
 
  private:
   QpRecord& record_of(const nic::QueuePair& qp) { return records_[make_qp_key(qp.nic().id(), qp.number())]; }
@@ -96,7 +96,7 @@ class RunMonitor final : public fabric::Observer,
   void report_error_cqe(const nic::QueuePair& qp, const nic::Completion& completion);
 
   machine::Cluster& cluster_;
-  Faults& faults_;
+  FaultInjector& faults_;
   const JobLabels& jobs_;
   FindingLog& findings_;
   StallReporter& stalls_;

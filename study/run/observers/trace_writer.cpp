@@ -62,7 +62,7 @@ TraceWriter::Track TraceWriter::track_of_rank(std::uint32_t rank, std::uint32_t 
 }
 
 TraceWriter::Track TraceWriter::track_of(const nic::QueuePair& qp) {
-  const std::uint32_t nic_in_host = qp.nic().id() % cluster_.host().nics;
+  const std::uint32_t nic_in_host = qp.nic().id() % cluster_.host_spec().nics;
   return track_of_rank(qp.spec().space->rank(), nic_in_host << kQpNumberBits | qp.number(),
                        fmt::format("mlx5_{} QP {:#x}", nic_in_host, qp.number()));
 }
@@ -104,7 +104,7 @@ void TraceWriter::end_span(SpanId id) {
 void TraceWriter::sent(const fabric::Port& port, const fabric::Packet& /*packet*/) {
   if (port.node().id() < topology_.hosts) return;
   const std::uint64_t bytes =
-      cluster_.fabric().switches()[port.node().id() - topology_.hosts]->queued(port.index());
+      cluster_.fabric().switches()[port.node().id() - topology_.hosts]->queued_bytes(port.index());
   QueueSample& last = last_queue_samples_[&port];
   if (bytes == last.bytes) return;
   if (bytes != 0 && port.node().now() < last.time + kMinQueueSampleInterval) return;
@@ -151,26 +151,27 @@ void TraceWriter::fetched(const nic::QueuePair& qp, const nic::SendWqe& wqe) {
 }
 
 void TraceWriter::completed(const nic::QueuePair& qp, const nic::Completion& completion) {
-  if (completion.of_requester()) {
+  if (completion.is_for_send_queue()) {
     // A CQE ends the span of its own WQE, and those of the unsignaled WQEs before it.
     auto& wqes = outstanding_wqes_[make_qp_key(qp.nic().id(), qp.number())];
     while (!wqes.empty() && wqes.front().index - completion.index <= 0) end_span(wqes.pop_front().span);
   }
-  write_event("completion", completion.of_requester() ? "completion" : "receive completion", Phase::kInstant,
-              track_of(qp),
+  write_event("completion", completion.is_for_send_queue() ? "completion" : "receive completion",
+              Phase::kInstant, track_of(qp),
               fmt::format(R"({},"args":{{"index":{},"status":"{}"}})", kThreadScope, completion.index.value(),
                           nic::name(completion.syndrome)));
 }
 
-void TraceWriter::started(const gpu::Launch& launch) {
-  kernel_spans_[&launch] = begin_span(
-      {.category = "kernel",
-       .name = strip_json_specials(launch.program().name),
-       .track = track_of_rank(launch.context().gpu().id(), kGpuThreadId, "GPU")},
-      fmt::format(R"("blocks":{},"threads":{})", launch.shape().blocks(), launch.shape().threads()));
+void TraceWriter::on_launch_started(const gpu::Launch& launch) {
+  kernel_spans_[&launch] =
+      begin_span({.category = "kernel",
+                  .name = strip_json_specials(launch.kernel().name),
+                  .track = track_of_rank(launch.context().gpu().id(), kGpuThreadId, "GPU")},
+                 fmt::format(R"("blocks":{},"threads":{})", launch.shape().block_count(),
+                             launch.shape().threads_per_block()));
 }
 
-void TraceWriter::ended(const gpu::Launch& launch, bool /*has_completed*/) {
+void TraceWriter::on_launch_ended(const gpu::Launch& launch, bool /*has_completed*/) {
   if (const auto entry = kernel_spans_.extract(&launch)) end_span(entry.mapped());
 }
 

@@ -26,8 +26,8 @@ class TraceWriter final : public fabric::Observer, public nic::Observer, public 
   void fetched(const nic::QueuePair& qp, const nic::SendWqe& wqe) override;
   void cnp_received(const nic::QueuePair& qp) override;
   void completed(const nic::QueuePair& qp, const nic::Completion& completion) override;
-  void started(const gpu::Launch& launch) override;
-  void ended(const gpu::Launch& launch, bool has_completed) override;
+  void on_launch_started(const gpu::Launch& launch) override;
+  void on_launch_ended(const gpu::Launch& launch, bool has_completed) override;
 
  private:
   // The values of an event's "ph" field. Spans may overlap without nesting, so they are asynchronous events.

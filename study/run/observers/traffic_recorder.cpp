@@ -2,7 +2,7 @@
 
 #include <fmt/core.h>
 
-#include "emu/check/data_rules.hpp"
+#include "emu/check/rules/data_rules.hpp"
 #include "study/input/text/quantity.hpp"
 
 namespace verbatim::study {
@@ -18,18 +18,20 @@ workloads::Recording::Operation to_recorded_operation(nic::WqeOpcode opcode) {
 }  // namespace
 
 void TrafficRecorder::doorbell(const nic::QueuePair& qp) {
-  const check::Queue* queue = ledger_.find(qp);
+  const check::TrackedQp* queue = ledger_.find_queue(qp);
   if (queue == nullptr) return;
   Batch batch{.rank = queue->process->rank, .doorbell_time = ledger_.now()};
   move_known_events_to_conditions(*queue->process, batch);
-  const nic::WqeIndex end = read_record(qp.spec(), qp.number(), nic::Record::kSend).value_or(nic::WqeIndex());
+  const nic::WqeIndex end =
+      read_doorbell_record(qp.spec(), qp.number(), nic::DoorbellCounter::kSend).value_or(nic::WqeIndex());
   send_queues_[queue->agent].open_batches.push_back({.index = batches_.size(), .end = end});
   batches_.push_back(std::move(batch));
 }
 
-void TrafficRecorder::move_known_events_to_conditions(const check::Process& process, Batch& batch) {
+void TrafficRecorder::move_known_events_to_conditions(const check::TrackedProcess& process, Batch& batch) {
   const auto is_known_to_process = [&](const Event& event) {
-    return process.kernels == 0 || check::DataRules::is_known(*process.knows, *event.posted.checker_state);
+    return process.running_kernels == 0 ||
+           check::DataRules::is_known(*process.clock, *event.posted.checker_state);
   };
   PendingEvents& pending = pending_events_by_rank_[process.rank];
   for (auto& [source, events] : pending) {
@@ -41,38 +43,39 @@ void TrafficRecorder::move_known_events_to_conditions(const check::Process& proc
     }
     if (known_messages == 0) continue;
     batch.conditions.push_back({.connection = source.connection,
-                                .messages = known_messages,
-                                .completed = source.kind == EventKind::kCompletion});
+                                .message_count = known_messages,
+                                .is_completion = source.kind == EventKind::kCompletion});
   }
   std::erase_if(pending, [](const auto& entry) { return entry.second.empty(); });
 }
 
-std::optional<std::uint32_t> TrafficRecorder::find_or_add_connection(const check::Queue& queue,
+std::optional<std::uint32_t> TrafficRecorder::find_or_add_connection(const check::TrackedQp& queue,
                                                                      const nic::SendWqe& wqe) {
   const nic::QueuePair& qp = *queue.qp;
   const bool is_addressed_per_wqe =
       qp.spec().service == fabric::Service::kUd || qp.spec().service == fabric::Service::kDc;
   const fabric::Route route = is_addressed_per_wqe ? qp.nic().route_for(wqe.path) : qp.route();
   const std::uint32_t remote_qp = is_addressed_per_wqe ? wqe.remote_qp : qp.attributes().remote_qp;
-  if (route.destination >= cluster_.nics()) return std::nullopt;
+  if (route.destination >= cluster_.nic_count()) return std::nullopt;
 
   const ConnectionKey key{.sender = queue.agent, .remote_nic = route.destination, .remote_qp = remote_qp};
   const auto [entry, is_new] = connection_indexes_.try_emplace(key, message_counts_.size());
   if (!is_new) return entry->second;
 
-  const check::Queue* peer = ledger_.find(route.destination, remote_qp);
-  const workloads::Flow& flow = recording_.connections.emplace_back(workloads::Flow{
-      .source = queue.process->rank,
-      .destination = peer != nullptr ? peer->process->rank : cluster_.host().rank_of_nic(route.destination),
-      .priority = route.priority,
-      .source_port = qp.nic().is_infiniband() ? std::uint16_t{0} : route.udp_source_port});
-  recording_.ranks = std::max({recording_.ranks, flow.source + 1, flow.destination + 1});
+  const check::TrackedQp* peer = ledger_.find_queue(route.destination, remote_qp);
+  const workloads::Flow& flow = recording_.connections.emplace_back(
+      workloads::Flow{.source = queue.process->rank,
+                      .destination = peer != nullptr ? peer->process->rank
+                                                     : cluster_.host_spec().rank_of_nic(route.destination),
+                      .priority = route.priority,
+                      .source_port = qp.nic().is_infiniband() ? std::uint16_t{0} : route.udp_source_port});
+  recording_.rank_count = std::max({recording_.rank_count, flow.source + 1, flow.destination + 1});
   message_counts_.push_back(0);
   return entry->second;
 }
 
 void TrafficRecorder::fetched(const nic::QueuePair& qp, const nic::SendWqe& wqe) {
-  const check::Queue* queue = ledger_.find(qp);
+  const check::TrackedQp* queue = ledger_.find_queue(qp);
   if (queue == nullptr || !send_queues_.contains(queue->agent)) {
     ++skipped_wqes_;
     return;
@@ -83,7 +86,7 @@ void TrafficRecorder::fetched(const nic::QueuePair& qp, const nic::SendWqe& wqe)
     state.open_batches.pop_front();
 
   if (!is_local(wqe.opcode)) {
-    std::shared_ptr<const check::Message> message = queue->message(wqe.index);
+    std::shared_ptr<const check::Message> message = queue->find_message(wqe.index);
     std::optional<std::uint32_t> connection;
     if (message && wqe.error == nic::Syndrome::kNone) connection = find_or_add_connection(*queue, wqe);
     if (!connection) {
@@ -104,7 +107,7 @@ void TrafficRecorder::fetched(const nic::QueuePair& qp, const nic::SendWqe& wqe)
   if (state.last_message) state.message_by_wqe_index[wqe.index.value()] = *state.last_message;
 }
 
-void TrafficRecorder::add_event(const check::Queue* queue, nic::WqeIndex index, EventKind kind) {
+void TrafficRecorder::add_event(const check::TrackedQp* queue, nic::WqeIndex index, EventKind kind) {
   if (queue == nullptr) return;
   const auto state = send_queues_.find(queue->agent);
   if (state == send_queues_.end()) return;
@@ -123,14 +126,14 @@ void TrafficRecorder::add_event(const check::Queue* queue, nic::WqeIndex index, 
 void TrafficRecorder::executing(const nic::QueuePair& /*qp*/, const fabric::Packet& request,
                                 const nic::ScatterList* /*receive*/, std::uint64_t /*offset*/) {
   const fabric::OpcodeTraits& opcode = traits(request.rdma().opcode);
-  if (!opcode.last || opcode.operation == fabric::Operation::kRead) return;
-  add_event(ledger_.find(request.route.source, request.work.qp), nic::WqeIndex(request.work.wqe),
+  if (!opcode.is_last || opcode.operation == fabric::Operation::kRead) return;
+  add_event(ledger_.find_queue(request.route.source, request.work.qp), nic::WqeIndex(request.work.wqe),
             EventKind::kArrival);
 }
 
 void TrafficRecorder::completed(const nic::QueuePair& qp, const nic::Completion& completion) {
-  if (completion.of_requester() && completion.syndrome == nic::Syndrome::kNone)
-    add_event(ledger_.find(qp), completion.index, EventKind::kCompletion);
+  if (completion.is_for_send_queue() && completion.syndrome == nic::Syndrome::kNone)
+    add_event(ledger_.find_queue(qp), completion.index, EventKind::kCompletion);
 }
 
 // Attaches each batch's conditions and delay to its first message. A batch with no message passes its

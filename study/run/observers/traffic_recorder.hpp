@@ -12,7 +12,7 @@
 #include <unordered_map>
 #include <vector>
 
-#include "emu/check/ledger.hpp"
+#include "emu/check/state/ledger.hpp"
 #include "emu/machine/cluster.hpp"
 #include "workloads/recording.hpp"
 
@@ -80,10 +80,10 @@ class TrafficRecorder final : public nic::Observer {
   // The events at one rank that are not yet a condition of any batch.
   using PendingEvents = std::map<EventSource, std::deque<Event>>;
 
-  void move_known_events_to_conditions(const check::Process& process, Batch& batch);
+  void move_known_events_to_conditions(const check::TrackedProcess& process, Batch& batch);
   // Returns nothing if the WQE's destination is not one emulated NIC.
-  std::optional<std::uint32_t> find_or_add_connection(const check::Queue& queue, const nic::SendWqe& wqe);
-  void add_event(const check::Queue* queue, nic::WqeIndex index, EventKind kind);
+  std::optional<std::uint32_t> find_or_add_connection(const check::TrackedQp& queue, const nic::SendWqe& wqe);
+  void add_event(const check::TrackedQp* queue, nic::WqeIndex index, EventKind kind);
 
   const machine::Cluster& cluster_;
   const check::Ledger& ledger_;

@@ -65,7 +65,7 @@ class CauseFinder {
   std::string node_name(fabric::NodeId node) const { return scenario_.cluster.topology.name(node); }
 
   std::string describe_link(LinkId link) const {
-    const LinkUse& statistics = links_.statistics(link);
+    const LinkStatistics& statistics = links_.statistics(link);
     return fmt::format("the link from {} to {}", node_name(statistics.from), node_name(statistics.to));
   }
 
@@ -94,10 +94,10 @@ class CauseFinder {
 
   void explain_slowest_flow(const FlowResult& flow) {
     const std::string subject =
-        fmt::format("{} ({} of {})", describe_ranks(flow), show_size(static_cast<double>(flow.bytes)),
+        fmt::format("{} ({} of {})", describe_ranks(flow), format_size(static_cast<double>(flow.bytes)),
                     result_.workloads[flow.workload].name);
     if (flow.completion_time) {
-      add_sentence("The slowest flow, {}, took {}.", subject, show_time(*flow.completion_time));
+      add_sentence("The slowest flow, {}, took {}.", subject, format_time(*flow.completion_time));
     } else {
       add_sentence("The flow from {} never completed: its status is {}.", subject, flow.status);
     }
@@ -168,14 +168,15 @@ class CauseFinder {
       return;
     }
 
-    const LinkUse& link = links_.statistics(bottleneck.link);
+    const LinkStatistics& link = links_.statistics(bottleneck.link);
     std::string evidence;
     if (link.queue_peak_bytes > 0)
-      evidence += ", and whose queue reached " + show_size(static_cast<double>(link.queue_peak_bytes));
+      evidence += ", and whose queue reached " + format_size(static_cast<double>(link.queue_peak_bytes));
     if (bottleneck.ecn_marks > 0)
       evidence += fmt::format(" and marked {} of the flow's packets", bottleneck.ecn_marks);
     add_sentence("It was limited by {} ({}), which was sending for {:.0f}% of that time{}.",
-                 describe_link(bottleneck.link), exact(link.rate), std::min(busy_percent, 100.0), evidence);
+                 describe_link(bottleneck.link), format_exact(link.rate), std::min(busy_percent, 100.0),
+                 evidence);
     explain_collisions(bottleneck);
   }
 
@@ -266,8 +267,8 @@ class CauseFinder {
             : fmt::format("Its victims, which do not cross the root, were {}.", describe_flows(victims));
     add_sentence("A {} had its root at {}. The tree blocked {} between {} and {}. {}", tree_kind, root_text,
                  count_with_noun(tree.blocked_links.size(), "link"),
-                 show_time(std::max(begin - origin_, Time{})),
-                 tree.lasts_to_end ? "the end of the run" : show_time(end - origin_), victims_text);
+                 format_time(std::max(begin - origin_, Time{})),
+                 tree.lasts_to_end ? "the end of the run" : format_time(end - origin_), victims_text);
   }
 
   const Scenario& scenario_;

@@ -27,7 +27,7 @@ bool has_crashed(const DeviceUser& process) {
 
 std::string describe_process_end(const DeviceUser& process, const JobLabels& jobs) {
   return fmt::format("{} {}", jobs.describe_rank(process.job, process.rank, process.pid),
-                     describe_end(process.status.value_or(0)));
+                     describe_wait_status(process.status.value_or(0)));
 }
 
 // What all the jobs of one command workload used.
@@ -52,12 +52,12 @@ std::map<std::size_t, HardwareUsage> collect_hardware_usage(const supervisor::Su
     return workload ? &usages[*workload] : nullptr;
   };
 
-  for (const auto& [job, host] : supervisor.journal().hosts()) {
+  for (const auto& [job, host] : supervisor.journal().claimed_hosts()) {
     HardwareUsage* usage = find_usage(job);
     if (usage != nullptr && host < scenario.cluster.hosts())
       usage->hosts.insert(static_cast<std::uint32_t>(host));
   }
-  for (const DeviceUser& process : supervisor.users().all()) {
+  for (const DeviceUser& process : supervisor.device_users().all()) {
     HardwareUsage* usage = find_usage(process.job);
     if (usage == nullptr) continue;
     usage->used_device = true;
@@ -78,14 +78,14 @@ std::map<std::size_t, HardwareUsage> collect_hardware_usage(const supervisor::Su
 void report_crashes_and_bypasses(const supervisor::Supervisor& supervisor, const JobLabels& jobs,
                                  FindingLog& findings) {
   const std::vector<supervisor::Children::Child>& children = supervisor.children().all();
-  for (const DeviceUser& process : supervisor.users().all()) {
+  for (const DeviceUser& process : supervisor.device_users().all()) {
     // The crash of a directly launched process is already reported, as the failure of its job.
     if (!has_crashed(process) || children[process.job].pid == process.pid) continue;
     findings.report({.rule = check::rule::kRankFailed,
                      .message = describe_process_end(process, jobs),
                      .rank = process.rank});
   }
-  for (const supervisor::Bypass& bypass : supervisor.journal().bypasses()) {
+  for (const supervisor::PreloadBypass& bypass : supervisor.journal().bypasses()) {
     findings.report({.rule = check::rule::kNotice,
                      .message = fmt::format(
                          "{} bypasses Verbatim's preloaded libraries, and sees no emulated NIC or GPU: {}",
@@ -96,8 +96,8 @@ void report_crashes_and_bypasses(const supervisor::Supervisor& supervisor, const
 std::vector<std::string> describe_killed_processes(const supervisor::Supervisor& supervisor,
                                                    const JobLabels& jobs) {
   std::vector<std::string> lines;
-  for (const DeviceUser& process : supervisor.users().all()) {
-    if (was_killed_by_signal(process) && lines.size() < check::kMostFindingsPerRule)
+  for (const DeviceUser& process : supervisor.device_users().all()) {
+    if (was_killed_by_signal(process) && lines.size() < check::kMaxFindingsPerRule)
       lines.push_back(describe_process_end(process, jobs));
   }
   return lines;
@@ -113,8 +113,8 @@ void report_unused_hardware(const supervisor::Supervisor& supervisor, const RunM
     const std::string prefix = workload < scenario.workloads.size() ? usage.workload_name + ": " : "";
     if (!usage.used_device && !allow_idle) {
       // If other processes did use a device, this command may only be assisting them, so a warning is enough.
-      const bool others_used_devices = !supervisor.users().all().empty();
-      findings.report({.rule = as_warning(check::rule::kIdle, others_used_devices),
+      const bool others_used_devices = !supervisor.device_users().all().empty();
+      findings.report({.rule = warning_if(check::rule::kIdle, others_used_devices),
                        .message = prefix +
                                   "no process used a NIC or a GPU, so nothing was tested. If that is "
                                   "intended, pass --allow-idle"});

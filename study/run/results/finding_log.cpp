@@ -25,7 +25,7 @@ void FindingLog::report_once(check::Finding finding) {
 
 bool FindingLog::is_full(const check::Rule& rule) const {
   const auto found = indexes_by_rule_.find(rule.name);
-  return found != indexes_by_rule_.end() && found->second.size() == check::kMostFindingsPerRule;
+  return found != indexes_by_rule_.end() && found->second.size() == check::kMaxFindingsPerRule;
 }
 
 }  // namespace verbatim::study

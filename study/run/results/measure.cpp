@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "study/run/results/tally.hpp"
+#include "study/run/results/flow_metrics.hpp"
 
 namespace verbatim::study {
 namespace {
@@ -15,12 +15,12 @@ void apply_qp_record(Result& result, FlowResult& flow, const QpRecord& record, T
   flow.source_port = record.route.udp_source_port;
   flow.path = record.path;
   if (record.first_error != nic::Syndrome::kNone) flow.status = name(record.first_error);
-  tally(result, flow.workload, Metric::kWqes, record.wqes);
-  tally(result, flow.workload, Metric::kDoorbells, record.doorbells);
-  tally(result, flow.workload, Metric::kRetransmits, record.retransmits);
-  tally(result, flow.workload, Metric::kCnps, record.cnps);
-  tally(result, flow.workload, Metric::kDrops, record.drops);
-  tally(result, flow.workload, Metric::kEcnMarks, record.ecn_marks);
+  add_to_metric(result, flow.workload, Metric::kWqes, record.wqes);
+  add_to_metric(result, flow.workload, Metric::kDoorbells, record.doorbells);
+  add_to_metric(result, flow.workload, Metric::kRetransmits, record.retransmits);
+  add_to_metric(result, flow.workload, Metric::kCnps, record.cnps);
+  add_to_metric(result, flow.workload, Metric::kDrops, record.drops);
+  add_to_metric(result, flow.workload, Metric::kEcnMarks, record.ecn_marks);
 }
 
 void mark_flow_completed(FlowResult& flow, const QpRecord& record, Time end) {
@@ -35,9 +35,9 @@ void measure_built_in_flow(Result& result, const FlowGroup& group, std::size_t i
   const QpRecord* record = monitor.find_by_rank(planned.source, outcome.qp);
   FlowResult& flow = add_planned_flow(result, group, index);
   if (record != nullptr) apply_qp_record(result, flow, *record, origin);
-  if (!outcome.arrived || (planned.scripted && !outcome.departed)) return;
+  if (!outcome.has_arrived || (planned.is_scripted && !outcome.has_completed)) return;
   if (planned.path != workloads::Path::kNic) {
-    time_by_rank(flow, outcome);
+    complete_with_rank_times(flow, outcome);
     return;
   }
   if (record == nullptr || record->first_error != nic::Syndrome::kNone) return;
@@ -45,7 +45,7 @@ void measure_built_in_flow(Result& result, const FlowGroup& group, std::size_t i
   // A flow ends when its last write completes. The signal that follows only notifies the receiver, so it does
   // not count, unless a scripted flow has no write at all.
   std::optional<Time> end = record->last_write_completion;
-  if (!end && planned.scripted) end = record->last_completion;
+  if (!end && planned.is_scripted) end = record->last_completion;
   if (end) mark_flow_completed(flow, *record, *end);
 }
 
@@ -60,10 +60,10 @@ void measure_command_flow(Result& result, std::size_t workload, const QpRecord& 
   flow.bytes = record.bytes;
   flow.priority = record.route.priority;
   if (record.first_error != nic::Syndrome::kNone && record.first_error != nic::Syndrome::kFlushed) {
-    tally(result, workload, Metric::kFlowsFailed, 1);
+    add_to_metric(result, workload, Metric::kFlowsFailed, 1);
   } else if (record.last_completion) {
     mark_flow_completed(flow, record, *record.last_completion);
-    tally(result, workload, Metric::kFlowsCompleted, 1);
+    add_to_metric(result, workload, Metric::kFlowsCompleted, 1);
   }
 }
 
@@ -83,7 +83,7 @@ Time find_time_origin(const std::vector<FlowGroup>& groups, const RunMonitor& mo
       const workloads::FlowOutcome& outcome = group.outcomes.flows[i];
       const QpRecord* record = monitor.find_by_rank(flow.source, outcome.qp);
       if (record == nullptr) continue;
-      const Time planned_start = from_rank(flow.scripted ? outcome.began_ns : flow.start_ns);
+      const Time planned_start = time_from_ns(flow.is_scripted ? outcome.start_ns : flow.start_ns);
       origin = std::min(origin, record->first_doorbell - planned_start);
     }
   }
@@ -95,7 +95,8 @@ void measure_simulated_flows(Result& result, const Scenario& scenario, const std
   for (const FlowGroup& group : groups) {
     for (std::size_t i = 0; i < group.traffic.flows.size(); ++i)
       measure_built_in_flow(result, group, i, monitor, origin);
-    for (check::Finding& finding : tally_group(result, scenario, group)) findings.report(std::move(finding));
+    for (check::Finding& finding : count_group_outcomes(result, scenario, group))
+      findings.report(std::move(finding));
   }
   for (const QpRecord* record : monitor.sorted_records()) {
     if (const std::optional<std::size_t> workload = monitor.jobs().command_workload(record->job))

@@ -4,8 +4,8 @@
 
 #include <algorithm>
 
-#include "emu/check/explain.hpp"
-#include "emu/check/stalls.hpp"
+#include "emu/check/explain/errors.hpp"
+#include "emu/check/explain/stalls.hpp"
 
 namespace verbatim::study {
 namespace {
@@ -22,10 +22,11 @@ bool path_leaves_through(const std::vector<fabric::NodeId>& path, const fabric::
 void StallReporter::report_current_stalls() {
   // The fabric passes each deadlock to its observer, RunMonitor, which calls report_deadlock().
   cluster_.fabric().report_deadlocks();
-  for (fabric::HostId nic = 0; nic < cluster_.nics(); ++nic) {
+  for (fabric::HostId nic = 0; nic < cluster_.nic_count(); ++nic) {
     const nic::ReceiveBuffer& buffer = cluster_.nic(nic).receive_buffer();
     if (buffer.is_stalled() && !buffer.empty())
-      findings_.report_once(check::explain_stuck_receiver(topology_, nic, cluster_.fabric().stalled()));
+      findings_.report_once(
+          check::explain_stuck_receiver(topology_, nic, cluster_.fabric().stalled_queues()));
   }
 }
 
@@ -45,7 +46,7 @@ void StallReporter::explain_missing_ack(const QpRecord& record, check::Finding& 
   // Inspecting the fabric is slow, and is not worth it for a finding that will only be counted.
   if (findings_.is_full(finding.rule)) return;
   report_current_stalls();
-  if (record.route.destination >= cluster_.nics()) return;
+  if (record.route.destination >= cluster_.nic_count()) return;
 
   fabric::Route return_route = record.route;
   std::swap(return_route.source, return_route.destination);
@@ -66,12 +67,12 @@ void StallReporter::report_if_stuck(std::uint32_t rank, std::uint32_t qp_number,
 
 std::vector<std::string> StallReporter::describe_stalls_on(const fabric::Route& route) {
   std::vector<std::string> stalls;
-  if (cluster_.nic(route.source).port().blocked(route.priority))
+  if (cluster_.nic(route.source).port().is_blocked(route.priority))
     stalls.push_back(topology_.name(route.source) +
                      " cannot send, because flow control from its switch blocks it");
   std::vector<fabric::NodeId> path = cluster_.fabric().path(route);
   path.push_back(route.destination);
-  for (const fabric::Queue& queue : cluster_.fabric().stalled()) {
+  for (const fabric::Queue& queue : cluster_.fabric().stalled_queues()) {
     if (queue.priority == route.priority && path_leaves_through(path, *queue.port))
       stalls.push_back(check::describe(topology_, queue));
   }

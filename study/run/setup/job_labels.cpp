@@ -14,7 +14,7 @@ bool JobLabels::has_user_command() const {
 std::string JobLabels::describe_job(std::uint32_t job, std::uint32_t rank, pid_t pid) const {
   if (job >= labels_.size()) return {};
   const JobLabel& label = labels_[job];
-  std::string programs = device_users_ != nullptr ? device_users_->programs(job, rank, pid) : "";
+  std::string programs = device_users_ != nullptr ? device_users_->program_names(job, rank, pid) : "";
   if (programs.empty() || programs == label.program) return label.workload_name;
   // `verbatim exec` names the workload after the launched program, and a wrapper's name is of no interest.
   if (label.workload_name == label.program) return programs;

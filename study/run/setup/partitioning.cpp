@@ -14,15 +14,15 @@ const char* find_partitioning_obstacle(const Scenario& scenario, const RunOption
   const auto needs_processes = [](const Workload& workload) {
     return workload.program || workload.run_on != RunOn::kModel;
   };
-  const auto uses_nvlink = [](const Workload& workload) { return workload.setting.nvlink_ranks > 1; };
+  const auto uses_nvlink = [](const Workload& workload) { return workload.setting.nvlink_domain_size > 1; };
   const auto has_byte_trigger = [](const Fault& fault) { return fault.after.has_value(); };
   const fabric::SwitchSpec& switches = scenario.cluster.switches;
 
-  if (std::ranges::any_of(scenario.workloads, needs_processes) || !scenario.cluster.sockets.empty())
+  if (std::ranges::any_of(scenario.workloads, needs_processes) || !scenario.cluster.guest_sockets.empty())
     return "not all workloads run on `model`";
   if (std::ranges::any_of(scenario.workloads, uses_nvlink)) return "a workload uses NVLink";
   if (switches.reduction_slots) return "the switches perform reductions";
-  if (options.capture != nullptr || options.trace != nullptr || options.surveys)
+  if (options.capture != nullptr || options.trace != nullptr || options.collects_fabric_statistics)
     return "a capture, a trace or a report is being written";
   if (!switches.kind->can_be_partitioned) return "the fabric is a scheduled (VOQ) fabric";
   if (switches.pfc && switches.pfc->watchdog) return "the PFC watchdog is on";
@@ -34,12 +34,13 @@ const char* find_partitioning_obstacle(const Scenario& scenario, const RunOption
 }  // namespace
 
 fabric::Partitioning choose_partitioning(const Scenario& scenario, const RunOptions& options,
-                                     std::vector<std::string>& notes) {
+                                         std::vector<std::string>& notes) {
   const fabric::Topology& topology = scenario.cluster.topology;
   const char* obstacle = find_partitioning_obstacle(scenario, options);
   fabric::Partitioning partitioning;
   if (obstacle == nullptr)
-    partitioning = fabric::partition_topology(topology, std::max(topology.hosts / kHostsPerPartition, options.threads));
+    partitioning =
+        fabric::partition_topology(topology, std::max(topology.hosts / kHostsPerPartition, options.threads));
   if (options.threads > 1 && partitioning.count == 0) {
     const std::string reason =
         obstacle != nullptr ? obstacle : "a link has no delay, or there are too few hosts";

@@ -14,6 +14,6 @@ namespace verbatim::study {
 // The result's count is 0 if the run is not partitioned. If threads were requested but cannot be used, this
 // appends the reason to `notes`.
 fabric::Partitioning choose_partitioning(const Scenario& scenario, const RunOptions& options,
-                                     std::vector<std::string>& notes);
+                                         std::vector<std::string>& notes);
 
 }  // namespace verbatim::study

@@ -20,24 +20,24 @@ struct FlowGroup {
 };
 
 // Returns "gpu", "cpu" or "model".
-const char* name_of(RunOn run_on);
+const char* run_on_name(RunOn run_on);
 // Builds the traffic of the built-in workloads, and adds an entry for every workload to `result`.
 // `auto_choice` is what `run_on: auto` means if CUDA is available. `has_nvlink` says whether kernels can use
 // NVLink.
-std::vector<FlowGroup> group_flows(const Scenario& scenario, Result& result, RunOn auto_choice,
-                                   bool has_nvlink);
+std::vector<FlowGroup> build_flow_groups(const Scenario& scenario, Result& result, RunOn auto_choice,
+                                         bool has_nvlink);
 // Maps each rank of the group to the indexes of the workloads in which it takes part.
-std::map<std::uint32_t, std::set<std::size_t>> ranks_of(const FlowGroup& group);
+std::map<std::uint32_t, std::set<std::size_t>> map_ranks_to_workloads(const FlowGroup& group);
 // Throws CannotRun if the group's payload does not fit in this machine's memory.
-void check_size(const FlowGroup& group);
+void check_payload_fits_in_memory(const FlowGroup& group);
 
 // Returns the environment variables that torchrun would set, except MASTER_ADDR.
-std::map<std::string, std::string> rank_variables(std::size_t rank, std::size_t world_size,
-                                                  std::uint32_t local_rank, std::uint16_t port);
+std::map<std::string, std::string> make_rank_environment(std::size_t rank, std::size_t world_size,
+                                                         std::uint32_t local_rank, std::uint16_t port);
 // Returns one command for each rank of a workload that is a user's program, with placeholders such as {rank}
 // filled in.
-std::vector<supervisor::Command> commands_of(const Scenario& scenario, const Workload& workload);
+std::vector<supervisor::Command> make_rank_commands(const Scenario& scenario, const Workload& workload);
 // Describes a status from waitpid(), as in "exited with status 1".
-std::string describe_end(int wait_status);
+std::string describe_wait_status(int wait_status);
 
 }  // namespace verbatim::study

@@ -21,8 +21,9 @@ TEST_P(CorrectKernels, Pass) {
   REQUIRE_CUDA();
   const auto& [correct, seeds] = GetParam();
   const std::string flags = correct.flags + kHostile + "--seeds 1.." + std::to_string(seeds);
-  const Outcome outcome = correct.case_name.empty() ? run_file(source_path(correct.path), flags)
-                                                    : run_pair(correct.path, correct.case_name, flags);
+  const Outcome outcome = correct.case_name.empty()
+                              ? run_file(source_path(correct.path), flags)
+                              : run_on_two_ranks(correct.path, correct.case_name, flags);
   EXPECT_EQ(outcome.status, 0) << outcome;
 }
 
@@ -57,8 +58,8 @@ TEST_F(LongCorrectCode, PerftestPasses) {
   for (const std::string verb : {"write", "read", "send", "atomic"}) {
     for (const char* variant : {"_bw -q 4", "_lat"}) {
       for (int seed = 1; seed <= 5; ++seed)
-        EXPECT_GE(measure("ib_" + verb + variant + " -n 200",
-                          kHostile + "--seed " + std::to_string(seed))[kIterationsColumn],
+        EXPECT_GE(run_perftest("ib_" + verb + variant + " -n 200",
+                               kHostile + "--seed " + std::to_string(seed))[kIterationsColumn],
                   200);
     }
   }
@@ -70,7 +71,8 @@ TEST_F(LongCorrectCode, UcxPasses) {
     for (const char* transport : {"rc_x", "dc_x"}) {
       const std::string command =
           std::string("UCX_TLS=") + transport + " ucx_perftest -p $port -n 100 -w 10 -t " + test;
-      const Outcome outcome = pair(command, command + " 127.0.0.1", kHostile + "--seeds 1..3");
+      const Outcome outcome =
+          run_server_and_client(command, command + " 127.0.0.1", kHostile + "--seeds 1..3");
       EXPECT_EQ(outcome.status, 0) << test << outcome;
     }
   }

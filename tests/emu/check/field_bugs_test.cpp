@@ -36,7 +36,7 @@ TEST_P(FieldBug, IsFoundAndItsFixIsClean) {
   EXPECT_EQ(finding["severity"], "error");
   if (is_program) {
     EXPECT_THAT(finding["file"], ::testing::EndsWith(name + ".cu"));
-    EXPECT_EQ(finding["line"], line_of(stem + ".cu", "// found here")) << faulty;
+    EXPECT_EQ(finding["line"], find_line_number(stem + ".cu", "// found here")) << faulty;
   }
 
   const Outcome fixed = run_file(source_path(stem + ".yaml"),

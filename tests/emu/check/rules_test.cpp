@@ -10,11 +10,11 @@ using ::testing::IsEmpty;
 class Checker : public CommandTest {
  protected:
   Outcome run_case(const std::string& name, const std::string& version, const std::string& flags = "") const {
-    return run_pair("checker_cases", version, "--set workloads.0.env.CASE=" + name + " " + flags);
+    return run_on_two_ranks("checker_cases", version, "--set workloads.0.env.CASE=" + name + " " + flags);
   }
   // Returns the line at which the case must be reported. A comment in the program marks it.
   static int expected_line(const std::string& name) {
-    return line_of("tests/programs/gdaki/checker_cases.cu", "// at " + name);
+    return find_line_number("tests/programs/gdaki/checker_cases.cu", "// at " + name);
   }
 };
 

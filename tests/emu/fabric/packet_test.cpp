@@ -30,16 +30,16 @@ TEST(WireSize, MatchesEveryFrameOfARealCapture) {
     const std::uint32_t payload = length - kBth - 12 - kind.extension_bytes - (frame[kBth + 1] >> 4 & 3) - 4;
     EXPECT_EQ(wire_size(Framing::kRoceV2Ipv4, opcode, payload), std::max(length + 24, 84U));
     // The payload follows from the extension headers' size, so it is what must come out right.
-    if (!kind.last) {
+    if (!kind.is_last) {
       EXPECT_EQ(payload, 1024U);
     } else if (!kind.carries_data()) {
       EXPECT_EQ(payload, 0U);
     }
-    if (kind.first && (kind.operation == Operation::kWrite || kind.operation == Operation::kRead)) {
+    if (kind.is_first && (kind.operation == Operation::kWrite || kind.operation == Operation::kRead)) {
       announced = static_cast<std::uint32_t>(frame[kBth + 26] << 8 | frame[kBth + 27]);
     }
-    carried = (kind.first ? 0 : carried) + payload;
-    if (kind.last && (kind.operation == Operation::kWrite || kind.operation == Operation::kReadResponse)) {
+    carried = (kind.is_first ? 0 : carried) + payload;
+    if (kind.is_last && (kind.operation == Operation::kWrite || kind.operation == Operation::kReadResponse)) {
       EXPECT_EQ(carried, announced) << "opcode " << int{frame[kBth]};
     }
   }

@@ -10,7 +10,7 @@ namespace {
 
 // By Floyd and Warshall.
 std::vector<std::vector<int>> all_distances(const Topology& topology, const std::vector<bool>& up) {
-  const std::size_t nodes = topology.nodes();
+  const std::size_t nodes = topology.node_count();
   std::vector distance(nodes, std::vector(nodes, 1000));
   for (std::size_t link = 0; link < up.size(); ++link) {
     const auto& [a, b, spec] = topology.links[link];
@@ -29,7 +29,7 @@ TEST(Routing, TwinsShareTablesAndStillGiveAllShortestPaths) {
   std::mt19937 random(1);
   for (int round = 0; round < 60; ++round) {
     Topology topology = round % 2 == 0 ? fat_tree(4, {}) : leaf_spine(5, 2, 2, {});
-    const std::uint32_t switches = topology.nodes() - topology.hosts;
+    const std::uint32_t switches = topology.node_count() - topology.hosts;
     for (int extra = 0; extra < round % 3; ++extra) {
       const NodeId a = random() % switches;
       const NodeId b = (a + 1 + random() % (switches - 1)) % switches;
@@ -39,7 +39,7 @@ TEST(Routing, TwinsShareTablesAndStillGiveAllShortestPaths) {
     std::vector<bool> up(topology.links.size(), true);
     for (int cut = 0; cut < 8; ++cut) {
       const auto distance = all_distances(topology, up);
-      for (NodeId at = topology.hosts; at < topology.nodes(); ++at) {
+      for (NodeId at = topology.hosts; at < topology.node_count(); ++at) {
         for (HostId to = 0; to < topology.hosts; ++to) {
           std::vector<std::uint32_t> expected;
           for (std::uint32_t link = 0, port = 0; link < up.size(); ++link) {

@@ -28,9 +28,10 @@ const std::string kCycle = " switch0 -> switch1 -> switch2 -> switch0\n";
 TEST(Deadlock, IsPrintedAsItsCycleOfBuffers) {
   const study::Result pfc = simulate(kTriangle, {"fabric.pfc.alpha=0.02"});
   EXPECT_EQ(pfc.status, study::kFail);
-  EXPECT_THAT(findings(pfc, "deadlock"), AllOf(HasSubstr("a PFC deadlock:" + kCycle),
-                                               HasSubstr("switch2's queue to switch0 (priority 3) holds")));
-  EXPECT_THAT(findings(simulate(kTriangle, {"fabric.kind=infiniband"}), "deadlock"),
+  EXPECT_THAT(findings_text(pfc, "deadlock"),
+              AllOf(HasSubstr("a PFC deadlock:" + kCycle),
+                    HasSubstr("switch2's queue to switch0 (priority 3) holds")));
+  EXPECT_THAT(findings_text(simulate(kTriangle, {"fabric.kind=infiniband"}), "deadlock"),
               HasSubstr("a credit loop:" + kCycle));
 }
 
@@ -51,7 +52,7 @@ TEST(Deadlock, OutlivesItsRoutesUntilTheWatchdogBreaksIt) {
   settings.emplace_back("fabric.pfc.watchdog={detect: 200us, restore: 200us}");
   const study::Result result = simulate(kTriangle, settings);
   EXPECT_EQ(metric(result, Metric::kFlowsCompleted), 3);
-  EXPECT_THAT(findings(result, "deadlock"), HasSubstr(kCycle));
+  EXPECT_THAT(findings_text(result, "deadlock"), HasSubstr(kCycle));
 }
 
 const std::string kStorm = R"(
@@ -66,17 +67,18 @@ TEST(PauseStorm, SpreadsToABystanderExceptOnAScheduledFabric) {
     const study::Result result = simulate(kStorm, {"fabric.kind=" + kind});
     EXPECT_EQ(result.status, study::kPass);
     EXPECT_EQ(metric(result, Metric::kDrops), 0);
-    EXPECT_GT(time_us(result.flows[0]), 10'000);
-    EXPECT_THAT(findings(result, "pause-storm"),
+    EXPECT_GT(completion_time_us(result.flows[0]), 10'000);
+    EXPECT_THAT(findings_text(result, "pause-storm"),
                 AllOf(HasSubstr("host2 takes no packets"), HasSubstr("leaf0's queue to spine0")));
   }
-  EXPECT_LT(time_us(simulate(kStorm, {"fabric.kind=voq"}).flows[0]), 500);
+  EXPECT_LT(completion_time_us(simulate(kStorm, {"fabric.kind=voq"}).flows[0]), 500);
 }
 
 TEST(PauseStorm, IsContainedByTheWatchdog) {
   const study::Result result = simulate(kStorm, {"fabric.pfc.watchdog={detect: 1ms, restore: 20ms}"});
-  EXPECT_THAT(findings(result, "pause-storm"), HasSubstr("the PFC watchdog emptied leaf1's queue to host2"));
-  EXPECT_LT(time_us(result.flows[0]), 2500);
+  EXPECT_THAT(findings_text(result, "pause-storm"),
+              HasSubstr("the PFC watchdog emptied leaf1's queue to host2"));
+  EXPECT_LT(completion_time_us(result.flows[0]), 2500);
   EXPECT_EQ(metric(result, Metric::kFlowsCompleted), 2);
 }
 

@@ -99,7 +99,7 @@ TEST_F(Cuda, AFaultNamesItsThreadAndLine) {
   EXPECT_THAT(outcome.out, HasSubstr("passed"));
   EXPECT_EQ(outcome.finding("gpu-fault")["thread"], 37);
   EXPECT_EQ(outcome.finding("gpu-fault")["line"],
-            line_of("tests/programs/cuda/cuda_cases.cu", "the line of the fault"));
+            find_line_number("tests/programs/cuda/cuda_cases.cu", "the line of the fault"));
   for (const auto& [name, text] :
        {std::pair{"misaligned", "is misaligned"}, {"assertion", "assertion `value > 0` failed"}}) {
     const Outcome other = run_case(name);

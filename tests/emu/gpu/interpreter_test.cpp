@@ -138,7 +138,7 @@ TEST_F(Interpreter, ACoalescedStoreWakesAParkedThread) {
     setp.eq.u64 %p1, %d0, 0;
     @%p1 bra spin;
   )");
-  EXPECT_TRUE(reached(kernel_end_));
+  EXPECT_TRUE(is_reached(kernel_end_));
 }
 
 TEST_F(Interpreter, ACoalescedLoadTakesTheTimeOfOneLoad) {
@@ -195,7 +195,7 @@ TEST_F(Interpreter, ANamedBarrierWaitsOnlyForItsThreadCount) {
     @%p2 bra idle;
   )");
   EXPECT_EQ(output_word(1), 8U);
-  EXPECT_TRUE(reached(kernel_end_));
+  EXPECT_TRUE(is_reached(kernel_end_));
 }
 
 TEST_F(Interpreter, InstructionsTakeTheTimesInTheProfile) {
@@ -252,7 +252,7 @@ TEST(PtxParser, DamagedPtxIsRejectedOrFaultsWithoutCrashing) {
     try {
       test::OneGpu gpu;
       const auto kernel = gpu.load_kernel(ptx::parse_module("test.ptx", text), "test");
-      gpu.context_.submit(RunKernel{.program = kernel,
+      gpu.context_.submit(RunKernel{.kernel = kernel,
                                     .shape = {.block = {40, 1, 1}},
                                     .parameters = std::vector<std::byte>(kernel->parameter_bytes)});
       gpu.scheduler_.run(200);

@@ -59,9 +59,9 @@ TEST_F(UnusualPtx, AFailedInitializerLeavesNoVariableUninitialized) {
 TEST_F(UnusualPtx, A128BitRegisterNamedLikeTheSinkOverwritesNoOtherRegister) {
   Loader& loader = load_text(R"(.func f() { .reg .b128 _; mov.b128 _, {0, 0x7fffffff}; ret; }
 .entry k() { call f; })");
-  const Marker kernel_end = context_.submit(RunKernel{loader.kernel(loader.library().find("k"))});
+  const Marker kernel_end = context_.submit(RunKernel{loader.load_kernel(loader.library().find("k"))});
   scheduler_.run(1000);
-  EXPECT_TRUE(reached(kernel_end));
+  EXPECT_TRUE(is_reached(kernel_end));
   EXPECT_FALSE(context_.fault().has_value());
 }
 
@@ -73,9 +73,9 @@ TEST_F(UnusualPtx, AFunctionWithThousandsOfCalleesIsLinkedAndRuns) {
     calls += "call g" + std::to_string(index) + ";\n";
   }
   Loader& loader = load_text(text + ".func f() {" + calls + "ret; }\n.entry k() { call f; }");
-  const Marker kernel_end = context_.submit(RunKernel{loader.kernel(loader.library().find("k"))});
+  const Marker kernel_end = context_.submit(RunKernel{loader.load_kernel(loader.library().find("k"))});
   scheduler_.run(100'000);
-  EXPECT_TRUE(reached(kernel_end));
+  EXPECT_TRUE(is_reached(kernel_end));
   EXPECT_FALSE(context_.fault().has_value());
 }
 

@@ -30,14 +30,14 @@ TEST_F(ThreadParking, ASpinningThreadIsParkedUntilItsWordChanges) {
     @%p1 bra outer;
   )");
   ASSERT_TRUE(scheduler_.empty());
-  ASSERT_EQ(gpu_.stuck().size(), 2U);
-  EXPECT_EQ(gpu_.stuck()[1].first.thread, 32U);
+  ASSERT_EQ(gpu_.stuck_threads().size(), 2U);
+  EXPECT_EQ(gpu_.stuck_threads()[1].first_thread.thread, 32U);
   // The loop reads words 0 to 2, so a store to word 3 must not wake it.
   ASSERT_TRUE(space_.store(output_ + 24, 1));
   EXPECT_TRUE(scheduler_.empty());
   ASSERT_TRUE(space_.store(output_ + 16, 1));
   scheduler_.run(kMaxEvents);
-  EXPECT_TRUE(reached(kernel_end_));
+  EXPECT_TRUE(is_reached(kernel_end_));
 }
 
 // A compiler may put the basic blocks of a loop in any order, so a backward branch need not follow a load.
@@ -54,7 +54,7 @@ TEST_F(ThreadParking, ALoopWithSeveralBackwardBranchesIsParked) {
     @%p0 bra second;
   )");
   EXPECT_TRUE(scheduler_.empty());
-  EXPECT_EQ(gpu_.stuck().size(), 1U);
+  EXPECT_EQ(gpu_.stuck_threads().size(), 1U);
 }
 
 TEST_F(ThreadParking, ALoopThatReadsAClockIsNeverParked) {
@@ -66,7 +66,7 @@ TEST_F(ThreadParking, ALoopThatReadsAClockIsNeverParked) {
     mov.u64 %d1, 0;
     @%p0 bra wait;
   )");
-  EXPECT_TRUE(reached(kernel_end_));
+  EXPECT_TRUE(is_reached(kernel_end_));
   EXPECT_NEAR(nanoseconds(scheduler_.now()), 200'000, 200);
 }
 
@@ -84,7 +84,7 @@ TEST_F(ThreadParking, SkippedIterationsStillAdvanceCountersAndTime) {
     @%p0 bra count;
     st.u64 [%out+8], %d1;
   )");
-  ASSERT_TRUE(reached(kernel_end_));
+  ASSERT_TRUE(is_reached(kernel_end_));
   EXPECT_EQ(output_word(1), 3 * 1'000'005U);
   const Profile& profile = gpu_.profile();
   EXPECT_NEAR(
@@ -123,7 +123,7 @@ TEST_F(ThreadParking, SkippingKeepsMaskedResetAndWrappingCountersCorrect) {
     st.u32 [%d3+24], %r3;
     st.u64 [%d3+32], %d1;
   )");
-  ASSERT_TRUE(reached(kernel_end_));
+  ASSERT_TRUE(is_reached(kernel_end_));
   for (std::uint64_t lane = 0; lane < 3; ++lane) {
     const std::uint64_t iterations = 200'000 + 0x20000 - 1000 * lane;
     EXPECT_EQ(output_word(4 * lane + 1), 5U);  // The multiples of 65,536 from -65,536 to 196,608.
@@ -181,7 +181,7 @@ TEST_F(ThreadParking, ASpinningLaneDoesNotStarveAnotherLaneOfItsWarp) {
   set:
     st.volatile.u64 [%out], 1;
   )");
-  EXPECT_TRUE(reached(kernel_end_));
+  EXPECT_TRUE(is_reached(kernel_end_));
 }
 
 }  // namespace

@@ -31,7 +31,7 @@ class PtxKernelFixture : public ::testing::Test, protected test::OneGpu {
   void run_threads(std::uint32_t threads, const std::string& body) {
     const auto parameter = std::as_bytes(std::span(&output_, 1));
     kernel_end_ = context_.submit(
-        RunKernel{.program = load_kernel(ptx::parse_module("test.ptx", kernel_with(body)), "test"),
+        RunKernel{.kernel = load_kernel(ptx::parse_module("test.ptx", kernel_with(body)), "test"),
                   .shape = {.block = {threads, 1, 1}},
                   .parameters = {parameter.begin(), parameter.end()}});
     scheduler_.run(kMaxEvents);

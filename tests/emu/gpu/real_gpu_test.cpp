@@ -12,7 +12,7 @@ class RealGpu : public CommandTest {
  protected:
   void SetUp() override {
     REQUIRE_CUDA();
-    const std::string refusal = supervisor::refusal_of_real_gpu();
+    const std::string refusal = supervisor::why_real_gpu_is_unusable();
     if (refusal.empty()) return;
     ASSERT_EQ(std::getenv("VERBATIM_REQUIRE_GPU"), nullptr) << refusal;
     GTEST_SKIP() << refusal;

@@ -11,12 +11,12 @@ class Verbs : public StockTest {
   Outcome run_pingpong(const std::string& options, const std::string& kind = "rc",
                        const std::string& flags = "") const {
     const std::string program = "ibv_" + kind + "_pingpong -p $port " + options;
-    return pair(program, program + " 127.0.0.1", flags);
+    return run_server_and_client(program, program + " 127.0.0.1", flags);
   }
 };
 
 TEST_F(Verbs, DevinfoShowsAConnectXWithItsGidTable) {
-  const Outcome outcome = shell(unprivileged() + " exec -- env VERBATIM_HOST=1 ibv_devinfo -v");
+  const Outcome outcome = shell(unprivileged_verbatim() + " exec -- env VERBATIM_HOST=1 ibv_devinfo -v");
   ASSERT_EQ(outcome.status, 0) << outcome;
   for (const char* text : {"hca_id:\tmlx5_0", "vendor_part_id:\t+4129", "PORT_ACTIVE", "active_mtu:\t+4096",
                            "link_layer:\t+Ethernet", "GID\\[  0\\]:\t+fe80:[0-9a-f:]+, RoCE v1",
@@ -196,7 +196,7 @@ TEST_F(Verbs, ProgramsRunUnderSanitizersAndGdb) {
 }
 
 TEST_F(Verbs, AProcessWhoseMemoryCannotBeReadIsReportedWithARemedy) {
-  const Outcome outcome = shell("cp " + program("service_cases") + " . && " + unprivileged() +
+  const Outcome outcome = shell("cp " + program("service_cases") + " . && " + unprivileged_verbatim() +
                                 " exec -- ./service_cases hides_its_memory");
   EXPECT_NE(outcome.status, 0);
   EXPECT_THAT(outcome.err, HasSubstr("kernel.yama.ptrace_scope"));

@@ -54,10 +54,10 @@ TEST_F(AddressSpaceTest, AStoreByHostCodeWakesAWatcherAtTheNextSync) {
   volatile std::uint32_t word = 3;
   CountingWatcher watcher;
   watcher.watch(space_, std::bit_cast<Address>(&word), sizeof word, /*value=*/3);
-  space_.reread_watches();
+  space_.sync_with_process();
   EXPECT_EQ(watcher.wake_count, 0);
   word = 4;
-  space_.reread_watches();
+  space_.sync_with_process();
   EXPECT_EQ(watcher.wake_count, 1);
 }
 

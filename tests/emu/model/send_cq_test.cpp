@@ -35,7 +35,7 @@ TEST(SendCq, AnErrorCqeFailsOnlyItsOwnFlow) {
   ASSERT_EQ(testbed.traffic.flows.size(), 8 * 7);
   for (std::size_t index = 0; const workloads::Flow& flow : testbed.traffic.flows) {
     const bool avoids_dead_link = flow.source != 3 && flow.destination != 3;
-    EXPECT_EQ(testbed.ranks->outcomes().flows[index++].departed, avoids_dead_link)
+    EXPECT_EQ(testbed.ranks->outcomes().flows[index++].has_completed, avoids_dead_link)
         << flow.source << " to " << flow.destination;
   }
 }

@@ -110,7 +110,7 @@ class Endpoint {
   void post_receive(const Piece& piece) {
     queues_.receive.at(receives_++ % kDepth) = {pointer(piece), {0, htobe32(MLX5_INVALID_LKEY), 0}};
     queues_.record[MLX5_RCV_DBR] = htobe32(receives_ & 0xffff);
-    space.reread_watches();
+    space.sync_with_process();
   }
 
   const mlx5_cqe64& cqe(std::uint32_t index) const { return queues_.cqes.at(index); }

@@ -40,11 +40,11 @@ exit $status)sh");
 
 TEST_F(Supervision, AKernelThatNeverRingsIsAHangThatNamesTheWaiter) {
   REQUIRE_CUDA();
-  const Outcome outcome = run_pair("kernel_cases", "no_doorbell");
+  const Outcome outcome = run_on_two_ranks("kernel_cases", "no_doorbell");
   EXPECT_EQ(outcome.status, 1);
   const nlohmann::json hang = outcome.finding("hang");
   EXPECT_EQ(hang["rank"], 3);
-  EXPECT_EQ(hang["line"], line_of("tests/programs/gdaki/kernel_cases.cu", "the line of the hang"));
+  EXPECT_EQ(hang["line"], find_line_number("tests/programs/gdaki/kernel_cases.cu", "the line of the hang"));
   EXPECT_THAT(outcome.out,
               AllOf(HasSubstr("these wait: rank 3 (pair)"), HasSubstr("rank 2: the doorbell record of QP")));
 }
@@ -70,7 +70,8 @@ TEST_F(Supervision, TheReceivingKernelReportsWrongBytes) {
 }
 
 TEST_F(Supervision, AHostThreadThatPollsForEverIsAHangThatAScenarioMayExpect) {
-  const Outcome outcome = run_pair("host_cases", "never_signalled", "--set 'expect=[findings.hang == 1]'");
+  const Outcome outcome =
+      run_on_two_ranks("host_cases", "never_signalled", "--set 'expect=[findings.hang == 1]'");
   EXPECT_EQ(outcome.status, 0) << outcome;
   EXPECT_EQ(outcome.finding("hang")["rank"], 3);
 }
@@ -87,14 +88,14 @@ TEST_F(Supervision, AYieldingThreadSeesAnotherThreadsStores) {
 }
 
 TEST_F(Supervision, AThreadThatSpinsWithoutYieldingRunsButIsNotReproducible) {
-  const Outcome outcome = run_pair("host_cases", "unseen_spin");
+  const Outcome outcome = run_on_two_ranks("host_cases", "unseen_spin");
   EXPECT_EQ(outcome.status, 0) << outcome;
   EXPECT_EQ(outcome.result["reproducible"], false);
   EXPECT_THAT(outcome.out, HasSubstr("ran without waiting"));
 }
 
 TEST_F(Supervision, AKilledRankIsNamedWithItsSignal) {
-  const Outcome user_program = run_pair("host_cases", "killed");
+  const Outcome user_program = run_on_two_ranks("host_cases", "killed");
   EXPECT_EQ(user_program.status, 1);
   EXPECT_EQ(user_program.finding("rank-failed")["message"], "rank 3 (pair) was killed by signal 9 (SIGKILL)");
   const Outcome built_in = disturb_long_run("kill -TERM $(cut -d' ' -f2 <<<$ranks)");

@@ -4,7 +4,7 @@
 #include <cstdlib>
 #include <map>
 
-#include "examples/bugs/harness.cuh"
+#include "examples/bugs/programs/harness.cuh"
 
 namespace {
 

@@ -123,7 +123,7 @@ __global__ void make_invalid_requests(GroupHandle group, WindowHandle window, st
   EXPECT(gdaki::flush(queue(kSendLane)) == Status::kRemoteInvalidRequest);
 
   // Neither a send that is too large nor an empty transfer without addresses fails the queue.
-  EXPECT(gdaki::send(queue(kHealthyLane), link.local, gdaki::kLargestMessage + 1) == Status::kTooLarge);
+  EXPECT(gdaki::send(queue(kHealthyLane), link.local, gdaki::kMaxMessageBytes + 1) == Status::kTooLarge);
   EXPECT(gdaki::put(queue(kHealthyLane), {}, {}, /*bytes=*/0) == Status::kOk);
   EXPECT(gdaki::get(queue(kHealthyLane), {}, {}, /*bytes=*/0) == Status::kOk);
   EXPECT(gdaki::flush(queue(kHealthyLane)) == Status::kOk);
@@ -246,7 +246,7 @@ void receive_index_wrap() {
 // Rank 0 transfers a little more than 2 GiB. Markers at both ends of every 1 GiB chunk show where each chunk
 // landed.
 void huge_transfer(Direction direction) {
-  constexpr std::uint64_t kGiB = gdaki::kLargestMessage;
+  constexpr std::uint64_t kGiB = gdaki::kMaxMessageBytes;
   constexpr std::uint64_t kBytes = 2 * kGiB + 4096;
   constexpr std::array kMarkerOffsets{std::uint64_t{0}, kGiB - 8, kGiB, 2 * kGiB - 8, 2 * kGiB, kBytes - 8};
   constexpr std::uint64_t kGuardOffset =

@@ -2,7 +2,7 @@
 // code builds the WQEs, rings the doorbells and polls the CQs.
 #include "tests/programs/cuda/gpu_array.cuh"
 #include "tests/programs/gdaki/gpunetio_qp.cuh"
-#include "tests/programs/verbs/verbs_loop.hpp"
+#include "tests/programs/verbs/loopback.hpp"
 
 #ifdef VERBATIM_HAS_GPUNETIO
 
@@ -14,10 +14,10 @@ constexpr unsigned kRounds = 6;
 constexpr std::size_t kPutBytes = 64;
 // The lower half of the memory is the source, and the upper half is the target. The last three words of the
 // memory are the signal, the counter, and a place for unused results.
-constexpr std::size_t kTarget = kSize / 2;
-constexpr std::size_t kSignal = kSize - 8;
-constexpr std::size_t kCounter = kSize - 16;
-constexpr std::size_t kScratch = kSize - 24;
+constexpr std::size_t kTarget = kLoopbackBufferBytes / 2;
+constexpr std::size_t kSignal = kLoopbackBufferBytes - 8;
+constexpr std::size_t kCounter = kLoopbackBufferBytes - 16;
+constexpr std::size_t kScratch = kLoopbackBufferBytes - 24;
 
 // The rounds cycle through three ways to put and wait: polling the CQ, a signal, and a counter.
 __global__ void transfer(Qp* qps, doca_gpu_dev_verbs_addr base) {
@@ -81,8 +81,8 @@ Qp export_qp(ibv_qp* verbs) {
 
 void operations() {
   // The CQs must be large enough for every completion, because GPUNetIO never updates their consumer index.
-  const Loop loop({.cq_entries = 1023});
-  map_into_gpu(loop.memory, kSize);
+  const Loopback loop({.cq_entries = 1023});
+  map_into_gpu(loop.memory, kLoopbackBufferBytes);
   // The two QPs are connected to each other, so the second can be the companion QP that updates the counter.
   const GpuArray<Qp> qps({export_qp(loop.qps[0]), export_qp(loop.qps[1])});
   transfer<<<1, kThreads>>>(qps.get(), {loop.address(0), htobe32(loop.region->lkey)});

@@ -10,7 +10,7 @@
 
 #include <array>
 
-#include "tests/programs/verbs/verbs_end.hpp"
+#include "tests/programs/verbs/endpoint.hpp"
 
 using namespace verbatim::test;
 
@@ -40,13 +40,13 @@ void barrier(int peer_socket) { exchange(peer_socket, 0); }
 // The client starts each round and keeps the time. The server answers each write with a write.
 void measure(const Settings& settings, int peer_socket, bool is_client) {
   const Device device;
-  End end(device, {.inline_bytes = kMaxInlineBytes});
-  Card address = end.card();
-  ibv_sge segment = end.piece(0, settings.bytes);
+  Endpoint end(device, {.inline_bytes = kMaxInlineBytes});
+  ConnectionInfo address = end.connection_info();
+  ibv_sge segment = end.sge(0, settings.bytes);
   if (settings.is_on_gpu) {
     void* memory = nullptr;
     CHECK(cudaMalloc(&memory, settings.bytes) == cudaSuccess);
-    const ibv_mr* region = ibv_reg_mr(device.pd, memory, settings.bytes, kAllRights);
+    const ibv_mr* region = ibv_reg_mr(device.pd, memory, settings.bytes, kAllAccess);
     CHECK(region != nullptr);
     segment.addr = reinterpret_cast<std::uintptr_t>(memory);
     segment.lkey = region->lkey;
@@ -55,12 +55,12 @@ void measure(const Settings& settings, int peer_socket, bool is_client) {
   }
   end.connect(exchange(peer_socket, address));
   for (int round = 0; round < kRounds; ++round) CHECK(end.post_receive(segment) == 0);
-  ibv_send_wr request = end.request(settings.is_read ? IBV_WR_RDMA_READ : IBV_WR_RDMA_WRITE_WITH_IMM);
+  ibv_send_wr request = end.make_request(settings.is_read ? IBV_WR_RDMA_READ : IBV_WR_RDMA_WRITE_WITH_IMM);
   if (!settings.is_read && !settings.is_on_gpu && settings.bytes <= kMaxInlineBytes)
     request.send_flags = IBV_SEND_INLINE;
   // Waits for a read's response or the peer's write, and skips the completions of this side's own writes.
   const auto wait_for_peer = [&] {
-    while (end.succeed().opcode == IBV_WC_RDMA_WRITE) {
+    while (end.poll_success().opcode == IBV_WC_RDMA_WRITE) {
     }
   };
 

@@ -10,7 +10,7 @@
 #include <functional>
 #include <numeric>
 
-#include "tests/programs/verbs/verbs_end.hpp"
+#include "tests/programs/verbs/endpoint.hpp"
 
 namespace verbatim::test {
 namespace {
@@ -34,7 +34,7 @@ std::string name_of(ibv_wc_status status) {
 
 // Waits for the expected number of completions, and briefly for any more. Returns their statuses, their work
 // request ids if those are not 0, and the QP's state.
-std::string describe_outcome(const End& endpoint, int expected_completions) {
+std::string describe_outcome(const Endpoint& endpoint, int expected_completions) {
   constexpr std::array<const char*, 7> kStateNames{"reset", "init", "rtr", "rts", "sqd", "sqe", "err"};
   std::string text;
   for (int count = 0;; ++count) {
@@ -59,28 +59,28 @@ struct Case {
 struct Connection {
   Connection(const Device& device, const Case& test_case)
       : requester(device, test_case.requester), responder(device, test_case.responder) {
-    requester.connect(responder.card());
-    responder.connect(requester.card());
+    requester.connect(responder.connection_info());
+    responder.connect(requester.connection_info());
     std::iota(requester.memory.begin(), requester.memory.end(), 1);
   }
 
   // These post at the requester, and return 0 or an errno.
   int post(ibv_wr_opcode opcode, std::uint32_t length = 8, std::size_t remote_offset = 0) const {
-    return requester.post(opcode, requester.piece(0, length), remote_offset);
+    return requester.post(opcode, requester.sge(0, length), remote_offset);
   }
-  int post_empty(ibv_wr_opcode opcode) const { return requester.post(requester.request(opcode), {}); }
+  int post_empty(ibv_wr_opcode opcode) const { return requester.post(requester.make_request(opcode), {}); }
   int post_write_with_id(std::uint64_t wr_id, std::size_t remote_offset = 0) const {
-    ibv_send_wr work = requester.request(IBV_WR_RDMA_WRITE, remote_offset);
+    ibv_send_wr work = requester.make_request(IBV_WR_RDMA_WRITE, remote_offset);
     work.wr_id = wr_id;
-    return requester.post(work, {requester.piece(0, 8)});
+    return requester.post(work, {requester.sge(0, 8)});
   }
   // This posts at the responder.
   int post_receive(std::uint32_t length = 8, std::uint64_t wr_id = 0) const {
-    return responder.post_receive(responder.piece(0, length), wr_id);
+    return responder.post_receive(responder.sge(0, length), wr_id);
   }
 
-  End requester;
-  End responder;
+  Endpoint requester;
+  Endpoint responder;
 };
 
 // Does the work of a case, and returns 0 or the errno of the call under test.
@@ -116,7 +116,7 @@ void run_one_sided_access_cases(const Device& device, const std::string& name, i
     return qps.requester.post(opcode, {.addr = qps.requester.address(0), .length = 8, .lkey = kWrongKey});
   });
   run(device, {name + "-past-the-local-end"},
-      [&](Connection& qps) { return qps.requester.post(opcode, qps.requester.piece(kBufferEnd, 8)); });
+      [&](Connection& qps) { return qps.requester.post(opcode, qps.requester.sge(kBufferEnd, 8)); });
   run(device, {.name = name + "-region-withholds", .responder = {.region_access = IBV_ACCESS_LOCAL_WRITE}},
       post);
   run(device, {.name = name + "-qp-withholds", .responder = {.qp_access = 0}}, post);
@@ -184,8 +184,8 @@ void run_length_and_receive_cases(const Device& device) {
         return send_into_receive(9000, 9000)(qps);
       });
   run(device, {.name = "too-many-pieces", .requester_cqes = 0}, [](Connection& qps) {
-    return qps.requester.post(qps.requester.request(IBV_WR_SEND),
-                              std::vector(200, qps.requester.piece(0, 1)));
+    return qps.requester.post(qps.requester.make_request(IBV_WR_SEND),
+                              std::vector(200, qps.requester.sge(0, 1)));
   });
 }
 
@@ -258,10 +258,10 @@ void run_unreliable_cases(const Device& device) {
   const auto datagram = [&](std::uint32_t send_bytes, std::uint32_t receive_bytes,
                             std::uint32_t qkey = kQkey) {
     return [=](Connection& qps) {
-      ibv_send_wr work = qps.requester.request(IBV_WR_SEND);
+      ibv_send_wr work = qps.requester.make_request(IBV_WR_SEND);
       work.wr.ud = {address_handle, qps.responder.qp->qp_num, qkey};
       if (const int error = qps.post_receive(receive_bytes)) return error;
-      return qps.requester.post(work, {qps.requester.piece(0, send_bytes)});
+      return qps.requester.post(work, {qps.requester.sge(0, send_bytes)});
     };
   };
   run(device, {.name = "ud-exact-fit", .responder_cqes = 1, .requester = kUd, .responder = kUd},

@@ -2,13 +2,13 @@
 // verbs.
 #include <fcntl.h>
 
-#include "tests/programs/verbs/verbs_loop.hpp"
+#include "tests/programs/verbs/loopback.hpp"
 
 namespace verbatim::test {
 namespace {
 
 // Returns the CQ of the channel's next event, or null if there is none and `should_block` is false.
-ibv_cq* read_cq_event(const Loop& loopback, bool should_block) {
+ibv_cq* read_cq_event(const Loopback& loopback, bool should_block) {
   // The yield lets the NIC see a CQ that has only just been armed.
   sched_yield();
   const int flags = fcntl(loopback.channel->fd, F_GETFL);
@@ -20,30 +20,32 @@ ibv_cq* read_cq_event(const Loop& loopback, bool should_block) {
   return cq;
 }
 
-bool has_no_event(const Loop& loopback) { return read_cq_event(loopback, /*should_block=*/false) == nullptr; }
+bool has_no_event(const Loopback& loopback) {
+  return read_cq_event(loopback, /*should_block=*/false) == nullptr;
+}
 
-bool gets_event_from(const Loop& loopback, std::size_t side) {
+bool gets_event_from(const Loopback& loopback, std::size_t side) {
   return read_cq_event(loopback, /*should_block=*/true) == loopback.cqs.at(side);
 }
 
-void arm(const Loop& loopback, std::size_t side) {
+void arm(const Loopback& loopback, std::size_t side) {
   CHECK(ibv_req_notify_cq(loopback.cqs.at(side), /*solicited_only=*/0) == 0);
 }
 
 // The message causes one completion on each CQ.
-void send_message(const Loop& loopback, unsigned send_flags = 0) {
-  loopback.post_receive({loopback.piece(kSecondHalf, 8)});
-  loopback.post(IBV_WR_SEND, {loopback.piece(0, 8)}, /*remote_offset=*/0, send_flags);
+void send_message(const Loopback& loopback, unsigned send_flags = 0) {
+  loopback.post_receive({loopback.sge(kSecondHalf, 8)});
+  loopback.post(IBV_WR_SEND, {loopback.sge(0, 8)}, /*remote_offset=*/0, send_flags);
 }
 
-void poll_both(const Loop& loopback) {
+void poll_both(const Loopback& loopback) {
   loopback.poll(kRequester);
   loopback.poll(kResponder);
 }
 
 // A CQ raises one event each time it is armed, and none otherwise.
 void arming() {
-  const Loop loopback({.has_channel = true});
+  const Loopback loopback({.has_channel = true});
   send_message(loopback);
   poll_both(loopback);
   CHECK(has_no_event(loopback));
@@ -96,7 +98,7 @@ void arming() {
   CHECK(has_no_event(loopback));
 }
 
-ibv_async_event expect_async_event(const Loop& loopback, ibv_event_type expected) {
+ibv_async_event expect_async_event(const Loopback& loopback, ibv_event_type expected) {
   ibv_async_event event{};
   CHECK(ibv_get_async_event(loopback.context, &event) == 0 && event.event_type == expected);
   ibv_ack_async_event(&event);
@@ -105,23 +107,23 @@ ibv_async_event expect_async_event(const Loop& loopback, ibv_event_type expected
 
 // A bad request raises an asynchronous event at the responder's QP.
 void responder_errors() {
-  const Loop access;
-  access.post(IBV_WR_RDMA_WRITE, {access.piece(0, 8)}, kSize);
+  const Loopback access;
+  access.post(IBV_WR_RDMA_WRITE, {access.sge(0, 8)}, kLoopbackBufferBytes);
   CHECK(expect_async_event(access, IBV_EVENT_QP_ACCESS_ERR).element.qp == access.qps[kResponder] &&
         ibv_destroy_qp(access.qps[kResponder]) == 0);
-  const Loop request;
-  request.post(IBV_WR_ATOMIC_FETCH_AND_ADD, {request.piece(0, 8)}, /*remote_offset=*/4);
+  const Loopback request;
+  request.post(IBV_WR_ATOMIC_FETCH_AND_ADD, {request.sge(0, 8)}, /*remote_offset=*/4);
   CHECK(expect_async_event(request, IBV_EVENT_QP_REQ_ERR).element.qp == request.qps[kResponder]);
   // A QP can be destroyed while its event is still unread.
-  const Loop unread;
-  unread.post(IBV_WR_RDMA_WRITE, {unread.piece(0, 8)}, kSize);
+  const Loopback unread;
+  unread.post(IBV_WR_RDMA_WRITE, {unread.sge(0, 8)}, kLoopbackBufferBytes);
   unread.poll(kRequester, IBV_WC_REM_ACCESS_ERR);
   CHECK(ibv_destroy_qp(unread.qps[kResponder]) == 0);
 }
 
 // Overrunning a CQ raises an event for the CQ, and then one for its QP.
 void overrun() {
-  const Loop loopback({.cq_entries = 3});
+  const Loopback loopback({.cq_entries = 3});
   for (int round = 0; round < 5; ++round) loopback.post(IBV_WR_RDMA_WRITE, {});
   CHECK(expect_async_event(loopback, IBV_EVENT_CQ_ERR).element.cq == loopback.cqs[kRequester]);
   CHECK(expect_async_event(loopback, IBV_EVENT_QP_FATAL).element.qp == loopback.qps[kRequester]);
@@ -129,7 +131,7 @@ void overrun() {
 
 // The test takes the link down and brings it up again.
 void port() {
-  const Loop loopback;
+  const Loopback loopback;
   loopback.post(IBV_WR_RDMA_WRITE, {});  // the fault's time counts from the first doorbell
   CHECK(expect_async_event(loopback, IBV_EVENT_PORT_ERR).element.port_num == 1);
   expect_async_event(loopback, IBV_EVENT_PORT_ACTIVE);
@@ -137,13 +139,12 @@ void port() {
 
 // Two QPs take their receives from one SRQ, which also raises its limit event and its last-WQE event.
 void shared_receives() {
-  const Loop loopback({.has_srq = true});
+  const Loopback loopback({.has_srq = true});
   ibv_srq_attr attributes{};
   CHECK(ibv_query_srq(loopback.srq, &attributes) == 0 && attributes.max_wr >= 4 && attributes.max_sge >= 2);
   const auto buffer_offset = [](std::uint64_t id) { return kSecondHalf + 4096 * (id % 4); };
   const auto post_to_srq = [&](std::uint64_t id) {
-    std::array sg_list{loopback.piece(buffer_offset(id), 1000),
-                       loopback.piece(buffer_offset(id) + 1000, 2000)};
+    std::array sg_list{loopback.sge(buffer_offset(id), 1000), loopback.sge(buffer_offset(id) + 1000, 2000)};
     ibv_recv_wr request{.wr_id = id, .next = nullptr, .sg_list = sg_list.data(), .num_sge = 2};
     ibv_recv_wr* bad_request = nullptr;
     CHECK(ibv_post_srq_recv(loopback.srq, &request, &bad_request) == 0);
@@ -153,7 +154,7 @@ void shared_receives() {
   for (std::uint64_t id = 0; id < 100; ++id) {
     const std::size_t sender = id % 2;
     const std::size_t receiver = 1 - sender;
-    loopback.post(IBV_WR_SEND, {loopback.piece(id, 3000)}, /*remote_offset=*/0, /*send_flags=*/0, sender);
+    loopback.post(IBV_WR_SEND, {loopback.sge(id, 3000)}, /*remote_offset=*/0, /*send_flags=*/0, sender);
     const ibv_wc received = loopback.poll(receiver);
     CHECK(received.wr_id == id && received.byte_len == 3000 &&
           received.qp_num == loopback.qps.at(receiver)->qp_num);
@@ -183,14 +184,14 @@ void shared_receives() {
 // UC drops a send that finds no receive, and a write that is out of bounds. The sender sees no error, and
 // later messages still arrive.
 void unreliable_connection() {
-  const Loop loopback({.type = IBV_QPT_UC});
-  loopback.post(IBV_WR_SEND, {loopback.piece(0, 3000)});
-  loopback.post(IBV_WR_RDMA_WRITE, {loopback.piece(0, 3000)}, kSize);
-  loopback.post(IBV_WR_RDMA_WRITE, {loopback.piece(1, 3000)}, kSecondHalf);
+  const Loopback loopback({.type = IBV_QPT_UC});
+  loopback.post(IBV_WR_SEND, {loopback.sge(0, 3000)});
+  loopback.post(IBV_WR_RDMA_WRITE, {loopback.sge(0, 3000)}, kLoopbackBufferBytes);
+  loopback.post(IBV_WR_RDMA_WRITE, {loopback.sge(1, 3000)}, kSecondHalf);
   for (int message = 0; message < 3; ++message) loopback.poll(kRequester);
   while (std::memcmp(loopback.memory + kSecondHalf, loopback.memory + 1, 3000) != 0) sched_yield();
-  loopback.post_receive({loopback.piece(kSecondHalf, 3000)});
-  loopback.post(IBV_WR_SEND, {loopback.piece(2, 2500)});
+  loopback.post_receive({loopback.sge(kSecondHalf, 3000)});
+  loopback.post(IBV_WR_SEND, {loopback.sge(2, 2500)});
   CHECK(loopback.poll(kResponder).byte_len == 2500 &&
         std::memcmp(loopback.memory + kSecondHalf, loopback.memory + 2, 2500) == 0);
 }
@@ -202,7 +203,7 @@ void datagrams() {
   // A Q_Key with its top bit set means that the sending QP's own Q_Key is used.
   constexpr std::uint32_t kUseOwnQkey = 1U << 31;
   for (const std::uint8_t gid_index : {0, 1, 2, 3}) {
-    const Loop loopback({.gid_index = gid_index, .type = IBV_QPT_UD});
+    const Loopback loopback({.gid_index = gid_index, .type = IBV_QPT_UD});
     ibv_ah_attr path{};
     path.is_global = 1;
     path.port_num = kPortNumber;
@@ -212,7 +213,7 @@ void datagrams() {
     CHECK(ibv_query_gid(loopback.context, kPortNumber, gid_index, &path.grh.dgid) == 0);
     ibv_ah* const address_handle = ibv_create_ah(loopback.pd, &path);
     const auto send = [&](std::uint32_t length, std::uint32_t qkey, ibv_wc_status status = IBV_WC_SUCCESS) {
-      ibv_sge local = loopback.piece(0, length);
+      ibv_sge local = loopback.sge(0, length);
       ibv_send_wr request{};
       request.sg_list = &local;
       request.num_sge = 1;
@@ -222,7 +223,7 @@ void datagrams() {
       CHECK(ibv_post_send(loopback.qps[kRequester], &request, &bad_request) == 0);
       loopback.poll(kRequester, status);
     };
-    loopback.post_receive({loopback.piece(kSecondHalf, 24), loopback.piece(kSecondHalf + 24, 5000)});
+    loopback.post_receive({loopback.sge(kSecondHalf, 24), loopback.sge(kSecondHalf + 24, 5000)});
     send(10, kQkey + 1);  // the receiver drops this one
     send(kMtu, kUseOwnQkey);
     ibv_wc received = loopback.poll(kResponder);

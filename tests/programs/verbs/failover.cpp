@@ -4,8 +4,8 @@
 #include <algorithm>
 #include <numeric>
 
-#include "tests/programs/twin.hpp"
-#include "tests/programs/verbs/verbs_end.hpp"
+#include "tests/programs/forked_peer.hpp"
+#include "tests/programs/verbs/endpoint.hpp"
 
 namespace verbatim::test {
 namespace {
@@ -18,25 +18,25 @@ enum class Version : std::uint8_t { kCareless, kCareful };
 
 // Writes chunks until all are written or one fails. Returns the index of the first chunk that was not
 // written.
-std::size_t write_chunks(const End& endpoint, std::size_t first_chunk) {
+std::size_t write_chunks(const Endpoint& endpoint, std::size_t first_chunk) {
   for (std::size_t chunk = first_chunk; chunk < kChunkCount; ++chunk) {
     const std::size_t offset = chunk * kChunkBytes;
-    if (endpoint.post(IBV_WR_RDMA_WRITE, endpoint.piece(offset, kChunkBytes), offset) != 0) return chunk;
+    if (endpoint.post(IBV_WR_RDMA_WRITE, endpoint.sge(offset, kChunkBytes), offset) != 0) return chunk;
     if (endpoint.poll().status != IBV_WC_SUCCESS) return chunk;
   }
   return kChunkCount;
 }
 
 void transfer(Version version) {
-  const Twin twin;
+  const ForkedPeer twin;
   const bool is_sender = !twin.is_child();
   Device device;
-  End endpoint(device, {.buffer_bytes = kChunkCount * kChunkBytes});
+  Endpoint endpoint(device, {.buffer_bytes = kChunkCount * kChunkBytes});
   if (is_sender) std::iota(endpoint.memory.begin(), endpoint.memory.end(), 1);
   std::size_t chunks_sent = 0;
   for (int attempt = 0; attempt < kMaxAttempts && chunks_sent < kChunkCount; ++attempt) {
     if (version == Version::kCareful) device.find_gid();
-    Card peer = twin.exchange(endpoint.card());
+    ConnectionInfo peer = twin.exchange(endpoint.connection_info());
     peer.mtu =
         version == Version::kCareful ? std::min(peer.mtu, device.port.active_mtu) : device.port.active_mtu;
     endpoint.connect(peer);

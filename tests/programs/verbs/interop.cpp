@@ -6,7 +6,7 @@
 #include <filesystem>
 #include <fstream>
 
-#include "tests/programs/verbs/verbs_end.hpp"
+#include "tests/programs/verbs/endpoint.hpp"
 
 namespace verbatim::test {
 namespace {
@@ -40,23 +40,23 @@ std::uint8_t pattern_byte(std::uint32_t size, std::size_t index) {
   return static_cast<std::uint8_t>(index * 7 + index / 251 + size);
 }
 
-bool has_pattern(const End& endpoint, std::size_t offset, std::uint32_t size) {
+bool has_pattern(const Endpoint& endpoint, std::size_t offset, std::uint32_t size) {
   for (std::size_t index = 0; index < size; ++index) {
     if (endpoint.memory[offset + index] != pattern_byte(size, index)) return false;
   }
   return true;
 }
 
-ibv_wc wait_for_success(const End& endpoint) {
+ibv_wc wait_for_success(const Endpoint& endpoint) {
   const std::optional<ibv_wc> completion = endpoint.poll_for(std::chrono::seconds(60));
   CHECK(completion && completion->status == IBV_WC_SUCCESS);
   return completion.value_or(ibv_wc{});
 }
 
-void act_as_requester(End& endpoint) {
+void act_as_requester(Endpoint& endpoint) {
   const auto run = [&](ibv_wr_opcode opcode, std::size_t local_offset, std::uint32_t size,
                        std::size_t remote_offset) {
-    CHECK(endpoint.post(opcode, endpoint.piece(local_offset, size), remote_offset) == 0);
+    CHECK(endpoint.post(opcode, endpoint.sge(local_offset, size), remote_offset) == 0);
     wait_for_success(endpoint);
   };
   for (std::size_t size_index = 0; size_index < kMessageSizes.size(); ++size_index) {
@@ -83,7 +83,7 @@ void act_as_requester(End& endpoint) {
   run(IBV_WR_RDMA_WRITE_WITH_IMM, kSourceArea, 8, kFinalWriteWord);
 }
 
-void act_as_responder(const End& endpoint) {
+void act_as_responder(const Endpoint& endpoint) {
   for (const std::uint32_t size : kMessageSizes) {
     const ibv_wc received = wait_for_success(endpoint);
     CHECK(received.opcode == IBV_WC_RECV && received.byte_len == size && received.imm_data == kImmediateData);
@@ -101,14 +101,14 @@ void run_side(const std::string& own_name, const std::string& peer_name) {
   };
   const Device device;
   // The PSNs wrap around. The timeout is long because a guest without hardware virtualization can stall.
-  End endpoint(device, {.buffer_bytes = kBufferBytes, .psn = 0xffffc0, .timeout = 17});
-  Card peer = exchange_files(own_name + ".info", peer_name + ".info", endpoint.card());
+  Endpoint endpoint(device, {.buffer_bytes = kBufferBytes, .psn = 0xffffc0, .timeout = 17});
+  ConnectionInfo peer = exchange_files(own_name + ".info", peer_name + ".info", endpoint.connection_info());
   peer.mtu = std::min(peer.mtu, device.port.active_mtu);
   endpoint.connect(peer);
   for (std::size_t size_index = 0; size_index < kMessageSizes.size(); ++size_index)
-    CHECK(endpoint.post_receive(endpoint.piece(receive_area(size_index), kAreaBytes)) == 0);
+    CHECK(endpoint.post_receive(endpoint.sge(receive_area(size_index), kAreaBytes)) == 0);
   // The final write with immediate consumes one more receive, but does not use its buffer.
-  CHECK(endpoint.post_receive(endpoint.piece(receive_area(0), kAreaBytes)) == 0);
+  CHECK(endpoint.post_receive(endpoint.sge(receive_area(0), kAreaBytes)) == 0);
   for (const std::string requester_name : {"first", "second"}) {
     barrier(requester_name);
     if (requester_name == own_name) {

@@ -3,18 +3,18 @@
 
 #include <algorithm>
 
-#include "tests/programs/twin.hpp"
-#include "tests/programs/verbs/verbs_end.hpp"
+#include "tests/programs/forked_peer.hpp"
+#include "tests/programs/verbs/endpoint.hpp"
 
 namespace verbatim::test {
 
 inline constexpr std::uint32_t kMulticastQpNumber = 0xffffff;
 inline constexpr std::chrono::milliseconds kQuietPeriod{10};  // after which no more completions are expected
 
-inline void send_datagram(const End& endpoint, const ibv_gid& gid, std::uint16_t lid, std::uint32_t qp_number,
-                          ibv_sge local) {
+inline void send_datagram(const Endpoint& endpoint, const ibv_gid& gid, std::uint16_t lid,
+                          std::uint32_t qp_number, ibv_sge local) {
   ibv_ah_attr path = endpoint.device.path_to(gid, lid);
-  ibv_send_wr work = endpoint.request(IBV_WR_SEND);
+  ibv_send_wr work = endpoint.make_request(IBV_WR_SEND);
   work.wr.ud = {ibv_create_ah(endpoint.device.pd, &path), qp_number, kQkey};
   CHECK(work.wr.ud.ah != nullptr && endpoint.post(work, {local}) == 0);
 }
@@ -32,16 +32,16 @@ struct FourHosts {
       if (host != 0) {
         twins.back().exchange();
       } else {
-        for (const Twin& twin : twins) twin.exchange();
+        for (const ForkedPeer& twin : twins) twin.exchange();
       }
     }
   }
   // A child exits here, at its own entry, which is the last. The parent waits for all three.
   void join() const {
-    std::for_each(twins.rbegin(), twins.rend(), [](const Twin& twin) { twin.join(); });
+    std::for_each(twins.rbegin(), twins.rend(), [](const ForkedPeer& twin) { twin.join(); });
   }
 
-  std::vector<Twin> twins;
+  std::vector<ForkedPeer> twins;
   int host = 0;
 };
 
@@ -62,8 +62,8 @@ void reduction() {
   constexpr int kSumOfHostFactors = 1 + 2 + 3 + 4;
   const FourHosts hosts;
   const Device device;
-  End endpoint(device, {.type = IBV_QPT_UD});
-  endpoint.connect(endpoint.card());
+  Endpoint endpoint(device, {.type = IBV_QPT_UD});
+  endpoint.connect(endpoint.connection_info());
   // Groups in 239.83.0.0/16 are reduction groups, and the third byte selects integers or floats.
   ibv_gid group = ipv4_mapped_gid({239, 83, std::is_floating_point_v<T>, 7});
   if (device.is_infiniband()) group.raw[0] = 0xff;
@@ -72,7 +72,7 @@ void reduction() {
 
   const auto sum_offset = [](std::uint64_t wr_id) { return 1000 * (wr_id + 1); };
   for (const std::uint64_t wr_id : {0, 1})
-    CHECK(endpoint.post_receive(endpoint.piece(sum_offset(wr_id) - kGrhBytes, kGrhBytes + kVectorBytes),
+    CHECK(endpoint.post_receive(endpoint.sge(sum_offset(wr_id) - kGrhBytes, kGrhBytes + kVectorBytes),
                                 wr_id) == 0);
   const auto elements = [&](std::size_t offset) { return reinterpret_cast<T*>(&endpoint.memory[offset]); };
   for (std::uint32_t index = 0; index < 2 * kElements; ++index)
@@ -80,12 +80,11 @@ void reduction() {
   hosts.barrier();
 
   ibv_ah_attr path = device.path_to(group, lid);
-  ibv_send_wr work = endpoint.request(IBV_WR_SEND_WITH_IMM);
+  ibv_send_wr work = endpoint.make_request(IBV_WR_SEND_WITH_IMM);
   work.wr.ud = {ibv_create_ah(device.pd, &path), kMulticastQpNumber, kQkey};
   for (const int round : {0, 1}) {
     work.imm_data = (round + hosts.host) % 2;
-    CHECK(endpoint.post(work, {endpoint.piece(std::size_t{kVectorBytes} * work.imm_data, kVectorBytes)}) ==
-          0);
+    CHECK(endpoint.post(work, {endpoint.sge(std::size_t{kVectorBytes} * work.imm_data, kVectorBytes)}) == 0);
   }
   int sums = 0;
   while (const auto completion = endpoint.poll_for(kQuietPeriod)) {
@@ -107,8 +106,8 @@ inline void multicast() {
   const FourHosts hosts;
   const int host = hosts.host;
   const Device device;
-  End endpoint(device, {.type = IBV_QPT_UD});
-  endpoint.connect(endpoint.card());
+  Endpoint endpoint(device, {.type = IBV_QPT_UD});
+  endpoint.connect(endpoint.connection_info());
   const ibv_gid group = device.is_infiniband() ? ibv_gid{{0xff, 0x12, 0x40, 0x1b, 0xff, 0xff}}
                                                : ipv4_mapped_gid({239, 1, 2, 3});
   const std::uint16_t lid = multicast_lid(device);
@@ -117,11 +116,10 @@ inline void multicast() {
     CHECK(ibv_attach_mcast(endpoint.qp, &group, lid) == 0 && ibv_destroy_qp(endpoint.qp) == EBUSY);
   for (int round = 0; round < 2; ++round) {
     // The second receive would catch a duplicate.
-    CHECK(endpoint.post_receive(endpoint.piece(0, kReceiveBytes)) == 0);
-    CHECK(endpoint.post_receive(endpoint.piece(0, kReceiveBytes)) == 0);
+    CHECK(endpoint.post_receive(endpoint.sge(0, kReceiveBytes)) == 0);
+    CHECK(endpoint.post_receive(endpoint.sge(0, kReceiveBytes)) == 0);
     hosts.barrier();
-    if (host == 0)
-      send_datagram(endpoint, group, lid, kMulticastQpNumber, endpoint.piece(200, kPayloadBytes));
+    if (host == 0) send_datagram(endpoint, group, lid, kMulticastQpNumber, endpoint.sge(200, kPayloadBytes));
     int copies = 0;
     while (const auto completion = endpoint.poll_for(kQuietPeriod)) {
       if (completion->opcode == IBV_WC_RECV && completion->byte_len == kReceiveBytes) ++copies;

@@ -7,7 +7,7 @@
 #include <csignal>
 #include <thread>
 
-#include "tests/programs/verbs/verbs_end.hpp"
+#include "tests/programs/verbs/endpoint.hpp"
 
 namespace verbatim::test {
 namespace {
@@ -18,19 +18,19 @@ constexpr int kFdLimit = 256;
 // Two connected endpoints on one device.
 struct Connection {
   explicit Connection(const Device& device) : sender(device), receiver(device) {
-    sender.connect(receiver.card());
-    receiver.connect(sender.card());
+    sender.connect(receiver.connection_info());
+    receiver.connect(sender.connection_info());
   }
   void check_write() {
     receiver.memory[0] = 0;
     sender.memory[0] = 7;
-    CHECK(sender.post(IBV_WR_RDMA_WRITE, sender.piece(0, 64)) == 0);
-    sender.succeed();
+    CHECK(sender.post(IBV_WR_RDMA_WRITE, sender.sge(0, 64)) == 0);
+    sender.poll_success();
     CHECK(receiver.memory[0] == 7);
   }
 
-  End sender;
-  End receiver;
+  Endpoint sender;
+  Endpoint receiver;
 };
 
 void open_device_and_raise(int signal) {
@@ -93,8 +93,8 @@ void sends_for_ever() {
   const Device device;
   Connection connection(device);
   for (ibv_wc completion{};;) {
-    CHECK(connection.receiver.post_receive(connection.receiver.piece(0, 64)) == 0);
-    CHECK(connection.sender.post(IBV_WR_SEND, connection.sender.piece(0, 64)) == 0);
+    CHECK(connection.receiver.post_receive(connection.receiver.sge(0, 64)) == 0);
+    CHECK(connection.sender.post(IBV_WR_SEND, connection.sender.sge(0, 64)) == 0);
     while (ibv_poll_cq(connection.sender.cq, 1, &completion) == 0) {
     }
     while (ibv_poll_cq(connection.receiver.cq, 1, &completion) == 0) {
@@ -113,7 +113,7 @@ void queries_for_ever() {
 void posts_and_sleeps() {
   const Device device;
   const Connection connection(device);
-  CHECK(connection.sender.post(IBV_WR_RDMA_WRITE, connection.sender.piece(0, 64)) == 0);
+  CHECK(connection.sender.post(IBV_WR_RDMA_WRITE, connection.sender.sge(0, 64)) == 0);
   sleep(1000);
 }
 

@@ -9,9 +9,9 @@
 #include <numeric>
 #include <thread>
 
-#include "tests/programs/twin.hpp"
+#include "tests/programs/forked_peer.hpp"
+#include "tests/programs/verbs/endpoint.hpp"
 #include "tests/programs/verbs/multicast_cases.hpp"
-#include "tests/programs/verbs/verbs_end.hpp"
 
 namespace verbatim::test {
 namespace {
@@ -24,32 +24,33 @@ struct Pair {
     std::iota(requester.memory.begin(), requester.memory.end(), 1);
   }
   void connect() {
-    requester.connect(responder.card());
-    responder.connect(requester.card());
+    requester.connect(responder.connection_info());
+    responder.connect(requester.connection_info());
   }
 
-  End requester;
-  End responder;
+  Endpoint requester;
+  Endpoint responder;
 };
 
 // A datagram over the MTU moves a UD QP to the SQE state. The QP still receives, and can return to RTS.
 void send_queue_error() {
   const Device device;
   Pair pair(device, {.type = IBV_QPT_UD});
-  const auto send = [&](const End& from, const End& to, std::uint32_t size) {
-    send_datagram(from, device.gid.gid, device.port.lid, to.qp->qp_num, from.piece(0, size));
+  const auto send = [&](const Endpoint& from, const Endpoint& to, std::uint32_t size) {
+    send_datagram(from, device.gid.gid, device.port.lid, to.qp->qp_num, from.sge(0, size));
   };
-  CHECK(pair.requester.post_receive(pair.requester.piece(0, 100)) == 0 &&
-        pair.responder.post_receive(pair.responder.piece(0, 100)) == 0);
+  CHECK(pair.requester.post_receive(pair.requester.sge(0, 100)) == 0 &&
+        pair.responder.post_receive(pair.responder.sge(0, 100)) == 0);
   send(pair.requester, pair.responder, 5000);
   CHECK(pair.requester.poll().status == IBV_WC_LOC_LEN_ERR && pair.requester.state() == IBV_QPS_SQE);
   send(pair.responder, pair.requester, 8);
-  CHECK(pair.requester.succeed().byte_len == kGrhBytes + 8 && pair.responder.succeed().opcode == IBV_WC_SEND);
+  CHECK(pair.requester.poll_success().byte_len == kGrhBytes + 8 &&
+        pair.responder.poll_success().opcode == IBV_WC_SEND);
   ibv_qp_attr attributes{};
   attributes.qp_state = IBV_QPS_RTS;
   CHECK(ibv_modify_qp(pair.requester.qp, &attributes, IBV_QP_STATE) == 0);
   send(pair.requester, pair.responder, 9);
-  CHECK(pair.responder.succeed().byte_len == kGrhBytes + 9);
+  CHECK(pair.responder.poll_success().byte_len == kGrhBytes + 9);
 }
 
 // A type 2 memory window grants access only to its own range, with its own access flags, through the QP that
@@ -59,15 +60,15 @@ void windows() {
   Pair pair(device, {.region_access = IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_MW_BIND});
   Pair other_pair(device);
   ibv_mw* const window = ibv_alloc_mw(device.pd, IBV_MW_TYPE_2);
-  ibv_send_wr bind = pair.responder.request(IBV_WR_BIND_MW);
+  ibv_send_wr bind = pair.responder.make_request(IBV_WR_BIND_MW);
   bind.bind_mw = {window,
                   ibv_inc_rkey(window->rkey),
                   {pair.responder.region, pair.responder.address(64), 64, IBV_ACCESS_REMOTE_WRITE}};
-  CHECK(pair.responder.post(bind, {}) == 0 && pair.responder.succeed().opcode == IBV_WC_BIND_MW);
+  CHECK(pair.responder.post(bind, {}) == 0 && pair.responder.poll_success().opcode == IBV_WC_BIND_MW);
   const auto try_access = [&](Pair& connection, ibv_wr_opcode opcode, std::size_t offset) {
-    ibv_send_wr work = connection.requester.request(opcode);
+    ibv_send_wr work = connection.requester.make_request(opcode);
     work.wr.rdma = {pair.responder.address(offset), bind.bind_mw.rkey};
-    CHECK(connection.requester.post(work, {connection.requester.piece(0, 8)}) == 0);
+    CHECK(connection.requester.post(work, {connection.requester.sge(0, 8)}) == 0);
     const ibv_wc_status status = connection.requester.poll().status;
     connection.connect();
     return status;
@@ -79,12 +80,12 @@ void windows() {
         try_access(other_pair, IBV_WR_RDMA_WRITE, 64) == IBV_WC_REM_ACCESS_ERR);
   CHECK(pair.responder.post(bind, {}) == 0 && pair.responder.poll().status == IBV_WC_MW_BIND_ERR);
   pair.connect();
-  ibv_send_wr invalidate = pair.requester.request(IBV_WR_SEND_WITH_INV);
+  ibv_send_wr invalidate = pair.requester.make_request(IBV_WR_SEND_WITH_INV);
   invalidate.invalidate_rkey = bind.bind_mw.rkey;
-  CHECK(pair.responder.post_receive(pair.responder.piece(1000, 9000)) == 0 &&
-        pair.requester.post(invalidate, {pair.requester.piece(0, 9000)}) == 0);
-  CHECK(pair.responder.succeed().invalidated_rkey == bind.bind_mw.rkey &&
-        pair.requester.succeed().opcode == IBV_WC_SEND);
+  CHECK(pair.responder.post_receive(pair.responder.sge(1000, 9000)) == 0 &&
+        pair.requester.post(invalidate, {pair.requester.sge(0, 9000)}) == 0);
+  CHECK(pair.responder.poll_success().invalidated_rkey == bind.bind_mw.rkey &&
+        pair.requester.poll_success().opcode == IBV_WC_SEND);
   CHECK(try_access(pair, IBV_WR_RDMA_WRITE, 64) == IBV_WC_REM_ACCESS_ERR && ibv_dealloc_mw(window) == 0);
 }
 
@@ -99,7 +100,7 @@ void holes() {
       static_cast<char*>(mmap(nullptr, kLength, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
   CHECK(ibv_reg_mr(device.pd, pages, kLength, IBV_ACCESS_LOCAL_WRITE) == nullptr && errno == EFAULT);
   CHECK(mprotect(pages, kLength, PROT_READ | PROT_WRITE) == 0);
-  const ibv_mr* const region = ibv_reg_mr(device.pd, pages, kLength, kAllRights);
+  const ibv_mr* const region = ibv_reg_mr(device.pd, pages, kLength, kAllAccess);
   CHECK(region != nullptr && mprotect(pages + 190 * kPageBytes, kPageBytes, PROT_NONE) == 0);
   CHECK(ibv_reg_mr(device.pd, pages, kLength, 0) == nullptr && errno == EFAULT);
   const auto start = reinterpret_cast<std::uintptr_t>(pages);
@@ -108,18 +109,18 @@ void holes() {
   pair.connect();
   pair.requester.peer.address = start;
   pair.requester.peer.rkey = region->rkey;
-  CHECK(pair.requester.post(IBV_WR_RDMA_WRITE, pair.requester.piece(0, kLength)) == 0 &&
+  CHECK(pair.requester.post(IBV_WR_RDMA_WRITE, pair.requester.sge(0, kLength)) == 0 &&
         pair.requester.poll().status == IBV_WC_REM_ACCESS_ERR);
 }
 
 // An XRC receive QP outlives the child process that created it, and delivers into an SRQ of the parent.
 void shared_xrc() {
-  const Twin twin(/*host=*/0);
+  const ForkedPeer twin(/*host=*/0);
   const Device device;
   ibv_xrcd_init_attr domain{IBV_XRCD_INIT_ATTR_FD | IBV_XRCD_INIT_ATTR_OFLAGS,
                             open("domain", O_CREAT | O_RDONLY, 0600), O_CREAT};
   ibv_xrcd* const xrcd = ibv_open_xrcd(device.context, &domain);
-  End endpoint(device);
+  Endpoint endpoint(device);
   ibv_qp_init_attr_ex attributes{};
   attributes.send_cq = endpoint.cq;
   attributes.cap.max_send_wr = 4;
@@ -131,7 +132,7 @@ void shared_xrc() {
   attributes.xrcd = xrcd;
   CHECK(xrcd != nullptr && ibv_destroy_qp(endpoint.qp) == 0);
   endpoint.qp = ibv_create_qp_ex(device.context, &attributes);
-  endpoint.connect(twin.exchange(endpoint.card()));
+  endpoint.connect(twin.exchange(endpoint.connection_info()));
   ibv_qp_open_attr open_attributes{
       .comp_mask = IBV_QP_OPEN_ATTR_NUM | IBV_QP_OPEN_ATTR_XRCD | IBV_QP_OPEN_ATTR_TYPE,
       .qp_num = endpoint.peer.qp,
@@ -153,15 +154,15 @@ void shared_xrc() {
   srq_attributes.xrcd = xrcd;
   srq_attributes.cq = endpoint.cq;
   ibv_srq* const srq = ibv_create_srq_ex(device.context, &srq_attributes);
-  ibv_sge receive_buffer = endpoint.piece(100, 8);
+  ibv_sge receive_buffer = endpoint.sge(100, 8);
   ibv_recv_wr receive{.wr_id = 7, .next = nullptr, .sg_list = &receive_buffer, .num_sge = 1};
   ibv_recv_wr* bad_request = nullptr;
-  ibv_send_wr work = endpoint.request(IBV_WR_SEND);
+  ibv_send_wr work = endpoint.make_request(IBV_WR_SEND);
   endpoint.memory[0] = 42;
   CHECK(ibv_post_srq_recv(srq, &receive, &bad_request) == 0 &&
         ibv_get_srq_num(srq, &work.qp_type.xrc.remote_srqn) == 0 &&
-        endpoint.post(work, {endpoint.piece(0, 8)}) == 0);
-  CHECK(endpoint.succeed().wr_id == 7 && endpoint.succeed().opcode == IBV_WC_SEND &&
+        endpoint.post(work, {endpoint.sge(0, 8)}) == 0);
+  CHECK(endpoint.poll_success().wr_id == 7 && endpoint.poll_success().opcode == IBV_WC_SEND &&
         endpoint.memory[100] == 42);
   // `opened_qp` is never destroyed, because libmlx5 44 would crash freeing a doorbell record that it does not
   // have.
@@ -171,7 +172,7 @@ void shared_xrc() {
 constexpr std::uint64_t kDcKey = 0x1122334455667788;
 
 // Replaces the endpoint's QP with a DC target (DCT) or a DC initiator (DCI), and makes it ready.
-void replace_with_dc_qp(End& endpoint, mlx5dv_dc_type type) {
+void replace_with_dc_qp(Endpoint& endpoint, mlx5dv_dc_type type) {
   const bool is_target = type == MLX5DV_DCTYPE_DCT;
   ibv_srq_init_attr srq_attributes{.srq_context = nullptr,
                                    .attr = {.max_wr = 4, .max_sge = 1, .srq_limit = 0}};
@@ -179,7 +180,7 @@ void replace_with_dc_qp(End& endpoint, mlx5dv_dc_type type) {
   attributes.send_cq = endpoint.cq;
   attributes.recv_cq = endpoint.cq;
   attributes.srq = is_target ? ibv_create_srq(endpoint.device.pd, &srq_attributes) : nullptr;
-  attributes.cap.max_send_wr = End::kQueueDepth;
+  attributes.cap.max_send_wr = Endpoint::kQueueDepth;
   attributes.cap.max_send_sge = 1;
   attributes.qp_type = IBV_QPT_DRIVER;
   attributes.sq_sig_all = 1;
@@ -194,7 +195,7 @@ void replace_with_dc_qp(End& endpoint, mlx5dv_dc_type type) {
   endpoint.qp = mlx5dv_create_qp(endpoint.device.context, &attributes, &dc_attributes);
   ibv_qp_attr qp_attributes{};
   qp_attributes.path_mtu = IBV_MTU_1024;
-  qp_attributes.qp_access_flags = kAllRights;
+  qp_attributes.qp_access_flags = kAllAccess;
   qp_attributes.ah_attr = endpoint.device.path_to(endpoint.device.gid.gid, endpoint.device.port.lid);
   qp_attributes.port_num = kPortNumber;
   qp_attributes.max_rd_atomic = 1;
@@ -216,14 +217,15 @@ void replace_with_dc_qp(End& endpoint, mlx5dv_dc_type type) {
 // must take effect exactly once, even if packets are lost.
 void dynamic_connections() {
   constexpr std::uint8_t kAdditionsPerTarget = 24;
-  const Twin twin;
+  const ForkedPeer twin;
   const Device device;
-  End target(device);
-  End initiator(device);
+  Endpoint target(device);
+  Endpoint initiator(device);
   replace_with_dc_qp(target, MLX5DV_DCTYPE_DCT);
   replace_with_dc_qp(initiator, MLX5DV_DCTYPE_DCI);
-  const std::array<Card, 2> targets{target.card(), twin.exchange(target.card())};
-  const auto add = [&](const Card& destination, std::uint64_t key) {
+  const std::array<ConnectionInfo, 2> targets{target.connection_info(),
+                                              twin.exchange(target.connection_info())};
+  const auto add = [&](const ConnectionInfo& destination, std::uint64_t key) {
     ibv_ah_attr path = device.path_to(destination.gid, destination.lid);
     ibv_qp_ex* const qp = ibv_qp_to_qp_ex(initiator.qp);
     ibv_wr_start(qp);
@@ -234,7 +236,7 @@ void dynamic_connections() {
     CHECK(ibv_wr_complete(qp) == 0);
   };
   for (int count = 0; count < 2 * kAdditionsPerTarget; ++count) add(targets.at(count / 3 % 2), kDcKey);
-  for (int count = 0; count < 2 * kAdditionsPerTarget; ++count) initiator.succeed();
+  for (int count = 0; count < 2 * kAdditionsPerTarget; ++count) initiator.poll_success();
   add(targets[0], kDcKey + 1);
   CHECK(initiator.poll().status == IBV_WC_REM_ACCESS_ERR);
   twin.exchange();
@@ -245,19 +247,19 @@ void dynamic_connections() {
 // The receiver is killed during a stream of writes. The sender runs out of retries, and its queue is flushed.
 void peer_dies() {
   constexpr std::uint32_t kLength = 8 << 20;
-  const Twin twin;
+  const ForkedPeer twin;
   const Device device;
-  End endpoint(device, {.buffer_bytes = kLength});
-  endpoint.connect(twin.exchange(endpoint.card()));
+  Endpoint endpoint(device, {.buffer_bytes = kLength});
+  endpoint.connect(twin.exchange(endpoint.connection_info()));
   twin.exchange();
   if (twin.is_child()) {
-    CHECK(endpoint.post_receive(endpoint.piece(0, 8)) == 0);
-    endpoint.succeed();
+    CHECK(endpoint.post_receive(endpoint.sge(0, 8)) == 0);
+    endpoint.poll_success();
     raise(SIGKILL);
   }
-  CHECK(endpoint.post(IBV_WR_SEND, endpoint.piece(0, 8)) == 0);
+  CHECK(endpoint.post(IBV_WR_SEND, endpoint.sge(0, 8)) == 0);
   for (int count = 0; count < 100; ++count)
-    CHECK(endpoint.post(IBV_WR_RDMA_WRITE, endpoint.piece(0, kLength)) == 0);
+    CHECK(endpoint.post(IBV_WR_RDMA_WRITE, endpoint.sge(0, kLength)) == 0);
   ibv_wc_status status = IBV_WC_SUCCESS;
   while (status == IBV_WC_SUCCESS) status = endpoint.poll().status;
   CHECK(status == IBV_WC_RETRY_EXC_ERR && endpoint.poll().status == IBV_WC_WR_FLUSH_ERR);
@@ -278,8 +280,8 @@ void threads() {
     worker = std::jthread([&] {
       Pair pair(device);
       for (std::size_t offset = 0; offset < pair.requester.memory.size(); offset += 4096) {
-        CHECK(pair.requester.post(IBV_WR_RDMA_WRITE, pair.requester.piece(offset, 4096), offset) == 0);
-        pair.requester.succeed();
+        CHECK(pair.requester.post(IBV_WR_RDMA_WRITE, pair.requester.sge(offset, 4096), offset) == 0);
+        pair.requester.poll_success();
       }
       CHECK(pair.requester.memory == pair.responder.memory);
     });
@@ -290,7 +292,7 @@ void threads() {
 void executes() {
   const Device device;
   const Pair pair(device);
-  CHECK(pair.requester.post(IBV_WR_RDMA_WRITE, pair.requester.piece(0, 60000)) == 0);
+  CHECK(pair.requester.post(IBV_WR_RDMA_WRITE, pair.requester.sge(0, 60000)) == 0);
   execl("/proc/self/exe", "service_cases", "threads", nullptr);
   CHECK(false);
 }

@@ -7,7 +7,7 @@
 
 namespace verbatim::test {
 
-inline constexpr unsigned kAllRights =
+inline constexpr unsigned kAllAccess =
     IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_ATOMIC;
 inline constexpr std::uint8_t kPortNumber = 1;
 inline constexpr std::uint8_t kHopLimit = 64;

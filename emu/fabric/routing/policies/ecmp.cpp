@@ -1,5 +1,5 @@
-// Equal-cost multi-path routing: one path for each connection. It needs no policy object, because a switch does
-// this anyway for all packets that must stay in order.
+// Equal-cost multi-path routing: one path for each connection. It needs no policy object, because a switch
+// does this anyway for all packets that must stay in order.
 #include "emu/fabric/routing/routing_policy.hpp"
 
 namespace verbatim::fabric {

@@ -7,8 +7,8 @@
 namespace verbatim::fabric {
 namespace {
 
-// Each connection has its own counter. With one counter for the whole switch, connections whose packets arrive in
-// step would each keep one port.
+// Each connection has its own counter. With one counter for the whole switch, connections whose packets
+// arrive in step would each keep one port.
 class Sprayer final : public Router {
  public:
   explicit Sprayer(const Switch& owner) : switch_(owner) {}
@@ -26,7 +26,9 @@ class Sprayer final : public Router {
 };
 
 class Spray final : public RoutingPolicy {
-  std::unique_ptr<Router> make_router(Switch& owner) const override { return std::make_unique<Sprayer>(owner); }
+  std::unique_ptr<Router> make_router(Switch& owner) const override {
+    return std::make_unique<Sprayer>(owner);
+  }
 };
 
 std::shared_ptr<const RoutingPolicy> make_spray(sim::Parameters& /*parameters*/, const Kind& /*fabric*/) {

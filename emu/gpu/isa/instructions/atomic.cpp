@@ -11,7 +11,7 @@ namespace verbatim::gpu::isa {
 namespace {
 
 // No other warp or device runs between the load and the store, which makes the pair atomic.
-void execute_atomic(Warp& warp, const Instruction& instruction, Lanes active) {
+void execute_atomic(Warp& warp, const Instruction& instruction, LaneMask active) {
   MemoryPort port(warp, instruction);
   const std::size_t size = instruction.element_bytes;
   for_each_lane(active, [&](unsigned lane) {

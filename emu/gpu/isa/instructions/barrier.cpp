@@ -11,7 +11,7 @@ namespace {
 
 // The inputs are the barrier's id, the number of threads that take part, and the predicate of bar.red.
 template <bool Waits>
-void execute_barrier(Warp& warp, const Instruction& instruction, Lanes active) {
+void execute_barrier(Warp& warp, const Instruction& instruction, LaneMask active) {
   warp.spin_detector().mark_not_spinning(active);
   warp.report_release(active, Scope::kBlock);
   for_each_lane(active, [&](unsigned lane) {

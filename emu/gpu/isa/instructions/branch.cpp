@@ -7,11 +7,11 @@
 namespace verbatim::gpu::isa {
 namespace {
 
-void execute_branch(Warp& warp, const Instruction& instruction, Lanes active) {
+void execute_branch(Warp& warp, const Instruction& instruction, LaneMask active) {
   warp.branch(active, instruction.branch_target);
 }
 
-void execute_indexed_branch(Warp& warp, const Instruction& instruction, Lanes active) {
+void execute_indexed_branch(Warp& warp, const Instruction& instruction, LaneMask active) {
   const std::vector<u32>& targets = instruction.function->branch_tables[instruction.table_index];
   for_each_lane(active, [&](unsigned lane) {
     const auto index = static_cast<u32>(warp.values(instruction.inputs[0])[lane]);
@@ -22,14 +22,14 @@ void execute_indexed_branch(Warp& warp, const Instruction& instruction, Lanes ac
   });
 }
 
-void execute_exit(Warp& warp, const Instruction& /*instruction*/, Lanes active) { warp.exit(active); }
+void execute_exit(Warp& warp, const Instruction& /*instruction*/, LaneMask active) { warp.exit(active); }
 
-void execute_trap(Warp& /*warp*/, const Instruction& /*instruction*/, Lanes active) {
+void execute_trap(Warp& /*warp*/, const Instruction& /*instruction*/, LaneMask active) {
   throw Fault{
       .kind = Fault::Kind::kTrap, .message = "the kernel executed a trap", .lane = first_lane_of(active)};
 }
 
-void execute_nanosleep(Warp& warp, const Instruction& instruction, Lanes active) {
+void execute_nanosleep(Warp& warp, const Instruction& instruction, LaneMask active) {
   constexpr Time kMaxSleep = 1ms;  // From the PTX manual.
   for_each_lane(active, [&](unsigned lane) {
     const Time duration = static_cast<u32>(warp.values(instruction.inputs[0])[lane]) * 1ns;
@@ -80,7 +80,7 @@ bool decode_branch(Decoder& decoder) {
     decode_indexed_branch(decoder);
   } else if (mnemonic == "exit") {
     emit_end_of_thread(decoder, &execute_exit);
-  } else if (mnemonic == "ret" && decoder.translator().function().declaration->kernel) {
+  } else if (mnemonic == "ret" && decoder.translator().function().declaration->is_kernel) {
     // In a kernel, ret is the same as exit. call.cpp decodes ret in a device function.
     decoder.consume("uni");
     emit_end_of_thread(decoder, &execute_exit);

@@ -9,7 +9,7 @@ namespace verbatim::gpu::isa {
 namespace {
 
 // The memory operand is the destination. The inputs are the source's base, the source's offset and the size.
-void execute_bulk_copy(Warp& warp, const Instruction& instruction, Lanes active) {
+void execute_bulk_copy(Warp& warp, const Instruction& instruction, LaneMask active) {
   constexpr std::size_t kChunkBytes =
       16;  // PTX requires the size and both addresses to be multiples of this.
   MemoryPort port(warp, instruction);

@@ -18,7 +18,7 @@ namespace {
 // The parameters, or the results, on one side of a call.
 struct FrameVariables {
   const Frame& frame;
-  const std::vector<Extent>& ranges;
+  const std::vector<ByteRange>& ranges;
 };
 
 const CallLayout& call_site_of(const Instruction& call) {
@@ -26,7 +26,7 @@ const CallLayout& call_site_of(const Instruction& call) {
 }
 
 // PTX is untrusted, so the two sides may disagree about the number and sizes of the variables.
-void copy_variables(Warp& warp, Lanes lanes, const FrameVariables& source,
+void copy_variables(Warp& warp, LaneMask lanes, const FrameVariables& source,
                     const FrameVariables& destination) {
   for (std::size_t index = 0; index < std::min(source.ranges.size(), destination.ranges.size()); ++index) {
     const u32 source_offset = source.frame.local_offset + source.ranges[index].offset;
@@ -40,9 +40,9 @@ void copy_variables(Warp& warp, Lanes lanes, const FrameVariables& source,
 }
 
 LinkedFunction& link_callee(Warp& warp, Address address, unsigned lane) {
-  Program& kernel = warp.block().launch().program();
+  LoadedKernel& kernel = warp.block().launch().kernel();
   const ptx::Definition* callee = kernel.loader().function_at(address);
-  if (callee != nullptr && !callee->function->kernel) return kernel.link(*callee);
+  if (callee != nullptr && !callee->function->is_kernel) return kernel.link(*callee);
   warp.throw_if_undefined_symbol(address, lane);
   throw Fault{.kind = Fault::Kind::kIllegalAddress,
               .message = "the target of a call is not a device function that this kernel can reach",
@@ -51,18 +51,18 @@ LinkedFunction& link_callee(Warp& warp, Address address, unsigned lane) {
 
 // Splits the lanes into groups that have equal values, and calls visit(group, value) for each group.
 template <class Visit>
-void for_each_distinct_value(const LaneValues& values, Lanes lanes, Visit visit) {
+void for_each_distinct_value(const LaneValues& values, LaneMask lanes, Visit visit) {
   while (lanes != 0) {
     const u64 value = values[first_lane_of(lanes)];
-    const Lanes group = filter_lanes(lanes, [&](unsigned lane) { return values[lane] == value; });
+    const LaneMask group = filter_lanes(lanes, [&](unsigned lane) { return values[lane] == value; });
     visit(group, value);
     lanes &= ~group;
   }
 }
 
 // In an indirect call, each lane may have a different callee.
-void execute_call(Warp& warp, const Instruction& instruction, Lanes active) {
-  for_each_distinct_value(warp.values(instruction.inputs[0]), active, [&](Lanes group, Address address) {
+void execute_call(Warp& warp, const Instruction& instruction, LaneMask active) {
+  for_each_distinct_value(warp.values(instruction.inputs[0]), active, [&](LaneMask group, Address address) {
     const Frame& callee = warp.call(group, link_callee(warp, address, first_lane_of(group)));
     copy_variables(warp, group, {.frame = warp.frame(), .ranges = call_site_of(instruction).parameters},
                    {.frame = callee, .ranges = callee.function->own_layout.parameters});
@@ -70,9 +70,9 @@ void execute_call(Warp& warp, const Instruction& instruction, Lanes active) {
 }
 
 // The lanes may have come from different call sites in the caller.
-void execute_return(Warp& warp, const Instruction& instruction, Lanes active) {
+void execute_return(Warp& warp, const Instruction& instruction, LaneMask active) {
   const Frame& caller = *warp.frame().caller;
-  for_each_distinct_value(warp.values(kReturnAddress), active, [&](Lanes group, u64 return_address) {
+  for_each_distinct_value(warp.values(kReturnAddress), active, [&](LaneMask group, u64 return_address) {
     const Instruction& call = caller.function->code[return_address - 1];
     copy_variables(warp, group, {.frame = warp.frame(), .ranges = instruction.function->own_layout.results},
                    {.frame = caller, .ranges = call_site_of(call).results});
@@ -82,7 +82,7 @@ void execute_return(Warp& warp, const Instruction& instruction, Lanes active) {
 
 // Returns an argument of a call to a built-in function, or 0 if the call has too few arguments.
 u64 read_call_argument(Warp& warp, const Instruction& call, unsigned lane, std::size_t index) {
-  const std::vector<Extent>& parameters = call_site_of(call).parameters;
+  const std::vector<ByteRange>& parameters = call_site_of(call).parameters;
   u64 value = 0;
   if (index >= parameters.size()) return value;
   const std::byte* argument =
@@ -92,14 +92,14 @@ u64 read_call_argument(Warp& warp, const Instruction& call, unsigned lane, std::
   return value;
 }
 
-void execute_vprintf(Warp& warp, const Instruction& instruction, Lanes active) {
+void execute_vprintf(Warp& warp, const Instruction& instruction, LaneMask active) {
   MemoryPort port(warp, instruction);
   for_each_lane(active, [&](unsigned lane) {
     const Address format = read_call_argument(warp, instruction, lane, /*index=*/0);
     const Address arguments = read_call_argument(warp, instruction, lane, /*index=*/1);
     const PrintfResult printed = format_printf(port, lane, format, arguments);
     warp.context().append_printf_output(printed.text);
-    for (const Extent& result : call_site_of(instruction).results) {
+    for (const ByteRange& result : call_site_of(instruction).results) {
       std::copy_n(reinterpret_cast<const std::byte*>(&printed.argument_count),
                   std::min<std::size_t>(result.size, sizeof printed.argument_count),
                   warp.writable_local_memory(lane).data() + warp.frame().local_offset + result.offset);
@@ -108,7 +108,7 @@ void execute_vprintf(Warp& warp, const Instruction& instruction, Lanes active) {
   warp.spin_detector().mark_not_spinning(active);
 }
 
-void execute_assertfail(Warp& warp, const Instruction& instruction, Lanes active) {
+void execute_assertfail(Warp& warp, const Instruction& instruction, LaneMask active) {
   MemoryPort port(warp, instruction);
   const unsigned lane = first_lane_of(active);
   const Address expression = read_call_argument(warp, instruction, lane, /*index=*/0);
@@ -118,8 +118,8 @@ void execute_assertfail(Warp& warp, const Instruction& instruction, Lanes active
 }
 
 // Returns the positions in the frame of the variables in a list operand.
-std::vector<Extent> frame_ranges_of(Decoder& decoder, std::size_t operand_index) {
-  std::vector<Extent> ranges;
+std::vector<ByteRange> frame_ranges_of(Decoder& decoder, std::size_t operand_index) {
+  std::vector<ByteRange> ranges;
   for (const ptx::Operand& item : decoder.operand_items(operand_index)) {
     const Symbol symbol = decoder.translator().find_symbol(item.name);
     if (symbol.window != Window::kLocal) Decoder::reject("an argument that is not a .param variable");
@@ -161,7 +161,7 @@ bool decode_call(Decoder& decoder) {
   if (mnemonic == "call") {
     decoder.consume("uni");
     decode_call_operands(decoder);
-  } else if (mnemonic == "ret" && !decoder.translator().function().declaration->kernel) {
+  } else if (mnemonic == "ret" && !decoder.translator().function().declaration->is_kernel) {
     decoder.consume("uni");
     Instruction& instruction = decoder.emit(&execute_return);
     instruction.may_redirect_lanes = true;

@@ -12,7 +12,7 @@ enum class CarryOperation : bool { kAdd, kSubtract };
 // The inputs are two operands and the incoming carry. The outputs are the result and the outgoing carry. In a
 // subtraction, the carry is a borrow.
 template <class Unsigned, CarryOperation Operator>
-void execute_with_carry(Warp& warp, const Instruction& instruction, Lanes active) {
+void execute_with_carry(Warp& warp, const Instruction& instruction, LaneMask active) {
   for_each_lane(active, [&](unsigned lane) {
     const auto input = [&](std::size_t index) {
       return __uint128_t{from_bits<Unsigned>(warp.values(instruction.inputs[index])[lane])};

@@ -51,23 +51,23 @@ u64 convert_integer_saturating(u64 bits, std::int32_t result_type, std::int32_t 
 }
 
 // mov d, {a, b, ...}. The first element goes into the lowest bits.
-void execute_pack(Warp& warp, const Instruction& instruction, Lanes active) {
+void execute_pack(Warp& warp, const Instruction& instruction, LaneMask active) {
   const u32 element_bits = 8U * instruction.element_bytes;
   const u64 element_mask = low_bit_mask(element_bits);
   for_each_lane(active, [&](unsigned lane) {
     u64 packed = 0;
-    for (u32 index = 0; index < instruction.count; ++index)
+    for (u32 index = 0; index < instruction.element_count; ++index)
       packed |= (warp.values(instruction.inputs[index])[lane] & element_mask) << (element_bits * index);
     warp.values(instruction.outputs[0])[lane] = packed;
   });
 }
 
 // mov {a, b, ...}, d.
-void execute_unpack(Warp& warp, const Instruction& instruction, Lanes active) {
+void execute_unpack(Warp& warp, const Instruction& instruction, LaneMask active) {
   const u32 element_bits = 8U * instruction.element_bytes;
   for_each_lane(active, [&](unsigned lane) {
     const u64 packed = warp.values(instruction.inputs[0])[lane];
-    for (u32 index = 0; index < instruction.count; ++index)
+    for (u32 index = 0; index < instruction.element_count; ++index)
       warp.values(instruction.outputs[index])[lane] = packed >> (element_bits * index);
   });
 }
@@ -81,7 +81,7 @@ void check_element_count(u32 packed_bytes, Elements elements) {
 }
 
 void set_element_layout(Instruction& instruction, u32 packed_bytes, Elements elements) {
-  instruction.count = static_cast<u8>(elements.size());
+  instruction.element_count = static_cast<u8>(elements.size());
   instruction.element_bytes = static_cast<u8>(packed_bytes / elements.size());
 }
 

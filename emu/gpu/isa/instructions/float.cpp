@@ -56,7 +56,7 @@ u64 compute_plain_single(float a, float b, float c) {
 }
 
 template <FloatOperation Compute>
-void execute_float(Warp& warp, const Instruction& instruction, Lanes active) {
+void execute_float(Warp& warp, const Instruction& instruction, LaneMask active) {
   // Most instructions are .f32 with no other modifier, and take this faster path.
   if (instruction.packed_modifiers == FloatModifiers{}.pack()) {
     lanewise<compute_plain_single<Compute>>(warp, instruction, active);

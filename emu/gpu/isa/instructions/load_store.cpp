@@ -14,7 +14,7 @@ namespace {
 constexpr std::size_t kMaxVectorElements = 4;
 
 // Whether all the active lanes load the same bytes. In local memory, equal addresses are different bytes.
-bool is_broadcast(Warp& warp, const Instruction& instruction, Lanes active) {
+bool is_broadcast(Warp& warp, const Instruction& instruction, LaneMask active) {
   const LaneValues& bases = warp.values(instruction.address_base);
   const unsigned first_lane = first_lane_of(active);
   if (active == kAllLanes) {
@@ -31,7 +31,7 @@ bool is_broadcast(Warp& warp, const Instruction& instruction, Lanes active) {
 template <class T>
 void load_coalesced(Warp& warp, const Instruction& instruction, const std::byte* source,
                     std::size_t bytes_per_lane) {
-  for (unsigned index = 0; index < instruction.count; ++index) {
+  for (unsigned index = 0; index < instruction.element_count; ++index) {
     std::size_t offset = index * sizeof(T);
     for (u64& value : warp.values(instruction.outputs[index])) {
       T element;
@@ -43,18 +43,18 @@ void load_coalesced(Warp& warp, const Instruction& instruction, const std::byte*
 }
 
 template <class T>
-void execute_load(Warp& warp, const Instruction& instruction, Lanes active) {
+void execute_load(Warp& warp, const Instruction& instruction, LaneMask active) {
   MemoryPort port(warp, instruction);
-  const std::size_t bytes_per_lane = sizeof(T) * instruction.count;
+  const std::size_t bytes_per_lane = sizeof(T) * instruction.element_count;
   if (const std::byte* source = port.try_coalesce(active, bytes_per_lane, MemoryPort::Direction::kLoad)) {
     load_coalesced<T>(warp, instruction, source, bytes_per_lane);
     return;
   }
-  const auto load_once_for = [&](Lanes readers) {
+  const auto load_once_for = [&](LaneMask readers) {
     std::array<T, kMaxVectorElements> elements;
     port.load(readers, operand_address(warp, instruction, first_lane_of(readers)),
-              std::as_writable_bytes(std::span(elements).first(instruction.count)));
-    for (unsigned index = 0; index < instruction.count; ++index) {
+              std::as_writable_bytes(std::span(elements).first(instruction.element_count)));
+    for (unsigned index = 0; index < instruction.element_count; ++index) {
       LaneValues& output = warp.values(instruction.outputs[index]);
       for_each_lane_vectorized(readers, [&](unsigned lane) { output[lane] = to_bits(elements[index]); });
     }
@@ -73,10 +73,11 @@ void store_coalesced(Warp& warp, const Instruction& instruction, std::byte* dest
   const auto is_zero_in_all_lanes = [&](Slot slot) {
     return warp.values(slot)[0] == 0 && is_uniform(warp.values(slot));
   };
-  const bool stores_zeros = std::all_of(instruction.inputs.begin(),
-                                        instruction.inputs.begin() + instruction.count, is_zero_in_all_lanes);
+  const bool stores_zeros =
+      std::all_of(instruction.inputs.begin(), instruction.inputs.begin() + instruction.element_count,
+                  is_zero_in_all_lanes);
   if (stores_zeros && memory::is_zero({destination, bytes_per_lane * kWarpSize})) return;
-  for (unsigned index = 0; index < instruction.count; ++index) {
+  for (unsigned index = 0; index < instruction.element_count; ++index) {
     std::size_t offset = index * sizeof(T);
     for (const u64 value : warp.values(instruction.inputs[index])) {
       const T element = from_bits<T>(value);
@@ -87,19 +88,19 @@ void store_coalesced(Warp& warp, const Instruction& instruction, std::byte* dest
 }
 
 template <class T>
-void execute_store(Warp& warp, const Instruction& instruction, Lanes active) {
+void execute_store(Warp& warp, const Instruction& instruction, LaneMask active) {
   MemoryPort port(warp, instruction);
-  const std::size_t bytes_per_lane = sizeof(T) * instruction.count;
+  const std::size_t bytes_per_lane = sizeof(T) * instruction.element_count;
   if (std::byte* destination = port.try_coalesce(active, bytes_per_lane, MemoryPort::Direction::kStore)) {
     store_coalesced<T>(warp, instruction, destination, bytes_per_lane);
     return;
   }
   for_each_lane(active, [&](unsigned lane) {
     std::array<T, kMaxVectorElements> elements;
-    for (unsigned index = 0; index < instruction.count; ++index)
+    for (unsigned index = 0; index < instruction.element_count; ++index)
       elements[index] = from_bits<T>(warp.values(instruction.inputs[index])[lane]);
     port.store(lane, operand_address(warp, instruction, lane),
-               std::as_bytes(std::span(elements).first(instruction.count)));
+               std::as_bytes(std::span(elements).first(instruction.element_count)));
   });
 }
 
@@ -151,7 +152,7 @@ void decode_load(Decoder& decoder) {
   Instruction& instruction =
       emit_memory_access(decoder, execute, AccessType::Kind::kLoad, /*address_operand=*/1);
   instruction.outputs = data.slots;
-  instruction.count = data.slot_count;
+  instruction.element_count = data.slot_count;
 }
 
 // st [address], a.
@@ -164,7 +165,7 @@ void decode_store(Decoder& decoder) {
   Instruction& instruction =
       emit_memory_access(decoder, execute, AccessType::Kind::kStore, /*address_operand=*/0);
   instruction.inputs = data.slots;
-  instruction.count = data.slot_count;
+  instruction.element_count = data.slot_count;
 }
 
 }  // namespace

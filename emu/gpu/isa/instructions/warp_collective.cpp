@@ -9,29 +9,29 @@
 namespace verbatim::gpu::isa {
 namespace {
 
-void execute_collective(Warp& warp, const Instruction& /*instruction*/, Lanes active) {
+void execute_collective(Warp& warp, const Instruction& /*instruction*/, LaneMask active) {
   warp.wait_at_collective(active);
 }
 
 // Unlike the other collectives, __syncwarp() also orders memory accesses.
-void execute_warp_barrier(Warp& warp, const Instruction& /*instruction*/, Lanes active) {
+void execute_warp_barrier(Warp& warp, const Instruction& /*instruction*/, LaneMask active) {
   warp.report_release(active, Scope::kBlock);
   warp.wait_at_collective(active);
 }
 
-void execute_active_mask(Warp& warp, const Instruction& instruction, Lanes active) {
+void execute_active_mask(Warp& warp, const Instruction& instruction, LaneMask active) {
   for_each_lane(active, [&](unsigned lane) { warp.values(instruction.outputs[0])[lane] = active; });
 }
 
-CollectiveResult no_result(const CollectiveInputs& /*inputs*/, unsigned /*lane*/, Lanes /*members*/) {
+CollectiveResult no_result(const CollectiveInputs& /*inputs*/, unsigned /*lane*/, LaneMask /*members*/) {
   return {};
 }
 
 enum class VoteMode : u8 { kBallot, kAny, kAll, kUniform };
 
 template <VoteMode Mode>
-CollectiveResult vote(const CollectiveInputs& inputs, unsigned /*lane*/, Lanes members) {
-  const Lanes true_lanes = filter_lanes(members, [&](unsigned member) { return inputs[0][member] != 0; });
+CollectiveResult vote(const CollectiveInputs& inputs, unsigned /*lane*/, LaneMask members) {
+  const LaneMask true_lanes = filter_lanes(members, [&](unsigned member) { return inputs[0][member] != 0; });
   switch (Mode) {
     case VoteMode::kBallot: return {.value = true_lanes};
     case VoteMode::kAny: return {.value = to_bits(true_lanes != 0)};
@@ -42,16 +42,16 @@ CollectiveResult vote(const CollectiveInputs& inputs, unsigned /*lane*/, Lanes m
 
 // match.any returns the members whose value equals this lane's.
 template <class T>
-CollectiveResult match_any(const CollectiveInputs& inputs, unsigned lane, Lanes members) {
+CollectiveResult match_any(const CollectiveInputs& inputs, unsigned lane, LaneMask members) {
   const T own_value = from_bits<T>(inputs[0][lane]);
-  const Lanes equal_lanes =
+  const LaneMask equal_lanes =
       filter_lanes(members, [&](unsigned member) { return from_bits<T>(inputs[0][member]) == own_value; });
   return {.value = equal_lanes, .predicate = equal_lanes == members};
 }
 
 // match.all returns all the members if their values are equal, and otherwise none.
 template <class T>
-CollectiveResult match_all(const CollectiveInputs& inputs, unsigned lane, Lanes members) {
+CollectiveResult match_all(const CollectiveInputs& inputs, unsigned lane, LaneMask members) {
   const bool are_all_equal = match_any<T>(inputs, lane, members).predicate;
   return {.value = are_all_equal ? members : 0, .predicate = are_all_equal};
 }
@@ -62,7 +62,7 @@ enum class ShuffleMode : u8 { kUp, kDown, kButterfly, kIndex };
 // distance between lanes. Input 2 holds a clamp value in bits 0 to 4, and in bits 8 to 12 a mask that divides
 // the warp into segments. A lane whose source is out of range keeps its own value.
 template <ShuffleMode Mode>
-CollectiveResult shuffle(const CollectiveInputs& inputs, unsigned lane, Lanes /*members*/) {
+CollectiveResult shuffle(const CollectiveInputs& inputs, unsigned lane, LaneMask /*members*/) {
   constexpr u64 kLaneIdMask = kWarpSize - 1;
   const auto own_lane = static_cast<int>(lane);
   const auto selector = static_cast<int>(inputs[1][lane] & kLaneIdMask);
@@ -84,7 +84,7 @@ CollectiveResult shuffle(const CollectiveInputs& inputs, unsigned lane, Lanes /*
 }
 
 template <class T, auto Combine>
-CollectiveResult reduce(const CollectiveInputs& inputs, unsigned lane, Lanes members) {
+CollectiveResult reduce(const CollectiveInputs& inputs, unsigned lane, LaneMask members) {
   T result = from_bits<T>(inputs[0][lane]);
   for_each_lane(members & ~lane_bit(lane),
                 [&](unsigned member) { result = Combine(result, from_bits<T>(inputs[0][member])); });

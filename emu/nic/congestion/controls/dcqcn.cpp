@@ -11,15 +11,15 @@ namespace {
 
 constexpr double kAlphaScale = 1024;  // the firmware keeps alpha as an integer out of this
 
-// Alpha estimates how congested the path is, from 0 to 1. A CNP cuts the rate in proportion to alpha. A timer and a
-// byte counter then raise the rate towards a target, in steps.
+// Alpha estimates how congested the path is, from 0 to 1. A CNP cuts the rate in proportion to alpha. A timer
+// and a byte counter then raise the rate towards a target, in steps.
 class ReactionPoint final : public RateLimiter {
  public:
   ReactionPoint(const DcqcnParameters& parameters, Rate line_rate)
       : parameters_(parameters),
         line_rate_(line_rate),
         max_rate_(std::min(line_rate.bits_per_second(),
-                       parameters.rpg_max_rate.value_or(line_rate).bits_per_second())),
+                           parameters.rpg_max_rate.value_or(line_rate).bits_per_second())),
         target_rate_(max_rate_),
         rate_(line_rate) {}
 
@@ -103,19 +103,20 @@ class ReactionPoint final : public RateLimiter {
     }
   }
 
-  // Fast recovery leaves the target alone, and lasts until one of the two step counters passes the threshold. Additive
-  // increase lasts until both have passed it. Hyper increase follows.
+  // Fast recovery leaves the target alone, and lasts until one of the two step counters passes the threshold.
+  // Additive increase lasts until both have passed it. Hyper increase follows.
   void increase(std::uint32_t& steps) {
     ++steps;
     const std::uint32_t threshold = parameters_.rpg_threshold;
     const bool is_hyper = parameters_.rpg_byte_reset == 0 ? timer_steps_ > threshold + 1
-                                                       : std::min(timer_steps_, byte_steps_) > threshold;
+                                                          : std::min(timer_steps_, byte_steps_) > threshold;
     if (std::max(timer_steps_, byte_steps_) > threshold) {
       const Rate step = is_hyper ? parameters_.rpg_hai_rate : parameters_.rpg_ai_rate;
       target_rate_ = std::min(max_rate_, target_rate_ + step.bits_per_second());
     }
     rate_ = Rate((rate_.bits_per_second() + target_rate_) / 2);
-    // Averaging never quite reaches the maximum, so the limit is lifted within 1 Mb/s, which is the firmware's unit.
+    // Averaging never quite reaches the maximum, so the limit is lifted within 1 Mb/s, which is the
+    // firmware's unit.
     if (max_rate_ - rate_.bits_per_second() < Rate::mbps(1).bits_per_second()) {
       rate_ = line_rate_;
       target_rate_ = max_rate_;
@@ -125,7 +126,7 @@ class ReactionPoint final : public RateLimiter {
 
   const DcqcnParameters& parameters_;
   Rate line_rate_;
-  double max_rate_;  // in bits per second
+  double max_rate_;     // in bits per second
   double target_rate_;  // in bits per second
   double alpha_ = 0;
   Rate rate_;
@@ -197,7 +198,9 @@ DcqcnParameters DcqcnParameters::hpcc() {
           .dce_tcp_g = 1020};
 }
 
-CongestionControlKind dcqcn_kind() { return {.name = "dcqcn", .link_layer = fabric::LinkLayer::kEthernet, .make = make_dcqcn}; }
+CongestionControlKind dcqcn_kind() {
+  return {.name = "dcqcn", .link_layer = fabric::LinkLayer::kEthernet, .make = make_dcqcn};
+}
 
 void Dcqcn::classify_cnp(fabric::Route& route) const {
   route.priority = static_cast<std::uint8_t>(parameters_.cnp_802p_prio);

@@ -1,9 +1,10 @@
-// InfiniBand's congestion control (annex A10 of its specification). The receiver answers a packet that has FECN set
-// with one that has BECN set. Each BECN raises the QP's index (CCTI) into the congestion control table (CCT), which
-// holds delays between packets. A timer lowers the index again.
+// InfiniBand's congestion control (annex A10 of its specification). The receiver answers a packet that has
+// FECN set with one that has BECN set. Each BECN raises the QP's index (CCTI) into the congestion control
+// table (CCT), which holds delays between packets. A timer lowers the index again.
 //
 // The increase, the limit and a table that grows with the square of the index come from Gran et al., "First
-// experiences with congestion control in InfiniBand hardware" (2010). The table's scale and the timer are estimates.
+// experiences with congestion control in InfiniBand hardware" (2010). The table's scale and the timer are
+// estimates.
 #include <algorithm>
 
 #include "emu/nic/congestion/congestion_control.hpp"
@@ -78,6 +79,8 @@ std::shared_ptr<const CongestionControl> make_ibcc(sim::Parameters& parameters) 
 
 }  // namespace
 
-CongestionControlKind ibcc_kind() { return {.name = "ibcc", .link_layer = fabric::LinkLayer::kInfiniBand, .make = make_ibcc}; }
+CongestionControlKind ibcc_kind() {
+  return {.name = "ibcc", .link_layer = fabric::LinkLayer::kInfiniBand, .make = make_ibcc};
+}
 
 }  // namespace verbatim::nic

@@ -14,8 +14,10 @@ class Addressing {
  public:
   virtual ~Addressing() = default;
 
-  // At the requester, before each packet. Points the QP at the WQE's destination. Returns false if the WQE must wait.
-  virtual bool select_destination(const SendWqe& /*wqe*/, bool /*is_oldest_request*/, fabric::Psn /*next_psn*/) {
+  // At the requester, before each packet. Points the QP at the WQE's destination. Returns false if the WQE
+  // must wait.
+  virtual bool select_destination(const SendWqe& /*wqe*/, bool /*is_oldest_request*/,
+                                  fabric::Psn /*next_psn*/) {
     return true;
   }
   virtual void add_header(const SendWqe& wqe, fabric::RdmaHeaders& request) const = 0;

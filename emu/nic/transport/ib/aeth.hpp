@@ -10,7 +10,8 @@ namespace verbatim::nic::aeth {
 
 using Syndrome = std::uint8_t;
 
-inline constexpr Syndrome kAck = 0x1f;     // lower values are ACKs with end-to-end credits, which mlx5 does not use
+inline constexpr Syndrome kAck =
+    0x1f;  // lower values are ACKs with end-to-end credits, which mlx5 does not use
 inline constexpr Syndrome kRnrNak = 0x20;  // receiver not ready; the low five bits are a timer code
 inline constexpr Syndrome kNakSequence = 0x60;
 inline constexpr Syndrome kNakInvalidRequest = 0x61;
@@ -23,8 +24,8 @@ constexpr bool is_rnr_nak(Syndrome syndrome) { return (syndrome & ~kValueMask) =
 // Such a NAK puts both QPs in the error state.
 constexpr bool is_fatal(Syndrome syndrome) { return syndrome >= kNakInvalidRequest; }
 
-// Section 9.7.5.2.8. Codes 1 to 31 mean 0.01, 0.02, 0.03, 0.04, 0.06, 0.08, 0.12 ... 491.52 ms. Code 0 continues the
-// series with 655.36 ms.
+// Section 9.7.5.2.8. Codes 1 to 31 mean 0.01, 0.02, 0.03, 0.04, 0.06, 0.08, 0.12 ... 491.52 ms. Code 0
+// continues the series with 655.36 ms.
 constexpr Time rnr_delay(Syndrome rnr_nak) {
   const unsigned code = rnr_nak & kValueMask;
   if (code == 1) return 10us;

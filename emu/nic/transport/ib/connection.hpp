@@ -1,5 +1,5 @@
-// What the connected services do with every packet before their requester or responder sees it: they check that it
-// comes from the peer, and handle congestion marks and congestion notification packets (CNPs).
+// What the connected services do with every packet before their requester or responder sees it: they check
+// that it comes from the peer, and handle congestion marks and congestion notification packets (CNPs).
 #pragma once
 
 #include "emu/nic/qp/qp_context.hpp"
@@ -29,7 +29,8 @@ class Connection {
   bool accept(const fabric::Packet& packet);
   // Lets switches mark an outgoing packet, which may be null. RoCEv1 has no ECN field.
   static fabric::Packet* allow_marking(fabric::Packet* packet) {
-    if (packet != nullptr && packet->route.framing != fabric::Framing::kRoceV1) packet->ecn = fabric::Ecn::kCapable;
+    if (packet != nullptr && packet->route.framing != fabric::Framing::kRoceV1)
+      packet->ecn = fabric::Ecn::kCapable;
     return packet;
   }
 

@@ -1,4 +1,5 @@
-// Holds copies of the packets that have arrived ahead of their turn, sorted by their position in the sequence.
+// Holds copies of the packets that have arrived ahead of their turn, sorted by their position in the
+// sequence.
 #pragma once
 
 #include <cstdint>

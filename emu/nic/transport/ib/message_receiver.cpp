@@ -11,15 +11,17 @@ using fabric::RdmaHeaders;
 
 // A UD receive buffer begins with 40 bytes for the GRH or the IP header, whether the packet has one or not.
 bool has_route_header(const Packet& request) {
-  return request.rdma().service == fabric::Service::kUd && request.route.framing != fabric::Framing::kInfiniBand;
+  return request.rdma().service == fabric::Service::kUd &&
+         request.route.framing != fabric::Framing::kInfiniBand;
 }
 
 }  // namespace
 
 // Section 9.7.4.1.3.
 bool MessageReceiver::is_opcode_in_sequence(const fabric::OpcodeTraits& opcode) const {
-  if (state_ == State::kBetweenMessages) return opcode.first;
-  return !opcode.first && opcode.operation == (state_ == State::kInSend ? Operation::kSend : Operation::kWrite);
+  if (state_ == State::kBetweenMessages) return opcode.is_first;
+  return !opcode.is_first &&
+         opcode.operation == (state_ == State::kInSend ? Operation::kSend : Operation::kWrite);
 }
 
 aeth::Syndrome MessageReceiver::validate(const Packet& request) {
@@ -28,9 +30,9 @@ aeth::Syndrome MessageReceiver::validate(const Packet& request) {
   const fabric::OpcodeTraits& opcode = traits(headers.opcode);
   // Section 9.7.4.1.6. Two ends that disagree on the path MTU fail here.
   const std::uint32_t mtu = qp_.attributes().mtu;
-  const bool has_valid_length = opcode.last ? request.payload_bytes <= mtu : request.payload_bytes == mtu;
+  const bool has_valid_length = opcode.is_last ? request.payload_bytes <= mtu : request.payload_bytes == mtu;
   if (!is_opcode_in_sequence(opcode) || !has_valid_length) return aeth::kNakInvalidRequest;
-  if (opcode.first) received_bytes_ = 0;
+  if (opcode.is_first) received_bytes_ = 0;
   return aeth::kAck;
 }
 
@@ -40,7 +42,7 @@ aeth::Syndrome MessageReceiver::place(const Packet& request, bool is_in_memory) 
   if (!is_write && opcode.operation != Operation::kSend) return aeth::kNakInvalidRequest;
   const aeth::Syndrome result = is_write ? place_write(request, is_in_memory) : place_send(request);
   if (result != aeth::kAck) return result;
-  if (opcode.last) {
+  if (opcode.is_last) {
     state_ = State::kBetweenMessages;
   } else {
     state_ = is_write ? State::kInWrite : State::kInSend;
@@ -82,52 +84,54 @@ bool MessageReceiver::scatter_send(const Packet& request, const ReceiveWqe& rece
   received_bytes_ += request.payload_bytes;
 
   const fabric::OpcodeTraits& opcode = traits(request.rdma().opcode);
-  if (opcode.invalidate) {
+  if (opcode.has_invalidate) {
     if (!qp_.keys().invalidate(request.rdma().invalidate_key, {.pd = pd_, .qp = qp_.number()}))
       return fail(Syndrome::kLocalAccess, aeth::kNakRemoteAccess);
     complete_receive(CqeOpcode::kSendInvalidate, request);
-  } else if (opcode.last) {
-    complete_receive(opcode.immediate ? CqeOpcode::kSendImmediate : CqeOpcode::kSend, request);
+  } else if (opcode.is_last) {
+    complete_receive(opcode.has_immediate ? CqeOpcode::kSendImmediate : CqeOpcode::kSend, request);
   }
   return aeth::kAck;
 }
 
-// Section 9.7.4.1.5. If the QP does not allow the access, that is an invalid request. If the memory region does not,
-// it is a remote access error.
+// Section 9.7.4.1.5. If the QP does not allow the access, that is an invalid request. If the memory region
+// does not, it is a remote access error.
 aeth::Syndrome MessageReceiver::place_write(const Packet& request, bool is_in_memory) {
   const fabric::OpcodeTraits& opcode = traits(request.rdma().opcode);
   if (!is_in_memory) report_execution(request);
   if ((qp_.attributes().access & kRemoteWrite) == 0) return aeth::kNakInvalidRequest;
-  if (opcode.immediate && qp_.receive_queue().claim() == nullptr) return receiver_not_ready();
-  if (opcode.first) write_target_ = request.rdma().remote;
+  if (opcode.has_immediate && qp_.receive_queue().claim() == nullptr) return receiver_not_ready();
+  if (opcode.is_first) write_target_ = request.rdma().remote;
   const std::uint64_t total_bytes = received_bytes_ + request.payload_bytes;
   const bool has_valid_length =
-      opcode.last ? total_bytes == write_target_.length : total_bytes < write_target_.length;
+      opcode.is_last ? total_bytes == write_target_.length : total_bytes < write_target_.length;
   if (!has_valid_length) return aeth::kNakInvalidRequest;
 
   // The whole range is checked before its first byte is written.
   const Dma dma = qp_.dma(pd_);
   Segment range = segment_of(write_target_);
-  const bool is_allowed = !opcode.first || range.length == 0 || dma.resolve(range, kRemoteWrite);
-  // Memory may hold a write back to batch it with the rest of the range. It must not if the rest is there already.
+  const bool is_allowed = !opcode.is_first || range.length == 0 || dma.resolve(range, kRemoteWrite);
+  // Memory may hold a write back to batch it with the rest of the range. It must not if the rest is there
+  // already.
   if (expects_reordering_) range.length = static_cast<std::uint32_t>(total_bytes);
   if (!is_allowed || (!is_in_memory && !dma.write_remote(range, received_bytes_, request))) {
-    if (opcode.immediate) qp_.receive_queue().fail(Syndrome::kLocalAccess);
+    if (opcode.has_immediate) qp_.receive_queue().fail(Syndrome::kLocalAccess);
     return aeth::kNakRemoteAccess;
   }
   received_bytes_ = total_bytes;
   qp_.counters().written_bytes += request.payload_bytes;
-  if (opcode.last) ++qp_.counters().rx_write_requests;
-  if (opcode.immediate) complete_receive(CqeOpcode::kWriteImmediate, request);
+  if (opcode.is_last) ++qp_.counters().rx_write_requests;
+  if (opcode.has_immediate) complete_receive(CqeOpcode::kWriteImmediate, request);
   return aeth::kAck;
 }
 
-// Only a packet of an RC write is placed early, and never the last one of its message. So a flag or a signal behind
-// a write still means that the data has arrived.
+// Only a packet of an RC write is placed early, and never the last one of its message. So a flag or a signal
+// behind a write still means that the data has arrived.
 bool MessageReceiver::place_out_of_order(const Packet& request) {
   const RdmaHeaders& headers = request.rdma();
   const fabric::OpcodeTraits& opcode = traits(headers.opcode);
-  if (opcode.operation != Operation::kWrite || opcode.last || headers.service != fabric::Service::kRc) return false;
+  if (opcode.operation != Operation::kWrite || opcode.is_last || headers.service != fabric::Service::kRc)
+    return false;
   const bool is_valid = (qp_.attributes().access & kRemoteWrite) != 0 &&
                         request.payload_bytes == qp_.attributes().mtu &&
                         request.payload_bytes < headers.remote.length;

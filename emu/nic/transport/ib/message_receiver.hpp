@@ -1,6 +1,7 @@
-// The part of a responder that checks each request packet and places sends and writes in memory. Both kinds of
-// responder use it, after they have checked the PSN. Each step returns the AETH syndrome that a reliable responder
-// would answer with. Section numbers refer to volume 1 of the InfiniBand Architecture Specification.
+// The part of a responder that checks each request packet and places sends and writes in memory. Both kinds
+// of responder use it, after they have checked the PSN. Each step returns the AETH syndrome that a reliable
+// responder would answer with. Section numbers refer to volume 1 of the InfiniBand Architecture
+// Specification.
 #pragma once
 
 #include <cstdint>
@@ -13,7 +14,8 @@ namespace verbatim::nic {
 class MessageReceiver {
  public:
   // `addressing` may be null.
-  MessageReceiver(QpContext& qp, Addressing* addressing) : qp_(qp), addressing_(addressing), pd_(qp.spec().pd) {}
+  MessageReceiver(QpContext& qp, Addressing* addressing)
+      : qp_(qp), addressing_(addressing), pd_(qp.spec().pd) {}
 
   // Checks the header of XRC or DC.
   aeth::Syndrome check_addressing(const fabric::RdmaHeaders& request) {
@@ -34,7 +36,7 @@ class MessageReceiver {
   std::uint32_t pd() const { return pd_; }
   // Tells the observer, if the QP's memory is being checked. `receive` is the buffer of a send.
   void report_execution(const fabric::Packet& request, const ScatterList* receive = nullptr) const {
-    if (qp_.spec().space->observed()) qp_.report_execution(request, receive, received_bytes_);
+    if (qp_.spec().space->has_observer()) qp_.report_execution(request, receive, received_bytes_);
   }
 
  private:

@@ -36,7 +36,8 @@ Packet* ReliableRequester::next_packet() {
   while (qp_.state() == QpState::kReadyToSend && (next_message_ < messages_.size() || fetch_message())) {
     Message& message = messages_[next_message_];
     const bool is_oldest = next_message_ == 0;
-    if (message.request.has_local_work && !qp_.send_queue().execute_local(message.request, pending_reads_ > 0))
+    if (message.request.has_local_work &&
+        !qp_.send_queue().execute_local(message.request, pending_reads_ > 0))
       return nullptr;
     if (message.request.has_failed()) {
       // The error is reported when all earlier messages have completed.
@@ -88,7 +89,7 @@ void ReliableRequester::receive(const Packet& response) {
   if (distance < 0 || sequence >= highest_sent_) return;
   if (process_response(response, sequence)) {
     if (reordering_) process_early_responses();
-  } else if (qp_.route().reorderable) {
+  } else if (qp_.route().is_reorderable) {
     hold_early_response(response, sequence);
   } else {
     handle_implied_nak();
@@ -130,7 +131,8 @@ bool ReliableRequester::acknowledge_before(Sequence end) {
 // Completes the messages that are now acknowledged, and restarts the retry counters and the timer.
 void ReliableRequester::handle_progress() {
   const auto is_done = [&](const Message& message) {
-    return message.end() <= oldest_unacked_ && !message.request.has_failed() && !message.request.has_local_work;
+    return message.end() <= oldest_unacked_ && !message.request.has_failed() &&
+           !message.request.has_local_work;
   };
   bool has_completed_any = false;
   while (!messages_.empty() && is_done(messages_.front())) {
@@ -154,7 +156,8 @@ void ReliableRequester::handle_progress() {
   const SendRequest& request = message.request;
   const std::uint32_t offset = segmenter_.byte_offset(message, sequence);
   const auto* atomic = std::get_if<fabric::AtomicResult>(&response.rdma().atomic);
-  const bool matches_request = atomic != nullptr ? is_atomic(request.opcode) : request.opcode == WqeOpcode::kRead;
+  const bool matches_request =
+      atomic != nullptr ? is_atomic(request.opcode) : request.opcode == WqeOpcode::kRead;
   if (!matches_request) return fail_oldest(Syndrome::kBadResponse);
   if (atomic == nullptr && response.payload_bytes != std::min(qp_.attributes().mtu, request.length - offset))
     return fail_oldest(Syndrome::kLocalLength);
@@ -191,8 +194,8 @@ void ReliableRequester::receive_rnr_nak(aeth::Syndrome syndrome) {
   go_back();
 }
 
-// A response beyond a read that is still unanswered implies that the read's response was lost. Every later response
-// implies the same, so only the first one counts.
+// A response beyond a read that is still unanswered implies that the read's response was lost. Every later
+// response implies the same, so only the first one counts.
 [[gnu::noinline]] void ReliableRequester::handle_implied_nak() {
   if (state_ == State::kGoingBack) return;
   ++qp_.counters().implied_nak_seq_err;
@@ -201,8 +204,8 @@ void ReliableRequester::receive_rnr_nak(aeth::Syndrome syndrome) {
 
 // Recovery and errors.
 
-// Section 9.7.6.1.3. The timer runs while a packet that asked for a response has none. Timers cannot be cancelled,
-// so a timer that expires before the deadline starts itself again.
+// Section 9.7.6.1.3. The timer runs while a packet that asked for a response has none. Timers cannot be
+// cancelled, so a timer that expires before the deadline starts itself again.
 void ReliableRequester::restart_ack_timer() {
   constexpr Time kTimeoutUnit = 4096ns;
   const unsigned exponent = qp_.attributes().timeout;

@@ -1,6 +1,6 @@
-// The requester of RC, XRC and DC. It sends the requests of the send queue, and completes them as responses arrive.
-// It recovers from loss by go-back-N or by selective repeat, and reads the WQE and its payload again to do so.
-// Section numbers refer to volume 1 of the InfiniBand Architecture Specification.
+// The requester of RC, XRC and DC. It sends the requests of the send queue, and completes them as responses
+// arrive. It recovers from loss by go-back-N or by selective repeat, and reads the WQE and its payload again
+// to do so. Section numbers refer to volume 1 of the InfiniBand Architecture Specification.
 //
 // Its state is a window of sequence numbers:
 //
@@ -34,7 +34,8 @@ class ReliableRequester {
  private:
   enum class State : std::uint8_t {
     kProgressing,
-    kGoingBack,  // it has restarted from the oldest unacknowledged packet, and nothing has been acknowledged since
+    kGoingBack,  // it has restarted from the oldest unacknowledged packet, and nothing has been acknowledged
+                 // since
   };
   struct SequenceRange {
     Sequence first;

@@ -1,5 +1,5 @@
-// The requester's side of selective repeat, and of responses that overtake each other. Neither is in the InfiniBand
-// specification. A lost response is always recovered by go-back-N.
+// The requester's side of selective repeat, and of responses that overtake each other. Neither is in the
+// InfiniBand specification. A lost response is always recovered by go-back-N.
 #include <algorithm>
 #include <ranges>
 

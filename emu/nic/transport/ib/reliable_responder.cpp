@@ -39,7 +39,8 @@ void ReliableResponder::start() {
 void ReliableResponder::receive(const Packet& request) {
   const std::int32_t distance = request.rdma().psn - expected_psn_;
   if (distance < 0) return receive_duplicate(request);
-  if (distance > 0) return receive_out_of_sequence(request, expected_sequence_ + static_cast<Sequence>(distance));
+  if (distance > 0)
+    return receive_out_of_sequence(request, expected_sequence_ + static_cast<Sequence>(distance));
   receive_expected(request, /*is_in_memory=*/false);
   if (reordering_) process_early_requests();
 }
@@ -122,7 +123,7 @@ bool ReliableResponder::can_accept_read_or_atomic(Access access) const {
     word = *result;
     if (!mapping->space->write(mapping->address, bytes, actor)) return aeth::kNakRemoteAccess;
   }
-  if (saved_atomics_.size() == kMostReads) saved_atomics_.pop_front();
+  if (saved_atomics_.size() == kMaxReads) saved_atomics_.pop_front();
   saved_atomics_.push_back({.psn = request.psn, .original = original});
   queue_atomic_response(saved_atomics_.back());
   return aeth::kAck;
@@ -193,7 +194,8 @@ void ReliableResponder::queue_atomic_response(const SavedAtomic& atomic) {
 void ReliableResponder::cancel_responses_from(Psn psn) {
   while (!responses_.empty()) {
     const Response& newest = responses_.back();
-    const std::uint32_t psns = newest.type == Response::Type::kRead ? qp_.packets_for(newest.read_source.length) : 1;
+    const std::uint32_t psns =
+        newest.type == Response::Type::kRead ? qp_.packets_for(newest.read_source.length) : 1;
     const Psn end = newest.psn + psns;
     if (end - psn <= 0) return;
     if (newest.type != Response::Type::kAcknowledge) --pending_reads_;
@@ -219,7 +221,8 @@ Packet* ReliableResponder::next_read_response(Response& read) {
   const std::uint32_t bytes = std::min(mtu, read.read_source.length - offset);
   const bool is_last = offset + bytes == read.read_source.length;
   const Psn psn = read.psn + offset / mtu;
-  Packet* packet = make_response(read_response_opcode(/*is_first=*/offset == 0, is_last), psn, aeth::kAck, bytes);
+  Packet* packet =
+      make_response(read_response_opcode(/*is_first=*/offset == 0, is_last), psn, aeth::kAck, bytes);
   if (!qp_.dma(read.read_pd).read_remote(segment_of(read.read_source), offset, *packet)) {
     // The memory has been deregistered since the request was checked.
     qp_.packets().release(packet);

@@ -3,9 +3,9 @@
 //
 // A request's PSN decides what happens to it (section 9.7.4.1.2):
 //
-//     before the expected PSN   a duplicate: it is answered again, but a send or a write is not executed again
-//     the expected PSN          it is checked, executed and answered
-//     after the expected PSN    packets were lost: one NAK asks for them. With reordering, it is held instead
+//     before the expected PSN   a duplicate: it is answered again, but a send or a write is not executed
+//     again the expected PSN          it is checked, executed and answered after the expected PSN    packets
+//     were lost: one NAK asks for them. With reordering, it is held instead
 #pragma once
 
 #include <cstdint>
@@ -25,7 +25,8 @@ class ReliableResponder {
 
   void start();
   void receive(const fabric::Packet& request);
-  // The next response to a read or an atomic, or an ACK that has waited behind one. Other ACKs are sent at once.
+  // The next response to a read or an atomic, or an ACK that has waited behind one. Other ACKs are sent at
+  // once.
   fabric::Packet* next_packet() { return responses_.empty() ? nullptr : next_queued_response(); }
   void gap_timer_expired();
 

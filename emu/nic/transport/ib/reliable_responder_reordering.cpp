@@ -1,5 +1,6 @@
-// The responder's side of out-of-order placement and of selective repeat. Neither is in the InfiniBand specification.
-// A request that arrives ahead of its turn is held, and is executed when the gap before it has been filled.
+// The responder's side of out-of-order placement and of selective repeat. Neither is in the InfiniBand
+// specification. A request that arrives ahead of its turn is held, and is executed when the gap before it has
+// been filled.
 #include "emu/nic/transport/ib/connection.hpp"
 #include "emu/nic/transport/ib/reliable_responder.hpp"
 
@@ -13,7 +14,8 @@ void ReliableResponder::hold_early_request(const Packet& request, Sequence seque
   if (requests.contains(sequence)) return;
   // In a fabric that keeps packets in order, a new gap can only be a loss.
   const Sequence end_of_received =
-      requests.empty() ? expected_sequence_ : requests.back().first + psns_taken_by(*requests.back().second.packet);
+      requests.empty() ? expected_sequence_
+                       : requests.back().first + psns_taken_by(*requests.back().second.packet);
   if (!qp_.nic_spec().out_of_order && state_ == State::kInSequence && sequence > end_of_received)
     send_selective_nak(end_of_received, sequence);
   requests.add(sequence, request, receiver_.place_out_of_order(request));
@@ -33,7 +35,8 @@ void ReliableResponder::hold_early_request(const Packet& request, Sequence seque
 void ReliableResponder::send_selective_nak(Sequence first, Sequence end) {
   const fabric::Psn psn = expected_psn_ + static_cast<std::int64_t>(first - expected_sequence_);
   Packet* nak = make_ib_packet(qp_, fabric::Opcode::kAcknowledge, psn);
-  nak->rdma().aeth = {.syndrome = aeth::kNakSequence, .missing_packets = static_cast<std::uint32_t>(end - first)};
+  nak->rdma().aeth = {.syndrome = aeth::kNakSequence,
+                      .missing_packets = static_cast<std::uint32_t>(end - first)};
   qp_.send_now(nak);
 }
 
@@ -47,8 +50,8 @@ void ReliableResponder::nak_gaps_up_to(Sequence newest) {
   }
 }
 
-// The gap timer tells a lost request from a late one. Its interval doubles in each round without progress, and it
-// stops after a few such rounds, since the peer may be gone.
+// The gap timer tells a lost request from a late one. Its interval doubles in each round without progress,
+// and it stops after a few such rounds, since the peer may be gone.
 void ReliableResponder::start_gap_timer() {
   constexpr unsigned kMaxRounds = 6;
   Reordering& state = *reordering_;
@@ -62,8 +65,8 @@ void ReliableResponder::start_gap_timer() {
   ++state.rounds_without_progress;
 }
 
-// A gap that was already there when the timer started counts as a loss. After an RNR NAK there is nothing to ask
-// for, because the requester will send everything again.
+// A gap that was already there when the timer started counts as a loss. After an RNR NAK there is nothing to
+// ask for, because the requester will send everything again.
 void ReliableResponder::gap_timer_expired() {
   if (qp_.state() == QpState::kError) return reordering_->requests.clear();
   if (state_ == State::kInSequence && expected_sequence_ < reordering_->newest_at_timer_start)

@@ -45,7 +45,8 @@ std::optional<Message> Segmenter::next_message() {
 }
 
 // A WQE that has been overwritten passes here, and fails in `build_packet`.
-[[gnu::noinline]] bool Segmenter::select_destination_of_wqe(const Message& message, bool is_oldest_request, Sequence next) {
+[[gnu::noinline]] bool Segmenter::select_destination_of_wqe(const Message& message, bool is_oldest_request,
+                                                            Sequence next) {
   const SendWqe* wqe = qp_.send_queue().load(message.request);
   return wqe == nullptr || addressing_->select_destination(*wqe, is_oldest_request, psn_of(next));
 }
@@ -61,7 +62,8 @@ fabric::Packet* Segmenter::build_packet(Message& message, Sequence sequence) {
   const std::uint32_t offset = byte_offset(message, sequence);
   const std::uint32_t bytes_left = request.length - offset;
   const bool is_last = message.awaits_response() || sequence + 1 == message.end();
-  const std::uint32_t payload_bytes = message.awaits_response() ? 0 : std::min(qp_.attributes().mtu, bytes_left);
+  const std::uint32_t payload_bytes =
+      message.awaits_response() ? 0 : std::min(qp_.attributes().mtu, bytes_left);
   const Opcode opcode = opcode_for(request.opcode, /*is_first=*/offset == 0, is_last);
 
   fabric::Packet* packet = make_ib_packet(qp_, opcode, psn_of(sequence), payload_bytes);
@@ -70,8 +72,8 @@ fabric::Packet* Segmenter::build_packet(Message& message, Sequence sequence) {
   headers.remote = {.address = wqe->remote_address + offset, .rkey = wqe->rkey, .length = bytes_left};
   if (is_last) {
     headers.solicited = wqe->solicited;
-    if (traits(opcode).immediate) headers.immediate = wqe->immediate;
-    if (traits(opcode).invalidate) headers.invalidate_key = wqe->invalidate_key;
+    if (traits(opcode).has_immediate) headers.immediate = wqe->immediate;
+    if (traits(opcode).has_invalidate) headers.invalidate_key = wqe->invalidate_key;
     if (traits(opcode).operation == fabric::Operation::kAtomic) headers.atomic = wqe->atomic;
   }
   if (addressing_ != nullptr) addressing_->add_header(*wqe, headers);

@@ -1,5 +1,5 @@
-// Cuts the requests of a send queue into packets, and numbers the packets. Both kinds of requester use it. See the
-// InfiniBand specification, volume 1, section 9.7.3.
+// Cuts the requests of a send queue into packets, and numbers the packets. Both kinds of requester use it.
+// See the InfiniBand specification, volume 1, section 9.7.3.
 #pragma once
 
 #include <cstdint>
@@ -10,12 +10,12 @@
 
 namespace verbatim::nic {
 
-// The position of a packet among all that a QP has sent or received. It is like a PSN, except that it starts at 0
-// and never wraps.
+// The position of a packet among all that a QP has sent or received. It is like a PSN, except that it starts
+// at 0 and never wraps.
 using Sequence = std::uint64_t;
 
-// A request, with the sequence numbers that it takes. A read takes one for each packet of its response. A request
-// that is local or has failed takes none.
+// A request, with the sequence numbers that it takes. A read takes one for each packet of its response. A
+// request that is local or has failed takes none.
 struct Message {
   Sequence first;
   std::uint32_t packets;
@@ -46,8 +46,8 @@ class Segmenter {
   bool select_destination(const Message& message, bool is_oldest_request, Sequence next) {
     return addressing_ == nullptr || select_destination_of_wqe(message, is_oldest_request, next);
   }
-  // Builds one packet of the message, and reads its payload. On a local error it returns null, and leaves the error
-  // in the message's request.
+  // Builds one packet of the message, and reads its payload. On a local error it returns null, and leaves the
+  // error in the message's request.
   fabric::Packet* build_packet(Message& message, Sequence sequence);
 
  private:

@@ -1,5 +1,5 @@
-// The requester of UC and UD. Nothing is acknowledged, so a request completes when its last packet has been sent.
-// See the InfiniBand specification, volume 1, section 9.8.
+// The requester of UC and UD. Nothing is acknowledged, so a request completes when its last packet has been
+// sent. See the InfiniBand specification, volume 1, section 9.8.
 #pragma once
 
 #include <optional>

@@ -1,5 +1,6 @@
-// The responder of UC and UD. It never answers. A message that lacks a packet, or that fails a check, is dropped
-// silently, and its receive WQE serves the next message. See the InfiniBand specification, volume 1, section 9.8.
+// The responder of UC and UD. It never answers. A message that lacks a packet, or that fails a check, is
+// dropped silently, and its receive WQE serves the next message. See the InfiniBand specification, volume 1,
+// section 9.8.
 #pragma once
 
 #include "emu/nic/transport/ib/message_receiver.hpp"
@@ -14,7 +15,8 @@ class UnreliableResponder {
     const fabric::RdmaHeaders& headers = request.rdma();
     if (request.part.is_first || headers.psn != expected_psn_) receiver_.abandon_message();
     expected_psn_ = headers.psn + 1;
-    const bool is_executed = receiver_.validate(request) == aeth::kAck && receiver_.place(request) == aeth::kAck;
+    const bool is_executed =
+        receiver_.validate(request) == aeth::kAck && receiver_.place(request) == aeth::kAck;
     if (!is_executed) receiver_.abandon_message();
     // An error in the receive WQE itself is the local program's fault, and fails the QP.
     if (qp_.receive_queue().has_failed()) qp_.fail();

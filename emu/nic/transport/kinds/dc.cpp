@@ -1,6 +1,6 @@
-// mlx5's dynamically connected service (DC). An initiator is an RC requester that opens a new connection whenever a
-// WQE names another target. A target answers each initiator through a hidden QP: see port/steering.hpp. The real
-// protocol is not published, so this one only behaves as its documentation says.
+// mlx5's dynamically connected service (DC). An initiator is an RC requester that opens a new connection
+// whenever a WQE names another target. A target answers each initiator through a hidden QP: see
+// port/steering.hpp. The real protocol is not published, so this one only behaves as its documentation says.
 #include "emu/nic/transport/ib/reliable_transport.hpp"
 
 namespace verbatim::nic {
@@ -18,7 +18,9 @@ class DcAddressing final : public Addressing {
     return qp_.set_destination(wqe.path, wqe.remote_qp);
   }
 
-  void add_header(const SendWqe& /*wqe*/, fabric::RdmaHeaders& request) const override { add_cnp_header(request); }
+  void add_header(const SendWqe& /*wqe*/, fabric::RdmaHeaders& request) const override {
+    add_cnp_header(request);
+  }
 
   // The target needs the header to find the hidden QP that a CNP is for.
   void add_cnp_header(fabric::RdmaHeaders& cnp) const override {

@@ -26,8 +26,9 @@ class UcTransport final : public Transport {
 }  // namespace
 
 TransportKind uc_transport() {
-  return {.service = fabric::Service::kUc,
-          .make = [](QpContext& qp) -> std::unique_ptr<Transport> { return std::make_unique<UcTransport>(qp); }};
+  return {.service = fabric::Service::kUc, .make = [](QpContext& qp) -> std::unique_ptr<Transport> {
+            return std::make_unique<UcTransport>(qp);
+          }};
 }
 
 }  // namespace verbatim::nic

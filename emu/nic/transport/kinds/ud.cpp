@@ -1,5 +1,5 @@
-// The unreliable datagram service (UD): InfiniBand specification, volume 1, section 9.8.3. It has no congestion
-// control.
+// The unreliable datagram service (UD): InfiniBand specification, volume 1, section 9.8.3. It has no
+// congestion control.
 #include "emu/nic/transport/ib/unreliable_requester.hpp"
 #include "emu/nic/transport/ib/unreliable_responder.hpp"
 
@@ -27,12 +27,14 @@ class UdAddressing final : public Addressing {
 
 class UdTransport final : public Transport {
  public:
-  explicit UdTransport(QpContext& qp) : qp_(qp), addressing_(qp), requester_(qp, &addressing_), responder_(qp) {}
+  explicit UdTransport(QpContext& qp)
+      : qp_(qp), addressing_(qp), requester_(qp, &addressing_), responder_(qp) {}
 
   fabric::Packet* next_packet() override { return requester_.next_packet(); }
   void receive(const fabric::Packet& packet) override {
     const fabric::RdmaHeaders& headers = packet.rdma();
-    if (headers.service == fabric::Service::kUd && headers.qkey == qp_.attributes().qkey) responder_.receive(packet);
+    if (headers.service == fabric::Service::kUd && headers.qkey == qp_.attributes().qkey)
+      responder_.receive(packet);
   }
   void flush_sends() override { requester_.flush(); }
 
@@ -46,10 +48,11 @@ class UdTransport final : public Transport {
 }  // namespace
 
 TransportKind ud_transport() {
-  return {.service = fabric::Service::kUd,
-          .is_connectionless = true,
-          .is_datagram = true,
-          .make = [](QpContext& qp) -> std::unique_ptr<Transport> { return std::make_unique<UdTransport>(qp); }};
+  return {
+      .service = fabric::Service::kUd,
+      .is_connectionless = true,
+      .is_datagram = true,
+      .make = [](QpContext& qp) -> std::unique_ptr<Transport> { return std::make_unique<UdTransport>(qp); }};
 }
 
 }  // namespace verbatim::nic

@@ -1,5 +1,5 @@
-// The extended reliable connection service (XRC): InfiniBand specification, volume 1, section 9.7.9. It is RC,
-// except that each request names the SRQ that will receive it.
+// The extended reliable connection service (XRC): InfiniBand specification, volume 1, section 9.7.9. It is
+// RC, except that each request names the SRQ that will receive it.
 #include "emu/nic/queues/shared_receive_queue.hpp"
 #include "emu/nic/transport/ib/reliable_transport.hpp"
 

@@ -80,7 +80,7 @@ CUresult send_untyped_request(std::uint64_t request_id, void* request, int* desc
   if (const CUresult status = check_initialized()) return status;
   const Reply reply = call_simulator(
       make_request(Call::kCuda, request_id, request, current_context(), capture_mode()), descriptor);
-  if (reply.has_output) print_kernel_output();
+  if (reply.has_printf_output) print_kernel_output();
   return static_cast<CUresult>(reply.status);
 }
 

@@ -278,7 +278,7 @@ CUresult cuMemGetHandleForAddressRange(void* handle, CUdeviceptr pointer, std::s
   const bool is_whole_pages = size > 0 && pointer % page_size() == 0 && size % page_size() == 0;
   if (handle == nullptr || type != CU_MEM_RANGE_HANDLE_TYPE_DMA_BUF_FD || !is_whole_pages)
     return CUDA_ERROR_INVALID_VALUE;
-  const verbatim::protocol::DmaBuf range{verbatim::protocol::DmaBuf::kMark, pointer, size};
+  const verbatim::protocol::DmaBuf range{verbatim::protocol::DmaBuf::kMagic, pointer, size};
   const int descriptor = memfd_create("verbatim-dma-buf", MFD_CLOEXEC);
   if (write(descriptor, &range, sizeof range) == sizeof range)
     return set_result(static_cast<int*>(handle), descriptor);
