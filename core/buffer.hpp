@@ -13,7 +13,7 @@ struct ibv_mr;
 namespace gdaki {
 
 namespace detail {
-class Block;
+class MemoryBlock;
 }
 
 // Lets a NIC and its peers read, write and do atomics on a range of memory, until the last copy of this
@@ -24,8 +24,8 @@ class Registration {
   Registration(const Device& device, void* data, std::size_t bytes);
 
   // Internal: these two register all or part of one of gdaki's own allocations.
-  Registration(const Device& device, const detail::Block& block);
-  Registration(const Device& device, const detail::Block& block, std::size_t offset, std::size_t bytes);
+  Registration(const Device& device, const detail::MemoryBlock& block);
+  Registration(const Device& device, const detail::MemoryBlock& block, std::size_t offset, std::size_t bytes);
 
   // The start of the memory, for this rank's operations on queues of the same Device.
   LocalAddress local() const;
@@ -55,10 +55,10 @@ class Storage {
 
  protected:
   Storage(Location location, std::size_t bytes);
-  const detail::Block& block() const { return *block_; }
+  const detail::MemoryBlock& block() const { return *block_; }
 
  private:
-  std::shared_ptr<const detail::Block> block_;
+  std::shared_ptr<const detail::MemoryBlock> block_;
   std::byte* data_;
 };
 

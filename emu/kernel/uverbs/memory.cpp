@@ -102,8 +102,8 @@ void reregister_mr(Context& context, Ioctl& ioctl) {
     spec.address = command.start;
     spec.length = command.length;
     spec.iova = command.hca_va;
-    spec.relaxed_ordering = false;
   }
+  if (changes_access) spec.relaxed_ordering = false;  // the new flags say whether it stays
   if (changes_pd) spec.pd = context.objects().number_of(command.pd_handle, ObjectKind::kPd);
   apply_access_flags_and_pin(context, spec, changes_access ? command.access_flags : spec.access);
   context.nic().keys().replace(key, spec);

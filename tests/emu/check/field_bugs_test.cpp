@@ -1,4 +1,4 @@
-// Runs each case of examples/bugs. The table in its README says which rule must find it.
+// Runs each case of examples/bugs. The table in that folder's README says which rule must find each case.
 #include <fmt/core.h>
 
 #include <regex>
@@ -8,14 +8,17 @@
 namespace verbatim::test {
 namespace {
 
-using Case = std::pair<std::string, std::string>;  // name and rule
+struct Case {
+  std::string name;
+  std::string rule;
+};
 
 std::vector<Case> listed_cases() {
   const std::string page = read_text(source_path("examples/bugs/README.md"));
   const std::regex row(R"(\| \[(\d\d-[a-z-]+)\]\S+ \| `([a-z-]+)`)");
   std::vector<Case> cases;
   for (std::sregex_iterator match(page.begin(), page.end(), row), end; match != end; ++match)
-    cases.emplace_back((*match)[1], (*match)[2]);
+    cases.push_back({.name = (*match)[1], .rule = (*match)[2]});
   return cases;
 }
 
@@ -24,7 +27,8 @@ class FieldBug : public CommandTest, public ::testing::WithParamInterface<Case> 
 TEST_P(FieldBug, IsFoundAndItsFixIsClean) {
   const auto& [name, rule] = GetParam();
   const std::string stem = "examples/bugs/" + name;
-  const bool is_program = std::filesystem::exists(source_path(stem + ".cu"));
+  const std::string source = "examples/bugs/programs/" + name + ".cu";
+  const bool is_program = read_text(source_path(stem + ".yaml")).find("command:") != std::string::npos;
   std::string flags = "--timeout 60s";
   if (is_program) {
     REQUIRE_CUDA();
@@ -36,32 +40,32 @@ TEST_P(FieldBug, IsFoundAndItsFixIsClean) {
   EXPECT_EQ(finding["severity"], "error");
   if (is_program) {
     EXPECT_THAT(finding["file"], ::testing::EndsWith(name + ".cu"));
-    EXPECT_EQ(finding["line"], find_line_number(stem + ".cu", "// found here")) << faulty;
+    EXPECT_EQ(finding["line"], find_line_number(source, "// found here")) << faulty;
   }
 
   const Outcome fixed = run_file(source_path(stem + ".yaml"),
                                  flags + " --seeds 1..20 --set variant=fixed --set schedule=hostile");
   EXPECT_EQ(fixed.status, 0) << fixed;
-  // Where the fix is to give up on an error completion, there still is one.
-  for (const nlohmann::json& left : fixed.result.at("findings"))
-    EXPECT_TRUE(left["rule"] == "error-completion" && name.starts_with("18")) << left;
+  // The fix of case 18 is to give up at the error completion, so that finding remains.
+  for (const nlohmann::json& remaining : fixed.result.at("findings"))
+    EXPECT_TRUE(remaining["rule"] == "error-completion" && name.starts_with("18")) << remaining;
 }
 INSTANTIATE_TEST_SUITE_P(, FieldBug, ::testing::ValuesIn(listed_cases()), [](const auto& test) {
-  return std::regex_replace(test.param.first, std::regex("-"), "_");
+  return std::regex_replace(test.param.name, std::regex("-"), "_");
 });
 
-TEST(FieldBugs, ThoseThatAreOnlyWarningsByDefaultSaySo) {
+TEST(FieldBugs, TheReadmeMarksTheCasesThatAreOnlyWarningsByDefault) {
   const std::string page = read_text(source_path("examples/bugs/README.md"));
   for (const auto& [name, rule] : listed_cases()) {
-    const bool raised =
+    const bool is_raised_to_error =
         read_text(source_path("examples/bugs/" + name + ".yaml")).find(rule + ": error") != std::string::npos;
     EXPECT_EQ(std::regex_search(page, std::regex(fmt::format(R"(\[{}\]\S+ \| `{}`, a warning)", name, rule))),
-              raised)
+              is_raised_to_error)
         << name;
   }
 }
 
-TEST(FieldBugs, AllAreListed) {
+TEST(FieldBugs, TheReadmeListsEveryCase) {
   std::vector<std::string> listed;
   for (const auto& [name, rule] : listed_cases()) listed.push_back(name);
   std::vector<std::string> present;

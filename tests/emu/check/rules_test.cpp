@@ -89,6 +89,29 @@ TEST_F(Checker, NvshmemsRelaxedOrderingGivesOneWarning) {
   EXPECT_THAT(outcome.out, HasSubstr("NVSHMEM_IB_ENABLE_RELAXED_ORDERING=0"));
 }
 
+// As with every access flag, ibv_rereg_mr(3) changes relaxed ordering only when it is asked to change the access.
+TEST_F(Checker, ReregistrationKeepsRelaxedOrderingUnlessItChangesTheAccess) {
+  REQUIRE_CUDA();
+  write("rereg.cpp", R"(#include <dlfcn.h>
+#include <infiniband/verbs.h>
+ibv_mr* ibv_reg_mr_iova2(ibv_pd* pd, void* address, size_t length, uint64_t iova, unsigned access) {
+  ibv_mr* mr = ((decltype(&ibv_reg_mr_iova2))dlsym(RTLD_NEXT, __func__))(pd, address, length, iova, access);
+  if (access & IBV_ACCESS_RELAXED_ORDERING &&
+      ibv_rereg_mr(mr, CHANGE, pd, address, length, CHANGE == IBV_REREG_MR_CHANGE_ACCESS ? access & 15 : 0))
+    __builtin_trap();
+  return mr;
+})");
+  const auto run_with_change = [&](const std::string& change) {
+    EXPECT_EQ(shell("g++ -shared -fPIC -DCHANGE=" + change + " rereg.cpp -o rereg.so").status, 0);
+    return run("fabric: {topology: {kind: star, hosts: 2}}\nworkloads: [{command: ['" +
+                   build_path("examples/bugs/11-relaxed-signal") + "']}]\n",
+               "--set workloads.0.env.LD_PRELOAD=$PWD/rereg.so");
+  };
+  EXPECT_EQ(run_with_change("IBV_REREG_MR_CHANGE_TRANSLATION").finding("early-read")["severity"], "error");
+  const Outcome ordered = run_with_change("IBV_REREG_MR_CHANGE_ACCESS");
+  EXPECT_EQ(ordered.status, 0) << ordered;
+}
+
 TEST_F(Checker, AScenarioLowersSuppressesOrExpectsARule) {
   REQUIRE_CUDA();
   const Outcome lowered = run_case("source_changed", "faulty", "--set rules.source-changed=warn");
