@@ -1,4 +1,5 @@
-// Runs a scenario's flows as `model` under an observer of the test's own.
+// Runs the flows of a scenario on `model` ranks, inside the test's process. Unlike simulate.hpp, it lets the test
+// observe each packet and inspect the cluster.
 #pragma once
 
 #include "emu/model/ranks.hpp"
@@ -7,42 +8,51 @@
 
 namespace verbatim::test {
 
+// Measures the payload that each host's packets deliver between two times.
+class GoodputMeter final : public fabric::Observer {
+ public:
+  GoodputMeter(std::uint32_t hosts, Time start, Time end) : gbps_by_source_(hosts), start_(start), end_(end) {}
+
+  void delivered(const fabric::Port& port, const fabric::Packet& packet) override {
+    if (port.node().now() >= start_ && port.node().now() < end_)
+      gbps_by_source_[packet.route.source] += 8.0 * packet.payload_bytes / nanoseconds(end_ - start_);
+  }
+  const std::vector<double>& gbps_by_source() const { return gbps_by_source_; }
+
+ private:
+  std::vector<double> gbps_by_source_;
+  Time start_;
+  Time end_;
+};
+
 struct Testbed {
-  explicit Testbed(const std::string& text, const std::vector<std::string>& settings = {})
-      : scenario(study::parse_scenario(text, "scenario.yaml", {settings})),
+  // Each setting is KEY=VALUE, as for --set.
+  explicit Testbed(const std::string& scenario_text, const std::vector<std::string>& settings = {})
+      : scenario(study::parse_scenario(scenario_text, "scenario.yaml", {settings})),
         cluster(scenario.cluster, scenario.seed),
-        faults(cluster, scenario.faults, [] {}) {
-    workloads::Builder builder(false);
-    for (const study::Workload& workload : scenario.workloads) workload.add_to(builder, true);
+        faults(cluster, scenario.faults, /*before_end=*/[] {}) {
+    workloads::Builder builder(/*payload=*/false);
+    for (const study::Workload& workload : scenario.workloads) workload.add_to(builder, /*has_nvlink=*/true);
     traffic = std::move(builder).finish();
-    ranks.emplace(cluster, traffic, scenario.transport, 0);
+    ranks.emplace(cluster, traffic, scenario.transport, /*owner=*/0);
   }
 
+  // The run may pass `until` by a batch of events.
   void run(fabric::Observer& observer, Time until = kNever) {
-    cluster.observe(&observer, nullptr, nullptr);
+    constexpr std::uint64_t kEventsPerBatch = 1000;
+    cluster.observe(&observer, /*nics=*/nullptr, /*gpus=*/nullptr);
     faults.start();
     ranks->start();
-    while (cluster.scheduler().now() < until && cluster.scheduler().run(1000)) {
-    }
+    bool has_events = true;
+    while (has_events && cluster.scheduler().now() < until) has_events = cluster.scheduler().run(kEventsPerBatch);
   }
 
-  // What each host's packets deliver between two times, in Gb/s of payload.
-  std::vector<double> rates(Time from, Time to) {
-    struct Meter final : fabric::Observer {
-      void delivered(const fabric::Port& port, const fabric::Packet& packet) override {
-        if (port.node().now() >= from && port.node().now() < to)
-          rates[packet.route.source] += 8.0 * packet.payload_bytes / nanoseconds(to - from);
-      }
-      Time from{};
-      Time to{};
-      std::vector<double> rates;
-    } meter;
-    meter.from = from;
-    meter.to = to;
-    meter.rates.resize(cluster.nics());
-    run(meter, to);
-    cluster.observe(nullptr, nullptr, nullptr);
-    return meter.rates;
+  // Runs until `end`, and returns each sending host's goodput since `start`.
+  std::vector<double> measure_gbps(Time start, Time end) {
+    GoodputMeter meter(cluster.nics(), start, end);
+    run(meter, end);
+    cluster.observe(/*fabric=*/nullptr, /*nics=*/nullptr, /*gpus=*/nullptr);
+    return meter.gbps_by_source();
   }
 
   study::Scenario scenario;

@@ -1,3 +1,4 @@
+// The InfiniBand fabric: credits, cut-through switching and D-mod-K routing.
 #include <set>
 
 #include "tests/support/command.hpp"
@@ -7,42 +8,54 @@ namespace {
 
 class InfiniBand : public CommandTest {
  protected:
-  Outcome simulate(const std::string& fabric, const std::string& workload) const {
+  // The arguments are the keys of the scenario's fabric and of its one workload.
+  Outcome run_lossless(const std::string& fabric, const std::string& workload) const {
     Outcome outcome =
         run("fabric: {kind: infiniband, " + fabric + "}\nnic: {profile: ideal}\nworkloads: [{name: w, " +
             workload + "}]\nexpect: [drops == 0, retransmits == 0]\n");
     EXPECT_EQ(outcome.status, 0) << outcome;
     return outcome;
   }
+
+  // A full packet has 26 bytes of headers and two delimiters, and takes 65 credits of 64 bytes.
+  static constexpr int kPayloadBytes = 4096;
+  static constexpr int kWireBytes = kPayloadBytes + 26 + 2;
+  static constexpr int kBufferBytes = 65 * 64;
 };
 
-constexpr const char* kOneFlow = "pattern: flows, run_on: model, flows: [{src: 0, dst: 1, size: 100MB}]";
+TEST_F(InfiniBand, AFlowRunsAtLineRateOrAtOneBufferPerRoundTrip) {
+  const auto goodput_gbps = [&](const std::string& fabric) {
+    return run_lossless("topology: back_to_back" + fabric,
+                        "pattern: flows, run_on: model, flows: [{src: 0, dst: 1, size: 100MB}]")
+        .metric("goodput_gbps");
+  };
+  EXPECT_NEAR(goodput_gbps(""), 400.0 * kPayloadBytes / kWireBytes, 0.5);
 
-// A full packet has 26 bytes of headers and two delimiters, and takes 65 credits.
-TEST_F(InfiniBand, AFlowRunsAtTheWiresRateOrAtBufferOverRoundTrip) {
-  EXPECT_NEAR(simulate("topology: back_to_back", kOneFlow).metric("goodput_gbps"), 400.0 * 4096 / 4124, 0.5);
-  const double round_trip_ns = 2 * 5000 + 4124 * 8 / 400.0;
-  const double expected = 8 * 4096 * 8 / round_trip_ns;
-  EXPECT_NEAR(simulate("topology: back_to_back, link: {delay: 5us}, credits: {buffer: " +
-                           std::to_string(8 * 65 * 64) + "}",
-                       kOneFlow)
-                  .metric("goodput_gbps"),
-              expected, 0.01 * expected);
+  constexpr int kBufferedPackets = 8;
+  const double round_trip_ns = 2 * 5000 + kWireBytes * 8 / 400.0;
+  const double expected_gbps = kBufferedPackets * kPayloadBytes * 8 / round_trip_ns;
+  const std::string buffer = std::to_string(kBufferedPackets * kBufferBytes);
+  EXPECT_NEAR(goodput_gbps(", link: {delay: 5us}, credits: {buffer: " + buffer + "}"), expected_gbps,
+              0.01 * expected_gbps);
 }
 
-// Three switches add their latency, but no packet's length.
+// The write and its ACK each cross four cables and three switches. A switch waits only for the LRH.
 TEST_F(InfiniBand, SwitchesCutThrough) {
-  const double expected_ns = 2 * (4 * 500 + 3 * 130) + (4124 + 16 + 32) * 8 / 10.0 + 2 * 3 * 8 * 8 / 10.0;
-  EXPECT_NEAR(
-      simulate("link: {rate: 10Gbps}, topology: {kind: leaf_spine, leaves: 2, spines: 1, hosts_per_leaf: 1}",
-               "pattern: flows, run_on: model, flows: [{src: 0, dst: 1, size: 4096}]")
-          .metric("fct_max_ns"),
-      expected_ns, 1);
+  constexpr double kNsPerByte = 8 / 10.0;
+  constexpr int kLrhBytes = 8;
+  constexpr int kRethBytes = 16;
+  constexpr int kAckBytes = 32;
+  const double one_way_ns = 4 * 500 + 3 * (130 + kLrhBytes * kNsPerByte);
+  const double expected_ns = 2 * one_way_ns + (kWireBytes + kRethBytes + kAckBytes) * kNsPerByte;
+  const Outcome outcome =
+      run_lossless("link: {rate: 10Gbps}, topology: {kind: leaf_spine, leaves: 2, spines: 1, hosts_per_leaf: 1}",
+                   "pattern: flows, run_on: model, flows: [{src: 0, dst: 1, size: 4096}]");
+  EXPECT_NEAR(outcome.metric("fct_max_ns"), expected_ns, 1);
 }
 
 TEST_F(InfiniBand, AnIncastLosesNothingAndQueuesNoMoreThanItsCredits) {
   for (const std::string mode : {"model", "auto"}) {
-    const Outcome outcome = simulate("topology: {kind: star, hosts: 9}, credits: {buffer: 64KiB}",
+    const Outcome outcome = run_lossless("topology: {kind: star, hosts: 9}, credits: {buffer: 64KiB}",
                                      "pattern: incast, to: 0, size: 1MB, run_on: " + mode);
     EXPECT_THAT(outcome.metric("queue_peak_bytes"),
                 AllOf(::testing::Le(8 * 65536), ::testing::Gt(6 * 65536)));
@@ -50,15 +63,18 @@ TEST_F(InfiniBand, AnIncastLosesNothingAndQueuesNoMoreThanItsCredits) {
   }
 }
 
-// D-mod-K's defining property (Zahavi, 2010): no two flows of a shift meet on a link.
+// In a shift, each host sends to the host a fixed distance further on. Under D-mod-K routing, no two of those flows
+// share a link (Zahavi, 2010).
 TEST_F(InfiniBand, AShiftCrossesAFatTreeAtFullRate) {
+  constexpr int kHosts = 54;
+  constexpr double kLineRateNs = 5e6 * 8 / 400;
   for (const int shift : {3, 9, 20}) {
     std::string flows;
-    for (int host = 0; host < 54; ++host)
-      flows += "{src: " + std::to_string(host) + ", dst: " + std::to_string((host + shift) % 54) + "}, ";
-    const Outcome outcome = simulate("topology: {kind: fat_tree, k: 6}",
+    for (int host = 0; host < kHosts; ++host)
+      flows += "{src: " + std::to_string(host) + ", dst: " + std::to_string((host + shift) % kHosts) + "}, ";
+    const Outcome outcome = run_lossless("topology: {kind: fat_tree, k: 6}",
                                      "pattern: flows, run_on: model, size: 5MB, flows: [" + flows + "]");
-    EXPECT_LT(outcome.metric("fct_max_ns"), 1.1 * 5e6 * 8 / 400) << shift;
+    EXPECT_LT(outcome.metric("fct_max_ns"), 1.1 * kLineRateNs) << "shift " << shift;
   }
 }
 
@@ -73,8 +89,8 @@ expect: [drops > 20]
   EXPECT_EQ(outcome.status, 0) << outcome;
 }
 
-// The NICs of one rail have LIDs that are equal modulo the number of spines.
-TEST_F(InfiniBand, SpreadsARailsHostsOverTheSpines) {
+// The NICs of one rail have LIDs that are equal modulo the number of spines, so routing by LID would use one spine.
+TEST_F(InfiniBand, RoutesToTheNicsOfOneRailUseAllSpines) {
   const Outcome outcome = run(
       "fabric: {kind: infiniband, topology: {kind: rail, hosts: 4, spines: 4}}\nhost: {gpus: 4, nics: 4}\n"
       "workloads: [{run_on: model, size: 1, flows: [{src: 0, dst: 1}, {src: 0, dst: 5}, {src: 0, dst: 9}, "

@@ -1,60 +1,61 @@
+// The sizes of packets on the wire, and PSN arithmetic.
 #include "emu/fabric/packet/packet.hpp"
 
 #include <gtest/gtest.h>
 
-#include <cstring>
-#include <fstream>
-#include <iterator>
 #include <set>
+
+#include "tests/support/rxe_capture.hpp"
 
 namespace verbatim::fabric {
 namespace {
 
-// The capture is of Linux's soft-RoCE. It lacks the preamble, the gap and the FCS, and holds every RC opcode.
+// A frame does not state its payload size, so the test derives it from the opcode's extended headers. The derived
+// sizes must then agree with the capture's MTU and with the length in each RETH.
 TEST(WireSize, MatchesEveryFrameOfARealCapture) {
-  std::ifstream file(VERBATIM_SOURCE_DIR "/tests/data/rxe-rocev2.pcap", std::ios::binary);
-  const std::vector<std::uint8_t> capture{std::istreambuf_iterator(file), {}};
-  constexpr std::size_t kBth = 14 + 20 + 8;
-  std::set<int> opcodes;
-  std::uint32_t carried = 0;
-  std::uint32_t announced = 0;
-  for (std::size_t at = 24; at < capture.size();) {
-    std::uint32_t length = 0;
-    std::memcpy(&length, &capture[at + 8], 4);
-    const std::uint8_t* const frame = &capture[at + 16];
-    at += 16 + length;
-    if (frame[kBth] > static_cast<int>(Opcode::kFetchAdd)) continue;  // UD
-    const auto opcode = static_cast<Opcode>(frame[kBth]);
-    const OpcodeTraits& kind = traits(opcode);
-    opcodes.insert(frame[kBth]);
-    const std::uint32_t payload = length - kBth - 12 - kind.extension_bytes - (frame[kBth + 1] >> 4 & 3) - 4;
-    EXPECT_EQ(wire_size(Framing::kRoceV2Ipv4, opcode, payload), std::max(length + 24, 84U));
-    // The payload follows from the extension headers' size, so it is what must come out right.
-    if (!kind.last) {
-      EXPECT_EQ(payload, 1024U);
-    } else if (!kind.carries_data()) {
-      EXPECT_EQ(payload, 0U);
+  using test::kBthOffset;
+  constexpr std::uint32_t kCaptureMtu = 1024;
+  constexpr std::uint32_t kUncapturedBytes = 24;  // the preamble, the gap and the FCS
+  constexpr std::size_t kRethLengthLowBytes = kBthOffset + 26;
+  std::set<Opcode> opcodes;
+  std::uint32_t message_bytes = 0;
+  std::uint32_t reth_length = 0;
+  for (const std::vector<std::uint8_t>& frame : test::read_rxe_capture()) {
+    const auto opcode = static_cast<Opcode>(frame[kBthOffset]);
+    if (const bool is_rc = opcode <= Opcode::kFetchAdd; !is_rc) continue;
+    opcodes.insert(opcode);
+    const OpcodeTraits& info = traits(opcode);
+    const auto length = static_cast<std::uint32_t>(frame.size());
+    const std::uint32_t pad_bytes = frame[kBthOffset + 1] >> 4 & 3;
+    const std::uint32_t payload_bytes = length - kBthOffset - 12 - info.extension_bytes - pad_bytes - 4;  // BTH, ICRC
+    EXPECT_EQ(wire_size(Framing::kRoceV2Ipv4, opcode, payload_bytes), std::max(length + kUncapturedBytes, 84U));
+    if (!info.last) {
+      EXPECT_EQ(payload_bytes, kCaptureMtu);
+    } else if (!info.carries_data()) {
+      EXPECT_EQ(payload_bytes, 0U);
     }
-    if (kind.first && (kind.operation == Operation::kWrite || kind.operation == Operation::kRead)) {
-      announced = static_cast<std::uint32_t>(frame[kBth + 26] << 8 | frame[kBth + 27]);
-    }
-    carried = (kind.first ? 0 : carried) + payload;
-    if (kind.last && (kind.operation == Operation::kWrite || kind.operation == Operation::kReadResponse)) {
-      EXPECT_EQ(carried, announced) << "opcode " << int{frame[kBth]};
+
+    const bool is_write = info.operation == Operation::kWrite;
+    if (info.first && (is_write || info.operation == Operation::kRead))
+      reth_length = static_cast<std::uint32_t>(frame[kRethLengthLowBytes] << 8 | frame[kRethLengthLowBytes + 1]);
+    if (info.first) message_bytes = 0;
+    message_bytes += payload_bytes;
+    if (info.last && (is_write || info.operation == Operation::kReadResponse)) {
+      EXPECT_EQ(message_bytes, reth_length) << "opcode " << int{frame[kBthOffset]};
     }
   }
   EXPECT_GE(opcodes.size(), 20U);
 }
 
-TEST(WireSize, FollowsTheFraming) {
+TEST(WireSize, DependsOnTheFraming) {
   EXPECT_EQ(wire_size(Framing::kRoceV2Ipv4, Opcode::kWriteMiddle, 4096), 4096U + 82);
   EXPECT_EQ(wire_size(Framing::kRoceV1, Opcode::kWriteMiddle, 4096), 4096U + 70 + 24);
   EXPECT_EQ(wire_size(Framing::kRoceV2Ipv6, Opcode::kWriteMiddle, 4096), 4096U + 82 + 20);
   EXPECT_EQ(wire_size(Framing::kRoceV2Ipv4, Opcode::kAcknowledge, 0), 86U);
-  EXPECT_EQ(wire_size(Framing::kRoceV2Ipv4, Opcode::kSendOnly, 0), 84U);
+  EXPECT_EQ(wire_size(Framing::kRoceV2Ipv4, Opcode::kSendOnly, 0), 84U);  // Ethernet's minimum
 }
 
-TEST(Psn, ComparesAcrossTheWrap) {
+TEST(Psn, AddsAndSubtractsAcrossTheWrap) {
   EXPECT_EQ(Psn(0xffffff) + 2, Psn(1));
   EXPECT_EQ(Psn(1) - Psn(0xfffffe), 3);
   EXPECT_EQ(Psn(0xfffffe) - Psn(1), -3);

@@ -1,4 +1,4 @@
-// How classes share a port, and what congestion control adds.
+// How traffic classes share a port, and the effects of congestion control, selective repeat and spraying.
 #include <gmock/gmock.h>
 
 #include "tests/support/command.hpp"
@@ -16,32 +16,33 @@ workloads: [{name: w, run_on: model, size: 1GB, flows: [{src: 1, dst: 0, class: 
 
 class Qos : public ::testing::TestWithParam<std::string> {
  protected:
-  // Of the first class.
-  static double share(const std::string& qos) {
-    const std::vector<double> rates =
-        Testbed(kTwoClasses, {"fabric.kind=" + GetParam(), "fabric.qos=" + qos}).rates(100us, 600us);
-    EXPECT_GT(rates[1] + rates[2], 385);
-    return rates[1] / (rates[1] + rates[2]);
+  // The share of the receiver's port that class 1 gets, with this value of `fabric.qos`.
+  static double first_class_share(const std::string& qos) {
+    const std::vector<double> gbps =
+        Testbed(kTwoClasses, {"fabric.kind=" + GetParam(), "fabric.qos=" + qos}).measure_gbps(100us, 600us);
+    EXPECT_GT(gbps[1] + gbps[2], 385);
+    return gbps[1] / (gbps[1] + gbps[2]);
   }
 };
 
 TEST_P(Qos, ClassesShareAPortByWeightOrStrictly) {
-  EXPECT_NEAR(share("{}"), 0.5, 0.01);
-  EXPECT_NEAR(share("{weights: {1: 20, 4: 80}}"), 0.2, 0.01);
-  EXPECT_NEAR(share("{strict: [1]}"), 1, 0.01);
-  EXPECT_NEAR(share("{strict: [1, 4]}"), 0, 0.01);
+  EXPECT_NEAR(first_class_share("{}"), 0.5, 0.01);
+  EXPECT_NEAR(first_class_share("{weights: {1: 20, 4: 80}}"), 0.2, 0.01);
+  EXPECT_NEAR(first_class_share("{strict: [1]}"), 1, 0.01);
+  EXPECT_NEAR(first_class_share("{strict: [1, 4]}"), 0, 0.01);
 }
 
 // A built-in flow of class c has DSCP 8 c + 2 and service level c.
-TEST_P(Qos, MapsChooseTheQueue) {
-  EXPECT_NEAR(share("{dscp: {10: 5}, service_levels: {1: 5}, weights: {5: 75, 4: 25}}"), 0.75, 0.01);
+TEST_P(Qos, TheDscpAndServiceLevelMapsChooseTheQueue) {
+  EXPECT_NEAR(first_class_share("{dscp: {10: 5}, service_levels: {1: 5}, weights: {5: 75, 4: 25}}"), 0.75, 0.01);
 }
 INSTANTIATE_TEST_SUITE_P(, Qos, ::testing::Values("roce", "infiniband", "voq"),
                          [](const auto& test) { return test.param; });
 
-// The finding of Gran et al. (2010): the victim gets its link back, and the incast keeps most of its own.
+// Gran et al. (2010) found that the victim flow gets its bandwidth back, and that the incast keeps most of its own.
 TEST(InfiniBandCongestionControl, FreesTheVictimAndSharesTheBottleneck) {
-  const auto rates = [](const std::string& control) {
+  constexpr int kVictim = 2;
+  const auto gbps_with = [](const std::string& control) {
     return Testbed(R"(
 fabric: {kind: infiniband, topology: {kind: leaf_spine, leaves: 2, spines: 1, hosts_per_leaf: 5}}
 workloads:
@@ -49,17 +50,17 @@ workloads:
   - {name: victim, run_on: model, flows: [{src: 2, dst: 9, size: 1GB}]}
 )",
                    {"nic.congestion_control=" + control, "fabric.uplink.rate=800G"})
-        .rates(1ms, 5ms);
+        .measure_gbps(1ms, 5ms);
   };
-  EXPECT_LT(rates("none")[2], 100);
-  const std::vector<double> controlled = rates("ibcc");
-  EXPECT_GT(controlled[2], 350);
-  for (const int sender : {0, 1, 6, 7, 8}) EXPECT_NEAR(controlled[sender], 397.0 / 5, 10) << sender;
+  EXPECT_LT(gbps_with("none")[kVictim], 100);
+  const std::vector<double> with_ibcc = gbps_with("ibcc");
+  EXPECT_GT(with_ibcc[kVictim], 350);
+  for (const int sender : {0, 1, 6, 7, 8}) EXPECT_NEAR(with_ibcc[sender], 397.0 / 5, 10) << sender;
 }
 
-// Go-back-N repeats a round trip's worth for each loss, and selective repeat one packet.
+// For each loss, go-back-N resends a round trip's worth of packets. Selective repeat resends one packet.
 TEST(Recovery, SelectiveRepeatResendsLittleMoreThanWasLost) {
-  const auto run = [](const std::string& recovery) {
+  const auto run_with = [](const std::string& recovery) {
     return simulate(R"(
 fabric: {topology: {kind: star, hosts: 2}, link: {delay: 2us}, pfc: false}
 nic: {ack_timeout: 6}
@@ -68,17 +69,17 @@ faults: [{link: [host0, switch0], loss: 0.002}]
 )",
                     {"nic.recovery=" + recovery});
   };
-  const study::Result all = run("go_back_n");
-  const study::Result some = run("selective_repeat");
-  EXPECT_GT(metric(some, Metric::kDrops), 30);
-  EXPECT_GT(metric(all, Metric::kRetransmits), 50 * metric(all, Metric::kDrops));
-  EXPECT_LT(metric(some, Metric::kRetransmits), 2 * metric(some, Metric::kDrops));
-  EXPECT_GT(metric(some, Metric::kGoodput), 370);
+  const study::Result go_back_n = run_with("go_back_n");
+  const study::Result selective_repeat = run_with("selective_repeat");
+  EXPECT_GT(metric(selective_repeat, Metric::kDrops), 30);
+  EXPECT_GT(metric(go_back_n, Metric::kRetransmits), 50 * metric(go_back_n, Metric::kDrops));
+  EXPECT_LT(metric(selective_repeat, Metric::kRetransmits), 2 * metric(selective_repeat, Metric::kDrops));
+  EXPECT_GT(metric(selective_repeat, Metric::kGoodput), 370);
 }
 
 class Spraying : public CommandTest {};
 
-TEST_F(Spraying, PlacesPacketsThatOvertakeAndResendsNone) {
+TEST_F(Spraying, ReorderedPacketsArePlacedAndNotResent) {
   const Outcome outcome = run(R"(
 fabric:
   routing: spray

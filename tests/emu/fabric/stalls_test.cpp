@@ -1,4 +1,4 @@
-// Deadlocks and pause storms.
+// Deadlocks and pause storms: when they happen, how they are reported, and what the PFC watchdog does about them.
 #include <gmock/gmock.h>
 
 #include "tests/support/simulate.hpp"
@@ -25,7 +25,7 @@ faults:
 )";
 const std::string kCycle = " switch0 -> switch1 -> switch2 -> switch0\n";
 
-TEST(Deadlock, IsPrintedAsItsCycleOfBuffers) {
+TEST(Deadlock, IsReportedWithItsCycleOfSwitches) {
   const study::Result pfc = simulate(kTriangle, {"fabric.pfc.alpha=0.02"});
   EXPECT_EQ(pfc.status, study::kFail);
   EXPECT_THAT(findings(pfc, "deadlock"), AllOf(HasSubstr("a PFC deadlock:" + kCycle),
@@ -34,7 +34,7 @@ TEST(Deadlock, IsPrintedAsItsCycleOfBuffers) {
               HasSubstr("a credit loop:" + kCycle));
 }
 
-TEST(Deadlock, NeedsTheCycle) {
+TEST(Deadlock, DoesNotHappenWhenOneRouteBreaksTheCycle) {
   for (const std::string kind : {"roce", "infiniband"}) {
     const study::Result result =
         simulate(kTriangle, {"fabric.kind=" + kind, "faults.2.static_route.via=switch1"});
@@ -43,7 +43,7 @@ TEST(Deadlock, NeedsTheCycle) {
   }
 }
 
-// As Hu et al. showed (HotNets 2016), it lasts when its cause has gone.
+// Hu et al. (HotNets 2016) showed that a deadlock lasts after its cause has gone.
 TEST(Deadlock, OutlivesItsRoutesUntilTheWatchdogBreaksIt) {
   std::vector<std::string> settings{"fabric.pfc.alpha=0.02", "faults.0.for=100us", "faults.1.for=100us",
                                     "faults.2.for=100us"};
@@ -54,6 +54,7 @@ TEST(Deadlock, OutlivesItsRoutesUntilTheWatchdogBreaksIt) {
   EXPECT_THAT(findings(result, "deadlock"), HasSubstr(kCycle));
 }
 
+// Host 2 stops receiving. The first flow is a bystander, which shares only the links between the leaves.
 const std::string kStorm = R"(
 fabric: {topology: {kind: leaf_spine, leaves: 2, spines: 1, hosts_per_leaf: 2}, switch: {buffer: 2MB}}
 nic: {congestion_control: none}

@@ -1,4 +1,4 @@
-// NVLink inside a host, and what switches do to multicast.
+// NVLink inside a host, and multicast and reduction in the switches of each kind of fabric.
 #include <sstream>
 
 #include "tests/support/command.hpp"
@@ -12,15 +12,15 @@ class Nvlink : public CommandTest {};
 TEST_F(Nvlink, PeerCopiesShareTheReceiversLinks) {
   REQUIRE_CUDA();
   const Outcome outcome = exec(program("device_cases") + " peer_copies", "--set host.gpus=3");
-  double alone = 0;
-  double shared = 0;
-  std::istringstream(outcome.out) >> alone >> shared;
-  EXPECT_NEAR(alone, 396.4, 0.05 * 396.4) << outcome;
-  EXPECT_NEAR(shared, alone / 2, 0.1 * alone);
+  double alone_gbytes_per_second = 0;
+  double shared_gbytes_per_second = 0;
+  std::istringstream(outcome.out) >> alone_gbytes_per_second >> shared_gbytes_per_second;
+  EXPECT_NEAR(alone_gbytes_per_second, 396.4, 0.05 * 396.4) << outcome;
+  EXPECT_NEAR(shared_gbytes_per_second, alone_gbytes_per_second / 2, 0.1 * alone_gbytes_per_second);
 }
 
-// The kernel and its time are the same for either peer. Only the packets' path differs.
-TEST_F(Nvlink, TheDigestCoversItsPackets) {
+// The kernel and its duration are the same for both peers. Only the path of the packets differs.
+TEST_F(Nvlink, TheDigestDependsOnNvlinkPackets) {
   REQUIRE_CUDA();
   const auto digest = [&](const std::string& peer) {
     const Outcome outcome =
@@ -33,22 +33,22 @@ TEST_F(Nvlink, TheDigestCoversItsPackets) {
   EXPECT_NE(digest("1"), digest("2"));
 }
 
-TEST_F(Nvlink, CarriesThePeerTransport) {
+TEST_F(Nvlink, GdakisPeerTransportUsesNvlinkAndNotTheFabric) {
   REQUIRE_CUDA();
-  const auto ring = [&](const std::string& nvlink) {
+  const auto run_ring = [&](const std::string& nvlink) {
     Outcome outcome = run("fabric: {topology: {kind: star, hosts: 1}}\nhost: {gpus: 4, nvlink: " + nvlink +
                           "}\nworkloads: [{command: [" + program("edge_cases") + ", ring]}]\n");
     EXPECT_EQ(outcome.status, 0) << outcome;
     EXPECT_EQ(outcome.metric("data_packet_hops"), 0);
     return outcome;
   };
-  const Outcome near = ring("true");
-  EXPECT_GT(near.metric("nvlink_hops"), 0);
-  EXPECT_EQ(ring("false").metric("nvlink_hops"), 0);
-  EXPECT_GT(ring("{delay: 50us}").metric("sim_time_ns"), near.metric("sim_time_ns") + 100e3);
+  const Outcome with_nvlink = run_ring("true");
+  EXPECT_GT(with_nvlink.metric("nvlink_hops"), 0);
+  EXPECT_EQ(run_ring("false").metric("nvlink_hops"), 0);
+  EXPECT_GT(run_ring("{delay: 50us}").metric("sim_time_ns"), with_nvlink.metric("sim_time_ns") + 100e3);
 }
 
-class Switches : public CommandTest, public ::testing::WithParamInterface<std::string> {
+class SwitchReduction : public CommandTest, public ::testing::WithParamInterface<std::string> {
  protected:
   Outcome run_case(const std::string& name, const std::string& fabric) const {
     write("tree.yaml", "fabric: {kind: " + GetParam() + ", " + fabric + "}");
@@ -57,7 +57,7 @@ class Switches : public CommandTest, public ::testing::WithParamInterface<std::s
   }
 };
 
-TEST_P(Switches, AddUpAGroupsDatagrams) {
+TEST_P(SwitchReduction, SwitchesSumTheDatagramsOfAMulticastGroup) {
   for (const std::string topology :
        {"{kind: star, hosts: 4}", "{kind: fat_tree, k: 4}",
         "{kind: three_tier, pods: 2, leaves: 2, spines: 2, hosts_per_leaf: 1, cores: 4}"}) {
@@ -68,7 +68,7 @@ TEST_P(Switches, AddUpAGroupsDatagrams) {
   }
   EXPECT_EQ(run_case("sum_integers", "reduction: false, topology: {kind: star, hosts: 4}").status, 1);
 }
-INSTANTIATE_TEST_SUITE_P(, Switches, ::testing::Values("roce", "infiniband", "nvlink"),
+INSTANTIATE_TEST_SUITE_P(, SwitchReduction, ::testing::Values("roce", "infiniband", "nvlink"),
                          [](const auto& test) { return test.param; });
 
 }  // namespace

@@ -1,3 +1,4 @@
+// Send queues, receive queues, CQs and QP states, on two whole NICs.
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
@@ -9,129 +10,165 @@ namespace verbatim::nic::test {
 namespace {
 
 using ::testing::ElementsAre;
+using ::testing::IsEmpty;
 
-TEST(Queues, IndexesAndOwnerBitsWrap) {
-  Wire wire;
-  wire.connect();
-  for (std::uint32_t done = 0; done < 70'000; done += 50) {
-    for (int post = 0; post < 50; ++post) {
-      wire.b.post_receive({0, 8});
-      wire.a.post({MLX5_OPCODE_SEND, {{0, 8}}});
+void run_empty_writes(NicPair& pair, int count) {
+  pair.connect();
+  for (int write = 0; write < count; ++write) pair.client.post({});
+  pair.run();
+}
+
+TEST(Queues, WqeIndexesAndCqeOwnerBitsWrap) {
+  constexpr std::uint32_t kBatch = 50;
+  NicPair pair;
+  pair.connect();
+  for (std::uint32_t completed = 0; completed < 70'000; completed += kBatch) {
+    for (std::uint32_t send = 0; send < kBatch; ++send) {
+      pair.server.post_receive({.length = 8});
+      pair.client.post(request_of(MLX5_OPCODE_SEND, 8));
     }
-    wire.run_for(10us);
-    for (const std::vector<Seen>& seen : {wire.a.poll(), wire.b.poll()}) {
-      ASSERT_EQ(seen.size(), 50U);
-      ASSERT_EQ(seen.back().syndrome, 0);
-      ASSERT_EQ(seen.back().counter, (done + 49) % 65536);
+    pair.run_for(10us);
+    for (const std::vector<PolledCqe>& cqes : {pair.client.poll(), pair.server.poll()}) {
+      ASSERT_EQ(cqes.size(), kBatch);
+      ASSERT_EQ(cqes.back().syndrome, kSuccess);
+      ASSERT_EQ(cqes.back().wqe_counter, (completed + kBatch - 1) % 65536);
     }
   }
 }
 
-void post_and_run(Wire& wire, int count) {
-  wire.connect();
-  while (count-- > 0) wire.a.post({});
-  wire.run();
+TEST(Queues, ACqOverrunFailsTheQpAndKeepsTheEarlierCqes) {
+  NicPair pair({.client_cq = {.entries = 4}});
+  run_empty_writes(pair, 5);
+  EXPECT_EQ(pair.client.state(), QpState::kError);
+  EXPECT_EQ(pair.client.poll_syndromes(), std::vector(4, kSuccess));
 }
 
-TEST(Queues, AnOverrunFailsTheQpAndKeepsTheEntries) {
-  Wire wire(kIdealProfile, 1, {.entries = 4});
-  post_and_run(wire, 5);
-  EXPECT_EQ(wire.a.state(), QpState::kError);
-  EXPECT_THAT(wire.a.syndromes(), ElementsAre(0, 0, 0, 0));
+TEST(Queues, ACqThatIgnoresOverrunsOverwritesItsOldestCqes) {
+  NicPair pair({.client_cq = {.entries = 4, .ignore_overrun = true}});
+  run_empty_writes(pair, 6);
+  EXPECT_EQ(pair.client.state(), QpState::kReadyToSend);
+  EXPECT_EQ(be16toh(pair.client.cq_slot(1).wqe_counter), 5);
+  EXPECT_EQ(pair.client.cq_slot(1).op_own & MLX5_CQE_OWNER_MASK, 1);
+  EXPECT_EQ(pair.client.cq_slot(2).op_own & MLX5_CQE_OWNER_MASK, 0);
 }
 
-TEST(Queues, AnIgnoredOverrunOverwrites) {
-  Wire wire(kIdealProfile, 1, {.entries = 4, .ignore_overrun = true});
-  post_and_run(wire, 6);
-  EXPECT_EQ(wire.a.state(), QpState::kReadyToSend);
-  EXPECT_EQ(be16toh(wire.a.cqe(1).wqe_counter), 5);
-  EXPECT_EQ(wire.a.cqe(1).op_own & MLX5_CQE_OWNER_MASK, 1);
-  EXPECT_EQ(wire.a.cqe(2).op_own & MLX5_CQE_OWNER_MASK, 0);
+TEST(Queues, ACollapsedCqKeepsTheLatestCqeInItsFirstSlot) {
+  NicPair pair({.client_cq = {.entries = 4, .collapsed = true, .ignore_overrun = true}});
+  run_empty_writes(pair, 7);
+  EXPECT_EQ(be16toh(pair.client.cq_slot(0).wqe_counter), 6);
+  EXPECT_EQ(pair.client.cq_slot(1).op_own >> 4, MLX5_CQE_INVALID);
 }
 
-TEST(Queues, ACollapsedCqKeepsTheLatestInItsFirstSlot) {
-  Wire wire(kIdealProfile, 1, {.entries = 4, .collapsed = true, .ignore_overrun = true});
-  post_and_run(wire, 7);
-  EXPECT_EQ(be16toh(wire.a.cqe(0).wqe_counter), 6);
-  EXPECT_EQ(wire.a.cqe(1).op_own >> 4, MLX5_CQE_INVALID);
+TEST(Queues, OnlySignaledWqesGetACqe) {
+  NicPair pair;
+  pair.connect();
+  pair.client.post({.flags = kUnsignaled});
+  pair.client.post({});
+  pair.run();
+  const std::vector<PolledCqe> cqes = pair.client.poll();
+  ASSERT_EQ(cqes.size(), 1U);
+  EXPECT_EQ(cqes[0].wqe_counter, 1);
 }
 
-TEST(Queues, OnlySignaledWqesComplete) {
-  Wire wire;
-  wire.connect();
-  wire.a.post({.flags = 0});
-  wire.a.post({});
-  wire.run();
-  const std::vector<Seen> seen = wire.a.poll();
-  ASSERT_EQ(seen.size(), 1U);
-  EXPECT_EQ(seen[0].counter, 1);
+TEST(Queues, WorkStartsOnlyAtADoorbellOnTheQpsOwnUar) {
+  NicPair pair;
+  Endpoint& client = pair.client;
+  pair.connect();
+  client.write_send_wqe(client.qp, request_of(MLX5_OPCODE_RDMA_WRITE, 8));
+  client.nic.doorbell(client.uar + 1, client.doorbell_value());
+  pair.run();
+  EXPECT_THAT(pair.from_client, IsEmpty());
+  client.nic.doorbell_page(client.uar, /*has_blueflame=*/false);
+  pair.run();
+  EXPECT_THAT(client.poll_syndromes(), ElementsAre(kSuccess));
 }
 
-TEST(Queues, AWaitHoldsItsQueueUntilTheEntryIsWritten) {
-  Wire wire;
-  wire.connect();
-  wire.a.post({kDump, {{0, 1}}});
-  wire.a.post({.opcode = kWait, .rkey = wire.a.cq_number, .compare = 2});
-  wire.a.post({});
-  wire.a.post({.opcode = kWait, .rkey = wire.a.cq_number + 1});
-  // The DUMP's completion is entry 0, and two receives make entries 1 and 2.
-  for (int receive = 0; receive < 2; ++receive) {
-    wire.run();
-    EXPECT_EQ(wire.requests.size(), static_cast<std::size_t>(receive));  // only ACKs
-    EXPECT_THAT(wire.a.syndromes(), ElementsAre(0));
-    wire.a.post_receive({0, 8});
-    wire.b.post({MLX5_OPCODE_SEND});
+TEST(Queues, PayloadsAndWqesAreReadOnlyWhenTheirTurnComes) {
+  constexpr std::uint32_t kLength = 500'000;
+  NicPair pair;
+  pair.connect();
+  pair.client.post(request_of(MLX5_OPCODE_RDMA_WRITE, kLength));
+  pair.client.post(request_of(MLX5_OPCODE_RDMA_WRITE, 8));
+  pair.run_for(10us);
+  const std::uint8_t old_early_byte = pair.client.data[100]++;
+  const std::uint8_t new_last_byte = ++pair.client.data[kLength - 1];
+  std::memset(pair.client.send_slot(1), 0, kBasicBlock);
+  pair.run();
+  EXPECT_EQ(pair.server.data[100], old_early_byte);
+  EXPECT_EQ(pair.server.data[kLength - 1], new_last_byte);
+  EXPECT_THAT(pair.client.poll_syndromes(), ElementsAre(kSuccess, MLX5_CQE_SYNDROME_LOCAL_QP_OP_ERR));
+}
+
+TEST(Queues, AWaitHoldsItsQueueUntilTheAwaitedCqeIsWritten) {
+  NicPair pair;
+  Endpoint& client = pair.client;
+  pair.connect();
+  client.post(request_of(kDumpOpcode, 1));
+  client.post({.opcode = kWaitOpcode, .awaited_cq = client.cq_number, .awaited_index = 2});
+  client.post({});
+  client.post({.opcode = kWaitOpcode, .awaited_cq = client.cq_number + 1});  // there is no such CQ
+  // The DUMP makes CQE 0, and two receives make CQEs 1 and 2.
+  for (std::size_t receives = 0; receives < 2; ++receives) {
+    pair.run();
+    EXPECT_EQ(pair.from_client.size(), receives);  // only the ACKs
+    EXPECT_THAT(client.poll_syndromes(), ElementsAre(kSuccess));
+    client.post_receive({.length = 8});
+    pair.server.post({.opcode = MLX5_OPCODE_SEND});
   }
-  wire.run();
-  EXPECT_THAT(wire.a.syndromes(), ElementsAre(0, 0, 0, MLX5_CQE_SYNDROME_LOCAL_QP_OP_ERR));
+  pair.run();
+  EXPECT_THAT(client.poll_syndromes(), ElementsAre(kSuccess, kSuccess, kSuccess, MLX5_CQE_SYNDROME_LOCAL_QP_OP_ERR));
 }
 
-TEST(Queues, StatesFollowOneAnotherInOrder) {
-  Wire wire;
-  EXPECT_THROW(wire.a.nic.modify_qp(wire.a.qp, QpState::kReadyToSend, wire.a.attributes), CommandError);
-  wire.connect();
-  EXPECT_THROW(wire.a.nic.modify_qp(wire.a.qp, QpState::kInit, wire.a.attributes), CommandError);
-  wire.a.post_receive({0, 8});
-  wire.a.nic.modify_qp(wire.a.qp, QpState::kError, {});
-  wire.a.post_receive({0, 8});
-  wire.a.post({});
-  wire.run();
-  constexpr int kFlushed = MLX5_CQE_SYNDROME_WR_FLUSH_ERR;
-  EXPECT_THAT(wire.a.syndromes(), ElementsAre(kFlushed, kFlushed, kFlushed));
+TEST(Queues, InvalidStateTransitionsAreRefusedAndTheErrorStateFlushesAllWork) {
+  NicPair pair;
+  Endpoint& client = pair.client;
+  EXPECT_THROW(client.nic.modify_qp(client.qp, QpState::kReadyToSend, client.attributes), CommandError);
+  pair.connect();
+  EXPECT_THROW(client.nic.modify_qp(client.qp, QpState::kInit, client.attributes), CommandError);
+  client.post_receive({.length = 8});
+  client.nic.modify_qp(client.qp, QpState::kError, {});
+  client.post_receive({.length = 8});
+  client.post({});
+  pair.run();
+  EXPECT_EQ(client.poll_syndromes(), std::vector<int>(3, MLX5_CQE_SYNDROME_WR_FLUSH_ERR));
 }
 
-TEST(Queues, AQpMayGoAwayInMidTransfer) {
-  Wire wire;
-  wire.connect();
-  wire.a.post({.pieces = {{0, 500'000}}});
-  wire.b.post({MLX5_OPCODE_RDMA_READ, {{600'000, 400'000}}});
-  wire.run_for(5us);
-  wire.a.nic.destroy_qp(wire.a.qp);
-  wire.run();
-  EXPECT_THAT(wire.b.syndromes(), ElementsAre(MLX5_CQE_SYNDROME_TRANSPORT_RETRY_EXC_ERR));
+TEST(Queues, AQpCanBeDestroyedDuringATransfer) {
+  NicPair pair;
+  pair.connect();
+  pair.client.post(request_of(MLX5_OPCODE_RDMA_WRITE, 500'000));
+  pair.server.post({.opcode = MLX5_OPCODE_RDMA_READ, .sges = {{.offset = 600'000, .length = 400'000}}});
+  pair.run_for(5us);
+  pair.client.nic.destroy_qp(pair.client.qp);
+  pair.run();
+  EXPECT_THAT(pair.server.poll_syndromes(), ElementsAre(MLX5_CQE_SYNDROME_TRANSPORT_RETRY_EXC_ERR));
 }
 
-// Whatever a rank writes into its ring, each WQE ends in a completion, or was not asked for one.
-TEST(Queues, DamagedWqesFailOnlyTheirQp) {
+// Whatever a program writes into its ring, the intact WQE at the end gets a CQE.
+TEST(Queues, CorruptWqesFailOnlyTheirOwnQp) {
   std::mt19937_64 random(1);
-  int failures = 0;
+  int failed_rounds = 0;
   for (int round = 0; round < 150; ++round) {
-    Wire wire;
-    wire.a.attributes.rnr_retry = 1;
-    wire.connect();
-    for (const std::uint8_t opcode : {MLX5_OPCODE_RDMA_WRITE, MLX5_OPCODE_RDMA_READ, MLX5_OPCODE_ATOMIC_CS}) {
-      wire.a.post({opcode, {{0, opcode == MLX5_OPCODE_ATOMIC_CS ? 8U : 3000U}}});
+    NicPair pair;
+    pair.client.attributes.rnr_retry = 1;
+    pair.connect();
+    pair.client.post(request_of(MLX5_OPCODE_RDMA_WRITE, 3000));
+    pair.client.post(request_of(MLX5_OPCODE_RDMA_READ, 3000));
+    pair.client.post(request_of(MLX5_OPCODE_ATOMIC_CS, 8));
+    pair.client.post({});
+    for (int flip = 0; flip < 3; ++flip) {
+      const unsigned bit = 1U << random() % 8;
+      std::uint8_t* const wqe = pair.client.send_slot(static_cast<std::uint32_t>(random() % 3));
+      wqe[random() % kBasicBlock] ^= bit;
     }
-    wire.a.post({});
-    for (int flip = 0; flip < 3; ++flip)
-      wire.a.slot(static_cast<std::uint32_t>(random() % 3))[random() % 64] ^= 1U << random() % 8;
-    wire.run();
-    const std::vector<Seen> seen = wire.a.poll();
-    ASSERT_FALSE(seen.empty());
-    ASSERT_EQ(seen.back().syndrome != 0, wire.a.state() == QpState::kError);
-    failures += static_cast<int>(seen.back().syndrome != 0);
+    pair.run();
+    const std::vector<PolledCqe> cqes = pair.client.poll();
+    ASSERT_FALSE(cqes.empty());
+    const bool has_failed = cqes.back().syndrome != kSuccess;
+    ASSERT_EQ(has_failed, pair.client.state() == QpState::kError);
+    if (has_failed) ++failed_rounds;
   }
-  EXPECT_GT(failures, 50);
+  EXPECT_GT(failed_rounds, 50);
 }
 
 }  // namespace

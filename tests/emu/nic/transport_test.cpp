@@ -1,3 +1,4 @@
+// The transports between two whole NICs, with real timing and a cable that can lose packets.
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
@@ -8,371 +9,262 @@
 namespace verbatim::nic::test {
 namespace {
 
-using ::testing::Each;
 using ::testing::ElementsAre;
+using ::testing::FieldsAre;
 using ::testing::IsEmpty;
 
-std::vector<int> opcodes(const std::vector<fabric::Packet>& packets) {
-  std::vector<int> values(packets.size());
-  std::ranges::transform(packets, values.begin(),
-                         [](const fabric::Packet& packet) { return static_cast<int>(packet.opcode); });
-  return values;
+std::vector<int> opcodes_of(const std::vector<fabric::RdmaHeaders>& packets) {
+  std::vector<int> opcodes;
+  opcodes.reserve(packets.size());
+  for (const fabric::RdmaHeaders& packet : packets) opcodes.push_back(static_cast<int>(packet.opcode));
+  return opcodes;
 }
 
-TEST(Transport, UsesTheOpcodesOfTheSpecification) {
-  Wire wire;
-  wire.connect();
-  for (int receive = 0; receive < 3; ++receive) wire.b.post_receive({0, 4096});
+TEST(Transport, PacketsHaveTheOpcodeNumbersOfTheSpecification) {
+  NicPair pair;
+  pair.connect();
+  for (int receive = 0; receive < 3; ++receive) pair.server.post_receive({.length = 4096});
   for (const std::uint8_t opcode : {MLX5_OPCODE_SEND, MLX5_OPCODE_SEND_IMM, MLX5_OPCODE_RDMA_WRITE,
                                     MLX5_OPCODE_RDMA_WRITE_IMM, MLX5_OPCODE_RDMA_READ}) {
-    wire.a.post({opcode, {{0, 2500}}});
+    pair.client.post(request_of(opcode, 2500));
   }
-  wire.a.post({MLX5_OPCODE_NOP});
-  wire.a.post({MLX5_OPCODE_ATOMIC_FA, {{0, 8}}});
-  wire.run();
-  EXPECT_THAT(opcodes(wire.requests), ElementsAre(0, 1, 2, 0, 1, 3, 6, 7, 8, 6, 7, 9, 12, 20));
-  EXPECT_THAT(opcodes(wire.responses), ElementsAre(17, 17, 17, 17, 13, 14, 15, 18));
-  EXPECT_EQ(wire.requests.back().psn, fabric::Psn(0xfffff0 + 15));  // the read takes three
-  EXPECT_THAT(wire.a.syndromes(), ElementsAre(0, 0, 0, 0, 0, 0, 0));
-  EXPECT_EQ(wire.b.poll().size(), 3U);
+  pair.client.post({.opcode = MLX5_OPCODE_NOP});
+  pair.client.post(request_of(MLX5_OPCODE_ATOMIC_FA, 8));
+  pair.run();
+  EXPECT_THAT(opcodes_of(pair.from_client), ElementsAre(0, 1, 2, 0, 1, 3, 6, 7, 8, 6, 7, 9, 12, 20));
+  EXPECT_THAT(opcodes_of(pair.from_server), ElementsAre(17, 17, 17, 17, 13, 14, 15, 18));
+  EXPECT_EQ(pair.from_client.back().psn, Endpoint::kStartPsn + 15);  // the read takes three PSNs too
+  EXPECT_EQ(pair.client.poll_syndromes(), std::vector(7, kSuccess));
+  EXPECT_EQ(pair.server.poll().size(), 3U);
 }
 
-TEST(Transport, LearnsOfWorkOnlyFromADoorbellOnTheQpsOwnPage) {
-  Wire wire;
-  wire.connect();
-  wire.a.write_wqe({.pieces = {{0, 8}}});
-  wire.a.nic.doorbell(wire.a.uar + 1, std::uint64_t{htobe32(wire.a.qp << 8)} << 32);
-  wire.run();
-  EXPECT_THAT(wire.requests, IsEmpty());
-  wire.a.nic.doorbell_page(wire.a.uar, false);
-  wire.run();
-  EXPECT_THAT(wire.a.syndromes(), ElementsAre(0));
+TEST(Transport, AWriteTakesEachDelayOfTheProfileOnce) {
+  constexpr Profile kProfile{
+      .name = "test", .doorbell = 1ns, .wqe_fetch = 20ns, .host_read = 300ns, .pipeline = 4us, .cqe_write = 50us};
+  constexpr std::uint32_t kWriteWireBytes = 82 + 16 + 4;  // the common headers, the RETH and the padded payload
+  constexpr std::uint32_t kAckWireBytes = 86;
+  NicPair pair({.profile = kProfile});
+  pair.connect();
+  pair.client.post(request_of(MLX5_OPCODE_RDMA_WRITE, 2));
+  const Time on_cable = NicPair::kCable.rate.time_for(kWriteWireBytes + kAckWireBytes) + 2 * NicPair::kCable.delay;
+  const Time in_nics =
+      kProfile.doorbell + kProfile.wqe_fetch + kProfile.host_read + 2 * kProfile.pipeline + kProfile.cqe_write;
+  pair.run_for(on_cable + in_nics - Time(1));
+  EXPECT_THAT(pair.client.poll(), IsEmpty());
+  pair.run_for(Time(1));
+  EXPECT_THAT(pair.client.poll_syndromes(), ElementsAre(kSuccess));
 }
 
-TEST(Transport, ReadsPayloadAndWqesLate) {
-  Wire wire;
-  wire.connect();
-  wire.a.post({.pieces = {{0, 500'000}}});
-  wire.a.post({.pieces = {{0, 8}}});
-  wire.run_for(10us);
-  const std::uint8_t early = wire.a.data[100]++;
-  const std::uint8_t late = ++wire.a.data[499'999];
-  std::memset(wire.a.slot(1), 0, 64);
-  wire.run();
-  EXPECT_EQ(wire.b.data[100], early);
-  EXPECT_EQ(wire.b.data[499'999], late);
-  EXPECT_THAT(wire.a.syndromes(), ElementsAre(0, MLX5_CQE_SYNDROME_LOCAL_QP_OP_ERR));
-}
+// The opcode modifiers that give a masked atomic its size.
+constexpr std::uint8_t kFourBytes = 8;
+constexpr std::uint8_t kEightBytes = 9;
 
-TEST(Transport, ChargesEachDelayOfTheProfileOnce) {
-  const Profile profile{"test", 0, 0, 1ns, 20ns, 300ns, 0ns, 4000ns, 50'000ns, 0ns, 0ns, 16};
-  Wire wire(profile);
-  wire.connect();
-  wire.a.post({.pieces = {{0, 2}}});
-  const Time wires = Rate::gbps(100).time_for(82 + 16 + 4 + 86) + 2us;
-  wire.run_for(1ns + 20ns + 300ns + 2 * 4000ns + 50'000ns + wires - Time(1));
-  EXPECT_THAT(wire.a.poll(), IsEmpty());
-  wire.run_for(Time(1));
-  EXPECT_THAT(wire.a.syndromes(), ElementsAre(0));
-}
-
-struct ErrorCase {
-  const char* name;
-  Work (*prepare)(Wire&);  // before the QPs connect
-  int requester;
-  int nak;  // 0 if the error is local
-  int responder = 0;
+struct AtomicOutcome {
+  std::uint64_t remote_word;
+  int syndrome;
+  int first_result_byte;
 };
 
-class TransportError : public ::testing::TestWithParam<ErrorCase> {};
-
-// The work ahead of a failure succeeds, and all behind it is flushed, signaled or not.
-TEST_P(TransportError, GivesTheSyndromeOfHardware) {
-  Wire wire;
-  const Work work = GetParam().prepare(wire);
-  wire.connect();
-  wire.a.post({MLX5_OPCODE_NOP});
-  wire.a.post(work);
-  wire.a.post({.flags = 0});
-  wire.run();
-  EXPECT_THAT(wire.a.syndromes(), ElementsAre(0, GetParam().requester, MLX5_CQE_SYNDROME_WR_FLUSH_ERR));
-  EXPECT_EQ(wire.a.state(), QpState::kError);
-  EXPECT_EQ(wire.b.state(), GetParam().nak != 0 ? QpState::kError : QpState::kReadyToSend);
-  if (GetParam().nak != 0) {
-    EXPECT_EQ(wire.responses.back().syndrome, GetParam().nak);
-  }
-  const std::vector<int> received = wire.b.syndromes();
-  EXPECT_EQ(received.empty() ? 0 : received[0], GetParam().responder);
-  EXPECT_THAT(wire.b.data, Each(0));
+// Runs a masked atomic on a remote word that starts as 0x1122'33ff'ffff'00ff. Operands of four bytes lie in pairs
+// in `operands`: the addend and the field boundaries, or swap and compare and then their masks.
+AtomicOutcome run_masked_atomic(std::uint8_t opcode, std::uint8_t modifier, std::uint64_t remote_offset,
+                                std::array<std::uint64_t, 2> operands) {
+  NicPair pair;
+  pair.connect();
+  std::uint64_t word = 0x1122'33ff'ffff'00ff;
+  std::memcpy(pair.server.data.data(), &word, sizeof word);
+  pair.client.post({.opcode = opcode,
+                    .sges = {{.length = modifier == kFourBytes ? 4U : 8U}},
+                    .remote_offset = remote_offset,
+                    .operands = operands,
+                    .modifier = modifier});
+  pair.run();
+  std::memcpy(&word, pair.server.data.data(), sizeof word);
+  return {.remote_word = word, .syndrome = pair.client.poll_syndromes().at(0), .first_result_byte = pair.client.data[0]};
 }
 
-constexpr std::uint64_t kEnd = Endpoint::kSize;
-constexpr int kAccessError = MLX5_CQE_SYNDROME_REMOTE_ACCESS_ERR;
-constexpr int kInvalid = MLX5_CQE_SYNDROME_REMOTE_INVAL_REQ_ERR;
-constexpr int kProtection = MLX5_CQE_SYNDROME_LOCAL_PROT_ERR;
-
-const std::vector<ErrorCase> kErrorCases{
-    {"LocalKey",
-     [](Wire& w) {
-       return Work{.pieces = {{0, 8, w.a.key + 1}}};
-     },
-     kProtection, 0},
-    {"SwappedLocalKey",
-     [](Wire& w) {
-       return Work{.pieces = {{0, 8, htobe32(w.a.key)}}};
-     },
-     kProtection, 0},
-    {"LocalRange",
-     [](Wire&) {
-       return Work{.pieces = {{0, 4096}, {kEnd - 4, 8}}};
-     },
-     kProtection, 0},
-    {"ReadIntoReadOnly",
-     [](Wire& w) {
-       return Work{MLX5_OPCODE_RDMA_READ, {{0, 8, w.a.add_key(0)}}};
-     },
-     kProtection, 0},
-    {"UnknownOpcode", [](Wire&) { return Work{0x7f}; }, MLX5_CQE_SYNDROME_LOCAL_QP_OP_ERR, 0},
-    {"TooLong",
-     [](Wire&) {
-       return Work{.pieces = {{0, 0}}};
-     },
-     MLX5_CQE_SYNDROME_LOCAL_LENGTH_ERR, 0},
-    {"RemoteKey",
-     [](Wire& w) {
-       return Work{.pieces = {{0, 8}}, .rkey = w.b.key + 0x100};
-     },
-     kAccessError, 0x62},
-    {"RemoteRange",
-     [](Wire&) {
-       return Work{.pieces = {{0, 4096}}, .remote = kEnd - 4095};
-     },
-     kAccessError, 0x62},
-    {"OtherDomain",
-     [](Wire& w) {
-       return ++w.b.pd, Work{.pieces = {{0, 8}}, .rkey = w.b.add_key(kAllAccess)};
-     },
-     kAccessError, 0x62},
-    {"RegionWithholdsWrite",
-     [](Wire& w) {
-       return Work{.pieces = {{0, 8}}, .rkey = w.b.add_key(kRemoteRead)};
-     },
-     kAccessError, 0x62},
-    {"RegionWithholdsRead",
-     [](Wire& w) {
-       return Work{MLX5_OPCODE_RDMA_READ, {{0, 8}}, 0, w.b.add_key(kLocalWrite)};
-     },
-     kAccessError, 0x62},
-    {"QpWithholdsAtomics",
-     [](Wire& w) {
-       return w.b.attributes.access = kRemoteWrite, Work{MLX5_OPCODE_ATOMIC_FA, {{0, 8}}};
-     },
-     kInvalid, 0x61},
-    {"MisalignedAtomic",
-     [](Wire&) {
-       return Work{MLX5_OPCODE_ATOMIC_CS, {{0, 8}}, 4};
-     },
-     kInvalid, 0x61},
-    {"MtusDiffer",
-     [](Wire& w) {
-       return w.b.attributes.mtu = 4096, Work{.pieces = {{0, 2000}}};
-     },
-     kInvalid, 0x61},
-    {"ShortReceive",
-     [](Wire& w) {
-       return w.b.post_receive({0, 7}), Work{MLX5_OPCODE_SEND, {{0, 8}}};
-     },
-     kInvalid, 0x61, MLX5_CQE_SYNDROME_LOCAL_LENGTH_ERR},
-    {"ReceiveKey",
-     [](Wire& w) {
-       return w.b.post_receive({0, 8, 1}), Work{MLX5_OPCODE_SEND, {{0, 8}}};
-     },
-     MLX5_CQE_SYNDROME_REMOTE_OP_ERR, 0x63, kProtection},
-};
-INSTANTIATE_TEST_SUITE_P(, TransportError, ::testing::ValuesIn(kErrorCases),
-                         [](const auto& test) { return test.param.name; });
-
-// The operands of 4 bytes lie in pairs in the two of 8: value and boundary, or swap, compare and their masks.
-TEST(Transport, MaskedAtomicsKeepToTheirFieldsAndSizes) {
-  const auto apply = [](std::uint8_t opcode, std::uint8_t modifier, std::uint64_t at, std::uint64_t first,
-                        std::uint64_t second) {
-    Wire wire;
-    wire.connect();
-    std::uint64_t word = 0x1122'33ff'ffff'00ff;
-    std::memcpy(wire.b.data.data(), &word, 8);
-    wire.a.post(
-        {opcode, {{0, modifier == 8 ? 4U : 8U}}, at, 0, first, second, MLX5_WQE_CTRL_CQ_UPDATE, modifier});
-    wire.run();
-    std::memcpy(&word, wire.b.data.data(), 8);
-    return std::tuple(word, wire.a.syndromes().at(0), int{wire.a.data[0]});
-  };
+// No carry leaves the word or a field. A result of four bytes is big-endian.
+TEST(Transport, MaskedAtomicsStayWithinTheirFieldsAndSizes) {
   constexpr std::uint8_t kAdd = MLX5_OPCODE_ATOMIC_MASKED_FA;
   constexpr std::uint8_t kSwap = MLX5_OPCODE_ATOMIC_MASKED_CS;
-  // No carry leaves the word, or a field; a short result starts with its top byte.
-  EXPECT_EQ(apply(kAdd, 8, 0, 0x0001'0001'0000'0000, 0), std::tuple(0x1122'33ff'0000'0100, 0, 0xff));
-  EXPECT_EQ(apply(kAdd, 8, 4, 0x0000'0001'0000'0080, 0), std::tuple(0x1122'3300'ffff'00ff, 0, 0x11));
-  EXPECT_EQ(apply(kAdd, 9, 0, 0x0001'0001, 0x80), std::tuple(0x1122'3400'0000'0000, 0, 0xff));
-  EXPECT_EQ(apply(kSwap, 8, 4, 0xaabb'ccdd'1100'0000, 0x0000'ffff'ff00'0000),
-            std::tuple(0x1122'ccdd'ffff'00ff, 0, 0x11));
-  EXPECT_EQ(apply(kSwap, 8, 4, 0xaabb'ccdd'1100'0000, 0x0000'ffff'ffff'0000),
-            std::tuple(0x1122'33ff'ffff'00ff, 0, 0x11));
-  EXPECT_EQ(std::get<1>(apply(kAdd, 8, 2, 0, 0)), MLX5_CQE_SYNDROME_REMOTE_INVAL_REQ_ERR);
-  EXPECT_EQ(std::get<1>(apply(kAdd, 10, 0, 0, 0)), MLX5_CQE_SYNDROME_LOCAL_QP_OP_ERR);
+  constexpr std::uint8_t kNoSuchSize = 10;
+  EXPECT_THAT(run_masked_atomic(kAdd, kFourBytes, 0, {0x0001'0001'0000'0000}),
+              FieldsAre(0x1122'33ff'0000'0100U, kSuccess, 0xff));
+  EXPECT_THAT(run_masked_atomic(kAdd, kFourBytes, 4, {0x0000'0001'0000'0080}),
+              FieldsAre(0x1122'3300'ffff'00ffU, kSuccess, 0x11));
+  EXPECT_THAT(run_masked_atomic(kAdd, kEightBytes, 0, {0x0001'0001, 0x80}),
+              FieldsAre(0x1122'3400'0000'0000U, kSuccess, 0xff));
+  EXPECT_THAT(run_masked_atomic(kSwap, kFourBytes, 4, {0xaabb'ccdd'1100'0000, 0x0000'ffff'ff00'0000}),
+              FieldsAre(0x1122'ccdd'ffff'00ffU, kSuccess, 0x11));
+  EXPECT_THAT(run_masked_atomic(kSwap, kFourBytes, 4, {0xaabb'ccdd'1100'0000, 0x0000'ffff'ffff'0000}),
+              FieldsAre(0x1122'33ff'ffff'00ffU, kSuccess, 0x11));
+  EXPECT_EQ(run_masked_atomic(kAdd, kFourBytes, 2, {}).syndrome, MLX5_CQE_SYNDROME_REMOTE_INVAL_REQ_ERR);
+  EXPECT_EQ(run_masked_atomic(kAdd, kNoSuchSize, 0, {}).syndrome, MLX5_CQE_SYNDROME_LOCAL_QP_OP_ERR);
 }
 
-TEST(Transport, ALocalWqeBehindALostOneIsNoProgress) {
-  for (const std::uint8_t local : {std::uint8_t{MLX5_OPCODE_NOP}, kDump}) {
-    Wire wire;
-    wire.connect();
-    wire.set_loss(1);
-    wire.a.post({MLX5_OPCODE_RDMA_READ, {{0, 8}}});
-    wire.a.post({local});
-    wire.run_for(100ms);
-    EXPECT_THAT(wire.a.syndromes(),
+TEST(Transport, ALocalWqeBehindALostRequestDoesNotResetTheRetryCount) {
+  for (const std::uint8_t local_opcode : {std::uint8_t{MLX5_OPCODE_NOP}, kDumpOpcode}) {
+    NicPair pair;
+    pair.connect();
+    pair.set_loss(1);
+    pair.client.post(request_of(MLX5_OPCODE_RDMA_READ, 8));
+    pair.client.post({.opcode = local_opcode});
+    pair.run_for(100ms);
+    EXPECT_THAT(pair.client.poll_syndromes(),
                 ElementsAre(MLX5_CQE_SYNDROME_TRANSPORT_RETRY_EXC_ERR, MLX5_CQE_SYNDROME_WR_FLUSH_ERR));
   }
 }
 
-// Of messages of three packets, each lost one time in five, about half arrive.
-TEST(Transport, UcDeliversWholeMessagesOrNone) {
+// Each message has three packets, and one packet in five is lost. So about half of the messages arrive.
+TEST(Transport, UcDeliversAMessageCompletelyOrNotAtAll) {
   constexpr std::uint32_t kLength = 3000;
-  Wire wire;
-  Endpoint a(wire.a.nic, {.entries = 128}, fabric::Service::kUc);
-  Endpoint b(wire.b.nic, {.entries = 128}, fabric::Service::kUc);
-  a.connect(b);
-  b.connect(a);
-  wire.set_loss(0.2);
-  for (std::uint8_t message = 0; message < 60; ++message) {
-    std::fill_n(&a.data[message * kLength], kLength, message + 1);
-    b.post_receive({message * kLength, kLength});
-    a.post({MLX5_OPCODE_SEND, {{message * kLength, kLength}}});
+  constexpr std::size_t kMessages = 60;
+  NicPair pair;
+  Endpoint sender(pair.client.nic, {.entries = Endpoint::kMaxCqes}, fabric::Service::kUc);
+  Endpoint receiver(pair.server.nic, {.entries = Endpoint::kMaxCqes}, fabric::Service::kUc);
+  sender.connect(receiver);
+  receiver.connect(sender);
+  pair.set_loss(0.2);
+  for (std::size_t message = 0; message < kMessages; ++message) {
+    const Sge buffer{.offset = message * kLength, .length = kLength};
+    std::fill_n(&sender.data[buffer.offset], kLength, message + 1);
+    receiver.post_receive(buffer);
+    sender.post({.opcode = MLX5_OPCODE_SEND, .sges = {buffer}});
   }
-  wire.run();
-  EXPECT_EQ(a.syndromes(), std::vector<int>(60));
-  EXPECT_THAT(wire.responses, IsEmpty());
-  const std::vector<Seen> received = b.poll();
-  EXPECT_NEAR(received.size(), 60 * 0.8 * 0.8 * 0.8, 12);
-  for (std::size_t slot = 0; slot < received.size(); ++slot) {
-    EXPECT_EQ(received[slot].bytes, kLength);
-    EXPECT_EQ(std::count(&b.data[slot * kLength], &b.data[(slot + 1) * kLength], b.data[slot * kLength]),
-              kLength);
+  pair.run();
+  EXPECT_EQ(sender.poll_syndromes(), std::vector(kMessages, kSuccess));
+  EXPECT_THAT(pair.from_server, IsEmpty());
+  const std::vector<PolledCqe> receives = receiver.poll();
+  EXPECT_NEAR(receives.size(), kMessages * 0.8 * 0.8 * 0.8, 12);
+  for (std::size_t index = 0; index < receives.size(); ++index) {
+    const auto buffer = std::span(receiver.data).subspan(index * kLength, kLength);
+    EXPECT_EQ(receives[index].bytes, kLength);
+    EXPECT_EQ(std::ranges::count(buffer, buffer.front()), kLength);
   }
 }
 
-TEST(Transport, AnEmptyWriteOrReadIgnoresItsKey) {
-  Wire wire;
-  wire.connect();
-  wire.a.post({.rkey = 1});
-  wire.a.post({.opcode = MLX5_OPCODE_RDMA_READ, .rkey = 1});
-  wire.run();
-  EXPECT_THAT(wire.a.syndromes(), ElementsAre(0, 0));
+TEST(Transport, AnEmptyWriteOrReadIgnoresItsRkey) {
+  NicPair pair;
+  pair.connect();
+  pair.client.post({.opcode = MLX5_OPCODE_RDMA_WRITE, .rkey = 1});
+  pair.client.post({.opcode = MLX5_OPCODE_RDMA_READ, .rkey = 1});
+  pair.run();
+  EXPECT_THAT(pair.client.poll_syndromes(), ElementsAre(kSuccess, kSuccess));
 }
 
-TEST(Transport, TimesOutOnceForEachTry) {
-  Wire wire;
-  wire.a.attributes.timeout = 14;
-  wire.a.attributes.retry_count = 3;
-  wire.a.connect(wire.b);
-  wire.a.post({});
-  wire.run();
-  EXPECT_EQ(wire.now(), 4 * 4096ns * (1 << 14));
-  EXPECT_EQ(wire.requests.size(), 4U);
-  EXPECT_THAT(wire.a.syndromes(), ElementsAre(MLX5_CQE_SYNDROME_TRANSPORT_RETRY_EXC_ERR));
+TEST(Transport, ASilentPeerCostsOneTimeoutForEachAttempt) {
+  NicPair pair;
+  pair.client.attributes.timeout = 14;
+  pair.client.attributes.retry_count = 3;
+  pair.client.connect(pair.server);  // the server's QP stays in the reset state
+  pair.client.post({});
+  pair.run();
+  EXPECT_EQ(pair.now(), 4 * 4096ns * (1 << 14));
+  EXPECT_EQ(pair.from_client.size(), 4U);
+  EXPECT_THAT(pair.client.poll_syndromes(), ElementsAre(MLX5_CQE_SYNDROME_TRANSPORT_RETRY_EXC_ERR));
 }
 
-TEST(Transport, WaitsTheRnrTimersOfTheSpecification) {
+TEST(Transport, RnrRetriesWaitForTheTimesOfTheSpecification) {
+  constexpr std::uint32_t kRnrSyndrome = 0x20;
   for (const auto& [code, delay] :
-       {std::pair{0, 655'360us}, {1, 10us}, {2, 20us}, {5, 60us}, {12, 640us}, {31, 491'520us}}) {
-    Wire wire;
-    wire.a.attributes.rnr_retry = 2;
-    wire.b.attributes.min_rnr_timer = static_cast<std::uint8_t>(code);
-    wire.connect();
-    wire.a.post({MLX5_OPCODE_SEND});
-    wire.run_for(2 * delay + 6us);
-    EXPECT_THAT(wire.a.poll(), IsEmpty());
-    wire.run_for(1us);
-    EXPECT_THAT(wire.a.syndromes(), ElementsAre(MLX5_CQE_SYNDROME_RNR_RETRY_EXC_ERR));
-    EXPECT_EQ(wire.responses.back().syndrome, 0x20 + code);
-    EXPECT_EQ(wire.b.state(), QpState::kReadyToSend);
+       {std::pair{0U, 655'360us}, {1, 10us}, {2, 20us}, {5, 60us}, {12, 640us}, {31, 491'520us}}) {
+    NicPair pair;
+    pair.client.attributes.rnr_retry = 2;
+    pair.server.attributes.min_rnr_timer = static_cast<std::uint8_t>(code);
+    pair.connect();
+    pair.client.post({.opcode = MLX5_OPCODE_SEND});
+    pair.run_for(2 * delay + 6us);  // just short of two waits and three round trips
+    EXPECT_THAT(pair.client.poll(), IsEmpty());
+    pair.run_for(1us);
+    EXPECT_THAT(pair.client.poll_syndromes(), ElementsAre(MLX5_CQE_SYNDROME_RNR_RETRY_EXC_ERR));
+    EXPECT_EQ(pair.from_server.back().aeth.syndrome, kRnrSyndrome + code);
+    EXPECT_EQ(pair.server.state(), QpState::kReadyToSend);
   }
 }
 
-TEST(Transport, SevenRnrRetriesNeverRunOut) {
-  Wire wire;
-  wire.connect();
-  wire.a.post({MLX5_OPCODE_RDMA_WRITE_IMM, {{0, 3000}}});
-  wire.run_for(1ms);
-  wire.b.post_receive({0, 1});
-  wire.run();
-  EXPECT_THAT(wire.a.syndromes(), ElementsAre(0));
-  EXPECT_EQ(wire.b.poll().at(0).bytes, 3000U);
+TEST(Transport, AnRnrRetryCountOfSevenIsInfinite) {
+  NicPair pair;
+  pair.connect();
+  pair.client.post(request_of(MLX5_OPCODE_RDMA_WRITE_IMM, 3000));
+  pair.run_for(1ms);
+  pair.server.post_receive({.length = 1});
+  pair.run();
+  EXPECT_THAT(pair.client.poll_syndromes(), ElementsAre(kSuccess));
+  EXPECT_EQ(pair.server.poll().at(0).bytes, 3000U);
 }
 
-TEST(Transport, AGapDrawsOneNakAndGoesBack) {
-  Wire wire;
-  wire.a.attributes.timeout = 0;
-  wire.connect();
-  wire.a.post({.pieces = {{0, 100 * 1024}}});
-  wire.run_for(800ns);
-  wire.set_loss(1);
-  wire.run_for(100ns);
-  wire.set_loss(0);
-  wire.run();
-  EXPECT_EQ(std::ranges::count(wire.responses, 0x60, &fabric::Packet::syndrome), 1);
-  // What was sent in one round trip, at 88.5 ns a packet, is sent again.
-  EXPECT_NEAR(static_cast<double>(wire.requests.size()), 100 + 2 + 2000 / 88.5, 1.5);
-  EXPECT_THAT(wire.a.syndromes(), ElementsAre(0));
+TEST(Transport, ALossCausesOneNakAndTheResendingOfOneRoundTrip) {
+  constexpr std::uint32_t kPackets = 100;
+  constexpr double kPacketsPerRoundTrip = 2000 / 88.5;  // a packet takes 88.5 ns
+  NicPair pair;
+  pair.client.attributes.timeout = 0;
+  pair.connect();
+  pair.client.post(request_of(MLX5_OPCODE_RDMA_WRITE, kPackets * pair.client.attributes.mtu));
+  pair.run_for(800ns);
+  pair.set_loss(1);
+  pair.run_for(100ns);
+  pair.set_loss(0);
+  pair.run();
+  const auto is_sequence_nak = [](const fabric::RdmaHeaders& packet) { return packet.aeth.syndrome == 0x60; };
+  EXPECT_EQ(std::ranges::count_if(pair.from_server, is_sequence_nak), 1);
+  EXPECT_NEAR(static_cast<double>(pair.from_client.size()), kPackets + 2 + kPacketsPerRoundTrip, 1.5);
+  EXPECT_THAT(pair.client.poll_syndromes(), ElementsAre(kSuccess));
 }
 
-TEST(Transport, AFenceWaitsForEarlierReads) {
-  Wire wire;
-  wire.connect();
-  wire.b.data[0] = 42;
-  wire.a.data[0] = 0;
-  wire.a.post({MLX5_OPCODE_RDMA_READ, {{0, 1}}});
-  wire.a.post({.pieces = {{0, 1}}, .remote = 1, .flags = MLX5_WQE_CTRL_FENCE});
-  wire.run();
-  EXPECT_EQ(wire.b.data[1], 42);
+TEST(Transport, AFencedWriteSendsWhatAnEarlierReadFetched) {
+  NicPair pair;
+  pair.connect();
+  pair.server.data[0] = 42;
+  pair.client.data[0] = 0;
+  pair.client.post(request_of(MLX5_OPCODE_RDMA_READ, 1));
+  pair.client.post({.sges = {{.length = 1}}, .remote_offset = 1, .flags = MLX5_WQE_CTRL_FENCE});
+  pair.run();
+  EXPECT_EQ(pair.server.data[1], 42);
 }
 
-// Each operation has a slot of its own, and the atomics share a word, whose values show that each ran once.
+// Each request has a slot of its own in both buffers. The atomics all add 1 to the server's first word, so their
+// results show that each ran once.
 TEST(Transport, EveryOperationTakesEffectOnceUnderLoss) {
+  constexpr std::uint64_t kSlotBytes = 16384;
+  constexpr std::array<std::uint8_t, 5> kOpcodes{MLX5_OPCODE_SEND, MLX5_OPCODE_RDMA_WRITE, MLX5_OPCODE_RDMA_WRITE_IMM,
+                                                 MLX5_OPCODE_RDMA_READ, MLX5_OPCODE_ATOMIC_FA};
   for (std::uint64_t seed = 1; seed <= 60; ++seed) {
-    Wire wire(kProfiles.at(seed % kProfiles.size()), seed);
-    wire.connect();
-    wire.set_loss(0.01 * static_cast<double>(seed % 10));
+    NicPair pair({.profile = kProfiles.at(seed % kProfiles.size()), .seed = seed});
+    std::uint8_t* const client_data = pair.client.data.data();
+    std::uint8_t* const server_data = pair.server.data.data();
+    pair.connect();
+    pair.set_loss(0.01 * static_cast<double>(seed % 10));
     std::mt19937_64 random(seed);
-    constexpr std::uint64_t kSlot = 16384;
-    constexpr std::array<std::uint8_t, 5> kOpcodes{MLX5_OPCODE_SEND, MLX5_OPCODE_RDMA_WRITE,
-                                                   MLX5_OPCODE_RDMA_WRITE_IMM, MLX5_OPCODE_RDMA_READ,
-                                                   MLX5_OPCODE_ATOMIC_FA};
-    std::vector<Work> posted;
-    std::size_t receives = 0;
-    for (std::uint64_t at = kSlot; at < Endpoint::kSize; at += kSlot) {
+    std::vector<WorkRequest> requests;
+    std::size_t receive_count = 0;
+    for (std::uint64_t offset = kSlotBytes; offset < Endpoint::kDataBytes; offset += kSlotBytes) {
       const std::uint8_t opcode = kOpcodes.at(random() % kOpcodes.size());
-      const bool atomic = opcode == MLX5_OPCODE_ATOMIC_FA;
-      const auto length = static_cast<std::uint32_t>(atomic ? 8 : 1 + random() % kSlot);
+      const bool is_fetch_add = opcode == MLX5_OPCODE_ATOMIC_FA;
+      const Sge buffer{.offset = offset,
+                       .length = static_cast<std::uint32_t>(is_fetch_add ? 8 : 1 + random() % kSlotBytes)};
       if (opcode == MLX5_OPCODE_RDMA_READ)
-        std::swap_ranges(&wire.a.data[at], &wire.a.data[at] + length, &wire.b.data[at]);
+        std::swap_ranges(client_data + offset, client_data + offset + buffer.length, server_data + offset);
       if (opcode == MLX5_OPCODE_SEND || opcode == MLX5_OPCODE_RDMA_WRITE_IMM) {
-        wire.b.post_receive({at, length});
-        ++receives;
+        pair.server.post_receive(buffer);
+        ++receive_count;
       }
-      wire.a.post(posted.emplace_back(Work{opcode, {{at, length}}, atomic ? 0 : at, 0, 1}));
+      requests.push_back(
+          {.opcode = opcode, .sges = {buffer}, .remote_offset = is_fetch_add ? 0 : offset, .operands = {1}});
+      pair.client.post(requests.back());
     }
-    wire.run();
-    ASSERT_EQ(wire.a.syndromes(), std::vector<int>(posted.size(), 0)) << "seed " << seed;
-    ASSERT_EQ(wire.b.syndromes(), std::vector<int>(receives, 0));
+    pair.run();
+    ASSERT_EQ(pair.client.poll_syndromes(), std::vector(requests.size(), kSuccess)) << "seed " << seed;
+    ASSERT_EQ(pair.server.poll_syndromes(), std::vector(receive_count, kSuccess));
     int additions = 0;
-    for (const Work& work : posted) {
-      const Piece& piece = work.pieces[0];
-      if (work.opcode == MLX5_OPCODE_ATOMIC_FA) {
-        ASSERT_EQ(wire.a.data[piece.offset], additions++);
+    for (const WorkRequest& request : requests) {
+      const Sge& buffer = request.sges[0];
+      if (request.opcode == MLX5_OPCODE_ATOMIC_FA) {
+        ASSERT_EQ(client_data[buffer.offset], additions++);
       } else {
-        ASSERT_EQ(std::memcmp(&wire.a.data[piece.offset], &wire.b.data[piece.offset], piece.length), 0);
+        ASSERT_EQ(std::memcmp(client_data + buffer.offset, server_data + buffer.offset, buffer.length), 0);
       }
     }
-    ASSERT_EQ(wire.b.data[0], additions);
+    ASSERT_EQ(server_data[0], additions);
   }
 }
 

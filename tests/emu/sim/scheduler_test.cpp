@@ -1,3 +1,4 @@
+// The simulation core: the scheduler and its event queue, random streams, rates and small containers.
 #include "emu/sim/scheduler.hpp"
 
 #include <gmock/gmock.h>
@@ -13,13 +14,14 @@
 namespace verbatim::sim {
 namespace {
 
+// Keeps the argument of each event that it handles.
 struct Recorder final : Handler {
-  void fire(std::uint64_t argument) override { seen.push_back(argument); }
-  std::vector<std::uint64_t> seen;
+  void fire(std::uint64_t argument) override { arguments.push_back(argument); }
+  std::vector<std::uint64_t> arguments;
 };
 
-TEST(Scheduler, OrdersByTimeThenComponentThenCounter) {
-  Scheduler scheduler(1);
+TEST(Scheduler, OrdersEventsByTimeThenByComponentThenByCounter) {
+  Scheduler scheduler(/*seed=*/1);
   Component first(scheduler);
   Component second(scheduler);
   Recorder recorder;
@@ -30,43 +32,50 @@ TEST(Scheduler, OrdersByTimeThenComponentThenCounter) {
   first.schedule(5ns, recorder, 3);
   second.schedule(Time(4999), recorder, 1);
   scheduler.run();
-  EXPECT_THAT(recorder.seen, ::testing::ElementsAre(1, 2, 3, 4, 5, 6));
+  EXPECT_THAT(recorder.arguments, ::testing::ElementsAre(1, 2, 3, 4, 5, 6));
   EXPECT_EQ(scheduler.now(), 1s);
   EXPECT_THROW(first.schedule(1ms, recorder), std::logic_error);
 }
 
-// Events every 20 ns, for about as long as the wheel reaches, from a cursor at each place in a word of its
-// bitmap.
-TEST(EventQueue, AForecastIsInOrderAndEndsOnTime) {
+// A foreground event, since the lowest bit of its order is set.
+Event event_at(Time time, std::uint64_t order = 0) {
+  return {.order = order | 1, .time = time, .handler = nullptr, .argument = 0};
+}
+
+// The events are 20 ns apart, and cover nearly the whole timing wheel. The values of `now` put the wheel's cursor
+// at each bit of one word of its bitmap.
+TEST(EventQueue, PeekGivesTheEventsBeforeTheEndInOrder) {
   for (Time now = 1ns; now < 34ns; now += Time(500)) {
     EventQueue queue;
-    queue.push({1, now, nullptr, 0}, now);
+    queue.push(event_at(now), now);
     queue.pop();
     std::vector<Time> times;
     for (Time time = now + 4190ns; time > now; time -= 20ns) {
-      queue.push({1, time, nullptr, 0}, now);
+      queue.push(event_at(time), now);
       times.insert(times.begin(), time);
     }
     for (const Time end : {now + 1010ns, now + 10us}) {
-      std::vector<Event> forecast;
-      queue.forecast(end, forecast);
-      ASSERT_GE(forecast.size(), 50U);
-      EXPECT_LT(forecast.back().time, end);
-      EXPECT_TRUE(std::ranges::equal(forecast, std::span(times).first(forecast.size()), {}, &Event::time));
+      std::vector<Event> peeked;
+      queue.peek(end, peeked);
+      ASSERT_GE(peeked.size(), 50U);
+      EXPECT_LT(peeked.back().time, end);
+      EXPECT_TRUE(std::ranges::equal(peeked, std::span(times).first(peeked.size()), {}, &Event::time));
     }
   }
 }
 
-TEST(EventQueue, AgreesWithASortedSetAtEveryDistance) {
+TEST(EventQueue, AgreesWithASortedSetForShortAndLongDelays) {
   std::mt19937_64 random(1);
   EventQueue queue;
   std::set<std::pair<Time, std::uint64_t>> expected;
   Time now{};
   for (int step = 0; step < 400'000; ++step) {
-    // The queue fills and drains in turn.
-    if (expected.empty() || random() % 100 < (step / 2000 % 2 == 0 ? 60U : 35U)) {
-      const Event event{random() | 1, now + Time(static_cast<std::int64_t>(random() >> (37 + random() % 27))),
-                        nullptr, 0};
+    const bool is_filling = step / 2000 % 2 == 0;
+    const unsigned push_percent = is_filling ? 60 : 35;
+    if (expected.empty() || random() % 100 < push_percent) {
+      const std::uint64_t delay_bits = 1 + random() % 27;  // up to 134 us
+      const Time delay(static_cast<std::int64_t>(random() >> (64 - delay_bits)));
+      const Event event = event_at(now + delay, random());
       queue.push(event, now);
       expected.emplace(event.time, event.order);
     } else {
@@ -81,14 +90,15 @@ TEST(EventQueue, AgreesWithASortedSetAtEveryDistance) {
   }
 }
 
-// As the cells of a large scheduled fabric are: hundreds to a bucket, and in no order.
-TEST(EventQueue, SortsCrowdedBuckets) {
+// The cells of a large scheduled fabric put hundreds of events into each bucket, in no order.
+TEST(EventQueue, SortsBucketsThatOverflow) {
   std::mt19937_64 random(2);
   EventQueue queue;
   std::set<std::pair<Time, std::uint64_t>> expected;
   Time now{};
   for (int step = 0; step < 100'000; ++step) {
-    const Event event{random() | 1, now + Time(static_cast<std::int64_t>(random() % 8000)), nullptr, 0};
+    const Time delay(static_cast<std::int64_t>(random() % 8000));
+    const Event event = event_at(now + delay, random());
     queue.push(event, now);
     expected.emplace(event.time, event.order);
     if (step < 3000) continue;
@@ -98,18 +108,19 @@ TEST(EventQueue, SortsCrowdedBuckets) {
   }
 }
 
-TEST(Random, StreamsDependOnSeedAndComponentAlone) {
-  const auto draw = [](std::uint64_t seed, int draws_by_the_first) {
+TEST(Random, AStreamDependsOnlyOnTheSeedAndTheComponent) {
+  const auto first_value_of_second_component = [](std::uint64_t seed, int earlier_draws) {
     Scheduler scheduler(seed);
     Component first(scheduler);
     Component second(scheduler);
-    while (draws_by_the_first-- > 0) first.random().next();
+    for (int draw = 0; draw < earlier_draws; ++draw) first.random().next();
     return second.random().next();
   };
-  EXPECT_EQ(draw(1, 0), draw(1, 10));
-  EXPECT_NE(draw(1, 0), draw(2, 0));
-  // The first output of the reference SplitMix64 from the state 0.
-  EXPECT_EQ(Random(0, 0).next(), 0xe220a8397b1dcdaf);
+  const std::uint64_t value = first_value_of_second_component(/*seed=*/1, /*earlier_draws=*/0);
+  EXPECT_EQ(value, first_value_of_second_component(/*seed=*/1, /*earlier_draws=*/10));
+  EXPECT_NE(value, first_value_of_second_component(/*seed=*/2, /*earlier_draws=*/0));
+  // This is the first output of the reference SplitMix64 from the state 0.
+  EXPECT_EQ(Random(/*seed=*/0, /*stream=*/0).next(), 0xe220a8397b1dcdaf);
 }
 
 TEST(Rate, SerializesToTheNearestPicosecond) {
