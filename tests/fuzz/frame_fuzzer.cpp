@@ -1,4 +1,5 @@
-// A guest sends Ethernet frames through an outlet and a switch to a NIC, which has work of its own under way.
+// An external host sends Ethernet frames through a switch to an emulated NIC, which has work of its own in
+// progress. The frames never leave this process.
 #include <zlib.h>
 
 #include "emu/machine/cluster.hpp"
@@ -7,64 +8,91 @@
 namespace verbatim::fuzz {
 namespace {
 
-constexpr std::size_t kIp = 14;
-constexpr std::size_t kPayload = kIp + 20 + 8 + 12;
+using fabric::Opcode;
 
-// Corrects the length and the ICRC, which no mutation would get right.
-void seal(nic::Frame& frame) {
-  if (frame.size() < kPayload + 4) return;
-  const std::uint16_t length = htobe16(frame.size() - kIp);
-  std::memcpy(&frame[kIp + 2], &length, sizeof length);
-  nic::Frame covered(8, 0xff);
-  covered.insert(covered.end(), frame.begin() + kIp, frame.end() - 4);
-  for (const std::size_t masked : {1, 8, 10, 11, 26, 27, 32}) covered[8 + masked] = 0xff;
+constexpr std::size_t kIpOffset = fabric::kEthernetHeaderBytes;
+constexpr std::size_t kBthEnd = kIpOffset + fabric::kIpv4Bytes + fabric::kUdpBytes + fabric::kBthBytes;
+constexpr fabric::HostId kExternalHost = 0;
+constexpr fabric::HostId kEmulatedHost = 1;
+
+// Mutations would almost never get these two fields right.
+void correct_ip_length_and_icrc(nic::Frame& frame) {
+  if (frame.size() < kBthEnd + fabric::kIcrcBytes) return;
+  const std::uint16_t length = htobe16(frame.size() - kIpOffset);
+  std::memcpy(&frame[kIpOffset + 2], &length, sizeof length);
+  nic::Frame covered(fabric::kLrhBytes, 0xff);
+  covered.insert(covered.end(), frame.begin() + kIpOffset, frame.end() - fabric::kIcrcBytes);
+  // Annex A17 masks the type of service, the TTL, both checksums, and the BTH's byte with FECN and BECN.
+  for (const std::size_t masked : {1, 8, 10, 11, 26, 27, 32}) covered[fabric::kLrhBytes + masked] = 0xff;
   const auto crc = static_cast<std::uint32_t>(crc32_z(0, covered.data(), covered.size()));
   std::memcpy(&frame[frame.size() - sizeof crc], &crc, sizeof crc);
 }
 
-nic::Frame roce_frame(Input& input, fabric::Service service, const Names& to) {
+// The CNP takes the place of the one reserved opcode.
+Opcode choose_opcode(Input& input) {
+  const auto opcode =
+      static_cast<Opcode>(input.below(static_cast<std::size_t>(Opcode::kSendOnlyWithInvalidate) + 1));
+  return opcode == Opcode::kReserved ? Opcode::kCnp : opcode;
+}
+
+fabric::AtomicHeader atomic_header_for(Opcode opcode) {
+  switch (opcode) {
+    case Opcode::kFetchAdd: return fabric::FetchAdd{};
+    case Opcode::kCompareSwap: return fabric::CompareSwap{};
+    case Opcode::kAtomicAcknowledge: return fabric::AtomicResult{};
+    default: return {};
+  }
+}
+
+nic::Frame make_roce_frame(Input& input, fabric::Service service, const Names& target) {
+  constexpr std::size_t kMaxExtendedHeaderBytes = 32;
+  const Opcode opcode = choose_opcode(input);
+  const std::uint32_t payload_bytes =
+      traits(opcode).carries_data() ? input.pick({256, 0, 8, 188, 1024, 4096}) : 0;
   fabric::Packet packet;
-  packet.route = {.source = 0, .destination = to.host, .hop_limit = 64};
-  packet.service = service;
-  const std::uint32_t code = input.below(fabric::kOpcodeTraits.size());
-  packet.opcode = code == 0x15 ? fabric::Opcode::kCnp : static_cast<fabric::Opcode>(code);
-  if (traits(packet.opcode).carries_data()) packet.payload_bytes = input.pick({256, 0, 8, 188, 1024, 4096});
+  packet.route = {.source = kExternalHost, .destination = target.host, .hop_limit = 64};
   packet.ecn = input.pick({fabric::Ecn::kCapable, fabric::Ecn::kCongestionExperienced});
-  packet.ack_request = input.flip();
-  packet.destination_qp = to.qp;
-  packet.psn = Peer::kFirstPsn + input.below(16);
-  packet.syndrome = input.take();
-  packet.virtual_address = to.data;
-  packet.rkey = to.key;
-  packet.dma_length = input.pick({256, 0, 8, 512, 768});
-  packet.immediate = htobe32(to.window);
-  packet.header.key = kQkey;
-  nic::Frame frame = nic::encode_frame(packet, {});
-  input.damage(std::span(frame).first(std::min(frame.size(), kPayload + 32)));
-  if (input.below(8) == 7) frame.resize(input.below(2 * fabric::kLargestMtu));
-  if (input.below(8) != 7) seal(frame);
+  fabric::RdmaHeaders& headers = packet.make_rdma(service, opcode, payload_bytes);
+  headers.ack_request = input.flip();
+  headers.destination_qp = target.qp;
+  headers.psn = Peer::kFirstPsn + input.below(16);
+  headers.aeth.syndrome = input.take();
+  headers.remote = {
+      .address = target.data, .rkey = target.key, .length = input.pick<std::uint32_t>({256, 0, 8, 512, 768})};
+  headers.invalidate_key = target.window;
+  headers.qkey = kQkey;
+  headers.atomic = atomic_header_for(opcode);
+
+  nic::Frame frame = nic::encode_frame(packet, /*groups=*/{});
+  input.damage(std::span(frame).first(std::min(frame.size(), kBthEnd + kMaxExtendedHeaderBytes)));
+  if (const bool has_wrong_size = input.below(8) == 7; has_wrong_size)
+    frame.resize(input.below(2 * fabric::kLargestMtu));
+  if (const bool has_correct_icrc = input.below(8) != 7; has_correct_icrc) correct_ip_length_and_icrc(frame);
   return frame;
 }
 
-nic::Frame arp_frame(Input& input) {
-  nic::Frame frame(12, 0xff);
-  frame.insert(frame.end(), {0x08, 0x06, 0, 1, 0x08, 0x00, 6, 4, 0, 1});
-  frame.resize(38);
-  frame.insert(frame.end(), {198, 18, 0, 2});
+nic::Frame make_arp_request(Input& input) {
+  constexpr std::size_t kTargetAddressOffset = 38;
+  nic::Frame frame(2 * sizeof(nic::Mac), 0xff);
+  frame.insert(frame.end(),
+               {0x08, 0x06, 0, 1, 0x08, 0x00, 6, 4, 0, 1});  // from the Ethernet type to the operation
+  frame.resize(kTargetAddressOffset);
+  frame.insert(frame.end(), {198, 18, 0, 2});  // the emulated host
   input.damage(frame);
   return frame;
 }
 
-void send(machine::ExternalHost& outlet, const nic::Frame& frame) {
-  // A copy has no spare capacity, in which ASan would miss a read.
-  outlet.inject(nic::Frame(frame));
-  fabric::PacketPool& pool = outlet.packets();
-  fabric::Packet* packet = nic::decode_frame(frame, pool);
-  if (packet == nullptr) return;
-  fabric::Packet* again = nic::decode_frame(nic::encode_frame(*packet, {}), pool);
-  ensure(again != nullptr && again->payload_bytes == packet->payload_bytes, "what is read can be written");
-  pool.release(packet);
-  pool.release(again);
+void inject_and_check(machine::ExternalHost& host, const nic::Frame& frame) {
+  // A copy has no spare capacity, in which ASan would miss a read beyond the end.
+  host.inject(nic::Frame(frame));
+  fabric::PacketPool& pool = host.packets();
+  fabric::Packet* decoded = nic::decode_frame(frame, pool);
+  if (decoded == nullptr) return;
+  fabric::Packet* decoded_again = nic::decode_frame(nic::encode_frame(*decoded, /*groups=*/{}), pool);
+  ensure(decoded_again != nullptr && decoded_again->payload_bytes == decoded->payload_bytes,
+         "a decoded frame can be encoded and decoded again");
+  pool.release(decoded);
+  pool.release(decoded_again);
 }
 
 }  // namespace
@@ -73,25 +101,28 @@ void send(machine::ExternalHost& outlet, const nic::Frame& frame) {
 extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
   using enum fabric::Service;
   Input input(data, size);
-  machine::ClusterSpec spec{fabric::star(2, {Rate::gbps(100), 1us})};
-  spec.sockets[0] = "";  // a cluster only notes the path
+  machine::ClusterSpec spec{.topology = fabric::star(2, {.rate = Rate::gbps(100), .delay = 1us})};
+  spec.sockets[kExternalHost] = "";  // a cluster only stores the path, and opens no socket
   spec.nic.selective_repeat = input.flip();
   spec.nic.out_of_order = input.flip();
-  machine::Cluster cluster(spec, 1);
-  machine::ExternalHost& outlet = cluster.external_hosts().front().second;
+  machine::Cluster cluster(spec, /*seed=*/1);
+  machine::ExternalHost& external_host = cluster.external_hosts().front().second;
   const fabric::Service service = input.pick({kRc, kUc, kUd});
-  Peer peer(input, cluster.nic(1), service);
-  peer.connect(input, {.host = 0, .qp = 17});
-  send(outlet, {data, data + size});
+  Peer peer(input, cluster.nic(kEmulatedHost), service);
+  peer.connect(input, {.host = kExternalHost, .qp = 17});
+  inject_and_check(external_host, {data, data + size});
   while (!input.empty()) {
-    if (const std::uint32_t step = input.below(8); step < 5) {
-      send(outlet, step < 4 ? roce_frame(input, service, peer.names) : arp_frame(input));
+    const std::uint32_t choice = input.below(8);
+    if (choice < 4) {
+      inject_and_check(external_host, make_roce_frame(input, service, peer.names));
+    } else if (choice == 4) {
+      inject_and_check(external_host, make_arp_request(input));
     } else {
-      peer.act(input);
+      peer.take_step(input);
     }
-    cluster.scheduler().run(input.pick({0, 1, 5, 20}));
+    cluster.scheduler().run(/*max_events=*/input.pick({0, 1, 5, 20}));
   }
-  cluster.scheduler().run(500);
+  cluster.scheduler().run(/*max_events=*/500);
   return 0;
 }
 

@@ -1,4 +1,5 @@
-// A fuzzer's input as a series of choices. Once it has run out, each is 0, which picks the ordinary case.
+// Turns a fuzzer's input bytes into a series of choices. After the bytes have run out every choice is 0, so
+// callers put the ordinary case first.
 #pragma once
 
 #include <algorithm>
@@ -11,13 +12,14 @@ namespace verbatim::fuzz {
 class Input {
  public:
   Input() = default;
-  Input(const std::uint8_t* data, std::size_t size) : rest_(data, size) {}
+  Input(const std::uint8_t* data, std::size_t size) : unread_(data, size) {}
 
-  bool empty() const { return rest_.empty(); }
+  bool empty() const { return unread_.empty(); }
+  // Overwrites as many of the bytes as the input has left.
   void fill(std::span<std::uint8_t> bytes) {
-    const std::size_t size = std::min(bytes.size(), rest_.size());
-    std::copy_n(rest_.begin(), size, bytes.begin());
-    rest_ = rest_.subspan(size);
+    const std::size_t size = std::min(bytes.size(), unread_.size());
+    std::copy_n(unread_.begin(), size, bytes.begin());
+    unread_ = unread_.subspan(size);
   }
   template <class T = std::uint8_t>
   T take() {
@@ -25,23 +27,29 @@ class Input {
     fill({reinterpret_cast<std::uint8_t*>(&value), sizeof value});
     return value;
   }
-  std::uint32_t below(std::size_t count) { return (count > 256 ? take<std::uint16_t>() : take()) % count; }
+  // A number from 0 to bound - 1.
+  std::uint32_t below(std::size_t bound) {
+    const bool needs_two_bytes = bound > 256;
+    return (needs_two_bytes ? take<std::uint16_t>() : take()) % bound;
+  }
   bool flip() { return below(2) != 0; }
   template <class T>
   T pick(std::initializer_list<T> choices) {
     return choices.begin()[below(choices.size())];
   }
 
-  // Random bytes rarely get past the first check, so the binary targets spoil something well formed instead.
+  // May overwrite a few short runs of the bytes. Random bytes rarely pass a parser's first check, so the
+  // fuzzers build something well formed and then corrupt it.
   void damage(std::span<std::uint8_t> bytes) {
-    for (int count = pick({0, 0, 0, 0, 1, 1, 2, 6}); count > 0 && !bytes.empty(); --count) {
-      const auto rest = bytes.subspan(below(bytes.size()));
-      fill(rest.first(std::min(rest.size(), pick<std::size_t>({1, 2, 4, 8}))));
+    for (int runs = pick({0, 0, 0, 0, 1, 1, 2, 6}); runs > 0 && !bytes.empty(); --runs) {
+      const auto tail = bytes.subspan(below(bytes.size()));
+      const auto run_length = pick<std::size_t>({1, 2, 4, 8});
+      fill(tail.first(std::min(tail.size(), run_length)));
     }
   }
 
  private:
-  std::span<const std::uint8_t> rest_;
+  std::span<const std::uint8_t> unread_;
 };
 
 }  // namespace verbatim::fuzz

@@ -1,4 +1,5 @@
-// One end of a connection, in the memory of no process, so that a wild address reaches nothing.
+// One end of a connection, driven by a fuzzer's input. Its address space belongs to no process, so a corrupt
+// address cannot reach real memory.
 #pragma once
 
 #include "tests/fuzz/work.hpp"
@@ -7,26 +8,55 @@ namespace verbatim::fuzz {
 
 class Peer {
  public:
+  static constexpr fabric::Psn kFirstPsn{0xfffffe};
+
   Peer(Input& input, nic::Nic& nic, fabric::Service service) : nic_(nic) {
-    // Each in an allocation of its own, so that ASan sees an access that runs over.
-    ensure(space_.map({kData, data_.size(), memory::Region::Kind::kOwned, false, data_.data()}) &&
-               space_.map({kQueues, queues_.size(), memory::Region::Kind::kOwned, false, queues_.data()}),
-           "the regions are disjoint");
+    map(kData, data_);
+    map(kQueues, queues_);
     const std::uint32_t pd = nic.allocate_pd();
     const std::uint32_t xrcd = service == fabric::Service::kXrc ? nic.allocate_xrcd() : 0;
-    names = {nic.id(), kData, nic.keys().add({&space_, pd, kData, kDataBytes, kData, nic::kAllAccess}),
-             nic.keys().add_window(pd, true),
-             nic.create_cq({&space_, kCq, kRecords, kDepth, 64, false, !input.flip()})};
-    names.srq = nic.create_srq({&space_, pd, kSrq, kRecords + 8, kDepth, 64, false, nullptr, xrcd, names.cq});
-    nic::QpSpec spec{&space_, pd, nic.allocate_uar(), names.cq, names.cq, 0, kQueues, kRecords + 16, kDepth};
-    spec.service = service;
-    spec.xrcd = xrcd;
-    if (xrcd == 0 && service != fabric::Service::kDc) {
-      if (input.flip()) spec.srq = names.srq;
-      spec.receive_entries = spec.srq == 0 ? kDepth : 0;
-      spec.receive_stride = 64;
+    names.host = nic.id();
+    names.data = kData;
+    names.key = nic.keys().add({.space = &space_,
+                                .pd = pd,
+                                .address = kData,
+                                .length = kDataBytes,
+                                .iova = kData,
+                                .access = nic::kAllAccess});
+    names.window = nic.keys().add_window(pd, /*is_type2=*/true);
+    names.cq = nic.create_cq({.space = &space_,
+                              .ring = kCqRing,
+                              .doorbell_record = kCqRecord,
+                              .entries = kDepth,
+                              .ignore_overrun = !input.flip()});
+    names.srq = nic.create_srq({.space = &space_,
+                                .pd = pd,
+                                .ring = kSrqRing,
+                                .doorbell_record = kSrqRecord,
+                                .entries = kDepth,
+                                .stride = kEntryBytes,
+                                .xrcd = xrcd,
+                                .cq = names.cq});
+    nic::QpSpec spec{.space = &space_,
+                     .pd = pd,
+                     .uar = nic.allocate_uar(),
+                     .send_cq = names.cq,
+                     .receive_cq = names.cq,
+                     .ring = kQueues,
+                     .doorbell_record = kQpRecord,
+                     .send_blocks = kDepth,
+                     .service = service,
+                     .xrcd = xrcd};
+    if (service != fabric::Service::kXrc && service != fabric::Service::kDc) {
+      spec.receive_stride = kEntryBytes;
+      if (input.flip()) {
+        spec.srq = names.srq;
+      } else {
+        spec.receive_entries = kDepth;
+      }
     }
-    names.qp = sender_ = nic.create_qp(spec);
+    sending_qp_ = nic.create_qp(spec);
+    names.qp = sending_qp_;
     if (service != fabric::Service::kDc) return;
     names.qp = nic.create_qp({.space = &space_,
                               .pd = pd,
@@ -36,17 +66,18 @@ class Peer {
                               .dc_key = kQkey});
   }
 
-  void connect(Input& input, const Names& other) {
-    other_ = other;
+  // Resets the QPs, and connects them to `remote`.
+  void connect(Input& input, const Names& remote) {
+    remote_ = remote;
     const nic::QpAttributes attributes{
-        .path = {.remote_gid = nic::gid_of(other.host, true),
+        .path = {.remote_gid = nic::gid_of(remote.host, /*ipv4=*/true),
                  .gid_index = nic_.is_infiniband() ? std::uint8_t{0} : nic::kRoceV2Ipv4Gid,
-                 .remote_lid = nic::lid_of(other.host)},
-        .remote_qp = other.qp,
+                 .remote_lid = nic::lid_of(remote.host)},
+        .remote_qp = remote.qp,
         .mtu = input.pick<std::uint32_t>({256, 1024}),
         .send_psn = kFirstPsn,
         .receive_psn = kFirstPsn,
-        .access = static_cast<std::uint8_t>(nic::kAllAccess ^ input.pick({0, 0, 0, 14})),
+        .access = input.below(4) < 3 ? nic::kAllAccess : nic::kLocalWrite,
         .timeout = 4,
         .retry_count = 3,
         .rnr_retry = 2,
@@ -54,52 +85,67 @@ class Peer {
         .max_reads = 4,
         .max_responses = input.pick<std::uint8_t>({4, 1}),
         .qkey = kQkey};
+    const bool has_dc_target = names.qp != sending_qp_;
     using enum nic::QpState;
     for (const nic::QpState state : {kReset, kInit, kReadyToReceive, kReadyToSend}) {
-      nic_.modify_qp(sender_, state, attributes);
-      if (names.qp != sender_ && state != kReadyToSend) nic_.modify_qp(names.qp, state, attributes);
+      nic_.modify_qp(sending_qp_, state, attributes);
+      if (has_dc_target && state != kReadyToSend) nic_.modify_qp(names.qp, state, attributes);
     }
-    ensure(space_.store(kRecords + 16, std::uint64_t{0}), "the record is mapped");
+    ensure(space_.store(kQpRecord, std::uint64_t{0}), "the record is mapped");
   }
 
-  // Does one thing that a program might.
-  void act(Input& input) {
-    const nic::QueuePair& qp = *nic_.find_qp(sender_);
+  // Does one thing that a program might do. Half of the choices post a send.
+  void take_step(Input& input) {
+    const nic::QueuePair& qp = *nic_.find_qp(sending_qp_);
     switch (input.below(8)) {
       case 1:
       case 2: return post_receive(input, qp, names);
-      case 3: return scribble(input);
+      case 3: return corrupt_queues(input);
       case 4:
-        return input.flip() ? connect(input, other_) : nic_.modify_qp(sender_, nic::QpState::kError, {});
-      default: return post_send(input, qp, names, other_);
+        if (input.flip()) return connect(input, remote_);
+        return nic_.modify_qp(sending_qp_, nic::QpState::kError, {});
+      default: return post_send(input, qp, names, remote_);
     }
   }
 
-  static constexpr fabric::Psn kFirstPsn{0xfffffe};
   Names names;
 
  private:
   static constexpr std::uint32_t kDepth = 16;
+  static constexpr std::uint32_t kEntryBytes = 64;  // in every ring
+  static constexpr std::uint32_t kRingBytes = kDepth * kEntryBytes;
   static constexpr memory::Address kData = 0x10'0000;
+  // One region holds the QP's two rings, the SRQ's and the CQ's, and then the three doorbell records.
   static constexpr memory::Address kQueues = 0x1000;
-  static constexpr memory::Address kSrq = kQueues + 2 * kDepth * 64;
-  static constexpr memory::Address kCq = kSrq + kDepth * 64;
-  static constexpr memory::Address kRecords = kCq + kDepth * 64;
+  static constexpr memory::Address kSrqRing = kQueues + 2 * kRingBytes;
+  static constexpr memory::Address kCqRing = kSrqRing + kRingBytes;
+  static constexpr memory::Address kCqRecord = kCqRing + kRingBytes;
+  static constexpr memory::Address kSrqRecord = kCqRecord + nic::kDoorbellRecordBytes;
+  static constexpr memory::Address kQpRecord = kSrqRecord + nic::kDoorbellRecordBytes;
+  static constexpr memory::Address kQueuesEnd = kQpRecord + nic::kDoorbellRecordBytes;
 
-  // On WQEs that may be in flight, or on the records.
-  void scribble(Input& input) {
-    const auto all = std::span(reinterpret_cast<std::uint8_t*>(queues_.data()), queues_.size());
-    input.damage(input.flip() ? all.subspan(kRecords - kQueues) : all.first(kCq - kQueues));
+  void map(memory::Address address, std::vector<std::byte>& bytes) {
+    ensure(space_.map({.base = address, .size = bytes.size(), .bytes = bytes.data()}),
+           "the regions are disjoint");
+  }
+
+  // Overwrites doorbell records, or WQEs that may be in flight.
+  void corrupt_queues(Input& input) {
+    const auto region = std::span(reinterpret_cast<std::uint8_t*>(queues_.data()), queues_.size());
+    const auto records = region.subspan(kCqRecord - kQueues);
+    const auto wqes = region.first(kCqRing - kQueues);
+    input.damage(input.flip() ? records : wqes);
     space_.reread_watches();
-    nic_.doorbell_page(nic_.find_qp(sender_)->spec().uar, false);
+    nic_.doorbell_page(nic_.find_qp(sending_qp_)->spec().uar, /*has_blueflame=*/false);
   }
 
   nic::Nic& nic_;
+  // Each region is an allocation of its own, so that ASan reports an access beyond its end.
   std::vector<std::byte> data_{kDataBytes};
-  std::vector<std::byte> queues_{kRecords + 24 - kQueues};
+  std::vector<std::byte> queues_{kQueuesEnd - kQueues};
   memory::AddressSpace space_;
-  std::uint32_t sender_ = 0;  // on DC, `names` has the target
-  Names other_;
+  std::uint32_t sending_qp_ = 0;  // on DC this is the initiator, and `names.qp` is the target
+  Names remote_;
 };
 
 }  // namespace verbatim::fuzz

@@ -1,4 +1,4 @@
-// Two NICs on a cable execute send and receive WQEs, which may be damaged before or after they are posted.
+// Two NICs on a cable execute send and receive WQEs, which may be corrupted before or after they are posted.
 #include "emu/machine/cluster.hpp"
 #include "tests/fuzz/peer.hpp"
 
@@ -9,7 +9,8 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
   using enum fabric::Service;
   Input input(data, size);
   const fabric::Service service = input.pick({kRc, kUc, kUd, kXrc, kDc});
-  machine::ClusterSpec spec{fabric::back_to_back({Rate::gbps(100), 1us, input.pick({0.0, 0.2})})};
+  const fabric::LinkSpec cable{.rate = Rate::gbps(100), .delay = 1us, .loss = input.pick({0.0, 0.2})};
+  machine::ClusterSpec spec{.topology = fabric::back_to_back(cable)};
   spec.nic.profile = input.pick({nic::kIdealProfile, nic::kProfiles.front()});
   spec.nic.selective_repeat = input.flip();
   spec.nic.out_of_order = input.flip();
@@ -17,16 +18,17 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
     spec.switches.kind = &fabric::kind_named("infiniband");
     spec.nic.link_layer = fabric::LinkLayer::kInfiniBand;
   }
-  machine::Cluster cluster(spec, input.take());
-  Peer a(input, cluster.nic(0), service);
-  Peer b(input, cluster.nic(1), service);
-  a.connect(input, b.names);
-  b.connect(input, a.names);
+  machine::Cluster cluster(spec, /*seed=*/input.take());
+  Peer first(input, cluster.nic(0), service);
+  Peer second(input, cluster.nic(1), service);
+  first.connect(input, second.names);
+  second.connect(input, first.names);
   while (!input.empty()) {
-    (input.flip() ? b : a).act(input);
-    cluster.scheduler().run(input.pick({0, 1, 5, 40}));
+    Peer& peer = input.flip() ? second : first;
+    peer.take_step(input);
+    cluster.scheduler().run(/*max_events=*/input.pick({0, 1, 5, 40}));
   }
-  cluster.scheduler().run(1000);
+  cluster.scheduler().run(/*max_events=*/1000);
   return 0;
 }
 

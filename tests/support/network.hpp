@@ -1,4 +1,5 @@
-// A fabric for the tests of switches and links. Its hosts have no NIC and no transport, and their packets no body.
+// A fabric for the tests of switches and links. Its hosts have no NIC and no transport, and their packets no
+// body.
 #pragma once
 
 #include <deque>

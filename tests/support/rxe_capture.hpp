@@ -1,5 +1,5 @@
-// A capture of Linux's soft-RoCE (rxe), as a reference for packet formats. It holds every RC opcode and some UD.
-// Its frames are RoCEv2 over IPv4, without the FCS.
+// A capture of Linux's soft-RoCE (rxe), as a reference for packet formats. It holds every RC opcode and some
+// UD. Its frames are RoCEv2 over IPv4, without the FCS.
 #pragma once
 
 #include <cstdint>

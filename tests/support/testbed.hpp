@@ -1,5 +1,5 @@
-// Runs the flows of a scenario on `model` ranks, inside the test's process. Unlike simulate.hpp, it lets the test
-// observe each packet and inspect the cluster.
+// Runs the flows of a scenario on `model` ranks, inside the test's process. Unlike simulate.hpp, it lets the
+// test observe each packet and inspect the cluster.
 #pragma once
 
 #include "emu/model/ranks.hpp"
@@ -11,7 +11,8 @@ namespace verbatim::test {
 // Measures the payload that each host's packets deliver between two times.
 class GoodputMeter final : public fabric::Observer {
  public:
-  GoodputMeter(std::uint32_t hosts, Time start, Time end) : gbps_by_source_(hosts), start_(start), end_(end) {}
+  GoodputMeter(std::uint32_t hosts, Time start, Time end)
+      : gbps_by_source_(hosts), start_(start), end_(end) {}
 
   void delivered(const fabric::Port& port, const fabric::Packet& packet) override {
     if (port.node().now() >= start_ && port.node().now() < end_)
@@ -44,7 +45,8 @@ struct Testbed {
     faults.start();
     ranks->start();
     bool has_events = true;
-    while (has_events && cluster.scheduler().now() < until) has_events = cluster.scheduler().run(kEventsPerBatch);
+    while (has_events && cluster.scheduler().now() < until)
+      has_events = cluster.scheduler().run(kEventsPerBatch);
   }
 
   // Runs until `end`, and returns each sending host's goodput since `start`.

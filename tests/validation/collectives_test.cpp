@@ -1,71 +1,86 @@
-// Collectives and expert parallelism on `model` ranks, beside what nccl-tests and DeepEP have published.
-// Nothing is fitted to these figures, and the aim is 10%. DeepEP's are all held to 15%, which keeps the
-// misses that docs/validation.md states from growing. No one tolerance suits those of nccl-tests, so none is
-// held to any.
+// Compares collectives and expert parallelism on `model` ranks with figures that nccl-tests and DeepEP have
+// published. Nothing is fitted to these figures. The aim is an error under 10%. DeepEP's figures must agree
+// within 15%, so that the larger errors that docs/validation.md lists cannot grow. No single tolerance suits
+// the figures of nccl-tests, so they are only a bound.
 #include "tests/support/simulate.hpp"
-#include "tests/validation/sheet.hpp"
+#include "tests/validation/validation_table.hpp"
 
 namespace verbatim::test {
 namespace {
 
-std::string cluster(int hosts, int nics, const std::string& gbps, const std::string& workload) {
-  return fmt::format(
-      "fabric: {{kind: infiniband, topology: {{kind: rail, hosts: {}, spines: {}}}, link: {{rate: "
-      "{}Gbps}}}}\n"
-      "host: {{gpus: 8, nics: {}, nvlink: {{rate: 2400Gbps}}}}\nnic: {{profile: {}}}\nworkloads: [{{run_on: "
-      "model, {}}}]",
-      hosts, std::max(hosts, 2), gbps, nics, gbps == "200" ? "connectx6" : "connectx7", workload);
+struct RailCluster {
+  int hosts;
+  int nics_per_host = 8;
+  int link_gbps;
+};
+
+// Each host has eight GPUs.
+std::string scenario_on(const RailCluster& cluster, const std::string& pattern) {
+  return fmt::format(R"(
+fabric: {{kind: infiniband, topology: {{kind: rail, hosts: {}, spines: {}}}, link: {{rate: {}Gbps}}}}
+host: {{gpus: 8, nics: {}, nvlink: {{rate: 2400Gbps}}}}
+nic: {{profile: {}}}
+workloads: [{{run_on: model, pattern: {}}}])",
+                     cluster.hosts, std::max(cluster.hosts, 2), cluster.link_gbps, cluster.nics_per_host,
+                     cluster.link_gbps == 200 ? "connectx6" : "connectx7", pattern);
 }
 
-double expert_time_us(const std::string& pattern, int ranks) {
-  return metric(simulate(cluster(ranks / 8, 8, "400", "pattern: " + pattern)), Metric::kDuration) / 1e3;
+double expert_time_us(const std::string& pattern, int gpus) {
+  return metric(simulate(scenario_on({.hosts = gpus / 8, .link_gbps = 400}, pattern)), Metric::kDuration) /
+         1e3;
 }
 
-TEST(Validation, ADispatchOn32GpusTakesDeepEpsTime) {
+TEST(Validation, ADispatchOn32GpusIsWithin10PercentOfDeepEp) {
   EXPECT_NEAR(expert_time_us("dispatch", 32), 182, 18.2);
 }
 
-TEST(LongValidation, DeepEp) {
-  Sheet sheet("deepep", {"Kernel", "GPUs", "Published, µs", "Ours", "Error"});
-  for (const auto& [pattern, times] : {std::pair("dispatch", std::array{163, 173, 182, 186, 192, 194}),
-                                       {"combine", {318, 329, 350, 353, 369, 360}}}) {
-    for (int ranks = 8; const int published : times) {
-      sheet.row(
-          Sheet::held({pattern, std::to_string(ranks)}, published, expert_time_us(pattern, ranks), 0.15));
-      ranks *= 2;
+TEST(LongValidation, DispatchAndCombineAreWithin15PercentOfDeepEp) {
+  ValidationTable table("deepep", {"Kernel", "GPUs", "Published, µs", "Ours", "Error"});
+  for (const auto& [pattern, published_times] :
+       {std::pair("dispatch", std::array{163, 173, 182, 186, 192, 194}),
+        {"combine", {318, 329, 350, 353, 369, 360}}}) {
+    for (int gpus = 8; const double published_us : published_times) {
+      table.add_row(check_and_append(
+          {pattern, std::to_string(gpus)},
+          {.reference = published_us, .measured = expert_time_us(pattern, gpus), .tolerance = 0.15}));
+      gpus *= 2;
     }
   }
 }
 
-TEST(LongValidation, NoRealAllReduceIsFasterThanOurs) {
-  Sheet sheet("nccl", {"Cluster", "Our run", "Published", "Ours", "Error"});
+TEST(LongValidation, NoPublishedAllReduceIsFasterThanTheModel) {
+  ValidationTable table("nccl", {"Cluster", "Our run", "Published", "Ours", "Error"});
+  // The published figure is a latency for the smallest size, and a bus bandwidth for the others.
   const auto compare = [&](const std::string& title, const std::string& scenario, const std::string& size,
                            const std::string& algorithm, double published) {
+    SCOPED_TRACE(title + ", " + size);
     const study::Result result =
         simulate(scenario, {"workloads.0.size=" + size, "workloads.0.algorithm=" + algorithm});
-    const bool small = size == "8B";
-    const double ours =
-        small ? metric(result, Metric::kDuration) / 1e3 : metric(result, Metric::kBusBandwidth);
-    EXPECT_TRUE(small ? ours > 0 && ours < published : ours > published)
-        << title << ", " << size << ": " << ours;
-    sheet.row({title, fmt::format("{}, {}; {}", size, algorithm, small ? "µs" : "GB/s"), figure(published),
-               figure(ours), error_of(ours, published)});
+    const bool is_latency = size == "8B";
+    const double measured =
+        is_latency ? metric(result, Metric::kDuration) / 1e3 : metric(result, Metric::kBusBandwidth);
+    if (is_latency) {
+      EXPECT_GT(measured, 0);
+      EXPECT_LT(measured, published);
+    } else {
+      EXPECT_GT(measured, published);
+    }
+    table.add_row({title, fmt::format("{}, {}; {}", size, algorithm, is_latency ? "µs" : "GB/s"),
+                   format_figure(published), format_figure(measured), format_error(measured / published)});
   };
-  const std::string azure = cluster(2, 8, "200", "pattern: all_reduce");
+  const std::string azure = scenario_on({.hosts = 2, .link_gbps = 200}, "all_reduce");
+  const std::string workload = "\nworkloads: [{run_on: model, pattern: all_reduce}]";
   compare("16 A100, 16 NICs of 200G", azure, "8B", "tree", 37);
   compare("The same", azure, "8MiB", "ring", 79.05);
   compare("The same", azure, "128MiB", "ring", 144.81);
   compare("The same, published for 8 GiB", azure, "512MiB", "ring", 187.22);
-  compare("24 A100, 12 NICs of 200G, at its peak", cluster(3, 4, "200", "pattern: all_reduce"), "128MiB",
-          "ring", 96);
+  compare("24 A100, 12 NICs of 200G, at its peak",
+          scenario_on({.hosts = 3, .nics_per_host = 4, .link_gbps = 200}, "all_reduce"), "128MiB", "ring",
+          96);
   compare("One NIC of 400G for each H100, at its peak",
-          "fabric: {kind: infiniband, topology: {kind: star, hosts: 4}}\nworkloads: [{run_on: model, "
-          "pattern: all_reduce}]",
-          "256MiB", "ring", 47);
+          "fabric: {kind: infiniband, topology: {kind: star, hosts: 4}}" + workload, "256MiB", "ring", 47);
   compare("8 H100 on NVLink, at its peak",
-          "fabric: {kind: nvlink, topology: {kind: star, hosts: 8}}\nworkloads: [{run_on: model, pattern: "
-          "all_reduce}]",
-          "64MiB", "switch", 476);
+          "fabric: {kind: nvlink, topology: {kind: star, hosts: 8}}" + workload, "64MiB", "switch", 476);
 }
 
 }  // namespace

@@ -1,17 +1,20 @@
-// scenarios/fabrics.yaml, on each kind of fabric.
+// Runs scenarios/fabrics.yaml on each kind of fabric. Its first workload is a victim flow beside an incast,
+// the same flow alone, or a permutation, depending on the variant.
+#include <set>
+
 #include "tests/support/command.hpp"
-#include "tests/validation/sheet.hpp"
+#include "tests/validation/validation_table.hpp"
 
 namespace verbatim::test {
 namespace {
 
-struct Choice {
+struct FabricChoice {
   std::string title;
   std::string kind;
   std::string routing;
 };
 
-const std::vector<Choice> kChoices{
+const std::vector<FabricChoice> kFabricChoices{
     {"RoCE, ECMP", "roce", "ecmp"},
     {"RoCE, adaptive", "roce", "adaptive"},
     {"RoCE, spraying", "roce", "spray"},
@@ -23,49 +26,60 @@ const std::vector<Choice> kChoices{
 
 class ValidationOfFabrics : public CommandTest {
  protected:
-  Outcome run_on(const Choice& choice, const std::string& flags) const {
+  Outcome run_on(const FabricChoice& choice, const std::string& flags) const {
     Outcome outcome = run_file(
         source_path("scenarios/fabrics.yaml"),
         fmt::format("--set fabric.kind={} --set fabric.routing={} {}", choice.kind, choice.routing, flags));
     EXPECT_EQ(outcome.status, 0) << choice.title << outcome;
     return outcome;
   }
-  static double first_workloads_us(const Outcome& outcome) {
+  static double first_workload_time_us(const Outcome& outcome) {
     return outcome.result.at("workloads").at(0).at("metrics").at("fct_max_ns").get<double>() / 1e3;
   }
 };
 
-TEST_F(ValidationOfFabrics, OnlySchedulingSparesAVictimAndOnlySpreadingFillsAPermutation) {
-  Sheet sheet("fabrics", {"Fabric", "Victim alone, µs", "Beside the incast", "Slowdown",
-                          "Permutation, share of line rate"});
-  for (const Choice& choice : kChoices) {
-    const double alone = first_workloads_us(run_on(choice, "--set variant=alone"));
-    const double beside = first_workloads_us(run_on(choice, ""));
-    const double share = 20e6 * 8 / 400e3 / first_workloads_us(run_on(choice, "--set variant=permutation"));
-    const bool scheduled = choice.kind == "voq";
-    EXPECT_TRUE(scheduled ? beside < 1.1 * alone : beside > 3 * alone)
-        << choice.title << ": " << beside / alone;
-    if (scheduled || choice.title == "RoCE, spraying") {
+TEST_F(ValidationOfFabrics, OnlyVoqsProtectAVictimAndAPermutationNeedsSprayingForFullRate) {
+  ValidationTable table("fabrics", {"Fabric", "Victim alone, µs", "Beside the incast", "Slowdown",
+                                    "Permutation, share of line rate"});
+  for (const FabricChoice& choice : kFabricChoices) {
+    constexpr double kLineRateUs = 20e6 * 8 / 400e3;  // 20 MB at 400 Gb/s
+    const double alone_us = first_workload_time_us(run_on(choice, "--set variant=alone"));
+    const double beside_incast_us = first_workload_time_us(run_on(choice, ""));
+    const double slowdown = beside_incast_us / alone_us;
+    const double share = kLineRateUs / first_workload_time_us(run_on(choice, "--set variant=permutation"));
+    const bool is_scheduled = choice.kind == "voq";
+    if (is_scheduled) {
+      EXPECT_LT(slowdown, 1.1) << choice.title;
+    } else {
+      EXPECT_GT(slowdown, 3) << choice.title;
+    }
+    if (is_scheduled || choice.title == "RoCE, spraying") {
       EXPECT_GT(share, 0.9) << choice.title;
     } else if (choice.routing == "ecmp") {
       EXPECT_LT(share, 0.6) << choice.title;
     }
-    sheet.row({choice.title, figure(alone), figure(beside), fmt::format("{:.2f}", beside / alone),
-               fmt::format("{:.0f}%", 100 * share)});
-    sheet.point(choice.title, 0, beside / alone, 100 * share);
+    table.add_row({choice.title, format_figure(alone_us), format_figure(beside_incast_us),
+                   fmt::format("{:.2f}", slowdown), fmt::format("{:.0f}%", 100 * share)});
+    table.add_point(choice.title, /*x_value=*/0, slowdown, 100 * share);
   }
 }
 
-TEST_F(ValidationOfFabrics, KernelsSeeTheSameFabricAsTheModel) {
+TEST_F(ValidationOfFabrics, GpuRanksAndModelRanksTakeTheSameTime) {
   REQUIRE_CUDA();
-  Sheet sheet("fabrics-gpu", {"Fabric", "Last flow under `model`, µs", "Under `gpu`", "Difference"});
+  ValidationTable table("fabrics-gpu",
+                        {"Fabric", "Last flow under `model`, µs", "Under `gpu`", "Difference"});
   const std::string smaller = "--set workloads.incast.size=1MB --set workloads.victim.flows.0.size=1MB ";
-  for (const Choice& choice : {kChoices[0], kChoices[3], kChoices[5], kChoices[6]}) {
+  std::set<std::string> kinds_seen;
+  for (const FabricChoice& choice : kFabricChoices) {
+    if (const bool is_first_of_its_kind = kinds_seen.insert(choice.kind).second; !is_first_of_its_kind)
+      continue;
     const Outcome gpu =
         run_on(choice, smaller + "--set workloads.incast.run_on=gpu --set workloads.victim.run_on=gpu");
     EXPECT_EQ(gpu.metric("bytes_verified"), 9e6);
-    sheet.row(Sheet::held({choice.title}, run_on(choice, smaller).metric("fct_max_ns") / 1e3,
-                          gpu.metric("fct_max_ns") / 1e3, 0.02));
+    const Outcome model = run_on(choice, smaller);
+    table.add_row(check_and_append({choice.title}, {.reference = model.metric("fct_max_ns") / 1e3,
+                                                    .measured = gpu.metric("fct_max_ns") / 1e3,
+                                                    .tolerance = 0.02}));
   }
 }
 

@@ -1,4 +1,5 @@
-# The plots of docs/validation.md. A line of data is: series, x, the reference's figure, Verbatim's.
+# Draws the plots of docs/validation.md. ValidationTable::add_point writes the data files. Each line has a series name,
+# an x value and two y values, which are usually the reference figure and Verbatim's.
 set terminal svg size 900,620 font "sans-serif,13" background "white" noenhanced
 set border 3
 set tics nomirror

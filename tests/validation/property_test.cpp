@@ -1,131 +1,149 @@
-// What must hold in any scenario. A failure prints the one that it drew, which `verbatim run` takes.
+// Properties that must hold in every scenario, checked on random ones. A failure prints its scenario, which
+// `verbatim run` can repeat.
 #include <map>
 
 #include "tests/support/command.hpp"
 #include "tests/support/simulate.hpp"
 #include "tests/support/testbed.hpp"
 #include "tests/validation/random_scenario.hpp"
-#include "tests/validation/sheet.hpp"
+#include "tests/validation/validation_table.hpp"
 
 namespace verbatim::test {
 namespace {
 
 using namespace fabric;
 
-// Keeps its own books, from what crosses the links and what lies in the queues.
+// Counts payload bytes independently of the fabric's own counters, and checks links and buffers against their
+// limits.
 class Auditor final : public Observer {
  public:
   explicit Auditor(Testbed& testbed) : testbed_(testbed), spec_(testbed.scenario.cluster.switches) {}
 
   void sent(const Port& port, const Packet& packet) override {
-    if (is_host(port)) injected += packet.payload_bytes;
-    Time& free_at = free_at_[&port];
+    constexpr std::uint64_t kPacketsPerBufferCheck = 1024;
+    if (is_host(port)) injected_bytes += packet.payload_bytes;
+    Time& free_at = link_free_at_[&port];
     EXPECT_GE(port.node().now(), free_at) << "a link carries two packets at once";
-    free_at = port.node().now() +
-              Time(static_cast<std::int64_t>(packet.wire_bytes * 8e12 / port.link().rate.bits_per_second()));
-    if (++packets % 1024 == 0) stored();
+    const double picoseconds = packet.wire_bytes * 8e12 / port.link().rate.bits_per_second();
+    free_at = port.node().now() + Time(static_cast<std::int64_t>(picoseconds));
+    if (++sent_packets_ % kPacketsPerBufferCheck == 0) check_buffers();
   }
-  void delivered(const Port& /*port*/, const Packet& packet) override { arrived += packet.payload_bytes; }
+  void delivered(const Port& /*port*/, const Packet& packet) override {
+    delivered_bytes += packet.payload_bytes;
+  }
   void dropped(const Port& port, const Packet& packet, DropReason reason) override {
-    const bool never_left =
+    const bool was_never_sent =
         is_host(port) && port.node().id() == packet.route.source && reason == DropReason::kLinkDown;
-    if (!never_left) lost += packet.payload_bytes;
-    const bool lossless = spec_.kind->uses_credits || (spec_.lossless() >> packet.route.priority & 1U) != 0;
-    EXPECT_FALSE(lossless && testbed_.scenario.faults.empty()) << "a lossless class lost a packet";
+    if (!was_never_sent) dropped_bytes += packet.payload_bytes;
+    const bool is_lossless =
+        spec_.kind->uses_credits || has_priority(spec_.lossless(), packet.route.priority);
+    EXPECT_FALSE(is_lossless && testbed_.scenario.faults.empty()) << "a lossless class lost a packet";
   }
 
-  // The payload in the switches' queues, each of which is checked against its size.
-  std::uint64_t stored() const {
-    std::uint64_t payload = 0;
+  // Expects that no switch buffer holds more than its size. Returns the payload bytes in all of them.
+  std::uint64_t check_buffers() const {
+    std::uint64_t payload_bytes = 0;
     for (const auto& node : testbed_.cluster.fabric().switches()) {
-      std::map<std::pair<std::uint32_t, unsigned>, std::uint64_t> buffers;
-      node->for_each_waiting([&](const Port& egress, Time /*since*/, const Packet& packet) {
+      std::map<std::uint32_t, std::uint64_t> bytes_by_buffer;
+      node->for_each_waiting([&](const Port& egress, Time /*last_moved*/, const Packet& packet) {
         if (packet.is_cell()) return;
-        payload += packet.payload_bytes;
-        const std::uint32_t owner = spec_.kind->uses_credits ? packet.ingress_port : egress.index();
-        buffers[spec_.kind->has_shared_buffer ? std::pair(0U, 0U)
-                                          : std::pair(owner, unsigned{packet.route.priority})] +=
-            packet.frame_bytes();
+        payload_bytes += packet.payload_bytes;
+        bytes_by_buffer[buffer_of(egress, packet)] += packet.frame_bytes();
       });
-      for (const auto& [unused, bytes] : buffers) EXPECT_LE(bytes, buffer_size());
+      for (const auto& [buffer, bytes] : bytes_by_buffer) EXPECT_LE(bytes, buffer_size());
     }
-    return payload;
+    return payload_bytes;
   }
 
-  std::uint64_t packets = 0;
-  std::uint64_t injected = 0;
-  std::uint64_t arrived = 0;
-  std::uint64_t lost = 0;
+  std::uint64_t injected_bytes = 0;
+  std::uint64_t delivered_bytes = 0;
+  std::uint64_t dropped_bytes = 0;
 
  private:
   bool is_host(const Port& port) const { return port.node().id() < testbed_.cluster.nics(); }
+  // A number for the buffer that the packet counts against, within its switch.
+  std::uint32_t buffer_of(const Port& egress, const Packet& packet) const {
+    if (spec_.kind->has_shared_buffer) return 0;
+    const std::uint32_t port = spec_.kind->uses_credits ? packet.ingress_port : egress.index();
+    return port * kPriorities + packet.route.priority;
+  }
   std::uint64_t buffer_size() const {
-    if (spec_.kind->uses_credits) return std::uint64_t{spec_.credits} * 64;
-    return spec_.kind->has_shared_buffer
-               ? spec_.buffer
-               : spec_.voq.egress_buffer.value_or(spec_.voq.on_chip + spec_.voq.deep_memory);
+    constexpr std::uint64_t kBytesPerCredit = 64;
+    if (spec_.kind->uses_credits) return spec_.credits * kBytesPerCredit;
+    if (spec_.kind->has_shared_buffer) return spec_.buffer;
+    return spec_.voq.egress_buffer.value_or(spec_.voq.on_chip + spec_.voq.deep_memory);
   }
 
   Testbed& testbed_;
   const SwitchSpec& spec_;
-  std::map<const Port*, Time> free_at_;
+  std::map<const Port*, Time> link_free_at_;
+  std::uint64_t sent_packets_ = 0;
 };
 
 struct Tally {
   std::uint64_t scenarios = 0;
   std::uint64_t with_faults = 0;
   std::uint64_t flows = 0;
-  std::uint64_t failed = 0;
+  std::uint64_t failed_flows = 0;
 };
 
-void audit(const std::string& text) {
+// Every byte that enters the fabric is delivered, dropped or still in a switch.
+void check_conservation(const std::string& text) {
   Testbed testbed(text);
   Auditor auditor(testbed);
   testbed.run(auditor);
-  const std::uint64_t accounted = auditor.arrived + auditor.lost + auditor.stored();
-  // What stands behind a stuck receiver, in its NIC or in virtual queues, is not seen from here.
-  const bool hidden = std::ranges::any_of(testbed.scenario.faults, [](const study::Fault& fault) {
+  const std::uint64_t accounted_bytes =
+      auditor.delivered_bytes + auditor.dropped_bytes + auditor.check_buffers();
+  // The auditor cannot see the packets that wait for a stuck receiver in its NIC or in VOQs.
+  const bool has_stuck_receiver = std::ranges::any_of(testbed.scenario.faults, [](const study::Fault& fault) {
     return fault.kind == study::Fault::Kind::kStuckReceiver && !fault.duration;
   });
-  EXPECT_TRUE(hidden ? accounted <= auditor.injected : accounted == auditor.injected)
-      << auditor.injected << " bytes went in, and " << accounted << " are accounted for";
+  if (has_stuck_receiver) {
+    EXPECT_LE(accounted_bytes, auditor.injected_bytes);
+  } else {
+    EXPECT_EQ(accounted_bytes, auditor.injected_bytes);
+  }
   const SwitchSpec& spec = testbed.scenario.cluster.switches;
   if (spec.kind->has_voqs) {
     EXPECT_LE(testbed.cluster.fabric().counters().queue_peak_bytes, spec.voq.on_chip + spec.voq.deep_memory);
   }
 }
 
-// A flow may fail only for a lasting fault or a deadlock, and then a finding names the cause.
+bool is_failure_explained(const study::Result& result, const study::FlowResult& flow) {
+  const auto gives_a_cause = [](const std::string& line) {
+    return line.find("dropped") != std::string::npos || line.starts_with("on the way");
+  };
+  return std::ranges::any_of(result.findings, [&](const check::Finding& finding) {
+    return finding.rank == flow.source && std::ranges::any_of(finding.related, gives_a_cause);
+  });
+}
+
+// A flow may fail only because of a permanent fault or a deadlock, and a finding must then give the cause.
 void check_flows(const std::string& text, Tally& tally) {
-  const study::Scenario scenario = study::parse_scenario(text, "drawn.yaml");
+  const study::Scenario scenario = study::parse_scenario(text, "random.yaml");
   const study::Result result = study::run(scenario);
-  const auto found = [&](const auto& wanted) { return std::ranges::any_of(result.findings, wanted); };
-  const bool deadlock = found([](const check::Finding& finding) { return finding.rule.name == "deadlock"; });
-  const bool lasting = std::ranges::any_of(scenario.faults, [](const study::Fault& fault) {
+  const bool has_deadlock = std::ranges::any_of(
+      result.findings, [](const check::Finding& finding) { return finding.rule.name == "deadlock"; });
+  const bool has_permanent_fault = std::ranges::any_of(scenario.faults, [](const study::Fault& fault) {
     return !fault.duration && fault.kind != study::Fault::Kind::kImpairment;
   });
   for (const study::FlowResult& flow : result.flows) {
     ++tally.flows;
     if (flow.status == "ok") continue;
-    ++tally.failed;
-    EXPECT_TRUE(lasting || deadlock) << flow.source << ": " << flow.status;
+    ++tally.failed_flows;
+    EXPECT_TRUE(has_permanent_fault || has_deadlock) << flow.source << ": " << flow.status;
     EXPECT_THAT(flow.status, ::testing::AnyOf("retry_exc_err", "unfinished"));
-    EXPECT_TRUE(found([&](const check::Finding& finding) {
-      return finding.rank == flow.source && std::ranges::any_of(finding.related, [](const std::string& line) {
-               return line.find("dropped") != std::string::npos || line.starts_with("on the way");
-             });
-    })) << "nothing explains the flow from "
-        << flow.source;
+    EXPECT_TRUE(is_failure_explained(result, flow)) << "no finding explains the flow from " << flow.source;
   }
   ++tally.scenarios;
-  tally.with_faults += static_cast<std::uint64_t>(!scenario.faults.empty());
+  if (!scenario.faults.empty()) ++tally.with_faults;
 }
 
 Tally check_seeds(std::uint64_t first, std::uint64_t last) {
   Tally tally;
   for (std::uint64_t seed = first; seed <= last && !::testing::Test::HasFailure(); ++seed) {
     const std::string text = RandomScenario(seed, "model").text();
-    audit(text);
+    check_conservation(text);
     check_flows(text, tally);
     EXPECT_FALSE(::testing::Test::HasFailure()) << text;
   }
@@ -134,25 +152,26 @@ Tally check_seeds(std::uint64_t first, std::uint64_t last) {
 
 TEST(Validation, PropertiesHoldInRandomScenarios) {
   const Tally tally = check_seeds(1, 300);
-  EXPECT_GT(tally.failed, 0U);
-  Sheet("properties", {"Scenarios", "With faults", "Flows", "Failed, each with its cause"})
-      .row({std::to_string(tally.scenarios), std::to_string(tally.with_faults), std::to_string(tally.flows),
-            std::to_string(tally.failed)});
+  EXPECT_GT(tally.failed_flows, 0U);
+  ValidationTable("properties", {"Scenarios", "With faults", "Flows", "Failed, each with its cause"})
+      .add_row({std::to_string(tally.scenarios), std::to_string(tally.with_faults),
+                std::to_string(tally.flows), std::to_string(tally.failed_flows)});
 }
 
 TEST(LongProperties, HoldInManyMoreScenarios) { check_seeds(301, 5000); }
 
 class Properties : public CommandTest {};
 
-TEST_F(Properties, NoByteArrivesWrong) {
+TEST_F(Properties, EveryDeliveredByteIsCorrect) {
   for (std::uint64_t seed = 1; seed <= 40; ++seed) {
     const std::string text = RandomScenario(seed, "cpu").text();
     const Outcome outcome = run(text);
-    double completed = 0;
-    for (const auto& flow : outcome.result.at("flows"))
-      completed += flow.at("status") == "ok" ? flow.at("bytes").get<double>() : 0;
+    double completed_bytes = 0;
+    for (const auto& flow : outcome.result.at("flows")) {
+      if (flow.at("status") == "ok") completed_bytes += flow.at("bytes").get<double>();
+    }
     EXPECT_EQ(outcome.metric("data_errors"), 0) << text << outcome;
-    EXPECT_GE(outcome.metric("bytes_verified"), completed) << text << outcome;
+    EXPECT_GE(outcome.metric("bytes_verified"), completed_bytes) << text << outcome;
   }
 }
 

@@ -1,10 +1,13 @@
+// Compares the fabric with results that can be derived on paper: credit limits, PFC headroom, ECMP
+// collisions, queueing theory and the round trip of a scheduled fabric.
 #include <cmath>
+#include <cstring>
 #include <set>
 
 #include "tests/support/network.hpp"
 #include "tests/support/simulate.hpp"
 #include "tests/support/testbed.hpp"
-#include "tests/validation/sheet.hpp"
+#include "tests/validation/validation_table.hpp"
 
 namespace verbatim::test {
 namespace {
@@ -20,120 +23,140 @@ workloads: [{name: w, run_on: model, flows: [{src: 0, dst: 1, size: 1GB}]}]
 )";
 
 // A full packet is 4124 bytes on the wire, and takes 65 credits.
-TEST(Validation, CreditsLimitAFlowToBufferOverRoundTrip) {
-  Sheet sheet("credits", {"Cable", "Buffer, packets", "Theory, Gb/s", "Verbatim", "Error"});
+TEST(Validation, CreditsLimitAFlowToOneBufferPerRoundTrip) {
+  ValidationTable table("credits", {"Cable", "Buffer, packets", "Theory, Gb/s", "Verbatim", "Error"});
   for (const int delay_ns : {500, 5000}) {
     for (const int packets : {2, 8, 31, 256}) {
       const double round_trip_ns = 2 * delay_ns + 4124 * 8 / 400.0;
-      const double theory = std::min(400.0 * 4096 / 4124, packets * 4096 * 8 / round_trip_ns);
+      const double theory_gbps = std::min(400.0 * 4096 / 4124, packets * 4096 * 8 / round_trip_ns);
       Testbed testbed(kOneFlow, {"fabric.kind=infiniband", "fabric.topology=back_to_back",
                                  fmt::format("fabric.link.delay={}ns", delay_ns),
                                  fmt::format("fabric.credits.buffer={}", packets * 65 * 64)});
       const std::string cable = fmt::format("{} ns", delay_ns);
-      sheet.compare(cable, packets, {cable, std::to_string(packets)}, theory, testbed.rates(100us, 3ms)[0],
-                    kTolerance);
+      table.check_and_plot(cable, packets, {cable, std::to_string(packets)},
+                           {.reference = theory_gbps,
+                            .measured = testbed.measure_gbps(100us, 3ms)[0],
+                            .tolerance = kTolerance});
     }
   }
 }
 
-// The receiver stops dead, so all that is on its way when the pause is decided must fit.
+// The receiver pauses its link for good. So everything that is in flight when the switch decides to pause a
+// sender must fit in the headroom.
 TEST(Validation, PfcLosesNothingAtTheComputedHeadroom) {
-  Sheet sheet("headroom",
-              {"Link", "Round trip, bytes", "Computed headroom", "Drops there", "At 3/4", "At 1/2"});
+  ValidationTable table(
+      "headroom", {"Link", "Round trip, bytes", "Computed headroom", "Drops there", "At 3/4", "At 1/2"});
   for (const LinkSpec link : {LinkSpec{Rate::gbps(100), 2us}, LinkSpec{}, LinkSpec{Rate::gbps(800), 2us}}) {
     SwitchSpec spec;
-    const std::uint64_t computed = spec.headroom(link);
+    const std::uint64_t headroom = spec.headroom(link);
     const double gbps = link.rate.bits_per_second() / 1e9;
-    const double round_trip = gbps / 8 * nanoseconds(2 * link.delay + spec.latency);
-    EXPECT_NEAR(static_cast<double>(computed), round_trip + 3 * kWire, kTolerance * round_trip);
-    Cells cells{fmt::format("{} Gb/s, {} ns", gbps, nanoseconds(link.delay)), figure(round_trip),
-                std::to_string(computed)};
+    const double round_trip_bytes = gbps / 8 * nanoseconds(2 * link.delay + spec.latency);
+    EXPECT_NEAR(static_cast<double>(headroom), round_trip_bytes + 3 * kFullWireBytes,
+                kTolerance * round_trip_bytes);
+    Cells cells{fmt::format("{} Gb/s, {} ns", gbps, nanoseconds(link.delay)), format_figure(round_trip_bytes),
+                std::to_string(headroom)};
     for (const std::uint64_t quarters : {4, 3, 2}) {
-      spec.buffer = 9 * computed + 2'000'000;
-      spec.pfc = PfcSpec{.headroom = computed * quarters / 4};
+      spec.buffer = 9 * headroom + 2'000'000;
+      spec.pfc = PfcSpec{.headroom = headroom * quarters / 4};
       Network network(star(9, link), spec);
-      network.hosts[0].port.set_pausing(1U << 3, true);
-      const std::uint64_t drops = network.incast(1000).drops;
+      network.hosts[0].port.flow_control().set_pausing(priority_bit(kTestPriority), /*pause=*/true);
+      const std::uint64_t drops = network.run_incast(1000).drops;
       EXPECT_EQ(drops == 0, quarters == 4) << cells[0] << ": " << drops << " at " << quarters << "/4";
       cells.push_back(std::to_string(drops));
     }
-    sheet.row(cells);
+    table.add_row(cells);
   }
 }
 
-// n balls leave m (1 - 1/m)^n bins empty.
-TEST(Validation, EcmpCollidesAsBallsInBins) {
-  Sheet sheet("ecmp", {"Flows", "Uplinks", "Theory, uplinks in use", "Verbatim", "Error"});
-  constexpr int kDraws = 500;
-  for (const int bins : {4, 8}) {
-    for (const int balls : {2, 4, 8, 16}) {
+// When n balls fall at random into m bins, m (1 - 1/m)^n bins stay empty on average.
+TEST(Validation, EcmpFlowsCollideLikeBallsInBins) {
+  ValidationTable table("ecmp", {"Flows", "Uplinks", "Theory, uplinks in use", "Verbatim", "Error"});
+  constexpr int kSeeds = 500;
+  for (const int uplinks : {4, 8}) {
+    for (const int flow_count : {2, 4, 8, 16}) {
       std::string text = fmt::format(
           "fabric: {{topology: {{kind: leaf_spine, leaves: 2, spines: {}, hosts_per_leaf: {}}}}}\n"
           "workloads: [{{name: w, run_on: model, size: 8, flows: [",
-          bins, balls);
-      for (int ball = 0; ball < balls; ++ball)
-        text += fmt::format("{{src: {}, dst: {}}}, ", ball, balls + ball);
+          uplinks, flow_count);
+      for (int source = 0; source < flow_count; ++source)
+        text += fmt::format("{{src: {}, dst: {}}}, ", source, flow_count + source);
       study::Scenario scenario = study::parse_scenario(text + "]}]", "scenario.yaml");
-      double used = 0;
-      for (scenario.seed = 1; scenario.seed <= kDraws; ++scenario.seed) {
+      double mean_uplinks_in_use = 0;
+      for (scenario.seed = 1; scenario.seed <= kSeeds; ++scenario.seed) {
         std::set<std::uint32_t> spines;
         for (const study::FlowResult& flow : study::run(scenario).flows) spines.insert(flow.path.at(1));
-        used += static_cast<double>(spines.size()) / kDraws;
+        mean_uplinks_in_use += static_cast<double>(spines.size()) / kSeeds;
       }
-      sheet.compare(fmt::format("{} uplinks", bins), balls, {std::to_string(balls), std::to_string(bins)},
-                    bins * (1 - std::pow(1 - 1.0 / bins, balls)), used, kTolerance);
+      const double theory = uplinks * (1 - std::pow(1 - 1.0 / uplinks, flow_count));
+      table.check_and_plot(fmt::format("{} uplinks", uplinks), flow_count,
+                           {std::to_string(flow_count), std::to_string(uplinks)},
+                           {.reference = theory, .measured = mean_uplinks_in_use, .tolerance = kTolerance});
     }
   }
 }
 
-// Sends packets to host 0 with exponential gaps, and adds up the age of those that it gets.
-struct Poisson final : Node {
-  Poisson(Context& context, NodeId id) : Node(context, id, 0ns) {}
-  void generate(std::uint64_t left) {
+// Sends packets to host 0 at exponentially distributed intervals. Each packet's payload is the time at which
+// it was made, from which the receiver adds up the delays.
+struct PoissonHost final : Node {
+  PoissonHost(Context& context, NodeId id) : Node(context, id, /*latency=*/0ns) {}
+
+  void generate(std::uint64_t later_packets) {
     Packet* packet = packets().acquire();
-    packet->route = {id(), 0};
-    packet->wire_bytes = kWire;
-    packet->virtual_address = static_cast<std::uint64_t>(now().count());
-    waiting.push(packet);
-    port.offer(0);
-    const double gap = -std::log(static_cast<double>((random().next() >> 11) + 1) * 0x1p-53) * mean_gap_ps;
-    if (left > 0) schedule(now() + Time(std::llround(gap)), next, left - 1);
+    packet->route = {.source = id(), .destination = 0};
+    packet->wire_bytes = kFullWireBytes;
+    const std::int64_t created_ps = now().count();
+    packet->payload_bytes = sizeof created_ps;
+    std::memcpy(packets().payload_of(*packet).data(), &created_ps, sizeof created_ps);
+    unsent.push(packet);
+    port.offer(packet->route.priority);
+    const double uniform =
+        static_cast<double>((random().next() >> 11) + 1) * 0x1p-53;  // above 0, and up to 1
+    const Time gap(std::llround(-std::log(uniform) * mean_gap_ps));
+    if (later_packets > 0) schedule(now() + gap, generate_next, later_packets - 1);
   }
   Packet* dequeue(Port& /*port*/, unsigned /*priority*/) override {
-    return waiting.empty() ? nullptr : waiting.pop();
+    return unsent.empty() ? nullptr : unsent.pop();
   }
   void receive(Port& /*port*/, Packet* packet) override {
-    total_age_ns += nanoseconds(now() - Time(packet->virtual_address));
-    ++received;
+    std::int64_t created_ps = 0;
+    std::memcpy(&created_ps, packet->payload->data(), sizeof created_ps);
+    total_delay_ns += nanoseconds(now() - Time(created_ps));
+    ++received_packets;
     packets().release(packet);
   }
 
   Port port{*this, 0};
-  PacketQueue waiting;
+  PacketQueue unsent;
   double mean_gap_ps = 0;
-  double total_age_ns = 0;
-  double received = 0;
-  sim::Callback<Poisson, &Poisson::generate> next{*this};
+  double total_delay_ns = 0;
+  double received_packets = 0;
+  sim::Callback<PoissonHost, &PoissonHost::generate> generate_next{*this};
 };
 
-// Pollaczek and Khinchine: the mean wait is rho / 2 (1 - rho) service times.
-TEST(Validation, PoissonArrivalsWaitAsMD1) {
-  Sheet sheet("md1", {"Load", "Theory, mean wait in ns", "Verbatim", "Error"});
-  const LinkSpec fast{Rate::gbps(1600)};
-  const LinkSpec slow{Rate::gbps(100)};
-  const double service_ns = kWire * 8 / 100.0;
+// By the Pollaczek-Khinchine formula, the mean wait at the load rho is rho / (2 (1 - rho)) service times.
+TEST(Validation, PoissonArrivalsWaitAsInAnMD1Queue) {
+  constexpr std::uint32_t kSenders = 4;
+  constexpr NodeId kSwitch = kSenders + 1;
+  ValidationTable table("md1", {"Load", "Theory, mean wait in ns", "Verbatim", "Error"});
+  const LinkSpec sender_link{.rate = Rate::gbps(1600)};
+  const LinkSpec receiver_link{.rate = Rate::gbps(100)};
+  const double service_ns = kFullWireBytes * 8 / 100.0;
+  // Two cables, the switch, and the packet's time on each of the two links.
+  const double unloaded_delay_ns = 2 * 500 + 400 + service_ns / 16 + service_ns;
   for (const double load : {0.2, 0.4, 0.6, 0.7, 0.8}) {
-    Topology topology = star(5, fast);
-    topology.links[topology.links_between(0, 5).at(0)].spec = slow;
-    Network<Poisson> network(topology, {.pfc = std::nullopt});
-    for (std::size_t sender = 1; sender < 5; ++sender) {
-      network.hosts[sender].mean_gap_ps = 4 * 1000 * service_ns / load;
+    Topology topology = star(kSenders + 1, sender_link);
+    topology.links[topology.links_between(0, kSwitch).at(0)].spec = receiver_link;
+    Network<PoissonHost> network(topology, {.pfc = std::nullopt});
+    for (std::size_t sender = 1; sender <= kSenders; ++sender) {
+      network.hosts[sender].mean_gap_ps = kSenders * 1000 * service_ns / load;
       network.hosts[sender].generate(500'000);
     }
     network.scheduler.run();
-    const double unloaded_ns = 2 * 500 + 400 + service_ns / 16 + service_ns;
-    sheet.compare("wait", load, {fmt::format("{}", load)}, service_ns * load / (2 * (1 - load)),
-                  network.hosts[0].total_age_ns / network.hosts[0].received - unloaded_ns, kTolerance);
+    const PoissonHost& receiver = network.hosts[0];
+    table.check_and_plot("wait", load, {fmt::format("{}", load)},
+                         {.reference = service_ns * load / (2 * (1 - load)),
+                          .measured = receiver.total_delay_ns / receiver.received_packets - unloaded_delay_ns,
+                          .tolerance = kTolerance});
   }
 }
 
@@ -141,30 +164,35 @@ TEST(Validation, PoissonArrivalsWaitAsMD1) {
 double request_and_grant_ns(int delay_ns) { return 2 * 2 * (delay_ns + 400); }
 
 TEST(Validation, VoqAddsOneRoundTripOfRequestAndGrant) {
-  Sheet sheet("voq-latency", {"Cable", "Theory, ns more than Ethernet", "Verbatim", "Error"});
+  ValidationTable table("voq-latency", {"Cable", "Theory, ns more than Ethernet", "Verbatim", "Error"});
   for (const int delay_ns : {100, 500, 2000}) {
-    const auto arrival = [&](Kind kind) {
-      Network network(leaf_spine(2, 1, 1, {Rate::gbps(400), delay_ns * 1ns}), {.kind = kind});
+    const auto arrival_ns = [&](std::string_view kind) {
+      Network network(leaf_spine(/*leaves=*/2, /*spines=*/1, /*hosts_per_leaf=*/1, {.delay = delay_ns * 1ns}),
+                      {.kind = &kind_named(kind)});
       network.hosts[0].wire_bytes = 256;
-      network.hosts[0].send(1, 3, 1);
+      network.hosts[0].send({.destination = 1, .packets = 1});
       network.scheduler.run();
       return nanoseconds(network.hosts[1].last_arrival);
     };
-    sheet.row(Sheet::held({fmt::format("{} ns", delay_ns)}, request_and_grant_ns(delay_ns),
-                          arrival(Kind::kVoq) - arrival(Kind::kRoce), kTolerance));
+    table.add_row(check_and_append({fmt::format("{} ns", delay_ns)},
+                                   {.reference = request_and_grant_ns(delay_ns),
+                                    .measured = arrival_ns("voq") - arrival_ns("roce"),
+                                    .tolerance = kTolerance}));
   }
 }
 
-// Room is taken from a grant until its packet begins to leave: a round trip, and the time of its 17 cells.
-TEST(Validation, VoqFillsAPortOnlyWithARoundTripOfEgressBuffer) {
-  Sheet sheet("voq-buffer", {"Egress buffer, packets", "Theory, Gb/s", "Verbatim", "Error"});
-  const double held_ns = request_and_grant_ns(500) + 17 * 272 * 8 / (400 * 1.15);
+// A packet reserves egress buffer from its grant until it begins to leave. That takes a round trip, plus the
+// time for its 17 cells of 272 bytes on a link with a speedup of 1.15.
+TEST(Validation, VoqNeedsARoundTripOfEgressBufferForFullRate) {
+  ValidationTable table("voq-buffer", {"Egress buffer, packets", "Theory, Gb/s", "Verbatim", "Error"});
+  const double reserved_ns = request_and_grant_ns(500) + 17 * 272 * 8 / (400 * 1.15);
   for (const int packets : {4, 12, 22, 34, 48, 64}) {
     Testbed testbed(kOneFlow, {"fabric.kind=voq", "fabric.voq.deep_latency=0ns",
-                               fmt::format("fabric.voq.egress_buffer={}", packets * kFrame)});
-    sheet.compare("rate", packets, {std::to_string(packets)},
-                  std::min(400.0 * 4096 / kWire, packets * 4096 * 8 / held_ns), testbed.rates(100us, 1ms)[0],
-                  kTolerance);
+                               fmt::format("fabric.voq.egress_buffer={}", packets * kFullFrameBytes)});
+    const double theory_gbps = std::min(400.0 * 4096 / kFullWireBytes, packets * 4096 * 8 / reserved_ns);
+    table.check_and_plot(
+        "rate", packets, {std::to_string(packets)},
+        {.reference = theory_gbps, .measured = testbed.measure_gbps(100us, 1ms)[0], .tolerance = kTolerance});
   }
 }
 

@@ -47,24 +47,24 @@ TEST_F(InfiniBand, SwitchesCutThrough) {
   constexpr int kAckBytes = 32;
   const double one_way_ns = 4 * 500 + 3 * (130 + kLrhBytes * kNsPerByte);
   const double expected_ns = 2 * one_way_ns + (kWireBytes + kRethBytes + kAckBytes) * kNsPerByte;
-  const Outcome outcome =
-      run_lossless("link: {rate: 10Gbps}, topology: {kind: leaf_spine, leaves: 2, spines: 1, hosts_per_leaf: 1}",
-                   "pattern: flows, run_on: model, flows: [{src: 0, dst: 1, size: 4096}]");
+  const Outcome outcome = run_lossless(
+      "link: {rate: 10Gbps}, topology: {kind: leaf_spine, leaves: 2, spines: 1, hosts_per_leaf: 1}",
+      "pattern: flows, run_on: model, flows: [{src: 0, dst: 1, size: 4096}]");
   EXPECT_NEAR(outcome.metric("fct_max_ns"), expected_ns, 1);
 }
 
 TEST_F(InfiniBand, AnIncastLosesNothingAndQueuesNoMoreThanItsCredits) {
   for (const std::string mode : {"model", "auto"}) {
     const Outcome outcome = run_lossless("topology: {kind: star, hosts: 9}, credits: {buffer: 64KiB}",
-                                     "pattern: incast, to: 0, size: 1MB, run_on: " + mode);
+                                         "pattern: incast, to: 0, size: 1MB, run_on: " + mode);
     EXPECT_THAT(outcome.metric("queue_peak_bytes"),
                 AllOf(::testing::Le(8 * 65536), ::testing::Gt(6 * 65536)));
     EXPECT_GT(outcome.metric("goodput_gbps"), 380);
   }
 }
 
-// In a shift, each host sends to the host a fixed distance further on. Under D-mod-K routing, no two of those flows
-// share a link (Zahavi, 2010).
+// In a shift, each host sends to the host a fixed distance further on. Under D-mod-K routing, no two of those
+// flows share a link (Zahavi, 2010).
 TEST_F(InfiniBand, AShiftCrossesAFatTreeAtFullRate) {
   constexpr int kHosts = 54;
   constexpr double kLineRateNs = 5e6 * 8 / 400;
@@ -73,7 +73,7 @@ TEST_F(InfiniBand, AShiftCrossesAFatTreeAtFullRate) {
     for (int host = 0; host < kHosts; ++host)
       flows += "{src: " + std::to_string(host) + ", dst: " + std::to_string((host + shift) % kHosts) + "}, ";
     const Outcome outcome = run_lossless("topology: {kind: fat_tree, k: 6}",
-                                     "pattern: flows, run_on: model, size: 5MB, flows: [" + flows + "]");
+                                         "pattern: flows, run_on: model, size: 5MB, flows: [" + flows + "]");
     EXPECT_LT(outcome.metric("fct_max_ns"), 1.1 * kLineRateNs) << "shift " << shift;
   }
 }
@@ -89,7 +89,8 @@ expect: [drops > 20]
   EXPECT_EQ(outcome.status, 0) << outcome;
 }
 
-// The NICs of one rail have LIDs that are equal modulo the number of spines, so routing by LID would use one spine.
+// The NICs of one rail have LIDs that are equal modulo the number of spines, so routing by LID would use one
+// spine.
 TEST_F(InfiniBand, RoutesToTheNicsOfOneRailUseAllSpines) {
   const Outcome outcome = run(
       "fabric: {kind: infiniband, topology: {kind: rail, hosts: 4, spines: 4}}\nhost: {gpus: 4, nics: 4}\n"

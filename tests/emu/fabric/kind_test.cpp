@@ -1,4 +1,5 @@
-// A new kind of fabric needs only a Kind and its switches, and its packets need not be RDMA. This file defines one.
+// A new kind of fabric needs only a Kind and its switches, and its packets need not be RDMA. This file
+// defines one.
 #include "emu/fabric/kind.hpp"
 
 #include <gmock/gmock.h>
@@ -25,7 +26,9 @@ class StampingSwitch final : public Switch {
     packet->payload->at(packet->payload_bytes++) = static_cast<std::byte>('0' + id());
     if (Interface* egress = find_egress(ingress, packet)) forward(*egress, packet);
   }
-  Packet* dequeue(Port& port, unsigned priority) override { return pop(*interfaces_[port.index()], priority); }
+  Packet* dequeue(Port& port, unsigned priority) override {
+    return pop(*interfaces_[port.index()], priority);
+  }
 
  private:
   void forward(Interface& egress, Packet* packet) override { enqueue(egress, packet); }
@@ -66,7 +69,9 @@ struct TextHost final : Node {
     unsent.push(packet);
     port.offer(packet->route.priority);
   }
-  Packet* dequeue(Port& /*port*/, unsigned /*priority*/) override { return unsent.empty() ? nullptr : unsent.pop(); }
+  Packet* dequeue(Port& /*port*/, unsigned /*priority*/) override {
+    return unsent.empty() ? nullptr : unsent.pop();
+  }
   void receive(Port& /*port*/, Packet* packet) override {
     EXPECT_FALSE(std::holds_alternative<RdmaHeaders>(packet->body));
     received.emplace_back(reinterpret_cast<const char*>(packet->payload->data()), packet->payload_bytes);
@@ -79,7 +84,9 @@ struct TextHost final : Node {
 };
 
 // Hosts 0 and 1 are on the leaves 2 and 3. The spine is node 4.
-Topology two_leaves_and_a_spine() { return leaf_spine(/*leaves=*/2, /*spines=*/1, /*hosts_per_leaf=*/1, LinkSpec{}); }
+Topology two_leaves_and_a_spine() {
+  return leaf_spine(/*leaves=*/2, /*spines=*/1, /*hosts_per_leaf=*/1, LinkSpec{});
+}
 
 TEST(FabricKind, AKindDefinedByATestCarriesPacketsThatAreNotRdma) {
   Network<TextHost> network(two_leaves_and_a_spine(), {.kind = &kStampingKind});

@@ -10,8 +10,8 @@
 namespace verbatim::fabric {
 namespace {
 
-// A frame does not state its payload size, so the test derives it from the opcode's extended headers. The derived
-// sizes must then agree with the capture's MTU and with the length in each RETH.
+// A frame does not state its payload size, so the test derives it from the opcode's extended headers. The
+// derived sizes must then agree with the capture's MTU and with the length in each RETH.
 TEST(WireSize, MatchesEveryFrameOfARealCapture) {
   using test::kBthOffset;
   constexpr std::uint32_t kCaptureMtu = 1024;
@@ -27,8 +27,10 @@ TEST(WireSize, MatchesEveryFrameOfARealCapture) {
     const OpcodeTraits& info = traits(opcode);
     const auto length = static_cast<std::uint32_t>(frame.size());
     const std::uint32_t pad_bytes = frame[kBthOffset + 1] >> 4 & 3;
-    const std::uint32_t payload_bytes = length - kBthOffset - 12 - info.extension_bytes - pad_bytes - 4;  // BTH, ICRC
-    EXPECT_EQ(wire_size(Framing::kRoceV2Ipv4, opcode, payload_bytes), std::max(length + kUncapturedBytes, 84U));
+    const std::uint32_t payload_bytes =
+        length - kBthOffset - 12 - info.extension_bytes - pad_bytes - 4;  // BTH, ICRC
+    EXPECT_EQ(wire_size(Framing::kRoceV2Ipv4, opcode, payload_bytes),
+              std::max(length + kUncapturedBytes, 84U));
     if (!info.last) {
       EXPECT_EQ(payload_bytes, kCaptureMtu);
     } else if (!info.carries_data()) {
@@ -37,7 +39,8 @@ TEST(WireSize, MatchesEveryFrameOfARealCapture) {
 
     const bool is_write = info.operation == Operation::kWrite;
     if (info.first && (is_write || info.operation == Operation::kRead))
-      reth_length = static_cast<std::uint32_t>(frame[kRethLengthLowBytes] << 8 | frame[kRethLengthLowBytes + 1]);
+      reth_length =
+          static_cast<std::uint32_t>(frame[kRethLengthLowBytes] << 8 | frame[kRethLengthLowBytes + 1]);
     if (info.first) message_bytes = 0;
     message_bytes += payload_bytes;
     if (info.last && (is_write || info.operation == Operation::kReadResponse)) {

@@ -34,12 +34,14 @@ TEST_P(Qos, ClassesShareAPortByWeightOrStrictly) {
 
 // A built-in flow of class c has DSCP 8 c + 2 and service level c.
 TEST_P(Qos, TheDscpAndServiceLevelMapsChooseTheQueue) {
-  EXPECT_NEAR(first_class_share("{dscp: {10: 5}, service_levels: {1: 5}, weights: {5: 75, 4: 25}}"), 0.75, 0.01);
+  EXPECT_NEAR(first_class_share("{dscp: {10: 5}, service_levels: {1: 5}, weights: {5: 75, 4: 25}}"), 0.75,
+              0.01);
 }
 INSTANTIATE_TEST_SUITE_P(, Qos, ::testing::Values("roce", "infiniband", "voq"),
                          [](const auto& test) { return test.param; });
 
-// Gran et al. (2010) found that the victim flow gets its bandwidth back, and that the incast keeps most of its own.
+// Gran et al. (2010) found that the victim flow gets its bandwidth back, and that the incast keeps most of
+// its own.
 TEST(InfiniBandCongestionControl, FreesTheVictimAndSharesTheBottleneck) {
   constexpr int kVictim = 2;
   const auto gbps_with = [](const std::string& control) {

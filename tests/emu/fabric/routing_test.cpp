@@ -1,4 +1,5 @@
-// Routing tables against an independent computation of shortest paths, and the paths that ECMP picks from them.
+// Routing tables against an independent computation of shortest paths, and the paths that ECMP picks from
+// them.
 #include "emu/fabric/routing/routing.hpp"
 
 #include <gtest/gtest.h>
@@ -33,7 +34,8 @@ Distances all_distances(const Topology& topology, const std::vector<bool>& is_li
   return distances;
 }
 
-std::vector<std::uint32_t> ports_on_shortest_paths(const Topology& topology, const std::vector<bool>& is_link_up,
+std::vector<std::uint32_t> ports_on_shortest_paths(const Topology& topology,
+                                                   const std::vector<bool>& is_link_up,
                                                    const Distances& distances, NodeId from, HostId to) {
   std::vector<std::uint32_t> ports;
   std::uint32_t port = 0;
@@ -58,8 +60,9 @@ void add_link_between_random_switches(Topology& topology, std::mt19937& random) 
 TEST(Routing, GivesAllShortestPathsAsLinksFailAndRecover) {
   std::mt19937 random(1);
   for (int round = 0; round < 60; ++round) {
-    Topology topology = round % 2 == 0 ? fat_tree(4, LinkSpec{})
-                                       : leaf_spine(/*leaves=*/5, /*spines=*/2, /*hosts_per_leaf=*/2, LinkSpec{});
+    Topology topology = round % 2 == 0
+                            ? fat_tree(4, LinkSpec{})
+                            : leaf_spine(/*leaves=*/5, /*spines=*/2, /*hosts_per_leaf=*/2, LinkSpec{});
     for (int extra = 0; extra < round % 3; ++extra) add_link_between_random_switches(topology, random);
     Routing routing(topology);
     std::vector<bool> is_link_up(topology.links.size(), true);
@@ -96,7 +99,8 @@ TEST(Routing, EcmpHashesTheSourcePortOverAllShortestPaths) {
   EXPECT_EQ(paths_to(15).size(), 4U);  // in another pod
   EXPECT_EQ(paths_to(15).begin()->size(), 5U);
 
-  const std::size_t link = topology.links_between(topology.find("spine6").at(0), topology.find("leaf7").at(0)).at(0);
+  const std::size_t link =
+      topology.links_between(topology.find("spine6").at(0), topology.find("leaf7").at(0)).at(0);
   network.fabric.begin_outage(link);
   EXPECT_EQ(paths_to(15).size(), 2U);
   network.fabric.end_outage(link);

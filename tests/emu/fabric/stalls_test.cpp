@@ -1,4 +1,5 @@
-// Deadlocks and pause storms: when they happen, how they are reported, and what the PFC watchdog does about them.
+// Deadlocks and pause storms: when they happen, how they are reported, and what the PFC watchdog does about
+// them.
 #include <gmock/gmock.h>
 
 #include "tests/support/simulate.hpp"

@@ -7,8 +7,8 @@ namespace verbatim::fabric {
 namespace {
 
 TEST(Switch, PfcLosesNothingAndKeepsTheBottleneckBusy) {
-  for (const LinkSpec link :
-       {LinkSpec{}, LinkSpec{.rate = Rate::gbps(25), .delay = 10ns}, LinkSpec{.rate = Rate::gbps(800), .delay = 2us}}) {
+  for (const LinkSpec link : {LinkSpec{}, LinkSpec{.rate = Rate::gbps(25), .delay = 10ns},
+                              LinkSpec{.rate = Rate::gbps(800), .delay = 2us}}) {
     SwitchSpec spec;
     spec.buffer = 9 * spec.headroom(link) + 2'000'000;
     Network network(star(9, link), spec);
@@ -52,13 +52,14 @@ TEST(Switch, RedMarksInProportionToTheQueueLength) {
   EXPECT_NEAR(count_marks({.kmin = 200 * kPacket, .kmax = 1000 * kPacket, .pmax = 0.5}), 1600 * 0.25, 60);
 }
 
-// Host 0 is one of four senders to host 5, so it gets a quarter of a link. The victim shares only the path between
-// the leaves with host 0. On the same priority, PFC holds it to the same rate.
+// Host 0 is one of four senders to host 5, so it gets a quarter of a link. The victim shares only the path
+// between the leaves with host 0. On the same priority, PFC holds it to the same rate.
 TEST(Switch, APauseStopsOnlyItsOwnPriority) {
   const auto victim_slowdown = [](std::uint8_t victim_priority) {
     constexpr int kVictimPackets = 2000;
     const LinkSpec link;
-    Network network(leaf_spine(/*leaves=*/2, /*spines=*/1, /*hosts_per_leaf=*/5, link), {.buffer = 1'500'000});
+    Network network(leaf_spine(/*leaves=*/2, /*spines=*/1, /*hosts_per_leaf=*/5, link),
+                    {.buffer = 1'500'000});
     for (const HostId sender : {0, 6, 7, 8}) network.hosts[sender].send({.destination = 5, .packets = 3000});
     network.hosts[1].send({.destination = 9, .packets = kVictimPackets, .priority = victim_priority});
     network.scheduler.run();

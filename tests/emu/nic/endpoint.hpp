@@ -1,5 +1,5 @@
-// Helpers for the tests that use whole NICs. An Endpoint drives one QP as a provider would, with rdma-core's own
-// structures. A NicPair is two NICs on one cable.
+// Helpers for the tests that use whole NICs. An Endpoint drives one QP as a provider would, with rdma-core's
+// own structures. A NicPair is two NICs on one cable.
 #pragma once
 
 #include <bit>
@@ -26,7 +26,8 @@ class Endpoint : public QpMemory {
   static constexpr fabric::Psn kStartPsn{0xfffff0};  // close to the wrap
 
   // The constructor fills in the addresses of `cq`.
-  explicit Endpoint(Nic& device, CqSpec cq = {.entries = kMaxCqes}, fabric::Service service = fabric::Service::kRc)
+  explicit Endpoint(Nic& device, CqSpec cq = {.entries = kMaxCqes},
+                    fabric::Service service = fabric::Service::kRc)
       : nic(device), cq_entries_(cq.entries) {
     constexpr Address kCqAddress = 0x8000;
     map(kCqAddress, &cq_memory_, sizeof cq_memory_);
@@ -71,9 +72,10 @@ class Endpoint : public QpMemory {
       const std::uint32_t expected_owner = consumer_index_ / cq_entries_ % 2;
       if (opcode == MLX5_CQE_INVALID || mlx5dv_get_cqe_owner(&entry) != expected_owner) break;
       const bool is_error = opcode >= MLX5_CQE_REQ_ERR;
-      cqes.push_back({.syndrome = is_error ? std::bit_cast<mlx5_err_cqe>(entry).syndrome : std::uint8_t{kSuccess},
-                      .wqe_counter = be16toh(entry.wqe_counter),
-                      .bytes = be32toh(entry.byte_cnt)});
+      cqes.push_back(
+          {.syndrome = is_error ? std::bit_cast<mlx5_err_cqe>(entry).syndrome : std::uint8_t{kSuccess},
+           .wqe_counter = be16toh(entry.wqe_counter),
+           .bytes = be32toh(entry.byte_cnt)});
     }
     cq_memory_.doorbell_record = htobe32(consumer_index_ & fabric::k24Bits);
     return cqes;
@@ -118,13 +120,14 @@ struct NicPairSettings {
   CqSpec client_cq{.entries = Endpoint::kMaxCqes};
 };
 
-// Two NICs with an RC endpoint each, and a log of the packets between them. The client's data buffer starts with
-// random bytes, and the server's with zeros.
+// Two NICs with an RC endpoint each, and a log of the packets between them. The client's data buffer starts
+// with random bytes, and the server's with zeros.
 struct NicPair final : fabric::Observer {
   static constexpr fabric::LinkSpec kCable{.rate = Rate::gbps(100), .delay = 1us};
 
   explicit NicPair(const NicPairSettings& settings = {})
-      : cluster({.topology = fabric::back_to_back(kCable), .nic = {.profile = settings.profile}}, settings.seed),
+      : cluster({.topology = fabric::back_to_back(kCable), .nic = {.profile = settings.profile}},
+                settings.seed),
         client(cluster.nic(0), settings.client_cq),
         server(cluster.nic(1)) {
     cluster.observe(this, /*nics=*/nullptr, /*gpus=*/nullptr);

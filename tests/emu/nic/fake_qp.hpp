@@ -1,5 +1,6 @@
-// A QpContext for testing a transport alone, with no NIC, no fabric and no scheduler events. The test plays both the
-// program and the peer: it posts real WQEs, hands in packets, moves the clock, and inspects what comes out.
+// A QpContext for testing a transport alone, with no NIC, no fabric and no scheduler events. The test plays
+// both the program and the peer: it posts real WQEs, hands in packets, moves the clock, and inspects what
+// comes out.
 //
 // The tests count PSNs from the connection's first PSN, which is two below the wrap of the 24 bits.
 #pragma once
@@ -24,7 +25,8 @@ inline constexpr std::uint32_t kPeerQpNumber = 0x22;
 inline constexpr std::uint32_t kPeerRkey = 0x5678;
 inline constexpr std::uint32_t kOwnQkey = 0x1234;
 
-// AETH syndromes. They are copied from the specification, so that the tests do not depend on the product's values.
+// AETH syndromes. They are copied from the specification, so that the tests do not depend on the product's
+// values.
 inline constexpr std::uint8_t kAckWithoutCredits = 0b000'11111;
 inline constexpr std::uint8_t kRnrNak = 0b001'00000;  // plus a timer code
 inline constexpr std::uint8_t kSequenceNak = 0b011'00000;
@@ -89,8 +91,11 @@ struct FakeNicParts {
   Counters fake_counters;
   MemoryKeys fake_keys;
   fabric::Context fabric_context{clock};
-  NicResources resources{
-      .clock = clock, .spec = fake_spec, .counters = fake_counters, .keys = fake_keys, .fabric = fabric_context};
+  NicResources resources{.clock = clock,
+                         .spec = fake_spec,
+                         .counters = fake_counters,
+                         .keys = fake_keys,
+                         .fabric = fabric_context};
 };
 
 class FakeQp final : FakeNicParts, public QpContext {

@@ -1,5 +1,5 @@
-// The memory that a program gives to one QP: a data buffer, both work queues and their doorbell record. It writes
-// WQEs as a provider would, with rdma-core's own structures. Endpoint and FakeQp both use it.
+// The memory that a program gives to one QP: a data buffer, both work queues and their doorbell record. It
+// writes WQEs as a provider would, with rdma-core's own structures. Endpoint and FakeQp both use it.
 #pragma once
 
 #include <endian.h>
@@ -39,7 +39,7 @@ struct WorkRequest {
   std::uint8_t opcode = MLX5_OPCODE_RDMA_WRITE;
   std::vector<Sge> sges{};
   std::uint64_t remote_offset = 0;
-  std::uint32_t rkey = 0;                  // 0 stands for QpMemory::peer_rkey
+  std::uint32_t rkey = 0;                   // 0 stands for QpMemory::peer_rkey
   std::array<std::uint64_t, 2> operands{};  // the two words of the atomic segment
   std::uint8_t flags = MLX5_WQE_CTRL_CQ_UPDATE;
   std::uint8_t modifier = 0;

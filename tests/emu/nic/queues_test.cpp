@@ -116,7 +116,8 @@ TEST(Queues, AWaitHoldsItsQueueUntilTheAwaitedCqeIsWritten) {
     pair.server.post({.opcode = MLX5_OPCODE_SEND});
   }
   pair.run();
-  EXPECT_THAT(client.poll_syndromes(), ElementsAre(kSuccess, kSuccess, kSuccess, MLX5_CQE_SYNDROME_LOCAL_QP_OP_ERR));
+  EXPECT_THAT(client.poll_syndromes(),
+              ElementsAre(kSuccess, kSuccess, kSuccess, MLX5_CQE_SYNDROME_LOCAL_QP_OP_ERR));
 }
 
 TEST(Queues, InvalidStateTransitionsAreRefusedAndTheErrorStateFlushesAllWork) {

@@ -1,5 +1,6 @@
-// The RC requester alone, with the test as its responder. The expected values follow chapter 9 of the InfiniBand
-// Architecture Specification, volume 1, except in the tests of selective repeat and reordering, which it lacks.
+// The RC requester alone, with the test as its responder. The expected values follow chapter 9 of the
+// InfiniBand Architecture Specification, volume 1, except in the tests of selective repeat and reordering,
+// which it lacks.
 #include <numeric>
 
 #include "tests/emu/nic/fake_qp.hpp"
@@ -68,7 +69,8 @@ TEST(ReliableRequester, OnlyTheLastPacketHasTheImmediateDataAndTheSolicitedBit) 
            .flags = MLX5_WQE_CTRL_SOLICITED,
            .immediate = 7});
   const std::vector<SentPacket> sent = qp.take_sent();
-  ASSERT_THAT(sent, ElementsAre(IsPacket(Opcode::kSendFirst, 0), IsPacket(Opcode::kSendLastWithImmediate, 1)));
+  ASSERT_THAT(sent,
+              ElementsAre(IsPacket(Opcode::kSendFirst, 0), IsPacket(Opcode::kSendLastWithImmediate, 1)));
   EXPECT_FALSE(sent[0].headers.solicited);
   EXPECT_TRUE(sent[1].headers.solicited);
   EXPECT_EQ(be32toh(sent[1].headers.immediate), 7U);
@@ -81,8 +83,9 @@ TEST(ReliableRequester, AReadTakesOnePsnForEachResponsePacketAndAnAtomicTakesOne
   qp.post(request_of(MLX5_OPCODE_ATOMIC_FA, 8));
   qp.post({.opcode = MLX5_OPCODE_NOP});
   qp.post({});
-  EXPECT_THAT(qp.take_sent(), ElementsAre(IsPacket(Opcode::kReadRequest, 0), IsPacket(Opcode::kReadRequest, 3),
-                                          IsPacket(Opcode::kFetchAdd, 4), IsPacket(Opcode::kWriteOnly, 5)));
+  EXPECT_THAT(qp.take_sent(),
+              ElementsAre(IsPacket(Opcode::kReadRequest, 0), IsPacket(Opcode::kReadRequest, 3),
+                          IsPacket(Opcode::kFetchAdd, 4), IsPacket(Opcode::kWriteOnly, 5)));
 }
 
 TEST(ReliableRequester, ACoalescedAckCompletesEveryMessageThatEndsAtOrBeforeIt) {
@@ -191,8 +194,15 @@ TEST(ReliableRequester, NeverTimesOutWithATimeoutOfZeroOrWithNothingOutstanding)
 }
 
 TEST(ReliableRequester, WaitsForTheTimeInAnRnrNakBeforeItResends) {
-  for (const auto& [code, delay] : {std::pair{0, 655'360us}, {1, 10us}, {2, 20us}, {3, 30us}, {4, 40us}, {7, 120us},
-                                    {14, 1280us}, {21, 15'360us}, {31, 491'520us}}) {
+  for (const auto& [code, delay] : {std::pair{0, 655'360us},
+                                    {1, 10us},
+                                    {2, 20us},
+                                    {3, 30us},
+                                    {4, 40us},
+                                    {7, 120us},
+                                    {14, 1280us},
+                                    {21, 15'360us},
+                                    {31, 491'520us}}) {
     FakeQp qp({.timeout = 1});  // the ACK timer is shorter than each delay, and must not end the wait
     post_and_send(qp, MLX5_OPCODE_SEND, /*packets=*/1);
     receive_nak(qp, static_cast<std::uint8_t>(kRnrNak + code), 0);
@@ -236,18 +246,22 @@ TEST(ReliableRequester, AReadResponseAcknowledgesEarlierWritesAndFillsTheBuffer)
 
 TEST(ReliableRequester, AnAtomicResponseReturnsTheOriginalValue) {
   FakeQp qp;
-  qp.post({.opcode = MLX5_OPCODE_ATOMIC_CS, .sges = {{.length = 8}}, .operands = {/*swap*/ 3, /*compare*/ 4}});
+  qp.post(
+      {.opcode = MLX5_OPCODE_ATOMIC_CS, .sges = {{.length = 8}}, .operands = {/*swap*/ 3, /*compare*/ 4}});
   const auto operands = std::get<fabric::CompareSwap>(qp.take_sent().at(0).headers.atomic);
   EXPECT_EQ(operands.swap, 3U);
   EXPECT_EQ(operands.compare, 4U);
-  qp.receive({.opcode = Opcode::kAtomicAcknowledge, .psn = 0, .atomic = fabric::AtomicResult{0x0909'0909'0909'0909}});
+  qp.receive({.opcode = Opcode::kAtomicAcknowledge,
+              .psn = 0,
+              .atomic = fabric::AtomicResult{0x0909'0909'0909'0909}});
   EXPECT_THAT(qp.take_syndromes(), ElementsAre(Syndrome::kNone));
   EXPECT_THAT(qp.data(0, 8), Each(9));
 }
 
 TEST(ReliableRequester, AnAckBeyondAnUnansweredReadIsAnImpliedNakThatCountsOnce) {
   FakeQp qp({.retry_count = 1});
-  for (const std::uint8_t opcode : {MLX5_OPCODE_SEND, MLX5_OPCODE_RDMA_READ, MLX5_OPCODE_SEND, MLX5_OPCODE_SEND})
+  for (const std::uint8_t opcode :
+       {MLX5_OPCODE_SEND, MLX5_OPCODE_RDMA_READ, MLX5_OPCODE_SEND, MLX5_OPCODE_SEND})
     post_and_send(qp, opcode, /*packets=*/1);
   receive_ack(qp, 2);
   receive_ack(qp, 3);
@@ -279,13 +293,15 @@ TEST(ReliableRequester, AResponseOfTheWrongKindOrLengthFailsTheRequest) {
     EXPECT_EQ(qp.state(), QpState::kError);
     return qp.take_syndromes();
   };
-  EXPECT_THAT(answer(MLX5_OPCODE_SEND, {.opcode = Opcode::kReadResponseOnly, .psn = 0, .payload_bytes = kMtu}),
-              ElementsAre(Syndrome::kBadResponse));
+  EXPECT_THAT(
+      answer(MLX5_OPCODE_SEND, {.opcode = Opcode::kReadResponseOnly, .psn = 0, .payload_bytes = kMtu}),
+      ElementsAre(Syndrome::kBadResponse));
   EXPECT_THAT(answer(MLX5_OPCODE_RDMA_READ,
                      {.opcode = Opcode::kAtomicAcknowledge, .psn = 0, .atomic = fabric::AtomicResult{}}),
               ElementsAre(Syndrome::kBadResponse));
-  EXPECT_THAT(answer(MLX5_OPCODE_RDMA_READ, {.opcode = Opcode::kReadResponseOnly, .psn = 0, .payload_bytes = 8}),
-              ElementsAre(Syndrome::kLocalLength));
+  EXPECT_THAT(
+      answer(MLX5_OPCODE_RDMA_READ, {.opcode = Opcode::kReadResponseOnly, .psn = 0, .payload_bytes = 8}),
+      ElementsAre(Syndrome::kLocalLength));
 }
 
 TEST(ReliableRequester, AFencedRequestWaitsForEarlierReadsButNotForEarlierWrites) {
@@ -319,7 +335,8 @@ TEST(ReliableRequester, ALocalErrorIsReportedOnlyAfterEarlierRequestsHaveComplet
   EXPECT_THAT(qp.take_completions(), IsEmpty());
   receive_ack(qp, 0);
   EXPECT_THAT(qp.take_sent(), IsEmpty());
-  EXPECT_THAT(qp.take_syndromes(), ElementsAre(Syndrome::kNone, Syndrome::kLocalProtection, Syndrome::kFlushed));
+  EXPECT_THAT(qp.take_syndromes(),
+              ElementsAre(Syndrome::kNone, Syndrome::kLocalProtection, Syndrome::kFlushed));
 }
 
 TEST(ReliableRequester, ASelectiveNakResendsOnlyTheMissingPacketsAndAcknowledgesNothing) {

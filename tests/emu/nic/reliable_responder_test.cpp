@@ -1,5 +1,6 @@
-// The RC responder alone, with the test as its requester. The expected values follow chapter 9 of the InfiniBand
-// Architecture Specification, volume 1, except in the tests of selective repeat and reordering, which it lacks.
+// The RC responder alone, with the test as its requester. The expected values follow chapter 9 of the
+// InfiniBand Architecture Specification, volume 1, except in the tests of selective repeat and reordering,
+// which it lacks.
 #include "tests/emu/nic/fake_qp.hpp"
 
 namespace verbatim::nic::test {
@@ -47,7 +48,8 @@ void expect_fatal_nak(FakeQp& qp, const std::vector<IncomingPacket>& requests, s
 
 TEST(ReliableResponder, PlacesAWriteAndAcknowledgesThePacketThatAsksForIt) {
   FakeQp qp;
-  qp.receive({.opcode = Opcode::kWriteFirst, .psn = 0, .payload_bytes = kMtu, .remote = qp.range(1, 2 * kMtu + 1)});
+  qp.receive(
+      {.opcode = Opcode::kWriteFirst, .psn = 0, .payload_bytes = kMtu, .remote = qp.range(1, 2 * kMtu + 1)});
   qp.receive({.opcode = Opcode::kWriteMiddle, .psn = 1, .payload_bytes = kMtu, .fill = 2});
   qp.receive({.opcode = Opcode::kWriteLast, .psn = 2, .payload_bytes = 1, .fill = 3, .ack_request = true});
   const std::vector<SentPacket> sent = qp.take_sent();
@@ -96,8 +98,9 @@ TEST(ReliableResponder, AReadResponseTakesConsecutivePsnsAndNoLaterAckOvertakesI
   qp.receive({.opcode = Opcode::kReadRequest, .psn = 0, .remote = qp.range(100, 2 * kMtu + 1)});
   receive_write(qp, 3);
   const std::vector<SentPacket> sent = qp.take_sent();
-  ASSERT_THAT(sent, ElementsAre(IsPacket(Opcode::kReadResponseFirst, 0), IsPacket(Opcode::kReadResponseMiddle, 1),
-                                IsPacket(Opcode::kReadResponseLast, 2), IsAck(3)));
+  ASSERT_THAT(sent,
+              ElementsAre(IsPacket(Opcode::kReadResponseFirst, 0), IsPacket(Opcode::kReadResponseMiddle, 1),
+                          IsPacket(Opcode::kReadResponseLast, 2), IsAck(3)));
   EXPECT_THAT(sent[0].payload, SizeIs(kMtu));
   EXPECT_THAT(sent[2].payload, ElementsAre(42));
 }
@@ -205,7 +208,8 @@ TEST(ReliableResponder, ASendWithNoReceiveGetsOneRnrNakAndSucceedsWhenItIsRepeat
 TEST(ReliableResponder, AWriteWithImmediateNeedsAReceiveOnlyAtItsLastPacket) {
   FakeQp qp({.min_rnr_timer = 1});
   const IncomingPacket last{.opcode = Opcode::kWriteLastWithImmediate, .psn = 1, .payload_bytes = 1};
-  qp.receive({.opcode = Opcode::kWriteFirst, .psn = 0, .payload_bytes = kMtu, .remote = qp.range(0, kMtu + 1)});
+  qp.receive(
+      {.opcode = Opcode::kWriteFirst, .psn = 0, .payload_bytes = kMtu, .remote = qp.range(0, kMtu + 1)});
   qp.receive(last);
   EXPECT_THAT(qp.take_sent(), ElementsAre(IsNak(kRnrNak + 1, 1)));
   qp.memory.post_receive({.length = 1});
@@ -243,9 +247,10 @@ TEST(ReliableResponder, APayloadThatContradictsTheMtuOrTheRethIsAnInvalidRequest
     std::uint32_t payload_bytes;
     std::uint32_t reth_length;
   };
-  for (const Case& write : {Case{Opcode::kWriteFirst, kMtu - 4, 2 * kMtu}, Case{Opcode::kWriteFirst, kMtu + 4, 2 * kMtu},
-                            Case{Opcode::kWriteOnly, kMtu + 4, kMtu + 4}, Case{Opcode::kWriteFirst, kMtu, 8},
-                            Case{Opcode::kWriteOnly, 8, 4}, Case{Opcode::kWriteOnly, 4, 8}}) {
+  for (const Case& write :
+       {Case{Opcode::kWriteFirst, kMtu - 4, 2 * kMtu}, Case{Opcode::kWriteFirst, kMtu + 4, 2 * kMtu},
+        Case{Opcode::kWriteOnly, kMtu + 4, kMtu + 4}, Case{Opcode::kWriteFirst, kMtu, 8},
+        Case{Opcode::kWriteOnly, 8, 4}, Case{Opcode::kWriteOnly, 4, 8}}) {
     SCOPED_TRACE(::testing::Message() << write.payload_bytes << " of " << write.reth_length << " bytes");
     FakeQp qp;
     const IncomingPacket request{.opcode = write.opcode,
@@ -300,15 +305,18 @@ TEST(ReliableResponder, AKeyWithoutTheRightOrTheRangeIsARemoteAccessError) {
 
 TEST(ReliableResponder, AMisalignedAtomicIsAnInvalidRequest) {
   FakeQp qp;
-  expect_fatal_nak(qp, {{.opcode = Opcode::kFetchAdd, .psn = 0, .remote = qp.range(4, 8), .atomic = fabric::FetchAdd{}}},
-                   kInvalidRequestNak);
+  expect_fatal_nak(
+      qp, {{.opcode = Opcode::kFetchAdd, .psn = 0, .remote = qp.range(4, 8), .atomic = fabric::FetchAdd{}}},
+      kInvalidRequestNak);
 }
 
 TEST(ReliableResponder, AReadBeyondTheLimitIsRefusedAfterTheEarlierOnesAreAnswered) {
   FakeQp qp({.max_reads = 2});
-  for (const int psn : {0, 1, 2}) qp.receive({.opcode = Opcode::kReadRequest, .psn = psn, .remote = qp.range(0, 8)});
-  EXPECT_THAT(qp.take_sent(), ElementsAre(IsPacket(Opcode::kReadResponseOnly, 0),
-                                          IsPacket(Opcode::kReadResponseOnly, 1), IsNak(kInvalidRequestNak, 2)));
+  for (const int psn : {0, 1, 2})
+    qp.receive({.opcode = Opcode::kReadRequest, .psn = psn, .remote = qp.range(0, 8)});
+  EXPECT_THAT(qp.take_sent(),
+              ElementsAre(IsPacket(Opcode::kReadResponseOnly, 0), IsPacket(Opcode::kReadResponseOnly, 1),
+                          IsNak(kInvalidRequestNak, 2)));
 }
 
 TEST(ReliableResponder, SelectiveRepeatAsksForEachGapAndKeepsThePacketsBehindIt) {
@@ -327,7 +335,8 @@ TEST(ReliableResponder, SelectiveRepeatAsksForEachGapAndKeepsThePacketsBehindIt)
 
 TEST(ReliableResponder, OnAReorderingFabricAGapGetsANakOnlyAfterTheReorderTimeout) {
   FakeQp qp({.out_of_order = true});
-  qp.receive({.opcode = Opcode::kWriteMiddle, .psn = 1, .payload_bytes = kMtu, .remote = qp.range(kMtu, kMtu + 1)});
+  qp.receive(
+      {.opcode = Opcode::kWriteMiddle, .psn = 1, .payload_bytes = kMtu, .remote = qp.range(kMtu, kMtu + 1)});
   EXPECT_THAT(qp.data(kMtu, kMtu), Each(1));
   qp.advance(qp.nic_spec().reorder_timeout - 1ns);
   EXPECT_THAT(qp.take_sent(), IsEmpty());

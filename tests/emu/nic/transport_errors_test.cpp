@@ -19,12 +19,13 @@ struct ExpectedError {
 constexpr ExpectedError kLocalProtectionError{.requester_syndrome = MLX5_CQE_SYNDROME_LOCAL_PROT_ERR};
 constexpr ExpectedError kInvalidRequestError{.requester_syndrome = MLX5_CQE_SYNDROME_REMOTE_INVAL_REQ_ERR,
                                              .nak = 0x61};
-constexpr ExpectedError kRemoteAccessError{.requester_syndrome = MLX5_CQE_SYNDROME_REMOTE_ACCESS_ERR, .nak = 0x62};
+constexpr ExpectedError kRemoteAccessError{.requester_syndrome = MLX5_CQE_SYNDROME_REMOTE_ACCESS_ERR,
+                                           .nak = 0x62};
 
 class TransportError : public ::testing::Test {
  protected:
-  // Connects the QPs and posts the request. The WQE before it must succeed, and the WQE behind it must be flushed
-  // although it is not signaled.
+  // Connects the QPs and posts the request. The WQE before it must succeed, and the WQE behind it must be
+  // flushed although it is not signaled.
   void expect_error(const WorkRequest& request, const ExpectedError& expected) {
     pair_.connect();
     client_.post({.opcode = MLX5_OPCODE_NOP});
@@ -57,12 +58,14 @@ TEST_F(TransportError, AByteSwappedLkeyIsALocalProtectionError) {
 }
 
 TEST_F(TransportError, AnSgeBeyondItsRegionIsALocalProtectionError) {
-  expect_error({.sges = {{.length = 4096}, {.offset = Endpoint::kDataBytes - 4, .length = 8}}}, kLocalProtectionError);
+  expect_error({.sges = {{.length = 4096}, {.offset = Endpoint::kDataBytes - 4, .length = 8}}},
+               kLocalProtectionError);
 }
 
 TEST_F(TransportError, AReadIntoAReadOnlyRegionIsALocalProtectionError) {
-  expect_error({.opcode = MLX5_OPCODE_RDMA_READ, .sges = {{.length = 8, .lkey = client_.register_data(kLocalRead)}}},
-               kLocalProtectionError);
+  expect_error(
+      {.opcode = MLX5_OPCODE_RDMA_READ, .sges = {{.length = 8, .lkey = client_.register_data(kLocalRead)}}},
+      kLocalProtectionError);
 }
 
 TEST_F(TransportError, AnUnknownOpcodeIsALocalQpOperationError) {
@@ -78,7 +81,8 @@ TEST_F(TransportError, AWrongRkeyIsARemoteAccessError) {
 }
 
 TEST_F(TransportError, AWriteBeyondItsRegionIsARemoteAccessError) {
-  expect_error({.sges = {{.length = 4096}}, .remote_offset = Endpoint::kDataBytes - 4095}, kRemoteAccessError);
+  expect_error({.sges = {{.length = 4096}}, .remote_offset = Endpoint::kDataBytes - 4095},
+               kRemoteAccessError);
 }
 
 TEST_F(TransportError, AnRkeyOfAnotherPdIsARemoteAccessError) {
@@ -91,8 +95,9 @@ TEST_F(TransportError, AWriteThatTheRegionForbidsIsARemoteAccessError) {
 }
 
 TEST_F(TransportError, AReadThatTheRegionForbidsIsARemoteAccessError) {
-  expect_error({.opcode = MLX5_OPCODE_RDMA_READ, .sges = {{.length = 8}}, .rkey = server_.register_data(kLocalWrite)},
-               kRemoteAccessError);
+  expect_error(
+      {.opcode = MLX5_OPCODE_RDMA_READ, .sges = {{.length = 8}}, .rkey = server_.register_data(kLocalWrite)},
+      kRemoteAccessError);
 }
 
 TEST_F(TransportError, AnAtomicThatTheQpForbidsIsAnInvalidRequest) {
@@ -101,7 +106,8 @@ TEST_F(TransportError, AnAtomicThatTheQpForbidsIsAnInvalidRequest) {
 }
 
 TEST_F(TransportError, AMisalignedAtomicIsAnInvalidRequest) {
-  expect_error({.opcode = MLX5_OPCODE_ATOMIC_CS, .sges = {{.length = 8}}, .remote_offset = 4}, kInvalidRequestError);
+  expect_error({.opcode = MLX5_OPCODE_ATOMIC_CS, .sges = {{.length = 8}}, .remote_offset = 4},
+               kInvalidRequestError);
 }
 
 TEST_F(TransportError, DifferentPathMtusMakeAnInvalidRequest) {

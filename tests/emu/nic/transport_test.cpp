@@ -39,16 +39,22 @@ TEST(Transport, PacketsHaveTheOpcodeNumbersOfTheSpecification) {
 }
 
 TEST(Transport, AWriteTakesEachDelayOfTheProfileOnce) {
-  constexpr Profile kProfile{
-      .name = "test", .doorbell = 1ns, .wqe_fetch = 20ns, .host_read = 300ns, .pipeline = 4us, .cqe_write = 50us};
-  constexpr std::uint32_t kWriteWireBytes = 82 + 16 + 4;  // the common headers, the RETH and the padded payload
+  constexpr Profile kProfile{.name = "test",
+                             .doorbell = 1ns,
+                             .wqe_fetch = 20ns,
+                             .host_read = 300ns,
+                             .pipeline = 4us,
+                             .cqe_write = 50us};
+  constexpr std::uint32_t kWriteWireBytes =
+      82 + 16 + 4;  // the common headers, the RETH and the padded payload
   constexpr std::uint32_t kAckWireBytes = 86;
   NicPair pair({.profile = kProfile});
   pair.connect();
   pair.client.post(request_of(MLX5_OPCODE_RDMA_WRITE, 2));
-  const Time on_cable = NicPair::kCable.rate.time_for(kWriteWireBytes + kAckWireBytes) + 2 * NicPair::kCable.delay;
-  const Time in_nics =
-      kProfile.doorbell + kProfile.wqe_fetch + kProfile.host_read + 2 * kProfile.pipeline + kProfile.cqe_write;
+  const Time on_cable =
+      NicPair::kCable.rate.time_for(kWriteWireBytes + kAckWireBytes) + 2 * NicPair::kCable.delay;
+  const Time in_nics = kProfile.doorbell + kProfile.wqe_fetch + kProfile.host_read + 2 * kProfile.pipeline +
+                       kProfile.cqe_write;
   pair.run_for(on_cable + in_nics - Time(1));
   EXPECT_THAT(pair.client.poll(), IsEmpty());
   pair.run_for(Time(1));
@@ -65,8 +71,8 @@ struct AtomicOutcome {
   int first_result_byte;
 };
 
-// Runs a masked atomic on a remote word that starts as 0x1122'33ff'ffff'00ff. Operands of four bytes lie in pairs
-// in `operands`: the addend and the field boundaries, or swap and compare and then their masks.
+// Runs a masked atomic on a remote word that starts as 0x1122'33ff'ffff'00ff. Operands of four bytes lie in
+// pairs in `operands`: the addend and the field boundaries, or swap and compare and then their masks.
 AtomicOutcome run_masked_atomic(std::uint8_t opcode, std::uint8_t modifier, std::uint64_t remote_offset,
                                 std::array<std::uint64_t, 2> operands) {
   NicPair pair;
@@ -80,7 +86,9 @@ AtomicOutcome run_masked_atomic(std::uint8_t opcode, std::uint8_t modifier, std:
                     .modifier = modifier});
   pair.run();
   std::memcpy(&word, pair.server.data.data(), sizeof word);
-  return {.remote_word = word, .syndrome = pair.client.poll_syndromes().at(0), .first_result_byte = pair.client.data[0]};
+  return {.remote_word = word,
+          .syndrome = pair.client.poll_syndromes().at(0),
+          .first_result_byte = pair.client.data[0]};
 }
 
 // No carry leaves the word or a field. A result of four bytes is big-endian.
@@ -222,12 +230,13 @@ TEST(Transport, AFencedWriteSendsWhatAnEarlierReadFetched) {
   EXPECT_EQ(pair.server.data[1], 42);
 }
 
-// Each request has a slot of its own in both buffers. The atomics all add 1 to the server's first word, so their
-// results show that each ran once.
+// Each request has a slot of its own in both buffers. The atomics all add 1 to the server's first word, so
+// their results show that each ran once.
 TEST(Transport, EveryOperationTakesEffectOnceUnderLoss) {
   constexpr std::uint64_t kSlotBytes = 16384;
-  constexpr std::array<std::uint8_t, 5> kOpcodes{MLX5_OPCODE_SEND, MLX5_OPCODE_RDMA_WRITE, MLX5_OPCODE_RDMA_WRITE_IMM,
-                                                 MLX5_OPCODE_RDMA_READ, MLX5_OPCODE_ATOMIC_FA};
+  constexpr std::array<std::uint8_t, 5> kOpcodes{MLX5_OPCODE_SEND, MLX5_OPCODE_RDMA_WRITE,
+                                                 MLX5_OPCODE_RDMA_WRITE_IMM, MLX5_OPCODE_RDMA_READ,
+                                                 MLX5_OPCODE_ATOMIC_FA};
   for (std::uint64_t seed = 1; seed <= 60; ++seed) {
     NicPair pair({.profile = kProfiles.at(seed % kProfiles.size()), .seed = seed});
     std::uint8_t* const client_data = pair.client.data.data();

@@ -114,7 +114,8 @@ TEST(UdRequester, TakesTheDestinationFromEachWqeAndItsOwnQkeyIfTheTopBitIsSet) {
 TEST(UdRequester, AMessageLongerThanTheMtuIsALocalLengthError) {
   FakeQp qp(kUd);
   for (const std::uint32_t length : {kMtu, kMtu + 1})
-    qp.post({.opcode = MLX5_OPCODE_SEND, .sges = {{.length = length}}, .destination = {{.qp = 5, .qkey = 77}}});
+    qp.post(
+        {.opcode = MLX5_OPCODE_SEND, .sges = {{.length = length}}, .destination = {{.qp = 5, .qkey = 77}}});
   EXPECT_THAT(qp.take_sent(), SizeIs(1));
   EXPECT_THAT(qp.take_syndromes(), ElementsAre(Syndrome::kNone, Syndrome::kLocalLength));
 }

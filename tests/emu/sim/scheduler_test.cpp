@@ -42,8 +42,8 @@ Event event_at(Time time, std::uint64_t order = 0) {
   return {.order = order | 1, .time = time, .handler = nullptr, .argument = 0};
 }
 
-// The events are 20 ns apart, and cover nearly the whole timing wheel. The values of `now` put the wheel's cursor
-// at each bit of one word of its bitmap.
+// The events are 20 ns apart, and cover nearly the whole timing wheel. The values of `now` put the wheel's
+// cursor at each bit of one word of its bitmap.
 TEST(EventQueue, PeekGivesTheEventsBeforeTheEndInOrder) {
   for (Time now = 1ns; now < 34ns; now += Time(500)) {
     EventQueue queue;
