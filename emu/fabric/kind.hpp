@@ -2,7 +2,8 @@
 // it does, and never which kind it is.
 //
 // To add a kind, write kinds/NAME.cpp with a function `Kind NAME_kind()`. The build finds it, and scenarios
-// can then say `fabric.kind: NAME`.
+// can then say `fabric.kind: NAME`. A protocol with headers of its own also adds a Framing (packet/route.hpp)
+// or a body (packet/packet.hpp).
 #pragma once
 
 #include <cstdint>

@@ -22,7 +22,7 @@ class Observer {
   virtual ~Observer() = default;
   // Whether the observer needs `sent` and `delivered`, which slow down every packet. It is asked only when it
   // is attached.
-  virtual bool follows_packets() const { return true; }
+  virtual bool wants_every_packet() const { return true; }
   // The packet's first bit leaves `port`.
   virtual void sent(const Port& /*port*/, const Packet& /*packet*/) {}
   // The packet has reached its destination host.

@@ -22,30 +22,30 @@ constexpr std::size_t kTransportLines = 6;
 
 void prefetch_switch_arrival(const fabric::Switch& node, const Port& ingress, const Packet& packet,
                              unsigned depth) {
-  const auto interfaces = node.interfaces();
+  const auto switch_ports = node.switch_ports();
   const std::size_t egress = static_cast<std::uint8_t>(packet.cached_path.ports) - std::size_t{1};
-  if (egress >= interfaces.size()) return;
+  if (egress >= switch_ports.size()) return;
   if (depth == 1) {
-    prefetch_line(&interfaces[egress]);
-    prefetch_line(&interfaces[ingress.index()]);
+    prefetch_line(&switch_ports[egress]);
+    prefetch_line(&switch_ports[ingress.index()]);
   } else if (depth == 2) {
-    prefetch_line(&interfaces[egress]->port);
-    prefetch_line(&interfaces[egress]->lanes[packet.route.priority]);
-    prefetch_line(&interfaces[ingress.index()]->lanes[packet.route.priority]);
+    prefetch_line(&switch_ports[egress]->port);
+    prefetch_line(&switch_ports[egress]->lanes[packet.route.priority]);
+    prefetch_line(&switch_ports[ingress.index()]->lanes[packet.route.priority]);
   }
 }
 
 void prefetch_switch_departure(const fabric::Switch& node, const Port& egress, unsigned depth) {
   if (egress.offered() == 0) return;
-  const auto interfaces = node.interfaces();
+  const auto switch_ports = node.switch_ports();
   const auto priority = static_cast<unsigned>(std::countr_zero(egress.offered()));
-  const fabric::Lane& lane = interfaces[egress.index()]->lanes[priority];
+  const fabric::Lane& lane = switch_ports[egress.index()]->lanes[priority];
   if (depth == 1) return prefetch_line(&lane);
   const Packet* packet = lane.queue.front();
   if (packet == nullptr) return;
   if (depth == 2) return prefetch_line(packet);
-  if (packet->ingress_port < interfaces.size())
-    prefetch_line(&interfaces[packet->ingress_port]->lanes[priority]);
+  if (packet->ingress_port < switch_ports.size())
+    prefetch_line(&switch_ports[packet->ingress_port]->lanes[priority]);
 }
 
 void prefetch_nic_arrival(const nic::Nic& nic, const Packet& packet, unsigned depth) {

@@ -214,7 +214,7 @@ void Nic::write_next_cqe(std::uint64_t /*unused*/) {
   if (completion.syndrome != Syndrome::kNone) hardware_counters_.count_error(completion);
   if (!queue->write(completion, now())) {
     if (observer_ != nullptr) observer_->cq_overrun(*qp, completion.cq);
-    if (qp->state() != QpState::kError) qp->raise(AsyncEvent::kQpFatal);
+    if (qp->state() != QpState::kError) qp->raise_async_event(AsyncEvent::kQpFatal);
     return qp->fail();
   }
   digest_.add(static_cast<std::uint64_t>(now().count()));

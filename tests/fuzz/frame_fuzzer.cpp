@@ -67,7 +67,8 @@ nic::Frame make_roce_frame(Input& input, fabric::Service service, const Endpoint
   input.maybe_corrupt(std::span(frame).first(std::min(frame.size(), kBthEnd + kMaxExtendedHeaderBytes)));
   if (const bool has_wrong_size = input.read_below(8) == 7; has_wrong_size)
     frame.resize(input.read_below(2 * fabric::kMaxMtu));
-  if (const bool has_correct_icrc = input.read_below(8) != 7; has_correct_icrc) correct_ip_length_and_icrc(frame);
+  if (const bool has_correct_icrc = input.read_below(8) != 7; has_correct_icrc)
+    correct_ip_length_and_icrc(frame);
   return frame;
 }
 

@@ -77,7 +77,9 @@ class WqeBuilder {
 
  private:
   // These two return big-endian values.
-  std::uint32_t choose_key(const EndpointHandles& end) { return htobe32(input_.read_below(4) < 3 ? end.key : end.window); }
+  std::uint32_t choose_key(const EndpointHandles& end) {
+    return htobe32(input_.read_below(4) < 3 ? end.key : end.window);
+  }
   std::uint64_t choose_address(const EndpointHandles& end) {
     return htobe64(end.data + kDataBytes / 256 * input_.read());
   }
@@ -120,7 +122,8 @@ inline std::uint32_t advance_record(memory::AddressSpace& space, memory::Address
   return be32toh(old_value);
 }
 
-inline void post_send(Input& input, const nic::QueuePair& qp, const EndpointHandles& local, const EndpointHandles& remote) {
+inline void post_send(Input& input, const nic::QueuePair& qp, const EndpointHandles& local,
+                      const EndpointHandles& remote) {
   using enum nic::WqeOpcode;
   constexpr int kEightByteAtomic = 9;
   constexpr int kFourByteAtomic = 8;
@@ -135,7 +138,8 @@ inline void post_send(Input& input, const nic::QueuePair& qp, const EndpointHand
   wqe.add_operation(opcode, local, remote);
 
   const auto segments = static_cast<std::uint8_t>(wqe.bytes.size() / nic::kSegmentBytes);
-  const std::uint32_t blocks = (segments * nic::kSegmentBytes + nic::kBasicBlockBytes - 1) / nic::kBasicBlockBytes;
+  const std::uint32_t blocks =
+      (segments * nic::kSegmentBytes + nic::kBasicBlockBytes - 1) / nic::kBasicBlockBytes;
   const memory::Address send_counter = spec.doorbell_record + MLX5_SND_DBR * sizeof(std::uint32_t);
   const std::uint32_t first_block = advance_record(*spec.space, send_counter, blocks);
   const auto flags = static_cast<std::uint8_t>(MLX5_WQE_CTRL_CQ_UPDATE ^ input.read());
@@ -151,7 +155,8 @@ inline void post_send(Input& input, const nic::QueuePair& qp, const EndpointHand
   for (std::uint32_t block = 0; block < blocks; ++block) {
     const memory::Address slot =
         spec.send_ring() + (first_block + block) % spec.send_blocks * nic::kBasicBlockBytes;
-    const auto block_bytes = std::span(wqe.bytes).subspan(block * nic::kBasicBlockBytes, nic::kBasicBlockBytes);
+    const auto block_bytes =
+        std::span(wqe.bytes).subspan(block * nic::kBasicBlockBytes, nic::kBasicBlockBytes);
     static_cast<void>(spec.space->write(slot, std::as_bytes(block_bytes)));
   }
   qp.nic().doorbell_page(spec.uar, /*has_blueflame=*/input.read_bool());

@@ -88,7 +88,7 @@ class Hardware : public Perftest {
       return run_perftest(fmt::format("{} -s {} -n 20", series.command, size), flags)[kTypicalLatencyColumn];
     const std::uint64_t count = std::clamp<std::uint64_t>(kTotalBytes / size, 32, 2048);
     return run_perftest(fmt::format("{} -s {} -n {} --report_gbits", series.command, size, count),
-                   flags)[kAverageBandwidthColumn];
+                        flags)[kAverageBandwidthColumn];
   }
 
   void expect_agreement(const std::string& table_name, const std::string& command_prefix) const {

@@ -29,12 +29,12 @@ struct Counters {
 struct Context {
   void set_observer(Observer* new_observer) {
     observer = new_observer;
-    packet_observer = observer != nullptr && observer->follows_packets() ? observer : nullptr;
+    packet_observer = observer != nullptr && observer->wants_every_packet() ? observer : nullptr;
   }
 
   sim::Scheduler& scheduler;
   Observer* observer = nullptr;
-  Observer* packet_observer = nullptr;  // the same, if it follows packets
+  Observer* packet_observer = nullptr;  // the same, if it wants every packet
   std::uint32_t route_epoch = 1;        // grows whenever a route may have changed; see CachedPath
   PacketPool packets{};
   std::shared_ptr<Groups> groups = std::make_shared<Groups>();

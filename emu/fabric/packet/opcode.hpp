@@ -71,7 +71,7 @@ struct alignas(8) OpcodeTraits {
   }
 };
 
-// Indexed by opcode.
+// Indexed by opcode. The entries of unused opcodes have no meaning.
 inline constexpr auto kOpcodeTraits = [] {
   constexpr unsigned kReth = 16;
   constexpr unsigned kAtomicEth = 28;

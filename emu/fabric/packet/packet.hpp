@@ -87,6 +87,7 @@ struct alignas(64) Packet {
   bool in_deep_memory : 1 = false;  // of the scheduled switch that holds it
 
   WorkId work;
+  // With std::monostate, the packet has no transport header.
   std::variant<std::monostate, RdmaHeaders, Cell, NvlinkHeader> body;
 
   // The bytes that it takes in a buffer.

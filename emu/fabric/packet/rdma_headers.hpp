@@ -28,7 +28,7 @@ struct Aeth {
 struct RemoteRange {
   std::uint64_t address = 0;
   std::uint32_t rkey = 0;
-  std::uint32_t length = 0;
+  std::uint32_t length = 0;  // for an atomic, the size of its operand
 };
 
 // The operands of the two atomic requests, with the masks of mlx5's extended atomics.
@@ -82,7 +82,7 @@ struct RdmaHeaders {
   std::uint32_t qkey = 0;            // UD
   std::uint32_t source_qp = 0;       // UD and DC
   DcHeader dc{};
-  AtomicHeader atomic{};
+  AtomicHeader atomic{};  // must match the opcode
 };
 
 }  // namespace verbatim::fabric

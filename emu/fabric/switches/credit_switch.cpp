@@ -17,10 +17,10 @@ void CreditSwitch::link_rates_changed() {
 }
 
 [[gnu::flatten]] void CreditSwitch::receive(Port& port, Packet* packet) {
-  if (Interface* egress = find_egress(port, packet)) forward(*egress, packet);
+  if (SwitchPort* egress = find_egress(port, packet)) forward(*egress, packet);
 }
 
-void CreditSwitch::forward(Interface& egress, Packet* packet) {
+void CreditSwitch::forward(SwitchPort& egress, Packet* packet) {
   const unsigned lane = packet->route.priority;
   if (egress.port.is_blocked(lane)) marking_[egress.port.index()].last_out_of_credits[lane] = now();
   if (!egress.port.is_idle_for(lane)) return enqueue(egress, packet);
@@ -31,7 +31,7 @@ void CreditSwitch::forward(Interface& egress, Packet* packet) {
 // In the terms of annex A10, a congested port that has credits to send with is a root of congestion. One that
 // lacked credits while its queue built up is a victim, and must not mark. A port to a host always counts as a
 // root, because its victim mask is meant to be set.
-bool CreditSwitch::is_root_of_congestion(const Interface& egress, unsigned lane) const {
+bool CreditSwitch::is_root_of_congestion(const SwitchPort& egress, unsigned lane) const {
   const std::uint64_t queued_bytes = egress.lanes[lane].queued_bytes;
   if (queued_bytes <= spec_.fecn->threshold) return false;
   const MarkingState& state = marking_[egress.port.index()];
@@ -40,7 +40,7 @@ bool CreditSwitch::is_root_of_congestion(const Interface& egress, unsigned lane)
 }
 
 [[gnu::flatten]] Packet* CreditSwitch::dequeue(Port& port, unsigned lane) {
-  Interface& egress = *interfaces_[port.index()];
+  SwitchPort& egress = *switch_ports_[port.index()];
   Packet* packet = pop(egress, lane);
   if (packet == nullptr || !spec_.fecn || packet->ecn != Ecn::kCapable) return packet;
   if (is_root_of_congestion(egress, lane) && random().below(spec_.fecn->marking_rate + 1) == 0)

@@ -23,8 +23,8 @@ class CreditSwitch final : public Switch {
     std::array<Time, kPriorities> last_out_of_credits{};
   };
 
-  void forward(Interface& egress, Packet* packet) override;
-  bool is_root_of_congestion(const Interface& egress, unsigned lane) const;
+  void forward(SwitchPort& egress, Packet* packet) override;
+  bool is_root_of_congestion(const SwitchPort& egress, unsigned lane) const;
 
   std::vector<MarkingState> marking_;  // by port
 };

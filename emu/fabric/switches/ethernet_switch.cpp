@@ -23,10 +23,10 @@ Port& EthernetSwitch::add_port(const LinkSpec& link, bool leads_to_host) {
 }
 
 [[gnu::flatten]] void EthernetSwitch::receive(Port& port, Packet* packet) {
-  if (Interface* egress = find_egress(port, packet)) forward(*egress, packet);
+  if (SwitchPort* egress = find_egress(port, packet)) forward(*egress, packet);
 }
 
-void EthernetSwitch::forward(Interface& egress, Packet* packet) {
+void EthernetSwitch::forward(SwitchPort& egress, Packet* packet) {
   if (egress.port.is_idle_for(packet->route.priority)) {
     egress.port.transmit(packet);
   } else {
@@ -35,7 +35,7 @@ void EthernetSwitch::forward(Interface& egress, Packet* packet) {
 }
 
 // Handles the usual case itself: a lossless packet whose ingress is within its threshold.
-[[gnu::noinline, gnu::flatten]] void EthernetSwitch::buffer(Interface& egress, Packet* packet) {
+[[gnu::noinline, gnu::flatten]] void EthernetSwitch::buffer(SwitchPort& egress, Packet* packet) {
   const std::uint64_t bytes = packet->frame_bytes();
   Lane& ingress = ingress_lane_of(*packet);
   if (!is_lossless(packet->route.priority) || ingress.is_ingress_paused || pfc_.watchdog ||
@@ -48,7 +48,7 @@ void EthernetSwitch::forward(Interface& egress, Packet* packet) {
   enqueue(egress, packet);
 }
 
-[[gnu::noinline]] void EthernetSwitch::buffer_slow_path(Interface& egress, Packet* packet) {
+[[gnu::noinline]] void EthernetSwitch::buffer_slow_path(SwitchPort& egress, Packet* packet) {
   const unsigned priority = packet->route.priority;
   if (pfc_.watchdog && !passes_watchdog(egress.port, priority))
     return drop(egress.port, packet, DropReason::kWatchdog);
@@ -126,7 +126,7 @@ void EthernetSwitch::release_space(const Packet& packet) {
 }
 
 [[gnu::flatten]] Packet* EthernetSwitch::dequeue(Port& port, unsigned priority) {
-  Interface& egress = *interfaces_[port.index()];
+  SwitchPort& egress = *switch_ports_[port.index()];
   Packet* packet = pop(egress, priority);
   if (packet == nullptr) return nullptr;
   if (spec_.ecn && packet->ecn == Ecn::kCapable &&
@@ -148,7 +148,7 @@ bool EthernetSwitch::passes_watchdog(const Port& egress, unsigned priority) {
 
 void EthernetSwitch::watchdog_timer_expired(std::uint64_t port_and_priority) {
   const auto priority = static_cast<unsigned>(port_and_priority % kPriorities);
-  Interface& egress = *interfaces_[port_and_priority / kPriorities];
+  SwitchPort& egress = *switch_ports_[port_and_priority / kPriorities];
   const Lane& lane = egress.lanes[priority];
   Watchdog& watchdog = watchdogs_[port_and_priority];
   if (lane.queue.empty()) {

@@ -27,12 +27,12 @@ class EthernetSwitch final : public Switch {
 
   bool is_lossless(unsigned priority) const { return has_priority(lossless_priorities_, priority); }
   Lane& ingress_lane_of(const Packet& packet) {
-    return interfaces_[packet.ingress_port]->lanes[packet.route.priority];
+    return switch_ports_[packet.ingress_port]->lanes[packet.route.priority];
   }
   std::uint64_t dynamic_threshold(double alpha) const;
-  void forward(Interface& egress, Packet* packet) override;
-  void buffer(Interface& egress, Packet* packet);
-  void buffer_slow_path(Interface& egress, Packet* packet);
+  void forward(SwitchPort& egress, Packet* packet) override;
+  void buffer(SwitchPort& egress, Packet* packet);
+  void buffer_slow_path(SwitchPort& egress, Packet* packet);
   bool reserve_space(const Lane& egress, const Packet& packet);
   void release_space(const Packet& packet);
   void release_space_slow_path(const Packet& packet);

@@ -86,9 +86,9 @@ void ScheduledSwitch::route_cell(Packet* packet) {
   const HostId destination = packet->route.destination;
   const auto ports = routing_.ports(id(), destination);
   if (ports.empty()) return drop(port(packet->ingress_port), packet, DropReason::kNoRoute);
-  if (ports.size() == 1) return forward(*interfaces_[ports.front()], packet);
+  if (ports.size() == 1) return forward(*switch_ports_[ports.front()], packet);
   if (packet->route.priority == kControlLane)
-    return forward(*interfaces_[ports[random().below(ports.size())]], packet);
+    return forward(*switch_ports_[ports[random().below(ports.size())]], packet);
 
   spray_counters_.resize(chassis_.switches.size());
   std::uint32_t& counter = spray_counters_[chassis_.index_of(routing_.switch_of(destination))];
@@ -97,12 +97,12 @@ void ScheduledSwitch::route_cell(Packet* packet) {
   const Time own_backlog = backlog(ports[turn]);
   if (own_backlog > Time{} && own_backlog > backlog(next_port, std::uint64_t{2} * packet->wire_bytes)) {
     ++counter;
-    return forward(*interfaces_[next_port], packet);
+    return forward(*switch_ports_[next_port], packet);
   }
-  forward(*interfaces_[ports[turn]], packet);
+  forward(*switch_ports_[ports[turn]], packet);
 }
 
-void ScheduledSwitch::forward(Interface& egress, Packet* packet) {
+void ScheduledSwitch::forward(SwitchPort& egress, Packet* packet) {
   if (!egress.port.is_idle_for(packet->route.priority)) return enqueue(egress, packet);
   egress.lanes[packet->route.priority].last_moved = now();
   egress.port.transmit(packet);
@@ -155,7 +155,7 @@ void ScheduledSwitch::cell_timed_out(std::uint64_t argument) {
 }
 
 Packet* ScheduledSwitch::dequeue(Port& port, unsigned priority) {
-  Packet* packet = pop(*interfaces_[port.index()], priority);
+  Packet* packet = pop(*switch_ports_[port.index()], priority);
   if (packet == nullptr || packet->is_cell()) return packet;
   host_ports_[port.index()]->granted_bytes[priority] -= packet->frame_bytes();
   try_grant(port.index());

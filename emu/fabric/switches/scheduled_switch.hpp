@@ -52,7 +52,7 @@ class ScheduledSwitch final : public Switch {
   Packet* make_cell_packet(const Cell& cell);
   void send_cell(const Cell& cell);
   void route_cell(Packet* packet);
-  void forward(Interface& egress, Packet* packet) override;
+  void forward(SwitchPort& egress, Packet* packet) override;
   void consume_cell(std::uint64_t argument);
   void cell_timed_out(std::uint64_t argument);
 

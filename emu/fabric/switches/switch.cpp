@@ -11,7 +11,7 @@ Switch::Switch(Context& context, NodeId id, const SwitchEnvironment& environment
       router_(spec_.routing ? spec_.routing->make_router(*this) : nullptr) {}
 
 Port& Switch::add_port(const LinkSpec& /*link*/, bool /*leads_to_host*/) {
-  return interfaces_.emplace_back(std::make_unique<Interface>(*this, port_count()))->port;
+  return switch_ports_.emplace_back(std::make_unique<SwitchPort>(*this, port_count()))->port;
 }
 
 void Switch::remove_static_route(HostId destination, std::uint32_t port) {
@@ -52,15 +52,15 @@ const Port* Switch::current_egress(const Route& route) {
   return &port(fixed_port(route, ports));
 }
 
-[[gnu::noinline]] Interface* Switch::look_up_egress(Port& ingress, Packet* packet) {
+[[gnu::noinline]] SwitchPort* Switch::look_up_egress(Port& ingress, Packet* packet) {
   const Route& route = packet->route;
   if (const bool has_hop_count_wrapped = packet->hops == 0; has_hop_count_wrapped) {
     drop(ingress, packet, DropReason::kLoop);
     return nullptr;
   }
-  if (const auto index = static_port(route.destination)) return interfaces_[*index].get();
+  if (const auto index = static_port(route.destination)) return switch_ports_[*index].get();
   if (const auto ports = routing_.ports(id(), route.destination); !ports.empty())
-    return interfaces_[spreads(route, ports) ? router_->choose(*packet, ports) : fixed_port(route, ports)]
+    return switch_ports_[spreads(route, ports) ? router_->choose(*packet, ports) : fixed_port(route, ports)]
         .get();
 
   if (!is_group(route.destination)) {
@@ -80,7 +80,7 @@ void Switch::multicast(Packet* packet) {
   // A sum also goes to the member that stands as its source.
   if (packet->is_reduced && routing_.switch_of(route.source) == id())
     ports.insert(routing_.ports(id(), route.source).front());
-  for (const std::uint32_t index : ports) forward(*interfaces_[index], packets().copy(*packet));
+  for (const std::uint32_t index : ports) forward(*switch_ports_[index], packets().copy(*packet));
   return_credits(*packet, now());
   packets().release(packet);
 }
@@ -101,7 +101,7 @@ void Switch::reduce(Packet* packet) {
 
   return_credits(*packet, now());
   if (!reducer_.add(packet, child_ports.size(), spec_.reduction_slots.value_or(1))) return;
-  if (!is_root) return forward(*interfaces_[ports_to_root.front()], packet);
+  if (!is_root) return forward(*switch_ports_[ports_to_root.front()], packet);
   packet->is_reduced = true;
   packet->route.source = first_member;
   multicast(packet);
@@ -114,10 +114,10 @@ void Switch::reduce(Packet* packet) {
 }
 
 void Switch::for_each_waiting(const WaitingVisitor& visit) const {
-  for (const auto& interface : interfaces_) {
-    const Port& egress = interface->port;
+  for (const auto& switch_port : switch_ports_) {
+    const Port& egress = switch_port->port;
     for (unsigned priority = 0; priority < kPriorities; ++priority) {
-      const Lane& lane = interface->lanes[priority];
+      const Lane& lane = switch_port->lanes[priority];
       if (const Packet* held = egress.flow_control().held_packet(priority))
         visit(egress, lane.last_moved, *held);
       for (const Packet* packet = lane.queue.front(); packet != nullptr; packet = packet->next)

@@ -33,8 +33,8 @@ struct alignas(64) Lane {
 };
 
 // A port with its queues.
-struct Interface {
-  Interface(Node& node, std::uint32_t index) : port(node, index) {}
+struct SwitchPort {
+  SwitchPort(Node& node, std::uint32_t index) : port(node, index) {}
   std::uint64_t queued_bytes() const {
     std::uint64_t bytes = 0;
     for (unsigned priorities = port.offered(); priorities != 0; priorities &= priorities - 1)
@@ -51,9 +51,9 @@ class Switch : public Node {
   virtual Port& add_port(const LinkSpec& link, bool leads_to_host);
   // Called when all ports have been connected, and again whenever one changes its rate.
   virtual void link_rates_changed() {}
-  std::uint32_t port_count() const { return static_cast<std::uint32_t>(interfaces_.size()); }
-  Port& port(std::uint32_t index) const { return interfaces_[index]->port; }
-  std::span<const std::unique_ptr<Interface>> interfaces() const { return interfaces_; }
+  std::uint32_t port_count() const { return static_cast<std::uint32_t>(switch_ports_.size()); }
+  Port& port(std::uint32_t index) const { return switch_ports_[index]->port; }
+  std::span<const std::unique_ptr<SwitchPort>> switch_ports() const { return switch_ports_; }
 
   const Port* fixed_egress(const Route& route) override;
   // For reports: a port by which the route's packets leave now. Null if no path is left.
@@ -67,12 +67,12 @@ class Switch : public Node {
     return sim::mix(std::uint64_t{route.source} << 40 ^ std::uint64_t{route.destination} << 16 ^
                     route.udp_source_port ^ hash_seed_);
   }
-  std::uint64_t queued_bytes(std::uint32_t port) const { return interfaces_[port]->queued_bytes(); }
+  std::uint64_t queued_bytes(std::uint32_t port) const { return switch_ports_[port]->queued_bytes(); }
   // How long a port needs to send all that waits there, and `extra_bytes` more.
   Time backlog(std::uint32_t port, std::uint64_t extra_bytes = 0) const {
-    const Interface& interface = *interfaces_[port];
-    return std::max(interface.port.free_at() - now(), Time{}) +
-           interface.port.link().rate.time_for(interface.queued_bytes() + extra_bytes);
+    const SwitchPort& switch_port = *switch_ports_[port];
+    return std::max(switch_port.port.free_at() - now(), Time{}) +
+           switch_port.port.link().rate.time_for(switch_port.queued_bytes() + extra_bytes);
   }
 
   // Visits each waiting packet, with its egress port and the time at which its queue last moved.
@@ -89,18 +89,18 @@ class Switch : public Node {
 
   // Finds the egress of a packet that has just arrived. Returns null if the packet has been dropped,
   // multicast or reduced instead.
-  Interface* find_egress(Port& ingress, Packet* packet) {
+  SwitchPort* find_egress(Port& ingress, Packet* packet) {
     packet->ingress_port = ingress.index();
     ++packet->hops;
     const auto cached_port = static_cast<std::uint8_t>(packet->cached_path.ports);
     packet->cached_path.ports >>= CachedPath::kBitsPerHop;
     if (cached_port != 0 && packet->cached_path.route_epoch == context().route_epoch)
-      return interfaces_[cached_port - 1].get();
+      return switch_ports_[cached_port - 1].get();
     return look_up_egress(ingress, packet);
   }
   // Sends or queues a packet whose `ingress_port` is set.
-  virtual void forward(Interface& egress, Packet* packet) = 0;
-  void enqueue(Interface& egress, Packet* packet) {
+  virtual void forward(SwitchPort& egress, Packet* packet) = 0;
+  void enqueue(SwitchPort& egress, Packet* packet) {
     const unsigned priority = packet->route.priority;
     Lane& lane = egress.lanes[priority];
     lane.queued_bytes += packet->frame_bytes();
@@ -110,7 +110,7 @@ class Switch : public Node {
     egress.port.offer(priority);
   }
   // Returns null if the queue is empty.
-  Packet* pop(Interface& egress, unsigned priority) {
+  Packet* pop(SwitchPort& egress, unsigned priority) {
     Lane& lane = egress.lanes[priority];
     if (lane.queue.empty()) return nullptr;
     Packet* packet = lane.queue.pop();
@@ -121,12 +121,12 @@ class Switch : public Node {
   }
   void mark_congestion(const Port& port, Packet& packet);
 
-  std::vector<std::unique_ptr<Interface>> interfaces_;
+  std::vector<std::unique_ptr<SwitchPort>> switch_ports_;
   const SwitchSpec& spec_;
   Routing& routing_;
 
  private:
-  Interface* look_up_egress(Port& ingress, Packet* packet);
+  SwitchPort* look_up_egress(Port& ingress, Packet* packet);
   std::optional<std::uint32_t> static_port(HostId destination) const;
   // Whether the routing policy chooses among the ports packet by packet.
   bool spreads(const Route& route, std::span<const std::uint32_t> ports) const {

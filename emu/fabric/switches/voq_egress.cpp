@@ -84,7 +84,7 @@ void ScheduledSwitch::deliver_complete_bursts(Voq& voq) {
       host_ports_[voq.egress_port]->granted_bytes[voq.priority] -= burst.bytes;
       try_grant(voq.egress_port);
     }
-    while (!burst.packets.empty()) enqueue(*interfaces_[voq.egress_port], burst.packets.pop());
+    while (!burst.packets.empty()) enqueue(*switch_ports_[voq.egress_port], burst.packets.pop());
   }
 }
 

@@ -85,8 +85,10 @@ class QpContext {
   // Telling software.
 
   virtual void complete(Completion completion) = 0;
-  virtual void raise(AsyncEvent event) = 0;
-  // Moves to the error state, and flushes both work queues.
+  virtual void raise_async_event(AsyncEvent event) = 0;
+  // Moves to the error state, and flushes both work queues. `Transport::flush_sends` is called before
+  // `SendQueue::flush`. Afterwards the transport receives nothing, but is still asked for its queued
+  // responses.
   virtual void fail() = 0;
   // Moves to the send queue error state, and flushes the send queue. The QP goes on receiving.
   virtual void fail_send_queue() = 0;
@@ -110,7 +112,7 @@ class QpContext {
   virtual CompletionQueue* find_cq(std::uint32_t number) = 0;
   virtual SharedReceiveQueue* find_srq(std::uint32_t number) = 0;
 
-  // What the hostile schedule adds to the fetch of a WQE.
+  // The random delay that `schedule: hostile` adds to the fetch of a WQE. It is 0 under the nominal schedule.
   virtual Time hostile_fetch_delay() = 0;
 
   // These pass on to nic::Observer, which describes them.

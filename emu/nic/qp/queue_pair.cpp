@@ -109,7 +109,7 @@ void QueuePair::check_source_gid() {
   set_route(dead_end);
 }
 
-void QueuePair::raise(AsyncEvent event) {
+void QueuePair::raise_async_event(AsyncEvent event) {
   if (spec_.events != nullptr) spec_.events->async_event(event, number_);
 }
 
@@ -122,7 +122,7 @@ void QueuePair::flush_send_queue() {
   if (std::exchange(state_, QpState::kError) == QpState::kError) return;
   flush_send_queue();
   receive_queue_.flush();
-  if (spec_.srq != 0) raise(AsyncEvent::kLastWqeReached);
+  if (spec_.srq != 0) raise_async_event(AsyncEvent::kLastWqeReached);
 }
 
 void QueuePair::fail_send_queue() {

@@ -67,7 +67,7 @@ class QueuePair final : public QpContext {
   bool is_wake_scheduled() const override { return wake_at_ != kNever; }
   void start_timer(Time time, TimerId timer) override { schedule(time, Event::kTransportTimer, timer); }
   void complete(Completion completion) override;
-  void raise(AsyncEvent event) override;
+  void raise_async_event(AsyncEvent event) override;
   void fail() override;
   void fail_send_queue() override;
   void receive_congestion_notification() override;

@@ -28,8 +28,8 @@ class ObserverList final : public fabric::Observer, public nic::Observer, public
     gpu_observers_.clear();
   }
 
-  bool follows_packets() const override {
-    return std::ranges::any_of(fabric_observers_, &fabric::Observer::follows_packets);
+  bool wants_every_packet() const override {
+    return std::ranges::any_of(fabric_observers_, &fabric::Observer::wants_every_packet);
   }
   void sent(const fabric::Port& port, const fabric::Packet& packet) override {
     for (auto* observer : fabric_observers_) observer->sent(port, packet);

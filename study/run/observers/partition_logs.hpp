@@ -36,7 +36,7 @@ class PartitionLogs {
       entries.push_back({.time = scheduler.now(), .partition = partition, .replay = std::move(replay)});
     }
 
-    bool follows_packets() const override { return false; }
+    bool wants_every_packet() const override { return false; }
     void dropped(const fabric::Port& port, const fabric::Packet& packet, fabric::DropReason reason) override;
     void marked(const fabric::Port& port, const fabric::Packet& packet) override;
     void doorbell(const nic::QueuePair& qp) override;

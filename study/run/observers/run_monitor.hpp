@@ -69,7 +69,7 @@ class RunMonitor final : public fabric::Observer,
   void count_drop(const fabric::Port& port, const PacketEndpoints& endpoints, fabric::DropReason reason);
   void count_ecn_mark(const PacketEndpoints& endpoints);
 
-  bool follows_packets() const override { return pcap_writer_ != nullptr || faults_.is_counting_bytes(); }
+  bool wants_every_packet() const override { return pcap_writer_ != nullptr || faults_.is_counting_bytes(); }
   void sent(const fabric::Port& port, const fabric::Packet& packet) override;
   void delivered(const fabric::Port& port, const fabric::Packet& packet) override;
   void paused(const fabric::Port& port, unsigned priority, std::uint16_t quanta) override;

@@ -28,7 +28,8 @@ class Fences : public CommandTest {
   }
 
   // Has one entry for each fence that the kernel executes, in the order of the PTX.
-  std::vector<bool> is_removal_reported(const std::string& library, const std::string& sharing, int threads) const {
+  std::vector<bool> is_removal_reported(const std::string& library, const std::string& sharing,
+                                        int threads) const {
     const std::string arguments = library + " " + sharing + " " + std::to_string(threads) + " 256";
     const Outcome unedited = run_with_line_replaced(arguments, 0, ptx_lines_[0]);
     EXPECT_THAT(unedited.result["findings"], ::testing::IsEmpty());
@@ -60,11 +61,14 @@ TEST_F(Fences, RemovingAnyGdakiFenceIsReported) {
   EXPECT_THAT(is_removal_reported("gdaki", "shared", /*threads=*/64), ElementsAre(true, true));
 }
 
-// A shared QP has three fences: one before the WQE is marked ready, and one before each of two doorbells. The first
-// doorbell needs none, because the WQE is already visible and the second doorbell follows the record.
+// A shared QP has three fences: one before the WQE is marked ready, and one before each of two doorbells. The
+// first doorbell needs none, because the WQE is already visible and the second doorbell follows the record.
 TEST_F(Fences, RemovingAFenceThatGpunetioNeedsIsReported) {
-  const auto names_gpunetio = [](const std::string& line) { return line.find("gpunetio_shared") != std::string::npos; };
-  if (std::ranges::none_of(ptx_lines_, names_gpunetio)) GTEST_SKIP() << "NCCL's GPUNetIO headers are not installed";
+  const auto names_gpunetio = [](const std::string& line) {
+    return line.find("gpunetio_shared") != std::string::npos;
+  };
+  if (std::ranges::none_of(ptx_lines_, names_gpunetio))
+    GTEST_SKIP() << "NCCL's GPUNetIO headers are not installed";
   EXPECT_THAT(is_removal_reported("gpunetio", "exclusive", /*threads=*/1), ElementsAre(true, true));
   EXPECT_THAT(is_removal_reported("gpunetio", "shared", /*threads=*/64), ElementsAre(true, false, true));
 }

@@ -89,7 +89,8 @@ TEST_F(Checker, NvshmemsRelaxedOrderingGivesOneWarning) {
   EXPECT_THAT(outcome.out, HasSubstr("NVSHMEM_IB_ENABLE_RELAXED_ORDERING=0"));
 }
 
-// As with every access flag, ibv_rereg_mr(3) changes relaxed ordering only when it is asked to change the access.
+// As with every access flag, ibv_rereg_mr(3) changes relaxed ordering only when it is asked to change the
+// access.
 TEST_F(Checker, ReregistrationKeepsRelaxedOrderingUnlessItChangesTheAccess) {
   REQUIRE_CUDA();
   write("rereg.cpp", R"(#include <dlfcn.h>

@@ -29,8 +29,9 @@ const std::string kCycle = " switch0 -> switch1 -> switch2 -> switch0\n";
 TEST(Deadlock, IsReportedWithItsCycleOfSwitches) {
   const study::Result pfc = simulate(kTriangle, {"fabric.pfc.alpha=0.02"});
   EXPECT_EQ(pfc.status, study::kFail);
-  EXPECT_THAT(findings_text(pfc, "deadlock"), AllOf(HasSubstr("a PFC deadlock:" + kCycle),
-                                               HasSubstr("switch2's queue to switch0 (priority 3) holds")));
+  EXPECT_THAT(findings_text(pfc, "deadlock"),
+              AllOf(HasSubstr("a PFC deadlock:" + kCycle),
+                    HasSubstr("switch2's queue to switch0 (priority 3) holds")));
   EXPECT_THAT(findings_text(simulate(kTriangle, {"fabric.kind=infiniband"}), "deadlock"),
               HasSubstr("a credit loop:" + kCycle));
 }
@@ -77,7 +78,8 @@ TEST(PauseStorm, SpreadsToABystanderExceptOnAScheduledFabric) {
 
 TEST(PauseStorm, IsContainedByTheWatchdog) {
   const study::Result result = simulate(kStorm, {"fabric.pfc.watchdog={detect: 1ms, restore: 20ms}"});
-  EXPECT_THAT(findings_text(result, "pause-storm"), HasSubstr("the PFC watchdog emptied leaf1's queue to host2"));
+  EXPECT_THAT(findings_text(result, "pause-storm"),
+              HasSubstr("the PFC watchdog emptied leaf1's queue to host2"));
   EXPECT_LT(completion_time_us(result.flows[0]), 2500);
   EXPECT_EQ(metric(result, Metric::kFlowsCompleted), 2);
 }

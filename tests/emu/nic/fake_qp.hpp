@@ -220,7 +220,7 @@ class FakeQp final : FakeNicParts, public QpContext {
   void start_timer(Time time, TimerId timer) override { timers_.emplace(time, timer); }
 
   void complete(Completion completion) override { completions_.push_back(completion); }
-  void raise(AsyncEvent event) override { async_events_.push_back(event); }
+  void raise_async_event(AsyncEvent event) override { async_events_.push_back(event); }
   void fail() override {
     fail_send_queue();
     state_ = QpState::kError;

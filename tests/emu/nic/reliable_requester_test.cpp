@@ -367,5 +367,15 @@ TEST(ReliableRequester, OnAReorderingFabricAMissingResponseIsLostOnlyAfterTheReo
   EXPECT_THAT(lost.take_sent(), ElementsAre(IsPacket(Opcode::kReadRequest, 0)));
 }
 
+TEST(ReliableRequester, OnlyAMessageThatTakesAReceiveIsSolicited) {
+  FakeQp qp;
+  for (const std::uint8_t opcode :
+       {MLX5_OPCODE_SEND, MLX5_OPCODE_RDMA_WRITE_IMM, MLX5_OPCODE_RDMA_WRITE, MLX5_OPCODE_RDMA_READ})
+    qp.post({.opcode = opcode, .flags = MLX5_WQE_CTRL_SOLICITED});
+  std::vector<bool> solicited;
+  for (const SentPacket& packet : qp.take_sent()) solicited.push_back(packet.headers.solicited);
+  EXPECT_THAT(solicited, ElementsAre(true, true, false, false));
+}
+
 }  // namespace
 }  // namespace verbatim::nic::test

@@ -344,5 +344,24 @@ TEST(ReliableResponder, OnAReorderingFabricAGapGetsANakOnlyAfterTheReorderTimeou
   EXPECT_THAT(qp.take_sent(), ElementsAre(IsNak(kSequenceNak, 0)));
 }
 
+TEST(ReliableResponder, AQueuedResponseCarriesTheMsnOfItsOwnRequest) {
+  FakeQp qp;
+  qp.receive({.opcode = Opcode::kReadRequest, .psn = 0, .remote = qp.range(0, 8)});
+  receive_write(qp, 1);
+  receive_write(qp, 2);
+  std::vector<std::uint32_t> msns;
+  for (const SentPacket& packet : qp.take_sent()) msns.push_back(packet.headers.aeth.msn);
+  EXPECT_THAT(msns, ElementsAre(1, 2, 3));
+}
+
+TEST(ReliableResponder, AnEmptyLastPacketIsAnInvalidRequest) {
+  FakeQp qp;
+  qp.memory.post_receive({.length = 2 * kMtu});
+  expect_fatal_nak(qp,
+                   {{.opcode = Opcode::kSendFirst, .psn = 0, .payload_bytes = kMtu},
+                    {.opcode = Opcode::kSendLast, .psn = 1}},
+                   kInvalidRequestNak);
+}
+
 }  // namespace
 }  // namespace verbatim::nic::test

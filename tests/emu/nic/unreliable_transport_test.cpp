@@ -135,5 +135,23 @@ TEST(UdResponder, AcceptsOnlyItsOwnQkeyAndPlacesThePayloadBehindTheGrh) {
   EXPECT_THAT(qp.take_sent(), IsEmpty());
 }
 
+TEST(UdResponder, DropsAWrite) {
+  FakeQp qp(kUd);
+  qp.receive({.opcode = Opcode::kWriteOnly,
+              .psn = 0,
+              .payload_bytes = 1,
+              .remote = qp.range(0, 1),
+              .qkey = kOwnQkey});
+  EXPECT_THAT(qp.data(0, 1), ElementsAre(0));
+}
+
+TEST(UcResponder, DropsASendWithInvalidate) {
+  FakeQp qp(kUc);
+  qp.memory.post_receive({.length = 8});
+  qp.receive({.opcode = Opcode::kSendOnlyWithInvalidate, .psn = 0, .payload_bytes = 8});
+  EXPECT_THAT(qp.take_completions(), IsEmpty());
+  EXPECT_EQ(qp.state(), QpState::kReadyToSend);
+}
+
 }  // namespace
 }  // namespace verbatim::nic::test

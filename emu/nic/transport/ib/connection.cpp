@@ -18,7 +18,7 @@ bool Connection::accept(const fabric::Packet& packet) {
   if ((headers.service != qp_.spec().service && !is_cnp) || !is_from_peer(packet.route)) return false;
   // Section 11.6.3.1.
   if (qp_.state() == QpState::kReadyToReceive && !std::exchange(is_established_, true))
-    qp_.raise(AsyncEvent::kCommunicationEstablished);
+    qp_.raise_async_event(AsyncEvent::kCommunicationEstablished);
   if (is_cnp) {
     qp_.receive_congestion_notification();
     return false;

@@ -28,9 +28,12 @@ aeth::Syndrome MessageReceiver::validate(const Packet& request) {
   const RdmaHeaders& headers = request.rdma();
   if (const aeth::Syndrome result = check_addressing(headers); result != aeth::kAck) return result;
   const fabric::OpcodeTraits& opcode = traits(headers.opcode);
-  // Section 9.7.4.1.6. Two ends that disagree on the path MTU fail here.
+  // Section 9.7.4.1.6. Two ends that disagree on the path MTU fail here. Only a message of one packet may be
+  // empty.
   const std::uint32_t mtu = qp_.attributes().mtu;
-  const bool has_valid_length = opcode.is_last ? request.payload_bytes <= mtu : request.payload_bytes == mtu;
+  const bool has_valid_length =
+      opcode.is_last ? request.payload_bytes <= mtu && (request.payload_bytes > 0 || opcode.is_first)
+                     : request.payload_bytes == mtu;
   if (!is_opcode_in_sequence(opcode) || !has_valid_length) return aeth::kNakInvalidRequest;
   if (opcode.is_first) received_bytes_ = 0;
   return aeth::kAck;
@@ -39,7 +42,6 @@ aeth::Syndrome MessageReceiver::validate(const Packet& request) {
 aeth::Syndrome MessageReceiver::place(const Packet& request, bool is_in_memory) {
   const fabric::OpcodeTraits& opcode = traits(request.rdma().opcode);
   const bool is_write = opcode.operation == Operation::kWrite;
-  if (!is_write && opcode.operation != Operation::kSend) return aeth::kNakInvalidRequest;
   const aeth::Syndrome result = is_write ? place_write(request, is_in_memory) : place_send(request);
   if (result != aeth::kAck) return result;
   if (opcode.is_last) {

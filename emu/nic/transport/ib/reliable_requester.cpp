@@ -22,8 +22,8 @@ using fabric::RdmaHeaders;
 
 // A message waits for the PSN window, for earlier reads if it is fenced, and for a free slot if it is a read.
 bool ReliableRequester::must_wait(const Message& message) const {
-  if (next_ + message.packets - oldest_unacked_ >= fabric::Psn::kWindow) return true;
-  if (const bool was_sent_before = message.first < highest_sent_; was_sent_before) return false;
+  if (next_to_send_ + message.packets - oldest_unacked_ >= fabric::Psn::kWindow) return true;
+  if (const bool was_sent_before = message.first < sent_end_; was_sent_before) return false;
   const std::uint32_t earlier_reads = pending_reads_ - (message.awaits_response() ? 1 : 0);
   return (message.request.is_fenced && earlier_reads > 0) ||
          (message.awaits_response() && earlier_reads >= qp_.attributes().max_reads);
@@ -44,16 +44,16 @@ Packet* ReliableRequester::next_packet() {
       if (is_oldest) fail_oldest(message.request.error);
       return nullptr;
     }
-    if (next_ >= message.end()) {
+    if (next_to_send_ >= message.end()) {
       ++next_message_;
       // A local request behind unacknowledged ones is no progress, and must not reset the retry counters.
       if (message.packets == 0 && is_oldest) handle_progress();
       continue;
     }
     if (must_wait(message) || !qp_.may_send(qp_.send_queue().ready_at()) ||
-        !segmenter_.select_destination(message, is_oldest, next_))
+        !segmenter_.select_destination(message, is_oldest, next_to_send_))
       return nullptr;
-    if (Packet* packet = segmenter_.build_packet(message, next_)) {
+    if (Packet* packet = segmenter_.build_packet(message, next_to_send_)) {
       record_sent(*packet, message);
       return packet;
     }
@@ -63,13 +63,13 @@ Packet* ReliableRequester::next_packet() {
 
 // The last packet of a message asks for an ACK, and so does one in every `ack_every`.
 void ReliableRequester::record_sent(Packet& packet, const Message& message) {
-  if (next_ < highest_sent_) qp_.report_retransmission();
-  next_ = message.awaits_response() ? message.end() : next_ + 1;
-  highest_sent_ = std::max(highest_sent_, next_);
+  if (next_to_send_ < sent_end_) qp_.report_retransmission();
+  next_to_send_ = message.awaits_response() ? message.end() : next_to_send_ + 1;
+  sent_end_ = std::max(sent_end_, next_to_send_);
   if (!packet.part.is_last && ++packets_since_ack_request_ < qp_.nic_spec().profile.ack_every) return;
   packet.rdma().ack_request = true;
   packets_since_ack_request_ = 0;
-  ack_requested_up_to_ = next_;
+  ack_requested_up_to_ = next_to_send_;
   if (ack_deadline_ == kNever) restart_ack_timer();
 }
 
@@ -86,7 +86,7 @@ void ReliableRequester::receive(const Packet& response) {
     return qp_.wake();
   }
   // A response outside the window is a duplicate or a ghost.
-  if (distance < 0 || sequence >= highest_sent_) return;
+  if (distance < 0 || sequence >= sent_end_) return;
   if (process_response(response, sequence)) {
     if (reordering_) process_early_responses();
   } else if (qp_.route().is_reorderable) {
@@ -142,7 +142,7 @@ void ReliableRequester::handle_progress() {
     qp_.send_queue().complete(message.request, Syndrome::kNone);
     has_completed_any = true;
   }
-  next_ = std::max(next_, oldest_unacked_);
+  next_to_send_ = std::max(next_to_send_, oldest_unacked_);
   state_ = State::kProgressing;
   reset_retry_counters();
   restart_ack_timer();
@@ -244,7 +244,7 @@ void ReliableRequester::retry() {
 
 void ReliableRequester::go_back() {
   state_ = State::kGoingBack;
-  next_ = oldest_unacked_;
+  next_to_send_ = oldest_unacked_;
   next_message_ = 0;
   ack_requested_up_to_ = oldest_unacked_;
   ack_deadline_ = kNever;

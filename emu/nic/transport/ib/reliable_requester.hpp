@@ -4,8 +4,8 @@
 //
 // Its state is a window of sequence numbers:
 //
-//     acknowledged | sent, not acknowledged | to be sent again | fetched, never sent | not fetched
-//                  ^ oldest_unacked_        ^ next_            ^ highest_sent_       ^ segmenter_.end()
+//     acknowledged | sent, not acknowledged | to be sent again | never sent | not fetched
+//                  ^ oldest_unacked_        ^ next_to_send_    ^ sent_end_  ^ segmenter_.end()
 #pragma once
 
 #include <cstdint>
@@ -80,12 +80,12 @@ class ReliableRequester {
   QpContext& qp_;
   Segmenter segmenter_;
   sim::Fifo<Message> messages_;      // fetched, and not completed
-  std::uint32_t next_message_ = 0;   // the index in `messages_` of the one that `next_` lies in
+  std::uint32_t next_message_ = 0;   // the index in `messages_` of the one that `next_to_send_` lies in
   std::uint32_t pending_reads_ = 0;  // reads and atomics among `messages_`
 
   Sequence oldest_unacked_ = 0;
-  Sequence next_ = 0;
-  Sequence highest_sent_ = 0;
+  Sequence next_to_send_ = 0;
+  Sequence sent_end_ = 0;
   Sequence ack_requested_up_to_ = 0;  // the end of the last packet that asked for a response
   std::uint32_t packets_since_ack_request_ = 0;
   State state_ = State::kProgressing;

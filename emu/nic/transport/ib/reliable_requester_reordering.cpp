@@ -30,7 +30,7 @@ Message& ReliableRequester::message_containing(Sequence sequence) {
   for (; !ranges_to_repeat_.empty() && qp_.state() == QpState::kReadyToSend; ranges_to_repeat_.pop_front()) {
     SequenceRange& range = ranges_to_repeat_.front();
     range.first = std::max(range.first, oldest_unacked_);
-    if (range.first >= std::min(range.end, next_)) continue;
+    if (range.first >= std::min(range.end, next_to_send_)) continue;
     if (!qp_.may_send(/*not_before=*/Time{})) return nullptr;
     Message& message = message_containing(range.first);
     Packet* packet = segmenter_.build_packet(message, range.first);

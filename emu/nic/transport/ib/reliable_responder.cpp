@@ -71,7 +71,11 @@ void ReliableResponder::receive_expected(const Packet& request, bool is_in_memor
   expected_psn_ = expected_psn_ + psns;
   expected_sequence_ += psns;
   if (request.part.is_last) ++msn_;
-  if (headers.ack_request && request.part.carries_data) acknowledge(headers.psn, aeth::kAck);
+  if (!request.part.carries_data) {
+    responses_.back().msn = msn_;  // the response to a read or an atomic counts its own request
+  } else if (headers.ack_request) {
+    acknowledge(headers.psn, aeth::kAck);
+  }
 }
 
 aeth::Syndrome ReliableResponder::execute(const Packet& request, bool is_in_memory) {
@@ -159,28 +163,29 @@ bool ReliableResponder::can_accept_read_or_atomic(Access access) const {
   if (is_access_error) ++qp_.counters().resp_remote_access_errors;
   // Software learns of the error from an event, unless a receive's CQE reports it.
   if (!qp_.receive_queue().has_failed())
-    qp_.raise(is_access_error ? AsyncEvent::kQpAccessError : AsyncEvent::kQpRequestError);
+    qp_.raise_async_event(is_access_error ? AsyncEvent::kQpAccessError : AsyncEvent::kQpRequestError);
   qp_.fail();
 }
 
 // Responses: section 9.7.5.
 
-Packet* ReliableResponder::make_response(Opcode opcode, Psn psn, aeth::Syndrome syndrome,
+Packet* ReliableResponder::make_response(Opcode opcode, Psn psn, aeth::Syndrome syndrome, std::uint32_t msn,
                                          std::uint32_t payload_bytes) {
   Packet* packet = make_ib_packet(qp_, opcode, psn, payload_bytes);
-  packet->rdma().aeth = {.syndrome = syndrome, .msn = msn_ & fabric::k24Bits};
+  packet->rdma().aeth = {.syndrome = syndrome, .msn = msn & fabric::k24Bits};
   return packet;
 }
 
 // An ACK or a NAK must not overtake the responses to earlier requests.
 void ReliableResponder::acknowledge(Psn psn, aeth::Syndrome syndrome) {
-  if (responses_.empty()) return qp_.send_now(make_response(Opcode::kAcknowledge, psn, syndrome));
+  if (responses_.empty()) return qp_.send_now(make_response(Opcode::kAcknowledge, psn, syndrome, msn_));
   queue_response({.type = Response::Type::kAcknowledge, .syndrome = syndrome, .psn = psn});
 }
 
 [[gnu::noinline]] void ReliableResponder::queue_response(const Response& response) {
   if (response.type != Response::Type::kAcknowledge) ++pending_reads_;
   responses_.push_back(response);
+  responses_.back().msn = msn_;
   qp_.wake();
 }
 
@@ -208,9 +213,9 @@ void ReliableResponder::cancel_responses_from(Psn psn) {
   if (responses_.front().type == Response::Type::kRead) return next_read_response(responses_.front());
   const Response response = responses_.pop_front();
   if (response.type == Response::Type::kAcknowledge)
-    return make_response(Opcode::kAcknowledge, response.psn, response.syndrome);
+    return make_response(Opcode::kAcknowledge, response.psn, response.syndrome, response.msn);
   --pending_reads_;
-  Packet* packet = make_response(Opcode::kAtomicAcknowledge, response.psn, aeth::kAck);
+  Packet* packet = make_response(Opcode::kAtomicAcknowledge, response.psn, aeth::kAck, response.msn);
   packet->rdma().atomic = fabric::AtomicResult{response.atomic_original};
   return packet;
 }
@@ -221,8 +226,8 @@ Packet* ReliableResponder::next_read_response(Response& read) {
   const std::uint32_t bytes = std::min(mtu, read.read_source.length - offset);
   const bool is_last = offset + bytes == read.read_source.length;
   const Psn psn = read.psn + offset / mtu;
-  Packet* packet =
-      make_response(read_response_opcode(/*is_first=*/offset == 0, is_last), psn, aeth::kAck, bytes);
+  Packet* packet = make_response(read_response_opcode(/*is_first=*/offset == 0, is_last), psn, aeth::kAck,
+                                 read.msn, bytes);
   if (!qp_.dma(read.read_pd).read_remote(segment_of(read.read_source), offset, *packet)) {
     // The memory has been deregistered since the request was checked.
     qp_.packets().release(packet);

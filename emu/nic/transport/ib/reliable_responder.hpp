@@ -33,7 +33,7 @@ class ReliableResponder {
  private:
   enum class State : std::uint8_t {
     kInSequence,
-    kNakSent,  // it waits for the expected PSN to be sent again, and sends no further NAK until then
+    kNakSent,  // it sends no further NAK until the requester has gone back
   };
   struct Response {
     enum class Type : std::uint8_t { kAcknowledge, kAtomic, kRead };
@@ -41,6 +41,7 @@ class ReliableResponder {
     Type type;
     aeth::Syndrome syndrome = aeth::kAck;
     fabric::Psn psn;
+    std::uint32_t msn = 0;
     Time not_before{};
     std::uint64_t atomic_original = 0;
     // A read may take many packets.
@@ -75,7 +76,7 @@ class ReliableResponder {
 
   // Responses.
   fabric::Packet* make_response(fabric::Opcode opcode, fabric::Psn psn, aeth::Syndrome syndrome,
-                                std::uint32_t payload_bytes = 0);
+                                std::uint32_t msn, std::uint32_t payload_bytes = 0);
   void acknowledge(fabric::Psn psn, aeth::Syndrome syndrome);
   void queue_response(const Response& response);
   void queue_atomic_response(const SavedAtomic& atomic);

@@ -8,12 +8,15 @@ ReliableTransport::ReliableTransport(QpContext& qp, std::unique_ptr<Addressing> 
       responder_(qp, addressing_.get()),
       requester_(qp, addressing_.get()) {}
 
-// The two take turns, so that a long read response cannot starve the requests.
+// The requester and the responder take turns in being asked first, so that a long read response cannot starve
+// the requests.
 [[gnu::flatten]] fabric::Packet* ReliableTransport::next_packet() {
   is_requesters_turn_ = !is_requesters_turn_;
-  fabric::Packet* packet = is_requesters_turn_ ? nullptr : responder_.next_packet();
+  const bool is_responder_first = !is_requesters_turn_;
+  fabric::Packet* packet = nullptr;
+  if (is_responder_first) packet = responder_.next_packet();
   if (packet == nullptr) packet = requester_.next_packet();
-  if (packet == nullptr && is_requesters_turn_) packet = responder_.next_packet();
+  if (packet == nullptr && !is_responder_first) packet = responder_.next_packet();
   return Connection::allow_marking(packet);
 }
 

@@ -71,7 +71,8 @@ fabric::Packet* Segmenter::build_packet(Message& message, Sequence sequence) {
   fabric::RdmaHeaders& headers = packet->rdma();
   headers.remote = {.address = wqe->remote_address + offset, .rkey = wqe->rkey, .length = bytes_left};
   if (is_last) {
-    headers.solicited = wqe->solicited;
+    // Only a message that takes a receive WQE can raise a solicited event.
+    headers.solicited = wqe->solicited && (is_send(request.opcode) || traits(opcode).has_immediate);
     if (traits(opcode).has_immediate) headers.immediate = wqe->immediate;
     if (traits(opcode).has_invalidate) headers.invalidate_key = wqe->invalidate_key;
     if (traits(opcode).operation == fabric::Operation::kAtomic) headers.atomic = wqe->atomic;

@@ -13,6 +13,7 @@ class UnreliableResponder {
 
   void receive(const fabric::Packet& request) {
     const fabric::RdmaHeaders& headers = request.rdma();
+    if (!is_opcode_of_service(traits(headers.opcode))) return;
     if (request.part.is_first || headers.psn != expected_psn_) receiver_.abandon_message();
     expected_psn_ = headers.psn + 1;
     const bool is_executed =
@@ -23,6 +24,14 @@ class UnreliableResponder {
   }
 
  private:
+  // UD has only sends of one packet. UC has sends and writes. Neither can invalidate a key.
+  bool is_opcode_of_service(const fabric::OpcodeTraits& opcode) const {
+    if (opcode.has_invalidate) return false;
+    const bool is_send = opcode.operation == fabric::Operation::kSend;
+    if (qp_.is_datagram()) return is_send && opcode.is_first && opcode.is_last;
+    return is_send || opcode.operation == fabric::Operation::kWrite;
+  }
+
   QpContext& qp_;
   MessageReceiver receiver_;
   fabric::Psn expected_psn_;

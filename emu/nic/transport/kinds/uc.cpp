@@ -13,7 +13,7 @@ class UcTransport final : public Transport {
 
   fabric::Packet* next_packet() override { return Connection::allow_marking(requester_.next_packet()); }
   void receive(const fabric::Packet& packet) override {
-    if (connection_.accept(packet) && traits(packet.rdma().opcode).is_request()) responder_.receive(packet);
+    if (connection_.accept(packet)) responder_.receive(packet);
   }
   void flush_sends() override { requester_.flush(); }
 
