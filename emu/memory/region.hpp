@@ -15,7 +15,7 @@ namespace verbatim::memory {
 // The target of stores to an MMIO region.
 class MmioDevice {
  public:
-  virtual ~Device() = default;
+  virtual ~MmioDevice() = default;
   virtual void store(std::uint64_t offset, std::span<const std::byte> data) = 0;
 };
 

@@ -4,19 +4,19 @@
 
 namespace verbatim::model {
 
-Ranks::Ranks(machine::Cluster& cluster, workload_of_flow::Traffic& traffic,
-             const workload_of_flow::TransportOptions& transport, std::uint32_t owner)
+Ranks::Ranks(machine::Cluster& cluster, workloads::Traffic& traffic,
+             const workloads::TransportOptions& transport, std::uint32_t owner)
     : flow_outcomes_(traffic.flows.size()), part_outcomes_(traffic.parts.size()) {
   for (auto& [rank, plan] : traffic.plans)
     ranks_[rank] = std::make_unique<Rank>(cluster, rank, owner, std::move(plan), traffic.flows, outcomes());
   traffic.plans.clear();
   // Each plan lists its flow ends in the order of the flows, which create_endpoint relies on.
-  for (std::size_t index = 0; const workload_of_flow::Flow& flow : traffic.flows) {
+  for (std::size_t index = 0; const workloads::Flow& flow : traffic.flows) {
     Rank& sender = *ranks_[flow.source];
     Rank& receiver = *ranks_[flow.destination];
     const Rank::Endpoint sending = sender.create_endpoint(flow);
     flow_outcomes_[index++].qp = sending.qp;
-    if (flow.path == workload_of_flow::Path::kSwitch) continue;
+    if (flow.path == workloads::Path::kSwitch) continue;
     const Rank::Endpoint receiving = receiver.create_endpoint(flow);
     sender.connect(sending, receiver, receiving, flow, transport);
     receiver.connect(receiving, sender, sending, flow, transport);

@@ -18,20 +18,20 @@ class Ranks {
  public:
   // Moves the plans out of `traffic`, and creates and connects a QP at each end of each flow. `owner` labels
   // the ranks' address spaces, for observers.
-  Ranks(machine::Cluster& cluster, workload_of_flow::Traffic& traffic,
-        const workload_of_flow::TransportOptions& transport, std::uint32_t owner);
+  Ranks(machine::Cluster& cluster, workloads::Traffic& traffic,
+        const workloads::TransportOptions& transport, std::uint32_t owner);
   ~Ranks();
 
   void start();
   // Call this after the run. It records in the outcomes which flows have completed and which have arrived.
   void finish();
-  workload_of_flow::Outcomes outcomes() {
+  workloads::Outcomes outcomes() {
     return {.flows = flow_outcomes_.data(), .parts = part_outcomes_.data(), .checks = nullptr};
   }
 
  private:
-  std::vector<workload_of_flow::FlowOutcome> flow_outcomes_;
-  std::vector<workload_of_flow::PartOutcome> part_outcomes_;
+  std::vector<workloads::FlowOutcome> flow_outcomes_;
+  std::vector<workloads::PartOutcome> part_outcomes_;
   std::map<std::uint32_t, std::unique_ptr<Rank>> ranks_;
 };
 

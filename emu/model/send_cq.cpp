@@ -18,7 +18,7 @@ nic::CqSpec SendCq::spec(memory::AddressSpace& space) const {
           .entries = kEntries};
 }
 
-void SendCq::poll(std::span<const workload_of_flow::FlowEndState> flow_ends) {
+void SendCq::poll(std::span<const workloads::FlowEndState> flow_ends) {
   constexpr std::uint32_t kLow24Bits = 0xffffff;  // the width of a user index and of a consumer index
   while (true) {
     const auto cqe = std::bit_cast<mlx5_cqe64>(ring_[consumer_index_ % kEntries]);

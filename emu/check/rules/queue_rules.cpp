@@ -52,7 +52,7 @@ bool may_still_be_fetched(const TrackedQp& queue, const Message& message) {
 }  // namespace
 
 WqeIndex QueueRules::read_doorbell_record(const TrackedQp& queue, nic::DoorbellCounter counter) {
-  return read_doorbell_record(queue.qp->spec(), queue.number, counter).value_or(queue.posted_end);
+  return nic::read_doorbell_record(queue.qp->spec(), queue.number, counter).value_or(queue.posted_end);
 }
 
 void QueueRules::add(TrackedQp& queue) {
