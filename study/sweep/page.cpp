@@ -67,7 +67,7 @@ std::string congestion_table(const Sweep& sweep) {
   const std::vector<ChoiceStats> shown = best_choices(sweep, kMaxLines);
   for (const ChoiceStats& stats : shown) rows.push_back({sweep.choices[stats.choice].label()});
   for (const Metric metric : {kQueuePeak, kPfcPauses, kEcnMarks, kDrops}) {
-    const MetricInfo& metric_info = metric_info(metric);
+    const MetricInfo& metric_info = study::metric_info(metric);
     const RankingMetric column{.name = {},
                                .column = fmt::format("{}{}", metric_info.name, metric_info.unit_suffix),
                                .unit = metric_info.unit};
