@@ -20,7 +20,7 @@ class Connection;
 enum class Transport : std::uint8_t {
   kSelf,   // The calling thread's loads and stores, from a rank to itself.
   kPeer,   // The calling thread's loads and stores, to a GPU on the same host.
-  kRc,     // An mlx5 NIC, which reads the WQEs that the threads write.
+  kRc,     // An mlx5 NIC with DEVX, which itself reads the WQEs that the threads write.
   kVerbs,  // Any RDMA NIC. A CPU thread reads the WQEs and posts them with ordinary verbs.
 };
 

@@ -1,8 +1,8 @@
 // The separate steps of posting, for kernels that batch their own WQEs. In order they are: reserve(), one
 // fill function of device/wqe.hpp for each slot, mark_ready(), ring(), and poll() or wait().
 //
-// These steps mix freely with the other operations on the same queue. The queue's transport must be `rc` or
-// `verbs`; on `self` and `peer` the steps return kUnavailable.
+// These steps can be mixed with the other operations on the same queue. They need a transport with a NIC,
+// which is `rc` or `verbs` (see Transport in core/queue.hpp). On `self` and `peer` they return kUnavailable.
 #pragma once
 
 #include <cstdint>
@@ -51,8 +51,9 @@ GDAKI_INLINE Status ring(QueuePair& qp) {
   if ((qp.flags & kIsMapped) != 0) return Status::kUnavailable;
   const auto queue = detail::send_queue_of<Mode>(qp);
   Ticket end = 0;
-  // Whenever no thread is in its turn, the turn is offered to the ticket `ready`. This call borrows that
-  // turn.
+  // Only the thread that holds the turn may write the doorbell record (see TurnWord in
+  // detail/queue_pair.hpp). While no thread holds it, the turn is offered to the ticket `ready`. This call
+  // takes that turn, and afterwards offers it to the same ticket again.
   const Status status = detail::retry_while_pending(Forever{}, [&] {
     end = queue.ready();
     return queue.try_take_turn(end) ? Status::kOk : queue.error_or_pending();

@@ -4,6 +4,9 @@
 //
 // With a scope wider than a thread, all threads of the scope call together, each with its own arguments. They
 // share one reservation and one doorbell, and all get the same status.
+//
+// A queue is "mapped" if its transport is `self` or `peer` (core/queue.hpp). The calling thread then does the
+// operation itself, with loads and stores, and no NIC takes part.
 #pragma once
 
 #include <cstdint>
@@ -154,14 +157,15 @@ GDAKI_INLINE Status count(QueuePair& qp, LocalAddress counter, std::uint64_t add
       // There is nothing to wait for, so an empty write fills the slot.
       low::fill_put(companion, ticket, /*to=*/{}, /*from=*/{}, /*bytes=*/0);
     }
-    // The companion is connected to itself, and on mlx5 a region's lkey is also its rkey.
+    // The companion, which is the queue's second QP, is connected to itself, so its "remote" atomic acts on
+    // local memory. On mlx5 a region's lkey is also its rkey.
     const RemoteAddress counter_as_remote{counter.address, counter.key};
     low::fill_fetch_add(companion, ticket + 1, counter_as_remote, add, companion.qp().scratch);
   });
 }
 
 // Does one put() for the whole scope. All threads pass the same arguments, and the put carries what any of
-// them wrote to the source. On a NIC one thread posts the put. On `self` and `peer` the threads share the
+// them wrote to the source. On a NIC one thread posts the put. On a mapped transport the threads share the
 // copy.
 template <Scope CallScope, Sharing Mode = Sharing::kGpu, class Timeout = Forever>
 GDAKI_INLINE Status put_jointly(QueuePair& qp, RemoteAddress to, LocalAddress from, std::uint64_t bytes,

@@ -10,7 +10,7 @@
 namespace gdaki {
 
 // Starts a message of up to 1 GiB. If the peer has posted no receive, the NIC retries until it has. On the
-// transports `self` and `peer` this call itself waits for the receive.
+// mapped transports, `self` and `peer`, there is no NIC, and this call itself waits for the receive.
 template <Scope CallScope = Scope::kThread, Sharing Mode = Sharing::kGpu, class Timeout = Forever>
 GDAKI_INLINE Status send(QueuePair& qp, LocalAddress from, std::uint64_t bytes, Timeout timeout = {}) {
   namespace mapped = detail::mapped;
@@ -25,7 +25,8 @@ GDAKI_INLINE Status send(QueuePair& qp, LocalAddress from, std::uint64_t bytes, 
 
 namespace detail {
 
-// Returns the word that says which pass over the ring may use the slot of `ticket`. See TurnWord.
+// Returns the word that says which pass over the ring may use the slot of `ticket`. The word holds the first
+// ticket of that pass. See TurnWord in detail/queue_pair.hpp.
 template <Sharing Mode>
 GDAKI_INLINE TurnWord* allowed_pass_word(const QueueView<Mode>& receives, Ticket ticket) {
   return receives.turn_word(ticket) + receives.depth();

@@ -8,8 +8,8 @@
 
 namespace gdaki {
 
-// Waits for every operation on `qp` whose call had returned, in any thread. Afterwards puts have landed,
-// their sources may change, and the results of gets and atomics may be read.
+// Waits for every operation on `qp` whose call returned, in any thread, before this call began. Afterwards
+// puts have landed, their sources may change, and the results of gets and atomics may be read.
 template <Scope CallScope = Scope::kThread, Sharing Mode = Sharing::kGpu, class Timeout = Forever>
 GDAKI_INLINE Status flush(QueuePair& qp, Timeout timeout = {}) {
   namespace mapped = detail::mapped;

@@ -17,7 +17,7 @@ __global__ void fill_sources(BoundPlan plan, const Step* fills, std::uint32_t co
     run_memory_step(plan, *fill, threadIdx.x, blockDim.x);
 }
 
-// Thread 0 runs the Executor. The whole block shares the steps that touch payload memory.
+// Thread 0 runs the Executor. The whole block shares the steps that touch payload memory. See run_loop.hpp.
 __global__ void run_plan(BoundPlan plan, FlowTimer timer) {
   __shared__ workloads::StreamState* stream;
   __shared__ unsigned long long wrong_bytes;
@@ -39,6 +39,7 @@ __global__ void run_plan(BoundPlan plan, FlowTimer timer) {
 
 namespace {
 
+// The threads that share each fill, copy, sum and check. The value is a choice.
 constexpr unsigned kThreadsPerBlock = 512;
 
 void check_cuda(cudaError_t error) {
@@ -71,7 +72,8 @@ class GpuRunner final : public Runner {
   }
 
  private:
-  // The kernel writes its outcomes straight into the job file, so they can be read even if it never ends.
+  // The kernel writes its outcomes straight into the job file (workloads/job_file.hpp), so they can be read
+  // even if the kernel never ends.
   workloads::Outcomes map_outcomes(const Task& task) {
     std::byte* const host_base = task.outcome_bytes.data();
     void* device_base = nullptr;

@@ -1,5 +1,8 @@
-// The main thread runs the plan, which may never end. So a second thread, the reporter, exchanges status with
-// the other ranks, decides when the run is over, and sends the report.
+// One rank of a run on hardware. The main thread runs the plan, which may never end. So a second thread, the
+// reporter, exchanges status with the other ranks, decides when the run is over, and sends the report.
+//
+// A slot is one of the processes that the launcher starts, so `world_.rank()` is a slot's index, and
+// `slot_.rank` is the rank in the scenario. See workloads/rank_protocol.hpp.
 #include "rank/hardware_rank.hpp"
 
 #include <poll.h>
@@ -25,10 +28,10 @@ using workloads::OutcomeWord;
 using workloads::RankReport;
 using workloads::RunRequest;
 
-// The time between two exchanges of status.
+// The wall time between two exchanges of status.
 constexpr auto kStatusInterval = 100ms;
 // The receiver of a failed flow would wait for ever. So after a flow has failed, the run ends when no outcome
-// has changed for this many exchanges.
+// has changed for this many exchanges. The value is a choice.
 constexpr int kMaxIntervalsWithoutProgress = 30;
 
 // Returns the concatenation of all ranks' `text`.
@@ -84,6 +87,7 @@ std::vector<std::string> all_gather_host_names(const gdaki::Bootstrap& world, co
 // The `verbatim` command asks for a stop by closing rank 0's standard input. That also happens if it dies.
 bool is_standard_input_closed() {
   pollfd input{.fd = STDIN_FILENO, .events = POLLIN, .revents = 0};
+  // The request has already been read, so the only event that can follow is the end of the input.
   return poll(&input, 1, /*timeout=*/0) > 0;
 }
 
@@ -92,6 +96,7 @@ class HardwareRank {
   void run() {
     const std::optional<gdaki::Device> device = open_hardware();
     const std::vector<std::uint8_t> has_device = world_.all_gather(std::uint8_t{device.has_value()});
+    // If any rank lacks its hardware, no rank runs, and the reports carry the reasons.
     if (std::ranges::count(has_device, 0) > 0) {
       send_report(world_, report_);
       return;

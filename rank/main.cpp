@@ -1,10 +1,11 @@
 // The program that runs one rank of the built-in workloads. It uses only gdaki, so the same code runs under
 // the emulator and on hardware. `verbatim run` starts it in one of two ways:
 //
-//   verbatim-rank gpu|cpu RANK JOB_DESCRIPTOR   Under the emulator. It connects its flows, waits for the end
-//   of
-//                                               its standard input, and runs its plan from the job file.
-//   verbatim-rank hardware                      On hardware. See hardware_rank.hpp.
+//   verbatim-rank gpu|cpu RANK JOB_FD
+//       Under the emulator. JOB_FD is the file descriptor of the job file (workloads/job_file.hpp). The rank
+//       connects its flows, waits for the end of its standard input, and runs its plan from that file.
+//   verbatim-rank hardware
+//       On hardware. See hardware_rank.hpp.
 #include <unistd.h>
 
 #include <cstdio>

@@ -1,4 +1,4 @@
-// Reads the port counters of real NICs from sysfs, for a rank's report of a run on hardware.
+// Reads the port counters of physical NICs from sysfs, for a rank's report of a run on hardware.
 #pragma once
 
 #include <string>

@@ -37,6 +37,7 @@ Resources::Resources(gdaki::Bootstrap& world, gdaki::Device device, gdaki::Locat
     : rank_(rank),
       task_{.plan = job.plan(rank), .outcomes = job.outcomes(), .outcome_bytes = job.outcome_bytes()},
       device_(std::move(device)),
+      // The memory ends where the signal counter after the last one would start.
       memory_(gdaki::detail::registrable_location(device_, location),
               signal_offset(task_.plan.flow_ends.size())),
       registration_(device_, memory_) {
@@ -122,6 +123,7 @@ void Resources::connect_queues(gdaki::Bootstrap& world, const workloads::JobFile
                                                 .ack_timeout = job.transport().ack_timeout,
                                                 .retry_count = job.transport().retry_count});
     } else if (!peer.is_sender) {
+      // This rank sends over NVLink, so it stores through its own mapping of the receiver's memory.
       state.remote_data.address = reinterpret_cast<std::uintptr_t>(peer_mappings_.at(flow.destination).get());
     }
     state.remote_signal = state.remote_data + peer.signal_offset;

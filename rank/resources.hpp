@@ -1,5 +1,6 @@
-// Allocates the memory that one rank's plan needs, creates a queue for each of its flow ends, and connects
-// the queues to those of the other ranks.
+// Allocates the memory that one rank's plan (workloads/plan.hpp) needs, creates a queue for each flow that
+// the rank sends or receives, and connects the queues to those of the other ranks. A flow end is this rank's
+// side of one flow.
 #pragma once
 
 #include <list>

@@ -1,7 +1,8 @@
-// The loop that runs a plan on real memory, shared by the CPU runner and the GPU kernel. It has three parts:
+// The loop that runs a plan (workloads/plan.hpp) in a rank's process, shared by the CPU runner and the GPU
+// kernel. The Executor posts and polls, but it delegates to this loop each step that touches payload memory.
+// The loop has three parts:
 //
-//   1. One thread calls run_until_delegated, which drives the Executor until a step must touch payload
-//   memory.
+//   1. One thread calls run_until_delegated, which drives the Executor until it delegates a step.
 //   2. All workers call run_memory_step. On the GPU, the workers are the threads of a block.
 //   3. The first thread calls finish_memory_step.
 #pragma once
@@ -22,7 +23,8 @@ struct Platform : gdaki::detail::Platform<gdaki::Sharing::kExclusive> {
 struct FlowTimer {
   std::uint32_t flow_end_count;  // 0 turns the timer off
 
-  // Returns whether any flow has started and has not yet finished.
+  // Records the end of each flow that has finished or failed since the last call. Returns whether any flow
+  // has started and has not yet finished.
   GDAKI_INLINE bool poll(const workloads::BoundPlan& plan, const workloads::Executor& executor) const {
     Platform platform;
     bool has_flow_in_flight = false;
@@ -49,7 +51,8 @@ inline FlowTimer make_flow_timer(const Task& task) {
   return {task.must_time_flows ? static_cast<std::uint32_t>(task.flow_ends.size()) : 0};
 }
 
-// For a step that the Executor has delegated.
+// Whether a delegated step compares a buffer with its expected contents. The Executor delegates a
+// kWaitAllSignals step only if that step has a buffer to check.
 GDAKI_INLINE bool is_check(const workloads::Step& step) {
   return step.kind == workloads::Step::Kind::kCheck || step.kind == workloads::Step::Kind::kWaitAllSignals;
 }
@@ -57,6 +60,8 @@ GDAKI_INLINE bool is_check(const workloads::Step& step) {
 // Returns the stream whose next step the Executor has delegated, or null when the plan has ended.
 GDAKI_INLINE workloads::StreamState* run_until_delegated(const workloads::BoundPlan& plan,
                                                          workloads::Executor& executor, FlowTimer timer) {
+  // While one stream sleeps and another waits for the NIC or a peer, the loop wakes at least this often. The
+  // value is a choice.
   constexpr std::uint64_t kMaxSleepWhilePollingNs = 1000;
   Platform platform;
   while (true) {
@@ -116,7 +121,7 @@ GDAKI_INLINE void finish_memory_step(const workloads::BoundPlan& plan, workloads
     plan.outcomes.checks[step.check].wrong_bytes = wrong_bytes;
     plan.outcomes.checks[step.check].is_done = true;
   } else if (step.kind == Kind::kPutSignal || step.kind == Kind::kSignal) {
-    Platform::fence(/*system=*/true);  // the peer must see the payload before the signal
+    Platform::fence(/*system_scope=*/true);  // the peer must see the payload before the signal
     auto* const peer_signal =
         gdaki::pointer<std::uint64_t>({plan.flow_ends[step.index].remote_signal.address, {}});
     gdaki::detail::system_fetch_add(peer_signal, std::uint64_t{1});

@@ -66,6 +66,7 @@ bool UserCommands::is_any_running() {
 }
 
 bool UserCommands::has_any_failed() {
+  // A status of 0 is success, and kStillRunning is negative.
   return std::ranges::any_of(poll_statuses(), [](int status) { return status > 0; });
 }
 

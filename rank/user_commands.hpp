@@ -10,7 +10,8 @@
 namespace verbatim::rank {
 
 // The running commands of one rank. Each has its own process group, which is killed when this object is
-// destroyed. Their standard output goes to standard error, because the rank's own carries the reports.
+// destroyed. Their standard output goes to standard error, because the rank's standard output carries the
+// reports.
 class UserCommands {
  public:
   UserCommands() = default;

@@ -1,3 +1,5 @@
+// Implements the Builder. builder.hpp defines plain flows and scripted workloads, and plan.hpp defines
+// streams and steps.
 #include "workloads/builder.hpp"
 
 #include <algorithm>
@@ -12,11 +14,12 @@ namespace {
 
 using Kind = Step::Kind;
 
-constexpr std::uint32_t kMinQueueDepth = 2;
-// The largest plain flow fits in a queue this deep, so posting it never delays the rank's next flow.
+constexpr std::uint32_t kMinQueueDepth = 2;  // the smallest send queue that gdaki allows
+// The largest plain flow is 1 TiB, in puts of 1 GiB. It fits in a queue this deep, so posting it never delays
+// the rank's next flow.
 constexpr std::uint32_t kMaxQueueDepth = 4096;
-constexpr std::uint32_t kMinDatagramQueueDepth = 4;
-constexpr std::uint32_t kSlotsPerDatagram = 2;  // in the send ring and in the receive ring
+constexpr std::uint32_t kMinDatagramQueueDepth = 4;  // the smallest receive queue that gdaki allows
+constexpr std::uint32_t kSlotsPerDatagram = 2;       // in the send ring and in the receive ring
 constexpr std::uint64_t kBufferAlignment = 16;
 
 template <class T>
@@ -28,6 +31,7 @@ Step transfer_step(Kind kind, Transfer transfer) {
   return {.kind = kind, .amount = transfer.bytes, .from = transfer.from, .to = transfer.to};
 }
 
+// A step that fills or checks the buffer at `offset`. The pattern travels in the fields `from` and `factor`.
 Step pattern_step(Kind kind, std::uint64_t offset, std::uint64_t bytes, PayloadPattern pattern) {
   return {.kind = kind, .amount = bytes, .from = pattern.first_word, .to = offset, .factor = pattern.factor};
 }
@@ -68,6 +72,7 @@ Stream Builder::main_stream(std::uint32_t rank) {
     const auto earlier = main_streams.find(earlier_workload);
     if (earlier != main_streams.end()) wait_for_stream(stream, earlier->second);
   }
+  // The workload's delays count from the end of the workloads that it follows.
   if (!options_.after.empty()) append(stream, {.kind = Kind::kResetOrigin});
   if (is_scripted_) {
     delay_until(stream, /*since_start_ns=*/0);
@@ -173,10 +178,12 @@ void Builder::flush(Stream stream, FlowId flow, std::uint64_t wqes) {
 
 void Builder::switch_sum(Stream stream, FlowId flow, Transfer transfer, std::uint32_t datagram_bytes) {
   append_post(stream, flow, Kind::kSwitchSum, transfer);
-  steps_of(stream).back().factor = datagram_bytes;
+  steps_of(stream).back().factor = datagram_bytes;  // see Step::factor
 }
 
 void Builder::put_watched(Stream stream, FlowId flow, std::uint64_t bytes) {
+  // The receiver recognizes this put by the address of its last byte, so the put cannot be empty. See
+  // kWatchedWindowsBase in plan.hpp.
   bytes = std::max<std::uint64_t>(bytes, 1);
   const std::uint64_t window_end =
       kWatchedWindowsBase + (std::uint64_t{flow_drafts_[flow].receiving_end + 1} << kLog2WatchedWindow);
@@ -267,16 +274,16 @@ void Builder::add_closing_stream(std::uint32_t rank, PlanDraft& draft) {
   for (std::uint32_t index = 0; index < closing.index; ++index)
     wait_for_stream(closing, {.rank = rank, .index = index});
 
-  std::vector<bool> is_awaited(draft.plan.flow_ends.size());
+  std::vector<bool> has_arrival_step(draft.plan.flow_ends.size());
   for (const Step& arrival : draft.checks_on_arrival) {
-    is_awaited[arrival.index] = true;
+    has_arrival_step[arrival.index] = true;
     append(closing, arrival);
   }
   for (std::uint32_t index = 0; index < draft.plan.flow_ends.size(); ++index) {
     const FlowEnd& flow_end = draft.plan.flow_ends[index];
-    if (traffic_.flows[flow_end.flow].path == Path::kSwitch || is_awaited[index]) continue;
+    if (traffic_.flows[flow_end.flow].path == Path::kSwitch || has_arrival_step[index]) continue;
     const Kind kind = flow_end.is_sender ? Kind::kFlushAll : Kind::kWaitAllSignals;
-    append(closing, {.kind = kind, .index = index, .check = kNoCheck});
+    append(closing, {.kind = kind, .index = index});
   }
   for (const Step& step : draft.final_checks) append(closing, step);
 }

@@ -1,7 +1,9 @@
-// The Builder turns a run's built-in workloads into Traffic: a list of flows, and a plan for each rank.
-// Nothing runs here. A call such as `put` or `wait` only appends a step to a stream of a rank's plan.
+// The Builder turns a run's built-in workloads into Traffic: a list of flows, and a plan for each rank (see
+// plan.hpp). Nothing runs here. A call such as `put` or `flush` only appends a step to a stream of a rank's
+// plan.
 //
-// A workload is either a list of plain flows, or scripted: written step by step with the calls below.
+// A workload is either a list of plain flows, each of which is one put and one signal at a fixed time, or it
+// is scripted: written step by step with the calls below.
 #pragma once
 
 #include <cstdint>
@@ -21,7 +23,7 @@ struct WorkloadOptions {
   bool is_awaited = false;             // a later workload has this one in its `after`
   // Plain flows ignore the next two, because each flow has its own.
   std::uint64_t start_ns = 0;
-  std::uint8_t priority = 3;
+  std::uint8_t priority = 3;             // see Flow::priority
   std::uint32_t nvlink_domain_size = 1;  // each run of this many consecutive ranks is joined by NVLink
 };
 
@@ -31,7 +33,8 @@ struct Stream {
   std::uint32_t index;
 };
 
-// `from` and `to` are offsets in payload memory: that of a flow's two ranks, or that of a single rank.
+// `from` and `to` are offsets in payload memory. For a put, `from` is at the sender and `to` is at the
+// receiver. For a copy or a sum, both are in the same rank.
 struct Transfer {
   std::uint64_t from;
   std::uint64_t to;
@@ -45,7 +48,8 @@ class Builder {
  public:
   using FlowId = std::uint32_t;
 
-  // `model` ranks have no payload. Their plans leave out the steps that only touch memory.
+  // `has_payload` is false for `model` ranks, which send sizes without data. Their plans leave out the steps
+  // that only touch memory.
   explicit Builder(bool has_payload) : has_payload_(has_payload) {}
 
   // All calls that describe one workload go between these two.
@@ -61,8 +65,9 @@ class Builder {
   // The rank's part of the current workload starts and ends with this stream, which is created on first use.
   Stream main_stream(std::uint32_t rank);
   Stream add_stream(std::uint32_t rank);
-  // Makes `waiter` wait for the steps that `is_awaited` has so far, as cudaStreamWaitEvent would.
+  // Makes `waiter` wait for the steps that `awaited` has so far, as cudaStreamWaitEvent would.
   void wait_for_stream(Stream waiter, Stream awaited);
+  // Stands for computation: the stream only waits for `duration_ns`.
   void compute(Stream stream, std::uint64_t duration_ns);
   // Waits until `since_start_ns` after the start of the workload.
   void delay_until(Stream stream, std::uint64_t since_start_ns);
@@ -71,11 +76,13 @@ class Builder {
 
   // Ranks in the same domain reach each other without a NIC.
   std::uint32_t nvlink_domain_of(std::uint32_t rank) const { return rank / options_.nvlink_domain_size; }
+  // Adds a flow, on which later steps can post. It goes over NVLink if its two ranks share a domain.
   FlowId connect(std::uint32_t source, std::uint32_t destination);
   FlowId connect(Flow flow);
   // Returns a new multicast group, for reductions in the switches.
   std::uint8_t add_switch_group() { return switch_group_count_++; }
-  // The rank keeps at most `window` datagrams in flight.
+  // Adds a flow on which the rank sends datagrams to `group` and receives their sums. The rank keeps at most
+  // `window` datagrams in flight.
   FlowId connect_to_switch(std::uint32_t rank, std::uint8_t group, std::uint16_t window);
 
   // Steps on a flow.
@@ -93,11 +100,13 @@ class Builder {
   // Waits until the flow's first `wqes` WQEs have completed, or all WQEs that it has so far.
   void flush(Stream stream, FlowId flow, std::uint64_t wqes);
   void flush(Stream stream, FlowId flow) { flush(stream, flow, traffic_.flows[flow].wqes); }
+  // An all-reduce in the switches, on a flow from connect_to_switch().
   void switch_sum(Stream stream, FlowId flow, Transfer transfer, std::uint32_t datagram_bytes);
 
-  // Steps that only replays use, and that only `model` ranks can run.
+  // Steps that only the replay of a recording (recording.hpp) uses, and that only `model` ranks can run.
 
-  // A put whose arrival counts as a signal. See kWatchedWindowsBase.
+  // A put whose arrival counts as a signal, although no atomic follows it. See kWatchedWindowsBase in
+  // plan.hpp.
   void put_watched(Stream stream, FlowId flow, std::uint64_t bytes);
   void get(Stream stream, FlowId flow, std::uint64_t bytes);
   void atomic(Stream stream, FlowId flow);
@@ -106,7 +115,7 @@ class Builder {
 
   // Returns the offset of a new buffer in the rank's payload memory.
   std::uint64_t allocate(std::uint32_t rank, std::uint64_t bytes);
-  // Returns a pattern that does not overlap any earlier one.
+  // Returns contents for a buffer that differ from those of all earlier calls. See payload.hpp.
   PayloadPattern new_pattern() { return {pattern_count_++ << kLog2WordsPerPattern}; }
   // The buffer is filled before the run starts.
   void fill(std::uint32_t rank, std::uint64_t offset, std::uint64_t bytes, PayloadPattern pattern);
@@ -117,6 +126,7 @@ class Builder {
   void copy(Stream stream, Transfer transfer);
 
  private:
+  // Patterns start this far apart in their sequence. 2^40 words are 8 TiB, more than any buffer holds.
   static constexpr unsigned kLog2WordsPerPattern = 40;
 
   // One rank's plan while it is being written.

@@ -6,8 +6,9 @@
 namespace verbatim::workloads {
 namespace {
 
-// A slice is the data of one put. Each algorithm aims for a number of slices, so that a rank can forward one
-// slice while it waits for the next.
+// A channel is one ring, or one pair of trees, and carries an equal share of the buffer. A slice is the data
+// of one put. Each algorithm aims for a number of slices, so that a rank can forward one slice while it waits
+// for the next. The values below are choices.
 constexpr std::uint64_t kMinSliceBytes = 16 << 10;
 constexpr std::uint64_t kMaxSliceBytes = 1 << 20;
 constexpr std::uint64_t kSlicesPerRingHop = 4;
@@ -107,7 +108,8 @@ Stream Communicator::add_channel_stream(Member member) {
 }
 
 // Each channel rotates the order of a host's members, so that the channels leave the host through different
-// NICs. The ring visits every second host in reverse order, so that each hop between hosts stays on one rail.
+// NICs. In every second host the ring visits the members in reverse order. A hop between hosts then joins two
+// NICs with the same number, which are on the same rail.
 void Communicator::add_ring(const Hosts& hosts, std::size_t channel) {
   Ring& ring = rings_.emplace_back();
   for (std::size_t host = 0; host < hosts.size(); ++host) {

@@ -18,8 +18,8 @@ double bus_factor(Collective collective, std::size_t ranks);
 
 struct CollectiveOptions {
   Algorithm algorithm = Algorithm::kRing;  // only an all-reduce can use a tree or the switches
-  std::uint32_t channels =
-      0;  // the number of rings, or of pairs of trees; 0 means one for each GPU of a host
+  // The number of rings, or of pairs of trees. 0 means one for each GPU of a host.
+  std::uint32_t channels = 0;
   std::uint64_t slice_bytes = 0;     // the size of one put; 0 chooses it from the size of the collective
   std::uint32_t datagram_bytes = 0;  // for Algorithm::kSwitch: the size of one datagram
   std::uint16_t window = 0;          // for Algorithm::kSwitch: the maximum number of datagrams in flight

@@ -1,7 +1,7 @@
-// The Executor runs one rank's plan, using the non-blocking steps of gdaki's datapath. The same code runs in
-// a kernel, on a host thread and in a `model` rank. Each of those callers supplies a Platform (loads, stores,
-// fences, the doorbell and a clock), decides how to wait, and carries out the steps that touch payload
-// memory.
+// The Executor runs one rank's plan (plan.hpp), using the non-blocking steps of gdaki's datapath. The same
+// code runs in a kernel, on a host thread and in a `model` rank, which lives inside the simulator. Each of
+// those callers supplies a Platform (loads, stores, fences, the doorbell and a clock), decides how to wait,
+// and carries out the steps that touch payload memory.
 #pragma once
 
 #include <cstdint>
@@ -64,6 +64,7 @@ class Executor {
   GDAKI_INLINE void finish_delegated_step(Platform& platform, StreamState& stream) {
     const Step& step = plan_.steps[stream.next_step++];
     stream.is_delegated = false;
+    // This range is kPut, kPutSignal and kSignal, which are delegated only on a flow over NVLink.
     const bool was_nvlink_store = step.kind >= Kind::kPut && step.kind <= Kind::kSignal;
     if (was_nvlink_store) outcome_of(plan_.flow_ends[step.index]).end_ns = elapsed_ns(platform);
   }
@@ -75,8 +76,11 @@ class Executor {
 
  private:
   using Kind = Step::Kind;
-  // How many consecutive kWaitAllSignals and kFlushAll steps are polled at a time.
+  // How many consecutive kWaitAllSignals and kFlushAll steps are polled at a time. The value is a choice,
+  // which bounds the cost of one poll in a rank with many flows.
   static constexpr std::uint32_t kMaxPolledFlows = 64;
+  // A long series of datagrams rings the doorbell this often, so that the NIC can start before the series has
+  // been filled. The value is a choice.
   static constexpr std::uint32_t kDatagramsPerDoorbell = 16;
 
   GDAKI_INLINE FlowOutcome& outcome_of(const FlowEndState& flow_end) const {
@@ -138,7 +142,8 @@ class Executor {
     if (step.kind == Kind::kFlush)
       return completion_status(platform, flow_end, step.amount) != gdaki::Status::kPending;
     if (step.kind == Kind::kWaitAllSignals || step.kind == Kind::kFlushAll) {
-      // After the swap, `step` refers to the step that has finished.
+      // After the swap, `step` refers to the step whose flow has finished. If that step also checks a buffer,
+      // it is delegated, and is not finished yet.
       return swap_in_finished_flow(platform, stream) &&
              (step.check == kNoCheck || delegate(stream, progress));
     }
@@ -155,7 +160,7 @@ class Executor {
                                                       gdaki::Ticket wqes) {
     if (flow_end.path != Path::kNic) return gdaki::Status::kOk;
     const gdaki::step::Queue queue(platform, *flow_end.qp);
-    // Fewer WQEs than planned have been posted if the queue has failed.
+    // A queue that has failed skips its later posts, so it may hold fewer than `wqes` WQEs.
     return queue.poll_completed(wqes < queue.ready() ? wqes : queue.ready());
   }
 
@@ -186,19 +191,21 @@ class Executor {
     return true;
   }
 
-  // Sends the buffer in datagrams and receives a sum for each. The flow's window limits the datagrams in
-  // flight, so that the switches do not run out of reduction slots. Tickets count datagrams here, and
-  // `multicast.done` is the first ticket of this step.
+  // Sends the buffer in datagrams and receives a sum for each. `flow_end.window` limits the datagrams in
+  // flight, so that the switches do not run out of room for unfinished sums. The Ticket values here count
+  // datagrams, not WQEs, and `multicast.done` is the number of this step's first datagram.
   template <class Platform>
   GDAKI_INLINE bool try_switch_sum(Platform& platform, const FlowEndState& flow_end, const Step& step) const {
     gdaki::step::ReductionMember& multicast = *flow_end.multicast;
-    const gdaki::Ticket step_end = multicast.done + (step.amount + step.factor - 1) / step.factor;
+    const std::uint32_t& datagram_bytes = step.factor;
+    const gdaki::Ticket step_end = multicast.done + (step.amount + datagram_bytes - 1) / datagram_bytes;
     gdaki::step::collect_answers(platform, *flow_end.qp, multicast);
     const gdaki::Ticket window_end = multicast.answered + flow_end.window;
     const gdaki::Ticket limit = window_end < step_end ? window_end : step_end;
     while (multicast.sent < limit) {
-      const std::uint64_t offset = (multicast.sent - multicast.done) * step.factor;
-      const std::uint64_t bytes = step.amount - offset < step.factor ? step.amount - offset : step.factor;
+      const std::uint64_t offset = (multicast.sent - multicast.done) * datagram_bytes;
+      const std::uint64_t bytes =
+          step.amount - offset < datagram_bytes ? step.amount - offset : datagram_bytes;
       gdaki::step::fill_reduction_datagram(gdaki::step::Queue(platform, *flow_end.qp), multicast,
                                            plan_.memory + step.to + offset, plan_.memory + step.from + offset,
                                            static_cast<std::uint32_t>(bytes));

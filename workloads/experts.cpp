@@ -8,6 +8,7 @@
 namespace verbatim::workloads {
 namespace {
 
+// A dispatch message is a header and the token's values. With FP8, each run of 128 values also has a scale.
 constexpr std::uint64_t kBf16Bytes = 2;
 constexpr std::uint64_t kDispatchHeaderBytes = 16;
 constexpr std::uint64_t kFp8ValuesPerScale = 128;

@@ -13,14 +13,14 @@ enum class Path : std::uint8_t {
   kSwitch,  // datagrams that the switches add up; the source and the destination are the same rank
 };
 
-// A plain flow is a single put followed by a signal. A scripted flow carries whatever its sender's plan
-// posts.
+// A plain flow is a single put of `bytes` at `start_ns`, followed by a signal. A scripted flow carries
+// whatever the steps of its sender's plan (plan.hpp) post, and `bytes` is their total.
 struct Flow {
   std::uint32_t source = 0;
   std::uint32_t destination = 0;
   std::uint64_t bytes = 0;
   std::uint64_t start_ns = 0;
-  std::uint8_t priority = 3;
+  std::uint8_t priority = 3;  // 0 to 7; RoCE networks keep priority 3 lossless by convention
   Path path = Path::kNic;
   std::uint16_t source_port = 0;  // the UDP source port; 0 lets gdaki choose
 

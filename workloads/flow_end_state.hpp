@@ -10,17 +10,18 @@
 namespace verbatim::workloads {
 
 struct FlowEndState {
-  FlowEndState(std::uint32_t flow_index, const Flow& planned)
+  FlowEndState(std::uint32_t flow_index, const Flow& description)
       : flow(flow_index),
-        path(planned.path),
-        window(planned.window),
-        total_wqes(planned.wqes),
-        total_signals(planned.signals) {}
+        path(description.path),
+        window(description.window),
+        total_wqes(description.wqes),
+        total_signals(description.signals) {}
 
   std::uint32_t flow;  // an index into Traffic::flows
   Path path;
   bool has_started = false;
   bool has_end_time = false;  // on hardware: the flow's end time has been recorded
+  // These three are copies of Flow::window, Flow::wqes and Flow::signals.
   std::uint16_t window;
   std::uint32_t total_wqes;
   std::uint32_t total_signals;

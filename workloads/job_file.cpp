@@ -17,9 +17,9 @@ void throw_errno_unless(bool succeeded) {
   if (!succeeded) throw std::system_error(errno, std::generic_category(), "cannot use the job file");
 }
 
-void write_at(int descriptor, std::uint64_t offset, std::span<const std::byte> bytes) {
+void write_at(int fd, std::uint64_t offset, std::span<const std::byte> bytes) {
   while (!bytes.empty()) {
-    const ssize_t written = pwrite(descriptor, bytes.data(), bytes.size(), static_cast<off_t>(offset));
+    const ssize_t written = pwrite(fd, bytes.data(), bytes.size(), static_cast<off_t>(offset));
     throw_errno_unless(written > 0);
     offset += static_cast<std::size_t>(written);
     bytes = bytes.subspan(static_cast<std::size_t>(written));
@@ -28,7 +28,7 @@ void write_at(int descriptor, std::uint64_t offset, std::span<const std::byte> b
 
 }  // namespace
 
-JobFile::JobFile(int descriptor, const Traffic& traffic, const TransportOptions& transport) {
+JobFile::JobFile(int fd, const Traffic& traffic, const TransportOptions& transport) {
   std::uint64_t file_size = sizeof(Header);
   // Bytes that are reserved but not written read as zeros.
   const auto reserve = [&](std::uint64_t bytes) {
@@ -38,7 +38,7 @@ JobFile::JobFile(int descriptor, const Traffic& traffic, const TransportOptions&
   };
   const auto append = [&](const auto& items) {
     const Extent extent = reserve(std::span(items).size_bytes());
-    write_at(descriptor, extent.offset, std::as_bytes(std::span(items)));
+    write_at(fd, extent.offset, std::as_bytes(std::span(items)));
     return extent;
   };
   std::vector<PlanEntry> plan_entries;
@@ -62,26 +62,26 @@ JobFile::JobFile(int descriptor, const Traffic& traffic, const TransportOptions&
       .check_outcomes = reserve(traffic.checks.size() * sizeof(CheckOutcome) + 1)};
   const std::uint64_t outcomes_offset = new_header.flow_outcomes.offset;
   new_header.all_outcomes = {.offset = outcomes_offset, .bytes = file_size - outcomes_offset};
-  write_at(descriptor, /*offset=*/0, std::as_bytes(std::span(&new_header, 1)));
-  throw_errno_unless(ftruncate(descriptor, static_cast<off_t>(file_size)) == 0);
-  map(descriptor);
+  write_at(fd, /*offset=*/0, std::as_bytes(std::span(&new_header, 1)));
+  throw_errno_unless(ftruncate(fd, static_cast<off_t>(file_size)) == 0);
+  map(fd);
 }
 
-JobFile::JobFile(int descriptor) { map(descriptor); }
+JobFile::JobFile(int fd) { map(fd); }
 
 JobFile::JobFile(std::span<const std::byte> bytes) {
-  const int descriptor = memfd_create("verbatim-job", MFD_CLOEXEC);
-  throw_errno_unless(descriptor >= 0);
-  const std::shared_ptr<void> close_on_return(nullptr, [descriptor](void* /*unused*/) { close(descriptor); });
-  write_at(descriptor, /*offset=*/0, bytes);
-  map(descriptor);
+  const int fd = memfd_create("verbatim-job", MFD_CLOEXEC);
+  throw_errno_unless(fd >= 0);
+  const std::shared_ptr<void> close_on_return(nullptr, [fd](void* /*unused*/) { close(fd); });
+  write_at(fd, /*offset=*/0, bytes);
+  map(fd);
 }
 
-void JobFile::map(int descriptor) {
+void JobFile::map(int fd) {
   struct stat status {};
-  throw_errno_unless(fstat(descriptor, &status) == 0);
+  throw_errno_unless(fstat(fd, &status) == 0);
   const auto size = static_cast<std::size_t>(status.st_size);
-  void* const address = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_SHARED, descriptor, 0);
+  void* const address = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
   throw_errno_unless(address != MAP_FAILED);
   mapping_ = {address, [size](void* mapped) { munmap(mapped, size); }};
 }

@@ -15,12 +15,12 @@ namespace verbatim::workloads {
 // A mapping of a job file. All constructors throw std::system_error on failure.
 class JobFile {
  public:
-  // Writes a new job into the empty file `descriptor`.
-  JobFile(int descriptor, const Traffic& traffic, const TransportOptions& transport);
+  // Writes a new job into the empty file that is open as `fd`.
+  JobFile(int fd, const Traffic& traffic, const TransportOptions& transport);
   // Maps a job that another process has written.
-  explicit JobFile(int descriptor);
-  // Makes a private copy from the `bytes()` of another job. Ranks on hardware use this, as they share no
-  // file.
+  explicit JobFile(int fd);
+  // Makes a private copy from the `bytes()` of another job. Ranks on hardware use this, because their
+  // machines share no file.
   explicit JobFile(std::span<const std::byte> bytes);
 
   const TransportOptions& transport() const { return header().transport; }
@@ -57,7 +57,7 @@ class JobFile {
     Extent check_outcomes;
   };
 
-  void map(int descriptor);
+  void map(int fd);
   const Header& header() const { return *static_cast<const Header*>(mapping_.get()); }
   template <class T>
   std::span<T> view(Extent extent) const {

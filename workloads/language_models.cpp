@@ -44,6 +44,7 @@ void add_training_step(Builder& builder, std::span<const std::uint32_t> ranks, c
   std::vector<Communicator> data_groups =
       make_groups(gradient_streams, spec.tensor_parallel, Placement::kStrided);
 
+  // A layer has two halves, attention and the feed-forward network, and an all-reduce follows each.
   const auto add_layer = [&](std::uint64_t layer_ns) {
     for (const std::uint64_t half_ns : {layer_ns / 2, layer_ns - layer_ns / 2}) {
       for (const Stream stream : compute_streams) builder.compute(stream, half_ns);

@@ -1,4 +1,4 @@
-// Two scripted workloads that imitate the traffic of a large language model: the transfer of KV caches when
+// Two built-in workloads that imitate the traffic of a large language model: the transfer of KV caches when
 // serving it, and a step of training it.
 #pragma once
 

@@ -58,7 +58,7 @@ struct SizeDistribution {
   std::vector<Point> points;
 
   double mean() const;
-  // `cumulative_share` must be less than 1.
+  // Returns the size that the fraction `share` of flows does not exceed. `share` must be less than 1.
   double quantile(double share) const;
 };
 

@@ -31,6 +31,7 @@ struct PayloadPattern {
     constexpr std::uint64_t kGoldenRatio = 0x9e3779b97f4a7c15;  // the multiplier of Fibonacci hashing
     constexpr std::uint64_t kLowBitOfEachByte = 0x0101010101010101;
     const std::uint64_t hash = (first_word + index + 1) * kGoldenRatio;
+    // The shift mixes the hash's high bits into its weaker low bits.
     const std::uint64_t unscaled = (hash ^ (hash >> 31)) | kLowBitOfEachByte;
     const std::uint64_t high = ((unscaled >> 32) * factor) << 32;
     return high | static_cast<std::uint32_t>(unscaled * factor);

@@ -21,8 +21,9 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(RankReport, host, hardware_error, is_gpu_erro
 
 namespace {
 
-// A report is written in base 4, low digit first. No launcher uses these digits in its labels, so the decoder
-// can skip all other characters.
+// A launcher such as mpirun may break a line of output into pieces, and put a label before each piece. So a
+// report is written in base 4, low digit first, with four digits that no launcher uses in its labels. The
+// decoder can then skip all other characters.
 constexpr std::string_view kDigits = "{|}~";
 constexpr unsigned kBitsPerDigit = 2;
 constexpr char kReportStart = '\2';  // ASCII STX
@@ -54,8 +55,7 @@ RunRequest decode_request(std::string_view bytes) try {
 } catch (const Json::exception&) {
   throw std::runtime_error(
       "rank 0's standard input does not hold a request from this version of Verbatim. Install the same "
-      "version "
-      "on every machine");
+      "version on every machine");
 }
 
 std::string encode_report(const RankReport& report) {

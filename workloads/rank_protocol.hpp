@@ -33,7 +33,7 @@ struct RunRequest {
   std::string version;  // of Verbatim
   bool on_gpu = false;
   std::vector<Slot> slots;
-  std::string job_file;  // the contents of the job file
+  std::string job_file;  // the contents of the job file (job_file.hpp), which holds all plans
 };
 
 struct NicCounters {
@@ -43,7 +43,7 @@ struct NicCounters {
   std::map<std::string, std::uint64_t> counters;  // in a report: the increase of each counter during the run
 };
 
-// One 64-bit word of the outcomes in the job file.
+// One 64-bit word of JobFile::outcome_bytes(), in which a rank records the times and results of its work.
 struct OutcomeWord {
   std::uint64_t index;
   std::uint64_t value;

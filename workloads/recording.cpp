@@ -1,3 +1,4 @@
+// Turns a Recording into steps: each message becomes the waits for its conditions, a pause, and a post.
 #include "workloads/recording.hpp"
 
 namespace verbatim::workloads {
@@ -11,7 +12,8 @@ struct ReplayedConnection {
   std::vector<std::uint32_t> signals_in_first{0};
 };
 
-// A message that is awaited is replayed in a form that signals its receiver.
+// If another message waits for this one to arrive, this one is replayed in a form that increments its
+// receiver's signal counter, because that counter is what a plan can wait for.
 void replay_message(Builder& builder, ReplayedConnection& connection, const Recording::Message& message) {
   using Operation = Recording::Operation;
   const std::size_t index = connection.signals_in_first.size() - 1;

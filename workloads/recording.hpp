@@ -1,5 +1,5 @@
-// A recording holds the messages that a real program sent, and what each message had to wait for. The flag
-// --record writes one, and `pattern: replay` plays it back on any fabric.
+// A recording holds the messages that a user's program sent in an earlier run, and what each message had to
+// wait for. The flag --record writes one, and `pattern: replay` plays it back on any fabric.
 #pragma once
 
 #include <cstdint>
@@ -33,7 +33,8 @@ struct Recording {
   std::vector<Message> messages;  // in order of time, so a condition refers only to earlier messages
 };
 
-// Rank r of the recording is played by ranks[r]. Only `model` ranks can run a replay.
+// Rank r of the recording is played by ranks[r]. Only `model` ranks, which send sizes without data, can run a
+// replay.
 void add_replay(Builder& builder, const Recording& recording, std::span<const std::uint32_t> ranks);
 
 }  // namespace verbatim::workloads

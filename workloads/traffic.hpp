@@ -10,7 +10,8 @@
 
 namespace verbatim::workloads {
 
-// One rank's part of a scripted workload. The rank records when its part starts and ends.
+// One rank's part of a scripted workload, which is a workload written step by step (see builder.hpp). The
+// rank records when its part starts and ends.
 struct WorkloadPart {
   std::uint32_t workload;
   std::uint32_t rank;

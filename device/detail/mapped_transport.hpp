@@ -1,6 +1,6 @@
-// The mapped transports, `self` and `peer`, on which the peer's windows are mapped into this rank's address
-// space. The calling thread does a NIC's work with loads and stores. Where a NIC would fail the queue, the
-// thread fails it with the same status.
+// The mapped transports, on which the peer's windows are mapped into this rank's address space: `self`
+// connects a rank to itself, and `peer` connects two GPUs of one host. The calling thread does a NIC's work
+// with loads and stores. Where a NIC would fail the queue, the thread fails it with the same status.
 #pragma once
 
 #include <cstdint>
@@ -33,6 +33,7 @@ GDAKI_INLINE Status fail(QueuePair& qp, Status cause) {
 GDAKI_INLINE unsigned char* translate(const QueuePair& qp, std::uint64_t address, std::uint64_t bytes) {
   GDAKI_NO_UNROLL
   for (const Mapping* window = qp.mappings; window != qp.mappings + kMaxMappings; ++window) {
+    // For an address below the window, this subtraction wraps to a number larger than any size.
     const std::uint64_t offset = address - window->remote_base;
     if (offset < window->size && bytes <= window->size - offset) return window->local_base + offset;
   }
@@ -146,6 +147,8 @@ GDAKI_INLINE Status send(QueuePair& qp, const unsigned char* from, std::uint32_t
     ticket = peer_receives.reserved();
     // Orders the load of the receive WQE after the load of the doorbell record.
     const std::uint32_t posted = native({SharedPlatform::acquire(qp.doorbell_record)});
+    // The record holds only 16 bits. A difference above the depth means that the two values were read at
+    // different times and do not fit together, so the attempt is repeated.
     const auto available = static_cast<std::uint16_t>(posted - ticket);
     const Status error = peer_receives.error_or_pending();
     if (error != Status::kPending || available == 0 || available > peer_receives.depth()) return error;
@@ -173,6 +176,7 @@ GDAKI_INLINE Status combine_statuses(const QueuePair& qp, Status thread_status) 
     return thread_status;
   const Status error = error_of(qp);
   if (error != Status::kOk) return error;
+  // Some thread has failed although the queue has not. That leaves a missing option, or a deadline.
   return thread_status == Status::kUnavailable ? thread_status : Status::kTimedOut;
 }
 

@@ -1,5 +1,8 @@
 // Posts WQEs to a send queue, waiting where necessary: reserve slots, fill them, take the turn, ring the
 // doorbell. The public operations are built on these functions, and these on the steps of queue_steps.hpp.
+//
+// A ticket is the sequence number of a WQE, and a pass is one trip around the ring. Threads hand their WQEs
+// to the NIC one at a time, in the order of their tickets, which is called taking turns. See queue_pair.hpp.
 #pragma once
 
 #include <cstdint>
@@ -30,7 +33,8 @@ template <Sharing Mode>
 GDAKI_INLINE Status wait_for_free_slots(const QueueView<Mode>& queue, Ticket end) {
   // All WQEs before this ticket must complete. The low 32 bits are enough to identify the ticket.
   const std::uint32_t must_complete = static_cast<std::uint32_t>(end) - queue.slot_mask - 1;
-  // The owner bit can be trusted only after the previous pass has completed.
+  // The owner bit of a CQE can be trusted only after the previous pass has completed. So this waits for that
+  // pass first, and then polls the CQE of the last WQE that must complete.
   Status status = retry_while_pending(
       Forever{}, [&] { return queue.is_known_free(must_complete) ? Status::kOk : queue.error_or_pending(); });
   if (status == Status::kOk)

@@ -10,13 +10,14 @@
 
 namespace gdaki {
 
-// A queue has two allocations. The NIC accesses the ring memory, which holds WQEs, CQEs and doorbell records.
-// Only threads access the state memory, which holds the QueuePair and the turn words.
+// A queue has two allocations. The NIC accesses the ring memory, which holds WQEs, CQEs, doorbell records,
+// and a scratch word for unwanted results of atomics. Only threads access the state memory, which holds the
+// QueuePair and the turn words (see TurnWord in queue_pair.hpp).
 struct QueueLayout {
   std::size_t depth;
   std::size_t receive_depth;  // 0, or at least 4.
   std::size_t cq_alignment;
-  bool has_own_send_cq = true;
+  bool has_own_send_cq = true;  // False if the send CQ is shared with other queues, and so lies elsewhere.
 
   // Byte offsets in the ring memory, in order. The NIC requires the receive ring at offset 0, and the send
   // ring directly after it.
@@ -112,6 +113,7 @@ inline QueuePair make_queue_pair(const QueueLayout& layout, std::byte* rings, st
 constexpr std::uint16_t udp_source_port(std::uint32_t local_qp, std::uint32_t remote_qp) {
   constexpr std::uint32_t kFirstPort = 0xc000;
   constexpr std::uint32_t kHashBits = 14;
+  // Any two large odd multipliers would do.
   const std::uint32_t hash = local_qp * 0x9e3779b1U + remote_qp * 0x85ebca6bU;
   return static_cast<std::uint16_t>(kFirstPort | hash >> (32 - kHashBits));
 }

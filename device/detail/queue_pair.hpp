@@ -2,7 +2,8 @@
 // QueuePair as opaque.
 //
 // Every WQE fills one slot of its work queue and requests a CQE, and a work queue has the same depth as its
-// CQ. One number, the ticket, therefore identifies both a WQE's slot and its CQE's slot.
+// CQ. One number therefore identifies both a WQE's slot and its CQE's slot: the ticket, which is the number
+// of WQEs posted before it. A pass is one trip around a ring.
 #pragma once
 
 #include <cstdint>
@@ -43,13 +44,14 @@ inline constexpr std::uint32_t kCqeRequesterError = 13;
 inline constexpr std::uint32_t kCqeResponderError = 14;
 inline constexpr std::uint32_t kCqeInvalid = 15;
 
-// A window of a peer that this rank reaches with loads and stores, on the transports `self` and `peer`.
+// A Window (core/group.hpp) of a peer that this rank reaches with loads and stores, on the transports `self`
+// and `peer`.
 struct Mapping {
   std::uint64_t remote_base;  // The window's address in the peer's address space.
   std::uint64_t size;
   unsigned char* local_base;  // The window's address in this rank's address space.
 };
-inline constexpr std::uint32_t kMaxMappings = 64;
+inline constexpr std::uint32_t kMaxMappings = 64;  // The most windows of one group. It is a choice.
 
 // The bits of QueueConstants::flags.
 enum QueueFlag : std::uint32_t {
@@ -57,7 +59,8 @@ enum QueueFlag : std::uint32_t {
   kNeedsSystemFences = 1,
   // A single WQE is copied to the doorbell register.
   kUsesBlueFlame = 2,
-  // A CQE can become visible before the data of its read or atomic, so a DUMP WQE must follow those.
+  // A CQE can become visible before the data of its read or atomic, so a DUMP WQE must follow those. See
+  // fill_dump() in device/wqe.hpp.
   kNeedsDumpAfterRead = 4,
   // The transport is `self` or `peer`, and no NIC takes part. The WorkQueue part of the QueuePair then
   // describes the peer's receive queue, which the sender consumes in place of a NIC.

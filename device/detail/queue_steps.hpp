@@ -23,7 +23,8 @@ GDAKI_INLINE TurnWord make_turn_word(Ticket ticket, TurnState state) {
   return static_cast<std::uint32_t>(ticket) << 2 | state;
 }
 
-// Threads that leave the doorbell to their successors still ring it once in this many WQEs.
+// Threads that leave the doorbell to their successors still ring it once in this many WQEs, so that a steady
+// series of threads cannot keep the NIC waiting. The value is a choice.
 inline constexpr std::uint32_t kMaxWqesPerDoorbell = 32;
 
 // A view of the send queue or the receive queue of a QP, which lives for one operation. `Platform` provides
@@ -123,7 +124,8 @@ class Queue : public QueueConstants {
 
   // Whether `completed` already shows that the slots of all tickets before `end` are free.
   GDAKI_INLINE bool is_known_free(Ticket end) const {
-    // Tickets in use are less than 2^31 apart, and 32-bit arithmetic needs half the registers.
+    // This is `end <= completed() + depth()`. Tickets in use are less than 2^31 apart, so a signed 32-bit
+    // difference is exact, and it needs half the registers.
     return static_cast<std::int32_t>(end - completed() - 1) <= static_cast<std::int32_t>(slot_mask);
   }
 
@@ -176,7 +178,7 @@ class Queue : public QueueConstants {
   }
 
   GDAKI_INLINE void write_doorbell_record(Ticket end) const {
-    constexpr std::uint32_t kLow16BitsBigEndian = 0x0144;
+    constexpr std::uint32_t kLow16BitsBigEndian = 0x0144;  // A selector for permute_bytes().
     platform_.store_system(work_queue_.doorbell_record,
                            detail::permute_bytes<kLow16BitsBigEndian>(static_cast<std::uint32_t>(end), 0));
   }
@@ -208,6 +210,7 @@ class Queue : public QueueConstants {
     const Ticket end = first + count;
     mark_ready(end);
     if constexpr (kShared) {
+      // True if these WQEs reach or cross a multiple of kMaxWqesPerDoorbell.
       const bool ends_batch = static_cast<std::uint32_t>(end) % kMaxWqesPerDoorbell < count;
       if (!ends_batch) {
         // This handover needs no release, because nothing has been written since the fence in mark_ready().
@@ -230,6 +233,7 @@ class Queue : public QueueConstants {
   }
 
   GDAKI_INLINE static bool is_success(std::uint32_t counter_and_owner) {
+    // The two error opcodes and kCqeInvalid are the three highest opcodes.
     return counter_and_owner >> kCqeOpcodeShift < kCqeRequesterError;
   }
 

@@ -17,12 +17,14 @@ namespace gdaki::step {
 inline constexpr std::uint32_t kDatagramSlots = 2;
 // The GRH or IP header that the NIC stores before the data of every UD message.
 inline constexpr std::uint32_t kNetworkHeaderBytes = 40;
+// All members must use the same Q_Key. Its value is arbitrary.
 inline constexpr std::uint32_t kGroupQkey = 0x11111111;
 inline constexpr std::uint32_t kGroupQp = 0xffffff;  // The destination QP of every multicast packet.
-inline constexpr std::uint16_t kGroupLid = 0xc001;
+inline constexpr std::uint16_t kGroupLid = 0xc001;   // On InfiniBand, multicast LIDs start at 0xc000.
 
-// Returns the multicast GID of a reduction group. Switches add up the 32-bit integers that are sent to a GID
-// ending in the IPv4-mapped address 239.83.0.x. On InfiniBand a multicast GID must also start with 0xff.
+// Returns the multicast GID of a reduction group. By Verbatim's own convention, its emulated switches add up
+// the 32-bit integers that are sent to a GID ending in the IPv4-mapped address 239.83.0.x. On InfiniBand a
+// multicast GID must also start with 0xff.
 constexpr std::array<std::uint8_t, 16> reduction_group_gid(std::uint8_t group_number, bool is_infiniband) {
   const std::uint8_t prefix = is_infiniband ? 0xff : 0;
   return {prefix, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0xff, 0xff, 239, 83, 0, group_number};

@@ -61,7 +61,7 @@ GDAKI_INLINE WqeSegment* send_wqe_of(const QueueConstants& qp, Ticket ticket) {
 // Returns a control segment's first word, opmod_idx_opcode. In memory order its bytes are the opcode
 // modifier, the low 16 bits of the ticket, and the opcode.
 GDAKI_INLINE BigEndian32 index_and_opcode(Ticket ticket, std::uint32_t opcode) {
-  constexpr std::uint32_t kModifierIndexOpcode = 0x4017;
+  constexpr std::uint32_t kModifierIndexOpcode = 0x4017;  // A selector for permute_bytes().
   return {permute_bytes<kModifierIndexOpcode>(static_cast<std::uint32_t>(ticket), opcode)};
 }
 

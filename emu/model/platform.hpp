@@ -1,5 +1,5 @@
-// The memory operations, doorbell and clock on which gdaki's datapath runs in a `model` rank.
-// device/detail/host_platform.hpp says what each function must do.
+// The memory operations, doorbell and clock on which gdaki's datapath runs in a `model` rank, which is a rank
+// that lives inside the simulator. device/detail/host_platform.hpp says what each function must do.
 #pragma once
 
 #include <algorithm>
@@ -24,7 +24,7 @@ struct Platform {
   static T acquire(const T* word) {
     return *word;
   }
-  static void fence(bool /*system*/) {}
+  static void fence(bool /*system_scope*/) {}
   static void store_system(std::uint32_t* word, std::uint32_t value) { *word = value; }
   // There is no doorbell page. A doorbell is a direct call to the NIC model.
   void ring(std::uint64_t* /*doorbell*/, gdaki::BigEndian32 first, gdaki::BigEndian32 second) const {
@@ -37,7 +37,7 @@ struct Platform {
 
   nic::Nic& nic;
   std::uint32_t uar;
-  Time epoch{};  // when the rank started
+  Time epoch{};  // the simulated time at which the rank started
 };
 
 }  // namespace verbatim::model

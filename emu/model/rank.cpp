@@ -1,3 +1,5 @@
+// Implements a `model` rank, which runs its plan inside the simulator and sends sizes without data. It
+// creates its QPs with direct calls to the NIC model, where a process rank would use gdaki and DEVX.
 #include "emu/model/rank.hpp"
 
 #include <endian.h>
@@ -23,7 +25,7 @@ using workloads::Step;
 // lies above every host pointer, so it cannot overlap the queue memory.
 constexpr memory::Address kPayloadBase = std::uint64_t{1} << 62;
 constexpr std::uint64_t kPayloadBytes = std::uint64_t{1} << 62;
-constexpr std::size_t kCqAlignment = 64;
+constexpr std::size_t kCqAlignment = 64;  // the size of a CQE
 // A receiver needs no rings. Its memory holds the signal counter, the word for other atomics, and a doorbell
 // record that stays 0.
 constexpr std::size_t kReceiverRecordOffset = 16;
@@ -106,7 +108,7 @@ gdaki::BigEndian32 Rank::register_region(const memory::Region& region) {
                                             .access = nic::kAllAccess}));
 }
 
-Rank::Endpoint Rank::create_endpoint(const Flow& flow) {
+Rank::FlowEndHandle Rank::create_next_flow_end(const Flow& flow) {
   const std::size_t index = flow_ends_.size();
   const workloads::FlowEnd& flow_end = plan_.flow_ends[index];
   std::byte* const memory = &queue_memory_[queue_memory_used_];
@@ -172,7 +174,7 @@ void Rank::move_qp_to_rts(std::uint32_t qp, const nic::QpAttributes& attributes)
     nic_.modify_qp(qp, state, attributes);
 }
 
-// Does what gdaki's ReductionQueue does in a real rank.
+// Does what gdaki's ReductionQueue does in a process rank.
 void Rank::join_multicast_group(std::uint32_t qp, const Flow& flow) {
   namespace step = gdaki::step;
   const bool is_infiniband = nic_.is_infiniband();
@@ -193,7 +195,7 @@ void Rank::join_multicast_group(std::uint32_t qp, const Flow& flow) {
   flow_ends_.back().multicast = &multicast;
 }
 
-void Rank::connect(Endpoint local, Rank& peer, Endpoint remote, const Flow& flow,
+void Rank::connect(FlowEndHandle local, Rank& peer, FlowEndHandle remote, const Flow& flow,
                    const workloads::TransportOptions& transport) {
   FlowEndState& flow_end = flow_ends_[local.flow_end];
   flow_end.remote_data = {kPayloadBase, peer.payload_key_};
@@ -235,7 +237,8 @@ void Rank::on_write() {
   if (std::exchange(wakes_on_write_, false)) schedule(now(), advance_);
 }
 
-// A put that ends in a watched window counts as a signal. See workloads::kWatchedWindowsBase.
+// In a replay, each receiving flow end owns a range of payload addresses, its watched window. A put that ends
+// at the top of that range counts as a signal on that flow end. See workloads::kWatchedWindowsBase.
 void Rank::on_message_arrived(memory::Address end) {
   constexpr memory::Address kWindowsBase = kPayloadBase + workloads::kWatchedWindowsBase;
   if (end < kWindowsBase) return;
@@ -270,12 +273,14 @@ void Rank::start_nvlink_put(workloads::StreamState& stream) {
 void Rank::advance(std::uint64_t timer_ns) {
   if (timer_ns == earliest_timer_ns_) earliest_timer_ns_ = Progress::kNoWakeTime;
   Progress progress = executor_.advance(platform_);
-  // Without a payload, the only delegated steps are those over NVLink.
+  // The Executor delegates to its caller the steps that touch payload memory, and the puts over NVLink. The
+  // plan of a `model` rank has only the latter.
   while (progress.delegated != nullptr) {
     start_nvlink_put(*progress.delegated);
     progress = executor_.advance(platform_);
   }
   wakes_on_write_ = progress.is_polling || (!progress.is_done && !nvlink_peers_.empty());
+  // No new timer is needed if no stream sleeps, or if a timer that is already set expires soon enough.
   if (progress.wake_ns >= earliest_timer_ns_) return;
   earliest_timer_ns_ = progress.wake_ns;
   const auto delay_ns = static_cast<std::int64_t>(earliest_timer_ns_ - platform_.now_ns());

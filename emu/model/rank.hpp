@@ -1,6 +1,6 @@
-// One `model` rank: a component of the simulator that runs a plan without a process. It runs the same
-// Executor as a real rank does. It wakes up when its NIC writes to its memory, or when a delay in its plan
-// ends.
+// One `model` rank: a component of the simulator that runs a plan (workloads/plan.hpp) without a process, and
+// sends sizes without data. It runs the same Executor as a process rank (rank/) does. It wakes up when its
+// NIC writes to its memory, or when a delay in its plan ends.
 #pragma once
 
 #include <cstdint>
@@ -22,14 +22,15 @@ class Rank final : sim::Component, memory::WriteListener {
   Rank(machine::Cluster& cluster, std::uint32_t rank, std::uint32_t owner, workloads::Plan plan,
        std::span<const workloads::Flow> flows, const workloads::Outcomes& outcomes);
 
-  struct Endpoint {
+  // Identifies one of this rank's flow ends. A flow end is the sending or the receiving end of a flow.
+  struct FlowEndHandle {
     std::size_t flow_end;  // an index into the plan's flow ends
     std::uint32_t qp;      // the QP number; 0 for a flow over NVLink
   };
   // Sets up the next flow end of the plan, which must belong to `flow`.
-  Endpoint create_endpoint(const workloads::Flow& flow);
-  // Does what gdaki::Queue::connect does in a real rank.
-  void connect(Endpoint local, Rank& peer, Endpoint remote, const workloads::Flow& flow,
+  FlowEndHandle create_next_flow_end(const workloads::Flow& flow);
+  // Does what gdaki::Queue::connect does in a process rank.
+  void connect(FlowEndHandle local, Rank& peer, FlowEndHandle remote, const workloads::Flow& flow,
                const workloads::TransportOptions& transport);
   void start();
   // Records in the outcomes which flows have completed and which have arrived.
@@ -48,7 +49,8 @@ class Rank final : sim::Component, memory::WriteListener {
 
   void on_write() override;
   void on_message_arrived(memory::Address end) override;
-  // Runs the plan as far as possible. `timer_ns` is the time of the timer that has expired, or 0 if none has.
+  // Runs the plan as far as possible. If the end of a delay causes the call, `timer_ns` is that time, counted
+  // from start(). Otherwise it is 0.
   void advance(std::uint64_t timer_ns);
 
   machine::Cluster& cluster_;
@@ -68,8 +70,10 @@ class Rank final : sim::Component, memory::WriteListener {
   std::vector<workloads::FlowEndState> flow_ends_;
   std::map<std::size_t, Rank*> nvlink_peers_;  // by flow end
   std::list<gdaki::step::ReductionMember> multicast_groups_;
-  workloads::Executor executor_{{}, 0};
-  bool wakes_on_write_ = false;
+  // This has an empty plan until start() replaces it.
+  workloads::Executor executor_{workloads::BoundPlan{}, /*epoch_ns=*/0};
+  bool wakes_on_write_ = false;  // whether the plan waits for a CQE, a signal or a put over NVLink
+  // The `timer_ns` of the earliest call of advance() that is scheduled for the end of a delay.
   std::uint64_t earliest_timer_ns_ = workloads::Progress::kNoWakeTime;
   sim::Callback<Rank, &Rank::advance> advance_{*this};
 };

@@ -10,14 +10,15 @@ Ranks::Ranks(machine::Cluster& cluster, workloads::Traffic& traffic,
   for (auto& [rank, plan] : traffic.plans)
     ranks_[rank] = std::make_unique<Rank>(cluster, rank, owner, std::move(plan), traffic.flows, outcomes());
   traffic.plans.clear();
-  // Each plan lists its flow ends in the order of the flows, which create_endpoint relies on.
+  // Each plan lists its flow ends in the order of the flows, which create_next_flow_end relies on.
   for (std::size_t index = 0; const workloads::Flow& flow : traffic.flows) {
     Rank& sender = *ranks_[flow.source];
     Rank& receiver = *ranks_[flow.destination];
-    const Rank::Endpoint sending = sender.create_endpoint(flow);
+    const Rank::FlowEndHandle sending = sender.create_next_flow_end(flow);
     flow_outcomes_[index++].qp = sending.qp;
+    // A flow whose datagrams the switches add up has only one end.
     if (flow.path == workloads::Path::kSwitch) continue;
-    const Rank::Endpoint receiving = receiver.create_endpoint(flow);
+    const Rank::FlowEndHandle receiving = receiver.create_next_flow_end(flow);
     sender.connect(sending, receiver, receiving, flow, transport);
     receiver.connect(receiving, sender, sending, flow, transport);
   }

@@ -1,5 +1,6 @@
-// All `model` ranks of a run. A `model` rank runs inside the simulator and needs no process. It posts real
-// WQEs to the same NIC model that processes use, but its messages have only a size and no payload bytes.
+// All `model` ranks of a run. A `model` rank runs inside the simulator and needs no process. It posts
+// ordinary mlx5 WQEs to the same NIC model that processes use, but its messages have only a size and no
+// payload bytes.
 #pragma once
 
 #include <cstdint>
@@ -18,8 +19,8 @@ class Ranks {
  public:
   // Moves the plans out of `traffic`, and creates and connects a QP at each end of each flow. `owner` labels
   // the ranks' address spaces, for observers.
-  Ranks(machine::Cluster& cluster, workloads::Traffic& traffic,
-        const workloads::TransportOptions& transport, std::uint32_t owner);
+  Ranks(machine::Cluster& cluster, workloads::Traffic& traffic, const workloads::TransportOptions& transport,
+        std::uint32_t owner);
   ~Ranks();
 
   void start();

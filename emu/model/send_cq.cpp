@@ -28,7 +28,8 @@ void SendCq::poll(std::span<const workloads::FlowEndState> flow_ends) {
     gdaki::QueuePair& qp = *flow_ends[be32toh(cqe.srqn_uidx) & kLow24Bits].qp;
     const int opcode = cqe.op_own >> 4;
     if (opcode == MLX5_CQE_REQ) {
-      // The CQE holds only the low 16 bits of the index of the last completed WQE.
+      // The CQE holds only the low 16 bits of the index of the last completed WQE. The difference modulo 2^16
+      // is the number of WQEs that have newly completed.
       qp.completed += static_cast<std::uint16_t>(be16toh(cqe.wqe_counter) + 1 - qp.completed);
     } else if (qp.error == 0) {
       qp.error = std::bit_cast<mlx5_err_cqe>(cqe).syndrome;

@@ -1,5 +1,5 @@
-// The completion queue that all send queues of a `model` rank share. One CQ for each queue would take much
-// more memory in a large run.
+// The completion queue that all send queues of a `model` rank (rank.hpp) share. One CQ for each queue would
+// take much more memory in a large run.
 #pragma once
 
 #include <array>

@@ -26,6 +26,7 @@ using Socket = Protocol::socket;
 constexpr int kConnectRetryMs = 2;
 constexpr int kConnectTimeoutMs = 60'000;
 constexpr int kMaxConnectAttempts = kConnectTimeoutMs / kConnectRetryMs;
+// A larger length is taken as a sign that some other program has connected. The limit is a choice.
 constexpr std::uint64_t kMaxBootstrapMessageBytes = 1U << 30;
 constexpr std::size_t kMaxQuotedGreetingBytes = 40;
 
@@ -94,7 +95,7 @@ struct Bootstrap::Sockets {
       if (!socket.connect(endpoint, error)) break;
       if (attempt == kMaxConnectAttempts) throw boost::system::system_error(error);
       socket.close();
-      ::poll(nullptr, 0, kConnectRetryMs);  // With no descriptors, poll() only sleeps.
+      ::poll(nullptr, 0, kConnectRetryMs);  // With no file descriptors, poll() only sleeps.
     }
     send_message(socket, make_greeting(rank, size));
   }

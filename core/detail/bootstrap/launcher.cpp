@@ -73,6 +73,8 @@ std::string address_of_rank_0(const LauncherVariables& launcher, std::uint32_t s
 // Returns a text that is the same on all ranks of a job, and differs between jobs.
 std::string job_identifier() {
   if (is_env_set("PMIX_NAMESPACE")) return env_text("PMIX_NAMESPACE");
+  // MPI_LOCALRANKID shows that MPICH's mpirun started the ranks. Slurm's step is then that of mpirun's
+  // daemons, which need not be the same for all ranks.
   const std::string step = is_env_set("MPI_LOCALRANKID") ? "" : env_text("SLURM_STEP_ID");
   return env_text("SLURM_JOB_ID") + "." + step;
 }

@@ -130,13 +130,13 @@ DmaBuf export_dma_buf(const void* data, std::size_t bytes) {
   const auto address = reinterpret_cast<std::uintptr_t>(data);
   const std::size_t offset = address % page_size;
   const std::size_t rounded_bytes = (offset + bytes + page_size - 1) / page_size * page_size;
-  int descriptor = -1;
+  int fd = -1;
   const CUresult result = GDAKI_DRIVER(cuMemGetHandleForAddressRange)(
-      &descriptor, address - offset, rounded_bytes, CU_MEM_RANGE_HANDLE_TYPE_DMA_BUF_FD, /*flags=*/0);
+      &fd, address - offset, rounded_bytes, CU_MEM_RANGE_HANDLE_TYPE_DMA_BUF_FD, /*flags=*/0);
   if (result != CUDA_SUCCESS)
     throw Error("cannot export GPU memory as a dma-buf: CUDA error " + std::to_string(result));
-  const auto close_descriptor = [descriptor](void* /*unused*/) { close(descriptor); };
-  return {.descriptor = descriptor, .offset = offset, .closer = {nullptr, close_descriptor}};
+  const auto close_fd = [fd](void* /*unused*/) { close(fd); };
+  return {.fd = fd, .offset = offset, .closer = {nullptr, close_fd}};
 }
 
 IpcHandle export_ipc_handle(void* allocation) {

@@ -45,9 +45,9 @@ bool is_gpu_memory(const void* pointer);
 
 // A dma-buf that covers all pages of a range of GPU memory.
 struct DmaBuf {
-  int descriptor;
+  int fd;
   std::size_t offset;            // Where the requested range starts in the dma-buf.
-  std::shared_ptr<void> closer;  // Closes the descriptor when the last copy is destroyed.
+  std::shared_ptr<void> closer;  // Closes `fd` when the last copy is destroyed.
 };
 DmaBuf export_dma_buf(const void* data, std::size_t bytes);
 

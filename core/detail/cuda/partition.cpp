@@ -63,6 +63,7 @@ Partition::Partition(std::uint32_t multiprocessors) {
   unsigned group_count = 1;
   throw_on_partition_error(GDAKI_DRIVER(cuDeviceGet)(&device, detail::gpu::current_device().ordinal));
   throw_on_partition_error(GDAKI_DRIVER(cuDeviceGetDevResource)(device, &all_sms, CU_DEV_RESOURCE_TYPE_SM));
+  // A request for all multiprocessors skips the split. Both parts then stay empty, and the next test throws.
   if (multiprocessors < all_sms.sm.smCount)
     throw_on_partition_error(GDAKI_DRIVER(cuDevSmResourceSplitByCount)(&communication_sms, &group_count,
                                                                        &all_sms, &compute_sms, /*useFlags=*/0,

@@ -95,9 +95,12 @@ std::string probe_registration(Location location) {
   const Buffer buffer(device, location, detail::kPageSize);
   if (location != Location::kGpu) return "";
   const detail::GpuAccess& access = detail::gpu_access(*detail::context_of(device));
-  // These texts are in the order of GpuAccess::Method.
-  constexpr std::array kMethodTexts{"by dma-buf", "by peer memory; ", "staged through the host; "};
-  return kMethodTexts.at(static_cast<std::size_t>(access.method)) + access.rejected_methods;
+  // Every method but the best is followed by the reasons why the better ones failed.
+  using Method = detail::GpuAccess::Method;
+  if (access.method == Method::kDmaBuf) return "by dma-buf";
+  // "Peer memory" is the kernel module nvidia-peermem. It has nothing to do with the transport `peer`.
+  if (access.method == Method::kPeerMemory) return "by peer memory; " + access.rejected_methods;
+  return "staged through the host; " + access.rejected_methods;
 }
 
 // The queue's rings are in pinned memory, so that the result does not depend on the NIC's access to GPU

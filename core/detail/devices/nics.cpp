@@ -128,7 +128,7 @@ int count_pci_hops(const std::string& gpu_link, const std::string& nic_link) {
   return static_cast<int>(std::distance(gpu_rest, gpu_path.end()) + std::distance(nic_rest, nic_path.end()));
 }
 
-// The classes of NIC, from best to worst.
+// The classes of NIC, from best to worst: mlx5 with DEVX, any other usable NIC, and the rest.
 enum class NicClass : std::uint8_t { kDevx, kPlainVerbs, kUnusable };
 
 NicClass class_of(const NicInfo& nic) {
@@ -152,8 +152,8 @@ void sort_by_distance_from_gpu(std::span<NicInfo> nics) try {
   }
   // The conversion to unsigned sorts unknown distances last.
   std::ranges::stable_sort(nics, {}, [](const NicInfo& nic) { return static_cast<unsigned>(nic.pci_hops); });
-  // If several NICs are equally near, the GPU's ordinal selects the first, which spreads GPUs over those
-  // NICs.
+  // If several NICs are equally near, the GPU's ordinal decides which of them comes first, so that different
+  // GPUs use different NICs.
   const auto nearest_count = std::ranges::count(nics, nics.front().pci_hops, &NicInfo::pci_hops);
   std::rotate(nics.begin(), nics.begin() + gpu.ordinal % nearest_count, nics.begin() + nearest_count);
 } catch (const Error&) {  // NOLINT(bugprone-empty-catch): without a GPU, the order by name remains

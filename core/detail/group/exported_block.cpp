@@ -1,3 +1,4 @@
+// The transport `peer` connects two GPUs of one host, and needs CUDA IPC. The others use the owner's address.
 #include "core/detail/group/exported_block.hpp"
 
 namespace gdaki::detail {

@@ -1,5 +1,8 @@
 // Builds a Group. The ranks choose a transport for each pair, agree on the number of rails, create their
 // queues, exchange what the other ends need, and connect.
+//
+// A rail is one of a rank's NICs, and a lane is one of the queues to a peer. The mapped transports, `self`
+// and `peer`, use loads and stores in place of a NIC. See Transport in core/queue.hpp.
 #include "core/group.hpp"
 
 #include <algorithm>

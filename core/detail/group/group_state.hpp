@@ -28,6 +28,7 @@ struct Peer {
 struct GroupState {
   Bootstrap world;
   Location ring_location;
+  // Host or GPU memory. It becomes pinned memory if one of the NICs cannot access the GPU.
   Location window_location = state_location(ring_location);
   std::uint32_t rails = 1;
   std::uint32_t lanes = 1;

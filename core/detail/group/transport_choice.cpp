@@ -69,6 +69,7 @@ TransportChoice first_accepted_by_both(const Rejections& local, const Rejections
 
 }  // namespace
 
+// Transport::kRc needs an mlx5 NIC with DEVX. Transport::kVerbs works on any NIC.
 Transport choose_queue_transport(const Device& device) {
   const EnvFilter filter = read_transport_filter();
   // A single queue needs a NIC, so it still takes `rc` if GDAKI_TLS allows neither `rc` nor `verbs`.

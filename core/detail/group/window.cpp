@@ -1,5 +1,6 @@
-// Builds a Window. Each rank registers its memory with every rail's NIC and exchanges the keys. It also maps
-// the memory of the peers that it reaches with loads and stores.
+// Builds a Window. Each rank registers its memory with every NIC (rail) of its group, and exchanges the keys.
+// It also maps the memory of the peers that it reaches with loads and stores. For each such peer it has a
+// mapping table, with which the datapath translates the peer's addresses to its own.
 #include <algorithm>
 
 #include "core/detail/group/group_state.hpp"
@@ -47,6 +48,7 @@ struct Window::State {
   }
 
   void map_peer_windows() {
+    // A block that is exported for kSelf carries only its address and size, and no CUDA IPC handle.
     const bool needs_ipc = std::ranges::any_of(
         group->peers, [](const detail::Peer& peer) { return peer.choice.transport == Transport::kPeer; });
     const std::vector<detail::ExportedBlock> windows = group->world.all_gather(

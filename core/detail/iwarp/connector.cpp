@@ -1,3 +1,5 @@
+// Sets up a queue's two iWARP connections through RDMA CM: see connector.hpp. On iWARP, the `gid` of an
+// Endpoint is an IP address, and its `qp` is the TCP port on which the queue listens.
 #include "core/detail/iwarp/connector.hpp"
 
 #include <fcntl.h>
@@ -13,6 +15,7 @@
 namespace gdaki::detail {
 namespace {
 
+// These two limits are choices.
 constexpr int kResolveTimeoutMs = 2000;
 constexpr int kMaxListenRetries = 16;
 constexpr std::uint32_t kAnyPort = 0;
@@ -171,6 +174,7 @@ void Connector::process_events() {
     if (event.event == RDMA_CM_EVENT_CONNECT_REQUEST) {
       accept(event.id, event.param.conn.responder_resources);
     } else if (event.id == inbound_id_.get()) {
+      // The inbound connection has been established or has failed, and no other will be accepted.
       listener_.reset();
     } else if (outbound_state_ == State::kConnecting && !continue_attempt(event.event)) {
       retry_or_fail();

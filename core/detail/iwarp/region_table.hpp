@@ -26,9 +26,11 @@ class RegionTable {
   template <class Action>
   bool access(const ibv_sge& segment, Action action) const {
     const std::scoped_lock lock(mutex_);
+    // `lkey` may hold either key of a region, because gdaki requires the two to be equal.
     const auto found = regions_by_key_.find(segment.lkey);
     if (found == regions_by_key_.end()) return false;
     const ibv_mr& region = *found->second;
+    // For an address below the region, this subtraction wraps to a number larger than any length.
     const std::uint64_t offset = segment.addr - reinterpret_cast<std::uintptr_t>(region.addr);
     if (offset > region.length || segment.length > region.length - offset) return false;
     action(static_cast<std::byte*>(region.addr) + offset);

@@ -1,3 +1,5 @@
+// The sending half of an RC QP that is emulated on iWARP. Reads and writes go to the device. Atomics and
+// sends go as messages to the Responder, which runs on the peer's CPU: see message_qp.hpp.
 #include "core/detail/iwarp/requester.hpp"
 
 #include <cstring>

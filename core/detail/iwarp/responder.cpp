@@ -1,3 +1,5 @@
+// The receiving half of an RC QP that is emulated on iWARP. It carries out on the CPU the atomics and sends
+// that the peer's Requester asks for, one at a time: see message_qp.hpp.
 #include "core/detail/iwarp/responder.hpp"
 
 #include <atomic>

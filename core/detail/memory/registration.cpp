@@ -14,12 +14,12 @@ using Method = GpuAccess::Method;
 constexpr int kAllAccessFlags =
     IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_ATOMIC;
 
-// The region keeps its own reference to the dma-buf, so the descriptor can be closed on return.
+// The region keeps its own reference to the dma-buf, so the file descriptor can be closed on return.
 std::shared_ptr<ibv_mr> register_dma_buf(const DeviceContext& context, void* data, std::size_t bytes) {
   const gpu::DmaBuf dma_buf = gpu::export_dma_buf(data, bytes);
   ibv_mr* const region =
       ibv_reg_dmabuf_mr(context.pd.get(), dma_buf.offset, bytes, reinterpret_cast<std::uintptr_t>(data),
-                        dma_buf.descriptor, kAllAccessFlags);
+                        dma_buf.fd, kAllAccessFlags);
   return own_or_throw(region, ibv_dereg_mr,
                       "register a dma-buf (that needs Linux 5.12, and a NIC driver that supports dma-bufs)");
 }
@@ -32,7 +32,8 @@ std::shared_ptr<ibv_mr> register_by_address(const DeviceContext& context, void* 
   return own_or_throw(ibv_reg_mr(context.pd.get(), data, bytes, kAllAccessFlags), ibv_dereg_mr, action);
 }
 
-// Tries to register one page of GPU memory with each method in turn.
+// Tries to register one page of GPU memory with each method in turn. If none works, the result is kStaged,
+// which means that gdaki uses pinned host memory in place of GPU memory.
 GpuAccess probe_gpu_access(const DeviceContext& context) {
   const MemoryBlock page(Location::kGpu, kPageSize);
   if (context.is_iwarp())
@@ -102,7 +103,7 @@ std::shared_ptr<mlx5dv_devx_umem> register_rings(DeviceContext& context, const M
       .access = IBV_ACCESS_LOCAL_WRITE,
       .pgsz_bitmap = kPageSize,
       .comp_mask = MLX5DV_UMEM_MASK_DMABUF,
-      .dmabuf_fd = dma_buf.descriptor};
+      .dmabuf_fd = dma_buf.fd};
   return own_or_throw(mlx5dv_devx_umem_reg_ex(context.verbs.get(), &request), mlx5dv_devx_umem_dereg,
                       kAction);
 }

@@ -13,7 +13,7 @@ namespace {
 
 using prm::Mailbox;
 
-constexpr std::size_t kReplyBytes = 16;
+constexpr std::size_t kReplyBytes = 16;  // The size of the reply to each command that this file sends.
 
 std::uint64_t log2_of(std::size_t power_of_two) {
   return static_cast<std::uint64_t>(std::countr_zero(power_of_two));
@@ -39,7 +39,8 @@ DevxQp::DevxQp(std::shared_ptr<DeviceContext> context, const QueueMemory& memory
   const QueueLayout& layout = memory.layout;
   const bool is_ud = type == Type::kUd;
   const bool has_receives = layout.receive_depth > 0;
-  // The stride is the size of a receive WQE, in segments.
+  // The stride is the size of a receive WQE, in segments. A UD receive has one segment for the network header
+  // and one for the data.
   const std::uint64_t log_stride = is_ud ? log2_of(step::kDatagramSlots) : 0;
 
   umem_ = register_rings(*context_, memory.rings);
@@ -119,6 +120,7 @@ void DevxQp::connect(const Endpoint& peer, const ConnectOptions& options) const 
   check_connectable(local, peer, options);
 
   Mailbox to_rtr;
+  // Only an InfiniBand port has a LID. The other branch is for RoCE.
   if (peer.lid != 0) {
     to_rtr.set(prm::qp::kRemoteLid, peer.lid).set(prm::qp::kServiceLevel, service_level_of(options.dscp));
   } else {

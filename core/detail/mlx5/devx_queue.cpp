@@ -25,12 +25,13 @@ Location devx_ring_location(const Device& device, Location wanted) {
   return registrable_location(device, wanted);
 }
 
-// The transport `rc`.
+// The transport `rc`, on which the NIC itself reads the WQEs that the threads write.
 class DevxConnection final : public Connection {
  public:
   DevxConnection(const Device& device, Location location, const QueueOptions& options)
       : main_(device, location, options, DevxQp::Type::kRc) {
     if (options.counters) {
+      // The companion never uses BlueFlame, which would need another doorbell page.
       const Doorbell doorbell =
           main_.doorbell.mode == Doorbell::kProxy ? Doorbell::kProxy : Doorbell::kDirect;
       companion_.emplace(device, location, QueueOptions{.depth = options.depth, .doorbell = doorbell},
@@ -51,7 +52,7 @@ class DevxConnection final : public Connection {
 
  private:
   DevxQueue main_;
-  std::optional<DevxQueue> companion_;  // The loopback queue that implements count().
+  std::optional<DevxQueue> companion_;  // The loopback queue that implements gdaki::count().
 };
 
 }  // namespace

@@ -26,8 +26,8 @@ std::shared_ptr<void> make_proxy_doorbell(DeviceContext& context, Location ring_
   if (ring_location == Location::kHost)
     throw Error("the proxy doorbell is only for kernels, but host threads drive this queue");
   const MemoryBlock word(Location::kPinned, kDoorbellBytes);
-  // A value contains the low 16 bits of a ticket. No ring is deep enough for two consecutive doorbells with
-  // new WQEs to have the same value.
+  // The proxy detects a doorbell by a change of the word. The word contains the low 16 bits of the number of
+  // WQEs posted, and a ring has fewer than 2^16 slots, so a doorbell with new WQEs always changes it.
   const auto forward = [word, uar = context.uar, last_forwarded = std::uint64_t{0}]() mutable {
     using Host = Platform<Sharing::kGpu>;
     // Orders the kernel's doorbell record, which precedes this word, before the store to the NIC.

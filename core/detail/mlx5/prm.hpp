@@ -70,13 +70,11 @@ inline constexpr Field kUdpSport = path(0x110, 16);
 inline constexpr Field kServiceLevel = path(0x124, 4);
 inline constexpr Field kVhcaPortNum = path(0x128, 8);
 inline constexpr Field kRemoteMac = path(0x130, 48);
-inline constexpr Field kLogSraMax =
-    context(0x388, 3);  // Limits the outstanding reads and atomics as requester.
+inline constexpr Field kLogSraMax = context(0x388, 3);  // Limits the requester's reads and atomics.
 inline constexpr Field kRetryCount = context(0x38d, 3);
 inline constexpr Field kRnrRetry = context(0x390, 3);
 inline constexpr Field kCqnSnd = context(0x3e8, 24);
-inline constexpr Field kLogRraMax =
-    context(0x488, 3);  // Limits the outstanding reads and atomics as responder.
+inline constexpr Field kLogRraMax = context(0x488, 3);  // Limits the responder's reads and atomics.
 inline constexpr Field kAtomicMode = context(0x48c, 4);
 inline constexpr Field kRemoteRights = context(0x490, 3);  // The three bits rre, rwe and rae.
 inline constexpr Field kCdMaster = context(0x49f, 1);      // Cross-channel master: allows WAIT WQEs.

@@ -22,7 +22,8 @@ ReductionQueue::ReductionQueue(const Device& device, Location location, std::uin
       resolve_address_vector(context, gid, context.is_infiniband() ? step::kGroupLid : 0, dscp);
   address.key.qkey.qkey = htobe32(step::kGroupQkey);
   address.dqp_dct = htobe32(step::kGroupQp | MLX5_EXTENDED_UD_AV);
-  // On RoCE the field `rlid` holds the UDP source port. libmlx5 chooses a random one, which is replaced here.
+  // On RoCE the field `rlid` holds the UDP source port. libmlx5 chooses a random one. It is replaced by a
+  // fixed one, which is the same for all members of the group.
   if (!context.is_infiniband()) address.rlid = htobe16(udp_source_port(group_number, step::kGroupQp));
 
   const auto header_buffer = std::make_shared<Buffer>(device, location, step::kNetworkHeaderBytes);

@@ -20,9 +20,9 @@ class ReductionQueue {
   ReductionQueue(const Device& device, Location location, std::uint32_t depth, std::uint8_t group_number,
                  std::uint8_t dscp);
 
-  // The number of the QP.
   std::uint32_t qp_number() const;
-  // The two arguments for the datapath's functions, in the memory of the thread that drives the queue.
+  // These two are the arguments for the functions of device/detail/switch_reduction.hpp. They point to GPU
+  // memory if a kernel drives the queue.
   QueuePair* handle() const;
   step::ReductionMember* member_state() const {
     return reinterpret_cast<step::ReductionMember*>(member_state_.data());

@@ -31,6 +31,7 @@ void Proxy::remove_task(std::list<Task>::iterator position) {
   // for kernels, which may themselves be waiting for the proxy thread.
   std::list<Task> removed;
   const std::scoped_lock lock(mutex_);
+  // The last call forwards any work that was posted since the proxy thread last ran the task.
   (*position)();
   removed.splice(removed.end(), tasks_, position);
 }

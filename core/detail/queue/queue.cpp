@@ -8,6 +8,9 @@ namespace gdaki {
 Queue::Queue(const Device& device, Location location, const QueueOptions& options)
     : Queue(device, location, options, detail::choose_queue_transport(device)) {}
 
+// `transport` is kRc or kVerbs, and both use an RC QP. With kRc, gdaki builds the QP with DEVX, and the NIC
+// reads the WQEs that the threads write. With kVerbs, a CPU thread reads those WQEs and posts them with
+// verbs.
 Queue::Queue(const Device& device, Location location, const QueueOptions& options, Transport transport)
     : transport_(transport),
       connection_(transport == Transport::kRc ? detail::make_devx_connection(device, location, options)

@@ -8,6 +8,8 @@
 namespace gdaki::detail {
 namespace {
 
+// A call such as put_signal() needs two send slots at once. The send ring follows the receive ring, and four
+// receive slots of 16 bytes keep it aligned to 64 bytes.
 constexpr std::uint32_t kMinSendDepth = 2;
 constexpr std::uint32_t kMinReceiveDepth = 4;
 constexpr std::uint32_t kMaxDepth = 32768;  // Half the range of the NIC's 16-bit indexes.

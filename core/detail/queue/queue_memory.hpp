@@ -1,5 +1,5 @@
-// Allocates and initializes the two pieces of memory that every queue has, on any transport. QueueLayout
-// describes their contents.
+// Allocates and initializes the two pieces of memory that every queue has, on any transport: the rings, which
+// a NIC accesses, and the state, which only the queue's threads access. QueueLayout describes their contents.
 #pragma once
 
 #include "core/detail/memory/memory_block.hpp"

@@ -1,4 +1,4 @@
-// The VerbsQp for InfiniBand and RoCE devices, which have real RC QPs and so need no emulation.
+// The VerbsQp for InfiniBand and RoCE devices, which provide RC QPs themselves and so need no emulation.
 #include "core/detail/queue/path.hpp"
 #include "core/detail/verbs/basic_qp.hpp"
 #include "core/detail/verbs/verbs_qp.hpp"

@@ -1,4 +1,5 @@
-// The transport `verbs`: one or two VerbsQueues, which the device's proxy thread keeps running.
+// The transport `verbs`, on which a CPU thread, the device's proxy, reads the threads' WQEs and posts them
+// with ordinary verbs. A connection is one VerbsQueue, and a second one if it has counters.
 #include "core/detail/queue/connection.hpp"
 #include "core/detail/queue/proxy.hpp"
 #include "core/detail/verbs/verbs_queue.hpp"
@@ -34,9 +35,9 @@ class VerbsConnection final : public Connection {
 
  private:
   VerbsQueue main_;
-  std::optional<VerbsQueue> companion_;  // The loopback queue that implements count().
-  std::shared_ptr<void>
-      proxy_task_;  // Declared last, so that the task stops before the queues are destroyed.
+  std::optional<VerbsQueue> companion_;  // The loopback queue that implements gdaki::count().
+  // Declared last, so that the task stops before the queues are destroyed.
+  std::shared_ptr<void> proxy_task_;
 };
 
 }  // namespace

@@ -37,8 +37,8 @@ class VerbsQp {
         max_receives_(limit_depth(context, wanted_receives)) {}
 
  private:
-  // Devices reach their advertised max_qp_wr only with the smallest requests, so only a quarter of it is
-  // used.
+  // Devices reach their advertised max_qp_wr only with the smallest requests, so only a part of it is used. A
+  // quarter is a cautious choice.
   static std::uint32_t limit_depth(const DeviceContext& context, std::uint32_t wanted) {
     return std::min(wanted, static_cast<std::uint32_t>(context.limits.max_qp_wr / 4));
   }

@@ -1,3 +1,6 @@
+// Does an mlx5 NIC's work on a CPU thread, the proxy: it reads the WQEs that a queue's threads write, posts
+// them with ordinary verbs, and writes CQEs. The WQEs that verbs cannot express are emulated: see
+// verbs_queue.hpp.
 #include "core/detail/verbs/verbs_queue.hpp"
 
 #include "core/error.hpp"
@@ -78,7 +81,8 @@ void VerbsQueue::write_state(QueuePair* companion) const {
   memory_.write_state(state);
 }
 
-// The bounce buffer is the doorbell record of the receive CQ, which this transport does not otherwise use.
+// The bounce buffer holds the intermediate results of emulated WQEs. It is the doorbell record of the receive
+// CQ, which this transport does not otherwise use.
 std::uint64_t& VerbsQueue::bounce_buffer() const {
   return *pointer_at<std::uint64_t>(memory_.rings.data(), memory_.layout.receive_cq_record_offset());
 }
@@ -151,6 +155,7 @@ bool VerbsQueue::post_next_send() {
   if (sends_.outstanding() > 0) return false;
   const bool is_wait = wqe.opcode == kWait && awaited_queue_ != nullptr;
   if (is_wait) {
+    // The WQE holds only 32 bits of the ticket, so the two numbers are compared modulo 2^32.
     const bool has_awaited_wqe_completed =
         static_cast<std::int32_t>(awaited_queue_->sends_.completed - wqe.awaited_ticket) > 0;
     if (!has_awaited_wqe_completed) return false;

@@ -1,5 +1,6 @@
 // Does an mlx5 NIC's work on the CPU, for one queue whose rings are in host memory. A VerbsQueue polls the
-// doorbell records, posts each new WQE with ordinary verbs, and writes a CQE for each completion.
+// doorbell records, posts each new WQE with ordinary verbs, and writes a CQE for each completion. It runs on
+// the device's proxy thread (core/detail/queue/proxy.hpp).
 #pragma once
 
 #include <optional>
@@ -13,7 +14,8 @@ namespace gdaki::detail {
 
 class VerbsQueue {
  public:
-  // For a companion queue, `awaited_queue` is the queue that its WAIT WQEs refer to. Otherwise it is null.
+  // A companion is the loopback queue that implements gdaki::count() for another queue. For a companion,
+  // `awaited_queue` is that other queue, to which its WAIT WQEs refer. Otherwise it is null.
   VerbsQueue(const Device& device, Location location, const QueueOptions& options,
              const VerbsQueue* awaited_queue);
 
