@@ -62,6 +62,7 @@ void Fabric::invalidate_cached_paths() {
 
 void Fabric::link_changed(std::size_t link) {
   invalidate_cached_paths();  // a static route applies only while its link is up
+  // An event has one integer argument, so the state of the link goes in its lowest bit.
   const std::uint64_t link_and_is_up = 2 * link + static_cast<std::uint64_t>(links_[link]->is_up());
   if (!route_manager_) return reroute(link_and_is_up);
   route_manager_->schedule(route_manager_->now() + spec_.reroute_delay, reroute_, link_and_is_up);
@@ -117,7 +118,9 @@ std::vector<NodeId> Fabric::path(const Route& route) {
 }
 
 // A queue counts as stalled when it has been blocked for longer than a credit, or the frame that lifts a
-// pause, can be on its way. The threshold must also pass before the watchdog empties the queue.
+// pause, can be on its way. The factor of 4 and the 50 us are margins that were chosen. The threshold must
+// also pass before the PFC watchdog empties the queue. When no event is left, nothing is on its way, and the
+// threshold is 0.
 Time Fabric::stall_threshold() const {
   if (context_.scheduler.empty()) return {};
   const Time threshold = 4 * (longest_link_delay_ + spec_.latency) + 50us;

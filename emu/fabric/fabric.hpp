@@ -1,4 +1,5 @@
-// Builds the switches and links of a topology between the hosts' ports, and lets a run change them.
+// Builds the switches and links of a topology between the hosts' ports, and lets a run change them. In the
+// fabric, a host is one endpoint, such as a NIC.
 #pragma once
 
 #include <cstdint>
@@ -16,7 +17,8 @@ namespace verbatim::fabric {
 
 class Fabric {
  public:
-  // In a partitioned run, `context` is the root's and `node_contexts` has that of each node.
+  // A partitioned run (see emu/sim/partitions.hpp) has a Context for each partition. `context` then belongs
+  // to the root scheduler, and `node_contexts` gives the Context of each node, by NodeId.
   Fabric(Context& context, const Topology& topology, SwitchSpec spec, std::span<Port* const> host_ports,
          std::span<Context* const> node_contexts = {});
   // Routes are normally built on first use. Call this before switches run on several threads.
@@ -30,7 +32,8 @@ class Fabric {
   void set_link(std::size_t link, const LinkSpec& spec);
   // Adds or removes a static route, by which a switch sends a host's packets over one of its links.
   void set_static_route(NodeId switch_id, HostId destination, std::size_t link, bool is_present);
-  // A number that changes whenever a path may have changed. Under a routing policy, that is at every call.
+  // A number that changes whenever a path may have changed. A routing policy, such as spraying, can move a
+  // path at any packet, so with one the number changes at every call.
   std::uint64_t route_version() { return spec_.routing ? ++route_version_ : route_version_; }
 
   // The switches that a packet would cross now, as far as it would get.
@@ -60,7 +63,7 @@ class Fabric {
   std::vector<Port*> host_ports_;
   std::unique_ptr<SwitchFactory> factory_;
   std::vector<std::unique_ptr<Switch>> switches_;
-  std::vector<Port*> links_;  // one end of each
+  std::vector<Port*> links_;  // one end of each link, in the order of the topology
   Time longest_link_delay_{};
   std::uint64_t route_version_ = 0;
   std::optional<sim::Component> route_manager_;  // stands for the subnet manager, or the routing protocol

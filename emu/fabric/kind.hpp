@@ -36,7 +36,8 @@ class SwitchFactory {
   virtual ~SwitchFactory() = default;
   // Called in order of `id`.
   virtual std::unique_ptr<Switch> make_switch(Context& context, NodeId id) = 0;
-  // The link that really joins two switches, given the one in the topology.
+  // The link to build between two switches, given the one in the topology. A scheduled fabric makes it
+  // faster.
   virtual LinkSpec link_between_switches(const LinkSpec& link) const { return link; }
 };
 
@@ -68,7 +69,7 @@ struct Kind {
   Time default_flowlet_gap{};
   std::string_view congestion_control{};  // the one that `congestion_control: true` means
   bool is_congestion_control_on_by_default = false;
-  std::uint32_t default_reduction_slots = 1024;  // an estimate that covers a round trip
+  std::uint32_t default_reduction_slots = 1024;  // sums in progress at one switch; an estimate
   bool is_reduction_on_by_default = false;
 };
 

@@ -30,7 +30,8 @@ class Observer {
   virtual void dropped(const Port& /*port*/, const Packet& /*packet*/, DropReason /*reason*/) {}
   // A switch has set the packet's ECN or FECN mark.
   virtual void marked(const Port& /*port*/, const Packet& /*packet*/) {}
-  // `port` asks its peer to pause one priority for this many quanta, or with 0 to resume it.
+  // `port` sends a PFC frame that pauses one priority for this many quanta of 512 bit times. With 0 quanta,
+  // the frame resumes the priority.
   virtual void paused(const Port& /*port*/, unsigned /*priority*/, std::uint16_t /*quanta*/) {}
   // The PFC watchdog is about to empty the queue.
   virtual void watchdog_fired(const Queue& /*queue*/) {}

@@ -24,11 +24,12 @@ struct PfcSpec {
   double alpha = 0.125;                      // an ingress may hold this fraction of the free shared buffer
   std::uint64_t resume_offset = 3072;        // a pause is lifted this far below that threshold
   std::optional<std::uint64_t> headroom{};   // of each port; by default, what its link can have in flight
-  std::uint16_t quanta = UINT16_MAX;
+  std::uint16_t quanta = UINT16_MAX;         // the length of a pause, in units of 512 bit times
   std::optional<WatchdogSpec> watchdog{};
 };
 
-// ECN marking by random early detection (RED), on the bytes that a departing packet leaves in its queue.
+// ECN marking by random early detection (RED), on the bytes that a departing packet leaves in its queue. The
+// probability rises from 0 at `kmin` bytes to `pmax` at `kmax`, and above that it is 1.
 struct EcnSpec {
   std::uint64_t kmin = 150'000;
   std::uint64_t kmax = 1'500'000;
@@ -47,12 +48,13 @@ struct FecnSpec {
   std::uint32_t marking_rate = 7;  // on average, this many packets pass between two marked ones
 };
 
-// See switches/scheduled_switch.hpp.
+// The settings of a scheduled fabric, in which packets wait in virtual output queues (VOQs) until their
+// egress port grants them room. See switches/scheduled_switch.hpp.
 struct VoqSpec {
   std::uint32_t cell = 256;                      // the data in one cell
-  std::uint64_t credit = 4096;                   // the most that one grant covers
+  std::uint64_t credit = 4096;                   // the most bytes in one grant; not a link's credit
   std::optional<std::uint64_t> egress_buffer{};  // of each port and priority; by default, two round trips
-  std::uint64_t on_chip = 32 << 20;
+  std::uint64_t on_chip = 32 << 20;              // a switch's fast memory for its VOQs
   std::uint64_t deep_memory = std::uint64_t{8} << 30;  // off the chip, and slower
   Time deep_latency = 1us;
   Rate deep_rate = Rate::gbps(4800);
@@ -67,7 +69,7 @@ struct SwitchSpec {
   std::optional<PfcSpec> pfc = PfcSpec{};
   std::optional<EcnSpec> ecn = EcnSpec{};
   const Kind* kind = &kind_named("roce");
-  std::uint32_t credits = 2048;  // of each port and virtual lane
+  std::uint32_t credits = 2048;  // of 64 bytes each, for each port and virtual lane
   std::optional<FecnSpec> fecn{};
   VoqSpec voq{};
   Arbitration arbitration{};

@@ -11,6 +11,7 @@ Cluster::Cluster(const ClusterSpec& spec, std::uint64_t seed, const fabric::Part
       partitions_(scheduler_, partitioning.count, partitioning.lookahead, threads),
       node_contexts_(make_node_contexts(partitioning)),
       fabric_(root_context_, spec.topology, spec.switches, make_hosts(spec), node_contexts_) {
+  // The prefetcher takes every endpoint for a Nic, which an ExternalHost is not.
   if (external_hosts_.empty()) partitions_.set_prefetcher(std::make_unique<PacketPrefetcher>(nic_count()));
 }
 
@@ -56,7 +57,8 @@ void Cluster::add_host(const std::shared_ptr<const nic::NicSpec>& nic_spec) {
   }
 }
 
-// The emulated NIC still exists, with its link down.
+// Gives the NIC's place in the fabric to a machine outside the simulator, such as a QEMU guest. The emulated
+// NIC still exists. Its port is connected to itself, and stays down.
 fabric::Port& Cluster::replace_by_external_host(fabric::HostId nic, const std::string& socket_path) {
   fabric::Port& unused_port = nics_[nic]->port();
   fabric::Port::connect(unused_port, unused_port, {});

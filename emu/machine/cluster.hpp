@@ -21,7 +21,9 @@ namespace verbatim::machine {
 
 class Cluster {
  public:
-  // Only NICs and switches are partitioned, so a partitioned cluster can run only `model` ranks.
+  // A partitioning divides the NICs and switches among several schedulers (see emu/sim/partitions.hpp). GPUs
+  // and processes are not divided, so a partitioned cluster can run only `model` ranks, which live in the
+  // simulator.
   Cluster(const ClusterSpec& spec, std::uint64_t seed, const fabric::Partitioning& partitioning = {},
           unsigned threads = 1);
 
@@ -38,7 +40,8 @@ class Cluster {
   gpu::Gpu& gpu(std::uint32_t rank) { return *gpus_[rank]; }
   // Call this only if the hosts have NVLink.
   Nvlink& nvlink_of(std::uint32_t rank) { return nvlinks_[rank / host_spec_.gpus]; }
-  // Each comes with the path of the socket on which its real machine listens.
+  // The machines outside the simulator, such as QEMU guests, that replace NICs. Each comes with the path of
+  // the socket on which it listens.
   std::list<std::pair<std::string, ExternalHost>>& external_hosts() { return external_hosts_; }
 
   void observe(fabric::Observer* fabric, nic::Observer* nics, gpu::Observer* gpus);

@@ -1,5 +1,5 @@
-// Lets a kernel ring a NIC's doorbells. When a program registers a UAR (user access region) page with CUDA, a
-// DoorbellWindow is mapped at that address, and passes the GPU's stores on to the NIC.
+// Lets a GPU kernel ring a NIC's doorbells. When a program registers a UAR (user access region) page with
+// CUDA, a DoorbellWindow is mapped at that address, and passes the GPU's stores on to the NIC.
 #pragma once
 
 #include <cstdint>
@@ -33,7 +33,8 @@ class DoorbellWindow final : public memory::MmioDevice {
       std::memcpy(&last_doorbell_, data.data(), sizeof last_doorbell_);
       nic_.doorbell(uar_, last_doorbell_);
     }
-    // The NIC only needs to know that a BlueFlame copy is complete, because the send ring holds the same WQE.
+    // With BlueFlame, a program stores the whole WQE to the register. The NIC needs to know only that its
+    // first 64 bytes have arrived, because the send ring holds the same WQE.
     if (offset_in_register + data.size() == nic::kBasicBlockBytes) nic_.blueflame(uar_, last_doorbell_);
   }
 

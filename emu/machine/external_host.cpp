@@ -35,6 +35,8 @@ void ExternalHost::answer_arp(std::span<const std::uint8_t> request) const {
   const fabric::HostId host = nic::host_of_ipv4(target_address);
   if (host >= host_count_ || host == id()) return;
 
+  // The reply has the destination and source MAC addresses, the fixed fields, and the MAC and IPv4 addresses
+  // of first the answering host and then the asking one.
   nic::Frame reply(mac_.begin(), mac_.end());
   const auto append = [&](const auto& bytes) { reply.insert(reply.end(), bytes.begin(), bytes.end()); };
   append(nic::mac_of(host));
@@ -49,6 +51,7 @@ void ExternalHost::answer_arp(std::span<const std::uint8_t> request) const {
 void ExternalHost::receive(fabric::Port& port, fabric::Packet* packet) {
   if (fabric::Observer* observer = context().observer) observer->delivered(port, *packet);
   nic::Frame frame = nic::encode_frame(*packet, groups());
+  // The frame has the emulated NIC's MAC address as its destination, but the external machine has its own.
   if (packet->route.destination == id()) std::ranges::copy(mac_, frame.begin());
   packets().release(packet);
   emit(frame);

@@ -1,5 +1,6 @@
-// Connects a real machine, such as a QEMU guest, to the fabric in place of one host's NIC. That machine uses
-// the host's IPv4 address. Only RoCEv2 crosses, and this class answers ARP for the emulated hosts itself.
+// Connects a machine outside the simulator, such as a QEMU guest, to the fabric in place of one host's NIC.
+// That machine uses the host's IPv4 address. Only RoCEv2 crosses, and this class answers ARP for the emulated
+// hosts itself.
 #pragma once
 
 #include <cstdint>
@@ -17,9 +18,9 @@ class ExternalHost final : public fabric::Node {
       : Node(context, host, /*latency=*/Time{}), host_count_(host_count), mac_(nic::mac_of(host)) {}
 
   fabric::Port& port() { return port_; }
-  // Takes an Ethernet frame from the real machine.
+  // Takes an Ethernet frame from the external machine.
   void inject(std::span<const std::uint8_t> frame);
-  // Called with each Ethernet frame for the real machine.
+  // Called with each Ethernet frame for the external machine.
   std::function<void(const nic::Frame&)> emit = [](const nic::Frame& /*frame*/) {};
 
   void receive(fabric::Port& port, fabric::Packet* packet) override;
@@ -29,7 +30,7 @@ class ExternalHost final : public fabric::Node {
   void answer_arp(std::span<const std::uint8_t> request) const;
 
   std::uint32_t host_count_;
-  nic::Mac mac_;  // of the real machine, from its last frame
+  nic::Mac mac_;  // of the external machine, from its last frame
   fabric::Port port_{*this, 0};
   std::array<fabric::PacketQueue, fabric::kPriorities> queues_;
 };

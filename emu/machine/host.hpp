@@ -34,7 +34,8 @@ struct HostSpec {
   std::uint32_t pcie_switches() const { return std::min(gpus, nics); }
   std::uint32_t switch_of_gpu(std::uint32_t gpu) const { return gpu * pcie_switches() / gpus; }
   std::uint32_t switch_of_nic(std::uint32_t nic) const { return nic * pcie_switches() / nics; }
-  // Given the index after the last switch, these two return the number of GPUs or NICs.
+  // The lowest index of a GPU, or of a NIC, on a switch. Given the index after the last switch, these two
+  // return the number of GPUs or NICs.
   std::uint32_t first_gpu_on(std::uint32_t pcie_switch) const {
     return (pcie_switch * gpus + pcie_switches() - 1) / pcie_switches();
   }
@@ -42,9 +43,9 @@ struct HostSpec {
     return (pcie_switch * nics + pcie_switches() - 1) / pcie_switches();
   }
 
-  // Each switch has consecutive PCI bus numbers: one for its upstream port, one for its downstream ports, and
-  // then pairs of one for a GPU and one for a NIC. A switch has only one GPU or only one NIC, so some go
-  // unused.
+  // Each switch has consecutive PCI bus numbers, and the first switch starts at kFirstBus, which is a choice.
+  // There is one for its upstream port, one for its downstream ports, and then pairs of one for a GPU and one
+  // for a NIC. A switch has only one GPU or only one NIC, so some go unused.
   static constexpr std::uint32_t kFirstBus = 0x88;
   static constexpr std::uint32_t kPortBuses = 2;
   static constexpr std::uint32_t kBusesPerPair = 2;

@@ -35,7 +35,8 @@ void Nvlink::build_fabric() {
                   ports);
 }
 
-// `access` names GPUs by their numbers in the whole cluster.
+// `access` names GPUs by their numbers in the whole cluster. Those run host by host, so the remainder is a
+// GPU's index in this host.
 void Nvlink::start(const gpu::PeerAccess& access, Time time,
                    const std::shared_ptr<gpu::PeerTransfers>& transfers) {
   if (!fabric_) build_fabric();
@@ -79,7 +80,8 @@ Packet* Nvlink::Endpoint::dequeue(fabric::Port& /*port*/, unsigned lane) {
 Packet* Nvlink::Endpoint::next_request() {
   const std::uint32_t index = accesses_to_send_.pop_front();
   Access& access = accesses_[index];
-  // The first packet takes the odd bytes, and all later ones are full.
+  // The first packet takes the remainder, so that all later ones are full and `unsent_bytes` meets each
+  // multiple of kBytesPerAcknowledgement.
   const auto bytes = static_cast<std::uint32_t>((access.unsent_bytes - 1) % fabric::kNvlinkMtu + 1);
   access.unsent_bytes -= bytes;
   if (access.unsent_bytes > 0) accesses_to_send_.push_back(index);
@@ -123,6 +125,7 @@ void Nvlink::Endpoint::turn_into_response(Packet& request) const {
   header.wants_response = false;
 }
 
+// A response answers all of its access except the last `following_bytes`.
 void Nvlink::Endpoint::receive_response(const NvlinkHeader& response) {
   Access& access = accesses_[response.access];
   const std::shared_ptr<gpu::PeerTransfers> transfers = access.transfers;

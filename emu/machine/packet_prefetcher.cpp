@@ -1,3 +1,5 @@
+// Each upcoming event is visited at depths 0 to 3, in that order. Each depth follows a pointer that the one
+// before has prefetched. See sim::Prefetcher.
 #include "emu/machine/packet_prefetcher.hpp"
 
 #include <bit>
@@ -23,6 +25,8 @@ constexpr std::size_t kTransportLines = 6;
 void prefetch_switch_arrival(const fabric::Switch& node, const Port& ingress, const Packet& packet,
                              unsigned depth) {
   const auto switch_ports = node.switch_ports();
+  // The lowest byte of the cached path is the egress port plus 1. If it is 0, for unknown, the subtraction
+  // wraps and the test below fails.
   const std::size_t egress = static_cast<std::uint8_t>(packet.cached_path.ports) - std::size_t{1};
   if (egress >= switch_ports.size()) return;
   if (depth == 1) {

@@ -1,5 +1,6 @@
 // The arguments of the NIC's commands. They are the same whether a command comes through verbs, through DEVX
-// or from a `model` rank. Objects name each other by their numbers, and 0 means none.
+// or from a `model` rank, which is a rank that lives inside the simulator. Objects name each other by their
+// numbers, and 0 means none.
 #pragma once
 
 #include <cstdint>
@@ -18,11 +19,11 @@ using memory::Address;
 // Limits as a ConnectX-7 reports them.
 inline constexpr std::uint32_t kMaxQueueEntries = 32768;
 inline constexpr std::uint32_t kMaxCqes = 1U << 22;
-inline constexpr std::uint32_t kMaxSendWqeBytes = 1024;    // bytes
-inline constexpr std::uint32_t kMaxReceiveWqeBytes = 512;  // bytes
-inline constexpr std::uint32_t kMaxReads = 16;             // reads and atomics in flight on one QP
+inline constexpr std::uint32_t kMaxSendWqeBytes = 1024;
+inline constexpr std::uint32_t kMaxReceiveWqeBytes = 512;
+inline constexpr std::uint32_t kMaxReads = 16;  // reads and atomics in flight on one QP
 inline constexpr std::uint32_t kMaxMessageBytes = 1U << 30;
-inline constexpr std::uint32_t kMaxQpsInGroup = 240;
+inline constexpr std::uint32_t kMaxQpsInGroup = 240;  // in one multicast group
 inline constexpr std::uint32_t kMinMtu = 256;
 
 inline constexpr std::uint32_t kMulticastQp = 0xffffff;  // the destination QP of a multicast packet
@@ -66,8 +67,8 @@ struct MemorySpec {
   std::uint64_t length = 0;
   Address iova = 0;  // the address by which work requests refer to the first byte
   std::uint8_t access = 0;
-  // With relaxed ordering, a write may pass earlier ones on PCIe. The model never reorders them, but the
-  // checker reports programs that depend on their order.
+  // With relaxed ordering, a write may pass earlier ones on PCIe. The emulated NIC never reorders them, but
+  // the checker reports programs that depend on their order.
   bool relaxed_ordering = false;
 };
 
@@ -107,7 +108,7 @@ struct QpSpec {
   std::uint32_t user_index = 0;  // copied into each CQE
   Address ring = 0;              // the receive queue, followed by the send queue
   Address doorbell_record = 0;
-  std::uint32_t send_blocks = 0;
+  std::uint32_t send_blocks = 0;  // the size of the send queue, in basic blocks
   std::uint32_t receive_entries = 0;
   std::uint32_t receive_stride = kSegmentBytes;
   std::uint32_t srq = 0;  // in place of a receive queue of its own
@@ -115,8 +116,10 @@ struct QpSpec {
   EventSink* events = nullptr;
   std::uint32_t xrcd = 0;  // of an XRC receive QP
   bool ignores_own_multicast = false;
-  std::uint64_t dc_key = 0;     // of a DC target; initiators must send the same key
-  std::uint32_t dc_target = 0;  // of a hidden QP: the DC target for which it responds to one initiator
+  std::uint64_t dc_key = 0;  // of a DC target; initiators must send the same key
+  // A DC target answers each initiator through a hidden QP, which software never sees. Such a QP has the
+  // target's number here.
+  std::uint32_t dc_target = 0;
 
   bool is_dc_target() const { return service == fabric::Service::kDc && send_blocks == 0 && dc_target == 0; }
   bool can_receive() const { return receive_entries > 0 || srq != 0; }

@@ -26,8 +26,9 @@ struct Traffic {
 struct Counters {
   Traffic sent;
   Traffic received;
-  std::uint64_t written_bytes =
-      0;  // by peers. This one is not in sysfs; it is for estimates of a run's progress
+  // The bytes that peers have written here. This one is not in sysfs: it is for estimates of a run's
+  // progress.
+  std::uint64_t written_bytes = 0;
   std::uint64_t link_downed = 0;
   std::uint64_t port_xmit_discards = 0;
   std::uint64_t port_rcv_errors = 0;
@@ -55,6 +56,7 @@ struct Counters {
   std::uint64_t req_cqe_error = 0;
   std::uint64_t req_cqe_flush_error = 0;
 
+  // np is the notification point, which receives marked packets, and rp the reaction point, which slows down.
   std::uint64_t np_ecn_marked_roce_packets = 0;
   std::uint64_t np_cnp_sent = 0;
   std::uint64_t rp_cnp_handled = 0;

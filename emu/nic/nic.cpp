@@ -19,8 +19,9 @@ struct QpEvent {
   QueuePair::Event event;
 };
 
-// Real firmware hands out QP numbers from wherever it last stopped. They feed the UDP source port, and so
-// ECMP.
+// A ConnectX's firmware hands out QP numbers from wherever it last stopped, so the first one is drawn at
+// random, from a range that is a choice. This matters because QP numbers decide the UDP source port, and so
+// the path under ECMP.
 std::uint32_t draw_first_qp(sim::Random& random) {
   constexpr std::uint32_t kLowest = 0x100;
   constexpr std::uint32_t kRange = 0x10000;
@@ -101,6 +102,7 @@ std::uint32_t Nic::create_qp(const QpSpec& spec) {
   if (spec.can_receive()) ++cq(spec.receive_cq).users;
   if (shared_queue != nullptr) ++shared_queue->users;
   if (send_cq != nullptr) ++send_cq->users;
+  // This only makes the object. The checks above and the notice below make it a QP that software sees.
   const std::uint32_t number = add_hidden_qp(spec);
   if (observer_ != nullptr) observer_->created(*qps_.back());
   return number;
@@ -128,6 +130,8 @@ QueuePair& Nic::existing_qp(std::uint32_t number) {
   return *qp;
 }
 
+// A reset replaces the object by one of the next generation. Pending events and CQEs of the old one are then
+// ignored.
 void Nic::modify_qp(std::uint32_t number, QpState next, const QpAttributes& attributes) {
   QueuePair& qp = existing_qp(number);
   if (next != QpState::kReset) return qp.modify(next, attributes);
@@ -160,6 +164,7 @@ std::vector<const QueuePair*> Nic::qps() const {
 
 // Hardware ignores a doorbell for a QP of another page. That is what protects processes from each other.
 QueuePair* Nic::qp_of_doorbell(std::uint32_t uar, std::uint64_t control) const {
+  // The second word of the control segment has the QP number in its upper 24 bits.
   const std::uint32_t qpn_ds = be32toh(static_cast<std::uint32_t>(control >> 32));
   QueuePair* qp = find_qp(qpn_ds >> 8);
   return qp != nullptr && qp->spec().uar == uar ? qp : nullptr;
@@ -199,8 +204,8 @@ void Nic::handle_qp_event(std::uint64_t argument) {
   if (qp != nullptr && qp->generation() == event.generation) qp->handle_event(event.event, event.value);
 }
 
-// Each event writes the oldest pending CQE, so CQEs stay in order even when the hostile schedule delays some
-// events.
+// Each event writes the oldest pending CQE, so CQEs stay in order even when the hostile schedule (a mode that
+// adds random but legal delays) delays some events. The share that it delays is a choice.
 void Nic::schedule_cqe(const QueuePair& qp, const Completion& completion) {
   pending_cqes_.push_back({.completion = completion, .qp_generation = qp.generation()});
   schedule(now() + spec().profile.cqe_write + hostile_delay(/*probability=*/0.1), write_next_cqe_);

@@ -1,10 +1,9 @@
 // An emulated mlx5 NIC. The driver creates its objects through the commands below, which throw CommandError
-// when the NIC refuses them. After that the NIC learns of work only from a doorbell, and reads real WQEs and
-// writes real CQEs.
+// when the NIC refuses them. After that the NIC learns of work only from a doorbell, and reads WQEs and
+// writes CQEs in mlx5's own formats.
 //
 // Sending:   doorbell -> SendQueue -> Transport -> Transmitter -> port
-// Receiving: port -> ReceiveBuffer -> ReceiveSteering -> Transport -> memory, ReceiveQueue and
-// CompletionQueue
+// Receiving: port -> ReceiveBuffer -> ReceiveSteering -> Transport -> memory and CQEs
 #pragma once
 
 #include <cstdint>
@@ -59,7 +58,7 @@ class Nic final : public fabric::Node {
   void destroy_qp(std::uint32_t number);
   std::vector<const QueuePair*> qps() const;
 
-  // These return null if there is no such object.
+  // These return null if there is no such object. A number below the first one wraps to a huge index.
   QueuePair* find_qp(std::uint32_t number) const { return find_in(qps_, number - first_qp_); }
   CompletionQueue* find_cq(std::uint32_t number) const { return find_in(cqs_, number - kFirstCq); }
   SharedReceiveQueue* find_srq(std::uint32_t number) const { return find_in(srqs_, number - kFirstSrq); }
@@ -70,10 +69,11 @@ class Nic final : public fabric::Node {
   void doorbell(std::uint32_t uar, std::uint64_t control);
   // The rest of that WQE has followed by BlueFlame, so the NIC need not fetch it.
   void blueflame(std::uint32_t uar, std::uint64_t control);
-  // A doorbell whose value is unknown. A native CPU's stores to one register overwrite each other before the
-  // simulator reads them, so this rings for every QP of the page whose doorbell record has advanced. With
-  // `cpu_free_at`, the doorbell rings one posting time after that, and `*cpu_free_at` advances by the CPU
-  // time of all the new WQEs.
+  // A doorbell whose value is unknown. A process's host code stores to a page of ordinary memory, and its
+  // stores to one register can overwrite each other before the simulator reads them, so this rings for every
+  // QP of the page whose doorbell record has advanced. `cpu_free_at` is null unless posting costs simulated
+  // time. It is then the time at which the process's CPU ends its earlier posts. The doorbell rings
+  // `Profile::post` after that, and `*cpu_free_at` advances by that much for each new WQE.
   void doorbell_page(std::uint32_t uar, bool has_blueflame, Time* cpu_free_at = nullptr);
 
   // The port, in nic_port.cpp.
@@ -111,7 +111,9 @@ class Nic final : public fabric::Node {
   }
   void schedule_qp_event(const QueuePair& qp, Time time, QueuePair::Event event, std::uint16_t value);
   void schedule_cqe(const QueuePair& qp, const Completion& completion);
-  // A hidden QP is not checked, does not count as a user of its CQ, and is not announced to the observer.
+  // A hidden QP is one that software never sees, through which a DC target answers one initiator. Its spec is
+  // not checked, it does not count as a user of its CQ, and it is not announced to the observer. `create_qp`
+  // and `destroy_qp` also call these two, and do those things themselves.
   std::uint32_t add_hidden_qp(const QpSpec& spec);
   void remove_hidden_qp(std::uint32_t number);
   std::uint32_t allocate_dc_connection() { return ++dc_connection_count_; }

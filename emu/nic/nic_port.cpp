@@ -24,7 +24,8 @@ fabric::Route Nic::route_for(const Path& path) const {
   return is_infiniband() ? infiniband_route(path, route) : roce_route(path, route);
 }
 
-// The LID decides. If there is a GRH, its GID must agree.
+// The LID decides the destination. If there is a GRH, its GID must agree. Otherwise the destination stays
+// kNoHost, and the packets are dropped.
 fabric::Route Nic::infiniband_route(const Path& path, fabric::Route route) const {
   route.framing = path.is_global ? Framing::kInfiniBandGlobal : Framing::kInfiniBand;
   if (path.remote_lid >= kFirstMulticastLid) {
@@ -107,7 +108,8 @@ void Nic::send_management_datagram(const fabric::Route& route,
   transmitter_for(route).send_control_packet(packet);
 }
 
-// Packets to the NIC itself cross a port that is connected to itself, at the rate of the real port.
+// Packets to the NIC itself cross a port that is connected to itself, at the rate of the port that faces the
+// fabric.
 [[gnu::noinline]] Transmitter& Nic::loopback() {
   if (!loopback_) {
     loopback_ = std::make_unique<Transmitter>(*this, kLoopbackPort, send_engine_, /*traffic=*/nullptr);
@@ -129,7 +131,8 @@ void Nic::send_management_datagram(const fabric::Route& route,
   }
   if (!is_wire) return packet;
   hardware_counters_.sent.add(*packet);
-  // No switch sends a multicast packet back to its source, so the NIC's own members get it by loopback.
+  // No switch sends a multicast packet back to its source, so the NIC's own members get it by loopback. The
+  // members of a group whose datagrams the switches add up get only the sum.
   const fabric::HostId destination = packet->route.destination;
   if (fabric::is_group(destination) && groups().members(destination).contains(id()) &&
       groups().reduction(destination) == fabric::Reduction::kNone)
@@ -145,8 +148,8 @@ void Nic::send_management_datagram(const fabric::Route& route,
     return drop(port, packet, fabric::DropReason::kOverMtu);
   }
   if (port.index() == kLoopbackPort) return accept(port, packet);
-  // The hostile schedule delays some of the packets that may be reordered, as if they had taken a longer
-  // path.
+  // The hostile schedule (a mode that adds random but legal delays) delays some of the packets that may be
+  // reordered, as if they had taken a longer path. The share is a choice.
   const Time delay = packet->route.is_reorderable ? hostile_delay(/*probability=*/0.05) : Time{};
   if (delay > Time{}) return schedule(now() + delay, receive_delayed_, std::bit_cast<std::uint64_t>(packet));
   receive_buffer_.add(packet);

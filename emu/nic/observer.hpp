@@ -22,8 +22,8 @@ class Observer {
   virtual void doorbell(const QueuePair& /*qp*/) {}
   // Called once for each send WQE, and not again for a retransmission.
   virtual void fetched(const QueuePair& /*qp*/, const SendWqe& /*wqe*/) {}
-  // Called before a request packet touches the responder's memory, and only if that memory is being observed.
-  // The payload of a send goes to `offset` in `receive`. For other requests, `receive` is null.
+  // Called before a request packet touches the responder's memory, and only if that address space has an
+  // observer too. The payload of a send goes to `offset` in `receive`. For other requests, `receive` is null.
   virtual void executing(const QueuePair& /*qp*/, const fabric::Packet& /*request*/,
                          const ScatterList* /*receive*/, std::uint64_t /*offset*/) {}
   virtual void retransmitted(const QueuePair& /*qp*/) {}

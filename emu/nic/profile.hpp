@@ -24,8 +24,8 @@ struct Profile {
   Time cqe_write{};  // from a completion until its CQE is in memory
 
   // Limits on throughput.
-  Time message_gap{};  // between the starts of two messages of one QP
-  Time post{};  // the CPU's time for one work request; charged only when programs run on simulated clocks
+  Time message_gap{};            // between the starts of two messages of one QP
+  Time post{};                   // the CPU's time for one work request; charged only with `--clock simulated`
   std::uint32_t ack_every = 16;  // a requester asks for an ACK at least once in this many packets
   Rate pcie{};                   // of payload, in each direction; 0 means no limit
   Time engine_gap{};             // between the starts of any two messages of the NIC
@@ -50,15 +50,19 @@ constexpr Rate pcie_payload_rate(double gigatransfers) {
 // - `doorbell`, with `pipeline` and `post`, to the latency of a small inline write;
 // - `host_read` to the step in latency beyond the inline limit;
 // - `pipeline`, with `cqe_write`, to how much longer a read takes;
-// - `gpu_read` to the same from GPU memory.
+// - `gpu_read` to the rise in latency from host memory to GPU memory.
 // For the ConnectX-7, all of these come from the Loom experiments. So does `long_read`, whose cause is
 // unknown. For the ConnectX-5, the first two come from the AI networking academy's lab. For the ConnectX-6,
 // their sum comes from Azure's read latency. The rest are estimates.
 //
-// `ack_every`: a ConnectX-5 in that lab acknowledged about one packet in 14.
-// `post`: one core posts 5.2 million messages a second in the azure-hc-vm-example log.
-// Estimates: `wqe_fetch`, as one more read of host memory; `message_gap`; and `engine_gap`, from the rated
-// 330, 215 and 148 million messages a second.
+// From other sources:
+// - `ack_every`: a ConnectX-5 in that lab acknowledged about one packet in 14.
+// - `post`: one core posts 5.2 million messages a second in the azure-hc-vm-example log.
+//
+// Estimates: `wqe_fetch`, as one more read of host memory; `message_gap`; and `engine_gap`, which is given in
+// picoseconds, from the rated 330, 215 and 148 million messages a second.
+//
+// The profile "ideal" has no delays and no limits.
 inline constexpr std::array<Profile, 4> kProfiles{{
     {.name = "connectx7",
      .pci_device = 0x1021,

@@ -24,6 +24,7 @@ void EventQueue::add_to_heap(Heap& heap, const Event& event) {
   if (time > kEndOfTime) throw ClockOverflow();
   ensure(time >= now, "no event is scheduled in the past");
   const Event event{order, time, handler, argument};
+  // An empty wheel catches up with the clock, so that it covers the near future again.
   if (occupied_count_ == 0) cursor_ = std::max(cursor_, bucket_of(now));
   const std::uint64_t bucket = bucket_of(time);
   if (event.is_background() || bucket >= cursor_ + kBuckets) return add_to_heap(far_heap_, event);
@@ -37,6 +38,7 @@ void EventQueue::allocate_nodes() {
   for (ListNode& node : *slabs_.back()) node.next = std::exchange(free_nodes_, &node);
 }
 
+// An overflow index of 0 means that the bucket has no overflow vector yet.
 [[gnu::noinline]] void EventQueue::add_to_overflow(std::uint64_t order, Time time, Handler* handler,
                                                    std::uint64_t argument) {
   std::uint16_t& index = overflow_index_[bucket_of(time) % kBuckets];
@@ -93,7 +95,7 @@ Event EventQueue::pop() {
   return event;
 }
 
-// Scans whole words of the bitmap, and afterwards removes what that found beyond `end`.
+// Scans whole words of the bitmap, and afterwards removes the events that it found at or after `end`.
 void EventQueue::peek(Time end, std::vector<Event>& events) const {
   events.clear();
   const std::uint64_t first_word = cursor_ / kWordBits;

@@ -3,8 +3,9 @@
 //
 // Such events go into a timing wheel: a ring of buckets that each cover half a nanosecond. A bucket is a
 // sorted list, which nearly always holds one or two events. If inserting would mean a long walk down the
-// list, the event goes into the bucket's unsorted overflow bucket, which is sorted when the bucket's turn
-// comes. Two binary heaps take the other events.
+// list, the event goes into an unsorted overflow vector of that bucket, which is sorted when the bucket's
+// turn comes. The cursor is the bucket that the queue has reached. Two binary heaps take the events that do
+// not fit the wheel.
 #pragma once
 
 #include <array>
@@ -28,7 +29,7 @@ struct Event {
   Handler* handler;
   std::uint64_t argument;
 
-  // See Component::schedule_background.
+  // A background event does not keep the run going. See Component::schedule_background.
   bool is_background() const { return order % 2 == 0; }
   bool precedes(const Event& other) const {
     return time != other.time ? time < other.time : order < other.order;
@@ -37,7 +38,7 @@ struct Event {
 
 class EventQueue {
  public:
-  // Background events do not count.
+  // Whether no event is left, other than background events.
   bool empty() const { return current_ == nullptr && occupied_count_ == 0 && foreground_in_heaps_ == 0; }
 
   // The event must not be earlier than `now`, and `now` must never decrease.
@@ -68,17 +69,17 @@ class EventQueue {
     }
   }
 
-  // Replaces the contents of `events` by the wheel's events before `end`, in order. Leaves out those in
-  // overflow buckets and heaps, so it is only good for prefetching.
+  // Replaces the contents of `events` by the wheel's events before `end`, in order. Leaves out those in the
+  // current list, overflow vectors and heaps, so it is only good for prefetching.
   void peek(Time end, std::vector<Event>& events) const;
   // Loads the queue's own memory into the cache, if that pays for about `expected_events` events up to `end`.
   void warm_cache(std::size_t expected_events, Time end) const;
 
  private:
-  static constexpr unsigned kBucketShift = 9;  // a bucket covers 2^9 picoseconds
-  static constexpr std::size_t kBuckets = 8192;
+  static constexpr unsigned kBucketShift = 9;    // a bucket covers 2^9 picoseconds
+  static constexpr std::size_t kBuckets = 8192;  // so the wheel reaches 4.2 us ahead
   static constexpr std::size_t kWordBits = 64;
-  static constexpr int kMaxListWalk = 12;
+  static constexpr int kMaxListWalk = 12;  // a tuning choice, which changes no result
 
   struct ListNode {
     Event event;
@@ -98,7 +99,8 @@ class EventQueue {
     if (tail == nullptr) {
       occupied_[slot / kWordBits] |= bit_of(slot);
       ++occupied_count_;
-      tails_[slot] = make_node(event, free_nodes_);  // the node that it takes, so this is a ring of one
+      // `make_node` uses the node `free_nodes_`, so the new node points to itself: a ring of one.
+      tails_[slot] = make_node(event, free_nodes_);
     } else if (tail->event.precedes(event)) {
       tail->next = make_node(event, tail->next);
       tails_[slot] = tail->next;
@@ -163,7 +165,7 @@ class EventQueue {
   ListNode* free_nodes_ = nullptr;
   std::uint64_t cursor_ = 0;  // a bucket number; the wheel holds only later buckets
   std::size_t occupied_count_ = 0;
-  Time drain_limit_{};
+  Time drain_limit_{};  // where `drain_wheel` must stop; a push to a heap can lower it
   std::size_t foreground_in_heaps_ = 0;
   Heap near_heap_;                                       // events that belong too far down the current list
   Heap far_heap_;                                        // events beyond the wheel, and all background events

@@ -1,5 +1,6 @@
-// Lets a model, such as a congestion control, read its own settings without knowing about scenario files. The
-// model passes each variable with its default value. If the user has set that key, the value is replaced.
+// Lets an algorithm, such as a congestion control or a routing policy, read its own settings without knowing
+// about scenario files. The algorithm passes each variable with its default value. If the user has set that
+// key, the value is replaced.
 #pragma once
 
 #include <cstdint>

@@ -6,7 +6,8 @@
 namespace verbatim::sim {
 namespace {
 
-// `advance` returns at least this often, so that its caller can check its limits.
+// `advance` returns at least this often in simulated time, so that its caller can check the run's limits. The
+// value is a choice.
 constexpr Time kMaxWindow = 10us;
 // With this many partitions, the state of one has left the cache by the time that its turn comes again.
 // Prefetching then saves more time than its instructions take.
@@ -38,6 +39,8 @@ void Partitions::deliver_posted_events(unsigned bank, std::uint32_t partition) {
   }
 }
 
+// Finds the earliest event of any partition, and how long the run must last at least. Also moves the root's
+// clock up to the latest partition's, and resets each scheduler's summary of the events that it has posted.
 void Partitions::update_next_times() {
   next_event_time_ = kNever;
   root_.partitions_have_events_ = false;
@@ -55,8 +58,9 @@ void Partitions::update_next_times() {
   known_run_end_ = std::max(known_run_end_, root_.now_);
 }
 
-// A software pipeline: the nearer an event is to running, the deeper its prefetch goes. It stops a few events
-// before the end of `upcoming`. The events in the pipeline have not run yet, so their arguments are valid.
+// A software pipeline: the nearer an event is to running, the deeper its prefetch goes, which means the more
+// pointers are followed (see Prefetcher). It stops a few events before the end of `upcoming`. The events in
+// the pipeline have not run yet, so their arguments are valid.
 void Partitions::run_with_prefetching(Scheduler& scheduler, std::span<const Event> upcoming) const {
   constexpr std::size_t kEventsPerStage = 2;
   constexpr unsigned kDepths = Prefetcher::kDepths;
@@ -116,7 +120,9 @@ bool Partitions::advance(bool single_event) {
     return true;
   }
   if (!std::exchange(has_started_, true)) update_next_times();
-  // A partition may have held background events back, because it did not know yet that the run goes on.
+  // The run ends when only background events are left, which do not keep it going. Those before
+  // `known_run_end_` must still run: a partition may have held them back, not knowing that another partition
+  // had later work.
   if (root_.empty() && next_event_time_ >= known_run_end_) return false;
   if (!root_.queue_.empty()) known_run_end_ = std::max(known_run_end_, root_.next_time());
 

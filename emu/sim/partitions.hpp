@@ -1,10 +1,10 @@
-// Runs a large model as several partitions, each with a scheduler of its own. This is conservative parallel
-// simulation (Chandy and Misra, 1979) in time windows (Nicol, 1993).
+// Runs a large simulation as several partitions, each with a scheduler of its own. This is conservative
+// parallel simulation (Chandy and Misra, 1979) in time windows (Nicol, 1993).
 //
-// The lookahead is the shortest time in which one partition can affect another. Within a window of that
-// length each partition can run alone: on a thread of its own, or at least with its state in the cache. Every
-// component sees its events in the order that a single scheduler would give. Components that touch all
-// partitions stay on the root scheduler, whose events run between windows.
+// The lookahead is the shortest time in which one partition can affect another. Within a window of that much
+// simulated time, each partition can run alone: on a thread of its own, or at least with its state in the
+// cache. Every component sees its events in the order that a single scheduler would give. Components that
+// touch all partitions stay on the root scheduler, whose events run between windows.
 #pragma once
 
 #include <cstdint>
@@ -30,7 +30,8 @@ class Partitions {
   // Runs the next window. With `single_event` it runs one event instead, so that the root can react to that
   // event at once. Returns false if the run had already ended.
   bool advance(bool single_event = false);
-  // Calls `action` with the clocks of the root and of one partition set back to `time`.
+  // Calls `action` with the clocks of the root and of one partition set back to `time`. This lets an observer
+  // that reads the clock replay what a partition logged during a window.
   template <class Action>
   void call_at_earlier_time(Time time, std::uint32_t partition, Action action) {
     const Time root_time = std::exchange(root_.now_, time);
@@ -47,7 +48,8 @@ class Partitions {
     std::vector<Event> events;
   };
 
-  // Outboxes come in two banks. A window fills one bank, and empties the bank that the last window filled.
+  // An outbox holds the events that one thread has posted to another partition. Outboxes come in two banks. A
+  // window fills one bank, and empties the bank that the last window filled.
   Outbox* outboxes(unsigned bank, unsigned thread) { return outboxes_[2 * thread + bank].data(); }
   void deliver_posted_events(unsigned bank, std::uint32_t partition);
   void run_window(Time end);

@@ -16,6 +16,7 @@ constexpr std::uint64_t mix(std::uint64_t value) {
 // SplitMix64. The standard library's distributions differ between implementations, so they are not used.
 class Random {
  public:
+  // Each value of `stream` gives a different sequence from the same seed.
   constexpr Random(std::uint64_t seed, std::uint64_t stream) : state_(mix(mix(seed) + stream)) {}
 
   constexpr std::uint64_t next() { return mix(state_ += 0x9e3779b97f4a7c15); }
@@ -36,6 +37,7 @@ class Random {
 // behaved the same.
 class Digest {
  public:
+  // `mix(0)` is 0, so without the 1, leading zeros would leave no trace.
   constexpr void add(std::uint64_t value) { state_ = mix(state_ + value + 1); }
   constexpr std::uint64_t value() const { return state_; }
 

@@ -1,4 +1,5 @@
-// The simulated clock and its events. Every model is a Component, which schedules calls of a Handler.
+// The simulated clock and its events. Every part of the emulated hardware that acts in time is a Component,
+// which schedules calls of a Handler.
 //
 // Events sort by time, then by the number of the component that scheduled them, then by that component's own
 // counter. So the result of a run never depends on the order in which different components scheduled.
@@ -48,13 +49,15 @@ class Scheduler {
   Scheduler& operator=(const Scheduler&) = delete;
 
   Time now() const { return now_; }
-  // Whether only background events are left, here and in all partitions.
+  // Whether only background events are left, here and in all partitions. Those do not keep the run going,
+  // whereas all others, the foreground events, do.
   bool empty() const { return queue_.empty() && !partitions_have_events_; }
+  // The time of the earliest event of either kind, or kNever if this scheduler has no foreground event.
   Time next_time() { return queue_.empty() ? kNever : queue_.top()->time; }
 
   // Runs the earliest event.
   void step();
-  // Runs at most `max_events` events. Returns whether any is left.
+  // Runs at most `max_events` events. Returns whether any foreground event is left.
   bool run(std::uint64_t max_events = UINT64_MAX);
   // Moves the clock forward. Only background events, and what they cause, may be due before `time`.
   void advance_to(Time time);
@@ -67,6 +70,7 @@ class Scheduler {
 
   // Runs the events before `end`. Once only background events are left, also stops at `background_end`.
   void run_until(Time end, Time background_end);
+  // Puts an event in the outbox for another partition, which receives it before the next time window.
   void post(std::uint32_t partition, std::uint64_t order, Time time, Handler& handler,
             std::uint64_t argument);
 
@@ -98,8 +102,8 @@ class Component {
   const Scheduler& scheduler() const { return scheduler_; }
   Random& random() { return random_; }
 
-  // Returns 0 under the nominal schedule. Under the hostile schedule it returns, with this probability, a
-  // delay from 50 ns to 50 us, in which each doubling is as likely as the next.
+  // Returns 0 unless the schedule is hostile. If it is, this returns, with this probability, a delay from 50
+  // ns to 50 us, in which each doubling is as likely as the next.
   Time hostile_delay(double probability) {
     return scheduler_.is_hostile_ ? draw_hostile_delay(probability) : Time{};
   }
@@ -120,7 +124,7 @@ class Component {
   }
 
   // These two are for a handler that runs on `target`, which may be another partition's scheduler. The event
-  // must then be at least the lookahead away.
+  // must then be at least the lookahead away, which is the shortest delay between two partitions.
   void schedule_on(const Scheduler& target, Time time, Handler& handler, std::uint64_t argument) {
     if (&target == &scheduler_) return schedule(time, handler, argument);
     scheduler_.post(target.partition_, next_order() | kForegroundBit, time, handler, argument);
@@ -131,7 +135,8 @@ class Component {
   }
 
  private:
-  // An event's order is the component's number, then its counter, then the foreground bit.
+  // An event's order is the component's number, then its counter, then the foreground bit. kCounterBits
+  // includes that bit, so the counter advances in steps of 2.
   static constexpr unsigned kCounterBits = 42;
   static constexpr std::uint64_t kForegroundBit = 1;
 

@@ -19,6 +19,7 @@ constexpr double nanoseconds(Time time) { return static_cast<double>(time.count(
 // packet takes one multiplication.
 class Rate {
  public:
+  // A rate of 0, which stands for no limit: `time_for` returns 0.
   constexpr Rate() = default;
   constexpr explicit Rate(double bits_per_second)
       : bits_per_second_(bits_per_second),
@@ -39,7 +40,7 @@ class Rate {
  private:
   static constexpr unsigned kFractionBits = 24;
   double bits_per_second_ = 0;
-  std::uint64_t scaled_byte_time_ = 0;
+  std::uint64_t scaled_byte_time_ = 0;  // picoseconds per byte, times 2^kFractionBits
 };
 
 }  // namespace verbatim

@@ -10,8 +10,8 @@ namespace {
 // NVLink's buffer sizes are not published. This estimate covers a link's round trip twice.
 std::uint32_t nvlink_credits(const LinkSpec& link, Time switch_latency) {
   constexpr std::uint64_t kWireBytesPerCredit = 56;  // a full packet of 288 bytes takes 5 credits
-  constexpr std::uint64_t kSpareCredits = 128;
-  constexpr std::uint64_t kMaxCredits = 1U << 24;
+  constexpr std::uint64_t kSpareCredits = 128;       // a chosen margin
+  constexpr std::uint64_t kMaxCredits = 1U << 24;    // a chosen cap, well within 32 bits
   const std::uint64_t round_trip_bytes = link.rate.bytes_in(2 * link.delay + switch_latency);
   return static_cast<std::uint32_t>(
       std::min(2 * round_trip_bytes / kWireBytesPerCredit + kSpareCredits, kMaxCredits));

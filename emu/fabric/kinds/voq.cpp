@@ -1,4 +1,5 @@
-// A scheduled fabric: Ethernet towards the hosts, virtual output queues at the ingress, and cells inside.
+// A scheduled fabric: Ethernet towards the hosts, virtual output queues at the ingress, and fixed-size cells
+// between the switches. switches/scheduled_switch.hpp describes how it works.
 #include <algorithm>
 
 #include "emu/fabric/kind.hpp"

@@ -1,3 +1,5 @@
+// Sharing a link by weight. Each priority has a virtual finish time, which advances by the bytes that it
+// sends divided by its weight. The ready priority with the earliest finish time sends next.
 #include "emu/fabric/link/arbiter.hpp"
 
 #include <algorithm>

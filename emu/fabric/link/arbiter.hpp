@@ -1,5 +1,6 @@
-// Chooses which of a port's ready priorities sends next. On Ethernet this is ETS (IEEE 802.1Qaz). On
-// InfiniBand it stands for the two arbitration tables, with no limit on the high-priority one.
+// Chooses which of a port's ready priorities sends next. A priority is ready if it has a packet, and flow
+// control does not hold it up. On Ethernet this is ETS (IEEE 802.1Qaz). On InfiniBand it stands for the two
+// arbitration tables, with no limit on the high-priority one.
 #pragma once
 
 #include <array>
@@ -22,7 +23,7 @@ struct Arbitration {
 
 class Arbiter {
  public:
-  // `ready` is a set of priorities, and is not empty.
+  // `ready` has one bit for each priority, and is not 0.
   unsigned choose(const Arbitration& rules, unsigned ready) {
     if ((ready & rules.strict) != 0) return std::bit_width(ready & rules.strict) - 1U;
     if (rules.weights) return choose_by_weight(ready);

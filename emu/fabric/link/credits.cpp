@@ -5,6 +5,7 @@
 namespace verbatim::fabric {
 namespace {
 
+// InfiniBand's flow control packet, which carries credits back, has 6 bytes.
 constexpr std::uint32_t kFlowControlPacketBytes = 6 + kDelimiterBytes;
 
 std::uint32_t credits_for(const Packet& packet) {
@@ -34,8 +35,9 @@ bool CreditFlowControl::try_send(Packet* packet, Time last_bit_at) {
 
 Packet* CreditFlowControl::take_held_packet(unsigned lane) { return std::exchange(held_[lane], nullptr); }
 
-// Credits come back even over a link that is down, or for a packet that was lost, because the two ends of a
-// real link bring their counters into step again.
+// The event has one integer argument, so it packs the number of credits and the lane. Credits come back even
+// over a link that is down, or for a packet that was lost, because the two ends of a real link bring their
+// counters into step again.
 void CreditFlowControl::schedule_return(Node& receiver, const Packet& packet, Time time) {
   const LinkSpec& link = port_.link();
   const Time arrival = time + link.rate.time_for(kFlowControlPacketBytes) + link.delay;

@@ -12,13 +12,14 @@
 
 namespace verbatim::fabric {
 
-// Hosts are numbered from 0, so a host's NodeId is its HostId. Switches follow.
+// A host here is one endpoint of the fabric, such as a NIC. Hosts are numbered from 0, so a host's NodeId is
+// its HostId. Switches follow.
 using NodeId = std::uint32_t;
 
 struct Counters {
-  std::uint64_t data_packet_hops = 0;
-  Time last_sent{};
-  std::uint64_t cell_hops = 0;
+  std::uint64_t data_packet_hops = 0;  // packets with data, counted once for each link that they crossed
+  Time last_sent{};                    // when a packet last began to leave
+  std::uint64_t cell_hops = 0;         // data cells of a scheduled fabric, counted once for each link
   std::uint64_t drops = 0;
   std::uint64_t pfc_pauses = 0;
   std::uint64_t ecn_marks = 0;
@@ -59,8 +60,8 @@ class Node : public sim::Component {
 
   // A packet has arrived, and the node now owns it.
   virtual void receive(Port& port, Packet* packet) = 0;
-  // The port is free to send a packet of a priority that the node has offered. Returning null withdraws the
-  // offer.
+  // The port is free to send a packet of a priority that the node has offered through `Port::offer`.
+  // Returning null withdraws the offer.
   virtual Packet* dequeue(Port& port, unsigned priority) = 0;
   // The port by which every packet of this route leaves. Null if the choice is made packet by packet.
   virtual const Port* fixed_egress(const Route& /*route*/) { return nullptr; }

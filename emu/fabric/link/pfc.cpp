@@ -5,7 +5,7 @@
 namespace verbatim::fabric {
 
 Time Pfc::pause_duration() const {
-  constexpr std::uint32_t kQuantumBytes = 64;
+  constexpr std::uint32_t kQuantumBytes = 64;  // a pause quantum is the time of 512 bits
   return port_.link().rate.time_for(node().context().pause_quanta * kQuantumBytes);
 }
 
@@ -34,6 +34,7 @@ void Pfc::send_control_frame() {
   const Time arrival = port_.occupy_link(kMinEthernetWireBytes) + port_.link().delay;
   if (pausing_ != 0) {
     const Time renew_at = node().now() + pause_duration() / 2;
+    // The deadline is kNever unless an event is pending. An earlier event will schedule itself again.
     const bool has_earlier_event = std::exchange(renew_at_, renew_at) <= renew_at;
     if (!has_earlier_event) node().schedule_background(renew_at, renewal_timer_expired_);
   }
@@ -41,7 +42,9 @@ void Pfc::send_control_frame() {
 
   auto& peer = static_cast<Pfc&>(port_.peer().flow_control());
   const sim::Scheduler& peer_scheduler = peer.node().scheduler();
-  // After a lost frame the peer's last pause may run out, and the run must last until it has.
+  // A lost frame leaves the peer's last pause to run out by itself. That timer is a background event, so
+  // `keep_running_`, which does nothing, makes the run last until then. For a lost renewal the peer does this
+  // itself, and only if it has packets that are paused.
   const bool is_lost = port_.loses_control_frame();
   if (is_lost && is_renewal) {
     node().schedule_background_on(peer_scheduler, arrival, peer.renewal_was_lost_, 0);

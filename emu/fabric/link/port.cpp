@@ -40,8 +40,9 @@ void Port::set_link(const LinkSpec& link) {
   flow_control_->link_rate_changed();
 }
 
-// The fast path of `transmit` leaves out credits, faults, weights and loopback, and computes times in 32
-// bits.
+// Recomputes the members that follow from the link and the flow control. The fast path of `transmit` handles
+// no credits, faults, arbitration weights or loopback. It keeps the time of one byte and the flight time as
+// 32-bit counts of picoseconds, so it applies only if those counts are exact.
 void Port::update_flags() {
   constexpr std::int64_t kMaxWireBytes = UINT16_MAX;
   is_up_ = outages_ == 0;
@@ -57,6 +58,8 @@ void Port::update_flags() {
       is_up_ && !is_faulty_ && !uses_credits_ && !is_loopback && !arbitration_->weights && are_times_exact;
 }
 
+// Each hop takes one byte, which holds the index of the egress port plus 1. So the path ends early at a port
+// whose index does not fit, or at a node that has no fixed egress for the route.
 [[gnu::noinline]] CachedPath Port::trace_path(const Route& route) const {
   CachedPath path{.route_epoch = node_.context().route_epoch};
   const Port* port = this;
@@ -150,6 +153,7 @@ Time Port::occupy_link(std::uint32_t wire_bytes) {
     }
     packet->is_corrupt = link_.corruption > 0 && node_.random().chance(link_.corruption);
   }
+  // A peer that cuts through needs only InfiniBand's link header (LRH), and not the whole packet.
   const Time last_needed_bit = peer_cuts_through_ ? node_.now() + link_.rate.time_for(kLrhBytes) : free_at_;
   node_.schedule_on(*peer_scheduler_, last_needed_bit + flight_time_, *peer_,
                     std::bit_cast<std::uint64_t>(packet));

@@ -13,7 +13,7 @@
 
 namespace verbatim::fabric {
 
-// The port is itself the handler of the event of a packet's arrival.
+// A packet's arrival is an event, whose handler is the receiving port: see `fire`.
 class alignas(64) Port final : public sim::Handler {
  public:
   // The flow control is PFC, unless `use_credits` is called.
@@ -44,6 +44,8 @@ class alignas(64) Port final : public sim::Handler {
   bool is_idle_for(unsigned priority) const {
     return !is_sending_ && !has_priority(offered_ | blocked_, priority) && free_at_ <= node_.now();
   }
+  // Starts to send the packet now, and schedules its arrival at the peer, which is the port at the other end
+  // of the link. The link must be free.
   void transmit(Packet* packet) {
     if (!has_fast_path_ || node_.context().packet_observer != nullptr) [[unlikely]] {
       transmit_slow_path(packet);
@@ -79,7 +81,7 @@ class alignas(64) Port final : public sim::Handler {
 
   unsigned blocked_priorities() const { return blocked_; }
   void set_blocked_priorities(unsigned priorities) { blocked_ = static_cast<std::uint8_t>(priorities); }
-  // A control frame goes before all packets.
+  // A control frame, which is a PFC pause or its end, goes before all packets.
   void set_control_frame_due(bool is_due) { is_control_frame_due_ = is_due; }
   void start_if_ready() {
     if (!is_sending_ && has_something_to_send()) start_sending();

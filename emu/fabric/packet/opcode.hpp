@@ -45,7 +45,7 @@ enum class Opcode : std::uint8_t {
   kCnp = 0x81,
 };
 
-// Requests come first.
+// The requests come first, which `is_request` relies on.
 enum class Operation : std::uint8_t { kSend, kWrite, kRead, kAtomic, kReadResponse, kAcknowledge, kCnp };
 
 // What a packet is to its message. This is all that code outside a transport needs to know of it.
@@ -58,7 +58,7 @@ struct MessagePart {
 struct alignas(8) OpcodeTraits {
   Operation operation = Operation::kCnp;
   std::uint8_t extension_bytes = 0;  // of the headers between the BTH and the payload
-  bool is_first = false;             // packet of its message
+  bool is_first = false;             // it is the first packet of its message
   bool is_last = false;
   bool has_immediate = false;
   bool has_invalidate = false;
@@ -133,7 +133,7 @@ constexpr std::uint32_t service_header_bytes(Service service, Opcode opcode) {
   switch (service) {
     case Service::kUd: return 8;   // the DETH
     case Service::kXrc: return 4;  // the XRCETH
-    case Service::kDc: return 20;
+    case Service::kDc: return 20;  // Verbatim's own header: a DcHeader and the source QP
     default: return 0;
   }
 }
@@ -159,6 +159,7 @@ constexpr std::uint32_t wire_size(Framing framing, Opcode opcode, std::uint32_t 
                                   Service service = Service::kRc) {
   constexpr std::uint32_t kEthernet = kPreambleAndGap + kEthernetHeaderBytes + kFcsBytes;
   constexpr std::uint32_t kInfiniBand = kDelimiterBytes + kLrhBytes + kVcrcBytes;
+  // In the order of Framing: RoCEv1, RoCEv2 over IPv4 and over IPv6, and InfiniBand without and with a GRH.
   constexpr std::array<std::uint8_t, 5> kBytesByFraming{
       kEthernet + kGrhBytes, kEthernet + kIpv4Bytes + kUdpBytes, kEthernet + kGrhBytes + kUdpBytes,
       kInfiniBand, kInfiniBand + kGrhBytes};
@@ -167,6 +168,7 @@ constexpr std::uint32_t wire_size(Framing framing, Opcode opcode, std::uint32_t 
   return size < kMinEthernetWireBytes && is_ethernet(framing) ? kMinEthernetWireBytes : size;
 }
 
+// The same for any route. On an NVLink fabric, sizes are in 16-byte flits, and an atomic's operands take one.
 constexpr std::uint32_t wire_size(const Route& route, Opcode opcode, std::uint32_t payload_bytes,
                                   Service service) {
   if (!route.in_flits) return wire_size(route.framing, opcode, payload_bytes, service);

@@ -1,6 +1,6 @@
 // A packet in the fabric. It has a forwarding header, which is all that ports and switches need, and a body
 // whose type depends on the protocol. Headers are kept as fields, with the size that they have on the wire.
-// emu/nic/port/frame.hpp turns an RDMA packet into real bytes.
+// emu/nic/port/frame.hpp turns an RDMA packet into the bytes of the wire format.
 #pragma once
 
 #include <array>
@@ -30,7 +30,9 @@ enum class DropReason : std::uint8_t {
   kWatchdog
 };
 
-// The body of a packet between two switches of a scheduled fabric. See switches/scheduled_switch.hpp.
+// The body of a packet between two switches of a scheduled fabric. The ingress switch requests room for its
+// packets, the egress switch grants it, and the packets of one grant, a burst, then cross as data cells. See
+// switches/scheduled_switch.hpp.
 struct Cell {
   // The counts in requests and grants are running totals, so a repeated cell does no harm.
   struct Request {
@@ -40,8 +42,9 @@ struct Cell {
     std::uint64_t total_bursts;
   };
   struct Data {
-    std::uint64_t burst;             // the number of the burst that the cell is part of
-    std::uint32_t data_packets = 0;  // that begin in this cell, for the count of hops
+    std::uint64_t burst;  // the number of the burst that the cell is part of
+    // For the count of hops: how many of the burst's packets carry data. It is set in the first cell only.
+    std::uint32_t data_packets = 0;
   };
 
   Voq* voq;
@@ -84,7 +87,7 @@ struct alignas(64) Packet {
   std::uint8_t hops = 0;            // switches crossed; a packet is dropped when this wraps
   bool is_corrupt : 1 = false;      // it will fail the CRC check of the next port
   bool is_reduced : 1 = false;      // it is the sum of a multicast group's packets
-  bool in_deep_memory : 1 = false;  // of the scheduled switch that holds it
+  bool in_deep_memory : 1 = false;  // it is in the off-chip memory of a scheduled switch
 
   WorkId work;
   // With std::monostate, the packet has no transport header.

@@ -15,7 +15,9 @@ class PacketPool {
  public:
   PacketPool();
 
-  // A partition frees packets that other partitions made. Pools that share their surplus stay balanced.
+  // A packet is released into the pool of the partition where it ends, so one pool can grow while another
+  // runs dry. A pool with too many unused packets therefore hands a batch to a shared surplus, from which
+  // others refill.
   void share_surplus_with(const PacketPool& other) { surplus_ = other.surplus_; }
 
   Packet* acquire() {

@@ -56,8 +56,8 @@ struct AtomicResult {
 };
 using AtomicHeader = std::variant<std::monostate, FetchAdd, CompareSwap, AtomicResult>;
 
-// What a DC initiator adds to a request. The real format is not published, so these fields are Verbatim's
-// own.
+// What an initiator of the dynamically connected service (DC) adds to a request. mlx5's format is not
+// published, so these fields are Verbatim's own.
 struct DcHeader {
   std::uint64_t access_key = 0;
   std::uint32_t connection = 0;  // counts the DC connections that the initiator's NIC has made, from 1

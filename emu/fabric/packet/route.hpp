@@ -5,7 +5,8 @@
 
 namespace verbatim::fabric {
 
-// An endpoint of the fabric. A machine with several NICs has one HostId for each.
+// The address of an endpoint of the fabric. A machine with several NICs has one HostId for each. As a
+// destination, a HostId can also name a multicast group.
 using HostId = std::uint32_t;
 inline constexpr HostId kNoHost = UINT32_MAX;
 // Destinations from this number on are multicast groups.
@@ -72,7 +73,8 @@ struct Route {
 };
 
 // The egress port that a connection's packets take at each of the next switches. It lets switches skip the
-// route lookup, and is valid until the fabric's route epoch changes.
+// route lookup, and is valid until `Context::route_epoch` changes, which it does whenever a route may have
+// changed.
 struct CachedPath {
   static constexpr unsigned kBitsPerHop = 8;
 

@@ -1,4 +1,7 @@
 // Multicast groups, as IGMP snooping or a subnet manager would know them. A join takes effect at once.
+//
+// Groups and hosts share one space of destinations, so that a Route can name either. A group therefore has a
+// HostId too, from kFirstGroup on. Every `HostId group` below is such a number, and the members are hosts.
 #pragma once
 
 #include <array>
@@ -19,7 +22,8 @@ enum class Reduction : std::uint8_t { kNone, kSumInt32, kSumFloat32 };
 class Groups {
  public:
   void enable_reduction() { is_reduction_enabled_ = true; }
-  // The last four bytes of the GID decide: 239.83.0.x sums integers, and 239.83.1.x sums floats.
+  // Whether switches add up the group's datagrams. The last four bytes of the GID decide, read as an IPv4
+  // address. By Verbatim's own convention, 239.83.0.x sums integers, and 239.83.1.x sums floats.
   Reduction reduction(HostId group) const {
     const Gid& address = gid(group);
     if (!is_reduction_enabled_ || address[12] != 239 || address[13] != 83) return Reduction::kNone;

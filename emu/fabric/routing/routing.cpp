@@ -73,7 +73,9 @@ void Routing::compute_positions() {
     positions_[hosts_by_leaf[position]] = position;
 }
 
-// Leaves have a stride of 1. Each level above multiplies it by the number of uplinks of the level below.
+// A switch divides a destination's position by its stride to choose an uplink: see `destination_stride` in
+// the header. Leaves have a stride of 1. Each level above multiplies it by the number of uplinks of the level
+// below. A stride of 0 marks a switch that the walk up from the leaves has not reached yet.
 void Routing::compute_strides() {
   strides_.resize(edges_.size());
   std::vector<SwitchIndex> level;
@@ -136,7 +138,9 @@ std::uint32_t Routing::intern(const PortGroup& group) {
 
 Routing::Table Routing::make_table(SwitchIndex leaf, const std::vector<SwitchIndex>& neighbours) {
   std::vector<std::uint32_t> distances = distances_to(leaf);
-  distances[leaf] = 2;  // the leaf's own entry serves for packets to the other leaves that share this table
+  // Leaves that have the same neighbours share this table. So this leaf's own entry must lead to those other
+  // leaves, which are two links away.
+  distances[leaf] = 2;
   Table table;
   PortGroup group;
   for (SwitchIndex node = 0; node < edges_.size(); ++node) {

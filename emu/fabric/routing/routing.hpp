@@ -1,8 +1,9 @@
 // The routing tables of a fabric: all shortest paths over the links that are up.
 //
-// A table for every leaf would take too much memory in a large fabric. But leaves that have the same
-// neighbours, such as those of one pod, are reached by the same paths until the last hop. So such leaves
-// share one table, which is built when the first packet needs it.
+// A leaf is a switch that has hosts. The table of a leaf gives every switch its ports towards that leaf. One
+// table for each leaf would take too much memory in a large fabric. But leaves that have the same neighbours,
+// such as those of one pod, are reached by the same paths until the last hop. So such leaves share one table,
+// which is built when the first packet needs it.
 #pragma once
 
 #include <cstdint>
@@ -47,15 +48,17 @@ class Routing {
   // number with one digit for each level, and each level picks its uplink by its own digit. The stride is the
   // place value of that digit at this switch.
   std::uint32_t destination_stride(NodeId switch_id);
-  // The position counts hosts leaf by leaf, whatever their LIDs are. Call `destination_stride` first.
+  // The position counts hosts leaf by leaf, whatever their LIDs are. Call `destination_stride` first, because
+  // that computes the positions.
   std::uint32_t position_by_leaf(HostId host) const { return positions_[host]; }
 
  private:
   // Switches are counted from 0 here, without the hosts.
   using SwitchIndex = std::uint32_t;
-  using PortGroup = std::vector<std::uint32_t>;
-  using Table = std::vector<std::uint32_t>;
+  using PortGroup = std::vector<std::uint32_t>;  // the equal-cost ports of one switch
+  using Table = std::vector<std::uint32_t>;      // by switch; see RoutesToLeaf::table
 
+  // The node and the port at the other end of a host's link.
   struct Attachment {
     NodeId node;
     std::uint32_t port;

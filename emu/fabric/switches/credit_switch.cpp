@@ -28,9 +28,11 @@ void CreditSwitch::forward(SwitchPort& egress, Packet* packet) {
   egress.port.transmit(packet);
 }
 
-// In the terms of annex A10, a congested port that has credits to send with is a root of congestion. One that
-// lacked credits while its queue built up is a victim, and must not mark. A port to a host always counts as a
-// root, because its victim mask is meant to be set.
+// Only a root of congestion marks packets with FECN. In the terms of annex A10 of the InfiniBand
+// specification, a congested port that has credits to send with is a root of congestion. One that lacked
+// credits while its queue built up is a victim, and must not mark. A port to a host always counts as a root,
+// as if the annex's victim mask, which makes a port mark even as a victim, were set for it. The time that the
+// queue took to build up is taken to be the time to send it.
 bool CreditSwitch::is_root_of_congestion(const SwitchPort& egress, unsigned lane) const {
   const std::uint64_t queued_bytes = egress.lanes[lane].queued_bytes;
   if (queued_bytes <= spec_.fecn->threshold) return false;

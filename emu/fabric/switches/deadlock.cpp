@@ -24,6 +24,7 @@ WaitGraph make_wait_graph(std::span<const std::unique_ptr<Switch>> switches) {
   WaitGraph waits_for;
   for (const auto& node : switches) {
     node->for_each_waiting([&](const Port& egress, Time /*last_moved*/, const Packet& packet) {
+      // A scheduled switch's own cell has crossed no link yet, so no queue upstream waits for it.
       if (const bool was_made_here = packet.is_cell() && packet.credit_owner == nullptr; was_made_here)
         return;
       const unsigned priority = packet.route.priority;

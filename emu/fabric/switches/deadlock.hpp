@@ -9,7 +9,7 @@
 
 namespace verbatim::fabric {
 
-// The queues that are blocked, and have not moved for at least `threshold`.
+// The queues that a pause or a lack of credits blocks, and that have not moved for at least `threshold`.
 std::vector<Queue> find_stalled_queues(std::span<const std::unique_ptr<Switch>> switches, Time threshold);
 // The cycles among those queues that nothing can break.
 std::vector<std::vector<Queue>> find_deadlocks(std::span<const std::unique_ptr<Switch>> switches,

@@ -58,7 +58,8 @@ void EthernetSwitch::forward(SwitchPort& egress, Packet* packet) {
 }
 
 std::uint64_t EthernetSwitch::dynamic_threshold(double alpha) const {
-  // Signed integers convert to and from double in one instruction.
+  // The casts go through signed integers, which convert to and from double in one instruction. The cap keeps
+  // a huge alpha from overflowing them.
   constexpr double kMaxThreshold = 0x1p62;
   const auto free_bytes = static_cast<std::int64_t>(shared_size_ - shared_used_);
   const double threshold = std::min(alpha * static_cast<double>(free_bytes), kMaxThreshold);
@@ -70,7 +71,8 @@ void EthernetSwitch::set_ingress_paused(const Packet& packet, bool is_paused) {
   port(packet.ingress_port).flow_control().set_pausing(priority_bit(packet.route.priority), is_paused);
 }
 
-// Returns false if the packet must be dropped.
+// Charges the packet to the shared buffer or to its ingress port's headroom, and pauses that port if it is
+// over its threshold. Returns false if the packet must be dropped.
 bool EthernetSwitch::reserve_space(const Lane& egress, const Packet& packet) {
   const std::uint64_t bytes = packet.frame_bytes();
   // A port's priorities share its headroom. When several need it at once, they borrow any space that is free.
@@ -96,7 +98,8 @@ bool EthernetSwitch::reserve_space(const Lane& egress, const Packet& packet) {
   return true;
 }
 
-// Handles the usual case itself. An ingress that is not paused has nothing in its headroom.
+// Handles the usual case itself: a lossless packet whose ingress is not paused, and so has nothing in its
+// headroom.
 void EthernetSwitch::release_space(const Packet& packet) {
   const std::uint64_t bytes = packet.frame_bytes();
   Lane& ingress = ingress_lane_of(packet);
@@ -136,7 +139,9 @@ void EthernetSwitch::release_space(const Packet& packet) {
   return packet;
 }
 
-// Also starts the queue's timer, since a packet is about to wait in it.
+// Returns false if the PFC watchdog has recently emptied this queue and the queue is still paused, so that
+// the packet must be dropped. Otherwise starts the queue's watchdog timer, since the packet is about to wait
+// in it.
 bool EthernetSwitch::passes_watchdog(const Port& egress, unsigned priority) {
   const std::size_t port_and_priority = egress.index() * kPriorities + priority;
   Watchdog& watchdog = watchdogs_[port_and_priority];

@@ -1,9 +1,9 @@
 // A store-and-forward Ethernet switch with a shared buffer.
 //
 // Each port reserves PFC headroom. The rest of the buffer is shared under dynamic thresholds (Choudhury and
-// Hahne, 1998). A packet of a lossless priority is charged to its ingress port, which pauses at the threshold
-// and then fills its headroom. A packet of a lossy priority is charged to its egress queue, which drops at
-// the threshold.
+// Hahne, 1998): a threshold is a factor, alpha, times the shared space that is still unused. A packet of a
+// lossless priority is charged to its ingress port, which pauses at the threshold and then fills its
+// headroom. A packet of a lossy priority is charged to its egress queue, which drops at the threshold.
 #pragma once
 
 #include "emu/fabric/switches/switch.hpp"

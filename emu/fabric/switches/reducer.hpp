@@ -17,8 +17,9 @@ class Reducer {
  public:
   explicit Reducer(Switch& owner) : switch_(owner) {}
 
-  // Returns true if the packet is the last of `child_count` contributions, and now holds their sum. Otherwise
-  // the reducer has taken the packet. When `max_slots` sums are in progress, the oldest is dropped.
+  // Returns true if the packet is the last of `child_count` contributions, one from each port below this
+  // switch in the group's tree, and now holds their sum. Otherwise the reducer has taken the packet. When
+  // `max_slots` sums are in progress, the oldest is dropped.
   bool add(Packet* packet, std::size_t child_count, std::size_t max_slots);
 
  private:

@@ -1,4 +1,5 @@
-// The part of a scheduled switch that moves cells.
+// The part of a scheduled switch that moves cells. Control cells carry an ingress's requests and an egress's
+// grants. Data cells carry a burst, which is the packets of one grant. See scheduled_switch.hpp.
 #include "emu/fabric/switches/scheduled_switch.hpp"
 
 #include "emu/fabric/link/credits.hpp"
@@ -10,7 +11,7 @@ constexpr std::uint32_t kCellHeaderBytes = 16;  // a Jericho2 cell of 256 bytes 
 constexpr std::uint8_t kDataLane = 0;
 constexpr std::uint8_t kControlLane = 7;
 constexpr Arbitration kControlCellsFirst{.strict = priority_bit(kControlLane)};
-constexpr std::uint32_t kMaxAttempts = 8;
+constexpr std::uint32_t kMaxAttempts = 8;  // to send a request or a grant; a choice
 
 }  // namespace
 
@@ -28,11 +29,13 @@ Port& ScheduledSwitch::add_port(const LinkSpec& link, bool leads_to_host) {
     const std::uint64_t round_trip_bytes = link.rate.bytes_in(chassis_.round_trip + voq.deep_latency);
     ++host_count_;
     host_ports_.back()->headroom = spec_.headroom(link);
+    // By default the buffer holds two round trips, and a chosen margin of two grants and four packets.
     host_ports_.back()->buffer_size =
         voq.egress_buffer.value_or(2 * round_trip_bytes + 2 * voq.credit + 4 * kMaxPacketBytes);
     return added;
   }
-  // With this much, a link waits for credits only when the next link is full, even with the smallest cells.
+  // A link to another switch gets credits for two round trips, plus kSpareBytes. It then waits for credits
+  // only when the next link is full, even with the smallest cells.
   constexpr std::uint64_t kSpareBytes = 32 << 10;
   const std::uint64_t bytes_in_flight = link.rate.bytes_in(2 * link.delay + spec_.latency);
   const std::uint64_t credits = (2 * bytes_in_flight + kSpareBytes) / kCreditBytes;
@@ -122,7 +125,8 @@ void ScheduledSwitch::consume_cell(std::uint64_t argument) {
   }
 }
 
-// Hardware runs a timer for every cell that it waits for. The model starts only the timers that will expire.
+// Hardware runs a timer for every cell that it waits for. Here a timer starts only when a cell is lost, since
+// no other would expire.
 void ScheduledSwitch::drop(const Port& port, Packet* packet, DropReason reason) {
   Cell* const cell = std::get_if<Cell>(&packet->body);
   if (cell == nullptr) return Node::drop(port, packet, reason);

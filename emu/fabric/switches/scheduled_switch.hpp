@@ -78,9 +78,10 @@ class ScheduledSwitch final : public Switch {
   std::uint32_t host_count_ = 0;
   std::unordered_map<std::uint64_t, Voq> voqs_;  // by destination and priority
   std::vector<std::uint32_t> spray_counters_;    // by destination switch
+  // Waiting packets are in fast memory on the chip, or in deep memory, which is off the chip and slower.
   std::uint64_t on_chip_used_ = 0;
   std::uint64_t deep_memory_used_ = 0;
-  Time deep_memory_free_at_{};
+  Time deep_memory_free_at_{};  // when the reads from it so far will have ended
   sim::Callback<ScheduledSwitch, &ScheduledSwitch::consume_cell> consume_cell_{*this};
   sim::Callback<ScheduledSwitch, &ScheduledSwitch::cell_timed_out> cell_timed_out_{*this};
   sim::Callback<ScheduledSwitch, &ScheduledSwitch::send_burst> send_burst_{*this};

@@ -28,6 +28,8 @@ std::optional<std::uint32_t> Switch::static_port(HostId destination) const {
   return latest;
 }
 
+// The one port, among equal-cost ones, that all the packets of a route take. A switch that has a stride
+// chooses by destination, as an InfiniBand subnet manager does. Any other switch chooses by the ECMP hash.
 std::uint32_t Switch::fixed_port(const Route& route, std::span<const std::uint32_t> ports) const {
   if (ports.size() == 1) return ports.front();
   if (destination_stride_ != 0)
@@ -52,6 +54,8 @@ const Port* Switch::current_egress(const Route& route) {
   return &port(fixed_port(route, ports));
 }
 
+// Returns null if it has dropped, multicast or reduced the packet instead. A packet whose 8-bit hop count
+// wraps has crossed 256 switches, and is taken to be in a loop.
 [[gnu::noinline]] SwitchPort* Switch::look_up_egress(Port& ingress, Packet* packet) {
   const Route& route = packet->route;
   if (const bool has_hop_count_wrapped = packet->hops == 0; has_hop_count_wrapped) {
@@ -77,7 +81,8 @@ void Switch::multicast(Packet* packet) {
   const Route& route = packet->route;
   std::set<std::uint32_t> ports =
       routing_.multicast_ports(id(), route.source, groups().members(route.destination));
-  // A sum also goes to the member that stands as its source.
+  // `reduce` names the group's first member as the source of a sum. A tree leaves out its source, but that
+  // member needs the sum too.
   if (packet->is_reduced && routing_.switch_of(route.source) == id())
     ports.insert(routing_.ports(id(), route.source).front());
   for (const std::uint32_t index : ports) forward(*switch_ports_[index], packets().copy(*packet));

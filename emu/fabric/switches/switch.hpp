@@ -25,7 +25,7 @@ struct alignas(64) Lane {
   // The packets that wait to leave by this port.
   PacketQueue queue;
   std::uint64_t queued_bytes = 0;
-  Time last_moved{};
+  Time last_moved{};  // when a packet last left, or joined the empty queue
   // Only EthernetSwitch uses these. They count the bytes that came in by this port and still wait.
   std::uint64_t ingress_shared_bytes = 0;
   std::uint64_t ingress_headroom_bytes = 0;
@@ -35,6 +35,7 @@ struct alignas(64) Lane {
 // A port with its queues.
 struct SwitchPort {
   SwitchPort(Node& node, std::uint32_t index) : port(node, index) {}
+  // Over all priorities. Only those that the port has been offered can have packets.
   std::uint64_t queued_bytes() const {
     std::uint64_t bytes = 0;
     for (unsigned priorities = port.offered(); priorities != 0; priorities &= priorities - 1)
@@ -62,7 +63,8 @@ class Switch : public Node {
   void add_static_route(HostId destination, std::uint32_t port) { static_routes_.emplace(destination, port); }
   void remove_static_route(HostId destination, std::uint32_t port);
 
-  // The ECMP hash. Of the 5-tuple only these fields vary. RoCEv1 has no UDP header, so its port is 0.
+  // The ECMP hash. Of the 5-tuple, only the two addresses and the UDP source port vary. RoCEv1 has no UDP
+  // header, so its source port is 0.
   std::uint64_t hash(const Route& route) const {
     return sim::mix(std::uint64_t{route.source} << 40 ^ std::uint64_t{route.destination} << 16 ^
                     route.udp_source_port ^ hash_seed_);
@@ -92,6 +94,8 @@ class Switch : public Node {
   SwitchPort* find_egress(Port& ingress, Packet* packet) {
     packet->ingress_port = ingress.index();
     ++packet->hops;
+    // The sender may have put the path in the packet. Its lowest byte is this switch's egress port plus 1, or
+    // 0.
     const auto cached_port = static_cast<std::uint8_t>(packet->cached_path.ports);
     packet->cached_path.ports >>= CachedPath::kBitsPerHop;
     if (cached_port != 0 && packet->cached_path.route_epoch == context().route_epoch)

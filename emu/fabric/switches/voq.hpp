@@ -1,5 +1,6 @@
 // A virtual output queue (VOQ) of a scheduled fabric: the packets that one switch holds for one priority of
-// one egress port, which may be another switch's.
+// one egress port, which may be another switch's. The ingress switch sends that port a request for each
+// packet, and sends the packet only after a grant. See scheduled_switch.hpp.
 #pragma once
 
 #include <cstdint>
@@ -30,12 +31,12 @@ struct Voq {
   std::uint32_t egress_port;
   std::uint8_t priority;
 
-  // At the ingress. The counts are running totals.
+  // At the ingress. The counts of packets and of bursts are running totals.
   PacketQueue waiting{};
-  std::uint64_t bytes = 0;
-  std::uint64_t on_chip_bytes = 0;
+  std::uint64_t bytes = 0;          // in `waiting` now
+  std::uint64_t on_chip_bytes = 0;  // the part of `bytes` that is not in off-chip memory
   std::uint64_t packets_requested = 0;
-  std::uint64_t bursts_released = 0;
+  std::uint64_t bursts_released = 0;  // taken out of `waiting`, because their grants have arrived
 
   // At the egress.
   sim::Fifo<std::uint16_t> ungranted_sizes{};

@@ -1,4 +1,5 @@
-// The egress side of a scheduled switch. It grants requests, and puts the bursts that arrive back in order.
+// The egress side of a scheduled switch. It grants requests, and puts the bursts that arrive back in order. A
+// burst is the packets that one grant covers. See scheduled_switch.hpp.
 #include <utility>
 
 #include "emu/fabric/switches/scheduled_switch.hpp"
@@ -6,8 +7,8 @@
 namespace verbatim::fabric {
 namespace {
 
-// Grants run a little faster than the port, so that its buffer refills after a gap. The Stardust paper says
-// by a few percent.
+// Grants run a little faster than the port, so that its buffer refills after a gap. Stardust (Zilberman et
+// al., NSDI 2019) runs them faster by a few percent.
 constexpr std::int64_t kGrantRatePercent = 103;
 
 }  // namespace
@@ -21,6 +22,8 @@ void ScheduledSwitch::receive_request(Voq& voq, const Cell::Request& request) {
 }
 
 // The priorities whose next packet fits in the egress buffer. An empty buffer takes a packet of any size.
+// Also removes, from the front of each grant queue, the virtual output queues that have nothing left to
+// grant.
 unsigned ScheduledSwitch::grantable_priorities(HostPort& egress) {
   unsigned priorities = 0;
   for (unsigned priority = 0; priority < kPriorities; ++priority) {

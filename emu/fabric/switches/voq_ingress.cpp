@@ -1,9 +1,12 @@
-// The ingress side of a scheduled switch. Packets wait here until their egress port grants them.
+// The ingress side of a scheduled switch. Packets wait here, in virtual output queues (VOQs), until their
+// egress port grants them room. The packets of one grant are a burst. Deep memory is the large, slow memory
+// off the switch's chip. See scheduled_switch.hpp.
 #include "emu/fabric/switches/scheduled_switch.hpp"
 
 namespace verbatim::fabric {
 
-// Each host has an equal share of the switch's memory. PFC begins only when that share is nearly full.
+// Each host has an equal share of the switch's memory. PFC begins only when no more of that share is left
+// than the headroom and a margin of two packets.
 std::uint64_t ScheduledSwitch::pause_threshold(const HostPort& ingress) const {
   const std::uint64_t share = (spec_.voq.on_chip + spec_.voq.deep_memory) / host_count_;
   return share - std::min(share, ingress.headroom + 2 * kMaxPacketBytes);
@@ -29,7 +32,8 @@ void ScheduledSwitch::admit(Packet* packet, HostId destination) {
   Voq& voq = voq_for(*packet, destination);
   HostPort& ingress = *host_ports_[packet->ingress_port];
 
-  // A queue stays on the chip while it holds less than is free there, or while the deep memory is full.
+  // A packet stays on the chip if its queue would then hold no more there than is still unused, or if the
+  // deep memory is full.
   const std::uint64_t bytes = packet->frame_bytes();
   const std::uint64_t free_on_chip = spec_.voq.on_chip - on_chip_used_;
   const bool goes_deep =
@@ -99,6 +103,7 @@ void ScheduledSwitch::receive_grant(Voq& voq, const Cell::Grant& grant) {
   }
 }
 
+// `first_cell` is a pointer to the packet of the first cell, as the argument of an event.
 void ScheduledSwitch::send_burst(std::uint64_t first_cell) {
   auto* const packet = std::bit_cast<Packet*>(first_cell);
   const Cell& cell = std::get<Cell>(packet->body);

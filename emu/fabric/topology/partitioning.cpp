@@ -20,8 +20,8 @@ class Partitioner {
     }
   }
 
-  // The hosts of one switch stay together, unless that would make a partition half as large again as it
-  // should be.
+  // Divides the hosts into about `count` partitions. The hosts of one switch stay together, unless that would
+  // give a partition more than 1.5 times its fair share.
   void assign_hosts(std::uint32_t count) {
     visit_order_.resize(topology_.hosts);
     std::iota(visit_order_.begin(), visit_order_.end(), 0);

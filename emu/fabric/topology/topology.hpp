@@ -29,8 +29,8 @@ struct Topology {
   std::uint32_t hosts = 0;
   std::vector<Tier> tiers{};
   std::vector<Link> links{};
-  std::uint32_t nics_per_machine =
-      1;  // of each machine: this many consecutive hosts share a name, as in host3.nic0
+  // This many consecutive hosts are the NICs of one machine. Names call the machine a host, as in host3.nic0.
+  std::uint32_t nics_per_machine = 1;
 
   std::uint32_t node_count() const;
   std::string name(NodeId node) const;
@@ -42,8 +42,7 @@ struct Topology {
   std::vector<std::size_t> links_between(NodeId first, NodeId second) const;
 };
 
-// Gives each machine `nics_per_machine` NICs. Each has a cable of its own to where the single NIC was
-// connected.
+// Gives each machine `nics` NICs. Each has a cable of its own to where the single NIC was connected.
 Topology with_nics(const Topology& single_nic, std::uint32_t nics);
 
 Topology back_to_back(const LinkSpec& link);
@@ -60,8 +59,8 @@ struct Pods {
   std::uint32_t leaves;  // in each pod
   std::uint32_t spines;  // in each pod
   std::uint32_t hosts_per_leaf;
-  std::uint32_t
-      cores;  // a multiple of `spines`, since each spine of a pod is linked to its own share of them
+  // A multiple of `spines`, since each spine of a pod is linked to its own share of the cores.
+  std::uint32_t cores;
 };
 Topology three_tier(const Pods& shape, const LinkSpec& link);
 // The k-ary fat tree of Al-Fares et al. (SIGCOMM 2008), with k pods and k^3/4 hosts. `k` must be even.

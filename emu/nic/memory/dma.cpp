@@ -35,6 +35,7 @@ bool Dma::read(const Segment& segment, std::uint8_t access, Piece piece, Packet&
   const auto mapping =
       keys_.resolve(segment.key, accessor_, segment.address + piece.segment_offset, piece.length, access);
   if (!mapping) return false;
+  // The memory of a `model` rank has a size but no contents, so there is nothing to copy.
   if (mapping->sizes_only) return true;
   const auto bytes = std::span(packets_.payload_of(packet)).subspan(piece.packet_offset, piece.length);
   return mapping->space->read(mapping->address, bytes, nic_actor(accessor_.qp),
@@ -46,6 +47,8 @@ bool Dma::write(const Segment& segment, std::uint8_t access, Piece piece, const 
       keys_.resolve(segment.key, accessor_, segment.address + piece.segment_offset, piece.length, access);
   if (!mapping) return false;
   const bool ends_message = packet.part.is_last && piece.packet_offset + piece.length == packet.payload_bytes;
+  // Memory without contents has no word that its rank could watch, so the rank is told of the arrival
+  // instead.
   if (mapping->sizes_only && ends_message)
     mapping->space->notify_message_arrived(mapping->address + piece.length);
   if (mapping->sizes_only || packet.payload == nullptr) return true;

@@ -24,8 +24,9 @@ class Dma {
     return keys_.resolve(segment.key, accessor_, segment.address, segment.length, access);
   }
 
-  // These four move the packet's `payload_bytes`, from or to `offset` within the list or the segment. The
-  // first two need local access rights, and the other two remote ones.
+  // These four move the packet's `payload_bytes`, from or to `offset` within the list or the segment. All
+  // four access this NIC's own host. The first two serve a local WQE and need local access rights. The other
+  // two serve a peer's request and need remote ones.
   [[nodiscard]] bool gather(const ScatterList& list, std::uint64_t offset, fabric::Packet& packet) const;
   [[nodiscard]] bool scatter(const ScatterList& list, std::uint64_t offset,
                              const fabric::Packet& packet) const;
@@ -49,7 +50,8 @@ class Dma {
 
   template <class Move>
   static bool for_each_piece(const ScatterList& list, std::uint64_t offset, std::uint32_t length, Move move);
-  // How much of the segment the later packets of the message may move. Memory uses this to batch accesses.
+  // How much of the segment the later packets of the message may move. The address space uses this to combine
+  // the system calls by which it reaches a process's memory.
   static std::uint64_t bytes_after(const Segment& segment, Piece piece, const fabric::Packet& packet);
   bool read(const Segment& segment, std::uint8_t access, Piece piece, fabric::Packet& packet) const;
   bool write(const Segment& segment, std::uint8_t access, Piece piece, const fabric::Packet& packet) const;

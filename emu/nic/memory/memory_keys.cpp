@@ -80,6 +80,7 @@ const MemorySpec* MemoryKeys::find(std::uint32_t key) const {
 bool MemoryKeys::is_remotely_writable(const memory::AddressSpace& space, Address address) const {
   return std::ranges::any_of(entries_, [&](const Entry& entry) {
     const MemorySpec& spec = entry.spec;
+    // The subtraction wraps to a huge value for an address below the start.
     return entry.is_valid && spec.space == &space && address - spec.address < spec.length &&
            lets_peer_write(spec);
   });

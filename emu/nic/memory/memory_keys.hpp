@@ -25,7 +25,7 @@ struct Accessor {
   std::uint32_t qp;
 };
 
-// What a UMR WQE does to a memory window.
+// What a UMR (user-mode memory registration) WQE does to a memory window.
 struct WindowBinding {
   static constexpr std::uint32_t kAnyQp = 0xffffff;
 
@@ -75,7 +75,8 @@ class MemoryKeys {
 
  private:
   static constexpr unsigned kTagBits = 8;
-  // This is far from the reserved key 0x100, and makes sure that a key with its bytes swapped is not valid.
+  // The index of the first key. It is far from mlx5's reserved key 0x100, and is chosen so that a key with
+  // its bytes swapped is not valid.
   static constexpr std::uint32_t kFirstIndex = 0x1800;
 
   enum class Kind : std::uint8_t { kRegion, kType1Window, kType2Window, kUnused };
@@ -99,6 +100,7 @@ class MemoryKeys {
     void apply(const WindowBinding& binding);
   };
 
+  // A key below the first one wraps to a huge index, which the callers' range checks refuse.
   static std::uint32_t index_of(std::uint32_t key) { return (key >> kTagBits) - kFirstIndex; }
   const Entry* find_allowing(std::uint32_t key, std::uint32_t pd, Address iova, std::uint64_t length,
                              std::uint8_t access) const {
@@ -117,7 +119,7 @@ class MemoryKeys {
 
   std::vector<Entry> entries_;
   std::vector<std::uint32_t> free_indexes_;
-  std::uint8_t next_tag_ = 0x80;
+  std::uint8_t next_tag_ = 0x80;  // the first value is a choice
 };
 
 }  // namespace verbatim::nic

@@ -52,6 +52,7 @@ Gid gid_of(fabric::HostId host, bool ipv4) {
 }
 
 fabric::HostId host_of(const Gid& gid) {
+  // A suffix below that of the first host wraps to a huge number, which fails the test of kMaxHosts.
   const fabric::HostId host = (gid[13] << 16 | gid[14] << 8 | gid[15]) - kFirstHostSuffix;
   return host < kMaxHosts && gid == gid_of(host, is_ipv4(gid)) ? host : fabric::kNoHost;
 }

@@ -40,6 +40,7 @@ Guid guid_of(fabric::HostId host);
 Gid gid_of(fabric::HostId host, bool ipv4);
 inline Gid gid_of(fabric::HostId host, GidKind kind) { return gid_of(host, is_ipv4(kind)); }
 Gid gid_of(fabric::HostId host, unsigned index) = delete;  // only a port's GidTable knows what an index means
+// Host N has LID N + 1, because LID 0 is reserved. Multicast groups take LIDs from kFirstMulticastLid on.
 constexpr std::uint16_t lid_of(fabric::HostId destination) {
   constexpr std::uint32_t kMulticastLids = 0x1000;
   const bool is_group = fabric::is_group(destination);
@@ -50,7 +51,7 @@ constexpr std::uint16_t lid_of(fabric::HostId destination) {
 // These give the host that would have the address, or kNoHost. That host need not exist in the cluster.
 fabric::HostId host_of(const Gid& gid);
 fabric::HostId host_of_ipv4(std::span<const std::uint8_t, 4> address);
-constexpr fabric::HostId host_of_lid(std::uint16_t lid) { return lid - 1U; }
+constexpr fabric::HostId host_of_lid(std::uint16_t lid) { return lid - 1U; }  // LID 0 wraps to kNoHost
 
 class GidTable {
  public:
@@ -63,8 +64,9 @@ class GidTable {
   // The entries from this index on have never been used.
   std::size_t end() const { return entries_.size(); }
 
-  // Linux cannot use an index again while a QP still refers to it, so the address comes back at new indexes.
-  // Withdrawals may overlap. Both functions return whether the table has changed.
+  // These two remove the host's IPv4 address, and bring it back. Linux cannot use an index again while a QP
+  // still refers to it, so the address comes back at new indexes. Withdrawals may overlap. Both functions
+  // return whether the table has changed.
   bool withdraw_ipv4();
   bool restore_ipv4();
 

@@ -1,6 +1,6 @@
 // Converts RDMA packets to and from the bytes that a capture shows: from the Ethernet header to the ICRC, or
 // from InfiniBand's LRH to its VCRC. The simulation itself never needs these bytes. They are for packet
-// captures, and for real machines that are attached to the fabric.
+// captures, and for machines outside the simulator, such as QEMU guests, that are attached to the fabric.
 #pragma once
 
 #include <array>
@@ -15,7 +15,7 @@ namespace verbatim::nic {
 
 using Frame = std::vector<std::uint8_t>;
 
-// A payload that has only a size is written as zeros.
+// A packet without a payload buffer, such as a `model` rank's, gets a payload of zeros.
 Frame encode_frame(const fabric::Packet& packet, const fabric::Groups& groups);
 // A PFC frame (IEEE 802.1Qbb) for one priority.
 Frame encode_pause(const Mac& source, unsigned priority, std::uint16_t quanta);

@@ -57,7 +57,7 @@ bool read_ipv4_and_udp(FrameReader& in, Packet& packet) {
   return route.source != fabric::kNoHost && route.destination != fabric::kNoHost;
 }
 
-// Only the published services are accepted.
+// Refuses the services above UD, which are XRC and DC, and the reserved opcodes.
 bool decode_opcode(std::uint8_t byte, RdmaHeaders& headers) {
   if (byte == static_cast<std::uint8_t>(Opcode::kCnp)) {
     headers.opcode = Opcode::kCnp;

@@ -9,8 +9,9 @@
 
 namespace verbatim::nic {
 
-// Section 7.8.1. Fields that may change on the way count as all ones. So does the LRH of a packet that may
-// cross a router, and RoCE counts such an LRH although it has none.
+// The invariant CRC (ICRC): section 7.8.1 of volume 1 of the InfiniBand specification. Fields that may change
+// on the way count as all ones. So does the whole local route header (LRH) of a packet that may cross a
+// router. RoCE has no LRH, but still counts eight bytes of ones in its place.
 std::uint32_t frame_format::invariant_crc(fabric::Framing framing, Bytes link_header, Bytes packet) {
   Frame covered(fabric::kLrhBytes, 0xff);
   if (framing == fabric::Framing::kInfiniBand) {
@@ -152,6 +153,7 @@ void write_udp_header(const FrameWriter& out, const Packet& packet) {
   out.put(0, 2);  // RoCEv2 leaves out the checksum
 }
 
+// The bytes that bring the payload to a multiple of four. The unsigned negation wraps on purpose.
 unsigned pad_bytes(const Packet& packet) { return -unsigned{packet.payload_bytes} % 4; }
 
 unsigned opcode_byte(const Packet& packet) {
@@ -195,7 +197,8 @@ void write_service_header(const FrameWriter& out, const RdmaHeaders& headers) {
   out.put(headers.source_qp, 4);
 }
 
-// The masks of mlx5's extended atomics have no published place on the wire.
+// The masks of mlx5's extended atomics have no published place on the wire. A fetch-and-add's field
+// boundaries go in the unused compare field, and a compare-and-swap's masks are left out.
 void write_atomic_fields(const FrameWriter& out, const fabric::AtomicHeader& atomic) {
   if (const auto* add = std::get_if<fabric::FetchAdd>(&atomic)) {
     out.put(add->addend, 8);
@@ -233,7 +236,7 @@ void write_payload(const FrameWriter& out, const Packet& packet) {
     std::memcpy(out.frame.data() + start, packet.payload->data(), packet.payload_bytes);
 }
 
-// Section 7.8.2: polynomial 0x100B, and otherwise computed like the ICRC.
+// InfiniBand's variant CRC (VCRC), section 7.8.2: polynomial 0x100B, and otherwise computed like the ICRC.
 std::uint16_t variant_crc(Bytes bytes) {
   constexpr unsigned kReversedPolynomial = 0xd008;
   unsigned crc = UINT16_MAX;

@@ -10,13 +10,15 @@ namespace {
 
 constexpr std::uint64_t kBufferBytes = 262'016;          // as a ConnectX-5 reports
 constexpr std::uint64_t kPauseAbove = kBufferBytes / 2;  // an estimate
+// The gap of two packets is a choice. It keeps a pause from ending at the very next departure.
 constexpr std::uint64_t kResumeBelow = kPauseAbove - 2 * fabric::kMaxPacketBytes;
 
 }  // namespace
 
 void ReceiveBuffer::add(fabric::Packet* packet) {
   if (queue_.empty()) {
-    // The hostile schedule writes to memory late, but only where waiting cannot lose a packet.
+    // The hostile schedule (a mode that adds random but legal delays) makes a chosen share of the packets
+    // wait. It does so only if all priorities are lossless, so that waiting cannot lose a packet.
     const Time delay = nic_.hostile_delay(/*probability=*/0.03);
     if (delay > Time{} && nic_.spec().lossless_priorities == fabric::kAllPriorities)
       pcie_free_at_ = std::max(pcie_free_at_, nic_.now() + delay);

@@ -16,7 +16,8 @@ class ReceiveBuffer {
 
   void add(fabric::Packet* packet);
   bool empty() const { return queue_.empty(); }
-  // A stall is the fault `stuck_receiver`. Stalls may overlap, and nothing leaves the buffer while any lasts.
+  // A scenario's fault `stuck_receiver` stalls the buffer. Stalls may overlap, and nothing leaves the buffer
+  // while any lasts.
   void begin_stall() { ++stalls_; }
   void end_stall();
   bool is_stalled() const { return stalls_ > 0; }

@@ -40,6 +40,9 @@ void ReceiveSteering::deliver_to_management_agent(const Packet& packet) {
     management_agent_->received(nic_, packet.route, std::span(*packet.payload).first<kMadBytes>());
 }
 
+// A DC target answers each initiator through a hidden QP, which software never sees. An initiator numbers its
+// connections upwards from 1. So a higher number starts a new connection, and a lower one marks a stale
+// packet.
 [[gnu::noinline]] void ReceiveSteering::deliver_to_dc_target(const QueuePair& target, const Packet& packet) {
   const RdmaHeaders& headers = packet.rdma();
   const std::uint32_t connection = headers.dc.connection;

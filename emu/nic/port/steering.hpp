@@ -1,6 +1,6 @@
 // Receive steering: decides who gets a packet that the NIC has accepted. That is usually the QP that the
-// packet names. It can also be the QPs of a multicast group, the kernel's management agent, or a hidden QP of
-// a DC target.
+// packet names. It can also be the QPs of a multicast group, the Linux kernel's management agent, or a hidden
+// QP, through which a DC target answers one initiator and which software never sees.
 #pragma once
 
 #include <cstdint>
@@ -21,7 +21,7 @@ inline constexpr std::size_t kMadBytes = 256;
 inline constexpr std::uint32_t kManagementQp = 1;
 inline constexpr std::uint32_t kManagementQkey = 0x80010000;
 
-// The kernel's end of QP 1.
+// The Linux kernel's end of QP 1.
 class ManagementAgent {
  public:
   virtual ~ManagementAgent() = default;

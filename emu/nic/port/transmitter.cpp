@@ -50,8 +50,9 @@ fabric::Packet* Transmitter::dequeue(unsigned priority) {
     QueuePair* qp = queues.qps.pop_front();
     if (fabric::Packet* packet = qp->next_packet()) {
       queues.qps.push_back(qp);
-      const Time start_time = packet->part.is_first ? engine_.message_gap : Time{};
-      engine_.free_at = nic.now() + std::max(engine_.pcie.time_for(packet->payload_bytes), start_time);
+      // The first packet of a message keeps the engine busy for at least the gap between messages.
+      const Time min_busy_time = packet->part.is_first ? engine_.message_gap : Time{};
+      engine_.free_at = nic.now() + std::max(engine_.pcie.time_for(packet->payload_bytes), min_busy_time);
       return packet;
     }
   }

@@ -17,8 +17,8 @@ class QueuePair;
 // The limits that all of a NIC's QPs share: the rate of reading payload over PCIe, and of starting messages.
 struct SendEngine {
   Rate pcie;
-  Time message_gap;
-  Time free_at{};
+  Time message_gap;  // between the starts of two messages
+  Time free_at{};    // when the next data packet may be built
 };
 
 class Transmitter {

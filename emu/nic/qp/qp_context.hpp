@@ -1,6 +1,6 @@
 // A queue pair as its transport and its work queues see it: the QP's settings, and the actions that they can
-// ask of the NIC. QueuePair implements the actions on a real NIC. A unit test implements them with no NIC at
-// all.
+// ask of the NIC. QueuePair implements the actions on the emulated NIC. A unit test implements them with no
+// NIC at all.
 #pragma once
 
 #include <algorithm>
@@ -96,13 +96,15 @@ class QpContext {
   // Congestion control.
 
   virtual void receive_congestion_notification() = 0;
-  // A packet has arrived with a congestion mark. Returns whether its sender is due a notification.
+  // A packet has arrived with a congestion mark. Returns whether its sender is due a notification, and if so
+  // counts that as sent.
   virtual bool receive_congestion_mark(const fabric::Packet& packet) = 0;
 
-  // For transports whose WQEs name their destinations.
+  // These three are for UD and DC, whose WQEs name their destinations.
 
   virtual fabric::Route route_for(const Path& path) const = 0;
-  // Returns false if the QP must first queue again, because its port or its priority has changed.
+  // Points the QP at a new destination. Returns false if that changes its priority, or moves it between the
+  // wire and loopback. The QP must then send nothing now, and is woken to join the right transmit queue.
   virtual bool set_destination(const Path& path, std::uint32_t remote_qp) = 0;
   virtual std::uint32_t next_dc_connection() = 0;
 
@@ -112,7 +114,8 @@ class QpContext {
   virtual CompletionQueue* find_cq(std::uint32_t number) = 0;
   virtual SharedReceiveQueue* find_srq(std::uint32_t number) = 0;
 
-  // The random delay that `schedule: hostile` adds to the fetch of a WQE. It is 0 under the nominal schedule.
+  // The random delay that a scenario's `schedule: hostile` adds to the fetch of a WQE, to expose races. It is
+  // 0 without that setting.
   virtual Time hostile_fetch_delay() = 0;
 
   // These pass on to nic::Observer, which describes them.

@@ -150,7 +150,7 @@ void QueuePair::ring_doorbell(Time extra_delay) {
 }
 
 // Libraries disagree on what the index in a doorbell means, so the NIC trusts the doorbell record instead. A
-// BlueFlame copy saves the fetch only if its WQE is the only one to fetch.
+// WQE that came with the doorbell, by BlueFlame, saves the fetch only if no other WQE is to be fetched.
 void QueuePair::doorbell_arrived() {
   const WqeIndex previous = announced_;
   announced_ = read_doorbell_record(spec_, number_, DoorbellCounter::kSend).value_or(announced_);
@@ -167,6 +167,8 @@ void QueuePair::wqes_fetched(WqeIndex producer) {
   wake();
 }
 
+// The hostile schedule (a mode that adds random but legal delays) picks some QPs to be slow for the whole
+// run, and delays their fetches more often. Both probabilities are choices.
 Time QueuePair::hostile_fetch_delay() { return nic_.hostile_delay(nic_.is_slow_part(number_) ? 0.75 : 0.1); }
 
 void QueuePair::schedule(Time time, Event event, std::uint16_t value) {
@@ -241,7 +243,8 @@ bool QueuePair::may_send(Time not_before) {
 
 void QueuePair::send_now(Packet* packet) { nic_.transmitter_for(route_).send_control_packet(packet); }
 
-// The hidden QPs of a DC target complete in the target's name.
+// A DC target answers each initiator through a hidden QP, which software never sees. The CQEs of such a QP
+// carry the target's number.
 [[gnu::noinline]] void QueuePair::complete(Completion completion) {
   const QueuePair& owner = spec_.dc_target != 0 ? *nic_.find_qp(spec_.dc_target) : *this;
   completion.qp = owner.number_;
@@ -270,6 +273,8 @@ void QueuePair::report_retransmission() {
   if (Observer* observer = nic_.observer()) observer->retransmitted(*this);
 }
 
+// This is called only if the QP's address space has an observer, and it assumes that the NIC then has one
+// too.
 void QueuePair::report_execution(const Packet& request, const ScatterList* receive, std::uint64_t offset) {
   nic_.observer()->executing(*this, request, receive, offset);
 }

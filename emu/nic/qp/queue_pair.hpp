@@ -33,7 +33,8 @@ class QueuePair final : public QpContext {
   // State changes.
 
   void modify(QpState next, const QpAttributes& attributes);
-  // Makes this hidden QP the responder of the DC connection that `request` opens to `target`.
+  // A DC target answers each initiator through a hidden QP, which software never sees. This makes such a QP
+  // the responder of the connection that `request` opens to `target`.
   void accept_dc_connection(const QueuePair& target, const fabric::Packet& request);
   // The port's GID table has changed. If the QP's source GID is gone, its packets go nowhere from now on.
   void check_source_gid();

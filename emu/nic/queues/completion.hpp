@@ -8,7 +8,8 @@
 
 namespace verbatim::nic {
 
-// The position of a send queue's basic block, or of a receive WQE. It has 16 bits that wrap.
+// The position of a send queue's basic block, which is a slot of 64 bytes, or of a receive WQE. It has 16
+// bits that wrap.
 class WqeIndex {
  public:
   constexpr WqeIndex() = default;
@@ -38,14 +39,14 @@ enum class WqeOpcode : std::uint8_t {
   kWriteImmediate = 0x09,
   kSend = 0x0a,
   kSendImmediate = 0x0b,
-  kWait = 0x0f,
+  kWait = 0x0f,  // holds the queue until a CQ has written a given CQE
   kRead = 0x10,
   kCompareSwap = 0x11,
   kFetchAdd = 0x12,
   kMaskedCompareSwap = 0x14,
   kMaskedFetchAdd = 0x15,
-  kDump = 0x23,
-  kUmr = 0x25,
+  kDump = 0x23,  // sends nothing; only the keys of its data are checked
+  kUmr = 0x25,   // binds or invalidates a memory window
 };
 
 enum class CqeOpcode : std::uint8_t {

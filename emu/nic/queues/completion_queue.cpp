@@ -103,8 +103,10 @@ CompletionQueue::CompletionQueue(std::uint32_t number, const CqSpec& spec) : num
   if (spec.notifies) enable_notification();
 }
 
-// The model finds armings in the doorbell record, since a native doorbell may be overwritten before it is
-// seen. A first arming may store 0, so the record must start with a value that no first arming has.
+// Software arms a CQ by writing its doorbell record and ringing a doorbell. This NIC reads only the record,
+// because a process may overwrite its store to the doorbell page before the simulator sees it. A first arming
+// may store 0, so a zeroed record would look armed. The record therefore starts with a sequence number that
+// no first arming has.
 void CompletionQueue::enable_notification() {
   const std::uint32_t stale_arming = htobe32((kArmSequences - 1) << kArmSequenceShift);
   require(spec_.space->store(spec_.doorbell_record + offsetof(CqRecord, arming), stale_arming), EFAULT,
@@ -112,14 +114,17 @@ void CompletionQueue::enable_notification() {
   spec_.notifies = true;
 }
 
+// The number of CQEs written from this index on. Only its low 24 bits count, so `CqRecord::arming` may be
+// passed.
 std::uint32_t CompletionQueue::cqes_after(std::uint32_t consumer_index) const {
   return (produced_ - consumer_index) & fabric::k24Bits;
 }
 
 // Programs arm the CQ again before they poll it. Hardware may answer that with a second event for the CQE
 // that it has just announced, but that event arrives only after an interrupt's delay. Here it would arrive at
-// once and then find the CQ empty, which perftest does not survive. So a CQE is announced again only if a
-// poll has left it behind.
+// once and then find the CQ empty, which perftest does not survive. So a CQE raises a second event only if
+// software has since polled the CQ and left that CQE in it. Until software has polled, the decision is open,
+// and this returns true.
 bool CompletionQueue::notify_if_armed() {
   CqRecord record{};
   if (!spec_.notifies || !spec_.space->load(spec_.doorbell_record, record, nic_actor())) return false;

@@ -21,9 +21,9 @@ class CompletionQueue {
 
   // From now on, arming the CQ has an effect.
   void enable_notification();
-  // Raises the completion event if software has armed the CQ and the CQ holds what software asked for.
-  // Returns true if the decision depends on a poll that software has yet to make, so that the caller must ask
-  // again.
+  // Raises the completion event if software has armed the CQ and the CQ holds what software asked for. The
+  // result does not say whether it did. It is true if the decision must wait until software has polled the
+  // CQ, so that the caller must call again later.
   bool notify_if_armed();
 
   const memory::AddressSpace* space() const { return spec_.space; }
@@ -35,11 +35,12 @@ class CompletionQueue {
     const std::uint64_t slot = spec_.collapsed ? 0 : cqe & (spec_.entries - 1);
     return spec_.ring + (slot + 1) * spec_.cqe_size - kCqeBytes;
   }
-  // `cqe` has 24 bits that wrap, so the shift brings their top bit into the sign.
+  // Whether the CQE with this number has been written. `cqe` has 24 bits that wrap, so the shift brings their
+  // top bit into the sign.
   bool has_written(std::uint32_t cqe) const { return static_cast<std::int32_t>((produced_ - cqe) << 8) > 0; }
 
   std::uint32_t users = 0;                 // the QPs and SRQs that complete here
-  std::vector<std::uint32_t> waiting_qps;  // those whose send queue stands at a WAIT for this CQ
+  std::vector<std::uint32_t> waiting_qps;  // those whose send queue stands at a WAIT WQE for this CQ
 
  private:
   static constexpr std::uint32_t kCqeBytes = 64;

@@ -41,7 +41,8 @@ void ReceiveQueue::fail(Syndrome syndrome) {
 void ReceiveQueue::flush() {
   // The unclaimed WQEs of an SRQ are left to its other QPs.
   while (has_claimed_ || (srq_ == 0 && claim() != nullptr)) fail(Syndrome::kFlushed);
-  // Posting a receive rings no doorbell, so the queue watches the doorbell record for later ones.
+  // Posting a receive rings no doorbell, so the queue watches the doorbell record for later ones. A change of
+  // the record calls this function again. `cancel` ends the previous watch.
   const QpSpec& spec = qp_.spec();
   std::uint32_t record = 0;
   cancel();

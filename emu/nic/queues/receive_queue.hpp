@@ -32,6 +32,7 @@ class ReceiveQueue final : memory::Watcher {
 
  private:
   bool take_from_own_ring();
+  // From memory::Watcher: software has advanced the doorbell record of a queue that has been flushed.
   void changed() override { flush(); }
 
   QpContext& qp_;

@@ -7,15 +7,16 @@
 
 namespace verbatim::nic {
 
-// A full ring of 32768 blocks is half of the index space, so the step is measured from the last value. A
-// longer step is really a step back. That is ignored and is not an error, as UCX expects.
+// The producer index has 16 bits, and can advance by at most a full ring of 32768 blocks. A longer step from
+// its last value is therefore a step back. That is ignored and is not an error, as UCX expects.
 bool SendQueue::advance_producer(WqeIndex producer) {
   if (producer.distance_from(producer_) > kMaxQueueEntries) return false;
   producer_ = producer;
   return true;
 }
 
-// Returns how long the first payload takes to read. A bad key is left in `wqe.error`.
+// Checks the keys of the memory that the WQE sends from, and returns how long its first packet takes to read.
+// A bad key is left in `wqe.error`.
 Time SendQueue::check_source_keys(SendWqe& wqe) const {
   Time latency{};
   if (awaits_response(wqe.opcode)) return latency;
@@ -30,6 +31,8 @@ Time SendQueue::check_source_keys(SendWqe& wqe) const {
   return latency;
 }
 
+// While the queue is busy, the NIC reads payloads ahead, so only the first WQE after a pause waits for its
+// payload. `hostile_fetch_delay` is 0 unless the scenario asks for random delays.
 void SendQueue::update_ready_time(Time payload_latency) {
   const Time payload_ready_at = has_run_empty_ ? qp_.now() + payload_latency : qp_.now();
   ready_at_ = std::max({ready_at_, next_message_at_, payload_ready_at + qp_.hostile_fetch_delay()});
@@ -69,6 +72,7 @@ std::optional<SendRequest> SendQueue::fetch() {
       .has_local_work = wqe.opcode == WqeOpcode::kWait || wqe.opcode == WqeOpcode::kUmr};
 }
 
+// Returns null if the ring no longer holds the request's WQE, as far as its opcode and its length show.
 [[gnu::noinline]] const SendWqe* SendQueue::reload(const SendRequest& request) {
   SendWqe& wqe = *cached_wqe_;
   if (!is_cache_valid_ || wqe.index != request.index)

@@ -1,6 +1,6 @@
 // The send queue of a QP: a ring of WQEs in the program's memory. It fetches and checks WQEs, executes those
-// that send nothing, and completes them in order. It knows nothing of packets. The transport takes requests
-// from it.
+// that send nothing (a WAIT for a CQE, or a UMR, which binds a memory window), and completes them in order.
+// It knows nothing of packets. The transport takes requests from it.
 #pragma once
 
 #include <cstdint>
@@ -33,7 +33,8 @@ class SendQueue {
  public:
   explicit SendQueue(QpContext& qp) : qp_(qp) {}
 
-  // The doorbell record says that the WQEs before `producer` are ready. Returns false if that is ignored.
+  // The doorbell record says that the WQEs before `producer` are ready. Returns false, and changes nothing,
+  // if `producer` has moved backwards.
   bool advance_producer(WqeIndex producer);
   bool has_unfinished_work() const { return requests_in_flight_ > 0 || next_to_fetch_ != producer_; }
   WqeIndex oldest_unfinished() const { return oldest_unfinished_; }
@@ -69,7 +70,7 @@ class SendQueue {
   void execute_umr(SendRequest& request);
 
   QpContext& qp_;
-  std::unique_ptr<SendWqe> cached_wqe_;  // allocated at the first fetch, since half of all QPs only receive
+  std::unique_ptr<SendWqe> cached_wqe_;  // allocated at the first fetch, since many QPs only receive
   Time ready_at_{};
   Time next_message_at_{};
   std::uint32_t requests_in_flight_ = 0;
@@ -77,7 +78,9 @@ class SendQueue {
   WqeIndex next_to_fetch_;
   WqeIndex producer_;
   bool is_cache_valid_ = false;
-  bool has_run_empty_ = true;  // so the NIC could not read the next WQE's payload ahead of time
+  // Whether the last `fetch` found no WQE. The NIC then cannot have read the next WQE's payload ahead of
+  // time.
+  bool has_run_empty_ = true;
 };
 
 }  // namespace verbatim::nic

@@ -139,6 +139,7 @@ bool decode_address_vector(WqeBytes& rest, SendWqe& wqe) {
 
   // `grh_gid_fl` has the GRH flag in bit 30, the GID index from bit 20, and the flow label below that.
   const std::uint32_t grh_gid_fl = be32toh(vector.grh_gid_fl);
+  // Only a RoCE address vector has a destination MAC address.
   const bool is_roce = std::ranges::any_of(vector.rmac, [](std::uint8_t byte) { return byte != 0; });
   wqe.path = {.remote_gid = std::to_array(vector.rgid),
               .flow_label = grh_gid_fl & 0xfffff,
@@ -173,7 +174,8 @@ std::uint8_t access_of(const mlx5_wqe_mkey_context_seg& context) {
   return access;
 }
 
-// Supports only the UMRs that bind a memory window, with one inline KLM, or that invalidate one, with none.
+// UMR is user-mode memory registration. This supports only the UMRs that bind a memory window, with one
+// inline KLM (a key, a length and a memory address), or that invalidate one, with none.
 bool decode_umr(WqeBytes rest, std::uint32_t window_key, SendWqe& wqe) {
   mlx5_wqe_umr_ctrl_seg control{};
   mlx5_wqe_mkey_context_seg context{};

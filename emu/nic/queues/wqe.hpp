@@ -15,7 +15,8 @@
 
 namespace verbatim::nic {
 
-// One entry of a scatter or gather list.
+// One entry of a scatter or gather list. Despite the name, it describes a range of memory, and is not one of
+// the 16-byte segments of a WQE.
 struct Segment {
   Address address;
   std::uint32_t length;
@@ -57,7 +58,7 @@ struct SendWqe {
   // A WAIT holds its queue until this CQ has written this entry.
   std::uint32_t awaited_cq = 0;
   std::uint32_t awaited_index = 0;
-  // A UMR.
+  // A UMR (user-mode memory registration) binds or invalidates a memory window.
   WindowBinding binding;
 
   // The destination, on XRC, UD and DC.

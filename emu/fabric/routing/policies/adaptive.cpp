@@ -1,6 +1,7 @@
-// Adaptive routing by flowlets (Kandula et al., 2007). A connection that has been quiet for `flowlet_gap`
-// moves to the least loaded port. With a gap of 0 each packet chooses for itself, as on InfiniBand. A switch
-// knows only the load of its own ports.
+// Adaptive routing by flowlets (Kandula et al., 2007). A flowlet is a burst of one connection's packets,
+// which stay on one port. A connection that has been quiet for `flowlet_gap` moves to the least loaded port.
+// With a gap of 0 each packet chooses for itself, as on InfiniBand. A switch knows only the load of its own
+// ports.
 #include <cmath>
 #include <unordered_map>
 
@@ -40,9 +41,9 @@ class FlowletRouter final : public Router {
     Time updated_at{};
   };
 
-  // The bytes that a port has sent, decaying within about one gap, as in CONGA's rate estimator (Alizadeh et
-  // al., 2014). Queue length alone would not do: a port that one flowlet fills has no queue, yet has no room
-  // for another.
+  // Updates and returns the count of the bytes that a port has sent recently. The count decays by a factor of
+  // e in each gap, as in CONGA's rate estimator (Alizadeh et al., 2014). Queue length alone would not do: a
+  // port that one flowlet fills has no queue, yet has no room for another.
   double& recent_bytes(std::uint32_t port) {
     if (port >= usage_.size()) usage_.resize(port + 1);
     Usage& usage = usage_[port];

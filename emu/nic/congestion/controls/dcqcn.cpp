@@ -11,8 +11,9 @@ namespace {
 
 constexpr double kAlphaScale = 1024;  // the firmware keeps alpha as an integer out of this
 
-// Alpha estimates how congested the path is, from 0 to 1. A CNP cuts the rate in proportion to alpha. A timer
-// and a byte counter then raise the rate towards a target, in steps.
+// The sender's side of DCQCN, for one QP. dcqcn.hpp describes the parameters. Alpha estimates how congested
+// the path is, from 0 to 1. A CNP cuts the rate in proportion to alpha. A timer and a byte counter then raise
+// the rate towards a target, in steps.
 class ReactionPoint final : public RateLimiter {
  public:
   ReactionPoint(const DcqcnParameters& parameters, Rate line_rate)
@@ -103,8 +104,10 @@ class ReactionPoint final : public RateLimiter {
     }
   }
 
-  // Fast recovery leaves the target alone, and lasts until one of the two step counters passes the threshold.
-  // Additive increase lasts until both have passed it. Hyper increase follows.
+  // Each step moves the rate halfway to the target. There are three phases. Fast recovery leaves the target
+  // alone, and lasts until one of the two step counters passes the threshold. Additive increase raises the
+  // target by a small step, and lasts until both have passed it. Hyper increase follows, with a larger step.
+  // Without a byte counter, additive increase lasts for one step of the timer.
   void increase(std::uint32_t& steps) {
     ++steps;
     const std::uint32_t threshold = parameters_.rpg_threshold;

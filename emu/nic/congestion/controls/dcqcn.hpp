@@ -1,4 +1,6 @@
-// DCQCN (Zhu et al., SIGCOMM 2015), with mlx5's parameters under their sysfs names.
+// DCQCN (Zhu et al., SIGCOMM 2015), with mlx5's parameters under their sysfs names. A congestion notification
+// packet (CNP) cuts a sender's rate in proportion to alpha, its estimate of congestion. A timer and a byte
+// counter then raise the rate in steps, towards a target rate.
 #pragma once
 
 #include <cstdint>
@@ -23,12 +25,12 @@ struct DcqcnParameters {
   bool clamp_tgt_rate = false;                // every cut lowers the target to the current rate
   bool clamp_tgt_rate_after_time_inc = true;  // or only one that follows an increase by the timer
 
-  Time rpg_time_reset = 300us;
-  std::uint64_t rpg_byte_reset = 32767 * 64ULL;  // 0 turns the byte counter off
+  Time rpg_time_reset = 300us;                   // between increases by the timer
+  std::uint64_t rpg_byte_reset = 32767 * 64ULL;  // between increases by bytes; 0 turns those off
   std::uint32_t rpg_threshold = 1;               // steps of fast recovery
-  Rate rpg_ai_rate = Rate::mbps(5);
-  Rate rpg_hai_rate = Rate::mbps(50);
-  std::optional<Rate> rpg_max_rate{};  // a limited QP that reaches this is no longer limited
+  Rate rpg_ai_rate = Rate::mbps(5);              // the target's step in additive increase
+  Rate rpg_hai_rate = Rate::mbps(50);            // the target's step in hyper increase
+  std::optional<Rate> rpg_max_rate{};            // a limited QP that reaches this is no longer limited
 
   std::uint32_t initial_alpha_value = 1023;
   std::uint32_t dce_tcp_g = 1019;  // the weight of the old alpha, out of 1024
@@ -36,7 +38,7 @@ struct DcqcnParameters {
 
   // The settings of the DCQCN paper.
   static DcqcnParameters paper();
-  // The Mellanox-like settings of HPCC's ns-3 model at 100 Gb/s.
+  // The Mellanox-like settings of DCQCN at 100 Gb/s in the ns-3 model of HPCC (Li et al., SIGCOMM 2019).
   static DcqcnParameters hpcc();
 };
 

@@ -23,7 +23,8 @@ class Addressing {
   virtual void add_header(const SendWqe& wqe, fabric::RdmaHeaders& request) const = 0;
   virtual void add_cnp_header(fabric::RdmaHeaders& /*cnp*/) const {}
 
-  // At the responder. May change the protection domain in which the request is executed.
+  // At the responder. Returns kAck if the request's header is valid, and otherwise the NAK to send. May
+  // change the protection domain in which the request is executed.
   virtual aeth::Syndrome check_header(const fabric::RdmaHeaders& /*request*/, std::uint32_t& /*pd*/) {
     return aeth::kAck;
   }

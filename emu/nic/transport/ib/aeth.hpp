@@ -10,8 +10,8 @@ namespace verbatim::nic::aeth {
 
 using Syndrome = std::uint8_t;
 
-inline constexpr Syndrome kAck =
-    0x1f;  // lower values are ACKs with end-to-end credits, which mlx5 does not use
+// Lower values are ACKs with end-to-end credits, which mlx5 does not use.
+inline constexpr Syndrome kAck = 0x1f;
 inline constexpr Syndrome kRnrNak = 0x20;  // receiver not ready; the low five bits are a timer code
 inline constexpr Syndrome kNakSequence = 0x60;
 inline constexpr Syndrome kNakInvalidRequest = 0x61;

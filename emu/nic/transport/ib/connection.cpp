@@ -16,7 +16,7 @@ bool Connection::accept(const fabric::Packet& packet) {
   const fabric::RdmaHeaders& headers = packet.rdma();
   const bool is_cnp = headers.opcode == fabric::Opcode::kCnp;
   if ((headers.service != qp_.spec().service && !is_cnp) || !is_from_peer(packet.route)) return false;
-  // Section 11.6.3.1.
+  // Section 11.6.3.1: the first packet that reaches a QP in the ready-to-receive state raises an event.
   if (qp_.state() == QpState::kReadyToReceive && !std::exchange(is_established_, true))
     qp_.raise_async_event(AsyncEvent::kCommunicationEstablished);
   if (is_cnp) {

@@ -7,7 +7,8 @@
 
 namespace verbatim::nic {
 
-// The timers of the InfiniBand transports.
+// The timers of the InfiniBand transports. A gap timer waits for a missing request or response, which may
+// only be late on a fabric that reorders packets.
 enum IbTimer : TimerId { kAckTimer, kRequestGapTimer, kResponseGapTimer };
 
 // A packet with a BTH for the QP's peer.
@@ -25,7 +26,8 @@ class Connection {
   // `addressing` may be null.
   Connection(QpContext& qp, const Addressing* addressing) : qp_(qp), addressing_(addressing) {}
 
-  // Returns whether the packet is a request or a response from the peer.
+  // Handles a CNP or a congestion mark, and raises the event for the first packet of a connection. Returns
+  // whether the packet is a request or a response from the peer, which the caller must then process.
   bool accept(const fabric::Packet& packet);
   // Lets switches mark an outgoing packet, which may be null. RoCEv1 has no ECN field.
   static fabric::Packet* allow_marking(fabric::Packet* packet) {

@@ -1,3 +1,5 @@
+// Checks request packets, and places sends and writes in memory. A step returns kAck, or the NAK to answer
+// with. Section numbers refer to volume 1 of the InfiniBand Architecture Specification.
 #include "emu/nic/transport/ib/message_receiver.hpp"
 
 #include "emu/nic/port/frame.hpp"
@@ -113,8 +115,8 @@ aeth::Syndrome MessageReceiver::place_write(const Packet& request, bool is_in_me
   const Dma dma = qp_.dma(pd_);
   Segment range = segment_of(write_target_);
   const bool is_allowed = !opcode.is_first || range.length == 0 || dma.resolve(range, kRemoteWrite);
-  // Memory may hold a write back to batch it with the rest of the range. It must not if the rest is there
-  // already.
+  // The address space may hold a write back, to combine it with the later packets of the range. With
+  // reordering those may be in memory already, so the range is made to end with this packet.
   if (expects_reordering_) range.length = static_cast<std::uint32_t>(total_bytes);
   if (!is_allowed || (!is_in_memory && !dma.write_remote(range, received_bytes_, request))) {
     if (opcode.has_immediate) qp_.receive_queue().fail(Syndrome::kLocalAccess);

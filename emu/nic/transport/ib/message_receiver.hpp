@@ -1,7 +1,7 @@
-// The part of a responder that checks each request packet and places sends and writes in memory. Both kinds
-// of responder use it, after they have checked the PSN. Each step returns the AETH syndrome that a reliable
-// responder would answer with. Section numbers refer to volume 1 of the InfiniBand Architecture
-// Specification.
+// The part of a responder that checks each request packet and places sends and writes in memory. The reliable
+// and the unreliable responder both use it, after they have checked the PSN. Each step returns the AETH
+// syndrome that a reliable responder would answer with. Section numbers refer to volume 1 of the InfiniBand
+// Architecture Specification.
 #pragma once
 
 #include <cstdint>
@@ -34,7 +34,8 @@ class MessageReceiver {
 
   // The protection domain of the current request.
   std::uint32_t pd() const { return pd_; }
-  // Tells the observer, if the QP's memory is being checked. `receive` is the buffer of a send.
+  // Tells the observer, if the QP's address space has an observer, as it does when the checker looks for
+  // races. `receive` is the buffer of a send.
   void report_execution(const fabric::Packet& request, const ScatterList* receive = nullptr) const {
     if (qp_.spec().space->has_observer()) qp_.report_execution(request, receive, received_bytes_);
   }

@@ -1,3 +1,6 @@
+// The requester of RC, XRC and DC. A Sequence is a PSN that starts at 0 and never wraps, and
+// reliable_requester.hpp shows the window of them. Section numbers refer to volume 1 of the InfiniBand
+// Architecture Specification.
 #include "emu/nic/transport/ib/reliable_requester.hpp"
 
 #include <algorithm>
@@ -20,7 +23,9 @@ using fabric::RdmaHeaders;
   return true;
 }
 
-// A message waits for the PSN window, for earlier reads if it is fenced, and for a free slot if it is a read.
+// A message waits while half of the PSN space would be unacknowledged. Before its first transmission, a
+// fenced message also waits for all earlier reads and atomics, and a read or an atomic waits while
+// `max_reads` are in flight.
 bool ReliableRequester::must_wait(const Message& message) const {
   if (next_to_send_ + message.packets - oldest_unacked_ >= fabric::Psn::kWindow) return true;
   if (const bool was_sent_before = message.first < sent_end_; was_sent_before) return false;
@@ -46,7 +51,8 @@ Packet* ReliableRequester::next_packet() {
     }
     if (next_to_send_ >= message.end()) {
       ++next_message_;
-      // A local request behind unacknowledged ones is no progress, and must not reset the retry counters.
+      // A request that sends nothing, such as a NOP, completes here if it is the oldest. Behind
+      // unacknowledged requests it is no progress, and must not reset the retry counters.
       if (message.packets == 0 && is_oldest) handle_progress();
       continue;
     }
@@ -80,12 +86,13 @@ void ReliableRequester::receive(const Packet& response) {
   const RdmaHeaders& headers = response.rdma();
   const std::int32_t distance = headers.psn - segmenter_.psn_of(oldest_unacked_);
   const Sequence sequence = oldest_unacked_ + static_cast<Sequence>(distance);
+  // A selective NAK names a range of lost packets, and acknowledges nothing.
   if (const std::uint32_t missing = headers.aeth.missing_packets; missing > 0) {
     ++qp_.counters().packet_seq_err;
     ranges_to_repeat_.push_back({.first = sequence, .end = sequence + missing});
     return qp_.wake();
   }
-  // A response outside the window is a duplicate or a ghost.
+  // A response outside the window is a duplicate, or is for a packet that was never sent.
   if (distance < 0 || sequence >= sent_end_) return;
   if (process_response(response, sequence)) {
     if (reordering_) process_early_responses();
@@ -111,7 +118,8 @@ bool ReliableRequester::process_response(const Packet& response, Sequence sequen
   return true;
 }
 
-// Returns false if it had to stop at a read or an atomic, whose response no ACK can replace.
+// Counts the packets before `end` as acknowledged. Returns false if it had to stop at a read or an atomic,
+// whose response no ACK can replace.
 bool ReliableRequester::acknowledge_before(Sequence end) {
   Sequence reached = end;
   for (std::size_t index = 0; pending_reads_ > 0 && index < messages_.size(); ++index) {

@@ -29,13 +29,14 @@ class ReliableRequester {
   void flush();
 
   void ack_timer_expired();
+  // The gap timer tells a lost response from a late one, on a fabric that reorders packets.
   void gap_timer_expired();
 
  private:
   enum class State : std::uint8_t {
     kProgressing,
-    kGoingBack,  // it has restarted from the oldest unacknowledged packet, and nothing has been acknowledged
-                 // since
+    // It has restarted from the oldest unacknowledged packet, and nothing has been acknowledged since.
+    kGoingBack,
   };
   struct SequenceRange {
     Sequence first;
@@ -92,8 +93,8 @@ class ReliableRequester {
   std::uint8_t retries_left_ = 0;
   std::uint8_t rnr_retries_left_ = 0;
 
-  Time ack_deadline_ = kNever;
-  Time ack_timer_at_ = kNever;
+  Time ack_deadline_ = kNever;  // when the ACK timeout expires; kNever if no response is awaited
+  Time ack_timer_at_ = kNever;  // when the pending timer fires, which may be before the deadline
   sim::Fifo<SequenceRange> ranges_to_repeat_;  // from selective NAKs
   std::unique_ptr<Reordering> reordering_;
 };

@@ -9,7 +9,8 @@
 namespace verbatim::nic {
 namespace {
 
-// An ACK or a NAK may have the same PSN as a response with data, and then sorts after it.
+// The key by which held responses are sorted. An ACK or a NAK may have the same PSN as a response with data,
+// and then sorts after it.
 std::uint64_t position_of(Sequence sequence, const fabric::Packet& response) {
   return 2 * sequence + (response.rdma().opcode == fabric::Opcode::kAcknowledge ? 1 : 0);
 }
@@ -63,7 +64,8 @@ Message& ReliableRequester::message_containing(Sequence sequence) {
   }
 }
 
-// The gap timer tells a lost response from a late one.
+// The gap timer tells a lost response from a late one. A gap that was there when the timer started, and is
+// still there when it expires, counts as a loss.
 void ReliableRequester::start_gap_timer() {
   reordering_->is_timer_running = !reordering_->responses.empty();
   if (!reordering_->is_timer_running) return;

@@ -1,3 +1,6 @@
+// The responder of RC, XRC and DC. An early request is one that has arrived ahead of its turn: see
+// reliable_responder_reordering.cpp. Section numbers refer to volume 1 of the InfiniBand Architecture
+// Specification.
 #include "emu/nic/transport/ib/reliable_responder.hpp"
 
 #include <algorithm>
@@ -58,6 +61,7 @@ std::uint32_t ReliableResponder::psns_taken_by(const Packet& request) const {
   return headers.opcode == Opcode::kReadRequest ? qp_.packets_for(headers.remote.length) : 1;
 }
 
+// With `is_in_memory`, the request arrived early and its payload was placed then.
 void ReliableResponder::receive_expected(const Packet& request, bool is_in_memory) {
   const RdmaHeaders& headers = request.rdma();
   const aeth::Syndrome result = execute(request, is_in_memory);

@@ -3,9 +3,10 @@
 //
 // A request's PSN decides what happens to it (section 9.7.4.1.2):
 //
-//     before the expected PSN   a duplicate: it is answered again, but a send or a write is not executed
-//     again the expected PSN          it is checked, executed and answered after the expected PSN    packets
-//     were lost: one NAK asks for them. With reordering, it is held instead
+// - An earlier PSN than expected marks a duplicate. It is answered again, but only a read is executed again.
+// - A request with the expected PSN is checked, executed and answered.
+// - A later PSN means that packets were lost, and one NAK asks for them. With a fabric that reorders packets,
+//   or with selective repeat, the request is held until its turn instead.
 #pragma once
 
 #include <cstdint>
@@ -28,6 +29,7 @@ class ReliableResponder {
   // The next response to a read or an atomic, or an ACK that has waited behind one. Other ACKs are sent at
   // once.
   fabric::Packet* next_packet() { return responses_.empty() ? nullptr : next_queued_response(); }
+  // The gap timer tells a lost request from a late one, while later requests are held.
   void gap_timer_expired();
 
  private:

@@ -25,7 +25,7 @@ Opcode last_opcode(WqeOpcode request, bool is_only) {
   }
 }
 
-// Section 9.7.3.3 of the specification.
+// Section 9.7.3.3 of volume 1 of the InfiniBand specification.
 Opcode opcode_for(WqeOpcode request, bool is_first, bool is_last) {
   if (is_last) return last_opcode(request, /*is_only=*/is_first);
   if (is_send(request)) return is_first ? Opcode::kSendFirst : Opcode::kSendMiddle;

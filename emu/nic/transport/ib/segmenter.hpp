@@ -1,5 +1,5 @@
-// Cuts the requests of a send queue into packets, and numbers the packets. Both kinds of requester use it.
-// See the InfiniBand specification, volume 1, section 9.7.3.
+// Cuts the requests of a send queue into packets, and numbers the packets. The reliable and the unreliable
+// requester both use it. See the InfiniBand specification, volume 1, section 9.7.3.
 #pragma once
 
 #include <cstdint>
@@ -15,7 +15,7 @@ namespace verbatim::nic {
 using Sequence = std::uint64_t;
 
 // A request, with the sequence numbers that it takes. A read takes one for each packet of its response. A
-// request that is local or has failed takes none.
+// request that sends nothing, such as a NOP, or that has failed takes none.
 struct Message {
   Sequence first;
   std::uint32_t packets;
@@ -42,7 +42,7 @@ class Segmenter {
     return static_cast<std::uint32_t>(sequence - message.first) * qp_.attributes().mtu;
   }
 
-  // See Addressing::select_destination.
+  // On UD and DC, points the QP at the message's destination. Returns false if the message must wait.
   bool select_destination(const Message& message, bool is_oldest_request, Sequence next) {
     return addressing_ == nullptr || select_destination_of_wqe(message, is_oldest_request, next);
   }

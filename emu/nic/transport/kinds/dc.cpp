@@ -1,6 +1,7 @@
 // mlx5's dynamically connected service (DC). An initiator is an RC requester that opens a new connection
-// whenever a WQE names another target. A target answers each initiator through a hidden QP: see
-// port/steering.hpp. The real protocol is not published, so this one only behaves as its documentation says.
+// whenever a WQE names another target. A target answers each initiator through a hidden QP, which software
+// never sees (emu/nic/port/steering.hpp). mlx5's wire protocol is not published, so this one only matches the
+// documented behaviour.
 #include "emu/nic/transport/ib/reliable_transport.hpp"
 
 namespace verbatim::nic {
@@ -19,6 +20,7 @@ class DcAddressing final : public Addressing {
   }
 
   void add_header(const SendWqe& /*wqe*/, fabric::RdmaHeaders& request) const override {
+    // Requests and CNPs carry the same header.
     add_cnp_header(request);
   }
 
