@@ -26,8 +26,8 @@ struct FlowResult {
   std::uint32_t source = 0;                  // The sending rank.
   std::optional<std::uint32_t> destination;  // The receiving rank, if there is exactly one.
   std::uint64_t bytes = 0;
-  std::optional<Time> start;
-  std::optional<Time> completion_time;     // Counted from `start`.
+  std::optional<Time> start;               // Counted from the run's time 0. Unset if the flow never began.
+  std::optional<Time> completion_time;     // The FCT, which is a duration: it counts from `start`.
   std::string_view status = "unfinished";  // The others are "ok", "wrong_data" and the names of CQE errors.
   std::uint32_t nic = 0;                   // The sending NIC.
   std::uint32_t qp = 0;                    // The sending QP's number, or 0 if the flow used no NIC.

@@ -109,12 +109,12 @@ struct Scenario {
   workloads::TransportOptions transport;
   std::vector<Workload> workloads;
   std::vector<Fault> faults;
-  std::map<std::string, check::Severity, std::less<>>
-      rule_severities;  // Overrides of severities, by rule name.
+  // Overrides of severities, by rule name.
+  std::map<std::string, check::Severity, std::less<>> rule_severities;
   std::vector<Expectation> expectations;
   std::vector<std::string> notes;  // Remarks for the user, which the result repeats.
-  std::vector<std::filesystem::path>
-      input_files;             // Other files that the scenario names and that were read with it.
+  // Other files that the scenario names and that were read with it.
+  std::vector<std::filesystem::path> input_files;
   Node resolved_document;      // The scenario's document, with every default filled in.
   SavedOptions saved_options;  // Empty unless the scenario was read from a result file.
 };

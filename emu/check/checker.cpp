@@ -19,12 +19,14 @@ bool is_send_doorbell_register(memory::Address address) {
 }  // namespace
 
 void Checker::check_stopped_run(bool has_hung) {
-  // A timeout may have stopped a correct thread between its two doorbells, so a recent one is not reported.
+  // An early doorbell, which rang before the NIC could see the doorbell record, is harmless if another
+  // doorbell follows. A timeout may have stopped a correct thread between the two, so an early doorbell from
+  // the last moments of simulated time is not reported. The length of that period is a choice.
   constexpr Time kMaxDoorbellGap = 1ms;
   for (TrackedQp& queue : ledger_.queues()) {
     const bool may_ring_again =
         !has_hung && queue.early_doorbell && queue.early_doorbell->time + kMaxDoorbellGap >= ledger_.now();
-    if (queue.qp != nullptr && !may_ring_again) queue_rules_.report_pending(queue);
+    if (queue.qp != nullptr && !may_ring_again) queue_rules_.report_deferred_findings(queue);
   }
 }
 
@@ -36,6 +38,8 @@ void Checker::accessed(const memory::AddressSpace& space, const memory::Actor& a
 }
 
 void Checker::unmapping(const memory::AddressSpace& space, const memory::Region& region) {
+  // The simulator is about to free the bytes that it holds for the region, and their shadow must not apply to
+  // whatever reuses them. Bytes that have another mapping stay in use.
   if (region.bytes == nullptr || region.is_shared()) return;
   ledger_.shadow.erase(Ledger::location_of(*ledger_.find_process(space), &region, region.base), region.size);
 }
@@ -56,8 +60,9 @@ void Checker::on_launch_ended(const gpu::Launch& launch, bool ran_to_completion)
   TrackedProcess& process = ledger_.find_or_add_process(launch.context().space());
   --process.running_kernels;
   for (TrackedQp* queue : process.queues) {
+    // A kernel that was stopped early might still have rung again, so its early doorbell is no mistake.
     if (!ran_to_completion) queue->early_doorbell.reset();
-    if (process.running_kernels == 0 && queue->qp != nullptr) queue_rules_.report_pending(*queue);
+    if (process.running_kernels == 0 && queue->qp != nullptr) queue_rules_.report_deferred_findings(*queue);
   }
   process.fences.on_kernel_end(launch);
 }
@@ -65,6 +70,7 @@ void Checker::on_launch_ended(const gpu::Launch& launch, bool ran_to_completion)
 void Checker::on_kernel_access(const gpu::Access& access) {
   const bool is_mmio = access.region->device != nullptr;
   if (is_mmio) {
+    // doorbell() would have consumed the pending doorbell if the NIC had accepted the store.
     if (pending_doorbell_) queue_rules_.report_ignored_doorbell(*pending_doorbell_);
     pending_doorbell_.reset();
     return;
@@ -144,6 +150,7 @@ void Checker::completed(const nic::QueuePair& qp, const nic::Completion& complet
   TrackedQp* queue = ledger_.find_queue(qp);
   if (queue == nullptr) return;
   data_rules_.on_completion(*queue, completion);
+  // A WQE is flushed only because its QP is already in the error state, so it is not the cause.
   if (completion.syndrome == nic::Syndrome::kNone || completion.syndrome == nic::Syndrome::kFlushed) return;
   const std::shared_ptr<Message> message =
       completion.is_for_send_queue() ? queue->find_message(completion.index) : nullptr;

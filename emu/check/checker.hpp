@@ -9,6 +9,7 @@ namespace verbatim::check {
 
 class Checker final : public memory::Observer, public gpu::Observer, public nic::Observer {
  public:
+  // `has_guests` says whether virtual machines, whose QPs the checker cannot see, have joined the fabric.
   Checker(const sim::Scheduler& scheduler, std::uint32_t nic_count, bool has_guests)
       : ledger_(scheduler, nic_count, has_guests) {}
 
@@ -49,8 +50,9 @@ class Checker final : public memory::Observer, public gpu::Observer, public nic:
   Ledger ledger_;
   DataRules data_rules_{ledger_};
   QueueRules queue_rules_{ledger_, data_rules_};
-  // A kernel's doorbell raises three events: on_mmio_store, then doorbell if the NIC accepts the store,
-  // and then accessed. The first event sets this member, and the next one consumes it.
+  // A kernel's doorbell raises three events: on_mmio_store, then doorbell if the NIC accepts the store, and
+  // then on_kernel_access. The first event sets this member, and the next one consumes it. So if it is still
+  // set in on_kernel_access, the NIC has ignored the doorbell.
   std::optional<KernelDoorbell> pending_doorbell_;
 };
 

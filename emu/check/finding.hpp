@@ -27,7 +27,8 @@ inline constexpr Rule kRankFailed{"rank-failed", Severity::kError};
 inline constexpr Rule kWrongData{"wrong-data", Severity::kError};
 inline constexpr Rule kGpuFault{"gpu-fault", Severity::kError};
 inline constexpr Rule kCqOverrun{"cq-overrun", Severity::kError};
-// A program may cause an error completion on purpose. A built-in flow that gets one fails the run anyway.
+// A program may cause an error completion on purpose. If a flow of one of Verbatim's built-in workloads gets
+// one, the run fails anyway, because that flow does not complete.
 inline constexpr Rule kErrorCompletion{"error-completion", Severity::kWarning};
 inline constexpr Rule kUnfencedWqe{"unfenced-wqe", Severity::kError};
 // NVIDIA's own libraries fence at GPU scope, so users must turn this stricter rule on themselves.
@@ -68,7 +69,7 @@ inline constexpr std::array kCheckerRules{
     rule::kUnorderedWrites, rule::kLateWrite,     rule::kSwappedKey, rule::kMtuMismatch,
     rule::kPsnMismatch,     rule::kUnroutableGid, rule::kLossyClass};
 
-// Further findings of the same rule are only counted.
+// How many findings of one rule are stored and shown. Further ones are only counted.
 inline constexpr std::size_t kMaxFindingsPerRule = 16;
 
 // Returns the rule as a warning if `condition` holds, and otherwise unchanged.
@@ -81,7 +82,7 @@ constexpr Rule always_warning(const Rule& rule) { return {rule.name, Severity::k
 struct Finding {
   Rule rule;
   std::string message;
-  Time time{};
+  Time time{};  // in simulated time
   std::optional<std::uint32_t> rank{};
   // If a kernel is at fault, these four give the GPU thread and its line in the user's own file.
   std::optional<std::uint64_t> block{};

@@ -1,6 +1,7 @@
-// Starts a scenario's workloads, all at the same simulated instant. The processes of built-in ranks are
-// launched first. They set up their queues and then block on reading a pipe, the start pipe. Closing the pipe
-// releases them, and the `model` ranks and the users' commands start at that moment too.
+// Starts a scenario's workloads, all at the same simulated instant. The processes that run the built-in
+// workloads (`gpu` and `cpu` ranks) are launched first. They set up their queues and then block on reading a
+// pipe, the start pipe. Closing the pipe releases them, and the `model` ranks, which live inside the
+// simulator, and the users' commands start at that moment too.
 #include "study/run/run.hpp"
 
 #include <fcntl.h>
@@ -21,7 +22,8 @@
 namespace verbatim::study {
 namespace {
 
-// The owner of an address space is normally a job number. `model` ranks belong to no job.
+// The owner of an address space is normally the number of a job, which is a launched process with its
+// descendants. `model` ranks have no process, and so get a number that no job has.
 constexpr std::uint32_t kModelOwner = UINT32_MAX;
 // Roughly the simulator's memory for each host under permutation traffic.
 constexpr std::size_t kHeapBytesPerHost = 48 << 10;
@@ -54,8 +56,8 @@ std::string join_workload_names(const Scenario& scenario, const std::set<std::si
   return names;
 }
 
-// Launches one process for each rank of a `gpu` or `cpu` group. The processes read their plans from the
-// returned job's file, and write their outcomes to it.
+// Launches one process for each rank of a `gpu` or `cpu` group. The processes read their plans, which list
+// the steps that each must run, from the returned file, and write their outcomes to it.
 workloads::JobFile launch_built_in_ranks(Simulation& simulation, const FlowGroup& group, int start_pipe,
                                          const RunOptions& options) {
   check_payload_fits_in_memory(group);
@@ -68,6 +70,7 @@ workloads::JobFile launch_built_in_ranks(Simulation& simulation, const FlowGroup
   std::size_t index = 0;
   for (const auto& [rank, workload_indexes] : workloads_by_rank) {
     auto variables = make_rank_environment(index++, workloads_by_rank.size(), rank % host.gpus, /*port=*/0);
+    // The address is a path, so the ranks meet at a Unix socket and need no port.
     variables["MASTER_ADDR"] = simulation.supervisor().directory() / run_on_name(group.run_on);
     variables[protocol::kHostVariable] = std::to_string(rank / host.gpus);
     if (!on_real_gpu) variables["CUDA_VISIBLE_DEVICES"] = variables["LOCAL_RANK"];
@@ -78,6 +81,8 @@ workloads::JobFile launch_built_in_ranks(Simulation& simulation, const FlowGroup
                        .ptx_folders = options.ptx_paths,
                        .stdin_descriptor = start_pipe,
                        .inherited_descriptor = job_file.get(),
+                       // The simulator cannot see a rank wait for a real GPU, so it treats such a rank like a
+                       // user's program.
                        .is_built_in = !on_real_gpu},
                       {.workload_name = join_workload_names(simulation.scenario(), workload_indexes)}, rank);
   }

@@ -19,15 +19,16 @@ class OutputFile;
 struct RunOptions {
   std::optional<std::chrono::nanoseconds> timeout{};  // Measured in wall-clock time.
   std::vector<std::filesystem::path> ptx_paths{};     // Where to find the PTX of the programs' kernels.
-  bool allow_idle = false;                  // Lets a command pass although it used no NIC and no GPU.
-  bool simulate_clocks = false;             // Makes the programs' clocks and sleeps follow simulated time.
-  bool real_gpu = false;                    // Runs kernels on a real GPU instead of the virtual one.
-  OutputFile* capture = nullptr;            // Receives a pcap file. The caller commits it.
-  OutputFile* trace = nullptr;              // Receives a Perfetto timeline. The caller commits it.
+  bool allow_idle = false;       // Lets a command pass although it used no NIC and no GPU.
+  bool simulate_clocks = false;  // Makes the programs' clocks and sleeps follow simulated time.
+  bool real_gpu = false;         // Runs kernels on a real GPU instead of the virtual one.
+  // The run only writes to these two files. They appear on disk once the caller calls OutputFile::commit().
+  OutputFile* capture = nullptr;            // Receives the packets, in the pcap format.
+  OutputFile* trace = nullptr;              // Receives a Perfetto timeline.
   bool collects_fabric_statistics = false;  // Fills in Result::fabric_statistics, which an HTML report needs.
   bool records_traffic = false;             // Fills in Result::recording.
   supervisor::FileTracking file_tracking = supervisor::FileTracking::kNone;  // Controls Result::files_read.
-  unsigned threads = 1;
+  unsigned threads = 1;         // How many threads simulate, if the run can be split into partitions.
   bool shows_progress = false;  // Shows a progress line on standard error.
 };
 

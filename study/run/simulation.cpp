@@ -103,7 +103,7 @@ void Simulation::launch(supervisor::Command command, JobLabel label, std::uint32
     command.environment.try_emplace("GDAKI_TLS", "^peer");
   label.program = std::filesystem::path(command.arguments[0]).filename();
   // A program may read the files that its command line names through raw system calls, which the preloaded
-  // library does not see.
+  // library does not see. So those files are recorded as read in any case.
   if (supervisor().journal().tracks_files() && !command.is_built_in) {
     for (const std::filesystem::path& file : list_input_files(command))
       supervisor().journal().record_file(file);
@@ -137,12 +137,13 @@ void Simulation::run_workloads(const std::vector<FlowGroup>& groups) {
   handle_stop(stop, groups);
 }
 
-// Runs the `model` ranks to their end, once no real process is left for the supervisor to drive.
+// Runs the `model` ranks to their end, once no process is left for the supervisor to drive.
 StopReason Simulation::run_remaining_events() {
   sim::Partitions& partitions = cluster_.partitions();
   if (partitions.size() > 0) partition_logs_ = std::make_unique<PartitionLogs>(cluster_, monitor_);
   WallClock::time_point next_check = wall_start_;
   while (true) {
+    // Routes are normally built on first use, which is not safe while partitions run on several threads.
     if (partition_logs_) cluster_.fabric().build_routes();
     // Faults are timed from the first doorbell and may be due at once, so run one event at a time until then.
     const bool has_more_events = partitions.advance(faults_.is_awaiting_first_doorbell());

@@ -1,6 +1,6 @@
 // A Simulation owns everything that one run of a scenario needs: the emulated cluster, the supervisor of the
-// real processes, the injected faults and the observers. run.cpp drives it in four steps: launch(),
-// run_setup(), run_workloads() and finish().
+// processes, the injected faults and the observers. run.cpp drives it in four steps: launch(), run_setup(),
+// run_workloads() and finish().
 #pragma once
 
 #include <memory>
@@ -41,7 +41,7 @@ class Simulation {
   // Creates the supervisor on first use, since a run of only `model` ranks needs no socket and no folder.
   supervisor::Supervisor& supervisor();
 
-  // Starts a real process as the next job.
+  // Starts a process as the next job. A job is one launched process with its descendants.
   void launch(supervisor::Command command, JobLabel label, std::uint32_t rank);
   // Runs until the processes launched so far have set themselves up and are waiting. The run's time is
   // counted from then. Returns false if the run stopped first, for example because a process failed.
@@ -103,8 +103,8 @@ class Simulation {
   double planned_bytes_ = 0;          // The payload that built-in flows will send through NICs.
   bool is_partial_ = false;           // A signal or the timeout stopped the run.
   bool has_process_failed_ = false;
-  std::uint64_t sampled_activity_count_ = 0;
-  WallClock::time_point nics_last_active_;
+  std::uint64_t sampled_activity_count_ = 0;  // RunMonitor::activity_count() at the last sample.
+  WallClock::time_point nics_last_active_;    // When a sample last found that the count had grown.
 };
 
 }  // namespace verbatim::study

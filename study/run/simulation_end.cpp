@@ -1,4 +1,6 @@
-// The end of a simulation: reports why it stopped, and builds its result.
+// The end of a simulation: reports why it stopped, and builds its result. A built-in rank or flow belongs to
+// one of Verbatim's own workloads, as opposed to a user's command. A job is one launched process with its
+// descendants.
 #include <fmt/core.h>
 #include <sys/resource.h>
 
@@ -22,7 +24,8 @@ namespace verbatim::study {
 namespace {
 
 // At a timeout, the NICs count as idle if they have had no work for a quarter of the timeout, clamped to
-// these bounds.
+// these bounds. All of this is wall time. The values are choices, which affect only how the timeout is
+// explained.
 constexpr auto kMinNicIdleTime = 250ms;
 constexpr auto kMaxNicIdleTime = 2s;
 
@@ -174,6 +177,7 @@ void Simulation::report_unfinished_flows(const Result& result) {
 void Simulation::collect_findings(Result& result, Time origin, Time end) const {
   if (result.was_checker_on) result.findings = checker_->ledger().findings();
   // Findings that were made after the run carry the clock's final value, which may be long after the traffic.
+  // They are moved back to the end of the run, or to the checker's last finding if that is later.
   const Time latest = result.findings.empty() ? end : std::max(end, result.findings.back().time);
   for (check::Finding finding : findings_.all()) {
     finding.time = std::min(finding.time, latest);
@@ -184,8 +188,8 @@ void Simulation::collect_findings(Result& result, Time origin, Time end) const {
 }
 
 Result Simulation::finish(Result result, const std::vector<FlowGroup>& groups) {
-  // The clock's final value is not the end of the run. Stale timers advance the clock after the traffic has
-  // ended, and so do built-in ranks while they verify their data.
+  // The clock's final value is not the end of the run. Timers that are no longer needed still advance the
+  // clock after the traffic has ended, and so do built-in ranks while they verify their data.
   const Time end = std::max({setup_end_, monitor_.last_activity(), commands_end_.value_or(setup_end_)});
   stalls_.report_current_stalls();
   result.is_partial = is_partial_;

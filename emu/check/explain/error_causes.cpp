@@ -17,6 +17,7 @@ std::string explain_key_violation(const nic::QueuePair& qp, std::uint32_t key, m
     return fmt::format("no memory region has key {:#x}. The key is wrong, or its region was deregistered",
                        key);
   if (region->pd != qp.spec().pd) return fmt::format("key {:#x} belongs to another protection domain", key);
+  // For an address below the region, the offset wraps around and so exceeds the length.
   const std::uint64_t offset = address - region->iova;
   if (offset > region->length || length > region->length - offset) {
     return fmt::format("key {:#x} covers {} bytes from {:#x}, but the access is {} bytes at offset {}", key,
@@ -35,6 +36,7 @@ std::uint8_t required_remote_access(nic::WqeOpcode opcode) {
 // Says why the peer's QP did not respond. The result is empty if nothing is known to be wrong with it.
 std::string explain_silent_peer(const Ledger& ledger, const TrackedQp& queue, const TrackedQp* peer) {
   if (peer == nullptr) {
+    // The checker knows only the QPs of emulated NICs, and not those of virtual machines on the fabric.
     if (queue.qp->route().destination >= ledger.nic_count || ledger.has_guests) return "";
     return fmt::format("the destination NIC has no QP {:#x}, and has not had one recently",
                        queue.qp->attributes().remote_qp);

@@ -17,20 +17,17 @@ std::string_view usual_causes_of(nic::Syndrome syndrome) {
     case Syndrome::kLocalProtection: return "the lkey is wrong, or does not cover the buffer";
     case Syndrome::kWindowBind:
       return "the key is not a memory window of this PD, or the window is already bound, or was bound "
-             "through "
-             "another QP";
+             "through another QP";
     case Syndrome::kLocalAccess:
     case Syndrome::kRemoteAccess:
       return "the rkey is wrong, does not cover the address range, or does not allow the operation";
     case Syndrome::kRemoteInvalidRequest:
       return "the peer's QP does not allow the operation, its MTU differs, its receive buffer is too short, "
-             "or "
-             "an atomic is misaligned";
+             "or an atomic is misaligned";
     case Syndrome::kRemoteOperation: return "the peer's receive WQE names memory that its NIC cannot write";
     case Syndrome::kRetriesExceeded:
       return "no acknowledgement came back. The path is down or lossy, or the peer's QP is not ready or no "
-             "longer "
-             "exists";
+             "longer exists";
     case Syndrome::kRnrRetriesExceeded: return "the peer did not post a receive in time";
     default: return "the response did not match the request";
   }

@@ -12,6 +12,7 @@
 namespace verbatim::check {
 namespace {
 
+// These limits keep the report of a large run short enough to read.
 constexpr std::size_t kMaxListedRanks = 24;
 constexpr std::size_t kMaxWaitLines = 48;
 constexpr std::size_t kMaxListedWords = 4;  // for each group of threads
@@ -85,7 +86,8 @@ class WaitGraph {
   }
 
  private:
-  // If several ranks could end the wait, one that is not waiting itself is the likeliest to have failed to.
+  // If several ranks could end the wait, one that is not waiting itself is the likeliest culprit, since
+  // nothing held it back.
   std::optional<std::uint32_t> likeliest_awaited_rank(std::uint32_t rank) const {
     const std::set<std::uint32_t>& writers = awaited_ranks_.at(rank);
     for (const std::uint32_t writer : writers) {
@@ -170,6 +172,8 @@ std::vector<HangCause> find_relevant_causes(const WaitGraph& graph, const std::v
     if (cause.receiver_rank) cause.is_conclusive = graph.is_waiting(*cause.receiver_rank);
   }
   std::ranges::stable_partition(causes, &HangCause::is_conclusive);
+  // An inconclusive cause is mostly a reason why a CQE is missing, so it is kept only if its rank may be
+  // waiting for a CQE.
   std::erase_if(causes, [&](const HangCause& cause) {
     // After a timeout, a rank with no visible wait may still be spinning on a CQ in host code.
     const bool may_wait_unseen = !has_hung && !graph.is_waiting(cause.rank);
@@ -213,7 +217,8 @@ Finding explain_hang(const std::vector<WaitingRank>& ranks, const std::vector<co
     if (chain.size() > 1) finding.related.push_back(describe_chain(graph, chain));
   }
 
-  // The finding points at the wait that is nearest to the cause.
+  // The finding's location is the wait that is nearest to the cause: that of the cause's own rank if it is
+  // waiting, and otherwise that of the last waiting rank in the chain.
   if (!chain.empty() && !graph.is_waiting(chain.back())) chain.pop_back();
   if (!chain.empty())
     graph.point_at(finding, cause_rank && graph.is_waiting(*cause_rank) ? *cause_rank : chain.back());

@@ -26,12 +26,13 @@ struct WaitingRank {
 // Why the run was stopped.
 enum class StopReason : std::uint8_t {
   kHang,              // nothing more can happen
-  kTimeoutWhileIdle,  // the NICs had long been idle; host threads may be waiting in ways that cannot be seen
+  kTimeoutWhileIdle,  // the NICs had long had no work; host threads may be in waits that cannot be seen
   kTimeoutWhileBusy,  // the NICs were still busy, so the program may only be slow
 };
 
-// `ledger` is null if the checker is off. The report then cannot say what the polled words are, and the only
-// cause that it can find is a missing doorbell.
+// `ledger` is the checker's record of processes, QPs and memory, and is null if the checker is off. The
+// report then cannot say what the polled words are, and the only cause that it can find is a missing
+// doorbell.
 Finding explain_hang(const std::vector<WaitingRank>& ranks, const std::vector<const nic::Nic*>& nics,
                      Ledger* ledger, StopReason ending);
 

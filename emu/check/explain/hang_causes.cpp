@@ -8,7 +8,8 @@
 namespace verbatim::check {
 namespace {
 
-// Causes are sorted by the time at which they happened. The two kinds that have no time sort last.
+// Causes are sorted by the time at which they happened. An unposted WQE and a missing CQE are states with no
+// such time, so they get keys that sort last, in that order.
 using CausesByTime = std::multimap<Time, HangCause>;
 constexpr Time kUnpostedWqeOrder = kNever - 2ns;
 constexpr Time kMissingCqeOrder = kNever - 1ns;
@@ -42,8 +43,7 @@ void add_send_queue_state(CausesByTime& causes, const Ledger& ledger, const Trac
   if (unposted_writer) {
     const std::string text = fmt::format(
         "WQE {} of QP {:#x} was written by {}, but the doorbell record was never advanced past it. Update "
-        "the "
-        "record and ring the doorbell, or notify the CPU proxy",
+        "the record and ring the doorbell, or notify the CPU proxy",
         queue.posted_end.value(), queue.number, ledger.sites.describe(*unposted_writer));
     causes.emplace(kUnpostedWqeOrder, HangCause{.rank = rank, .description = text, .is_conclusive = true});
     return;
@@ -59,14 +59,13 @@ void add_send_queue_state(CausesByTime& causes, const Ledger& ledger, const Trac
   } else if (!is_busy && !last.is_signaled) {
     add_missing_cqe(
         ", is the last WQE of its queue and is unsignaled, so no CQE will come. Request a completion for the "
-        "WQE "
-        "that you wait for");
+        "WQE that you wait for");
   }
 }
 
 // Looks for a program that sleeps on a completion event while the CQ already holds entries.
 void add_unpolled_cqes(CausesByTime& causes, const TrackedQp& queue, std::uint32_t cq_number) {
-  constexpr std::uint32_t kConsumerIndexMask = 0xffffff;
+  constexpr std::uint32_t kConsumerIndexMask = 0xffffff;  // a CQ's doorbell record counts in 24 bits
   const nic::CompletionQueue& cq = queue.qp->nic().cq(cq_number);
   std::uint32_t consumer_index = 0;
   if (!cq.spec().notifies || !cq.space()->load(cq.spec().doorbell_record, consumer_index)) return;
@@ -74,8 +73,7 @@ void add_unpolled_cqes(CausesByTime& causes, const TrackedQp& queue, std::uint32
   if (unpolled == 0) return;
   const std::string text = fmt::format(
       "CQ {:#x} holds {} CQE(s) that nobody has polled. A CQ raises only one event each time it is armed. "
-      "Before "
-      "sleeping, arm the CQ again and then poll it until it is empty",
+      "Before sleeping, arm the CQ again and then poll it until it is empty",
       cq_number, unpolled);
   causes.emplace(kMissingCqeOrder, HangCause{.rank = queue.process->rank, .description = text});
 }
@@ -112,8 +110,7 @@ std::vector<HangCause> find_missing_doorbells(const std::vector<const nic::Nic*>
       if (blocks == 0) continue;
       const std::string text = fmt::format(
           "the doorbell record of QP {:#x} counts {} WQE block(s) for which no doorbell rang. Ring the "
-          "doorbell "
-          "after updating the record",
+          "doorbell after updating the record",
           qp->number(), blocks);
       causes.push_back({.rank = qp->spec().space->rank(), .description = text, .is_conclusive = true});
     }

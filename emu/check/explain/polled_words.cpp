@@ -13,6 +13,7 @@ std::optional<PolledWord> identify_cqe(const TrackedQp& queue, std::uint32_t cq_
   const nic::CompletionQueue& cq = queue.qp->nic().cq(cq_number);
   const nic::CqSpec& spec = cq.spec();
   const std::uint64_t slot_count = spec.collapsed ? 1 : spec.entries;
+  // For an address below the ring, the offset wraps around and so fails the test too.
   const std::uint64_t offset = address - spec.ring;
   if (offset >= slot_count * spec.cqe_size) return std::nullopt;
   std::string text = spec.collapsed ? fmt::format("collapsed CQ {:#x}", cq_number)
@@ -40,7 +41,7 @@ std::optional<PolledWord> identify_queue_word(const Ledger& ledger, const Tracke
       return word;
     }
   }
-  if (address - spec.doorbell_record < kDoorbellRecordBytes)
+  if (address >= spec.doorbell_record && address < spec.doorbell_record + kDoorbellRecordBytes)
     return PolledWord{.description = fmt::format("the doorbell record of QP {:#x}", queue.number)};
   return std::nullopt;
 }
@@ -63,7 +64,8 @@ PolledWord identify_data_word(Ledger& ledger, const TrackedProcess& process, mem
     word = {.description = "a word that peers are allowed to write, but none has written it",
             .writer_ranks = connected_ranks(ledger, process)};
   }
-  // Creating the page brings in the record of any long copy or memset that covered it.
+  // The shadow page is created if it is missing, because only then does it receive the record of a long copy
+  // or memset that covered it. See ShadowMemory::record_copy.
   const Location location = Ledger::location_of(process, address);
   ledger.shadow.for_each_page(location, 1, MissingPages::kCreate, [&](const PagePart& part) {
     const std::span<Span> spans = part.page.written.overlapping(part.bytes);

@@ -36,8 +36,7 @@ std::string remedy_for_missing_route(const QueuePair& qp) {
   if (!qp.nic().is_infiniband() && qp.route().is_ipv4 != nic::is_ipv4(path.remote_gid)) {
     return fmt::format(
         "the source GID at index {} is {}, and cannot reach that kind of address. Use the same GID index at "
-        "both "
-        "ends",
+        "both ends",
         path.gid_index, describe_gid_type(qp.route()));
   }
   return "no port has that address. Get the address from the peer itself, and connect to that";
@@ -55,8 +54,10 @@ bool uses_lossy_priority(const QueuePair& qp) {
 void check_route(Ledger& ledger, const TrackedQp& queue, const Site& site) {
   const QueuePair& qp = *queue.qp;
   const fabric::Route& route = qp.route();
+  // A destination that is neither an emulated NIC nor a multicast group means that no route was found.
   if (route.destination >= ledger.nic_count && !fabric::is_group(route.destination)) {
-    // Losing its source GID is not the program's fault, and it may recover, so that is only a warning.
+    // If the QP has lost its source GID, the program is not at fault and may recover, so the finding is then
+    // only a warning.
     ledger.report(warning_if(rule::kUnroutableGid, !has_source_gid(qp)), site, [&] {
       return FindingText{
           .action = fmt::format("sends on QP {:#x} to {}, but there is no route to that address",

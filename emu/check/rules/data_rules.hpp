@@ -1,8 +1,10 @@
 // The rules about payload: early-read, cross-qp-signal, source-changed, late-write and unordered-writes. They
 // check that kernels' accesses and NICs' transfers are ordered by happens-before, whatever their timing was.
 //
-// A process learns of a message by polling a CQE, or by polling memory that the message, or a later one on
-// the same QP, has written. The process then also knows of everything that the message's poster knew of.
+// A message is a posted send WQE (state/tracked.hpp). A process "knows of" a message if it has proof that the
+// message has been delivered, and its vector clock records what it knows. A process learns of a message by
+// polling a CQE, or by polling memory that the message, or a later one on the same QP, has written. The
+// process then also knows of everything that the message's poster knew of.
 #pragma once
 
 #include "emu/check/state/ledger.hpp"
@@ -24,7 +26,8 @@ class DataRules {
   // Events of the GPU, in data_rules_gpu.cpp.
   void on_kernel_access(TrackedProcess& process, const gpu::Access& access, const PagePart& part);
   void on_copy(TrackedProcess& process, memory::Address address, std::uint64_t size, bool is_write);
-  // Host code has affected the GPU, as by a launch or a copy. See VectorClock::host_tick.
+  // Host code has affected the GPU, as by a launch or a copy, and may have passed on anything that any
+  // process knew of. See VectorClock::host_tick.
   void on_host_action(TrackedProcess& process) { process.clock.modify().host_tick = ledger_.end_tick(); }
 
   // Events of the NIC, in data_rules_nic.cpp. `on_request` has the parameters of nic::Observer::executing.
@@ -32,11 +35,13 @@ class DataRules {
   void on_request(const nic::QueuePair& qp, const fabric::Packet& request, const nic::ScatterList* receive,
                   std::uint64_t offset);
   void on_completion(TrackedQp& queue, const nic::Completion& completion);
-  // Frees what refers only to QPs that the ledger has erased.
+  // Removes the QPs that the ledger has erased from the CQs' clocks, and frees the clocks that are then
+  // unused.
   void prune_cq_clocks();
 
  private:
-  // A kernel's load, as far as it falls into one span.
+  // The part of a kernel's load that falls into one Span, which is a range of shadow memory with a single
+  // writer.
   struct SpanLoad {
     TrackedProcess& process;
     const gpu::Access& access;

@@ -1,13 +1,17 @@
-// The part of DataRules that updates and compares vector clocks: how a process comes to know of a message.
+// The part of DataRules that updates and compares vector clocks: how a process comes to know of a message. A
+// message is a posted send WQE, and a tick is a point in logical time. A "relaxed signal" is a short write or
+// an atomic through a key with relaxed ordering. It may overtake earlier writes, so it proves nothing about
+// the earlier messages of its QP.
 #include "emu/check/rules/data_rules.hpp"
 
 namespace verbatim::check {
 namespace {
 
+// Bounds the memory that TrackedQp::first_known takes. The value is a choice.
 constexpr std::size_t kMaxFirstKnownEntries = 64;
 
-// Records that the process knows of the QP's messages up to `message_tick` without having polled their
-// payload.
+// Records that a signal or a CQE has told the process of the QP's messages up to `message_tick`. This matters
+// only for a process that also polls flags inside the QP's payloads, which proves less.
 void mark_signaled(const TrackedProcess& process, TrackedQp& queue, Tick message_tick) {
   if (queue.payload_poller == &process)
     queue.poller_signaled_tick = std::max(queue.poller_signaled_tick, message_tick);
@@ -19,8 +23,8 @@ bool DataRules::happens_before(const Message& message, const VectorClock& clock)
   return clock.tick_of(message.queue->agent) >= message.tick || is_known_through_hosts(clock, message);
 }
 
-// Whether any process knew of the message before the clock's last host action, and so may have passed that
-// on.
+// Whether any process knew of the message before the clock's last host action, and so may have passed that on
+// through host code, which the checker cannot see.
 bool DataRules::is_known_through_hosts(const VectorClock& clock, const Message& message) {
   const auto& history = message.queue->first_known;
   const auto entry =

@@ -1,5 +1,6 @@
 // The part of DataRules that checks the loads and stores of kernels and CUDA copies. As in PTX, a "strong"
-// access is one that is volatile, atomic, or has a memory order. Only strong loads synchronize.
+// access is one that is volatile, atomic, or has a memory order. Only strong loads synchronize. A message is
+// a posted send WQE, and data_rules.hpp says when a process "knows of" one.
 #include <fmt/core.h>
 
 #include "emu/check/rules/data_rules.hpp"
@@ -8,13 +9,14 @@
 namespace verbatim::check {
 namespace {
 
-// The host may have waited for such a message in a way that the checker cannot see.
+// Whether the message arrived before the process's latest kernel launch. Host code may have waited for such a
+// message in a way that the checker cannot see, so a conflict with it is only a warning.
 bool arrived_before_launch(const TrackedProcess& process, const Message& message) {
   return message.has_arrived() && message.arrival_tick <= process.last_launch_tick;
 }
 
 // Benchmarks such as UCX's keep a counter in the last word of a write's source, and do not mind if a later
-// value arrives early.
+// value arrives early. So overwriting that word is only a warning.
 bool is_last_word_of_source(const Message& message, memory::Address address) {
   const nic::Segment& source = message.first_segment;
   return message.opcode == nic::WqeOpcode::kWrite && message.length > kMaxFlagBytes &&
@@ -44,7 +46,8 @@ void DataRules::on_kernel_access(TrackedProcess& process, const gpu::Access& acc
   part.page.last_accessor = process.agent;
   part.page.record_access(part.bytes, AccessRecord::make(site, ledger_.current_tick(), access.is_write),
                           access.bytes_per_lane);
-  // Some kernels clear hundreds of megabytes, as NVSHMEM's start-up does. Their records must take no memory.
+  // Some kernels clear hundreds of megabytes, as NVSHMEM's start-up does. A record for every 32 bytes of that
+  // would take too much memory, so a cleared page keeps a single record.
   if (access.is_write && has_finished_clearing_page(access, part)) part.page.compact_accesses();
 }
 
@@ -106,12 +109,15 @@ void DataRules::on_copy(TrackedProcess& process, memory::Address address, std::u
 
 void DataRules::check_load(const SpanLoad& load, Span& span) {
   TrackedProcess& process = load.process;
+  // A span with no message is a CQE, or a flag that another GPU has stored.
   if (!span.message) {
     synchronize_with(process, span);
     return;
   }
   Message& message = *span.message;
   const bool is_message_known = is_known(*process.clock, message);
+  // Polling a flag inside the payload proves less than a signal or a CQE does, because other bytes of the
+  // payload may arrive after the flag.
   const bool is_known_only_by_polling = message.polled_end != 0 &&
                                         message.queue->poller_signaled_tick < message.tick &&
                                         !is_known_through_hosts(*process.clock, message);
@@ -177,19 +183,16 @@ void DataRules::report_early_read(const TrackedProcess& process, const Site& sit
   Rule broken_rule = rule::kEarlyRead;
   const char* remedy =
       "before reading, wait for the transfer's completion, or for a signal that was posted after it on the "
-      "same "
-      "QP";
+      "same QP";
   if (saw_later_signal && message.queue->has_sent_relaxed_signal) {
     remedy =
         "the reader did see a signal, but the signal's key has relaxed ordering, so it can overtake the "
-        "data. "
-        "Register the signal's memory without relaxed ordering";
+        "data. Register the signal's memory without relaxed ordering";
   } else if (saw_later_signal) {
     broken_rule = rule::kCrossQpSignal;
     remedy =
         "the reader did see a signal, but on another QP, and there is no ordering between QPs. Send the "
-        "signal "
-        "on the data's QP, or flush that QP before signaling";
+        "signal on the data's QP, or flush that QP before signaling";
   }
   ledger_.report(warning_if(broken_rule, is_warning), site, message.site, [&] {
     return FindingText{

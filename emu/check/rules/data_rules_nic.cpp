@@ -1,5 +1,6 @@
 // The part of DataRules that follows the NIC: which memory each message reads and writes, whether it races
-// with other accesses, and what a reader of its data or its CQE learns.
+// with other accesses, and what a reader of its data or its CQE learns. A message is a posted send WQE, and
+// its "target" is the process that owns the responding QP.
 #include <fmt/core.h>
 
 #include <cstring>
@@ -13,7 +14,8 @@ namespace {
 using fabric::Operation;
 
 constexpr std::uint32_t kCqeBytes = 64;
-// Only this many bytes at the start of an RDMA read are searched for flags.
+// Only this many bytes at the start of an RDMA read are searched for flags, whose writers' clocks the
+// response then carries. The value is a choice, which bounds the cost of a long read.
 constexpr std::uint32_t kMaxBytesSearchedForFlags = 64;
 
 std::optional<nic::Mapping> resolve_key(const nic::QueuePair& qp, std::uint32_t key, memory::Address address,
@@ -61,6 +63,7 @@ void DataRules::on_request(const nic::QueuePair& qp, const fabric::Packet& reque
   sender->peer_rank = target->rank;
   if (sender->qp != nullptr && sender->qp->route().is_reorderable)
     message->ordering_unit = OrderingUnit::kLoad;
+  // A WAIT WQE holds the QP until another CQ has an entry, so the message follows all that such a CQ reports.
   for (const std::uint32_t cq : sender->awaited_cqs)
     sender->dependency_clock.modify().join(*cq_clocks_[cq_key(*sender->qp, cq)]);
 
@@ -142,6 +145,8 @@ void DataRules::record_write(const IncomingWrite& write) {
   if (destination.space != write.target.space) return;
   // The checker cannot see host code poll host memory, so it assumes that the host sees the write at once.
   if (!destination.on_gpu) mark_known(*message.queue, message.tick);
+  // No kernel can race with payload in memory that it cannot reach. A flag there is still recorded, because
+  // an RDMA read or an atomic may fetch it.
   if (!is_visible_to_kernels(destination) && message.length > kMaxFlagBytes) return;
 
   const auto record_part = [&](const PagePart& part) {
@@ -172,6 +177,7 @@ void DataRules::check_earlier_accesses(const IncomingWrite& write, const PagePar
   const TrackedProcess* accessor = ledger_.process_of(part.page.last_accessor);
   if (accessor == nullptr) return;
   const TrackedQp& queue = *message.queue;
+  // Accesses up to this tick happen before the message. A process's own accesses precede what it posts later.
   Tick ordered_until = queue.process == accessor ? message.tick : 0;
   for (const VectorClock* clock : {&*message.poster_clock, &*queue.dependency_clock})
     ordered_until = std::max({ordered_until, clock->host_tick, clock->tick_of(accessor->agent)});
@@ -189,8 +195,8 @@ void DataRules::check_earlier_accesses(const IncomingWrite& write, const PagePar
           "stored to memory while a NIC's write to the same bytes was in flight, and that write "
           "has now overwritten the store");
     } else if (site.is_in_kernel() && !(is_load && is_atomic(message.opcode))) {
-      // Copies and memsets are exempt. Real GPUs finish them ahead of the host, though CUDA does not promise
-      // it.
+      // The access came before the message was posted, but only by luck. Copies and memsets are exempt,
+      // because real GPUs finish them before the host moves on, though CUDA does not promise that.
       report_late_write(
           site, message, /*is_warning=*/true,
           "accessed memory that a NIC has now overwritten, and nothing made the sender wait for "
@@ -210,7 +216,8 @@ void DataRules::check_write_order(const IncomingWrite& write, const Message& ear
   if (is_same_qp && !may_be_reordered) return;
   if (happens_before(earlier, *later.poster_clock) || happens_before(earlier, *queue.dependency_clock))
     return;
-  // The reader of a relaxed signal may have replied to it, and no clock would show that.
+  // A signal through a key with relaxed ordering enters no clock as a message of its QP. Its reader may have
+  // replied to it, which would order the two writes without any clock showing it.
   if (earlier.was_relaxed_signal_read) return;
   // Benchmarks write the same bytes to one place from many QPs, so only differing bytes are reported.
   const memory::Address address = write.destination.address + offset;
@@ -219,6 +226,7 @@ void DataRules::check_write_order(const IncomingWrite& write, const Message& ear
       std::memcmp(old_bytes.data(), &write.data[offset], size) == 0)
     return;
 
+  // Host code may have ordered the writes in a way that the checker cannot see.
   const bool is_warning = !later.site.is_in_kernel();
   ledger_.report(warning_if(rule::kUnorderedWrites, is_warning), later.site, earlier.site, [&] {
     return FindingText{

@@ -31,17 +31,14 @@ OrderingUnit ordering_assumed_by(const gpu::Instruction& load) {
 const char* remedy_for_unsafe_poll(OrderingUnit unit) {
   if (unit == OrderingUnit::kPcieWrite) {
     return "the write's key has relaxed ordering, so its bytes can arrive in any order. Wait for a signal "
-           "that "
-           "is sent after the write, through a key without relaxed ordering";
+           "that is sent after the write, through a key without relaxed ordering";
   }
   if (unit == OrderingUnit::kLoad) {
     return "under spraying or adaptive routing the write's packets can arrive in any order. Wait for a "
-           "signal "
-           "that is sent after the write. NCCL does so if you set NCCL_PROTO=^LL128";
+           "signal that is sent after the write. NCCL does so if you set NCCL_PROTO=^LL128";
   }
   return "a NIC writes a message from its first byte to its last. Poll the last byte, or a signal that is "
-         "sent "
-         "after the write";
+         "sent after the write";
 }
 
 }  // namespace
@@ -67,6 +64,8 @@ void DataRules::record_ordering(const nic::QueuePair& qp, const fabric::Packet& 
   if (kind.operation == fabric::Operation::kWrite) queue.last_write_tick = message.tick;
 }
 
+// Warns if the signal went through a relaxed-ordering key of NVSHMEM, and could have overtaken a write that
+// the reader does not know of yet.
 void DataRules::check_nvshmem_signal(const SpanLoad& load, const Message& signal) {
   if (signal.overtakable_write_tick <= load.process.clock->tick_of(signal.queue->agent)) return;
   // Every report names the host code as its site, so that all of them count as one finding.
@@ -82,10 +81,13 @@ void DataRules::check_nvshmem_signal(const SpanLoad& load, const Message& signal
   });
 }
 
-// A strong load reads the payload of a message that the process knows of in no other way.
+// A strong load (one that is volatile, atomic or has a memory order) reads the payload of a message that the
+// process knows of in no other way.
 void DataRules::check_payload_poll(const SpanLoad& load, Message& message) {
   const bool is_first_poll = message.polled_end == 0;
   if (is_first_poll) {
+    // A greater OrderingUnit promises less, so this asks whether the kernel assumes more than the write
+    // gives.
     if (message.ordering_unit != OrderingUnit::kMessage &&
         message.ordering_unit > ordering_assumed_by(*load.access.instruction)) {
       report_unsafe_poll(

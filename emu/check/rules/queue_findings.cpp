@@ -1,4 +1,5 @@
-// The part of QueueRules that words its findings, and works out the likely mistake behind each.
+// The part of QueueRules that words its findings, and works out the likely mistake behind each. A store is
+// "published" once a fence has made it visible to the NIC (state/fence_tracker.hpp).
 #include <endian.h>
 #include <fmt/core.h>
 
@@ -30,8 +31,7 @@ std::optional<std::string> describe_bad_control_segment(const TrackedQp& queue, 
   if (wqe.modifier != 0 && !is_masked(wqe.opcode)) {
     return fmt::format(
         "its opcode modifier is {:#x}. A WQE index of more than 16 bits overflows into that field, so mask "
-        "the "
-        "index to 16 bits",
+        "the index to 16 bits",
         wqe.modifier);
   }
   return std::nullopt;
@@ -41,8 +41,8 @@ std::optional<std::string> describe_bad_control_segment(const TrackedQp& queue, 
 
 void QueueRules::check_fence_scope(const TrackedQp& queue, const QueueStore& store, const Site& poster) {
   if (queue.process->fences.has_system_fence_after(*store.batch)) return;
-  // The rule is off by default. But the NIC does not read host memory through the GPU's cache, so for a ring
-  // in host memory it is a warning.
+  // The rule is off by default, because NVIDIA's own libraries fence at GPU scope. But the NIC does not read
+  // host memory through the GPU's cache, so for a ring in host memory the rule gives a warning.
   const bool is_ring_in_host_memory = Ledger::is_in_process_memory(queue.ring_location);
   ledger_.report(warning_if(rule::kGpuScopeFence, is_ring_in_host_memory), poster, [&] {
     return FindingText{
@@ -110,6 +110,7 @@ void QueueRules::report_doorbell_behind_record(const TrackedQp& queue, const Sit
 
 void QueueRules::report_ignored_doorbell(const KernelDoorbell& doorbell) {
   ledger_.report(rule::kRecordMismatch, doorbell.site, [&] {
+    // The doorbell's second word is the control segment's qpn_ds: the QP number, and then 8 bits of WQE size.
     constexpr unsigned kDsBits = 8;
     const std::uint32_t qpn_ds = be32toh(static_cast<std::uint32_t>(doorbell.value >> 32));
     return FindingText{
@@ -125,8 +126,7 @@ void QueueRules::report_ignored_doorbell(const KernelDoorbell& doorbell) {
 std::string QueueRules::remedy_for_stale_record(const TrackedQp& queue, nic::WqeIndex expected) {
   if (read_doorbell_record(queue, nic::DoorbellCounter::kReceive) == expected) {
     return "the index was stored to the record's first word, which belongs to the receive queue. Store it to "
-           "the "
-           "second word";
+           "the second word";
   }
   std::uint32_t stored = 0;
   if (queue.process->space->load(send_counter_address(queue), stored) && stored != 0) {
@@ -136,15 +136,15 @@ std::string QueueRules::remedy_for_stale_record(const TrackedQp& queue, nic::Wqe
       return "the record holds the index in the wrong byte order. Store it as a big-endian 32-bit word";
   }
   return "store the index after the last WQE to the record's second word, in big-endian order. Then fence, "
-         "and "
-         "then ring the doorbell";
+         "and then ring the doorbell";
 }
 
-void QueueRules::report_pending(TrackedQp& queue) {
+void QueueRules::report_deferred_findings(TrackedQp& queue) {
   report_unfenced_wqe(queue, /*doorbell_site=*/nullptr);
   const std::optional<TrackedQp::EarlyDoorbell> doorbell = std::exchange(queue.early_doorbell, {});
   if (!doorbell) return;
   const nic::WqeIndex record = read_doorbell_record(queue);
+  // Either the record never came to cover the doorbell's WQEs, or it did but was published too late.
   if (doorbell->end - record > 0) {
     ledger_.report(rule::kRecordMismatch, doorbell->site, [&] {
       return FindingText{.action = fmt::format(

@@ -1,4 +1,6 @@
-// The part of QueueRules that follows a send queue's state. queue_findings.cpp words the findings.
+// The part of QueueRules that follows a send queue's state. queue_findings.cpp words the findings. A store is
+// "published" once a fence has made it visible to the NIC (state/fence_tracker.hpp). WQE indexes wrap at 16
+// bits, so they are compared by the sign of their difference.
 #include "emu/check/rules/queue_rules.hpp"
 
 #include <endian.h>
@@ -8,7 +10,8 @@ namespace {
 
 using nic::WqeIndex;
 
-// Returns 0 if `to` is behind `from`.
+// Counts the 64-byte basic blocks from one index to another. Returns 0 if `to` is behind `from`, which shows
+// as a distance that no queue is long enough for.
 std::uint32_t blocks_between(WqeIndex from, WqeIndex to) {
   const std::uint32_t ahead = WqeIndex(to.value() - from.value()).value();
   return ahead <= nic::kMaxQueueEntries ? ahead : 0;
@@ -94,6 +97,7 @@ void QueueRules::on_slot_store(TrackedQp& queue, std::uint32_t slot_number, cons
     slot.stores.clear();
     slot.writer = store.site;
   }
+  // Stores of one batch are published together, so one store stands for its batch.
   if (slot.stores.empty() || slot.stores.back().batch != store.batch) {
     std::erase_if(slot.stores, [](const QueueStore& earlier) { return earlier.batch->is_published(); });
     slot.stores.push_back(store);
@@ -102,15 +106,16 @@ void QueueRules::on_slot_store(TrackedQp& queue, std::uint32_t slot_number, cons
 
 void QueueRules::on_record_store(TrackedQp& queue, const QueueStore& store) {
   const StoreBatch* previous_batch = queue.record_store.batch.get();
+  // This store replaces the previous one, so note first whether the previous value had been published.
   if (previous_batch == nullptr || previous_batch->is_published()) queue.published_record = queue.posted_end;
   queue.record_store = store;
   const WqeIndex end = read_doorbell_record(queue);
-  find_unfenced_wqe(queue, end, store.site);
+  remember_unfenced_wqe(queue, end, store.site);
   post_until(queue, end, store.site, queue.process->clock);
 }
 
 // Remembers the first WQE with an unpublished store, among those that are about to be posted.
-void QueueRules::find_unfenced_wqe(TrackedQp& queue, WqeIndex end, const Site& poster) {
+void QueueRules::remember_unfenced_wqe(TrackedQp& queue, WqeIndex end, const Site& poster) {
   if (queue.unfenced_wqe) return;
   const std::uint32_t blocks = std::min(blocks_between(queue.posted_end, end), queue.qp->spec().send_blocks);
   for (std::uint32_t block = 0; block < blocks; ++block) {
@@ -130,13 +135,14 @@ void QueueRules::on_kernel_doorbell(TrackedQp& queue, const KernelDoorbell& door
   const WqeIndex record = read_doorbell_record(queue);
   WqeIndex doorbell_end = end_of_doorbell(queue, doorbell.value);
   const QueueStore& record_store = queue.record_store;
-  // Another thread may have moved the record on, but a thread's doorbell should match its own record.
+  // A doorbell may lag behind the record if another thread has advanced the record since. It is a mistake
+  // only if the same thread stored both.
   if (record - doorbell_end > 0 && site.is_same_thread(record_store.site)) {
     report_doorbell_behind_record(queue, site, doorbell_end, record);
     doorbell_end = record;
   }
   const WqeIndex later_end = doorbell_end - record > 0 ? doorbell_end : record;
-  find_unfenced_wqe(queue, later_end, site);
+  remember_unfenced_wqe(queue, later_end, site);
   post_until(queue, record, site, queue.process->clock);
   report_unfenced_wqe(queue, &site);
 
@@ -156,10 +162,11 @@ void QueueRules::on_kernel_doorbell(TrackedQp& queue, const KernelDoorbell& door
 void QueueRules::on_host_doorbell(TrackedQp& queue) {
   queue.host_doorbell_clock.modify().host_tick = ledger_.end_tick();
   queue.early_doorbell.reset();
-  // Reading a process's own memory is slow, so WQEs that host code wrote there are left to on_fetch.
+  // The simulator needs a system call to read a process's host memory. So WQEs that host code wrote there are
+  // not read now: on_fetch records them when the NIC reads them.
   if (!is_ring_on_gpu(queue) && !queue.slot(queue.posted_end).writer) return;
   const WqeIndex record = read_doorbell_record(queue);
-  find_unfenced_wqe(queue, record, host_site(queue));
+  remember_unfenced_wqe(queue, record, host_site(queue));
   // When a CPU proxy posts a kernel's WQE, the missing fence is the kernel's fault.
   if (queue.unfenced_wqe && !queue.unfenced_wqe->poster.is_in_kernel())
     queue.unfenced_wqe->poster = queue.unfenced_wqe->store.site;
@@ -184,6 +191,7 @@ void QueueRules::post(TrackedQp& queue, const nic::SendWqe& wqe, const Site& pos
                       const SharedClock& clock) {
   if (wqe.error == nic::Syndrome::kLocalQpOperation && queue.qp->state() <= nic::QpState::kReadyToSend)
     report_malformed_wqe(queue, wqe, poster);
+  // A WQE with no data is recorded as having empty inline data, which names no memory.
   nic::Segment no_segment{};
   no_segment.is_inline = true;
   queue.last_message = std::make_shared<Message>(Message{

@@ -55,7 +55,7 @@ class FenceTracker {
 
   std::map<BlockId, BlockStores> blocks_;
   std::uint64_t fence_count_ = 0;
-  std::uint64_t last_system_fence_ = 0;
+  std::uint64_t last_system_fence_ = 0;  // a sequence number; the end of a kernel counts as such a fence
 };
 
 }  // namespace verbatim::check

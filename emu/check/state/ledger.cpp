@@ -9,6 +9,8 @@ namespace {
 
 using nic::WqeOpcode;
 
+// A destroyed QP's record can explain a peer's error, so it is kept until at least this many more QPs have
+// been destroyed. The value is a choice.
 constexpr std::size_t kMinDestroyedBeforeCollection = 256;
 
 std::string describe_operation(const Message& message) {
@@ -84,8 +86,8 @@ void Ledger::mark_destroyed(TrackedQp& queue) {
 }
 
 bool Ledger::collect_destroyed_queues() {
-  // A pass takes time in proportion to the number of QPs, so it waits until a like number have been
-  // destroyed.
+  // A collection visits every QP. Waiting until half as many have been destroyed keeps its cost for each
+  // destroyed QP constant.
   if (recently_destroyed_.size() < std::max(kMinDestroyedBeforeCollection, queues_.size() / 2)) return false;
   std::ranges::sort(recently_destroyed_);
   std::size_t failures_kept = 0;
@@ -97,7 +99,8 @@ bool Ledger::collect_destroyed_queues() {
       continue;
     }
     queue.failure.reset();
-    const bool has_messages = queue.keep_alive.use_count() > 1;
+    const bool has_messages = queue.keep_alive.use_count() > 1;  // each message holds a copy
+    // Clearing the agent's entry marks the record for erasure below.
     if (!has_messages) agents_[queue.agent] = {};
   }
   recently_destroyed_.clear();

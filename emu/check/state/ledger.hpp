@@ -1,5 +1,7 @@
 // The ledger is the state that all of the checker's rules share. It holds the tracked processes and QPs, the
-// shadow memory, the logical time, and the findings so far.
+// shadow memory, the logical time, and the findings so far. A Site says who did something (sites.hpp). A Tick
+// is a point in logical time, and an Agent is the id of a process or a QP in a vector clock
+// (vector_clock.hpp).
 #pragma once
 
 #include <compare>
@@ -45,8 +47,8 @@ class Ledger {
   TrackedQp& add_queue(TrackedProcess& process, const nic::QueuePair& qp);
   // Frees most of a destroyed QP's record. The rest stays for a while, because it can explain a peer's error.
   void mark_destroyed(TrackedQp& queue);
-  // Erases the records of destroyed QPs that are no longer needed, if enough have accumulated. Returns
-  // whether it made such a pass.
+  // Erases the records of destroyed QPs that are no longer needed, if enough have accumulated. Returns false
+  // if there were too few, and it did nothing.
   bool collect_destroyed_queues();
   // Removes the components of erased QPs from a clock.
   void prune(SharedClock& clock) const;
@@ -66,7 +68,8 @@ class Ledger {
   static Location location_of(const TrackedProcess& process, memory::Address address) {
     return location_of(process, process.space->find(address, 1), address);
   }
-  // Whether the location is in a process's own memory, as opposed to bytes that the simulator holds.
+  // Whether the location is in a process's host memory, as opposed to bytes that the simulator holds, such as
+  // GPU memory.
   static bool is_in_process_memory(Location location) { return location >> kAddressBits != 0; }
 
   // Like ShadowMemory::for_each_page, for a range of a process's addresses, which may span several regions.
@@ -104,7 +107,7 @@ class Ledger {
   ShadowMemory shadow;
 
  private:
-  static constexpr unsigned kAddressBits = 48;
+  static constexpr unsigned kAddressBits = 48;  // a user-space address fits in this many bits
 
   struct AgentRecord {
     TrackedProcess* process = nullptr;

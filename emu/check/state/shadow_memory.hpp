@@ -1,5 +1,6 @@
 // The checker's shadow memory. For each byte that both kernels and NICs can reach, it records which message
-// wrote the byte, which message will read it, and which GPU thread or CUDA copy last accessed it.
+// wrote the byte, which message will read it, and which GPU thread or CUDA copy last accessed it. A message
+// is a posted send WQE (tracked.hpp).
 #pragma once
 
 #include <algorithm>
@@ -40,7 +41,7 @@ struct Span {
 
   std::uint16_t begin;
   std::uint16_t end;
-  std::shared_ptr<Message> message;  // null for a CQE, or for a flag that a peer GPU stored
+  std::shared_ptr<Message> message;  // null for a CQE, or for a flag that a kernel stored for other processes
   SharedClock extra_clock;           // what a reader of the span learns, in addition to `message`
   Agent synchronized_reader = 0;     // the last process that read the span and joined its clocks
 };
@@ -68,6 +69,7 @@ class SpanList {
 // bytes.
 struct AccessRecord {
   static constexpr unsigned kSectorBytes = 32;
+  // The line id gets the bits of a 32-bit word that `thread` and `is_write` leave.
   static constexpr unsigned kLineIdBits = 21;
   static constexpr unsigned kThreadBits = 10;  // a block has at most 1,024 threads
 
@@ -105,7 +107,8 @@ class ShadowPage {
   // If one source line has accessed the whole page, replaces the sectors' records with that of its first
   // thread.
   void compact_accesses();
-  // Removes the records of accesses to `bytes`, and calls `visit` for those that are later than `after`.
+  // Removes the records of accesses to `bytes`, and calls `visit` for those that are later than `after`. A
+  // record of an access to the whole page is removed for all of its bytes, which can only hide a finding.
   template <class Visit>
   void extract_accesses(ByteRange bytes, Tick after, Visit visit) {
     if (whole_page_access_.tick > after) visit(whole_page_access_);
@@ -123,7 +126,7 @@ class ShadowPage {
   // Returns the last recorded store to the byte, or null.
   const AccessRecord* find_last_store(unsigned offset) const;
 
-  SpanList written;                // by NICs, or as flags by peer GPUs
+  SpanList written;                // by NICs, or by kernels as flags for other processes
   SpanList sources;                // the source buffers of posted messages
   std::vector<TrackedQp*> queues;  // the QPs whose send ring or doorbell record is in this page
   Agent last_accessor = 0;         // the process to which the access records belong

@@ -18,7 +18,7 @@ std::uint32_t SiteTable::find_or_add_line(const InstructionKey& key) {
   if (const auto found = ids_by_instruction_.find(key); found != ids_by_instruction_.end())
     return found->second;
   const std::vector<gpu::SourceLine> source = source_lines_of(*key.instruction);
-  const std::string description = describe_source(key.program->name, source);
+  const std::string description = describe_source(key.kernel->name, source);
   const auto [entry, is_new] = ids_by_description_.try_emplace(description, lines_.size());
   const std::uint32_t line_id = entry->second;
   if (is_new) {
@@ -37,6 +37,7 @@ Site SiteTable::site_of(const gpu::Access& access, std::uint32_t offset) {
   const std::size_t hash = std::bit_cast<std::uintptr_t>(access.instruction) / sizeof(gpu::Instruction);
   CacheEntry& cached = cache_[hash % cache_.size()];
   if (cached.key != key) cached = {key, find_or_add_line(key)};
+  // The test only saves a division in the common case.
   const unsigned lane = offset == 0 ? access.first_lane : access.first_lane + offset / access.bytes_per_lane;
   return {.line_id = cached.line_id,
           .thread = warp.thread_index(lane),

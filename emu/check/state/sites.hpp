@@ -43,7 +43,8 @@ class SiteTable {
   std::string describe(const Site& site) const;
   // Fills in the finding's rank, block, thread, file and line.
   void set_location(Finding& finding, const Site& site) const;
-  // Returns an id that all sites share which were inlined into the same line of the user's own file.
+  // Returns an id for the site's line in the user's own file. All code that was inlined into that line has
+  // the same id.
   std::uint32_t user_line_id(const Site& site) const { return lines_[site.line_id].user_line_id; }
 
  private:
@@ -53,10 +54,10 @@ class SiteTable {
     std::uint32_t user_line_id = 0;
     std::string description{};
   };
-  // The key includes the program because kernels share the instructions of the functions that they call.
+  // The key includes the kernel because kernels share the instructions of the functions that they call.
   struct InstructionKey {
     const gpu::Instruction* instruction;
-    const gpu::LoadedKernel* program;
+    const gpu::LoadedKernel* kernel;
 
     auto operator<=>(const InstructionKey&) const = default;
   };
@@ -67,6 +68,7 @@ class SiteTable {
 
   std::uint32_t find_or_add_line(const InstructionKey& key);
 
+  // Indexed by line id. The first two entries stand for the sites outside kernels.
   std::vector<Line> lines_{Line{.user_line_id = Site::kHostCode}, Line{.user_line_id = Site::kCopyEngine}};
   std::map<std::string, std::uint32_t> ids_by_description_;
   std::map<std::pair<std::string, std::uint32_t>, std::uint32_t> ids_by_file_and_line_;

@@ -1,5 +1,7 @@
 // What the checker records about each process, QP and posted WQE. The Ledger owns these records, and the
-// rules update them. "Published" is defined in fence_tracker.hpp, and "knows of" in vector_clock.hpp.
+// rules update them. "Published" is defined in fence_tracker.hpp, and "knows of", Tick and Agent in
+// vector_clock.hpp. A signal is an atomic or a short write that tells its reader that earlier writes have
+// arrived.
 #pragma once
 
 #include <cstdint>
@@ -62,7 +64,8 @@ struct Message {
   // For a signal through NVSHMEM's relaxed-ordering key: the tick of the write that it may have overtaken.
   Tick overtakable_write_tick = 0;
   OrderingUnit ordering_unit = OrderingUnit::kMessage;
-  // The end of the payload bytes that the receiver polled before it knew of the message in any other way.
+  // The address after the last payload byte that the receiver polled before it knew of the message in any
+  // other way, or 0 if it polled none.
   memory::Address polled_end = 0;
 
   bool has_arrived() const { return arrival_tick != 0; }
@@ -140,15 +143,17 @@ struct TrackedQp {
   const TrackedProcess* payload_poller = nullptr;  // the process that polls flags inside this QP's payloads
   Tick poller_signaled_tick = 0;   // of the last message that the poller knows of by a signal or a CQE
   SharedClock responder_clock{};   // what responders knew when they executed this QP's requests
-  SharedClock dependency_clock{};  // what its WAIT WQEs, and its sends, have waited for
+  SharedClock dependency_clock{};  // what it has waited for: CQEs, by WAIT WQEs, and posted receives
   SharedClock receive_clock{};     // what a reader of its receive CQEs learns
   std::vector<std::uint32_t> awaited_cqs{};  // the CQs that its WAIT WQEs name
-  std::deque<FirstKnown> first_known{};      // in order of both ticks
+  std::deque<FirstKnown> first_known{};      // sorted by either of its ticks
 
+  // Allocates the slots on first use, so a QP that never sends has none. The QP must still exist.
   Slot& slot(nic::WqeIndex index) {
     slots.resize(qp->spec().send_blocks);
     return slots[slot_number(index)];
   }
+  // The number of slots is a power of two.
   std::size_t slot_number(nic::WqeIndex index) const { return index.value() & (slots.size() - 1); }
   // Returns null if the WQE has not been posted, or if a later WQE has reused its slot.
   std::shared_ptr<Message> find_message(nic::WqeIndex index) const {

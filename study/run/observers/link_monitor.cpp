@@ -1,3 +1,6 @@
+// A link is "blocked" while a PFC pause or a lack of credits stops it. A congestion tree is the set of links
+// that one overloaded link, its root, has blocked. A bin is one interval of simulated time in a link's
+// statistics.
 #include "study/run/observers/link_monitor.hpp"
 
 #include <boost/unordered/unordered_flat_map.hpp>
@@ -13,7 +16,8 @@ using Bin = LinkStatistics::Bin;
 
 // When a run needs more bins than this, the width of all bins doubles.
 constexpr std::int64_t kMaxBins = 128;
-// A link's downstream bottleneck is reused for this long, since scanning a switch's buffer at every pause is
+// A link's downstream bottleneck is the link of the next switch at which its packets mainly wait. It is
+// looked up at most once in this much simulated time, since scanning a switch's buffer at every pause is
 // slow.
 constexpr Time kBottleneckCacheTime = 10us;
 constexpr float kNanosecondsPerPicosecond = 1e-3F;
@@ -44,6 +48,7 @@ LinkMonitor::LinkMonitor(machine::Cluster& cluster)
     : cluster_(cluster), indexes_(std::make_unique<Indexes>()) {}
 LinkMonitor::~LinkMonitor() = default;
 
+// Node ids count the NICs first, and then the switches.
 const fabric::Switch* LinkMonitor::switch_of(const Port& port) const {
   const fabric::NodeId node = port.node().id();
   return node < cluster_.nic_count() ? nullptr
@@ -133,8 +138,9 @@ void LinkMonitor::sent(const Port& port, const Packet& packet) {
   const std::uint64_t queued_bytes = sender->queued_bytes(port.index());
   sample_queue(state.statistics, queued_bytes);
   if (packet.is_cell()) {
-    // In a scheduled fabric, the packets for an egress port wait in a VOQ at the ingress switch. A request
-    // cell shows that VOQ's depth, which counts as the egress port's queue.
+    // In a scheduled fabric, the packets for an egress port wait in a virtual output queue (VOQ) at the
+    // ingress switch. The cell with which that switch asks to send shows that VOQ's depth, which counts as
+    // the egress port's queue.
     const auto& cell = std::get<fabric::Cell>(packet.body);
     if (std::holds_alternative<fabric::Cell::Request>(cell.content))
       sample_queue(links_[link_from(cell.voq->egress->port(cell.voq->egress_port))].statistics,
@@ -214,6 +220,7 @@ void LinkMonitor::add_blocked_period(LinkId link, Time begin, Time end) {
   entry->second.end = end;
 }
 
+// `port` has sent a PFC frame, which pauses the link towards it. Zero quanta end the pause.
 void LinkMonitor::paused(const Port& port, unsigned priority, std::uint16_t quanta) {
   const Port& paused_port = port.peer();
   const LinkId link = link_from(paused_port);

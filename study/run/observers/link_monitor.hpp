@@ -32,7 +32,7 @@ class LinkMonitor final : public fabric::Observer {
     Time link_busy_at_end{};
   };
 
-  // Reaches from the start of a link's first blocked period to the end of its last.
+  // The time from the start of a link's first blocked period to the end of its last.
   struct BlockedInterval {
     Time begin;
     Time end;
@@ -96,8 +96,8 @@ class LinkMonitor final : public fabric::Observer {
   // The bins cover the time between the first and the last event.
   std::optional<Time> first_event_;
   Time last_event_{};
-  unsigned log2_bin_width_ps_ = 16;
-  std::deque<LinkState> links_;  // A deque keeps references valid while links are added.
+  unsigned log2_bin_width_ps_ = 16;  // Bins start at about 66 ns, and widen as the run goes on.
+  std::deque<LinkState> links_;      // A deque keeps references valid while links are added.
   std::deque<QpOnLink> qps_on_links_;
   std::map<LinkId, CongestionTree> trees_by_root_;
   std::unique_ptr<Indexes> indexes_;

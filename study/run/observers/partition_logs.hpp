@@ -1,6 +1,7 @@
-// Lets RunMonitor observe a partitioned run. Partitions run in parallel for one window of simulated time, so
-// they cannot call the monitor directly. Each partition logs its events instead, and between windows the logs
-// are merged in order of time and replayed to the monitor.
+// Lets RunMonitor observe a partitioned run. A partition is a set of hosts and switches with an event queue
+// of its own. Partitions run in parallel for one short "window" of simulated time, so they cannot call the
+// monitor directly. Each partition logs its events instead, and between windows the logs are merged in order
+// of time and replayed to the monitor.
 #pragma once
 
 #include <deque>

@@ -54,7 +54,8 @@ void PcapWriter::write_packet(const fabric::Port& port, const fabric::Packet& pa
   write_frame(port.node().now(), nic::encode_frame(packet, port.node().groups()));
 }
 
-// A switch derives its MAC address from its node id, as a host does. Its id follows those of all hosts.
+// A switch derives its MAC address from its node id, as a NIC does. Switches are numbered after all NICs, so
+// the addresses never collide.
 void PcapWriter::write_pause(const fabric::Port& port, unsigned priority, std::uint16_t quanta) {
   write_frame(port.node().now(), nic::encode_pause(nic::mac_of(port.node().id()), priority, quanta));
 }

@@ -19,7 +19,7 @@ constexpr QpKey make_qp_key(fabric::HostId nic, std::uint32_t qp_number) {
 
 struct QpRecord {
   // These members are set at the QP's first doorbell.
-  std::uint32_t job = 0;  // The job that owns the QP. For a `model` rank, this matches no job.
+  std::uint32_t job = 0;  // The launched command that owns the QP. For a `model` rank, this matches none.
   std::uint32_t rank = 0;
   std::optional<std::uint32_t> peer_rank;  // Unset if the QP is not connected to one emulated NIC.
   std::uint32_t qp_number = 0;
@@ -41,8 +41,8 @@ struct QpRecord {
   fabric::DropReason last_drop_reason{};
   std::uint64_t ecn_marks = 0;
 
-  std::vector<fabric::NodeId> path;    // The QP's path at its last successful completion.
-  std::uint64_t path_route_epoch = 0;  // How often routes had changed when `path` was looked up.
+  std::vector<fabric::NodeId> path;      // The QP's path at its last successful completion.
+  std::uint64_t path_route_version = 0;  // How often routes had changed when `path` was looked up.
 };
 
 }  // namespace verbatim::study

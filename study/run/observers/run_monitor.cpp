@@ -99,7 +99,8 @@ void RunMonitor::count_ecn_mark(const PacketEndpoints& endpoints) {
 }
 
 void RunMonitor::cnp_received(const nic::QueuePair& qp) {
-  // The CNP answers a marked packet that this QP sent, and that packet may have been a read response.
+  // The CNP answers a marked packet that this QP sent, and that packet may have been a read response. The CNP
+  // then counts for the QP that requested the read.
   const PacketEndpoints endpoints{
       .source = make_qp_key(qp.nic().id(), qp.number()),
       .destination = make_qp_key(qp.route().destination, qp.attributes().remote_qp)};
@@ -111,7 +112,8 @@ void RunMonitor::doorbell(const nic::QueuePair& qp) {
   ++activity_count_;
   QpRecord& record = record_of(qp);
   ++record.doorbells;
-  if (record.qp_number == 0) initialize_record(record, qp);
+  const bool is_first_doorbell = record.qp_number == 0;
+  if (is_first_doorbell) initialize_record(record, qp);
 }
 
 void RunMonitor::initialize_record(QpRecord& record, const nic::QueuePair& qp) {
@@ -127,7 +129,7 @@ void RunMonitor::initialize_record(QpRecord& record, const nic::QueuePair& qp) {
   record.route.source = qp.nic().id();  // The route of an unconnected QP has no source yet.
   record.first_doorbell = qp.nic().now();
   record.path = cluster_.fabric().path(record.route);
-  record.path_route_epoch = cluster_.fabric().route_version();
+  record.path_route_version = cluster_.fabric().route_version();
 }
 
 void RunMonitor::fetched(const nic::QueuePair& qp, const nic::SendWqe& wqe) {
@@ -152,15 +154,16 @@ void RunMonitor::completed(const nic::QueuePair& qp, const nic::Completion& comp
   if (has_failed) return;
   record.last_completion = last_activity_;
   if (completion.wqe_opcode == nic::WqeOpcode::kWrite) record.last_write_completion = last_activity_;
-  const std::uint64_t current_epoch = cluster_.fabric().route_version();
-  if (record.path_route_epoch != current_epoch) {
-    record.path_route_epoch = current_epoch;
+  const std::uint64_t route_version = cluster_.fabric().route_version();
+  if (record.path_route_version != route_version) {
+    record.path_route_version = route_version;
     record.path = cluster_.fabric().path(record.route);
   }
 }
 
 void RunMonitor::report_error_cqe(const nic::QueuePair& qp, const nic::Completion& completion) {
-  // A flush is not an error of its own, and errors are expected once the process has exited.
+  // A flushed WQE only shows that its QP is already in the error state, and errors are expected once the
+  // process has exited.
   if (completion.syndrome == nic::Syndrome::kFlushed || qp.spec().space->has_process_exited()) return;
   check::Finding finding = check::explain_error(qp, completion);
   const check::TrackedQp* queue = ledger_ != nullptr ? ledger_->find_queue(qp) : nullptr;

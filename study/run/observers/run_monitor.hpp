@@ -51,7 +51,8 @@ class RunMonitor final : public fabric::Observer,
   void set_ledger(const check::Ledger* ledger) { ledger_ = ledger; }
 
   const JobLabels& jobs() const { return jobs_; }
-  // Both return null for a QP that has no record. The second looks on the NIC that a built-in rank uses.
+  // Both return null for a QP that has no record. The second is for Verbatim's built-in workloads, whose
+  // ranks each use one fixed NIC.
   const QpRecord* find_by_nic(fabric::HostId nic, std::uint32_t qp_number) const;
   const QpRecord* find_by_rank(std::uint32_t rank, std::uint32_t qp_number) const {
     return find_by_nic(cluster_.host_spec().nic_of_rank(rank), qp_number);

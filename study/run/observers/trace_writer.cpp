@@ -9,7 +9,8 @@ namespace {
 
 // Process 0 of the trace is Verbatim itself. Ranks follow from 1, and the nodes of the fabric from this id.
 constexpr std::uint32_t kFirstNodeProcessId = 1'000'000;
-// Within a rank, this thread shows the kernels. A QP's thread id is its NIC's index followed by its number.
+// Within a rank, this thread shows the kernels. A QP's thread id has its NIC's index in the high bits, and
+// its number in the low 24.
 constexpr std::uint32_t kGpuThreadId = 1;
 constexpr unsigned kQpNumberBits = 24;
 
@@ -102,6 +103,7 @@ void TraceWriter::end_span(SpanId id) {
 // Samples the depth of a switch's egress queue. Samples are rate-limited, but one that shows an empty queue
 // is always written. Otherwise the timeline would show the old depth for ever.
 void TraceWriter::sent(const fabric::Port& port, const fabric::Packet& /*packet*/) {
+  // Node ids count the NICs first, and then the switches.
   if (port.node().id() < topology_.hosts) return;
   const std::uint64_t bytes =
       cluster_.fabric().switches()[port.node().id() - topology_.hosts]->queued_bytes(port.index());

@@ -1,3 +1,5 @@
+// A batch is the messages that one doorbell announced. Its conditions are the arrivals and completions that
+// its process knew of by then, and that a replay must therefore wait for.
 #include "study/run/observers/traffic_recorder.hpp"
 
 #include <fmt/core.h>
@@ -152,6 +154,7 @@ workloads::Recording TrafficRecorder::finish(std::vector<std::string>& notes) {
     std::ranges::copy(batch.conditions, std::back_inserter(rank.unattached_conditions));
     if (batch.messages.empty()) continue;
 
+    // The gap is the time that the rank spent after it had all that it needed to post.
     const Time ready_time = std::max(rank.last_message_time, rank.last_condition_time);
     Recording::Message& first = batch.messages.front();
     first.gap_ns = to_nanoseconds(batch.doorbell_time) - to_nanoseconds(ready_time);

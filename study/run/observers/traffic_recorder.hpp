@@ -1,9 +1,10 @@
-// Implements --record: records the messages that real processes post, so that a `replay` workload can repeat
-// them on another fabric.
+// Implements --record: records the messages that processes post, so that a `replay` workload can repeat them
+// on another fabric.
 //
 // Each message is stored with its conditions: the arrivals and completions that its process knew of when it
 // rang the doorbell. While a kernel runs, these are the ones that the checker has seen the process poll. The
-// loads of a host thread cannot be observed, so everything that had arrived or completed counts.
+// loads of a host thread cannot be observed, so while no kernel runs, everything that had arrived or
+// completed counts.
 #pragma once
 
 #include <deque>

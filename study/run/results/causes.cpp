@@ -1,3 +1,5 @@
+// A congestion tree is the set of links that were blocked, by PFC pauses or a lack of credits, because one
+// link could not carry all its traffic. That link is the tree's root. LinkMonitor finds the trees.
 #include "study/run/results/causes.hpp"
 
 #include <fmt/core.h>
@@ -12,6 +14,7 @@
 namespace verbatim::study {
 namespace {
 
+// These four values are choices. They affect only the explanation, and no metric.
 constexpr std::size_t kMaxNamedFlows = 5;
 constexpr std::size_t kMaxExplainedTrees = 8;
 // A link's rate has limited a flow only if the link was busy for at least this fraction of the flow's time.
@@ -34,6 +37,8 @@ class CauseFinder {
   }
 
   std::vector<std::string> find() && {
+    // A flow that started and never completed counts as the slowest, and one that never started as the
+    // fastest.
     const auto slowest = std::ranges::max_element(result_.flows, {}, [](const FlowResult& flow) {
       return flow.start ? flow.completion_time.value_or(kNever) : Time::min();
     });
@@ -79,6 +84,7 @@ class CauseFinder {
     std::ranges::sort(flows, [](const FlowResult* left, const FlowResult* right) {
       return left->bytes != right->bytes ? left->bytes > right->bytes : left < right;
     });
+    // The kinds of fabric with shared buffers are the Ethernet ones, where ECMP hashes the UDP source port.
     const bool has_udp_ports = scenario_.cluster.switches.kind->has_shared_buffer;
     std::string text;
     for (std::size_t i = 0; i < std::min(flows.size(), kMaxNamedFlows); ++i) {

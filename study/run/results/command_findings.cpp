@@ -30,7 +30,7 @@ std::string describe_process_end(const DeviceUser& process, const JobLabels& job
                      describe_wait_status(process.status.value_or(0)));
 }
 
-// What all the jobs of one command workload used.
+// What all the jobs of one user's command used. A job is one launched process with its descendants.
 struct HardwareUsage {
   std::string workload_name;
   std::set<std::uint32_t> hosts;

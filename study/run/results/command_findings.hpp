@@ -8,7 +8,8 @@
 
 namespace verbatim::study {
 
-// Reports processes that crashed beneath a wrapper, and programs that ran without the preloaded libraries.
+// Reports processes that crashed after a script or another wrapper had started them, and programs that ran
+// without the preloaded libraries.
 void report_crashes_and_bypasses(const supervisor::Supervisor& supervisor, const JobLabels& jobs,
                                  FindingLog& findings);
 // Returns a line for each process that used a NIC or a GPU and was then killed, which may be why others wait.

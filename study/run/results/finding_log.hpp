@@ -18,10 +18,10 @@ class FindingLog {
   explicit FindingLog(const sim::Scheduler& scheduler) : scheduler_(scheduler) {}
 
   // Stores the finding with the current simulated time. If its rule already has a finding with the same
-  // message, or is full, this only increments the count of an earlier finding.
+  // message, or has as many findings as it may store, this only increments the count of an earlier finding.
   void report(check::Finding finding);
-  // Ignores a message that it has been given before. Use it for a lasting state, which every inspection sees
-  // again.
+  // Ignores a message that it has been given before. Use it for a lasting state, such as a deadlock, which
+  // would otherwise count again each time it is looked for.
   void report_once(check::Finding finding);
 
   // Returns whether further findings of this rule will only be counted.

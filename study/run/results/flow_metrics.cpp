@@ -22,7 +22,8 @@ struct CoveringInterval {
   double length_ns() const { return nanoseconds(end - begin); }
 };
 
-// A data check compares bytes that a rank received or computed with their known values.
+// A data check compares bytes that a rank received or computed with their known values. This adds the checks
+// to the metrics, marks the flows that failed theirs, and returns a finding for each failure.
 std::vector<check::Finding> count_data_checks(Result& result, const Scenario& scenario,
                                               const FlowGroup& group,
                                               std::span<FlowResult> group_flow_results) {
@@ -49,6 +50,16 @@ std::vector<check::Finding> count_data_checks(Result& result, const Scenario& sc
     findings.push_back({.rule = check::rule::kWrongData, .message = std::move(message), .rank = part.rank});
   }
   return findings;
+}
+
+// Removes the group's flows that have no WQE to send, such as the one that closes a broadcast's ring. The
+// group's flows are those from `result.flows[first]` on.
+void remove_empty_flows(Result& result, const FlowGroup& group, std::size_t first) {
+  std::size_t kept_end = first;
+  for (std::size_t i = 0; i < group.traffic.flows.size(); ++i) {
+    if (group.traffic.flows[i].wqes > 0) std::swap(result.flows[kept_end++], result.flows[first + i]);
+  }
+  result.flows.resize(kept_end);
 }
 
 void set_flow_statistics(Metrics& metrics, const std::vector<const FlowResult*>& flows) {
@@ -79,15 +90,18 @@ void extend_sim_time(Metrics& metrics, Time end) {
   metrics.set(Metric::kSimTime, std::max(nanoseconds(end), metrics[Metric::kSimTime].value_or(0)));
 }
 
-// Returns null for the command of `verbatim exec`, and for every workload of a run that has no built-in
-// traffic.
-const Workload* find_planned_workload(const Scenario& scenario, const std::vector<FlowGroup>& groups,
-                                      std::size_t index) {
+// Returns the scenario's definition of the result's workload `index`, which says whether it is scripted,
+// repeated or a collective. Returns null if the run has no built-in traffic, and so no such workload. That
+// includes `verbatim exec`, whose result lists workloads that did not run, and a command that is not in the
+// scenario.
+const Workload* find_workload_definition(const Scenario& scenario, const std::vector<FlowGroup>& groups,
+                                         std::size_t index) {
   return index < scenario.workloads.size() && !groups.empty() ? &scenario.workloads[index] : nullptr;
 }
 
-// Returns when each workload was active, and counts its unfinished ranks. A scripted workload lasts from its
-// first rank's start to its last rank's end. Any other workload lasts as long as its flows.
+// Returns when each workload was active, and counts its unfinished ranks. In a scripted workload, such as a
+// collective, each rank runs a sequence of dependent steps, which is its "part". Such a workload lasts from
+// the start of its first part to the end of its last. Any other workload lasts as long as its flows.
 std::vector<CoveringInterval> find_workload_intervals(Result& result, const Scenario& scenario,
                                                       const std::vector<FlowGroup>& groups) {
   std::vector<CoveringInterval> intervals(result.workloads.size());
@@ -103,7 +117,7 @@ std::vector<CoveringInterval> find_workload_intervals(Result& result, const Scen
     }
   }
   for (const FlowResult& flow : result.flows) {
-    const Workload* workload = find_planned_workload(scenario, groups, flow.workload);
+    const Workload* workload = find_workload_definition(scenario, groups, flow.workload);
     const bool has_script = workload != nullptr && workload->script;
     if (flow.start && flow.completion_time && !has_script)
       intervals[flow.workload].add(*flow.start, *flow.start + *flow.completion_time);
@@ -118,7 +132,7 @@ FlowResult& add_planned_flow(Result& result, const FlowGroup& group, std::size_t
   FlowResult& flow = result.flows.emplace_back();
   flow.workload = group.traffic.workload_of_flow[index];
   flow.source = planned.source;
-  // A flow that the switches reduce has no destination rank.
+  // The data of a reduction in the switches goes to those switches, so its flow has no destination rank.
   if (planned.path != workloads::Path::kSwitch) flow.destination = planned.destination;
   flow.bytes = planned.bytes;
   flow.priority = planned.priority;
@@ -136,16 +150,11 @@ std::vector<check::Finding> count_group_outcomes(Result& result, const Scenario&
   const std::size_t first = result.flows.size() - group.traffic.flows.size();
   std::vector<check::Finding> findings =
       count_data_checks(result, scenario, group, std::span(result.flows).subspan(first));
-  // Flows with no WQE are removed from the result. An example is the last link of a broadcast's ring.
-  std::size_t kept_end = first;
-  for (std::size_t i = 0; i < group.traffic.flows.size(); ++i) {
-    if (group.traffic.flows[i].wqes == 0) continue;
-    FlowResult& flow = result.flows[first + i];
-    add_to_metric(result, flow.workload, flow.status == "ok" ? Metric::kFlowsCompleted : Metric::kFlowsFailed,
-                  1);
-    std::swap(result.flows[kept_end++], flow);
+  remove_empty_flows(result, group, first);
+  for (const FlowResult& flow : std::span(result.flows).subspan(first)) {
+    const Metric counter = flow.status == "ok" ? Metric::kFlowsCompleted : Metric::kFlowsFailed;
+    add_to_metric(result, flow.workload, counter, 1);
   }
-  result.flows.resize(kept_end);
   return findings;
 }
 
@@ -178,7 +187,7 @@ void measure_durations(Result& result, const Scenario& scenario, const std::vect
     run_interval.add(interval.begin, interval.end);
 
     // The duration of a repeated workload is the mean of one repetition.
-    const Workload* workload = find_planned_workload(scenario, groups, i);
+    const Workload* workload = find_workload_definition(scenario, groups, i);
     const double duration_ns = interval.length_ns() / (workload != nullptr ? workload->repeat : 1);
     metrics.set(Metric::kDuration, duration_ns);
     extend_sim_time(metrics, interval.end);

@@ -1,3 +1,6 @@
+// A flow of a built-in workload is either plain, which is one put and a signal at a set time, or scripted,
+// which carries whatever its sender posts as a step of a longer workload such as a collective. A command is a
+// user's own program.
 #include "study/run/results/measure.hpp"
 
 #include <algorithm>
@@ -36,6 +39,7 @@ void measure_built_in_flow(Result& result, const FlowGroup& group, std::size_t i
   FlowResult& flow = add_planned_flow(result, group, index);
   if (record != nullptr) apply_qp_record(result, flow, *record, origin);
   if (!outcome.has_arrived || (planned.is_scripted && !outcome.has_completed)) return;
+  // A flow over NVLink, or a reduction in the switches, is timed by its rank and not by the NIC's CQEs.
   if (planned.path != workloads::Path::kNic) {
     complete_with_rank_times(flow, outcome);
     return;
@@ -49,8 +53,8 @@ void measure_built_in_flow(Result& result, const FlowGroup& group, std::size_t i
   if (end) mark_flow_completed(flow, *record, *end);
 }
 
-// Programs flush their QPs when they shut down, and need not request completions. So neither a flush nor a
-// missing completion counts as a failed flow.
+// Programs move their QPs to the error state when they shut down, and need not request completions. So
+// neither a flushed WQE nor a missing completion counts as a failed flow.
 void measure_command_flow(Result& result, std::size_t workload, const QpRecord& record, Time origin) {
   FlowResult& flow = result.flows.emplace_back();
   flow.workload = workload;
@@ -70,8 +74,8 @@ void measure_command_flow(Result& result, std::size_t workload, const QpRecord& 
 }  // namespace
 
 // A kernel needs a few microseconds to launch and post, which a `model` rank does not. To make their results
-// comparable, time 0 is chosen so that the least delayed flow starts exactly when it was planned to. Commands
-// have no planned times, so a run in which a command sends counts from `setup_end`.
+// comparable, time 0 is chosen so that the least delayed flow starts exactly at the time that its workload
+// gave it. Commands have no such times, so a run in which a command sends counts from `setup_end`.
 Time find_time_origin(const std::vector<FlowGroup>& groups, const RunMonitor& monitor, Time setup_end) {
   for (const QpRecord* record : monitor.sorted_records()) {
     if (monitor.jobs().command_workload(record->job)) return setup_end;

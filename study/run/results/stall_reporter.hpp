@@ -25,8 +25,9 @@ class StallReporter {
   void report_deadlock(std::span<const fabric::Queue> cycle);
 
   // Adds lines to `finding` about the QP's lost packets, and about the stalls on its path in both directions.
+  // It also reports the stalls of the whole fabric, as findings of their own.
   void explain_missing_ack(const QpRecord& record, check::Finding& finding);
-  // Reports a hang for an unfinished built-in flow, if lost packets or a stall explain it.
+  // Reports a hang for an unfinished flow of a built-in workload, if lost packets or a stall explain it.
   void report_if_stuck(std::uint32_t rank, std::uint32_t qp_number, const QpRecord& record);
 
  private:

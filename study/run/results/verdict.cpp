@@ -13,7 +13,8 @@ using check::Severity;
 // A run on hardware can detect only these rules.
 constexpr std::array kHardwareRules{check::rule::kTimeout, check::rule::kRankFailed, check::rule::kWrongData};
 
-// Failures that a met expectation has counted. The scenario intends them, so they do not fail the run.
+// The failures about which the scenario has an expectation that holds, such as `flows_failed == 2`. The
+// scenario intends them, so they do not fail the run.
 struct ExpectedFailures {
   std::set<std::string, std::less<>> rules;
   std::set<std::size_t> workloads;  // The indexes of the workloads whose flows may fail.

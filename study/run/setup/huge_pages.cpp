@@ -16,7 +16,7 @@ void prefer_huge_pages(std::size_t bytes) {
   if (bytes < kMinWorthwhileBytes) return;
   const std::size_t block_bytes = bytes / kHugePageBytes * kHugePageBytes;
 
-  mallopt(M_TRIM_THRESHOLD, -1);  // Stops free() from returning the block to the kernel.
+  mallopt(M_TRIM_THRESHOLD, -1);  // Stops free() from returning the block to Linux.
   mallopt(M_MMAP_MAX, 0);         // Makes the block come from the heap, not from a mapping of its own.
   void* const block = std::aligned_alloc(kHugePageBytes, block_bytes);
   mallopt(M_MMAP_MAX, kGlibcDefaultMmapMax);

@@ -6,8 +6,8 @@
 
 namespace verbatim::study {
 
-// Asks that about the next `bytes` of heap allocations use huge pages. This has no effect where the kernel or
-// the allocator does not allow it.
+// Asks that about the next `bytes` of heap allocations use huge pages. This has no effect where Linux or the
+// allocator does not allow it.
 void prefer_huge_pages(std::size_t bytes);
 
 }  // namespace verbatim::study

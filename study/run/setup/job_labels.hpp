@@ -12,8 +12,9 @@
 namespace verbatim::study {
 
 struct JobLabel {
-  std::string workload_name;  // A built-in rank may serve several workloads, and then this lists them all.
-  // If the job is a user's command, this is the index of its workload. It is unset for a built-in rank.
+  std::string workload_name;  // If the job runs several built-in workloads, this lists them all.
+  // If the job is a user's command, this is the index of its workload. It is unset for a job that runs
+  // built-in workloads.
   std::optional<std::size_t> command_workload{};
   std::string program{};  // The program that was launched, which may be a wrapper such as sh.
 };

@@ -42,7 +42,7 @@ std::string fill_placeholders(std::string text, const StringMap& values) {
   return text;
 }
 
-// Binding to port 0 makes the kernel choose an unused port.
+// Binding to port 0 makes Linux choose an unused port.
 std::uint16_t find_free_tcp_port() {
   const FileDescriptor probe(
       throw_if_failed(socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0), "make a socket"));
@@ -96,7 +96,7 @@ std::map<std::uint32_t, std::set<std::size_t>> map_ranks_to_workloads(const Flow
   return workloads_by_rank;
 }
 
-// Without this check, the kernel's out-of-memory killer would end the run with no explanation.
+// Without this check, Linux's out-of-memory killer would end the run with no explanation.
 void check_payload_fits_in_memory(const FlowGroup& group) {
   double payload_bytes = 0;
   for (const auto& [rank, plan] : group.traffic.plans)
