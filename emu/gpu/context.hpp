@@ -35,8 +35,10 @@ class Context {
 
   // Whether the shape is within the limits of the GPU and the launch bounds of the kernel.
   bool can_launch(const Kernel& kernel, const LaunchShape& shape) const;
-  // Starts the operation once `after` is reached, and returns a marker of the operation's end. A kernel must
-  // pass can_launch(). A stream's operations name a work queue, and a graph's nodes do not.
+  // Starts the operation once `after` is reached, and returns a marker of the operation's end. A marker is a
+  // point in the GPU's work that other work can wait for. A kernel must pass can_launch(). `work_queue` is
+  // the GPU's hardware queue that the operation's stream uses (see scheduling/task_scheduler.hpp). A graph's
+  // nodes use none.
   Marker submit(const Operation& operation, const Marker& after = {},
                 std::optional<std::size_t> work_queue = {});
 

@@ -28,7 +28,7 @@ struct Fault {
 // Identifies one thread of a kernel and the instruction that the thread is at, for a report.
 struct ThreadLocation {
   std::uint32_t gpu;
-  std::uint32_t space_owner;  // The owner of the process's memory::AddressSpace.
+  std::uint32_t space_owner;  // Which launched command the process belongs to. See memory::AddressSpace.
   std::string kernel;         // The kernel's name, or a description of a copy or other stream operation.
   std::uint64_t block = 0;
   std::uint32_t thread = 0;

@@ -6,6 +6,7 @@
 namespace verbatim::gpu {
 namespace {
 
+// Both values are those of compute capability 9.0. Shared memory is allotted in multiples of the second.
 constexpr std::uint32_t kMaxBlocksPerMultiprocessor = 32;
 constexpr std::uint32_t kSharedMemoryGranularity = 128;
 
@@ -39,6 +40,8 @@ void Gpu::add_launch(Launch& launch) {
   start_waiting_blocks();
 }
 
+// This and release_block() may make room for waiting blocks. The timer starts those in a later event at the
+// same simulated time.
 void Gpu::remove_launch(const Launch& launch) {
   std::erase(waiting_launches_, &launch);
   fire_no_later_than(now());

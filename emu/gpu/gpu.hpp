@@ -30,6 +30,8 @@ struct Counters {
   std::uint64_t fences = 0;  // Includes accesses with acquire or release semantics.
 };
 
+// The Gpu serves the timers of all its warps and tasks, and has one timer of its own, which starts waiting
+// blocks.
 class Gpu final : public TimerService, Timer {
  public:
   Gpu(sim::Scheduler& scheduler, std::uint32_t id, const Profile& profile);
@@ -39,17 +41,18 @@ class Gpu final : public TimerService, Timer {
   const Profile& profile() const { return profile_; }
   Observer* observer() const { return observer_; }
   void set_observer(Observer* observer) { observer_ = observer; }
-  // Null if only PCIe connects the GPUs of this host.
+  // The NVLink connections to the host's other GPUs. Null if only PCIe connects the GPUs of this host.
   PeerLinks* peer_links() const { return peer_links_; }
   void set_peer_links(PeerLinks* links) { peer_links_ = links; }
   Counters& counters() { return counters_; }
 
   // The digest is a hash of all finished work, which shows whether two runs were identical. It is 0 at first.
   std::uint64_t digest() const { return digest_.value(); }
-  // Hashes the current time, and some values that describe an operation that has just finished.
+  // Hashes the simulated time, and some values that describe an operation that has just finished.
   void add_to_digest(std::initializer_list<std::uint64_t> values);
 
-  // These three are totals for all processes.
+  // These three cover all the processes that use this GPU. Allocations, call stacks and StuckThreadReporters
+  // keep them up to date through the references.
   std::uint64_t& free_memory_bytes() { return free_memory_bytes_; }
   std::uint64_t& recursive_register_count() { return recursive_register_count_; }
   std::list<const StuckThreadReporter*>& stuck_thread_reporters() { return stuck_thread_reporters_; }

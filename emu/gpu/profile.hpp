@@ -7,11 +7,12 @@
 
 namespace verbatim::gpu {
 
-// Each time is fixed: warps do not compete for issue slots or for memory bandwidth. The times of a system
-// fence and of a load from host memory come from the Loom experiments on an H200. The others are estimates.
+// All times are simulated time, and each is fixed: warps do not compete for issue slots or for memory
+// bandwidth. The times of a system fence and of a load from host memory are published measurements of an
+// H200: the source that docs/validation.md calls Loom. The others are estimates.
 struct Profile {
   const char* name = "Verbatim virtual GPU";
-  std::uint32_t compute_capability = 90;
+  std::uint32_t compute_capability = 90;  // 9.0.
   std::uint32_t multiprocessor_count = 132;
   std::uint32_t max_threads_per_multiprocessor = 2048;
   std::uint32_t max_threads_per_block = 1024;
@@ -19,7 +20,7 @@ struct Profile {
   std::uint32_t shared_bytes_per_multiprocessor = 228 * 1024;
   std::uint32_t reserved_shared_bytes_per_block = 1024;
   std::uint64_t memory_bytes = std::uint64_t{80} << 30;
-  Time cycle_time = Time(505);  // 1.98 GHz.
+  Time cycle_time = Time(505);  // In picoseconds, which makes 1.98 GHz.
 
   // How long one instruction delays its warp.
   Time arithmetic_time = 2ns;

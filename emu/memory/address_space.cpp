@@ -11,10 +11,14 @@
 namespace verbatim::memory {
 namespace {
 
+// The size of the largest word that a Watcher can wait on.
 constexpr std::uint64_t kMaxWatchBytes = 8;
+// A write of at least this size is skipped if it would change nothing. The value is a choice.
 constexpr std::uint64_t kLongWriteBytes = 64 << 10;
+// A fill of host memory passes through a buffer of at most this size. The value is a choice.
 constexpr std::uint64_t kFillChunkBytes = 64 << 10;
 
+// Writes to an owned region, which is one whose bytes are in the simulator's own memory. See Region::Kind.
 void write_owned_bytes(std::byte* destination, std::span<const std::byte> data, bool on_gpu) {
   // Skipping an identical write means that a copy between two untouched ranges makes neither take up memory.
   if (data.size() >= kLongWriteBytes && std::memcmp(destination, data.data(), data.size()) == 0) return;
@@ -77,6 +81,7 @@ void AddressSpace::unmap(Address base) {
     if (region->aliases != nullptr) std::erase(*region->aliases, Alias{this, base});
     regions_.erase(regions_.begin() + (region - regions_.data()));
   }
+  // This also wakes whoever watches a word of the region, since that word can no longer be read.
   sync_with_process();
 }
 
@@ -96,7 +101,8 @@ const Region* AddressSpace::find(Address address, std::uint64_t size) const {
   return &*std::prev(next);
 }
 
-// Skips the parts of the range that are in owned regions and end at a region's boundary.
+// A range may run through several adjacent owned regions. Returns what is left of it after the last such
+// boundary. The part before that is known to be mapped.
 AddressSpace::Range AddressSpace::last_contiguous_part(Address address, std::uint64_t size) const {
   while (true) {
     const std::uint64_t length = contiguous_bytes(address, size);
@@ -167,6 +173,7 @@ bool AddressSpace::write(Address address, std::span<const std::byte> data, const
     case Region::Kind::kMmio: region->device->store(address - region->base, data); return true;
     case Region::Kind::kSizesOnly: return true;
   }
+  // Only the hardware's writes can end a host thread's wait for the hardware, so the driver's do not count.
   const bool wakes_host = kind == WriteKind::kFinal && actor.kind != Actor::Kind::kDriver;
   notify_aliases(region, address, data.size(), wakes_host);
   return true;
@@ -228,8 +235,8 @@ void AddressSpace::sync_with_process(bool keep_read_ahead) {
   remote_.synchronize(keep_read_ahead);
   std::vector<Watcher::Watch> triggered;
   for (auto entry = watches_.begin(); entry != watches_.end();) {
-    // GPU memory is skipped: host code cannot store to it, and a collective may watch thousands of words
-    // there.
+    // GPU memory is skipped: host code cannot store to it, and the kernels of a collective operation may
+    // watch thousands of words there.
     const Region* const region = find(entry->first, 1);
     if (region != nullptr && region->on_gpu && region->kind == Region::Kind::kOwned) {
       entry = watches_.lower_bound(region->base + region->size);

@@ -55,14 +55,17 @@ class WriteListener {
   virtual ~WriteListener() = default;
   // A write that is not partial has reached memory that host code can read.
   virtual void on_write() = 0;
-  // A message has arrived in a sizes-only region. `end` is the address after its last byte.
+  // A message has arrived in a sizes-only region, which has no bytes that a Watcher could wait on. `end` is
+  // the address after its last byte.
   virtual void on_message_arrived(Address /*end*/) {}
 };
 
 class AddressSpace {
  public:
-  // If `pid` is not 0, an address outside all regions refers to that process's own memory. `owner` and `rank`
-  // are labels that the address space only stores.
+  // If `pid` is not 0, an address outside all regions refers to that process's own memory. A `pid` of 0 means
+  // that there is no process, as for a `model` rank. `owner` and `rank` are labels for reports, which the
+  // address space only stores: the number of the job (a launched command with its descendants) that uses the
+  // memory, and that of its rank.
   explicit AddressSpace(std::uint32_t owner = 0, pid_t pid = 0, std::uint32_t rank = 0)
       : owner_(owner), rank_(rank), remote_(pid) {}
   AddressSpace(const AddressSpace&) = delete;
@@ -71,7 +74,6 @@ class AddressSpace {
 
   std::uint32_t owner() const { return owner_; }
   pid_t pid() const { return remote_.pid(); }
-  // Whether the process has exited.
   bool has_process_exited() const { return remote_.has_process_exited(); }
   std::uint32_t rank() const { return rank_; }
   void set_listener(WriteListener* listener) { listener_ = listener; }
@@ -84,13 +86,13 @@ class AddressSpace {
   // Returns the region that contains the whole range, or null. The pointer is valid until the next map or
   // unmap.
   const Region* find(Address address, std::uint64_t size) const;
-  // A range may continue from one owned region into the next. Returns how many of its bytes come before the
-  // first such boundary, or `size` if there is none.
+  // A range may continue from one owned region, whose bytes the simulator holds, into the next. Returns how
+  // many of its bytes come before the first such boundary, or `size` if there is none.
   std::uint64_t contiguous_bytes(Address address, std::uint64_t size) const;
   // A quick test of whether a range is mapped. In a process's own memory it probes only the first and last
   // byte.
   bool is_accessible(Address address, std::uint64_t size) const;
-  // A slower test of every page of the range, as the kernel makes when it pins memory.
+  // A slower test of every page of the range, as Linux makes when it pins memory.
   bool is_pinnable(Address address, std::uint64_t size, bool must_be_writable) const;
 
   // These return false if the memory is not accessible. `remaining_bytes` is how much more of the same
@@ -111,7 +113,8 @@ class AddressSpace {
     return write(address, std::as_bytes(std::span(&value, 1)), actor);
   }
 
-  // Must be called after a kernel has stored directly into an owned region's bytes.
+  // Must be called after a GPU kernel has stored directly into an owned region's bytes, to wake whoever waits
+  // for them.
   void notify_written(const Region& region, Address address, std::uint64_t size) {
     if (!region.on_gpu || region.is_shared() || !watches_.empty())
       notify_aliases(&region, address, size, /*wakes_host=*/true);
@@ -136,7 +139,8 @@ class AddressSpace {
 
   Range last_contiguous_part(Address address, std::uint64_t size) const;
   bool read_unobserved(Address address, std::span<std::byte> data, std::uint64_t remaining_bytes = 0) const;
-  // Notifies the watchers of the written bytes, in every address space that maps them.
+  // Notifies the watchers of the written bytes, in every address space that maps them. With `wakes_host`, a
+  // write to host memory is also passed to the listeners of those spaces.
   void notify_aliases(const Region* region, Address address, std::uint64_t size, bool wakes_host);
   bool has_changed(Address address, const Watcher::Watch& watch) const;
   void wake_watchers_of(Address address, std::uint64_t size);

@@ -12,6 +12,8 @@ class AddressSpace;
 struct Region;
 
 // Who makes an access. Host code is never an actor, because its loads and stores bypass the simulator.
+// kDriver is the default, and covers the simulator's own accesses, such as those that it makes in place of a
+// device driver.
 struct Actor {
   enum class Kind : std::uint8_t { kDriver, kNic, kCopyEngine, kGpuThread };
   Kind kind = Kind::kDriver;

@@ -50,7 +50,7 @@ struct Region {
     kOwned,      // the simulator holds the bytes, at `bytes`
     kRemote,     // the bytes are in the process's own memory; see RemoteMemory
     kMmio,       // stores go to `device`, and loads fail
-    kSizesOnly,  // there are no bytes: accesses succeed and move no data
+    kSizesOnly,  // a `model` rank's payload, which has no bytes: accesses succeed and move no data
   };
   Address base = 0;
   std::uint64_t size = 0;
@@ -64,7 +64,8 @@ struct Region {
   std::optional<GpuPermissions> permissions{};  // set if access is granted to each GPU separately
 
   bool is_shared() const { return aliases != nullptr && aliases->size() > 1; }
-  // Whether the range is inside the region, including its padding.
+  // Whether the range is inside the region, including its padding. For an address below `base`, the
+  // subtraction wraps around to an offset that is too large.
   bool contains(Address address, std::uint64_t length) const {
     return address - base < size && length <= size - (address - base);
   }

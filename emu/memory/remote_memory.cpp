@@ -9,7 +9,9 @@
 namespace verbatim::memory {
 namespace {
 
-// The limit applies to reads and to writes separately. Further messages make a system call for each packet.
+// A buffer lets the packets of one message share a system call. The sizes and counts below are choices, which
+// trade the simulator's memory against system calls. The limit on buffers applies to reads and to writes
+// separately. Further messages make a system call for each packet.
 constexpr std::size_t kMaxBuffers = 16;
 constexpr std::size_t kBufferBytes = 128 << 10;
 // A longer access gains nothing from a buffer.
@@ -17,8 +19,8 @@ constexpr std::size_t kMaxBufferedAccessBytes = 16 << 10;
 // Each refill of a read buffer fetches this many times as much as the one before, up to kBufferBytes.
 constexpr std::size_t kReadAheadGrowth = 4;
 constexpr std::size_t kMinReadAheadBytes = kMaxBufferedAccessBytes;
-// A message that is not read during this many synchronizations is assumed to have been abandoned.
-constexpr unsigned kMaxIdleSyncs = 8;
+// A message that is not read during this many calls of synchronize() is assumed to have been abandoned.
+constexpr unsigned kMaxSyncsSinceRead = 8;
 
 // Returns how many bytes were copied. One call copies at most 2 GiB, so a short count is not yet a failure.
 template <auto SystemCall>
@@ -50,10 +52,10 @@ bool RemoteMemory::has_process_exited() const {
   return pid_ != 0 && !read_directly(pid_, /*address=*/0, {&probe, 1}) && errno == ESRCH;
 }
 
-// Returns the buffer that ends at `address`. Failing that, returns a free one if `may_allocate`, or else
-// null.
-RemoteMemory::Buffer* RemoteMemory::find_buffer(std::vector<Buffer>& buffers, Address address,
-                                                bool may_allocate) {
+// Returns the buffer that ends at `address`. Failing that, returns an unused one that starts at `address` if
+// `may_allocate`, or else null.
+RemoteMemory::Buffer* RemoteMemory::find_or_claim_buffer(std::vector<Buffer>& buffers, Address address,
+                                                         bool may_allocate) {
   const auto continued = std::ranges::find_if(
       buffers, [&](const Buffer& buffer) { return buffer.size > 0 && buffer.end() == address; });
   if (continued != buffers.end()) return &*continued;
@@ -84,8 +86,8 @@ void RemoteMemory::flush_overlapping(Address address, std::size_t length) {
 void RemoteMemory::synchronize(bool keep_read_ahead) {
   flush_overlapping(0, SIZE_MAX);
   for (Buffer& buffer : read_buffers_) {
-    if (keep_read_ahead) ++buffer.idle_syncs;
-    if (!keep_read_ahead || buffer.idle_syncs > kMaxIdleSyncs) buffer.size = 0;
+    if (keep_read_ahead) ++buffer.syncs_since_read;
+    if (!keep_read_ahead || buffer.syncs_since_read > kMaxSyncsSinceRead) buffer.size = 0;
   }
 }
 
@@ -103,10 +105,10 @@ bool RemoteMemory::read(Address address, std::span<std::byte> data, std::uint64_
     // A message from the same memory may have been abandoned before the process last ran. Its buffer is
     // stale, and this message would otherwise use it on reaching the same address.
     for (Buffer& other : read_buffers_) {
-      if (other.message_end == message_end && other.idle_syncs > 0) other.size = 0;
+      if (other.message_end == message_end && other.syncs_since_read > 0) other.size = 0;
     }
     if (remaining_bytes > 0 && data.size() <= kMaxBufferedAccessBytes)
-      buffer = find_buffer(read_buffers_, address, /*may_allocate=*/true);
+      buffer = find_or_claim_buffer(read_buffers_, address, /*may_allocate=*/true);
     if (buffer == nullptr) {
       flush_overlapping(address, data.size());
       return read_directly(pid_, address, data);
@@ -123,7 +125,7 @@ bool RemoteMemory::read(Address address, std::span<std::byte> data, std::uint64_
   }
   std::copy_n(&buffer->bytes[address - buffer->start], data.size(), data.data());
   buffer->next_read += data.size();
-  buffer->idle_syncs = 0;
+  buffer->syncs_since_read = 0;
   if (remaining_bytes == 0) buffer->size = 0;
   return true;
 }
@@ -133,10 +135,11 @@ bool RemoteMemory::write(Address address, std::span<const std::byte> data, std::
     if (buffer.overlaps(address, data.size())) buffer.size = 0;
   }
   flush_overlapping(address, data.size());
+  // An earlier packet of this message was buffered, and writing it has failed since. This call reports that.
   if (!failed_write_ends_.empty() && failed_write_ends_.erase(address) > 0) return false;
   if (data.size() > kMaxBufferedAccessBytes) return write_directly(pid_, address, data);
   const bool is_last_packet = remaining_bytes == 0;
-  Buffer* const buffer = find_buffer(write_buffers_, address, /*may_allocate=*/!is_last_packet);
+  Buffer* const buffer = find_or_claim_buffer(write_buffers_, address, /*may_allocate=*/!is_last_packet);
   if (buffer == nullptr) return write_directly(pid_, address, data);
   // The last packet is written after all the others, by its own call, because programs poll its last byte.
   if (is_last_packet) return flush(*buffer) && write_directly(pid_, address, data);

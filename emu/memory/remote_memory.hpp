@@ -20,7 +20,7 @@ class RemoteMemory {
   // With a `pid` of 0, every access fails.
   explicit RemoteMemory(pid_t pid) : pid_(pid) {}
   pid_t pid() const { return pid_; }
-  // Probes the process's memory, which the kernel releases some time before it reports the exit.
+  // Probes the process's memory, which Linux releases some time before it reports the exit.
   bool has_process_exited() const;
 
   // `remaining_bytes` is how many bytes the caller will access next, directly after these. If a buffered
@@ -29,19 +29,20 @@ class RemoteMemory {
   [[nodiscard]] bool write(Address address, std::span<const std::byte> data,
                            std::uint64_t remaining_bytes = 0);
   // Flushes the buffered writes and discards what was read ahead. With `keep_read_ahead`, a message that is
-  // still being read keeps its buffer. That suits a process that runs concurrently with the simulator anyway.
+  // still being read keeps its buffer. That suits a process that keeps running while the simulated clock
+  // moves, since the order of its stores and the hardware's reads is then arbitrary anyway.
   void synchronize(bool keep_read_ahead = false);
 
  private:
-  // Holds the bytes [start, start + size) of one message. The buffer is free if `size` is 0.
+  // Holds the bytes [start, start + size) of one message. The buffer is unused if `size` is 0.
   struct Buffer {
     Address start = 0;
     std::size_t size = 0;
     std::vector<std::byte> bytes{};
     // Only read buffers use the rest.
-    Address next_read = 0;    // where the message's next packet starts
-    Address message_end = 0;  // the address after the message's last byte
-    unsigned idle_syncs = 0;  // calls of `synchronize` since the last read
+    Address next_read = 0;          // where the message's next packet starts
+    Address message_end = 0;        // the address after the message's last byte
+    unsigned syncs_since_read = 0;  // calls of `synchronize` since the last read
 
     Address end() const { return start + size; }
     bool overlaps(Address address, std::size_t length) const {
@@ -49,7 +50,7 @@ class RemoteMemory {
     }
   };
 
-  static Buffer* find_buffer(std::vector<Buffer>& buffers, Address address, bool may_allocate);
+  static Buffer* find_or_claim_buffer(std::vector<Buffer>& buffers, Address address, bool may_allocate);
   bool flush(Buffer& buffer);
   void flush_overlapping(Address address, std::size_t length);
 

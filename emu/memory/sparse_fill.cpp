@@ -12,10 +12,12 @@
 namespace verbatim::memory {
 namespace {
 
-// This is a multiple of every page size.
+// A long fill writes one chunk of the pattern to a file in memory, and maps that file repeatedly. The
+// smallest chunk is a multiple of every page size.
 constexpr std::size_t kMinChunkBytes = 256 << 10;
 // Each chunk is a mapping, and Linux allows a process only about 65,000 of those.
 constexpr std::size_t kMaxChunks = 256;
+// A shorter fill is simply written, since mapping would save little memory. The value is a choice.
 constexpr std::size_t kMinSparseFillBytes = 4 * kMinChunkBytes;
 constexpr int kNoFile = -1;
 

@@ -19,8 +19,9 @@ bool compare(T a, T b, std::uint32_t true_relations) {
   return (true_relations & relation) != 0;
 }
 
-// `comparison` must call compare() for the type. Its inputs are the two operands, the set of relations, and
-// `extra_input`.
+// Consumes the operators of a setp whose operands have `type`, and emits the instruction. `comparison` must
+// call compare() for that type. Its inputs are the two operands, the set of relations, and `extra_input`, in
+// which the float family passes its modifiers.
 void decode_setp(Decoder& decoder, const Type& type, Instruction::Execute comparison,
                  Slot extra_input = kNoRegister);
 

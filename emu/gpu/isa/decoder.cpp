@@ -21,6 +21,7 @@ void execute_unsupported(Warp& /*warp*/, const Instruction& instruction, LaneMas
               .lane = first_lane_of(active)};
 }
 
+// Emits an instruction that faults if a thread reaches it.
 void emit_unsupported(Decoder& decoder, const ptx::Instruction& syntax, std::string_view unsupported_part) {
   DecodedFunction& function = decoder.translator().function();
   const std::string& path = function.module->path;
@@ -28,7 +29,8 @@ void emit_unsupported(Decoder& decoder, const ptx::Instruction& syntax, std::str
     Instruction& instruction = decoder.emit(&execute_unsupported);
     instruction.table_index = static_cast<std::uint32_t>(function.unsupported_messages.size());
   } catch (const UnsupportedInstruction&) {
-    // This call of emit() has no operands, so only the guard can be at fault.
+    // This call of emit() has no operands, so only the guard, which is the predicate in "@p", can be at
+    // fault.
     throw ptx::Error(fmt::format("{}:{}: {} is not declared.", path, syntax.line, syntax.guard.name));
   }
   const std::string detail = unsupported_part.empty() ? "" : fmt::format(" ({})", unsupported_part);
@@ -146,6 +148,7 @@ Instruction& Decoder::emit(Instruction::Execute execute, std::initializer_list<S
   std::ranges::copy(inputs, instruction.inputs.begin());
   // A guard must be a plain register, which is what destination() checks.
   if (!syntax_.guard.name.empty()) instruction.guard = destination(syntax_.guard);
+  // A PTX instruction may become several steps, and only the first of them takes simulated time by default.
   if (instruction.is_first_step) instruction.cost = profile().arithmetic_time;
   has_emitted_ = true;
   return function.code.emplace_back(instruction);

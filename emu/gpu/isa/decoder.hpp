@@ -1,6 +1,8 @@
 // Turns one parsed PTX instruction into executable Instructions. The families in instructions/ use a Decoder
 // to consume the instruction's modifiers, resolve its operands and emit the result. If a modifier is left
-// over, the instruction is unsupported, so no modifier can be ignored by accident.
+// over, the instruction is unsupported, so no modifier can be ignored by accident. Operands are resolved to
+// slots, which name a register, a constant or an address (see instruction.hpp). Each emitted Instruction is
+// called a step of the PTX instruction.
 #pragma once
 
 #include <initializer_list>

@@ -37,10 +37,10 @@ constexpr Bank bank_of(Slot slot) { return static_cast<Bank>(slot >> kSlotIndexB
 constexpr std::size_t index_in_bank(Slot slot) { return slot & ((1U << kSlotIndexBits) - 1); }
 
 // Every function reserves these registers.
-inline constexpr Slot kNoRegister = 0;     // Marks an unused operand, and absorbs unwanted results.
-inline constexpr Slot kFramePointer = 1;   // The start of the call's part of local memory.
-inline constexpr Slot kReturnAddress = 2;  // The index of the caller's next instruction.
-inline constexpr Slot kFirstFreeRegister = 3;
+inline constexpr Slot kNoRegister = 0;         // Marks an unused operand, and absorbs unwanted results.
+inline constexpr Slot kFramePointer = 1;       // The start of the call's part of local memory.
+inline constexpr Slot kReturnAddress = 2;      // The index of the caller's next instruction.
+inline constexpr Slot kFirstFreeRegister = 3;  // The first that is not reserved.
 
 // A warp collective is an instruction in which lanes exchange values, such as shfl.sync or vote.sync. Its
 // data operands come first in Instruction::inputs, and its member mask is the last input.
@@ -78,18 +78,19 @@ struct Instruction {
   bool is_guard_negated = false;
   // False for the later steps of a PTX instruction that has several, so that statistics count it once.
   bool is_first_step = true;
-  // Other warps or devices can observe when the instruction runs, so it may not run ahead of the clock.
+  // A warp's own time normally runs ahead of the simulator's clock (see sm/warp.hpp). If this is set, the
+  // warp first waits for the clock to catch up, because other warps or devices can observe when the
+  // instruction runs, or because it reads the time.
   bool needs_exact_time = false;
   // The instruction may branch, block or end some of its lanes, so the warp must choose lanes again after it.
   bool may_redirect_lanes = false;
   ControlFlow control_flow = ControlFlow::kNext;
   CounterUse counter_use = CounterUse::kOther;
   AccessType access{};
-  Time cost{};
+  Time cost{};  // The simulated time that the instruction takes, without the latency of a load.
 
-  // A memory operand is `element_count` elements of `element_bytes` each, at the address
-  // `address_base` + `address_offset` in `window`. A vector move and a comparison also set the element
-  // fields.
+  // A memory operand is `element_count` elements of `element_bytes` each, at the address `address_base` +
+  // `address_offset` in the state space `window`. A vector move and a comparison also set the element fields.
   Slot address_base = kNoRegister;
   std::uint8_t element_bytes = 0;
   std::uint8_t element_count = 0;
@@ -98,7 +99,7 @@ struct Instruction {
 
   // Only some kinds of instruction use these fields.
   std::uint32_t branch_target = 0;     // An index into DecodedFunction::code.
-  std::uint32_t table_index = 0;       // An index into branch_tables, call_sites or unsupported_messages.
+  std::uint32_t table_index = 0;       // An index into one of the three tables of DecodedFunction.
   std::uint64_t packed_modifiers = 0;  // The format is up to `execute`.
   AtomicOperation atomic_operation = nullptr;
   Collective collective = nullptr;

@@ -37,7 +37,8 @@ AccessType consume_access_type(Decoder& decoder, AccessType::Kind kind) {
   return type;
 }
 
-// Addresses in the .global, .const and .param spaces are already generic here, so they need no window.
+// Addresses in the .global, .const and .param spaces are already generic addresses on the virtual GPU. They
+// get Window::kGlobal, which leaves an address as it is.
 Window consume_state_space(Decoder& decoder) {
   Window window = Window::kGlobal;
   if (!decoder.consume_one_of({"shared", "shared::cta"}).empty()) window = Window::kShared;

@@ -1,6 +1,6 @@
 // Decoding that all the memory instructions share: the address operand, and the modifiers of PTX's memory
-// consistency model. Memory is sequentially consistent here, so a fence only takes time and informs the
-// observer. The checker, not the interpreter, finds a missing fence.
+// consistency model. Memory is sequentially consistent here, so a fence only takes simulated time and informs
+// the GPU's observer. The checker (emu/check), not the interpreter, finds a missing fence.
 #pragma once
 
 #include "emu/gpu/isa/decoder.hpp"

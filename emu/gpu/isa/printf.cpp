@@ -5,13 +5,16 @@
 namespace verbatim::gpu::isa {
 namespace {
 
-// The format is untrusted input. These limits bound the size of one conversion's output.
+// The format is untrusted input. These limits bound the size of one conversion's output, and their values are
+// a choice.
 constexpr std::size_t kMaxStringLength = 1 << 16;
 constexpr std::size_t kMaxWidthDigits = 4;
 
 // The flags, width, precision and length modifiers that can come between '%' and the conversion character.
 constexpr const char* kSpecificationCharacters = "-+ #0123456789.*hlzjt";
 
+// Whether the width or the precision has too many digits. `specification` ends with its conversion character,
+// so every run of digits ends before the string does.
 bool has_oversized_width(const std::string& specification) {
   for (std::size_t start = 0; start < specification.size(); ++start) {
     const std::size_t digits = specification.find_first_not_of("0123456789", start) - start;

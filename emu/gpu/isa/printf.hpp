@@ -17,7 +17,8 @@ struct PrintfResult {
 // Reads a NUL-terminated string as the thread in `lane` would.
 std::string read_c_string(MemoryPort& port, unsigned lane, Address address);
 
-// Each argument in the buffer is aligned to its own size.
+// Formats one thread's call, reading memory as the thread in `lane` would. Each argument in the buffer is
+// aligned to its own size. An invalid conversion is printed as it is written.
 PrintfResult format_printf(MemoryPort& port, unsigned lane, Address format_address,
                            Address arguments_address);
 

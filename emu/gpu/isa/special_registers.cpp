@@ -58,7 +58,7 @@ u64 lanes_up_to(unsigned lane) { return low_bit_mask(lane + 1); }
 u64 lanes_above(unsigned lane) { return kAllLanes & ~lanes_up_to(lane); }
 u64 lanes_from(unsigned lane) { return kAllLanes & ~lanes_below(lane); }
 
-// Clocks.
+// Clocks, which show simulated time since the start of the run.
 u64 elapsed_cycles(const Warp& warp) { return static_cast<u64>(warp.now() / gpu_profile(warp).cycle_time); }
 u64 elapsed_cycles_high(const Warp& warp) { return elapsed_cycles(warp) >> 32; }
 u64 elapsed_ns(const Warp& warp) { return static_cast<u64>(warp.now() / 1ns); }
@@ -97,7 +97,8 @@ void read_by_lane(Warp& warp, const Instruction& instruction, LaneMask active) {
   for_each_lane(active, [&](unsigned lane) { output[lane] = Get(lane); });
 }
 
-// A loop that reads a clock may behave differently in each iteration, so it must not be parked.
+// A loop that reads a clock may behave differently in each iteration, so its warp must keep running it, and
+// may not just wait for memory to change (see sm/spin_detector.hpp).
 template <u64 (*Get)(const Warp&)>
 void read_clock(Warp& warp, const Instruction& instruction, LaneMask active) {
   write_to_active_lanes(warp, instruction, active, Get(warp));

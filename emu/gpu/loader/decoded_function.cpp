@@ -9,7 +9,8 @@ namespace verbatim::gpu {
 ByteRange append_variable(const ptx::Module& module, const ptx::Variable& variable,
                           std::uint32_t& used_bytes) {
   const std::uint32_t offset = align_up(used_bytes, variable.alignment);
-  // Local memory is the largest of the state spaces that are laid out here.
+  // This function also lays out shared memory and parameters. Their limits are lower than that of local
+  // memory, so no GPU could hold a total that fails this test.
   if (offset + variable.size > kMaxLocalBytes) {
     throw ptx::Error(fmt::format("{}: {} needs more {} memory than a GPU has.", module.path,
                                  ptx::demangle(variable.name), variable.space));

@@ -10,8 +10,9 @@
 namespace verbatim::gpu {
 namespace {
 
+// A function, or a name that no module defines, has no memory, and gets a made-up address: a placeholder.
 // Placeholders are far apart, so that the address of a field of an undefined variable still identifies the
-// variable.
+// variable. The distance is a choice.
 constexpr Address kPlaceholderSpacing = 4096;
 
 }  // namespace
@@ -35,6 +36,7 @@ Address LoadedKernel::resolve_address(const ptx::Module& module, const SymbolRef
     return shared_offset_of(module, reference.own_shared_variable, reference.name);
   const auto declared = module.variables.find(reference.name);
   const bool is_shared = declared != module.variables.end() && declared->second.space == "shared";
+  // Dynamic shared memory begins where the kernel's static shared memory ends.
   if (is_shared && declared->second.is_dynamic_shared()) return shared_bytes;
   const std::optional<ptx::Definition> defined = loader_.library().resolve(module, reference.name);
   if (is_shared) return shared_offset_of(module, defined ? defined->variable : nullptr, reference.name);
@@ -75,6 +77,7 @@ const Loader::Placeholder* Loader::placeholder_at(Address address) const {
 }
 
 Address Loader::address_of_undefined(std::string_view name) {
+  // The name is interned in the function that uses it, so the address of its characters can serve as the key.
   return find_or_add_placeholder(name.data(), {.undefined_name = name});
 }
 

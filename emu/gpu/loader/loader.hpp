@@ -70,9 +70,9 @@ class Loader : public std::enable_shared_from_this<Loader> {
   // only when a thread uses the address.
   Address address_of_undefined(std::string_view name);
 
-  // Returns null unless the address is that of a function.
+  // Returns the function that a function pointer refers to, or null if the address is not that of a function.
   const ptx::Definition* function_at(Address address) const;
-  // Returns an empty name unless the address comes from address_of_undefined().
+  // Returns the name for which address_of_undefined() gave out this address, or an empty name if it did not.
   std::string_view undefined_name_at(Address address) const;
 
  private:

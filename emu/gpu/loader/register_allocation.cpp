@@ -22,11 +22,12 @@ struct BasicBlock {
   std::vector<BlockIndex> successors{};
   std::vector<BlockIndex> predecessors{};
 
-  // Liveness is computed for one register at a time. Each of these flags is true if it equals the current
-  // register, so the flags never need clearing.
-  Slot overwrites = kUnset;           // The block writes the register unconditionally.
-  Slot is_live_in = kUnset;           // The register's value on entry to the block may be read.
-  Slot is_reached_by_write = kUnset;  // A write to the register reaches the block's entry.
+  // Liveness is computed for one register at a time. Each field below holds the latest register for which its
+  // statement was found to be true. A field that holds any other register counts as false, so the fields
+  // never need clearing.
+  Slot overwritten_register = kUnset;  // The block writes the register unconditionally.
+  Slot live_in_register = kUnset;      // The register's value on entry to the block may be read.
+  Slot reaching_register = kUnset;     // A write to the register reaches the block's entry.
 };
 
 // The range of instructions over which a register must keep its value, and the basic blocks that use it.
@@ -122,16 +123,16 @@ std::vector<LiveInterval> find_uses(const DecodedFunction& function, const std::
 // backwards from the readers, and then forwards from the writers. The second pass matters because nvcc leaves
 // many registers unwritten on some path, and they would otherwise be live from the start of the function.
 void extend_across_blocks(Slot slot, LiveInterval& interval, std::vector<BasicBlock>& blocks) {
-  for (const BlockIndex writer : interval.unconditional_writers) blocks[writer].overwrites = slot;
+  for (const BlockIndex writer : interval.unconditional_writers) blocks[writer].overwritten_register = slot;
 
   std::vector<BlockIndex> work_list = std::move(interval.readers_of_incoming_value);
   while (!work_list.empty()) {
     BasicBlock& block = blocks[work_list.back()];
     work_list.pop_back();
-    if (block.is_live_in == slot) continue;
-    block.is_live_in = slot;
+    if (block.live_in_register == slot) continue;
+    block.live_in_register = slot;
     for (const BlockIndex predecessor : block.predecessors) {
-      if (blocks[predecessor].overwrites != slot) work_list.push_back(predecessor);
+      if (blocks[predecessor].overwritten_register != slot) work_list.push_back(predecessor);
     }
   }
 
@@ -141,20 +142,21 @@ void extend_across_blocks(Slot slot, LiveInterval& interval, std::vector<BasicBl
     work_list.pop_back();
     for (const BlockIndex successor_index : block.successors) {
       BasicBlock& successor = blocks[successor_index];
-      if (successor.is_live_in != slot) continue;
+      if (successor.live_in_register != slot) continue;
       interval.extend_to(block.last);
       interval.extend_to(successor.first);
-      if (successor.is_reached_by_write == slot) continue;
-      successor.is_reached_by_write = slot;
+      if (successor.reaching_register == slot) continue;
+      successor.reaching_register = slot;
       work_list.push_back(successor_index);
     }
   }
 }
 
 // A hang report shows the value that a polling loop waits for, and reads that value from a register. The
-// register must therefore stay live throughout the loop.
+// register must therefore stay live throughout the loop. A polling loop is taken to be a short loop that has
+// a strong (volatile, relaxed or atomic) access.
 void keep_awaited_values_live(const std::vector<Instruction>& code, std::vector<LiveInterval>& intervals) {
-  constexpr InstructionIndex kMaxLoopInstructions = 128;
+  constexpr InstructionIndex kMaxLoopInstructions = 128;  // A choice.
   for (InstructionIndex loop_end = 0; loop_end < code.size(); ++loop_end) {
     if (code[loop_end].control_flow != ControlFlow::kBranch) continue;
     const InstructionIndex loop_start = code[loop_end].branch_target;

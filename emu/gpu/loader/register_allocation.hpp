@@ -1,5 +1,5 @@
-// PTX gives nearly every value a register of its own, and each register takes 256 bytes in every warp.
-// Register allocation makes values that are never live at the same time share a register.
+// PTX gives nearly every value a register of its own, and each register takes 32 lanes of 8 bytes in every
+// warp. Register allocation makes values that are never live at the same time share a register.
 #pragma once
 
 #include "emu/gpu/loader/decoded_function.hpp"

@@ -13,7 +13,8 @@
 namespace verbatim::gpu {
 namespace {
 
-// The limit for one function, before register allocation.
+// The limit for one function, before register allocation. It keeps malformed PTX from exhausting memory, and
+// its value is a choice.
 constexpr std::uint32_t kMaxRegisters = 1U << 21;
 
 // A slot holds 64 bits, so a .b128 register takes two consecutive slots.
@@ -165,6 +166,8 @@ Symbol Translator::declare_variable(const ptx::Variable& variable) {
   const ByteRange range = append_variable(*function_.module, variable, used_frame_bytes);
   function_.frame_bytes = std::max(function_.frame_bytes, used_frame_bytes);
   function_.frame_alignment = std::max(function_.frame_alignment, variable.alignment);
+  // The name of a .local variable stands for an offset in local memory. That of a .param variable stands for
+  // a generic address, as explained at declare_parameters().
   const bool has_generic_address = variable.space == "param";
   return {
       .kind = Symbol::Kind::kAddress,
@@ -187,6 +190,7 @@ Symbol Translator::declare_registers(const ptx::Variable& variable) {
           .name_count = variable.name_count};
 }
 
+// Adds a name whose address LoadedKernel::link() will supply. See SymbolReference for `own_shared_variable`.
 Symbol Translator::add_reference(std::string_view name, const ptx::Variable* own_shared_variable) {
   const auto& module_variables = function_.module->variables;
   const bool is_shared = own_shared_variable != nullptr ||
@@ -218,6 +222,7 @@ std::optional<Symbol> Translator::find_in_scopes(std::string_view name) const {
 
 Symbol Translator::find_symbol(std::string_view name) {
   if (const std::optional<Symbol> declared = find_in_scopes(name)) return *declared;
+  // PTX's one predefined constant. Like the name of a variable, it stands for a value that cannot be written.
   if (name == "WARP_SZ") return {.kind = Symbol::Kind::kAddress, .slot = constant(kWarpSize)};
   if (name.empty() || name.starts_with('%'))
     throw UnsupportedInstruction(fmt::format("the register {}", name));

@@ -12,6 +12,8 @@ enum class Scope : std::uint8_t { kNone, kBlock, kCluster, kGpu, kSystem };
 struct AccessType {
   enum class Kind : std::uint8_t { kNone, kLoad, kStore, kAtomic, kFence };
   enum class Semantics : std::uint8_t { kWeak, kRelaxed, kAcquire, kRelease, kAcquireRelease };
+  // PTX's term for the way in which memory is reached: by ordinary instructions, by an asynchronous copy, or
+  // through another virtual address. It has nothing to do with gdaki's CPU proxy.
   enum class Proxy : std::uint8_t { kGeneric, kAsync, kAlias };
 
   Kind kind = Kind::kNone;

@@ -1,5 +1,6 @@
 // PTX's generic address space. Global memory has the same addresses as in the process. Each of the other
-// state spaces appears in a window of 4 GiB, above any address that a process can have.
+// state spaces appears in a window of 4 GiB, above any address that a process can have. The positions of the
+// windows are otherwise arbitrary.
 #pragma once
 
 #include <cstdint>

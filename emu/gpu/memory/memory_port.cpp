@@ -26,6 +26,7 @@ constexpr std::string_view kOutsideParameters = "outside the kernel's parameters
               .lane = lane};
 }
 
+// `size` is a power of two.
 void check_alignment(unsigned lane, Address address, std::size_t size) {
   if ((address & (size - 1)) == 0) return;
   throw Fault{.kind = Fault::Kind::kMisalignedAddress,
@@ -61,6 +62,8 @@ void copy_in_one_access(std::byte* destination, const std::byte* source, std::si
 MemoryPort::MemoryPort(Warp& warp, const Instruction& instruction)
     : warp_(warp), instruction_(instruction), space_(warp.context().space()) {}
 
+// The instruction has served all its lanes, so its accesses are now reported, and the warp is charged for
+// them.
 MemoryPort::~MemoryPort() {
   flush_batch();
   flush_peer_access();
@@ -82,6 +85,8 @@ void MemoryPort::select_region(unsigned lane, Address address, std::size_t size,
   Context& context = warp_.context();
   const Gpu& gpu = context.gpu();
   const bool is_peer_memory = region->on_gpu && region->gpu != gpu.id();
+  // Memory from cuMemMap has permissions for each GPU. For all other memory of another GPU, the context must
+  // have enabled peer access.
   if (region->permissions && !region->permissions->allows(gpu.id(), is_store)) {
     const bool is_readable = region->permissions->allows(gpu.id(), /*write=*/false);
     throw_illegal_address(lane, address, size,
@@ -97,6 +102,8 @@ void MemoryPort::select_region(unsigned lane, Address address, std::size_t size,
   if (is_peer_memory && gpu.peer_links() == nullptr) region_load_latency_ = gpu.profile().pcie_peer_load_time;
 }
 
+// A batch is a run of accesses that consecutive lanes make to consecutive addresses of region_, and is
+// reported as one. An access that does not continue the batch flushes it and starts another.
 void MemoryPort::add_to_batch(unsigned lane, Address address, std::size_t bytes_per_lane,
                               std::size_t total_bytes, Direction direction) {
   const bool is_store = direction == Direction::kStore;
@@ -118,6 +125,8 @@ void MemoryPort::add_to_batch(unsigned lane, Address address, std::size_t bytes_
   batch_.total_bytes += static_cast<std::uint32_t>(total_bytes);
 }
 
+// Reports the batch to the observer, wakes whoever waits for the written bytes, and counts the batch's NVLink
+// traffic in peer_access_.
 void MemoryPort::flush_batch() {
   if (batch_.total_bytes == 0) return;
   const Access batch = std::exchange(batch_, {});
@@ -142,7 +151,8 @@ void MemoryPort::flush_peer_access() {
   if (peer_access_.bytes > 0) warp_.start_peer_access(std::exchange(peer_access_, {}));
 }
 
-// Gives the loaded value to the warp, for hang reports, and to the spin detector.
+// Gives the loaded value to the warp, for hang reports, and to the spin detector while that is probing, which
+// means testing whether a loop only waits for memory to change (see sm/spin_detector.hpp).
 void MemoryPort::record_load(LaneMask lanes, Address address, std::span<const std::byte> data) {
   constexpr std::size_t kWordBytes = sizeof(std::uint64_t);
   const auto word_at = [&](std::size_t offset) {
@@ -230,7 +240,8 @@ void MemoryPort::store(unsigned lane, Address address, std::span<const std::byte
   const auto copy_to = [&](std::byte* destination) { copy_in_one_access(destination, data.data(), size); };
   check_alignment(lane, address, size);
   switch (window_of(address)) {
-    // No other thread can see local memory, so a loop that writes there may still be spinning.
+    // No other thread can see local memory, so a loop that writes there may still be spinning, that is, only
+    // waiting. Any other store rules that out.
     case Window::kLocal:
       copy_to(checked_pointer(warp_.writable_local_memory(lane), lane, address, size, kOutsideLocal));
       return;
@@ -247,7 +258,8 @@ void MemoryPort::store(unsigned lane, Address address, std::span<const std::byte
       if (is_mmio && space_.has_observer()) warp_.context().gpu().observer()->on_mmio_store(batch_, data);
       if (region_->bytes != nullptr) {
         std::byte* const destination = region_->bytes + (address - region_->base);
-        // Writing zeros over zeros would change nothing, but would make Linux allocate the page.
+        // GPU memory takes none of the simulator's memory until it is written. Writing zeros over zeros would
+        // change nothing, but would make Linux allocate the page.
         const bool is_redundant =
             region_->on_gpu && memory::is_zero(data) && memory::is_zero({destination, size});
         if (!is_redundant) copy_to(destination);

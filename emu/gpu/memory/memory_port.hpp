@@ -1,6 +1,6 @@
 // The one path from an instruction to memory. A MemoryPort lives for one execution of one instruction, and
-// serves all its lanes. The port checks bounds, alignment and access rights, informs the observer and the
-// spin detector, and makes the warp wait for the slowest load.
+// serves all its lanes. The port checks bounds, alignment and access rights, informs the GPU's observer and
+// the warp's spin detector (which finds loops that only wait), and makes the warp wait for the slowest load.
 #pragma once
 
 #include <cstddef>
@@ -49,7 +49,8 @@ class MemoryPort {
   Time region_load_latency_{};
 
   Time slowest_load_latency_{};
-  // Consecutive accesses by consecutive lanes, which are reported together to the observer and to watchers.
+  // Consecutive accesses by consecutive lanes, which are reported together to the observer and to whoever
+  // waits for those bytes to change.
   Access batch_{};
   // Accesses to one other GPU. They are sent together, because the lanes of a warp share NVLink packets.
   PeerAccess peer_access_{};

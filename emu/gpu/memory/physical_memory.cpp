@@ -8,15 +8,16 @@
 namespace verbatim::gpu {
 namespace {
 
-// An allocation uses up the GPU's free memory in multiples of this size.
+// An allocation uses up the GPU's free memory in multiples of this size. The value is a choice.
 constexpr std::uint64_t kAllocationGranularity = 512;
+// A larger request fails for lack of memory. The limit is a choice.
 constexpr std::uint64_t kMaxHostAllocationBytes = std::uint64_t{512} << 30;
 
 constexpr std::uint64_t round_up_size(std::uint64_t size, std::uint64_t unit) {
   return (size + unit - 1) / unit * unit;
 }
 
-// Returns null on failure.
+// Maps memory that takes up no RAM or swap space until it is written. Returns null on failure.
 std::byte* map_without_reserving(std::uint64_t size, int flags, int file) {
   void* const mapped = mmap(nullptr, size, PROT_READ | PROT_WRITE, flags | MAP_NORESERVE, file, /*offset=*/0);
   return mapped != MAP_FAILED ? static_cast<std::byte*>(mapped) : nullptr;

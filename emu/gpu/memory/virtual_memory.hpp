@@ -1,6 +1,6 @@
 // The virtual addresses that the GPUs of one process can use: which ranges are reserved, and what is mapped
-// where. In the real process the addresses of GPU memory stay unmapped, so host code that touches them gets a
-// segmentation fault, as on hardware.
+// where. In the process's own page tables the addresses of GPU memory stay unmapped, so host code that
+// touches them gets a segmentation fault, as on hardware.
 #pragma once
 
 #include <cstdint>
@@ -47,6 +47,7 @@ class VirtualMemory {
     std::uint64_t size;
 
     bool contains(memory::Address start, std::uint64_t length) const {
+      // If `start` is below the range, the subtraction wraps around to an offset that is too large.
       const std::uint64_t offset = start - address;
       return offset < size && length <= size - offset;
     }

@@ -46,8 +46,9 @@ class BodyParser : ParserBase {
     return {.file = lexer_.read_integer(), .line = lexer_.read_integer(), .column = lexer_.read_integer()};
   }
 
-  // `inlined_at` gives only the position of the call site. The latest .loc for that position says whether
-  // the call site was inlined too.
+  // A .loc directive gives the CUDA source position of the instructions that follow. Its `inlined_at` gives
+  // only the position of the call site. The latest .loc for that position says whether the call site was
+  // inlined too.
   void parse_loc_directive() {
     const SourcePosition position = parse_source_position();
     Location location{.file = static_cast<std::uint32_t>(position.file),

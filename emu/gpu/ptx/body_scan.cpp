@@ -44,6 +44,7 @@ std::optional<BodyScan> scan_body(std::string_view text) {
   for (const char* cursor = text.begin(); cursor < end;) {
     if (is_word_character(*cursor)) {
       const char* const word_start = cursor;
+      // The NUL that follows `text` ends this loop, and the strcspn below, at the end of the text.
       while (is_word_character(*cursor)) ++cursor;
       const std::string_view word(word_start, cursor);
       if (word[0] == '.') {

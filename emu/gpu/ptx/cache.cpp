@@ -20,9 +20,10 @@ namespace fs = std::filesystem;
 // A file that stays open for as long as its modules exist, because function bodies are read on demand.
 class OpenFile {
  public:
+  // O_NONBLOCK keeps the call from waiting for a writer if the path names a FIFO.
   explicit OpenFile(const fs::path& path)
-      : path_(path), descriptor_(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK)) {
-    if (descriptor_.get() < 0)
+      : path_(path), file_descriptor_(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK)) {
+    if (file_descriptor_.get() < 0)
       throw Error(fmt::format("{} cannot be read: {}.", path_, std::strerror(errno)));
     version_ = current_version();
   }
@@ -35,7 +36,8 @@ class OpenFile {
   std::string read(std::uint64_t offset, std::uint64_t count) const {
     const bool is_in_range = offset <= size() && count <= size() - offset;
     std::string text(is_in_range ? count : 0, '\0');
-    const ssize_t bytes_read = pread(descriptor_.get(), text.data(), text.size(), static_cast<off_t>(offset));
+    const ssize_t bytes_read =
+        pread(file_descriptor_.get(), text.data(), text.size(), static_cast<off_t>(offset));
     if (current_version() != version_)
       throw Error(fmt::format("{} has changed while its program was running. Run it again.", path_));
     if (!is_in_range || bytes_read != std::ssize(text))
@@ -53,7 +55,7 @@ class OpenFile {
  private:
   struct stat status() const {
     struct stat status {};
-    fstat(descriptor_.get(), &status);
+    fstat(file_descriptor_.get(), &status);
     return status;
   }
 
@@ -64,7 +66,7 @@ class OpenFile {
   }
 
   std::string path_;
-  FileDescriptor descriptor_;
+  FileDescriptor file_descriptor_;
   std::string version_;
 };
 

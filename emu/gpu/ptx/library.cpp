@@ -20,13 +20,15 @@ constexpr std::string_view kMissingPtxRemedy =
     "Build it from clean with `verbatim build -- COMMAND`; or, in CMake, call verbatim_add_ptx(target); "
     "or name its PTX files with --ptx DIR.";
 
-// The fingerprint is a name-based SHA-1 UUID, because that is the only hash that both CMake and Boost offer.
+// A fingerprint is a hash of a PTX file's text. It is a name-based SHA-1 UUID, because that is the only hash
+// that both CMake and Boost offer.
 std::string fingerprint(const std::string& text) {
   return to_string(boost::uuids::name_generator_sha1(boost::uuids::ns::url())(text));
 }
 
-// cmake/VerbatimCollectPtx.cmake writes the build record. The first line is the binary's build id. Each later
-// line has the fingerprint and the name of one PTX file in `folder`.
+// Throws Error unless the PTX in `folder` is what was built together with the binary. The build record is a
+// file in that folder, which cmake/VerbatimCollectPtx.cmake writes. The first line is the binary's build id.
+// Each later line has the fingerprint and the name of one PTX file in `folder`.
 void verify_build_record(std::istream& record, Cache& cache, const Binary& binary, const fs::path& folder) {
   const auto stale_error = [&](const std::string& reason) {
     return Error(fmt::format("the PTX in {} is stale: {}. Link {} again.", folder.string(), reason,
@@ -59,7 +61,7 @@ Linkage linkage_of(const Definition& definition) {
 
 // A greater result is preferred. A GPU runs the newest PTX that is not newer than the GPU itself.
 long target_preference(const Module& module) {
-  constexpr std::uint32_t kVirtualGpuTarget = 90;
+  constexpr std::uint32_t kVirtualGpuTarget = 90;  // sm_90, as in Profile::compute_capability.
   return module.target_sm <= kVirtualGpuTarget ? long{module.target_sm} : -long{module.target_sm};
 }
 
@@ -151,6 +153,7 @@ Definition Library::find(std::string_view name, const Registration& registration
   const Module& best = *candidates[0]->module;
   const Definition definition = resolve(best, name).value_or(Definition{});
   for (const Member* other : std::span(candidates).subspan(1)) {
+    // Equally good candidates are harmless if the definition is weak, or if they are copies of one module.
     const bool is_ambiguous = linkage_of(definition) != Linkage::kWeak &&
                               score(other) == score(candidates[0]) &&
                               other->module->read_all_text() != best.read_all_text();

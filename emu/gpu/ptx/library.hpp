@@ -49,8 +49,9 @@ class Library {
   std::optional<Definition> resolve(const Module& user, std::string_view name) const;
   // Returns the functions that an indirect call in `caller` could reach.
   const std::vector<Definition>& address_taken_functions(const Module& caller) const;
-  // Returns a warning if no build record covers the module and one of its source files is newer than the
-  // module. Otherwise returns an empty string.
+  // Returns a warning if one of the module's source files is newer than the module, and otherwise an empty
+  // string. A module that is known to match the binary never gets one. That holds if it is embedded, or if
+  // BINARY.ptx has a build record, which is a file with the binary's build id and a hash of each module.
   std::string staleness_warning(const Module& module) const;
 
  private:
@@ -61,9 +62,10 @@ class Library {
   struct Member {
     std::shared_ptr<const Module> module;
     Origin origin;
-    std::uint64_t registration_address = 0;
+    std::uint64_t registration_address = 0;  // Registration::address, or 0 if it belongs to no single one.
 
-    // A module that belongs to one registration exports no names to the other modules.
+    // A module that belongs to one registration was compiled without -rdc=true, and so exports no names to
+    // the other modules.
     bool is_linkable() const { return registration_address == 0; }
   };
 

@@ -9,7 +9,7 @@
 namespace verbatim::gpu {
 namespace {
 
-// A copy passes through a buffer of at most this size.
+// A copy passes through a buffer of at most this size, which bounds the simulator's use of memory.
 constexpr std::uint64_t kCopyChunkBytes = 1 << 20;
 
 void report_invalid_address(Context& context, const char* operation, Address address) {
@@ -19,7 +19,8 @@ void report_invalid_address(Context& context, const char* operation, Address add
                 .lane = 0});
 }
 
-// Waits for a fixed time, and then does all its work at once.
+// Waits for a fixed simulated time, and then does all its work at once. The task leaves its work queue, which
+// is the GPU's hardware queue that several streams may share, as soon as it starts. See task_scheduler.hpp.
 class TimedTask final : public Task, Timer {
  public:
   TimedTask(Gpu& gpu, Time duration, std::function<void()> work)
@@ -95,7 +96,8 @@ class WaitValueTask final : public Task, public StuckThreadReporter, Timer, memo
   bool is_satisfied_by(std::uint64_t value) const {
     const unsigned unused_bits = 64 - 8 * wait_.size;
     switch (wait_.condition) {
-      // The comparison is cyclic: it tests the sign of the difference.
+      // As in CUDA, the comparison tests the sign of the difference, so that the word may wrap around. The
+      // shift moves the sign of a 32-bit difference to the top.
       case WaitValue::Condition::kAtLeast:
         return static_cast<std::int64_t>((value - wait_.value) << unused_bits) >= 0;
       case WaitValue::Condition::kEqual: return value == wait_.value;
@@ -213,6 +215,7 @@ std::unique_ptr<Task> make_task(Context& context, const Fill& fill) {
 }
 
 std::unique_ptr<Task> make_task(Context& context, const WriteValue& write) {
+  // By default, CUDA puts a system-wide fence before the write.
   const Time duration = context.gpu().profile().system_fence_time;
   return std::make_unique<TimedTask>(context.gpu(), duration,
                                      [&context, write] { write_value(context, write); });

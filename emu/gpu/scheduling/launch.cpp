@@ -10,8 +10,11 @@
 namespace verbatim::gpu {
 namespace {
 
+// The memory for a cooperative launch's grid-wide barrier. CUDA's cooperative_groups::details::grid_workspace
+// takes 8 bytes of it, and the rest is spare.
 constexpr std::uint64_t kGridWorkspaceBytes = 64;
-// The chance that the hostile schedule, which adds random delays to expose races, delays a launch.
+// The chance that the hostile schedule, which adds random delays to expose races, delays a launch. The value
+// is a choice.
 constexpr double kLaunchStallChance = 0.75;
 
 }  // namespace
@@ -56,9 +59,11 @@ std::vector<StuckThreads> Launch::stuck_threads() const {
 
 void Launch::start_block(std::uint32_t multiprocessor) {
   running_blocks_.push_back(std::make_unique<Block>(*this, next_block_index_++, multiprocessor));
+  // Once the last block has found room, the work behind this kernel in the GPU's hardware queue may start.
   if (!has_waiting_blocks()) leave_work_queue();
 }
 
+// The timer fires first when the launch latency has passed, and then whenever blocks have finished.
 void Launch::on_timer() {
   if (has_entered_gpu_) {
     retire_finished_blocks();

@@ -42,7 +42,8 @@ class Launch final : public Task, public StuckThreadReporter, Timer {
   bool has_waiting_blocks() const { return next_block_index_ < shape().block_count(); }
   void start_block(std::uint32_t multiprocessor);
 
-  // A Block calls this from one of its warps, so the block is destroyed in a later event.
+  // A Block calls this while one of its warps is still running. The block cannot be destroyed then, so the
+  // timer does that in a later event at the same simulated time.
   void on_block_finished() { fire_no_later_than(clock_time()); }
 
  private:

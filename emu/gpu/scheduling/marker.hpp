@@ -13,11 +13,12 @@ namespace verbatim::gpu {
 
 class MarkerState {
  public:
-  // The time at which the marker was reached, or kNever.
+  // The simulated time at which the marker was reached, or kNever.
   Time reached_time() const { return time_; }
   // Runs the callbacks. Only the first call has any effect.
   void mark_reached(Time time);
-  // The marker must not have been reached yet. The callback receives the time at which it is.
+  // Registers a callback for when the marker is reached, which must not have happened yet. The callback
+  // receives the time of that.
   void add_callback(std::function<void(Time)> callback) { callbacks_.push_back(std::move(callback)); }
 
  private:

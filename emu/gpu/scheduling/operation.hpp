@@ -29,10 +29,11 @@ struct LaunchShape {
   std::uint64_t threads_per_block() const { return volume(block); }
 };
 
-// Bit n stands for multiprocessor n.
+// Bit n stands for multiprocessor n. The size only has to be at least Profile::multiprocessor_count.
 using MultiprocessorSet = std::bitset<256>;
 
-// The priority of a launch's stream, and the multiprocessors that its green context allows.
+// The priority of a launch's stream, and the multiprocessors that it may use. Only CUDA's green contexts
+// restrict those.
 struct LaunchPlacement {
   std::int32_t priority = 0;  // As in CUDA, a lower number is more urgent.
   MultiprocessorSet multiprocessors = MultiprocessorSet().set();

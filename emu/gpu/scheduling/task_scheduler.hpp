@@ -15,9 +15,9 @@
 
 namespace verbatim::gpu {
 
-// Streams reach the GPU through a few hardware work queues (see CUDA_DEVICE_MAX_CONNECTIONS). Tasks leave a
-// work queue in order. A task that waits for its stream or for a multiprocessor therefore blocks the other
-// streams that share its queue.
+// Streams reach the GPU through a few hardware work queues, which have nothing to do with a NIC's.
+// CUDA_DEVICE_MAX_CONNECTIONS sets their number, up to this limit. Tasks leave a work queue in order. A task
+// that waits for its stream or for a multiprocessor therefore blocks the other streams that share its queue.
 inline constexpr std::size_t kMaxWorkQueues = 32;
 using WorkQueueSet = std::bitset<kMaxWorkQueues>;
 
@@ -50,8 +50,8 @@ class TaskScheduler final : Timer {
   using Timer::Timer;
   ~TaskScheduler() override;
 
-  // The task starts when `after` is reached and the task is first in `work_queue`. Returns a marker of the
-  // task's end.
+  // The task starts when `after` is reached and the task is first in `work_queue`, if it has one. Returns a
+  // marker of the task's end.
   Marker submit(std::unique_ptr<Task> task, const Marker& after, std::optional<std::size_t> work_queue);
   // Returns the allowed work queue that has the fewest unfinished tasks.
   std::size_t least_busy_work_queue(WorkQueueSet allowed) const;

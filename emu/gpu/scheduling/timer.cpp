@@ -5,6 +5,7 @@ namespace verbatim::gpu {
 void TimerService::on_event(std::uint64_t event_tag) {
   Timer* timer = timers_[event_tag >> 32];
   const auto event_id = static_cast<std::uint32_t>(event_tag);
+  // The event is out of date if its timer has since been destroyed or set to an earlier time.
   if (timer == nullptr || timer->event_id_ != event_id || timer->deadline_ != now()) return;
   timer->deadline_ = kNever;
   timer->on_timer();

@@ -38,7 +38,9 @@ class Block {
   bool is_finished() const { return live_warps_ == 0; }
 
   std::span<std::byte> shared_memory() { return shared_memory_; }
-  // A watcher is a group of parked lanes that waits for a word of shared memory to change.
+  // A watcher is a group of lanes that has stopped running its polling loop until a word of shared memory
+  // changes (see spin_detector.hpp). The block counts them so that a store costs nothing more if there are
+  // none.
   void add_shared_memory_watcher() { ++shared_memory_watchers_; }
   void remove_shared_memory_watcher() { --shared_memory_watchers_; }
   void on_shared_memory_written();
@@ -61,7 +63,8 @@ class Block {
     std::uint32_t true_count = 0;     // Counts the threads that arrived with a true predicate.
   };
 
-  // Call this after threads of `warp` have arrived or exited.
+  // Counts `warp` if all its live threads have arrived, and lets the waiting threads go if the barrier then
+  // has all its warps. Call this after threads of `warp` have arrived or exited.
   void release_if_complete(Barrier& barrier, const Warp& warp);
 
   Launch& launch_;

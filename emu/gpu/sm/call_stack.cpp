@@ -8,13 +8,14 @@
 namespace verbatim::gpu {
 namespace {
 
-// Idle frames are kept for the next call, until they hold more registers than this.
+// A frame is idle when all lanes have returned from it. Idle frames are kept for the next call, until
+// together they hold more registers than this. The value is a choice.
 constexpr std::size_t kMaxIdleRegisters = 128;
 // A ProgramCounter has 16 bits for the frame's index.
 constexpr std::size_t kMaxFrames = UINT16_MAX;
 // On a real GPU, a frame holds at least the return address.
 constexpr std::uint32_t kMinFrameBytes = 8;
-// All the recursive calls on one GPU together may take 1 GiB of the simulator's memory.
+// All the recursive calls on one GPU together may take 1 GiB of the simulator's memory. That is a choice.
 constexpr std::uint64_t kMaxRecursiveRegisters = (1 << 30) / sizeof(LaneValues);
 
 bool is_recursive(const Frame& frame) {
@@ -32,6 +33,8 @@ std::uint64_t recursive_stack_bytes_after_call(const Frame* caller, const Decode
   return caller->recursive_stack_bytes;
 }
 
+// The level counts down from the kernel's frame, so that a callee has lower program counters than its caller.
+// See ProgramCounter.
 ProgramCounter make_entry_pc(const Frame* caller, std::uint32_t frame_index) {
   const std::uint64_t caller_level = caller != nullptr ? caller->entry_pc >> kCallLevelShift : UINT16_MAX;
   return (caller_level - 1) << kCallLevelShift | ProgramCounter{frame_index} << kFrameIndexShift;

@@ -41,8 +41,9 @@ struct Frame {
   std::vector<LaneValues> registers;
   std::array<LaneValues*, kBankCount> banks{};
   std::vector<Frame*> callees{};
-  LaneMask occupants = 0;  // The lanes that are in this frame or below it. A frame with none is idle.
-  // For each register, the id of the last SpinDetector probe that saved the register.
+  LaneMask occupants = 0;  // The lanes that are in this call or in its callees. A frame with none is idle.
+  // For each register, the id of the last probe that saved its value. A probe is SpinDetector's test of
+  // whether an iteration of a loop changes anything.
   std::vector<std::uint32_t> saved_by_probe{};
 };
 

@@ -5,7 +5,9 @@
 namespace verbatim::gpu {
 namespace {
 
-// In this file, a mask is always a run of low bits, which gives the width of a number.
+// A counter is a register that changes by a constant step in each iteration of a polling loop. A warp skips
+// the iterations that would all do the same: see loop_counters.hpp. In this file, a mask is always a run of
+// low bits, which gives the width of a number.
 std::uint64_t sign_bit_of(std::uint64_t mask) { return mask / 2 + 1; }
 
 std::uint64_t sign_extend_masked(std::uint64_t value, std::uint64_t mask) {
@@ -30,8 +32,8 @@ void LoopCounters::add_counter(Slot slot, std::uint64_t step) {
   tracked_ = counters_;
 }
 
-// Ends the skipping before the masked bits of the counter reach the value in `compared_with`, or wrap around
-// as a signed or an unsigned number.
+// Lowers the number of iterations that may be skipped, so that the skipping ends before the masked bits of
+// the counter reach the value in `compared_with`, or wrap around as a signed or an unsigned number.
 void LoopCounters::limit_skipping(Slot counter, std::uint64_t mask, std::optional<Slot> compared_with) {
   const std::uint64_t step = sign_extend_masked(find_step(tracked_, counter), mask);
   if (step == 0) return;

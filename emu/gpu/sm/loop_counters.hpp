@@ -1,5 +1,6 @@
-// Lets SpinDetector park a polling loop that counts its iterations. NCCL's loops, for example, count so that
-// they can check an abort flag now and then.
+// Lets a warp park a polling loop, which means to stop running it until memory changes (see
+// spin_detector.hpp), even if the loop counts its iterations. NCCL's loops, for example, count so that they
+// can check an abort flag now and then.
 //
 // A counter is a register that changes by a constant step in each iteration. LoopCounters tracks the counters
 // through one iteration. If they are used only in simple operations (see CounterUse), then all iterations do

@@ -8,7 +8,9 @@
 namespace verbatim::gpu {
 namespace {
 
-// The loop continues while the comparison has its present result, so the loop waits for the opposite result.
+// Returns the relation between a polled word and the value that it is compared with, such as ">=", that would
+// end the loop. The loop continues while the comparison has its present result, so the loop waits for the
+// opposite result.
 std::string_view awaited_relation(std::string_view setp_opcode, bool is_word_second_operand,
                                   std::uint64_t word, std::uint64_t awaited) {
   const std::string_view comparison = setp_opcode.substr(std::string_view("setp.").size(), 2);
@@ -16,6 +18,7 @@ std::string_view awaited_relation(std::string_view setp_opcode, bool is_word_sec
   // lt and ge (unsigned: lo and hs) divide a < b from a >= b. The other operators divide a <= b from a > b.
   const bool is_lt_or_ge =
       comparison == "lt" || comparison == "lo" || comparison == "ge" || comparison == "hs";
+  // Swapping the operands turns one kind of operator into the other.
   if (is_lt_or_ge != is_word_second_operand) return word < awaited ? ">=" : "<";
   return word > awaited ? "<=" : ">";
 }
@@ -33,7 +36,8 @@ std::size_t index_in_function(const Instruction& instruction) {
 }  // namespace
 
 std::vector<LoadedWord> RecentPolls::repeated_words(Time now) const {
-  // A polling loop may call nanosleep, which takes at most this long.
+  // An older load is taken to belong to a loop that has ended. A polling loop may call nanosleep, which takes
+  // at most 1 ms of simulated time, and this leaves a margin.
   constexpr Time kMaxPollInterval = 2ms;
   std::vector<LoadedWord> words;
   for (const Entry& entry : entries_) {
@@ -43,10 +47,11 @@ std::vector<LoadedWord> RecentPolls::repeated_words(Time now) const {
 }
 
 PollComparison find_poll_comparison(const Instruction& load) {
-  constexpr std::size_t kMaxDistance = 24;  // In instructions.
+  constexpr std::size_t kMaxDistance = 24;  // How many instructions are searched. A choice.
   const bool is_compare_and_swap = load.opcode.find(".cas") != std::string_view::npos;
   if (is_compare_and_swap) return {.comparison = &load, .awaited_operand = load.inputs[0]};
 
+  // The registers whose values are computed from the loaded word.
   std::set<Slot> derived_slots(load.outputs.begin(), load.outputs.end());
   const auto is_derived = [&](Slot slot) { return slot != kNoRegister && derived_slots.contains(slot); };
   bool is_unmodified = true;
@@ -70,7 +75,7 @@ PollComparison find_poll_comparison(const Instruction& load) {
 }
 
 bool is_in_loop_with_vote(const Instruction& load) {
-  constexpr std::size_t kMaxLoopInstructions = 256;
+  constexpr std::size_t kMaxLoopInstructions = 256;  // How many instructions are searched. A choice.
   const std::vector<Instruction>& code = load.function->code;
   const std::size_t load_index = index_in_function(load);
   bool has_vote = false;

@@ -21,7 +21,9 @@ struct LoadedWord {
   const Instruction* instruction;
 };
 
-// Remembers a warp's last few strong loads. A hang report uses them for a loop that could not be parked.
+// Remembers a warp's last few strong loads, which are the volatile, relaxed, acquiring and atomic ones. A
+// hang report uses them for a loop that SpinDetector could not prove to be only waiting, such as one that
+// reads a clock.
 class RecentPolls {
  public:
   void record(const LoadedWord& word, Time time) {
@@ -45,7 +47,8 @@ class RecentPolls {
     bool is_repeated = false;
   };
 
-  std::array<Entry, 4> entries_{};  // One for each load instruction. The oldest is replaced first.
+  // One for each load instruction. The oldest is replaced first. Their number is a choice.
+  std::array<Entry, 4> entries_{};
   unsigned added_count_ = 0;
 };
 

@@ -7,13 +7,16 @@
 namespace verbatim::gpu {
 namespace {
 
-// A loop that exceeds one of these limits is never parked. It simply keeps running.
-constexpr std::uint32_t kMaxProbeLength = 1024;
+// A probe tests whether lanes come back to a backward branch with nothing changed. If so they are parked:
+// they stop running until a word that they loaded changes. See spin_detector.hpp. These limits on a probe are
+// choices. A loop that exceeds one is never parked, and simply keeps running.
+constexpr std::uint32_t kMaxProbeLength = 1024;  // In backward branches.
 constexpr std::size_t kMaxLoadedWords = 4096;
 constexpr std::size_t kMaxSavedRegisters = 512;
 constexpr std::size_t kMaxSavedLocalBytes = 256 << 10;
 
-// A loop without a strong load is nearly always doing useful work, so it is probed only this rarely.
+// Here a loop polls if it makes a strong load, such as a volatile one. Any other loop is nearly always doing
+// useful work, so it is probed only this rarely.
 constexpr std::uint32_t kBranchesBetweenProbesWithoutPolling = 256;
 
 }  // namespace
@@ -102,6 +105,7 @@ LaneMask SpinDetector::find_unchanged_lanes(LaneMask lanes) const {
       return std::memcmp(stack_.local_memory(lane).data(), saved, bytes_per_lane) == 0;
     });
   }
+  // Lanes that have met in a warp collective wait for each other, so either all of them are parked or none.
   const bool are_all_members_unchanged = (collective_members_ & ~lanes) == 0;
   return are_all_members_unchanged ? lanes : lanes & ~collective_members_;
 }
@@ -132,7 +136,8 @@ LaneMask SpinDetector::on_backward_branch(ProgramCounter branch_pc, LaneMask tak
         probe_length_ = 1;
         return spinning;
       }
-      // Counters are tried once in each probe, and only after a probe without them has failed.
+      // The lanes have changed, but perhaps only by counting iterations. That is tried once in each probe,
+      // and only after an earlier probe has failed, which is when probe_length_ exceeds 1.
       const bool is_first_return = !std::exchange(has_returned_to_probe_pc_, true);
       const LaneMask looping = taken & candidates_;
       if (is_first_return && has_polled_in_probe_ && probe_length_ > 1 && looping != 0)

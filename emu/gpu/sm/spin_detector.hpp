@@ -1,6 +1,6 @@
 // Proves that some lanes of a warp are spinning on memory that has not changed. The warp then parks those
-// lanes: it stops running them until the memory changes. Parking makes waiting free, and makes a hang visible
-// as soon as no event is left.
+// lanes: it stops running them until the memory changes. Parked lanes need no simulator events, so waiting
+// costs no wall time, and a hang shows as soon as no event is left.
 //
 // The proof is called a probe. A probe starts at a backward branch, and saves each register before the
 // register is overwritten. Suppose that lanes take the same branch again with the same registers and local
@@ -44,7 +44,8 @@ class SpinDetector {
   }
 
   // The warp calls this when the lanes `taken` branch backwards. `has_polled` says whether the warp has made
-  // a strong load since the previous backward branch. Returns the lanes that are proved to be spinning.
+  // a strong load (a volatile, relaxed, acquiring or atomic one) since the previous backward branch. Returns
+  // the lanes that are proved to be spinning.
   LaneMask on_backward_branch(ProgramCounter branch_pc, LaneMask taken, bool has_polled, Time now);
 
   // The results of the probe. They are valid after on_backward_branch() has returned some lanes.

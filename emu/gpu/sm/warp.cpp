@@ -12,8 +12,12 @@
 namespace verbatim::gpu {
 namespace {
 
+// A warp runs in bursts, one for each simulator event, during which its own time (time_) runs ahead of the
+// simulator's clock. This bounds a burst. All the numbers in this group of constants are choices.
 constexpr std::uint32_t kMaxInstructionsPerEvent = 256;
-// PTX guarantees that every thread makes progress, so even a loop that polls nothing must yield sometimes.
+// Lanes yield by letting the warp's other lanes run first. A loop that polls, which here means that it makes
+// a strong load such as a volatile one, yields in each iteration. PTX guarantees that every thread makes
+// progress, so every other loop must yield sometimes too.
 constexpr std::uint32_t kBackwardBranchesPerYield = 4096;
 constexpr ProgramCounter kNoProgramCounter = UINT64_MAX;
 
@@ -95,6 +99,7 @@ void Warp::run() {
     fire_no_later_than(std::max(next_wake_time(), time_));
     return;
   }
+  // A block has at most 32 warps, so this gives each warp of the launch a number of its own.
   constexpr unsigned kWarpIndexBits = 5;
   const bool is_slow = context_.gpu().is_slow_part(block_.index() << kWarpIndexBits | index_);
   time_ += context_.gpu().hostile_delay(is_slow ? kSlowWarpStallChance : kNormalWarpStallChance);
@@ -178,6 +183,8 @@ void Warp::branch(LaneMask lanes, std::uint32_t target) {
   const bool has_polled = std::exchange(has_polled_, false);
   if (!has_polled) ++branches_without_poll_;
   if (has_polled || branches_without_poll_ % kBackwardBranchesPerYield == 0) yielded_lanes_ |= lanes;
+  // Lanes that are proved to be only waiting are parked: they do not run until a word that they loaded
+  // changes.
   const LaneMask spinning = spin_detector_.on_backward_branch(pc_, lanes, has_polled, time_);
   if (spinning != 0) park(spinning);
 }
@@ -185,7 +192,8 @@ void Warp::branch(LaneMask lanes, std::uint32_t target) {
 Frame& Warp::call(LaneMask lanes, LinkedFunction& callee) {
   Frame* callee_frame = frame_->find_callee(*callee.decoded);
   if (callee_frame == nullptr) {
-    // Adding a frame may free other frames and move local memory, which invalidates what a probe has saved.
+    // Adding a frame may free other frames and move local memory, which invalidates the state that the spin
+    // detector has saved for comparison.
     spin_detector_.mark_not_spinning(kAllLanes);
     callee_frame = stack_.add_frame(frame_, callee, context_.stack_limit_bytes());
   }
@@ -240,8 +248,9 @@ void Warp::start_peer_access(const PeerAccess& access) {
   context_.gpu().peer_links()->start(access, time_, peer_transfers_);
 }
 
-// The warp always waits for its loads. It waits for its stores when too many are in flight, and before any
-// instruction that could tell another thread about them: a fence, a strong access, a barrier or an exit.
+// Whether the warp must wait for its accesses to other GPUs over NVLink before it executes `next`. The warp
+// always waits for its loads. It waits for its stores when too many are in flight, and before any instruction
+// that could tell another thread about them: a fence, a strong access, a barrier or an exit.
 bool Warp::must_wait_for_peer_accesses(const Instruction& next) const {
   const bool may_publish_stores = next.access.is_ordering() || next.needs_exact_time;
   const std::uint64_t max_store_bytes =

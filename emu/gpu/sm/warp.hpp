@@ -1,11 +1,13 @@
 // The interpreter of one warp. Each of the 32 lanes has its own program counter. The lanes that are at the
 // same instruction form a group, and execute together. The group with the lowest program counter runs first,
-// which makes divergent lanes reconverge. Lanes that poll yield to the others.
+// which makes divergent lanes reconverge. Lanes that poll memory in a loop let the other lanes run first,
+// which is called yielding. Once SpinDetector proves that they are only waiting, they are parked: they do not
+// run until the memory changes.
 //
 // One simulator event runs a warp up to its next instruction that needs an exact time, such as a strong
-// access, or for a fixed number of instructions. The warp's own time runs ahead of the simulator's clock
-// during the event. Weak accesses may therefore take effect slightly early, which a correct program cannot
-// detect.
+// access (a volatile or atomic one, or one with a memory order), or for a fixed number of instructions. The
+// warp's own time runs ahead of the simulator's clock during the event. Plain accesses, which PTX calls weak,
+// may therefore take effect slightly early, which a correct program cannot detect.
 //
 // The methods are in four files: warp.cpp (execution), warp_synchronization.cpp (collectives and barriers),
 // warp_parking.cpp (lanes that spin) and warp_reports.cpp (locations for faults and hangs).
@@ -51,7 +53,8 @@ class Warp final : Timer {
   std::span<const std::byte> local_memory(unsigned lane) const { return stack_.local_memory(lane); }
   std::span<std::byte> writable_local_memory(unsigned lane);
 
-  // Instructions use these methods to account for time and for memory accesses.
+  // Instructions use these methods to account for simulated time and for memory accesses. now() is the warp's
+  // own time, and a peer access is one to another GPU over NVLink.
   Time now() const { return time_; }
   void add_delay(Time delay) { time_ += delay; }
   SpinDetector& spin_detector() { return spin_detector_; }
@@ -96,7 +99,9 @@ class Warp final : Timer {
     bool watches_shared_memory = false;
     std::vector<LoadedWord> words;
 
-    // A loop with counters must also run again at `deadline`, when it has no more iterations to skip.
+    // Set if the loop counts its iterations. Those that would have run while the lanes are parked are
+    // skipped, and added to the counters afterwards. The lanes must run again at `deadline`, when no more can
+    // be skipped.
     std::optional<LoopCounters> loop_counters;
     Time park_time{};
     Time iteration_time{};
@@ -143,7 +148,7 @@ class Warp final : Timer {
 
   // In warp_parking.cpp.
   bool is_unchanged(const LoadedWord& word) const;
-  ParkedGroup& find_unused_parked_group();
+  ParkedGroup& find_or_add_unused_parked_group();
   void park(LaneMask lanes);
   void unpark(ParkedGroup& parked);
   void unpark_expired_groups();

@@ -19,7 +19,7 @@ bool Warp::is_unchanged(const LoadedWord& word) const {
   return context_.space().read(word.address, value_bytes) && value == word.value;
 }
 
-Warp::ParkedGroup& Warp::find_unused_parked_group() {
+Warp::ParkedGroup& Warp::find_or_add_unused_parked_group() {
   for (const auto& parked : parked_groups_) {
     if (!parked->is_in_use()) return *parked;
   }
@@ -28,7 +28,7 @@ Warp::ParkedGroup& Warp::find_unused_parked_group() {
 
 // Does not park the lanes if one of their words has changed since they loaded it.
 void Warp::park(LaneMask lanes) {
-  ParkedGroup& parked = find_unused_parked_group();
+  ParkedGroup& parked = find_or_add_unused_parked_group();
   parked.words.clear();
   for (const LoadedWord& word : spin_detector_.loaded_words()) {
     if ((word.lanes & lanes) == 0) continue;
@@ -44,7 +44,9 @@ void Warp::park(LaneMask lanes) {
   parked.deadline = kNever;
   if (parked.loop_counters &&
       parked.loop_counters->skippable_iterations() != LoopCounters::kUnlimitedIterations) {
-    // Each skip is limited, so that an endless loop cannot make the simulated clock overflow.
+    // The loop counts its iterations, and will do something different after a known number of them, so the
+    // lanes must run again by then. Each skip is limited, so that an endless loop cannot make the simulated
+    // clock overflow. The limit is a choice.
     constexpr Time kMaxSkipTime = 10ms;
     const auto iterations = std::min<std::uint64_t>(parked.loop_counters->skippable_iterations(),
                                                     1 + kMaxSkipTime / parked.iteration_time);
@@ -65,6 +67,7 @@ void Warp::park(LaneMask lanes) {
 void Warp::unpark(ParkedGroup& parked) {
   parked.cancel();
   if (parked.loop_counters) {
+    // Advances the loop's counters by the iterations that would have run while the lanes were parked.
     const Time current_time = is_running_ ? time_ : clock_time();
     const Time parked_duration =
         std::clamp(current_time, parked.park_time, parked.deadline) - parked.park_time;
@@ -96,8 +99,9 @@ Time Warp::next_wake_time() const {
   for_each_lane(sleeping_lanes_, [&](unsigned lane) { earliest = std::min(earliest, wake_times_[lane]); });
   for (const auto& parked : parked_groups_) {
     if (!parked->is_in_use() || parked->deadline == kNever) continue;
-    // The simulator cannot cancel an event, and one that is far in the future would prolong the run. The
-    // warp therefore approaches a distant deadline in steps, each about as long as the lanes have waited.
+    // The simulator cannot cancel an event, and one that is far in the future would prolong the run. The warp
+    // therefore approaches a distant deadline in steps, each about as long as the lanes have waited. The
+    // length of the first is a choice.
     constexpr Time kFirstStep = 10us;
     const Time waited = time_ - parked->park_time;
     earliest = std::min({earliest, parked->deadline, time_ + waited + kFirstStep});

@@ -34,8 +34,9 @@ void Warp::throw_if_undefined_symbol(Address address, unsigned lane) const {
               .lane = lane};
 }
 
-// The load may have run in the lane's current function, in a function that the loop calls, or in a caller.
-// Returns null if it ran in none of those.
+// Returns the frame whose registers hold the operands of the word's load. The load may have run in the lane's
+// current function, in a function that the loop calls, or in a caller. Returns null if it ran in none of
+// those.
 const Frame* Warp::find_frame_of_load(const LoadedWord& word) const {
   const DecodedFunction& function = *word.instruction->function;
   const Frame* candidate = &stack_.frame_at(lane_pcs_[first_lane_of(word.lanes)]);
@@ -69,8 +70,9 @@ std::vector<StuckThreads> Warp::stuck_threads() const {
       groups.push_back(
           describe_stuck_lanes(parked->lanes, next_instruction_of(parked->lanes), parked->words));
   }
-  // Lanes are still running only if the run was stopped. They may be in a loop that reads a clock, which is
-  // never parked.
+  // The lanes above are parked: they do not run until a word that they poll changes. Other lanes are still
+  // running only if the run was stopped before it hung. They may be polling too, in a loop that cannot be
+  // parked because it reads a clock.
   if (const LaneMask running = runnable_lanes() | sleeping_lanes_; running != 0)
     groups.push_back(
         describe_stuck_lanes(running, next_instruction_of(running), recent_polls_.repeated_words(time_)));

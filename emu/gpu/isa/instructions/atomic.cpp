@@ -21,7 +21,8 @@ void execute_atomic(Warp& warp, const Instruction& instruction, LaneMask active)
     const u64 new_value = instruction.atomic_operation(old_value, warp.values(instruction.inputs[0])[lane],
                                                        warp.values(instruction.inputs[1])[lane]);
     // An atomic that changes nothing, such as a failed compare-and-swap, counts only as a load. A loop that
-    // waits for a lock can then be parked.
+    // waits for a lock then writes nothing, so its warp can stop running it until the lock changes (see
+    // sm/spin_detector.hpp).
     if (std::memcmp(&old_value, &new_value, size) != 0)
       port.store(lane, address, std::as_bytes(std::span(&new_value, 1)).first(size));
     warp.values(instruction.outputs[0])[lane] = old_value;

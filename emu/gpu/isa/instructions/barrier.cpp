@@ -12,6 +12,8 @@ namespace {
 // The inputs are the barrier's id, the number of threads that take part, and the predicate of bar.red.
 template <bool Waits>
 void execute_barrier(Warp& warp, const Instruction& instruction, LaneMask active) {
+  // Other threads can see an arrival, so a loop with a barrier must keep running. A barrier also orders the
+  // thread's earlier stores within its block, which the checker needs to know.
   warp.spin_detector().mark_not_spinning(active);
   warp.report_release(active, Scope::kBlock);
   for_each_lane(active, [&](unsigned lane) {

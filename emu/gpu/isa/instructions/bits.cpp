@@ -144,6 +144,7 @@ constexpr auto kUntypedBitInstructions = std::to_array<UntypedBitInstruction>({
 
 bool decode_bits(Decoder& decoder) {
   const std::string_view mnemonic = decoder.mnemonic();
+  // `choose` returns the instruction's function for one C++ integer type. See for_integer_type().
   const auto emit_typed = [&](std::size_t source_count, auto choose,
                               std::initializer_list<Slot> extra_inputs = {}) {
     const Type type = decoder.consume_type();

@@ -90,7 +90,8 @@ bool decode_branch(Decoder& decoder) {
     decoder.consume_type();
     decoder.emit(&execute_nanosleep, /*outputs=*/{}, {decoder.source(0)}).may_redirect_lanes = true;
   } else if (mnemonic == "griddepcontrol" && !decoder.consume_one_of({"launch_dependents", "wait"}).empty()) {
-    // Here a dependent kernel always starts after the previous kernel has ended, which CUDA allows.
+    // These let a kernel start before the previous one in its stream has ended. CUDA does not promise that
+    // overlap, and the virtual GPU never gives it, so they have nothing to do.
     decoder.emit(&execute_nothing);
   } else {
     return false;

@@ -1,5 +1,6 @@
-// cp.async.bulk from shared to global memory. The copy completes immediately, because code that writes WQEs
-// to a BlueFlame register with it never commits the copy or waits for it.
+// cp.async.bulk from shared to global memory. The copy completes immediately, and commit_group and wait_group
+// do nothing. The copy cannot be put off until one of those, because code that uses it to write WQEs to a
+// NIC's BlueFlame register executes neither.
 #include "emu/gpu/isa/families.hpp"
 #include "emu/gpu/isa/lanewise.hpp"
 #include "emu/gpu/isa/memory_operand.hpp"
@@ -10,8 +11,8 @@ namespace {
 
 // The memory operand is the destination. The inputs are the source's base, the source's offset and the size.
 void execute_bulk_copy(Warp& warp, const Instruction& instruction, LaneMask active) {
-  constexpr std::size_t kChunkBytes =
-      16;  // PTX requires the size and both addresses to be multiples of this.
+  // PTX requires the size and both addresses to be multiples of this.
+  constexpr std::size_t kChunkBytes = 16;
   MemoryPort port(warp, instruction);
   for_each_lane(active, [&](unsigned lane) {
     const auto input = [&](std::size_t index) { return warp.values(instruction.inputs[index])[lane]; };

@@ -25,7 +25,8 @@ const CallLayout& call_site_of(const Instruction& call) {
   return call.function->call_sites[call.table_index];
 }
 
-// PTX is untrusted, so the two sides may disagree about the number and sizes of the variables.
+// Copies parameters into the callee's frame, or results back. The PTX may be malformed, so the two sides may
+// disagree about the number and sizes of the variables.
 void copy_variables(Warp& warp, LaneMask lanes, const FrameVariables& source,
                     const FrameVariables& destination) {
   for (std::size_t index = 0; index < std::min(source.ranges.size(), destination.ranges.size()); ++index) {
@@ -105,6 +106,7 @@ void execute_vprintf(Warp& warp, const Instruction& instruction, LaneMask active
                   warp.writable_local_memory(lane).data() + warp.frame().local_offset + result.offset);
     }
   });
+  // Output is a visible effect, so a loop that prints must keep running.
   warp.spin_detector().mark_not_spinning(active);
 }
 

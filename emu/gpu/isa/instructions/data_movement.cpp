@@ -13,7 +13,8 @@ u64 copy_bits(u64 value) { return value; }
 bool copy_predicate(bool value) { return value; }
 u64 select_value(u64 if_true, u64 if_false, bool predicate) { return predicate ? if_true : if_false; }
 
-// In these three, `window` is the value of a Window.
+// cvta, cvta.to and isspacep. `window` is the value of a Window, which is the part of the generic address
+// space where one state space appears. See memory/generic_address.hpp.
 u64 convert_to_generic(u64 address, u64 window) {
   return to_generic_address(static_cast<Window>(window), address);
 }
@@ -27,6 +28,7 @@ bool is_in_state_space(u64 address, u64 window) { return window_of(address) == s
 u64 truncate_and_extend(u64 value, u64 mask, u64 sign_bit) { return ((value & mask) ^ sign_bit) - sign_bit; }
 
 // cvt between integer types. One formula serves every pair of types, so the loop over lanes has no branch.
+// The mask and the sign bit are those of the narrower of the two types.
 u64 convert_integer(u64 value, u64 narrower_mask, u64 narrower_sign_bit, u64 result_mask) {
   return truncate_and_extend(value, narrower_mask, narrower_sign_bit) & result_mask;
 }
@@ -106,7 +108,7 @@ void emit_unpack(Decoder& decoder, Slot packed, u32 packed_bytes, Elements eleme
   set_element_layout(instruction, packed_bytes, elements);
 }
 
-// mov.b128 takes one step for each of the register's two slots.
+// A 128-bit register is stored as two of 64 bits, so mov.b128 becomes one Instruction for each half.
 void decode_128_bit_move(Decoder& decoder) {
   const bool is_unpack = decoder.operand_items(0).size() > 1;
   const Slot wide = decoder.wide_register(decoder.operand(is_unpack ? 1 : 0));
@@ -162,6 +164,7 @@ void decode_integer_conversion(Decoder& decoder) {
       decoder.constant(result_type.is_signed() ? UINT64_MAX : low_bit_mask(result_type.bits()));
   Instruction& instruction = decoder.emit_simple(&lanewise<convert_integer>, source_type, /*source_count=*/1,
                                                  {narrower_mask, narrower_sign_bit, result_mask});
+  // To LoopCounters, this is an AND with input 1, the narrower type's mask.
   instruction.counter_use = CounterUse::kMask;
 }
 

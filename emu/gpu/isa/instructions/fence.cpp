@@ -10,7 +10,8 @@ bool decode_fence(Decoder& decoder) {
                   .semantics = consume_semantics(decoder, AccessType::Semantics::kAcquireRelease),
                   .scope = consume_scope(decoder, Scope::kGpu)};
   if (decoder.consume("proxy")) {
-    // A proxy fence orders different ways of accessing memory. It releases nothing to other threads.
+    // In PTX a proxy is a way of accessing memory, such as an asynchronous copy, and a proxy fence orders
+    // accesses that use different ways. It releases nothing to other threads.
     type.semantics = AccessType::Semantics::kWeak;
     const bool is_alias = decoder.consume_one_of({"async", "alias"}) == "alias";
     type.proxy = is_alias ? AccessType::Proxy::kAlias : AccessType::Proxy::kAsync;

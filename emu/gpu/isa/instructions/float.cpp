@@ -1,6 +1,7 @@
 // Floating-point arithmetic, comparison and conversion. Each operation is computed in double and then rounded
-// to its format, which gives the same result as rounding once. The .approx forms are exact here, so their
-// last bits may differ from a real GPU's.
+// to its format, which gives the same result as rounding once, except as noted at
+// fused_multiply_add_single(). The .approx forms are exact here, so their last bits may differ from a real
+// GPU's.
 #include <algorithm>
 #include <cmath>
 
@@ -21,7 +22,7 @@ struct FloatModifiers {
   bool flushes_subnormals = false;  // .ftz
   bool saturates = false;           // .sat clamps the result to [0, 1].
   bool clamps_negative = false;     // .relu
-  bool is_pair = false;
+  bool is_pair = false;             // .f16x2 or .bf16x2
   // For a conversion to or from an integer: the integer's width in bits, negated if the integer is signed.
   std::int8_t signed_integer_bits = 0;
 
@@ -83,7 +84,9 @@ double float_multiply(double a, double b, double /*c*/) { return a * b; }
 double float_divide(double a, double b, double /*c*/) { return a / b; }
 double float_copy_sign(double sign, double magnitude, double /*c*/) { return std::copysign(magnitude, sign); }
 double fused_multiply_add(double a, double b, double c) { return std::fma(a, b, c); }
-// fma.f32 is the one operation for which rounding first to double could change the result.
+// Rounding first to double could change the result of fma.f32, so that is computed in float. fma.bf16 is
+// still rounded twice, which matters only if the product is a tie and the addend is too small to change a
+// double.
 double fused_multiply_add_single(double a, double b, double c) {
   return std::fma(static_cast<float>(a), static_cast<float>(b), static_cast<float>(c));
 }

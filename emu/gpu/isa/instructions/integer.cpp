@@ -47,6 +47,7 @@ u64 integer_abs(T a) {
 
 bool decode_integer(Decoder& decoder) {
   const std::string_view mnemonic = decoder.mnemonic();
+  // `choose` returns the instruction's function for one C++ integer type. See for_integer_type().
   const auto emit_typed = [&](std::size_t source_count, auto choose,
                               CounterUse counter_use = CounterUse::kOther) {
     const Type type = decoder.consume_type();
@@ -60,6 +61,7 @@ bool decode_integer(Decoder& decoder) {
     emit_typed(/*source_count=*/2, choose, CounterUse::kSubtract);
   } else if (mnemonic == "mul") {
     const Type type = decoder.consume_type();
+    // consume_multiply_mode() returns a multiply-add, so a plain multiplication adds 0.
     const Slot addend = decoder.constant(0);
     decoder.emit_simple(consume_multiply_mode(decoder, type), type, /*source_count=*/2, {addend});
   } else if (mnemonic == "mad") {

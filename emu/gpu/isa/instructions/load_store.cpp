@@ -69,7 +69,8 @@ void execute_load(Warp& warp, const Instruction& instruction, LaneMask active) {
 template <class T>
 void store_coalesced(Warp& warp, const Instruction& instruction, std::byte* destination,
                      std::size_t bytes_per_lane) {
-  // Writing zeros over zeros would change nothing, but would make Linux allocate the page.
+  // GPU memory takes none of the simulator's memory until it is written. Writing zeros over zeros would
+  // change nothing, but would make Linux allocate the page.
   const auto is_zero_in_all_lanes = [&](Slot slot) {
     return warp.values(slot)[0] == 0 && is_uniform(warp.values(slot));
   };
