@@ -22,7 +22,8 @@ struct MappedPosition {
   std::uint64_t offset;
 };
 
-// A process maps device pages with a plain mmap, so only the real kernel knows what is at an address.
+// A process maps device pages with a plain mmap, so only this machine's own kernel knows what is at an
+// address.
 std::optional<MappedPosition> find_mapping(pid_t pid, memory::Address address) {
   std::ifstream maps(fmt::format("/proc/{}/maps", pid));
   for (std::string line; std::getline(maps, line);) {

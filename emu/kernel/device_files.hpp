@@ -1,7 +1,7 @@
 // The files under /dev/infiniband that one process has open, and the system calls that work on them. The
 // supervisor keeps one `DeviceFiles` for each process and passes the process's calls to it.
 //
-// The process holds a real descriptor for each open device, and names the device by that descriptor's inode.
+// The process holds an ordinary file descriptor for each open device, and names the device by its inode.
 // A call that fails throws nic::CommandError with the errno that Linux would return.
 #pragma once
 
@@ -36,7 +36,7 @@ class DeviceFiles {
   DeviceFiles& operator=(const DeviceFiles&) = delete;
   ~DeviceFiles();
 
-  // Open /dev/infiniband/uverbsN and /dev/infiniband/rdma_cm. Both return the descriptor for the process.
+  // Open /dev/infiniband/uverbsN and /dev/infiniband/rdma_cm. Both return the file for the process.
   FileDescriptor open_uverbs(std::uint64_t nic_index);
   FileDescriptor open_rdma_cm();
   void close(ino_t inode);
@@ -44,7 +44,8 @@ class DeviceFiles {
   void write(ino_t inode, memory::Address command, std::uint64_t size);
 
   // Refreshes the clock pages of each device, and passes the doorbells that CPU stores have rung to the NICs.
-  // Returns whether any doorbell had rung. See Nic::doorbell_page for `cpu_busy_until`, which may be null.
+  // Returns whether any doorbell had rung. If `cpu_busy_until` is not null, it advances by the simulated CPU
+  // time of posting the new WQEs (see Nic::doorbell_page).
   bool poll_doorbells(Time* cpu_busy_until);
   // Makes queued events readable by the process. Returns whether any became readable.
   bool deliver_events();

@@ -39,6 +39,7 @@ inline constexpr std::uint64_t kPageBytes = std::uint64_t{1} << kLogPageBytes;
 inline constexpr std::uint32_t kWqeSegmentBytes = 16;
 // A flow label has 20 bits.
 inline constexpr std::uint32_t kFlowLabelMask = 0xfffff;
+// The emulated NIC has no interrupts, so this number is only reported and checked against.
 inline constexpr std::uint32_t kCompletionVectorCount = 16;
 // At this rate, a CQE's timestamp counts nanoseconds.
 inline constexpr std::uint32_t kCoreClockKhz = 1'000'000;
@@ -55,6 +56,7 @@ constexpr std::uint32_t port_capability_flags(bool is_infiniband) {
 
 // A link speed as the InfiniBand port attributes encode it.
 struct PortSpeed {
+  // The values of both enums are the codes in ibv_port_attr.
   enum Width : std::uint8_t { k1X = 1, k2X = 16, k4X = 2, k8X = 4 };
   // A lane carries 10, 25, 50 or 100 Gb/s.
   enum LaneSpeed : std::uint8_t { kQdr = 4, kEdr = 32, kHdr = 64, kNdr = 128 };

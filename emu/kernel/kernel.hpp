@@ -17,7 +17,8 @@ namespace verbatim::kernel {
 
 class Kernel {
  public:
-  // The sysfs trees are written under `directory`. See cm::Manager for `is_free_running`.
+  // The sysfs trees are written under `directory`. `is_free_running` refers to a flag that becomes true if
+  // the simulated clock stops waiting for the processes. Only cm::Manager reads it.
   Kernel(machine::Cluster& cluster, std::filesystem::path directory, const bool& is_free_running);
 
   uverbs::Driver& uverbs_driver() { return uverbs_driver_; }

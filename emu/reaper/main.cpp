@@ -1,5 +1,6 @@
 // The reaper kills the processes of a run if the simulator dies before it can do so itself. The simulator
-// starts it; emu/supervisor/launch/reaper.hpp explains the mark by which it recognizes those processes.
+// starts it. The reaper recognizes those processes by a mark, which is a random value of RLIMIT_LOCKS that
+// they all inherit. emu/supervisor/launch/reaper.hpp explains why.
 //
 // Usage: reaper MARK SOCKET_DESCRIPTOR
 #include <sys/resource.h>

@@ -114,6 +114,7 @@ Activity classify_system_call(const std::vector<std::uint64_t>& call) {
     case SYS_flock:
     case SYS_openat:
     case SYS_rt_sigsuspend: return Activity::kBlocked;
+    // This includes nanosleep. Any call that is not listed is assumed to end without another thread's help.
     default: return Activity::kTimedSleep;
   }
 }
@@ -164,8 +165,10 @@ bool is_tcp_socket_with_unsent_bytes(const FileDescriptor& file) {
 
 }  // namespace
 
-// If the kernel has given out no ID since the previous pass, that pass's list of threads is still complete.
-bool Census::are_all_threads_in(const std::set<pid_t>& threads_in_calls, const std::string& last_pid) const {
+// If Linux has given out no process or thread ID since the previous pass over /proc, that pass's list of
+// threads is still complete.
+bool Census::are_all_threads_in_calls(const std::set<pid_t>& threads_in_calls,
+                                      const std::string& last_pid) const {
   if (last_pid.empty() || last_pid != last_pid_) return false;
   return std::ranges::all_of(all_threads_, [&](pid_t thread) { return threads_in_calls.contains(thread); });
 }
@@ -173,9 +176,10 @@ bool Census::are_all_threads_in(const std::set<pid_t>& threads_in_calls, const s
 // One pass over /proc is not atomic. So passes are repeated until one finds a running thread, or until no
 // thread has had a CPU since the pass before, which proves that all of them slept in between.
 std::vector<ThreadActivity> Census::take(const std::set<pid_t>& threads_in_calls) {
-  // This shortcut matters during set-up, when the ranks make thousands of calls in step.
+  // A thread is in a call while it waits for the simulator's reply. Skipping the pass when all threads are in
+  // calls matters during set-up, when the ranks make thousands of calls in step.
   const std::string last_pid = read_proc_file("/proc/sys/kernel/ns_last_pid");
-  if (are_all_threads_in(threads_in_calls, last_pid)) return {};
+  if (are_all_threads_in_calls(threads_in_calls, last_pid)) return {};
 
   while (true) {
     std::map<pid_t, std::uint64_t> previous_counts = std::exchange(timeslice_counts_, {});
@@ -196,7 +200,7 @@ std::vector<ThreadActivity> Census::take(const std::set<pid_t>& threads_in_calls
       is_any_running |= activity == Activity::kRunning;
     });
     // A thread that is not in a call may be in the middle of a fork, whose child already has an ID but is not
-    // yet listed. The shortcut would then miss the child.
+    // yet listed. A later census that skipped its pass would then miss the child.
     last_pid_ = threads.empty() ? last_pid : "";
     if (is_any_running || timeslice_counts_ == previous_counts) return threads;
   }
@@ -213,6 +217,7 @@ std::vector<pid_t> list_descendants() {
 bool has_unsent_tcp_bytes(pid_t process) {
   const FileDescriptor pidfd(static_cast<int>(syscall(SYS_pidfd_open, process, 0)));
   if (pidfd.get() < 0) return false;
+  // pidfd_getfd copies each of the process's file descriptors into the simulator, which can then query it.
   for (const int number : list_numbered_entries(process, "fd")) {
     if (number <= STDERR_FILENO) continue;
     const FileDescriptor copy(static_cast<int>(syscall(SYS_pidfd_getfd, pidfd.get(), number, 0)));

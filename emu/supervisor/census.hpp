@@ -30,18 +30,23 @@ struct ThreadActivity {
 
 class Census {
  public:
-  // Returns the activity of every thread except `threads_in_calls`, which wait for the simulator's reply. If
-  // no thread is reported as running, there was an instant during this call at which all of them slept. So no
-  // thread can have woken another without the census seeing it.
+  // Returns the activity of every thread except `threads_in_calls`, which have sent the simulator a request
+  // and are blocked until its reply. If no thread is reported as running, there was an instant during this
+  // function at which all of them slept. So no thread can have woken another without the census seeing it.
   std::vector<ThreadActivity> take(const std::set<pid_t>& threads_in_calls);
 
  private:
-  bool are_all_threads_in(const std::set<pid_t>& threads_in_calls, const std::string& last_pid) const;
+  // Returns whether it is certain, without a pass over /proc, that every thread is in a call. `last_pid` is
+  // the latest process or thread ID that Linux has given out. While it stays the same, no thread has been
+  // created.
+  bool are_all_threads_in_calls(const std::set<pid_t>& threads_in_calls, const std::string& last_pid) const;
 
   // These three describe the previous pass over /proc.
   std::map<pid_t, std::uint64_t> timeslice_counts_;  // by thread
   std::vector<pid_t> all_threads_;
-  // The last ID that the kernel had given out. It is empty unless all threads were in calls.
+  // The value of `last_pid` before that pass. It is left empty, which forces another pass, if any thread was
+  // outside a call. Such a thread may have been forking a child that already had an ID but was not yet in
+  // /proc.
   std::string last_pid_;
 };
 

@@ -15,6 +15,7 @@ std::unique_ptr<memory::MmioDevice> CudaClient::doorbell_at(memory::Address addr
   return device_files_.doorbell_at(address);
 }
 
+// Also records those folders, and the PTX folder beside the binary, as inputs of the run.
 std::vector<std::filesystem::path> CudaClient::ptx_folders_for(const std::filesystem::path& binary) {
   for (const std::filesystem::path& folder : identity_.ptx_folders) journal_.record_ptx_folder(folder);
   journal_.record_ptx_folder(binary.string() + ".ptx");

@@ -40,7 +40,8 @@ std::string read_program_name(pid_t pid) {
   return name;
 }
 
-// Returns nothing unless the process is a zombie. The fields are numbered as in proc_pid_stat(5).
+// Returns the exit status of a zombie, or nothing for any other process. The fields are numbered as in
+// proc_pid_stat(5).
 std::optional<int> read_zombie_status(pid_t pid) {
   constexpr int kStateField = 3;
   constexpr int kExitCodeField = 52;

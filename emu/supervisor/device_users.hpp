@@ -1,9 +1,9 @@
 // Keeps the name and the exit status of each process of the user's commands that has used a NIC or a GPU, so
 // that findings can name a program that failed even if a script or a launcher hides its status.
 //
-// Linux tells only a parent how a process ended, so the status has three sources: the simulator's own waits,
-// the other parents' waits as the journal records them, and the kernel. /proc has the status until the parent
-// has waited, and since Linux 6.15 a pidfd has it afterwards.
+// Linux tells only a parent how a process ended, so the status has three sources: the simulator's own calls
+// of waitpid, other parents' calls as the journal (journal.hpp) records them, and Linux itself. /proc has the
+// status until the parent has waited, and since Linux 6.15 a pidfd has it afterwards.
 #pragma once
 
 #include <sys/types.h>
@@ -38,7 +38,7 @@ class DeviceUsers {
   void update();
 
   const std::vector<DeviceUser>& all() const { return users_; }
-  // Returns the program of the process `pid`. With no `pid`, it returns the programs that may still be
+  // Returns the program of the process `pid`. If `pid` is 0, it returns the programs that may still be
   // running on the rank, joined by "or", or else the last one that ran there.
   std::string program_names(std::uint32_t job, std::uint32_t rank, pid_t pid = 0) const;
 

@@ -12,9 +12,11 @@ namespace {
 
 // On the socket, each frame is preceded by its length as a big-endian 32-bit number.
 constexpr std::size_t kLengthPrefixBytes = 4;
+// This is far above any Ethernet frame, so a longer length means that the stream is not QEMU's.
 constexpr std::size_t kMaxFrameBytes = 128 << 10;
 // If a guest stops reading, frames are dropped once this much is queued.
 constexpr std::size_t kMaxOutboundBytes = 16 << 20;
+// The wall time between two attempts to connect.
 constexpr auto kConnectPeriod = 20ms;
 
 }  // namespace

@@ -23,7 +23,7 @@ class GuestLink {
   const std::string& socket_path() const { return path_; }
   // Returns whether the link has ever been connected.
   bool has_connected() const { return has_connected_; }
-  // Returns the socket to poll, or a negative number while there is no connection.
+  // Returns the socket's file descriptor, for poll(2), or a negative number while there is no connection.
   int descriptor() const { return socket_.get(); }
   // Sends and receives as much as it can without blocking. Returns whether any bytes arrived.
   bool exchange_frames();

@@ -64,6 +64,7 @@ void Journal::record_file(const fs::path& file, EntryKind use) {
 void Journal::record_ptx_folder(const fs::path& folder) {
   if (!tracks_files_ || file_states_.contains({.path = absolute(folder), .use = EntryKind::kOpened})) return;
   record_file(folder);
+  // cmake/VerbatimCollectPtx.cmake writes this file, and the virtual GPU reads it along with the PTX.
   record_file(folder / "build-record");
   std::error_code error;
   for (fs::recursive_directory_iterator entry(folder, error), end; !error && entry != end;
@@ -74,6 +75,7 @@ void Journal::record_ptx_folder(const fs::path& folder) {
   for (const fs::path& file : gpu::ptx::list_ptx_files(folder)) record_file(file);
 }
 
+// Notes a program that a job has started. If LD_PRELOAD has no effect on it, it is added to `bypasses_`.
 void Journal::record_program(std::uint32_t job, const fs::path& program) {
   constexpr int kMaxNestedInterpreters = 4;  // as in Linux
   const bool is_new = programs_by_job_[job].insert(program).second;
@@ -92,6 +94,7 @@ void Journal::record_program(std::uint32_t job, const fs::path& program) {
 }
 
 std::vector<ProcessExit> Journal::read_new_entries() {
+  // The longest valid text is a folder's path joined to a relative path.
   constexpr std::uint64_t kMaxTextBytes = 2 * PATH_MAX;
   std::vector<ProcessExit> exits;
   protocol::EntryHeader header{};
@@ -118,7 +121,7 @@ std::vector<ProcessExit> Journal::read_new_entries() {
         exits.push_back({.pid = static_cast<pid_t>(header.value >> 32),
                          .status = static_cast<int>(header.value & UINT32_MAX)});
         break;
-      default: are_all_reads_known_ = false;
+      default: are_all_reads_known_ = false;  // kUnknownReads, or a corrupt entry
     }
   }
   return exits;

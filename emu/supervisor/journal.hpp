@@ -22,7 +22,7 @@ namespace verbatim::supervisor {
 struct FileState {
   std::string path;
   protocol::EntryKind use;  // whether the file was opened, or only looked up
-  std::uint64_t state;
+  std::uint64_t state;      // the result of protocol::file_fingerprint
 
   bool is_unchanged() const { return protocol::file_fingerprint(path.c_str(), use) == state; }
 };
@@ -36,7 +36,8 @@ struct PreloadBypass {
   auto operator<=>(const PreloadBypass&) const = default;
 };
 
-// An emulated host on which a process of a job says that it runs.
+// An emulated host on which a process of a job says that it runs. A job is one command that the simulator has
+// launched, with all its descendants.
 struct ClaimedHost {
   std::uint32_t job;
   std::uint64_t host;

@@ -12,8 +12,10 @@ namespace {
 using protocol::Call;
 
 // Host code takes no simulated time, but a real driver and firmware take time to tear a queue down. Programs
-// that post a last message and then close at once, such as GPUNetIO's write_lat, rely on that. An estimate.
+// that post a last message and then close at once, such as GPUNetIO's write_lat, rely on that. The value is
+// an estimate.
 constexpr Time kTeardownTime = 100us;
+// The process supplies a sleep's length, so it is bounded to keep the simulated clock from overflowing.
 constexpr std::uint64_t kMaxSleepNs = 24h / 1ns;
 
 // The first value of a reply carries the call's result.
@@ -78,10 +80,12 @@ bool Process::has_printf_output() const {
   return cuda_client_ && cuda::has_printf_output(cuda_client_->session());
 }
 
-bool Process::poll_cpu_stores() {
+bool Process::scan_cpu_stores() {
   const bool doorbell_rang =
       device_files_.poll_doorbells(flags_.has_simulated_clocks ? &busy_until_ : nullptr);
-  space_.sync_with_process(flags_.is_free_running);
+  // A free-running clock does not wait for running threads (see supervisor.hpp). The process's stores then
+  // race with the NIC's reads anyway, so what the NIC has read ahead may be kept.
+  space_.sync_with_process(/*keep_read_ahead=*/flags_.is_free_running);
   // Threads that share a QP ring in turn, so another thread may have been waiting for this doorbell.
   if (doorbell_rang) {
     ++doorbell_count_;
@@ -90,7 +94,9 @@ bool Process::poll_cpu_stores() {
   return doorbell_rang;
 }
 
-bool Process::may_use_hardware() {
+// Returns whether the process may use the emulated hardware. The first call decides that, and adds a user's
+// program to the device users. A built-in rank, which is Verbatim's own rank program, is not added.
+bool Process::admit_to_hardware() {
   if (is_setup_valid_) return *is_setup_valid_;
   if (!identity_.is_built_in) {
     device_users_.update();  // An earlier process with the same ID must get its own exit status first.
@@ -121,7 +127,8 @@ bool Process::check_setup() {
   return true;
 }
 
-// A call that may destroy a queue or its memory is delayed once, if the process has work in flight.
+// A call that may destroy a queue or its memory is delayed once, if the process has work in flight. This
+// remembers that the thread was delayed, and returns false when the same call is served again.
 bool Process::must_delay_teardown(pid_t thread) {
   const bool was_delayed = delayed_threads_.erase(thread) > 0;
   // Nothing is in flight if no event is scheduled. That test spares a long set-up the search over all QPs.
@@ -145,7 +152,7 @@ PendingReply Process::serve(const protocol::Request& request, pid_t thread) {
   }
 
   const bool is_cuda = request.call == Call::kCuda;
-  if (!may_use_hardware())
+  if (!admit_to_hardware())
     return make_immediate_reply(is_cuda ? protocol::cuda::kNoDevice : ENODEV, identity_.host);
   const cuda::Message cuda_message{.request_id = arguments[0],
                                    .request_address = arguments[1],
@@ -204,7 +211,7 @@ PendingReply Process::serve_device_call(const protocol::Request& request) {
 PendingReply Process::update_sysfs(SysfsPart part) {
   if (!has_valid_host()) return make_immediate_reply(ENODEV, identity_.host);
   kernel::Sysfs& sysfs = kernel_.sysfs(host());
-  // A built-in rank reads only the files that a new Sysfs writes.
+  // A built-in rank reads only the files that the constructor of Sysfs has already written.
   if (!identity_.is_built_in) {
     sysfs.write_static_details();
     if (part == SysfsPart::kStaticAndPorts) sysfs.refresh_ports();

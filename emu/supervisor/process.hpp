@@ -1,4 +1,4 @@
-// The simulator's record of one real process, from its first request until it exits or calls exec. It owns
+// The simulator's record of one Linux process, from its first request until it exits or calls exec. It owns
 // the process's address space, and routes each request to the emulated kernel (emu/kernel) or the emulated
 // CUDA driver (emu/cuda). The Server creates one for each process that connects.
 #pragma once
@@ -32,8 +32,9 @@ class Process final : memory::WriteListener {
           RunFlags& flags);
 
   const ProcessIdentity& identity() const { return identity_; }
-  // Returns whether the process has neither exited nor called exec. It is always false for a built-in rank,
-  // whose connection lasts as long as the process does.
+  // Returns whether the process has neither exited nor called exec. The Server asks this once a process has
+  // closed its connection. It is always false for a built-in rank (Verbatim's own rank program), which closes
+  // its connection only by exiting.
   bool is_alive() const;
 
   PendingReply serve(const protocol::Request& request, pid_t thread);
@@ -41,12 +42,13 @@ class Process final : memory::WriteListener {
   bool has_printf_output() const;
   // Finds what the process's CPU stores have changed: doorbells, and memory that GPU threads are polling.
   // Returns whether a doorbell had rung.
-  bool poll_cpu_stores();
+  bool scan_cpu_stores();
   // Makes queued events readable by the process. Returns whether any became readable.
   bool deliver_events() { return device_files_.deliver_events(); }
 
-  // A polling thread may be waiting for either of these counts to change. The first counts the hardware's
-  // writes to the process's memory, and its events. The second counts the polls that found a doorbell.
+  // A busy-waiting thread may be waiting for either of these counts to change. The first counts the
+  // hardware's writes to the process's memory, and its events. The second counts the calls of
+  // `scan_cpu_stores` that found a doorbell.
   std::uint64_t write_count() const { return write_count_; }
   std::uint64_t doorbell_count() const { return doorbell_count_; }
   // Counts the stimuli, which are the things from outside that can make a thread of the process act: the
@@ -54,8 +56,9 @@ class Process final : memory::WriteListener {
   std::uint64_t stimulus_count() const { return write_count_ + reply_count_; }
   void count_reply() { ++reply_count_; }
 
-  // With simulated clocks, each post and each poll costs simulated time. This is the time up to which the
-  // process has been charged, or the latest time that it has read from its clock.
+  // Under `--clock simulated`, each post of a WQE and each poll of a CQ costs simulated time. This is the
+  // time up to which the process has been charged or, if that is later, the latest time that it has read from
+  // its clock.
   Time busy_until() const { return busy_until_; }
   void extend_busy_until(Time time) { busy_until_ = std::max(busy_until_, time); }
 
@@ -69,7 +72,7 @@ class Process final : memory::WriteListener {
   void report(Problem kind, const std::string& message);
   kernel::ProcessCallbacks make_kernel_callbacks();
 
-  bool may_use_hardware();
+  bool admit_to_hardware();
   bool check_setup();
   bool must_delay_teardown(pid_t thread);
   PendingReply serve_cuda(const cuda::Message& message);

@@ -1,4 +1,4 @@
-// Says which real process is calling the simulator, and where in the emulated cluster it runs.
+// Says which Linux process is calling the simulator, and where in the emulated cluster it runs.
 #pragma once
 
 #include <sys/types.h>
@@ -15,7 +15,7 @@ struct ProcessIdentity {
   std::uint32_t rank;
   std::uint32_t job;  // the launched command from which the process descends
   bool is_built_in;   // Verbatim's own rank program, rather than a user's program
-  std::vector<std::filesystem::path> ptx_folders;
+  std::vector<std::filesystem::path> ptx_folders;  // where the virtual GPU looks for the program's PTX
 };
 
 }  // namespace verbatim::supervisor

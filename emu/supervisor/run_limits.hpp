@@ -20,7 +20,7 @@ class RunLimits {
   RunLimits& operator=(const RunLimits&) = delete;
   ~RunLimits();
 
-  // Returns a descriptor that is readable while a signal is pending. SIGCHLD counts too.
+  // Returns a file descriptor that is readable while a signal is pending. SIGCHLD counts too.
   int signal_descriptor() const { return signalfd_.get(); }
   // Returns the signal mask that a child process should start with.
   const sigset_t& original_signal_mask() const { return original_mask_; }

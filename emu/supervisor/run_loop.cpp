@@ -3,9 +3,15 @@
 //   1. receives requests, and goes no further until every thread is waiting (may_serve_requests);
 //   2. passes doorbells to the NICs, serves the requests, and replies to the threads whose wait is over;
 //   3. if no thread was woken, runs simulated events until one can be (advance_clock);
-//   4. if no event is left, decides whether the run has hung (is_hung).
+//   4. if no event is left, decides whether the run has hung (check_for_hang).
 //
-// supervisor.hpp explains free-running runs, and census.hpp explains the census.
+// "The clock" is the simulated one. It normally waits for every thread, and a run in which it has stopped
+// doing so is free-running (supervisor.hpp). A census reads from /proc what each thread is doing
+// (census.hpp). A poller is a thread that has told the simulator that it is busy-waiting, and an expected
+// thread is one that has had a reply and has not called again (server.hpp). A built-in rank is a process of
+// Verbatim's own rank program.
+//
+// The values of the constants below are choices, and model nothing in hardware.
 #include <algorithm>
 #include <thread>
 
@@ -37,20 +43,21 @@ constexpr auto kExpectedCallTime = 300us;
 // When it has nothing to do, the loop sleeps in wall time for longer and longer, within these bounds.
 constexpr auto kMinBackoff = 20us;
 constexpr auto kMaxBackoff = 20ms;
-constexpr auto kMaxFreeRunningBackoff = 1ms;    // Doorbells must still be polled.
-constexpr auto kMaxBackoffWithPollers = 200us;  // A polling thread may give up after a number of polls.
+constexpr auto kMaxFreeRunningBackoff = 1ms;    // Running threads may ring doorbells at any time.
+constexpr auto kMaxBackoffWithPollers = 200us;  // A poller may give up after a number of polls.
 
-// While the clock is held, polling threads are woken this often in wall time.
+// While a thread holds the clock back, pollers are woken this often in wall time.
 constexpr auto kPollerWakePeriod = 1ms;
-// With simulated clocks, a thread that sleeps with a timeout gets to check its clock after this much
+// Under `--clock simulated`, a thread that sleeps with a timeout gets to check its clock after this much
 // simulated time.
 constexpr Time kMaxStepDuringTimedSleep = 1ms;
+// While nothing happens, a census counts as out of date after this much wall time.
 constexpr auto kIdleCensusPeriod = 10ms;
 // The loop checks for requests and signals after this many events.
 constexpr int kMaxEventsPerTurn = 4096;
 
-// A run has hung once nothing has happened for this long. A thread that yields gets longer, because it may be
-// waiting for a wall-clock deadline. Built-in ranks get no grace period.
+// A run has hung once nothing has happened for this much wall time. A thread that yields gets longer, because
+// it may be waiting for a wall-clock deadline. A run of only built-in ranks gets no grace period.
 constexpr auto kHangGrace = 500ms;
 constexpr auto kHangGraceWithPollers = 3s;
 // After a process fails, the loop waits this long to find out which process failed first.
@@ -61,7 +68,7 @@ constexpr auto kFailureGrace = 50ms;
 StopReason Supervisor::run(bool until_idle) {
   const StopReason stop = run_until_stopped(until_idle);
   // The report of a timeout must not say that a doorbell is missing if it has only just rung.
-  if (stop == StopReason::kTimeout) server_.poll_cpu_stores();
+  if (stop == StopReason::kTimeout) server_.scan_cpu_stores();
   for (const ProcessExit exit : children_.extract_orphan_exits()) device_users_.record_exit(exit);
   device_users_.update();
   return stop;
@@ -82,15 +89,15 @@ StopReason Supervisor::run_until_stopped(bool until_idle) {
     if (!may_serve_requests()) continue;
 
     if (simulated_clock_) simulated_clock_->publish(scheduler_.now());
-    const bool doorbell_rang = server_.poll_cpu_stores();
+    const bool doorbell_rang = server_.scan_cpu_stores();
     const bool served_requests = server_.serve_requests();
     const bool has_thread_acted = doorbell_rang || served_requests;
     if (has_thread_acted) record_progress();
     if (!threads_.is_in_timed_sleep || served_requests) stall_began_at_ = WallClock::now();
 
-    // When the hardware is idle, a polling thread may be waiting for something that the simulator cannot see.
-    // Even a built-in rank may have yielded for another reason, such as a leak checker. So all such threads
-    // poll once more before the run can count as hung.
+    // When the hardware is idle, a poller may be waiting for something that the simulator cannot see. Even a
+    // built-in rank may have yielded for another reason, such as inside a leak checker. So all pollers are
+    // woken once more before the run can count as hung.
     const bool must_wake_all_pollers = found_no_events && !has_thread_acted && scheduler_.empty();
     found_no_events = false;
     if (must_wake_all_pollers) have_pollers_rechecked = true;
@@ -113,7 +120,7 @@ StopReason Supervisor::run_until_stopped(bool until_idle) {
     if (advance_clock() || children_.reap()) continue;
 
     if (until_idle) return StopReason::kIdle;
-    if (is_hung() && have_pollers_rechecked) return StopReason::kHang;
+    if (check_for_hang() && have_pollers_rechecked) return StopReason::kHang;
     found_no_events = true;
     back_off();
     if (is_census_old()) needs_census_ = true;
@@ -162,6 +169,7 @@ void Supervisor::back_off() {
     next_receive_timeout_ = std::min<WallDuration>(backoff_, kMaxBackoffWithPollers);
 }
 
+// Notes that something has happened, which restarts the wait for a hang and ends the back-off.
 void Supervisor::record_progress() {
   last_progress_at_ = WallClock::now();
   last_paced_at_ = last_progress_at_;
@@ -175,7 +183,7 @@ bool Supervisor::is_built_in(pid_t process) const {
 
 bool Supervisor::is_census_old() const { return WallClock::now() > last_census_at_ + kIdleCensusPeriod; }
 
-// Updates `threads_`, and decides which threads are still expected to call.
+// Updates `threads_`, decides which threads are still expected to call, and receives any new requests.
 void Supervisor::take_census() {
   threads_ = {};
   std::set<pid_t> still_expected;
@@ -244,6 +252,7 @@ void Supervisor::wake_pollers_while_clock_is_held() {
 }
 
 // Returns whether the requests of this instant are complete, because no thread that could add one is running.
+// To find out, it may take a census. It may also arrange for the loop to sleep, or start free running.
 bool Supervisor::may_serve_requests() {
   const bool expects_calls = server_.expected_thread_count() > 0;
   const bool waits_for_no_thread =
@@ -275,17 +284,19 @@ bool Supervisor::give_up_on_running_threads() {
   if (!threads_.has_exceeded_cpu_allowance && WallClock::now() < stall_began_at_ + kStallAllowance)
     return false;
   // A doorbell is work too. Passing it on early changes nothing, because the clock has not advanced.
-  if (server_.poll_cpu_stores()) record_progress();
+  if (server_.scan_cpu_stores()) record_progress();
   if (!has_simulated_work()) {
     stall_began_at_ = WallClock::now();
     return false;
   }
+  // A built-in rank always tells the simulator when it waits, so the clock waits for it however long it runs.
   if (threads_.built_in_is_running) return false;
   start_free_running(kBusyThreadReason);
   return true;
 }
 
-// A thread that sleeps on the wall clock holds the simulated clock back until its allowance is used up.
+// A thread that sleeps on the wall clock holds the simulated clock back until its allowance is used up. This
+// function then starts free running.
 bool Supervisor::may_advance_clock() {
   if (threads_.built_in_is_in_timed_sleep) return false;
   if (is_free_running() || !threads_.is_in_timed_sleep) return true;
@@ -310,7 +321,7 @@ bool Supervisor::advance_clock() {
     const bool has_run_last_event = events_run > 0 && scheduler_.empty();
     if (is_instant_complete && (flags_.replies_may_be_due || has_run_last_event)) break;
     const bool needs_pacing = is_free_running() && is_instant_complete && next > paced_until_;
-    if (needs_pacing && !wait_for_wall_clock(next)) break;
+    if (needs_pacing && !pace_to_wall_clock(next)) break;
     if (events_run == 0 || needs_pacing) record_progress();
     if (scheduler_.next_time() > deadline) {
       scheduler_.advance_to(deadline);
@@ -323,7 +334,7 @@ bool Supervisor::advance_clock() {
 
 // Keeps a free-running clock from getting ahead of wall time. Returns whether the clock may jump to `target`.
 // If it may not, this advances the clock as far as wall time allows, and arranges for the loop to sleep.
-bool Supervisor::wait_for_wall_clock(Time target) {
+bool Supervisor::pace_to_wall_clock(Time target) {
   const Time gap = target - scheduler_.now();
   WallClock::time_point wall_now = WallClock::now();
   // A very short gap is waited out by spinning, because a sleep would overshoot it many times over.
@@ -332,7 +343,8 @@ bool Supervisor::wait_for_wall_clock(Time target) {
   last_paced_at_ = wall_now;
 
   if (elapsed >= std::chrono::ceil<WallDuration>(gap)) {
-    // A little of the surplus is kept, so that the next few events need not read the wall clock.
+    // Wall time is ahead by `surplus`. A little of that is credited, so that the next few events need not
+    // read the wall clock. The bound of 1 s keeps the conversion to picoseconds from overflowing.
     const Time surplus = std::min<WallDuration>(elapsed, 1s) - gap;
     paced_until_ = target + std::min<Time>(surplus, kMinBackoff);
     return true;
@@ -340,7 +352,7 @@ bool Supervisor::wait_for_wall_clock(Time target) {
   // A long gap is skipped if every thread is waiting, because then nothing can happen before it ends.
   if (gap > kIdleCensusPeriod && !has_external_actors_ && wall_now > last_census_at_ + kIdleCensusPeriod) {
     take_census();
-    if (!needs_census_) return !server_.poll_cpu_stores();
+    if (!needs_census_) return !server_.scan_cpu_stores();
   }
   scheduler_.advance_to(std::min<Time>(scheduler_.now() + elapsed, scheduler_.next_time()));
   back_off();
@@ -348,9 +360,10 @@ bool Supervisor::wait_for_wall_clock(Time target) {
   return false;
 }
 
-// Called when the hardware has nothing to do. The run has hung if a thread or a GPU kernel is still waiting,
-// and nothing else can act.
-bool Supervisor::is_hung() {
+// Called when the hardware has nothing to do. Returns whether the run has hung: a thread or a GPU kernel is
+// still waiting, and nothing else has been able to act for the whole grace period. That period restarts
+// whenever something could still act.
+bool Supervisor::check_for_hang() {
   if (is_free_running() && is_census_old()) take_census();
   const std::vector<Server::Waiter> waiters = server_.waiters();
   const bool may_still_act = threads_.may_act_by_itself() || threads_.awaits_input || has_external_actors_ ||

@@ -93,7 +93,8 @@ bool Server::read_message(Connection& connection) {
   if (!connection.process) return handle_hello(connection, request);
   connection.request = request;
   if (request.call == protocol::Call::kSpin) {
-    // The request carries the latest time that the process has read. It is untrusted, so it is bounded.
+    // The request carries the latest simulated time that the process has read from its clock. The value is
+    // untrusted, so it may be at most 1 s ahead of the simulator.
     const auto max_ns = static_cast<std::uint64_t>(now() / 1ns + 1s / 1ns);
     const auto latest_read_ns = static_cast<std::int64_t>(std::min(request.arguments[1], max_ns));
     connection.process->extend_busy_until(latest_read_ns * 1ns);
@@ -121,7 +122,8 @@ void Server::write_message(const Connection& connection, PendingReply& pending) 
   sendmsg(connection.socket.get(), &message, MSG_NOSIGNAL);
 }
 
-// A program may close all its descriptors and keep running. Its Process must then stay, so one entry is kept.
+// A program may close all its file descriptors and keep running. Its Process must then stay, so the entry of
+// the connection with thread 0, which each process opens for its whole life, is kept.
 void Server::close_connection(std::list<Connection>::iterator connection) {
   if (connection->thread == 0 && connection->process && connection->process->is_alive()) {
     connection->socket = FileDescriptor();
@@ -131,7 +133,7 @@ void Server::close_connection(std::list<Connection>::iterator connection) {
 }
 
 // `polled` has one entry for each open connection, in the same order. The entry of a connection that is
-// closed here gets a negative descriptor. Returns whether a new connection was among those handled.
+// closed here gets a negative `fd`. Returns whether a new connection was among those handled.
 bool Server::handle_socket_events(std::span<pollfd> polled, SocketEvent event) {
   bool has_new_connections = false;
   auto next = connections_.begin();
@@ -195,6 +197,7 @@ std::set<pid_t> Server::threads_in_calls() const {
   return threads;
 }
 
+// A thread is expected to call again soon after it has had a reply. See Server::expected_thread_count.
 void Server::set_expected(Connection& connection, bool is_expected) {
   if (connection.is_expected) --expected_thread_count_;
   connection.is_expected = is_expected;

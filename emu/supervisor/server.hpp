@@ -27,7 +27,8 @@ class Server {
  public:
   using ProcessFactory = std::function<std::shared_ptr<Process>(ProcessIdentity)>;
 
-  // A poll is a call by which a thread says that it is busy-waiting: a sched_yield, or a loop over a CQ.
+  // A poll is a call by which a thread says that it is busy-waiting: a sched_yield, or a loop over a CQ or a
+  // clock. A poller is a thread that waits for the reply to a poll.
   enum class Requests : std::uint8_t { kAll, kPollsOnly };
   enum class WakePollers : std::uint8_t { kOnlyIfDue, kAll };
 
@@ -53,7 +54,7 @@ class Server {
   // Returns the threads that are blocked in a call, and so cannot run.
   std::set<pid_t> threads_in_calls() const;
   // A thread is expected from when it gets a reply until it calls again. The Supervisor waits briefly for
-  // expected threads, because that is cheaper than a census.
+  // expected threads, because that is cheaper than reading every thread's state from /proc (census.hpp).
   std::size_t expected_thread_count() const { return expected_thread_count_; }
   bool is_expected(pid_t thread) const;
   void stop_expecting_all_but(const std::set<pid_t>& threads);
@@ -62,16 +63,17 @@ class Server {
 
   bool has_requests_other_than_polls() const;
   // Serves the stored requests in order of rank, process and thread, so that their order of arrival has no
-  // effect. Returns whether any was more than a poll.
+  // effect. Returns whether any of them was not a poll.
   bool serve_requests(Requests which = Requests::kAll);
   // Replies to the threads whose wait is over, and delivers events. Returns whether a thread may have woken.
   bool send_due_replies(WakePollers pollers = WakePollers::kOnlyIfDue);
-  // Calls Process::poll_cpu_stores for each process. Returns whether any doorbell had rung.
-  bool poll_cpu_stores();
+  // Calls Process::scan_cpu_stores for each process. Returns whether any doorbell had rung.
+  bool scan_cpu_stores();
 
   // Returns the next time at which a thread must wake, or kNever. The clock must advance to reach it.
   Time next_wakeup() const;
-  // Returns the next time at which a polling thread should poll again if the clock gets that far, or kNever.
+  // Returns the next time at which a poller is due to wake, or kNever. The clock does not advance merely to
+  // reach it.
   Time next_poll() const;
   // Returns Process::stimulus_count, or 0 for a process that has never called.
   std::uint64_t stimulus_count(pid_t process) const;
@@ -81,8 +83,8 @@ class Server {
 
  private:
   struct Connection {
-    // The socket is closed while the entry remains, if a process closes all its descriptors and keeps
-    // running.
+    // The socket is closed while the entry remains, if a process closes all its file descriptors and
+    // keeps running.
     FileDescriptor socket;
     pid_t pid = 0;
     pid_t thread = 0;  // 0 for the connection that each process keeps open for as long as it lives
@@ -91,7 +93,7 @@ class Server {
     std::optional<protocol::Request> request{};
     std::optional<PendingReply> pending{};
     bool is_expected = false;
-    // The process's counts when this thread's last poll returned.
+    // Process::write_count and Process::doorbell_count when this thread's last poll returned.
     std::uint64_t seen_write_count = 0;
     std::uint64_t seen_doorbell_count = 0;
     unsigned empty_poll_count = 0;  // consecutive polls during which nothing happened

@@ -1,4 +1,10 @@
-// The Server's handling of requests: serving them, and deciding when each thread's wait is over.
+// The Server's handling of requests: serving them, and deciding when each thread's wait is over. All times
+// here are simulated, and the values of the constants are choices.
+//
+// A poll is a call by which a thread says that it is busy-waiting: a sched_yield (kYield), or a loop over a
+// CQ or a clock (kSpin). A CUDA query also counts as one once it has been served and found work unfinished.
+// The reply to a poll is held until the thread may have something new to see. In a free-running run, the
+// simulated clock has stopped waiting for running threads (see supervisor.hpp).
 #include <algorithm>
 
 #include "emu/supervisor/server.hpp"
@@ -7,15 +13,17 @@ namespace verbatim::supervisor {
 namespace {
 
 // A thread that yields may be waiting for another host thread, whose stores the simulator cannot see. So it
-// polls again after 1 us, then after 2 us, and so on up to about 1 ms.
+// is woken after 1 us even if nothing has happened, the next time after 2 us, and so on up to about 1 ms.
 constexpr Time kMinYieldWait = 1us;
 constexpr unsigned kMaxYieldWaitDoublings = 10;
-// Calls take no simulated time, except after many in a row: a loop that queries a QP's state must let the
-// clock advance.
-constexpr unsigned kMaxFreeCalls = 1000;
+// Calls take no time. But after this many in a row without a wait, each takes kTimePerCall. Otherwise a loop
+// that queries a QP's state would keep the clock from ever advancing.
+constexpr unsigned kMaxInstantCalls = 1000;
 constexpr Time kTimePerCall = 20us;
-// In a free-running run, a shorter wait would be over before the thread had gone to sleep.
+// A free-running clock follows wall time, so a shorter wait would be over before the thread had gone to
+// sleep.
 constexpr Time kMinFreeRunningPollWait = 50us;
+// The process reports how long it has polled. That number is untrusted, so it is bounded.
 constexpr std::uint64_t kMaxPolledNs = 1s / 1ns;
 
 bool is_poll_call(protocol::Call call) {
@@ -24,8 +32,9 @@ bool is_poll_call(protocol::Call call) {
 
 }  // namespace
 
-// Only the main thread of a built-in rank waits for the hardware alone. Its other threads, such as gdaki's
-// proxy, also wait for the main thread to stop them.
+// Returns whether only the hardware can end this thread's wait. That is known only for the main thread of a
+// built-in rank, which is Verbatim's own rank program. Its other threads, such as gdaki's proxy, also wait
+// for the main thread to tell them to stop.
 bool Server::Connection::awaits_only_hardware() const {
   return process->identity().is_built_in && thread == pid;
 }
@@ -42,8 +51,9 @@ PendingReply Server::serve_yield(const Connection& connection) const {
   return {.due_at = now() + kMinYieldWait * (1 << doublings), .is_poll = true};
 }
 
-// The thread waits for as long again as it has just spent polling. Its clock then runs about as fast as it
-// would on hardware.
+// `polled_ns` is how long the thread's latest polls of a CQ would have taken on hardware. They ran in no
+// simulated time, so the thread now waits that long. It then polls about as often per second as it would on
+// hardware.
 PendingReply Server::serve_cq_poll(const Connection& connection, std::uint64_t polled_ns) {
   if (!cluster_.scheduler().empty()) ++cq_poll_count_;
   Time wait = static_cast<std::int64_t>(std::min(polled_ns, kMaxPolledNs)) * 1ns;
@@ -64,7 +74,7 @@ PendingReply Server::serve_request(Connection& connection, const protocol::Reque
 }
 
 bool Server::serve_requests(Requests which) {
-  bool served_more_than_polls = false;
+  bool served_a_non_poll = false;
   for (Connection& connection : connections_) {
     if (!connection.request) continue;
     const protocol::Request request = *connection.request;
@@ -72,13 +82,13 @@ bool Server::serve_requests(Requests which) {
     connection.request.reset();
     flags_.replies_may_be_due = true;
     PendingReply& pending = connection.pending.emplace(serve_request(connection, request));
-    if (!pending.is_poll) served_more_than_polls = true;
+    if (!pending.is_poll) served_a_non_poll = true;
 
     const bool must_wait = pending.due_at > now() || !gpu::is_reached(pending.awaited_gpu_work);
     connection.calls_since_last_wait = must_wait ? 0 : connection.calls_since_last_wait + 1;
-    if (connection.calls_since_last_wait > kMaxFreeCalls) pending.due_at = now() + kTimePerCall;
+    if (connection.calls_since_last_wait > kMaxInstantCalls) pending.due_at = now() + kTimePerCall;
   }
-  return served_more_than_polls;
+  return served_a_non_poll;
 }
 
 bool Server::has_changed_since_last_poll(const Connection& connection, const PendingReply& pending) const {
@@ -131,30 +141,32 @@ void Server::send_reply(Connection& connection, PendingReply& pending) {
     const bool has_changed = has_changed_since_last_poll(connection, pending);
     connection.seen_write_count = process.write_count();
     connection.seen_doorbell_count = process.doorbell_count();
-    // A poll that ends early does not count as empty. Wall time may have caused it, and the run would not be
-    // reproducible if it changed when the next poll comes.
+    // A poll counts as empty, which lengthens the thread's next wait, only if it lasted until `due_at`. The
+    // Supervisor also wakes pollers early, at moments that depend on wall time. Counting those would make the
+    // later waits differ from run to run.
     if (has_changed) {
       connection.empty_poll_count = 0;
     } else if (pending.due_at <= now()) {
       ++connection.empty_poll_count;
     }
-    if (pending.is_cq_poll) pending.reply.values[0] = has_changed ? 1 : 0;
+    if (pending.is_cq_poll) pending.reply.values[0] = has_changed ? 1 : 0;  // the result of kSpin
   }
   process.count_reply();
   pending.reply.has_printf_output = process.has_printf_output();
   write_message(connection, pending);
-  // A free-running run does not wait for a thread that polls a CQ.
-  const bool may_run_unwatched = pending.is_cq_poll && flags_.is_free_running;
-  if (!may_run_unwatched) set_expected(connection, /*is_expected=*/true);
+  // The Supervisor holds the clock briefly for an expected thread, which will probably call again at once. A
+  // free-running clock does not wait for a thread that polls a CQ.
+  const bool clock_ignores_thread = pending.is_cq_poll && flags_.is_free_running;
+  if (!clock_ignores_thread) set_expected(connection, /*is_expected=*/true);
 }
 
-bool Server::poll_cpu_stores() {
+bool Server::scan_cpu_stores() {
   bool any_doorbell_rang = false;
   const Process* previous = nullptr;  // The connections of one process are adjacent.
   for (const Connection& connection : connections_) {
     if (!connection.process || connection.process.get() == previous) continue;
     previous = connection.process.get();
-    any_doorbell_rang |= connection.process->poll_cpu_stores();
+    any_doorbell_rang |= connection.process->scan_cpu_stores();
   }
   return any_doorbell_rang;
 }

@@ -13,15 +13,17 @@
 namespace verbatim::supervisor {
 namespace {
 
+// The CPU time that a running thread gets to react to a stimulus (a write or an event from the hardware, or a
+// reply) before the simulated clock moves on. The value is a choice.
 constexpr auto kReactionCpuTime = 200us;
 // On a kernel that does not report CPU time, a thread gets this much wall time instead.
 constexpr auto kReactionWallTime = 2s;
 
 // Copies /proc/cpuinfo with the simulated frequency of rdtsc, which programs take from either of two lines.
 void write_cpu_info(const std::filesystem::path& file) {
-  std::ifstream real("/proc/cpuinfo");
+  std::ifstream original("/proc/cpuinfo");
   std::ofstream copy(file);
-  for (std::string line; std::getline(real, line);) {
+  for (std::string line; std::getline(original, line);) {
     if (line.starts_with("cpu MHz"))
       line = fmt::format("cpu MHz\t\t: {}000.000", protocol::kCyclesPerNanosecond);
     if (line.starts_with("model name") && line.find('@') != std::string::npos)

@@ -24,7 +24,7 @@ void append_to_list(std::string& list, const std::string& entries) {
   list += entries;
 }
 
-// Each calling thread takes one descriptor in the simulator.
+// Each thread that calls the simulator takes one file descriptor in it, and the usual limit is only 1024.
 void raise_descriptor_limit() {
   constexpr rlim_t kWantedDescriptors = 16384;
   rlimit limit{};
@@ -53,9 +53,9 @@ Supervisor::Supervisor(machine::Cluster& cluster, RunLimits& limits, Observer& o
       children_(limits.original_signal_mask()) {
   const Installation installation;
   for (const std::filesystem::path& library : installation.preloads(preload_options))
-    append_to_list(preload_list_, directory_.add_library(library));
+    append_to_list(preload_list_, directory_.add_installed_file(library));
   if (file_tracking == FileTracking::kAll) {
-    audit_library_ = directory_.add_library(installation.audit_library());
+    audit_library_ = directory_.add_installed_file(installation.audit_library());
     for (const std::filesystem::path& file : installation.files()) journal_.record_file(file);
   }
   if (preload_options.simulates_clocks) {
@@ -75,6 +75,7 @@ Supervisor::Supervisor(machine::Cluster& cluster, RunLimits& limits, Observer& o
   prctl(PR_SET_TIMERSLACK, kTimerSlackNs);
 }
 
+// From now on, the simulated clock does not wait until every thread is waiting. See supervisor.hpp.
 void Supervisor::start_free_running(const char* reason) {
   free_running_reason_ = reason;
   if (!simulated_clock_) flags_.is_free_running = true;
@@ -86,6 +87,7 @@ std::uint32_t Supervisor::launch(Command command) {
   add_run_variables(command, job);
   if (command.is_built_in) {
     has_built_in_ranks_ = true;
+    // Verbatim's own rank program always reads simulated time, with or without `--clock simulated`.
     command.environment[protocol::kClockVariable] = "1";
   } else {
     has_user_programs_ = true;
@@ -124,7 +126,7 @@ void Supervisor::add_run_variables(Command& command, std::uint32_t job) const {
 // The settings are only defaults, so the user's own values take priority.
 void Supervisor::add_mpi_settings(Command& command) {
   if (mpi_settings_.empty()) {
-    const std::filesystem::path remote_shell = directory_.add_library(Installation().remote_shell());
+    const std::filesystem::path remote_shell = directory_.add_installed_file(Installation().remote_shell());
     mpi_settings_ = prepare_mpi_settings(cluster_, directory(), remote_shell);
   }
   for (const auto& [name, value] : mpi_settings_) {

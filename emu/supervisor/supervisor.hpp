@@ -1,5 +1,5 @@
-// The Supervisor runs real processes against the simulated hardware, and decides when the simulated clock may
-// advance. The study layer creates one for each run that has real processes.
+// The Supervisor runs Linux processes against the simulated hardware, and decides when the simulated clock
+// may advance. The study layer creates one for each run that has any processes.
 //
 // Host code takes no simulated time, so the clock normally advances only while every thread is waiting. Such
 // a run is reproducible. If a thread keeps spinning, or sleeps on the wall clock, while the hardware has work
@@ -56,7 +56,8 @@ class Supervisor {
   using WallClock = RunLimits::Clock;
   using WallDuration = std::chrono::nanoseconds;
 
-  // What the threads that were not in calls were doing at the last census. Each flag holds for at least one.
+  // What the last census (census.hpp) found the threads doing, apart from those that were waiting for the
+  // simulator's reply. Each flag is set if it holds for at least one thread.
   struct ThreadSummary {
     bool is_running = false;
     bool is_in_timed_sleep = false;
@@ -91,8 +92,8 @@ class Supervisor {
   bool give_up_on_running_threads();
   bool may_advance_clock();
   bool advance_clock();
-  bool wait_for_wall_clock(Time target);
-  bool is_hung();
+  bool pace_to_wall_clock(Time target);
+  bool check_for_hang();
 
   machine::Cluster& cluster_;
   sim::Scheduler& scheduler_;
@@ -114,7 +115,7 @@ class Supervisor {
 
   bool has_built_in_ranks_ = false;
   bool has_user_programs_ = false;
-  // Guests and kernels on a real GPU can act at any time, and no census sees them.
+  // Virtual machines (guests) and kernels on a real GPU can act at any time, and no census sees them.
   bool has_external_actors_ = false;
   std::string free_running_reason_;
 

@@ -305,6 +305,7 @@ void Channel::init_qp_attr() {
 }
 
 void Channel::set_option() {
+  // The timeout is an exponent of five bits.
   constexpr std::uint32_t kAckTimeoutMask = 0x1f;
   const auto command = read_command<rdma_ucm_set_option>();
   Id& id = get_own_id(command.id);

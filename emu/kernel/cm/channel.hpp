@@ -1,5 +1,6 @@
 // One open /dev/infiniband/rdma_cm, which is the kernel's side of an rdma_event_channel. It decodes the
-// commands that librdmacm writes, passes them to the Manager, and queues the events of its ids.
+// commands that librdmacm writes, passes them to the Manager, and queues the events of its ids. An id is an
+// rdma_cm_id (id.hpp).
 #pragma once
 
 #include <rdma/rdma_user_cm.h>
@@ -31,8 +32,8 @@ class Channel {
   Channel& operator=(const Channel&) = delete;
   ~Channel();
 
-  // The descriptor for the process. It is a socket that holds one byte while any event is queued, so that the
-  // process can poll it.
+  // The file that the process holds. It is a socket that contains one byte while any event is queued, so that
+  // the process can wait on it with poll(2).
   const FileDescriptor& file() const { return process_end_; }
   ino_t inode() const { return inode_; }
   std::uint32_t host() const { return host_; }

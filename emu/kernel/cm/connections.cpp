@@ -16,8 +16,11 @@ namespace {
 
 using nic::require;
 
+// Timeouts are exponents: n means 4.096 us * 2^n. Timewait lasts for four packet lifetimes.
 constexpr unsigned kTimewaitExponent = kPacketLifetimeExponent + 2;
-// This is shorter than the response timeout, so the wait is over before the peer repeats its request.
+// In a free-running run, the simulated clock does not wait for the processes, so a request may arrive before
+// a slow server has called rdma_listen. The request then waits this long for a listener. This is shorter than
+// the response timeout, so the wait is over before the peer repeats its request.
 constexpr Time kMaxWaitForListener = 4s;
 constexpr Time kListenerRetryPeriod = 1ms;
 
@@ -25,7 +28,8 @@ void transmit(const Id& id, const Mad& mad) {
   id.nic->send_management_datagram(id.nic->route_for(id.path), std::as_bytes(std::span(mad)));
 }
 
-// Tells the peer that its message has arrived, and that the program has not answered it yet.
+// Sends a message receipt acknowledgement (MRA), which tells the peer that its message has arrived and that
+// the program has not answered it yet.
 void ask_peer_to_wait(const Id& id) {
   if (!id.is_datagram()) transmit(id, make_mra(id));
 }
@@ -136,6 +140,7 @@ void Manager::destroy_id(Id& id) {
 Id* Manager::find_addressee(const nic::Nic& nic, const fabric::Route& route, const BitView& message) {
   const auto is_from_peer = [&](const Id& id) { return nic::host_of(id.path.remote_gid) == route.source; };
   const auto type = message.get<MessageType>(kAttributeId);
+  // A message names its addressee by communication ID. A SIDR reply has that ID in the sender's field.
   const std::uint32_t number = message.get(type == MessageType::kSidrRep ? kLocalCommId : kRemoteCommId);
   auto found = ids_.end();
   if (!is_request(type) && number != 0) {

@@ -8,6 +8,7 @@
 
 namespace verbatim::kernel::cm {
 
+// An IPv4 address is held as ::ffff:a.b.c.d.
 Endpoint Endpoint::wildcard(IpFamily family) {
   Endpoint endpoint;
   if (family == IpFamily::kIpv4) {

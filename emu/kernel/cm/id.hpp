@@ -55,6 +55,8 @@ enum class IdState : std::uint8_t {
   kClosed,
 };
 
+// The active end of a connection is the id that sends the request, and the passive end is the id that is
+// created when the request arrives.
 struct Id {
   std::uint32_t number = 0;  // names the id in commands, and is also its communication ID in messages
   Channel* channel = nullptr;

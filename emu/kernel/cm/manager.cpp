@@ -1,5 +1,6 @@
 // The parts of the connection manager that send no message: ids, ports, address and route resolution, and
-// multicast groups.
+// multicast groups. An id is an rdma_cm_id. In this file, a host is an emulated machine, but fabric::HostId
+// and nic::host_of give the number of a NIC, because the fabric calls each NIC a host.
 #include "emu/kernel/cm/manager.hpp"
 
 #include <infiniband/verbs.h>
@@ -164,6 +165,7 @@ void Manager::set_path(Id& id, fabric::HostId peer_nic, bool is_ipv4) {
   path.remote_gid = nic::gid_of(peer_nic, is_ipv4);
   path.remote_lid = 0;
   const nic::GidKind source_kind = is_ipv4 ? nic::GidKind::kIpv4V2 : nic::GidKind::kLinkLocalV2;
+  // If the port lacks such a GID, the index is left out of range, so that the path cannot be used.
   path.gid_index = id.nic->gids().find(source_kind).value_or(nic::kGidTableSize);
   path.hop_limit = kDefaultHopLimit;
   // As in Linux, the top three bits of the type of service give the service level, and a hash of the two
@@ -202,6 +204,7 @@ void Manager::resolve_address(Id& id, const Endpoint& local, Endpoint remote) {
 
   if (own == nullptr) return report_event(id, EventType::kAddressError, -ENODEV);
   if (peer == nullptr && !nic::is_multicast(remote.address)) {
+    // An unused address in the NICs' subnet would get no answer to ARP. No NIC leads to any other address.
     const bool is_in_emulated_network = nic::host_of(remote.address) != fabric::kNoHost;
     return report_event(id, EventType::kAddressError, is_in_emulated_network ? -ETIMEDOUT : -ENODEV);
   }

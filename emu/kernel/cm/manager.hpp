@@ -1,7 +1,7 @@
-// The kernel's RDMA connection manager (CM). One Manager serves all emulated hosts. It connects them with
-// real management datagrams (MADs) on QP 1, so a connection takes simulated time, appears in a packet
-// capture, and fails when the fabric does. A Channel calls the public functions, which throw
-// nic::CommandError on failure.
+// The kernel's RDMA connection manager (CM). One Manager serves all emulated hosts. It connects them by
+// sending management datagrams (MADs) from QP 1 over the emulated fabric, so a connection takes simulated
+// time, appears in a packet capture, and fails when the fabric does. A Channel calls the public functions,
+// which throw nic::CommandError on failure. An id is an rdma_cm_id (id.hpp).
 #pragma once
 
 #include <rdma/rdma_user_cm.h>
@@ -62,6 +62,7 @@ class Manager final : nic::ManagementAgent, sim::Component {
   bool is_port_taken(const Id& id, const Endpoint& local, bool may_share) const;
   std::uint16_t choose_ephemeral_port(const Id& id, Endpoint local);
   std::uint32_t host_for_loopback(const Id& id, const Endpoint& destination);
+  // Points the id's path at another NIC. A fabric::HostId numbers a NIC in the cluster, not a host.
   static void set_path(Id& id, fabric::HostId peer_nic, bool is_ipv4);
   static void report_event(Id& id, EventType type, int status = 0, rdma_ucm_event_resp response = {});
 

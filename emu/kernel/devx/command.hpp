@@ -51,7 +51,8 @@ class Dependencies {
     return number;
   }
 
-  // Records a umem, and returns the virtual address of a range within it.
+  // Records a umem, which is memory that the program has registered with DEVX, and returns the virtual
+  // address of a range within it.
   memory::Address add_umem_range(std::uint32_t umem_id, std::uint64_t offset, std::uint64_t bytes) {
     add(ObjectKind::kUmem, umem_id);
     const Object& umem = objects_.get(handles_.back());

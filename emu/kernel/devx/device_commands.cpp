@@ -14,6 +14,7 @@ void write_general_capabilities(const nic::Nic& nic, const BitView& out) {
 
   // These flags say that a feature is present.
   for (const Field flag : {kRc, kUc, kUd, kDct, kAtomic, kCd, kCqOi, kBf, kFixedBufferSize}) out.set(flag, 1);
+  // These two say what a UMR, which is a WQE that changes a memory key, cannot change.
   out.set(kUmrModifyEntitySizeDisabled, 1);
   out.set(kUmrModifyAtomicDisabled, 1);
   if (nic.is_infiniband()) {

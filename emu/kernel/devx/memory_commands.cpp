@@ -12,7 +12,7 @@ Object alloc_pd(Context& context, const BitView& /*in*/) {
 
 // The NIC model maps an indirect key to one range of one region, so the entries must follow each other.
 void require_contiguous_entries(Context& context, const BitView& in, const nic::WindowBinding& binding) {
-  constexpr std::uint32_t kMaxEntries = 1 << 16;
+  constexpr std::uint32_t kMaxEntries = 1 << 16;  // an arbitrary bound on the loop below
   const std::uint64_t entry_count = in.get(create_mkey_in::kEntryCount);
   const std::uint64_t bytes_per_entry = std::uint64_t{1}
                                         << in.at(create_mkey_in::kMkc).get(mkc::kLogEntitySize);
@@ -26,13 +26,15 @@ void require_contiguous_entries(Context& context, const BitView& in, const nic::
   }
 }
 
-// Only KSM keys are supported: indirect keys whose entries all cover the same size. UCX sends its atomics
-// through such a key, at shifted addresses. On CPUs where UCX enables relaxed ordering, it shifts the
-// addresses even if the device has no KSM keys, so it cannot work without them.
+// Only KSM keys are supported. Such a key is indirect: it is a list of equally large ranges of other keys.
+// UCX sends its atomics through such a key, whose addresses are offset from those of the memory region. On
+// CPUs where UCX enables relaxed ordering, it adds that offset even if the device has no KSM keys, so it
+// cannot work without them.
 Object create_mkey(Context& context, const BitView& in) {
   const BitView fields = in.at(create_mkey_in::kMkc);
   const std::uint32_t access_mode =
       (fields.get(mkc::kAccessMode4To2) << 2) | fields.get(mkc::kAccessMode1To0);
+  // The `free` bit asks for a key that is not yet valid.
   if (access_mode != mkc::kAccessModeKsm || fields.get<bool>(mkc::kFree))
     context.fail_unsupported("a DEVX key that is not a valid KSM key");
 

@@ -30,13 +30,14 @@ const Command* find_command(const BitView& in) {
   context.fail_unsupported(fmt::format("DEVX command {:#x}", in.get(header::kOpcode)));
 }
 
-// Calls `execute(in, out)` on the command's two mailboxes, and copies the output to the process. As on
-// hardware, a command that the firmware rejects fails with EREMOTEIO and has a status in its output. A
-// feature that only the emulated NIC lacks fails with EOPNOTSUPP, as it does for verbs.
+// Calls `execute(in, out)` on the command's mailboxes, which are its input and output buffers, and copies the
+// output to the process. As on hardware, a command that the firmware rejects fails with EREMOTEIO and has a
+// status in its output. A feature that only the emulated NIC lacks fails with EOPNOTSUPP, as it does for
+// verbs.
 template <class Execute>
 void run_with_mailboxes(Ioctl& ioctl, Ioctl::AttributeId input_id, Ioctl::AttributeId output_id,
                         Execute execute) {
-  constexpr std::size_t kMinMailboxBytes = 16;
+  constexpr std::size_t kMinMailboxBytes = 16;  // the header that all commands share
   std::vector<std::uint8_t> input = ioctl.input_bytes(input_id);
   std::vector<std::uint8_t> output(ioctl.output_capacity(output_id));
   require(input.size() >= kMinMailboxBytes && output.size() >= kMinMailboxBytes, EINVAL,
@@ -102,6 +103,7 @@ void destroy_devx_object(Context& context, Ioctl& ioctl) {
   uverbs::destroy_object(context, ioctl, kind, MLX5_IB_ATTR_DEVX_OBJ_DESTROY_HANDLE);
 }
 
+// A umem is memory that is registered with DEVX, to hold queues and doorbell records.
 void register_umem(Context& context, Ioctl& ioctl) {
   Object umem{
       .kind = ObjectKind::kUmem,

@@ -66,6 +66,7 @@ Object create_qp(Context& context, const BitView& in) {
       .events = &context.events(),
   };
   if (!fields.get<bool>(qpc::kNoSq)) {
+    // The look-up checks that the UAR belongs to this context. The UAR does not become a dependency.
     spec.uar = objects.get(objects.handle_of(ObjectKind::kUar, fields.get(qpc::kUarPage))).number;
     spec.send_cq = dependencies.add(ObjectKind::kCq, fields.get(qpc::kCqnSnd));
     spec.send_blocks = 1U << fields.get(qpc::kLogSqSize);
@@ -80,6 +81,7 @@ Object create_qp(Context& context, const BitView& in) {
       spec.receive_stride = kWqeSegmentBytes << fields.get(qpc::kLogRqStride);
     }
   }
+  // The work queues are in a umem, which is memory that the program has registered with DEVX.
   if (spec.ring_bytes() > 0) {
     spec.ring =
         dependencies.add_umem_range(in.get(create_qp_in::kWqUmemId),

@@ -1,5 +1,5 @@
 // The firmware commands that create completion queues and shared receive queues. The program supplies the
-// ring and the doorbell record as ranges of umems.
+// ring and the doorbell record as ranges of umems, which are memory that it has registered with DEVX.
 #include <array>
 
 #include "emu/kernel/devx/command.hpp"

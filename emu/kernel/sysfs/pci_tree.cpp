@@ -75,7 +75,7 @@ void write_bus(const fs::path& root, const fs::path& bridge, std::uint32_t numbe
   link_folder(root / "sys/class/pci_bus" / bus.filename(), bus);
 }
 
-// libibverbs chooses a device's provider by this string.
+// Returns the string that identifies a device's model in sysfs. libibverbs chooses a device's provider by it.
 std::string modalias(const PciDeviceModel& model) {
   const std::uint32_t base_class = model.class_code >> 16;
   const std::uint32_t subclass = (model.class_code >> 8) & 0xff;

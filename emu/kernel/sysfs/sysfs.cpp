@@ -31,7 +31,7 @@ std::string rdma_device_name(std::uint32_t nic_index) { return fmt::format("mlx5
 Sysfs::Sysfs(fs::path root, machine::Cluster& cluster, std::uint32_t host)
     : root_(std::move(root)), cluster_(cluster), host_(host), pci_(root_, cluster.host_spec(), nic_at(0)) {
   for (std::uint32_t index = 0; index < cluster.host_spec().nics; ++index) write_nic_essentials(index);
-  write_line(root_ / "sys/class/infiniband_verbs/abi_version", "6");
+  write_line(root_ / "sys/class/infiniband_verbs/abi_version", "6");  // IB_USER_VERBS_ABI_VERSION
 }
 
 nic::Nic& Sysfs::nic_at(std::uint32_t nic_index) const {
@@ -61,7 +61,7 @@ void Sysfs::write_nic_essentials(std::uint32_t nic_index) {
   write_line(verbs / "ibdev", name);
   write_line(verbs / "dev",
              fmt::format("{}:{}", protocol::kUverbsMajor, protocol::kFirstUverbsMinor + nic_index));
-  write_line(verbs / "abi_version", "1");
+  write_line(verbs / "abi_version", "1");  // MLX5_IB_UVERBS_ABI_VERSION
   link_folder(verbs / "device", pci);
   link_folder(root_ / "sys/class/infiniband_verbs" / node, verbs);
   write_line(root_ / "dev/infiniband" / node, "");
@@ -116,14 +116,14 @@ void Sysfs::write_nic_details(std::uint32_t nic_index) {
   write_line(net / "address", fmt::format("{:02x}", fmt::join(netdev.mac, ":")));
   write_line(net / "ifindex", std::to_string(netdev.index));
   write_line(net / "mtu", std::to_string(netdev.mtu));
-  write_line(net / "speed", std::to_string(speed.gbps * 1000));
+  write_line(net / "speed", std::to_string(speed.gbps * 1000));  // in Mb/s
   write_line(net / "dev_port", "0");
-  write_line(net / "type", "1");
+  write_line(net / "type", "1");  // ARPHRD_ETHER
   link_folder(net / "subsystem", root_ / "sys/class/net");
   link_folder(net / "device", pci);
   link_folder(root_ / "sys/class/net" / netdev.name.data(), net);
 
-  write_line(root_ / "sys/class/misc/rdma_cm/abi_version", "4");
+  write_line(root_ / "sys/class/misc/rdma_cm/abi_version", "4");  // RDMA_USER_CM_ABI_VERSION
   write_line(root_ / "dev/infiniband/rdma_cm", "");
 }
 

@@ -15,7 +15,7 @@ namespace verbatim::kernel {
 
 class Sysfs {
  public:
-  // Writes only the files that gdaki reads, under `root`. A run of many built-in ranks needs no more, and so
+  // Writes only the files that gdaki reads, under `root`. Verbatim's own rank program needs no more, which
   // saves about 200 files for each rank.
   Sysfs(std::filesystem::path root, machine::Cluster& cluster, std::uint32_t host);
 

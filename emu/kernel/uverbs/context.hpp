@@ -35,8 +35,9 @@ class Context {
   Events& events() { return events_; }
   ObjectTable& objects() { return objects_; }
 
-  // Passes the doorbells that CPU stores have rung to the NIC. Returns whether any send doorbell had rung.
-  // See Nic::doorbell_page for `cpu_busy_until`, which may be null.
+  // Passes the doorbells that CPU stores have rung to the NIC, and raises the events of CQs that have been
+  // armed. Returns whether any send doorbell had rung. If `cpu_busy_until` is not null, it advances by the
+  // simulated CPU time of posting the new WQEs (see Nic::doorbell_page).
   bool poll_doorbells(Time* cpu_busy_until);
   void update_clock_pages() { pages_.update_clock(driver_.simulated_epoch); }
 
@@ -52,7 +53,8 @@ class Context {
   memory::AddressSpace& space_;
   ProcessCallbacks callbacks_;
   DevicePages pages_;
-  // Set while an armed CQ's event depends on a poll that the process has not made yet.
+  // Set while an armed CQ's event depends on how many CQEs the process's next ibv_poll_cq consumes. That call
+  // rings no doorbell, so the CQs must be checked again without one.
   bool must_recheck_armed_cqs_ = false;
   Events events_;
   ObjectTable objects_;  // last, because the objects refer to the events

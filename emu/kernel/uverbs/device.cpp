@@ -1,5 +1,6 @@
 // The verbs that describe the device, its port and its GID table, and those that set up a context. The
-// answers advertise only features that the NIC model has.
+// answers advertise only features that the NIC model has. In attribute names, CORE is the part of a command
+// that all drivers share, and UHW is the part that is specific to mlx5.
 #include <infiniband/verbs.h>
 #include <rdma/ib_user_ioctl_cmds.h>
 #include <rdma/ib_user_verbs.h>
@@ -45,6 +46,7 @@ void describe_context(Ioctl& ioctl, Ioctl::AttributeId mlx5_reply_id) {
   reply.comp_mask = MLX5_IB_ALLOC_UCONTEXT_RESP_MASK_CORE_CLOCK_OFFSET;
   reply.clock_info_versions = 1U << MLX5_IB_CLOCK_INFO_V1;
   reply.qp_tab_size = 1U << kLogMaxQps;
+  // A BlueFlame register has two halves, which libmlx5 uses in turn.
   reply.bf_reg_size = 2 * machine::DoorbellWindow::kRegisterStride;
   reply.tot_bfregs = 0;  // This makes libmlx5 allocate UARs one at a time.
   reply.cache_line_size = 64;
@@ -100,7 +102,7 @@ ib_uverbs_query_device_resp describe_device(const nic::Nic& nic) {
   device.max_mcast_qp_attach = nic::kMaxQpsInGroup;
   device.max_total_mcast_qp_attach = device.max_mcast_grp * nic::kMaxQpsInGroup;
   device.max_pkeys = 1;
-  device.local_ca_ack_delay = 16;
+  device.local_ca_ack_delay = 16;  // means 4.096 us * 2^16
   device.phys_port_cnt = 1;
   return device;
 }
@@ -153,7 +155,7 @@ void query_port(Context& context, Ioctl& ioctl) {
     port.lid = nic::lid_of(nic.id());
     port.sm_lid = nic::lid_of(kSubnetManagerNic);
     port.max_vl_num = kVl0ToVl7;
-    port.subnet_timeout = 18;
+    port.subnet_timeout = 18;  // means 4.096 us * 2^18
   } else {
     port.link_layer = IBV_LINK_LAYER_ETHERNET;
     port.flags = IBV_QPF_GRH_REQUIRED;

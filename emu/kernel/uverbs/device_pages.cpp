@@ -17,6 +17,7 @@ namespace {
 using machine::DoorbellWindow;
 
 static_assert(DoorbellWindow::kPageSize == kPageBytes);
+// The file is sparse, so its size costs nothing. It only limits the number of user access regions (UARs).
 constexpr std::uint64_t kFileBytes = (1 << 16) * kPageBytes;
 // The clock pages have fixed offsets that libmlx5 knows. The UAR pages start above them.
 constexpr std::uint64_t kFirstUarOffset = (1 << 12) * kPageBytes;

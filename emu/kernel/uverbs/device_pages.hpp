@@ -1,6 +1,6 @@
 // The pages that a process maps from its uverbs device: the NIC's two clock pages, and one page for each user
 // access region (UAR), which holds doorbell registers. Here they are pages of a memory file that the process
-// and the simulator both map. A CPU store raises no event, so the simulator polls the doorbells.
+// and the simulator both map. A CPU store raises no event, so the simulator must read the registers.
 #pragma once
 
 #include <sys/types.h>
@@ -22,7 +22,7 @@ class DevicePages {
     std::uint32_t number;
     std::uint64_t file_offset;
   };
-  // What the process has written to its UARs since the previous poll.
+  // What the process has written to its UARs since the previous call of `poll_doorbells`.
   struct Doorbells {
     bool send_rang = false;
     bool cq_armed = false;
@@ -38,10 +38,12 @@ class DevicePages {
   // Returns the number of the UAR whose page starts at `file_offset`, if there is one.
   std::optional<std::uint32_t> uar_at(std::uint64_t file_offset) const;
 
-  // Clears the doorbell registers, and rings the NIC for each UAR whose send doorbell had been written. See
-  // Nic::doorbell_page for `cpu_busy_until`, which may be null.
+  // Clears the doorbell registers, and rings the NIC for each UAR whose send doorbell had been written. If
+  // `cpu_busy_until` is not null, it advances by the simulated CPU time of posting the new WQEs (see
+  // Nic::doorbell_page).
   Doorbells poll_doorbells(Time* cpu_busy_until);
-  // Writes the NIC's current time to the clock pages. `simulated_epoch` is that of the Driver.
+  // Writes the NIC's current time to the clock pages. Under `--clock simulated`, `simulated_epoch` is the
+  // time of day at which the run began. Without it, the pages show this machine's time of day.
   void update_clock(std::optional<std::chrono::nanoseconds> simulated_epoch);
 
  private:

@@ -40,7 +40,7 @@ void invoke_write_command(Context& context, Ioctl& ioctl) {
   }
 }
 
-// Handles the core destroy methods, which all carry the object's handle in attribute 0.
+// Handles the destroy methods that all RDMA drivers share, which carry the object's handle in attribute 0.
 template <ObjectKind kKind>
 void destroy_core_object(Context& context, Ioctl& ioctl) {
   constexpr Ioctl::AttributeId kHandleId = 0;

@@ -16,7 +16,7 @@ struct XrcDomain;
 
 // Processes share an XRC domain by passing the same file to ibv_open_xrcd on the same NIC.
 struct XrcDomainKey {
-  fabric::HostId nic;
+  fabric::HostId nic;  // the NIC's number in the cluster
   dev_t file_system;
   ino_t inode;
 

@@ -1,5 +1,5 @@
 // A file from which a process reads events: a completion channel, the asynchronous event file of a context,
-// or a DEVX event channel. It is a real pipe, so the process can read and poll it without the simulator.
+// or a DEVX event channel. It is a pipe, so the process can read it and wait on it without the simulator.
 #pragma once
 
 #include <sys/types.h>

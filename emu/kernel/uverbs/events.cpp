@@ -27,7 +27,8 @@ enum EqeType : std::uint8_t {
 // What a DEVX channel receives: the subscriber's cookie, and then a 64-byte event queue entry.
 using DevxRecord = std::array<std::uint64_t, 1 + 8>;
 
-// Builds the EQE with its type in byte 1, and the object's number at byte 56, or at byte 32 for a CQ error.
+// Builds the record of an event queue entry (EQE). The entry has its type in byte 1, and the object's number
+// at byte 56, or at byte 32 for a CQ error.
 DevxRecord make_devx_record(std::uint64_t cookie, std::uint8_t eqe_type, std::uint32_t object_number) {
   DevxRecord record{cookie};
   const std::span<std::uint64_t> eqe = std::span(record).subspan(1);

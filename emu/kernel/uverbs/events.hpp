@@ -48,12 +48,12 @@ class Events final : public nic::EventSink {
   // `on_event` is called whenever an event is queued.
   explicit Events(std::function<void()> on_event) : on_event_(std::move(on_event)) {}
 
-  // Creates an event file, and returns the descriptor for the process.
+  // Creates an event file, and returns the file descriptor for the process.
   FileDescriptor open_file(EventFileKind kind);
-  // These two look a file up by its descriptor's number in the process. They fail with EBADF.
+  // These two look a file up by its file descriptor in the process `pid`. They fail with EBADF.
   EventFile& get_file(EventFileKind kind, pid_t pid, std::uint64_t descriptor);
   EventFile& get_devx_file(pid_t pid, std::uint64_t descriptor);
-  // Returns null if the process has not opened one.
+  // Returns the first file for asynchronous events that the process opened, or null if it has opened none.
   EventFile* first_async_file();
 
   void add_source(HardwareId object, const Source& source) { sources_.emplace(object, source); }

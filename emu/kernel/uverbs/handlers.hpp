@@ -1,6 +1,7 @@
 // The handlers of the uverbs methods and commands, listed by the file that defines them. Each reads its
 // arguments from the ioctl, writes its results back to it, and throws nic::CommandError on failure. The
-// tables in dispatch.cpp select a handler for each ioctl.
+// tables in dispatch.cpp select a handler for each ioctl. In Linux's attribute names, CORE is the part of a
+// command that all drivers share, and UHW is the part that is specific to mlx5.
 #pragma once
 
 #include <cstdint>

@@ -6,7 +6,7 @@ namespace verbatim::kernel::uverbs {
 
 Ioctl::Ioctl(memory::AddressSpace& space, memory::Address header_address)
     : space_(space), attributes_address_(header_address + sizeof(ib_uverbs_ioctl_hdr)) {
-  constexpr std::size_t kMaxIoctlBytes = 4096;
+  constexpr std::size_t kMaxIoctlBytes = 4096;  // one page, as in Linux
   ib_uverbs_ioctl_hdr header{};
   require(space.load(header_address, header), EFAULT, "the header cannot be read");
   const std::size_t expected_bytes = sizeof header + header.num_attrs * sizeof(ib_uverbs_attr);
@@ -64,7 +64,7 @@ void Ioctl::output_handle(AttributeId id, std::uint64_t handle) {
 }
 
 void Ioctl::output_descriptor(AttributeId id, FileDescriptor descriptor) {
-  output_handle(id, 0);  // The process will overwrite only the low half of this 64-bit field.
+  output_handle(id, 0);  // The process stores the file descriptor in only the low half of this 64-bit field.
   descriptor_ = std::move(descriptor);
   descriptor_address_ = address_of(get_attribute(id)) + offsetof(ib_uverbs_attr, data);
 }

@@ -26,7 +26,7 @@ class Ioctl {
   std::uint16_t method_id() const { return method_id_; }
   bool has(AttributeId id) const;
 
-  // Returns an attribute that holds a constant, a handle or a descriptor's number.
+  // Returns an attribute that holds a constant, an object's handle or a file descriptor.
   std::uint64_t value(AttributeId id) const { return get_attribute(id).data; }
   std::vector<std::uint8_t> input_bytes(AttributeId id) const;
   // As in Linux, an input that is shorter than T is padded with zeros.
@@ -51,11 +51,14 @@ class Ioctl {
   void output(AttributeId id, const T& result) {
     output_bytes(id, std::as_bytes(std::span(&result, 1)));
   }
+  // Stores a new object's handle in the attribute itself, rather than in a buffer.
   void output_handle(AttributeId id, std::uint64_t handle);
 
-  // The simulator cannot know which number a new descriptor will get in the process. So the descriptor is
-  // sent with the reply, and the process itself stores the number at `descriptor_address()`. That address is
-  // in the attribute for the first of these functions, and at the start of the output buffer for the second.
+  // These two give the process a file that the ioctl has opened, such as an event channel. The simulator
+  // cannot know which number the file descriptor will get in the process. So the caller takes it with
+  // `release_descriptor` and sends it with the reply, and the process itself stores the number at
+  // `descriptor_address()`. That address is in the attribute for the first function, and at the start of the
+  // output buffer for the second.
   void output_descriptor(AttributeId id, FileDescriptor descriptor);
   void output_descriptor_in_buffer(AttributeId id, FileDescriptor descriptor);
   FileDescriptor release_descriptor() { return std::move(descriptor_); }

@@ -98,7 +98,7 @@ void check_destination_resolves(Context& context, const nic::Path& path) {
           "no host has the destination GID");
 }
 
-// The flow label selects the UDP source port. Without a label, Linux folds the two QP numbers into one.
+// The flow label selects the UDP source port. Without a label, Linux derives one from the two QP numbers.
 std::uint16_t udp_source_port(std::uint32_t flow_label, std::uint64_t local_qp, std::uint64_t remote_qp) {
   if (flow_label != 0) return ibv_flow_label_to_udp_sport(flow_label);
   std::uint64_t folded = local_qp * remote_qp;

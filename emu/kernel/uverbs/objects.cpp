@@ -8,7 +8,8 @@ namespace verbatim::kernel::uverbs {
 using nic::require;
 
 // Objects are destroyed from newest to oldest, so none still has a dependent and `destroy` cannot throw. Only
-// a PD can be newer than its dependent, after ibv_rereg_mr. PDs are skipped, since the NIC has none to free.
+// a PD can be newer than its dependent, after ibv_rereg_mr. PDs are skipped, since the NIC has nothing to
+// release for them.
 ObjectTable::~ObjectTable() {  // NOLINT(bugprone-exception-escape)
   for (auto position = objects_.end(); position != objects_.begin();) {
     const auto& [handle, object] = *std::prev(position);

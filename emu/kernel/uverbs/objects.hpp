@@ -21,7 +21,7 @@ enum class ObjectKind : std::uint8_t {
   kMemoryWindow,  // also an indirect key that DEVX created
   kXrcd,
   kAddressHandle,
-  kUar,
+  kUar,   // a user access region, which is a page of doorbell registers
   kUmem,  // memory that is registered with DEVX, to hold queues and doorbell records
   kCq,
   kSrq,
@@ -47,7 +47,7 @@ struct Object {
   memory::Address umem_address = 0;
   std::uint64_t umem_bytes = 0;
   std::uint64_t uar_file_offset = 0;
-  bool sq_sig_all = false;
+  bool sq_sig_all = false;  // of a QP; kept only so that ibv_query_qp can return it
   nic::Gid multicast_gid{};
   // Keeps an XRC domain or an XRC target QP alive until the last process has destroyed its handle.
   std::shared_ptr<void> xrc_reference{};

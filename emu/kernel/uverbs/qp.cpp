@@ -46,6 +46,8 @@ Object create_private_qp(Context& context, const Ioctl& ioctl, const mlx5_ib_cre
     return objects.number_of(dependencies.back(), kind);
   };
   const bool is_dc_target = (mlx5.flags & MLX5_QP_FLAG_TYPE_DCT) != 0;
+  // libmlx5 passes the number of the QP's doorbell page (UAR) in `bfreg_index`. The look-up checks that the
+  // page belongs to this context.
   const nic::QpSpec spec{
       .space = &context.space(),
       .pd = depend_on(UVERBS_ATTR_CREATE_QP_PD_HANDLE, ObjectKind::kPd),

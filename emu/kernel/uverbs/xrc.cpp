@@ -82,6 +82,7 @@ std::shared_ptr<XrcDomain> open_named_xrc_domain(Context& context, const ib_uver
 Object make_xrc_target_object(Context& context, Handle xrcd, const std::shared_ptr<XrcTarget>& target) {
   Events& events = context.events();
   target->add_handle(events);
+  // This deleter frees nothing itself. It owns a reference to the target, and unregisters this handle.
   const auto release = [target, &events](void* /*unused*/) { target->remove_handle(events); };
   return {.kind = ObjectKind::kQp,
           .number = target->number(),

@@ -28,8 +28,8 @@ void exec_command(const Command& command, const sigset_t& signal_mask, pid_t par
   if (command.stdin_descriptor != STDIN_FILENO && dup2(command.stdin_descriptor, STDIN_FILENO) < 0) return;
   if (command.stdout_descriptor != STDOUT_FILENO && dup2(command.stdout_descriptor, STDOUT_FILENO) < 0)
     return;
-  if (command.inherited_descriptor >= 0 && fcntl(command.inherited_descriptor, F_SETFD, 0) < 0)
-    return;  // This clears FD_CLOEXEC.
+  // This clears FD_CLOEXEC.
+  if (command.inherited_descriptor >= 0 && fcntl(command.inherited_descriptor, F_SETFD, 0) < 0) return;
   if (!command.directory.empty() && chdir(command.directory.c_str()) < 0) return;
   for (const auto& [name, value] : command.environment) setenv(name.c_str(), value.c_str(), /*replace=*/1);
   std::vector<char*> arguments;
@@ -82,7 +82,8 @@ Children::~Children() {
 }
 
 void Children::launch(Command command) {
-  // A built-in rank starts no processes of its own, so PR_SET_PDEATHSIG is enough for it.
+  // The reaper (reaper.hpp) kills all descendants if the simulator is killed. Verbatim's own rank program
+  // starts no processes, so PR_SET_PDEATHSIG is enough for it.
   if (!reaper_ && !command.is_built_in) reaper_.emplace();
 
   // If exec fails, the child writes its errno to this pipe. If exec succeeds, the pipe closes with no data.

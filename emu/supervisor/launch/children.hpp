@@ -26,8 +26,8 @@ struct Command {
   std::filesystem::path directory{};                 // the working directory; empty for the simulator's own
   std::vector<std::filesystem::path> ptx_folders{};  // where the virtual GPU looks for the program's PTX
   int stdin_descriptor = STDIN_FILENO;
-  int inherited_descriptor =
-      -1;  // if it is not negative, this descriptor stays open in the child under the same number
+  // If it is not negative, this file descriptor stays open in the child under the same number.
+  int inherited_descriptor = -1;
   // The command is Verbatim's own rank program. That program tells the simulator whenever it waits, so the
   // simulated clock waits for it however long it runs.
   bool is_built_in = false;

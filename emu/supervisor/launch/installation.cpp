@@ -46,6 +46,8 @@ std::vector<fs::path> Installation::preloads(PreloadOptions options) const {
   libraries.push_back(require_file(protocol::kPreloadLibraryName));
   if (!options.emulates_gpus) libraries.push_back(require_file("libverbatim-real-gpu.so"));
   if (!options.emulates_gpus || !has_cuda()) return libraries;
+  // The -link libraries are empty. They answer to the unversioned names, such as libcuda.so, which programs
+  // pass to dlopen.
   for (const char* name :
        {kCudaRuntimeLibrary, "libverbatim-cuda.so", "libverbatim-nvml.so", "libverbatim-cudart-link.so",
         "libverbatim-cuda-link.so", "libverbatim-nvml-link.so"})

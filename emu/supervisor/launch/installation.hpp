@@ -18,12 +18,12 @@ class Installation {
  public:
   Installation();
 
-  std::filesystem::path rank_program() const;
-  std::filesystem::path info_program() const;
-  std::filesystem::path reaper_program() const;
-  std::filesystem::path audit_library() const;
-  std::filesystem::path toolchain_library() const;
-  std::filesystem::path remote_shell() const;
+  std::filesystem::path rank_program() const;       // runs one rank of a built-in workload
+  std::filesystem::path info_program() const;       // serves `verbatim info`
+  std::filesystem::path reaper_program() const;     // see reaper.hpp
+  std::filesystem::path audit_library() const;      // records the files that the dynamic loader reads
+  std::filesystem::path toolchain_library() const;  // preloaded into nvcc by `verbatim build`
+  std::filesystem::path remote_shell() const;       // stands in for ssh under mpirun
   // Returns whether Verbatim was built with the CUDA toolkit.
   bool has_cuda() const;
   // Returns every file in lib/verbatim, and the running program.

@@ -20,6 +20,8 @@ constexpr const char* kLockFileName = "verbatim.lock";
 // Returns TMPDIR, or /tmp if TMPDIR is unsuitable. A socket's path must be short, and LD_PRELOAD cannot hold
 // a path with a space or a colon.
 fs::path temporary_folder() {
+  // A Unix socket's path has at most 107 characters. This leaves room for the names of the folder and the
+  // socket.
   constexpr std::size_t kMaxPathLength = 72;
   const char* const variable = std::getenv("TMPDIR");
   const std::string folder = variable != nullptr ? variable : "";
@@ -75,7 +77,7 @@ PrivateDirectory::PrivateDirectory() {
                   "make " + name + "; set TMPDIR to a folder that you can write");
   path_ = name;
 
-  // The lock file gets its real name only once it is locked. Otherwise another run could remove the folder.
+  // The lock file gets its final name only once it is locked. Otherwise another run could remove the folder.
   const fs::path new_lock_file = path_ / "new";
   lock_ = FileDescriptor(open(new_lock_file.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0600));
   if (flock(lock_.get(), LOCK_EX) == 0) rename(new_lock_file.c_str(), (path_ / kLockFileName).c_str());
@@ -94,13 +96,13 @@ PrivateDirectory::~PrivateDirectory() {
   fs::remove_all(path_, ignored);
 }
 
-fs::path PrivateDirectory::add_library(const fs::path& library) const {
-  fs::path entry = path_ / library.filename();
-  if (is_hidden_after_user_switch(library)) {
-    copy_file(library, entry);
+fs::path PrivateDirectory::add_installed_file(const fs::path& file) const {
+  fs::path entry = path_ / file.filename();
+  if (is_hidden_after_user_switch(file)) {
+    copy_file(file, entry);
     chmod(entry.c_str(), 0755);
   } else {
-    create_symlink(library, entry);
+    create_symlink(file, entry);
   }
   return entry;
 }

@@ -19,9 +19,9 @@ class PrivateDirectory {
   ~PrivateDirectory();
 
   const std::filesystem::path& path() const { return path_; }
-  // Links or copies a library into the folder, and returns the new path. Every process of the run can read
-  // that path, and it has no character that LD_PRELOAD cannot hold.
-  std::filesystem::path add_library(const std::filesystem::path& library) const;
+  // Links or copies one of Verbatim's libraries or programs into the folder, and returns the new path. Every
+  // process of the run can read that path, and it has no character that LD_PRELOAD cannot hold.
+  std::filesystem::path add_installed_file(const std::filesystem::path& file) const;
 
  private:
   std::filesystem::path path_;

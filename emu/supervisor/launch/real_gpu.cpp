@@ -25,7 +25,7 @@ ProbeResult probe_driver() {
 
 }  // namespace
 
-// The probe runs in a child, because NVIDIA's driver starts threads, and the simulator must be able to fork.
+// The probe runs in a child, because NVIDIA's driver starts threads, which would make later forks unsafe.
 std::string why_real_gpu_is_unusable() {
   const pid_t child = throw_if_failed(fork(), "start a process");
   if (child == 0) _exit(probe_driver());

@@ -14,7 +14,7 @@
 namespace verbatim::supervisor {
 namespace {
 
-// The mark is far above any limit that a person would set.
+// The mark is a value of RLIMIT_LOCKS (see reaper.hpp). It is far above any limit that a person would set.
 std::uint64_t random_mark() {
   std::random_device device;
   return std::uniform_int_distribution<std::uint64_t>(std::uint64_t{1} << 61, std::uint64_t{1} << 62)(device);

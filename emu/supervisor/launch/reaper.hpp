@@ -4,7 +4,7 @@
 // processes.
 //
 // The mark is a random value of RLIMIT_LOCKS, a limit that Linux has not enforced since 2.4.25. Unlike an
-// environment variable, a session or a descriptor, it survives `env -i`, setsid and a change of user.
+// environment variable, a session or a file descriptor, it survives `env -i`, setsid and a change of user.
 #pragma once
 
 #include <cstdint>
@@ -27,8 +27,8 @@ class Reaper {
 
  private:
   std::uint64_t mark_;
-  FileDescriptor
-      socket_;  // If this closes before a byte has been sent, the reaper knows that the simulator died.
+  // If this closes before a byte has been sent, the reaper knows that the simulator died.
+  FileDescriptor socket_;
 };
 
 }  // namespace verbatim::supervisor
