@@ -15,9 +15,9 @@ constexpr unsigned kBlocks = kWaves * kBlocksPerMultiprocessor * kMultiprocessor
 
 __global__ void bulk_work() { __nanosleep(200'000); }
 // Delays the put until the bulk kernel has filled the GPU.
-__global__ void delay_put() { __nanosleep(20'000); }
+__global__ void head_start() { __nanosleep(20'000); }
 
-__global__ void put_and_flush(gdaki::QueuePair* qp, gdaki::LocalAddress from, gdaki::RemoteAddress to) {
+__global__ void put_now(gdaki::QueuePair* qp, gdaki::LocalAddress from, gdaki::RemoteAddress to) {
   gdaki::put(*qp, to, from, 8);
   if (gdaki::flush(*qp) != gdaki::Status::kOk) __trap();
 }
@@ -45,10 +45,10 @@ struct Sender {
     cudaEvent_t end = nullptr;
     check(cudaEventCreate(&start));
     check(cudaEventCreate(&end));
-    delay_put<<<1, 1, 0, urgent_stream>>>();
+    head_start<<<1, 1, 0, urgent_stream>>>();
     bulk_work<<<kBlocks, 1024, 0, bulk_stream>>>();
     check(cudaEventRecord(start, urgent_stream));
-    put_and_flush<<<1, 1, 0, urgent_stream>>>(qp, from, to);
+    put_now<<<1, 1, 0, urgent_stream>>>(qp, from, to);
     check(cudaEventRecord(end, urgent_stream));
     check(cudaDeviceSynchronize());
     float milliseconds = 0;

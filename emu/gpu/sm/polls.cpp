@@ -101,7 +101,12 @@ PolledWord describe_poll(const Frame* frame, const LoadedWord& word) {
     polled.relation = "==";
   } else if (poll.is_value_unmodified) {
     const bool is_word_second_operand = poll.awaited_operand != poll.comparison->inputs[1];
-    polled.relation = awaited_relation(opcode, is_word_second_operand, word.value, awaited);
+    // With their sign bits flipped, signed values compare as unsigned ones do.
+    const std::uint64_t mask = operand_mask_of(opcode);
+    const bool is_signed = opcode.substr(opcode.rfind('.')).starts_with(".s");
+    const std::uint64_t sign_bit = is_signed ? mask / 2 + 1 : 0;
+    polled.relation =
+        awaited_relation(opcode, is_word_second_operand, (word.value & mask) ^ sign_bit, awaited ^ sign_bit);
   }
   return polled;
 }

@@ -65,7 +65,9 @@ bool decode_opcode(std::uint8_t byte, RdmaHeaders& headers) {
   }
   headers.service = static_cast<Service>(byte >> frame_format::kServiceShift);
   headers.opcode = static_cast<Opcode>(byte % (1U << frame_format::kServiceShift));
-  return headers.service <= Service::kUd && headers.opcode != Opcode::kReserved &&
+  const bool is_published =
+      headers.service == Service::kRc || headers.service == Service::kUc || headers.service == Service::kUd;
+  return is_published && headers.opcode != Opcode::kReserved &&
          headers.opcode <= Opcode::kSendOnlyWithInvalidate;
 }
 

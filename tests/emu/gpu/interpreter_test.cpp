@@ -265,5 +265,21 @@ TEST(PtxParser, DamagedPtxIsRejectedOrFaultsWithoutCrashing) {
   EXPECT_GT(faulted, 100);
 }
 
+// 1.0625 squared lies exactly between the bf16 values 0x3f90 and 0x3f91, so an addend of 2^-100 decides.
+TEST_F(Interpreter, FmaOfBfloatsRoundsOnlyOnce) {
+  run_one_thread(R"(
+    .reg .b16 factor, tiny, result;
+    mov.b16 factor, 0x3f88;
+    mov.b16 tiny, 0x0d80;
+    fma.rn.bf16 result, factor, factor, tiny;
+    st.global.b16 [%out], result;
+    mov.b16 tiny, 0x8d80;
+    fma.rn.bf16 result, factor, factor, tiny;
+    st.global.b16 [%out+8], result;
+  )");
+  EXPECT_EQ(output_word(0), 0x3f91U);
+  EXPECT_EQ(output_word(1), 0x3f90U);
+}
+
 }  // namespace
 }  // namespace verbatim::gpu

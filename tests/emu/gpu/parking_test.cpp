@@ -184,5 +184,16 @@ TEST_F(ThreadParking, ASpinningLaneDoesNotStarveAnotherLaneOfItsWarp) {
   EXPECT_TRUE(is_reached(kernel_end_));
 }
 
+TEST_F(ThreadParking, ASignedComparisonIsReportedWithTheRelationThatEndsTheLoop) {
+  ASSERT_TRUE(space_.store(output_, std::int32_t{-1}));
+  run_one_thread(R"(
+  wait:
+    ld.volatile.s32 %r0, [%out];
+    setp.lt.s32 %p0, %r0, 5;
+    @%p0 bra wait;
+  )");
+  EXPECT_EQ(gpu_.stuck_threads().at(0).polled_words.at(0).relation, ">=");
+}
+
 }  // namespace
 }  // namespace verbatim::gpu

@@ -1,6 +1,6 @@
 // Floating-point arithmetic, comparison and conversion. Each operation is computed in double and then rounded
-// to its format, which gives the same result as rounding once, except as noted at
-// fused_multiply_add_single(). The .approx forms are exact here, so their last bits may differ from a real
+// to its format, which gives the same result as rounding once, except for fma, which
+// has functions of its own. The .approx forms are exact here, so their last bits may differ from a real
 // GPU's.
 #include <algorithm>
 #include <cmath>
@@ -84,11 +84,21 @@ double float_multiply(double a, double b, double /*c*/) { return a * b; }
 double float_divide(double a, double b, double /*c*/) { return a / b; }
 double float_copy_sign(double sign, double magnitude, double /*c*/) { return std::copysign(magnitude, sign); }
 double fused_multiply_add(double a, double b, double c) { return std::fma(a, b, c); }
-// Rounding first to double could change the result of fma.f32, so that is computed in float. fma.bf16 is
-// still rounded twice, which matters only if the product is a tie and the addend is too small to change a
-// double.
+// Rounding first to double could change the result of fma.f32, so that is computed in float.
 double fused_multiply_add_single(double a, double b, double c) {
   return std::fma(static_cast<float>(a), static_cast<float>(b), static_cast<float>(c));
+}
+// For bf16, an inexact sum is rounded to an odd double. That keeps it off any tie of the narrower format, so
+// the second rounding is correct (Boldo and Melquiond, 2008). The product is exact, and `error` is Knuth's
+// two-sum.
+double fused_multiply_add_bfloat(double a, double b, double c) {
+  const double product = a * b;
+  const double sum = product + c;
+  const double addend_in_sum = sum - product;
+  const double error = (product - (sum - addend_in_sum)) + (c - addend_in_sum);
+  const bool is_odd = std::bit_cast<u64>(sum) % 2 != 0;
+  if (!std::isfinite(sum) || error == 0 || is_odd) return sum;
+  return std::nextafter(sum, std::copysign(INFINITY, error));
 }
 
 // If one operand of min or max is a NaN, the result is the other operand. -0 counts as less than +0.
@@ -221,9 +231,11 @@ void decode_float_arithmetic(Decoder& decoder, const FloatInstruction& entry) {
   const auto [type, modifiers] = consume_type_and_modifiers(decoder);
   decoder.consume_one_of({"approx", "full"});
   const bool is_multiply_add = entry.mnemonic == "fma" || entry.mnemonic == "mad";
-  const bool is_single_fma = is_multiply_add && modifiers.result_format == FloatFormat::kSingle;
-  const Instruction::Execute execute =
-      is_single_fma ? &execute_float<fused_multiply_add_single> : entry.execute;
+  Instruction::Execute execute = entry.execute;
+  if (is_multiply_add && modifiers.result_format == FloatFormat::kSingle)
+    execute = &execute_float<fused_multiply_add_single>;
+  if (is_multiply_add && modifiers.result_format == FloatFormat::kBfloat)
+    execute = &execute_float<fused_multiply_add_bfloat>;
   decoder.emit_simple(execute, type, entry.source_count).packed_modifiers = modifiers.pack();
 }
 
