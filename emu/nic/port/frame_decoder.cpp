@@ -57,7 +57,7 @@ bool read_ipv4_and_udp(FrameReader& in, Packet& packet) {
   return route.source != fabric::kNoHost && route.destination != fabric::kNoHost;
 }
 
-// Refuses the services above UD, which are XRC and DC, and the reserved opcodes.
+// Accepts only the opcodes of RC, UC and UD, and the CNP.
 bool decode_opcode(std::uint8_t byte, RdmaHeaders& headers) {
   if (byte == static_cast<std::uint8_t>(Opcode::kCnp)) {
     headers.opcode = Opcode::kCnp;
@@ -65,9 +65,9 @@ bool decode_opcode(std::uint8_t byte, RdmaHeaders& headers) {
   }
   headers.service = static_cast<Service>(byte >> frame_format::kServiceShift);
   headers.opcode = static_cast<Opcode>(byte % (1U << frame_format::kServiceShift));
-  const bool is_published =
+  const bool is_known_service =
       headers.service == Service::kRc || headers.service == Service::kUc || headers.service == Service::kUd;
-  return is_published && headers.opcode != Opcode::kReserved &&
+  return is_known_service && headers.opcode != Opcode::kReserved &&
          headers.opcode <= Opcode::kSendOnlyWithInvalidate;
 }
 

@@ -273,8 +273,6 @@ void QueuePair::report_retransmission() {
   if (Observer* observer = nic_.observer()) observer->retransmitted(*this);
 }
 
-// This is called only if the QP's address space has an observer, and it assumes that the NIC then has one
-// too.
 void QueuePair::report_execution(const Packet& request, const ScatterList* receive, std::uint64_t offset) {
   if (Observer* observer = nic_.observer()) observer->executing(*this, request, receive, offset);
 }
