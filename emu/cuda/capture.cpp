@@ -1,4 +1,6 @@
 // Stream capture, by the rules in the CUDA programming guide's "Creating a Graph Using Stream Capture".
+//
+// The structs are requests that a process sends to the simulator. See handlers.hpp for how they are served.
 #include <algorithm>
 
 #include "emu/cuda/handlers.hpp"
@@ -52,7 +54,8 @@ Capture* find_capture_blocking(Session& session, const Stream& legacy_stream) {
   return nullptr;
 }
 
-// Whether the origin stream depends on everything that the other streams have captured.
+// Whether the origin stream, in which the capture began, depends on everything that the other streams have
+// captured.
 bool is_joined(Session& session, const Capture& capture) {
   const Graph& graph = find_or_fail(session.graphs, capture.graph);
   std::vector<bool> is_ancestor(graph.nodes.size());
@@ -137,7 +140,9 @@ void update_capture_dependencies(Call& call, requests::UpdateCaptureDependencies
   const std::vector<Handle> nodes = call.session.read_handles(request.dependencies);
   // node_index fails the call for a node of another graph.
   for (const Handle node : nodes) node_index(call.session, stream.capture->graph, node);
-  // The nodes that are replaced need not be joined. Neither do nodes that were added to the graph by hand.
+  // The origin stream must wait for every node in `leaf_nodes` before the capture ends. That rule does not
+  // apply to the nodes that this call drops, nor to those that it adds, which may have come from cuGraphAdd*
+  // calls.
   if (request.should_replace != 0) {
     for (const Handle node : stream.capture_dependencies) stream.capture->leaf_nodes.erase(node);
     stream.capture_dependencies.clear();
@@ -145,8 +150,9 @@ void update_capture_dependencies(Call& call, requests::UpdateCaptureDependencies
   add_capture_dependencies(stream, nodes);
 }
 
-// A capture forbids unsafe calls in its own thread unless it is relaxed. It forbids them in another thread
-// only if the capture and that thread are both in global mode.
+// Unsafe calls are those, such as cuMemAlloc, that act at once and would not be replayed with the graph. A
+// capture forbids them in its own thread unless its mode is relaxed. It forbids them in another thread only
+// if the capture and that thread are both in global mode.
 bool forbids_unsafe_calls(const Capture& capture, const Message& message) {
   if (capture.thread == message.thread) return capture.mode != requests::kRelaxedCaptureMode;
   return capture.mode == requests::kGlobalCaptureMode && message.capture_mode == requests::kGlobalCaptureMode;

@@ -1,5 +1,8 @@
-// CUDA contexts: their life cycle, flags, limits, synchronization and peer access. Green contexts are created
-// in green_contexts.cpp, and are otherwise served here.
+// CUDA contexts: their life cycle, flags, limits, synchronization and peer access. Green contexts, which use
+// only a part of a GPU, are created in green_contexts.cpp, and are otherwise served here. A green context
+// shares the ContextState of its device's primary context, so `state->handle` names that primary context.
+//
+// The structs are requests that a process sends to the simulator. See handlers.hpp for how they are served.
 #include <algorithm>
 
 #include "emu/cuda/handlers.hpp"
@@ -66,6 +69,7 @@ struct SetPeerAccess {
 namespace verbatim::cuda {
 namespace {
 
+// Returns a bitset in which only the lowest `count` bits are set.
 template <class Bitset>
 Bitset lowest_bits(std::size_t count) {
   return ~Bitset() >> (Bitset().size() - count);
@@ -115,7 +119,8 @@ void remove_context(Session& session, Handle handle) {
   session.memory->free_context_mappings(handle);
 }
 
-// Delays the reply until the context's work has completed, and then removes the context.
+// Delays the reply until the context's work has completed, and then removes the context. For a green context
+// the reply waits for nothing.
 void remove_context_when_idle(Call& call, Handle handle) {
   const auto found = call.session.contexts.find(handle);
   if (found == call.session.contexts.end()) return;
@@ -204,7 +209,8 @@ void get_or_set_limit(Call& call, requests::GetOrSetLimit& request) {
   request.value = value;
 }
 
-// The work of a primary context includes that of its green contexts.
+// Returns a marker that is reached when all work submitted to the context so far has completed. The work of a
+// primary context includes that of its green contexts.
 gpu::Marker end_of_work(Context& context) {
   return context.is_green ? context.green_work.join_all() : context.state->pending_work.join_all();
 }

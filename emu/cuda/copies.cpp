@@ -1,5 +1,7 @@
 // Copies, fills (memset), and the stream operations that write a word or wait for one. The host waits for a
 // copy or a fill when the CUDA runtime manual's "API synchronization behavior" says that it does.
+//
+// The structs are requests that a process sends to the simulator. See handlers.hpp for how they are served.
 #include "emu/cuda/handlers.hpp"
 #include "emu/gpu/scheduling/copy_engine.hpp"
 
@@ -60,12 +62,13 @@ std::uint64_t extent_bytes(std::uint64_t width, std::uint64_t rows, std::uint64_
   return extent;
 }
 
-// Fails the call unless a copy engine may access the whole range.
+// Returns the kind of memory in a range. It fails the call unless a copy engine may access the whole range.
 BufferKind check_buffer(Session& session, Address address, std::uint64_t size) {
   const memory::AddressSpace& space = session.client.space();
   const gpu::Mapping* const first = session.memory->find(address);
   if (first == nullptr || !first->memory) {
-    // The range is in the process's own memory, which may have been registered.
+    // The range is in the process's own memory, which may have been registered. An address that has a region
+    // in the simulator but no CUDA mapping is refused.
     require(first != nullptr || space.find(address, 1) == nullptr);
     require(space.is_accessible(address, size));
     return {.is_pageable = space.find(address, size) == nullptr};
@@ -77,6 +80,7 @@ BufferKind check_buffer(Session& session, Address address, std::uint64_t size) {
     require(last != nullptr && first->kind == gpu::Mapping::Kind::kVirtual && last->kind == first->kind);
   }
   const memory::Region& region = *space.find(address, 1);
+  // If the GPU memory has access rights, as after cuMemMap, some GPU must have been granted access.
   if (region.on_gpu && region.permissions) require(region.permissions->readers != 0);
   return {.is_on_gpu = region.on_gpu, .has_sync_memops = first->sync_memops};
 }
@@ -104,7 +108,7 @@ std::shared_ptr<const std::vector<std::byte>> stage_source(Session& session, con
 void copy_memory(Call& call, requests::Copy& request) {
   Session& session = call.session;
   const Context& context = target_context(call, request.target);
-  const bool targets_stream = request.target.stream != 0;
+  const bool targets_stream = request.target.is_stream();
   // An empty copy does nothing in a stream, and is invalid as a graph node.
   if (request.width == 0 || request.rows == 0) return require(targets_stream);
   const BufferKind destination = check_buffer(
@@ -114,6 +118,7 @@ void copy_memory(Call& call, requests::Copy& request) {
   const bool becomes_node = !targets_stream || call.stream(request.target.stream).capture != nullptr;
   if (request.is_synchronous != 0 && becomes_node)
     fail_and_invalidate(*call.stream(request.target.stream).capture, Status::kCaptureUnsupported);
+  // Even an asynchronous copy waits if it writes to pageable memory.
   const bool host_waits = request.is_synchronous != 0
                               ? makes_host_wait(destination, context) || makes_host_wait(source, context)
                               : destination.is_pageable;
@@ -131,7 +136,7 @@ void copy_memory(Call& call, requests::Copy& request) {
 void fill_memory(Call& call, requests::Fill& request) {
   const Context& context = target_context(call, request.target);
   // An empty fill does nothing in a stream, and is invalid as a graph node.
-  if (request.width == 0 || request.rows == 0) return require(request.target.stream != 0);
+  if (request.width == 0 || request.rows == 0) return require(request.target.is_stream());
   const BufferKind destination = check_buffer(call.session, request.destination,
                                               extent_bytes(request.width, request.rows, request.pitch));
   require(!destination.is_pageable);

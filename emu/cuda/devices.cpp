@@ -1,5 +1,7 @@
-// Initialization, the GPUs that a process sees, and the messages and printf output that it passes to the
-// user.
+// Serves cuInit and the queries about a process's GPUs. It also passes a process's reports of problems to the
+// user, and hands the process what its kernels have printed.
+//
+// The structs are requests that a process sends to the simulator. See handlers.hpp for how they are served.
 #include <fmt/core.h>
 
 #include <algorithm>
@@ -59,8 +61,8 @@ struct ReadPrintfOutput {
 namespace verbatim::cuda {
 namespace {
 
-constexpr std::uint32_t kDefaultWorkQueueCount = 8;
-constexpr std::uint64_t kMaxReportBytes = 1024;
+constexpr std::uint32_t kDefaultWorkQueueCount = 8;  // The default of CUDA_DEVICE_MAX_CONNECTIONS.
+constexpr std::uint64_t kMaxReportBytes = 1024;      // A longer text is cut off. The limit is a choice.
 constexpr int kBytesPerMicrosecondAtOneGbps = 125;
 
 gpu::Gpu& gpu_in_host(Session& session, std::uint32_t index) {
@@ -81,7 +83,8 @@ void describe_gpu(Call& call, requests::DescribeGpu& request) {
   const machine::HostSpec& host = call.session.host_spec();
   const auto to_int32 = [](auto value) { return static_cast<std::int32_t>(value); };
   const bool has_nvlink = gpu.peer_links() != nullptr;
-  call.session.shared.release_closed_exports();  // Their memory must count as free.
+  // Memory that only a closed file descriptor was keeping alive must count as free.
+  call.session.shared.release_closed_exports();
   request.properties = {
       .name = {},
       .uuid = uuid_of(gpu),
@@ -107,6 +110,7 @@ void describe_gpu(Call& call, requests::DescribeGpu& request) {
 void initialize(Call& call, requests::Initialize& request) {
   Session& session = call.session;
   const Span& heap = request.heap;
+  // A process initializes only once, and its range of addresses must be neither empty nor wrap around.
   require(!session.memory && heap.address + heap.size > heap.address);
   std::vector<std::string> uuids;
   std::vector<std::uint32_t> indexes;
@@ -152,8 +156,8 @@ void read_printf_output(Call& call, requests::ReadPrintfOutput& request) {
   output.erase(0, buffer.size);
 }
 
-// An entry of CUDA_VISIBLE_DEVICES is an index or the prefix of exactly one UUID. For any other entry the
-// result is out of range.
+// An entry of CUDA_VISIBLE_DEVICES is an index or the prefix of exactly one UUID. Returns the GPU's index in
+// its host. For any other entry, the result is at least the number of GPUs.
 std::uint32_t parse_visible_device(const std::string& entry, const std::vector<std::string>& uuids) {
   const auto matches = [&](const std::string& uuid) { return uuid.starts_with(entry); };
   if (entry.starts_with("GPU-") && std::ranges::count_if(uuids, matches) == 1)

@@ -6,8 +6,8 @@
 namespace verbatim::cuda {
 namespace {
 
-// A failed query takes this long, so that a polling loop lets the clock advance. The real call takes about as
-// long.
+// A query such as cuStreamQuery that finds its work unfinished takes this much simulated time, so that a loop
+// of queries lets the clock advance. The call takes about as long on hardware.
 constexpr Time kQueryTime = 2us;
 
 using HandlerTable = std::unordered_map<std::uint64_t, Handler>;

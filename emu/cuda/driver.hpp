@@ -1,6 +1,7 @@
-// The simulator's half of the CUDA driver, as the supervisor uses it. The other half is the replacement for
-// libcuda inside each process (emu/preload/cuda/). Each process has a session, which serves the process's
-// requests with the virtual GPUs of its host.
+// The simulator's half of the CUDA driver, as the supervisor (emu/supervisor/, which runs the processes and
+// receives their requests) uses it. The other half is the replacement for libcuda inside each process
+// (emu/preload/cuda/). Each process has a session, which serves the process's requests with the virtual GPUs
+// of its host.
 #pragma once
 
 #include <sys/types.h>
@@ -29,8 +30,9 @@ class Client {
   // Returns the NIC doorbell registers that the process has mapped from `address` on, or null if the address
   // is not in a doorbell page.
   virtual std::unique_ptr<memory::MmioDevice> doorbell_at(memory::Address address) const = 0;
-  // Returns the folders in which the user has said that PTX files are. It also records that the run depends
-  // on those folders and on the files beside `binary`.
+  // Returns the folders in which the user has said that PTX files are. It also records those folders and the
+  // files beside `binary` as inputs of the run, so that a sweep does not reuse the run's result after they
+  // have changed.
   virtual std::vector<std::filesystem::path> ptx_folders_for(const std::filesystem::path& binary) = 0;
   virtual void report(Problem kind, const std::string& message) = 0;
 };
@@ -46,12 +48,15 @@ struct Message {
 
 // Tells the supervisor when to reply to a request, and with what.
 struct Outcome {
-  // The reply waits for this GPU work to complete, and for the clock to reach `not_before`.
+  // The reply waits for this GPU work, if there is any, to complete, and for simulated time to reach
+  // `not_before`.
   gpu::Marker awaited{};
   Time not_before{};
   // The request was a query that found its work unfinished, so the thread is probably in a polling loop.
   bool is_polling = false;
-  // The request is from the driver's thread for host functions, whose wait is never a hang.
+  // The request is from the thread with which the libcuda replacement calls host functions
+  // (cuLaunchHostFunc), and that thread is idle until one is ready. None may ever come, so its wait is never
+  // reported as a hang.
   bool is_idle = false;
   // A file descriptor to send with the reply.
   FileDescriptor descriptor{};
@@ -75,7 +80,8 @@ class Driver {
 };
 
 Outcome serve(Session& session, const Message& message);
-// Whether the request may free memory that a NIC is still using.
+// Whether the request may free memory that a NIC is still using. The supervisor delays such a request in
+// simulated time while the process has sends in flight.
 bool may_free_memory(const Message& message);
 // Whether kernels have printed text that the process has not yet fetched.
 bool has_printf_output(const Session& session);

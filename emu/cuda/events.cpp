@@ -1,4 +1,6 @@
 // CUDA events: creating and recording them, waiting for them, and measuring the time between two.
+//
+// The structs are requests that a process sends to the simulator. See handlers.hpp for how they are served.
 #include "emu/cuda/handlers.hpp"
 
 namespace verbatim::protocol::cuda {
@@ -38,7 +40,8 @@ struct GetElapsedTime {
 namespace verbatim::cuda {
 namespace {
 
-// An event that was last recorded in a capture marks no real work, so the host cannot wait for it or time it.
+// An event that was last recorded in a capture marks a place in a graph, and no work that is running, so the
+// host cannot wait for it or time it.
 const Event& find_uncaptured_event(Session& session, Handle handle) {
   const Event& event = *find_or_fail(session.events, handle);
   if (event.capture && !event.capture->has_ended) fail_and_invalidate(*event.capture, Status::kCapturedEvent);
@@ -62,7 +65,7 @@ void destroy_event(Call& call, requests::DestroyEvent& request) {
 void record_event(Call& call, requests::RecordEvent& request) {
   const std::shared_ptr<Event>& event = find_or_fail(call.session.events, request.event);
   const bool is_external = request.is_external != 0;
-  if (request.target.stream != 0) {
+  if (request.target.is_stream()) {
     require(event->gpu_id == target_context(call, request.target).state->gpu.gpu().id(),
             Status::kInvalidHandle);
     const Stream& stream = call.stream(request.target.stream);
@@ -81,7 +84,7 @@ void record_event(Call& call, requests::RecordEvent& request) {
 void wait_for_event(Call& call, requests::WaitForEvent& request) {
   const std::shared_ptr<Event>& event = find_or_fail(call.session.events, request.event);
   const bool is_external = request.is_external != 0;
-  if (request.target.stream != 0) {
+  if (request.target.is_stream()) {
     Stream& stream = call.stream(request.target.stream);
     require(stream.capture || !is_external, Status::kIllegalState);
     if (!is_external && (stream.capture || event->capture)) return capture_event_wait(stream, *event);

@@ -1,5 +1,7 @@
 // CUDA graphs: building and inspecting them, and instantiating, updating and launching their executable
 // copies.
+//
+// The structs are requests that a process sends to the simulator. See handlers.hpp for how they are served.
 #include <algorithm>
 
 #include "emu/cuda/handlers.hpp"
@@ -60,9 +62,10 @@ struct LaunchGraph {
 namespace verbatim::cuda {
 namespace {
 
+// Bounds the recursion over child graphs. The value is a choice.
 constexpr int kMaxGraphNesting = 64;
 
-// A node's handle is its graph's handle followed by this many bits of the node's index.
+// A node's handle has the node's index in this many low bits, and its graph's handle above them.
 constexpr unsigned kNodeIndexBits = 24;
 constexpr Handle node_handle(Handle graph, std::size_t index) { return graph << kNodeIndexBits | index; }
 constexpr Handle graph_of(Handle node) { return node >> kNodeIndexBits; }
@@ -219,6 +222,7 @@ void launch_graph(Call& call, requests::LaunchGraph& request) {
   if (!stream.capture && !gpu::is_reached(executable.last_launch))
     submit(call, request.target, EventWait{std::make_shared<Event>(Event{.marker = executable.last_launch})});
   gpu::Marker done = submit(call, request.target, ChildGraph{std::make_shared<Graph>(executable.graph)});
+  // A launch that was captured has not run, and has no marker.
   if (done) executable.last_launch = std::move(done);
 }
 
@@ -229,6 +233,7 @@ Graph& find_graph(Session& session, Handle graph) {
 }
 
 std::size_t node_index(Session& session, Handle graph, Handle node) {
+  // For a node of another graph, this unsigned difference is too large to be an index.
   const std::size_t index = node - node_handle(graph, 0);
   require(index < find_graph(session, graph).nodes.size());
   return index;
@@ -267,7 +272,8 @@ gpu::Marker schedule_graph(Session& session, const Graph& graph, const gpu::Mark
                                 dependencies.empty() ? after : gpu::join(dependencies));
   }
   gpu::Marker done = node_done.empty() ? after : gpu::join(node_done);
-  // The empty callback keeps the graph's objects alive until the launch has completed.
+  // The callback does nothing, but its copy of `retained_objects` keeps the graph's user objects and memory
+  // alive until the launch has completed.
   if (!graph.retained_objects.empty()) gpu::when_reached(done, [objects = graph.retained_objects] {});
   return done;
 }

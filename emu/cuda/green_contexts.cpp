@@ -1,4 +1,6 @@
 // Green contexts, which confine kernels to some of a GPU's multiprocessors and hardware work queues.
+//
+// The structs are requests that a process sends to the simulator. See handlers.hpp for how they are served.
 #include <algorithm>
 #include <numeric>
 
@@ -19,8 +21,9 @@ namespace {
 
 constexpr std::size_t kBitsPerMaskWord = 64;
 
-// Chooses the `count` work queues that the fewest balanced contexts use. Ties go to the highest queues,
-// because ordinary streams start from the lowest.
+// A balanced context is one that asked for CU_WORKQUEUE_SCOPE_GREEN_CTX_BALANCED, and so wants work queues of
+// its own. This chooses the `count` work queues that the fewest balanced contexts use. Ties go to the highest
+// queues, because ordinary streams start from the lowest.
 gpu::WorkQueueSet least_shared_queues(const Session& session, const Context& primary, std::uint32_t count) {
   const auto count_balanced_users = [&](std::size_t queue) {
     return std::ranges::count_if(session.contexts, [&](const auto& entry) {

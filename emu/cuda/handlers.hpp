@@ -3,6 +3,11 @@
 //
 // The build copies the request structs into a header for the libcuda replacement (see
 // emu/preload/cuda/Requests.cmake), so they may use only the types in emu/protocol/cuda.hpp.
+//
+// A handler gets a Call, whose `session` holds all CUDA objects of the calling process. It stores its results
+// in the request. It fails the call with `require`, which throws, and whose default status is kInvalidValue.
+// It never blocks: to wait for GPU work it passes Call::wait a gpu::Marker, which is reached when that work
+// has completed. A null marker counts as reached.
 #pragma once
 
 #include "emu/cuda/session.hpp"
@@ -19,7 +24,8 @@ struct Call {
   void wait(gpu::Marker marker, std::function<void()> then = {});
   // Delays the reply in the same way, and then fails the call if a kernel has faulted in the context.
   void synchronize(const Context& context, gpu::Marker marker);
-  // Fails the call with kNotReady unless the work is complete. The failure takes a little simulated time.
+  // Fails the call with kNotReady unless the work is complete. The failure takes a little simulated time, so
+  // that a loop of queries lets the clock advance.
   void answer_query(bool is_complete);
 
   Session& session;
@@ -33,7 +39,7 @@ struct Call {
 enum HandlerFlag : std::uint8_t {
   kUnsafeDuringCapture = 1,  // See cuThreadExchangeStreamCaptureMode.
   kMayFreeMemory = 2,        // See may_free_memory in driver.hpp.
-  kAllowedBeforeInit = 4,
+  kAllowedBeforeInit = 4,    // The request may come before cuInit.
 };
 
 // One row of the dispatch table.
@@ -73,7 +79,8 @@ std::vector<Handler> virtual_memory_handlers();
 
 // Adds a context, with its legacy default stream.
 Context& add_context(Session& session, Context context);
-// Finds a context even if a kernel has faulted in it.
+// Finds a context even if a kernel has faulted in it. It creates a primary context that has been retained but
+// does not exist yet.
 Context& find_context(Session& session, Handle handle);
 // The error that a kernel's fault has left in a context, or kSuccess.
 Status fault_status(const ContextState& state);
@@ -89,7 +96,8 @@ Stream& add_stream(Session& session, Handle context, bool is_blocking);
 Context& target_context(const Call& call, const Target& target);
 // Sends an operation to its target. Returns a marker for its completion, or null if it became a graph node.
 gpu::Marker submit(Call& call, Target& target, Operation operation);
-// Runs an operation once `after` has been reached, and returns a marker for its completion.
+// Runs an operation once `after` has been reached, and returns a marker for its completion. `work_queue` is
+// the hardware queue of the operation's stream. Graph nodes have none.
 gpu::Marker schedule(Session& session, Context& context, const Operation& operation, const gpu::Marker& after,
                      std::optional<std::size_t> work_queue = {});
 
@@ -99,6 +107,7 @@ gpu::Marker schedule(Session& session, Context& context, const Operation& operat
 [[noreturn]] void fail_and_invalidate(Capture& capture, Status status);
 // Fails a request that is marked kUnsafeDuringCapture, if an active capture forbids such calls.
 void require_unsafe_calls_allowed(const Call& call);
+// Fails the call, and invalidates the capture, if one has begun in a stream of the context.
 void require_no_capture_in(Session& session, const Context& context);
 // Fails if the legacy stream would have to wait for a stream that is being captured.
 void require_legacy_stream_usable(Session& session, const Stream& legacy_stream);
@@ -124,6 +133,7 @@ struct LoadedKernel {
   std::shared_ptr<gpu::LoadedKernel> program;
   KernelSettings& settings;
 };
+// Loads the kernel's library into the context, unless it is there already.
 LoadedKernel load_kernel(Session& session, Handle kernel, Context& context);
 void remove_library(Session& session, Handle library);
 

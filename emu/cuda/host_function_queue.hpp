@@ -18,9 +18,9 @@ class HostFunctionQueue {
     if (next_ready_) next_ready_->mark_reached(scheduler_.now());
   }
 
-  // Records that the running function, if there is one, has returned. The result is reached when another
-  // function is ready.
-  gpu::Marker finish_running() {
+  // Records that the running function, if there is one, has returned. Returns a marker that is reached when
+  // another function is ready. If one is ready now, the marker is null, which counts as reached.
+  gpu::Marker mark_running_function_returned() {
     if (running_returned_) std::exchange(running_returned_, {})->mark_reached(scheduler_.now());
     next_ready_ = ready_.empty() ? std::make_shared<gpu::MarkerState>() : nullptr;
     return next_ready_;
@@ -43,8 +43,8 @@ class HostFunctionQueue {
 
   const sim::Scheduler& scheduler_;
   std::deque<Entry> ready_;
-  gpu::Marker next_ready_;
-  gpu::Marker running_returned_;
+  gpu::Marker next_ready_;        // The fetching thread waits for this while the queue is empty.
+  gpu::Marker running_returned_;  // The `returned` marker of the function that is running.
 };
 
 }  // namespace verbatim::cuda

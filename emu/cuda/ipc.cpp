@@ -1,5 +1,7 @@
 // Memory and events that the processes of one host share through cuIpc handles. A handle carries an export
 // id, which is unique within the run.
+//
+// The structs are requests that a process sends to the simulator. See handlers.hpp for how they are served.
 #include <algorithm>
 
 #include "emu/cuda/handlers.hpp"
@@ -46,9 +48,11 @@ std::uint64_t export_object(Session& session, IpcExports<Object>& exports,
 
 template <class Object>
 std::shared_ptr<Object> import_object(Session& session, IpcExports<Object>& exports, std::uint64_t id) {
+  // An id that was never given out is an invalid value, whereas that of a freed object is an invalid handle.
   require(id >= 1 && id <= session.shared.last_export_id);
   const IpcExport<Object>& exported = find_or_fail(exports, id);
   require(!exported.object.expired() && exported.host == session.client.host(), Status::kInvalidHandle);
+  // As in CUDA, a process cannot open its own handle.
   require(exported.exporter != session.client.space().pid(), Status::kInvalidContext);
   return exported.object.lock();
 }
@@ -76,6 +80,8 @@ void import_memory(Call& call, requests::ImportMemory& request) {
     mapping = session.memory->map_in_heap(memory, gpu::Mapping::Kind::kImported, state.handle);
   require(mapping != nullptr, Status::kOutOfMemory);
   ++mapping->open_count;
+  // Opening the handle enables access to the GPU that owns the memory, as CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS
+  // does.
   state.gpu.enabled_peers().insert(memory->gpu()->id());
   request.address = mapping->address;
 }

@@ -1,4 +1,6 @@
 // Kernel attributes, occupancy queries and kernel launches.
+//
+// The structs are requests that a process sends to the simulator. See handlers.hpp for how they are served.
 #include <algorithm>
 
 #include "emu/cuda/handlers.hpp"
@@ -100,8 +102,8 @@ std::int64_t get_attribute(const LoadedKernel& kernel, const gpu::Profile& profi
     case kSharedSizeBytes: return program.shared_bytes;
     case kConstSizeBytes: return static_cast<std::int64_t>(constant_bytes(*program.definition.module));
     case kLocalSizeBytes: return static_cast<std::int64_t>(program.local_bytes);
-    // PTX has no physical registers. This is the largest count that does not limit occupancy, and on the
-    // virtual GPU registers never do.
+    // PTX has no physical registers to count. Registers never limit occupancy on the virtual GPU, so this
+    // reports the largest count for each thread that would not limit it on hardware either.
     case kNumRegs: return kRegistersPerMultiprocessor / profile.max_threads_per_multiprocessor;
     case kPtxVersion: return program.definition.module->target_sm;
     case kBinaryVersion: return profile.compute_capability;
@@ -120,6 +122,7 @@ std::int64_t get_attribute(const LoadedKernel& kernel, const gpu::Profile& profi
 
 void set_attribute(const LoadedKernel& kernel, const gpu::Profile& profile, std::uint32_t attribute,
                    std::int32_t value) {
+  // A carveout of -1 means no preference.
   const std::int32_t min_value = attribute == kPreferredSharedMemoryCarveout ? -1 : 0;
   require(value >= min_value);
   switch (attribute) {
@@ -227,13 +230,15 @@ void launch_kernel(Call& call, requests::LaunchKernel& request) {
     const auto max_resident_blocks = gpu.occupancy(program, shape) * context.multiprocessors.count();
     require(shape.block_count() <= max_resident_blocks, Status::kCooperativeLaunchTooLarge);
   }
-  // CUDA reserves local memory for every thread that the GPU can hold.
+  // If a kernel needs more local memory than the context's stack size, CUDA reserves that much for every
+  // thread that the GPU can hold.
   if (program.local_bytes > context.state->gpu.stack_limit_bytes())
     require(program.local_bytes * gpu.profile().max_resident_threads() <= gpu.free_memory_bytes(),
             Status::kOutOfMemory);
+  // The kernel is decoded now, so that an error in its PTX fails this call.
   program.link(program.definition);
   std::int32_t priority =
-      request.target.stream != 0 ? call.stream(request.target.stream).priority : requests::kLowestPriority;
+      request.target.is_stream() ? call.stream(request.target.stream).priority : requests::kLowestPriority;
   if (request.has_priority != 0)
     priority = std::clamp(request.priority, requests::kHighestPriority, requests::kLowestPriority);
   submit(call, request.target,

@@ -1,5 +1,7 @@
 // CUDA libraries and modules, and the kernels and variables in them. Their code is either what the CUDA
 // runtime registers for a binary, or PTX that the program passes as text.
+//
+// The structs are requests that a process sends to the simulator. See handlers.hpp for how they are served.
 #include <fmt/core.h>
 
 #include <algorithm>
@@ -59,6 +61,8 @@ const std::shared_ptr<const gpu::ptx::Library>& find_ptx(Session& session, Libra
   return library.ptx;
 }
 
+// Looks up a kernel or a variable by name. It also warns the user if the PTX that defines it seems to be out
+// of date.
 gpu::ptx::Definition find_definition(Session& session, Library& library, const Span& name_text) {
   const std::string name = session.read_text(name_text);
   const gpu::ptx::Library& ptx = *find_ptx(session, library);
@@ -74,6 +78,7 @@ gpu::ptx::Definition find_definition(Session& session, Library& library, const S
 }
 
 LoadedLibrary& load_into_context(Session& session, Library& library, ContextState& state) {
+  // A module can be used only in its own context, whereas a library, which has none, can be used in any.
   require(library.module_context == 0 || library.module_context == state.handle, Status::kInvalidHandle);
   LoadedLibrary& loaded = state.libraries[find_ptx(session, library).get()];
   if (!loaded.loader)

@@ -1,4 +1,6 @@
 // Allocating and freeing device, pinned and managed memory, registering host memory, and pointer attributes.
+//
+// The structs are requests that a process sends to the simulator. See handlers.hpp for how they are served.
 #include <algorithm>
 
 #include "emu/cuda/handlers.hpp"
@@ -33,8 +35,8 @@ struct UnregisterHostMemory {
 // `mapping` empty.
 struct DescribePointer {
   Address address;
-  Span mapping;
-  Span range;  // The address reservation if there is one, and otherwise the mapping.
+  Span mapping;  // The allocated, mapped or registered range that contains the address.
+  Span range;    // The address reservation if there is one, and otherwise the mapping.
   Handle context;
   Handle pool;
   std::uint64_t buffer_id;
@@ -63,6 +65,7 @@ using MappingKind = gpu::Mapping::Kind;
 void allocate_on_device(Call& call, requests::AllocateOnDevice& request) {
   const ContextState& state = *call.context().state;
   require(request.size > 0);
+  // Memory that only a closed file descriptor was keeping alive is available again.
   call.session.shared.release_closed_exports();
   const gpu::Mapping* mapping =
       call.session.memory->allocate(state.gpu.gpu(), request.size, MappingKind::kDevice, state.handle);
@@ -113,8 +116,8 @@ void free_memory(Call& call, requests::FreeMemory& request) {
   call.wait(context.state->pending_work.join_all(), free_now);
 }
 
-// A sender registers only eight bytes of a doorbell register, and then copies a whole WQE there. So a
-// registration is extended to whole registers, within the page.
+// A program may register only the first eight bytes of a doorbell register, and its kernels may then copy a
+// whole WQE there (mlx5's BlueFlame). So a registration is extended to whole registers, within the page.
 std::uint64_t doorbell_mapping_bytes(const Span& range) {
   using Window = machine::DoorbellWindow;
   const std::uint64_t registers = (range.size + Window::kRegisterStride - 1) / Window::kRegisterStride;

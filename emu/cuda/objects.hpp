@@ -1,6 +1,7 @@
 // The objects behind a program's CUDA handles: events, graphs, streams, contexts, libraries and memory pools.
-// A Session owns them. A gpu::Marker, which many of them hold, is a point in the GPU's work that is reached
-// when all work before it has completed. A null marker counts as reached.
+// A Session (session.hpp), which is the simulator's CUDA state for one process, owns them. A gpu::Marker,
+// which many of them hold, is a point in the GPU's work that is reached when all work before it has
+// completed. A null marker counts as reached.
 #pragma once
 
 #include <array>
@@ -77,10 +78,10 @@ struct ExecutableGraph {
 // A stream capture, from cuStreamBeginCapture on.
 struct Capture {
   Handle graph;
-  Handle origin_stream;  // The stream in which the capture began.
-  pid_t thread;          // The thread that began it.
-  std::uint32_t mode;    // A CUstreamCaptureMode.
-  std::set<Handle> streams{};
+  Handle origin_stream;        // The stream in which the capture began.
+  pid_t thread;                // The thread that began it.
+  std::uint32_t mode;          // A CUstreamCaptureMode.
+  std::set<Handle> streams{};  // The origin stream, and those that have joined by waiting for an event.
   // Captured nodes on which no other node depends yet. The origin stream must wait for all of them before the
   // capture ends.
   std::set<Handle> leaf_nodes{};
@@ -117,7 +118,8 @@ struct LoadedLibrary {
   std::map<const gpu::ptx::Function*, KernelSettings> kernel_settings{};
 };
 
-// The memory, code and work of a context. A green context shares this state with its primary context.
+// The memory, code and work of a context. A green context, which uses only a part of a GPU, shares this state
+// with its primary context.
 struct ContextState {
   ContextState(gpu::Gpu& device, gpu::VirtualMemory& memory, std::string& printf_output, Handle owner)
       : handle(owner), gpu(device, memory, printf_output) {}
@@ -134,6 +136,7 @@ struct ContextState {
       64,         // CU_LIMIT_MAX_L2_FETCH_GRANULARITY
       9'830'400,  // CU_LIMIT_PERSISTING_L2_CACHE_SIZE
   };
+  // The unfinished work of all streams, including those of green contexts.
   gpu::PendingMarkers pending_work;
   gpu::Context gpu;
 };
@@ -188,8 +191,8 @@ struct Pool {
   std::uint32_t device;
   std::uint64_t max_bytes;
   memory::GpuPermissions rights;
-  // Indexed by CUmemPool_attribute, which starts at 1. The first three allow kinds of reuse, and are on by
-  // default.
+  // Indexed by CUmemPool_attribute, which starts at 1. Attributes 1 to 3 are the CU_MEMPOOL_ATTR_REUSE_*
+  // flags, which are on by default.
   std::array<std::uint64_t, 9> attributes{0, 1, 1, 1};
 };
 

@@ -1,5 +1,7 @@
 // The stream-ordered allocator: cuMemAllocAsync and its memory pools. Unlike CUDA's, these pools never cache
 // freed memory, so a use after the free always faults.
+//
+// The structs are requests that a process sends to the simulator. See handlers.hpp for how they are served.
 #include <algorithm>
 
 #include "emu/cuda/handlers.hpp"
@@ -91,7 +93,8 @@ void set_used_bytes(Pool& pool, std::uint64_t bytes) {
     pool.attributes.at(high_water_mark) = std::max(pool.attributes.at(high_water_mark), bytes);
 }
 
-// Returns a pointer that frees the mapping when its last copy is destroyed.
+// Returns a pointer that frees the mapping when its last copy is destroyed. Only its deleter matters, and not
+// the address that it holds.
 std::shared_ptr<void> make_deferred_free(Session& session, const gpu::Mapping& mapping) {
   const auto free_if_still_mapped = [&session, address = mapping.address, id = mapping.id](void* /*unused*/) {
     const gpu::Mapping* current = session.memory->find(address);
@@ -132,7 +135,7 @@ void get_or_set_pool_attribute(Call& call, requests::GetOrSetPoolAttribute& requ
         request.attribute == kReservedMemHigh || request.attribute == kUsedMemHigh;
     require(request.attribute <= kReleaseThreshold || (is_high_water_mark && request.value == 0));
     pool.attributes.at(request.attribute) = request.value;
-    set_used_bytes(pool, used_bytes(pool));  // A mark that was reset restarts from the current use.
+    set_used_bytes(pool, used_bytes(pool));  // A high-water mark restarts from the current use.
   }
   request.value = pool.attributes.at(request.attribute);
 }
@@ -163,6 +166,7 @@ void allocate_in_stream(Call& call, requests::AllocateInStream& request) {
   Pool& pool = find_pool(session, pool_handle);
   if (request.size == 0) return;
   require(request.size <= pool.max_bytes - used_bytes(pool), Status::kOutOfMemory);
+  // The empty operation stands for the allocation in the stream, or in the graph during a capture.
   submit(call, target, gpu::NoOperation{});
   gpu::Mapping* mapping =
       session.memory->allocate(*session.device(pool.device).gpu, request.size, gpu::Mapping::Kind::kPool);
@@ -181,14 +185,18 @@ void free_in_stream(Call& call, requests::FreeInStream& request) {
   Target target{};
   target.stream = request.stream;
   const gpu::Marker last_use = submit(call, target, gpu::NoOperation{});
-  // The memory becomes pool memory that belongs to no pool, so that a second free fails.
+  // The memory becomes pool memory that belongs to no pool, so that a second free fails while the first is
+  // waiting for the stream.
   mapping->kind = gpu::Mapping::Kind::kPool;
   detach_from_pool(session, *mapping);
   if (const std::shared_ptr<Capture>& capture = call.stream(request.stream).capture) {
+    // Any launch of the graph may use the memory, so it is freed with the last copy of the graph. The key 0
+    // says that the entry is no user object.
     session.graphs.at(capture->graph).retained_objects.emplace(0, make_deferred_free(session, *mapping));
   } else {
     // In CUDA the stream's next allocation could reuse this memory, so it counts as free from now on.
     mapping->memory->count_as_free();
+    // The callback does nothing. Its destruction, once the stream has got this far, frees the memory.
     gpu::when_reached(last_use, [deferred_free = make_deferred_free(session, *mapping)] {});
   }
 }

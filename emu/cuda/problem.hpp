@@ -1,5 +1,6 @@
-// The kinds of problem that the simulator reports about a process. The CUDA driver and the supervisor both
-// report them, and each becomes a finding of the run.
+// The kinds of problem that the simulator reports about a process. The CUDA driver and the supervisor
+// (emu/supervisor/) both report them, and each becomes a finding, which is one entry in the run's list of
+// problems.
 #pragma once
 
 #include <cstdint>

@@ -5,16 +5,19 @@
 namespace verbatim::cuda {
 namespace {
 
-// The largest text or list that a process may pass in one request.
+// The largest text or list that a process may pass in one request. The limit is a choice, which keeps a wrong
+// size from exhausting the simulator's memory.
 constexpr std::uint64_t kMaxArgumentBytes = std::uint64_t{1} << 30;
 
 }  // namespace
 
-// All GPU work and host functions are ended first, because their waiters may hold memory and user objects.
+// The callbacks that wait for GPU work or for a host function may hold memory and user objects, whose release
+// uses this session. So they are disposed of before the other members: destroying the contexts ends the GPU
+// work, and the loop marks each queued host function as returned without calling it.
 // NOLINTNEXTLINE(bugprone-exception-escape): start_next throws only if the queue is empty
 Session::~Session() {
   contexts.clear();
-  while (gpu::is_reached(host_functions.finish_running())) host_functions.start_next();
+  while (gpu::is_reached(host_functions.mark_running_function_returned())) host_functions.start_next();
 }
 
 Device& Session::device(std::uint64_t ordinal) {

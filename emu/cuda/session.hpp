@@ -21,8 +21,8 @@ struct IpcExport {
 template <class Object>
 using IpcExports = std::map<std::uint64_t, IpcExport<Object>>;  // By export id.
 
-// An allocation that was exported as a file descriptor. That descriptor is the read end of a pipe, so the
-// simulator can tell from the write end when every copy of it has been closed.
+// An allocation that was exported as a file descriptor. That file descriptor is the read end of a pipe, so
+// the simulator can tell from the write end when every copy of it has been closed.
 struct ExportedAllocation {
   FileDescriptor pipe_write_end;
   std::uint32_t host;
@@ -31,7 +31,7 @@ struct ExportedAllocation {
 
 // What all processes of a run share.
 struct SharedState {
-  // Releases the exported allocations whose descriptors have all been closed.
+  // Releases the exported allocations whose file descriptors have all been closed.
   void release_closed_exports();
 
   machine::Cluster& cluster;
@@ -42,7 +42,7 @@ struct SharedState {
   std::map<std::uint64_t, ExportedAllocation> exported_allocations{};  // By the pipe's inode.
 };
 
-// The references to a user object that the program holds, as opposed to those that graphs hold.
+// The references to a CUuserObject that the program holds, as opposed to those that graphs hold.
 struct UserObjectReferences {
   std::shared_ptr<void> object;
   std::int64_t count = 0;

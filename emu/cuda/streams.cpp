@@ -1,4 +1,6 @@
 // CUDA streams, the order in which they run operations, and host functions.
+//
+// The structs are requests that a process sends to the simulator. See handlers.hpp for how they are served.
 #include <algorithm>
 
 #include "emu/cuda/handlers.hpp"
@@ -31,7 +33,8 @@ struct LaunchHostFunction {
   Target target;
   HostFunction function;
 };
-// Says that the previous host function has returned, and waits until the next one is ready to run.
+// The libcuda replacement has a thread that calls host functions. With this request it says that the previous
+// one has returned, and waits until the next one is ready to run.
 struct GetNextHostFunction {
   HostFunction function;  // out
 };
@@ -41,8 +44,9 @@ struct GetNextHostFunction {
 namespace verbatim::cuda {
 namespace {
 
-// The work that a stream's next operation must wait for. Besides its own work, the legacy stream waits for
-// the blocking streams of its context, and they wait for the legacy stream.
+// Returns a marker (a point in the GPU's work, see objects.hpp) for the work that a stream's next operation
+// must wait for. Besides its own work, the legacy stream waits for the blocking streams of its context, and
+// they wait for the legacy stream.
 gpu::Marker preceding_work(Session& session, Context& context, const Stream& stream) {
   if (stream.is_legacy) return gpu::join({stream.last_operation, context.blocking_stream_work.join_all()});
   const gpu::Marker legacy_work =
@@ -52,8 +56,9 @@ gpu::Marker preceding_work(Session& session, Context& context, const Stream& str
 
 gpu::Marker enqueue(Session& session, Stream& stream, const Operation& operation) {
   Context& context = session.context(stream.context);
-  const bool is_idle = gpu::is_reached(stream.last_operation);
-  if (is_idle)
+  // A stream keeps its hardware work queue while it has work, and otherwise moves to the least busy one.
+  const bool has_unfinished_work = !gpu::is_reached(stream.last_operation);
+  if (!has_unfinished_work)
     stream.work_queue = context.state->gpu.task_scheduler().least_busy_work_queue(context.work_queues);
   const gpu::Marker after = gpu::join({preceding_work(session, context, stream), context.awaited_events});
   stream.last_operation = schedule(session, context, operation, after, stream.work_queue);
@@ -132,8 +137,9 @@ void launch_host_function(Call& call, requests::LaunchHostFunction& request) {
 
 void get_next_host_function(Call& call, requests::GetNextHostFunction& request) {
   HostFunctionQueue& queue = call.session.host_functions;
+  // No host function may ever come, so this wait must not be reported as a hang.
   call.outcome.is_idle = true;
-  call.wait(queue.finish_running(), [&] { request.function = queue.start_next(); });
+  call.wait(queue.mark_running_function_returned(), [&] { request.function = queue.start_next(); });
 }
 
 }  // namespace
@@ -154,14 +160,14 @@ Stream& Call::stream(Handle handle) const {
 }
 
 Context& target_context(const Call& call, const Target& target) {
-  return target.stream != 0 ? call.session.context(call.stream(target.stream).context) : call.context();
+  return target.is_stream() ? call.session.context(call.stream(target.stream).context) : call.context();
 }
 
 gpu::Marker submit(Call& call, Target& target, Operation operation) {
   Session& session = call.session;
-  if (target.stream == 0) {
+  if (!target.is_stream()) {
     Node node{std::move(operation), call.context().handle};
-    if (target.graph != 0) {
+    if (target.is_new_node()) {
       target.node =
           add_node(session, target.graph, std::move(node), session.read_handles(target.dependencies));
     } else {
@@ -181,7 +187,8 @@ gpu::Marker schedule(Session& session, Context& context, const Operation& operat
   gpu::Context& gpu = context.state->gpu;
   if (const auto* work = std::get_if<gpu::Operation>(&operation)) return gpu.submit(*work, after, work_queue);
 
-  // Every other operation occupies its place in the work queue with an empty GPU operation.
+  // Events, host functions and child graphs are not GPU operations. Each holds its place in the hardware work
+  // queue with an empty one, and takes effect when that has completed.
   const auto* const wait = std::get_if<EventWait>(&operation);
   const gpu::Marker awaited_event = wait != nullptr ? wait->event->marker : nullptr;
   gpu::Marker ready = gpu.submit(gpu::NoOperation{}, gpu::join({after, awaited_event}), work_queue);

@@ -1,5 +1,7 @@
 // CUDA user objects: reference-counted resources of the program, whose destructor runs when neither the
 // program nor any graph refers to them. NCCL frees the resources of a captured graph this way.
+//
+// The structs are requests that a process sends to the simulator. See handlers.hpp for how they are served.
 #include "emu/cuda/handlers.hpp"
 
 namespace verbatim::protocol::cuda {
@@ -22,6 +24,8 @@ struct ChangeReferenceCounts {
 namespace verbatim::cuda {
 namespace {
 
+// Each reference of a graph takes memory in the simulator, so one call may add only this many. The limit is a
+// choice.
 constexpr std::int64_t kMaxGraphDelta = 1 << 16;
 
 void create_user_object(Call& call, requests::CreateUserObject& request) {

@@ -1,5 +1,7 @@
 // CUDA's virtual memory management: address reservations, physical allocations, the mappings between them,
 // and the file descriptors through which processes share allocations.
+//
+// The structs are requests that a process sends to the simulator. See handlers.hpp for how they are served.
 #include <fcntl.h>
 #include <poll.h>
 #include <sys/stat.h>
@@ -8,7 +10,7 @@
 
 namespace verbatim::protocol::cuda {
 
-// The process chooses the addresses, and keeps them free in its own address space.
+// The process chooses the addresses, and keeps anything else from being mapped there.
 struct ReserveAddresses {
   Span range;
 };
@@ -31,12 +33,13 @@ struct DescribeAllocation {
   Handle allocation;
   AllocationProperties properties;  // out
 };
-// The reply carries the file descriptor.
+// The reply carries a file descriptor that stands for the allocation. It is the read end of a pipe, so that
+// the simulator can tell from the write end when every copy has been closed.
 struct ExportAllocation {
   Handle allocation;
 };
 struct ImportAllocation {
-  std::uint64_t inode;  // Identifies a descriptor from ExportAllocation.
+  std::uint64_t inode;  // Identifies a file descriptor from ExportAllocation.
   Handle allocation;    // out
 };
 // If the allocation is host memory, the reply carries a file descriptor, which the process maps at `range`.
@@ -179,8 +182,8 @@ void map_allocation(Call& call, requests::MapAllocation& request) {
   call.outcome.descriptor = std::move(host_file);
 }
 
-// The range may have holes, because NVSHMEM unmaps all the addresses that a peer's heap could have grown
-// into.
+// The range may have holes, because NVSHMEM unmaps all the addresses that another rank's heap could have
+// grown into.
 void unmap_range(Call& call, requests::UnmapRange& request) {
   Session& session = call.session;
   const gpu::VirtualMemory::Range range{request.range.address, request.range.size};

@@ -26,7 +26,8 @@ verbatim_preload_library(verbatim-toolchain "{ local: *; };" toolchain/keep_ptx.
                          toolchain/weak_stubs.cpp)
 verbatim_preload_library(verbatim-clock "{ local: _Z*; };" clock/clock.cpp clock/timestamp_counter.cpp)
 target_link_libraries(verbatim-clock PRIVATE verbatim-preload)
-# A thread may be cancelled inside these two, and the unwinder of a statically linked C++ runtime cannot handle that.
+# A thread may be cancelled inside these two libraries, and the unwinder of a statically linked C++ runtime cannot handle
+# that. So they are built without exceptions.
 target_compile_options(verbatim-preload PRIVATE -fno-exceptions)
 target_compile_options(verbatim-clock PRIVATE -fno-exceptions)
 add_custom_target(verbatim_preloads DEPENDS verbatim-preload verbatim-clock verbatim-audit verbatim-toolchain)
@@ -45,7 +46,8 @@ function(verbatim_replacement_library target soname needed exports)
   add_dependencies(verbatim_preloads ${target})
 endfunction()
 
-# The header of requests is generated now, for tools that do not build, and again whenever a handler's file changes.
+# The header with the CUDA request structs (see cuda/Requests.cmake) is generated at configure time, for tools such as
+# clang-tidy that run without a build, and again whenever a handler's file changes.
 set(requests "${PROJECT_BINARY_DIR}/generated/emu/protocol/cuda_requests.inc")
 set(generate_requests "${CMAKE_COMMAND}" "-DSOURCE_DIR=${PROJECT_SOURCE_DIR}" "-DOUTPUT=${requests}"
                       -P "${CMAKE_CURRENT_SOURCE_DIR}/cuda/Requests.cmake")
@@ -65,7 +67,7 @@ verbatim_replacement_library(verbatim-cudart ${cudart} "verbatim-preload;$<TARGE
                   "${cudart} { global: cuda*; __cuda*; local: *; };" ${runtime})
 verbatim_replacement_library(verbatim-nvml libnvidia-ml.so.1 verbatim-preload "{ global: nvml*; local: *; };" cuda/nvml.cpp)
 foreach(target verbatim-cuda verbatim-cudart)
-  verbatim_batch(${target})
+  verbatim_batch(${target})  # A unity build; see cmake/Batches.cmake.
   target_include_directories(${target} SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS})
   target_compile_definitions(${target} PRIVATE __CUDA_API_VERSION_INTERNAL)
 endforeach()

@@ -1,3 +1,5 @@
+// Sends requests to the simulator over Unix sockets. Each thread opens its own connection on its first
+// request, and one more connection stands for the whole process. See emu/protocol/protocol.hpp.
 #include "emu/preload/channel.hpp"
 
 #include <fcntl.h>
@@ -19,8 +21,8 @@
 namespace verbatim::preload {
 namespace {
 
-// A socket to the simulator. The program may close any descriptor and reuse its number for another file, so
-// the socket remembers its inode and checks it before each use.
+// A socket to the simulator. The program may close any file descriptor and reuse its number for another file,
+// so the socket remembers its inode and checks it before each use.
 class Socket {
  public:
   Socket() = default;
@@ -50,13 +52,13 @@ class Socket {
   FileId file_id_{};
 };
 
-// The sockets stay above the descriptors that a program expects to get next. A daemon, for example, closes 0,
-// 1 and 2 and expects to get them back.
+// The sockets stay above the file descriptors that a program expects to get next. A daemon, for example,
+// closes 0, 1 and 2 and expects to get them back. The exact number is a choice.
 constexpr int kMinDescriptor = 32;
 
 pthread_key_t thread_exit_key;
-// This connection carries no requests. Its end tells the simulator that the process has ended. It is opened
-// only once: if the program closes it, the simulator watches the process by other means.
+// This connection carries no requests. Its closing tells the simulator that the process has ended. It is
+// opened only once: if the program closes it, the simulator watches the process by other means.
 Socket process_connection;
 pthread_mutex_t process_connection_mutex = PTHREAD_MUTEX_INITIALIZER;
 std::atomic<bool> uses_hardware = false;
@@ -81,7 +83,8 @@ void reset_in_forked_child() {
   process_connection_mutex = PTHREAD_MUTEX_INITIALIZER;
 }
 
-// This also runs before the first call, because another library's constructor may call a hook earlier.
+// connect_thread calls this too, because another library's constructor may make a request before this one has
+// run.
 __attribute__((constructor)) void register_cleanup_handlers() {
   static pthread_once_t once = PTHREAD_ONCE_INIT;
   pthread_once(&once, [] {
@@ -106,6 +109,7 @@ void send_request(int socket, const protocol::Request& request) {
   }
 }
 
+// `thread` is 0 for the connection that stands for the whole process.
 Socket open_connection(pid_t thread) {
   if (!is_under_simulator()) {
     errno = ENOENT;
@@ -149,7 +153,7 @@ void receive_reply(Reply& reply, int* descriptor) {
       TEMP_FAILURE_RETRY(recvmsg(thread_connection.descriptor(), &message, MSG_CMSG_CLOEXEC));
   if (received == 0) errno = ECONNRESET;
   if (received != sizeof reply) exit_with_error("has lost the simulator");
-  // The kernel drops the descriptor if the process has too many open files.
+  // Linux drops the file descriptor that came with the reply if the process has too many open files.
   if ((message.msg_flags & MSG_CTRUNC) != 0) reply.status = EMFILE;
   const cmsghdr* rights = CMSG_FIRSTHDR(&message);
   if (rights != nullptr && descriptor != nullptr) std::memcpy(descriptor, CMSG_DATA(rights), sizeof(int));
@@ -191,7 +195,7 @@ void verbatim_call(const verbatim::protocol::Request* request, Reply* reply, int
 
 void verbatim_note_hardware_use() { uses_hardware = true; }
 const char* verbatim_directory() { return run_directory(); }
-std::uint64_t* verbatim_shown_time() { return &latest_clock_reading_ns; }
+std::uint64_t* verbatim_latest_clock_reading() { return &latest_clock_reading_ns; }
 
 bool verbatim_spin(std::uint64_t nanoseconds) {
   if (is_in_call) return false;
@@ -201,6 +205,6 @@ bool verbatim_spin(std::uint64_t nanoseconds) {
 }
 
 // AddressSanitizer refuses to run behind a preloaded library unless this option is set. The simulator sets it
-// in ASAN_OPTIONS, but a test suite may replace that variable. NOLINTNEXTLINE(bugprone-reserved-identifier,
-// readability-identifier-naming): the sanitizer's name
+// in ASAN_OPTIONS, but a test suite may replace that variable.
+// NOLINTNEXTLINE(bugprone-reserved-identifier, readability-identifier-naming): the sanitizer's name
 VERBATIM_EXPORT const char* __asan_default_options() { return "verify_asan_link_order=0"; }

@@ -14,19 +14,20 @@
 // `descriptor`. If the simulator cannot be reached, the process exits with a message.
 VERBATIM_EXPORT void verbatim_call(const verbatim::protocol::Request* request,
                                    verbatim::protocol::Reply* reply, int* descriptor);
-// Records that the process uses an emulated NIC or GPU. From then on its threads report their waits to the
-// simulator.
+// Records that the process uses an emulated NIC or GPU. From then on a thread that waits by yielding or by
+// polling a CQ blocks in the simulator instead, so that simulated time can advance.
 VERBATIM_EXPORT void verbatim_note_hardware_use();
 
-// The next three functions are for the library of the simulated clock.
+// The next three functions are for libverbatim-clock.so, which implements `--clock simulated` (clock/).
 
 // The run's private folder, or null outside the simulator.
 VERBATIM_EXPORT const char* verbatim_directory();
-// The latest time, in nanoseconds, that the process has read from the simulated clock.
-VERBATIM_EXPORT std::uint64_t* verbatim_shown_time();
-// Waits until the simulator has reached verbatim_shown_time, and then for up to `nanoseconds` more. Returns
-// whether the hardware has written to the process, which ends the wait. It does nothing if the thread is
-// inside another call to the simulator.
+// The latest time, in nanoseconds, that the process has read from the simulated clock. It may be a little
+// ahead of the simulator's time. The caller updates it through the pointer.
+VERBATIM_EXPORT std::uint64_t* verbatim_latest_clock_reading();
+// Waits until the simulator's time has reached that latest reading, and then for up to `nanoseconds` more.
+// Returns whether a NIC or a GPU has written to the process's memory, which ends the wait. It returns false
+// at once if the thread is inside another call to the simulator.
 VERBATIM_EXPORT bool verbatim_spin(std::uint64_t nanoseconds);
 
 namespace verbatim::preload {
@@ -34,7 +35,8 @@ namespace verbatim::preload {
 using protocol::Call;
 using protocol::Reply;
 
-// The exit status of a process that cannot reach the simulator.
+// The exit status of a process that cannot reach the simulator. Wrappers such as env and timeout use the same
+// status for their own failures.
 inline constexpr int kNoSimulatorExitStatus = 125;
 
 // Whether this thread may block in the simulator to report a wait. That requires that the process uses the

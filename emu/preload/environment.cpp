@@ -1,3 +1,6 @@
+// Works out a process's place in the run from its environment variables: Verbatim's own, and those of a
+// launcher such as mpirun or srun. The login host is the host that a launcher has started the process on
+// through Verbatim's replacement for ssh.
 #include "emu/preload/environment.hpp"
 
 #include <pthread.h>
@@ -55,8 +58,9 @@ const RunSettings& run_settings() {
   return settings;
 }
 
-// Every process records its host when it starts. A process that falls back to TCP sockets never contacts the
-// simulator, which would otherwise not know that the host has a process.
+// Every process records its host in the run's journal (emu/protocol/journal.hpp) when it starts. A process
+// that falls back to TCP sockets never contacts the simulator, which would otherwise not know that the host
+// has a process.
 __attribute__((constructor)) void record_host_at_load() {
   run_settings();
   if (is_launcher_daemon()) return;
@@ -85,7 +89,8 @@ std::uint64_t declared_host() {
   const std::optional<std::uint64_t> login_host = read_number({protocol::kLoginHostVariable});
   if (is_mpich_rank && login_host) return *login_host;
   if (const std::optional<std::uint64_t> host = read_number({protocol::kHostVariable})) return *host;
-  // If the launcher uses several hosts, a rank that was not started through the remote shell is on the first.
+  // If the launcher uses several hosts, a rank that was not started through the replacement for ssh is on the
+  // first host.
   const std::optional<std::uint64_t> local_size =
       read_number({"OMPI_COMM_WORLD_LOCAL_SIZE", "MPI_LOCALNRANKS"});
   const std::optional<std::uint64_t> world_size = read_number({"OMPI_COMM_WORLD_SIZE", "PMI_SIZE"});

@@ -11,7 +11,7 @@ namespace verbatim::preload {
 const char* run_directory();
 inline bool is_under_simulator() { return run_directory() != nullptr; }
 
-// See protocol::kJobVariable.
+// The number of the job, which is one command that the simulator has started, with all its descendants.
 std::uint64_t job_id();
 
 struct ClusterShape {
@@ -24,15 +24,15 @@ const ClusterShape& cluster_shape();
 // The host that the environment names. It is protocol::kUnknownHost if the host must be derived from the
 // launcher's rank, as when the launcher takes the whole cluster for one machine.
 std::uint64_t declared_host();
-// The process's rank in the whole job, if a launcher such as mpirun or srun has given it one.
+// The process's rank in the whole cluster, if a launcher such as mpirun or srun has given it one.
 std::optional<std::uint64_t> launcher_rank();
 // The process's rank among those of its host, or 0 if it has none.
 std::uint64_t local_rank();
 // The host on which the process runs, or nothing if the environment names a host that does not exist.
 std::optional<std::uint64_t> current_host();
 
-// Open MPI starts a daemon on every host, even where no rank will run. The daemon lists the RDMA devices,
-// which must not count as using them.
+// Whether the process is a launcher's helper on some host, and no rank. Open MPI starts a daemon on every
+// host, even where no rank will run. The daemon lists the RDMA devices, which must not count as using them.
 bool is_launcher_daemon();
 
 }  // namespace verbatim::preload

@@ -1,3 +1,5 @@
+// Appends this process's entries to the journal, the file in which a run's processes record which programs
+// they start, how their children end and which files they read. See emu/protocol/journal.hpp.
 #include "emu/preload/journal.hpp"
 
 #include <pthread.h>
@@ -32,6 +34,8 @@ const JournalSettings& journal_settings() {
 
 __attribute__((constructor)) void read_journal_settings() { journal_settings(); }
 
+// Whether the variable is set in `environment`, and its value contains `text`. An empty text matches any
+// value.
 bool variable_contains(char* const* environment, const char* name, const char* text) {
   const std::size_t length = std::strlen(name);
   for (; environment != nullptr && *environment != nullptr; ++environment) {
@@ -54,6 +58,7 @@ void journal_program(const char* path, char* const* environment) {
   const char* journal = journal_settings().path.data();
   if (*journal == '\0') return;
   const int saved_errno = errno;
+  // The run's folder is an absolute path, so any usable value of its variable contains a slash.
   const bool child_has_preload =
       variable_contains(environment, "LD_PRELOAD", protocol::kPreloadLibraryName) &&
       variable_contains(environment, protocol::kDirectoryVariable, "/");

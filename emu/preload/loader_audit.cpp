@@ -1,6 +1,7 @@
-// libverbatim-audit.so, which records in the journal the files that the dynamic loader tries to open. The
-// loader makes its own system calls, so the hooks of libverbatim-preload.so cannot see them. A sweep names
-// this library in LD_AUDIT; see rtld-audit(7).
+// libverbatim-audit.so, which records in the run's journal (emu/protocol/journal.hpp) the files that the
+// dynamic loader tries to open. The loader makes its own system calls, so the hooks of libverbatim-preload.so
+// cannot see them. A sweep, which reuses the result of a run only if those files have not changed, names this
+// library in LD_AUDIT; see rtld-audit(7).
 #include <link.h>
 
 #include <cstdlib>
@@ -38,7 +39,7 @@ extern "C" unsigned la_version(unsigned /*loader_version*/) {
     folder += length;
     if (*folder != '\0') ++folder;
   }
-  // For a script this is the interpreter.
+  // The program itself is recorded too. For a script, that is the interpreter.
   std::array<char, PATH_MAX> program{};
   if (readlink("/proc/self/exe", program.data(), program.size() - 1) > 0) record_file(program.data());
   return LAV_CURRENT;

@@ -14,7 +14,8 @@
 
 namespace verbatim::protocol::cuda {
 
-// The number that identifies a type of request in a message.
+// The number that identifies a type of request in a message. It is a hash of the type's name, so the
+// simulator and the libraries of one build agree on it.
 template <class Request>
 std::uint64_t request_id() {
   return typeid(Request).hash_code();
@@ -78,9 +79,11 @@ struct Span {
   std::uint64_t size;
 };
 
+// The most GPUs that a host can have. It equals machine::kMaxDevicesPerHost.
 inline constexpr std::size_t kMaxDevices = 16;
 
-// The low byte of a context's handle is the ordinal of its device.
+// The low byte of a context's handle is the ordinal of its device. `number` tells the contexts of one device
+// apart, and is 1 for the primary context.
 constexpr Handle context_handle(std::uint32_t device, std::uint64_t number) { return number << 8 | device; }
 constexpr std::uint32_t device_of(Handle context) { return context & 0xff; }
 constexpr Handle primary_context(std::uint32_t device) { return context_handle(device, 1); }
@@ -107,6 +110,9 @@ inline constexpr std::uint32_t kRelaxedCaptureMode = 2;
 // - `graph` is set: the operation becomes a new node after `dependencies`, and `node` receives its handle.
 // - Neither is set: the operation replaces that of `node`, in `executable` if that is set.
 struct Target {
+  bool is_stream() const { return stream != 0; }
+  bool is_new_node() const { return !is_stream() && graph != 0; }
+
   Handle stream;
   Handle graph;
   Span dependencies;
@@ -126,12 +132,15 @@ struct AllocationProperties {
 
 // The part of a GPU that a context may use.
 struct ContextResources {
-  using MultiprocessorMask = std::array<std::uint64_t, 3>;
+  using MultiprocessorMask = std::array<std::uint64_t, 3>;  // One bit for each multiprocessor.
 
   MultiprocessorMask multiprocessors;
-  // If this mask and the count below are both zero, the context uses all work queues.
+  // One bit for each hardware work queue, through which streams feed the GPU (see
+  // CUDA_DEVICE_MAX_CONNECTIONS). If this mask and the count below are both zero, the context uses all work
+  // queues.
   std::uint32_t work_queue_mask;
-  // The context gets this many queues, shared with as few other balanced contexts as possible.
+  // For CU_WORKQUEUE_SCOPE_GREEN_CTX_BALANCED: the simulator chooses this many work queues for the context,
+  // and shares them with as few other contexts of that scope as possible.
   std::uint32_t balanced_queue_count;
 };
 

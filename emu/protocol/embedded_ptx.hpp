@@ -15,8 +15,9 @@ inline constexpr std::string_view kPtxMagic = "Verbatim PTX v1\n";
 // A record's header. The source file's name, a null byte and the PTX text follow it.
 struct PtxRecord {
   std::array<char, kPtxMagic.size()> magic;
-  // The link-time address that the object passes to __cudaRegisterFatBinary. It only identifies the object.
-  // It is 0 with -rdc=true, because the objects then register together.
+  // The link-time address that the object passes to __cudaRegisterFatBinary. It is never dereferenced: it
+  // only matches a registered object to its record. It is 0 with -rdc=true, because the objects then register
+  // together.
   std::uint64_t registration;
   std::uint64_t size;  // The number of bytes after this header.
 };

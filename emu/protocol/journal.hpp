@@ -1,6 +1,7 @@
 // The journal is a file to which all processes of a run append facts that need no reply: which programs they
-// start, how their children end, and which files they read. The supervisor reads it. Writing an entry
-// allocates no memory and calls no hooked function, so a signal handler or a child of vfork may write one.
+// start, how their children end, and which files they read. The simulator reads it (emu/supervisor/). Writing
+// an entry allocates no memory and calls none of the libc functions that the preload library replaces, so a
+// signal handler or a child of vfork may write one.
 #pragma once
 
 #include <fcntl.h>
@@ -21,24 +22,27 @@ namespace verbatim::protocol {
 
 // The environment variable that holds the journal's path.
 inline constexpr const char* kJournalVariable = "VERBATIM_JOURNAL";
-// If this variable is set, processes also record the files that they read. A sweep uses those records to tell
-// whether an earlier result is still valid.
+// If this variable is set, processes also record the files that they read. A sweep (a set of runs over
+// combinations of settings) uses those records to tell whether the result of an earlier run is still valid.
 inline constexpr const char* kJournalFilesVariable = "VERBATIM_JOURNAL_FILES";
 
 enum class EntryKind : std::uint32_t {
-  // A path was looked up, as by stat. The text is the path, and the value is its fingerprint.
+  // A path was looked up, as by stat. The text is the path, and the value is its file_fingerprint, which is
+  // defined below.
   kLookedUp,
   // The same for a file that was opened. The fingerprint of a folder then covers the names in it.
   kOpened,
   // A program was started. The text is its path.
   kStarted,
-  // The same, but the program's environment lacks the preloaded library.
+  // The same, but the program's environment lacks the preload library, so the program will not see the
+  // emulated hardware.
   kStartedWithoutPreload,
   // A process reads files in a way that cannot be recorded.
   kUnknownReads,
   // A process has started, and its environment names the host that is in the value.
   kDeclaredHost,
-  // A process has started, and its environment names only a launcher's rank, which is in the value.
+  // A process has started, and its environment names no host. The value is the rank that a launcher such as
+  // mpirun gave the process, from which the host follows.
   kDeclaredRank,
   // A child has ended. The value has its process id in the upper 32 bits, and its waitpid status in the
   // lower.
@@ -48,7 +52,7 @@ enum class EntryKind : std::uint32_t {
 // The start of each entry. The entry's text follows it.
 struct EntryHeader {
   EntryKind kind;
-  std::uint32_t job;
+  std::uint32_t job;  // See kJobVariable in protocol.hpp.
   std::uint64_t value;
   std::uint64_t text_size;
 };
@@ -82,7 +86,8 @@ inline std::uint64_t file_fingerprint(const char* path, EntryKind use) {
   struct stat status {};
   const bool is_link =
       syscall(SYS_newfstatat, AT_FDCWD, path, &status, AT_SYMLINK_NOFOLLOW) == 0 && S_ISLNK(status.st_mode);
-  // The factor makes a link's hash count differently from its target's.
+  // The two hashes are added below. The factor, an arbitrary odd number, keeps that sum from being symmetric
+  // in the link and its target.
   const std::uint64_t link_hash = is_link ? hash_file_status(status) * 3 : 0;
   if (syscall(SYS_newfstatat, AT_FDCWD, path, &status, 0) != 0)
     return link_hash + static_cast<std::uint64_t>(errno);

@@ -8,6 +8,7 @@
 
 namespace verbatim::protocol {
 
+// The simulator refuses a connection that states another version.
 inline constexpr std::uint64_t kVersion = 1;
 
 // The environment variables of a process that runs under the simulator.
@@ -20,11 +21,12 @@ inline constexpr const char* kHostVariable = "VERBATIM_HOST";
 inline constexpr const char* kHostCountVariable = "VERBATIM_HOSTS";
 inline constexpr const char* kGpusPerHostVariable = "VERBATIM_GPUS";
 inline constexpr const char* kNicsPerHostVariable = "VERBATIM_NICS";
-// The host that a launcher has logged in to. Verbatim's replacement for ssh sets it.
+// The host that a launcher, such as mpirun, has logged in to. Verbatim's replacement for ssh sets it.
 inline constexpr const char* kLoginHostVariable = "VERBATIM_LOGIN_HOST";
 // The number of the job, which is one command that the simulator has started, with all its descendants.
 inline constexpr const char* kJobVariable = "VERBATIM_JOB";
-// Set for built-in ranks, whose CLOCK_MONOTONIC and nanosleep always follow simulated time.
+// Set for the processes that run Verbatim's own rank program (rank/). Their CLOCK_MONOTONIC and nanosleep
+// follow simulated time even without `--clock simulated`.
 inline constexpr const char* kClockVariable = "VERBATIM_SIMULATED_CLOCK";
 
 inline constexpr const char* kSocketName = "socket";
@@ -61,7 +63,8 @@ struct Interface {
   std::uint32_t sm_lid;
 };
 
-// The NICs of the cluster have consecutive addresses in 198.18.0.0/15, from 198.18.0.1 on.
+// The NICs of the cluster have consecutive addresses in 198.18.0.0/15, from 198.18.0.1 on. RFC 2544 reserves
+// that block for benchmarks.
 inline constexpr std::uint32_t kIpv4Network = 198U << 24 | 18U << 16;
 inline constexpr unsigned kIpv4PrefixLength = 15;
 
@@ -76,33 +79,37 @@ struct ClockFile {
   std::uint64_t monotonic_epoch_ns;
   std::uint64_t realtime_epoch_ns;
 };
-// The rate of the simulated timestamp counter (rdtsc).
+// The rate of the simulated timestamp counter (rdtsc). 2 GHz is a choice.
 inline constexpr std::uint64_t kCyclesPerNanosecond = 2;
-// The estimated time for polling a CQ once, or for reading a clock once.
+// The simulated time that a process is charged for polling a CQ once, or for reading a clock once. It is an
+// estimate.
 inline constexpr std::uint64_t kPollCostNanoseconds = 20;
 
 // The kinds of request. The comments give Request::arguments and Reply::values in order.
 enum class Call : std::uint32_t {
   // The first message of a connection, which gets no reply. Arguments: kVersion, the thread id, the host, the
   // job, and the rank within the host. The thread id is 0 for the one connection that lasts as long as the
-  // process. If the host is kUnknownHost, the rank is the rank within the cluster.
+  // process. If the host is kUnknownHost, the last argument is instead the rank within the cluster, from
+  // which the simulator derives the host.
   kHello,
 
   // The status of the next group of requests is an errno.
 
-  // Brings the host's sysfs tree up to date. Result: the host.
+  // Brings the host tree up to date, which is the folder with the emulated host's files of /sys and /dev.
+  // Result: the host's index.
   kRefreshHostTree,
   // The same, but only for the part of the tree that never changes and is not about RDMA.
   kPrepareHostTree,
   // Arguments: the NIC's index in its host, and the address of an Interface to fill in.
   kGetInterface,
-  // Argument: the NIC's index in its host. The reply carries a descriptor for the file behind the doorbell
-  // pages. Later requests identify the open device by that file's inode.
+  // Argument: the NIC's index in its host. The reply carries a file descriptor for the file behind the
+  // doorbell pages. Later requests identify the open device by that file's inode.
   kOpenDevice,
   // Argument: the device's inode.
   kCloseDevice,
-  // Arguments: the device's inode, and the address of the ioctl's header. If the reply carries a descriptor,
-  // the result is the address at which the process must store the descriptor's number.
+  // Arguments: the device's inode, and the address of the ioctl's header. If the ioctl creates a file
+  // descriptor, the reply carries it, and the result is the address at which the process must store its
+  // number.
   kIoctl,
   // A write to rdma_cm. Arguments: the device's inode, and the address and size of the command.
   kWrite,
@@ -110,11 +117,11 @@ enum class Call : std::uint32_t {
   kExit,
   // The thread has called sched_yield.
   kYield,
-  // The thread is in a polling loop. Arguments: the nanoseconds that it has spent polling a CQ, and the
-  // latest time that the process has read from a clock. Result: whether the hardware has written to the
-  // process.
+  // The thread is in a loop that polls a CQ or reads a clock, and lets simulated time catch up with it.
+  // Arguments: the simulated nanoseconds that its polls of a CQ have cost, and the latest simulated time that
+  // the process has read from a clock. Result: whether a NIC or a GPU has written to the process's memory.
   kSpin,
-  // Argument: the duration in nanoseconds.
+  // Argument: the duration in nanoseconds of simulated time.
   kSleep,
   // Result: the simulated time in nanoseconds.
   kReadClock,
@@ -135,7 +142,7 @@ struct Reply {
   std::array<std::uint64_t, 3> values{};
 };
 
-// The content of the file behind an emulated dma-buf descriptor. It is valid only in the process that
+// The content of the file behind an emulated dma-buf file descriptor. It is valid only in the process that
 // exported it.
 struct DmaBuf {
   static constexpr std::uint64_t kMagic = 0x6675'622d'616d'6476;  // "vdma-buf" in ASCII.

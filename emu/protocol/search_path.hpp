@@ -1,4 +1,4 @@
-// Searches PATH for a program as execvp does, for the supervisor and the preloaded library. Nothing here
+// Searches PATH for a program as execvp does, for the simulator and the preload library. Nothing here
 // allocates memory, so a child of vfork may use it.
 #pragma once
 
@@ -15,7 +15,8 @@
 
 namespace verbatim::protocol {
 
-// This makes raw system calls, because the preloaded library hooks stat and access.
+// This makes raw system calls, because the preload library replaces libc's stat and access with functions
+// that record and redirect the path.
 inline bool is_executable(const char* path) {
   struct stat status {};
   return syscall(SYS_newfstatat, AT_FDCWD, path, &status, 0) == 0 && S_ISREG(status.st_mode) &&

@@ -1,6 +1,6 @@
-// Hooks libc's clocks, sleeps and timed waits. A process reads the simulator's time from a shared page, and
-// may run a little ahead of that time, so that most readings need no call to the simulator. Timers, and the
-// timeouts of poll and similar calls, stay on the wall clock.
+// Implements `--clock simulated` by hooking libc's clocks, sleeps and timed waits. A process reads the
+// simulator's time from a shared page, and may run a little ahead of that time, so that most readings need no
+// call to the simulator. Timers, and the timeouts of poll and similar calls, stay on the wall clock.
 #include "emu/preload/clock/clock.hpp"
 
 #include <fcntl.h>
@@ -24,14 +24,17 @@ namespace verbatim::preload {
 namespace {
 
 constexpr std::int64_t kNanosecondsPerSecond = 1'000'000'000;
-// A process may run ahead of the simulator by an eighth of the time for which nothing has happened to it,
-// within these bounds.
+// A process's lead is how far its clock is ahead of the simulator's. When the lead grows too large, the
+// process waits for the simulator. The limit is an eighth of the time since quiet_since_ns, within these
+// bounds. So a process that only watches the clock makes few calls, and a busy one stays close to the
+// simulator. The fraction and the bounds are choices.
 constexpr std::uint64_t kMinLeadNanoseconds = 200;
 constexpr std::uint64_t kMaxLeadNanoseconds = 200'000;
 
 pthread_once_t initialized = PTHREAD_ONCE_INIT;
 protocol::ClockFile* clock_file = nullptr;
-// Nothing has happened to the process since this time.
+// Since this simulated time, the hardware has not written to the process, and time has advanced only because
+// the process kept reading the clock.
 std::atomic<std::uint64_t> quiet_since_ns;
 // The simulator's time when the process last read it.
 std::atomic<std::uint64_t> last_simulator_time_ns;
@@ -102,7 +105,7 @@ void sleep_for(std::int64_t nanoseconds) {
 
 // Charges the process for one reading of the clock, and returns the process's new time.
 std::uint64_t advance_process_time(std::uint64_t simulator_now) {
-  const std::atomic_ref process_time(*verbatim_shown_time());
+  const std::atomic_ref process_time(*verbatim_latest_clock_reading());
   std::uint64_t previous = process_time;
   while (true) {
     const std::uint64_t next = std::max(previous, simulator_now) + protocol::kPollCostNanoseconds;
@@ -110,7 +113,7 @@ std::uint64_t advance_process_time(std::uint64_t simulator_now) {
   }
 }
 
-// Converts a deadline in simulated time into one that is equally far off on the kernel's clock.
+// Converts a deadline in simulated time into one that is equally far off in wall time.
 timespec to_wall_clock_deadline(clockid_t clock, const timespec& deadline) {
   timespec wall{};
   syscall(SYS_clock_gettime, clock, &wall);
@@ -125,7 +128,8 @@ std::uint64_t monotonic_epoch_ns() { return clock_file->monotonic_epoch_ns; }
 std::uint64_t read_simulated_ns() {
   const std::uint64_t simulator_now = simulator_time_ns();
   const std::uint64_t process_now = advance_process_time(simulator_now);
-  // If the simulator has advanced while the process was not polling the clock, something has happened.
+  // If the simulator's time has changed outside the wait below, the process has waited for something other
+  // than the clock, which ends the quiet period.
   if (last_simulator_time_ns.exchange(simulator_now) != simulator_now) quiet_since_ns = simulator_now;
   const std::uint64_t quiet_ns = simulator_now - std::min<std::uint64_t>(simulator_now, quiet_since_ns);
   const std::uint64_t allowed_lead_ns = std::clamp(quiet_ns / 8, kMinLeadNanoseconds, kMaxLeadNanoseconds);
@@ -196,8 +200,8 @@ VERBATIM_EXPORT int pthread_cond_clockwait(pthread_cond_t* condition, pthread_mu
   return VERBATIM_REAL(pthread_cond_clockwait)(condition, mutex, clock, &wall);
 }
 
-// There is no way to ask a condition variable for its clock. The two clocks are decades apart, so the
-// deadline is taken to be on the nearer one.
+// There is no way to ask a condition variable for its clock. CLOCK_REALTIME and CLOCK_MONOTONIC are decades
+// apart, so the deadline is taken to be on the clock whose reading is nearer to it.
 VERBATIM_EXPORT int pthread_cond_timedwait(pthread_cond_t* condition, pthread_mutex_t* mutex,
                                            const timespec* deadline) {
   const bool is_realtime_deadline =

@@ -6,12 +6,14 @@
 
 namespace verbatim::preload {
 
-// Returns the nanoseconds since the start of the run. Each reading advances the process's time a little.
+// Returns the simulated nanoseconds since the start of the run. Each reading advances the process's time a
+// little, so that a loop which waits for the clock ends. The call may block until the simulator has caught
+// up.
 std::uint64_t read_simulated_ns();
 // What CLOCK_MONOTONIC read at the start of the run.
 std::uint64_t monotonic_epoch_ns();
 // Makes rdtsc raise SIGSEGV, and installs the handler that emulates the instruction. A second call reinstalls
-// the handler if some code has replaced it without going through the hooks.
+// the handler if some code has replaced it without going through this library's sigaction or signal.
 void trap_timestamp_counter();
 
 }  // namespace verbatim::preload

@@ -28,7 +28,7 @@ extern "C" int __sigaction(int signal, const struct sigaction* action, struct si
 namespace verbatim::preload {
 namespace {
 
-// The program's own action for SIGSEGV, which applies to real faults.
+// The program's own action for SIGSEGV, which applies to every SIGSEGV that rdtsc did not cause.
 struct sigaction program_action;
 bool is_trapping = false;
 
@@ -49,7 +49,8 @@ void forward_to_program(int signal, siginfo_t* info, void* context) {
   if ((action.sa_flags & SA_RESETHAND) != 0) program_action = {};
   if (action.sa_handler == SIG_DFL || action.sa_handler == SIG_IGN) {
     __sigaction(signal, &action, nullptr);
-    // A signal that was sent must be raised again. A fault recurs by itself when the handler returns.
+    // A signal that a process sent, whose si_code is at most 0, must be raised again. A fault recurs by
+    // itself when the handler returns.
     if (info->si_code <= 0) raise(signal);
   } else if ((action.sa_flags & SA_SIGINFO) != 0) {
     action.sa_sigaction(signal, info, context);
@@ -62,7 +63,7 @@ bool is_rdtsc(const unsigned char* code) { return code[0] == 0x0f && code[1] == 
 bool is_rdtscp(const unsigned char* code) { return code[0] == 0x0f && code[1] == 0x01 && code[2] == 0xf9; }
 
 void handle_segv(int signal, siginfo_t* info, void* context) {
-  constexpr std::uintptr_t kVdsoBytes = 0x4000;
+  constexpr std::uintptr_t kVdsoBytes = 0x4000;  // Assumed to be at least the size of the vDSO.
   constexpr int kRdtscBytes = 2;
   constexpr int kRdtscpBytes = 3;
   auto& registers = static_cast<ucontext_t*>(context)->uc_mcontext.gregs;
@@ -70,7 +71,8 @@ void handle_segv(int signal, siginfo_t* info, void* context) {
   const bool is_trap = info->si_code == SI_KERNEL && (is_rdtsc(code) || is_rdtscp(code));
   if (!is_trap) return forward_to_program(signal, info, context);
   const int saved_errno = errno;
-  // libc calls the kernel's vDSO for its own needs, and that code works only with the real counter.
+  // libc calls the kernel's vDSO for its own needs, and that code works only with the CPU's own counter. For
+  // code below the vDSO, the unsigned difference wraps around and fails the test.
   const bool is_in_vdso = std::bit_cast<std::uintptr_t>(code) - getauxval(AT_SYSINFO_EHDR) < kVdsoBytes;
   const std::uint64_t cycles =
       is_in_vdso ? run_without_trap([] { return __builtin_ia32_rdtsc(); })

@@ -29,6 +29,7 @@ function(verbatim_write_symbols file names per_thread_names extra_source)
   file(CONFIGURE OUTPUT "${file}" CONTENT "#include \"emu/preload/cuda/symbols.hpp\"\n${source}${extra_source}")
 endfunction()
 
+# cuda_runtime_api.h marks each function that has a per-thread variant with __CUDART_API_PTSZ or __CUDART_API_PTDS.
 function(verbatim_runtime_symbols file)
   verbatim_read_header(text cuda_runtime_api.h)
   verbatim_declared_functions(names "${text}" cuda)

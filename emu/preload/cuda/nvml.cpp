@@ -24,7 +24,8 @@ enum Result : int {
   kDriverNotLoaded = 9,
 };
 
-using Device = std::uintptr_t;  // nvmlDevice_t: the GPU's index in its host, plus one.
+using Device =
+    std::uintptr_t;  // nvmlDevice_t: the GPU's index in its host, plus one so that it is never null.
 using Gpu = cuda::GpuProperties;
 
 // nvmlPciInfo_t
@@ -79,11 +80,13 @@ template <class Answer>
 Result with_gpu(Device device, Answer answer) {
   if (init_count == 0) return kUninitialized;
   const Device index = device - kFirstDevice;
+  // This rejects a null handle, whose index has wrapped around, and any that the cast below would truncate.
   if (index > UINT16_MAX) return kInvalidArgument;
   cuda::DescribeGpu gpu{static_cast<std::uint32_t>(index)};
   return send_without_context(gpu) == cuda::kSuccess ? answer(gpu.properties) : kInvalidArgument;
 }
 
+// Like with_gpu, but also checks that the GPU has the NVLink with that number.
 template <class Answer>
 Result with_link(Device device, unsigned link, Answer answer) {
   return with_gpu(device, [&](const Gpu& gpu) {
@@ -229,6 +232,7 @@ Result nvmlDeviceGetMemoryInfo(Device device, Memory* memory) {
 }
 Result nvmlDeviceGetCudaComputeCapability(Device device, int* major, int* minor) {
   return with_gpu(device, [&](const Gpu& gpu) {
+    // kSuccess is 0, so the maximum is a failure if either result is.
     return std::max(set_result(major, gpu.compute_capability / 10),
                     set_result(minor, gpu.compute_capability % 10));
   });

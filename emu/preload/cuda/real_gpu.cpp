@@ -1,5 +1,6 @@
-// libverbatim-real-gpu.so, which `--gpu real` preloads in front of NVIDIA's own libraries. The emulated NIC
-// can reach only host memory, so a program that asks for GPU memory gets pinned host memory instead.
+// libverbatim-real-gpu.so, which `--gpu real` preloads in front of NVIDIA's own libraries. Kernels then run
+// on a physical GPU, whose memory the emulated NIC cannot reach, so a program that asks for GPU memory gets
+// pinned host memory instead.
 #include <cuda.h>
 #include <cuda_runtime_api.h>
 #include <dlfcn.h>

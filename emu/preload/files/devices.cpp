@@ -1,6 +1,7 @@
-// Replaces the kernel's uverbs and rdma_cm devices, by passing their ioctl and write calls to the simulator.
-// A uverbs descriptor is a memfd that holds the doorbell pages. So mmap needs no hook, which matters because
-// UCX's own hooks would bypass one. libibverbs itself is never hooked, because programs load it with dlopen.
+// Replaces Linux's uverbs and rdma_cm devices, by passing their ioctl and write calls to the simulator. The
+// file descriptor of an open uverbs device is a memfd that holds the doorbell pages. So mmap needs no hook,
+// which matters because UCX's own hooks would bypass one. libibverbs itself is never hooked, because programs
+// load it with dlopen.
 #include "emu/preload/files/devices.hpp"
 
 #include <dirent.h>
@@ -33,12 +34,13 @@ namespace {
 // A slot in the table of open devices. The table has no lock, because the hooks of close and write may run in
 // signal handlers.
 struct OpenDevice {
-  std::atomic<int> descriptor_plus_one;  // 0 if the slot is free.
+  std::atomic<int> descriptor_plus_one;  // One is added so that 0 can mean an unused slot.
   std::atomic<dev_t> file_system;
   std::atomic<ino_t> inode;
-  std::atomic<unsigned> number;
+  std::atomic<unsigned> number;  // The NIC's index in its host, or protocol::kRdmaCmDevice.
 };
 
+// The size is a choice. When the table is full, open fails with EMFILE.
 std::array<OpenDevice, 1024> open_devices;
 std::atomic<std::size_t> slots_used;  // No slot from this index on has ever been used.
 
@@ -107,8 +109,8 @@ ssize_t write_cm_command(int descriptor, const void* command, std::size_t size) 
   return status == 0 ? static_cast<ssize_t>(size) : fail_with(status);
 }
 
-// An rdma_cm descriptor is a socket that is readable while an event is waiting. So blocking in recv gives the
-// behaviour of the kernel's own wait, including restarts after signals and thread cancellation. The kernel
+// An rdma_cm file descriptor is a socket that is readable while an event is waiting. So blocking in recv
+// gives the behaviour of Linux's own wait, including restarts after signals and thread cancellation. Linux
 // also keeps the file open if another thread closes the descriptor meanwhile, as rping does, so this waits on
 // a duplicate.
 ssize_t wait_for_cm_event(int descriptor, const void* command, std::size_t size) {
@@ -174,6 +176,8 @@ VERBATIM_EXPORT int ioctl(int descriptor, unsigned long command, ...) {
   int received = -1;
   const Reply reply = call_simulator(make_request(Call::kIoctl, inode_of(descriptor), argument), &received);
   if (reply.status != 0) return fail_with(reply.status);
+  // The ioctl has created a file descriptor. Only this process knows its number, so the simulator says where
+  // in the ioctl's results to store it.
   if (received >= 0) *std::bit_cast<std::int32_t*>(reply.values[0]) = received;
   return 0;
 }
@@ -182,6 +186,7 @@ VERBATIM_EXPORT int close(int descriptor) {
   if (OpenDevice* device = find_open_device(descriptor)) {
     const ino_t inode = device->inode;
     const int duplicate = find_duplicate(descriptor, *device);
+    // The slot passes to the duplicate. Without one, `duplicate` is -1, and the slot becomes unused.
     device->descriptor_plus_one = duplicate + 1;
     // A forked child does not tell the simulator, because its parent still has the device open.
     if (duplicate < 0 && can_wait_in_simulator()) call_simulator(make_request(Call::kCloseDevice, inode));

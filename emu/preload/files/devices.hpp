@@ -8,7 +8,7 @@
 
 namespace verbatim::preload {
 
-// Opens a device. Like `open`, this returns a descriptor, or -1 with errno set.
+// Opens a device. Like `open`, this returns a file descriptor, or -1 with errno set.
 int open_device(unsigned number, int flags);
 // Returns the device's number if the file came from open_device.
 std::optional<unsigned> find_device_number(dev_t file_system, ino_t inode);

@@ -1,5 +1,6 @@
 // Hooks glob, ftw, nftw and fts_open. libc walks folders through internal calls that no hook sees, so the
-// journal can only record that the process has read unknown files.
+// run's journal (emu/protocol/journal.hpp), which lists the files on which a result depends, can only record
+// that the process has read unknown files.
 #include <fts.h>
 #include <ftw.h>
 #include <glob.h>

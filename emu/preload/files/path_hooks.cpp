@@ -1,6 +1,7 @@
 // Hooks every libc function that takes a path, and passes the path through RedirectedPath so that the program
-// sees its emulated host's files. Which of these functions a program calls depends on the libc that it was
-// built against, so the old and the fortified variants are covered too.
+// sees its emulated host's files. RedirectedPath also records other files in the run's journal
+// (emu/protocol/journal.hpp). Which of these functions a program calls depends on the libc that it was built
+// against, so the old and the fortified variants are covered too.
 #undef _FORTIFY_SOURCE  // NOLINT(bugprone-reserved-identifier): it would define some of these inline
 
 #include <dirent.h>
@@ -42,7 +43,7 @@ std::optional<EntryKind> journal_kind_for(const char* fopen_mode) {
 }
 
 // Every user may write to an RDMA device, although the file that represents the device belongs to the
-// simulator.
+// simulator. So write permission is not checked on that file.
 int access_path(int directory_fd, const char* path, int mode, int flags) {
   const RedirectedPath redirected(path, directory_fd);
   if (redirected.device()) mode &= ~W_OK;
@@ -65,7 +66,7 @@ int report_as_device(int result, std::optional<unsigned> device, Status* status)
   if (result != 0 || !device) return result;
   status->st_mode = S_IFCHR | 0666;
   constexpr unsigned kMiscMajor = 10;
-  constexpr unsigned kRdmaCmMinor = 121;
+  constexpr unsigned kRdmaCmMinor = 121;  // Linux assigns this minor dynamically, so it is a choice.
   status->st_rdev = *device == protocol::kRdmaCmDevice
                         ? makedev(kMiscMajor, kRdmaCmMinor)
                         : makedev(protocol::kUverbsMajor, protocol::kFirstUverbsMinor + *device);
@@ -105,14 +106,14 @@ using namespace verbatim::preload;
 #define VERBATIM_FILE_FUNCTIONS(suffix)                                                                      \
   VERBATIM_EXPORT int open##suffix(const char* path, int flags, ...) {                                       \
     VERBATIM_READ_MODE(mode, flags);                                                                         \
-    return open_path(AT_FDCWD, path, flags, [&](const char* real_path) {                                     \
-      return VERBATIM_REAL(open##suffix)(real_path, flags, mode);                                            \
+    return open_path(AT_FDCWD, path, flags, [&](const char* new_path) {                                      \
+      return VERBATIM_REAL(open##suffix)(new_path, flags, mode);                                             \
     });                                                                                                      \
   }                                                                                                          \
   VERBATIM_EXPORT int openat##suffix(int directory_fd, const char* path, int flags, ...) {                   \
     VERBATIM_READ_MODE(mode, flags);                                                                         \
-    return open_path(directory_fd, path, flags, [&](const char* real_path) {                                 \
-      return VERBATIM_REAL(openat##suffix)(directory_fd, real_path, flags, mode);                            \
+    return open_path(directory_fd, path, flags, [&](const char* new_path) {                                  \
+      return VERBATIM_REAL(openat##suffix)(directory_fd, new_path, flags, mode);                             \
     });                                                                                                      \
   }                                                                                                          \
   VERBATIM_EXPORT int __open##suffix##_2(const char* path, int flags) {                                      \
@@ -130,8 +131,8 @@ using namespace verbatim::preload;
   }                                                                                                          \
   VERBATIM_EXPORT int fstatat##suffix(int directory_fd, const char* path, struct stat##suffix* status,       \
                                       int flags) {                                                           \
-    return stat_path(directory_fd, path, status, [&](const char* real_path) {                                \
-      return VERBATIM_REAL(fstatat##suffix)(directory_fd, real_path, status, flags);                         \
+    return stat_path(directory_fd, path, status, [&](const char* new_path) {                                 \
+      return VERBATIM_REAL(fstatat##suffix)(directory_fd, new_path, status, flags);                          \
     });                                                                                                      \
   }                                                                                                          \
   VERBATIM_EXPORT int stat##suffix(const char* path, struct stat##suffix* status) {                          \

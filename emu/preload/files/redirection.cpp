@@ -1,3 +1,5 @@
+// Decides which paths are redirected into the host tree, the folder in which the simulator keeps an emulated
+// host's versions of some files in /sys, /dev, /proc and /etc. Host N's tree is hostN in the run's folder.
 #include "emu/preload/files/redirection.hpp"
 
 #include <sys/syscall.h>
@@ -26,12 +28,13 @@ constexpr std::string_view kInterfacesFolder = "/sys/class/net/";
 
 constexpr auto kRdmaPathPrefixes =
     std::to_array<std::string_view>({"/sys/class/infiniband", "/dev/infiniband", "/sys/class/misc/rdma_cm"});
-// The real machine's versions of these files are always hidden.
+// The real machine's versions of these files are always hidden. They identify the machine, or say whether its
+// NICs can reach GPU memory.
 constexpr auto kMachinePaths = std::to_array<std::string_view>(
     {"/proc/sys/kernel/random/boot_id", "/proc/sys/kernel/hostname", "/etc/hostname", "/etc/machine-id",
      "/sys/module/nvidia_peermem", "/sys/module/nv_peer_mem", "/sys/kernel/mm/memory_peers"});
 // Listings of these folders show only the emulated devices, but a real device can still be reached by its
-// address.
+// address. The emulated devices are under root bus 0x80 (see emu/kernel/sysfs/pci_tree.cpp).
 constexpr auto kPciPaths =
     std::to_array<std::string_view>({"/sys/bus/pci", "/sys/class/pci_bus", "/sys/devices/pci0000:80"});
 
@@ -71,7 +74,7 @@ bool is_working_directory_in_host_tree() {
 }
 
 // Has the simulator write the part of the host tree that never changes, once for each process. Returns the
-// host.
+// host's index.
 std::uint64_t prepare_host_tree() {
   // The upper 32 bits are the process that asked, so that a forked child asks again. The lower 32 are the
   // host.
@@ -84,7 +87,9 @@ std::uint64_t prepare_host_tree() {
   return cached & UINT32_MAX;
 }
 
-// Has the simulator update the whole host tree, including the state of the NICs' ports. Returns the host.
+// Has the simulator update the whole host tree, including the state of the NICs' ports. Returns the host's
+// index. A launcher's daemon gets only the part without RDMA devices, because listing those would count as
+// using them.
 std::uint64_t refresh_host_tree() {
   if (is_launcher_daemon()) return prepare_host_tree();
   return call_simulator(make_request(Call::kRefreshHostTree)).values[0];
@@ -105,10 +110,12 @@ RedirectedPath::RedirectedPath(const char* path, int directory_fd, std::optional
     std::snprintf(buffer_.data(), buffer_.size(), "%s/%s", run_directory(), protocol::kCpuInfoFileName);
     if (buffered_path_exists()) path_ = buffer_.data();
   } else if (name.starts_with('/') ? is_in_host_tree(name) : is_working_directory_in_host_tree()) {
+    // The path already leads into the host tree, so it is not changed, but the tree may be out of date.
     refresh_host_tree();
   } else {
     redirect_if_emulated(name);
   }
+  // Only paths that were not redirected are recorded as inputs of the run.
   if (path_ == path) record_in_journal(directory_fd, use);
   errno = saved_errno;
 }
@@ -136,6 +143,7 @@ void RedirectedPath::redirect_if_emulated(std::string_view name) {
 
 void RedirectedPath::record_in_journal(int directory_fd, std::optional<EntryKind> use) {
   if (use) return journal_file(*use, directory_fd, path_);
+  // The file's content cannot affect the program, but whether its folder exists can.
   const std::size_t last_slash = std::string_view(path_).rfind('/');
   if (last_slash == std::string_view::npos) return;
   std::snprintf(buffer_.data(), buffer_.size(), "%.*s", static_cast<int>(last_slash), path_);

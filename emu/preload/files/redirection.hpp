@@ -14,7 +14,8 @@
 namespace verbatim::preload {
 
 // The path to pass to libc in the place of the program's. If the path leads into the host tree, the
-// constructor has the simulator bring the tree up to date. Any other path is recorded in the journal.
+// constructor has the simulator bring the tree up to date. Any other path is recorded in the run's journal
+// (emu/protocol/journal.hpp), as a file on which the result may depend.
 class RedirectedPath {
  public:
   // `use` says how to record the path. It is empty if the file's content cannot affect the program, as when

@@ -50,6 +50,8 @@ std::optional<std::uint64_t> find_host_by_address(const void* ipv4) {
   address = ntohl(address);
   if ((address >> IN_CLASSA_NSHIFT) == IN_LOOPBACKNET)
     address = (protocol::kIpv4Network & IN_CLASSA_NET) | (address & IN_CLASSA_HOST);
+  // The cluster's NICs have consecutive addresses from kIpv4Network + 1 on. For a lower address, the unsigned
+  // difference wraps around and gives a host that does not exist.
   const std::uint64_t host = (address - protocol::kIpv4Network - 1) / cluster_shape().nics_per_host;
   return host < cluster_shape().hosts ? std::optional(host) : std::nullopt;
 }
@@ -62,8 +64,8 @@ ShortText address_text_of(std::uint64_t host) {
   return text;
 }
 
-// libc builds the entry from the numeric address without any query. The host's name is then put in the entry,
-// and stored at the start of the buffer.
+// Fills in a hostent for an emulated host, as gethostbyname_r does. libc builds the entry from the numeric
+// address without any query. The host's name is then put in the entry, and stored at the start of the buffer.
 int make_host_entry(std::uint64_t host, hostent* entry, char* buffer, std::size_t size, hostent** result,
                     int* error) {
   *result = nullptr;
@@ -122,6 +124,7 @@ VERBATIM_EXPORT int getaddrinfo(const char* node, const char* service, const add
                                 addrinfo** addresses) {
   if (const std::optional<std::uint64_t> host = find_host_by_name(node)) {
     addrinfo numeric = hints != nullptr ? *hints : addrinfo{};
+    // AI_ADDRCONFIG would make the answer depend on the addresses of the real machine.
     numeric.ai_flags &= ~AI_ADDRCONFIG;
     if ((numeric.ai_flags & AI_NUMERICHOST) != 0) return EAI_NONAME;
     const int status =

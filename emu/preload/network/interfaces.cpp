@@ -1,5 +1,6 @@
 // Hooks the libc functions that list network interfaces, so that they include the emulated NICs, and the
-// functions that give a socket its address.
+// functions that give a socket its address. Those replace an emulated host's address with a loopback one:
+// 127.18.0.1 for 198.18.0.1.
 #include "emu/preload/network/interfaces.hpp"
 
 #include <ifaddrs.h>
@@ -34,7 +35,7 @@ struct EmulatedEntry {
   sockaddr_in address;
   sockaddr_in netmask;
 };
-constexpr std::size_t kMaxInterfaces = 16;
+constexpr std::size_t kMaxInterfaces = 16;  // The most NICs that a host can have.
 
 bool is_emulated(const ifaddrs& entry) { return entry.ifa_data == &entry; }
 
@@ -64,6 +65,7 @@ unsigned flags_of(const Interface& interface) {
 }
 
 bool answer_interface_ioctl(unsigned long command, void* argument) {
+  // All the commands that are answered below lie in this range.
   if (command < SIOCGIFFLAGS || command > SIOCGIFINDEX) return false;
   ifreq& query = *static_cast<ifreq*>(argument);
   const std::optional<Interface> interface =
@@ -109,6 +111,7 @@ VERBATIM_EXPORT unsigned if_nametoindex(const char* name) {
 }
 
 VERBATIM_EXPORT char* if_indextoname(unsigned index, char* name) {
+  // For the index of a real interface, the unsigned difference wraps around and names no NIC.
   const std::optional<Interface> interface = find_interface(index - verbatim::protocol::kFirstInterfaceIndex);
   return interface ? static_cast<char*>(std::memcpy(name, interface->name.data(), IF_NAMESIZE))
                    : VERBATIM_REAL(if_indextoname)(index, name);

@@ -1,6 +1,6 @@
-// Hooks the socket calls to add the emulated NICs to the kernel's netlink responses. The emulated part of a
-// response is one datagram, which the requesting thread receives before the kernel's part. The send hooks
-// also map emulated hosts' addresses to the loopback interface (see interfaces.hpp).
+// Hooks the socket calls to add the emulated NICs to the Linux kernel's netlink responses. The emulated part
+// of a response is one datagram, which the requesting thread receives before the kernel's part. The send
+// hooks also map emulated hosts' addresses to the loopback interface (see interfaces.hpp).
 #undef _FORTIFY_SOURCE  // NOLINT(bugprone-reserved-identifier): it would define recv inline
 
 #include "emu/preload/network/netlink.hpp"
@@ -21,6 +21,7 @@
 namespace verbatim::preload {
 namespace {
 
+// The most bytes of a request that sendmsg joins from several pieces. The limit is a choice.
 constexpr std::size_t kMaxRequestBytes = 1024;
 // Port id 0 is the kernel's. In a call of bind, it asks the kernel to choose an id.
 constexpr sockaddr_nl kKernelAddress{.nl_family = AF_NETLINK, .nl_pad = 0, .nl_pid = 0, .nl_groups = 0};
@@ -92,6 +93,7 @@ ssize_t send_or_answer(int socket, const void* data, std::size_t size, Send send
   } else {
     netlink::answer_route_request(request, response);
   }
+  // A response is complete if the kernel has nothing to add to it. The kernel then never sees the request.
   if (response.bytes.empty() && !response.is_complete) return send_original();
 
   const ssize_t sent =

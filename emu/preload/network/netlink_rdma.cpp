@@ -1,6 +1,6 @@
 // Answers NETLINK_RDMA requests about the emulated devices and their ports, for the `rdma` tool and
-// libibverbs. The request for character devices is refused, as on an older kernel, so libibverbs finds those
-// through sysfs.
+// libibverbs. The request for character devices (RDMA_NLDEV_CMD_GET_CHARDEV) is refused, as on an older
+// kernel, so libibverbs finds those through sysfs.
 #include <rdma/rdma_netlink.h>
 
 #include <cerrno>
@@ -26,7 +26,7 @@ void begin_device_message(Response& response, const Request& request, std::uint3
 }
 
 void add_device(Response& response, const Interface& interface) {
-  constexpr std::uint8_t kChannelAdapter = 1;
+  constexpr std::uint8_t kChannelAdapter = 1;  // RDMA_NODE_IB_CA
   using Protocol = std::array<char, 5>;
   response.add_attribute(RDMA_NLDEV_ATTR_DEV_NODE_TYPE, kChannelAdapter)
       .add_attribute(RDMA_NLDEV_ATTR_FW_VERSION, interface.firmware)
@@ -58,9 +58,10 @@ void add_port(Response& response, const Interface& interface) {
 }  // namespace
 
 void answer_rdma_request(const Request& request, Response& response) {
-  response.is_complete = true;
+  response.is_complete = true;  // No RDMA request is passed on to Linux.
   const unsigned command = RDMA_NL_GET_OP(request.header.nlmsg_type);
   if (command == RDMA_NLDEV_CMD_SYS_GET) {
+    // The devices are shared by all network namespaces, and a program needs no ibv_fork_init.
     response.begin_message(request.header.nlmsg_type)
         .add_attribute(RDMA_NLDEV_SYS_ATTR_NETNS_MODE, std::uint8_t{1})
         .add_attribute(RDMA_NLDEV_SYS_ATTR_COPY_ON_FORK, std::uint8_t{1});

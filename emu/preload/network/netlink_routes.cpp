@@ -1,5 +1,6 @@
 // Answers NETLINK_ROUTE requests about the links, addresses and routes of the emulated NICs' interfaces. See
-// rtnetlink(7).
+// rtnetlink(7). A response that is marked complete replaces Linux's answer; any other is delivered before it.
+// A dump is a request for all objects of one kind.
 #include <net/if_arp.h>
 
 #include "emu/preload/network/interfaces.hpp"
@@ -77,6 +78,7 @@ void add_routes(Response& response, const Interface& interface, unsigned family)
     add_route(response, interface, std::array<std::uint8_t, 16>{0xfe, 0x80}, kLinkLocalPrefixLength);
 }
 
+// For 0 or the index of a real interface, the unsigned difference wraps around and names no NIC.
 std::optional<Interface> find_interface_by_index(std::uint32_t index) {
   return find_interface(index - protocol::kFirstInterfaceIndex);
 }
@@ -113,6 +115,7 @@ void answer_route_request(const Request& request, Response& response) {
   if (type == RTM_GETROUTE && !request.is_dump()) return answer_route_look_up(request, named, response);
   // A request that is no dump is answered only if it asks for the link of an emulated interface.
   if (!request.is_dump() && !(named && type == RTM_GETLINK)) return;
+  // The emulated interfaces are in no bridge.
   if (!named && family == AF_BRIDGE) return;
   response.is_complete = named.has_value();
   for (std::uint32_t nic = 0; const std::optional<Interface> interface = find_interface(nic); ++nic) {

@@ -1,5 +1,6 @@
-// Records in the journal which programs a process starts, and how its children end. The variants of exec and
-// wait call each other inside libc, where no hook applies, so each variant needs its own hook.
+// Records in the run's journal (emu/protocol/journal.hpp) which programs a process starts, and how its
+// children end. The variants of exec and wait call each other inside libc, where no hook applies, so each
+// variant needs its own hook.
 #include <alloca.h>
 #include <spawn.h>
 #include <sys/resource.h>
@@ -28,8 +29,9 @@ __attribute__((constructor)) void find_real_functions() {
   real_wait4();
 }
 
-// Returns whether the path names an executable file.
-bool record_if_executable(const char* path, char* const* environment) {
+// Records the path as a file that was read, and also as a started program if it names an executable file.
+// Returns whether it does.
+bool record_exec_attempt(const char* path, char* const* environment) {
   journal_file(protocol::EntryKind::kOpened, AT_FDCWD, path);
   const int saved_errno = errno;
   const bool is_program = protocol::is_executable(path);
@@ -40,7 +42,7 @@ bool record_if_executable(const char* path, char* const* environment) {
 
 void record_path_search(const char* name, char* const* environment) {
   protocol::search_path(name, std::getenv("PATH"),
-                        [&](const char* path) { return record_if_executable(path, environment); });
+                        [&](const char* path) { return record_exec_attempt(path, environment); });
 }
 
 // Calls `exec` with the variadic arguments as an array. `rest` then points past the null that ends the
@@ -64,7 +66,7 @@ int with_argument_array(const char* first, va_list& rest, Exec exec) {
 using namespace verbatim::preload;
 
 VERBATIM_EXPORT int execve(const char* path, char* const* arguments, char* const* environment) {
-  record_if_executable(path, environment);
+  record_exec_attempt(path, environment);
   return real_execve()(path, arguments, environment);
 }
 
@@ -96,7 +98,7 @@ VERBATIM_EXEC_LIST(execle, execve(path, arguments, va_arg(rest, char* const*)))
 VERBATIM_EXPORT int posix_spawn(pid_t* child, const char* path, const posix_spawn_file_actions_t* actions,
                                 const posix_spawnattr_t* attributes, char* const* arguments,
                                 char* const* environment) {
-  record_if_executable(path, environment);
+  record_exec_attempt(path, environment);
   return VERBATIM_REAL(posix_spawn)(child, path, actions, attributes, arguments, environment);
 }
 
@@ -108,12 +110,12 @@ VERBATIM_EXPORT int posix_spawnp(pid_t* child, const char* name, const posix_spa
 }
 
 VERBATIM_EXPORT int system(const char* command) {
-  record_if_executable("/bin/sh", environ);
+  record_exec_attempt("/bin/sh", environ);
   return VERBATIM_REAL(system)(command);
 }
 
 VERBATIM_EXPORT FILE* popen(const char* command, const char* mode) {
-  record_if_executable("/bin/sh", environ);
+  record_exec_attempt("/bin/sh", environ);
   return VERBATIM_REAL(popen)(command, mode);
 }
 

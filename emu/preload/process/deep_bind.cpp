@@ -1,5 +1,6 @@
 // Removes RTLD_DEEPBIND from calls of dlopen. A library that is loaded with that flag binds directly to libc,
-// so it would bypass all hooks and see the real machine. NVSHMEM's tests load Open MPI that way.
+// so it would bypass the preload library's replacements for libc functions, and see the real machine.
+// NVSHMEM's tests load Open MPI that way.
 #include "emu/preload/channel.hpp"
 #include "emu/preload/real.hpp"
 

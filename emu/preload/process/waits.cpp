@@ -1,5 +1,6 @@
 // Hooks the calls by which a thread shows that it is waiting: sched_yield, repeated polls of a CQ and, in
-// built-in ranks, sleeps.
+// built-in ranks, sleeps. Such a thread blocks in the simulator, so that simulated time can advance. A
+// built-in rank is a process that runs Verbatim's own rank program (rank/).
 #include "emu/preload/process/waits.hpp"
 
 #include <link.h>
@@ -27,13 +28,14 @@ namespace {
 
 constexpr std::uint64_t kNanosecondsPerSecond = 1'000'000'000;
 
-// This is the simple simulated clock of built-in ranks. Other programs get the one in emu/preload/clock/.
+// Whether CLOCK_MONOTONIC and nanosleep follow simulated time, as they do in a built-in rank that has begun
+// to use the hardware. Other programs get simulated time only from `--clock simulated` (emu/preload/clock/).
 bool is_clock_simulated() {
   return can_wait_in_simulator() && std::getenv(verbatim::protocol::kClockVariable) != nullptr;
 }
 
-// This many polls in a row count as a wait. The number doubles after each wait in which the hardware wrote
-// nothing, so that a thread which also has other work loses little time.
+// This many polls of a CQ in a row count as a wait. The number doubles after each wait in which the hardware
+// wrote nothing, so that a thread which also has other work loses little time. Both bounds are choices.
 constexpr std::uint64_t kMinPollsPerWait = 32;
 constexpr std::uint64_t kMaxPollsPerWait = 1 << 16;
 
@@ -54,7 +56,8 @@ int record_if_mlx5(dl_phdr_info* library, std::size_t /*size*/, void* /*unused*/
   return 1;
 }
 
-void count_poll() {
+// Counts one poll of a CQ. If there have been enough in a row, the thread blocks in the simulator.
+void count_poll_and_maybe_wait() {
   // Any call to the simulator, including the one below, restarts the count.
   if (call_count_at_last_poll != thread_call_count()) consecutive_polls = 0;
   call_count_at_last_poll = thread_call_count();
@@ -75,7 +78,7 @@ __attribute__((constructor)) void find_real_clock_gettime() {
 void verbatim::preload::locate_mlx5_provider() { dl_iterate_phdr(&record_if_mlx5, nullptr); }
 
 ssize_t verbatim::preload::yield_if_socket_polling(ssize_t result) {
-  constexpr unsigned kEmptyCallsBeforeYield = 8;
+  constexpr unsigned kEmptyCallsBeforeYield = 8;  // A choice.
   thread_local unsigned empty_calls = 0;
   empty_calls = result < 0 && errno == EAGAIN ? empty_calls + 1 : 0;
   if (empty_calls >= kEmptyCallsBeforeYield && can_wait_in_simulator()) {
@@ -94,8 +97,9 @@ VERBATIM_EXPORT int accept(int socket, sockaddr* address, socklen_t* size) {
 VERBATIM_EXPORT int pthread_spin_unlock(pthread_spinlock_t* lock) {
   const int result = VERBATIM_REAL(pthread_spin_unlock)(lock);
   const auto caller = std::bit_cast<std::uintptr_t>(__builtin_return_address(0));
+  // For a caller below libmlx5's code, the unsigned difference wraps around and fails the test.
   const bool is_called_by_mlx5 = caller - mlx5_code_start < mlx5_code_bytes;
-  if (is_called_by_mlx5) count_poll();
+  if (is_called_by_mlx5) count_poll_and_maybe_wait();
   return result;
 }
 

@@ -1,5 +1,5 @@
 // Detects threads that wait by polling, so that the simulator can advance its clock meanwhile. A thread that
-// blocks in the kernel needs no hook, because the simulator sees that in /proc.
+// blocks in Linux needs no hook, because the simulator sees that in /proc.
 #pragma once
 
 #include <sys/types.h>

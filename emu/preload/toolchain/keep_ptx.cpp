@@ -21,10 +21,11 @@
 namespace verbatim::preload::toolchain {
 namespace {
 
-// Holds the path of a temporary C header that lasts as long as nvcc. Each run of cicc appends its PTX file to
-// the header as a candidate, so a stub that includes the header learns the best candidate.
+// The environment variable that holds the path of a temporary C header that lasts as long as nvcc. Each run
+// of cicc appends its PTX file to the header as a candidate, so a stub that includes the header learns the
+// best candidate.
 constexpr const char* kCandidatesVariable = "VERBATIM_PTX_OFFERS";
-constexpr int kVirtualGpuArchitecture = 90;
+constexpr int kVirtualGpuArchitecture = 90;  // compute_90, as on an H100.
 
 bool has_flag(const CommandLine& command, std::string_view flag) {
   return std::ranges::count(command, flag) > 0;
@@ -55,7 +56,7 @@ void append_to_file(const std::string& path, const std::string& text) {
 // Scores an architecture such as compute_80; higher is better. As on a real GPU, the best is the newest that
 // is not newer than the GPU. If all are newer, the best is the oldest.
 int score_architecture(const std::string& architecture) {
-  constexpr int kBaseScore = 1000;
+  constexpr int kBaseScore = 1000;  // Keeps every score positive.
   const auto number =
       static_cast<int>(std::strtol(architecture.c_str() + architecture.find('_') + 1, nullptr, 10));
   return number <= kVirtualGpuArchitecture ? kBaseScore + number : kBaseScore - number;
@@ -77,7 +78,8 @@ std::string candidate_lines(const CommandLine& command, const std::string& macro
 // Returns the lines that make a stub emit a protocol::PtxRecord with the PTX file that `macro` names.
 std::string record_lines(const CommandLine& command, const std::string& candidates,
                          const std::string& macro) {
-  // nvcc's stub passes the address of __fatDeviceText to __cudaRegisterFatBinary.
+  // nvcc's stub passes the address of __fatDeviceText to __cudaRegisterFatBinary. With --device-c, which is
+  // -rdc=true, the objects register together, so this one has no address of its own.
   const std::string registration = has_flag(command, "--device-c") ? "0" : "_ZL15__fatDeviceText";
   const std::string source_name = flag_value(command, "--orig_src_path_name");
   std::string assembly = ".pushsection " + std::string(protocol::kPtxSection) + R"(,\"\",%progbits\n)";

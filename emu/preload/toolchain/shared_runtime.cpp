@@ -1,5 +1,6 @@
 // Rewrites a linker's command line to use the shared CUDA runtime wherever it names the static one. Verbatim
-// can replace only the shared runtime.
+// can replace only the shared runtime. `verbatim build` preloads this code into the linker, where
+// before_linker runs ahead of main (see steps.hpp).
 #include <unistd.h>
 
 #include <cctype>
@@ -18,6 +19,7 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr std::string_view kStaticRuntime = "libcudart_static.a";
+// Ends the recursion if a response file (@FILE) names itself. The value is a choice.
 constexpr int kMaxResponseFileNesting = 16;
 
 // Appends an argument to `words`. An argument @FILE is replaced by the words in that file, which are quoted
@@ -60,16 +62,23 @@ std::string write_response_file(const CommandLine& words) {
   return "@" + write_memory_file(text);
 }
 
-// Rewrites "-L DIR" and "--library-path=DIR" as "-LDIR", and likewise for -l and --library.
+// Returns the VALUE of a word "--option=VALUE", or an empty string if the word has no "=".
+std::string value_after_equals(const std::string& word) {
+  const std::size_t equals = word.find('=');
+  return equals != std::string::npos ? word.substr(equals + 1) : "";
+}
+
+// Rewrites "-L DIR" and "--library-path=DIR" as "-LDIR", and likewise for -l and --library. If a long option
+// has its value in the next word, it becomes a bare "-L" or "-l", to which that word is then joined.
 CommandLine with_joined_options(const CommandLine& words) {
   CommandLine joined;
   for (const std::string& word : words) {
     if (!joined.empty() && (joined.back() == "-L" || joined.back() == "-l")) {
       joined.back() += word;
     } else if (word.starts_with("--library-path")) {
-      joined.push_back("-L" + word.substr(std::min(word.size(), sizeof "--library-path")));
+      joined.push_back("-L" + value_after_equals(word));
     } else if (word == "--library" || word.starts_with("--library=")) {
-      joined.push_back("-l" + word.substr(std::min(word.size(), sizeof "--library")));
+      joined.push_back("-l" + value_after_equals(word));
     } else {
       joined.push_back(word);
     }
@@ -89,6 +98,7 @@ fs::path find_input_file(const std::string& word, const CommandLine& words) {
     const std::string stem =
         fs::path(option.substr(2)) / (is_exact_name ? word.substr(3) : "lib" + word.substr(2));
     if (!is_exact_name && fs::exists(stem + ".so", ignored_error)) return {};
+    // The file that was found is passed in again as a plain path, to check that it ends in .o or .a.
     if (const std::string file = is_exact_name ? stem : stem + ".a"; fs::exists(file, ignored_error))
       return find_input_file(file, {});
   }
@@ -116,14 +126,19 @@ void before_linker(const CommandLine& command) {
     runtime_folder = fs::canonical(fs::absolute(archive).parent_path(), ignored_error);
     const std::string shared = runtime_folder / "libcudart.so";
     if (access(shared.c_str(), R_OK) != 0) fail("link " + shared + " in place of the static CUDA runtime");
-    // When only PTX is device-linked, the result refers to the device runtime, which some builds, such as
-    // NCCL's, do not name.
+    // If nvcc's device link step (-dlink) gets only PTX, the object that it writes refers to symbols of
+    // libcudadevrt.a. Some builds, such as NCCL's, do not link that library, so it is added here.
     if (const fs::path device_runtime = runtime_folder / "libcudadevrt.a";
         fs::exists(device_runtime, ignored_error))
       rewritten.push_back(device_runtime);
+    // The shared runtime must be accepted even after -Bstatic. Pushing and popping the state keeps these
+    // flags from affecting the inputs that follow.
     rewritten.insert(rewritten.end(), {"--push-state", "-Bdynamic", "--as-needed", shared, "--pop-state"});
   }
+  // If the command never named the static runtime, the linker runs unchanged.
   if (runtime_folder.empty()) return;
+  // An input may have weak definitions of runtime functions, which the static runtime would override but the
+  // shared one does not. Each such input is replaced by a copy without them (see weak_stubs.cpp).
   const FunctionNames runtime = exported_cuda_functions(runtime_folder / "libcudart.so");
   for (std::string& word : rewritten)
     word = copy_without_weak_stubs(find_input_file(word, words), runtime).value_or(word);

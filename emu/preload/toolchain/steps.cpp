@@ -1,3 +1,5 @@
+// The entry point of libverbatim-toolchain.so, which `verbatim build` preloads into every process of a build,
+// and the functions that its steps share. See steps.hpp.
 #include "emu/preload/toolchain/steps.hpp"
 
 #include <sys/mman.h>
@@ -13,6 +15,7 @@ namespace {
 
 // Matches names such as ld, ld.gold and x86_64-linux-gnu-ld.
 bool is_linker(std::string_view name) {
+  // This drops everything up to the last dash. Without a dash, npos + 1 wraps around to 0.
   name.remove_prefix(name.rfind('-') + 1);
   return name == "ld" || name.starts_with("ld.") || name == "mold";
 }

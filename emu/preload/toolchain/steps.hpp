@@ -21,9 +21,10 @@ using CommandLine = std::vector<std::string>;
 std::string write_memory_file(std::string_view content);
 
 using FunctionNames = std::set<std::string, std::less<>>;
+// Returns the functions that a shared library exports and whose names start with "cuda".
 FunctionNames exported_cuda_functions(const std::string& library);
-// If an object file or archive has weak definitions of any of those functions, returns the path of a copy
-// without them.
+// If an object file or archive has weak definitions of any of the functions in `runtime`, returns the path of
+// a copy without them.
 std::optional<std::string> copy_without_weak_stubs(const std::string& input, const FunctionNames& runtime);
 
 // One of these runs at the start of the program that it names.

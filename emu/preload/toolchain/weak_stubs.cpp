@@ -21,8 +21,8 @@ namespace {
 
 using Bytes = std::span<char>;
 
-// A file that is mapped into memory, so that changes to the bytes do not reach the file. `bytes` is empty if
-// the file cannot be read.
+// A file that is mapped copy-on-write, so that changes to the bytes do not reach the file. `bytes` is empty
+// if the file cannot be read.
 class PrivateMapping {
  public:
   explicit PrivateMapping(const std::string& path) {

@@ -4,7 +4,7 @@
 namespace verbatim::preload::driver {
 namespace {
 
-// This is a plain array with no destructor, because exit handlers use CUDA too.
+// This is a plain array with no destructor, because exit handlers use CUDA too. Its size is a choice.
 constinit thread_local std::array<Handle, 256> context_stack{};
 thread_local std::size_t context_depth = 0;
 
@@ -41,7 +41,8 @@ CUresult cuDevicePrimaryCtxReset_v2(CUdevice device) {
 }
 VERBATIM_ALIAS(cuDevicePrimaryCtxReset, cuDevicePrimaryCtxReset_v2);
 
-// The flags choose how a host thread waits. They are only stored, because waiting costs no simulated time.
+// The flags choose how a host thread waits. They are only stored, because spinning, yielding and blocking all
+// take the same simulated time.
 CUresult cuDevicePrimaryCtxSetFlags_v2(CUdevice device, unsigned flags) {
   if (const CUresult status = check_device(device)) return status;
   return send_request(cuda::SetContextFlags{cuda::primary_context(ordinal_of(device)), flags});

@@ -61,6 +61,7 @@ CUresult read_memset_params(cuda::Fill& request, const CUDA_MEMSET_NODE_PARAMS* 
   if (params == nullptr) return CUDA_ERROR_INVALID_VALUE;
   const unsigned element_bytes = params->elementSize;
   if (element_bytes != 1 && element_bytes != 2 && element_bytes != 4) return CUDA_ERROR_INVALID_VALUE;
+  // The limit on the width keeps its product with the largest element size from overflowing.
   if (params->dst % element_bytes != 0 || params->width > SIZE_MAX / 4) return CUDA_ERROR_INVALID_VALUE;
   request.destination = params->dst;
   request.pattern = repeat_element(params->value, element_bytes);

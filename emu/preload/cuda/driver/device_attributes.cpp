@@ -1,5 +1,6 @@
-// The attributes are those of an H100 SXM5, from the CUDA programming guide's table for compute
-// capability 9.0 and from deviceQuery. The one exception is multicast, which Verbatim does not implement.
+// The values that cuDeviceGetAttribute reports for a virtual GPU. They are those of an H100 SXM5, from the
+// CUDA programming guide's table for compute capability 9.0 and from deviceQuery. The one exception is
+// multicast, which Verbatim does not implement.
 //
 // Attributes are given by number, because older toolkits lack the later names. Each comment is the name after
 // the prefix CU_DEVICE_ATTRIBUTE_.

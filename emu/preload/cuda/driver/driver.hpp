@@ -17,6 +17,7 @@ VERBATIM_EXPORT CUresult verbatim_load_binary(CUlibrary* library, const char* de
                                               std::uint64_t registration);
 
 #if CUDA_VERSION < 13000
+// The replacement for libcudart calls this with every toolkit, but only CUDA 13 declares it.
 extern "C" CUresult cuCtxSynchronize_v2(CUcontext context);
 #endif
 
@@ -88,8 +89,8 @@ CUresult send_add_node(CUgraphNode* node, Request request) {
   return set_result(node, request.target.node, status);
 }
 
-// Fails unless the thread has a valid context. This is all that a call does if it has no effect on the
-// virtual GPU.
+// Fails unless the thread has a valid context. A driver function that has no effect on the virtual GPU makes
+// only this check.
 inline CUresult check_current_context() { return send_request(cuda::DescribeContext{cuda::kCurrentContext}); }
 
 // Tells the user that a feature is not implemented, and returns CUDA_ERROR_NOT_SUPPORTED.
@@ -106,7 +107,8 @@ inline Handle stream_handle(CUstream stream) {
 }
 inline cuda::Target stream_target(CUstream stream) { return {.stream = stream_handle(stream)}; }
 inline cuda::Target new_node_target(CUgraph graph, const CUgraphNode* dependencies, std::size_t count) {
-  // A null graph must fail as an invalid handle, but 0 would select another kind of target.
+  // A null graph must make the call fail. But a `graph` of 0 would mean that an existing node is replaced, so
+  // a handle that no graph has is sent instead.
   return {.graph = graph != nullptr ? to_integer(graph) : UINT64_MAX,
           .dependencies = {to_integer(dependencies), count}};
 }
@@ -120,7 +122,7 @@ inline cuda::Target existing_node_target(CUgraphNode node, CUgraphExec executabl
 // Reserves addresses that nothing else in the process will get, and at which a host access faults. Returns
 // null on failure.
 void* reserve_addresses(std::size_t size, std::size_t alignment = 1, void* preferred_address = nullptr);
-// Maps a file over reserved addresses, and closes the descriptor.
+// Maps a file over reserved addresses, and closes the file descriptor.
 CUresult map_and_close(void* address, std::size_t size, int descriptor);
 
 // Starts the thread that calls host functions, unless it is already running.

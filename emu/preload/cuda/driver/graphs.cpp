@@ -77,7 +77,8 @@ CUresult describe_capture(CUstream stream, CUstreamCaptureStatus* status, cuuint
   return CUDA_SUCCESS;
 }
 
-// For each holder of references to a user object: 1 to add references, -1 to release them, or 0.
+// A graph and the program can each hold references to a user object. A sign is 1 to give that holder more
+// references, -1 to release some, or 0 to change nothing.
 struct ReferenceChange {
   int graph_sign = 0;
   int program_sign = 0;
@@ -112,7 +113,8 @@ CUresult cuStreamBeginCapture_v2(CUstream stream, CUstreamCaptureMode mode) {
 }
 
 CUresult cuStreamEndCapture(CUstream stream, CUgraph* graph) {
-  // The graph's handle is needed to drop the stored dependencies, even if the capture fails.
+  // The arrays in dependency_store() are dropped below by the graph's handle. A failed capture returns no
+  // graph, so the handle is fetched first.
   cuda::DescribeCapture capture{stream_handle(stream)};
   send_request(capture);
   set_optional_result(graph, Handle{0});

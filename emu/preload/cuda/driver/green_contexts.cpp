@@ -16,7 +16,7 @@ using cuda::ContextResources;
 using SmSet = std::bitset<8 * sizeof(ContextResources::MultiprocessorMask)>;
 
 // On compute capability 9.0, a partition has a multiple of 8 SMs, or of 2 if its SMs need not be
-// co-scheduled.
+// co-scheduled, which means able to run one thread block cluster together.
 constexpr unsigned kSmGranularity = 8;
 constexpr unsigned kFineSmGranularity = 2;
 
@@ -24,7 +24,7 @@ constexpr unsigned kFineSmGranularity = 2;
 struct OpaqueData {
   SmSet multiprocessors;
   bool is_splittable;
-  std::uint32_t work_queues;
+  std::uint32_t work_queues;  // One bit for each hardware work queue.
 };
 
 OpaqueData opaque_data_of(const CUdevResource& resource) {
@@ -188,7 +188,8 @@ CUresult cuDevSmResourceSplit(CUdevResource* result, unsigned groups, const CUde
 }
 #endif
 
-// The descriptor is never freed, because CUDA has no call for that.
+// A CUdevResourceDesc is a pointer to a ContextResources. It is never freed, because CUDA has no call for
+// that.
 CUresult cuDevResourceGenerateDesc(CUdevResourceDesc* descriptor, CUdevResource* resources, unsigned count) {
   if (descriptor == nullptr || resources == nullptr || count == 0) return CUDA_ERROR_INVALID_VALUE;
   SmSet sms;

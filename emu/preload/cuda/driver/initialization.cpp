@@ -12,7 +12,8 @@
 namespace verbatim::preload::driver {
 namespace {
 
-// The addresses that a process reserves for the memory of each GPU.
+// The heap is the range of addresses from which the simulator allocates GPU memory. A process reserves this
+// much for each GPU of its host. The size, 256 GiB, is a choice that is well above the memory of an H100.
 constexpr std::size_t kHeapBytesPerGpu = std::size_t{1} << 38;
 
 pthread_once_t initialized = PTHREAD_ONCE_INIT;
@@ -102,7 +103,7 @@ CUresult cuInit(unsigned flags) {
 
 CUresult cuDriverGetVersion(int* version) { return set_result(version, CUDA_VERSION); }
 
-// Only NVIDIA's own libraries call this, so the call shows that the program contains the real CUDA runtime.
+// Only NVIDIA's own libraries call this, so the call shows that the program contains NVIDIA's CUDA runtime.
 // The tables are private to NVIDIA, and Verbatim does not imitate them.
 CUresult cuGetExportTable(const void** /*table*/, const CUuuid* /*id*/) {
   return static_cast<CUresult>(send_without_context(cuda::ReportBadBuild{span_of(

@@ -60,7 +60,8 @@ CUresult apply_launch_attribute(cuda::LaunchKernel& launch, const CUlaunchAttrib
       // Older toolkits lack this member of the union, but both members start with the event.
       events.launch_completion = value.programmaticEvent.event;
       break;
-    // The following attributes are hints, or allow an overlap that need not happen.
+    // The following attributes are hints, or allow kernels to overlap without requiring it. So they can be
+    // ignored.
     case CU_LAUNCH_ATTRIBUTE_IGNORE:
     case CU_LAUNCH_ATTRIBUTE_ACCESS_POLICY_WINDOW:
     case CU_LAUNCH_ATTRIBUTE_CLUSTER_SCHEDULING_POLICY_PREFERENCE:
@@ -70,6 +71,7 @@ CUresult apply_launch_attribute(cuda::LaunchKernel& launch, const CUlaunchAttrib
     case kPreferredClusterDimension:
     case kPreferredSharedMemoryCarveout:
     case kNvlinkUtilCentricScheduling: break;
+    // This attribute is valid only for streams.
     case CU_LAUNCH_ATTRIBUTE_SYNCHRONIZATION_POLICY: return CUDA_ERROR_INVALID_VALUE;
     default: return report_unimplemented("An attribute of this kernel launch");
   }

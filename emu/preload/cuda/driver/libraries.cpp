@@ -40,6 +40,7 @@ struct JitOptions {
   }
 };
 
+// Tells the user that compiled device code cannot be run, and returns the status for that.
 CUresult report_binary_code(const std::string& description) {
   const std::string message =
       "the program loads " + description +
@@ -82,7 +83,8 @@ CUresult load_file(Library* library, const char* path, const JitOptions& options
   if (file == nullptr) return report_binary_code(path);
   std::string text;
   std::array<char, 1 << 16> chunk;
-  // The first byte is read by itself, because Verbatim must not read any further into compiled device code.
+  // The first byte is read by itself, because it tells PTX from compiled device code, and Verbatim's rule is
+  // never to read the latter.
   for (std::size_t bytes_to_read = 1; std::feof(file) == 0 && std::ferror(file) == 0;
        bytes_to_read = chunk.size()) {
     text.append(chunk.data(), std::fread(chunk.data(), 1, bytes_to_read, file));

@@ -36,7 +36,8 @@ CUresult free_memory(CUdeviceptr address, bool is_pinned) {
   return status;
 }
 
-// Unlike the request itself, this fails for memory that CUDA does not know.
+// Sends the request, and also fails if CUDA has neither allocated nor registered the memory. The simulator
+// reports such memory as a success with an empty mapping.
 CUresult describe_known_pointer(cuda::DescribePointer& pointer) {
   const CUresult status = send_request(pointer);
   return status == CUDA_SUCCESS && pointer.mapping.size == 0 ? CUDA_ERROR_INVALID_VALUE : status;
@@ -95,8 +96,9 @@ CUresult check_managed_range(CUdeviceptr address, std::size_t size) {
   return pointer.is_managed != 0 && is_inside ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
 }
 
-// An IPC handle holds this number and then an export id. NVSHMEM passes a handle's first int to close(), so
-// that int must not be a valid descriptor.
+// An IPC handle holds this number and then an export id, by which the simulator knows the shared object.
+// NVSHMEM passes a handle's first int to close(), so that int must not be a valid file descriptor. Here it is
+// -2, and the top three bytes spell "IPC".
 constexpr std::uint64_t kIpcMagic = 0x4350'49ff'ffff'fffe;
 using IpcWords = std::array<std::uint64_t, CU_IPC_HANDLE_SIZE / 8>;
 
@@ -167,7 +169,7 @@ CUresult cuMemAlloc_v2(CUdeviceptr* pointer, std::size_t size) {
 
 CUresult cuMemAllocPitch_v2(CUdeviceptr* pointer, std::size_t* pitch, std::size_t width, std::size_t height,
                             unsigned /*element_bytes*/) {
-  constexpr std::size_t kPitchAlignment = 512;
+  constexpr std::size_t kPitchAlignment = 512;  // The same as the device's TEXTURE_ALIGNMENT.
   if (width > INT32_MAX || height > INT32_MAX) return CUDA_ERROR_OUT_OF_MEMORY;
   const std::size_t aligned_width = (width + kPitchAlignment - 1) / kPitchAlignment * kPitchAlignment;
   if (const CUresult status = set_result(pitch, aligned_width)) return status;
@@ -270,7 +272,8 @@ CUresult cuPointerSetAttribute(const void* value, CUpointer_attribute attribute,
   return send_request(cuda::SetSyncMemops{address, cuda::to_flag(*static_cast<const char*>(value) != 0)});
 }
 
-// Whether the range is GPU memory is checked only when the descriptor is registered with a NIC.
+// An emulated dma-buf is an in-memory file that holds the address and size of the range. Whether the range is
+// GPU memory is checked only when the file descriptor is registered with a NIC.
 CUresult cuMemGetHandleForAddressRange(void* handle, CUdeviceptr pointer, std::size_t size,
                                        CUmemRangeHandleType type, unsigned long long /*flags*/) {
   if (const CUresult status = check_initialized()) return status;

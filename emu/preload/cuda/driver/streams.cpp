@@ -43,7 +43,8 @@ CUresult get_stream_property(T* result, CUstream stream, Field cuda::DescribeStr
 
 CUresult wait_value(CUstream stream, CUdeviceptr address, std::uint64_t value, std::uint32_t size,
                     unsigned flags) {
-  // The device's attribute CAN_FLUSH_REMOTE_WRITES is 0.
+  // CUDA allows this flag only if the device has the attribute CAN_FLUSH_REMOTE_WRITES, which the virtual GPU
+  // lacks.
   if ((flags & CU_STREAM_WAIT_VALUE_FLUSH) != 0) return CUDA_ERROR_NOT_SUPPORTED;
   return send_request(cuda::WaitValue{stream_target(stream), address, value, size, flags});
 }
@@ -162,7 +163,7 @@ CUresult cuStreamWriteValue64_v2(CUstream stream, CUdeviceptr address, cuuint64_
 }
 CUresult cuStreamBatchMemOp_v2(CUstream stream, unsigned count, CUstreamBatchMemOpParams* operations,
                                unsigned flags) {
-  constexpr unsigned kMaxOperations = 256;
+  constexpr unsigned kMaxOperations = 256;  // CUDA documents that the count must be less than this.
   if (operations == nullptr || count > kMaxOperations || flags != 0) return CUDA_ERROR_INVALID_VALUE;
   for (const CUstreamBatchMemOpParams& operation : std::span(operations, count)) {
     if (const CUresult status = submit_batch_operation(stream, operation)) return status;

@@ -9,8 +9,9 @@ using namespace verbatim::preload::driver;
 
 namespace {
 
-// Only file descriptors are supported. Fabric handles need an IMEX channel; without one NVIDIA's driver
-// refuses them too, and libraries fall back to descriptors.
+// Memory can be shared only through file descriptors. Fabric handles need a channel of IMEX, NVIDIA's service
+// for sharing memory between hosts; without one NVIDIA's driver refuses them too, and libraries fall back to
+// file descriptors.
 CUresult check_handle_types(unsigned types) {
   const unsigned unsupported_types = types & ~unsigned{CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR};
   return unsupported_types == 0 ? CUDA_SUCCESS : CUDA_ERROR_NOT_SUPPORTED;
@@ -18,6 +19,7 @@ CUresult check_handle_types(unsigned types) {
 
 CUresult check_location(const CUmemLocation& location) {
   if (location.type == CU_MEM_LOCATION_TYPE_DEVICE) return check_device(location.id);
+  // An emulated host has only one NUMA node.
   const bool is_on_host = location.type == CU_MEM_LOCATION_TYPE_HOST ||
                           (location.type == CU_MEM_LOCATION_TYPE_HOST_NUMA && location.id == 0);
   return is_on_host ? check_initialized() : CUDA_ERROR_INVALID_VALUE;
@@ -43,7 +45,7 @@ CUresult for_each_device(const CUmemAccessDesc* descriptions, std::size_t count,
   return CUDA_SUCCESS;
 }
 
-// The other attributes are of type cuuint64_t.
+// The attributes before the release threshold are of type int, and the others are of type cuuint64_t.
 bool has_int_value(CUmemPool_attribute attribute) { return attribute < CU_MEMPOOL_ATTR_RELEASE_THRESHOLD; }
 
 CUresult get_device_pool(CUmemoryPool* pool, CUdevice device, Handle cuda::GetDevicePools::*field) {
@@ -124,7 +126,7 @@ CUresult cuMemExportToShareableHandle(void* shareable, CUmemGenericAllocationHan
 CUresult cuMemImportFromShareableHandle(CUmemGenericAllocationHandle* handle, void* shareable,
                                         CUmemAllocationHandleType type) {
   if (const CUresult status = check_handle_types(type)) return status;
-  // An exported descriptor is a pipe, which the simulator knows by its inode.
+  // An exported file descriptor is a pipe, which the simulator knows by its inode.
   struct stat file {};
   if (fstat(static_cast<int>(to_integer(shareable)), &file) != 0 || !S_ISFIFO(file.st_mode))
     return CUDA_ERROR_INVALID_VALUE;

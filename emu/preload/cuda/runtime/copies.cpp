@@ -8,7 +8,7 @@ using namespace verbatim::preload::runtime;
 
 namespace {
 
-// The direction is only checked for being a valid value. The pointers determine the real direction.
+// The direction is only checked for being a valid value. The pointers determine the direction of the copy.
 template <class Function, class... Arguments>
 cudaError_t call_copy_function(cudaMemcpyKind kind, Function function, Arguments... arguments) {
   if (static_cast<unsigned>(kind) > cudaMemcpyDefault) return record_error(cudaErrorInvalidMemcpyDirection);
@@ -157,6 +157,7 @@ cudaError_t cudaGraphAddMemcpyNode(cudaGraphNode_t* node, cudaGraph_t graph,
   auto box =
       make_copy_params<CUDA_MEMCPY3D>(params->dstPtr.ptr, params->dstPtr.pitch, params->srcPtr.ptr,
                                       params->srcPtr.pitch, params->extent.width, params->extent.height);
+  // The driver refuses CUDA arrays on either side, so marking the source is enough.
   if (params->srcArray != nullptr || params->dstArray != nullptr) box.srcMemoryType = CU_MEMORYTYPE_ARRAY;
   box.srcXInBytes = params->srcPos.x;
   box.srcY = params->srcPos.y;

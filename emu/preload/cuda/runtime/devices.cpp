@@ -14,7 +14,8 @@ thread_local int selected_device = 0;
 std::mutex primary_contexts_mutex;
 std::array<CUcontext, cuda::kMaxDevices> primary_contexts{};
 
-// The current context decides. Without one, the device is the last that the thread has selected.
+// The current device is that of the thread's current context. Without a context, it is the last device that
+// the thread has selected.
 CUresult current_device(int* device) {
   const CUresult status = cuCtxGetDevice(device);
   return status == CUDA_ERROR_INVALID_CONTEXT ? driver::set_result(device, selected_device) : status;
@@ -104,8 +105,8 @@ cudaError_t cudaGetDeviceCount(int* count) {
 cudaError_t cudaGetDevice(int* device) { return call_driver_without_context(current_device, device); }
 cudaError_t cudaSetDevice(int device) { return record_error(select_device(device)); }
 
-// The runtime always maps host memory, so cudaDeviceMapHost is not passed to the driver, and is always
-// reported.
+// The runtime always maps host memory, so cudaDeviceMapHost is not passed to the driver, and
+// cudaGetDeviceFlags always includes it.
 cudaError_t cudaInitDevice(int device, unsigned device_flags, unsigned flags) {
   CUcontext context = nullptr;
   const CUresult status = primary_context_of(device, &context);

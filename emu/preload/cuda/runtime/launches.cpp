@@ -16,12 +16,12 @@ struct LaunchConfiguration {
 };
 
 // The configurations of <<<...>>> form a stack, because evaluating a launch's arguments may launch other
-// kernels.
+// kernels. Its depth is a choice.
 constinit thread_local std::array<LaunchConfiguration, 16> configurations{};
 thread_local std::size_t pending_configurations = 0;
 
-// Finds the kernel of a host stub, and passes it to `call`. The driver accepts a CUkernel wherever it takes a
-// CUfunction.
+// The runtime API names a kernel by its stub, the host function that nvcc generates for it. This finds the
+// kernel of a stub, and passes it to `call`. The driver accepts a CUkernel wherever it takes a CUfunction.
 template <class Function>
 cudaError_t with_kernel(const void* stub, Function call) {
   CUkernel kernel = nullptr;

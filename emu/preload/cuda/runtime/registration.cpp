@@ -1,6 +1,7 @@
 // The calls that nvcc generates to register a binary's kernels and variables with the runtime. The fatbinary
 // is never read. Its address only identifies the binary and the object file, in whose PTX the simulator looks
-// up the registered names.
+// up the registered names. A kernel is registered under the address of its stub, and a device variable under
+// that of its shadow. Those are the host function and the host variable that nvcc generates for them.
 #include <elf.h>
 #include <link.h>
 
@@ -35,8 +36,7 @@ struct RegisteredSymbol {
 // The registry is never destroyed, because programs unregister their modules from exit handlers.
 struct Registry {
   std::mutex mutex;
-  std::multimap<const void*, RegisteredSymbol>
-      symbols;  // By the address of the host stub or shadow variable.
+  std::multimap<const void*, RegisteredSymbol> symbols;  // By the address of the stub or shadow.
 };
 
 Registry& registry() {
@@ -72,6 +72,7 @@ std::string build_id_of(const dl_phdr_info& object) {
 
 bool contains_address(const dl_phdr_info& object, std::uintptr_t address) {
   return std::ranges::any_of(std::span(object.dlpi_phdr, object.dlpi_phnum), [&](const Elf64_Phdr& segment) {
+    // For an address below the segment, the unsigned difference wraps around and fails the test.
     return segment.p_type == PT_LOAD && address - (object.dlpi_addr + segment.p_vaddr) < segment.p_memsz;
   });
 }
@@ -119,8 +120,8 @@ RegisteredSymbol* find_registered(const void* address, bool is_kernel) {
   return is_registered ? &found->second : nullptr;
 }
 
-// Loads a module into the driver on first use. The registry is unlocked while the dynamic loader is searched,
-// because a constructor that holds the loader's lock may be waiting for the registry.
+// Loads a module into the driver on first use. The registry is unlocked while the dynamic loader's list of
+// binaries is searched, because a constructor that holds the loader's lock may be waiting for the registry.
 CUresult ensure_loaded(Module& module, std::unique_lock<std::mutex>& lock) {
   if (module.library != nullptr) return CUDA_SUCCESS;
   lock.unlock();

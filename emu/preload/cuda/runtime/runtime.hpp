@@ -37,7 +37,8 @@ cudaError_t call_driver_without_context(Function function, Arguments... argument
 }
 
 // The runtime API names a kernel by the address of its host stub, and a device variable by the address of its
-// host shadow. nvcc generates both. These return a cudaError_t or a CUresult.
+// host shadow. Those are a host function and a host variable that nvcc generates. These two look up the
+// driver's object for such an address, and return a cudaError_t or a CUresult.
 int find_kernel(const void* stub, CUkernel* kernel);
 int find_variable(const void* shadow, CUdeviceptr* address, std::size_t* size);
 
