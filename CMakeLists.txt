@@ -1,3 +1,5 @@
+# Builds gdaki, the library with which GPU kernels post work to a NIC (device/ and core/), and the emulator with its
+# `verbatim` command (the other folders). The functions named verbatim_* are defined in cmake/.
 cmake_minimum_required(VERSION 3.25)
 project(verbatim VERSION 0.1.0 LANGUAGES CXX
         DESCRIPTION "Emulated RDMA NICs, GPUs and fabrics, and a library for GPU-initiated networking")

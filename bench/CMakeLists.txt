@@ -1,3 +1,4 @@
+# Programs that measure the speed of the simulator and of gdaki. docs/performance.md has the results.
 find_package(benchmark REQUIRED)
 
 add_executable(verbatim_bench fabric_bench.cpp)

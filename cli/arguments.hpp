@@ -61,6 +61,7 @@ struct Arguments {
   std::string clock = "wall";
   std::string gpu = "virtual";
   std::vector<std::string> ptx_folders;
+  // A run whose commands use no NIC and no GPU is called idle, and fails unless this is set.
   bool allow_idle = false;
 
   // Runs on hardware.
@@ -77,7 +78,7 @@ struct Arguments {
   bool is_on_hardware() const { return target == "hardware"; }
 };
 
-// If it has printed help, the version or an error, it returns the exit status instead of the arguments.
+// Returns the arguments, or else the exit status if it has printed help, the version or an error.
 std::variant<Arguments, int> parse_arguments(int argc, char** argv);
 
 }  // namespace verbatim::cli

@@ -16,6 +16,7 @@ namespace {
 namespace fs = std::filesystem;
 using study::InputError;
 
+// Both limits are choices, which catch a mistyped number.
 constexpr std::uint64_t kMaxThreads = 256;
 constexpr std::uint64_t kMaxJobs = 256;
 
@@ -34,8 +35,8 @@ std::uint64_t parse_count(const std::string& flag, const std::string& text, std:
   return parse_flag(flag, [&] { return study::parse_integer(text, 1, max); });
 }
 
-// All hosts are on one switch. Its buffer grows with the number of ports, so that each port has its PFC
-// headroom.
+// The scenario of `exec` and `info` when no file is given. All hosts are on one switch. Its buffer grows with
+// the number of ports, so that it can hold the PFC headroom of every port.
 std::string default_scenario_text(std::uint64_t hosts) {
   constexpr std::uint64_t kMinBufferMib = 32;
   constexpr std::uint64_t kPortsPerMib = 4;
@@ -60,6 +61,8 @@ std::vector<std::string> parse_host_names(const std::string& list) {
   std::vector<std::string> names;
   std::istringstream stream(list + ",");  // with this comma, getline also returns an empty last name
   for (std::string name; std::getline(stream, name, ',');) {
+    // The name becomes an argument of mpirun or srun, which would read these characters as an option, a count
+    // or a range of hosts.
     if (name.empty() || name[0] == '-' || name.find_first_of(" \t\n:[]/") != std::string::npos)
       throw InputError(
           "--hosts", fmt::format("'{}' is not a host's name. Write out each name, as in gpu07,gpu08", name));
@@ -124,7 +127,8 @@ study::SavedOptions options_to_save(const Arguments& arguments) {
   study::SavedOptions saved{
       .allow_idle = arguments.allow_idle, .command = arguments.user_command, .clock = arguments.clock};
   for (const std::string& folder : arguments.ptx_folders) saved.ptx.push_back(fs::absolute(folder));
-  // A repeat runs on the emulator, where a timeout that was chosen for hardware would not fit.
+  // By default, `verbatim run` repeats a result on the emulator. A timeout that was chosen for hardware would
+  // not suit that, so it is not saved.
   if (!arguments.is_on_hardware()) saved.timeout = arguments.timeout;
   saved.directory = arguments.working_directory;
   // The current directory may have been deleted, which is not an error here.

@@ -44,6 +44,7 @@ study::OutputGuard make_output_guard(const Arguments& arguments, const study::Sc
   return guard;
 }
 
+// Replaces {seed} in the output paths, checks the paths, and creates their folders.
 Outputs::Outputs(Arguments arguments, const study::Scenario& scenario) : arguments_(std::move(arguments)) {
   const auto is_given = [&](const OutputFlag& flag) { return !(arguments_.*flag.path).empty(); };
   if (std::ranges::none_of(kOutputFlags, is_given)) return;
@@ -76,8 +77,8 @@ std::optional<std::string> Outputs::try_write(const std::string& path, const stu
   const std::string destination = final_path(path);
   if (destination.empty()) return std::nullopt;
   if (was_opened_by_run(destination, result)) {
-    // A capture or a trace is already in the temporary file. Emptying that file keeps it from being copied to
-    // the destination.
+    // With --seeds, `path` may be a temporary file that already holds the packet capture or the trace.
+    // seeds.cpp copies such a file to the destination unless it is empty, so it is emptied here.
     if (std::error_code ignored; path != destination) fs::resize_file(path, 0, ignored);
     return destination +
            " is an input of this run, because one of the run's programs opened it. It was not overwritten. "

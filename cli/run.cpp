@@ -15,8 +15,9 @@
 namespace verbatim::cli {
 namespace {
 
-// Returns the exit status. Under `exec`, Verbatim's own statuses would look like those of the user's command,
-// so they are replaced.
+// Prints the message, and returns the exit status to use. Under `exec`, Verbatim's own statuses (up to 3)
+// would look like those of the user's command, so they become 125. The higher ones, with which a shell says
+// that a command cannot be run, are kept.
 int print_error(Subcommand subcommand, int status, std::string_view message) {
   std::fputs(fmt::format("verbatim: {}\n", message).c_str(), stderr);
   return subcommand == Subcommand::kExec && status <= study::kCannotRun ? kExecErrorStatus : status;

@@ -23,7 +23,7 @@ namespace verbatim::cli {
 namespace {
 
 // A finished run keeps its temporary files open until all earlier seeds have been reported. This limit keeps
-// one slow seed from exhausting the descriptors.
+// one slow seed from exhausting the file descriptors.
 constexpr std::size_t kMaxUnreportedRuns = 128;
 
 // All seeds share an output whose path has no {seed}. Each run writes such an output to a temporary file, and
@@ -58,6 +58,7 @@ void keep_shared_outputs(const SeedRun& run) {
   }
 }
 
+// Runs the seeds in parallel child processes, and reports them in order of seed.
 class SeedSearch {
  public:
   // Bad input is reported once, here, instead of by every seed.
@@ -111,7 +112,9 @@ class SeedSearch {
     return running_count < jobs_ && runs_.size() < kMaxUnreportedRuns;
   }
 
-  // One guard checks the outputs of all seeds, because the paths of two different seeds can be equal.
+  // Returns the arguments for one seed's run, and gives `run` a temporary file for each shared output. It
+  // also checks the seed's output paths. One guard checks those of all seeds, because the paths of two
+  // different seeds can be equal.
   Arguments arguments_for(std::uint64_t seed, SeedRun& run) {
     Arguments arguments = arguments_;
     arguments.seeds.reset();
@@ -136,6 +139,7 @@ class SeedSearch {
     const Arguments arguments = arguments_for(seed, run);
     run.pid = throw_if_failed(fork(), "start a seed");
     if (run.pid != 0) return;
+    // The rest of this function runs in the child.
     prctl(PR_SET_PDEATHSIG, SIGTERM);
     dup2(open("/dev/null", O_RDONLY | O_CLOEXEC), STDIN_FILENO);
     for (const int stream : {STDOUT_FILENO, STDERR_FILENO}) dup2(run.log.get(), stream);

@@ -1,3 +1,5 @@
+// A "choice" takes one value from each --vary flag, and a "point" is one run: a choice with a seed. A
+// "worker" is one process of the sweep; mpirun or srun may start several. study/sweep/ defines these types.
 #include "cli/sweep.hpp"
 
 #include <fmt/format.h>
@@ -41,8 +43,9 @@ RunInputs load_run_inputs(Arguments arguments, const study::Choice& choice, std:
                             "this file is the result of an `exec`. To sweep its command, make the command a "
                             "workload of a scenario");
   }
-  // With some values of an axis, a command may rightly use no NIC or GPU, so the `idle` rule only warns. The
-  // change is made as a setting, so that it is saved in the run's result and applies when that is repeated.
+  // The `idle` rule fails a run whose commands use no NIC and no GPU. With some values of an axis that may be
+  // intended, so in a sweep the rule only warns. The change is made as a --set, so that it is saved in the
+  // run's result and applies when that result is repeated.
   const bool has_command = std::ranges::any_of(
       scenario.workloads, [](const study::Workload& workload) { return workload.program.has_value(); });
   if (has_command && !scenario.rule_severities.contains(check::rule::kIdle.name)) {
@@ -163,7 +166,7 @@ void print_point(const Sweep& sweep, const study::SweepWorker& worker, const Swe
 }
 
 // Keeps results.csv up to date during the sweep. A large table is rewritten less often, so that writing takes
-// at most a tenth of the time.
+// at most a tenth of the wall time.
 class PartialResultsWriter {
  public:
   void update(const Sweep& sweep) {

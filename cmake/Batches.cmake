@@ -1,12 +1,17 @@
-# Groups the sources of each folder into batches, which are compiled and linted as one file each. That takes less than half
-# the time, because the sources instantiate the same templates. Two sources never share a batch if one has a private name
-# that the other also uses, so every source means what it would mean alone.
+# Sets up a unity build: the sources of each folder are grouped into batches, and each batch is compiled and linted as
+# one file. That takes less than half the time, because the sources instantiate the same templates.
 #
-# `cmake -P cmake/Batches.cmake -- SIZE SOURCE...` prints each source after the name of its batch.
+# A source's private names are its macros, types, constants, static functions and whatever is in its unnamed namespace.
+# In a batch, the other sources would see them. So two sources never share a batch if one has a private name that the
+# other also uses, and every source means what it would mean alone.
+#
+# `cmake -P cmake/Batches.cmake -- SIZE SOURCE...` prints a line `-- BATCH SOURCE` for each source. SIZE is the largest
+# number of sources in a batch.
 cmake_policy(VERSION 3.25)
 
-# Sets `result` to a regular expression that finds the private names of a source in another source, and `imports` to its
-# `using` lines. It relies on clang-format, which starts each declaration of a namespace in the first column.
+# Sets `result` to a regular expression that matches any use of the private names in `text`, and `imports` to the text's
+# using-declarations and using-directives. It relies on clang-format, which starts each declaration at namespace scope
+# in the first column. The caller has replaced each semicolon in `text` with `=`.
 function(verbatim_private_names text result imports)
   string(REGEX MATCHALL "\n[^ \n/][^\n]*" lines "${text}")
   set(names "")
@@ -20,17 +25,19 @@ function(verbatim_private_names text result imports)
     elseif(line MATCHES "^\nusing [A-Za-z0-9_: ]+=$")
       list(APPEND using_lines "${line}")
     elseif(line MATCHES "^\nenum( [A-Z:{]|$)")
-      list(APPEND names "[^ ]")  # the enumerators of a plain enum are not listed, so its source stays alone
+      # The enumerators of a plain enum are not collected. This pattern matches any source, so this one stays alone.
+      list(APPEND names "[^ ]")
     elseif(line MATCHES "^\n(struct|class|union|enum class|using|concept|#define) ([A-Za-z0-9_]+)([^:A-Za-z0-9_]|$)")
       list(APPEND names "${CMAKE_MATCH_2}[^A-Za-z0-9_]")
     elseif(line MATCHES "^\n(constexpr|const|static|thread_local) " OR (in_unnamed_namespace AND line MATCHES "^\n[^#}]"))
+      # Drop the template arguments from the declaration's type.
       string(REGEX REPLACE "<[^=]*> " " " line "${line}")
       if(line MATCHES "^\nstatic_assert| operator[^a-z_]")
         continue()
       elseif(line MATCHES "^\n([^(={]*[ *&])?([a-z][A-Za-z0-9_]*)\\(")
-        list(APPEND names "${CMAKE_MATCH_2}[(<]")
+        list(APPEND names "${CMAKE_MATCH_2}[(<]")  # a function
       elseif(line MATCHES "^\n[^(={]*[ *&]([A-Za-z0-9_]+) ?[={]")
-        list(APPEND names "${CMAKE_MATCH_1}[^A-Za-z0-9_]")
+        list(APPEND names "${CMAKE_MATCH_1}[^A-Za-z0-9_]")  # a variable
       endif()
     endif()
   endforeach()
@@ -39,35 +46,39 @@ function(verbatim_private_names text result imports)
   set(${imports} "${using_lines}" PARENT_SCOPE)
 endfunction()
 
-# Whether the private names or the imports of source number `first` could change the meaning of source number `second`.
+# Sets `result` to whether the private names or the imports of source number `first` could change the meaning of source
+# number `second`. It reads names_N, imports_N and text_N, which verbatim_assign_batches sets for source number N.
 function(verbatim_sources_clash first second result)
   set(names "${names_${first}}")
   foreach(line IN LISTS imports_${first})
     if(line IN_LIST imports_${second})
       continue()
     elseif(line MATCHES "using namespace")
-      string(APPEND names "|[^ ]")
+      string(APPEND names "|[^ ]")  # it could bring in any name, so it clashes with every source that lacks it
     elseif(line MATCHES "([A-Za-z0-9_]+)=$")
       string(APPEND names "|${CMAKE_MATCH_1}[^A-Za-z0-9_]")
     endif()
   endforeach()
   string(REGEX REPLACE "^\\|" "" names "${names}")
   set(${result} FALSE PARENT_SCOPE)
+  # A name after `.`, `->` or `::` belongs to a class or a namespace, and so does not count.
   if(NOT names STREQUAL "" AND text_${second} MATCHES "[^A-Za-z0-9_.>:](${names})")
     set(${result} TRUE PARENT_SCOPE)
   endif()
 endfunction()
 
-# Sets `result` to the name of each source's batch. A source joins the first batch of its folder that has room and no clash.
+# Sets `result` to a list that has the name of each source's batch. A source joins the first batch of its folder that
+# has fewer than `size` members, none of which clashes with it.
 function(verbatim_assign_batches size sources result)
   set(assigned "")
   set(index 0)
   foreach(source IN LISTS sources)
     file(READ "${source}" text)
-    # Semicolons and brackets have a meaning in CMake's lists.
+    # Semicolons and brackets have a meaning in CMake's lists, so they are replaced.
     string(REPLACE ";" "=" text "${text}")
     string(REGEX REPLACE "[][]" " " text "${text}")
     verbatim_private_names("${text}" names_${index} imports_${index})
+    # A name in a comment is not a use.
     string(REGEX REPLACE "\n *//[^\n]*" "" text_${index} "${text}")
 
     cmake_path(GET source PARENT_PATH folder)
@@ -97,7 +108,8 @@ function(verbatim_assign_batches size sources result)
   set(${result} "${assigned}" PARENT_SCOPE)
 endfunction()
 
-# Makes a target compile its sources in batches.
+# Makes a target compile its sources in batches of at most 8. That number is a choice: larger batches share more work,
+# but leave fewer files to compile in parallel.
 function(verbatim_batch target)
   if(NOT VERBATIM_BATCH)
     return()
@@ -109,12 +121,14 @@ function(verbatim_batch target)
     set_source_files_properties("${source}" PROPERTIES UNITY_GROUP ${batch})
   endforeach()
   set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
-  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${sources})  # an edit may add a name
+  # An edit may add a private name, so the batches are assigned again after every edit.
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${sources})
 endfunction()
 
 if(CMAKE_SCRIPT_MODE_FILE)
   set(sources "")
   math(EXPR last "${CMAKE_ARGC} - 1")
+  # Arguments 0 to 3 are `cmake -P FILE --`, argument 4 is SIZE, and the sources follow.
   foreach(index RANGE 5 ${last})
     cmake_path(ABSOLUTE_PATH CMAKE_ARGV${index} OUTPUT_VARIABLE source)
     list(APPEND sources "${source}")

@@ -7,7 +7,7 @@ set(package_folder lib/cmake/verbatim)
 set(CMAKE_INSTALL_DEFAULT_COMPONENT_NAME library)
 install(TARGETS gdaki gdaki_device EXPORT gdakiTargets ARCHIVE DESTINATION lib INCLUDES DESTINATION include/gdaki)
 install(EXPORT gdakiTargets NAMESPACE gdaki:: DESTINATION ${package_folder})
-# The datapath is header-only, so its private headers are installed too. The control path's are not.
+# device/ is header-only, so its private headers are installed too. Those of core/ are needed only to build gdaki.
 install(DIRECTORY device DESTINATION include/gdaki FILES_MATCHING PATTERN "*.hpp")
 install(DIRECTORY core DESTINATION include/gdaki FILES_MATCHING PATTERN "*.hpp" PATTERN detail EXCLUDE PATTERN tools EXCLUDE)
 configure_file(cmake/verbatimConfig.cmake.in package/verbatimConfig.cmake @ONLY)

@@ -1,7 +1,11 @@
 # verbatim_add_test(NAME name [SCENARIO file] [SET key=value...] [ARGS flag...] [COMMAND program argument...])
 #
-# Adds a test that runs the scenario; or, with a COMMAND, runs that on the scenario's fabric, as `verbatim exec` does.
-# The programs that this folder builds are on PATH, so a scenario can name them as in `command: [my_app]`.
+# Adds a test that runs the scenario with `verbatim run`. With a COMMAND, the test instead runs that command with
+# `verbatim exec`, on the scenario's fabric if there is a SCENARIO. The program may be the name of a target. Each item
+# of SET becomes a --set flag, and ARGS are further flags for `verbatim`.
+#
+# The programs that the calling folder has defined so far are on PATH, so a scenario can name them as in `command:
+# [my_app]`.
 function(verbatim_add_test)
   cmake_parse_arguments(PARSE_ARGV 0 arg "" "NAME;SCENARIO" "SET;ARGS;COMMAND")
   if(DEFINED arg_UNPARSED_ARGUMENTS OR NOT DEFINED arg_NAME OR NOT (DEFINED arg_SCENARIO OR DEFINED arg_COMMAND))

@@ -1,4 +1,6 @@
-// What nvcc declares unasked, as far as this project's kernels use it, so that clang-tidy can read them.
+// scripts/lint has clang-tidy include this file before each .cu file, because clang cannot read the headers
+// that nvcc includes implicitly. It declares the parts of those headers that this project's kernels use. It
+// is never part of a build, so the declarations need only be close enough for type checking.
 #pragma once
 #pragma clang system_header
 
@@ -10,13 +12,14 @@
 #include <cassert>
 #include <cstddef>
 
-// Before <cstring>, so that std::memcpy takes this one along.
+// This comes before <cstring>, so that std::memcpy also gets the overload for device code.
 extern "C" __device__ void* memcpy(void* to, const void* from, std::size_t size);
 
 #include <cmath>
 #include <cstring>
 
-// Half precision, in the software form that these headers give a host compiler.
+// With nvcc's macros undefined, these headers implement the small floating-point types in plain C++. The
+// pragma makes those functions callable from kernels too.
 #pragma push_macro("__CUDA_ARCH__")
 #undef __CUDA_ARCH__
 #undef __CUDACC__
@@ -106,8 +109,9 @@ struct grid_group {
 __device__ grid_group this_grid();
 }  // namespace cooperative_groups
 
-// GPUNetIO's device functions rest on libcu++, which clang cannot read on this prelude. Its types are the
-// real ones.
+// The device functions of NVIDIA's DOCA GPUNetIO need libcu++, which clang cannot read with this prelude. So
+// their header is skipped by defining its include guard, and the functions in use are declared here. The
+// types come from GPUNetIO's own header.
 #if __has_include(<nccl_device/gin/gdaki/doca_gpunetio/doca_gpunetio_device.h>)
 #define DOCA_GPUNETIO_DEVICE_H
 #include <nccl_device/gin/gdaki/doca_gpunetio/common/doca_gpunetio_verbs_dev.h>

@@ -1,3 +1,5 @@
+# The simulator, as one static library for each folder. docs/architecture.md says what each folder holds.
+# verbatim_folder and verbatim_registry are defined in cmake/Toolchain.cmake.
 add_library(verbatim_protocol INTERFACE)
 target_include_directories(verbatim_protocol INTERFACE "${PROJECT_SOURCE_DIR}")
 verbatim_folder(verbatim_sim sim PRIVATE Threads::Threads)
@@ -8,7 +10,7 @@ verbatim_registry(verbatim_fabric emu/fabric/kinds)
 verbatim_registry(verbatim_fabric emu/fabric/routing/policies)
 verbatim_registry(verbatim_nic emu/nic/congestion/controls)
 verbatim_registry(verbatim_nic emu/nic/transport/kinds)
-# A packet's path crosses these folders' files, so inlining must too.
+# The code that runs for every packet is spread over these three libraries. Link-time optimization inlines across them.
 if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
   set_target_properties(verbatim_sim verbatim_fabric verbatim_nic PROPERTIES INTERPROCEDURAL_OPTIMIZATION_RELEASE ON)
 endif()
@@ -27,9 +29,11 @@ foreach(folder memory fabric nic gpu machine check model cuda kernel supervisor)
 endforeach()
 
 add_executable(verbatim-reaper reaper/main.cpp)
-# `pkill verbatim` must leave it to do its work.
+# The reaper ends a run's processes if the simulator is killed. Its file name has no `verbatim` in it, so that `pkill
+# verbatim` does not kill it along with the simulator.
 set_target_properties(verbatim-reaper PROPERTIES OUTPUT_NAME reaper RUNTIME_OUTPUT_DIRECTORY "${VERBATIM_LIB_DIR}")
 
+# Under the emulator, mpirun runs this script in place of ssh.
 configure_file(supervisor/launch/remote-shell "${VERBATIM_LIB_DIR}/remote-shell" COPYONLY)
 
 add_subdirectory(preload)

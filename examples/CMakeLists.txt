@@ -1,3 +1,4 @@
+# The example programs, all of which have kernels.
 if(NOT GDAKI_WITH_CUDA)
   return()
 endif()
@@ -11,7 +12,7 @@ endforeach()
 if(VERBATIM_TESTS)
   add_subdirectory(bugs)
 else()
-  add_subdirectory(bugs EXCLUDE_FROM_ALL)  # scripts/run builds the one that a scenario names
+  add_subdirectory(bugs EXCLUDE_FROM_ALL)  # scripts/run builds one of them when a scenario names it
 endif()
 
 if(CUDAToolkit_VERSION VERSION_GREATER_EQUAL 12.5)

@@ -1,5 +1,7 @@
 # shellcheck shell=bash
-# Set-up for the other scripts: packages, CUDA and the build. All of it talks on standard error.
+# Functions that the other scripts source: they install packages, find CUDA, and configure and run the build. They print
+# their progress on standard error, so that standard output is left to the calling script. If a required step fails,
+# they exit with status 3, which is also what `verbatim` returns when the machine lacks something.
 
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 
@@ -25,7 +27,8 @@ need_packages() {
   fi
 }
 
-# from_conda_forge FOLDER PACKAGE... installs them there afresh. It fails with neither micromamba nor conda on PATH.
+# from_conda_forge FOLDER PACKAGE... deletes the folder, and installs the packages into it from conda-forge. It returns
+# 1 if that fails, or if neither micromamba nor conda is on PATH.
 from_conda_forge() {
   local conda
   conda=$(command -v micromamba || command -v conda) || return 1
@@ -43,7 +46,8 @@ usable_nvcc() {
     ((BASH_REMATCH[1] * 100 + BASH_REMATCH[2] >= 1202))
 }
 
-# Prints the path of nvcc, after installing it into .cuda/ if need be. Prints nothing if there is none to be had.
+# Prints the path of nvcc. If the machine has no usable one, it installs one into .cuda/. It prints nothing if that
+# fails too.
 find_nvcc() {
   local nvcc
   for nvcc in "${CUDACXX:-}" "$(command -v nvcc)" "$root/.cuda/bin/nvcc"; do
@@ -59,6 +63,7 @@ find_nvcc() {
   fi
 }
 
+# Prints the CMake option that selects the nvcc at $1, or the one that turns CUDA off if $1 is empty.
 cuda_option() { if [[ -n $1 ]]; then echo "-DCMAKE_CUDA_COMPILER=$1"; else echo -DVERBATIM_CUDA=OFF; fi; }
 
 need_build_packages() {
@@ -66,7 +71,9 @@ need_build_packages() {
     libcli11-dev libcsv-dev libfmt-dev libicu-dev libyaml-cpp-dev nlohmann-json3-dev zlib1g-dev
 }
 
-# configure [CMAKE_OPTION...] prepares build/. Without options it does nothing when nothing has changed.
+# configure [CMAKE_OPTION...] runs CMake for build/. The file build/configured-with records the checkout's path and the
+# nvcc in use. If either has changed, the configuration starts afresh. If neither has and no option is given, CMake is
+# not run.
 configure() {
   need_build_packages
   local nvcc stamp="$root/build/configured-with" options=("$@")
@@ -80,13 +87,13 @@ configure() {
   echo "$root $nvcc" >"$stamp"
 }
 
-# build [TARGET...]
+# build [TARGET...] builds the targets in build/, or everything if none is named.
 build() { ninja -C "$root/build" "$@" >&2 || exit 3; }
 
 # build_sanitized TARGET... builds in build/sanitized/, under ASan and UBSan, for the fuzzers and the quick tests.
 build_sanitized() {
   need_test_packages
-  need_packages clang-16 libclang-rt-16-dev llvm-16 # the last has the symbolizer
+  need_packages clang-16 libclang-rt-16-dev llvm-16 # llvm-16 has the symbolizer for stack traces
   local flags=(-O1 -gline-tables-only -fno-omit-frame-pointer -D_GLIBCXX_ASSERTIONS "-fsanitize=address,undefined,fuzzer-no-link"
     -fno-sanitize-recover=all -Xclang -fno-pch-timestamp)
   (cd "$root" && cmake --preset default -B build/sanitized --log-level=WARNING --no-warn-unused-cli \
@@ -95,7 +102,8 @@ build_sanitized() {
   ninja -C "$root/build/sanitized" "$@" >&2 || exit 3
 }
 
-# Other people's programs, which the tests run as judges.
+# Installs the independent programs that the tests run under the emulator or check its output with, such as perftest and
+# tshark. The newer versions from conda-forge and the QEMU guest are optional: without them, their tests are skipped.
 install_judges() {
   need_packages ibverbs-utils rdmacm-utils perftest ucx-utils openmpi-bin python3-pyverbs python3-scapy iproute2 tshark gdb \
     chromium fonts-dejavu-core python3-jsonschema python3-yaml groff-base pciutils hwloc-nox infiniband-diags

@@ -1,11 +1,14 @@
+# Builds every *_test.cpp file in and below this folder into one program, verbatim_tests.
 find_package(GTest REQUIRED)
 include(GoogleTest)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *_test.cpp)
 if(VERBATIM_SANITIZED)
-  # The unit and scenario tests. The programs that they run are those of the usual build.
+  # The sanitized build has the fuzzers, and only the unit and scenario tests. It does not build the programs that those
+  # tests run: scripts/sanitize links to the ones in the usual build.
   list(FILTER sources EXCLUDE REGEX "/tests/(device|install|stock|validation)/")
   add_subdirectory(fuzz)
+  # The fuzzers, added above, need coverage instrumentation. The tests do not.
   add_compile_options(-fno-sanitize=fuzzer-no-link)
 else()
   add_subdirectory(programs)
@@ -37,5 +40,6 @@ endforeach()
 verbatim_test_program(verbatim_tests ${sources})
 verbatim_batch(verbatim_tests)
 add_dependencies(verbatim_tests verbatim)
+# A test whose full name starts with Long gets the label `long`, and scripts/test runs it only with --long.
 gtest_discover_tests(verbatim_tests TEST_FILTER "-Long*" NO_PRETTY_VALUES DISCOVERY_TIMEOUT 60)
 gtest_discover_tests(verbatim_tests TEST_FILTER "Long*" NO_PRETTY_VALUES DISCOVERY_TIMEOUT 60 PROPERTIES LABELS long TIMEOUT 3600)

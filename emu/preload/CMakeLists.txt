@@ -5,8 +5,10 @@
 #   verbatim-toolchain  the changes that `verbatim build` makes to nvcc and the linker (toolchain/)
 #   verbatim-cuda, -cudart and -nvml  the replacements for NVIDIA's libraries (cuda/)
 #   verbatim-real-gpu   the layer over NVIDIA's own libraries for `--gpu real` (cuda/real_gpu.cpp)
-# They must not disturb those processes. So they need no shared library except libc and each other, and `exports`, a
-# linker version script, limits their symbols to the functions that they replace.
+
+# These libraries must not disturb those processes. So they need no shared library except libc and each other, and
+# they export only the functions that they replace. `exports` is the text of a linker version script, in which
+# `local: _Z*` hides all C++ symbols. The remaining arguments are the sources.
 function(verbatim_preload_library target exports)
   add_library(${target} SHARED ${ARGN})
   target_link_libraries(${target} PRIVATE verbatim_protocol ${CMAKE_DL_LIBS})
@@ -31,12 +33,13 @@ target_compile_options(verbatim-preload PRIVATE -fno-exceptions)
 target_compile_options(verbatim-clock PRIVATE -fno-exceptions)
 add_custom_target(verbatim_preloads DEPENDS verbatim-preload verbatim-clock verbatim-audit verbatim-toolchain)
 if(NOT GDAKI_WITH_CUDA)
-  # `verbatim` takes this file as the sign that it was built with CUDA.
+  # `verbatim` takes this file as the sign that it was built with CUDA, so an earlier build's copy must not remain.
   file(REMOVE "${VERBATIM_LIB_DIR}/libverbatim-cudart.so")
   return()
 endif()
 
 # A replacement has the soname of NVIDIA's library, so the dynamic loader does not load the original as well.
+# `needed` lists the libraries that it depends on, which are loaded with it even if it calls nothing in them.
 function(verbatim_replacement_library target soname needed exports)
   verbatim_preload_library(${target} "${exports}" ${ARGN})
   target_link_libraries(${target} PRIVATE ${needed})
@@ -45,7 +48,9 @@ function(verbatim_replacement_library target soname needed exports)
   add_dependencies(verbatim_preloads ${target})
 endfunction()
 
-# The header of requests is generated now, for tools that do not build, and again whenever a handler's file changes.
+# cuda_requests.inc declares the requests that the replacements send to the simulator. Requests.cmake copies them from
+# their handlers in emu/cuda/. It runs at configure time, for tools such as clang-tidy that do not build first, and
+# again in the build whenever a handler's file changes.
 set(requests "${PROJECT_BINARY_DIR}/generated/emu/protocol/cuda_requests.inc")
 set(generate_requests "${CMAKE_COMMAND}" "-DSOURCE_DIR=${PROJECT_SOURCE_DIR}" "-DOUTPUT=${requests}"
                       -P "${CMAKE_CURRENT_SOURCE_DIR}/cuda/Requests.cmake")
@@ -54,6 +59,7 @@ execute_process(COMMAND ${generate_requests} COMMAND_ERROR_IS_FATAL ANY)
 add_custom_command(OUTPUT "${requests}" COMMAND ${generate_requests} DEPENDS ${handlers} cuda/Requests.cmake VERBATIM)
 add_custom_target(verbatim_cuda_requests DEPENDS "${requests}")
 
+# Generate the versioned symbols, and a stub for each CUDA function that is not implemented.
 include(cuda/Symbols.cmake)
 verbatim_driver_symbols("${CMAKE_CURRENT_BINARY_DIR}/driver_symbols.cpp")
 verbatim_runtime_symbols("${CMAKE_CURRENT_BINARY_DIR}/runtime_symbols.cpp")
@@ -67,16 +73,18 @@ verbatim_replacement_library(verbatim-nvml libnvidia-ml.so.1 verbatim-preload "{
 foreach(target verbatim-cuda verbatim-cudart)
   verbatim_batch(${target})
   target_include_directories(${target} SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS})
+  # With this macro, cuda.h declares every version of a function under its own name, such as cuMemAlloc_v2.
   target_compile_definitions(${target} PRIVATE __CUDA_API_VERSION_INTERNAL)
 endforeach()
 target_sources(verbatim-cuda PRIVATE "${CMAKE_CURRENT_BINARY_DIR}/driver_symbols.cpp")
 target_sources(verbatim-cudart PRIVATE "${CMAKE_CURRENT_BINARY_DIR}/runtime_symbols.cpp")
+# This is CUDA's encoding of a version, in which 12.2 is 12020.
 math(EXPR version "${CUDAToolkit_VERSION_MAJOR} * 1000 + ${CUDAToolkit_VERSION_MINOR} * 10")
 target_compile_definitions(verbatim-nvml PRIVATE VERBATIM_CUDA_VERSION=${version})
 foreach(target verbatim-cuda verbatim-cudart verbatim-nvml)
   add_dependencies(${target} verbatim_cuda_requests)
   target_include_directories(${target} PRIVATE "${PROJECT_BINARY_DIR}/generated")
-  # The initializer of a request leaves out the fields for its results.
+  # A request's struct also has fields for the reply, which the code that builds the request leaves out.
   target_compile_options(${target} PRIVATE -Wno-missing-field-initializers)
 endforeach()
 

@@ -1,3 +1,4 @@
+# The programs that show the bugs that Verbatim finds. Each source in programs/ is one program.
 file(GLOB cases CONFIGURE_DEPENDS programs/*.cu)
 foreach(source ${cases})
   get_filename_component(name "${source}" NAME_WE)

@@ -1,3 +1,6 @@
+// A "slot" is one process that the launcher starts, for one rank of the scenario that has work. The "job
+// file" carries the ranks' plans to those processes, and their outcomes back. Both are defined in workloads/,
+// in rank_protocol.hpp and job_file.hpp.
 #include "study/hardware/hardware.hpp"
 
 #include <fmt/core.h>
@@ -30,7 +33,9 @@ void check_runnable_on_hardware(const Scenario& scenario) {
   }
 }
 
-// On hardware each rank is one process, so all built-in workloads must have the same `run_on`.
+// Builds the traffic of all built-in workloads, and adds an entry for every workload to `result`. A FlowGroup
+// holds the workloads that have the same `run_on`. On hardware each rank is one process, so there can be only
+// one group.
 FlowGroup build_single_group(const Scenario& scenario, Result& result, RunOn auto_mode) {
   std::vector<FlowGroup> groups = build_flow_groups(scenario, result, auto_mode, /*has_nvlink=*/true);
   if (groups.size() > 1)

@@ -1,3 +1,6 @@
+// A "slot" is one process to start, for one rank of the scenario that has work (see
+// workloads/rank_protocol.hpp). Here "rank 0" is the process of the first slot. It gets the request on its
+// standard input.
 #include "study/hardware/launch.hpp"
 
 #include <fcntl.h>
@@ -19,10 +22,11 @@ using supervisor::Command;
 using Clock = supervisor::RunLimits::Clock;
 using Words = std::vector<std::string>;
 
-// How long the ranks get to report after they were asked to stop, or to exit after one of them has failed.
+// How much wall time the ranks get to report after they were asked to stop, or to exit after one of them has
+// failed.
 constexpr auto kGracePeriod = 5s;
 constexpr int kPollIntervalMs = 100;
-constexpr int kNoDescriptor = -1;  // poll ignores it
+constexpr int kNoFileDescriptor = -1;  // poll(2) ignores an entry with this value
 
 Words rank_program_words() { return {supervisor::Installation().rank_program(), "hardware"}; }
 
@@ -47,7 +51,8 @@ std::vector<Command> local_commands(const std::vector<std::uint32_t>& host_numbe
 }
 
 // The command that the launcher runs for each rank. Launchers differ in which variables they pass on, so
-// `env` sets the variables that gdaki reads.
+// `env` sets the variables that gdaki reads. It also removes RANK, because gdaki would prefer an inherited
+// RANK to the launcher's own variable.
 Words remote_rank_words(const workloads::RunRequest& request) {
   Words words{"env", "-u", "RANK"};
   // Without --hosts the launcher places the ranks, and only the user can say where the first one will be.
@@ -61,8 +66,9 @@ Words remote_rank_words(const workloads::RunRequest& request) {
   return words;
 }
 
-// Settings for Open MPI, unless the user has set them. Binding is off, because a rank and its proxy thread
-// must not share one core. Oversubscription is on, because the host list decides how many ranks a host runs.
+// Settings for Open MPI, unless the user has set them. Binding is off, because a rank and gdaki's proxy
+// thread, which posts work for kernels, must not share one core. Oversubscription is on, because the host
+// list decides how many ranks a host runs.
 std::map<std::string, std::string> launcher_variables() {
   std::map<std::string, std::string> variables{{"OMPI_MCA_hwloc_base_binding_policy", "none"},
                                                {"OMPI_MCA_rmaps_base_oversubscribe", "1"},
@@ -82,6 +88,7 @@ Command launcher_command(const workloads::RunRequest& request, const LaunchOptio
   const bool is_srun = std::filesystem::path(launch.launcher[0]).filename() == "srun";
   if (is_srun || launch.hosts.empty()) {
     append({"-n", std::to_string(slot_hosts.size())});
+    // --input=0 sends the standard input to rank 0 alone.
     if (is_srun) append({"--input=0", "--kill-on-bad-exit"});
     if (!launch.hosts.empty())
       append({"--distribution=arbitrary", fmt::format("--nodelist={}", fmt::join(slot_hosts, ","))});
@@ -122,11 +129,11 @@ class RankPipes {
   // becomes readable. The result says whether any output was received.
   bool transfer(int signal_descriptor, int timeout_ms) {
     const bool has_unsent_bytes = sent_bytes_ < request_bytes_.size();
-    std::array polled{
-        pollfd{.fd = output_reader_.get(), .events = POLLIN, .revents = 0},
-        pollfd{
-            .fd = has_unsent_bytes ? request_writer_.get() : kNoDescriptor, .events = POLLOUT, .revents = 0},
-        pollfd{.fd = signal_descriptor, .events = POLLIN, .revents = 0}};
+    std::array polled{pollfd{.fd = output_reader_.get(), .events = POLLIN, .revents = 0},
+                      pollfd{.fd = has_unsent_bytes ? request_writer_.get() : kNoFileDescriptor,
+                             .events = POLLOUT,
+                             .revents = 0},
+                      pollfd{.fd = signal_descriptor, .events = POLLIN, .revents = 0}};
     poll(polled.data(), polled.size(), timeout_ms);
     const bool can_read = polled[0].revents != 0;
     const bool can_write = polled[1].revents != 0;
@@ -207,7 +214,7 @@ void terminate_launcher(supervisor::Children& children, RankPipes& pipes) {
   kill(children.all()[0].pid, SIGTERM);
   const auto deadline = Clock::now() + kGracePeriod;
   while (!children.have_all_exited() && Clock::now() < deadline) {
-    pipes.transfer(kNoDescriptor, kPollIntervalMs);
+    pipes.transfer(kNoFileDescriptor, kPollIntervalMs);
     children.reap();
   }
 }
@@ -228,7 +235,7 @@ std::vector<workloads::RankReport> run_hardware_ranks(const workloads::RunReques
   const bool was_stopped = wait_for_children(children, pipes, limits);
   if (has_launcher && !children.have_all_exited()) terminate_launcher(children, pipes);
   // Read the output that is still in the pipe.
-  while (pipes.transfer(kNoDescriptor, /*timeout_ms=*/0)) {
+  while (pipes.transfer(kNoFileDescriptor, /*timeout_ms=*/0)) {
   }
 
   std::vector<workloads::RankReport> reports = extract_reports(pipes.output());

@@ -10,8 +10,8 @@
 
 namespace verbatim::study {
 
-// Starts a process for each slot of the request, and returns a report for each. `host_numbers` gives each
-// slot's host, counting only the hosts in use.
+// Starts a process for each slot of the request, and returns a report for each. A slot is a rank of the
+// scenario that has work. `host_numbers` gives each slot's host, counting only the hosts in use.
 //
 // After a signal or a timeout, the ranks are asked to report at once. The result is empty if they do not.
 std::vector<workloads::RankReport> run_hardware_ranks(const workloads::RunRequest& request,

@@ -13,7 +13,8 @@ namespace {
 using workloads::NicCounters;
 using workloads::RankReport;
 
-// Each rank had its own copy of the job file. No two ranks write the same field, so OR merges the copies.
+// The job file holds the outcome of each flow. Each rank had its own copy of it, and reports the words that
+// are not 0. No two ranks write the same field, so OR merges the copies into `job`.
 void merge_outcomes(const workloads::JobFile& job, const RankReport& report) {
   const std::span words(reinterpret_cast<std::uint64_t*>(job.outcome_bytes().data()),
                         job.outcome_bytes().size() / sizeof(std::uint64_t));
@@ -24,6 +25,7 @@ void merge_outcomes(const workloads::JobFile& job, const RankReport& report) {
   }
 }
 
+// Adds flow number `index` of the built-in workloads to the result, with the outcome that its ranks reported.
 void add_reported_flow(Result& result, const FlowGroup& group, std::size_t index) {
   const workloads::FlowOutcome& outcome = group.outcomes.flows[index];
   FlowResult& flow = add_planned_flow(result, group, index);
@@ -51,7 +53,7 @@ void add_rank_report(Result& result, const Scenario& scenario, const workloads::
     const std::uint32_t workload = slot.commands[i].workload;
     const int status = report.command_statuses[i];
     if (status == workloads::kStillRunning) ++result.workloads[workload].unfinished_ranks;
-    if (status <= 0) continue;
+    if (status <= 0) continue;  // the command succeeded, or is still running
     result.findings.push_back(
         {.rule = check::rule::kRankFailed,
          .message = fmt::format("rank {} ({}) on {} {}", slot.rank, scenario.workloads[workload].name,
@@ -94,12 +96,13 @@ void measure_hardware(Result& result, const Scenario& scenario, const FlowGroup&
   }
   for (std::size_t index = 0; index < group.traffic.flows.size(); ++index)
     add_reported_flow(result, group, index);
+  // Besides counting outcomes, this removes the flows that had nothing to send from the result.
   std::ranges::move(count_group_outcomes(result, scenario, group), std::back_inserter(result.findings));
   summarize_flows(result);
   measure_durations(result, scenario, {group});
   drop_incomplete_metrics(result);
-  // Only these two RoCE counters of mlx5 mean the same as a metric. Its retransmission counters count events,
-  // not packets.
+  // Of mlx5's RoCE counters, only these two mean the same as one of Verbatim's metrics. For example, its
+  // retransmission counters count events, whereas the metric counts packets.
   add_counter_metric(result, Metric::kCnps, "rp_cnp_handled");
   add_counter_metric(result, Metric::kEcnMarks, "np_ecn_marked_roce_packets");
 }

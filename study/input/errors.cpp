@@ -49,6 +49,7 @@ std::string suggest_choices(std::string_view word, std::span<const std::string_v
   const auto distance_to = [&](std::string_view choice) { return edit_distance(compared, to_lower(choice)); };
   const std::string_view nearest = std::ranges::min(choices, {}, distance_to);
   const std::size_t distance = distance_to(nearest);
+  // A word is similar if at most a third of its letters differ, or two in a short word, but not all of them.
   const std::size_t max_typos = std::max<std::size_t>(2, word.size() / 3);
   if (distance <= max_typos && distance < word.size())
     return fmt::format("Did you mean '{}'? The choices are: {}", nearest, fmt::join(choices, ", "));

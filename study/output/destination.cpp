@@ -86,7 +86,8 @@ void OutputGuard::check_unused(const fs::path& path, const Destination& destinat
   const FileUse use{.description = "the same file as " + flag,
                     .is_through_descriptor = destination.descriptor.has_value()};
   const auto [earlier, is_new] = existing_files_.try_emplace({status.st_dev, status.st_ino}, use);
-  // Two outputs that both go through descriptors are written one after the other, and replace nothing.
+  // Two outputs that both go through open file descriptors are written one after the other, and replace
+  // nothing.
   const bool can_share = use.is_through_descriptor && earlier->second.is_through_descriptor;
   if (!is_new && !can_share) throw conflict(earlier->second.description);
 }

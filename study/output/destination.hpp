@@ -14,12 +14,13 @@ namespace verbatim::study {
 
 struct Destination {
   std::filesystem::path path;       // with all symbolic links resolved; the file need not exist
-  std::optional<int> descriptor{};  // set for a path such as /dev/stdout or /dev/fd/3
+  std::optional<int> descriptor{};  // the file descriptor, for a path such as /dev/stdout or /dev/fd/3
 };
 // Throws std::system_error.
 Destination resolve_destination(const std::filesystem::path& path);
 
-// Add all inputs first, and then the outputs.
+// Checks that no output of a run is the same file as an input or as another output. Add all inputs first, and
+// then the outputs.
 class OutputGuard {
  public:
   // If standard output or standard error is redirected to a file, that file counts as an output.

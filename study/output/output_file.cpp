@@ -54,6 +54,7 @@ int write_all(int file, std::string_view bytes,
       poll(&writable, 1, /*timeout=*/-1);
     } else if (errno != EINTR) {
       const int error = errno;
+      // Discard the signal that came with the error, so that it is not delivered when it is unblocked.
       const timespec no_wait{};
       sigtimedwait(&signals, nullptr, &no_wait);
       return error;
@@ -78,6 +79,7 @@ int copy_all(int source, int target) {
 // The sync is needed because NFS reports a full disk or quota only when the data leaves the client.
 int copy_and_sync(int source, int target) {
   if (const int error = copy_all(source, target)) return error;
+  // EINVAL means only that the target does not support syncing.
   return fdatasync(target) == 0 || errno == EINVAL ? 0 : errno;
 }
 
@@ -205,7 +207,8 @@ FileDescriptor make_temporary_file() {
 
 void reserve_standard_descriptors() {
   for (const int descriptor : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) {
-    // open returns the lowest free number. The access mode is the wrong one on purpose.
+    // open returns the lowest unused number, which is `descriptor`. The access mode is the wrong one on
+    // purpose, so that using the stream still fails.
     if (fcntl(descriptor, F_GETFD) < 0) open("/dev/null", descriptor == STDIN_FILENO ? O_WRONLY : O_RDONLY);
   }
 }

@@ -13,7 +13,7 @@ namespace verbatim::study {
 
 // Output for a regular file goes to an unnamed temporary file, which replaces the old file in `commit`. So a
 // reader never sees a partial file, and a run that dies leaves nothing behind. Output for a pipe, a device or
-// a descriptor is written directly.
+// an open file descriptor is written directly.
 class OutputFile {
  public:
   explicit OutputFile(std::filesystem::path path);
@@ -22,6 +22,7 @@ class OutputFile {
   void write(std::string_view bytes);
   // Appends the whole contents of the regular file that is open as `source`.
   void append_file(int source);
+  // Finishes the output and puts it in place. Throws if this or any earlier write has failed.
   void commit();
 
  private:
@@ -40,10 +41,10 @@ class OutputFile {
 void write_file(const std::filesystem::path& path, std::string_view text);
 // Writes to standard output, without buffering.
 void print(std::string_view text);
-// Returns a file that has no name, and so disappears when its last descriptor is closed.
+// Returns a file that has no name, and so disappears when its last file descriptor is closed.
 FileDescriptor make_temporary_file();
-// If standard input, output or error is closed, this fills its descriptor, so that no file opened later gets
-// that number. Reading or writing the stream still fails.
+// If standard input, output or error is closed, this opens /dev/null in its place, so that no file opened
+// later gets its file descriptor. Reading or writing the stream still fails.
 void reserve_standard_descriptors();
 
 }  // namespace verbatim::study

@@ -11,7 +11,7 @@
 namespace verbatim::study {
 namespace {
 
-constexpr int kMaxJsonDepth = 40;
+constexpr int kMaxJsonDepth = 40;  // above the nesting of any scenario that a result can hold
 constexpr std::size_t kMaxComparedRows = 12;
 
 // Values in the order of their file. Values of A and B are matched by name.

@@ -101,6 +101,7 @@ Json options_to_json(const SavedOptions& options) {
 void add_hardware(Json& json, const HardwareResult& hardware) {
   for (const char* list : {"ranks", "nics"}) json[list] = Json::array();
   for (const auto& [rank, host, transport] : hardware.ranks)
+    // `way` says how the rank sent its data.
     json["ranks"].push_back({{"rank", rank}, {"host", host}, {"way", null_if_empty(transport)}});
   for (const auto& [host, device, guid, counters] : hardware.nics)
     json["nics"].push_back({{"host", host}, {"device", device}, {"guid", guid}, {"counters", counters}});
@@ -122,6 +123,7 @@ std::string to_json(const Report& report) {
             {"digest", result.hardware ? Json() : Json(fmt::format("{:016x}", result.digest))},
             {"replay", report.repeat_command},
             {"metrics", metrics_to_json(result.metrics, MetricScope::kRun)}};
+  // These keys must be present even if their lists stay empty.
   for (const char* list : {"workloads", "flows", "expectations", "findings"}) json[list] = Json::array();
   for (const WorkloadResult& workload : result.workloads) {
     json["workloads"].push_back({{"name", workload.name},
@@ -147,6 +149,7 @@ std::string to_json(const Report& report) {
   json["notes"] = result.notes;
   json["scenario"] = node_to_json(without_secrets(report.scenario.resolved_document));
   json["options"] = options_to_json(report.options);
+  // This is what the run itself cost. The fabric's price is `inventory.cost`.
   json["cost"] = {{"wall_time_s", result.wall_seconds}, {"peak_memory_bytes", result.peak_memory_bytes}};
   return json.dump(/*indent=*/2, ' ', /*ensure_ascii=*/false, Json::error_handler_t::replace) + "\n";
 }

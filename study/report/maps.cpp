@@ -93,6 +93,7 @@ class MapLayout {
     const int label_y = is_host_row ? y + 18 : y - 11;  // below a host, and above a switch
     if (dot_count < nodes.size()) has_merged_nodes_ = true;
     for (std::size_t dot = 0; dot < dot_count; ++dot) {
+      // The row is divided into equal parts, and each dot is in the middle of its part.
       const int x = static_cast<int>(kMapLeftMargin + kRowWidth * (2 * dot + 1) / (2 * dot_count));
       const std::size_t first = nodes.size() * dot / dot_count;
       const std::size_t end = nodes.size() * (dot + 1) / dot_count;
@@ -113,12 +114,12 @@ class MapLayout {
 
 // An edge gets the shade of its busiest cable. Darker edges are also drawn thicker.
 std::string draw_loaded_edges(const MapLayout& layout, const fabric::Topology& topology,
-                              const FabricStatistics& view) {
+                              const FabricStatistics& statistics) {
   std::map<MapEdge, double> loads;
   for (const auto& [first, second, spec] : topology.links) loads[layout.edge_between(first, second)] = 0;
-  for (const LinkStatistics& link : view.links) {
+  for (const LinkStatistics& link : statistics.links) {
     double& load = loads[layout.edge_between(link.from, link.to)];
-    load = std::max(load, nanoseconds(link.busy_time) / std::max(nanoseconds(view.duration), 1.0));
+    load = std::max(load, nanoseconds(link.busy_time) / std::max(nanoseconds(statistics.duration), 1.0));
   }
   PathsByShade paths;
   for (const auto& [edge, load] : loads) paths.at(html::shade_of(load)) += edge.svg_path();
@@ -149,11 +150,11 @@ std::string draw_outages(const MapLayout& layout, const Scenario& scenario) {
 
 }  // namespace
 
-std::string draw_topology_map(const Scenario& scenario, const FabricStatistics& view) {
+std::string draw_topology_map(const Scenario& scenario, const FabricStatistics& statistics) {
   const fabric::Topology& topology = scenario.cluster.topology;
   const MapLayout layout(topology);
   const std::string outages = draw_outages(layout, scenario);
-  const std::string content = draw_loaded_edges(layout, topology, view) + outages + layout.dots_svg();
+  const std::string content = draw_loaded_edges(layout, topology, statistics) + outages + layout.dots_svg();
   std::string caption = "The share of the run for which each cable's busier direction was sending.";
   if (layout.has_merged_nodes()) caption += " Neighbours are drawn as one, with their busiest cable.";
   if (!outages.empty()) caption += " A dashed cable was down for a time.";

@@ -9,7 +9,7 @@
 namespace verbatim::study {
 
 // The hosts, switches and cables, with each cable coloured by how busy it was.
-std::string draw_topology_map(const Scenario& scenario, const FabricStatistics& view);
+std::string draw_topology_map(const Scenario& scenario, const FabricStatistics& statistics);
 // A heat map of the bytes that each rank sent to each other rank. It is empty if no bytes were sent.
 std::string draw_traffic_matrix(const Scenario& scenario, const Result& result);
 

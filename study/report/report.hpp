@@ -23,7 +23,7 @@ struct Report {
 std::string to_summary(const Report& report);
 std::string to_json(const Report& report);
 std::string to_junit(const Report& report);
-// The run must have collected Result::view.
+// The charts of links are empty unless the run has collected Result::fabric_statistics.
 std::string to_html(const Report& report);
 
 // The output of `verbatim compare`: two result files side by side. Throws InputError.
@@ -33,6 +33,7 @@ std::string compare_result_files(const std::filesystem::path& first, const std::
 
 // The scenario as YAML, with every default filled in.
 std::string scenario_text(const Scenario& scenario);
+// One line that says which cluster was used and where each workload ran.
 std::string describe_run(const Report& report);
 std::vector<Row> slowest_flows(const Result& result);
 std::vector<Row> expectation_rows(const Result& result);

@@ -26,8 +26,9 @@ std::string gbps_label(double gbps) {
 }
 std::string count_label(double count) { return fmt::format("{:.6g}", count); }
 
-// Draws the charts of link rates, queue depths and blocked links over time. Each bin of the statistics is one
-// point.
+// Draws the charts of link rates, queue depths and blocked links over simulated time. The statistics divide
+// the run into equal intervals, called bins, and each bin is one point of a line. A link is blocked while it
+// is paused by PFC or has no credits.
 class TimelineCharts {
  public:
   TimelineCharts(const fabric::Topology& topology, const FabricStatistics& statistics)

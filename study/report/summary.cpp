@@ -54,13 +54,14 @@ std::string main_metrics_table(const Metrics& metrics) {
   return format_table(rows, "<><><>");
 }
 
-// Is empty if all workloads are plain flows or commands, since the table would then add nothing to the main
-// metrics.
+// A table of each workload's duration and bandwidths. It is left out if all workloads are lists of
+// independent flows or commands, since it would then add nothing to the main metrics.
 std::string workloads_table(const Report& report) {
   const auto has_own_figures = [](const Workload& workload) {
     return workload.script || workload.collective_size;
   };
   if (std::ranges::none_of(report.scenario.workloads, has_own_figures)) return "";
+  // algbw and busbw are the algorithm bandwidth and the bus bandwidth, as in nccl-tests.
   std::vector<Row> rows{{"workload", "duration", "algbw", "busbw"}};
   for (const WorkloadResult& workload : report.result.workloads) {
     Row& row = rows.emplace_back(Row{workload.name});

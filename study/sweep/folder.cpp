@@ -1,3 +1,5 @@
+// A "point" is one run of the sweep. A "worker" is one of the sweep's processes, of which mpirun or srun may
+// start several. Workers coordinate by locking single bytes of one file in the output folder.
 #include "study/sweep/folder.hpp"
 
 #include <fcntl.h>
@@ -14,8 +16,10 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// The lock file has three regions. In the first, each point has a byte. In the second, each running sweep has
-// a byte. The third is a single byte that guards the manifest.
+// The lock file stays empty, since fcntl can lock bytes past the end of a file. Its offsets form three
+// regions. In the first, a worker locks a point's byte while it runs that point. In the second, all workers
+// of a sweep hold a shared lock on that sweep's byte. The third is a single byte that guards the manifest. A
+// point's or a sweep's byte is chosen by a hash, so the regions are large enough to make collisions unlikely.
 constexpr std::uint64_t kLockRegionBytes = std::uint64_t{1} << 40;
 constexpr std::uint64_t kFirstSweepByte = kLockRegionBytes;
 constexpr std::uint64_t kManifestByte = 2 * kLockRegionBytes;
@@ -27,8 +31,9 @@ constexpr const char* kLockFileName = "runs/.locks";
 
 std::uint64_t lock_byte_of(const SweepPoint& point) { return fingerprint(point.name) % kLockRegionBytes; }
 
-// Processes may share a folder only if they would write the same files, and then they get the same byte. With
-// several workers the environment is left out, because a launcher gives each worker different variables.
+// Processes may share a folder only if they would write the same files, so this hashes everything that
+// determines those files. With several workers the environment is left out, because a launcher gives each
+// worker different variables.
 std::uint64_t lock_byte_of(const Sweep& sweep, const SweepWorker& worker) {
   std::uint64_t hash =
       fingerprint(sweep.ranking_metric.column, worker.worker_count > 1 ? 0 : sweep.environment_hash);
@@ -36,7 +41,7 @@ std::uint64_t lock_byte_of(const Sweep& sweep, const SweepWorker& worker) {
   return kFirstSweepByte + hash % kLockRegionBytes;
 }
 
-// Matches the names that run_name makes.
+// Matches the names that run_name() in grid.cpp makes.
 bool is_run_file(const fs::path& file) {
   static const std::regex pattern(R"((.*-)?[0-9a-f]{10}-seed[0-9]+\.(done|json|html|log))");
   return std::regex_match(file.filename().string(), pattern);
@@ -94,6 +99,9 @@ std::string manifest_text(const nlohmann::json& manifest) {
   return manifest.dump(/*indent=*/-1, ' ', /*ensure_ascii=*/false, nlohmann::json::error_handler_t::replace);
 }
 
+// Throws InputError if the folder holds the runs of another sweep. Otherwise writes the manifest, after
+// removing stale files if the inputs have changed. In the manifest, `basis` is the hash of the scenario's
+// text and the flags, and `tables` has the hash of each data file.
 void update_manifest(const Sweep& sweep) {
   using nlohmann::json;
   const fs::path file = sweep.folder / kManifestName;
@@ -129,6 +137,7 @@ SweepFolder::SweepFolder(const Sweep& sweep, const SweepWorker& worker, const st
                       "open the sweep's lock file"));
   set_lock(kManifestByte, F_WRLCK, F_SETLKW);
   const std::uint64_t own_byte = lock_byte_of(sweep, worker);
+  // A lock on any other byte of the second region belongs to a different sweep.
   if (is_locked(kFirstSweepByte, own_byte) || is_locked(own_byte + 1, kManifestByte)) {
     throw InputError(
         "--out", fmt::format("another sweep is running in {}. Choose another folder, or wait until it ends",

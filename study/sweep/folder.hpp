@@ -20,7 +20,7 @@ class SweepFolder {
   SweepFolder(const Sweep& sweep, const SweepWorker& worker,
               const std::vector<std::filesystem::path>& inputs);
 
-  // Returns false if another worker has claimed the point.
+  // A point is one run of the sweep. Returns false if another worker has claimed the point.
   bool try_claim(const SweepPoint& point) const;
   void release(const SweepPoint& point) const;
 

@@ -1,3 +1,4 @@
+// Each --vary flag is an "axis" of the sweep, and a "choice" takes one value from every axis.
 #include "study/sweep/grid.hpp"
 
 #include <fmt/format.h>
@@ -110,7 +111,8 @@ std::uint64_t fingerprint(std::string_view text, std::uint64_t previous) {
   return sim::mix(previous + std::hash<std::string_view>()(text));
 }
 
-// The name is LABEL-HASH-seedN. The hash tells apart labels that differ only in punctuation or past the cut.
+// The name is LABEL-HASH-seedN. The hash tells apart labels that differ only in punctuation or past the
+// length at which LABEL is cut off.
 std::string run_name(const Choice& choice, std::uint64_t seed) {
   constexpr unsigned kHashBits = 40;  // ten hexadecimal digits
   std::string prefix;

@@ -1,4 +1,5 @@
-// Writes a sweep's report.html.
+// Writes a sweep's report.html. A "choice" takes one value from each --vary flag (an "axis"), and a "point"
+// is one run: a choice with a seed.
 #include <fmt/core.h>
 
 #include <algorithm>

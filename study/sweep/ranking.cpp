@@ -1,3 +1,5 @@
+// A "choice" takes one value from each --vary flag (an "axis"), and a "point" is one run: a choice with a
+// seed.
 #include "study/sweep/ranking.hpp"
 
 #include <fmt/core.h>
@@ -12,14 +14,14 @@ namespace verbatim::study {
 namespace {
 
 // Turns a value of the metric into a number for which lower is always better.
-double cost_of(const std::optional<double>& value, const RankingMetric& metric) {
+double sort_key_of(const std::optional<double>& value, const RankingMetric& metric) {
   return metric.is_higher_better ? -value.value_or(0) : value.value_or(0);
 }
 
 // `points` are all the points of one choice.
 ChoiceStats stats_of(std::span<const SweepPoint> points, const RankingMetric& metric) {
   const auto badness_of = [&](const SweepPoint& point) {
-    return std::pair(!point.has_passed(), cost_of(point.summary->value_of(metric.column), metric));
+    return std::pair(!point.has_passed(), sort_key_of(point.summary->value_of(metric.column), metric));
   };
   ChoiceStats stats{.choice = points.front().choice};
   std::vector<double> values;
@@ -44,7 +46,8 @@ bool has_column(const Sweep& sweep, std::string_view column) {
   });
 }
 
-// The inventory is the same for every seed, so any run of the choice can supply it.
+// The inventory (the fabric's parts, cost and power) is the same for every seed, so any run of the choice can
+// supply it.
 std::string inventory_cell(const ChoiceStats& stats, std::string_view column) {
   if (stats.worst_run == nullptr) return "-";
   const std::optional<double> value = stats.worst_run->summary->value_of(column);
@@ -59,7 +62,7 @@ RankingMetric parse_ranking_metric(const std::string& text, const Scenario& scen
   for (const Workload& workload : scenario.workloads) workload_names.emplace_back(workload.name);
   try {
     // The metric is written as in an expectation, so it is parsed as the left side of one.
-    const Expectation parsed = parse_expectation(text + " > 0", workload_names, /*rules=*/{});
+    const Expectation parsed = parse_expectation(text + " > 0", workload_names, /*rule_names=*/{});
     const MetricInfo& metric = metric_info(parsed.metric);
     const std::string prefix = parsed.workload ? scenario.workloads[*parsed.workload].name + "." : "";
     const std::string name = prefix + std::string(metric.name);
@@ -89,7 +92,7 @@ std::vector<ChoiceStats> compute_choice_stats(const Sweep& sweep, const RankingM
 std::vector<ChoiceStats> rank_choices(const Sweep& sweep) {
   std::vector<ChoiceStats> ranking = compute_choice_stats(sweep, sweep.ranking_metric);
   std::ranges::stable_sort(ranking, {}, [&](const ChoiceStats& stats) {
-    return std::tuple(!stats.has_all_passed(), !stats.mean, cost_of(stats.mean, sweep.ranking_metric));
+    return std::tuple(!stats.has_all_passed(), !stats.mean, sort_key_of(stats.mean, sweep.ranking_metric));
   });
   return ranking;
 }
@@ -123,7 +126,7 @@ std::vector<Row> ranking_rows(const Sweep& sweep) {
 
 // The axes' values are aligned to the left, and the numbers to the right.
 std::string ranking_alignment(const Sweep& sweep) {
-  constexpr std::size_t kMaxNumberColumns = 7;
+  constexpr std::size_t kMaxNumberColumns = 7;  // five that every table has, and `cost` and `power_w`
   return ">" + std::string(sweep.axes.size(), '<') + std::string(kMaxNumberColumns, '>');
 }
 

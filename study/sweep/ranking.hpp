@@ -1,4 +1,5 @@
-// Ranks the choices of a sweep by a metric, and describes the ranking for the terminal and for report.html.
+// Ranks the choices of a sweep by a metric, and describes the ranking for the terminal and for report.html. A
+// choice is one combination of the values of the --vary flags.
 #pragma once
 
 #include <optional>

@@ -1,5 +1,7 @@
-// The points are dealt out to the workers in turn. A worker runs its own points first, and then takes any
-// point that another worker has not yet claimed. So the sweep finishes even if a worker is lost.
+// A "point" is one run of the sweep, and a "worker" is one of the sweep's processes, of which mpirun or srun
+// may start several. The points are dealt out to the workers in turn. A worker runs its own points first, and
+// then takes any point that another worker has not yet claimed. So the sweep finishes even if a worker is
+// lost.
 #include "study/sweep/runner.hpp"
 
 #include <fcntl.h>
@@ -35,7 +37,7 @@ RunSummary summarize_aborted_run(int wait_status, std::string_view log) {
   return {.status = is_bad_input ? kBadInput : kCannotRun,
           .reasons = WIFSIGNALED(wait_status)
                          ? fmt::format("it was killed by signal {}", WTERMSIG(wait_status))
-                         : std::string(text.substr(text.rfind('\n') + 1))};
+                         : std::string(text.substr(text.rfind('\n') + 1))};  // npos + 1 is 0
 }
 
 class PointRunner {
@@ -61,6 +63,7 @@ class PointRunner {
       start_available(own_points_, /*may_start=*/true);
       start_available(other_points_, /*may_start=*/Clock::now() > steal_from);
       const bool has_pending_points = !own_points_.empty() || !other_points_.empty();
+      // Worker 0 writes the reports, so it needs the summary of every point.
       const bool must_wait_for_all = worker_.rank == 0 && has_pending_points;
       if (running_.empty() && !must_wait_for_all) return;
       const bool can_start_more = running_.size() < worker_.jobs && has_pending_points;
@@ -70,7 +73,8 @@ class PointRunner {
 
  private:
   // Loads the point's summary if some worker has stored it since this sweep began. Such a run is used even if
-  // a later sweep could not reuse it.
+  // a later sweep could not reuse it. `stale_run_id` identifies the run that was already there and cannot be
+  // reused.
   bool try_load_summary(SweepPoint& point) const {
     std::optional<StoredRun> stored = load_run(sweep_.run_file(point, ".done"), point.inputs_hash);
     if (stored && stored->provenance.run_id != point.stale_run_id) point.summary = std::move(stored->summary);
@@ -89,7 +93,8 @@ class PointRunner {
     return true;
   }
 
-  // Removes from `points` each point that is already done or that this call starts, until all jobs are busy.
+  // Removes from `points` each point that is already done or that this call starts, until `jobs` runs are
+  // going.
   void start_available(std::list<SweepPoint*>& points, bool may_start) {
     auto next = points.begin();
     while (next != points.end() && running_.size() < worker_.jobs) {
@@ -115,6 +120,7 @@ class PointRunner {
       running_[child] = &point;
       return;
     }
+    // The rest of this function runs in the child.
     prctl(PR_SET_PDEATHSIG, SIGTERM);
     dup2(open("/dev/null", O_RDONLY | O_CLOEXEC), STDIN_FILENO);
     for (const int stream : {STDOUT_FILENO, STDERR_FILENO}) dup2(log.get(), stream);

@@ -1,4 +1,5 @@
-// Runs the points of a sweep, each in a child process, and reuses the runs that earlier sweeps have stored.
+// Runs the points of a sweep, each in a child process, and reuses the runs that earlier sweeps have stored. A
+// point is one combination of the varied values, with one seed.
 #pragma once
 
 #include <functional>

@@ -41,6 +41,8 @@ SweepWorker identify_worker() {
 }
 
 std::uint64_t hash_environment(const SweepWorker& worker) {
+  // A stored run is reused only if this hash is unchanged. So it leaves out the variables that differ between
+  // login sessions, and those that a launcher sets.
   std::vector<std::string_view> ignored_prefixes{
       "_=", "DBUS_", "OLDPWD=", "PWD=", "SHLVL=", "SSH_", "TMUX", "WINDOWID=", "XDG_SESSION_"};
   if (worker.worker_count > 1)

@@ -1,5 +1,5 @@
 // A sweep can be spread over several machines by starting it with mpirun or srun. Each process that the
-// launcher starts is a worker. Without a launcher, there is a single worker.
+// launcher starts is a worker. Without a launcher, there is a single worker. Worker 0 writes the reports.
 #pragma once
 
 #include <cstddef>
@@ -8,7 +8,7 @@
 namespace verbatim::study {
 
 struct SweepWorker {
-  std::size_t rank = 0;  // worker 0 writes the reports
+  std::size_t rank = 0;  // the launcher's number for this process, not a rank of the scenario
   std::size_t worker_count = 1;
   unsigned jobs = 1;  // how many runs this worker starts at a time
 };

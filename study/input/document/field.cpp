@@ -34,6 +34,7 @@ void Field::require_map() const {
     fail(fmt::format("expected a map, written as {{key: value}}, not {}", describe_node(*node_)));
 }
 
+// Also rewrites each key in the letter case that `known_keys` has.
 void Field::check_keys(const Words& known_keys) const {
   for (const Field& entry : entries()) {
     std::string& key = entry.node_->key;
@@ -57,6 +58,7 @@ Field Field::require(std::string_view key, std::string_view example) const {
   return child(*node_->find(key));
 }
 
+// Adds the key to the tree if it is absent, so that the tree ends up with every default.
 Field Field::get(std::string_view key, std::string_view default_value) const {
   if (!has(key)) {
     Node& added = node_->add_child(key);

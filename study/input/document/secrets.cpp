@@ -15,7 +15,7 @@ namespace {
 // The keys that lead from the scenario's root to a node.
 using KeyPath = std::vector<std::string>;
 
-// A variable with one of these prefixes configures a library under test.
+// A variable with one of these prefixes configures a library under test, so reports may show its value.
 constexpr std::array<std::string_view, 24> kLibraryPrefixes{
     "CUBLAS_", "CUDA_",  "DEEPEP_", "DOCA_",  "FI_",    "GDAKI_",      "GDRCOPY_", "GLOO_",
     "HCOLL_",  "IBV_",   "I_MPI_",  "MLX5_",  "MPICH_", "NCCL_",       "NIXL_",    "NVSHMEM_",
@@ -62,6 +62,7 @@ std::optional<std::size_t> depth_below_env(const KeyPath& path) {
 // `path` leads to `node`. Returns whether any value was removed.
 bool remove_secrets(Node& node, KeyPath& path) {
   const std::optional<std::size_t> depth = depth_below_env(path);
+  // Below `env`, every value is replaced by null, except a plain variable that is known to be public.
   const bool is_env_map = depth == 0U && node.kind == Node::Kind::kMap;
   if (depth && !is_env_map) {
     const bool is_variable = depth == 1U && node.kind == Node::Kind::kScalar;

@@ -1,3 +1,5 @@
+// A column's "role" is what it holds, such as sizes or start times. The "preamble" is the text above a
+// table's data: titles, comments and the header.
 #include "study/input/formats/column_titles.hpp"
 
 #include <fmt/core.h>

@@ -17,7 +17,7 @@ enum class ColumnRole : std::uint8_t {
   kDestination,
   kSize,
   kStart,
-  kClass,
+  kClass,  // A flow's priority, which scenarios and tables call its `class`.
   kShare,  // The cumulative share in a size distribution.
   kRate,
   kDelay,

@@ -1,5 +1,6 @@
 // Parses a table of flows whose header names its columns, such as `src,dst,size,start,class`. The columns may
-// come in any order. `start` and `class` are optional, and columns with other titles are ignored.
+// come in any order. `start` and `class` (the flow's priority) are optional, and columns with other titles
+// are ignored. The "preamble" is the text above the data: titles, comments and the header.
 #include <fmt/format.h>
 
 #include <algorithm>

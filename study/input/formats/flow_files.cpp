@@ -14,6 +14,7 @@ bool is_hpcc_flow_count(const Tokens& tokens) {
   return tokens.size() == 1 && tokens[0].find_first_not_of(kDecimalDigits) == std::string_view::npos;
 }
 
+// An HPCC flow has five columns, or six with its port.
 bool is_hpcc_flow_next(LineReader lookahead) {
   constexpr std::size_t kMinTokensInFlow = 5;
   const Tokens& tokens = lookahead.next_line();

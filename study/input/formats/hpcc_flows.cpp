@@ -15,7 +15,8 @@
 namespace verbatim::study {
 namespace {
 
-// Some generators leave out the port. Verbatim ignores the port, since RoCEv2 has only one destination port.
+// The columns of a flow's line. Some generators leave out the port. Verbatim ignores the port, since RoCEv2
+// has only one destination port.
 struct HpccFlowLayout {
   static constexpr std::size_t kSourceColumn = 0;
   static constexpr std::size_t kDestinationColumn = 1;
@@ -23,7 +24,7 @@ struct HpccFlowLayout {
   static constexpr std::size_t kColumnsWithoutPort = 5;
 
   bool has_port = true;
-  // A unit is empty unless the preamble declares it.
+  // A unit is empty unless the preamble (the text above the flows) declares it.
   std::string size_unit{};
   std::string start_unit{};
 
@@ -63,7 +64,8 @@ HpccFlowLayout detect_hpcc_layout(LineReader lookahead, std::string_view preambl
 }
 
 // A line that lacks its start has five columns, like a line that lacks its port. It then reads as a flow
-// whose size is HPCC's usual port, 100, and whose start is the real size in seconds.
+// whose size is HPCC's usual port, 100, and whose start is the intended size, taken as seconds. The threshold
+// of one minute is a choice.
 bool seems_to_lack_start(const HpccFlowLayout& layout, const Tokens& tokens, const workloads::Flow& flow) {
   constexpr std::uint64_t kImplausibleStartNs = 60'000'000'000;
   return !layout.has_port && layout.start_unit.empty() && tokens[layout.size_column()] == "100" &&

@@ -210,10 +210,12 @@ class HtsimParser {
                                            "cannot see. Give the connection a start time instead",
                                            rank, awaited.source, awaited.destination));
     }
+    // The sender of the awaited flow waits for its completion, and the receiver waits for its arrival.
     waiting.conditions.push_back({.flow = awaited_index, .is_completion = awaited.source == rank});
   }
 
-  // Verbatim pairs a multishot trigger's flows before the run, whichever of them ends first.
+  // In htsim, a multishot trigger starts its next flow when any of the flows that fire it ends. Verbatim must
+  // pair the flows before the run, so it pairs them in the file's order, and tells the user so once.
   void note_multishot_order() {
     if (has_noted_multishot_order_) return;
     has_noted_multishot_order_ = true;

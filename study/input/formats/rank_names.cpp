@@ -1,3 +1,5 @@
+// An "external name" is a name that is not one of Verbatim's own, such as the host name or IP address of a
+// machine in the user's cluster. rank_names.hpp says how such names become ranks.
 #include "study/input/formats/rank_names.hpp"
 
 #include <fmt/format.h>
@@ -14,7 +16,7 @@ namespace {
 // If `text` starts with `prefix` and a number, as in "host12", "host 12" or "Host-12", removes both from
 // `text` and returns the number.
 std::optional<std::uint64_t> consume_numbered_name(std::string_view& text, std::string_view prefix) {
-  constexpr std::size_t kMaxDigits = 9;
+  constexpr std::size_t kMaxDigits = 9;  // so that the number fits in 32 bits
   if (!equals_ignoring_case(text.substr(0, prefix.size()), prefix)) return std::nullopt;
   std::string_view rest = text.substr(prefix.size());
   if (rest.find_first_of(" -_") == 0) rest.remove_prefix(1);

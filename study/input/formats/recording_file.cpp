@@ -1,3 +1,6 @@
+// A recording lists connections and then messages; format_recording(), at the end of this file, shows the
+// layout. A message's conditions are the earlier messages that its sender waits for, and its gap is a delay
+// before it is sent.
 #include "study/input/formats/recording_file.hpp"
 
 #include <fmt/core.h>
@@ -132,8 +135,8 @@ class RecordingParser {
 
   LineReader lines_;
   Recording recording_;
-  std::vector<std::uint32_t>
-      messages_posted_;  // For each connection, the number of its messages read so far.
+  // For each connection, the number of its messages read so far.
+  std::vector<std::uint32_t> messages_posted_;
 };
 
 }  // namespace

@@ -1,4 +1,4 @@
-// Writes and parses a recording: the RDMA messages that a real program sent, with what each message had to
+// Writes and parses a recording: the RDMA messages that a user's program sent, with what each message had to
 // wait for. `--record` writes the file, and the `replay` pattern reads it. docs/workloads.md describes the
 // format.
 #pragma once

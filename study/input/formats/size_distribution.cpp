@@ -1,5 +1,6 @@
-// A size distribution need not have a header, so the parser infers the separator and the columns from the
-// data.
+// Each row of the file is a "point" of a cumulative distribution: a size, and the share of flows that are no
+// larger. The file need not have a header, so the parser infers the separator and the columns from the data.
+// It also accepts the files that were published with the Homa and pFabric transports.
 #include "study/input/formats/size_distribution.hpp"
 
 #include <fmt/core.h>

@@ -28,12 +28,12 @@ void check_one_rank_per_nic(const Field& algorithm, const RankGroups& groups, co
   }
 }
 
-// For `algorithm: switch`, where the switches add up the data, as SHARP does. All groups of all workloads
-// share the switches' reduction slots.
+// For `algorithm: switch`, where the switches add up the data, as SHARP does. A switch needs one reduction
+// slot for each datagram that it is summing. All groups of all workloads share those slots.
 void read_switch_reduction(const PatternReader& reader, const RankGroups& groups, std::uint64_t bytes,
                            CollectiveOptions& options) {
-  constexpr std::uint32_t kMaxGroups = 256;
-  constexpr std::uint32_t kMaxWindow = 8192;
+  constexpr std::uint32_t kMaxGroups = 256;   // A flow stores its group's number in one byte.
+  constexpr std::uint32_t kMaxWindow = 8192;  // The window is how many datagrams a rank may have in flight.
   const auto& [context, field, workload] = reader;
   const machine::ClusterSpec& cluster = context.scenario.cluster;
   const Field algorithm = field.get("algorithm");
@@ -78,12 +78,12 @@ void read_collective(const PatternReader& reader, Collective collective,
   } else if (is_all_reduce) {
     reader.context.note_unused(reader.field, {"window"}, "the switches do not reduce");
   }
-  count_collectives(reader, {.collective = collective,
-                             .options = options,
-                             .group_count = groups.size(),
-                             .group_size = group_size,
-                             .bytes = bytes,
-                             .repeat = static_cast<double>(repeat)});
+  add_collectives_to_totals(reader, {.collective = collective,
+                                     .options = options,
+                                     .group_count = groups.size(),
+                                     .group_size = group_size,
+                                     .bytes = bytes,
+                                     .repeat = static_cast<double>(repeat)});
 
   reader.workload.collective_size = {.bytes = static_cast<double>(bytes),
                                      .bus_factor = bus_factor(collective, group_size)};
@@ -134,10 +134,11 @@ CollectiveOptions read_collective_options(const PatternReader& reader, const Wor
   return options;
 }
 
-void count_collectives(const PatternReader& reader, const CollectiveBatch& batch) {
+void add_collectives_to_totals(const PatternReader& reader, const CollectiveBatch& batch) {
   // A channel is one ring, or two trees that each carry data both up and down.
   constexpr std::size_t kTreeFlowsPerChannel = 4;
   CollectiveOptions options = batch.options;
+  // 0 stands for `auto`, which is one channel for each GPU that NVLink joins.
   if (options.channels == 0) options.channels = reader.workload.setting.nvlink_domain_size;
   const std::size_t flows_per_channel = options.algorithm == Algorithm::kTree ? kTreeFlowsPerChannel : 1;
   const auto flows_per_group = static_cast<double>(batch.group_size * options.channels * flows_per_channel);
@@ -146,8 +147,8 @@ void count_collectives(const PatternReader& reader, const CollectiveBatch& batch
       flows_per_group +
       static_cast<double>(estimate_messages(batch.collective, options, batch.group_size, batch.bytes));
   const auto group_count = static_cast<double>(batch.group_count);
-  reader.count_flows(group_count * flows_per_group);
-  reader.count_messages(group_count * batch.repeat * messages_per_collective);
+  reader.add_to_flow_total(group_count * flows_per_group);
+  reader.add_to_message_total(group_count * batch.repeat * messages_per_collective);
 }
 
 std::vector<PatternKind> collective_patterns() {

@@ -21,6 +21,6 @@ struct CollectiveBatch {
 };
 
 // Adds an estimate of the batch's flows and messages to the scenario's totals.
-void count_collectives(const PatternReader& reader, const CollectiveBatch& batch);
+void add_collectives_to_totals(const PatternReader& reader, const CollectiveBatch& batch);
 
 }  // namespace verbatim::study

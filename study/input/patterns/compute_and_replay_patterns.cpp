@@ -1,5 +1,5 @@
 // Reads the `compute` pattern, in which ranks only spend time, and the `replay` pattern, which repeats the
-// traffic that --record captured from a real program.
+// traffic that --record captured from a user's program.
 #include <fmt/core.h>
 
 #include <algorithm>
@@ -14,14 +14,14 @@ namespace {
 
 void read_compute(const PatternReader& reader) {
   const std::uint64_t time_ns = reader.field.require("time", "1ms").as_nanoseconds();
-  reader.count_wait(static_cast<double>(time_ns));
+  reader.add_to_wait_total(static_cast<double>(time_ns));
   const std::vector<std::uint32_t> ranks = reader.read_ranks(/*min_count=*/1);
   reader.workload.script = [ranks, time_ns](workloads::Builder& builder) {
     for (const std::uint32_t rank : ranks) builder.compute(builder.main_stream(rank), time_ns);
   };
 }
 
-// Returns the largest total of the gaps before one rank's messages.
+// A message's gap is how long its sender pauses before it. Returns the largest sum of gaps that any rank has.
 double longest_recorded_wait_ns(const workloads::Recording& recording) {
   std::vector<double> wait_ns_by_rank(recording.rank_count);
   for (const workloads::Recording::Message& message : recording.messages) {
@@ -35,7 +35,7 @@ void read_replay(const PatternReader& reader) {
   const auto& [context, field, workload] = reader;
   if (workload.run_on != RunOn::kModel) field.get("run_on").fail("a recording has no payload. Use `model`");
   const DataFile file = context.read_file(field.require("file", "traffic.txt"));
-  // The recording may be large, so copies of the script share it.
+  // The recording may be large, so copies of the workload share it.
   const auto recording = std::make_shared<const workloads::Recording>(parse_recording(file.text, file.name));
 
   std::vector<std::uint32_t> ranks = reader.read_ranks(/*min_count=*/1);
@@ -50,9 +50,9 @@ void read_replay(const PatternReader& reader) {
   ranks.resize(ranks_needed);
   workload.ranks = ranks;
 
-  reader.count_flows(static_cast<double>(copies * recording->connections.size()));
-  reader.count_messages(static_cast<double>(copies * recording->messages.size()));
-  reader.count_wait(longest_recorded_wait_ns(*recording));
+  reader.add_to_flow_total(static_cast<double>(copies * recording->connections.size()));
+  reader.add_to_message_total(static_cast<double>(copies * recording->messages.size()));
+  reader.add_to_wait_total(longest_recorded_wait_ns(*recording));
   const RankGroups groups = workloads::split_into_groups(ranks, copies, reader.read_placement());
   workload.script = [recording, groups](workloads::Builder& builder) {
     for (const std::vector<std::uint32_t>& group : groups) add_replay(builder, *recording, group);

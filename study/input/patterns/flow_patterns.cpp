@@ -28,7 +28,7 @@ Flow read_sized_flow(const PatternReader& reader) {
 
 void read_incast(const PatternReader& reader) {
   const std::vector<std::uint32_t> ranks = reader.read_ranks(/*min_count=*/1);
-  reader.count_flows(static_cast<double>(ranks.size()));
+  reader.add_to_flow_total(static_cast<double>(ranks.size()));
   const Flow flow = read_sized_flow(reader);
   const std::uint32_t receiver = reader.context.read_rank(reader.field.get("to", "0"));
   reader.workload.flows = workloads::incast(ranks, receiver, flow);
@@ -36,7 +36,7 @@ void read_incast(const PatternReader& reader) {
 
 void read_permutation(const PatternReader& reader) {
   const std::vector<std::uint32_t> ranks = reader.read_ranks();
-  reader.count_flows(static_cast<double>(ranks.size()));
+  reader.add_to_flow_total(static_cast<double>(ranks.size()));
   reader.workload.flows = workloads::permutation(ranks, reader.seed(), read_sized_flow(reader));
 }
 
@@ -45,7 +45,7 @@ void read_all_to_all(const PatternReader& reader) {
   const RankGroups groups = reader.read_groups();
   const Flow flow = read_sized_flow(reader);
   const auto group_size = static_cast<double>(groups[0].size());
-  reader.count_flows(static_cast<double>(groups.size()) * group_size * (group_size - 1));
+  reader.add_to_flow_total(static_cast<double>(groups.size()) * group_size * (group_size - 1));
   for (const std::vector<std::uint32_t>& group : groups) {
     const std::vector<Flow> flows = workloads::all_to_all(group, flow);
     workload.flows.insert(workload.flows.end(), flows.begin(), flows.end());
@@ -73,7 +73,8 @@ workloads::SizeDistribution read_poisson_sizes(const PatternReader& reader) {
   return parse_size_distribution(file.text, file.name, size_unit_bytes);
 }
 
-// Returns the rank's share of its NIC's link, which is less than the whole link if GPUs share a NIC.
+// Returns the rank's share of its NIC's link, which is less than the whole link if GPUs share a NIC. The GPUs
+// on one PCIe switch share one.
 double rank_bits_per_second(const machine::ClusterSpec& cluster, std::uint32_t rank) {
   const fabric::HostId nic = cluster.host.nic_of_rank(rank);
   const auto is_nic_link = [&](const fabric::Topology::Link& link) { return link.a == nic || link.b == nic; };
@@ -93,13 +94,15 @@ void read_poisson(const PatternReader& reader) {
 
   const double offered_bits_per_second = rank_bits_per_second(context.scenario.cluster, ranks[0]) * load;
   const double mean_gap_ns = sizes.mean() * 8e9 / offered_bits_per_second;
-  reader.count_flows(static_cast<double>(ranks.size()) * static_cast<double>(duration_ns) / mean_gap_ns);
+  reader.add_to_flow_total(static_cast<double>(ranks.size()) * static_cast<double>(duration_ns) /
+                           mean_gap_ns);
   workload.flows =
       workloads::poisson(ranks, sizes, mean_gap_ns, duration_ns, reader.seed(), reader.default_flow());
   if (workload.flows.empty()) field.fail("no flow starts in this time. Raise the load or the duration");
 }
 
-// An htsim matrix with triggers becomes a script. Without triggers it is a plain list of flows.
+// In a file of the htsim simulator, a flow may be triggered by the end of other flows. Such flows cannot be a
+// plain list, so they become workload.script, a function that later adds them to the ranks' plans.
 void add_htsim_flows(const PatternReader& reader, std::vector<workloads::DependentFlow> flows) {
   Workload& workload = reader.workload;
   const auto is_triggered = [](const workloads::DependentFlow& entry) { return !entry.conditions.empty(); };
@@ -107,7 +110,7 @@ void add_htsim_flows(const PatternReader& reader, std::vector<workloads::Depende
     for (const workloads::DependentFlow& entry : flows) workload.flows.push_back(entry.flow);
     return;
   }
-  reader.count_flows(static_cast<double>(flows.size()));
+  reader.add_to_flow_total(static_cast<double>(flows.size()));
   std::uint64_t last_start_ns = 0;
   for (workloads::DependentFlow& entry : flows) {
     workload.ranks.insert(workload.ranks.end(), {entry.flow.source, entry.flow.destination});
@@ -115,7 +118,7 @@ void add_htsim_flows(const PatternReader& reader, std::vector<workloads::Depende
     entry.flow.start_ns -= workload.setting.start_ns;
     last_start_ns = std::max(last_start_ns, entry.flow.start_ns);
   }
-  reader.count_wait(static_cast<double>(last_start_ns));
+  reader.add_to_wait_total(static_cast<double>(last_start_ns));
   workload.script = [flows = std::move(flows)](workloads::Builder& builder) {
     add_dependent_flows(builder, flows);
   };
@@ -144,7 +147,7 @@ void read_flow_file(const PatternReader& reader, const Field& path) {
 
 // Reads an item such as {src: 1, dst: 0, size: 2MB}. `flow` has the workload's defaults.
 Flow read_listed_flow(const PatternReader& reader, const Field& item, Flow flow) {
-  constexpr std::uint16_t kMinRoceSourcePort = 0xc000;
+  constexpr std::uint16_t kMinRoceSourcePort = 0xc000;  // The start of UDP's dynamic ports.
   item.check_keys({"src", "dst", "size", "start", "class", "src_port"});
   flow.source = reader.context.read_rank(item.require("src", "1"));
   flow.destination = reader.context.read_rank(item.require("dst", "0"));
@@ -178,7 +181,7 @@ void read_flows(const PatternReader& reader) {
     for (const Field& item : flows.items())
       reader.workload.flows.push_back(read_listed_flow(reader, item, defaults));
   }
-  reader.count_flows(static_cast<double>(reader.workload.flows.size()));
+  reader.add_to_flow_total(static_cast<double>(reader.workload.flows.size()));
 }
 
 }  // namespace

@@ -1,4 +1,4 @@
-// Reads the patterns that model the traffic of large language models: `dispatch`, `has_combine` and
+// Reads the patterns that model the traffic of large language models: `dispatch`, `combine` and
 // `expert_parallel` for a mixture of experts, `kv_cache` for disaggregated inference, and `training_step`.
 #include <fmt/core.h>
 
@@ -15,7 +15,9 @@ namespace {
 
 constexpr std::uint32_t kMaxModelLayers = 1 << 16;
 
-// `spec` says which of the two phases run. This function reads the rest of it.
+// `spec` says which of the two phases run: dispatch, which sends tokens to their experts, and combine, which
+// returns the results. This function reads the rest of `spec`. The defaults for `tokens`, `top_k` and
+// `hidden` are those of DeepEP's published benchmark (see docs/validation.md).
 void read_experts(const PatternReader& reader, workloads::ExpertsSpec spec) {
   constexpr std::size_t kUsualExperts = 256;
   constexpr std::uint32_t kMaxTokens = 1 << 20;
@@ -44,9 +46,9 @@ void read_experts(const PatternReader& reader, workloads::ExpertsSpec spec) {
   const auto ranks = static_cast<double>(groups.size() * group_size);
   const auto peers = static_cast<double>(group_size - 1);
   const double messages_per_phase = ranks * (peers + static_cast<double>(spec.tokens) * spec.top_k);
-  reader.count_flows(ranks * peers);
-  reader.count_messages(messages_per_phase * spec.repeat * (has_both_phases ? 2 : 1));
-  reader.count_wait(spec.repeat * static_cast<double>(spec.compute_ns));
+  reader.add_to_flow_total(ranks * peers);
+  reader.add_to_message_total(messages_per_phase * spec.repeat * (has_both_phases ? 2 : 1));
+  reader.add_to_wait_total(spec.repeat * static_cast<double>(spec.compute_ns));
 
   reader.workload.script = [groups, spec](workloads::Builder& builder) {
     workloads::ExpertsSpec group_spec = spec;
@@ -94,9 +96,9 @@ void read_kv_cache(const PatternReader& reader) {
 
   // Each request is one flow, with one message for each layer.
   const double requests = spec.requests;
-  reader.count_flows(requests);
-  reader.count_messages(requests * spec.layers);
-  reader.count_wait(requests * static_cast<double>(spec.interval_ns + spec.layers * spec.compute_ns));
+  reader.add_to_flow_total(requests);
+  reader.add_to_message_total(requests * spec.layers);
+  reader.add_to_wait_total(requests * static_cast<double>(spec.interval_ns + spec.layers * spec.compute_ns));
   workload.script = [spec](workloads::Builder& builder) { add_kv_cache(builder, spec); };
 }
 
@@ -109,21 +111,21 @@ void read_training_all_reduces(const PatternReader& reader, std::size_t replicas
   const double layer_runs = static_cast<double>(spec.layers) * spec.repeat;
   if (replicas > 1) {
     spec.gradient_bytes = reader.read_nonzero_size("gradients", "16MiB");
-    count_collectives(reader, {.collective = workloads::Collective::kAllReduce,
-                               .options = spec.options,
-                               .group_count = spec.tensor_parallel,
-                               .group_size = replicas,
-                               .bytes = spec.gradient_bytes,
-                               .repeat = layer_runs});
+    add_collectives_to_totals(reader, {.collective = workloads::Collective::kAllReduce,
+                                       .options = spec.options,
+                                       .group_count = spec.tensor_parallel,
+                                       .group_size = replicas,
+                                       .bytes = spec.gradient_bytes,
+                                       .repeat = layer_runs});
   }
   if (spec.tensor_parallel > 1) {
     spec.activation_bytes = reader.read_nonzero_size("activations", "4MiB");
-    count_collectives(reader, {.collective = workloads::Collective::kAllReduce,
-                               .options = spec.options,
-                               .group_count = replicas,
-                               .group_size = spec.tensor_parallel,
-                               .bytes = spec.activation_bytes,
-                               .repeat = kActivationReductionsPerLayer * layer_runs});
+    add_collectives_to_totals(reader, {.collective = workloads::Collective::kAllReduce,
+                                       .options = spec.options,
+                                       .group_count = replicas,
+                                       .group_size = spec.tensor_parallel,
+                                       .bytes = spec.activation_bytes,
+                                       .repeat = kActivationReductionsPerLayer * layer_runs});
   } else {
     reader.context.note_unused(reader.field, {"activations"}, "tensor_parallel is 1");
   }
@@ -149,7 +151,7 @@ void read_training_step(const PatternReader& reader) {
 
   const auto layer_ns = static_cast<double>(spec.forward_ns + spec.backward_ns);
   const double step_ns = spec.layers * layer_ns + static_cast<double>(spec.optimizer_ns);
-  reader.count_wait(spec.repeat * step_ns);
+  reader.add_to_wait_total(spec.repeat * step_ns);
   reader.workload.script = [ranks, spec](workloads::Builder& builder) {
     add_training_step(builder, ranks, spec);
   };

@@ -1,3 +1,4 @@
+// The helpers that the readers of the built-in workloads share. pattern.hpp describes each of them.
 #include "study/input/patterns/pattern.hpp"
 
 #include <fmt/core.h>
@@ -46,18 +47,19 @@ workloads::Flow PatternReader::default_flow() const {
 }
 
 std::uint64_t PatternReader::seed() const {
+  // The workload that is being read has not been appended to the scenario yet.
   const std::size_t workload_index = context.scenario.workloads.size();
   return sim::mix(context.scenario.seed) + workload_index;
 }
 
-void PatternReader::count_flows(double flows) const {
+void PatternReader::add_to_flow_total(double flows) const {
   context.totals.flows += flows;
   if (context.totals.flows <= kMaxFlows) return;
   field.fail(fmt::format("this makes {:.0f} flows in all, but the maximum is {}. Use fewer ranks or flows",
                          context.totals.flows, kMaxFlows));
 }
 
-void PatternReader::count_messages(double messages) const {
+void PatternReader::add_to_message_total(double messages) const {
   context.totals.messages += messages;
   if (context.totals.messages <= kMaxMessages) return;
   field.fail(
@@ -66,7 +68,7 @@ void PatternReader::count_messages(double messages) const {
                   context.totals.messages, kMaxMessages));
 }
 
-void PatternReader::count_wait(double wait_ns) const {
+void PatternReader::add_to_wait_total(double wait_ns) const {
   context.totals.wait_ns += wait_ns;
   if (context.totals.wait_ns > kMaxWaitNs)
     field.fail("the workloads compute and wait for over 24h in all. Shorten them");

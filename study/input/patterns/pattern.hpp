@@ -13,7 +13,8 @@ using RankGroups = std::vector<std::vector<std::uint32_t>>;
 // The argument of a pattern's read function, with helpers for the keys that many patterns have. The function
 // must fill in one of two things:
 // - workload.flows, if the flows do not depend on each other.
-// - workload.script and workload.ranks otherwise. The script adds the traffic to a workloads::Builder later.
+// - workload.script and workload.ranks otherwise. The script is a function that is called later, to add the
+//   workload's steps and their dependencies to a workloads::Builder.
 struct PatternReader {
   ReadContext& context;
   const Field& field;  // The workload's map in the scenario.
@@ -36,9 +37,9 @@ struct PatternReader {
 
   // These add to the scenario's totals, and fail if a total passes its limit. Call them before generating the
   // flows, so that an oversized workload is refused before it uses memory.
-  void count_flows(double flows) const;
-  void count_messages(double messages) const;
-  void count_wait(double wait_ns) const;
+  void add_to_flow_total(double flows) const;
+  void add_to_message_total(double messages) const;
+  void add_to_wait_total(double wait_ns) const;
 
   [[noreturn]] void fail_without_flows() const;
 };

@@ -1,3 +1,5 @@
+// In a fabric::Topology, each NIC is one node. The first `topology.hosts` nodes are the NICs, and the
+// switches follow.
 #include "study/input/scenario/feasibility.hpp"
 
 #include <fmt/core.h>
@@ -67,7 +69,8 @@ class FlowFeasibility {
     }
     const fabric::Topology& topology = cluster_.topology;
     const fabric::HostId source_nic = cluster_.host.nic_of_rank(flow.source);
-    // The members of a switch reduction must all reach each other, so each is checked against the first.
+    // A flow with Path::kSwitch carries one rank's part of an all-reduce that the switches compute. The
+    // members of its group must all reach each other, so each is checked against the first.
     const bool is_reduction = flow.path == Path::kSwitch;
     const fabric::HostId peer_nic =
         is_reduction ? first_nic_of_group_.try_emplace(flow.group, source_nic).first->second

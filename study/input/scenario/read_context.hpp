@@ -40,7 +40,7 @@ struct ReadContext {
   // For each built-in workload, the earliest time at which it can end, if its traffic takes no time.
   std::vector<double> earliest_end_ns{};
 
-  // Reads the file that `path` names, and adds the file to scenario.files.
+  // Reads the file that `path` names, and adds the file to scenario.input_files.
   DataFile read_file(const Field& path);
 
   // These three check their numbers against the topology.

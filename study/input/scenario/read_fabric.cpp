@@ -71,6 +71,7 @@ void read_qos(ReadContext& context, const Field& fabric) {
   const Field qos = fabric.section("qos", {"dscp", "service_levels", "strict", "weights"});
   machine::ClusterSpec& cluster = context.scenario.cluster;
   fabric::Arbitration& arbitration = cluster.switches.arbitration;
+  // The fabrics with credit-based flow control, InfiniBand and NVLink, have no IP header and so no DSCP.
   if (cluster.switches.kind->uses_credits) {
     context.note_unused_by_fabric(qos, {"dscp"});
     arbitration.strict = 0;  // By default, no virtual lane has strict priority.
@@ -105,6 +106,7 @@ std::optional<double> read_inventory_total(const Field& fabric, std::string_view
   return total;
 }
 
+// Counts the fabric's parts, and totals their cost and power. `topology.hosts` is the number of NICs.
 Inventory read_inventory(const Field& fabric, const fabric::Topology& topology) {
   Inventory inventory;
   inventory.switches = topology.node_count() - topology.hosts;

@@ -12,7 +12,8 @@ namespace {
 using fabric::NodeId;
 using fabric::Topology;
 
-// Reads a name such as leaf0 or host3, or a host's number. A host has one node for each of its NICs.
+// Reads a name such as leaf0 or host3, or a host's number. A host has one node for each of its NICs. The
+// nodes below `topology.hosts` are NICs, and the others are switches.
 std::vector<NodeId> read_named_nodes(const Topology& topology, const Field& name) {
   std::vector<NodeId> nodes = topology.find(to_lower(name.text()));
   if (nodes.empty()) nodes = topology.find("host" + name.text());
@@ -105,6 +106,7 @@ void read_impairment(const Topology& topology, const Field& field, Fault& fault)
   }
 }
 
+// A static route makes one switch forward a host's packets to a fixed neighbour, whatever the routing says.
 void read_static_route(const machine::ClusterSpec& cluster, const Field& route, Fault& fault) {
   const Topology& topology = cluster.topology;
   route.check_keys({"switch", "to", "via"});
@@ -141,6 +143,7 @@ void read_fault_effect(const machine::ClusterSpec& cluster, const Field& field, 
   } else if (field.has("host_down")) {
     fault.links = find_links_of(topology, read_named_nics(topology, field.get("host_down")));
   } else if (field.has("stuck_receiver")) {
+    // A stuck receiver is a host whose NICs accept no packets.
     fault.kind = Fault::Kind::kStuckReceiver;
     fault.nics = read_named_nics(topology, field.get("stuck_receiver"));
   } else {
@@ -148,7 +151,8 @@ void read_fault_effect(const machine::ClusterSpec& cluster, const Field& field, 
   }
 }
 
-// With `moves_gids: true`, the NICs on the failed links lose their IPv4 GIDs during the outage.
+// With `moves_gids: true`, the NICs on the failed links lose the GIDs of their IP addresses during the
+// outage, and get them back at other indexes of the GID table.
 void read_moves_gids(const Topology& topology, const Field& moves_gids, Fault& fault) {
   if (!moves_gids.as_boolean()) return;
   for (const std::size_t link : fault.links) {

@@ -78,6 +78,7 @@ void read_congestion_control(ReadContext& context, const Field& section) {
   machine::ClusterSpec& cluster = context.scenario.cluster;
   const fabric::Kind& fabric_kind = *cluster.switches.kind;
   const std::string_view standard_name = fabric_kind.congestion_control;
+  // A kind of fabric with no standard algorithm has no congestion control at all.
   if (standard_name.empty()) {
     context.note_unused_by_fabric(section, {"congestion_control"});
     return;
@@ -103,6 +104,7 @@ void read_congestion_control(ReadContext& context, const Field& section) {
     cluster.nic.congestion_control = algorithm->make(parameters);
     return;
   }
+  // What remains is `none`, or an algorithm for another link layer. Either leaves congestion control off.
   if (!is_none) context.note_unused_by_fabric(section, {"congestion_control"});
   // InfiniBand switches mark packets with FECN only if congestion control is on.
   cluster.switches.fecn.reset();

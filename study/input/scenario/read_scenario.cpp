@@ -14,8 +14,8 @@ namespace {
 
 constexpr std::uint64_t kScenarioVersion = 1;
 
-// Fills scenario.resolved from the text of a scenario or of a result file, and applies the command line to
-// it.
+// Fills scenario.resolved_document from the text of a scenario or of a result file, and applies --set and
+// --seed to it.
 void build_scenario_tree(Scenario& scenario, const std::string& text, const std::filesystem::path& file,
                          const Overrides& overrides) {
   Node& tree = scenario.resolved_document;
@@ -96,6 +96,7 @@ Scenario parse_scenario(const std::string& text, const std::filesystem::path& fi
                              "nic",     "workloads", "faults",   "rules",   "variants", "expect"};
   root.check_keys(top_level_keys);
   scenario.seed = root.get("seed", "1").as_integer<std::uint64_t>(0, UINT64_MAX);
+  // A hostile schedule adds random but legal delays, to expose bugs that depend on timing.
   scenario.cluster.hostile = root.get("schedule", "nominal").as_choice({"nominal", "hostile"}) == "hostile";
   scenario.is_checker_on = root.get("checker", "true").as_boolean();
 

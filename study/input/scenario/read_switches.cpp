@@ -102,7 +102,8 @@ void read_shared_buffer(const Field& switch_section, machine::ClusterSpec& clust
   check_shared_buffer(switch_section.get("buffer"), cluster);
 }
 
-// A switch of a scheduled (VOQ) fabric divides its memory equally among its hosts. Each share must hold that
+// In a scheduled fabric, a packet waits at its first switch, in a virtual output queue (VOQ), until its last
+// port has room for it. That switch divides its memory equally among its hosts. Each share must hold that
 // host's PFC headroom and four packets.
 void check_voq_memory(const Field& voq, const machine::ClusterSpec& cluster) {
   const fabric::Topology& topology = cluster.topology;
@@ -112,7 +113,7 @@ void check_voq_memory(const Field& voq, const machine::ClusterSpec& cluster) {
     if (!is_host_link(topology, link)) continue;
     bytes_per_host =
         std::max(bytes_per_host, pfc_headroom_bytes(cluster.switches, link) + 4 * fabric::kMaxPacketBytes);
-    const fabric::NodeId switch_node = std::max(link.a, link.b);
+    const fabric::NodeId switch_node = std::max(link.a, link.b);  // Switches are numbered after hosts.
     ++hosts_by_switch[switch_node];
   }
   const std::uint64_t required_bytes = bytes_per_host * std::ranges::max(hosts_by_switch);
@@ -180,6 +181,7 @@ void read_credit_flow_control(ReadContext& context, const Field& fabric) {
   context.note_unused_by_fabric(fabric, {"pfc", "ecn"});
   spec.pfc.reset();
   spec.ecn.reset();
+  // Only NVLink has this function, which computes its credits. InfiniBand's come from the scenario.
   if (spec.kind->credits_for_link != nullptr) {
     spec.credits = credits_for_longest_link(context.scenario.cluster);
   } else {
@@ -188,7 +190,7 @@ void read_credit_flow_control(ReadContext& context, const Field& fabric) {
   }
 }
 
-// RoCE and the scheduled fabric use PFC and ECN.
+// RoCE and the scheduled (VOQ) fabric use PFC and ECN.
 void read_ethernet_flow_control(ReadContext& context, const Field& fabric, const Field& switch_section) {
   machine::ClusterSpec& cluster = context.scenario.cluster;
   fabric::SwitchSpec& spec = cluster.switches;

@@ -26,14 +26,15 @@ Topology read_leaf_spine(const Field& field, const LinkSpec& link) {
 }
 
 Topology read_fat_tree(const Field& field, const LinkSpec& link) {
-  constexpr std::uint32_t kMaxRadix = 80;
+  constexpr std::uint32_t kMaxRadix = 80;  // This gives k^3/4 = 128,000 hosts.
   const Field radix_field = field.require("k", "8");
   const std::uint32_t radix = radix_field.as_integer(2, kMaxRadix);
   if (radix % 2 != 0) radix_field.fail("a fat tree's k must be even. Add or subtract 1");
   return fabric::fat_tree(radix, link);
 }
 
-// A rail-optimized topology has one rail for each NIC of a host.
+// A rail is the NICs that have the same number in every host, with the leaf switches that connect them. So
+// `rails` is the number of NICs in a host.
 Topology read_rail(const Field& field, std::uint32_t rails, const LinkSpec& link) {
   constexpr std::uint32_t kDefaultHostsPerLeaf = 32;
   const std::uint32_t hosts = field.require("hosts", "32").as_integer(1, kMaxHosts / rails);
@@ -110,6 +111,7 @@ void read_topology_file(ReadContext& context, const Field& fabric) {
 
 // Every topology except `rail` is built with one NIC for each host. This function adds the other NICs.
 void add_host_nics(machine::ClusterSpec& cluster, const Field& field) {
+  // A Topology counts each NIC as a host.
   const std::uint64_t hosts = cluster.topology.hosts / cluster.topology.nics_per_machine;
   if (hosts * std::max(cluster.host.gpus, cluster.host.nics) > kMaxHosts) {
     field.fail(fmt::format(
@@ -124,7 +126,9 @@ void add_host_nics(machine::ClusterSpec& cluster, const Field& field) {
   }
 }
 
-// A topology file has already filled the map with host numbers. Without such a file, node N is host N.
+// A flow file of the HPCC simulator names its hosts by node number. This makes `nodes` map each such number
+// to the host's first rank. A topology file has already filled the map with host numbers. Without such a
+// file, node N is host N.
 void map_hpcc_nodes_to_ranks(const machine::ClusterSpec& cluster, HpccNodeMap& nodes) {
   if (nodes.empty()) {
     for (fabric::HostId host = 0; host < cluster.hosts(); ++host) nodes.emplace_back(host);

@@ -116,6 +116,8 @@ void read_common_pattern_keys(const PatternReader& reader, const PatternKind& pa
 void normalize_workload_ranks(const PatternReader& reader) {
   Workload& workload = reader.workload;
   std::vector<bool> takes_part(reader.context.scenario.cluster.ranks());
+  // A pattern with dependent steps has a script, which builds them later, and has listed its ranks. Any other
+  // has a list of flows.
   if (workload.script) {
     for (const std::uint32_t rank : workload.ranks) takes_part[rank] = true;
   } else {
@@ -131,7 +133,8 @@ void normalize_workload_ranks(const PatternReader& reader) {
   }
 }
 
-// `after` names earlier workloads. Each rank finishes its own part of those before it starts this one.
+// `after` names earlier workloads. Each rank finishes its own part of those before it starts this one. This
+// also marks those workloads as awaited.
 void read_predecessors(const PatternReader& reader) {
   if (!reader.field.has("after")) return;
   Workload& workload = reader.workload;
@@ -165,8 +168,9 @@ void read_predecessors(const PatternReader& reader) {
   }
 }
 
-// Start times add up along a chain of `after`. `own_wait_ns` is how long this workload computes and waits
-// once it has started.
+// Checks that the workload can end within the limit on simulated time, and records its earliest end for the
+// workloads that come after it. Start times add up along a chain of `after`. `own_wait_ns` is how long this
+// workload computes and waits once it has started.
 void check_earliest_end(const PatternReader& reader, double own_wait_ns) {
   const auto& [context, field, workload] = reader;
   double predecessors_end_ns = 0;

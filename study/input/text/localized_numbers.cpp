@@ -1,3 +1,5 @@
+// A "mark" is a character between digits. It is either the decimal mark or a grouping mark, such as the comma
+// in 2,000,000.
 #include "study/input/text/localized_numbers.hpp"
 
 #include <fmt/core.h>
@@ -103,7 +105,7 @@ std::string NumberNormalizer::normalize(std::string_view cell, std::size_t colum
   }
   const bool has_own_unit = number.suffix != "." && !ends_with_digit(cell);
   const bool is_ambiguous = has_fraction && can_be_integer(number);
-  // A share is at most 100, so its mark cannot group thousands.
+  // A share of a distribution is at most 100, so its mark cannot group thousands.
   if (is_ambiguous && quantity != Quantity::kShare) {
     const std::string_view unit = has_own_unit ? trim(number.suffix) : default_unit;
     const bool counts_bytes = quantity == Quantity::kSize && (unit.empty() || unit == "B");
@@ -114,7 +116,8 @@ std::string NumberNormalizer::normalize(std::string_view cell, std::size_t colum
   for (std::size_t i = 0; i + 1 < number.digit_runs.size(); ++i) text += number.digit_runs[i];
   if (has_fraction) text += '.';
   text += number.digit_runs.back();
-  // A fourth decimal keeps parse_size() from refusing the number as ambiguous.
+  // parse_size() refuses a number with exactly three decimals, such as 1.500, as ambiguous. That has been
+  // settled here, so a fourth decimal is added.
   if (has_fraction && is_ambiguous) text += '0';
   text += number.suffix;
   if (!has_own_unit) text += default_unit;

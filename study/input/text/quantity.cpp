@@ -73,6 +73,7 @@ bool may_group_thousands(std::string_view digits) {
   constexpr std::size_t kGroupSize = 3;
   const std::size_t dot = digits.find('.');
   const bool has_exponent = digits.find_first_of("eE") != std::string_view::npos;
+  // Without a dot, `dot` is npos, and the first comparison fails.
   return dot <= kGroupSize && digits.size() == dot + 1 + kGroupSize && !has_exponent;
 }
 

@@ -17,7 +17,7 @@ std::string_view trim(std::string_view text) {
       if (text.ends_with(space)) text.remove_suffix(space.size());
     }
     text.remove_prefix(std::min(text.find_first_not_of(kAsciiSpaces), text.size()));
-    text = text.substr(0, text.find_last_not_of(kAsciiSpaces) + 1);
+    text = text.substr(0, text.find_last_not_of(kAsciiSpaces) + 1);  // For empty text, npos + 1 is 0.
   }
   return text;
 }

@@ -106,8 +106,9 @@ std::string_view TableReader::read_line() {
   return pop_line(unread_);
 }
 
-// A # after a space or a tab starts a comment, unless the # is inside quotes or more cells follow it. In the
-// preamble, where a comment may be prose with commas, only a # that is a cell's last character is kept.
+// A # after a space or a tab starts a comment, unless the # is inside quotes or more cells follow it. The
+// preamble, which is the text above the data, may have comments that are prose with commas. So there, more
+// cells follow only if the separator comes directly after the #, as in the header `flow #,size`.
 std::string_view TableReader::strip_trailing_comment(std::string_view line, Section section) const {
   const std::size_t space = std::min(line.find(" #"), line.find("\t#"));
   if (space == std::string_view::npos || !starts_comment(line.substr(space + 1))) return line;
