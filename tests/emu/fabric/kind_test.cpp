@@ -24,14 +24,14 @@ class StampingSwitch final : public Switch {
 
   void receive(Port& ingress, Packet* packet) override {
     packet->payload->at(packet->payload_bytes++) = static_cast<std::byte>('0' + id());
-    if (Interface* egress = find_egress(ingress, packet)) forward(*egress, packet);
+    if (SwitchPort* egress = find_egress(ingress, packet)) forward(*egress, packet);
   }
   Packet* dequeue(Port& port, unsigned priority) override {
-    return pop(*interfaces_[port.index()], priority);
+    return pop(*switch_ports_[port.index()], priority);
   }
 
  private:
-  void forward(Interface& egress, Packet* packet) override { enqueue(egress, packet); }
+  void forward(SwitchPort& egress, Packet* packet) override { enqueue(egress, packet); }
 };
 
 class StampingSwitchFactory final : public SwitchFactory {
