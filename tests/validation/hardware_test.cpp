@@ -71,8 +71,6 @@ class Hardware : public Perftest {
  protected:
   // Runs the series' command on a model of its hardware. The result has the unit of the published figures.
   double reproduce(const Series& series, std::uint64_t size) const {
-    constexpr std::size_t kAverageBandwidthColumn = 3;
-    constexpr std::size_t kTypicalLatencyColumn = 4;
     constexpr std::uint64_t kTotalBytes = 128 << 20;
     const Source& source = series.source;
     write("machine.yaml", "fabric: {" + source.fabric + "}\nnic: {profile: " + source.profile + "}\n");
