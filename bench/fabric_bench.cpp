@@ -5,8 +5,10 @@
 namespace verbatim {
 namespace {
 
-// The whole of a run: reading the files, building the cluster, simulating, and the verdict. A hop is a data
-// packet's, or in a scheduled fabric a cell's.
+// Measures the wall time of a whole run: reading the files, building the cluster, simulating, and computing
+// the verdict. `workload` is a folder of bench/: w2 and w3 are permutations of 2 MB flows on 128 and 1,024
+// hosts. A hop is one data packet crossing one link. The fabric "voq" cuts packets into cells, so there it is
+// one cell crossing one link.
 void run(benchmark::State& state, const std::string& workload, const std::string& fabric) {
   double hops = 0;
   while (state.KeepRunning()) {

@@ -1,4 +1,4 @@
-# A permutation of 2 MB flows on 8,192 hosts, with the links and NICs of W2.
+# A permutation of 2 MB flows on 8,192 hosts, with the same links and NICs as w2/scenario.yaml.
 fabric:
   topology: {kind: three_tier, pods: 8, leaves: 32, spines: 32, hosts_per_leaf: 32, cores: 1024}
   link: {rate: 100Gbps, delay: 1us}

@@ -1,5 +1,6 @@
-// Makes 8-byte puts with gdaki or with GPUNetIO, for bench/compare-puts. Both libraries drive the same
-// loopback QP, whose rings are in GPU memory.
+// Makes 8-byte puts (RDMA writes) with gdaki or with NVIDIA's GPUNetIO, for bench/compare-puts. Both
+// libraries drive the same loopback QP, whose rings are in GPU memory. `exclusive` promises the library that
+// only one thread uses the QP, and `shared` lets any thread of the GPU use it.
 //
 //   put_bench gdaki|gpunetio exclusive|shared THREADS PUTS
 #include <numeric>

@@ -65,8 +65,8 @@ void print_throughput(Endpoint& endpoint, pid_t peer_pid) {
               1 / seconds_per_write(endpoint, kSmallBytes, 200'000));
 }
 
-// Each side gets two completions in each round trip. The side that replies waits for its receive before
-// sending.
+// Each side gets two completions in each round trip, one for its send and one for its receive. The side that
+// replies waits for its receive before sending.
 double seconds_per_round_trip(const Endpoint& endpoint, bool is_replier) {
   return seconds_per_operation(10'000, [&](int count) {
     for (int done = 0; done < count; ++done) {
@@ -80,7 +80,7 @@ double seconds_per_round_trip(const Endpoint& endpoint, bool is_replier) {
 }
 
 void measure() {
-  const ForkedPeer twin;
+  const ForkedPeer twin;  // Forks. Both processes run the rest, and twin.exchange() alone is a barrier.
   const Device device;
   Endpoint endpoint(device, {.buffer_bytes = kLargeBytes});
   endpoint.connect(twin.exchange(endpoint.connection_info()));

@@ -1,5 +1,5 @@
-# W2: a fixed permutation of 2 MB flows on a fat tree of 128 hosts, at 100 Gb/s with 1 us links.
-# Every data packet is acknowledged, as in htsim and ns-3.
+# The benchmark W2: a fixed permutation of 2 MB flows on a fat tree of 128 hosts, at 100 Gb/s with 1 us links.
+# Every data packet is acknowledged, as in the simulators htsim and ns-3.
 fabric:
   topology: {file: topology.txt}
   switch: {latency: 0ns}

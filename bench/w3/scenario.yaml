@@ -1,5 +1,5 @@
-# W3: a fixed permutation of 2 MB flows on a fat tree of 1,024 hosts, at 100 Gb/s with 1 us links.
-# Every data packet is acknowledged, as in htsim and ns-3.
+# The benchmark W3: a fixed permutation of 2 MB flows on a fat tree of 1,024 hosts, at 100 Gb/s with 1 us links.
+# Every data packet is acknowledged, as in the simulators htsim and ns-3.
 fabric:
   topology: {kind: fat_tree, k: 16}
   link: {rate: 100Gbps, delay: 1us}

@@ -41,13 +41,13 @@ struct Call {
 
 // An object that an earlier call created. It may have been destroyed since.
 struct CreatedObject {
-  std::uint64_t handle = 0;
-  std::uint32_t number = 0;
+  std::uint64_t handle = 0;  // the driver's name for it, which later ioctls use
+  std::uint32_t number = 0;  // the NIC's name for it, such as a QP number or a memory key
 };
 
-// The driver looks descriptors up in /proc, so the fake process must have the fuzzer's own process ID. But no
-// corrupted address may reach the fuzzer's real memory. So a dummy MMIO region covers every address that a
-// real process can have, and the fake process's memory is above that, at kBase.
+// The driver looks file descriptors up in /proc, so the fake process must have the fuzzer's own process ID.
+// But no corrupted address may reach the fuzzer's own memory. So a dummy MMIO region covers every address
+// that a Linux process can have, and the fake process's memory is above that, at kBase.
 class Caller final : memory::MmioDevice {
  public:
   static constexpr memory::Address kBase = std::uint64_t{1} << 60;
@@ -66,13 +66,15 @@ class Caller final : memory::MmioDevice {
   Input& input() { return input_; }
   kernel::uverbs::Context& context() { return context_; }
 
-  // The input picks one of the objects of a kind, or one of the event files. The default is the newest.
+  // The input picks one of the objects of a kind, or one of the file descriptors that earlier calls returned.
+  // Once the input has run out, these pick the newest.
   CreatedObject pick_object(ObjectKind kind) { return pick_from(objects_[kind]); }
   std::uint64_t pick_handle(ObjectKind kind) { return pick_object(kind).handle; }
   std::uint32_t pick_number(ObjectKind kind) { return pick_object(kind).number; }
   std::uint64_t pick_descriptor() { return pick_from(descriptor_numbers_); }
 
-  // These return offsets from kBase. The slots are used in rotation, so two queues seldom share one.
+  // These return the offset from kBase of room for a queue's ring, or for its doorbell record. Each call
+  // takes the next slot in rotation, so two queues seldom share one.
   std::uint64_t next_ring_offset() { return kRingsOffset + kRingBytes * (rings_used_++ % kRingSlots); }
   std::uint64_t next_doorbell_record_offset() {
     return kRecordsOffset + kRecordBytes * (records_used_++ % kRecordSlots);
@@ -109,7 +111,8 @@ class Caller final : memory::MmioDevice {
   // The dummy MMIO region ignores stores.
   void store(std::uint64_t /*offset*/, std::span<const std::byte> /*data*/) override {}
 
-  // This is false once the input has run out.
+  // Whether the input chooses an event that has a chance of 1 in `count`. It is false once the input has run
+  // out.
   bool happens_once_in(unsigned count) { return input_.read_below(count) == count - 1; }
 
   template <class T>

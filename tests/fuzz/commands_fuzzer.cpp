@@ -6,7 +6,8 @@
 namespace verbatim::fuzz {
 namespace {
 
-// The functions that build each kind of call. In this order, uncorrupted calls succeed, except the last few.
+// The functions that build each kind of call. In this order, uncorrupted calls succeed, except the last two.
+// modify_qp appears three times, to take a QP through INIT and RTR to RTS.
 constexpr std::array kCallBuilders{
     verbs::allocate_pd, verbs::allocate_uar, devx::register_umem, verbs::register_mr, verbs::allocate_mw,
     verbs::open_xrcd, verbs::create_cq, verbs::create_srq, verbs::open_async_file,
@@ -15,7 +16,7 @@ constexpr std::array kCallBuilders{
     verbs::query_qp_or_srq, verbs::query_anything_else, verbs::destroy_object, devx::allocate_pd,
     devx::create_mkey, devx::create_cq, devx::create_rmp, devx::create_dct, devx::create_qp, devx::modify_qp,
     devx::modify_qp, devx::modify_qp, devx::query_device, devx::open_event_channel, devx::subscribe_to_events,
-    // These need an XRC target QP and a UD QP, and the default is RC.
+    // These two fail by default: they need an XRC target QP and a UD QP, and the default QP is RC.
     verbs::open_qp, verbs::attach_or_detach_multicast};
 constexpr std::size_t kCallsThatSucceedByDefault = kCallBuilders.size() - 2;
 // Every input starts with the objects that this many calls create.
@@ -23,6 +24,7 @@ constexpr std::size_t kSetUpCalls = 8;
 // A step posts work this many times as often as it makes any one call.
 constexpr std::size_t kPostWeight = 8;
 
+// Posts a send or a receive to a QP that the input picks.
 void post_work(Caller& caller) {
   const EndpointHandles local{.data = Caller::kBase,
                               .key = caller.pick_number(ObjectKind::kMemoryRegion),

@@ -23,7 +23,7 @@ void run_to_end(workloads::Builder builder) {
   const auto is_large = [](const workloads::Flow& flow) { return flow.bytes > kMaxBytesToRun; };
   if (std::ranges::any_of(traffic.flows, is_large)) return;
   machine::Cluster cluster({.topology = fabric::star(kRanks, {})}, kSeed);
-  model::Ranks ranks(cluster, traffic, {}, 0);
+  model::Ranks ranks(cluster, traffic, /*transport=*/{}, /*owner=*/0);
   ranks.start();
   while (cluster.scheduler().run(kEventsPerStep)) {
   }
@@ -31,12 +31,14 @@ void run_to_end(workloads::Builder builder) {
     ensure(ranks.outcomes().parts[part].has_ended, "every rank ends");
 }
 
+// HPCC's ns-3 simulator and htsim are other network simulators, whose file formats Verbatim reads.
 void fuzz_hpcc_topology(const std::string& text) {
   constexpr std::uint32_t kMaxNodesToBuild = 32;
   std::vector<std::string> notes;
   const study::HpccTopology file = study::parse_hpcc_topology(text, "topology.txt", notes);
   if (file.topology.node_count() > kMaxNodesToBuild) return;
-  // PFC is off, because it is the scenario reader that checks the headroom, and not this parser.
+  // PFC is off, because its buffer headroom may not fit in the switches of this topology. The scenario reader
+  // checks for that, but this parser does not.
   const machine::Cluster cluster({.topology = file.topology, .switches = {.pfc = std::nullopt}}, kSeed);
 }
 
@@ -56,7 +58,7 @@ void fuzz_csv_or_htsim_flows(const std::string& text) {
   std::vector<std::string> notes;
   const std::string name = "flows.txt";
   const study::FlowFile file{.text = text, .name = name, .rank_count = kRanks, .notes = notes};
-  workloads::Builder builder(/*payload=*/false);
+  workloads::Builder builder(/*has_payload=*/false);
   builder.begin_workload({});
   if (study::detect_flow_format(text, name) == study::FlowFormat::kHtsim) {
     add_dependent_flows(builder, parse_htsim_flows(file));
@@ -74,7 +76,7 @@ void fuzz_size_distribution(const std::string& text) {
 void fuzz_recording(const std::string& text) {
   const workloads::Recording recording = study::parse_recording(text, "traffic.txt");
   if (recording.rank_count > kRanks) return;
-  workloads::Builder builder(/*payload=*/false);
+  workloads::Builder builder(/*has_payload=*/false);
   builder.begin_workload({});
   add_replay(builder, recording, std::array<std::uint32_t, kRanks>{0, 1, 2, 3});
   run_to_end(std::move(builder));

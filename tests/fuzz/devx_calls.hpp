@@ -1,4 +1,5 @@
-// Builds well-formed DEVX calls for commands_fuzzer.cpp, with the firmware commands that they carry.
+// Builds well-formed DEVX calls for commands_fuzzer.cpp, with the firmware commands that they carry. The
+// fields have the names of Linux's mlx5_ifc.h; see emu/kernel/devx/mlx5_ifc.hpp.
 #pragma once
 
 #include <rdma/mlx5_user_ioctl_cmds.h>
@@ -46,6 +47,7 @@ class Mailbox {
 
 inline constexpr unsigned kLogQueueEntries = 4;
 
+// A UMEM is memory that DEVX commands can name as the place of their rings and doorbell records.
 inline Call register_umem(Caller& /*caller*/) {
   return {MLX5_IB_OBJECT_DEVX_UMEM,
           MLX5_IB_METHOD_DEVX_UMEM_REG,
@@ -56,6 +58,7 @@ inline Call register_umem(Caller& /*caller*/) {
 
 inline Call allocate_pd(Caller& /*caller*/) { return Mailbox(kAllocPd).to_create_call(); }
 
+// Creates an indirect memory key, whose two entries each map one page of an existing region.
 inline Call create_mkey(Caller& caller) {
   constexpr std::size_t kEntryCount = 2;
   constexpr unsigned kLogEntryBytes = 12;
@@ -90,6 +93,7 @@ inline Call create_cq(Caller& caller) {
   return in.to_create_call();
 }
 
+// An RMP is the firmware's form of a shared receive queue.
 inline Call create_rmp(Caller& caller) {
   Mailbox in(kCreateRmp);
   const std::uint32_t umem = caller.pick_number(ObjectKind::kUmem);
@@ -135,7 +139,7 @@ inline Call create_qp(Caller& caller) {
   fields.set(qpc::kNoSq, caller.input().read_below(2));
   fields.set(qpc::kLogSqSize, kLogQueueEntries);
   fields.set(qpc::kLogRqSize, kLogQueueEntries);
-  fields.set(qpc::kLogRqStride, 2);  // 64 bytes
+  fields.set(qpc::kLogRqStride, 2);  // 64 bytes, since this field counts in units of 16
   return in.to_create_call();
 }
 
@@ -148,6 +152,7 @@ inline Call modify_qp(Caller& caller) {
   const auto state = static_cast<std::size_t>(qp != nullptr ? qp->state() : nic::QpState::kReset);
   const Opcode next = kTransitionByState.at(state % kTransitionByState.size());
 
+  // `next` is listed three times, to make it the likeliest choice.
   Mailbox in(caller.input().pick({next, next, next, kInit2InitQp, k2ErrQp, k2RstQp, kQueryQp}));
   in.set(header::kObjectNumber, object.number);
   const BitView fields = in.at(modify_qp_in::kQpc);
@@ -157,7 +162,7 @@ inline Call modify_qp(Caller& caller) {
   fields.set(qpc::kRemoteQpn, caller.pick_number(ObjectKind::kQp));
   const BitView path = fields.at(qpc::kPrimaryAddressPath);
   path.set(ads::kRlid, nic::lid_of(kOwnNic));
-  path.set(ads::kAckTimeout, 2);
+  path.set(ads::kAckTimeout, 2);  // 4.096 us * 2^2
   path.set_bytes(ads::kRgidRip, nic::gid_of(kOwnNic, /*ipv4=*/false));
   path.set_bytes(ads::kRmac, nic::mac_of(kOwnNic));
   return in.to_modify_call(object.handle);

@@ -1,5 +1,6 @@
-// An external host sends Ethernet frames through a switch to an emulated NIC, which has work of its own in
-// progress. The frames never leave this process.
+// Fuzzes the receipt of Ethernet frames. An external host, which in normal runs relays the frames of a QEMU
+// guest, sends them through a switch to an emulated NIC. That NIC has work of its own in progress. The frames
+// never leave this process.
 #include <zlib.h>
 
 #include "emu/machine/cluster.hpp"
@@ -22,13 +23,15 @@ void correct_ip_length_and_icrc(nic::Frame& frame) {
   std::memcpy(&frame[kIpOffset + 2], &length, sizeof length);
   nic::Frame covered(fabric::kLrhBytes, 0xff);
   covered.insert(covered.end(), frame.begin() + kIpOffset, frame.end() - fabric::kIcrcBytes);
-  // Annex A17 masks the type of service, the TTL, both checksums, and the BTH's byte with FECN and BECN.
+  // For the ICRC, Annex A17 of the InfiniBand specification replaces with ones the type of service, the TTL,
+  // the IP and UDP checksums, and the BTH's byte with FECN and BECN. The offsets count from the IP header.
   for (const std::size_t masked : {1, 8, 10, 11, 26, 27, 32}) covered[fabric::kLrhBytes + masked] = 0xff;
   const auto crc = static_cast<std::uint32_t>(crc32_z(0, covered.data(), covered.size()));
   std::memcpy(&frame[frame.size() - sizeof crc], &crc, sizeof crc);
 }
 
-// The CNP takes the place of the one reserved opcode.
+// Returns any opcode. One value in the range is reserved, and it stands for a congestion notification packet
+// (CNP), whose own opcode is outside the range.
 Opcode choose_opcode(Input& input) {
   const auto opcode =
       static_cast<Opcode>(input.read_below(static_cast<std::size_t>(Opcode::kSendOnlyWithInvalidate) + 1));
@@ -78,7 +81,7 @@ nic::Frame make_arp_request(Input& input) {
   frame.insert(frame.end(),
                {0x08, 0x06, 0, 1, 0x08, 0x00, 6, 4, 0, 1});  // from the Ethernet type to the operation
   frame.resize(kTargetAddressOffset);
-  frame.insert(frame.end(), {198, 18, 0, 2});  // the emulated host
+  frame.insert(frame.end(), {198, 18, 0, 2});  // the IP address of kEmulatedHost
   input.maybe_corrupt(frame);
   return frame;
 }
@@ -110,7 +113,8 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
   machine::ExternalHost& external_host = cluster.external_hosts().front().second;
   const fabric::Service service = input.pick({kRc, kUc, kUd});
   Peer peer(input, cluster.nic(kEmulatedHost), service);
-  peer.connect(input, {.host = kExternalHost, .qp = 17});
+  peer.connect(input, {.host = kExternalHost, .qp = 17});  // any QP number will do
+  // The whole input is also tried as one raw frame.
   inject_and_check(external_host, {data, data + size});
   while (!input.empty()) {
     const std::uint32_t choice = input.read_below(8);

@@ -1,5 +1,5 @@
-// One end of a connection, driven by a fuzzer's input. Its address space belongs to no process, so a corrupt
-// address cannot reach real memory.
+// One end of a connection: a QP on an emulated NIC, with its CQ, SRQ and buffer, driven by a fuzzer's input.
+// Its address space belongs to no process, so a corrupt address cannot reach the fuzzer's own memory.
 #pragma once
 
 #include "tests/fuzz/wqe_builder.hpp"
@@ -8,7 +8,7 @@ namespace verbatim::fuzz {
 
 class Peer {
  public:
-  static constexpr fabric::Psn kFirstPsn{0xfffffe};
+  static constexpr fabric::Psn kFirstPsn{0xfffffe};  // so that the 24-bit PSNs wrap around at once
 
   Peer(Input& input, nic::Nic& nic, fabric::Service service) : nic_(nic) {
     map(kData, data_);
@@ -78,10 +78,10 @@ class Peer {
         .send_psn = kFirstPsn,
         .receive_psn = kFirstPsn,
         .access = input.read_below(4) < 3 ? nic::kAllAccess : nic::kLocalWrite,
-        .timeout = 4,
+        .timeout = 4,  // 4.096 us * 2^4
         .retry_count = 3,
         .rnr_retry = 2,
-        .min_rnr_timer = 1,
+        .min_rnr_timer = 1,  // the code for 10 us
         .max_reads = 4,
         .max_responses = input.pick<std::uint8_t>({4, 1}),
         .qkey = kQkey};
@@ -91,6 +91,7 @@ class Peer {
       nic_.modify_qp(sending_qp_, state, attributes);
       if (has_dc_target && state != kReadyToSend) nic_.modify_qp(names.qp, state, attributes);
     }
+    // A QP that has been reset counts its WQEs from 0 again, so its doorbell record must too.
     ensure(space_.store(kQpRecord, std::uint64_t{0}), "the record is mapped");
   }
 
@@ -108,7 +109,7 @@ class Peer {
     }
   }
 
-  EndpointHandles names;
+  EndpointHandles names;  // what WQEs and packets use to refer to this end
 
  private:
   static constexpr std::uint32_t kDepth = 16;
@@ -129,7 +130,7 @@ class Peer {
            "the regions are disjoint");
   }
 
-  // Overwrites doorbell records, or WQEs that may be in flight.
+  // Overwrites doorbell records, or WQEs that may be in flight, and then rings the doorbell.
   void corrupt_queues(Input& input) {
     const auto region = std::span(reinterpret_cast<std::uint8_t*>(queues_.data()), queues_.size());
     const auto records = region.subspan(kCqRecord - kQueues);

@@ -1,5 +1,6 @@
 // Builds well-formed uverbs calls for commands_fuzzer.cpp. Where the input picks from a list, the first entry
-// is the default.
+// is the default: the one that an input picks once it has run out. Attributes named UHW hold the mlx5
+// driver's own part of a request or response. Queue sizes and timer codes are arbitrary small values.
 #pragma once
 
 #include <fcntl.h>
@@ -139,7 +140,7 @@ inline Call create_qp(Caller& caller) {
   mlx5.db_addr = Caller::kBase + caller.next_doorbell_record_offset();
   mlx5.sq_wqe_count = caller.input().pick({16, 0, 1});
   mlx5.rq_wqe_count = caller.input().pick({16, 0, 1});
-  mlx5.rq_wqe_shift = 6;
+  mlx5.rq_wqe_shift = 6;  // 64 bytes
   mlx5.flags = caller.input().pick<std::uint32_t>({0, MLX5_QP_FLAG_TYPE_DCI, MLX5_QP_FLAG_TYPE_DCT});
   mlx5.bfreg_index = caller.pick_number(ObjectKind::kUar);
   mlx5.access_key = kQkey;
@@ -162,7 +163,7 @@ inline Call create_qp(Caller& caller) {
 
 inline Call open_qp(Caller& caller) {
   ib_uverbs_open_qp command{};
-  command.pd_handle = caller.pick_handle(ObjectKind::kXrcd);
+  command.pd_handle = caller.pick_handle(ObjectKind::kXrcd);  // This command puts the XRCD in that field.
   command.qpn = caller.pick_number(ObjectKind::kQp);
   command.qp_type = IB_UVERBS_QPT_XRC_TGT;
   return write_command(IB_USER_VERBS_CMD_OPEN_QP, command);

@@ -76,7 +76,8 @@ class WqeBuilder {
   std::vector<std::uint8_t> bytes;
 
  private:
-  // These two return big-endian values.
+  // These two return big-endian values. The key is the region's three times in four, and otherwise the
+  // window's. The address is one of 256 evenly spaced places in the buffer.
   std::uint32_t choose_key(const EndpointHandles& end) {
     return htobe32(input_.read_below(4) < 3 ? end.key : end.window);
   }
@@ -86,13 +87,14 @@ class WqeBuilder {
 
   void add_atomic_segment() { add(mlx5_wqe_atomic_seg{.swap_add = input_.read(), .compare = input_.read()}); }
   void add_data_segment(const EndpointHandles& local) {
-    constexpr std::uint32_t kInline = 0;
+    constexpr std::uint32_t kInline = 0;  // not a length: it selects an inline segment
     constexpr std::uint32_t kInlineBytes = 12;
     const auto length = input_.pick<std::uint32_t>({8, kInline, 1, 256, 700, 3000});
     if (length != kInline) return add_data_pointer(local, length);
     add(std::array{htobe32(MLX5_INLINE_SEG | kInlineBytes), 1U, 2U, 3U});
   }
-  // With input bytes of 0, this binds the window to the whole buffer with all access rights.
+  // Adds the segments of a UMR, the WQE that binds a memory window. With input bytes of 0, it binds the
+  // window to the whole buffer with all access rights.
   void add_window_binding(const EndpointHandles& local) {
     mlx5_wqe_umr_ctrl_seg control{};
     control.flags = MLX5_WQE_UMR_CTRL_FLAG_INLINE ^ input_.read();
@@ -122,9 +124,11 @@ inline std::uint32_t advance_record(memory::AddressSpace& space, memory::Address
   return be32toh(old_value);
 }
 
+// Builds a send WQE, perhaps corrupts it, writes it to the QP's ring, and rings the doorbell.
 inline void post_send(Input& input, const nic::QueuePair& qp, const EndpointHandles& local,
                       const EndpointHandles& remote) {
   using enum nic::WqeOpcode;
+  // The opcode modifiers that give the operand size of a masked atomic.
   constexpr int kEightByteAtomic = 9;
   constexpr int kFourByteAtomic = 8;
   const nic::QpSpec& spec = qp.spec();

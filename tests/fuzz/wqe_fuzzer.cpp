@@ -1,4 +1,5 @@
-// Two NICs on a cable execute send and receive WQEs, which may be corrupted before or after they are posted.
+// Fuzzes the NIC's handling of WQEs. Two NICs on a cable execute send and receive WQEs, which may be
+// corrupted before or after they are posted.
 #include "emu/machine/cluster.hpp"
 #include "tests/fuzz/peer.hpp"
 

@@ -51,8 +51,8 @@ if(GDAKI_WITH_CUDA)
   set_target_properties(linked PROPERTIES CUDA_SEPARABLE_COMPILATION ON)
   verbatim_add_ptx(linked)
 
-  # These test `--gpu real` on a machine without a GPU. mock_cuda is one library that poses as both NVIDIA's runtime and
-  # its driver, under their file names.
+  # These test `--gpu real`, which emulates only the NICs and the fabric, on a machine without a GPU. mock_cuda is one
+  # library that poses as both NVIDIA's runtime and its driver, under their file names.
   add_executable(real_gpu_cases gdaki/real_gpu_cases.cpp)
   target_link_libraries(real_gpu_cases PRIVATE gdaki::gdaki)
   set(runtime libcudart.so.${CUDAToolkit_VERSION_MAJOR})

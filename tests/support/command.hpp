@@ -23,13 +23,13 @@ using ::testing::Not;
 
 // What a finished command produced.
 struct Outcome {
-  int status;  // the exit status
-  std::string out;
-  std::string err;
+  int status;             // the exit status
+  std::string out;        // the standard output
+  std::string err;        // the standard error
   nlohmann::json result;  // the file that `--json result.json` wrote, if any
 
   double metric(const std::string& name) const { return result.at("metrics").at(name).get<double>(); }
-  // Returns the first finding of the rule, and throws if there is none.
+  // Returns the first finding (a report of one problem) of the rule, such as "hang". Throws if there is none.
   nlohmann::json finding(const std::string& rule) const;
 };
 // Prints the command's standard output and standard error.
@@ -59,7 +59,8 @@ class CommandTest : public ::testing::Test {
   Outcome run(const std::string& scenario, const std::string& flags = "") const;
   // Calls `verbatim exec`.
   Outcome exec(const std::string& command, const std::string& flags = "") const;
-  // Runs one case of a test program as ranks 2 and 3 of four hosts.
+  // Runs one case of a program from tests/programs as two processes, on ranks 2 and 3 of a star of four
+  // hosts.
   Outcome run_on_two_ranks(const std::string& program_name, const std::string& case_name,
                            const std::string& flags = "") const;
 

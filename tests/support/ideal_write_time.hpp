@@ -20,7 +20,7 @@ struct IdealPath {
 inline double ideal_write_time_ns(const IdealPath& path, std::uint64_t size) {
   constexpr std::uint64_t kPacketOverheadBytes = 82;  // headers, checksums, preamble and inter-frame gap
   constexpr std::uint64_t kRethBytes = 16;            // only in the first packet
-  constexpr std::uint64_t kAckBytes = 86;
+  constexpr std::uint64_t kAckBytes = 86;             // the same overhead, and a 4-byte AETH
   const auto serialization_ns = [&](std::uint64_t bytes) {
     return 8 * static_cast<double>(bytes) / path.gbps;
   };

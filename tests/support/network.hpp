@@ -8,7 +8,8 @@
 
 namespace verbatim::fabric {
 
-// A RoCEv2 packet with 4096 bytes of payload, on the wire and in a buffer.
+// The size of a RoCEv2 packet with 4096 bytes of payload and 82 of overhead: on the wire, and in a switch's
+// buffer, where it has no preamble or inter-frame gap.
 inline constexpr std::uint32_t kFullWireBytes = 4178;
 inline constexpr std::uint32_t kFullFrameBytes = kFullWireBytes - kPreambleAndGap;
 inline constexpr std::uint8_t kTestPriority = 3;
@@ -53,13 +54,13 @@ struct LineRateHost final : Node {
   Time last_arrival{};
 };
 
-// `Host` is a Node with a member `port`.
+// A fabric with a `Host` at each of the topology's hosts. `Host` is a Node with a member `port`.
 template <class Host = LineRateHost>
 struct Network {
   explicit Network(const Topology& topology, const SwitchSpec& spec = {})
       : fabric(context, topology, spec, make_hosts(topology)) {}
 
-  // All the other hosts send to host 0.
+  // Makes all the other hosts send to host 0, runs to the end, and returns the fabric's counters.
   Counters run_incast(int packets_per_sender) {
     for (std::size_t sender = 1; sender < hosts.size(); ++sender)
       hosts[sender].send({.destination = 0, .packets = packets_per_sender});

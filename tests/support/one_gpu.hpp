@@ -1,5 +1,5 @@
-// One virtual GPU with one context, for tests that run PTX without a real process. The address space belongs
-// to no process, so a wild address in a kernel cannot reach any real memory.
+// One virtual GPU with one context, for tests that run PTX without a CUDA program. The address space belongs
+// to no process, so a wild address in a kernel cannot reach the test's own memory.
 #pragma once
 
 #include "emu/gpu/context.hpp"
@@ -14,7 +14,7 @@ struct OneGpu {
     return std::make_shared<gpu::Loader>(library, memory_, gpu_);
   }
 
-  // Also decodes and links the kernel, as a launch would. Throws ptx::Error.
+  // Loads the kernel `name`, and decodes and links it as a launch would. Throws ptx::Error.
   std::shared_ptr<gpu::LoadedKernel> load_kernel(std::shared_ptr<const gpu::ptx::Module> module,
                                                  std::string_view name) {
     const std::shared_ptr<gpu::Loader> loader = make_loader(std::move(module));

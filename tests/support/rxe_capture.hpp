@@ -10,9 +10,10 @@
 
 namespace verbatim::test {
 
-inline constexpr std::size_t kIpOffset = 14;
-inline constexpr std::size_t kBthOffset = kIpOffset + 20 + 8;
+inline constexpr std::size_t kIpOffset = 14;                   // after the Ethernet header
+inline constexpr std::size_t kBthOffset = kIpOffset + 20 + 8;  // after the IPv4 and UDP headers
 
+// Returns the bytes of each frame in the capture, which is a pcap file.
 inline std::vector<std::vector<std::uint8_t>> read_rxe_capture() {
   constexpr std::size_t kFileHeaderBytes = 24;
   constexpr std::size_t kRecordHeaderBytes = 16;

@@ -23,8 +23,8 @@ int find_free_port() {
 Outcome StockTest::run_server_and_client(const std::string& server, const std::string& client,
                                          const std::string& flags) const {
   // The server is ready when its TCP socket is in state 0A (LISTEN), or when all its threads are blocked in
-  // one of three system calls: a one-byte recvfrom with MSG_PEEK (45), which is how a thread waits for a CM
-  // event under the emulator; poll (7); or futex (202).
+  // one of three system calls, which /proc gives by their x86-64 numbers: a one-byte recvfrom (45) with
+  // MSG_PEEK, which is how a thread waits for an RDMA CM event under the emulator; poll (7); or futex (202).
   const std::string wait_for_server = R"sh(
 until grep -qs ":$(printf %04X $port) 0*:0000 0A" /proc/net/tcp /proc/net/tcp6 ||
       ! grep -Eqsv '^(45 0x[0-9a-f]* 0x[0-9a-f]* 0x1 0x2|7|202) ' /proc/$server/task/*/syscall; do
@@ -56,6 +56,7 @@ std::string StockTest::unprivileged_verbatim() const {
 }
 
 std::vector<double> Perftest::run_perftest(const std::string& command, const std::string& flags) const {
+  // -F silences perftest's warning about the CPU's frequency. 198.18.0.1 is the server's emulated address.
   const Outcome outcome =
       run_server_and_client(command + " -F -p $port", command + " -F -p $port 198.18.0.1", flags);
   EXPECT_EQ(outcome.status, 0) << command << outcome;

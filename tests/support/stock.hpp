@@ -4,8 +4,9 @@
 
 #include "tests/support/command.hpp"
 
-// Skips the test if a file is missing that `scripts/test` can install only with a network or with conda. If
-// VERBATIM_REQUIRE_JUDGES is set, as in CI, the test fails instead.
+// These skip the test if a file is missing that `scripts/test` can install only with a network or with conda.
+// If VERBATIM_REQUIRE_JUDGES is set, as in CI, the test fails instead. "Judges" are the third-party programs
+// that check the emulator.
 #define REQUIRE_IN_BUILD(path) REQUIRE_PROGRAM(verbatim::test::build_path(path))
 #define REQUIRE_PROGRAM(path)                                                              \
   if (!std::filesystem::exists(path)) {                                                    \
@@ -13,7 +14,8 @@
     GTEST_SKIP() << (path) << " is missing";                                               \
   }
 
-// Skips the test unless it can run `scripts/guest --iwarp "$VERBATIM_SIW"`.
+// Skips the test unless it can run `scripts/guest --iwarp "$VERBATIM_SIW"`, which starts a QEMU virtual
+// machine with Linux's soft-iWARP driver, siw.ko.
 #define REQUIRE_SOFT_IWARP()                                                      \
   if (std::getenv("VERBATIM_SIW") == nullptr) {                                   \
     GTEST_SKIP() << "VERBATIM_SIW does not name a siw.ko for the guest's kernel"; \

@@ -1,5 +1,6 @@
-// Runs the flows of a scenario on `model` ranks, inside the test's process. Unlike simulate.hpp, it lets the
-// test observe each packet and inspect the cluster.
+// Runs the flows of a scenario on `model` ranks, which live inside the simulator and send sizes without data,
+// and so in the test's own process. Unlike simulate.hpp, it lets the test observe each packet and inspect the
+// cluster.
 #pragma once
 
 #include "emu/model/ranks.hpp"
@@ -8,7 +9,7 @@
 
 namespace verbatim::test {
 
-// Measures the payload that each host's packets deliver between two times.
+// Measures the rate, in Gb/s, at which each host's packets deliver payload between two simulated times.
 class GoodputMeter final : public fabric::Observer {
  public:
   GoodputMeter(std::uint32_t hosts, Time start, Time end)
@@ -31,14 +32,15 @@ struct Testbed {
   explicit Testbed(const std::string& scenario_text, const std::vector<std::string>& settings = {})
       : scenario(study::parse_scenario(scenario_text, "scenario.yaml", {settings})),
         cluster(scenario.cluster, scenario.seed),
-        faults(cluster, scenario.faults, /*before_end=*/[] {}) {
-    workloads::Builder builder(/*payload=*/false);
+        faults(cluster, scenario.faults, /*before_fault_ends=*/[] {}) {
+    workloads::Builder builder(/*has_payload=*/false);
     for (const study::Workload& workload : scenario.workloads) workload.add_to(builder, /*has_nvlink=*/true);
     traffic = std::move(builder).finish();
     ranks.emplace(cluster, traffic, scenario.transport, /*owner=*/0);
   }
 
-  // The run may pass `until` by a batch of events.
+  // Starts the workloads, and runs until the simulated time `until` or until no event is left. The clock is
+  // checked only between batches of events, so the run may go a little past `until`.
   void run(fabric::Observer& observer, Time until = kNever) {
     constexpr std::uint64_t kEventsPerBatch = 1000;
     cluster.observe(&observer, /*nics=*/nullptr, /*gpus=*/nullptr);

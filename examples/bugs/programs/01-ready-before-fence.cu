@@ -1,5 +1,9 @@
 // One thread announces that its WQE is ready, without a fence. Another thread then rings the doorbell, so the
 // NIC may fetch the WQE before the stores to it are visible.
+//
+// `is_fixed` selects the corrected version. The comment "found here" marks the line that Verbatim reports in
+// the faulty version. harness.cuh defines Link, Rank and the helpers. `ticket` and `index` both number the
+// WQEs of a queue from 0, and `end` is one more than the number of the last WQE.
 #include "harness.cuh"
 
 __device__ volatile u32 is_ready;

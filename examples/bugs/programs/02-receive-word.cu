@@ -1,4 +1,8 @@
 // The kernel writes the send index to the wrong word of the doorbell record: the receive queue's word.
+//
+// `is_fixed` selects the corrected version. The comment "found here" marks the line that Verbatim reports in
+// the faulty version. harness.cuh defines Link, Rank and the helpers. `ticket` and `index` both number the
+// WQEs of a queue from 0, and `end` is one more than the number of the last WQE.
 #include "harness.cuh"
 
 __global__ void send(Link link) {

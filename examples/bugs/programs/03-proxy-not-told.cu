@@ -1,5 +1,10 @@
-// A CPU proxy rings the doorbell for this queue, but the kernel stores its index in a word that the proxy
-// never reads. The WQE is never sent, and the kernel waits for ever.
+// This queue has a proxy: a CPU thread that rings the NIC's doorbell when the kernel writes to the queue's
+// doorbell word. But the kernel stores its index in another word, which the proxy never reads. The WQE is
+// never sent, and the kernel waits for ever.
+//
+// `is_fixed` selects the corrected version. The comment "found here" marks the line that Verbatim reports in
+// the faulty version. harness.cuh defines Link, Rank and the helpers. `ticket` and `index` both number the
+// WQEs of a queue from 0, and `end` is one more than the number of the last WQE.
 #include "harness.cuh"
 
 __global__ void send(Link link) {

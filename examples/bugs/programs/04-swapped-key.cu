@@ -1,4 +1,7 @@
 // The kernel converts an rkey to big-endian, although the host has already converted it.
+//
+// `is_fixed` selects the corrected version. The comment "found here" marks the line that Verbatim reports in
+// the faulty version. harness.cuh defines Link, Rank and the helpers.
 #include "harness.cuh"
 
 __global__ void send(Link link) {

@@ -1,5 +1,8 @@
-// The kernel fills slots without checking that they are free. When the NIC falls behind, the kernel wraps
-// around the ring and overwrites WQEs that have not completed.
+// The kernel fills the slots of its send queue without checking that they are vacant. When the NIC falls
+// behind, the kernel wraps around the ring and overwrites WQEs that have not completed.
+//
+// `is_fixed` selects the corrected version. The comment "found here" marks the line that Verbatim reports in
+// the faulty version. harness.cuh defines Link, Rank and the helpers.
 #include "harness.cuh"
 
 __global__ void send(Link link) {

@@ -4,7 +4,7 @@
 __global__ void send(Link link) {
   link.memory->data[0] = 42;
   gdaki::put(*link.qp, link.remote + kData, link.local + kData, kSmallBytes);
-  if (link.is_fixed) gdaki::flush(*link.qp);
+  if (link.is_fixed) gdaki::flush(*link.qp);  // Only the corrected version waits for the put here.
   gdaki::signal(*link.other_qp, link.remote);
   gdaki::flush(*link.qp);
   gdaki::flush(*link.other_qp);
@@ -12,7 +12,7 @@ __global__ void send(Link link) {
 
 __global__ void receive(Link link) {
   gdaki::wait(&link.memory->signal, 1);
-  link.memory->credit = link.memory->data[0];  // found here
+  link.memory->credit = link.memory->data[0];  // found here: Verbatim's report names this line
 }
 
 void run(Rank& self) {

@@ -1,5 +1,8 @@
 // The signal's memory is registered with relaxed ordering, so the signal can land before its data even though
 // both use the same QP.
+//
+// `is_fixed` selects the corrected version. The comment "found here" marks the line that Verbatim reports in
+// the faulty version. harness.cuh defines Link, Rank and the helpers.
 #include <infiniband/verbs.h>
 
 #include "harness.cuh"

@@ -1,5 +1,9 @@
-// The sender publishes the head of a ring buffer by writing its absolute value. With adaptive routing those
-// writes can be reordered, so an older value can land last. The fixed version adds to the head atomically.
+// The sender tells the receiver the head of a ring buffer by writing the head's absolute value. With adaptive
+// routing those writes can be reordered, so an older value can land last. The corrected version adds to the
+// head atomically. The head is Memory::signal, at `link.remote`.
+//
+// `is_fixed` selects the corrected version. The comment "found here" marks the line that Verbatim reports in
+// the faulty version. harness.cuh defines Link, Rank and the helpers.
 #include "harness.cuh"
 
 __global__ void send(Link link) {

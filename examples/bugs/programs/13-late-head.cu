@@ -1,5 +1,8 @@
 // A write is still in flight when the receiver's kernel ends. The write then races with the next round's
 // kernel, which clears the buffer.
+//
+// `is_fixed` selects the corrected version. The comment "found here" marks the line that Verbatim reports in
+// the faulty version. harness.cuh defines Link, Rank and the helpers.
 #include "harness.cuh"
 
 __global__ void send(Link link) {

@@ -1,5 +1,9 @@
 // The receiver reads a counter as its baseline, and waits for the counter to grow. If the signal has already
-// arrived, the baseline includes it and the receiver waits for ever. Only some seeds show this.
+// arrived, the baseline includes it and the receiver waits for ever. That depends on timing, so only some of
+// the simulator's random seeds show it.
+//
+// `is_fixed` selects the corrected version. The comment "found here" marks the line that Verbatim reports in
+// the faulty version. harness.cuh defines Link, Rank and the helpers.
 #include "harness.cuh"
 
 __global__ void send(Link link) {

@@ -1,5 +1,8 @@
 // Each sender has flags for two chunks but sends three, so its last flag overlaps the next sender's first
 // flag.
+//
+// `is_fixed` selects the corrected version. The comment "found here" marks the line that Verbatim reports in
+// the faulty version. harness.cuh defines Link, Rank and the helpers.
 #include "harness.cuh"
 
 __global__ void send(Link link, u64 rank) {

@@ -1,5 +1,9 @@
 // The receiver returns credits only after a complete chunk of tokens, but a chunk is larger than the ring
-// buffer. The sender runs out of credits first, and both sides wait for ever.
+// buffer. The sender runs out of credits first, and both sides wait for ever. Each signal from the sender
+// stands for one token, which takes one slot of the receiver's ring buffer, and a credit gives one slot back.
+//
+// `is_fixed` selects the corrected version. The comment "found here" marks the line that Verbatim reports in
+// the faulty version. harness.cuh defines Link, Rank and the helpers.
 #include "harness.cuh"
 
 constexpr u64 kRingSlots = 4;

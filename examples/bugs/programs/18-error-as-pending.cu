@@ -1,5 +1,9 @@
-// A QP runs out of retries, but the polling loop treats the error CQE as if no CQE had arrived. The fixed
-// version stops at the error, and its receiver has a deadline.
+// The scenario takes the link down, so a QP runs out of retries. But the polling loop treats the error CQE as
+// if no CQE had arrived. The corrected version stops at the error, and its receiver has a deadline.
+//
+// `is_fixed` selects the corrected version. The comment "found here" marks the line that Verbatim reports in
+// the faulty version. harness.cuh defines Link, Rank and the helpers. `ticket` and `index` both number the
+// WQEs of a queue from 0, and `end` is one more than the number of the last WQE.
 #include "harness.cuh"
 
 __device__ __forceinline__ bool is_pending(u32 opcode, bool is_fixed) {
@@ -22,6 +26,7 @@ __global__ void receive(Link link) {
 }
 
 void run(Rank& self) {
+  // A short ACK timeout, of 4.096 us * 2^4, makes the QP run out of retries soon.
   self.connect({.ack_timeout = 4});
   if (self.rank == 0) send<<<1, 1>>>(self.link_to(1));
   if (self.rank == 1) receive<<<1, 1>>>(self.link_to(0));

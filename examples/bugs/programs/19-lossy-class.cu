@@ -1,5 +1,8 @@
 // A QP that is created through DEVX does not inherit the host's default traffic class. Its packets then use a
-// priority that has no PFC.
+// priority that has no PFC. The faulty version imitates that by asking for DSCP 0.
+//
+// `is_fixed` selects the corrected version. The comment "found here" marks the line that Verbatim reports in
+// the faulty version. harness.cuh defines Link, Rank and the helpers.
 #include "harness.cuh"
 
 __global__ void send(Link link) {
@@ -8,7 +11,7 @@ __global__ void send(Link link) {
 }
 
 void run(Rank& self) {
-  constexpr std::uint8_t kLosslessDscp = 26;
+  constexpr std::uint8_t kLosslessDscp = 26;  // Priority 26 / 8 = 3, for which the scenario enables PFC.
   constexpr std::uint8_t kBestEffortDscp = 0;
   self.connect({.dscp = self.is_fixed ? kLosslessDscp : kBestEffortDscp});
   if (self.rank == 0) send<<<1, 1>>>(self.link_to(1));

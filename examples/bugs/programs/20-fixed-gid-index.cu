@@ -1,5 +1,8 @@
 // One rank is configured with a GID index that holds a RoCEv1 GID. Connecting succeeds, but the first
 // transfer fails.
+//
+// `is_fixed` selects the corrected version. The comment "found here" marks the line that Verbatim reports in
+// the faulty version. harness.cuh defines Link, Rank and the helpers.
 #include <cstdlib>
 
 #include "harness.cuh"
@@ -16,6 +19,7 @@ void run(Rank& self) {
   // Open the NIC again, so that the variable takes effect.
   self.nic = gdaki::Device();
   self.buffer = gdaki::Buffer(self.nic, gdaki::Location::kGpu, sizeof(Memory));
+  // A short ACK timeout, of 4.096 us * 2^8, makes the QP run out of retries soon.
   self.connect({.ack_timeout = 8});
   if (self.rank == 0) send<<<1, 1>>>(self.link_to(1));
 }

@@ -1,4 +1,7 @@
 // A rank destroys its QPs without synchronizing first, while its peer is still sending.
+//
+// `is_fixed` selects the corrected version. The comment "found here" marks the line that Verbatim reports in
+// the faulty version. harness.cuh defines Link, Rank and the helpers.
 #include "harness.cuh"
 
 __global__ void send(Link link) {
@@ -7,6 +10,7 @@ __global__ void send(Link link) {
 }
 
 void run(Rank& self) {
+  // A short ACK timeout, of 4.096 us * 2^6, makes the QP run out of retries soon.
   self.connect({.ack_timeout = 6});
   if (self.rank == 0) send<<<1, 1>>>(self.link_to(1));
   if (self.is_fixed) self.synchronize();

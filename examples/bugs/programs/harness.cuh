@@ -1,6 +1,7 @@
 // The code that all bug examples share. It provides main(), ranks that are connected to each other, and
 // helpers that drive a send queue by hand. Each example defines run(), and takes the argument `faulty` or
-// `fixed`.
+// `fixed`. In each example, the comment "found here" marks the line that Verbatim reports for the faulty
+// version.
 #pragma once
 
 #include <cstdio>
@@ -38,7 +39,7 @@ struct Link {
   bool is_fixed;                // Whether to run the corrected version of the example.
 };
 
-// The resources of this process.
+// The resources of this process, which is one rank: one of the participants that the scenario starts.
 struct Rank {
   static constexpr std::size_t kQueuesPerPeer = 2;
 
@@ -85,7 +86,7 @@ struct Rank {
   }
 
   bool is_fixed;
-  gdaki::Bootstrap world{};
+  gdaki::Bootstrap world{};  // Connects the processes of all ranks, for barriers and all-gathers.
   u32 rank = world.rank();
   gdaki::Device nic{};
   gdaki::Buffer buffer{nic, gdaki::Location::kGpu, sizeof(Memory)};
@@ -93,13 +94,15 @@ struct Rank {
   std::vector<gdaki::RemoteAddress> remote_addresses{};
 };
 
-// The functions below use the internal fields of a QueuePair, as a library with its own datapath would. `end`
-// is the index after the last WQE.
+// The functions below use the internal fields of a QueuePair, as a library with its own datapath would. The
+// `index` of a WQE is the number of WQEs before it in its queue, which gdaki calls its ticket. `end` is the
+// index after the last WQE.
 
 // The NIC sees only the low 16 bits of a WQE index.
 inline constexpr u32 kIndexMask = 0xffff;
 
-// A doorbell record has the receive queue's word and then the send queue's. gdaki points to the second.
+// A doorbell record has the receive queue's word and then the send queue's. QueuePair::doorbell_record points
+// to the second, and these values are offsets from there.
 enum RecordWord : int { kReceiveWord = -1, kSendWord = 0 };
 
 __device__ __forceinline__ void write_doorbell_record(const gdaki::QueuePair& qp, u32 end,
@@ -125,6 +128,8 @@ __device__ __forceinline__ void submit(const gdaki::QueuePair& qp, u32 end) {
 // kCqeRequesterError after an error, and kCqeInvalid while the CQE has not arrived.
 __device__ __forceinline__ u32 cqe_opcode(const gdaki::QueuePair& qp, u32 index) {
   const u32 word = *static_cast<volatile u32*>(&qp.cqes[index & qp.slot_mask].counter_and_owner);
+  // The NIC sets a CQE's owner bit on odd passes over the CQ, which tells a new CQE from the last pass's. The
+  // depth, slot_mask + 1, is a power of two.
   const bool is_odd_pass = (index & (qp.slot_mask + 1)) != 0;
   const bool has_owner_bit = (word & gdaki::kCqeOwnerBit) != 0;
   return has_owner_bit == is_odd_pass ? word >> gdaki::kCqeOpcodeShift : gdaki::kCqeInvalid;

@@ -68,7 +68,8 @@ __global__ void wait_for_flag(const volatile int* flag, int* result) {
   *result = *flag;
 }
 
-// Thread 37 stores at the index. All other threads store at index 0.
+// Thread 37 stores at the index, so that the test can check which thread a fault's report names. All other
+// threads store at index 0.
 __global__ void store_at(int* values, int index) {
   values[index * static_cast<int>(threadIdx.x == 37)] = 1;  // the line of the fault
 }
@@ -77,6 +78,7 @@ __global__ void check_positive(int value) {
   if (value <= 0) __assert_fail("value > 0", __FILE__, __LINE__, "check_positive");
 }
 
+// pmevent is a valid PTX instruction that the virtual GPU does not implement.
 __global__ void use_unimplemented(int* result) {
   if (result != nullptr) asm volatile("pmevent 1;");
 }
@@ -90,8 +92,9 @@ __global__ void mark_multiprocessor(int* used) {
 namespace {
 
 #if CUDA_VERSION >= 12050
-// Partitions have multiples of eight SMs and do not overlap. A kernel runs only on the SMs of the current
-// context.
+// A green context is a CUDA context that owns a partition of the GPU's SMs. Partitions have multiples of
+// eight SMs and do not overlap, so a request for 20 gets 24, and 132 SMs make five such partitions. A kernel
+// runs only on the SMs of the current context.
 void green_contexts() {
   CUdevResource all{};
   std::array<CUdevResource, 3> parts{};
@@ -182,6 +185,7 @@ void streams_and_events() {
   while (cuEventQuery(end) == CUDA_ERROR_NOT_READY) {
   }
   float milliseconds = 0;
+  // The kernel waited for a sleep of 0.5 ms. The check allows up to 10 us more, for the launches.
   CHECK(cudaEventElapsedTime(&milliseconds, start, end) == cudaSuccess &&
         std::abs(milliseconds - 0.505F) < 0.005F);
   CHECK(words.read()[1] == 9);
@@ -245,6 +249,7 @@ void bad_calls() {
   CHECK(cudaMemset(words.get(), 0, 17) == cudaErrorInvalidValue);
   CHECK(cudaMemcpy(words.get() + 4, &local, 4, cudaMemcpyHostToDevice) == cudaErrorInvalidValue);
   CHECK(cudaSetDevice(1) == cudaErrorInvalidDevice);
+  // A block may have at most 1024 threads, and by default at most 48 KiB of shared memory.
   use_variables<<<1, 1025>>>();
   CHECK(cudaGetLastError() == cudaErrorInvalidConfiguration);
   use_variables<<<1, 1, 49 * 1024>>>();

@@ -94,6 +94,7 @@ void get_proc_address() {
   void* const driver = dlopen("libcuda.so", RTLD_NOW);
   CHECK(driver != nullptr);
   constexpr auto kFound = CU_GET_PROC_ADDRESS_SUCCESS;
+  // A version is 1000 * major + 10 * minor, so 11030 is CUDA 11.3.
   CHECK(find("cuCtxCreate", 11030, 0, kFound) == dlsym(driver, "cuCtxCreate_v2"));
   CHECK(find("cuCtxCreate", 11040, 0, kFound) == dlsym(driver, "cuCtxCreate_v3"));
   CHECK(find("cuMemcpyAsync", 12000, CU_GET_PROC_ADDRESS_PER_THREAD_DEFAULT_STREAM, kFound) ==
@@ -172,7 +173,7 @@ void attributes() {
   CHECK(cudaGetLastError() != cudaSuccess);
 }
 
-// NVML and CUDA must agree on each GPU's address.
+// NVML and CUDA must agree on each GPU's PCI address. This case needs a host with two GPUs.
 void nvml() {
   void* const library = dlopen("libnvidia-ml.so.1", RTLD_NOW);
   CHECK(library != nullptr);
@@ -195,6 +196,7 @@ void nvml() {
   constexpr int kNvlinkCapability = 2;
   int status = -1;
   CHECK(call("nvmlDeviceGetP2PStatus", gpus[0], gpus[1], kNvlinkCapability, &status) == 0 && status == 0);
+  // An H100 has 18 NVLinks, numbered from 0.
   unsigned active = 0;
   CHECK(call("nvmlDeviceGetNvLinkState", gpus[0], 17U, &active) == 0 && active == 1);
   CHECK(call("nvmlDeviceGetNvLinkState", gpus[0], 18U, &active) != 0);
@@ -234,7 +236,8 @@ void fp8() {
   }
 }
 
-// Launches a kernel that does nothing. Only the size of its grid depends on the environment.
+// Launches a kernel that does nothing, with two blocks if the variable WIDE is set and otherwise with one.
+// The test checks that this changes the run's digest, which is a hash of what the emulated hardware did.
 void idle_kernel() {
   limited_to_64_threads<<<std::getenv("WIDE") != nullptr ? 2 : 1, 1>>>();
   CHECK_CUDA(cudaDeviceSynchronize());

@@ -17,6 +17,7 @@ __host__ __device__ void compute_arithmetic(T a, T b, Results& results) {
   using Unsigned = std::make_unsigned_t<T>;
   constexpr unsigned kBits = 8 * sizeof(T);
   const auto shift = static_cast<unsigned>(b) % kBits;
+  // Division by 0 is undefined, and division by -1 can overflow.
   const T divisor = b == 0 || b == static_cast<T>(-1) ? T{7} : b;
   results.add(static_cast<T>(static_cast<u64>(a) * static_cast<u64>(b) + 5));
   results.add(static_cast<T>(static_cast<Unsigned>(a) - static_cast<Unsigned>(b)));
@@ -33,7 +34,7 @@ __host__ __device__ void compute_arithmetic(T a, T b, Results& results) {
 }
 
 // The indexes are not constant, so the array must be in local memory. __noinline__ makes the compiler emit
-// real calls.
+// call instructions.
 __host__ __device__ __noinline__ u64 shuffle_in_local_memory(u64 a, u32 b) {
   std::uint8_t bytes[16];  // NOLINT(modernize-avoid-c-arrays)
   for (u32 index = 0; index < 16; ++index)

@@ -89,7 +89,7 @@ void aliased_mappings() {
   CHECK_CUDA(cuMemUnmap(base, kGranularity));
   CHECK(read_int(pointer_to<int>(base + kGranularity + 8)) == 7);
   CHECK_CUDA(cuMemGetInfo(&before, &total));
-  // The range may be larger than what is mapped, as it is in NVSHMEM.
+  // The range to unmap may be larger than what is mapped. NVSHMEM passes such ranges.
   CHECK_CUDA(cuMemUnmap(base + kGranularity, 8 * kGranularity));
   CHECK_CUDA(cuMemGetInfo(&after, &total));
   CHECK(after == before + kGranularity);
@@ -144,8 +144,8 @@ T receive_value(int socket) {
   return value;
 }
 
-// Sends a descriptor over the socket. If `descriptor` is -1, this receives one instead. It returns the
-// descriptor.
+// Sends a file descriptor over the socket, or receives one if `descriptor` is -1. Returns the file descriptor
+// that was sent or received.
 int pass_descriptor(int socket, int descriptor) {
   char byte = 0;
   iovec data{&byte, 1};
@@ -165,6 +165,7 @@ int pass_descriptor(int socket, int descriptor) {
   return descriptor;
 }
 
+// One process exports an allocation as a file descriptor, and sees what another process writes to it.
 void shared_handle() {
   in_two_processes(
       [](int socket) {
@@ -190,6 +191,7 @@ void shared_handle() {
       });
 }
 
+// Two processes share memory and an event through IPC handles.
 void ipc() {
   in_two_processes(
       [](int socket) {
@@ -205,7 +207,7 @@ void ipc() {
       },
       [](int socket) {
         const auto handle = receive_value<cudaIpcMemHandle_t>(socket);
-        // NVSHMEM passes a handle's first int to close(), so that int must not be an open descriptor.
+        // NVSHMEM passes a handle's first int to close(), so that int must not be an open file descriptor.
         int first = 0;
         std::memcpy(&first, &handle, sizeof first);
         CHECK(fcntl(first, F_GETFD) == -1);
@@ -239,7 +241,7 @@ void pools() {
   const GpuArray<int> copy(1);
   CHECK_CUDA(cudaMallocFromPoolAsync(reinterpret_cast<void**>(&word), 4096, pool, stream));
   CHECK(used() == 4096);
-  // The free happens in stream order, so after the copy.
+  // cudaFreeAsync takes effect in stream order, and so after the copy.
   set_word<<<1, 1, 0, stream>>>(word, 5);
   CHECK_CUDA(cudaMemcpyAsync(copy.get(), word, sizeof(int), cudaMemcpyDeviceToDevice, stream));
   CHECK_CUDA(cudaFreeAsync(word, stream));

@@ -81,7 +81,7 @@ void stream_memory_operations() {
   append_digit<<<1, 1, 0, writer>>>(words.get(), 1, 50'000);
   CHECK_CUDA(cudaStreamSynchronize(writer));
   CHECK(cudaStreamQuery(waiter) == cudaErrorNotReady);
-  cudaGetLastError();
+  cudaGetLastError();  // Clears the error that the query may have left.
   append_digit<<<1, 1, 0, writer>>>(words.get(), 2, 50'000);
   CUstreamBatchMemOpParams write{};
   write.writeValue.operation = CU_STREAM_MEM_OP_WRITE_VALUE_32;
@@ -106,6 +106,7 @@ void per_thread_streams() {
   CHECK(word.read()[0] == 1);
 }
 
+// Each launch of the graph appends 1 and 2 to `word`, copies that to `result`, and appends 9 to the copy.
 void captured_graph() {
   int* const result = new_pinned_word();
   const GpuArray<int> word(1);

@@ -1,6 +1,8 @@
-// Mistakes for the checker to find, in addition to those of examples/bugs. Each has a faulty and a fixed
-// version. The environment variable CASE selects a case, and a comment with that name marks the line to be
-// reported.
+// Mistakes for the checker to find, in addition to those of examples/bugs. The checker is the part of
+// Verbatim that watches kernels and NICs for races and for misuse of queues. Each mistake has a faulty
+// version and a corrected one, which `link.is_fixed` selects. The environment variable CASE selects a case,
+// and the comment "at CASE" marks the line that the checker must report. harness.cuh defines Link and the
+// helpers that drive a queue by hand.
 #include <cstdlib>
 #include <map>
 
@@ -151,7 +153,7 @@ __global__ void ring_with_block_fences(Link link) {
   wait_for_cqe(*link.qp, blockDim.x - 1);
 }
 
-// Publishes a WQE with a fence of GPU scope instead of system scope.
+// Makes a WQE visible to the NIC with a fence of GPU scope instead of system scope.
 __global__ void ring_with_gpu_fence(Link link) {
   gdaki::low::fill_put(*link.qp, /*ticket=*/0, link.remote + kData, link.local + kData, kSmallBytes);
   // Orders the WQE before the doorbell record.

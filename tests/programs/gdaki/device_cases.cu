@@ -1,5 +1,5 @@
 // Cases for the virtual GPU's CUDA runtime: several GPUs in one process, cooperative launches, hardware work
-// queues and green contexts.
+// queues, and green contexts, which are CUDA contexts that own a part of a GPU's multiprocessors.
 #include <array>
 #include <deque>
 #include <set>
@@ -97,7 +97,7 @@ void several_gpus() {
 // One kernel on device 0 stores to the memory of device 1.
 void peer_store() {
   CHECK_CUDA(cudaSetDevice(1));
-  void* word = nullptr;  // A GpuArray would start a copy, and the peer must have no work.
+  void* word = nullptr;  // A GpuArray would start a copy, and device 1 must do no work of its own.
   CHECK_CUDA(cudaMalloc(&word, sizeof(int)));
   CHECK_CUDA(cudaSetDevice(0));
   CHECK_CUDA(cudaDeviceEnablePeerAccess(1, 0));
@@ -105,7 +105,7 @@ void peer_store() {
   CHECK_CUDA(cudaDeviceSynchronize());
 }
 
-// Prints the rate of one copy to a peer in GB/s: first alone, and then beside a second copy to the same peer.
+// Prints the rate in GB/s of a copy from GPU 1 to GPU 0: first alone, and then while GPU 2 copies there too.
 void peer_copies() {
   constexpr std::size_t kWords = 8'000'000;
   constexpr std::size_t kBytes = kWords * sizeof(int);
@@ -195,6 +195,7 @@ void cooperative() {
 }
 
 // Queues two kernels of 100 us in the stream `busy`. Returns how long an empty kernel in `other` then takes.
+// That kernel is delayed only if the two streams share one of the GPU's hardware work queues.
 float delay_us(cudaStream_t busy, cudaStream_t other) {
   cudaEvent_t start = nullptr;
   cudaEvent_t end = nullptr;
@@ -239,6 +240,7 @@ std::set<unsigned> multiprocessors_of(cudaExecutionContext_t context) {
   return {seen.begin(), seen.end()};
 }
 
+// In the runtime API, a green context is a kind of execution context.
 void execution_contexts() {
   cudaDevResource all{};
   cudaDevResource queues{};

@@ -1,4 +1,6 @@
 // Edge cases of gdaki in kernels: deadlines, invalid requests, huge messages, several rails and many windows.
+// A group is a set of queues that connects every rank to every rank, and a window is memory that they can all
+// reach. A rail is the NICs that have the same number in every host.
 #include <cstring>
 
 #include "core/gdaki.hpp"
@@ -45,8 +47,8 @@ __device__ bool times_out(Call call) {
   return late_ns < kTimeoutNs / 10;
 }
 
-// The link is down for the first millisecond. Every call must time out punctually, and the queue must work
-// afterwards.
+// The test takes the network link down for the first millisecond. Every call must time out punctually, and
+// the queue must work afterwards.
 __global__ void time_out_during_outage(GroupHandle group, WindowHandle window) {
   const Link link(group, window);
   gdaki::QueuePair& qp = link.qp;
@@ -77,7 +79,8 @@ __global__ void time_out_during_outage(GroupHandle group, WindowHandle window) {
   EXPECT(*link.local_word(0) == kSmallDepth + 1);
 }
 
-// Reserves a slot and never marks it ready.
+// Reserves a slot and never marks it ready. A later call with a deadline gives up waiting for it, and from
+// then on every call on the queue returns kAbandoned.
 __global__ void abandon_a_slot(GroupHandle group, WindowHandle window) {
   const Link link(group, window);
   EXPECT(gdaki::low::reserve(link.qp, 1).status == Status::kOk);
@@ -86,7 +89,8 @@ __global__ void abandon_a_slot(GroupHandle group, WindowHandle window) {
   EXPECT(gdaki::flush(link.qp) == Status::kAbandoned);
 }
 
-// An invalid request fails its queue, so each kind of request has its own lane.
+// An invalid request fails its queue, so each kind of request has its own lane. Here a lane is one of a
+// group's parallel queues to the same peer, and not a thread of a warp.
 enum Lane : std::uint32_t { kPutLane, kGetLane, kAtomicLane, kSendLane, kHealthyLane, kLaneCount };
 
 // Every transport must report each invalid request with the same status as a NIC.
@@ -139,6 +143,7 @@ __global__ void use_missing_features(GroupHandle group, WindowHandle window) {
   EXPECT(gdaki::flush(link.qp) == Status::kRnrRetriesExceeded);
 }
 
+// In each round, sends a message of 0 to 7 bytes and receives one of the same size.
 __global__ void exchange_messages(GroupHandle group, WindowHandle window, std::uint32_t rounds) {
   const Link link(group, window);
   for (std::uint32_t round = 0; round < rounds; ++round) {
@@ -218,7 +223,7 @@ struct Fixture {
 };
 
 void deadlines() {
-  const Fixture fixture({.queue = kSmallQueue, .connect = {.ack_timeout = 6}});
+  const Fixture fixture({.queue = kSmallQueue, .connect = {.ack_timeout = 6}});  // 4.096 us * 2^6
   fixture.run(time_out_during_outage, /*threads=*/1);
 }
 
@@ -275,7 +280,8 @@ void huge_transfer(Direction direction) {
   CHECK(read_word(0) == expected_signals);
 }
 
-// Transfers BYTES bytes to and from the next rank over all rails, and prints the transport to every rank.
+// Transfers data to and from the next rank over all rails, and prints which transport reaches each rank. The
+// environment variable BYTES gives the size.
 void ring() {
   const char* bytes_text = std::getenv("BYTES");
   const std::uint64_t bytes = bytes_text != nullptr ? std::strtoull(bytes_text, nullptr, 10) : 300'007;
@@ -300,8 +306,8 @@ void ring() {
     std::printf("%u to %u: %s\n", rank, peer, fixture.group.explain(peer).c_str());
 }
 
-// A destroyed window must free its slot, and its memory must become inaccessible. Finally the case prints the
-// error for one window too many.
+// A destroyed window must free its entry in the group's table of 64 windows, and its memory must become
+// inaccessible. Finally the case prints the error for one window too many.
 void many_windows() {
   const Fixture fixture({});
   gdaki::RemoteAddress stale{};

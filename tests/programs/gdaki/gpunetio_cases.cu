@@ -67,6 +67,7 @@ Qp export_qp(ibv_qp* verbs) {
   map_into_gpu(qp.dbrec, 8);
   map_into_gpu(qp.bf.reg, 8, cudaHostRegisterIoMemory);
   map_into_gpu(cq.buf, std::size_t{cq.cqe_cnt} * cq.cqe_size);
+  // GPUNetIO needs every CQE to start with its owner bit set.
   for (std::uint32_t slot = 0; slot < cq.cqe_cnt; ++slot)
     static_cast<mlx5_cqe64*>(cq.buf)[slot].op_own |= MLX5_CQE_OWNER_MASK;
   return describe_to_gpunetio({.number = verbs->qp_num,
@@ -83,7 +84,8 @@ void operations() {
   // The CQs must be large enough for every completion, because GPUNetIO never updates their consumer index.
   const Loopback loop({.cq_entries = 1023});
   map_into_gpu(loop.memory, kLoopbackBufferBytes);
-  // The two QPs are connected to each other, so the second can be the companion QP that updates the counter.
+  // GPUNetIO updates a counter through a second, "companion" QP that must reach this process's own memory.
+  // The two QPs are connected to each other, so the second can serve.
   const GpuArray<Qp> qps({export_qp(loop.qps[0]), export_qp(loop.qps[1])});
   transfer<<<1, kThreads>>>(qps.get(), {loop.address(0), htobe32(loop.region->lkey)});
   CHECK(cudaGetLastError() == cudaSuccess && cudaDeviceSynchronize() == cudaSuccess);

@@ -19,7 +19,7 @@ struct QpParts {
   std::uint32_t number;
   void* ring;
   std::uint32_t depth;
-  std::uint32_t* send_record;
+  std::uint32_t* send_record;  // The send queue's word of the doorbell record.
   void* doorbell;
   std::uint32_t cq_number;
   void* cqes;
@@ -29,6 +29,8 @@ struct QpParts {
 inline doca_gpu_dev_verbs_qp describe_to_gpunetio(const QpParts& parts) {
   doca_gpu_dev_verbs_qp qp{};
   qp.sq_num = parts.number;
+  // GPUNetIO precomputes the second word of a control segment: the QP number, and then the WQE's size in
+  // 16-byte segments, for sizes of 1 to 4.
   qp.sq_num_shift8 = parts.number << 8;
   qp.sq_num_shift8_be = htobe32(qp.sq_num_shift8);
   qp.sq_num_shift8_be_1ds = htobe32(qp.sq_num_shift8 | 1);

@@ -119,7 +119,8 @@ void unseen_spin() {
 }
 
 // Two threads take turns to advance a counter in ordinary memory. One thread waits by yielding. The main
-// thread waits first by spinning and then by sleeping.
+// thread waits first by spinning and then by sleeping. The simulator holds a thread that yields, and must
+// release it although the hardware does nothing.
 void handshake() {
   const gdaki::Device device;
   std::atomic<int> step = 0;
@@ -138,8 +139,8 @@ void handshake() {
   while (step != 4) std::this_thread::sleep_for(std::chrono::milliseconds(1));
 }
 
-// Makes invalid requests between two queues of one process. Where drivers disagree on the status, the case
-// only checks that the request fails.
+// Makes invalid requests between two queues of one process. The case also runs on Linux's software RDMA
+// drivers. Where drivers disagree on the status, it only checks that the request fails.
 void invalid_requests() {
   constexpr std::size_t kBufferBytes = 64;
   constexpr std::size_t kReceiveOffset = 32;

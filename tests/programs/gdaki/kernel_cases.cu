@@ -56,7 +56,8 @@ void index_wrap() { transfer_words({.blocks = 1, .threads = 8, .word_count = 340
 
 void smallest_ring() { transfer_words({.blocks = 1, .threads = 48, .word_count = 96, .depth = 2}); }
 
-// Every thread must get the original error, including threads that were waiting for a slot or for their turn.
+// Every thread must get the original error, including threads that were waiting for a slot in the send queue
+// or for their turn to ring the doorbell.
 void wrong_key() {
   constexpr std::uint64_t kWordCount = 512;
   Pair pair(gdaki::Location::kGpu, kWordCount, /*depth=*/8);
@@ -68,7 +69,7 @@ void wrong_key() {
   synchronize_ranks(pair);
 }
 
-// The receiver hangs.
+// The sender never rings its doorbell, so the receiver hangs.
 void no_doorbell() {
   Pair pair(gdaki::Location::kGpu, /*word_count=*/1, /*depth=*/8);
   if (pair.is_sender()) {

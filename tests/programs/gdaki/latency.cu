@@ -51,7 +51,7 @@ void measure(const Settings& settings, int peer_socket, bool is_client) {
     segment.addr = reinterpret_cast<std::uintptr_t>(memory);
     segment.lkey = region->lkey;
     address.address = segment.addr;
-    address.rkey = region->lkey;
+    address.rkey = region->lkey;  // On mlx5 a region's lkey is also its rkey.
   }
   end.connect(exchange(peer_socket, address));
   for (int round = 0; round < kRounds; ++round) CHECK(end.post_receive(segment) == 0);

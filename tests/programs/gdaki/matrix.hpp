@@ -1,5 +1,6 @@
 // The host half of the matrix test, which runs every gdaki operation in every scope and sharing mode. This
-// file prepares the memory, and checks it after the workers of matrix_worker.hpp have run.
+// file prepares the memory, and checks it after the workers of matrix_worker.hpp have run. A scope is the
+// threads that make a call together, and a sharing mode says which other threads may use the queue meanwhile.
 #pragma once
 
 #include <algorithm>

@@ -1,4 +1,5 @@
-// Runs every gdaki operation from kernels, in every scope and sharing mode.
+// Runs every gdaki operation from kernels, in every scope (the threads that make a call together) and every
+// sharing mode (which other threads may use the queue meanwhile).
 //
 // These environment variables change the configuration:
 //   RINGS=pinned              puts the rings in pinned host memory instead of GPU memory
@@ -22,7 +23,8 @@ __global__ void run_workers(Job job) {
   Worker<CallScope, Mode, Timeout>(job, timeout).run(worker, gridDim.x * blockDim.x);
 }
 
-// Posts NOPs until the 16-bit index of the queue under test is about to wrap.
+// Posts NOPs until the 16-bit index of the queue under test is about to wrap. For gdaki::count() that queue
+// is the companion: a second QP that waits for the first one's completions and then adds to the counter.
 __global__ void advance_to_index_wrap(Job job) {
   namespace detail = gdaki::detail;
   gdaki::QueuePair& main_qp = job.group.queue(job.partner);
@@ -115,7 +117,8 @@ void for_each_operation(const Variant& variant, Body body) {
   }
 }
 
-// There are more items than slots, so the ring is full most of the time.
+// Runs every operation in every variant. With a small `depth` there are far more items than slots, so the
+// ring is full most of the time.
 void run_matrix(std::uint32_t depth, bool wraps_index) {
   const gdaki::Bootstrap world;
   CHECK(cudaSetDevice(static_cast<int>(world.local_rank())) == cudaSuccess);

@@ -1,7 +1,7 @@
-// The datapath half of the matrix test, which runs every gdaki operation in every scope and sharing mode. A
-// Worker is one thread, in a kernel or on the host, that performs one kind of operation on its share of some
-// items. Each rank operates on the memory of its partner rank, which may be itself. matrix.hpp checks the
-// results.
+// The datapath half of the matrix test, which runs every gdaki operation in every scope (the threads that
+// make a call together) and every sharing mode (which other threads may use the queue meanwhile). A Worker is
+// one thread, in a kernel or on the host, that performs one kind of operation on its share of some items.
+// Each rank operates on the memory of its partner rank, which may be itself. matrix.hpp checks the results.
 #pragma once
 
 #include <array>
@@ -25,7 +25,7 @@ enum class Operation : std::uint8_t {
   kFetchAdd8,
   kCompareSwap4,
   kCompareSwap8,
-  kCount,
+  kCount,  // gdaki::count(), and not the number of operations
   kSend,
   kPutJointly,
   kGetJointly,
@@ -63,7 +63,7 @@ GDAKI_INLINE std::uint64_t message_bytes(std::uint64_t index) {
   return sizeof(Item) - index % 2 * sizeof(Item::rank_tag);
 }
 
-// The contents of each rank's window.
+// The contents of each rank's window, which is the memory that the other ranks can reach.
 // NOLINTBEGIN(modernize-avoid-c-arrays): std::array is not available in kernels
 struct MatrixMemory {
   std::uint64_t signal;
@@ -114,9 +114,11 @@ class Worker {
  private:
   using Threads = gdaki::detail::ThreadGroup<CallScope>;
 
-  // The sharing mode for calls that each thread makes alone, and that so compete with the rest of the scope.
+  // The sharing mode for calls that each thread makes alone. The other threads of the warp or block make such
+  // calls at the same time, so kExclusive would be untrue, and becomes kBlock.
   static constexpr Sharing kPerThreadMode =
       CallScope != Scope::kThread && Mode == Sharing::kExclusive ? Sharing::kBlock : Mode;
+  // This test's own status, which gdaki never returns.
   static constexpr auto kWrongData = static_cast<Status>(0xbad);
 
   GDAKI_INLINE static std::uint64_t source_offset(std::uint32_t index) {
@@ -182,8 +184,8 @@ class Worker {
     if (status == Status::kOk)
       status = gdaki::wait<kPerThreadMode>(qp_, &memory_.result[index], kIncrement, timeout_);
     memory_.source[index] = {};
-    // All threads of the scope must stop together. If only others saw an error, a flush gets it for this
-    // thread.
+    // All threads of the scope must stop together. If only other threads saw an error, this thread flushes
+    // the queue in order to get that error too.
     const bool has_any_failed = Threads::any(status != Status::kOk);
     if (has_any_failed && status == Status::kOk) return gdaki::flush<Scope::kThread, kPerThreadMode>(qp_);
     return status;
@@ -214,8 +216,9 @@ class Worker {
     return status == Status::kOk ? check_arrived(index) : status;
   }
 
-  // Puts an even item with the low-level steps, in two parts. Odd items, and all items on a transport without
-  // those steps, use an ordinary put on the same queue.
+  // Puts an even item in two parts, with the functions of gdaki::low, which reserve, fill and submit WQEs in
+  // separate steps. Odd items, and all items on a transport without those functions, use an ordinary put on
+  // the same queue.
   GDAKI_INLINE Status put_with_low_level_steps(std::uint32_t index) {
     namespace low = gdaki::low;
     const gdaki::RemoteAddress to = remote_ + target_offset(index);

@@ -1,6 +1,7 @@
-// A mock of NVIDIA's CUDA runtime and driver, for testing `--gpu real` on a machine without a GPU. It runs no
-// kernels. It reproduces the two properties that matter to an emulated NIC: the CPU cannot read GPU memory,
-// and ordinary memory cannot be registered as I/O memory.
+// A mock of NVIDIA's CUDA runtime and driver, for testing `--gpu real` on a machine without a GPU. With that
+// flag, a program uses the machine's own CUDA libraries, and only the NICs and the fabric are emulated. The
+// mock runs no kernels. It reproduces the two properties that matter to an emulated NIC: the CPU cannot read
+// GPU memory, and ordinary memory cannot be registered as I/O memory.
 #include <cuda.h>
 #include <cuda_runtime_api.h>
 #include <sys/mman.h>

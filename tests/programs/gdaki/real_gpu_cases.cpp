@@ -1,4 +1,5 @@
-// A case for `--gpu real`. It makes the CUDA calls of a program that builds its own queues, as GPUNetIO does.
+// A case for `--gpu real`, with which a program uses the machine's own CUDA libraries, and only the NICs and
+// the fabric are emulated. It makes the CUDA calls of a program that builds its own queues, as GPUNetIO does.
 // A host thread takes the place of the kernel.
 #include <cuda_runtime_api.h>
 
@@ -7,7 +8,8 @@
 namespace verbatim::test {
 namespace {
 
-// Memory from cudaMalloc must be reachable by the NIC, and ordinary memory must be accepted as a doorbell.
+// Memory from cudaMalloc must be reachable by the emulated NIC. That NIC's doorbell is ordinary memory, so
+// registering ordinary memory as I/O memory must succeed too.
 void own_memory() {
   const gdaki::Device device;
   gdaki::Queue queue(device, gdaki::Location::kHost);

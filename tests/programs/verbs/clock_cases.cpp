@@ -1,4 +1,5 @@
-// Test cases for a program's view of time. They must run under `--clock simulated`.
+// Test cases for a program's view of time. They must run under `--clock simulated`, with which a program's
+// clocks and sleeps use simulated time instead of wall time.
 #include <sys/mman.h>
 #include <sys/time.h>
 #include <x86intrin.h>
@@ -21,7 +22,7 @@ using Clock = std::chrono::steady_clock;
 constexpr std::uint64_t kTscCyclesPerUs = 2000;
 constexpr std::uint64_t kTscCyclesPerSecond = kTscCyclesPerUs * 1'000'000;
 
-// All clocks advance by the length of a sleep. The test would time out if this hour were real.
+// All clocks advance by the length of a sleep. The test would time out if this hour were wall time.
 void clocks_agree() {
   timeval before{};
   timeval after{};
@@ -38,8 +39,9 @@ void clocks_agree() {
 
 sigjmp_buf after_segfault;
 
-// Reading the TSC traps with SIGSEGV. That must work while signals are blocked, and must not disturb the
-// program's own handler. A child process shares the simulated clock.
+// Verbatim makes each read of the TSC trap with SIGSEGV, in order to supply the simulated value. That must
+// work while signals are blocked, and must not disturb the program's own handler. A child process shares the
+// simulated clock.
 void tsc_works_with_signals_and_children() {
   sigset_t all_signals;
   sigfillset(&all_signals);
@@ -55,7 +57,7 @@ void tsc_works_with_signals_and_children() {
   CHECK(std::system("sleep 100") == 0 && (__rdtsc() - start_cycles) / kTscCyclesPerSecond == 100);
 }
 
-// A timed wait lasts until its deadline, even when simulated time is far ahead of real time.
+// A timed wait lasts until its deadline, even when simulated time is far ahead of wall time.
 void timed_wait_reaches_its_deadline() {
   std::this_thread::sleep_for(1h);
   std::mutex mutex;

@@ -104,6 +104,7 @@ void run(const Device& device, const Case& test_case, const Action& action) {
 constexpr std::uint32_t kWrongKey = 0x00777700;
 constexpr std::size_t kBufferEnd = EndpointOptions().buffer_bytes;
 
+// In the names of these cases, a region or QP "withholds" the access right that the operation needs.
 void run_one_sided_access_cases(const Device& device, const std::string& name, ibv_wr_opcode opcode) {
   const auto post = [&](Connection& qps) { return qps.post(opcode); };
   run(device, {name + "-at-the-end"}, [&](Connection& qps) { return qps.post(opcode, 8, kBufferEnd - 8); });
@@ -190,6 +191,7 @@ void run_length_and_receive_cases(const Device& device) {
 }
 
 void run_error_and_flush_cases(const Device& device) {
+  // A timeout of 12 means 4.096 us * 2^12, or 17 ms.
   constexpr EndpointOptions kGivesUpQuickly{.timeout = 12, .retry_count = 2};
   const auto write_to_failed_peer = [](Connection& qps) {
     if (const int error = qps.responder.move_to(IBV_QPS_ERR)) return error;

@@ -38,6 +38,7 @@ struct Device {
     for (std::uint32_t index = 1; index < kSearchedGids; ++index) {
       ibv_gid_entry entry{};
       if (ibv_query_gid_ex(context, kPortNumber, index, &entry, /*flags=*/0) != 0) continue;
+      // The GID of an IPv4 address is ::ffff:a.b.c.d, whereas a link-local GID starts with fe80.
       const bool is_ipv4 = entry.gid.raw[0] == 0;
       if (entry.gid_type == IBV_GID_TYPE_ROCE_V2 && is_ipv4) gid = entry;
     }
@@ -50,6 +51,7 @@ struct Device {
     path.grh.sgid_index = static_cast<std::uint8_t>(gid.gid_index);
     path.grh.hop_limit = kHopLimit;
     path.dlid = remote_lid;
+    // RoCE and multicast need a global routing header.
     path.is_global = remote_lid == 0 || remote_lid >= kFirstMulticastLid ? 1 : 0;
     path.port_num = kPortNumber;
     return path;
@@ -79,9 +81,9 @@ struct EndpointOptions {
   unsigned region_access = kAllAccess;
   unsigned qp_access = kAllAccess;
   std::uint32_t psn = 100;
-  std::uint8_t timeout = 14;
-  std::uint8_t retry_count = 7;
-  std::uint8_t rnr_retry = 7;
+  std::uint8_t timeout = 14;     // The ACK timeout is 4.096 us * 2^timeout, so 14 means 67 ms.
+  std::uint8_t retry_count = 7;  // 7 is the maximum.
+  std::uint8_t rnr_retry = 7;    // Retries when the peer has no receive posted. 7 means without limit.
   std::uint32_t inline_bytes = 0;
 };
 
@@ -157,7 +159,7 @@ struct Endpoint {
     attributes.ah_attr = device.path_to(peer.gid, peer.lid);
     attributes.max_rd_atomic = 8;
     attributes.max_dest_rd_atomic = 8;
-    attributes.min_rnr_timer = 1;
+    attributes.min_rnr_timer = 1;  // The code for 10 us, the shortest wait after an RNR NAK.
     attributes.port_num = kPortNumber;
     attributes.timeout = options.timeout;
     attributes.retry_cnt = options.retry_count;

@@ -9,7 +9,8 @@ namespace {
 
 // Returns the CQ of the channel's next event, or null if there is none and `should_block` is false.
 ibv_cq* read_cq_event(const Loopback& loopback, bool should_block) {
-  // The yield lets the NIC see a CQ that has only just been armed.
+  // The simulator looks at doorbells only when the thread waits. The yield lets it see a CQ that has only
+  // just been armed.
   sched_yield();
   const int flags = fcntl(loopback.channel->fd, F_GETFL);
   fcntl(loopback.channel->fd, F_SETFL, should_block ? flags & ~O_NONBLOCK : flags | O_NONBLOCK);
@@ -129,7 +130,7 @@ void overrun() {
   CHECK(expect_async_event(loopback, IBV_EVENT_QP_FATAL).element.qp == loopback.qps[kRequester]);
 }
 
-// The test takes the link down and brings it up again.
+// The test that runs this case injects a fault, which takes the link down and brings it up again.
 void port() {
   const Loopback loopback;
   loopback.post(IBV_WR_RDMA_WRITE, {});  // the fault's time counts from the first doorbell
@@ -202,6 +203,7 @@ void datagrams() {
   constexpr std::uint32_t kMtu = 4096;
   // A Q_Key with its top bit set means that the sending QP's own Q_Key is used.
   constexpr std::uint32_t kUseOwnQkey = 1U << 31;
+  // The port's four GIDs are RoCEv1 and RoCEv2, each with a link-local and an IPv4 address.
   for (const std::uint8_t gid_index : {0, 1, 2, 3}) {
     const Loopback loopback({.gid_index = gid_index, .type = IBV_QPT_UD});
     ibv_ah_attr path{};

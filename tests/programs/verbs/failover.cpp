@@ -28,7 +28,7 @@ std::size_t write_chunks(const Endpoint& endpoint, std::size_t first_chunk) {
 }
 
 void transfer(Version version) {
-  const ForkedPeer twin;
+  const ForkedPeer twin;  // Forks. Both processes run the rest, and twin.exchange() alone is a barrier.
   const bool is_sender = !twin.is_child();
   Device device;
   Endpoint endpoint(device, {.buffer_bytes = kChunkCount * kChunkBytes});

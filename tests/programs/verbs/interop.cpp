@@ -100,7 +100,8 @@ void run_side(const std::string& own_name, const std::string& peer_name) {
     exchange_files(own_name + "." + step, peer_name + "." + step, 0);
   };
   const Device device;
-  // The PSNs wrap around. The timeout is long because a guest without hardware virtualization can stall.
+  // The PSNs wrap around. The timeout is long, at 4.096 us * 2^17 or 0.5 s, because soft-RoCE runs in a QEMU
+  // virtual machine, which can stall if it has no hardware virtualization.
   Endpoint endpoint(device, {.buffer_bytes = kBufferBytes, .psn = 0xffffc0, .timeout = 17});
   ConnectionInfo peer = exchange_files(own_name + ".info", peer_name + ".info", endpoint.connection_info());
   peer.mtu = std::min(peer.mtu, device.port.active_mtu);

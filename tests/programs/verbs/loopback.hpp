@@ -22,7 +22,7 @@ inline constexpr std::size_t kLoopbackBufferBytes = 1 << 16;
 inline constexpr std::size_t kSecondHalf = kLoopbackBufferBytes / 2;
 inline constexpr std::uint32_t kFirstPsn = 0xfffffe;  // so that PSNs wrap around at once
 inline constexpr std::uint64_t kReceiveWrId = 9;
-inline constexpr std::uint8_t kRoceV2Ipv4GidIndex = 3;
+inline constexpr std::uint8_t kRoceV2Ipv4GidIndex = 3;  // see the table of GIDs in docs/network.md
 
 // Indexes of the two QPs and their CQs.
 inline constexpr std::size_t kRequester = 0;
@@ -34,7 +34,7 @@ struct LoopbackOptions {
   ibv_qp_type type = IBV_QPT_RC;
   bool has_channel = false;  // a completion channel, which both CQs share
   bool has_srq = false;
-  std::uint32_t send_psn = kFirstPsn;
+  std::uint32_t send_psn = kFirstPsn;  // the responders expect kFirstPsn, whatever this is
 };
 
 struct Loopback {
@@ -100,7 +100,7 @@ struct Loopback {
     attributes.sq_psn = send_psn;
     attributes.max_dest_rd_atomic = 4;
     attributes.max_rd_atomic = 4;
-    attributes.min_rnr_timer = 1;
+    attributes.min_rnr_timer = 1;  // the code for 10 us
     attributes.ah_attr.port_num = kPortNumber;
     attributes.ah_attr.is_global = 1;
     attributes.ah_attr.grh.sgid_index = gid_index;
@@ -112,9 +112,9 @@ struct Loopback {
     CHECK(modify(path_mask, kResponderMask) == 0);
 
     attributes.qp_state = IBV_QPS_RTS;
-    attributes.timeout = 14;
+    attributes.timeout = 14;  // 4.096 us * 2^14, or 67 ms
     attributes.retry_cnt = 7;
-    attributes.rnr_retry = 7;
+    attributes.rnr_retry = 7;  // 7 means without limit
     CHECK(modify(IBV_QP_SQ_PSN,
                  IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY | IBV_QP_MAX_QP_RD_ATOMIC) == 0);
   }

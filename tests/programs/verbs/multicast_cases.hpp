@@ -1,4 +1,6 @@
-// The cases of service_cases.cpp that test UD multicast and in-network reduction, on four hosts.
+// The cases of service_cases.cpp that test UD multicast and in-network reduction, on four hosts. In a
+// reduction, the members of a special multicast group each send a vector, and a switch sends their sum to all
+// of them.
 #pragma once
 
 #include <algorithm>
@@ -36,13 +38,14 @@ struct FourHosts {
       }
     }
   }
-  // A child exits here, at its own entry, which is the last. The parent waits for all three.
+  // A child exits here. It has inherited the entries of the children before it, so the loop starts at the
+  // last entry, which is its own. The parent waits for all three children.
   void join() const {
     std::for_each(twins.rbegin(), twins.rend(), [](const ForkedPeer& twin) { twin.join(); });
   }
 
-  std::vector<ForkedPeer> twins;
-  int host = 0;
+  std::vector<ForkedPeer> twins;  // one for each fork so far
+  int host = 0;                   // of this process; the parent is on host 0
 };
 
 inline ibv_gid ipv4_mapped_gid(const std::array<std::uint8_t, 4>& address) {
@@ -59,12 +62,13 @@ template <class T>
 void reduction() {
   constexpr std::uint32_t kElements = 64;
   constexpr std::uint32_t kVectorBytes = kElements * sizeof(T);
-  constexpr int kSumOfHostFactors = 1 + 2 + 3 + 4;
+  constexpr int kSumOfHostFactors = 1 + 2 + 3 + 4;  // Host N multiplies its elements by N + 1.
   const FourHosts hosts;
   const Device device;
   Endpoint endpoint(device, {.type = IBV_QPT_UD});
   endpoint.connect(endpoint.connection_info());
-  // Groups in 239.83.0.0/16 are reduction groups, and the third byte selects integers or floats.
+  // Verbatim treats groups in 239.83.0.0/16 as reduction groups. The third byte is 0 for integers and 1 for
+  // floats. On InfiniBand, a multicast GID must also start with 0xff.
   ibv_gid group = ipv4_mapped_gid({239, 83, std::is_floating_point_v<T>, 7});
   if (device.is_infiniband()) group.raw[0] = 0xff;
   const std::uint16_t lid = multicast_lid(device);

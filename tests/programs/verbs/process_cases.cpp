@@ -41,8 +41,8 @@ void open_device_and_raise(int signal) {
 // Bypasses libc, so that Verbatim's preloaded library does not see the call.
 void close_directly(int descriptor) { syscall(SYS_close, descriptor); }
 
-// Closes all descriptors, including Verbatim's own, and reuses their numbers for a file. Verbatim must
-// neither write to that file nor close it.
+// Closes all file descriptors, including those of Verbatim's preloaded library, and reuses their numbers for
+// a file. Verbatim must neither write to that file nor close it.
 void closes_all() {
   constexpr int kReusedFdLimit = 100;
   {
@@ -81,7 +81,7 @@ void drops_privileges() {
   }).join();
 }
 
-// The variable COUNT gives the number of connections.
+// The environment variable COUNT gives the number of connections.
 void makes_and_destroys_qps() {
   const Device device;
   const char* count = std::getenv("COUNT");
@@ -109,7 +109,7 @@ void queries_for_ever() {
   }
 }
 
-// A healthy program that would poll its completion later.
+// A correct program that would poll for its completion after a long sleep.
 void posts_and_sleeps() {
   const Device device;
   const Connection connection(device);

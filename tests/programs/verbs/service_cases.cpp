@@ -78,6 +78,7 @@ void windows() {
     CHECK(try_access(pair, IBV_WR_RDMA_WRITE, outside) == IBV_WC_REM_ACCESS_ERR);
   CHECK(try_access(pair, IBV_WR_RDMA_READ, 64) == IBV_WC_REM_ACCESS_ERR &&
         try_access(other_pair, IBV_WR_RDMA_WRITE, 64) == IBV_WC_REM_ACCESS_ERR);
+  // A window that is still bound cannot be bound again.
   CHECK(pair.responder.post(bind, {}) == 0 && pair.responder.poll().status == IBV_WC_MW_BIND_ERR);
   pair.connect();
   ibv_send_wr invalidate = pair.requester.make_request(IBV_WR_SEND_WITH_INV);
@@ -115,7 +116,7 @@ void holes() {
 
 // An XRC receive QP outlives the child process that created it, and delivers into an SRQ of the parent.
 void shared_xrc() {
-  const ForkedPeer twin(/*host=*/0);
+  const ForkedPeer twin(/*child_host=*/0);
   const Device device;
   ibv_xrcd_init_attr domain{IBV_XRCD_INIT_ATTR_FD | IBV_XRCD_INIT_ATTR_OFLAGS,
                             open("domain", O_CREAT | O_RDONLY, 0600), O_CREAT};
@@ -199,7 +200,7 @@ void replace_with_dc_qp(Endpoint& endpoint, mlx5dv_dc_type type) {
   qp_attributes.ah_attr = endpoint.device.path_to(endpoint.device.gid.gid, endpoint.device.port.lid);
   qp_attributes.port_num = kPortNumber;
   qp_attributes.max_rd_atomic = 1;
-  qp_attributes.timeout = 7;
+  qp_attributes.timeout = 7;  // 4.096 us * 2^7
   qp_attributes.retry_cnt = 7;
   const auto move_to = [&](ibv_qp_state state, int mask) {
     qp_attributes.qp_state = state;
@@ -235,6 +236,7 @@ void dynamic_connections() {
     ibv_wr_set_sge(qp, initiator.region->lkey, initiator.address(0), 8);
     CHECK(ibv_wr_complete(qp) == 0);
   };
+  // The initiator changes its target after every three additions.
   for (int count = 0; count < 2 * kAdditionsPerTarget; ++count) add(targets.at(count / 3 % 2), kDcKey);
   for (int count = 0; count < 2 * kAdditionsPerTarget; ++count) initiator.poll_success();
   add(targets[0], kDcKey + 1);
@@ -266,7 +268,7 @@ void peer_dies() {
 }
 
 // Other processes of the same user, such as the simulator, may not access the memory of a non-dumpable
-// process.
+// process. The emulated NIC therefore cannot work for this process.
 void hides_its_memory() {
   CHECK(prctl(PR_SET_DUMPABLE, 0) == 0);
   const Device device;

@@ -19,7 +19,8 @@ void check_all_operations(const Loopback& loopback) {
         std::memcmp(target + 200, loopback.memory + 100, 2901) == 0);
   CHECK(loopback.poll(kRequester).opcode == IBV_WC_SEND);
 
-  // Each of these WQEs takes three basic blocks, so some wrap around the end of the ring.
+  // Each of these WQEs takes three of the send queue's 64-byte blocks, so some wrap around the end of the
+  // ring.
   for (std::size_t round = 0; round < 100; ++round) {
     loopback.post(IBV_WR_RDMA_WRITE, {loopback.sge(round, 131)}, kSecondHalf, IBV_SEND_INLINE);
     CHECK(loopback.poll(kRequester).opcode == IBV_WC_RDMA_WRITE &&
@@ -55,7 +56,7 @@ void error_and_recovery() {
   // This loop makes only verbs calls and never yields. Simulated time must still advance.
   while (loopback.state(kRequester) != IBV_QPS_ERR) {
   }
-  constexpr std::uint32_t kRemoteAccessVendorSyndrome = 0x88;
+  constexpr std::uint32_t kRemoteAccessVendorSyndrome = 0x88;  // mlx5's own code for this error
   CHECK(loopback.poll(kRequester, IBV_WC_REM_ACCESS_ERR).vendor_err == kRemoteAccessVendorSyndrome);
   CHECK(loopback.state(kResponder) == IBV_QPS_ERR);
   loopback.post(IBV_WR_SEND, {});
