@@ -1,4 +1,5 @@
-// The build compiles several sources as one file. cmake/Batches.cmake must keep apart those that would clash.
+// The build is a unity build: it compiles a batch of sources as one file. cmake/Batches.cmake must put
+// sources into different batches if their private names would clash.
 #include "tests/support/command.hpp"
 
 namespace verbatim::test {
@@ -30,7 +31,8 @@ TEST_F(Batches, SourcesThatDefineTheSamePrivateNameAreKeptApart) {
     EXPECT_FALSE(are_batched_together(definition, definition)) << definition;
 }
 
-// In one file, the second source's call would silently pick the first source's overload.
+// If both were compiled as one file, the second source's call would silently pick the first source's
+// overload.
 TEST_F(Batches, APrivateNameCannotCaptureAnotherSourcesCall) {
   EXPECT_FALSE(
       are_batched_together("int round(int value) { return value; }", "int one() { return round(1); }"));

@@ -70,8 +70,8 @@ target_link_libraries(app CUDA::cudart_static))");
   EXPECT_EQ(outcome.out + outcome.err, "1 2\n");
 }
 
-// NCCL defines weak stubs of CUDA calls that older runtimes lack. These stubs return 34, and the real calls
-// 0.
+// NCCL defines weak stubs of CUDA calls that older runtimes lack. Here a stub returns 34 and the runtime's
+// own function returns 0, so the output shows which of the two each call reached.
 TEST_F(Build, TheSharedRuntimeOverridesWeakStubsAsTheStaticOneWould) {
   const auto write_stub = [&](const std::string& file, const std::string& name) {
     write(file, "extern \"C\" __attribute__((weak, visibility(\"hidden\"))) int " + name +

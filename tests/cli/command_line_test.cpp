@@ -1,4 +1,6 @@
-// Tests the exit statuses, messages and result files of `verbatim run`, `check` and `exec`.
+// Tests the exit statuses, messages and result files of `verbatim run`, `check` and `exec`. `run` exits with
+// 0 if the run passes, 1 if it fails and 2 for bad input. `exec` passes on the status of its command, and so
+// uses 125 for errors of its own.
 #include <csignal>
 
 #include "tests/support/command.hpp"

@@ -1,4 +1,6 @@
 // Runs scenarios/incast.yaml and a few similar scenarios through the command line, in every `run_on` mode.
+// `gpu` and `cpu` ranks are processes that send actual bytes, from a kernel or from a host thread. A `model`
+// rank runs inside the simulator, and sends only sizes. `auto` means `gpu`, or `cpu` in a build without CUDA.
 #include <fmt/core.h>
 
 #include <set>
@@ -13,10 +15,12 @@ namespace {
 // In scenarios/incast.yaml, eight ranks send 2 MB each.
 constexpr double kIncastBytes = 8 * 2e6;
 
-// A digest has 16 hexadecimal digits.
+// Matches a set that holds exactly one digest. A digest is a hash of what the emulated hardware did in a run,
+// and has 16 hexadecimal digits.
 auto is_one_digest() { return ::testing::ElementsAre(::testing::SizeIs(16)); }
 
-// The threads spin until they are destroyed.
+// Loads the machine's CPUs, to show that a run does not depend on wall time. The threads spin until they are
+// destroyed.
 std::vector<std::jthread> start_busy_threads() {
   std::vector<std::jthread> threads(std::min(std::thread::hardware_concurrency(), 4U));
   for (std::jthread& thread : threads) {

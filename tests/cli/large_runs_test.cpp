@@ -27,7 +27,8 @@ TEST_F(EndlessRun, ProgressIsShownOnlyOnATerminal) {
   EXPECT_EQ(piped.result["partial"], true);
 }
 
-// The script sends SIGINT once the run has used 30 ticks of CPU time, which is field 14 of /proc/PID/stat.
+// The script sends SIGINT once the run has used 30 ticks (0.3 s) of CPU time, which is field 14 of
+// /proc/PID/stat. By then the first flow has ended.
 TEST_F(EndlessRun, CtrlCWritesAPartialResult) {
   for (const std::string threads : {"1", "2"}) {
     const Outcome outcome =

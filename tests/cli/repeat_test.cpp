@@ -1,4 +1,6 @@
-// Tests that a result file holds everything needed to repeat its run, and that it holds no secrets.
+// Tests that a result file holds everything needed to repeat its run, and that it holds no secrets. The value
+// of a workload's environment variable may be a secret, so a result stores null in its place, unless the
+// value is known to be harmless, like that of NCCL_ALGO.
 #include "tests/support/command.hpp"
 
 namespace verbatim::test {

@@ -57,6 +57,7 @@ TEST_F(Seeds, ABadRangeIsRefused) {
     EXPECT_EQ(run(kEcmpCollision, flags).status, 2) << flags;
 }
 
+// A hostile schedule adds random delays that hardware is allowed to have.
 TEST_F(Seeds, AHostileScheduleDependsOnlyOnTheSeed) {
   const std::string scenario =
       "schedule: hostile\nfabric: {topology: {kind: star, hosts: 4}}\n"

@@ -1,4 +1,5 @@
-// Tests that a sweep reuses a stored run only if none of the inputs of that run has changed.
+// Tests that a sweep, which runs a scenario for every combination of some settings, reuses a stored run only
+// if none of the inputs of that run has changed.
 #include "tests/support/command.hpp"
 
 namespace verbatim::test {
@@ -10,7 +11,8 @@ class SweepReuse : public CommandTest {
   void set_command(const std::string& words) const {
     write("s.yaml", "{fabric: {}, workloads: [{ranks: [0], command: [" + words + "]}]}");
   }
-  // The folders `first` and `second` come first on PATH.
+  // `variables` are assignments of environment variables. The folders `first` and `second` come first on
+  // PATH, so that a test can hide one program behind another.
   Outcome sweep(const std::string& flags = "", const std::string& variables = "") const {
     return shell("PATH=$PWD/first:$PWD/second:$PATH " + variables + " verbatim sweep s.yaml --out out " +
                  flags);
@@ -52,7 +54,7 @@ TEST_F(SweepReuse, ARunIsRepeatedAfterAChangeToALinkAnInterpreterOrAFolder) {
 TEST_F(SweepReuse, ARunThatMayHaveReadUnrecordedFilesIsNotReused) {
   write("data", "");
   set_command("'true'");
-  sweep("7<data");  // a file that is inherited as an open descriptor
+  sweep("7<data");  // a file that is inherited as an open file descriptor
   EXPECT_FALSE(sweep_reuses_run("7<data"));
   // glob() reads folders through calls inside libc, which cannot be recorded.
   write("walk.py", "import ctypes; ctypes.CDLL(None).glob(b'*', 0, None, ctypes.create_string_buffer(256))");
@@ -86,6 +88,8 @@ TEST_F(SweepReuse, ARunIsRepeatedAfterAChangeToItsPtx) {
   EXPECT_EQ(sweep("--ptx ptx").status, 1);
 }
 
+// The first command times out, and the second fails. The other two never load Verbatim's preload library,
+// which is what records the files that a process reads.
 TEST_F(SweepReuse, ARunThatWasCutShortOrCouldNotBeObservedIsNotReused) {
   for (const std::string& words : {std::string("sleep, '100'"), std::string("'false'"),
                                    std::string("env, -i, /bin/true"), program("static_program")}) {
@@ -141,6 +145,7 @@ touch go; wait $first && exit $status)sh");
   EXPECT_THAT(outcome.err, HasSubstr("another sweep is running in out"));
 }
 
+// A command is idle if it uses no NIC and no GPU.
 TEST_F(SweepReuse, AnIdleCommandIsAWarningUnlessTheScenarioSaysOtherwise) {
   set_command("'true'");
   EXPECT_THAT(sweep().out, HasSubstr("(warnings: idle)"));

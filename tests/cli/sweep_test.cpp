@@ -42,7 +42,8 @@ TEST_F(Sweep, EachCombinationGivesTheSameResultAsASingleRun) {
   EXPECT_EQ(row["digest"], single_run.result["digest"]);
   EXPECT_EQ(std::stod(row["fct_max_ns"].get<std::string>()), single_run.metric("fct_max_ns"));
   EXPECT_EQ(run_file("out/" + row["result"].get<std::string>()).result["digest"], row["digest"]);
-  // The fabric has 8 cables to hosts and 4 between switches.
+  // The fabric has 8 cables to hosts and 4 between switches. So it costs 4 * 1000 + 16 * 10 + 12 * 1, and its
+  // 4 switches and 8 NICs draw 4 * 1500 W + 8 * 20 W.
   for (const auto& [column, value] : std::map<std::string, std::string>{{"switches", "4"},
                                                                         {"switch_ports", "16"},
                                                                         {"cables", "12"},
@@ -121,6 +122,7 @@ TEST_F(Sweep, EachSrunTaskRunsItsShareAndTaskZeroCoversForAMissingTask) {
   EXPECT_EQ(read_csv_rows().size(), 12U);
 }
 
+// A spreadsheet treats a cell that starts with "=" as a formula, unless an apostrophe comes first.
 TEST_F(Sweep, AValueIsNeverInterpretedAsAFormulaOrAsHtml) {
   ASSERT_EQ(shell(R"(verbatim sweep s.yaml --vary 'variant==1+1"<b>,ib' --out out)").status, 0);
   EXPECT_EQ(read_csv_rows()[0]["variant"], "'=1+1\"<b>");

@@ -10,7 +10,8 @@ namespace verbatim::test {
 namespace {
 
 // Calls read_launch_info() with only `variables` in the environment, because these tests may themselves run
-// inside a job. Returns the result or the error as text.
+// inside a job. Returns "RANK/SIZE local LOCAL_RANK at ADDRESS:PORT", or the message of the error. Where
+// gdaki chooses the port itself, the tests check only its first digit.
 std::string describe_launch(const std::vector<std::string>& variables) {
   std::vector<char*> entries;
   entries.reserve(variables.size() + 1);

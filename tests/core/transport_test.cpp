@@ -1,4 +1,6 @@
-// Tests how gdaki chooses transports, NICs and doorbells, and how it explains those choices.
+// Tests how gdaki chooses transports, NICs and doorbells, and how it explains those choices. The transports
+// are `self` (a rank to itself), `peer` (loads and stores between the GPUs of one host), `rc` (an mlx5 queue
+// that kernels fill) and `verbs` (any NIC, through a CPU thread called the proxy).
 #include "tests/support/command.hpp"
 
 namespace verbatim::test {
@@ -7,8 +9,9 @@ namespace {
 class TransportChoice : public CommandTest {
  protected:
   void SetUp() override { REQUIRE_CUDA(); }
-  // Runs the case `ring` on two hosts. Each rank sends to the next rank, and prints its transport to every
-  // rank. `host` and `environment` are the contents of YAML mappings.
+  // Runs the case `ring` of tests/programs/gdaki/edge_cases.cu on two hosts. Each rank sends to the next
+  // rank, and prints which transport it uses to reach each rank. `host` and `environment` are the contents of
+  // YAML mappings.
   Outcome run_ring(const std::string& host, const std::string& environment = "",
                    const std::string& flags = "") const {
     return run("fabric: {topology: {kind: star, hosts: 2}}\nhost: {" + host + "}\nworkloads: [{command: [" +
@@ -24,6 +27,7 @@ TEST_F(TransportChoice, FollowsLocalityAndUsesTheNearestNic) {
               AllOf(HasSubstr("1 to 1: self\n"), HasSubstr("1 to 3: peer\n"),
                     HasSubstr("1 to 4: rc on mlx5_0 (direct"), HasSubstr("2 to 4: rc on mlx5_1 (direct"),
                     HasSubstr("peer: the GPUs are on different hosts")));
+  // Only two steps of the ring leave a host, and so become flows: 3 to 4, and 7 to 0.
   for (const auto& flow : outcome.result["flows"]) EXPECT_EQ(flow["dst"], flow["src"] == 3 ? 4 : 0) << flow;
 }
 
@@ -69,7 +73,8 @@ TEST_F(TransportChoice, AConnectionUsesTheSmallerMtu) {
   EXPECT_EQ(outcome.metric("data_packet_hops"), kTransfers * kPacketsPerTransfer * kLinksPerPacket);
 }
 
-// A put and a get of 16 MB each take 652 us on one link of 400 Gb/s, at 98% goodput.
+// A put and a get of 16 MB together take 652 us on one link of 400 Gb/s, at 98% goodput. A rail is one NIC of
+// each host, and the ring spreads its data over all rails.
 TEST_F(TransportChoice, FourRailsAreNearlyFourTimesAsFast) {
   const auto time_us = [&](const std::string& host) {
     const Outcome outcome = run_ring(host, "BYTES: 16000000");
@@ -121,6 +126,8 @@ TEST_F(TransportChoice, GpuMemoryIsRegisteredByTheBestAvailableMethod) {
   }
 }
 
+// A window is memory that every rank can reach. It is staged, which means placed in pinned host memory, when
+// it is needed by a NIC that cannot reach GPU memory. Ranks that are all on one host need no NIC.
 TEST_F(TransportChoice, StagedWindowsAreNotSharedWithPeers) {
   const Outcome outcome = run_ring("gpus: 2, gpu_memory: false");
   ASSERT_EQ(outcome.status, 0) << outcome;

@@ -26,6 +26,7 @@ TEST_F(Datapath, FiveHundredGpuThreadsShareAQueue) {
   EXPECT_EQ(run_on_two_ranks("kernel_cases", "shared_queue").result["digest"], outcome.result["digest"]);
 }
 
+// The index wrap is where the NIC's 16-bit count of WQEs returns to 0.
 TEST_F(Datapath, KernelsSurviveTheIndexWrapAFullRingAndLoss) {
   REQUIRE_CUDA();
   for (const char* name : {"index_wrap", "smallest_ring"}) {

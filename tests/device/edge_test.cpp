@@ -15,7 +15,8 @@ class Edge : public CommandTest {
 };
 using LongEdge = Edge;
 
-// These flags select the transports `peer` and `self`. Without them the ranks use `rc`.
+// These flags select the transports `peer` (two GPUs of one host) and `self` (one rank, which is its own
+// partner). Without them the ranks use `rc`, which goes through the NIC.
 const std::string kPeerTransport = "--set host.gpus=2";
 const std::string kSelfTransport = "--set 'workloads.0.ranks=[0]'";
 
@@ -41,7 +42,8 @@ TEST_F(Edge, DestroyedWindowsFreeTheirSlotsAndBecomeInaccessible) {
   EXPECT_THAT(expect_case_passes("many_windows", kSelfTransport).out, HasSubstr("at most 64 windows"));
 }
 
-// One thread posts three writes and a signal. The other posts an empty write and a signal.
+// A message holds at most 1 GiB, so one thread's put of just over 2 GiB is three writes and a signal. A
+// second thread posts an empty write and a signal. That makes six WQEs.
 TEST_F(Edge, APutMayExceedTwoGibibytes) { EXPECT_EQ(expect_case_passes("huge_put").metric("wqes"), 6); }
 TEST_F(LongEdge, AGetMayExceedTwoGibibytes) { EXPECT_EQ(expect_case_passes("huge_get").metric("wqes"), 4); }
 

@@ -5,6 +5,8 @@
 namespace verbatim::test {
 namespace {
 
+// One run of tests/programs/gdaki/matrix_cases.cu: its case, how the doorbell is rung, and the kind of memory
+// that holds the queues' rings.
 struct MatrixSetting {
   std::string case_name;
   std::string doorbell;
@@ -25,6 +27,8 @@ TEST_P(Matrix, Passes) {
                        "--set 'workloads.0.env={DOORBELL: " + doorbell + ", RINGS: " + rings + "}'");
   ASSERT_EQ(outcome.status, 0) << outcome;
   EXPECT_EQ(outcome.result["reproducible"], true);
+  // These are the sizes of kOperationNames in matrix_worker.hpp and of kVariants in matrix_cases.cu. A
+  // variant is a scope and a sharing mode, with or without a deadline.
   constexpr int kOperations = 14;
   constexpr int kVariants = 12;
   constexpr int kCombinations = kOperations * kVariants;
@@ -36,6 +40,7 @@ TEST_P(Matrix, Passes) {
   EXPECT_GT(outcome.metric("wqes"), kCombinations * (case_name == "index_wrap" ? 65536 : 200));
 }
 
+// Fast settings run with the usual tests, slow ones with the long tests, and the rest never.
 enum class Speed : std::uint8_t { kFast, kSlow, kTooSlow };
 
 // The simulator makes system calls for every proxy doorbell, and for every access to host memory.
@@ -43,8 +48,8 @@ Speed speed_of(const MatrixSetting& setting) {
   const bool wraps_index = setting.case_name == "index_wrap";
   const bool uses_proxy = setting.doorbell == "proxy";
   if (setting.rings == "gpu") return wraps_index && uses_proxy ? Speed::kSlow : Speed::kFast;
-  // The proxy wakes for every store to host memory, case_name is too slow for the 11 million WQEs of
-  // index_wrap.
+  // The proxy, which is the CPU thread that rings doorbells for kernels, wakes for every store to host
+  // memory. That is too slow for the 11 million WQEs of index_wrap.
   if (wraps_index && uses_proxy) return Speed::kTooSlow;
   return wraps_index || setting.doorbell != "direct" ? Speed::kSlow : Speed::kFast;
 }
@@ -127,6 +132,7 @@ TEST_F(LongMatrix, PassesOnPlainVerbs) {
   }
 }
 
+// Staged memory is pinned host memory, which gdaki uses when the NIC cannot reach the GPU.
 TEST_F(LongMatrix, PassesOnStagedMemory) {
   REQUIRE_CUDA();
   const Outcome outcome = run_on_two_ranks("matrix_cases", "full_ring", "--set host.gpu_memory=false");

@@ -14,7 +14,8 @@ std::string quoted_source(const std::string& relative) { return "'" + source_pat
 // The prefix to install into must follow this command.
 const std::string kInstallCommand = "cmake --install '" + build_path("") + "' --prefix ";
 const std::string kCleanRootScript = quoted_source("tests/install/clean-root");
-// The summary of scenarios/incast.yaml says this, because its workload runs on a GPU only if CUDA is there.
+// A run of scenarios/incast.yaml prints this text. Its workload runs on a GPU if the build has CUDA, and
+// otherwise on the CPU.
 const std::string kIncastWorkloadLine = has_cuda() ? "gather on gpu" : "gather on cpu";
 
 // Returns the CMake option that selects this build's CUDA compiler, which need not be on PATH.
@@ -51,6 +52,7 @@ class Installed : public CommandTest {
  protected:
   // Runs the script in a mount namespace in which the checkout and the build folder are empty, so that it
   // cannot depend on them. Only a CUDA toolkit that was installed into the checkout stays visible.
+  // `${PATH#*:}` drops the first folder of PATH, which holds the built `verbatim`.
   Outcome run_without_checkout(const std::string& script) const {
     write("inner.sh", script);
     return shell("set -e\nexport source=" + quoted_source("") + " build='" + build_path("") + "'\n" + R"(
@@ -72,6 +74,7 @@ TEST_F(Installed, ATreeWorksWhereverItIsMoved) {
   // The CMake package must not name the checkout, and the programs must not need a CUDA library.
   script += "grep -rlF " + quoted_source("") + " 'a tree/lib/cmake' && exit 1\n";
   script += "ldd 'a tree'/bin/verbatim 'a tree'/lib/verbatim/verbatim-{rank,info} |\n";
+  // The name libicudata contains "cuda" by accident.
   script += "  grep -v libicudata | grep -i cuda && exit 1\n";
   script += "'a tree/bin/verbatim' info\n";
   script += project_test_commands("'a tree/share/verbatim/examples/project'",

@@ -1,5 +1,5 @@
-// Checks the packet captures of `--pcap` with tshark and scapy. The Failover tests then follow a library
-// maintainer, who injects faults in CI and reads the report and the capture.
+// Checks the packet captures of `--pcap` with tshark and scapy. The Failover tests then do what a library's
+// maintainer would do in CI: they inject faults, and read the report and the capture.
 #include "tests/support/stock.hpp"
 
 namespace verbatim::test {
@@ -16,6 +16,7 @@ class Capture : public StockTest {
     EXPECT_EQ(outcome.status, 0) << outcome;
     return static_cast<int>(std::ranges::count(outcome.out, '\n'));
   }
+  // Every frame must be RDMA or MAC control (`macc`), which is how Wireshark classes a PFC pause.
   void expect_well_formed() const {
     EXPECT_EQ(count_packets("_ws.malformed || _ws.expert.severity >= warning || !(infiniband || macc)"), 0);
   }
@@ -51,6 +52,7 @@ TEST_F(Capture, IsWellFormedForEveryGidTypeAndTransport) {
                                     "ibv_ud_pingpong -n 3 -p $port 127.0.0.1 -g " + gid, "--pcap out.pcap")
                   .status,
               0);
+    // 0x11111111 is the Q_Key that ibv_ud_pingpong uses.
     EXPECT_EQ(count_packets("infiniband.deth.q_key == 0x11111111 && !_ws.malformed"), 6) << gid;
   }
   write("all.sh", program("conformance") +
@@ -62,12 +64,15 @@ TEST_F(Capture, IsWellFormedForEveryGidTypeAndTransport) {
         exec("sh -e all.sh", fabric_flags + "--hosts 4 --clock simulated --pcap out.pcap");
     ASSERT_EQ(outcome.status, 0) << outcome;
     expect_well_formed();
+    // 7174 is rping's default port.
     EXPECT_EQ(count_packets("infiniband.cm.req.serviceid.dport == 7174"), 1);
   }
 }
 
 class Failover : public Capture {
  protected:
+  // `version` is "careless" or "careful". The careless program uses its own port's MTU, and keeps the GID
+  // index that it found at the start. The careful one has neither bug.
   Outcome run_failover(const std::string& version, const std::string& scenario_lines) const {
     write("ci.yaml", "fabric: {}\n" + scenario_lines);
     return exec(program("failover") + " " + version,
@@ -88,6 +93,7 @@ class Failover : public Capture {
 };
 
 constexpr const char* kSmallerMtu = "overrides: [{hosts: [1], mtu: 1024}]\n";
+// With `moves_gids`, the host's GIDs are at different indexes when its link comes back.
 constexpr const char* kLinkFlap =
     "faults: [{after: {host: 0, sent: 1MB}, link_down: [host0, switch0], for: 2ms, moves_gids: true}]\n";
 

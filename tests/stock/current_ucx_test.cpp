@@ -61,7 +61,8 @@ TEST_F(CurrentUcx, TheNicRegistersGpuMemoryOnlyWithGpuDirect) {
   EXPECT_EQ(memory_types("mlx5_0", "--set host.gpu_memory=false"), "memory types: host (access,reg,cache)");
 }
 
-// For these 65,544 bytes UCX registers 65,552. That works only because whole GPU pages are pinned.
+// For a message of 65,544 bytes, UCX registers 65,552. In GPU memory that works only because a registration
+// pins whole pages.
 TEST_F(CurrentUcx, PerftestMovesHostAndGpuMemoryBetweenHosts) {
   for (const std::string transport : {"rc", "dc"}) {
     for (const std::string memory : {"host", "cuda"}) {

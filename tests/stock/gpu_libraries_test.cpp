@@ -83,11 +83,13 @@ INSTANTIATE_TEST_SUITE_P(, LongNccl, ::testing::ValuesIn(collectives()), [](cons
                      test.param.in_graphs ? "_graphs" : "");
 });
 
+// The parameter says what the examples must survive, and is a key of `flags` below.
 class LongNcclDeviceApi : public GpuLibrary, public ::testing::WithParamInterface<std::string> {
  protected:
   void SetUp() override { REQUIRE_TREE("VERBATIM_NCCL"); }
   Outcome expect_pass(const std::string& example, int ranks, const std::string& variables) const {
-    // The loss comes early, since the examples do not wait for their last signals to arrive.
+    // A hostile schedule adds random delays. In the lossy case the link drops packets only early in the run,
+    // since the examples do not wait for their last signals to arrive.
     const std::map<std::string, std::string> flags{
         {"nominal", ""},
         {"hostile", "--set schedule=hostile"},
@@ -109,7 +111,8 @@ TEST_P(LongNcclDeviceApi, ExamplesPass) {
   if (GetParam() != "lossy") {
     EXPECT_GT(expect_pass("01_allreduce_lsa/c/allreduce_lsa", 2, "").metric("nvlink_hops"), 0);
   }
-  // GIN type 2 is the CPU proxy, and type 3 is GDAKI.
+  // GIN is NCCL's GPU-initiated networking. With type 2 a CPU proxy posts the WQEs, and with type 3 the
+  // kernels do.
   for (const char* backend : {"NCCL_GIN_TYPE=2", "NCCL_GIN_TYPE=3"}) {
     for (const char* example : {"02_alltoall_gin/c/alltoall_gin", "03_alltoall_hybrid/c/alltoall_hybrid"}) {
       const bool had_drops = expect_pass(example, /*ranks=*/4, backend).metric("drops") > 0;
@@ -144,6 +147,7 @@ TEST_P(LongNvshmem, PassesOverIbgdaOnEachGpusOwnNic) {
   for (int rank = 0; rank < 2 * ranks_per_host; ++rank)
     EXPECT_THAT(outcome.out + outcome.err,
                 HasSubstr(fmt::format("[{}] IBGDA: device used mlx5_{}", rank, rank % ranks_per_host)));
+  // By default NVSHMEM registers its heap with relaxed ordering, which causes one warning.
   EXPECT_LE(outcome.result["findings"].size(), 1U);
   for (const nlohmann::json& finding : outcome.result["findings"])
     EXPECT_THAT(finding.dump(), HasSubstr("NVSHMEM_IB_ENABLE_RELAXED_ORDERING"));

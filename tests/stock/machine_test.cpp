@@ -58,6 +58,7 @@ TEST_F(Machine, AJobOnOneHostGetsNoUnusedFabricWarning) {
   EXPECT_THAT(outcome.result["findings"], ::testing::IsEmpty());
 }
 
+// RTLD_DEEPBIND makes a library prefer libc's functions to those that Verbatim preloads.
 TEST_F(Machine, ALibraryLoadedWithDeepbindSeesTheEmulatedHostName) {
   write("library.cpp",
         "#include <unistd.h>\n#include <cstdio>\nint shown = [] { char name[64]; gethostname(name, 64); "

@@ -1,4 +1,5 @@
-// Runs rdma-core's example programs, perftest, UCX and Open MPI, unmodified from their packages.
+// Runs rdma-core's example programs, perftest, UCX and Open MPI, unmodified from their packages. Emulated
+// host 0 has the address 198.18.0.1, and host 1 has 198.18.0.2. CM is the RDMA connection manager.
 #include <regex>
 #include <thread>
 
@@ -82,8 +83,11 @@ TEST_F(Cm, ConnectsOverIpv6AndOverTheLoopback) {
 }
 
 TEST_F(Cm, AFailedConnectionGivesTheRightError) {
+  // The topology file is in the format of the HPCC simulator. It joins hosts 0 and 1 to a switch, which is
+  // node 2. The last number of a link is its probability of loss.
   write("cut.yaml", "fabric: {topology: {file: lossy.txt}}\n");
   write("lossy.txt", "3 1 2\n2\n0 2 100Gbps 1us 0\n1 2 100Gbps 1us 1\n");
+  // Reject reason 8 is "invalid service ID", which means that nobody listens. -110 is -ETIMEDOUT.
   EXPECT_THAT(exec("rping -c -a 198.18.0.2").err, HasSubstr("RDMA_CM_EVENT_REJECTED, error 8"));
   EXPECT_THAT(exec("rping -c -a 198.18.0.9").err, HasSubstr("RDMA_CM_EVENT_ADDR_ERROR"));
   EXPECT_THAT(exec("rping -c -a 198.18.0.2", "--scenario cut.yaml --clock simulated").err,
@@ -93,9 +97,10 @@ TEST_F(Cm, AFailedConnectionGivesTheRightError) {
               HasSubstr("Address already in use"));
 }
 
-// The ping-pong busy-polls, so the run stops being reproducible and simulated time runs freely. The CM server
-// starts only when its client is already waiting for the reply. At that point each client thread is waiting
-// for a CM event (system call 45), on a semaphore (202), or reading a completion channel (0).
+// The ping-pong busy-polls, so the run stops being reproducible, and the simulated clock no longer waits for
+// the programs' threads. The CM server starts only when its client is already waiting for the reply. At that
+// point each client thread is waiting for a CM event (system call 45), on a semaphore (202), or reading a
+// completion channel (0).
 TEST_F(Cm, AConnectionRequestWaitsForALateServerWhenTheClockRunsFreely) {
   write("late.sh", R"sh(ibv_rc_pingpong -g 3 -p $1 127.0.0.1
 rping -c -C 1 -a 198.18.0.2 & client=$!
@@ -132,6 +137,7 @@ class PerftestVerb : public Perftest, public ::testing::WithParamInterface<std::
 
 TEST_P(PerftestVerb, RunsWithEveryOptionThatPerftestOffers) {
   const std::string& name = GetParam();
+  // -R connects through the CM, -c picks the transport, -q sets the number of QPs, and -e waits for events.
   std::vector<std::string> options{"", "-R", "-c DC"};
   if (name.ends_with("bw")) options.emplace_back("-q 8");
   if (!name.starts_with("write")) options.emplace_back("-e");
@@ -154,8 +160,8 @@ TEST_F(Perftest, SimulatedBandwidthMatchesTheLinkRate) {
               expected, 0.0025 * expected);
 }
 
-// A post costs 200 ns. perftest reads the clock up to twice for each post, at 20 ns a reading. The rate is in
-// Mpps.
+// Under `--clock simulated`, a post costs 200 ns of simulated time. perftest reads the clock up to twice for
+// each post, at 20 ns a reading. The rate is in millions of messages a second.
 TEST_F(Perftest, SimulatedMessageRateIsLimitedByTheCostOfPosting) {
   const double rate = run_perftest("ib_write_bw -s 8", "--clock simulated")[kMessageRateColumn];
   EXPECT_THAT(rate, AllOf(::testing::Ge(1 / 0.240 * 0.99), ::testing::Le(1 / 0.200)));

@@ -34,6 +34,7 @@ std::ptrdiff_t count_passed(const std::map<std::string, std::string>& verdicts) 
   return std::ranges::count_if(verdicts, [](const auto& entry) { return entry.second == "ok"; });
 }
 
+// tests/data/rxe-passing-tests.txt lists the 87 tests, of the suite's 273, that pass on Linux's soft-RoCE.
 TEST_F(PythonSuite, PassesEveryTestThatSoftRocePassesAndMore) {
   std::map<std::string, std::string> verdicts = run_suite("--gid 3", "");
   EXPECT_GE(count_passed(verdicts), 120);

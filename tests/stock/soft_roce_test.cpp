@@ -43,14 +43,16 @@ TEST_F(SoftRoce, DiffersOnlyWhereTheDocsSay) {
 }
 
 // Each side is once the client and once the server of rping. They then run `interop` twice, the second time
-// with 3% loss in both directions.
+// with 3% loss in both directions. The guest takes the place of host 1, and its frames reach the fabric
+// through the socket `wire`.
 TEST_F(SoftRoce, ConnectsAndExchangesDataWithTheEmulatedNic) {
   write("scenario.yaml", R"(fabric: {mtu: 1024}
 overrides: [{hosts: [1], socket: wire}]
 faults: [{after: {host: 0, sent: 250KB}, link: [host0, switch0], loss: 0.03}]
 expect: [retransmits > 0]
 )");
-  // The server is ready when it waits for a CM event. StockTest explains the pattern.
+  // The server is ready when it waits for an event of the RDMA connection manager. Under the emulator, that
+  // wait is a one-byte recvfrom (system call 45) with MSG_PEEK (0x2).
   const std::string wait_for_server =
       "until grep -qs '^45 .* 0x1 0x2 ' /proc/$!/task/*/syscall; do sleep 0.05; done\n";
   write("soft_roce.sh", R"sh(rping -c -V -C 5 -a 198.18.0.1

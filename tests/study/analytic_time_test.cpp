@@ -10,6 +10,7 @@
 namespace verbatim::test {
 namespace {
 
+// What RoCEv2 over IPv4 adds to a payload on the wire, including Ethernet's preamble and gap.
 constexpr double kPacketOverheadBytes = 82;
 
 struct TestTopology {

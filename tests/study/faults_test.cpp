@@ -28,8 +28,8 @@ TEST_P(Fault, FlowsAvoidADeadSwitchAfterTheRerouteDelay) {
       run_with_fault("at: 20us, switch_down: spine0", "fabric.reroute_delay=20ms");
   EXPECT_EQ(rerouted_at_once.status, study::kPass);
   EXPECT_EQ(rerouted_late.status, study::kPass);
-  // Nearly all of the 16 MB must cross the remaining spine. The bound leaves some margin on both size and
-  // rate.
+  // Nearly all of the 16 MB must cross the remaining spine, at 100 Gb/s. The bound, in nanoseconds, leaves
+  // some margin by assuming 15 MB at 115 Gb/s.
   EXPECT_GT(metric(rerouted_at_once, Metric::kFctMax), 15e6 * 8 / 115);
   EXPECT_LT(metric(rerouted_at_once, Metric::kFctMax), 10e6);
   EXPECT_GT(metric(rerouted_late, Metric::kFctMax), 20e6);
@@ -45,6 +45,7 @@ TEST_P(Fault, ADeadHostFailsOnlyItsOwnFlow) {
 
 TEST_P(Fault, ASlowLinkLimitsTheRateOfItsFlow) {
   const study::Result result = run_with_fault("link: [host4, leaf1], rate: 10G", "nic.ack_timeout=14");
+  // NVLink adds 32 bytes to each 256. 1.015 lies between the ratios of InfiniBand (1.007) and RoCE (1.020).
   const double wire_to_payload_ratio = GetParam() == "nvlink" ? 288 / 256.0 : 1.015;
   constexpr double kPayloadTimeUs = 4e6 * 8 / 10e3;  // 4 MB at 10 Gb/s.
   EXPECT_NEAR(completion_time_us(result.flows[0]), kPayloadTimeUs * wire_to_payload_ratio, 100);

@@ -1,4 +1,5 @@
 // Tests the three formats of flow files (CSV, HPCC and htsim), size distributions, and the limits on input.
+// HPCC and htsim are other network simulators. docs/workloads.md describes their files.
 #include "study/input/formats/flow_files.hpp"
 
 #include <fmt/core.h>

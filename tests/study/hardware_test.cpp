@@ -33,6 +33,7 @@ class OnHardware : public CommandTest {
     EXPECT_EQ(outcome.result["reproducible"], false);
     EXPECT_EQ(outcome.metric("bytes_verified"), 1e6);
     EXPECT_GE(outcome.metric("fct_max_ns"), 1e6 * 8 / 400);  // no link here is faster than 400 Gb/s
+    // `way` says how the rank sent: its transport, its NIC and its kind of doorbell.
     EXPECT_THAT(outcome.result["ranks"][0]["way"].get<std::string>(), HasSubstr(transport));
   }
 };

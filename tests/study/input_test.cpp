@@ -1,4 +1,5 @@
-// Tests the parsers of quantities, the scenario reader's error messages, --set, and HPCC's files.
+// Tests the parsers of quantities, the scenario reader's error messages, --set, and the topology and flow
+// files of HPCC, which is another network simulator.
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
@@ -141,6 +142,7 @@ TEST(Settings, AWorkloadIsSelectedByNameOrIndex) {
               ThrowsMessage<InputError>(StartsWith("--set fabric.mut=1024: fabric.mut: unknown key")));
 }
 
+// A shorthand is a single value that stands for a map, such as `congestion_control: dcqcn` or `pfc: true`.
 TEST(Settings, AKeyBelowAShorthandExpandsItIntoAMap) {
   const Scenario scenario = parse_with_settings(
       {"nic.congestion_control.preset=paper", "fabric.pfc=true", "fabric.pfc.priorities=[3, 4]"});
@@ -170,6 +172,7 @@ TEST(Scenario, AnyLineEndingAndAByteOrderMarkAreAccepted) {
   }
 }
 
+// The resolved document is the scenario with every default filled in.
 TEST(Scenario, ResolvingTwiceChangesNothing) {
   const std::string resolved = to_yaml(parse_with_settings({}).resolved_document);
   EXPECT_THAT(resolved, HasSubstr("rpg_time_reset: 300us"));

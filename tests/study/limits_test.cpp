@@ -26,6 +26,7 @@ TEST_F(ImpossibleScenario, LinksAreCountedOverTheWholeTopology) {
                  "the topology has 1049600 links, but the maximum is 1048576");
 }
 
+// A run may have 1,024 processes. `model` ranks do not count, because they run inside the simulator.
 TEST_F(ImpossibleScenario, ProcessesAreCountedOverAllWorkloads) {
   const std::string cluster_of_1025 =
       "fabric: {topology: {kind: leaf_spine, leaves: 41, spines: 1, hosts_per_leaf: 25}}\nworkloads: ";
@@ -56,6 +57,7 @@ TEST_F(ImpossibleScenario, AFlowNeedsCablesAndAReductionNeedsASwitch) {
   EXPECT_EQ(run(scenario(rails, "size: 4KB, flows: [{src: 0, dst: 2}, {src: 1, dst: 7}]")).status, 0);
 }
 
+// `after` makes a workload wait for another, and its `start` then counts from the end of that wait.
 TEST_F(ImpossibleScenario, StartTimesAddUpAlongAChainOfAfter) {
   const std::string first_workload =
       "fabric: {}\nworkloads:\n- {name: a, start: 20h, pattern: all_reduce, size: 8, run_on: model}\n";

@@ -1,4 +1,4 @@
-// Tests that output files never overwrite an input or each other, that they work with links, pipes and
+// Tests that output files never overwrite an input or each other, that they work with links, pipes and file
 // descriptors, and that a failure to write is reported and leaves no partial file.
 #include <fmt/core.h>
 
@@ -118,6 +118,7 @@ TEST_F(OutputFiles, AFailedWriteLeavesTheOldFileAndNoTemporaryFile) {
   }
 }
 
+// A search is the series of runs that --seeds makes.
 TEST_F(OutputFiles, ASignalDuringASearchLeavesNoTemporaryFile) {
   const Outcome outcome = shell(R"sh(mkdir out
 verbatim exec --allow-idle --seeds 1..2 --pcap out/capture -- sh -c 'touch ready; sleep 100' & search=$!

@@ -1,5 +1,6 @@
 // A run that is split into partitions, with or without --threads, must give the same result as an
-// unpartitioned run.
+// unpartitioned run. A partition is a share of the hosts and switches, with a scheduler of its own. The
+// partitions run independently for one window of simulated time after another (see emu/sim/partitions.hpp).
 #include "study/run/setup/partitioning.hpp"
 #include "study/output/output_file.hpp"
 #include "study/report/report.hpp"
@@ -19,6 +20,7 @@ nlohmann::json comparable_result(const study::Scenario& scenario, const study::R
       study::to_json({.scenario = scenario, .result = result, .title = "", .repeat_command = ""}));
   for (const char* key : {"cost", "notes"}) json.erase(key);
   for (auto& flow : json["flows"]) {
+    // The routing policy is null for ECMP. Under any other policy, a flow's path can change.
     if (scenario.cluster.switches.routing) flow.erase("path");
   }
   for (auto& finding : json["findings"]) finding = finding["rule"];
@@ -31,6 +33,7 @@ std::uint32_t count_partitions(const study::Scenario& scenario, const study::Run
   return study::choose_partitioning(scenario, options, notes).count;
 }
 
+// Runs the random scenario of each seed with and without partitions, and expects equal results.
 void compare_seeds(std::uint64_t first, std::uint64_t last) {
   std::uint64_t partitioned_runs = 0;
   for (std::uint64_t seed = first; seed <= last; ++seed) {
@@ -89,6 +92,7 @@ TEST(Partitioning, AFatTreeIsSplitEvenlyAndOnlyAtItsCore) {
   const fabric::Topology tree = fabric::fat_tree(8, {Rate::gbps(100), 1us});
   const fabric::Partitioning partitioning = partition_topology(tree, 4);
   ASSERT_EQ(partitioning.count, 4U);
+  // The lookahead is the shortest time in which one partition can affect another.
   EXPECT_EQ(partitioning.lookahead, 1us);
   for (std::uint32_t index = 0; index < 4; ++index)
     EXPECT_EQ(std::ranges::count(partitioning.of_node, index), tree.node_count() / 4);

@@ -1,5 +1,6 @@
-// Tests --record and the `replay` workload. A replay is compared with the recorded program, run on the same
-// fabric.
+// Tests --record, which writes down a program's messages and what each of them waited for, and the `replay`
+// workload, which sends them again without the program. A replay is compared with the recorded program, run
+// on the same fabric.
 #include <set>
 
 #include "tests/support/stock.hpp"
@@ -69,10 +70,12 @@ TEST_F(Replay, AReplayedPingPongWaitsForEachAnswer) {
   EXPECT_NEAR(long_links.metric("sim_time_ns") - short_links.metric("sim_time_ns"), kAddedTimeNs, 2000);
 }
 
+// docs/workloads.md describes this format.
 const std::string kStoredRecording =
     "verbatim-traffic 1\nranks 2\nconnections 2\n0 1 3 50000\n1 0 5 0\nmessages 4\n"
     "write 0 4000 0\natomic 0 8 0\nread 1 100 7000 arrived 0 2\nsend 1 0 0 completed 1 1 arrived 0 1\n";
 
+// Packed copies take consecutive ranks, and strided copies interleave theirs.
 TEST_F(Replay, CopiesArePlacedPackedOrStrided) {
   write("traffic.txt", kStoredRecording);
   const std::string copies = "--set workloads.again.copies=2 ";

@@ -1,4 +1,5 @@
-// Tests --report: the sentences that explain a run's causes, and how the HTML page renders in a real browser.
+// Tests --report: the causes, which are sentences that explain what limited a run, and how the HTML page
+// renders in a browser.
 #include <fmt/core.h>
 #include <unistd.h>
 
@@ -75,6 +76,8 @@ class Report : public CommandTest {
   }
 };
 
+// A pause tree is a congested queue, its root, together with the links that were paused because of it. A
+// victim is a flow that congestion slows although it does not use the congested link.
 TEST_F(Report, CausesNameThePauseTreesRootAndItsVictim) {
   for (const std::string kind : {"roce", "infiniband"}) {
     EXPECT_THAT(

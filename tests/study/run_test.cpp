@@ -1,4 +1,5 @@
-// Runs small scenarios of `model` ranks from end to end, and checks their flows, metrics and verdicts.
+// Runs small scenarios of `model` ranks from end to end, and checks their flows, metrics and verdicts. A
+// `model` rank runs inside the simulator, and sends sizes without data.
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
@@ -39,6 +40,7 @@ TEST(Run, AFlowResumesAfterAnOutageWhenItsAckTimeoutExpires) {
   EXPECT_EQ(result.status, study::kPass);
   // The first megabyte is not sent again.
   EXPECT_NEAR(result.workloads[0].metrics[Metric::kRetransmits].value_or(0), 4e6 / 4096, 60);
+  // Without the outage, 5 MB take about 410 us at 100 Gb/s.
   EXPECT_NEAR(metric(result, Metric::kFctMax), kAckTimeoutNs + 410e3, 20e3);
   EXPECT_EQ(result.workloads[1].metrics[Metric::kDrops], 0);
 }
@@ -111,8 +113,8 @@ TEST(Run, EachSeedGivesADifferentPermutationOfAllRanks) {
   EXPECT_EQ(pairings.size(), 10U);
 }
 
-// W2 is the benchmark scenario in bench/w2/. ns-3 and htsim count the same hops for its topology and flow
-// files.
+// W2 is the benchmark scenario in bench/w2/. The simulators ns-3 and htsim count the same hops for its
+// topology and flow files. A hop is one data packet crossing one link.
 TEST(Run, BenchmarkW2HasTheSameHopCountAsOtherSimulators) {
   const study::Result result =
       study::run(study::load_scenario(VERBATIM_SOURCE_DIR "/bench/w2/scenario.yaml"));

@@ -80,8 +80,8 @@ TEST_F(Schema, HasTheKeysAndChoicesOfTheReader) {
   EXPECT_GT(compare_with_reader(schema, ""), 40);
 }
 
-// The test also validates the output of `verbatim check`. That output has every default filled in, so it
-// reveals a section that is missing from the schema.
+// The gallery is the example scenarios in scenarios/. The test also validates the output of `verbatim check`.
+// That output has every default filled in, so it reveals a section that is missing from the schema.
 TEST_F(Schema, AcceptsTheGalleryAndRefusesMistakes) {
   REQUIRE_PROGRAM("/usr/lib/python3/dist-packages/jsonschema");
   write("validate.py", R"(import json, sys, jsonschema, yaml

@@ -14,8 +14,9 @@ using study::Node;
 
 const fs::path kRelease = source_path("tests/data/d852db9");
 
-// Checks that the resolved scenario has every value that the file has. The reader may change two things: it
-// makes paths absolute, and it expands a shorthand into a map.
+// Checks that the resolved scenario, which has every default filled in, still has every value that the file
+// has. The reader may change two things: it makes paths absolute, and it expands a shorthand such as `pfc:
+// true` into a map.
 void expect_values_kept(const Node& written, const Node& resolved) {
   SCOPED_TRACE(written.location + " " + written.key);
   if (written.kind == Node::Kind::kScalar && resolved.kind == Node::Kind::kMap) {

@@ -1,5 +1,6 @@
-// Tests tables in the many forms in which spreadsheets and scripts save them. Each must be read correctly, or
-// be refused with its line and column.
+// Tests tables of flows and of flow sizes, in the many forms in which spreadsheets and scripts save them.
+// Each must be read correctly, or be refused with its line and column. A table that starts with a bare count
+// is in the format of the simulator HPCC, and one with "Connections" in that of htsim.
 #include <fmt/core.h>
 
 #include "study/input/formats/size_distribution.hpp"

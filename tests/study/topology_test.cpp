@@ -6,7 +6,8 @@
 namespace verbatim::test {
 namespace {
 
-// Runs one `model` workload, which must pass. `fabric` and `workload` are the contents of YAML maps.
+// Runs one workload on `model` ranks, which live inside the simulator, and expects it to pass. `fabric` and
+// `workload` are the contents of YAML maps.
 study::Result run_workload(const std::string& fabric, const std::string& workload,
                            const std::string& host = "{}") {
   study::Result result = simulate(
@@ -16,8 +17,8 @@ study::Result run_workload(const std::string& fabric, const std::string& workloa
   return result;
 }
 
-// Ranks 1 and 5 are on the same rail and leaf. Rank 6 is on another rail. Rank 17 is on the same rail as rank
-// 1, but under another leaf.
+// A rail is the NICs that have the same number in every host, and their leaves. Ranks 1 and 5 are on the same
+// rail and leaf. Rank 6 is on another rail. Rank 17 is on the same rail as rank 1, but under another leaf.
 TEST(Topology, GpusOnTheSameRailAndLeafAreOneSwitchApart) {
   const study::Result result = run_workload(
       "topology: {kind: rail, hosts: 8, hosts_per_leaf: 4, spines: 2}",

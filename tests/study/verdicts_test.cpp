@@ -94,6 +94,7 @@ TEST_F(Verdicts, KillingAProcessDuringAKernelIsNotReportedAsAGpuFault) {
   EXPECT_GT(outcome.metric("gpu_instructions"), 5000);
 }
 
+// A program reaches the emulated hardware only through a library that Verbatim loads with LD_PRELOAD.
 TEST_F(Verdicts, AProgramThatBypassesThePreloadIsNamed) {
   for (const auto& [command, message] : std::vector<std::pair<std::string, std::string>>{
            {program("static_program"), "static_program bypasses .* statically linked"},

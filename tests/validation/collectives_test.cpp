@@ -1,7 +1,8 @@
-// Compares collectives and expert parallelism on `model` ranks with figures that nccl-tests and DeepEP have
-// published. Nothing is fitted to these figures. The aim is an error under 10%. DeepEP's figures must agree
-// within 15%, so that the larger errors that docs/validation.md lists cannot grow. No single tolerance suits
-// the figures of nccl-tests, so they are only a bound.
+// Compares collectives and expert parallelism on `model` ranks, which live inside the simulator, with figures
+// that nccl-tests and DeepEP have published. No parameter is fitted to these figures. The aim is an error
+// under 10%, but docs/validation.md lists some larger errors. The tolerance for DeepEP's figures is 15%,
+// which keeps those from growing. No single tolerance suits the figures of nccl-tests, so the test checks
+// only that the model is never slower than they are.
 #include "tests/support/simulate.hpp"
 #include "tests/validation/validation_table.hpp"
 
@@ -31,6 +32,7 @@ double expert_time_us(const std::string& pattern, int gpus) {
 }
 
 TEST(Validation, ADispatchOn32GpusIsWithin10PercentOfDeepEp) {
+  // DeepEP has published 182 us.
   EXPECT_NEAR(expert_time_us("dispatch", 32), 182, 18.2);
 }
 

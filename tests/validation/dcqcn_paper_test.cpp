@@ -74,7 +74,8 @@ TEST(Validation, PfcFavoursTheNearestSenderAndDcqcnSharesEqually) {
   }
 }
 
-// The first flow is the victim. The others are an incast to host 19.
+// The first flow is the victim: it does not go to the congested host, but shares links with flows that do.
+// The others are an incast to host 19.
 TEST(Validation, PfcSlowsAVictimFlowAndDcqcnDoesNot) {
   ValidationTable table("victim",
                         {"Senders under the third ToR", "Paper, PFC alone, Gb/s", "Verbatim", "With DCQCN"});

@@ -1,5 +1,7 @@
 // Runs scenarios/fabrics.yaml on each kind of fabric. Its first workload is a victim flow beside an incast,
-// the same flow alone, or a permutation, depending on the variant.
+// the same flow alone, or a permutation, depending on the variant. A victim is a flow that congestion slows
+// although it does not use the congested link. In a scheduled fabric (`voq`), a packet waits at its first
+// switch, in a virtual output queue, until its last port has room for it.
 #include <set>
 
 #include "tests/support/command.hpp"
@@ -64,6 +66,8 @@ TEST_F(ValidationOfFabrics, OnlyVoqsProtectAVictimAndAPermutationNeedsSprayingFo
   }
 }
 
+// A `gpu` rank is a process whose kernel sends actual bytes. A `model` rank runs inside the simulator, and
+// sends sizes without data.
 TEST_F(ValidationOfFabrics, GpuRanksAndModelRanksTakeTheSameTime) {
   REQUIRE_CUDA();
   ValidationTable table("fabrics-gpu",

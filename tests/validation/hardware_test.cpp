@@ -1,6 +1,7 @@
 // Runs stock perftest on the simulated clock, and compares the results with figures that have been published
 // for real NICs. Each line of tests/data/hardware-figures.txt is ROLE|SOURCE|COMMAND|SIZE=FIGURE ... A figure
 // with the role "held" must be met within a tolerance. One with the role "shown" is only reported.
+// docs/validation.md says where each source was published.
 #include <algorithm>
 #include <map>
 #include <sstream>
@@ -78,6 +79,7 @@ class Hardware : public Perftest {
     write("machine.yaml", "fabric: {" + source.fabric + "}\nnic: {profile: " + source.profile + "}\n");
     const std::string flags =
         fmt::format("--clock simulated --scenario machine.yaml --set fabric.link.rate={}G", source.gbps);
+    // Any other command is tests/programs' `latency`, which measures what Debian's perftest cannot.
     if (const bool is_perftest = series.command.starts_with("ib_"); !is_perftest) {
       const std::string arguments = series.command.substr(series.command.find(' ') + 1);
       const Outcome outcome = exec(fmt::format("{} {} {}", program("latency"), arguments, size), flags);
@@ -117,7 +119,8 @@ TEST_F(ValidationOnHardware, ImmediateDataAndGpuMemoryAgreeWithTheSourceOfTheDef
   expect_agreement("hardware-gpu", "latency");
 }
 
-// Otherwise the figures that happen to fit could be picked from a source.
+// If one publication could have both roles, then just those of its figures that happen to fit could be marked
+// "held".
 TEST(HardwareFigures, AllFiguresOfOneSourceHaveTheSameRole) {
   const auto publication = [](const Series& series) {
     return series.source.title.substr(0, series.source.title.find(','));

@@ -6,9 +6,12 @@ namespace verbatim::test {
 namespace {
 
 enum class Ns3Control : std::uint8_t { kPfc, kDcqcn };
-// In place of a number of senders: an incast of ten across two switches, beside a victim flow.
+// This value of Ns3Case::senders stands for another topology: an incast of ten senders across two switches,
+// beside a victim flow that shares only the link between the switches.
 constexpr int kDumbbell = 0;
 
+// The times are completion times: the mean over all flows, that of the slowest flow, and that of the
+// dumbbell's victim.
 struct Ns3Results {
   double mean_us = 0;
   double last_us = 0;

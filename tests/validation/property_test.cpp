@@ -46,6 +46,7 @@ class Auditor final : public Observer {
     for (const auto& node : testbed_.cluster.fabric().switches()) {
       std::map<std::uint32_t, std::uint64_t> bytes_by_buffer;
       node->for_each_waiting([&](const Port& egress, Time /*last_moved*/, const Packet& packet) {
+        // A cell is a piece of a packet, in which a scheduled fabric carries it between switches.
         if (packet.is_cell()) return;
         payload_bytes += packet.payload_bytes;
         bytes_by_buffer[buffer_of(egress, packet)] += packet.frame_bytes();
@@ -94,7 +95,8 @@ void check_conservation(const std::string& text) {
   testbed.run(auditor);
   const std::uint64_t accounted_bytes =
       auditor.delivered_bytes + auditor.dropped_bytes + auditor.check_buffers();
-  // The auditor cannot see the packets that wait for a stuck receiver in its NIC or in VOQs.
+  // A stuck receiver is a fault in which a NIC stops taking packets. The auditor cannot see the packets that
+  // then wait in that NIC or in virtual output queues.
   const bool has_stuck_receiver = std::ranges::any_of(testbed.scenario.faults, [](const study::Fault& fault) {
     return fault.kind == study::Fault::Kind::kStuckReceiver && !fault.duration;
   });

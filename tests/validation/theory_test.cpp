@@ -1,5 +1,7 @@
 // Compares the fabric with results that can be derived on paper: credit limits, PFC headroom, ECMP
-// collisions, queueing theory and the round trip of a scheduled fabric.
+// collisions, queueing theory and the round trip of a scheduled fabric. In a scheduled fabric (`voq`), a
+// packet waits at its first switch, in a virtual output queue, until its last port has room for it. The first
+// switch sends a request for that room, and the last answers with a grant.
 #include <cmath>
 #include <cstring>
 #include <set>
@@ -22,7 +24,7 @@ nic: {profile: ideal, congestion_control: none}
 workloads: [{name: w, run_on: model, flows: [{src: 0, dst: 1, size: 1GB}]}]
 )";
 
-// A full packet is 4124 bytes on the wire, and takes 65 credits.
+// A full InfiniBand packet is 4124 bytes on the wire, and takes 65 credits of 64 bytes.
 TEST(Validation, CreditsLimitAFlowToOneBufferPerRoundTrip) {
   ValidationTable table("credits", {"Cable", "Buffer, packets", "Theory, Gb/s", "Verbatim", "Error"});
   for (const int delay_ns : {500, 5000}) {
@@ -109,6 +111,7 @@ struct PoissonHost final : Node {
     std::memcpy(packets().payload_of(*packet).data(), &created_ps, sizeof created_ps);
     unsent.push(packet);
     port.offer(packet->route.priority);
+    // A double holds 53 bits, so the top 53 of the random bits are used.
     const double uniform =
         static_cast<double>((random().next() >> 11) + 1) * 0x1p-53;  // above 0, and up to 1
     const Time gap(std::llround(-std::log(uniform) * mean_gap_ps));
@@ -141,7 +144,7 @@ TEST(Validation, PoissonArrivalsWaitAsInAnMD1Queue) {
   const LinkSpec sender_link{.rate = Rate::gbps(1600)};
   const LinkSpec receiver_link{.rate = Rate::gbps(100)};
   const double service_ns = kFullWireBytes * 8 / 100.0;
-  // Two cables, the switch, and the packet's time on each of the two links.
+  // Two cables of 500 ns, the switch's 400 ns, and the packet's time on each of the two links.
   const double unloaded_delay_ns = 2 * 500 + 400 + service_ns / 16 + service_ns;
   for (const double load : {0.2, 0.4, 0.6, 0.7, 0.8}) {
     Topology topology = star(kSenders + 1, sender_link);
@@ -160,7 +163,7 @@ TEST(Validation, PoissonArrivalsWaitAsInAnMD1Queue) {
   }
 }
 
-// A request crosses two cables and two switches, and so does its grant.
+// A request crosses two cables and two switches of 400 ns, and so does its grant.
 double request_and_grant_ns(int delay_ns) { return 2 * 2 * (delay_ns + 400); }
 
 TEST(Validation, VoqAddsOneRoundTripOfRequestAndGrant) {
@@ -182,7 +185,8 @@ TEST(Validation, VoqAddsOneRoundTripOfRequestAndGrant) {
 }
 
 // A packet reserves egress buffer from its grant until it begins to leave. That takes a round trip, plus the
-// time for its 17 cells of 272 bytes on a link with a speedup of 1.15.
+// time to cross between the switches. The packet crosses as 17 cells of 272 bytes, on a link that is 1.15
+// times as fast as a host's.
 TEST(Validation, VoqNeedsARoundTripOfEgressBufferForFullRate) {
   ValidationTable table("voq-buffer", {"Egress buffer, packets", "Theory, Gb/s", "Verbatim", "Error"});
   const double reserved_ns = request_and_grant_ns(500) + 17 * 272 * 8 / (400 * 1.15);

@@ -27,6 +27,8 @@ double bytes_sent_by(const study::Result& result, std::uint32_t rank) {
   return bytes;
 }
 
+// The bus factor is nccl-tests' ratio of bus bandwidth to algorithm bandwidth, such as 2 (n - 1) / n for an
+// all-reduce among n ranks.
 TEST(Collectives, EachSendsTheBytesOfItsBusFactorAndFillsTheLink) {
   constexpr double kSize = 32 << 20;
   for (const auto& [pattern, factor] : std::map<std::string, double>{{"all_reduce", 2 * 7.0 / 8},
@@ -80,6 +82,7 @@ TEST(Collectives, NvlinkSwitchesReduceAtTheLinkRate) {
   EXPECT_NEAR(metric(result, Metric::kAlgorithmBandwidth), 400, 20);
 }
 
+// A rail is the NICs that have the same number in every host, and the switch that connects them.
 TEST(Collectives, RingsUseEveryNicOfAHostAndStayOnTheirRails) {
   const study::Result result = simulate(
       kAllReduceOnEightHosts, {"host={gpus: 4, nics: 4}", "fabric.topology={kind: rail, hosts: 2, spines: 1}",
@@ -109,7 +112,8 @@ TEST(Collectives, ALostRankFailsTheRunAndNoBandwidthIsReported) {
   EXPECT_EQ(metric(result, Metric::kBusBandwidth), -1);  // -1 stands for "not measured"
 }
 
-// These tests run rank processes that move real bytes. The parameter is the `run_on` mode.
+// In these tests each rank is a process that moves actual bytes, where the `model` ranks above send only
+// sizes. The parameter is the `run_on` mode.
 class RealCollectives : public CommandTest, public ::testing::WithParamInterface<const char*> {
  protected:
   // Runs one workload with the given `keys` on three hosts. `bytes` is the total size of the checked results.

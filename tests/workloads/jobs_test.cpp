@@ -24,8 +24,9 @@ std::vector<double> bytes_received_by_rank(const study::Result& result) {
   return bytes;
 }
 
-// DeepEP's message for 7168 values in FP8 has 7408 bytes. Each of a rank's 3 tokens goes to all 16 experts,
-// and 15 of those are on other ranks.
+// A token has 7168 values by default. DeepEP's message for them in FP8 has 7408 bytes: 16 of header, 7168 of
+// values and 224 of scales. A combine returns 2 bytes for each value. Each of a rank's 3 tokens goes to all
+// 16 experts, and 15 of those are on other ranks.
 TEST(ExpertsSpec, EachTokenGoesToTopKDifferentExperts) {
   const std::string to_all_experts = on_sixteen_hosts(
       "{name: w, run_on: model, pattern: dispatch, tokens: 3, experts: 16, top_k: 16, skew: 3}");
@@ -71,6 +72,8 @@ TEST_F(Background, PoissonTrafficHasTheGivenLoadAndSizesAndExponentialGaps) {
   EXPECT_NEAR(long_gaps / count, std::exp(-1), 0.012);
 }
 
+// A rank starts a workload once it has finished its own part of the workloads in `after`, and `start` then
+// adds a delay. A message takes 2 us from one host to another.
 TEST(After, EachRankWaitsOnlyForItsOwnPartOfTheEarlierWorkload) {
   const study::Result result = simulate(on_sixteen_hosts(
       "{name: a, run_on: model, pattern: compute, ranks: [0], time: 100us},"

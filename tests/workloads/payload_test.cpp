@@ -9,7 +9,8 @@
 namespace verbatim::workloads {
 namespace {
 
-// Two patterns, as the Builder would give them to two flows.
+// A pattern gives the pseudo-random bytes of one buffer (see workloads/payload.hpp). These two stand for the
+// patterns of two flows.
 constexpr PayloadPattern kPattern{.first_word = 7ULL << 40};
 constexpr PayloadPattern kOtherPattern{.first_word = 8ULL << 40};
 
@@ -24,7 +25,8 @@ std::vector<std::uint64_t> received_buffer(std::uint64_t bytes) {
   return destination;
 }
 
-// Adds up what each of `worker_count` workers finds.
+// Adds up the wrong bytes that `worker_count` workers find. A worker is a thread that checks a share of the
+// words.
 std::uint64_t total_wrong_bytes(const std::uint64_t* words, std::uint64_t bytes, PayloadPattern pattern,
                                 std::uint32_t worker_count = 1) {
   std::uint64_t total = 0;

@@ -1,4 +1,5 @@
-// Guards against false findings: correct programs must pass under hostile schedules, which add random delays.
+// Guards against false reports by the checker: correct programs must pass even under hostile schedules, which
+// add random delays that hardware is allowed to have.
 #include "tests/support/stock.hpp"
 
 namespace verbatim::test {

@@ -1,4 +1,5 @@
-// Removes the fences from a put's PTX, one at a time, and checks that the checker reports each loss.
+// Removes the fences from the PTX of bench/put_bench.cu, one at a time, and checks that Verbatim's race
+// checker reports each missing fence.
 #include <regex>
 #include <sstream>
 
@@ -27,10 +28,12 @@ class Fences : public CommandTest {
     return exec("'" + build_path("bench/put_bench") + "' " + arguments, "--ptx edited");
   }
 
-  // Has one entry for each fence that the kernel executes, in the order of the PTX.
+  // Returns, for each fence that the kernel executes, whether its removal is reported. The entries are in the
+  // order of the PTX. A fence counts as executed if the run fails when a trap takes its place.
   std::vector<bool> is_removal_reported(const std::string& library, const std::string& sharing,
                                         int threads) const {
     const std::string arguments = library + " " + sharing + " " + std::to_string(threads) + " 256";
+    // Replacing a line with itself changes nothing.
     const Outcome unedited = run_with_line_replaced(arguments, 0, ptx_lines_[0]);
     EXPECT_THAT(unedited.result["findings"], ::testing::IsEmpty());
 
@@ -61,8 +64,9 @@ TEST_F(Fences, RemovingAnyGdakiFenceIsReported) {
   EXPECT_THAT(is_removal_reported("gdaki", "shared", /*threads=*/64), ElementsAre(true, true));
 }
 
-// A shared QP has three fences: one before the WQE is marked ready, and one before each of two doorbells. The
-// first doorbell needs none, because the WQE is already visible and the second doorbell follows the record.
+// In GPUNetIO, a put on a shared QP has three fences: one before the WQE is marked ready, and one before each
+// of two doorbells. The first doorbell needs none, because the WQE is already visible and the second doorbell
+// follows the doorbell record.
 TEST_F(Fences, RemovingAFenceThatGpunetioNeedsIsReported) {
   const auto names_gpunetio = [](const std::string& line) {
     return line.find("gpunetio_shared") != std::string::npos;

@@ -1,4 +1,5 @@
-// Runs each case of examples/bugs. The table in that folder's README says which rule must find each case.
+// Runs each case of examples/bugs, which is a scenario with a known bug and a variant `fixed` without it. The
+// table in that folder's README says which rule must report each bug.
 #include <fmt/core.h>
 
 #include <regex>

@@ -1,5 +1,6 @@
-// Tests the checker's rules. Each case of tests/programs/gdaki/checker_cases.cu has a "faulty" and a "fixed"
-// version.
+// Tests the rules of the checker, which watches kernels and NICs for races and for misuse of queues.
+// docs/rules.md describes each rule. Each case of tests/programs/gdaki/checker_cases.cu has a "faulty" and a
+// "fixed" version.
 #include "tests/support/command.hpp"
 
 namespace verbatim::test {
@@ -64,6 +65,8 @@ INSTANTIATE_TEST_SUITE_P(
         Mistake{"empty_slot", "bad-wqe", "never been written"}),
     [](const auto& test) { return test.param.name; });
 
+// These kernels poll words of the payload itself to learn that it has arrived. ECMP keeps a connection's
+// packets in order, and spraying does not.
 TEST_F(Checker, FlagsInsidePayloadAreNotReportedWhenTheyArriveInOrder) {
   REQUIRE_CUDA();
   for (const auto& [name, routing] : {std::pair{"polled_last_word", "ecmp"},
@@ -90,7 +93,8 @@ TEST_F(Checker, NvshmemsRelaxedOrderingGivesOneWarning) {
 }
 
 // As with every access flag, ibv_rereg_mr(3) changes relaxed ordering only when it is asked to change the
-// access.
+// access. The library below registers each relaxed region again. `access & 15` keeps the rights to read,
+// write and do atomics, and so drops relaxed ordering.
 TEST_F(Checker, ReregistrationKeepsRelaxedOrderingUnlessItChangesTheAccess) {
   REQUIRE_CUDA();
   write("rereg.cpp", R"(#include <dlfcn.h>
@@ -135,6 +139,8 @@ TEST_F(Checker, AnExpectationOnACheckerRuleFailsWhenTheCheckerIsOff) {
   EXPECT_EQ(outcome.status, 1) << outcome;
 }
 
+// A run's digest is a hash of what the emulated hardware did, so equal digests show that two runs were the
+// same.
 TEST_F(Checker, DoesNotChangeTheDigest) {
   REQUIRE_CUDA();
   for (const std::string flags : {"", "--set schedule=hostile", "--set workloads.gather.run_on=cpu"}) {
@@ -161,7 +167,8 @@ TEST_F(Checker, APollingLoopThatCountsOrReadsAClockIsExplained) {
   }
 }
 
-// NCCL's GIN examples have this bug: they do not flush their last barrier before they exit.
+// The examples of NCCL's GPU-initiated networking (GIN) have this bug: they do not flush their last barrier
+// before they exit.
 TEST_F(Checker, ASignalThatWasLostBeforeItsQpWasDestroyedIsTheFirstCause) {
   REQUIRE_CUDA();
   EXPECT_EQ(run_case("early_teardown", "faulty").status, 0);

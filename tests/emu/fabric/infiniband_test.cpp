@@ -1,4 +1,5 @@
-// The InfiniBand fabric: credits, cut-through switching and D-mod-K routing.
+// Tests the InfiniBand fabric: credits, cut-through switching, and D-mod-K routing, in which a switch picks
+// its uplink from the destination's number modulo the number of uplinks.
 #include <set>
 
 #include "tests/support/command.hpp"
@@ -45,6 +46,7 @@ TEST_F(InfiniBand, SwitchesCutThrough) {
   constexpr int kLrhBytes = 8;
   constexpr int kRethBytes = 16;
   constexpr int kAckBytes = 32;
+  // By default a cable takes 500 ns, and an InfiniBand switch 130 ns.
   const double one_way_ns = 4 * 500 + 3 * (130 + kLrhBytes * kNsPerByte);
   const double expected_ns = 2 * one_way_ns + (kWireBytes + kRethBytes + kAckBytes) * kNsPerByte;
   const Outcome outcome = run_lossless(
@@ -89,8 +91,8 @@ expect: [drops > 20]
   EXPECT_EQ(outcome.status, 0) << outcome;
 }
 
-// The NICs of one rail have LIDs that are equal modulo the number of spines, so routing by LID would use one
-// spine.
+// A rail is the NICs that have the same number in every host. Their LIDs are equal modulo the number of
+// spines, so routing by LID would use one spine.
 TEST_F(InfiniBand, RoutesToTheNicsOfOneRailUseAllSpines) {
   const Outcome outcome = run(
       "fabric: {kind: infiniband, topology: {kind: rail, hosts: 4, spines: 4}}\nhost: {gpus: 4, nics: 4}\n"

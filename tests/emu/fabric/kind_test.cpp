@@ -1,5 +1,5 @@
-// A new kind of fabric needs only a Kind and its switches, and its packets need not be RDMA. This file
-// defines one.
+// Tests that a new kind of fabric needs only a Kind (see emu/fabric/kinds/) and its switches, and that its
+// packets need not be RDMA. This file defines such a kind.
 #include "emu/fabric/kind.hpp"
 
 #include <gmock/gmock.h>
@@ -14,6 +14,7 @@ namespace verbatim::fabric {
 namespace {
 
 constexpr std::uint16_t kTextWireBytes = 100;
+// A link between two switches is this many times as fast as a host's link.
 constexpr int kTrunkSpeedup = 4;
 
 // A store-and-forward switch whose queues have no limit. It appends its id to the text of each packet.

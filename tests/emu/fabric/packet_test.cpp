@@ -29,6 +29,7 @@ TEST(WireSize, MatchesEveryFrameOfARealCapture) {
     const std::uint32_t pad_bytes = frame[kBthOffset + 1] >> 4 & 3;
     const std::uint32_t payload_bytes =
         length - kBthOffset - 12 - info.extension_bytes - pad_bytes - 4;  // BTH, ICRC
+    // Ethernet's smallest frame takes 84 bytes on the wire.
     EXPECT_EQ(wire_size(Framing::kRoceV2Ipv4, opcode, payload_bytes),
               std::max(length + kUncapturedBytes, 84U));
     if (!info.is_last) {
@@ -50,6 +51,8 @@ TEST(WireSize, MatchesEveryFrameOfARealCapture) {
   EXPECT_GE(opcodes.size(), 20U);
 }
 
+// RoCEv2 over IPv4 adds 82 bytes: 24 of preamble, gap and FCS, 14 of Ethernet, 20 of IP, 8 of UDP, 12 of BTH
+// and 4 of ICRC. RoCEv1 has a GRH of 40 bytes in place of IP and UDP.
 TEST(WireSize, DependsOnTheFraming) {
   EXPECT_EQ(wire_size(Framing::kRoceV2Ipv4, Opcode::kWriteMiddle, 4096), 4096U + 82);
   EXPECT_EQ(wire_size(Framing::kRoceV1, Opcode::kWriteMiddle, 4096), 4096U + 70 + 24);

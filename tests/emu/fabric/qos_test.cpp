@@ -1,4 +1,6 @@
-// How traffic classes share a port, and the effects of congestion control, selective repeat and spraying.
+// Tests how traffic classes share a port, and the effects of congestion control, selective repeat and
+// spraying. A class is a scenario's word for the priority of a flow's packets. Spraying spreads the packets
+// of one connection over all shortest paths.
 #include <gmock/gmock.h>
 
 #include "tests/support/command.hpp"
@@ -14,6 +16,7 @@ nic: {profile: ideal, congestion_control: none}
 workloads: [{name: w, run_on: model, size: 1GB, flows: [{src: 1, dst: 0, class: 1}, {src: 2, dst: 0, class: 4}]}]
 )";
 
+// The parameter is the kind of fabric.
 class Qos : public ::testing::TestWithParam<std::string> {
  protected:
   // The share of the receiver's port that class 1 gets, with this value of `fabric.qos`.
@@ -32,7 +35,7 @@ TEST_P(Qos, ClassesShareAPortByWeightOrStrictly) {
   EXPECT_NEAR(first_class_share("{strict: [1, 4]}"), 0, 0.01);
 }
 
-// A built-in flow of class c has DSCP 8 c + 2 and service level c.
+// A flow of class c has DSCP 8 * c + 2 and service level c. So both maps move class 1 into queue 5.
 TEST_P(Qos, TheDscpAndServiceLevelMapsChooseTheQueue) {
   EXPECT_NEAR(first_class_share("{dscp: {10: 5}, service_levels: {1: 5}, weights: {5: 75, 4: 25}}"), 0.75,
               0.01);
@@ -41,7 +44,7 @@ INSTANTIATE_TEST_SUITE_P(, Qos, ::testing::Values("roce", "infiniband", "voq"),
                          [](const auto& test) { return test.param; });
 
 // Gran et al. (2010) found that the victim flow gets its bandwidth back, and that the incast keeps most of
-// its own.
+// its own. A victim is a flow that congestion slows although it does not use the congested link.
 TEST(InfiniBandCongestionControl, FreesTheVictimAndSharesTheBottleneck) {
   constexpr int kVictim = 2;
   const auto gbps_with = [](const std::string& control) {
@@ -57,6 +60,7 @@ workloads:
   EXPECT_LT(gbps_with("none")[kVictim], 100);
   const std::vector<double> with_ibcc = gbps_with("ibcc");
   EXPECT_GT(with_ibcc[kVictim], 350);
+  // The five senders share one link, which carries 397 Gb/s of payload.
   for (const int sender : {0, 1, 6, 7, 8}) EXPECT_NEAR(with_ibcc[sender], 397.0 / 5, 10) << sender;
 }
 

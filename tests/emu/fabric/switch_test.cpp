@@ -10,6 +10,7 @@ TEST(Switch, PfcLosesNothingAndKeepsTheBottleneckBusy) {
   for (const LinkSpec link : {LinkSpec{}, LinkSpec{.rate = Rate::gbps(25), .delay = 10ns},
                               LinkSpec{.rate = Rate::gbps(800), .delay = 2us}}) {
     SwitchSpec spec;
+    // The headroom of each of the nine ports, and 2 MB for them to share.
     spec.buffer = 9 * spec.headroom(link) + 2'000'000;
     Network network(star(9, link), spec);
     const Counters counters = network.run_incast(1000);
@@ -39,7 +40,8 @@ TEST(Switch, ALossyQueueStopsAtItsDynamicThreshold) {
 }
 
 // Two senders fill the queue to 1000 packets at a steady pace, and it drains at the same pace. So two packets
-// leave at each queue length.
+// leave at each queue length. RED marks none below kmin and all above kmax. Between the two, the probability
+// rises from 0 to pmax.
 TEST(Switch, RedMarksInProportionToTheQueueLength) {
   const auto count_marks = [](EcnSpec ecn) {
     Network network(star(3, LinkSpec{}), {.pfc = std::nullopt, .ecn = ecn});

@@ -65,7 +65,8 @@ TEST_F(CudaApi, AKernelThatBreaksALimitFaultsAndTheFindingSaysWhy) {
 }
 
 // If the simulator stored every byte, each heap would take over 1 GiB, or 64 MiB for just the part that the
-// kernel clears.
+// kernel clears. The test turns off AddressSanitizer's quarantine, which would keep freed memory and so raise
+// the peak.
 TEST_F(CudaApi, HeapsThatAreUntouchedOrUniformlyFilledTakeNoHostMemory) {
   const auto peak_memory_bytes = [&](int hosts) {
     write("heaps.yaml", "fabric: {topology: {kind: star, hosts: " + std::to_string(hosts) +
@@ -79,6 +80,8 @@ TEST_F(CudaApi, HeapsThatAreUntouchedOrUniformlyFilledTakeNoHostMemory) {
   EXPECT_LT(bytes_per_host, 7 << 20);
 }
 
+// The digest is a hash of what the emulated hardware did. The program ignores the variables A and B, but
+// launches two blocks instead of one if WIDE is set.
 TEST_F(CudaApi, TheDigestDependsOnKernelLaunches) {
   const auto digest = [&](const std::string& setting) {
     return exec("env " + setting + " " + program("driver_cases") + " idle_kernel").result["digest"];

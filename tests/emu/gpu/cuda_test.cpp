@@ -34,6 +34,7 @@ INSTANTIATE_TEST_SUITE_P(
                       KernelCase{"cuda_cases", "bad_calls"}, KernelCase{"device_cases", "cooperative"}),
     [](const auto& test) { return test.param.name; });
 
+// A green context is a CUDA context that owns only some of the GPU's multiprocessors.
 TEST_F(Cuda, GreenContextsConfineKernels) {
   const Outcome outcome = run_case("green_contexts");
   if (outcome.out.starts_with("skipped")) GTEST_SKIP() << outcome.out;
@@ -46,8 +47,8 @@ TEST_F(Cuda, TheRuntimesGreenContextsSplitMultiprocessorsAndWorkQueues) {
   EXPECT_EQ(outcome.status, 0) << outcome;
 }
 
-// With one work queue, a kernel cannot overtake a kernel of another stream, which itself waits 100 us for its
-// predecessor.
+// CUDA_DEVICE_MAX_CONNECTIONS sets the number of hardware work queues. With one queue, a kernel cannot
+// overtake a kernel of another stream, which itself waits 100 us for its predecessor.
 TEST_F(Cuda, StreamsThatShareAWorkQueueBlockEachOther) {
   const auto delay_us = [&](const std::string& queues) {
     return std::stod(
@@ -58,8 +59,9 @@ TEST_F(Cuda, StreamsThatShareAWorkQueueBlockEachOther) {
   EXPECT_LT(delay_us("2"), 10);
 }
 
-// The kernel that does the put waits for 20 waves of other blocks that take 200 us each, for one wave, or for
-// none. The other blocks have a head start of 23 us, which shortens the wait.
+// The kernel that does the put competes with 20 waves of other blocks, which take 200 us each. It waits for
+// all the waves at equal priority, for one at high priority, and for none on reserved multiprocessors. The
+// other blocks have a head start of 23 us, which shortens the wait.
 TEST_F(Cuda, PriorityAndReservedMultiprocessorsCutLatency) {
   const std::string example = build_path("examples/green_contexts");
   if (!std::filesystem::exists(example)) GTEST_SKIP() << "green contexts need CUDA 12.5";

@@ -1,5 +1,6 @@
 // Tests the interpreter with hand-written PTX, so these tests need no CUDA toolkit. The programs in
-// tests/programs/cuda cover the PTX that nvcc writes.
+// tests/programs/cuda cover the PTX that nvcc writes. ptx_kernel_fixture.hpp declares the registers, such as
+// %out and %thread, that the PTX below uses.
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
@@ -125,6 +126,7 @@ TEST_F(Interpreter, AMisalignedCoalescedLoadFaults) {
   EXPECT_THAT(fault_message(), HasSubstr("misaligned"));
 }
 
+// A thread that spins on unchanged memory is parked: the GPU stops running it until that memory changes.
 TEST_F(Interpreter, ACoalescedStoreWakesAParkedThread) {
   run_threads(64, R"(
     setp.ge.u32 %p0, %thread, 32;
@@ -204,6 +206,7 @@ TEST_F(Interpreter, InstructionsTakeTheTimesInTheProfile) {
   EXPECT_NEAR(
       nanoseconds(scheduler_.now()),
       nanoseconds(profile.launch_latency + profile.global_load_time + profile.system_fence_time + 1us), 20);
+  // The fixture adds two instructions before the body's three, and a `ret` after them.
   EXPECT_EQ(gpu_.counters().instructions, 6U);
 }
 
@@ -265,7 +268,8 @@ TEST(PtxParser, DamagedPtxIsRejectedOrFaultsWithoutCrashing) {
   EXPECT_GT(faulted, 100);
 }
 
-// 1.0625 squared lies exactly between the bf16 values 0x3f90 and 0x3f91, so an addend of 2^-100 decides.
+// 1.0625 (0x3f88) squared lies exactly between the bf16 values 0x3f90 and 0x3f91. So an addend of 2^-100
+// (0x0d80) or of -2^-100 (0x8d80) decides which way the result rounds, unless the product was rounded first.
 TEST_F(Interpreter, FmaOfBfloatsRoundsOnlyOnce) {
   run_one_thread(R"(
     .reg .b16 factor, tiny, result;

@@ -54,8 +54,8 @@ TEST_F(UnusualPtx, AFailedInitializerLeavesNoVariableUninitialized) {
   EXPECT_EQ(value, 7U);
 }
 
-// PTX calls "_" the sink. A 128-bit register takes two slots, and the slot after the sink's is the frame
-// pointer.
+// PTX calls "_" the sink: what is written to it is discarded. In the interpreter's array of registers, a
+// 128-bit register takes two slots, and the slot after the sink's holds the frame pointer.
 TEST_F(UnusualPtx, A128BitRegisterNamedLikeTheSinkOverwritesNoOtherRegister) {
   Loader& loader = load_text(R"(.func f() { .reg .b128 _; mov.b128 _, {0, 0x7fffffff}; ret; }
 .entry k() { call f; })");

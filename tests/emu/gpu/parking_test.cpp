@@ -1,5 +1,7 @@
-// Tests that a thread which spins on unchanged memory is parked, and that skipping the iterations of a
-// counting loop changes no result. See emu/gpu/sm/spin_detector.hpp and emu/gpu/sm/loop_counters.hpp.
+// Tests two shortcuts of the virtual GPU. A thread that spins on unchanged memory is parked, which means that
+// it is not run until that memory changes. And the iterations of a loop that only counts are skipped, which
+// must change no result. See emu/gpu/sm/spin_detector.hpp and emu/gpu/sm/loop_counters.hpp.
+// ptx_kernel_fixture.hpp declares the registers that the PTX below uses.
 #include <gtest/gtest.h>
 
 #include "tests/emu/gpu/ptx_kernel_fixture.hpp"
@@ -30,6 +32,7 @@ TEST_F(ThreadParking, ASpinningThreadIsParkedUntilItsWordChanges) {
     @%p1 bra outer;
   )");
   ASSERT_TRUE(scheduler_.empty());
+  // There is one entry for each of the two warps.
   ASSERT_EQ(gpu_.stuck_threads().size(), 2U);
   EXPECT_EQ(gpu_.stuck_threads()[1].first_thread.thread, 32U);
   // The loop reads words 0 to 2, so a store to word 3 must not wake it.

@@ -10,7 +10,8 @@
 namespace verbatim::gpu {
 
 // Returns a kernel named "test" whose line 7 begins with `body`. In the body, %out points to 256 words of 64
-// bits, and %thread is the thread's index. The registers %d0-7 (64 bits), %r0-7 (32 bits) and %p0-3 are free.
+// bits, and %thread is the thread's index. The body may use the registers %d0-7 (64 bits), %r0-7 (32 bits)
+// and %p0-3 without declaring them.
 inline std::string kernel_with(const std::string& body) {
   const std::string prologue = R"(.version 8.0
 .target sm_90

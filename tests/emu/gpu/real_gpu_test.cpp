@@ -1,6 +1,6 @@
-// Tests `--gpu real`, and checks the CUDA test programs against a real GPU. The RealGpu tests are skipped on
-// a machine without a GPU; scripts/gpu-checks runs them. The MockedGpu tests use a mock of NVIDIA's libraries
-// instead.
+// Tests `--gpu real`, which runs kernels on this machine's own GPU while the NICs stay emulated, and checks
+// the CUDA test programs against a real GPU. The RealGpu tests are skipped on a machine without a GPU;
+// scripts/gpu-checks runs them. The MockedGpu tests use a mock of NVIDIA's libraries instead.
 #include "emu/supervisor/launch/real_gpu.hpp"
 
 #include "tests/support/command.hpp"
@@ -31,8 +31,8 @@ TEST_F(RealGpu, PassesTheInstructionTests) {
   }
 }
 
-// These cases do not depend on the model of GPU. Passing on real hardware shows that their expectations, and
-// so the CUDA replacements, match CUDA.
+// These cases do not depend on the model of GPU. They also run on Verbatim's replacements for the CUDA
+// libraries, so passing on real hardware shows that those replacements match CUDA.
 TEST_F(RealGpu, PassesTheApiCases) {
   const std::map<std::string, std::vector<std::string>> cases{
       {"memory_cases",

@@ -31,11 +31,14 @@ TEST_F(Verbs, PingpongOnRocePassesWithAGid) {
     const Outcome outcome = run_pingpong("-c -n 200 -g " + gid);
     ASSERT_EQ(outcome.status, 0) << outcome;
     EXPECT_THAT(outcome.out, AllOf(HasSubstr("200 iters"), Not(HasSubstr("invalid data"))));
+    // Each side sends 200 messages. By default they have 4096 bytes and the MTU is 1024, and each packet
+    // crosses two links.
     constexpr int kSends = 2 * 200;
     constexpr int kPacketsPerSend = 4;
     constexpr int kHopsPerPacket = 2;
     EXPECT_EQ(outcome.metric("wqes"), kSends);
     EXPECT_EQ(outcome.metric("data_packet_hops"), kSends * kPacketsPerSend * kHopsPerPacket);
+    // The programs wait by polling their CQs, which makes a run depend on wall time.
     EXPECT_EQ(outcome.result["reproducible"], false);
   }
 }
@@ -78,6 +81,7 @@ TEST_F(Verbs, SysfsCountersMatchTheTraffic) {
   constexpr int kHeaderBytesPerPacket = 58;
   constexpr int kRethBytes = 16;
   constexpr int kAckBytes = 62;
+  // port_xmit_data and port_rcv_data count in units of this size.
   constexpr int kBytesPerDataUnit = 4;
   write("count.sh", program("failover") + R"( careful
 cd /sys/class/infiniband/mlx5_0/ports/1

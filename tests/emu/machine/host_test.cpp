@@ -59,6 +59,7 @@ TEST_F(Hosts, AProcessUsesSeveralGpus) {
                 "--set host.gpus=4")
         .out;
   };
+  // As in CUDA, the list ends at its first invalid entry, so only GPUs 3 and 0 are visible.
   EXPECT_THAT(list_visible_gpus("3,0,9,1"), HasSubstr("cudaSuccess: 0000:90:00.0 0000:8A:00.0."));
   EXPECT_THAT(list_visible_gpus(""), HasSubstr("cudaErrorNoDevice:."));
 }

@@ -19,7 +19,8 @@ TEST_F(Nvlink, PeerCopiesShareTheReceiversLinks) {
   EXPECT_NEAR(shared_gbytes_per_second, alone_gbytes_per_second / 2, 0.1 * alone_gbytes_per_second);
 }
 
-// The kernel and its duration are the same for both peers. Only the path of the packets differs.
+// The digest is a hash of what the emulated hardware did. The kernel and its duration are the same whether it
+// stores to GPU 1 or to GPU 2. Only the path of the packets differs.
 TEST_F(Nvlink, TheDigestDependsOnNvlinkPackets) {
   REQUIRE_CUDA();
   const auto digest = [&](const std::string& peer) {
@@ -48,6 +49,8 @@ TEST_F(Nvlink, GdakisPeerTransportUsesNvlinkAndNotTheFabric) {
   EXPECT_GT(run_ring("{delay: 50us}").metric("sim_time_ns"), with_nvlink.metric("sim_time_ns") + 100e3);
 }
 
+// With `reduction: true`, the switches add up the datagrams that the members of a multicast group send. The
+// parameter is the kind of fabric.
 class SwitchReduction : public CommandTest, public ::testing::WithParamInterface<std::string> {
  protected:
   Outcome run_case(const std::string& name, const std::string& fabric) const {

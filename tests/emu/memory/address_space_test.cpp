@@ -1,3 +1,5 @@
+// Tests AddressSpace, through which the simulated hardware reaches a process's memory: its regions, the
+// watchers that ask to be told when a word changes, and the observer that sees every access.
 #include "emu/memory/address_space.hpp"
 
 #include <gtest/gtest.h>
@@ -50,6 +52,7 @@ TEST_F(AddressSpaceTest, OnlyAChangeToItsWordWakesAWatcher) {
   EXPECT_EQ(watcher.wake_count, 1);
 }
 
+// A process's own stores bypass the simulator, so only sync_with_process() can notice them.
 TEST_F(AddressSpaceTest, AStoreByHostCodeWakesAWatcherAtTheNextSync) {
   volatile std::uint32_t word = 3;
   CountingWatcher watcher;
@@ -61,6 +64,7 @@ TEST_F(AddressSpaceTest, AStoreByHostCodeWakesAWatcherAtTheNextSync) {
   EXPECT_EQ(watcher.wake_count, 1);
 }
 
+// The actor is the part of the simulated hardware that makes an access.
 TEST_F(AddressSpaceTest, AnObserverSeesTheActor) {
   struct RecordingObserver final : Observer {
     void accessed(const AddressSpace& /*space*/, const Actor& actor, Address address, std::uint64_t /*size*/,

@@ -1,3 +1,6 @@
+// Tests RemoteMemory, which accesses the memory of another process. To save system calls it reads ahead and
+// buffers writes, until synchronize() is called. The last argument of `read` and `write` says how many more
+// bytes of the message will follow.
 #include "emu/memory/remote_memory.hpp"
 
 #include <gmock/gmock.h>

@@ -1,4 +1,5 @@
-// Tests the completion queue that all send queues of a `model` rank share.
+// Tests the completion queue that all send queues of a `model` rank share. Such a rank runs inside the
+// simulator, with no process.
 #include <gtest/gtest.h>
 
 #include <set>

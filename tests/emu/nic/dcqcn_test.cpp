@@ -21,6 +21,8 @@ double measure_gbps(RateLimiter& limiter, Time now) {
   return 8 * kBytes / nanoseconds(limiter.ready_at(now) - now);
 }
 
+// `notified` delivers a CNP, which cuts the rate by the share alpha / 2. In the paper, alpha starts at 1 and
+// decays by 1/256 in each period of 55 us without a CNP. The rate also rises once in each such period.
 TEST(Dcqcn, CutsAndRecoversItsRateByThePapersEquations) {
   const Dcqcn dcqcn(DcqcnParameters::paper());
   const auto limiter = dcqcn.make_limiter(Rate::gbps(40));
@@ -41,6 +43,8 @@ TEST(Dcqcn, CutsAndRecoversItsRateByThePapersEquations) {
   EXPECT_NEAR(measure_gbps(*limiter, 501us), rate * (1 - std::pow(255.0 / 256, 8) / 2), 1e-3);
 }
 
+// By default alpha starts at 1023/1024, and there is at most one cut in 4 us, so the CNP at 3 us cuts
+// nothing. After 300 us the rate rises halfway to the target, which is still the line rate.
 TEST(Dcqcn, WithMlx5sDefaultsItCutsOncePerPeriodAndKeepsItsTargetRate) {
   const Dcqcn dcqcn({});
   const auto limiter = dcqcn.make_limiter(Rate::gbps(100));

@@ -1,5 +1,5 @@
-// Helpers for the tests that use whole NICs. An Endpoint drives one QP as a provider would, with rdma-core's
-// own structures. A NicPair is two NICs on one cable.
+// Helpers for the tests that use whole NICs. An Endpoint drives one QP as libmlx5 would, with rdma-core's own
+// structures. A NicPair is two NICs on one cable.
 #pragma once
 
 #include <bit>
@@ -46,7 +46,7 @@ class Endpoint : public QpMemory {
 
   std::uint32_t register_data(std::uint8_t access) { return nic.keys().add(data_region(pd, access)); }
 
-  // Brings the QP to the ready-to-send state, with `attributes`.
+  // Brings the QP to the ready-to-send state, with `attributes`. A region's lkey is also its rkey.
   void connect(const Endpoint& peer) {
     peer_rkey = peer.lkey;
     attributes.path.remote_gid = gid_of(peer.nic.id(), GidKind{attributes.path.gid_index});
@@ -64,6 +64,8 @@ class Endpoint : public QpMemory {
   }
 
   const mlx5_cqe64& cq_slot(std::uint32_t index) const { return cq_memory_.ring.at(index); }
+  // Consumes and returns all new CQEs. A CQE is new if its owner bit matches the parity of the current pass
+  // round the ring.
   std::vector<PolledCqe> poll() {
     std::vector<PolledCqe> cqes;
     for (;; ++consumer_index_) {
@@ -91,6 +93,8 @@ class Endpoint : public QpMemory {
   std::uint32_t uar = nic.allocate_uar();
   std::uint32_t qp = 0;
   std::uint32_t cq_number = 0;
+  // Three values are in InfiniBand's encodings: `timeout` 8 is 4.096 us * 2^8, or about 1 ms; `rnr_retry` 7
+  // is for ever; and `min_rnr_timer` 1 is 10 us.
   QpAttributes attributes{.path = {.gid_index = kRoceV2Ipv4Gid},
                           .mtu = 1024,
                           .send_psn = kStartPsn,

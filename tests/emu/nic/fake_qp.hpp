@@ -1,6 +1,6 @@
-// A QpContext for testing a transport alone, with no NIC, no fabric and no scheduler events. The test plays
-// both the program and the peer: it posts real WQEs, hands in packets, moves the clock, and inspects what
-// comes out.
+// A QpContext is all that a transport sees of its NIC. This one is for testing a transport alone, with no
+// NIC, no fabric and no scheduler events. The test plays both the program and the QP's peer: it posts mlx5
+// WQEs, hands in packets, moves the clock, and inspects what comes out.
 //
 // The tests count PSNs from the connection's first PSN, which is two below the wrap of the 24 bits.
 #pragma once
@@ -76,9 +76,9 @@ struct FakeQpSettings {
   std::uint8_t access = kAllAccess;
   std::uint8_t timeout = 0;  // no ACK timer
   std::uint8_t retry_count = 7;
-  std::uint8_t rnr_retry = 7;
-  std::uint8_t min_rnr_timer = 1;
-  std::uint8_t max_reads = 4;  // as requester and as responder
+  std::uint8_t rnr_retry = 7;      // 7 means for ever
+  std::uint8_t min_rnr_timer = 1;  // the code for 10 us
+  std::uint8_t max_reads = 4;      // as requester and as responder
   bool selective_repeat = false;
   bool out_of_order = false;
 };
@@ -170,8 +170,8 @@ class FakeQp final : FakeNicParts, public QpContext {
     if (state_ != QpState::kError) transport_->receive(*packet);
     packets().release(packet);
   }
-  // Lets the transport send all that it can, and returns the packets since the last call. As on a real NIC, a
-  // transport that has not woken its QP is not asked for packets.
+  // Lets the transport send all that it can, and returns the packets since the last call. As in the whole NIC
+  // model, the transport is asked for packets only after a call of wake().
   std::vector<SentPacket> take_sent() {
     while (is_awake_) {
       if (fabric::Packet* packet = transport_->next_packet()) {
@@ -197,7 +197,7 @@ class FakeQp final : FakeNicParts, public QpContext {
     wake();
   }
 
-  // QpContext describes the rest.
+  // The remaining functions override those of QpContext, which documents them.
 
   fabric::Packet* new_packet() override {
     fabric::Packet* packet = packets().acquire();

@@ -16,13 +16,15 @@ using ::verbatim::test::kIpOffset;
 constexpr std::size_t kSourceIpOffset = kIpOffset + 12;
 constexpr std::size_t kDestinationIpOffset = kIpOffset + 16;
 
-// An independent, bitwise implementation of the ICRC of annex A17.
+// Returns the frame with its ICRC recomputed. This is an independent, bitwise implementation of annex A17
+// (RoCEv2) of the InfiniBand specification.
 Frame with_correct_icrc(Frame frame) {
   constexpr std::size_t kDummyLrhBytes = 8;
   constexpr std::uint32_t kCrc32Polynomial = 0xedb88320;
   Frame covered(kDummyLrhBytes, 0xff);
   covered.insert(covered.end(), frame.begin() + kIpOffset, frame.end() - fabric::kIcrcBytes);
-  // The type of service, the TTL, both checksums, and the BTH's byte with FECN and BECN.
+  // The ICRC takes the fields that may change on the way as all ones: the type of service, the TTL, both
+  // checksums, and the BTH's byte with FECN and BECN. The offsets count from the IP header.
   for (const std::size_t masked : {1, 8, 10, 11, 26, 27, 32}) covered[kDummyLrhBytes + masked] = 0xff;
   std::uint32_t crc = UINT32_MAX;
   for (const std::uint8_t byte : covered) {
@@ -34,7 +36,7 @@ Frame with_correct_icrc(Frame frame) {
   return frame;
 }
 
-// The captured frames, with their IP addresses moved into the fabric's network.
+// The captured frames, with their IP addresses moved into 198.18.0.0/24, where the emulated hosts are.
 std::vector<Frame> real_frames() {
   std::vector<Frame> frames = ::verbatim::test::read_rxe_capture();
   for (Frame& frame : frames) {
@@ -61,7 +63,7 @@ TEST(Frame, DecodingAndEncodingARealFrameGivesTheSameBytes) {
     Frame encoded = encode_frame(*packet, /*groups=*/{});
     ASSERT_EQ(encoded.size(), real.size());
     EXPECT_EQ(with_correct_icrc(encoded), encoded);
-    encoded[kBthOffset + 1] &= ~kMigrationBit;  // rxe leaves this bit at 0
+    encoded[kBthOffset + 1] &= ~kMigrationBit;  // soft-RoCE leaves this bit at 0
     EXPECT_EQ(from_ip_addresses_to_icrc(encoded), from_ip_addresses_to_icrc(real))
         << "opcode " << int{real[kBthOffset]};
   }

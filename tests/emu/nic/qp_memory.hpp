@@ -1,5 +1,5 @@
 // The memory that a program gives to one QP: a data buffer, both work queues and their doorbell record. It
-// writes WQEs as a provider would, with rdma-core's own structures. Endpoint and FakeQp both use it.
+// writes WQEs as libmlx5 would, with rdma-core's own structures. Endpoint and FakeQp both use it.
 #pragma once
 
 #include <endian.h>
@@ -34,7 +34,8 @@ struct DatagramDestination {
   std::uint32_t qkey;
 };
 
-// By default, this is a signaled RDMA write of no bytes. Its WQE must fit in one basic block.
+// By default, this is a signaled RDMA write of no bytes. Its WQE must fit in one basic block, which is a slot
+// of 64 bytes in the send queue.
 struct WorkRequest {
   std::uint8_t opcode = MLX5_OPCODE_RDMA_WRITE;
   std::vector<Sge> sges{};
@@ -42,7 +43,7 @@ struct WorkRequest {
   std::uint32_t rkey = 0;                   // 0 stands for QpMemory::peer_rkey
   std::array<std::uint64_t, 2> operands{};  // the two words of the atomic segment
   std::uint8_t flags = MLX5_WQE_CTRL_CQ_UPDATE;
-  std::uint8_t modifier = 0;
+  std::uint8_t modifier = 0;  // the opcode modifier of the control segment
   std::uint32_t immediate = 0;
   // A WAIT holds its queue until this CQ has written this entry.
   std::uint32_t awaited_cq = 0;
@@ -140,7 +141,8 @@ class QpMemory {
     std::array<std::uint32_t, 2> doorbell_record;
   };
 
-  // Only the first segment of the result is used.
+  // A compact address vector is just the first segment, of 16 bytes, so the caller uses only that much of the
+  // result.
   static mlx5_wqe_av compact_address_vector(const DatagramDestination& destination) {
     mlx5_wqe_av vector{};
     vector.key.qkey.qkey = htobe32(destination.qkey);

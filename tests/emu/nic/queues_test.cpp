@@ -12,12 +12,14 @@ namespace {
 using ::testing::ElementsAre;
 using ::testing::IsEmpty;
 
+// Connects the pair, and runs `count` writes. An empty WorkRequest, `{}`, is a signaled write of no bytes.
 void run_empty_writes(NicPair& pair, int count) {
   pair.connect();
   for (int write = 0; write < count; ++write) pair.client.post({});
   pair.run();
 }
 
+// The test sends 70,000 messages, since a WQE's index has 16 bits.
 TEST(Queues, WqeIndexesAndCqeOwnerBitsWrap) {
   constexpr std::uint32_t kBatch = 50;
   NicPair pair;
@@ -99,6 +101,7 @@ TEST(Queues, PayloadsAndWqesAreReadOnlyWhenTheirTurnComes) {
   EXPECT_THAT(pair.client.poll_syndromes(), ElementsAre(kSuccess, MLX5_CQE_SYNDROME_LOCAL_QP_OP_ERR));
 }
 
+// WAIT and DUMP are mlx5 WQEs that send nothing. A WAIT names a CQ and the index of a CQE in it.
 TEST(Queues, AWaitHoldsItsQueueUntilTheAwaitedCqeIsWritten) {
   NicPair pair;
   Endpoint& client = pair.client;

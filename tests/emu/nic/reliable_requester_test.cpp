@@ -1,6 +1,6 @@
 // The RC requester alone, with the test as its responder. The expected values follow chapter 9 of the
 // InfiniBand Architecture Specification, volume 1, except in the tests of selective repeat and reordering,
-// which it lacks.
+// which it lacks. PSNs count from the connection's first PSN, as fake_qp.hpp explains.
 #include <numeric>
 
 #include "tests/emu/nic/fake_qp.hpp"
@@ -22,6 +22,7 @@ void receive_ack(FakeQp& qp, int psn) { qp.receive({.opcode = Opcode::kAcknowled
 void receive_nak(FakeQp& qp, std::uint8_t syndrome, int psn) {
   qp.receive({.opcode = Opcode::kAcknowledge, .psn = psn, .aeth = {.syndrome = syndrome}});
 }
+// Under selective repeat, a NAK asks only for `missing_packets` packets, starting at `psn`.
 void receive_selective_nak(FakeQp& qp, int psn, std::uint32_t missing_packets) {
   qp.receive({.opcode = Opcode::kAcknowledge,
               .psn = psn,
@@ -101,6 +102,7 @@ TEST(ReliableRequester, ACoalescedAckCompletesEveryMessageThatEndsAtOrBeforeIt) 
   EXPECT_THAT(qp.take_syndromes(), ElementsAre(Syndrome::kNone));
 }
 
+// A ghost response has a PSN that the requester has not sent yet, here 3 or 1000.
 TEST(ReliableRequester, DiscardsDuplicateAndGhostResponses) {
   FakeQp qp;
   post_and_send(qp, MLX5_OPCODE_RDMA_WRITE, /*packets=*/3);

@@ -1,6 +1,6 @@
 // The RC responder alone, with the test as its requester. The expected values follow chapter 9 of the
 // InfiniBand Architecture Specification, volume 1, except in the tests of selective repeat and reordering,
-// which it lacks.
+// which it lacks. PSNs count from the connection's first PSN, as fake_qp.hpp explains.
 #include "tests/emu/nic/fake_qp.hpp"
 
 namespace verbatim::nic::test {
@@ -34,6 +34,7 @@ MATCHER_P2(IsAtomicAck, psn, original, "") {
   return arg.headers.opcode == Opcode::kAtomicAcknowledge && arg.psn() == psn &&
          std::get<fabric::AtomicResult>(arg.headers.atomic).original == static_cast<std::uint64_t>(original);
 }
+// Under selective repeat, a NAK asks only for `missing_packets` packets, starting at `psn`.
 MATCHER_P2(IsSelectiveNak, psn, missing_packets, "") {
   return arg.headers.aeth.syndrome == kSequenceNak && arg.psn() == psn &&
          static_cast<int>(arg.headers.aeth.missing_packets) == missing_packets;

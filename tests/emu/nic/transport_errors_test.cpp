@@ -10,6 +10,8 @@ namespace {
 using ::testing::Each;
 using ::testing::ElementsAre;
 
+// The two syndromes are those of CQEs. `nak` is the AETH syndrome of the responder's NAK: 0x61 for an invalid
+// request, 0x62 for a remote access error, and 0x63 for a remote operation error.
 struct ExpectedError {
   int requester_syndrome;
   std::optional<std::uint32_t> nak{};  // empty if the requester finds the error itself

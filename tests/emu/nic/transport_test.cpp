@@ -1,4 +1,4 @@
-// The transports between two whole NICs, with real timing and a cable that can lose packets.
+// Tests the transports between two whole NICs, in simulated time and over a cable that can lose packets.
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
@@ -55,6 +55,7 @@ TEST(Transport, AWriteTakesEachDelayOfTheProfileOnce) {
       NicPair::kCable.rate.time_for(kWriteWireBytes + kAckWireBytes) + 2 * NicPair::kCable.delay;
   const Time in_nics = kProfile.doorbell + kProfile.wqe_fetch + kProfile.host_read + 2 * kProfile.pipeline +
                        kProfile.cqe_write;
+  // Time(1) is one picosecond, so this stops just before the CQE is due.
   pair.run_for(on_cable + in_nics - Time(1));
   EXPECT_THAT(pair.client.poll(), IsEmpty());
   pair.run_for(Time(1));
@@ -110,6 +111,7 @@ TEST(Transport, MaskedAtomicsStayWithinTheirFieldsAndSizes) {
   EXPECT_EQ(run_masked_atomic(kAdd, kNoSuchSize, 0, {}).syndrome, MLX5_CQE_SYNDROME_LOCAL_QP_OP_ERR);
 }
 
+// A local WQE is one that sends no packet.
 TEST(Transport, ALocalWqeBehindALostRequestDoesNotResetTheRetryCount) {
   for (const std::uint8_t local_opcode : {std::uint8_t{MLX5_OPCODE_NOP}, kDumpOpcode}) {
     NicPair pair;
@@ -167,6 +169,7 @@ TEST(Transport, ASilentPeerCostsOneTimeoutForEachAttempt) {
   pair.client.connect(pair.server);  // the server's QP stays in the reset state
   pair.client.post({});
   pair.run();
+  // One try and three retries each wait for the ACK timeout, which is 4.096 us * 2^14.
   EXPECT_EQ(pair.now(), 4 * 4096ns * (1 << 14));
   EXPECT_EQ(pair.from_client.size(), 4U);
   EXPECT_THAT(pair.client.poll_syndromes(), ElementsAre(MLX5_CQE_SYNDROME_TRANSPORT_RETRY_EXC_ERR));
@@ -205,7 +208,7 @@ TEST(Transport, ALossCausesOneNakAndTheResendingOfOneRoundTrip) {
   constexpr std::uint32_t kPackets = 100;
   constexpr double kPacketsPerRoundTrip = 2000 / 88.5;  // a packet takes 88.5 ns
   NicPair pair;
-  pair.client.attributes.timeout = 0;
+  pair.client.attributes.timeout = 0;  // no ACK timer, so only a NAK can cause a resend
   pair.connect();
   pair.client.post(request_of(MLX5_OPCODE_RDMA_WRITE, kPackets * pair.client.attributes.mtu));
   pair.run_for(800ns);
@@ -251,6 +254,8 @@ TEST(Transport, EveryOperationTakesEffectOnceUnderLoss) {
       const bool is_fetch_add = opcode == MLX5_OPCODE_ATOMIC_FA;
       const Sge buffer{.offset = offset,
                        .length = static_cast<std::uint32_t>(is_fetch_add ? 8 : 1 + random() % kSlotBytes)};
+      // Only the client's buffer starts with random bytes, so those that a read will fetch move to the
+      // server.
       if (opcode == MLX5_OPCODE_RDMA_READ)
         std::swap_ranges(client_data + offset, client_data + offset + buffer.length, server_data + offset);
       if (opcode == MLX5_OPCODE_SEND || opcode == MLX5_OPCODE_RDMA_WRITE_IMM) {

@@ -11,6 +11,7 @@ using ::testing::ElementsAre;
 using ::testing::IsEmpty;
 using ::testing::SizeIs;
 
+// UC must ignore `timeout`. It is set so that a wrongly started ACK timer would show.
 constexpr FakeQpSettings kUc{.service = fabric::Service::kUc, .timeout = 1};
 constexpr FakeQpSettings kUd{.service = fabric::Service::kUd};
 

@@ -20,6 +20,8 @@ struct Recorder final : Handler {
   std::vector<std::uint64_t> arguments;
 };
 
+// A component is a part of the model that schedules events. Its counter numbers them in the order in which it
+// did so. A plain Time counts picoseconds.
 TEST(Scheduler, OrdersEventsByTimeThenByComponentThenByCounter) {
   Scheduler scheduler(/*seed=*/1);
   Component first(scheduler);
@@ -37,13 +39,15 @@ TEST(Scheduler, OrdersEventsByTimeThenByComponentThenByCounter) {
   EXPECT_THROW(first.schedule(1ms, recorder), std::logic_error);
 }
 
-// A foreground event, since the lowest bit of its order is set.
+// Returns an ordinary event. The lowest bit of `order` must be set, or it would be a background event, which
+// does not keep a run going.
 Event event_at(Time time, std::uint64_t order = 0) {
   return {.order = order | 1, .time = time, .handler = nullptr, .argument = 0};
 }
 
-// The events are 20 ns apart, and cover nearly the whole timing wheel. The values of `now` put the wheel's
-// cursor at each bit of one word of its bitmap.
+// The queue keeps near events in a timing wheel, which is a ring of buckets that reaches 4.2 us ahead (see
+// emu/sim/event_queue.hpp). The events are 20 ns apart, and cover nearly the whole wheel. A bitmap marks the
+// buckets in use, and the values of `now` put the current bucket at each bit of one word of that bitmap.
 TEST(EventQueue, PeekGivesTheEventsBeforeTheEndInOrder) {
   for (Time now = 1ns; now < 34ns; now += Time(500)) {
     EventQueue queue;
@@ -90,7 +94,8 @@ TEST(EventQueue, AgreesWithASortedSetForShortAndLongDelays) {
   }
 }
 
-// The cells of a large scheduled fabric put hundreds of events into each bucket, in no order.
+// A fabric that cuts packets into small cells can put hundreds of events into each bucket of the timing
+// wheel, in no order.
 TEST(EventQueue, SortsBucketsThatOverflow) {
   std::mt19937_64 random(2);
   EventQueue queue;

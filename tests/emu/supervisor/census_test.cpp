@@ -1,4 +1,6 @@
-// Tests that the shortcut in Census::take, which skips reading /proc, never hides a thread.
+// A census reads /proc to learn what each thread of the simulator's descendants is doing. It leaves out the
+// threads that are "in a call", which means waiting for a reply from the simulator, and it skips /proc when
+// all of them are. These tests check that this shortcut never hides a thread.
 #include "emu/supervisor/census.hpp"
 
 #include <gmock/gmock.h>

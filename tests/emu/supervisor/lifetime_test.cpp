@@ -1,5 +1,5 @@
-// Tests that a process is still served after it closes its descriptors or changes its user, and that a run
-// leaves nothing behind however it ends.
+// Tests that the simulator still answers a process that has closed its file descriptors or changed its user,
+// and that a run leaves nothing behind however it ends.
 #include <unistd.h>
 
 #include "tests/support/command.hpp"
@@ -67,8 +67,9 @@ TEST_F(Lifetime, AnySignalThatCanBeCaughtLeavesAPartialResultAndNoFolder) {
   }
 }
 
-// The checker needs 8 KiB for each live QP of this depth. After a QP is destroyed, only its flow record for
-// the result may remain.
+// The checker needs 8 KiB for each live QP with the queue depth that the program uses. After a QP is
+// destroyed, only the record of its flow may remain, since the result lists that. The test turns off
+// AddressSanitizer's quarantine, which would keep freed memory and so raise the peak.
 TEST_F(Lifetime, MemoryDoesNotGrowWithDestroyedQps) {
   const auto peak_memory_bytes = [&](int qp_count) {
     const Outcome outcome =

@@ -1,5 +1,5 @@
-// Tests how a run of real processes ends: hangs, killed ranks, interrupts and timeouts. It also tests the
-// environment that each command is given.
+// Tests how a run whose ranks are processes ends: hangs, killed ranks, interrupts and timeouts. It also tests
+// the environment that each command is given.
 #include <csignal>
 
 #include "tests/support/command.hpp"
@@ -30,7 +30,8 @@ for rank in $ranks; do [ -e /proc/$rank ] && echo "left: process $rank"; done
 exit $status)sh");
   }
 
-  // Runs built-in ranks on a copy of their PTX, which the sed script `edit` has changed.
+  // Runs scenarios/incast.yaml on a copy of the ranks' PTX, which the sed script `edit` has changed. These
+  // are built-in ranks: they run Verbatim's own rank program, and not a user's.
   Outcome run_with_edited_ptx(const std::string& edit) const {
     shell("mkdir edited && sed -E '" + edit + "' '" +
           build_path("lib/verbatim/libverbatim-rank-gpu.so.ptx/gpu_runner.ptx") + "' > edited/k.ptx");
