@@ -16,7 +16,7 @@ namespace {
 namespace fs = std::filesystem;
 using study::InputError;
 
-// Both limits are choices, which catch a mistyped number.
+// Both limits are arbitrary. They are there to catch a mistyped number.
 constexpr std::uint64_t kMaxThreads = 256;
 constexpr std::uint64_t kMaxJobs = 256;
 

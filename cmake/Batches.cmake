@@ -108,8 +108,8 @@ function(verbatim_assign_batches size sources result)
   set(${result} "${assigned}" PARENT_SCOPE)
 endfunction()
 
-# Makes a target compile its sources in batches of at most 8. That number is a choice: larger batches share more work,
-# but leave fewer files to compile in parallel.
+# Makes a target compile its sources in batches of at most 8. That number is a compromise: larger batches share more
+# work, but leave fewer files to compile in parallel.
 function(verbatim_batch target)
   if(NOT VERBATIM_BATCH)
     return()

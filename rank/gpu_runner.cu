@@ -39,7 +39,7 @@ __global__ void run_plan(BoundPlan plan, FlowTimer timer) {
 
 namespace {
 
-// The threads that share each fill, copy, sum and check. The value is a choice.
+// The threads that share each fill, copy, sum and check. Their number is arbitrary.
 constexpr unsigned kThreadsPerBlock = 512;
 
 void check_cuda(cudaError_t error) {

@@ -31,7 +31,8 @@ using workloads::RunRequest;
 // The wall time between two exchanges of status.
 constexpr auto kStatusInterval = 100ms;
 // The receiver of a failed flow would wait for ever. So after a flow has failed, the run ends when no outcome
-// has changed for this many exchanges. The value is a choice.
+// has changed for this many exchanges. A larger value gives slow flows more time, but reports the failure
+// later.
 constexpr int kMaxIntervalsWithoutProgress = 30;
 
 // Returns the concatenation of all ranks' `text`.

@@ -60,8 +60,8 @@ GDAKI_INLINE bool is_check(const workloads::Step& step) {
 // Returns the stream whose next step the Executor has delegated, or null when the plan has ended.
 GDAKI_INLINE workloads::StreamState* run_until_delegated(const workloads::BoundPlan& plan,
                                                          workloads::Executor& executor, FlowTimer timer) {
-  // While one stream sleeps and another waits for the NIC or a peer, the loop wakes at least this often. The
-  // value is a choice.
+  // While one stream sleeps and another waits for the NIC or a peer, the loop wakes at least this often. A
+  // shorter sleep notices the NIC or the peer sooner, but polls more often.
   constexpr std::uint64_t kMaxSleepWhilePollingNs = 1000;
   Platform platform;
   while (true) {

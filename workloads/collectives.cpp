@@ -8,7 +8,8 @@ namespace {
 
 // A channel is one ring, or one pair of trees, and carries an equal share of the buffer. A slice is the data
 // of one put. Each algorithm aims for a number of slices, so that a rank can forward one slice while it waits
-// for the next. The values below are choices.
+// for the next. The values below are a compromise: smaller slices can be forwarded sooner, but take more
+// WQEs.
 constexpr std::uint64_t kMinSliceBytes = 16 << 10;
 constexpr std::uint64_t kMaxSliceBytes = 1 << 20;
 constexpr std::uint64_t kSlicesPerRingHop = 4;

@@ -76,11 +76,11 @@ class Executor {
 
  private:
   using Kind = Step::Kind;
-  // How many consecutive kWaitAllSignals and kFlushAll steps are polled at a time. The value is a choice,
-  // which bounds the cost of one poll in a rank with many flows.
+  // How many consecutive kWaitAllSignals and kFlushAll steps are polled at a time. The value is arbitrary. It
+  // bounds the cost of one poll in a rank with many flows.
   static constexpr std::uint32_t kMaxPolledFlows = 64;
   // A long series of datagrams rings the doorbell this often, so that the NIC can start before the series has
-  // been filled. The value is a choice.
+  // been filled. A larger value saves doorbells, but makes the NIC start later.
   static constexpr std::uint32_t kDatagramsPerDoorbell = 16;
 
   GDAKI_INLINE FlowOutcome& outcome_of(const FlowEndState& flow_end) const {

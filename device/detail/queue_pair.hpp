@@ -51,7 +51,7 @@ struct Mapping {
   std::uint64_t size;
   unsigned char* local_base;  // The window's address in this rank's address space.
 };
-inline constexpr std::uint32_t kMaxMappings = 64;  // The most windows of one group. It is a choice.
+inline constexpr std::uint32_t kMaxMappings = 64;  // An arbitrary limit on a group's windows.
 
 // The bits of QueueConstants::flags.
 enum QueueFlag : std::uint32_t {

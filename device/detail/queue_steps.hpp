@@ -24,7 +24,7 @@ GDAKI_INLINE TurnWord make_turn_word(Ticket ticket, TurnState state) {
 }
 
 // Threads that leave the doorbell to their successors still ring it once in this many WQEs, so that a steady
-// series of threads cannot keep the NIC waiting. The value is a choice.
+// series of threads cannot keep the NIC waiting. A larger value saves doorbells, but lets WQEs wait longer.
 inline constexpr std::uint32_t kMaxWqesPerDoorbell = 32;
 
 // A view of the send queue or the receive queue of a QP, which lives for one operation. `Platform` provides

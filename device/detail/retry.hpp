@@ -29,8 +29,8 @@ GDAKI_INLINE Status retry_while_pending(Deadline deadline, Step step) {
 }
 
 // Extends a deadline to at least 0.1 s from now. This is for waits that depend only on other local threads,
-// and that cannot be given up without failing the queue. The period is a choice, far longer than a thread
-// needs to fill its slots.
+// and that cannot be given up without failing the queue. The period is arbitrary, but far longer than a
+// thread needs to fill its slots.
 GDAKI_INLINE Forever with_grace_period(Forever timeout) { return timeout; }
 GDAKI_INLINE Deadline with_grace_period(Deadline deadline) {
   constexpr std::uint64_t kGracePeriodNs = 100'000'000;

@@ -21,7 +21,7 @@ bool is_send_doorbell_register(memory::Address address) {
 void Checker::check_stopped_run(bool has_hung) {
   // An early doorbell, which rang before the NIC could see the doorbell record, is harmless if another
   // doorbell follows. A timeout may have stopped a correct thread between the two, so an early doorbell from
-  // the last moments of simulated time is not reported. The length of that period is a choice.
+  // the last moments of simulated time is not reported. The length of that period is arbitrary.
   constexpr Time kMaxDoorbellGap = 1ms;
   for (TrackedQp& queue : ledger_.queues()) {
     const bool may_ring_again =

@@ -46,7 +46,7 @@ struct SetContextFlags {
 struct GetOrSetLimit {
   std::uint32_t limit;  // A CUlimit.
   Flag should_set;
-  std::uint64_t value;  // in or out
+  std::uint64_t value;  // The new value if `should_set`. Otherwise the simulator writes the current one.
 };
 struct SynchronizeContext {
   Handle context;

@@ -62,7 +62,7 @@ namespace verbatim::cuda {
 namespace {
 
 constexpr std::uint32_t kDefaultWorkQueueCount = 8;  // The default of CUDA_DEVICE_MAX_CONNECTIONS.
-constexpr std::uint64_t kMaxReportBytes = 1024;      // A longer text is cut off. The limit is a choice.
+constexpr std::uint64_t kMaxReportBytes = 1024;      // A longer text is cut off. The limit is arbitrary.
 constexpr int kBytesPerMicrosecondAtOneGbps = 125;
 
 gpu::Gpu& gpu_in_host(Session& session, std::uint32_t index) {

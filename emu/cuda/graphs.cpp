@@ -62,7 +62,7 @@ struct LaunchGraph {
 namespace verbatim::cuda {
 namespace {
 
-// Bounds the recursion over child graphs. The value is a choice.
+// Bounds the recursion over child graphs. The value is arbitrary.
 constexpr int kMaxGraphNesting = 64;
 
 // A node's handle has the node's index in this many low bits, and its graph's handle above them.

@@ -12,7 +12,7 @@ struct GetOrSetKernelAttribute {
   Handle context;           // Used only if the kernel's handle is not tied to a context.
   std::uint32_t attribute;  // A CUfunction_attribute.
   Flag should_set;
-  std::int32_t value;  // in or out
+  std::int32_t value;  // The new value if `should_set`. Otherwise the simulator writes the current one.
 };
 struct GetOccupancy {
   Handle kernel;

@@ -29,7 +29,7 @@ struct GetOrSetPoolAttribute {
   Handle pool;
   std::uint32_t attribute;  // A CUmemPool_attribute.
   Flag should_set;
-  std::uint64_t value;  // in or out
+  std::uint64_t value;  // The new value if `should_set`. Otherwise the simulator writes the current one.
 };
 struct TrimPool {
   Handle pool;

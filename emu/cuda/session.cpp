@@ -5,7 +5,7 @@
 namespace verbatim::cuda {
 namespace {
 
-// The largest text or list that a process may pass in one request. The limit is a choice, which keeps a wrong
+// The largest text or list that a process may pass in one request. The limit is arbitrary. It keeps a wrong
 // size from exhausting the simulator's memory.
 constexpr std::uint64_t kMaxArgumentBytes = std::uint64_t{1} << 30;
 

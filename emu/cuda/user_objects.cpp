@@ -24,8 +24,8 @@ struct ChangeReferenceCounts {
 namespace verbatim::cuda {
 namespace {
 
-// Each reference of a graph takes memory in the simulator, so one call may add only this many. The limit is a
-// choice.
+// Each reference of a graph takes memory in the simulator, so one call may add only this many. The limit is
+// arbitrary.
 constexpr std::int64_t kMaxGraphDelta = 1 << 16;
 
 void create_user_object(Call& call, requests::CreateUserObject& request) {

@@ -7,7 +7,7 @@
 namespace verbatim::gpu {
 namespace {
 
-// How much of the kernels' printf output is kept until the host collects it. The size is a choice.
+// How much of the kernels' printf output is kept until the host collects it. The size is arbitrary.
 constexpr std::size_t kPrintfBufferBytes = 8 << 20;
 // CUDA's limits on x, y and z.
 constexpr Dimensions kMaxGridDimensions{INT32_MAX, 65535, 65535};

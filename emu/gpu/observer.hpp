@@ -36,8 +36,9 @@ class Observer {
   // `is_complete` is false if a fault, or the end of the process, stopped the kernel early.
   virtual void on_launch_ended(const Launch& /*launch*/, bool /*is_complete*/) {}
 
-  // The methods below are called only if the process's address space has a memory::Observer too, which is how
-  // the checker asks to see that process's accesses.
+  // The methods below are called only for a process whose address space also has a memory::Observer
+  // (emu/memory/observer.hpp). The checker, which looks for races, sets one on each process that launches a
+  // kernel or creates a QP. Without the checker, kernels are spared the cost of these calls.
   virtual void on_kernel_access(const Access& /*access*/) {}
   // Called before a store reaches a device, such as a doorbell. The store is then also reported as an access.
   virtual void on_mmio_store(const Access& /*access*/, std::span<const std::byte> /*data*/) {}

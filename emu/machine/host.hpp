@@ -43,9 +43,9 @@ struct HostSpec {
     return (pcie_switch * nics + pcie_switches() - 1) / pcie_switches();
   }
 
-  // Each switch has consecutive PCI bus numbers, and the first switch starts at kFirstBus, which is a choice.
-  // There is one for its upstream port, one for its downstream ports, and then pairs of one for a GPU and one
-  // for a NIC. A switch has only one GPU or only one NIC, so some go unused.
+  // Each switch has consecutive PCI bus numbers, and the first switch starts at kFirstBus, which is
+  // arbitrary. There is one for its upstream port, one for its downstream ports, and then pairs of one for a
+  // GPU and one for a NIC. A switch has only one GPU or only one NIC, so some go unused.
   static constexpr std::uint32_t kFirstBus = 0x88;
   static constexpr std::uint32_t kPortBuses = 2;
   static constexpr std::uint32_t kBusesPerPair = 2;

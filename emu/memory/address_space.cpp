@@ -13,9 +13,10 @@ namespace {
 
 // The size of the largest word that a Watcher can wait on.
 constexpr std::uint64_t kMaxWatchBytes = 8;
-// A write of at least this size is skipped if it would change nothing. The value is a choice.
+// A write of at least this size is skipped if it would change nothing. The threshold is arbitrary.
 constexpr std::uint64_t kLongWriteBytes = 64 << 10;
-// A fill of host memory passes through a buffer of at most this size. The value is a choice.
+// A fill of host memory passes through a buffer of at most this size. A larger buffer takes more memory, but
+// fewer writes.
 constexpr std::uint64_t kFillChunkBytes = 64 << 10;
 
 // Writes to an owned region, which is one whose bytes are in the simulator's own memory. See Region::Kind.

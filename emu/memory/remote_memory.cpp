@@ -9,9 +9,9 @@
 namespace verbatim::memory {
 namespace {
 
-// A buffer lets the packets of one message share a system call. The sizes and counts below are choices, which
-// trade the simulator's memory against system calls. The limit on buffers applies to reads and to writes
-// separately. Further messages make a system call for each packet.
+// A buffer lets the packets of one message share a system call. The sizes and counts below trade the
+// simulator's memory against system calls. The limit on buffers applies to reads and to writes separately.
+// Further messages make a system call for each packet.
 constexpr std::size_t kMaxBuffers = 16;
 constexpr std::size_t kBufferBytes = 128 << 10;
 // A longer access gains nothing from a buffer.

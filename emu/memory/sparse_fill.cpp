@@ -17,7 +17,7 @@ namespace {
 constexpr std::size_t kMinChunkBytes = 256 << 10;
 // Each chunk is a mapping, and Linux allows a process only about 65,000 of those.
 constexpr std::size_t kMaxChunks = 256;
-// A shorter fill is simply written, since mapping would save little memory. The value is a choice.
+// A shorter fill is simply written, since mapping would save little memory. The exact threshold is arbitrary.
 constexpr std::size_t kMinSparseFillBytes = 4 * kMinChunkBytes;
 constexpr int kNoFile = -1;
 

@@ -20,8 +20,8 @@ struct QpEvent {
 };
 
 // A ConnectX's firmware hands out QP numbers from wherever it last stopped, so the first one is drawn at
-// random, from a range that is a choice. This matters because QP numbers decide the UDP source port, and so
-// the path under ECMP.
+// random, from an arbitrary range. This matters because QP numbers decide the UDP source port, and so the
+// path under ECMP.
 std::uint32_t draw_first_qp(sim::Random& random) {
   constexpr std::uint32_t kLowest = 0x100;
   constexpr std::uint32_t kRange = 0x10000;
@@ -205,7 +205,7 @@ void Nic::handle_qp_event(std::uint64_t argument) {
 }
 
 // Each event writes the oldest pending CQE, so CQEs stay in order even when the hostile schedule (a mode that
-// adds random but legal delays) delays some events. The share that it delays is a choice.
+// adds random but legal delays) delays some events. The share that it delays is arbitrary.
 void Nic::schedule_cqe(const QueuePair& qp, const Completion& completion) {
   pending_cqes_.push_back({.completion = completion, .qp_generation = qp.generation()});
   schedule(now() + spec().profile.cqe_write + hostile_delay(/*probability=*/0.1), write_next_cqe_);

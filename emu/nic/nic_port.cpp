@@ -149,7 +149,7 @@ void Nic::send_management_datagram(const fabric::Route& route,
   }
   if (port.index() == kLoopbackPort) return accept(port, packet);
   // The hostile schedule (a mode that adds random but legal delays) delays some of the packets that may be
-  // reordered, as if they had taken a longer path. The share is a choice.
+  // reordered, as if they had taken a longer path. The share is arbitrary.
   const Time delay = packet->route.is_reorderable ? hostile_delay(/*probability=*/0.05) : Time{};
   if (delay > Time{}) return schedule(now() + delay, receive_delayed_, std::bit_cast<std::uint64_t>(packet));
   receive_buffer_.add(packet);

@@ -53,7 +53,7 @@ class Socket {
 };
 
 // The sockets stay above the file descriptors that a program expects to get next. A daemon, for example,
-// closes 0, 1 and 2 and expects to get them back. The exact number is a choice.
+// closes 0, 1 and 2 and expects to get them back. The exact number is arbitrary.
 constexpr int kMinDescriptor = 32;
 
 pthread_key_t thread_exit_key;

@@ -79,7 +79,7 @@ struct ClockFile {
   std::uint64_t monotonic_epoch_ns;
   std::uint64_t realtime_epoch_ns;
 };
-// The rate of the simulated timestamp counter (rdtsc). 2 GHz is a choice.
+// The rate of the simulated timestamp counter (rdtsc). The rate, 2 GHz, is arbitrary.
 inline constexpr std::uint64_t kCyclesPerNanosecond = 2;
 // The simulated time that a process is charged for polling a CQ once, or for reading a clock once. It is an
 // estimate.

@@ -79,7 +79,8 @@ class EventQueue {
   static constexpr unsigned kBucketShift = 9;    // a bucket covers 2^9 picoseconds
   static constexpr std::size_t kBuckets = 8192;  // so the wheel reaches 4.2 us ahead
   static constexpr std::size_t kWordBits = 64;
-  static constexpr int kMaxListWalk = 12;  // a tuning choice, which changes no result
+  // Trades the time to walk a bucket's list against the time to sort its overflow. It changes no result.
+  static constexpr int kMaxListWalk = 12;
 
   struct ListNode {
     Event event;

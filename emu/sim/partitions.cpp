@@ -7,7 +7,7 @@ namespace verbatim::sim {
 namespace {
 
 // `advance` returns at least this often in simulated time, so that its caller can check the run's limits. The
-// value is a choice.
+// value is arbitrary.
 constexpr Time kMaxWindow = 10us;
 // With this many partitions, the state of one has left the cache by the time that its turn comes again.
 // Prefetching then saves more time than its instructions take.

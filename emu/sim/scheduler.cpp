@@ -40,8 +40,8 @@ void Scheduler::advance_to(Time time) {
   now_ = time;
 }
 
-// The delay is spread evenly over the ranges 50-100 ns, 100-200 ns, and so on up to 51.2 us. The bounds are a
-// choice.
+// The delay is spread evenly over the ranges 50-100 ns, 100-200 ns, and so on up to 51.2 us. The bounds are
+// arbitrary.
 Time Component::draw_hostile_delay(double probability) {
   constexpr Time kShortest = 50ns;
   constexpr unsigned kDoublings = 10;

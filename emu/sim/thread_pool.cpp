@@ -9,7 +9,7 @@ namespace {
 // not yield, because on a busy machine that gives a whole time slice away.
 template <class Condition>
 void spin_briefly_until(Condition condition) {
-  constexpr int kMaxSpins = 1 << 17;  // a tuning choice
+  constexpr int kMaxSpins = 1 << 17;  // trades wasted CPU time against the delay of waking a thread
   for (int spins = 0; spins < kMaxSpins && !condition(); ++spins) {
   }
 }

@@ -11,7 +11,7 @@
 // thread is one that has had a reply and has not called again (server.hpp). A built-in rank is a process of
 // Verbatim's own rank program.
 //
-// The values of the constants below are choices, and model nothing in hardware.
+// The values of the constants below are arbitrary, and model nothing in hardware.
 #include <algorithm>
 #include <thread>
 

@@ -1,5 +1,5 @@
 // The Server's handling of requests: serving them, and deciding when each thread's wait is over. All times
-// here are simulated, and the values of the constants are choices.
+// here are simulated, and the values of the constants are arbitrary.
 //
 // A poll is a call by which a thread says that it is busy-waiting: a sched_yield (kYield), or a loop over a
 // CQ or a clock (kSpin). A CUDA query also counts as one once it has been served and found work unfinished.

@@ -14,7 +14,8 @@ namespace verbatim::supervisor {
 namespace {
 
 // The CPU time that a running thread gets to react to a stimulus (a write or an event from the hardware, or a
-// reply) before the simulated clock moves on. The value is a choice.
+// reply) before the simulated clock moves on. A larger value lets slower threads react in time, but makes the
+// run slower.
 constexpr auto kReactionCpuTime = 200us;
 // On a kernel that does not report CPU time, a thread gets this much wall time instead.
 constexpr auto kReactionWallTime = 2s;

@@ -1,6 +1,6 @@
 // Upper limits on the user's input. The readers check them before they allocate, so that a mistyped number is
 // refused at once instead of exhausting memory or time. Except for kMaxHosts and kMaxFlowPriority, the values
-// are choices, and no format or hardware dictates them.
+// are arbitrary: no format or hardware dictates them.
 #pragma once
 
 #include <cstdint>

@@ -24,7 +24,7 @@ namespace verbatim::study {
 namespace {
 
 // At a timeout, the NICs count as idle if they have had no work for a quarter of the timeout, clamped to
-// these bounds. All of this is wall time. The values are choices, which affect only how the timeout is
+// these bounds. All of this is wall time. The values are arbitrary, and affect only how the timeout is
 // explained.
 constexpr auto kMinNicIdleTime = 250ms;
 constexpr auto kMaxNicIdleTime = 2s;

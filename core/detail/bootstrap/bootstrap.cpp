@@ -26,7 +26,7 @@ using Socket = Protocol::socket;
 constexpr int kConnectRetryMs = 2;
 constexpr int kConnectTimeoutMs = 60'000;
 constexpr int kMaxConnectAttempts = kConnectTimeoutMs / kConnectRetryMs;
-// A larger length is taken as a sign that some other program has connected. The limit is a choice.
+// A larger length is taken as a sign that some other program has connected. The limit is arbitrary.
 constexpr std::uint64_t kMaxBootstrapMessageBytes = 1U << 30;
 constexpr std::size_t kMaxQuotedGreetingBytes = 40;
 

@@ -15,7 +15,7 @@
 namespace gdaki::detail {
 namespace {
 
-// These two limits are choices.
+// These two limits are arbitrary. They only keep a set-up that cannot succeed from going on for ever.
 constexpr int kResolveTimeoutMs = 2000;
 constexpr int kMaxListenRetries = 16;
 constexpr std::uint32_t kAnyPort = 0;

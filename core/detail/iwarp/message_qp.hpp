@@ -15,7 +15,9 @@ inline constexpr std::uint32_t kAtomicBytes = 8;
 
 // A request for an atomic or a send. The reply is the same message, with `value` and `status` filled in.
 struct IwarpMessage {
-  ibv_sge segment;            // The atomic's word at the responder, or the send's data at the requester.
+  // The atomic's word at the responder, or the send's data at the requester. For an atomic, `lkey` holds the
+  // work request's rkey. For a send, it holds the requester's lkey, which the responder uses as an rkey.
+  ibv_sge segment;
   std::uint64_t compare_add;  // As in ibv_send_wr.
   std::uint64_t value;        // In a request, the value to swap in. In a reply, the word's previous value.
   ibv_wr_opcode opcode;

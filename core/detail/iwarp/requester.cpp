@@ -92,6 +92,7 @@ bool Requester::start_rdma(const Request& request) const {
 
 bool Requester::send_to_responder(const Request& request) const {
   const auto& atomic = request.work.wr.atomic;
+  // An ibv_sge has only one key, so `lkey` carries the rkey: see IwarpMessage::segment.
   const ibv_sge atomic_word{.addr = atomic.remote_addr, .length = kAtomicBytes, .lkey = atomic.rkey};
   return message_qp_.send_message({.segment = request.work.opcode == IBV_WR_SEND ? request.data : atomic_word,
                                    .compare_add = atomic.compare_add,

@@ -26,9 +26,11 @@ void Responder::poll_completions() {
   while (!has_failed_) {
     const std::optional<ibv_wc> completion = message_qp_.qp().poll();
     if (!completion) return;
-    // An error means that the peer has gone. It is ignored, because an RC responder would not notice that
-    // either.
+    // An error completion means that the peer has gone. It does not fail this QP, because on an RC QP only
+    // the side that sends a request learns that its peer has gone. The receiving side simply gets no more
+    // requests.
     if (completion->status != IBV_WC_SUCCESS) continue;
+    // This responder's only read is the one that fetches a send's data, so the receive is now complete.
     if (completion->wr_id == MessageQp::kRdmaRead) complete_receive(IBV_WC_SUCCESS, IBV_WC_SUCCESS);
     if (completion->wr_id == MessageQp::kMessageReceived && !request_)
       request_ = message_qp_.consume_message();
@@ -41,9 +43,12 @@ void Responder::fail() {
 }
 
 void Responder::execute_atomic() {
+  // The request is turned into the reply in place. Its `value` arrives as the value to swap in, which only a
+  // compare-and-swap uses, and is overwritten with the word's previous value.
   IwarpMessage& request = *request_;
   if (request.segment.addr % kAtomicBytes != 0) return send_reply(IBV_WC_REM_INV_REQ_ERR);
-  // The length in the message comes from the peer, and is not trusted.
+  // The length in the message comes from the peer, and is not trusted. `lkey` holds the rkey that the peer
+  // gave for the word, which names one of this process's regions.
   const ibv_sge segment{.addr = request.segment.addr, .length = kAtomicBytes, .lkey = request.segment.lkey};
   const bool is_allowed = regions_.access(segment, [&](std::byte* target) {
     const std::atomic_ref word(*reinterpret_cast<std::uint64_t*>(target));
@@ -66,6 +71,7 @@ void Responder::fetch_send_data() {
   if (!regions_.is_accessible(destination)) return complete_receive(IBV_WC_LOC_PROT_ERR, IBV_WC_REM_OP_ERR);
   if (source.length == 0) return complete_receive(IBV_WC_SUCCESS, IBV_WC_SUCCESS);
   is_fetching_ = true;
+  // `source` is the peer's buffer. The key that is local to the peer serves here as the rkey of the read.
   message_qp_.post_read(source.addr, source.lkey, destination);
 }
 

@@ -38,7 +38,7 @@ class VerbsQp {
 
  private:
   // Devices reach their advertised max_qp_wr only with the smallest requests, so only a part of it is used. A
-  // quarter is a cautious choice.
+  // quarter is an arbitrary share that leaves a wide margin.
   static std::uint32_t limit_depth(const DeviceContext& context, std::uint32_t wanted) {
     return std::min(wanted, static_cast<std::uint32_t>(context.limits.max_qp_wr / 4));
   }

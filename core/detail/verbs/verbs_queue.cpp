@@ -226,6 +226,8 @@ void VerbsQueue::post_on_loopback(ibv_wr_opcode opcode, std::uint32_t bytes) try
   }
   ibv_send_wr request{};
   request.opcode = opcode;
+  // The loopback QP reaches the WQE's local buffer as remote memory, so that buffer's lkey serves as the
+  // rkey.
   request.wr.rdma = {.remote_addr = emulated_->wqe.data.addr, .rkey = emulated_->wqe.data.lkey};
   emulated_->is_on_loopback = true;
   if (!loopback_qp_->post_send(request, bounce_segment(bytes))) complete_send(Status::kLocalQpOperation);

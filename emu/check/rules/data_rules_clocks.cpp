@@ -7,7 +7,7 @@
 namespace verbatim::check {
 namespace {
 
-// Bounds the memory that TrackedQp::first_known takes. The value is a choice.
+// Bounds the memory that TrackedQp::first_known takes. The value is arbitrary.
 constexpr std::size_t kMaxFirstKnownEntries = 64;
 
 // Records that a signal or a CQE has told the process of the QP's messages up to `message_tick`. This matters

@@ -15,7 +15,7 @@ using fabric::Operation;
 
 constexpr std::uint32_t kCqeBytes = 64;
 // Only this many bytes at the start of an RDMA read are searched for flags, whose writers' clocks the
-// response then carries. The value is a choice, which bounds the cost of a long read.
+// response then carries. A larger value would find more flags, but make a long read slower to check.
 constexpr std::uint32_t kMaxBytesSearchedForFlags = 64;
 
 std::optional<nic::Mapping> resolve_key(const nic::QueuePair& qp, std::uint32_t key, memory::Address address,

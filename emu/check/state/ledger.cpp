@@ -10,7 +10,7 @@ namespace {
 using nic::WqeOpcode;
 
 // A destroyed QP's record can explain a peer's error, so it is kept until at least this many more QPs have
-// been destroyed. The value is a choice.
+// been destroyed. A larger value explains later errors, but takes more memory.
 constexpr std::size_t kMinDestroyedBeforeCollection = 256;
 
 std::string describe_operation(const Message& message) {

@@ -55,7 +55,8 @@ void SpanList::assign(Span span) {
 
 void ShadowPage::record_access(ByteRange bytes, AccessRecord record, unsigned bytes_per_thread) {
   // A sector has one record. If a new access leaves some of the old record's bytes untouched, the old record
-  // moves to `evicted_`. The limit is a choice, and forgetting a record can only hide a finding.
+  // moves to `evicted_`. The limit on those is arbitrary. Forgetting a record can hide a finding, but never
+  // cause a false one.
   constexpr std::size_t kMaxEvictedRecords = 8;
   if (record.line_id == Site::kCopyEngine && bytes.size() == kBytes) {
     whole_page_access_ = record;

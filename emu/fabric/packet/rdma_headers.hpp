@@ -28,7 +28,7 @@ struct Aeth {
 struct RemoteRange {
   std::uint64_t address = 0;
   std::uint32_t rkey = 0;
-  std::uint32_t length = 0;  // for an atomic, the size of its operand
+  std::uint32_t length = 0;  // the range's bytes, which for an atomic is the size of its operand
 };
 
 // The operands of the two atomic requests, with the masks of mlx5's extended atomics.

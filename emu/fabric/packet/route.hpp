@@ -63,7 +63,7 @@ struct Route {
   HostId destination = kNoHost;
   std::uint16_t udp_source_port = 0;
   Framing framing = Framing::kRoceV2Ipv4;
-  std::uint8_t priority = 0;  // or virtual lane
+  std::uint8_t priority = 0;  // on InfiniBand, the virtual lane
   std::uint8_t traffic_class = 0;
   std::uint8_t hop_limit = 0;
   std::uint8_t service_level = 0;

@@ -11,7 +11,8 @@ constexpr std::uint32_t kCellHeaderBytes = 16;  // a Jericho2 cell of 256 bytes 
 constexpr std::uint8_t kDataLane = 0;
 constexpr std::uint8_t kControlLane = 7;
 constexpr Arbitration kControlCellsFirst{.strict = priority_bit(kControlLane)};
-constexpr std::uint32_t kMaxAttempts = 8;  // to send a request or a grant; a choice
+// How many times a request or a grant is sent before the switch gives up. The number is arbitrary.
+constexpr std::uint32_t kMaxAttempts = 8;
 
 }  // namespace
 

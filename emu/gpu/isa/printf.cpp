@@ -6,7 +6,7 @@ namespace verbatim::gpu::isa {
 namespace {
 
 // The format is untrusted input. These limits bound the size of one conversion's output, and their values are
-// a choice.
+// arbitrary.
 constexpr std::size_t kMaxStringLength = 1 << 16;
 constexpr std::size_t kMaxWidthDigits = 4;
 

@@ -12,7 +12,7 @@ namespace {
 
 // A function, or a name that no module defines, has no memory, and gets a made-up address: a placeholder.
 // Placeholders are far apart, so that the address of a field of an undefined variable still identifies the
-// variable. The distance is a choice.
+// variable. The distance is arbitrary.
 constexpr Address kPlaceholderSpacing = 4096;
 
 }  // namespace

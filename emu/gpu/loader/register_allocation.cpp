@@ -156,7 +156,8 @@ void extend_across_blocks(Slot slot, LiveInterval& interval, std::vector<BasicBl
 // register must therefore stay live throughout the loop. A polling loop is taken to be a short loop that has
 // a strong (volatile, relaxed or atomic) access.
 void keep_awaited_values_live(const std::vector<Instruction>& code, std::vector<LiveInterval>& intervals) {
-  constexpr InstructionIndex kMaxLoopInstructions = 128;  // A choice.
+  // An arbitrary bound on "short". A larger one would cover more loops, but keep more registers live.
+  constexpr InstructionIndex kMaxLoopInstructions = 128;
   for (InstructionIndex loop_end = 0; loop_end < code.size(); ++loop_end) {
     if (code[loop_end].control_flow != ControlFlow::kBranch) continue;
     const InstructionIndex loop_start = code[loop_end].branch_target;

@@ -14,7 +14,7 @@ namespace verbatim::gpu {
 namespace {
 
 // The limit for one function, before register allocation. It keeps malformed PTX from exhausting memory, and
-// its value is a choice.
+// its value is arbitrary.
 constexpr std::uint32_t kMaxRegisters = 1U << 21;
 
 // A slot holds 64 bits, so a .b128 register takes two consecutive slots.

@@ -8,9 +8,9 @@
 namespace verbatim::gpu {
 namespace {
 
-// An allocation uses up the GPU's free memory in multiples of this size. The value is a choice.
+// An allocation uses up the GPU's free memory in multiples of this size. The value is arbitrary.
 constexpr std::uint64_t kAllocationGranularity = 512;
-// A larger request fails for lack of memory. The limit is a choice.
+// A larger request fails for lack of memory. The limit is arbitrary.
 constexpr std::uint64_t kMaxHostAllocationBytes = std::uint64_t{512} << 30;
 
 constexpr std::uint64_t round_up_size(std::uint64_t size, std::uint64_t unit) {

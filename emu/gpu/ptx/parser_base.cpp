@@ -8,8 +8,8 @@
 namespace verbatim::gpu::ptx {
 namespace {
 
-// PTX is untrusted input. These limits keep it from overflowing the stack or an integer. Their values are a
-// choice.
+// PTX is untrusted input. These limits keep it from overflowing the stack or an integer. Their values are
+// arbitrary.
 constexpr int kMaxListNesting = 16;
 constexpr std::uint64_t kMaxVariableBytes = std::uint64_t{1} << 36;
 constexpr std::uint64_t kMaxAlignment = 1 << 20;

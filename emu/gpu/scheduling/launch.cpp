@@ -14,7 +14,7 @@ namespace {
 // takes 8 bytes of it, and the rest is spare.
 constexpr std::uint64_t kGridWorkspaceBytes = 64;
 // The chance that the hostile schedule, which adds random delays to expose races, delays a launch. The value
-// is a choice.
+// is arbitrary.
 constexpr double kLaunchStallChance = 0.75;
 
 }  // namespace

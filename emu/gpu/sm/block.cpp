@@ -9,7 +9,7 @@ namespace verbatim::gpu {
 namespace {
 
 // The chance that the hostile schedule, which adds random delays to expose races, delays a block's start. The
-// value is a choice.
+// value is arbitrary.
 constexpr double kBlockStallChance = 0.5;
 
 }  // namespace

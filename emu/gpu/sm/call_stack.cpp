@@ -9,13 +9,15 @@ namespace verbatim::gpu {
 namespace {
 
 // A frame is idle when all lanes have returned from it. Idle frames are kept for the next call, until
-// together they hold more registers than this. The value is a choice.
+// together they hold more registers than this. The value trades the simulator's memory against the time to
+// allocate frames.
 constexpr std::size_t kMaxIdleRegisters = 128;
 // A ProgramCounter has 16 bits for the frame's index.
 constexpr std::size_t kMaxFrames = UINT16_MAX;
 // On a real GPU, a frame holds at least the return address.
 constexpr std::uint32_t kMinFrameBytes = 8;
-// All the recursive calls on one GPU together may take 1 GiB of the simulator's memory. That is a choice.
+// All the recursive calls on one GPU together may take 1 GiB of the simulator's memory. The limit is
+// arbitrary.
 constexpr std::uint64_t kMaxRecursiveRegisters = (1 << 30) / sizeof(LaneValues);
 
 bool is_recursive(const Frame& frame) {

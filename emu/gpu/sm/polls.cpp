@@ -15,10 +15,13 @@ std::string_view awaited_relation(std::string_view setp_opcode, bool is_word_sec
                                   std::uint64_t word, std::uint64_t awaited) {
   const std::string_view comparison = setp_opcode.substr(std::string_view("setp.").size(), 2);
   if (comparison == "eq" || comparison == "ne") return word == awaited ? "!=" : "==";
-  // lt and ge (unsigned: lo and hs) divide a < b from a >= b. The other operators divide a <= b from a > b.
+  // The loop may branch on the result or on its negation, so an operator and its opposite are treated alike.
+  // For operands a and b, lt and ge (unsigned: lo and hs) both test whether a < b. The other operators all
+  // test whether a > b.
   const bool is_lt_or_ge =
       comparison == "lt" || comparison == "lo" || comparison == "ge" || comparison == "hs";
-  // Swapping the operands turns one kind of operator into the other.
+  // The loop therefore tests whether word < awaited in two cases: with lt or ge if the word is a, and with
+  // the other operators if the word is b. In the remaining two cases it tests whether word > awaited.
   if (is_lt_or_ge != is_word_second_operand) return word < awaited ? ">=" : "<";
   return word > awaited ? "<=" : ">";
 }
@@ -47,7 +50,8 @@ std::vector<LoadedWord> RecentPolls::repeated_words(Time now) const {
 }
 
 PollComparison find_poll_comparison(const Instruction& load) {
-  constexpr std::size_t kMaxDistance = 24;  // How many instructions are searched. A choice.
+  // An arbitrary limit on how far after the load its comparison is searched for, in instructions.
+  constexpr std::size_t kMaxDistance = 24;
   const bool is_compare_and_swap = load.opcode.find(".cas") != std::string_view::npos;
   if (is_compare_and_swap) return {.comparison = &load, .awaited_operand = load.inputs[0]};
 
@@ -75,7 +79,8 @@ PollComparison find_poll_comparison(const Instruction& load) {
 }
 
 bool is_in_loop_with_vote(const Instruction& load) {
-  constexpr std::size_t kMaxLoopInstructions = 256;  // How many instructions are searched. A choice.
+  // An arbitrary limit on how far after the load the loop's backward branch is searched for.
+  constexpr std::size_t kMaxLoopInstructions = 256;
   const std::vector<Instruction>& code = load.function->code;
   const std::size_t load_index = index_in_function(load);
   bool has_vote = false;

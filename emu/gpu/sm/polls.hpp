@@ -47,7 +47,8 @@ class RecentPolls {
     bool is_repeated = false;
   };
 
-  // One for each load instruction. The oldest is replaced first. Their number is a choice.
+  // One for each load instruction. The oldest is replaced first. Their number is an arbitrary limit on how
+  // many loads are remembered.
   std::array<Entry, 4> entries_{};
   unsigned added_count_ = 0;
 };

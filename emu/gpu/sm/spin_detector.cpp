@@ -9,7 +9,8 @@ namespace {
 
 // A probe tests whether lanes come back to a backward branch with nothing changed. If so they are parked:
 // they stop running until a word that they loaded changes. See spin_detector.hpp. These limits on a probe are
-// choices. A loop that exceeds one is never parked, and simply keeps running.
+// arbitrary, and bound its time and memory. A loop that exceeds one is never parked, and simply keeps
+// running.
 constexpr std::uint32_t kMaxProbeLength = 1024;  // In backward branches.
 constexpr std::size_t kMaxLoadedWords = 4096;
 constexpr std::size_t kMaxSavedRegisters = 512;

@@ -13,7 +13,8 @@ namespace verbatim::gpu {
 namespace {
 
 // A warp runs in bursts, one for each simulator event, during which its own time (time_) runs ahead of the
-// simulator's clock. This bounds a burst. All the numbers in this group of constants are choices.
+// simulator's clock. This bounds a burst. All the numbers in this group of constants are arbitrary, and model
+// nothing in hardware.
 constexpr std::uint32_t kMaxInstructionsPerEvent = 256;
 // Lanes yield by letting the warp's other lanes run first. A loop that polls, which here means that it makes
 // a strong load such as a volatile one, yields in each iteration. PTX guarantees that every thread makes

@@ -46,7 +46,7 @@ void Warp::park(LaneMask lanes) {
       parked.loop_counters->skippable_iterations() != LoopCounters::kUnlimitedIterations) {
     // The loop counts its iterations, and will do something different after a known number of them, so the
     // lanes must run again by then. Each skip is limited, so that an endless loop cannot make the simulated
-    // clock overflow. The limit is a choice.
+    // clock overflow. The limit is arbitrary.
     constexpr Time kMaxSkipTime = 10ms;
     const auto iterations = std::min<std::uint64_t>(parked.loop_counters->skippable_iterations(),
                                                     1 + kMaxSkipTime / parked.iteration_time);
@@ -101,7 +101,7 @@ Time Warp::next_wake_time() const {
     if (!parked->is_in_use() || parked->deadline == kNever) continue;
     // The simulator cannot cancel an event, and one that is far in the future would prolong the run. The warp
     // therefore approaches a distant deadline in steps, each about as long as the lanes have waited. The
-    // length of the first is a choice.
+    // length of the first is arbitrary.
     constexpr Time kFirstStep = 10us;
     const Time waited = time_ - parked->park_time;
     earliest = std::min({earliest, parked->deadline, time_ + waited + kFirstStep});

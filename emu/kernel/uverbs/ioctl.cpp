@@ -64,7 +64,9 @@ void Ioctl::output_handle(AttributeId id, std::uint64_t handle) {
 }
 
 void Ioctl::output_descriptor(AttributeId id, FileDescriptor descriptor) {
-  output_handle(id, 0);  // The process stores the file descriptor in only the low half of this 64-bit field.
+  // The process will store the file descriptor's number in the attribute's 64-bit `data` field. That number
+  // is an int, which fills only the low half, so the whole field is cleared first.
+  output_handle(id, 0);
   descriptor_ = std::move(descriptor);
   descriptor_address_ = address_of(get_attribute(id)) + offsetof(ib_uverbs_attr, data);
 }

@@ -119,7 +119,8 @@ class MemoryKeys {
 
   std::vector<Entry> entries_;
   std::vector<std::uint32_t> free_indexes_;
-  std::uint8_t next_tag_ = 0x80;  // the first value is a choice
+  // The low byte of the next key. Its first value is arbitrary.
+  std::uint8_t next_tag_ = 0x80;
 };
 
 }  // namespace verbatim::nic

@@ -10,7 +10,8 @@ namespace {
 
 constexpr std::uint64_t kBufferBytes = 262'016;          // as a ConnectX-5 reports
 constexpr std::uint64_t kPauseAbove = kBufferBytes / 2;  // an estimate
-// The gap of two packets is a choice. It keeps a pause from ending at the very next departure.
+// The gap between the two thresholds keeps a pause from ending at the very next departure. Its size, two
+// packets, is arbitrary.
 constexpr std::uint64_t kResumeBelow = kPauseAbove - 2 * fabric::kMaxPacketBytes;
 
 }  // namespace

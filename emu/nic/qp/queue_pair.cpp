@@ -168,7 +168,7 @@ void QueuePair::wqes_fetched(WqeIndex producer) {
 }
 
 // The hostile schedule (a mode that adds random but legal delays) picks some QPs to be slow for the whole
-// run, and delays their fetches more often. Both probabilities are choices.
+// run, and delays their fetches more often. Both probabilities are arbitrary.
 Time QueuePair::hostile_fetch_delay() { return nic_.hostile_delay(nic_.is_slow_part(number_) ? 0.75 : 0.1); }
 
 void QueuePair::schedule(Time time, Event event, std::uint16_t value) {

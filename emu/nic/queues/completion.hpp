@@ -113,7 +113,7 @@ struct Completion {
   std::uint32_t qp = 0;
   std::uint32_t remote_qp = 0;
   std::uint32_t user_index = 0;
-  std::uint32_t cq = 0;  // 0 stands for the QP's own, until the QP fills it in
+  std::uint32_t cq = 0;  // the CQ's number; if it is left 0, the QP fills in that of its own CQ
   // These describe the last packet of a received message.
   std::uint16_t source_lid = 0;
   std::uint8_t service_level = 0;

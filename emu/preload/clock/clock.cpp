@@ -27,7 +27,7 @@ constexpr std::int64_t kNanosecondsPerSecond = 1'000'000'000;
 // A process's lead is how far its clock is ahead of the simulator's. When the lead grows too large, the
 // process waits for the simulator. The limit is an eighth of the time since quiet_since_ns, within these
 // bounds. So a process that only watches the clock makes few calls, and a busy one stays close to the
-// simulator. The fraction and the bounds are choices.
+// simulator. The exact fraction and bounds are arbitrary.
 constexpr std::uint64_t kMinLeadNanoseconds = 200;
 constexpr std::uint64_t kMaxLeadNanoseconds = 200'000;
 

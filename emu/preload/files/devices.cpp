@@ -40,7 +40,7 @@ struct OpenDevice {
   std::atomic<unsigned> number;  // The NIC's index in its host, or protocol::kRdmaCmDevice.
 };
 
-// The size is a choice. When the table is full, open fails with EMFILE.
+// The size is arbitrary. When the table is full, open fails with EMFILE.
 std::array<OpenDevice, 1024> open_devices;
 std::atomic<std::size_t> slots_used;  // No slot from this index on has ever been used.
 

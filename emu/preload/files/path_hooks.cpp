@@ -66,7 +66,7 @@ int report_as_device(int result, std::optional<unsigned> device, Status* status)
   if (result != 0 || !device) return result;
   status->st_mode = S_IFCHR | 0666;
   constexpr unsigned kMiscMajor = 10;
-  constexpr unsigned kRdmaCmMinor = 121;  // Linux assigns this minor dynamically, so it is a choice.
+  constexpr unsigned kRdmaCmMinor = 121;  // Linux assigns this minor dynamically, so any value will do.
   status->st_rdev = *device == protocol::kRdmaCmDevice
                         ? makedev(kMiscMajor, kRdmaCmMinor)
                         : makedev(protocol::kUverbsMajor, protocol::kFirstUverbsMinor + *device);

@@ -21,7 +21,7 @@
 namespace verbatim::preload {
 namespace {
 
-// The most bytes of a request that sendmsg joins from several pieces. The limit is a choice.
+// The most bytes of a request that sendmsg joins from several pieces. The limit is arbitrary.
 constexpr std::size_t kMaxRequestBytes = 1024;
 // Port id 0 is the kernel's. In a call of bind, it asks the kernel to choose an id.
 constexpr sockaddr_nl kKernelAddress{.nl_family = AF_NETLINK, .nl_pad = 0, .nl_pid = 0, .nl_groups = 0};

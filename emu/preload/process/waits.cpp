@@ -35,7 +35,7 @@ bool is_clock_simulated() {
 }
 
 // This many polls of a CQ in a row count as a wait. The number doubles after each wait in which the hardware
-// wrote nothing, so that a thread which also has other work loses little time. Both bounds are choices.
+// wrote nothing, so that a thread which also has other work loses little time. Both bounds are arbitrary.
 constexpr std::uint64_t kMinPollsPerWait = 32;
 constexpr std::uint64_t kMaxPollsPerWait = 1 << 16;
 
@@ -78,7 +78,9 @@ __attribute__((constructor)) void find_real_clock_gettime() {
 void verbatim::preload::locate_mlx5_provider() { dl_iterate_phdr(&record_if_mlx5, nullptr); }
 
 ssize_t verbatim::preload::yield_if_socket_polling(ssize_t result) {
-  constexpr unsigned kEmptyCallsBeforeYield = 8;  // A choice.
+  // After this many calls in a row that fail with EAGAIN, the thread counts as busy-waiting. The number is
+  // arbitrary.
+  constexpr unsigned kEmptyCallsBeforeYield = 8;
   thread_local unsigned empty_calls = 0;
   empty_calls = result < 0 && errno == EAGAIN ? empty_calls + 1 : 0;
   if (empty_calls >= kEmptyCallsBeforeYield && can_wait_in_simulator()) {

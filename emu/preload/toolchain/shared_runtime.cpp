@@ -19,7 +19,7 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr std::string_view kStaticRuntime = "libcudart_static.a";
-// Ends the recursion if a response file (@FILE) names itself. The value is a choice.
+// Ends the recursion if a response file (@FILE) names itself. The value is arbitrary.
 constexpr int kMaxResponseFileNesting = 16;
 
 // Appends an argument to `words`. An argument @FILE is replaced by the words in that file, which are quoted

@@ -88,7 +88,7 @@ class YamlTreeConverter {
   }
 
  private:
-  // What aliases may add to the budgets. Both values are choices.
+  // What aliases may add to the budgets. Both values are arbitrary.
   static constexpr std::size_t kExtraNodes = 100'000;
   static constexpr std::size_t kExtraBytes = 16 << 20;
 

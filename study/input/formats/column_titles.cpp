@@ -39,7 +39,7 @@ constexpr std::array<RoleSpellings, 10> kRoleSpellings{{
 }};
 
 struct UnitSpellings {
-  ColumnRole role;  // kStart stands for any time.
+  ColumnRole role;  // kSize for a unit of size. kStart marks a unit of time, whatever the time is of.
   std::string_view unit;
   std::string_view words;
 };

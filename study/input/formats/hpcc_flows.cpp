@@ -65,7 +65,7 @@ HpccFlowLayout detect_hpcc_layout(LineReader lookahead, std::string_view preambl
 
 // A line that lacks its start has five columns, like a line that lacks its port. It then reads as a flow
 // whose size is HPCC's usual port, 100, and whose start is the intended size, taken as seconds. The threshold
-// of one minute is a choice.
+// of one minute is arbitrary.
 bool seems_to_lack_start(const HpccFlowLayout& layout, const Tokens& tokens, const workloads::Flow& flow) {
   constexpr std::uint64_t kImplausibleStartNs = 60'000'000'000;
   return !layout.has_port && layout.start_unit.empty() && tokens[layout.size_column()] == "100" &&

@@ -1,4 +1,6 @@
 // Reads the collectives: `all_reduce`, `all_gather`, `reduce_scatter` and `broadcast`.
+//
+// The last argument of `read_nonzero_size` is not a default, but an example for the error message.
 #include "study/input/patterns/collective_patterns.hpp"
 
 #include <fmt/core.h>

@@ -1,5 +1,7 @@
 // Reads the `compute` pattern, in which ranks only spend time, and the `replay` pattern, which repeats the
 // traffic that --record captured from a user's program.
+//
+// The last argument of `require` is not a default, but an example for the error message.
 #include <fmt/core.h>
 
 #include <algorithm>

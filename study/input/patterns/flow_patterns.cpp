@@ -1,5 +1,7 @@
 // Reads the patterns that are a plain list of flows: `flows`, `incast`, `permutation`, `all_to_all` and
 // `poisson`.
+//
+// The last argument of `require` is not a default, but an example for the error message.
 #include <fmt/core.h>
 
 #include <algorithm>

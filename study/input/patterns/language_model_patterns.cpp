@@ -1,5 +1,12 @@
 // Reads the patterns that model the traffic of large language models: `dispatch`, `combine` and
 // `expert_parallel` for a mixture of experts, `kv_cache` for disaggregated inference, and `training_step`.
+//
+// The second argument of `get` is the key's default. That of `require` and `read_nonzero_size` is not: the
+// key must be present, and the argument is only an example for the error message.
+//
+// The add_to_*_total calls add up the flows, the messages, and the simulated time spent computing or waiting,
+// over the whole scenario. A workload that takes a total past its limit in limits.hpp is refused before
+// its flows use any memory.
 #include <fmt/core.h>
 
 #include <algorithm>

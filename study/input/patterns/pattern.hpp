@@ -27,7 +27,7 @@ struct PatternReader {
   workloads::Placement read_placement() const;
   // Reads `repeat`, and also stores it in workload.repeat.
   std::uint32_t read_repeat() const;
-  // Reads a required size of at least one byte.
+  // Reads a required size of at least one byte. `example` is a valid value, for the error message.
   std::uint64_t read_nonzero_size(std::string_view key, std::string_view example) const;
 
   // Returns a flow that has only the workload's start time and priority.
@@ -35,8 +35,9 @@ struct PatternReader {
   // Each workload has its own seed, which is derived from the scenario's.
   std::uint64_t seed() const;
 
-  // These add to the scenario's totals, and fail if a total passes its limit. Call them before generating the
-  // flows, so that an oversized workload is refused before it uses memory.
+  // These add to the scenario's totals of flows, of messages, and of simulated time spent computing or
+  // waiting, and fail if a total passes its limit. Call them before generating the flows, so that an
+  // oversized workload is refused before it uses memory.
   void add_to_flow_total(double flows) const;
   void add_to_message_total(double messages) const;
   void add_to_wait_total(double wait_ns) const;

@@ -41,7 +41,7 @@ NamedMetric parse_metric_name(std::string_view name) {
 // Converts the right-hand side to `unit`. A time or a rate other than 0 needs a unit, either in the text or
 // in the metric's name.
 double parse_bound(std::string_view text, Unit unit, bool name_has_unit) {
-  // This limit is a choice. It is above any count that a run can reach.
+  // This limit is arbitrary, but above any count that a run can reach.
   constexpr double kMaxBound = 1e18;
   if (unit == Unit::kBytes) return static_cast<double>(parse_size(text));
   if (unit == Unit::kCount || text == "0" || (name_has_unit && ends_with_digit(text)))

@@ -1,4 +1,6 @@
 // Reads one item of the scenario's `faults` list: what fails, when, and for how long.
+//
+// The last argument of `require` is not a default, but an example for the error message.
 #include <fmt/core.h>
 
 #include <algorithm>

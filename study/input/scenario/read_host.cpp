@@ -1,5 +1,7 @@
 // Reads the scenario's `host` section, which describes every host, and its `overrides` list, which makes
 // exceptions for some hosts.
+//
+// The last argument of `require` is not a default, but an example for the error message.
 #include <sys/un.h>
 
 #include "study/input/document/parameters.hpp"

@@ -1,5 +1,7 @@
 // The entry point of the scenario reader. It parses the YAML, applies the --set flags, reads the top-level
 // keys, and passes each section to its reader in sections.hpp.
+//
+// The last argument of `require` is not a default, but an example for the error message.
 #include <fmt/core.h>
 
 #include <algorithm>

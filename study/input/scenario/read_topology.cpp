@@ -1,5 +1,7 @@
 // Reads `fabric.topology`, `fabric.link` and `fabric.uplink`, and builds the graph of the fabric. The upper
 // limit of each count depends on the counts before it, so that no oversized topology is ever built.
+//
+// The last argument of `require` is not a default, but an example for the error message.
 #include <fmt/core.h>
 
 #include <algorithm>

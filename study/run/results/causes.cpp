@@ -14,7 +14,7 @@
 namespace verbatim::study {
 namespace {
 
-// These four values are choices. They affect only the explanation, and no metric.
+// These four values are arbitrary. They affect only the explanation, and no metric.
 constexpr std::size_t kMaxNamedFlows = 5;
 constexpr std::size_t kMaxExplainedTrees = 8;
 // A link's rate has limited a flow only if the link was busy for at least this fraction of the flow's time.

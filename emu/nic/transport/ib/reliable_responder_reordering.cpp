@@ -53,7 +53,7 @@ void ReliableResponder::nak_gaps_up_to(Sequence newest) {
 // The gap timer tells a lost request from a late one. Its interval doubles in each round without progress,
 // and it stops after a few such rounds, since the peer may be gone.
 void ReliableResponder::start_gap_timer() {
-  constexpr unsigned kMaxRounds = 6;  // a choice
+  constexpr unsigned kMaxRounds = 6;  // the exact number is arbitrary
   Reordering& state = *reordering_;
   if (state.expected_at_timer_start != expected_sequence_) state.rounds_without_progress = 0;
   state.is_timer_running = !state.requests.empty() && state.rounds_without_progress < kMaxRounds;

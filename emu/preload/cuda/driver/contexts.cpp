@@ -4,7 +4,7 @@
 namespace verbatim::preload::driver {
 namespace {
 
-// This is a plain array with no destructor, because exit handlers use CUDA too. Its size is a choice.
+// This is a plain array with no destructor, because exit handlers use CUDA too. Its size is arbitrary.
 constinit thread_local std::array<Handle, 256> context_stack{};
 thread_local std::size_t context_depth = 0;
 

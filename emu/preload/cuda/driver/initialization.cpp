@@ -13,7 +13,7 @@ namespace verbatim::preload::driver {
 namespace {
 
 // The heap is the range of addresses from which the simulator allocates GPU memory. A process reserves this
-// much for each GPU of its host. The size, 256 GiB, is a choice that is well above the memory of an H100.
+// much for each GPU of its host. The size, 256 GiB, is arbitrary, but well above the memory of an H100.
 constexpr std::size_t kHeapBytesPerGpu = std::size_t{1} << 38;
 
 pthread_once_t initialized = PTHREAD_ONCE_INIT;

@@ -16,7 +16,7 @@ struct LaunchConfiguration {
 };
 
 // The configurations of <<<...>>> form a stack, because evaluating a launch's arguments may launch other
-// kernels. Its depth is a choice.
+// kernels. The stack's greatest depth is arbitrary.
 constinit thread_local std::array<LaunchConfiguration, 16> configurations{};
 thread_local std::size_t pending_configurations = 0;
 
