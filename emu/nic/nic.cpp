@@ -192,8 +192,7 @@ void Nic::doorbell_page(std::uint32_t uar, bool has_blueflame, Time* cpu_free_at
   }
 }
 
-[[gnu::noinline, gnu::flatten]] void Nic::schedule_qp_event(const QueuePair& qp, Time time,
-                                                            QueuePair::Event event, std::uint16_t value) {
+void Nic::schedule_qp_event(const QueuePair& qp, Time time, QueuePair::Event event, std::uint16_t value) {
   const QpEvent argument{.qp = qp.number(), .value = value, .generation = qp.generation(), .event = event};
   schedule(time, handle_qp_event_, std::bit_cast<std::uint64_t>(argument));
 }

@@ -110,7 +110,7 @@ void Nic::send_management_datagram(const fabric::Route& route,
 
 // Packets to the NIC itself cross a port that is connected to itself, at the rate of the port that faces the
 // fabric.
-[[gnu::noinline]] Transmitter& Nic::loopback() {
+Transmitter& Nic::loopback() {
   if (!loopback_) {
     loopback_ = std::make_unique<Transmitter>(*this, kLoopbackPort, send_engine_, /*traffic=*/nullptr);
     fabric::Port::connect(loopback_->port(), loopback_->port(), {.rate = port().link().rate, .delay = 0ns});
@@ -118,7 +118,7 @@ void Nic::send_management_datagram(const fabric::Route& route,
   return *loopback_;
 }
 
-[[gnu::flatten]] Packet* Nic::dequeue(fabric::Port& port, unsigned priority) {
+Packet* Nic::dequeue(fabric::Port& port, unsigned priority) {
   const bool is_wire = port.index() == kWirePort;
   Transmitter& transmitter = is_wire ? wire_ : *loopback_;
   Packet* packet = nullptr;
@@ -162,7 +162,7 @@ void Nic::drop(const fabric::Port& port, Packet* packet, fabric::DropReason reas
   Node::drop(port, packet, reason);
 }
 
-[[gnu::noinline, gnu::flatten]] void Nic::accept(const fabric::Port& port, Packet* packet) {
+[[gnu::flatten]] void Nic::accept(const fabric::Port& port, Packet* packet) {
   if (fabric::Observer* observer = context().packet_observer) observer->delivered(port, *packet);
   if (port.index() == kWirePort) hardware_counters_.received.add(*packet);
   // The digest leaves out the PSN, which many programs draw at random.

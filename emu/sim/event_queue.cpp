@@ -52,7 +52,7 @@ void EventQueue::allocate_nodes() {
   overflow_buckets_[index].push_back({order, time, handler, argument});
 }
 
-[[gnu::noinline]] void EventQueue::merge_overflow(std::size_t slot) {
+void EventQueue::merge_overflow(std::size_t slot) {
   const std::uint16_t index = std::exchange(overflow_index_[slot], 0);
   free_overflow_indexes_.push_back(index);
   std::vector<Event>& overflow = overflow_buckets_[index];

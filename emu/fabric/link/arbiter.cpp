@@ -6,7 +6,7 @@
 
 namespace verbatim::fabric {
 
-[[gnu::noinline]] unsigned Arbiter::choose_by_weight(unsigned ready) {
+unsigned Arbiter::choose_by_weight(unsigned ready) {
   if (!virtual_times_) virtual_times_ = std::make_unique<VirtualTimes>();
   const auto& finish = virtual_times_->finish;
   auto best = static_cast<unsigned>(std::countr_zero(ready));

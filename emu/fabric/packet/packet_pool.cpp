@@ -25,7 +25,7 @@ PacketPool::PacketPool() : surplus_(std::make_shared<Surplus>()) {}
   for (Packet& packet : std::span(first, kBatchSize)) packet.next = std::exchange(free_list_, &packet);
 }
 
-[[gnu::noinline]] void PacketPool::give_away_batch() {
+void PacketPool::give_away_batch() {
   Packet* const first = free_list_;
   Packet* last = first;
   for (std::size_t count = 1; count < kBatchSize; ++count) last = last->next;
@@ -44,7 +44,7 @@ Packet* PacketPool::copy(const Packet& original) {
   return packet;
 }
 
-[[gnu::noinline]] Payload& PacketPool::payload_of(Packet& packet) {
+Payload& PacketPool::payload_of(Packet& packet) {
   if (packet.payload != nullptr) return *packet.payload;
   if (free_payloads_.empty()) {
     packet.payload = payloads_.emplace_back(std::make_unique<Payload>()).get();

@@ -41,7 +41,7 @@ bool CreditSwitch::is_root_of_congestion(const SwitchPort& egress, unsigned lane
          state.last_out_of_credits[lane] + egress.port.link().rate.time_for(queued_bytes) < now();
 }
 
-[[gnu::flatten]] Packet* CreditSwitch::dequeue(Port& port, unsigned lane) {
+Packet* CreditSwitch::dequeue(Port& port, unsigned lane) {
   SwitchPort& egress = *switch_ports_[port.index()];
   Packet* packet = pop(egress, lane);
   if (packet == nullptr || !spec_.fecn || packet->ecn != Ecn::kCapable) return packet;

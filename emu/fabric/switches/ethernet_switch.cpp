@@ -128,7 +128,7 @@ void EthernetSwitch::release_space(const Packet& packet) {
     set_ingress_paused(packet, false);
 }
 
-[[gnu::flatten]] Packet* EthernetSwitch::dequeue(Port& port, unsigned priority) {
+Packet* EthernetSwitch::dequeue(Port& port, unsigned priority) {
   SwitchPort& egress = *switch_ports_[port.index()];
   Packet* packet = pop(egress, priority);
   if (packet == nullptr) return nullptr;

@@ -111,9 +111,8 @@ bool MemoryKeys::invalidate(std::uint32_t key, Accessor accessor) {
 }
 
 // The window grants the remote rights. Its region only has to let the NIC itself read or write.
-[[gnu::noinline]] std::optional<Mapping> MemoryKeys::resolve_window(const Entry& window, Accessor accessor,
-                                                                    Address iova, std::uint64_t length,
-                                                                    std::uint8_t access) const {
+std::optional<Mapping> MemoryKeys::resolve_window(const Entry& window, Accessor accessor, Address iova,
+                                                  std::uint64_t length, std::uint8_t access) const {
   if (window.qp != WindowBinding::kAnyQp && window.qp != accessor.qp) return std::nullopt;
   const Address region_address = window.mapping_at(iova).address;
   const bool writes = (access & ~kRemoteRead) != 0;

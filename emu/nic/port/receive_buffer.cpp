@@ -37,7 +37,7 @@ std::uint64_t ReceiveBuffer::capacity_for(unsigned priority) const {
   return spec.lossless_priorities != 0 ? kPauseAbove : kBufferBytes;
 }
 
-[[gnu::noinline]] void ReceiveBuffer::enqueue(fabric::Packet* packet) {
+void ReceiveBuffer::enqueue(fabric::Packet* packet) {
   fabric::Port& port = nic_.port();
   if (!port.uses_credits() && bytes_ + packet->frame_bytes() > capacity_for(packet->route.priority))
     return nic_.drop(port, packet, fabric::DropReason::kBufferFull);

@@ -21,7 +21,7 @@ void ReceiveSteering::deliver(const Packet& packet) {
   qp->receive(packet);
 }
 
-[[gnu::noinline]] void ReceiveSteering::deliver_to_group(const Packet& packet) {
+void ReceiveSteering::deliver_to_group(const Packet& packet) {
   const RdmaHeaders& headers = packet.rdma();
   if (headers.destination_qp != kMulticastQp) return;
   for (const std::uint32_t member : group_members_[packet.route.destination]) {

@@ -186,7 +186,7 @@ void QueuePair::handle_event(Event event, std::uint16_t value) {
   }
 }
 
-[[gnu::noinline]] void QueuePair::receive_congestion_notification() {
+void QueuePair::receive_congestion_notification() {
   if (Observer* observer = nic_.observer()) observer->cnp_received(*this);
   const CongestionControl* control = nic_spec().congestion_control.get();
   if (control == nullptr || !control->covers(route_.priority)) {
@@ -232,7 +232,7 @@ bool QueuePair::may_send(Time not_before) {
   return false;
 }
 
-[[gnu::flatten]] Packet* QueuePair::new_packet() {
+Packet* QueuePair::new_packet() {
   if (cached_path_.route_epoch != nic_.context().route_epoch) cached_path_ = nic_.port().trace_path(route_);
   Packet* packet = packets().acquire();
   packet->route = route_;
@@ -245,7 +245,7 @@ void QueuePair::send_now(Packet* packet) { nic_.transmitter_for(route_).send_con
 
 // A DC target answers each initiator through a hidden QP, which software never sees. The CQEs of such a QP
 // carry the target's number.
-[[gnu::noinline]] void QueuePair::complete(Completion completion) {
+void QueuePair::complete(Completion completion) {
   const QueuePair& owner = spec_.dc_target != 0 ? *nic_.find_qp(spec_.dc_target) : *this;
   completion.qp = owner.number_;
   if (!is_datagram()) completion.remote_qp = attributes_.remote_qp;

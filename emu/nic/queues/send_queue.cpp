@@ -82,7 +82,7 @@ std::optional<SendRequest> SendQueue::fetch() {
   return is_cache_valid_ ? &wqe : nullptr;
 }
 
-[[gnu::noinline]] bool SendQueue::execute_local(SendRequest& request, bool has_reads_in_flight) {
+bool SendQueue::execute_local(SendRequest& request, bool has_reads_in_flight) {
   if (!request.has_local_work || request.has_failed()) return true;
   if (request.opcode == WqeOpcode::kWait) return execute_wait(request);
   if (request.is_fenced && has_reads_in_flight) return false;

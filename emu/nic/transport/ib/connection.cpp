@@ -28,7 +28,7 @@ bool Connection::accept(const fabric::Packet& packet) {
 }
 
 // Annex A17 for RoCEv2, and annex A10 for InfiniBand.
-[[gnu::noinline]] void Connection::send_cnp() {
+void Connection::send_cnp() {
   fabric::Packet* cnp = make_ib_packet(qp_, fabric::Opcode::kCnp, fabric::Psn{});
   if (addressing_ != nullptr) addressing_->add_cnp_header(cnp->rdma());
   qp_.nic_spec().congestion_control->classify_cnp(cnp->route);

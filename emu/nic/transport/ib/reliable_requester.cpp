@@ -204,7 +204,7 @@ void ReliableRequester::receive_rnr_nak(aeth::Syndrome syndrome) {
 
 // A response beyond a read that is still unanswered implies that the read's response was lost. Every later
 // response implies the same, so only the first one counts.
-[[gnu::noinline]] void ReliableRequester::handle_implied_nak() {
+void ReliableRequester::handle_implied_nak() {
   if (state_ == State::kGoingBack) return;
   ++qp_.counters().implied_nak_seq_err;
   retry();
@@ -264,7 +264,7 @@ void ReliableRequester::go_back() {
 }
 
 // Section 9.9.2.
-[[gnu::noinline]] void ReliableRequester::fail_oldest(Syndrome syndrome) {
+void ReliableRequester::fail_oldest(Syndrome syndrome) {
   qp_.send_queue().complete(messages_.pop_front().request, syndrome);
   qp_.fail();
 }

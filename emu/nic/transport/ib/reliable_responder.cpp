@@ -99,7 +99,7 @@ bool ReliableResponder::can_accept_read_or_atomic(Access access) const {
 }
 
 // Section 9.7.5.1.3. The memory is read later, packet by packet, as the response is sent.
-[[gnu::noinline]] aeth::Syndrome ReliableResponder::execute_read(const RdmaHeaders& request) {
+aeth::Syndrome ReliableResponder::execute_read(const RdmaHeaders& request) {
   if (!can_accept_read_or_atomic(kRemoteRead)) return aeth::kNakInvalidRequest;
   const std::uint32_t length = request.remote.length;
   Time ready_at = qp_.now();
@@ -117,7 +117,7 @@ bool ReliableResponder::can_accept_read_or_atomic(Access access) const {
 }
 
 // Section 9.4.5. The result is saved, so that a duplicate is answered without being executed again.
-[[gnu::noinline]] aeth::Syndrome ReliableResponder::execute_atomic(const RdmaHeaders& request) {
+aeth::Syndrome ReliableResponder::execute_atomic(const RdmaHeaders& request) {
   const std::uint32_t size = request.remote.length;  // 8, or 4 with mlx5's extended atomics
   if (!can_accept_read_or_atomic(kRemoteAtomic) || request.remote.address % size != 0)
     return aeth::kNakInvalidRequest;
@@ -161,7 +161,7 @@ bool ReliableResponder::can_accept_read_or_atomic(Access access) const {
 }
 
 // Section 9.9.3. The responses that are already queued still go out, and the NAK behind them.
-[[gnu::noinline]] void ReliableResponder::fail(Psn psn, aeth::Syndrome syndrome) {
+void ReliableResponder::fail(Psn psn, aeth::Syndrome syndrome) {
   const bool is_access_error = syndrome == aeth::kNakRemoteAccess;
   acknowledge(psn, syndrome);
   if (is_access_error) ++qp_.counters().resp_remote_access_errors;

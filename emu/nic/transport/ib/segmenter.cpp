@@ -45,8 +45,7 @@ std::optional<Message> Segmenter::next_message() {
 }
 
 // A WQE that has been overwritten passes here, and fails in `build_packet`.
-[[gnu::noinline]] bool Segmenter::select_destination_of_wqe(const Message& message, bool is_oldest_request,
-                                                            Sequence next) {
+bool Segmenter::select_destination_of_wqe(const Message& message, bool is_oldest_request, Sequence next) {
   const SendWqe* wqe = qp_.send_queue().load(message.request);
   return wqe == nullptr || addressing_->select_destination(*wqe, is_oldest_request, psn_of(next));
 }
