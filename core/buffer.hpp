@@ -1,5 +1,7 @@
 // Memory that a NIC can access, for queues that the program connects itself. A Buffer allocates and registers
-// memory, and a Registration registers memory that the program owns. A Group uses a Window instead.
+// memory, and a Registration registers memory that the program owns. A program that lets a Group connect
+// every rank to every other uses a Window instead, which is memory that all those ranks can reach (see
+// group.hpp).
 #pragma once
 
 #include <cstddef>

@@ -1,6 +1,10 @@
-// Allocates the memory that one rank's plan (workloads/plan.hpp) needs, creates a queue for each flow that
-// the rank sends or receives, and connects the queues to those of the other ranks. A flow end is this rank's
-// side of one flow.
+// Allocates the memory that one rank needs, creates a queue (a QP with its CQ) for each flow that the rank
+// sends or receives, and connects the queues to those of the other ranks. A flow end is this rank's side of
+// one flow.
+//
+// A plan (workloads/plan.hpp) is the list of steps that one rank performs. The job (workloads/job_file.hpp)
+// holds the plans of all ranks. The task (runner.hpp) is this rank's plan together with its queues and
+// memory.
 #pragma once
 
 #include <list>

@@ -82,7 +82,8 @@ void AddressSpace::unmap(Address base) {
     if (region->aliases != nullptr) std::erase(*region->aliases, Alias{this, base});
     regions_.erase(regions_.begin() + (region - regions_.data()));
   }
-  // This also wakes whoever watches a word of the region, since that word can no longer be read.
+  // This also wakes every warp or host thread that watches a word of the region, since that word can no
+  // longer be read.
   sync_with_process();
 }
 

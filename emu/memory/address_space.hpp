@@ -1,5 +1,5 @@
 // One process's memory as the simulated GPUs and NICs see it. All their loads, stores and DMA go through an
-// AddressSpace, which also wakes whoever is waiting for the bytes that are written.
+// AddressSpace, which also wakes the warps and host threads that are waiting for the bytes that are written.
 #pragma once
 
 #include <sys/types.h>
@@ -86,8 +86,8 @@ class AddressSpace {
   // Returns the region that contains the whole range, or null. The pointer is valid until the next map or
   // unmap.
   const Region* find(Address address, std::uint64_t size) const;
-  // A range may continue from one owned region, whose bytes the simulator holds, into the next. Returns how
-  // many of its bytes come before the first such boundary, or `size` if there is none.
+  // A range may continue from one owned region, whose bytes are mapped in the simulator's own process, into
+  // the next. Returns how many of its bytes come before the first such boundary, or `size` if there is none.
   std::uint64_t contiguous_bytes(Address address, std::uint64_t size) const;
   // A quick test of whether a range is mapped. In a process's own memory it probes only the first and last
   // byte.
@@ -113,8 +113,8 @@ class AddressSpace {
     return write(address, std::as_bytes(std::span(&value, 1)), actor);
   }
 
-  // Must be called after a GPU kernel has stored directly into an owned region's bytes, to wake whoever waits
-  // for them.
+  // Must be called after a GPU kernel has stored directly into an owned region's bytes, to wake the warps and
+  // host threads that wait for them.
   void notify_written(const Region& region, Address address, std::uint64_t size) {
     if (!region.on_gpu || region.is_shared() || !watches_.empty())
       notify_aliases(&region, address, size, /*wakes_host=*/true);

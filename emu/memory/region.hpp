@@ -47,8 +47,8 @@ struct GpuPermissions {
 
 struct Region {
   enum class Kind : std::uint8_t {
-    kOwned,      // the simulator holds the bytes, at `bytes`
-    kRemote,     // the bytes are in the process's own memory; see RemoteMemory
+    kOwned,      // the bytes are mapped in the simulator's own process, at `bytes`
+    kRemote,     // the bytes are only in the program's process; see RemoteMemory
     kMmio,       // stores go to `device`, and loads fail
     kSizesOnly,  // a `model` rank's payload, which has no bytes: accesses succeed and move no data
   };

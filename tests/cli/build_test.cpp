@@ -106,6 +106,7 @@ int main() { kernel<<<1, 1>>>(); return cudaDeviceSynchronize(); })");
 TEST_F(Build, ExitsWithTheStatusOfItsCommand) {
   EXPECT_EQ(build("sh -c 'exit 7'").status, 7);
   const Outcome missing = build("no-such-make");
+  // 127 is the status that a shell gives to a command that is not found.
   EXPECT_EQ(missing.status, 127);
   EXPECT_THAT(missing.err, HasSubstr("cannot run no-such-make"));
 }

@@ -99,6 +99,7 @@ TEST_F(CommandLine, ExecPassesOnTheInputOutputAndStatusOfItsCommand) {
   EXPECT_EQ(failing.status, 7);
   EXPECT_EQ(failing.out, "hello\n");
   EXPECT_EQ(exec("sh -c 'kill -SEGV $$'").status, 128 + SIGSEGV);
+  // 127 is the status that a shell gives to a command that is not found.
   EXPECT_EQ(exec("./absent").status, 127);
   EXPECT_EQ(shell("echo typed | verbatim exec --allow-idle -- cat").out, "typed\n");
 }

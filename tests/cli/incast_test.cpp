@@ -1,6 +1,8 @@
 // Runs scenarios/incast.yaml and a few similar scenarios through the command line, in every `run_on` mode.
 // `gpu` and `cpu` ranks are processes that send actual bytes, from a kernel or from a host thread. A `model`
 // rank runs inside the simulator, and sends only sizes. `auto` means `gpu`, or `cpu` in a build without CUDA.
+//
+// Verbatim exits with 0 if a run passes, 1 if it fails, 2 for bad input, and 3 if it cannot run.
 #include <fmt/core.h>
 
 #include <set>

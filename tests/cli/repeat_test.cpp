@@ -1,6 +1,8 @@
 // Tests that a result file holds everything needed to repeat its run, and that it holds no secrets. The value
 // of a workload's environment variable may be a secret, so a result stores null in its place, unless the
 // value is known to be harmless, like that of NCCL_ALGO.
+//
+// Verbatim exits with 0 if a run passes, 1 if it fails, 2 for bad input, and 3 if it cannot run.
 #include "tests/support/command.hpp"
 
 namespace verbatim::test {

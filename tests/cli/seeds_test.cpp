@@ -1,4 +1,6 @@
 // Tests --seeds, which repeats a run for a range of seeds in search of a failure.
+//
+// Verbatim exits with 0 if a run passes, 1 if it fails, 2 for bad input, and 3 if it cannot run.
 #include <set>
 
 #include "tests/support/command.hpp"

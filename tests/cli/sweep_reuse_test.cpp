@@ -1,5 +1,8 @@
 // Tests that a sweep, which runs a scenario for every combination of some settings, reuses a stored run only
 // if none of the inputs of that run has changed.
+//
+// Verbatim exits with 0 if a run passes, 1 if it fails, 2 for bad input, and 3 if it cannot run. A sweep
+// exits with the highest status of its runs.
 #include "tests/support/command.hpp"
 
 namespace verbatim::test {
@@ -29,6 +32,8 @@ TEST_F(SweepReuse, ARunIsRepeatedAfterAChangeToAnyFileThatItUsed) {
   write("data", "one");
   shell("mkdir first listed; chmod +x second/tool");
   ASSERT_EQ(sweep().status, 0);
+  // The last change rewrites `data` with the same size, and `touch -r` restores its modification time. The
+  // sweep must notice the change all the same.
   for (const char* change : {"echo >>job.sh", "echo >>second/tool", "cp second/tool first", "touch optional",
                              "touch listed/new", "touch -r data old; printf two >data; touch -r old data"}) {
     EXPECT_TRUE(sweep_reuses_run()) << "before " << change;
@@ -69,10 +74,11 @@ TEST_F(SweepReuse, ARunIsRepeatedAfterAChangeToALibraryAVariableOrAFlag) {
   ASSERT_EQ(sweep("", variables).status, 0);
   EXPECT_TRUE(sweep_reuses_run("", variables));
   shell("mkdir lib; cp $(ldd $(which ibv_devinfo) | awk '/libibverbs/ { print $3 }') lib");
-  EXPECT_FALSE(sweep_reuses_run("", variables));
-  EXPECT_FALSE(sweep_reuses_run());
-  EXPECT_TRUE(sweep_reuses_run());
-  EXPECT_FALSE(sweep_reuses_run("--ptx lib"));
+  // Each call runs the sweep, so it is compared with the call before it.
+  EXPECT_FALSE(sweep_reuses_run("", variables));  // the copy of libibverbs now hides the original
+  EXPECT_FALSE(sweep_reuses_run());               // LD_LIBRARY_PATH has changed
+  EXPECT_TRUE(sweep_reuses_run());                // nothing has changed
+  EXPECT_FALSE(sweep_reuses_run("--ptx lib"));    // a flag is new
 }
 
 TEST_F(SweepReuse, ARunIsRepeatedAfterAChangeToItsPtx) {
@@ -121,8 +127,8 @@ TEST_F(SweepReuse, TheFolderOfAnotherSweepIsRefused) {
     EXPECT_THAT(outcome.err, HasSubstr("holds another sweep, of \"../s.yaml over fabric.mtu\""));
   }
   EXPECT_EQ(read_text(folder_ / "out/results.csv"), table);
-  // A run that is no longer in the grid is kept while the scenario and its files stay the same. After a
-  // change to them, the run is removed.
+  // A stored run whose value --vary no longer lists, here 512, is kept while the scenario and its files stay
+  // the same. After a change to them, the run is removed.
   sweep("--vary fabric.mtu=256");
   EXPECT_EQ(shell("ls out/runs/*.json | wc -l").out, "2\n");
   sweep("--vary fabric.mtu=256 --set workloads.0.size=2KB");

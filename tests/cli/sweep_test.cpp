@@ -1,4 +1,8 @@
-// Tests `verbatim sweep`: its grid of runs, its results.csv, resuming, and running under mpirun or srun.
+// Tests `verbatim sweep`: its grid of runs (one for each combination of the --vary values), its results.csv,
+// resuming, and running under mpirun or srun.
+//
+// Verbatim exits with 0 if a run passes, 1 if it fails, 2 for bad input, and 3 if it cannot run. A sweep
+// exits with the highest status of its runs. A shell reports 128 + N for a command that signal N killed.
 #include <csignal>
 #include <map>
 

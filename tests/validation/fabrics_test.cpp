@@ -1,7 +1,7 @@
 // Runs scenarios/fabrics.yaml on each kind of fabric. Its first workload is a victim flow beside an incast,
 // the same flow alone, or a permutation, depending on the variant. A victim is a flow that congestion slows
 // although it does not use the congested link. In a scheduled fabric (`voq`), a packet waits at its first
-// switch, in a virtual output queue, until its last port has room for it.
+// switch, in a virtual output queue, until the switch port that leads to its destination has room for it.
 #include <set>
 
 #include "tests/support/command.hpp"

@@ -1,7 +1,8 @@
 // Compares the fabric with results that can be derived on paper: credit limits, PFC headroom, ECMP
 // collisions, queueing theory and the round trip of a scheduled fabric. In a scheduled fabric (`voq`), a
-// packet waits at its first switch, in a virtual output queue, until its last port has room for it. The first
-// switch sends a request for that room, and the last answers with a grant.
+// packet waits at its first switch, in a virtual output queue, until the switch port that leads to its
+// destination has room for it. The first switch sends a request for that room, and the last answers with a
+// grant.
 #include <cmath>
 #include <cstring>
 #include <set>

@@ -160,7 +160,8 @@ void DataRules::record_write(const IncomingWrite& write) {
         check_write_order(write, *old.message, part.offset + overlap.begin - part.bytes.begin,
                           overlap.size());
       }
-      // An atomic's result includes the earlier updates, so whoever reads it learns of those too.
+      // An atomic's result includes the earlier updates, so a thread or NIC that reads it learns of those
+      // too.
       if (is_atomic(message.opcode) && old.synchronized_reader != write.target.agent) {
         span.extra_clock = old.extra_clock;
         if (old.message) join_message(span.extra_clock.modify(), *old.message);

@@ -138,7 +138,8 @@ TrackedQp* Ledger::peer_of(const nic::QueuePair& qp) const {
 
 Location Ledger::location_of(const TrackedProcess& process, const memory::Region* region,
                              memory::Address address) {
-  // Bytes that the simulator holds are identified by their address in the simulator.
+  // Bytes that are mapped in the simulator's own process, such as GPU memory, are identified by their address
+  // there.
   if (region != nullptr && region->bytes != nullptr)
     return std::bit_cast<Location>(region->bytes) + (address - region->base);
   // Other bytes belong to one process, so the unused top 16 bits of the address get a nonzero tag for it.

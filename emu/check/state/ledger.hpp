@@ -68,8 +68,8 @@ class Ledger {
   static Location location_of(const TrackedProcess& process, memory::Address address) {
     return location_of(process, process.space->find(address, 1), address);
   }
-  // Whether the location is in a process's host memory, as opposed to bytes that the simulator holds, such as
-  // GPU memory.
+  // Whether the location is in a process's host memory, as opposed to bytes that are mapped in the
+  // simulator's own process, such as GPU memory.
   static bool is_in_process_memory(Location location) { return location >> kAddressBits != 0; }
 
   // Like ShadowMemory::for_each_page, for a range of a process's addresses, which may span several regions.

@@ -65,8 +65,9 @@ void execute_setp_boolean_step(Warp& warp, const Instruction& instruction, LaneM
   });
 }
 
-// Tells LoopCounters (sm/loop_counters.hpp) that this is a comparison, and how wide its operands are. It can
-// predict only comparisons of integers.
+// LoopCounters (sm/loop_counters.hpp) lets a warp skip the iterations of a polling loop that only counts
+// while it waits. This function tells it that the instruction is a comparison, and how wide the operands are.
+// LoopCounters can predict only comparisons of integers.
 void describe_for_loop_counters(Instruction& comparison, const Type& type) {
   comparison.counter_use = type.is_float() ? CounterUse::kOther : CounterUse::kCompare;
   comparison.element_bytes = static_cast<u8>(type.bytes);

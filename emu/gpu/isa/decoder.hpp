@@ -83,7 +83,7 @@ class Decoder {
   const ptx::Instruction& syntax_;
   std::string_view mnemonic_;
   std::vector<std::string_view> modifiers_;  // The modifiers that have not been consumed.
-  bool has_emitted_ = false;
+  bool has_emitted_ = false;                 // emit() has already added a step for this PTX instruction.
 };
 
 // Appends the instruction to the translator's function. An unsupported instruction becomes one that faults

@@ -50,14 +50,15 @@ inline constexpr std::size_t kMemberMaskInput = 3;
 // What one lane receives from a warp collective.
 struct CollectiveResult {
   std::uint64_t value = 0;
-  bool predicate = false;
+  bool predicate = false;  // The second result, as in the "d|p" of shfl.
 };
 
 // Where a lane goes within its function after an instruction. A call counts as kNext.
 enum class ControlFlow : std::uint8_t { kNext, kBranch, kIndexedBranch, kLeaveFunction };
 
-// What an instruction does with an input that is a loop counter. LoopCounters uses this to skip iterations
-// of a polling loop. The default, kOther, is always correct: it only prevents the skipping.
+// What an instruction does with an input that is a loop counter. LoopCounters (sm/loop_counters.hpp) uses
+// this to skip the iterations of a polling loop that only counts while it waits. The default, kOther, is
+// always correct: it only prevents the skipping.
 enum class CounterUse : std::uint8_t { kOther, kAdd, kSubtract, kCopy, kSelect, kMask, kCompare };
 
 struct Instruction {
@@ -74,8 +75,8 @@ struct Instruction {
   Execute execute = nullptr;
   Slots inputs{};
   Slots outputs{};
-  Slot guard = kNoRegister;  // The predicate in "@p".
-  bool is_guard_negated = false;
+  Slot guard = kNoRegister;       // The predicate in "@p".
+  bool is_guard_negated = false;  // The guard is "@!p".
   // False for the later steps of a PTX instruction that has several, so that statistics count it once.
   bool is_first_step = true;
   // A warp's own time normally runs ahead of the simulator's clock (see sm/warp.hpp). If this is set, the

@@ -125,8 +125,8 @@ void MemoryPort::add_to_batch(unsigned lane, Address address, std::size_t bytes_
   batch_.total_bytes += static_cast<std::uint32_t>(total_bytes);
 }
 
-// Reports the batch to the observer, wakes whoever waits for the written bytes, and counts the batch's NVLink
-// traffic in peer_access_.
+// Reports the batch to the observer, wakes the warps and host threads that wait for the written bytes, and
+// counts the batch's NVLink traffic in peer_access_.
 void MemoryPort::flush_batch() {
   if (batch_.total_bytes == 0) return;
   const Access batch = std::exchange(batch_, {});

@@ -26,9 +26,11 @@ class MemoryPort {
   // All of `lanes` read the same bytes.
   void load(LaneMask lanes, Address address, std::span<std::byte> data);
   void store(unsigned lane, Address address, std::span<const std::byte> data);
-  // The fast path, for when all 32 lanes access consecutive elements in memory that the simulator holds.
-  // Checks and records the accesses, and returns the first lane's bytes, which the caller then copies.
-  // Returns null if the caller must use load() or store() for each lane.
+  // The fast path, which lets the caller do one copy for the whole warp. It applies when all 32 lanes access
+  // consecutive elements of global memory whose bytes are mapped in the simulator's own process, as GPU
+  // memory is. It does not apply to MMIO, or to host memory that only the program's process maps.
+  // Checks and records the accesses, but copies nothing. Returns a pointer to lane 0's element, which the
+  // other lanes' elements follow. If it returns null, the caller must use load() or store() for each lane.
   std::byte* try_coalesce(LaneMask lanes, std::size_t bytes_per_lane, Direction direction);
 
  private:
@@ -45,15 +47,17 @@ class MemoryPort {
 
   // The region of the latest global access. The next lane usually uses the same region.
   const memory::Region* region_ = nullptr;
-  bool is_region_checked_for_stores_ = false;
+  bool is_region_checked_for_stores_ = false;  // If false, only the right to load was checked.
   Time region_load_latency_{};
 
   Time slowest_load_latency_{};
-  // Consecutive accesses by consecutive lanes, which are reported together to the observer and to whoever
-  // waits for those bytes to change.
+  // Consecutive accesses by consecutive lanes, which are reported together to the observer. A batch of stores
+  // also wakes the warps and host threads that are waiting for those bytes to change.
   Access batch_{};
   // Accesses to one other GPU. They are sent together, because the lanes of a warp share NVLink packets.
   PeerAccess peer_access_{};
+  // A lane has written to the block's shared memory. The destructor then tells the block, once for all lanes,
+  // so that warps that wait for shared memory to change can check it.
   bool has_written_shared_ = false;
 };
 

@@ -18,7 +18,7 @@ struct BodyScan {
   // Words that could be names of the module's functions or variables. Some of the words are not.
   std::set<std::string_view> words_in_calls;
   std::set<std::string_view> other_words;
-  bool has_indirect_calls = false;
+  bool has_indirect_calls = false;  // The body may call through a function pointer.
 };
 
 // `text` must begin with the body's opening brace, and a NUL character must follow `text` in memory. Returns

@@ -132,7 +132,7 @@ struct Function {
   std::uint64_t local_bytes = 0;           // The total size of its .local variables.
   std::vector<std::string_view> callees;
   std::vector<std::string_view> referenced_names;  // The module's names that it uses outside calls.
-  bool has_indirect_calls = false;
+  bool has_indirect_calls = false;                 // It may call through a function pointer.
 
   // Set when a thread first calls the function, and then shared by all processes.
   mutable std::shared_ptr<DecodedFunction> decoded;

@@ -22,7 +22,7 @@ struct LaunchShape {
   Dimensions grid{1, 1, 1};   // In blocks.
   Dimensions block{1, 1, 1};  // In threads.
   std::uint32_t dynamic_shared_bytes = 0;
-  bool is_cooperative = false;
+  bool is_cooperative = false;  // The launch starts only when all its blocks fit on the GPU at once.
   Dimensions cluster{1, 1, 1};  // In blocks.
 
   std::uint64_t block_count() const { return volume(grid); }

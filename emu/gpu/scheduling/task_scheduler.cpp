@@ -55,8 +55,8 @@ void TaskScheduler::cancel_all() {
   fire_no_later_than(clock_time());
 }
 
-// Destroys the task, and only then marks its markers as reached, so that whoever waits for the task finds its
-// resources released.
+// Destroys the task, and only then marks its markers as reached, so that a caller that waits for the task
+// finds its resources released.
 void TaskScheduler::destroy_task(std::uint64_t id) {
   auto entry = tasks_.extract(id);
   if (!entry) return;

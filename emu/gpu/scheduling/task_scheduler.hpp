@@ -72,7 +72,7 @@ class TaskScheduler final : Timer {
   // For each work queue, the marker that is reached when its newest task leaves the queue.
   std::array<Marker, kMaxWorkQueues> queue_tails_;
   std::array<std::size_t, kMaxWorkQueues> unfinished_task_counts_{};
-  bool is_cancelled_ = false;
+  bool is_cancelled_ = false;  // After cancel_all(), every task is destroyed, even one added later.
   // A marker's callback can outlive the scheduler. It uses this pointer, which the destructor sets to null.
   std::shared_ptr<TaskScheduler*> self_ = std::make_shared<TaskScheduler*>(this);
 };

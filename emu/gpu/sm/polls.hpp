@@ -44,7 +44,7 @@ class RecentPolls {
   struct Entry {
     LoadedWord word{};
     Time time{};
-    bool is_repeated = false;
+    bool is_repeated = false;  // The instruction has loaded this word twice in a row.
   };
 
   // One for each load instruction. The oldest is replaced first. Their number is an arbitrary limit on how

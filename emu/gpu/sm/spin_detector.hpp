@@ -79,8 +79,8 @@ class SpinDetector {
   Time probe_start_time_{};
   LaneMask candidates_ = 0;  // The lanes that may still be spinning.
   LaneMask collective_members_ = 0;
-  bool has_polled_in_probe_ = false;
-  bool has_returned_to_probe_pc_ = false;
+  bool has_polled_in_probe_ = false;       // The warp made a strong load in this probe, or just before it.
+  bool has_returned_to_probe_pc_ = false;  // This probe has seen a whole iteration of the loop.
   std::optional<LoopCounters> loop_counters_;
   std::vector<SavedRegister> saved_registers_;
   std::vector<std::byte> saved_local_memory_;  // Empty until the first write to local memory.

@@ -96,7 +96,7 @@ class Warp final : Timer {
 
     Warp& warp;
     LaneMask lanes = 0;
-    bool watches_shared_memory = false;
+    bool watches_shared_memory = false;  // At least one of `words` is in the block's shared memory.
     std::vector<LoadedWord> words;
 
     // Set if the loop counts its iterations. Those that would have run while the lanes are parked are
@@ -173,6 +173,7 @@ class Warp final : Timer {
   std::vector<std::unique_ptr<ParkedGroup>> parked_groups_;
 
   std::shared_ptr<PeerTransfers> peer_transfers_;  // Null until the first access over NVLink.
+  // The next instruction cannot run until earlier accesses over NVLink have made progress.
   bool is_waiting_for_peer_accesses_ = false;
   RecentPolls recent_polls_;
 
@@ -186,8 +187,8 @@ class Warp final : Timer {
   std::uint32_t instruction_budget_ = 0;  // How many more instructions the current event may run.
   std::uint32_t branches_without_poll_ = 0;
   bool has_polled_ = false;  // The warp has made a strong load since its last backward branch.
-  bool is_running_ = false;
-  Time time_{};  // The simulated time up to which the warp has run.
+  bool is_running_ = false;  // The simulator is in the middle of this warp's event.
+  Time time_{};              // The simulated time up to which the warp has run.
 };
 
 }  // namespace verbatim::gpu

@@ -26,9 +26,11 @@ struct DriverSymbol {
 // The versions of each function are in ascending order.
 std::span<const DriverSymbol> driver_symbols();
 
-// A list of 14 parameters of type T, or of 14 arguments if T is empty. Every function with a per-thread
-// variant takes only integers, pointers and small structs of those. So forwarding 14 words forwards the
-// registers and the stack of any such call, provided that its arguments take no more than 14 words.
+// VERBATIM_ANY_ARGUMENTS(int) expands to the parameters `int a, int b, ...`, and VERBATIM_ANY_ARGUMENTS() to
+// the matching arguments `a, b, ...`. Every function with a per-thread variant takes only integers, pointers
+// and small structs of those. So forwarding 14 words forwards the registers and the stack of any such call,
+// provided that its arguments take no more than 14 words. The number is chosen to leave room: cuLaunchKernel,
+// for example, takes 11.
 #define VERBATIM_ANY_ARGUMENTS(T) T a, T b, T c, T d, T e, T f, T g, T h, T i, T j, T k, T l, T m, T n
 
 // The definition is weak, so an implementation in another file overrides it.

@@ -64,8 +64,8 @@ workloads: [{name: w, run_on: model, size: 20MB, flows: [{src: 1, dst: 3}, {src:
 faults: [{at: 10us, stuck_receiver: host2, for: 10ms}]
 )";
 
-// In a scheduled fabric (`voq`), a packet waits at its first switch, in a virtual output queue, until its
-// last port has room for it.
+// In a scheduled fabric (`voq`), a packet waits at its first switch, in a virtual output queue, until the
+// switch port that leads to its destination has room for it.
 TEST(PauseStorm, SpreadsToABystanderExceptOnAScheduledFabric) {
   for (const std::string kind : {"roce", "infiniband"}) {
     const study::Result result = simulate(kStorm, {"fabric.kind=" + kind});

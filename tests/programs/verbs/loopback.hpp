@@ -80,6 +80,7 @@ struct Loopback {
   void connect(ibv_qp* qp, std::uint32_t peer_qp_number, std::uint8_t gid_index) const {
     const bool is_datagram = qp->qp_type == IBV_QPT_UD;
     ibv_qp_attr attributes{};
+    // `mask_if_reliable` applies only to RC, because UC and UD QPs refuse those attributes.
     const auto modify = [&](int mask, int mask_if_reliable = 0) {
       if (qp->qp_type == IBV_QPT_RC) mask |= mask_if_reliable;
       return ibv_modify_qp(qp, &attributes, IBV_QP_STATE | mask);

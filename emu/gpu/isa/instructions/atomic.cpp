@@ -78,6 +78,8 @@ bool decode_atomic(Decoder& decoder) {
   const std::string_view name =
       decoder.consume_one_of({"add", "and", "or", "xor", "exch", "cas", "min", "max", "inc", "dec"});
   const Type type = decoder.consume_type();
+  // PTX requires .noftz (do not flush subnormals to zero) on 16-bit floats. It changes nothing here, because
+  // atomic_add_float() never flushes.
   decoder.consume("noftz");
   const auto choose_integer_operation = [&]<class T>(T) { return integer_atomic_operation<T>(name); };
   const Instruction::AtomicOperation operation = type.is_float() && name == "add"
@@ -86,6 +88,8 @@ bool decode_atomic(Decoder& decoder) {
 
   const std::size_t address_operand = has_result ? 1 : 0;
   const Slot operand_b = decoder.source(address_operand + 1, type.name);
+  // Only cas has an operand c. execute_atomic() always reads two inputs, so the other operations get b again,
+  // and ignore it.
   const Slot operand_c = name == "cas" ? decoder.source(address_operand + 2, type.name) : operand_b;
   const Slot result = has_result ? decoder.destination(0) : kNoRegister;
   Instruction& instruction =

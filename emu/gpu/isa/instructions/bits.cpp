@@ -127,6 +127,8 @@ struct UntypedBitInstruction {
   std::string_view mnemonic;
   Instruction::Execute execute;
   std::size_t source_count;
+  // What the instruction does to a loop counter. With it, a warp can skip the iterations of a polling loop
+  // that only counts while it waits (see sm/loop_counters.hpp).
   CounterUse counter_use = CounterUse::kOther;
 };
 

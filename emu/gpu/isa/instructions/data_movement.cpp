@@ -1,4 +1,7 @@
 // Moves and conversions between registers: mov, selp, cvt between integer types, cvta and isspacep.
+//
+// Some of them set `counter_use`, which says what an instruction does to a loop counter. With it, a warp can
+// skip the iterations of a polling loop that only counts while it waits (see sm/loop_counters.hpp).
 #include <algorithm>
 
 #include "emu/gpu/isa/families.hpp"
@@ -33,9 +36,12 @@ u64 convert_integer(u64 value, u64 narrower_mask, u64 narrower_sign_bit, u64 res
   return truncate_and_extend(value, narrower_mask, narrower_sign_bit) & result_mask;
 }
 
-// Packs an integer type into one operand: the width in bits, negated if the type is signed.
+// Encodes an integer type as one number, so that it can be an operand: its width, negated if the type is
+// signed. For example, s16 is -16. This is unrelated to the packing of elements by mov, below.
 u64 pack_integer_type(const Type& type) { return type.is_signed() ? -u64{type.bits()} : u64{type.bits()}; }
 
+// Returns the value that a register's contents, `bits`, have in the type that pack_integer_type() encoded as
+// `packed_type`. `unused_bits` is a count: how many of the register's top bits lie outside that type.
 __int128_t value_as_packed_type(u64 bits, std::int32_t packed_type) {
   const int unused_bits = 64 - std::abs(packed_type);
   const bool is_signed = packed_type < 0;
@@ -164,7 +170,7 @@ void decode_integer_conversion(Decoder& decoder) {
       decoder.constant(result_type.is_signed() ? UINT64_MAX : low_bit_mask(result_type.bits()));
   Instruction& instruction = decoder.emit_simple(&lanewise<convert_integer>, source_type, /*source_count=*/1,
                                                  {narrower_mask, narrower_sign_bit, result_mask});
-  // To LoopCounters, this is an AND with input 1, the narrower type's mask.
+  // For skipping loop iterations, the conversion counts as an AND with input 1, the narrower type's mask.
   instruction.counter_use = CounterUse::kMask;
 }
 

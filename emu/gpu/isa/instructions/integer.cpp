@@ -48,6 +48,8 @@ u64 integer_abs(T a) {
 bool decode_integer(Decoder& decoder) {
   const std::string_view mnemonic = decoder.mnemonic();
   // `choose` returns the instruction's function for one C++ integer type. See for_integer_type().
+  // `counter_use` says what an instruction does to a loop counter. With it, a warp can skip the iterations of
+  // a polling loop that only counts while it waits (see sm/loop_counters.hpp).
   const auto emit_typed = [&](std::size_t source_count, auto choose,
                               CounterUse counter_use = CounterUse::kOther) {
     const Type type = decoder.consume_type();

@@ -24,6 +24,7 @@ class ReliableTransport final : public Transport {
  private:
   std::unique_ptr<Addressing> addressing_;
   Connection connection_;
+  // Which side next_packet() asks first. It alternates, so that neither requests nor responses can starve.
   bool is_requesters_turn_ = false;
   ReliableResponder responder_;
   ReliableRequester requester_;
