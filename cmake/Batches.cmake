@@ -74,6 +74,8 @@ function(verbatim_assign_batches size sources result)
   set(index 0)
   foreach(source IN LISTS sources)
     file(READ "${source}" text)
+    # An attribute at the start of a line would hide the declaration that follows it.
+    string(REGEX REPLACE "\n(\\[\\[[^]]*\\]\\] )+" "\n" text "${text}")
     # Semicolons and brackets have a meaning in CMake's lists, so they are replaced.
     string(REPLACE ";" "=" text "${text}")
     string(REGEX REPLACE "[][]" " " text "${text}")

@@ -80,7 +80,7 @@ TEST_F(Supervision, AHostThreadThatPollsForEverIsAHangThatAScenarioMayExpect) {
 TEST_F(Supervision, PollingAStreamThatCannotEndIsAHang) {
   REQUIRE_CUDA();
   EXPECT_THAT(exec(program("cuda_cases") + " query_for_ever").err,
-              AllOf(HasSubstr("[hang]"), HasSubstr("await_flag")));
+              AllOf(HasSubstr("[hang]"), HasSubstr("wait_for_flag")));
 }
 
 TEST_F(Supervision, AYieldingThreadSeesAnotherThreadsStores) {
