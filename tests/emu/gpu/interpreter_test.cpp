@@ -63,6 +63,26 @@ TEST_F(Interpreter, VectorsAnd128BitRegistersMoveThroughMemory) {
   EXPECT_EQ(output_word(3), UINT64_MAX);
 }
 
+// The PTX manual says so under "atom". 0x00800000 is the smallest normal float, and anything less is
+// subnormal.
+TEST_F(Interpreter, AnAtomicFloatAddFlushesSubnormalsOnlyInGlobalMemory) {
+  run_one_thread(R"(
+    .reg .f32 old;
+    .shared .b32 s;
+    st.global.u64 [%out], 1;
+    atom.global.add.f32 old, [%out], 0f00800000;
+    st.global.u64 [%out+8], 0x80800001;
+    red.add.f32 [%out+8], 0f00800000;
+    st.shared.u32 [s], 1;
+    red.shared.add.f32 [s], 0f00000002;
+    ld.shared.u32 %d0, [s];
+    st.global.u64 [%out+16], %d0;
+  )");
+  EXPECT_EQ(output_word(0), 0x0080'0000U) << "a subnormal input counts as zero";
+  EXPECT_EQ(output_word(1), 0x8000'0000U) << "a negative subnormal result becomes -0";
+  EXPECT_EQ(output_word(2), 3U);
+}
+
 TEST_F(Interpreter, IntegersConvertAsInC) {
   const auto for_each_type = [](auto visit) {
     visit("s8", std::int8_t{});

@@ -10,6 +10,25 @@
 namespace verbatim::gpu::isa {
 namespace {
 
+template <FloatFormat Format>
+u64 atomic_add_float(u64 old, u64 b, u64 /*c*/) {
+  return encode_float_bits(Format, decode_float_bits(Format, old) + decode_float_bits(Format, b));
+}
+
+u64 flush_subnormal_single(u64 bits) {
+  constexpr u64 kSignBit = 1U << 31U;
+  return is_subnormal(FloatFormat::kSingle, decode_float_bits(FloatFormat::kSingle, bits)) ? bits & kSignBit
+                                                                                           : bits;
+}
+
+// In global memory, add.f32 flushes subnormal inputs and results to a zero of the same sign. In shared memory
+// it keeps them (PTX manual, "atom").
+u64 atomic_result(Instruction::AtomicOperation operation, Address address, u64 old, u64 b, u64 c) {
+  if (operation == &atomic_add_float<FloatFormat::kSingle> && window_of(address) == Window::kGlobal)
+    return flush_subnormal_single(operation(flush_subnormal_single(old), flush_subnormal_single(b), c));
+  return operation(old, b, c);
+}
+
 // No other warp or device runs between the load and the store, which makes the pair atomic.
 void execute_atomic(Warp& warp, const Instruction& instruction, LaneMask active) {
   MemoryPort port(warp, instruction);
@@ -18,8 +37,9 @@ void execute_atomic(Warp& warp, const Instruction& instruction, LaneMask active)
     const Address address = operand_address(warp, instruction, lane);
     u64 old_value = 0;
     port.load(lane_bit(lane), address, std::as_writable_bytes(std::span(&old_value, 1)).first(size));
-    const u64 new_value = instruction.atomic_operation(old_value, warp.values(instruction.inputs[0])[lane],
-                                                       warp.values(instruction.inputs[1])[lane]);
+    const u64 new_value =
+        atomic_result(instruction.atomic_operation, address, old_value,
+                      warp.values(instruction.inputs[0])[lane], warp.values(instruction.inputs[1])[lane]);
     // An atomic that changes nothing, such as a failed compare-and-swap, counts only as a load. A loop that
     // waits for a lock then writes nothing, so its warp can stop running it until the lock changes (see
     // sm/spin_detector.hpp).
@@ -49,11 +69,6 @@ Instruction::AtomicOperation integer_atomic_operation(std::string_view name) {
 }
 
 template <FloatFormat Format>
-u64 atomic_add_float(u64 old, u64 b, u64 /*c*/) {
-  return encode_float_bits(Format, decode_float_bits(Format, old) + decode_float_bits(Format, b));
-}
-
-template <FloatFormat Format>
 u64 atomic_add_pair(u64 old, u64 b, u64 c) {
   const u64 upper = atomic_add_float<Format>(old >> kPairElementBits, b >> kPairElementBits, c);
   return (upper << kPairElementBits) | atomic_add_float<Format>(old, b, c);
@@ -78,8 +93,7 @@ bool decode_atomic(Decoder& decoder) {
   const std::string_view name =
       decoder.consume_one_of({"add", "and", "or", "xor", "exch", "cas", "min", "max", "inc", "dec"});
   const Type type = decoder.consume_type();
-  // PTX requires .noftz (do not flush subnormals to zero) on 16-bit floats. It changes nothing here, because
-  // atomic_add_float() never flushes.
+  // PTX requires .noftz (do not flush subnormals to zero) on 16-bit floats, so it selects nothing.
   decoder.consume("noftz");
   const auto choose_integer_operation = [&]<class T>(T) { return integer_atomic_operation<T>(name); };
   const Instruction::AtomicOperation operation = type.is_float() && name == "add"
