@@ -59,7 +59,7 @@ enum class Sharing : std::uint8_t {
 
 // A connection to one peer, and the first argument of most datapath functions. Get one from Queue::handle()
 // or GroupHandle::queue(). Its fields are internal.
-struct QueuePair;
+struct QueuePair;  // NOLINT(bugprone-forward-declaration-namespace): the emulated NIC has its own QueuePair
 
 // The position of a WQE in its work queue: the number of WQEs posted before it. A ticket never wraps. The
 // slot is ticket % depth, and ticket / depth counts the passes over the ring.

@@ -69,7 +69,7 @@ Pool& find_pool(Session& session, Handle pool) {
 
 Handle add_pool(Session& session, std::uint32_t device, std::uint64_t max_bytes) {
   memory::GpuPermissions rights;
-  rights.set(session.device(device).gpu->id(), /*read=*/true, /*write=*/true);
+  rights.set(session.device(device).gpu->id(), /*can_read=*/true, /*can_write=*/true);
   const Handle pool = session.new_handle();
   session.pools[pool] = {.device = device, .max_bytes = max_bytes, .rights = rights};
   return pool;

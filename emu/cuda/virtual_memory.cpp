@@ -240,8 +240,8 @@ void SharedState::release_closed_exports() {
 }
 
 std::uint32_t access_flags_of(const memory::GpuPermissions& rights, const gpu::Gpu& gpu) {
-  if (rights.allows(gpu.id(), /*write=*/true)) return kReadWriteAccess;
-  return rights.allows(gpu.id(), /*write=*/false) ? kReadAccess : kNoAccess;
+  if (rights.allows(gpu.id(), /*is_write=*/true)) return kReadWriteAccess;
+  return rights.allows(gpu.id(), /*is_write=*/false) ? kReadAccess : kNoAccess;
 }
 
 void set_access_flags(Session& session, memory::GpuPermissions& rights, const gpu::Gpu* owner,

@@ -152,6 +152,7 @@ Topology three_tier(const Pods& shape, const LinkSpec& link) {
     for (NodeId uplink = 0; uplink < shape.spines; ++uplink)
       topology.links.push_back({first_leaf + leaf, first_spine_of_pod + uplink, link});
   }
+  // NOLINTNEXTLINE(clang-analyzer-core.DivideZero): the analyzer does not see that ensure() throws
   const std::uint32_t cores_per_spine = shape.cores / shape.spines;
   for (NodeId spine = 0; spine < spines; ++spine) {
     const NodeId first_core_of_spine = first_core + spine % shape.spines * cores_per_spine;

@@ -88,7 +88,7 @@ void MemoryPort::select_region(unsigned lane, Address address, std::size_t size,
   // Memory from cuMemMap has permissions for each GPU. For all other memory of another GPU, the context must
   // have enabled peer access.
   if (region->permissions && !region->permissions->allows(gpu.id(), is_store)) {
-    const bool is_readable = region->permissions->allows(gpu.id(), /*write=*/false);
+    const bool is_readable = region->permissions->allows(gpu.id(), /*is_write=*/false);
     throw_illegal_address(lane, address, size,
                           is_readable ? "in memory that this GPU may only read"
                                       : "in memory to which this GPU has not been given access");

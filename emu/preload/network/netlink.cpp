@@ -100,7 +100,7 @@ ssize_t send_or_answer(int socket, const void* data, std::size_t size, Send send
       response.is_complete ? request_acknowledgement(socket, header.nlmsg_seq) : send_original();
   if (sent < 0) return -1;
   if (response.is_complete && request.is_dump() && !response.has_failed)
-    response.begin_message(NLMSG_DONE).add(int{0});
+    response.begin_message(NLMSG_DONE).add(0);
   const bool expects_acknowledgement =
       (header.nlmsg_flags & NLM_F_ACK) != 0 && !request.is_dump() && !response.has_failed;
   delete std::exchange(

@@ -138,7 +138,7 @@ void check_flows_can_complete(const Scenario& scenario) {
   FlowFeasibility feasibility(scenario.cluster);
   // Listing the flows of a large collective is slow, and for most clusters it is unnecessary.
   if (feasibility.can_carry_any_flow()) return;
-  workloads::Builder builder(/*payload=*/false);
+  workloads::Builder builder(/*has_payload=*/false);
   for (const Workload& workload : scenario.workloads) {
     if (!workload.program) workload.add_to(builder, /*has_nvlink=*/workload.run_on != RunOn::kCpu);
   }

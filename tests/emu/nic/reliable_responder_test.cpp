@@ -232,6 +232,7 @@ TEST(ReliableResponder, AnOpcodeOutOfSequenceIsAnInvalidRequest) {
     FakeQp qp;
     for (int receive = 0; receive < 2; ++receive) qp.memory.post_receive({.length = 4 * kMtu});
     std::vector<IncomingPacket> requests;
+    requests.reserve(sequence.size());
     for (int psn = 0; const Opcode opcode : sequence) {
       requests.push_back({.opcode = opcode,
                           .psn = psn++,

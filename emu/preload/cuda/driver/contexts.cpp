@@ -71,7 +71,7 @@ CUresult cuCtxCreate_v3(CUcontext* context, CUexecAffinityParam* /*affinities*/,
 #if CUDA_VERSION >= 12050
 CUresult cuCtxCreate_v4(CUcontext* context, CUctxCreateParams* parameters, unsigned flags, CUdevice device) {
   const int affinity_count = parameters != nullptr ? parameters->numExecAffinityParams : 0;
-  return cuCtxCreate_v3(context, /*affinities=*/nullptr, affinity_count, flags, device);
+  return cuCtxCreate_v3(context, /*paramsArray=*/nullptr, affinity_count, flags, device);
 }
 #endif
 

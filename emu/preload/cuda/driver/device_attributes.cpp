@@ -13,6 +13,7 @@
 namespace verbatim::preload::driver {
 namespace {
 
+// NOLINTBEGIN(bugprone-branch-clone): unrelated attributes happen to have equal values
 std::optional<int> texture_attribute(int attribute) {
   switch (attribute) {
     case 14: return 512;        // TEXTURE_ALIGNMENT
@@ -179,6 +180,7 @@ std::optional<int> newer_attribute(const cuda::GpuProperties& gpu, int attribute
     default: return std::nullopt;
   }
 }
+// NOLINTEND(bugprone-branch-clone)
 
 }  // namespace
 

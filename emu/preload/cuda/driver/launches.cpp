@@ -192,6 +192,6 @@ CUresult cuGraphExecKernelNodeSetParams_v2(CUgraphExec executable, CUgraphNode n
   return status != CUDA_SUCCESS ? status : send_request(request);
 }
 CUresult cuGraphKernelNodeSetParams_v2(CUgraphNode node, const CUDA_KERNEL_NODE_PARAMS* kernel) {
-  return cuGraphExecKernelNodeSetParams_v2(/*executable=*/nullptr, node, kernel);
+  return cuGraphExecKernelNodeSetParams_v2(/*hGraphExec=*/nullptr, node, kernel);
 }
 }
